@@ -1,0 +1,1 @@
+"""The rules of detection in plain Python: the reference for the kernel side. No I/O."""

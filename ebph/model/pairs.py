@@ -1,0 +1,67 @@
+"""Windows, and sets of lookahead pairs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+WINDOW_CALLS = 8
+
+Window = tuple[int, ...]
+"""A thread's last calls, newest first."""
+
+PairSet = dict[tuple[int, int], int]
+"""(call, earlier call) to a byte with bit d - 1 set for each distance d."""
+
+
+def slide(window: Window, call: int) -> Window:
+    """The window after one more call."""
+    return (call, *window[: WINDOW_CALLS - 1])
+
+
+def missing_pairs(pairs: PairSet, window: Window, call: int) -> int:
+    """The pairs of `call` that the set lacks, as a bit for each distance."""
+    return sum(~pairs.get((call, earlier), 0) & 1 << i for i, earlier in enumerate(window))
+
+
+def add_pairs(pairs: PairSet, window: Window, call: int) -> int:
+    """Add the pairs of `call`, and return those that were new."""
+    missing = missing_pairs(pairs, window, call)
+    for distance in distances(missing):
+        key = call, window[distance - 1]
+        pairs[key] = pairs.get(key, 0) | 1 << distance - 1
+    return missing
+
+
+def distances(bits: int) -> list[int]:
+    """The distances that a byte stands for."""
+    return [i + 1 for i in range(WINDOW_CALLS) if bits >> i & 1]
+
+
+@dataclass(frozen=True)
+class PairTable:
+    """A profile's two sets as square tables over its calls: compact, and quick to copy."""
+
+    calls: tuple[int, ...] = ()
+    train: bytes = b""
+    test: bytes = b""
+
+    @classmethod
+    def from_sets(cls, train: PairSet, test: PairSet) -> "PairTable":
+        """The tables of two sets."""
+        calls = tuple(sorted({call for key in (*train, *test) for call in key}))
+        cells = [(call, earlier) for call in calls for earlier in calls]
+        return cls(calls, *(bytes(pairs.get(key, 0) for key in cells) for pairs in (train, test)))
+
+    def sets(self) -> tuple[PairSet, PairSet]:
+        """The training and the testing set."""
+        return dict(self._entries(self.train)), dict(self._entries(self.test))
+
+    def _entries(self, table: bytes) -> Iterator[tuple[tuple[int, int], int]]:
+        for index, bits in enumerate(table):
+            if bits:
+                row, column = divmod(index, len(self.calls))
+                yield (self.calls[row], self.calls[column]), bits
+
+
+def count_pairs(table: bytes) -> int:
+    """How many pairs one table of a PairTable holds."""
+    return int.from_bytes(table, "little").bit_count()

@@ -1,0 +1,131 @@
+"""A profile and its life cycle."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from ebph.model.pairs import PairSet, Window, add_pairs
+
+
+class Status(StrEnum):
+    """Where a profile is in its life cycle."""
+
+    TRAINING = "training"
+    FROZEN = "frozen"
+    NORMAL = "normal"
+    LOCKED = "locked"
+
+    @property
+    def testing(self) -> bool:
+        """Whether calls are checked against the testing set."""
+        return self in (Status.NORMAL, Status.LOCKED)
+
+
+class Finding(StrEnum):
+    """What a call can give rise to."""
+
+    START_NORMAL = "start_normal"
+    ANOMALY = "anomaly"
+    ANOMALY_LIMIT = "anomaly_limit"
+    TOLERIZE_LIMIT = "tolerize_limit"
+    NEW_SEQUENCE = "new_sequence"
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The settings that detection depends on."""
+
+    normal_wait: float = 7 * 86400
+    normal_factor: float = 4
+    anomaly_limit: int = 30
+    tolerize_limit: int = 12
+
+
+def calls_to_freeze(train_count: int, last_mod: int, normal_factor: float) -> int:
+    """How many more calls without a new pair would freeze a training profile."""
+    thousandths = round(normal_factor * 1000)
+    return max(0, (train_count - last_mod) * thousandths // 1000 + 1 - train_count)
+
+
+class RefusedError(Exception):
+    """A command does not apply to a profile in its present status."""
+
+
+@dataclass
+class Profile:
+    """What has been learnt about one executable."""
+
+    status: Status = Status.TRAINING
+    train: PairSet = field(default_factory=dict)
+    test: PairSet = field(default_factory=dict)
+    count: int = 0
+    train_count: int = 0
+    last_mod: int = 0
+    anomalies: int = 0
+    limit_progress: int = 0
+    normal_time: float = 0
+    was_normal: bool = False
+
+    def learn(self, window: Window, call: int) -> bool:
+        """Train on one call, and tell whether the training set grew."""
+        grew = bool(add_pairs(self.train, window, call))
+        self.train_count += 1
+        self.last_mod = 0 if grew else self.last_mod + 1
+        if grew and self.status is Status.FROZEN:
+            self.status = Status.TRAINING
+        return grew
+
+    def freeze_if_stable(self, rules: Rules, now: float) -> None:
+        """Freeze a training profile that has gone long enough without a new pair."""
+        stable = not calls_to_freeze(self.train_count, self.last_mod, rules.normal_factor)
+        if self.status is Status.TRAINING and self.train and stable:
+            self.status = Status.FROZEN
+            self.normal_time = now + rules.normal_wait
+
+    def ripen(self, now: float) -> bool:
+        """Turn a frozen profile normal if its time has come, and tell whether it had."""
+        due = self.status is Status.FROZEN and now >= self.normal_time
+        if due:
+            self.normalize()
+        return due
+
+    def normalize(self) -> None:
+        """Check calls against all that has been learnt so far."""
+        self._refuse_if_locked()
+        self.test = dict(self.train)
+        self.status = Status.NORMAL
+        self.limit_progress = 0
+        self.was_normal = True
+
+    def tolerize(self) -> None:
+        """Go back to training."""
+        self._refuse_if_locked()
+        self.status = Status.TRAINING
+
+    def sensitize(self) -> None:
+        """Forget what has been learnt since the profile became normal."""
+        if not self.was_normal:
+            raise RefusedError("never normal")
+        self.train = dict(self.test)
+        self.limit_progress = 0
+
+    def reset(self) -> None:
+        """Forget everything."""
+        self._refuse_if_locked()
+        vars(self).update(vars(Profile()))
+
+    def lock(self) -> None:
+        """Stay normal and learn nothing."""
+        if not self.status.testing:
+            self.normalize()
+        self.status = Status.LOCKED
+
+    def unlock(self) -> None:
+        """Be plain normal again."""
+        if self.status is not Status.LOCKED:
+            raise RefusedError("not locked")
+        self.status = Status.NORMAL
+        self.limit_progress = 0
+
+    def _refuse_if_locked(self) -> None:
+        if self.status is Status.LOCKED:
+            raise RefusedError("locked")

@@ -1,0 +1,48 @@
+"""A profile's facts apart from its pairs, as the kernel, the store and the daemon pass them on."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ebph.model.profile import Status
+
+
+class FileId(NamedTuple):
+    """One version of one file. All zeros stands for every file that has no name."""
+
+    inode: int = 0
+    size: int = 0
+    mtime: int = 0
+    volume: int = 0
+    device: int = 0
+    generation: int = 0
+
+    @property
+    def st_dev(self) -> int:
+        """The device as stat(2) numbers it; the kernel's own numbering differs."""
+        major, minor = divmod(self.device, 1 << 20)
+        return minor & 0xFF | major << 8 | minor >> 8 << 20
+
+
+NAMELESS = FileId()
+
+
+@dataclass(frozen=True)
+class State:
+    """Status and counters. Times are wall-clock nanoseconds, and 0 for none."""
+
+    status: Status = Status.TRAINING
+    count: int = 0
+    train_count: int = 0
+    last_mod: int = 0
+    anomalies: int = 0
+    limit_progress: int = 0
+    execs: int = 0
+    due: int = 0
+    normal_at: int = 0
+
+    @property
+    def normal_time(self) -> float | None:
+        """In seconds: when a frozen profile turns normal, or when a normal one did."""
+        if self.status is Status.TRAINING:
+            return None
+        return round((self.due if self.status is Status.FROZEN else self.normal_at) / 1e9, 3)

@@ -1,0 +1,71 @@
+"""A thread: its window, its signal handlers and its locality frame."""
+
+from dataclasses import dataclass, replace
+
+from ebph.model.pairs import Window, missing_pairs, slide
+from ebph.model.profile import Finding, Profile, Rules, Status
+
+FRAME_CALLS = 128
+HANDLER_DEPTH = 4
+
+
+@dataclass
+class Thread:
+    """Feed it calls as they return, and it applies every rule to its profile."""
+
+    profile: Profile
+    window: Window = ()
+    interrupted: tuple[Window, ...] = ()
+    frame: int = 0
+
+    @property
+    def lfc(self) -> int:
+        """The number of anomalies among the last FRAME_CALLS calls."""
+        return self.frame.bit_count()
+
+    def fork(self) -> "Thread":
+        """The child of a fork or clone."""
+        return replace(self)
+
+    def execute(self, profile: Profile) -> None:
+        """Start another program. The LFC stays."""
+        self.profile, self.window, self.interrupted = profile, (), ()
+
+    def enter_handler(self) -> None:
+        """Start a signal handler. Past HANDLER_DEPTH the interrupted window is not kept."""
+        kept = self.window if len(self.interrupted) < HANDLER_DEPTH else ()
+        self.interrupted, self.window = (*self.interrupted, kept), ()
+
+    def leave_handler(self) -> None:
+        """Return from a signal handler."""
+        self.window = self.interrupted[-1] if self.interrupted else ()
+        self.interrupted = self.interrupted[:-1]
+
+    def call(self, call: int, rules: Rules, now: float = 0) -> list[Finding]:
+        """Count one call, and return what it gave rise to."""
+        profile = self.profile
+        findings = [Finding.START_NORMAL] if profile.ripen(now) else []
+        anomaly = profile.status.testing and bool(missing_pairs(profile.test, self.window, call))
+        lfc_before = self.lfc
+        self.frame = (self.frame << 1 | anomaly) % (1 << FRAME_CALLS)
+        profile.count += 1
+        if anomaly:
+            profile.anomalies += 1
+            findings.append(Finding.ANOMALY)
+
+        if self.lfc > rules.tolerize_limit:
+            if anomaly and profile.status is Status.NORMAL and lfc_before <= rules.tolerize_limit:
+                profile.sensitize()
+                findings.append(Finding.TOLERIZE_LIMIT)
+        elif profile.status is not Status.LOCKED:
+            if profile.learn(self.window, call):
+                findings.append(Finding.NEW_SEQUENCE)
+            if anomaly:
+                profile.limit_progress += 1
+                if profile.limit_progress > rules.anomaly_limit:
+                    profile.tolerize()
+                    findings.append(Finding.ANOMALY_LIMIT)
+            else:
+                profile.freeze_if_stable(rules, now)
+        self.window = slide(self.window, call)
+        return findings
