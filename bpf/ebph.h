@@ -1,0 +1,225 @@
+/*
+ * Everything that user space also reads. ebph/kernel/layout.py builds its ctypes from this text, so
+ * keep to integer defines, plain enums, and structs with one field a declaration.
+ */
+#pragma once
+
+#define WINDOW_CALLS 8
+#define HANDLER_DEPTH 4
+#define FLUSH_CALLS 256
+
+/* A call's code is below CALL_CODES; ebph/model/calls.py assigns them. Code 0 is "no call". */
+#define CALL_CODES 640
+#define TILE_SIDE 64
+#define TILE_BYTES 4096
+#define GRID_SIDE 10
+#define GRID_TILES 100
+#define SEGMENT_BLOCKS 256
+
+#define NAME_BYTES 256
+#define PATH_BYTES 4096
+#define PATH_DEPTH 64
+#define CGROUP_BYTES 512
+
+enum status {
+    STATUS_TRAINING,
+    STATUS_FROZEN,
+    STATUS_NORMAL,
+    STATUS_LOCKED,
+};
+
+/* One version of one file. A rename or a new link leaves it as it is; a write does not. */
+struct file_id {
+    u64 inode;
+    u64 size;
+    u64 mtime;
+    u64 volume; /* tells btrfs subvolumes apart, which share a device; 0 elsewhere */
+    u32 device;
+    u32 generation;
+};
+
+/*
+ * A "ref" names a profile for as long as it lives: a serial number in the upper half, the index of
+ * its block in the lower. A block that was freed and used again answers to another ref.
+ */
+struct profile_head {
+    /* First cache line: changes only when something is new. */
+    u64 stamp; /* differs after any change that a thread must notice */
+    u64 ref;   /* 0 once deleted */
+    u64 status;
+    u64 resets;
+    u64 growths;
+    u64 train_size; /* pairs */
+    u64 test_size;
+    u64 last_id;
+    /* Second cache line: threads add their counts here. */
+    u64 count;
+    u64 train_count;
+    u64 last_mod;
+    u64 anomalies;
+    u64 limit_progress;
+    u64 execs;
+    u64 event_debt; /* boot time at which the profile has its whole burst of events back */
+    u64 announced;  /* the file's ctime when the daemon last heard of it; 0 to hear again */
+    s64 due;        /* frozen: boot time at which it turns normal */
+    s64 normal_at;  /* wall time at which it last turned normal; 0 for never */
+    u64 parent;     /* ref of the profile that had this file's place before */
+    u64 inherited;  /* whether it began as a copy of the parent */
+    struct file_id file;
+    char name[56];
+};
+
+/*
+ * A profile numbers its calls from 1 in order of first sight, and a byte at [row][column] holds the
+ * distances at which call `row` followed call `column`. Ids below TILE_SIDE are in the profile's
+ * own block. Each further square of the grid borrows the `pairs` of another block when first
+ * needed.
+ */
+struct block {
+    struct profile_head head;
+    u8 pairs[2][TILE_BYTES]; /* training, testing */
+    u16 ids[CALL_CODES];
+    u32 tiles[GRID_TILES];
+    u8 padding[48]; /* to whole cache lines */
+};
+
+struct window {
+    u16 calls[WINDOW_CALLS]; /* newest first; 0 where there is none yet */
+};
+
+struct handler {
+    struct window interrupted;
+    u64 sp; /* of the interrupted code */
+};
+
+struct thread {
+    struct window window;
+    u64 ref;
+    u64 stamp;   /* the profile's, when the next three were set */
+    u32 pending; /* calls that the profile has not counted yet */
+    u32 budget;  /* how many may be pending */
+    u32 set;     /* which set of pairs its calls are checked against */
+    u32 flags;   /* any of them takes the next call off the straight path */
+    u32 pid;
+    u32 lfc;
+    u64 frame[2]; /* a bit for each of the last 128 calls: was it an anomaly? */
+    u64 resets;   /* the profile's, like the stamp */
+    u64 growths;
+    u16 restart; /* the call that restart_syscall would resume */
+    u8 learning;
+    u8 joined_late; /* it may be inside a handler or a call that began unseen */
+    u8 via_env;
+    u8 excluded;
+    u16 depth; /* of handlers; may pass HANDLER_DEPTH */
+    u64 signal_sp;
+    u64 altstack;
+    u64 altstack_size;
+    struct handler handlers[HANDLER_DEPTH];
+};
+
+#define REF_EXCLUDED 1
+
+enum result {
+    RESULT_UNANSWERED,
+    RESULT_DONE,
+    RESULT_NO_PROFILE,
+    RESULT_LOCKED,
+    RESULT_NOT_LOCKED,
+    RESULT_NEVER_NORMAL,
+    RESULT_NO_FILE,
+    RESULT_FULL,
+};
+
+/* How a file is found again after it was replaced: by its place, or by its inode. */
+struct lineage {
+    u64 place;
+    u64 inode;
+};
+
+struct control {
+    /* Written by the daemon. */
+    u64 monitoring;
+    u64 under;
+    u64 normal_wait;
+    u64 normal_factor; /* in thousandths */
+    u64 anomaly_limit;
+    u64 tolerize_limit;
+    u64 event_interval;
+    u64 event_burst;
+    u64 log_sequences;
+    u64 max_profiles;
+    u64 inherit;
+    u64 scripts;
+    u64 seed;
+    s64 wall_offset;    /* wall time less boot time */
+    s64 profile_offset; /* profiles loaded less profiles deleted */
+    /* Written by the kernel. */
+    u64 profiles_created;
+    u64 serials;
+    u64 blocks_taken;
+    /* The answer to the last command. */
+    u64 result;
+    u64 ref;
+    struct file_id file;
+    struct lineage lineage;
+};
+
+enum event {
+    EVENT_FILE,
+    EVENT_START_NORMAL,
+    EVENT_ANOMALY,
+    EVENT_ANOMALY_LIMIT,
+    EVENT_TOLERIZE_LIMIT,
+    EVENT_NEW_SEQUENCE,
+};
+
+struct event_head {
+    u64 time; /* boot time */
+    u64 ref;
+    u32 kind;
+    u32 pid;
+    u32 tid;
+    u32 ppid;
+    u32 uid;
+    u32 lfc;
+    struct window window;
+    u16 call;
+    u16 missing;     /* bit d - 1 for a pair at distance d */
+    u32 text_length; /* of what follows: names, last component first, each ending in NUL */
+};
+
+struct anomaly_event {
+    struct event_head head;
+    char cgroup[CGROUP_BYTES];
+    char slack[NAME_BYTES];
+};
+
+/* `text` is the path within the file system, then the path that the process saw. */
+struct file_event {
+    struct event_head head;
+    struct lineage lineage;
+    u64 ctime;
+    u32 inner_length;
+    u32 truncated;
+    char text[2][PATH_BYTES];
+    char slack[NAME_BYTES];
+};
+
+/* One for each CPU. */
+struct counters {
+    u64 syscalls;
+    u64 anomalies;
+    u64 anomalies_lost;
+    u64 anomalies_limited;
+    u64 notices_lost;
+    u64 notices_limited;
+    u64 unwatched_calls;
+    u64 threads_refused;
+    u64 profiles_refused;
+    u64 pairs_refused;
+    u64 lineage_refused;
+    u64 scripts_missed;
+    u64 handlers_too_deep;
+    u64 handlers_by_kretprobe;
+    u64 handlers_by_tracepoint;
+};

@@ -1,0 +1,165 @@
+/* The rules of detection, as in ebph/model/: statuses, counters, the LFC and both limits. */
+#pragma once
+#include "events.h"
+#include "pairs.h"
+
+/* Sends every thread of the profile through judge() at its next call. Do this after the change. */
+INLINE void restamp(struct block *profile)
+{
+    ADD(profile->head.stamp, 1);
+}
+
+/* Of several CPUs that try the same change, one succeeds. */
+INLINE bool change_status(struct block *profile, u64 from, u64 to)
+{
+    if (__sync_val_compare_and_swap(&profile->head.status, from, to) != from)
+        return false;
+    restamp(profile);
+    return true;
+}
+
+/* Turns a profile normal or locked, with the testing set that it has now. */
+INLINE void start_normal(struct env *env, struct block *profile, u64 from, u64 to, s64 boot_time)
+{
+    profile->head.limit_progress = 0;
+    profile->head.normal_at = boot_time + env->control->wall_offset;
+    if (change_status(profile, from, to) && from < STATUS_NORMAL)
+        report_notice(env, EVENT_START_NORMAL, profile, 0);
+}
+
+INLINE bool is_due(struct block *profile)
+{
+    return ONCE(profile->head.status) == STATUS_FROZEN &&
+           (s64)bpf_ktime_get_boot_ns() >= profile->head.due;
+}
+
+/* How many more calls without a new pair would freeze a training profile. */
+INLINE s64 calls_to_freeze(struct env *env, struct block *profile)
+{
+    u64 last_mod = ONCE(profile->head.last_mod), count = ONCE(profile->head.train_count);
+    u64 grew_at = count > last_mod ? count - last_mod : 0, factor = env->control->normal_factor;
+    return grew_at / 1000 * factor + grew_at % 1000 * factor / 1000 + 1 - count;
+}
+
+INLINE void freeze_if_stable(struct env *env, struct block *profile)
+{
+    if (profile->head.status != STATUS_TRAINING || !profile->head.train_size ||
+        calls_to_freeze(env, profile) > 0)
+        return;
+    profile->head.due = bpf_ktime_get_boot_ns() + env->control->normal_wait;
+    change_status(profile, STATUS_TRAINING, STATUS_FROZEN);
+}
+
+/*
+ * Hands a thread's pending calls to its profile. All of them came before any change that the thread
+ * has not noticed yet, which is how they still land on the right side of it.
+ */
+INLINE void flush(struct env *env, struct thread *thread, struct block *profile)
+{
+    u64 calls = thread->pending;
+    if (!calls)
+        return;
+    thread->pending = thread->budget = 0;
+    ADD(env->counters->syscalls, calls);
+    if (!profile || thread->resets != profile->head.resets)
+        return;
+    ADD(profile->head.count, calls);
+    if (!thread->learning)
+        return;
+    ADD(profile->head.train_count, calls);
+    if (thread->growths == profile->head.growths)
+        ADD(profile->head.last_mod, calls);
+    if (thread->stamp == profile->head.stamp)
+        freeze_if_stable(env, profile);
+}
+
+/* Allows the thread as many quiet calls as can pass without a change of status. */
+INLINE void grant_budget(struct env *env, struct thread *thread, struct block *profile)
+{
+    thread->stamp = ONCE(profile->head.stamp);
+    u64 status = ONCE(profile->head.status);
+    thread->resets = profile->head.resets;
+    thread->growths = profile->head.growths;
+    thread->set = status >> 1; /* the testing set for normal and locked */
+    thread->learning = status != STATUS_LOCKED;
+    s64 budget = FLUSH_CALLS;
+    if (status == STATUS_TRAINING) {
+        s64 left = calls_to_freeze(env, profile) - 1;
+        budget = left < 0 ? 0 : left < budget ? left : budget;
+    }
+    thread->budget = thread->lfc ? 0 : budget;
+}
+
+INLINE void slide_frame(struct thread *thread, u64 anomaly)
+{
+    thread->lfc += anomaly - (thread->frame[1] >> 63);
+    thread->frame[1] = thread->frame[1] << 1 | thread->frame[0] >> 63;
+    thread->frame[0] = thread->frame[0] << 1 | anomaly;
+}
+
+INLINE void train(struct env *env, struct thread *thread, struct block *profile, u64 call,
+                  u64 missing)
+{
+    u64 learnt = missing ? learn_pairs(env, profile, &thread->window, call) : 0;
+    ADD(profile->head.train_count, 1);
+    if (!learnt) {
+        ADD(profile->head.last_mod, 1);
+        return;
+    }
+    profile->head.last_mod = 0;
+    ADD(profile->head.growths, 1);
+    if (!change_status(profile, STATUS_FROZEN, STATUS_TRAINING))
+        restamp(profile);
+    if (env->control->log_sequences)
+        report_sequence(env, thread, call, learnt);
+}
+
+INLINE void pass_tolerize_limit(struct env *env, struct thread *thread, struct block *profile)
+{
+    copy_set(profile, SET_TRAIN);
+    profile->head.limit_progress = 0;
+    restamp(profile);
+    if (within_rate(env, profile))
+        report_notice(env, EVENT_TOLERIZE_LIMIT, profile, thread->lfc);
+    else
+        COUNT(env, notices_limited);
+}
+
+INLINE void count_toward_limit(struct env *env, struct thread *thread, struct block *profile)
+{
+    if (__sync_fetch_and_add(&profile->head.limit_progress, 1) >= env->control->anomaly_limit &&
+        change_status(profile, STATUS_NORMAL, STATUS_TRAINING))
+        report_notice(env, EVENT_ANOMALY_LIMIT, profile, thread->lfc);
+}
+
+/* One call, by all the rules. */
+INLINE void judge(struct env *env, struct thread *thread, struct block *profile, u64 call)
+{
+    flush(env, thread, profile);
+    if (is_due(profile)) {
+        copy_set(profile, SET_TEST);
+        start_normal(env, profile, STATUS_FROZEN, STATUS_NORMAL, profile->head.due);
+    }
+    u64 status = ONCE(profile->head.status), lfc_before = thread->lfc;
+    u64 missing = missing_pairs(profile, status >> 1, &thread->window, call);
+    bool anomaly = missing && status >= STATUS_NORMAL;
+
+    COUNT(env, syscalls);
+    ADD(profile->head.count, 1);
+    slide_frame(thread, anomaly);
+    if (anomaly) {
+        ADD(profile->head.anomalies, 1);
+        report_anomaly(env, thread, profile, call, missing);
+    }
+    if (thread->lfc > env->control->tolerize_limit) {
+        if (anomaly && status == STATUS_NORMAL && lfc_before <= env->control->tolerize_limit)
+            pass_tolerize_limit(env, thread, profile);
+    } else if (status != STATUS_LOCKED) {
+        train(env, thread, profile, call, missing);
+        if (anomaly)
+            count_toward_limit(env, thread, profile);
+        else
+            freeze_if_stable(env, profile);
+    }
+    grant_budget(env, thread, profile);
+}

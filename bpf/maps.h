@@ -1,0 +1,105 @@
+/* The maps, and the ways into them. */
+#pragma once
+#include "kernel.h"
+
+#define MAPPED 1024 /* BPF_F_MMAPABLE: the daemon reads and writes these as memory */
+
+/* bcc builds a printer for every element of a value, which takes seconds unless it is all chars. */
+struct block_bytes {
+    char bytes[sizeof(struct block)];
+};
+struct file_event_bytes {
+    char bytes[sizeof(struct file_event)];
+};
+
+/* Tracepoints cannot interrupt each other on one CPU, but they can interrupt a command. */
+enum scratch {
+    SCRATCH_HOOK,
+    SCRATCH_COMMAND,
+};
+
+BPF_F_TABLE("array", u32, struct control, control_map, 1, MAPPED);
+BPF_PERCPU_ARRAY(counter_map, struct counters, 1);
+BPF_ARRAY(i386_codes, u16, NATIVE_CALLS);
+
+BPF_F_TABLE("hash", u32, struct thread, threads, MAX_THREADS, BPF_F_NO_PREALLOC);
+
+/* Each of these gives a ref. */
+BPF_F_TABLE("hash", struct file_id, u64, profiles, 2 * MAX_PROFILES, BPF_F_NO_PREALLOC);
+BPF_TABLE("lru_hash", u64, u64, ancestors, 3 * MAX_PROFILES + 4096);
+BPF_TABLE("lru_hash", u64, u64, successors, 4096);
+BPF_TABLE("lru_hash", struct file_id, u64, excluded, 4096);
+
+/* The daemon adds segments as profiles need them, and queues their zeroed blocks. */
+BPF_F_TABLE("array", u32, struct block_bytes, first_segment, SEGMENT_BLOCKS, MAPPED);
+BPF_ARRAY_OF_MAPS(segments, "first_segment", MAX_SEGMENTS);
+BPF_QUEUE(free_blocks, u32, MAX_SEGMENTS *SEGMENT_BLOCKS);
+
+BPF_PERCPU_ARRAY(file_scratch, struct file_event_bytes, 2);
+BPF_PERCPU_ARRAY(anomaly_scratch, struct anomaly_event, 1);
+
+BPF_PERF_OUTPUT(anomaly_buffer);
+BPF_PERF_OUTPUT(notice_buffer);
+BPF_PERF_OUTPUT(sequence_buffer);
+
+#if SCOPE_CGROUP
+BPF_CGROUP_ARRAY(scope_cgroup, 1);
+#endif
+
+/* What every program beyond the straight path needs at hand. */
+struct env {
+    void *ctx;
+    struct control *control;
+    struct counters *counters;
+};
+
+INLINE bool open_env(struct env *env, void *ctx)
+{
+    u32 zero = 0;
+    env->ctx = ctx;
+    env->control = control_map.lookup(&zero);
+    if (!env->control)
+        return false;
+    env->counters = counter_map.lookup(&zero);
+    return env->counters;
+}
+
+#define ADD(variable, amount) ((void)__sync_fetch_and_add(&(variable), amount))
+#define COUNT(env, counter) ADD((env)->counters->counter, 1)
+
+INLINE struct thread *find_thread(u32 tid)
+{
+    return threads.lookup(&tid);
+}
+
+INLINE struct block *block_at(u32 index)
+{
+    u32 number = index / SEGMENT_BLOCKS;
+    void *segment = segments.lookup(&number);
+    if (!segment)
+        return NULL;
+    index %= SEGMENT_BLOCKS;
+    return bpf_map_lookup_elem(segment, &index);
+}
+
+INLINE struct block *find_profile(u64 ref)
+{
+    struct block *profile = block_at(ref);
+    return profile && ref && profile->head.ref == ref ? profile : NULL;
+}
+
+/* The index of a zeroed block, or 0. */
+INLINE u32 take_block(struct env *env)
+{
+    u32 index = 0;
+    if (free_blocks.pop(&index))
+        return 0;
+    ADD(env->control->blocks_taken, 1);
+    return index;
+}
+
+INLINE void return_block(struct env *env, u32 index)
+{
+    if (!free_blocks.push(&index, 0))
+        ADD(env->control->blocks_taken, -1);
+}

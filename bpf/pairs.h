@@ -1,0 +1,200 @@
+/*
+ * A profile's sets of pairs: check, learn, copy. Nothing here takes a lock. An id or a tile is
+ * claimed once with compare-and-swap and never moves, and pairs are set with an atomic OR.
+ */
+#pragma once
+#include "maps.h"
+#include "window.h"
+
+enum set {
+    SET_TRAIN,
+    SET_TEST,
+};
+
+/* Id 0 stands for a call that the profile has never seen; its row and column stay empty. */
+INLINE u64 id_of(struct block *profile, u64 call)
+{
+    OPAQUE(call);
+    return call < CALL_CODES ? profile->ids[call] : 0;
+}
+
+INLINE u64 cell(u64 row, u64 column)
+{
+    return row % TILE_SIDE * TILE_SIDE + column % TILE_SIDE;
+}
+
+INLINE u64 square(u64 row, u64 column)
+{
+    return row / TILE_SIDE * GRID_SIDE + column / TILE_SIDE;
+}
+
+INLINE struct block *tile_at(struct block *profile, u64 square)
+{
+    OPAQUE(square);
+    if (!square)
+        return profile;
+    if (square >= GRID_TILES)
+        return NULL;
+    u32 index = ONCE(profile->tiles[square]);
+    return index ? block_at(index) : NULL;
+}
+
+/* The pairs of `call` that the set lacks, as a bit for each distance. */
+INLINE u64 missing_pairs(struct block *profile, u64 set, struct window *window, u64 call)
+{
+    u64 row = id_of(profile, call), missing = 0;
+    OPAQUE(set);
+#pragma nounroll
+    for (int i = 0; i < WINDOW_CALLS; i++) {
+        u64 earlier = window->calls[i];
+        if (!earlier)
+            break;
+        u64 column = id_of(profile, earlier);
+        struct block *tile = tile_at(profile, square(row, column));
+        missing |= ~(tile ? tile->pairs[set & 1][cell(row, column)] : 0) & 1 << i;
+    }
+    return missing;
+}
+
+/* Whether the profile's own tile has every pair of `call`: the straight path's whole check. */
+INLINE bool in_first_tile(struct block *profile, u64 set, struct window *window, u64 call)
+{
+    u64 row = id_of(profile, call);
+    OPAQUE(row);
+    if (row >= TILE_SIDE)
+        return false;
+    u8 *distances = &profile->pairs[set & 1][row * TILE_SIDE];
+#pragma unroll
+    for (int i = 0; i < WINDOW_CALLS; i++) {
+        u64 earlier = window->calls[i];
+        if (unlikely(earlier >= CALL_CODES))
+            return false;
+        u64 column = profile->ids[earlier];
+        if (unlikely(column >= TILE_SIDE))
+            return false;
+        if (unlikely(!(distances[column] & 1 << i)))
+            return !earlier;
+    }
+    return true;
+}
+
+/*
+ * Stores `value` in a field of a word unless another CPU has filled that field, and returns what it
+ * holds. Each field is written once, so a word's four fields allow no more than four tries.
+ */
+INLINE u64 claim(u64 *word, u64 shift, u64 mask, u64 value)
+{
+#pragma nounroll
+    for (int i = 0; i < 4; i++) {
+        u64 old = ONCE(*word);
+        if (old >> shift & mask ||
+            __sync_val_compare_and_swap(word, old, old | value << shift) == old)
+            break;
+    }
+    return ONCE(*word) >> shift & mask;
+}
+
+/* The id of `call`, newly given if need be; 0 if none is left. */
+INLINE u64 give_id(struct block *profile, u64 call)
+{
+    u64 id = id_of(profile, call), word = call / 4;
+    OPAQUE(word);
+    if (id || word >= CALL_CODES / 4)
+        return id;
+    id = __sync_fetch_and_add(&profile->head.last_id, 1) + 1;
+    if (id >= CALL_CODES)
+        return 0;
+    return claim((u64 *)profile->ids + word, call % 4 * 16, 0xffff, id);
+}
+
+INLINE struct block *give_tile(struct env *env, struct block *profile, u64 square)
+{
+    u64 word = square / 2;
+    OPAQUE(word);
+    if (square && word < GRID_TILES / 2) {
+        u64 *slot = (u64 *)profile->tiles + word, shift = square % 2 * 32;
+        if (!(u32)(ONCE(*slot) >> shift)) {
+            u32 index = take_block(env);
+            if (index && claim(slot, shift, 0xffffffff, index) != index)
+                return_block(env, index);
+        }
+    }
+    return tile_at(profile, square);
+}
+
+/* Adds the pairs of `call` to the training set, and returns those that were new to it. */
+INLINE u64 learn_pairs(struct env *env, struct block *profile, struct window *window, u64 call)
+{
+    u64 row = give_id(profile, call), learnt = 0;
+#pragma nounroll
+    for (int i = 0; i < WINDOW_CALLS; i++) {
+        u64 earlier = window->calls[i];
+        if (!earlier)
+            break;
+        u64 column = give_id(profile, earlier);
+        struct block *tile = row && column ? give_tile(env, profile, square(row, column)) : NULL;
+        if (!tile) {
+            COUNT(env, pairs_refused);
+            continue;
+        }
+        u64 at = cell(row, column), shift = at % 8 * 8 + i;
+        u64 *word = (u64 *)tile->pairs[SET_TRAIN] + at / 8;
+        u64 added = ~__sync_fetch_and_or(word, 1ULL << shift) >> shift & 1;
+        ADD(profile->head.train_size, added);
+        learnt |= added << i;
+    }
+    return learnt;
+}
+
+/* The set `to` becomes a copy of the other one. */
+INLINE void copy_set(struct block *profile, u64 to)
+{
+    OPAQUE(to);
+    to &= 1;
+    u64 from = 1 - to;
+    OPAQUE(from);
+#pragma nounroll
+    for (u64 i = 0; i < GRID_TILES; i++) {
+        struct block *tile = tile_at(profile, i);
+        if (tile)
+            bpf_probe_read_kernel(tile->pairs[to], TILE_BYTES, tile->pairs[from & 1]);
+    }
+    if (to == SET_TEST)
+        profile->head.test_size = profile->head.train_size;
+    else
+        profile->head.train_size = profile->head.test_size;
+}
+
+/* Ids and tiles stay, since other CPUs may be using them. */
+INLINE void clear_sets(struct block *profile)
+{
+#pragma nounroll
+    for (u64 i = 0; i < GRID_TILES; i++) {
+        struct block *tile = tile_at(profile, i);
+        if (tile) /* a read that fails zeroes its destination */
+            bpf_probe_read_kernel(tile->pairs, sizeof(tile->pairs), NULL);
+    }
+    profile->head.train_size = profile->head.test_size = 0;
+}
+
+/* Fills a profile that nobody uses yet. Ids go last, so they cover all that the tiles hold. */
+INLINE bool clone_sets(struct env *env, struct block *to, struct block *from)
+{
+    bpf_probe_read_kernel(to->pairs, sizeof(to->pairs), from->pairs);
+#pragma nounroll
+    for (u64 i = 1; i < GRID_TILES; i++) {
+        struct block *source = tile_at(from, i);
+        if (!source)
+            continue;
+        to->tiles[i] = take_block(env);
+        struct block *tile = tile_at(to, i);
+        if (!tile)
+            return false;
+        bpf_probe_read_kernel(tile->pairs, sizeof(tile->pairs), source->pairs);
+    }
+    bpf_probe_read_kernel(to->ids, sizeof(to->ids), from->ids);
+    to->head.last_id = from->head.last_id;
+    to->head.train_size = from->head.train_size;
+    to->head.test_size = from->head.test_size;
+    return true;
+}

@@ -1,0 +1,142 @@
+/*
+ * Birth, exec and death. The scheduler's tracepoints fire once whichever call led there, and only
+ * when it can no longer fail.
+ */
+#include "enrol.h"
+#include "handlers.h"
+
+/* Gives a thread the profile of an open file. */
+INLINE void run_file(struct env *env, struct thread *thread, u64 file, bool at_exec)
+{
+    struct file_id id;
+    struct file_event *event = scratch_event(SCRATCH_HOOK);
+    if (!event)
+        return;
+    u64 dentry = backing_dentry(read64(file + AT_FILE_DENTRY));
+    identify(&id, event, dentry);
+    assign_profile(thread, enrol(env, event, &id, file, dentry, at_exec));
+}
+
+/* A child of the --under process, which is itself out of scope and so has nothing to pass on. */
+INLINE void add_first_generation(struct env *env, u64 task, u32 pid)
+{
+    struct thread *child = ensure_thread(env, pid, pid);
+    if (child && env->control->monitoring && in_cgroup())
+        run_file(env, child, read64(read64(task + AT_TASK_MM) + AT_MM_EXE_FILE), false);
+}
+
+/* sched_process_fork(struct task_struct *parent, struct task_struct *child) */
+int on_fork(struct bpf_raw_tracepoint_args *ctx)
+{
+    struct env env;
+    u64 task = ctx->args[1];
+    u32 tid = read32(task + AT_TASK_PID), pid = read32(task + AT_TASK_TGID);
+    if (!open_env(&env, ctx) || read32(task + AT_TASK_FLAGS) & (PF_KTHREAD | PF_IO_WORKER))
+        return 0;
+
+    struct thread *parent = find_thread(current_tid());
+    if (!parent) {
+        if (SCOPE_UNDER && current_pid() == env.control->under && pid == tid)
+            add_first_generation(&env, task, pid);
+        return 0;
+    }
+    struct thread *child = add_thread(&env, tid, parent);
+    if (!child)
+        return 0;
+    child->pid = pid;
+    child->pending = child->budget = 0;
+    child->flags |= THREAD_NEWBORN;
+    if (!env.control->monitoring)
+        start_over(child);
+    return 0;
+}
+
+/* `#!/usr/bin/env python3` takes two execs to reach the interpreter. */
+INLINE bool is_env(u64 name)
+{
+    union {
+        char text[16];
+        u64 words[2];
+    } path = {};
+    bpf_probe_read_kernel_str(path.text, sizeof(path.text), (void *)name);
+    return (path.words[0] == 0x6e69622f7273752f &&
+            path.words[1] == 0x766e652f) ||                         /* /usr/bin/env */
+           (path.words[0] == 0x766e652f6e69622f && !path.words[1]); /* /bin/env */
+}
+
+/* The file whose profile the new program gets; 0 if it keeps the one it has. */
+INLINE u64 executed_file(struct env *env, struct thread *thread, u64 task, u64 bprm)
+{
+    u64 interpreter = read64(bprm + AT_BPRM_INTERP);
+    bool script = env->control->scripts && interpreter != read64(bprm + AT_BPRM_FILENAME);
+    bool after_env = thread->via_env;
+    thread->via_env = script && is_env(interpreter);
+    if (after_env)
+        return 0;
+    if (script) {
+        u64 file = dropped_script(task);
+        if (file)
+            return file;
+        COUNT(env, scripts_missed);
+        thread->via_env = false;
+    }
+    return read64(bprm + AT_BPRM_FILE);
+}
+
+/* A thread that is not the leader takes the leader's ID, after the leader has passed on_exit(). */
+INLINE struct thread *thread_after_exec(struct env *env, u32 old_tid)
+{
+    u32 tid = current_tid();
+    struct thread *thread = find_thread(old_tid);
+    if (!thread)
+        return belongs_in_scope() ? ensure_thread(env, tid, tid) : NULL;
+    if (old_tid != tid) {
+        thread = add_thread(env, tid, thread);
+        threads.delete(&old_tid);
+    }
+    return thread;
+}
+
+/* sched_process_exec(struct task_struct *task, pid_t old_pid, struct linux_binprm *bprm) */
+int on_exec(struct bpf_raw_tracepoint_args *ctx)
+{
+    struct env env;
+    if (!open_env(&env, ctx))
+        return 0;
+    struct thread *thread = thread_after_exec(&env, ctx->args[1]);
+    if (!thread)
+        return 0;
+    flush(&env, thread, find_profile(thread->ref));
+    start_over(thread);
+    thread->altstack_size = 0;
+    thread->joined_late = !env.control->monitoring;
+    if (!env.control->monitoring || !in_cgroup()) {
+        thread->via_env = false;
+        assign_profile(thread, 0);
+        return 0;
+    }
+    thread->flags = THREAD_EXECED;
+
+    u64 file = executed_file(&env, thread, ctx->args[0], ctx->args[2]);
+    if (!file)
+        return 0;
+    run_file(&env, thread, file, true);
+    struct block *profile = find_profile(thread->ref);
+    if (profile)
+        ADD(profile->head.execs, 1);
+    return 0;
+}
+
+/* sched_process_exit(struct task_struct *task) */
+int on_exit(struct bpf_raw_tracepoint_args *ctx)
+{
+    struct env env;
+    if (!open_env(&env, ctx))
+        return 0;
+    remove_thread(&env, current_tid());
+    /* Whoever gets the PID of --under next is a stranger. */
+    if (SCOPE_UNDER && current_pid() == env.control->under &&
+        !read32(read64(ctx->args[0] + AT_TASK_SIGNAL) + AT_SIGNAL_LIVE))
+        env.control->under = 0;
+    return 0;
+}

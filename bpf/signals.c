@@ -1,0 +1,33 @@
+/*
+ * The start of a signal handler. get_signal() returns true just when one is about to run. But a
+ * stopped task sleeps inside it and holds one of the kretprobe's few instances, so the tracepoint
+ * is always attached too: what it alone saw takes effect at the thread's next event.
+ */
+#include "handlers.h"
+
+/* signal_deliver(int sig, struct kernel_siginfo *info, struct k_sigaction *ka) */
+int on_signal_deliver(struct bpf_raw_tracepoint_args *ctx)
+{
+    struct env env;
+    struct thread *thread = find_thread(current_tid());
+    if (!thread || read64(ctx->args[2] + AT_SIGACTION_HANDLER) <= SIG_IGN || !open_env(&env, ctx))
+        return 0;
+    enter_due_handler(&env, thread);
+    note_signal(thread);
+    return 0;
+}
+
+#if WITH_KRETPROBE
+/* bool get_signal(struct ksignal *ksig) */
+int on_get_signal_return(void *ctx)
+{
+    struct env env;
+    struct thread *thread = find_thread(current_tid());
+    if (!thread || !(u8)DIRECT(u64, ctx, AT_REGS_AX) || !open_env(&env, ctx))
+        return 0;
+    COUNT(&env, handlers_by_kretprobe);
+    note_signal(thread);
+    enter_handler(&env, thread);
+    return 0;
+}
+#endif

@@ -1,0 +1,140 @@
+/*
+ * Every system call on the host comes through here. A call is counted at its return, where one that
+ * seccomp refused shows too, and where a restart can be told from a result.
+ */
+#include "handlers.h"
+
+/* Where seen before its return, the end of a handler needs no inference. */
+/* sys_enter(struct pt_regs *regs, long id) */
+int on_sys_enter(struct bpf_raw_tracepoint_args *ctx)
+{
+    u32 number = ctx->args[1];
+    if (likely(number != NR_RT_SIGRETURN && number != NR_I386_RT_SIGRETURN &&
+               number != NR_I386_SIGRETURN))
+        return 0;
+    struct thread *thread = find_thread(current_tid());
+    if (thread)
+        thread->flags |= THREAD_SIGRETURN;
+    return 0;
+}
+
+INLINE bool will_restart(s64 result)
+{
+    return result == -ERESTARTSYS || result == -ERESTARTNOINTR || result == -ERESTARTNOHAND ||
+           result == -ERESTART_RESTARTBLOCK;
+}
+
+INLINE u64 code_of(u32 number, bool i386)
+{
+    if (number >= NATIVE_CALLS)
+        return !i386 && number >> 30 == X32_SYSCALL_BIT >> 30 ? CODE_X32 : CODE_UNKNOWN;
+    if (!i386)
+        return number + 1;
+    u16 *code = i386_codes.lookup(&number);
+    return code ? *code : CODE_UNKNOWN;
+}
+
+/* The number is -1 after a sigreturn, but also after syscall(-1), which fails with ENOSYS. */
+INLINE bool ends_handler(struct thread *thread, u32 flags, s64 result, s64 known_depth)
+{
+    return flags & THREAD_SIGRETURN || known_depth >= 0 ||
+           (result != -ENOSYS && (thread->depth || thread->joined_late));
+}
+
+/* The code of a call that is unusual in some way, or 0 if it does not count. */
+INLINE u64 unusual_call(struct env *env, struct thread *thread, void *regs, s64 result, bool i386)
+{
+    s64 number = DIRECT(s64, regs, AT_REGS_ORIG_AX);
+    u64 sp = DIRECT(u64, regs, AT_REGS_SP);
+    enter_due_handler(env, thread);
+    u32 flags = thread->flags;
+    thread->flags &= THREAD_IN_HANDLER;
+
+    if (flags & THREAD_EXECED) /* the number may belong to the old program's mode */
+        return CODE_EXECVE;
+    if (number == -1) {
+        s64 known_depth = depth_interrupted_at(thread, sp);
+        if (ends_handler(thread, flags, result, known_depth)) {
+            leave_handler(thread, known_depth);
+            return 0;
+        }
+    }
+    /* After a jump out of a handler no window is the right one; a new thread only changed stacks.
+     */
+    if (drop_left_handlers(thread, sp) && !(flags & THREAD_NEWBORN))
+        empty(&thread->window);
+
+    u64 call = code_of(number, i386);
+    if (call == CODE_RESTART_SYSCALL && (thread->restart || thread->joined_late)) {
+        call = thread->restart;
+        thread->restart = 0;
+    }
+    if (result == -ERESTART_RESTARTBLOCK)
+        thread->restart = call;
+    return will_restart(result) || call == CODE_RT_SIGRETURN ? 0 : call;
+}
+
+INLINE bool is_plain(u64 number, s64 result)
+{
+    return number < NATIVE_CALLS && number + 1 != CODE_RESTART_SYSCALL &&
+           number + 1 != CODE_RT_SIGRETURN &&
+           (u64)(result + ERESTART_RESTARTBLOCK) > ERESTART_RESTARTBLOCK - ERESTARTSYS;
+}
+
+/* The straight path: it reads the profile, and writes only to the thread. */
+INLINE bool pass_quietly(struct thread *thread, u64 call)
+{
+    struct block *profile = block_at(thread->ref);
+    if (unlikely(!profile || thread->pending >= thread->budget ||
+                 profile->head.stamp != thread->stamp))
+        return false;
+    if (unlikely(!in_first_tile(profile, thread->set, &thread->window, call)) &&
+        missing_pairs(profile, thread->set, &thread->window, call))
+        return false;
+    thread->pending++;
+    slide(&thread->window, call);
+    return true;
+}
+
+/* sys_exit(struct pt_regs *regs, long ret) */
+int on_sys_exit(struct bpf_raw_tracepoint_args *ctx)
+{
+    struct env env;
+    void *task = bpf_get_current_task_btf();
+    struct thread *thread = find_thread(DIRECT(u32, task, AT_TASK_PID));
+    if (!thread) {
+        if (belongs_in_scope() && open_env(&env, ctx))
+            COUNT(&env, unwatched_calls); /* which also asks the daemon to adopt it */
+        return 0;
+    }
+    if (unlikely(!in_cgroup())) {
+        if ((!SCOPE_UNDER || thread->ref) && open_env(&env, ctx))
+            leave_cgroup(&env, thread);
+        return 0;
+    }
+
+    void *regs = (void *)bpf_task_pt_regs(task);
+    u64 number = DIRECT(u64, regs, AT_REGS_ORIG_AX), call = number + 1;
+    u32 i386 = DIRECT(u32, task, AT_TASK_STATUS) & TS_COMPAT;
+    s64 result = ctx->args[1];
+    if (unlikely(thread->flags | i386 || !is_plain(number, result))) {
+        if (!open_env(&env, ctx))
+            return 0;
+        call = unusual_call(&env, thread, regs, result, i386);
+        if (!call)
+            return 0;
+    }
+    OPAQUE(call);
+    if (likely(pass_quietly(thread, call)) || thread->excluded || !open_env(&env, ctx))
+        return 0;
+
+    struct block *profile = follow_profile(thread);
+    if (profile) {
+        judge(&env, thread, profile, call);
+    } else {
+        flush(&env, thread, NULL);
+        COUNT(&env, unwatched_calls);
+    }
+    slide(&thread->window, call);
+    return 0;
+}

@@ -1,0 +1,39 @@
+/*
+ * Commands for the kernel side. These functions do nothing by themselves: the daemon puts a uprobe
+ * on ebph_submit(), which acts only for the daemon's own process and answers in a BPF map.
+ */
+#include <stdint.h>
+
+#include "commands.h"
+
+__attribute__((noinline)) void ebph_submit(uint64_t command, uint64_t subject, uint64_t detail)
+{
+    /* Keeps the call, and its arguments in their registers. */
+    __asm__ volatile("nop" : : "D"(command), "S"(subject), "d"(detail) : "memory");
+}
+
+#define COMMAND(function, command)                                                                 \
+    void function(uint64_t subject, uint64_t detail)                                               \
+    {                                                                                              \
+        ebph_submit(command, subject, detail);                                                     \
+    }
+
+/* The subject is a profile's ref. */
+COMMAND(ebph_normalize, COMMAND_NORMALIZE)
+COMMAND(ebph_tolerize, COMMAND_TOLERIZE)
+COMMAND(ebph_sensitize, COMMAND_SENSITIZE)
+COMMAND(ebph_reset, COMMAND_RESET)
+COMMAND(ebph_delete, COMMAND_DELETE)
+COMMAND(ebph_lock, COMMAND_LOCK)
+COMMAND(ebph_unlock, COMMAND_UNLOCK)
+COMMAND(ebph_ripen, COMMAND_RIPEN)     /* turn normal if frozen and due */
+COMMAND(ebph_discard, COMMAND_DISCARD) /* delete, even if locked */
+
+/* The subject is a file descriptor of the daemon. */
+COMMAND(ebph_identify, COMMAND_IDENTIFY)
+COMMAND(ebph_enrol, COMMAND_ENROL)
+
+/* The subject is a thread: (pid << 32) + tid. */
+COMMAND(ebph_adopt, COMMAND_ADOPT) /* the detail is the ref that it gets, if it has no profile */
+COMMAND(ebph_pause, COMMAND_PAUSE) /* hand in its counts and empty its window */
+COMMAND(ebph_forget, COMMAND_FORGET)
