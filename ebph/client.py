@@ -1,0 +1,82 @@
+"""A client of the daemon's socket."""
+
+import os
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+import ujson
+
+from ebph import protocol
+from ebph.errors import EbphError, NoDaemonError, UsageError, reason
+from ebph.paths import Paths
+from ebph.protocol import Json
+
+REPLY_SECONDS = 120
+
+
+class Client:
+    """Talks to the daemon under `root`. Failures raise EbphError."""
+
+    def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
+        self._paths = Paths(root)
+
+    def request(self, command: str, **arguments: object) -> Any:
+        """Send one command, and return its result."""
+        with self._connect() as connection:
+            return self._ask(connection, command, arguments)[0]
+
+    def subscribe(self, types: list[str] | None = None) -> Iterator[Json]:
+        """Events from now on, of all types or of some, until the daemon stops."""
+        connection = self._connect()
+        try:
+            _, lines = self._ask(connection, "subscribe", {"types": types})
+        except EbphError:
+            connection.close()
+            raise
+        return _events(connection, lines)
+
+    def _connect(self) -> socket.socket:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.settimeout(REPLY_SECONDS)
+        try:
+            with self._paths.socket_address() as address:
+                connection.connect(address)
+        except OSError as error:
+            connection.close()
+            if isinstance(error, PermissionError):
+                message = f"permission denied on {self._paths.socket}"
+                raise EbphError(message, "Only root may use it: try sudo.") from None
+            if isinstance(error, BlockingIOError | TimeoutError):
+                raise EbphError("the daemon is not taking requests", "See its log.") from None
+            hint = "Start one with `ebphd start`, or name its root with --root."
+            raise NoDaemonError(f"no daemon is running at {self._paths.socket}", hint) from None
+        return connection
+
+    def _ask(
+        self, connection: socket.socket, command: str, arguments: Json
+    ) -> tuple[Any, Iterator[bytes]]:
+        lines = connection.makefile("rb")
+        request = {"version": protocol.VERSION, "command": command, **arguments}
+        try:
+            connection.sendall(protocol.encode(request))
+            reply = ujson.loads(lines.readline())
+        except (OSError, ValueError) as error:
+            cause = reason(error) if isinstance(error, OSError) else "it hung up"
+            hint = f"See its log in {self._paths.logs}."
+            raise EbphError(f"the daemon did not answer: {cause}", hint) from None
+        if not reply["ok"]:
+            kind = UsageError if reply["usage"] else EbphError
+            raise kind(reply["error"], reply["hint"])
+        return reply["result"], lines
+
+
+def _events(connection: socket.socket, lines: Iterator[bytes]) -> Iterator[Json]:
+    with connection:
+        connection.settimeout(None)
+        try:
+            for line in lines:
+                if line.endswith(b"\n"):
+                    yield ujson.loads(line)
+        except ConnectionError:
+            return

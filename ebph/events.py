@@ -1,0 +1,49 @@
+"""Every type of event, with its level and its line in the log for people."""
+
+from typing import NamedTuple
+
+from ebph.protocol import Json
+from ebph.text import local_time, printable
+
+
+class EventType(NamedTuple):
+    """How one type of event is logged. The template names the event's fields."""
+
+    level: str
+    template: str
+
+
+_WHO = "({comm} {key})"
+
+TYPES = {
+    "profile_created": EventType("INFO", "Created a profile for {path} " + _WHO),
+    "profile_expired": EventType("INFO", "Dropped the profile of {path} " + _WHO + ": {reason}"),
+    "executable_replaced": EventType(
+        "WARNING", "{path} has new content " + _WHO + ", and its profile is {status}"
+    ),
+    "start_normal": EventType("INFO", "{path} is now normal " + _WHO),
+    "anomaly": EventType("WARNING", "Anomalies in PID {pid} " + _WHO + ": {sequence}"),
+    "anomaly_limit": EventType(
+        "WARNING", "Anomaly limit passed in PID {pid} " + _WHO + ": back to training"
+    ),
+    "tolerize_limit": EventType(
+        "WARNING", "Tolerize limit passed in PID {pid} " + _WHO + ": recent training is undone"
+    ),
+    "new_sequence": EventType("INFO", "New sequence in PID {pid} " + _WHO + ": {sequence}"),
+    "command": EventType("INFO", "{message}, by PID {caller_pid} (login UID {login_uid})"),
+    "daemon": EventType("INFO", "{message}"),
+    "warning": EventType("WARNING", "{message}"),
+    "error": EventType("ERROR", "{message}"),
+}
+
+
+def describe(event: Json) -> str:
+    """An event in one line of harmless text."""
+    fields = {name: "unset" if value is None else value for name, value in event.items()}
+    fields["sequence"] = ", ".join(event.get("sequence", ())).upper()
+    return printable(TYPES[event["type"]].template.format_map(fields))
+
+
+def log_line(event: Json) -> str:
+    """An event as ebph.log has it."""
+    return f"{local_time(event['time'])} {TYPES[event['type']].level}: {describe(event)}"

@@ -1,0 +1,1 @@
+"""The kernel side as seen from Python; the only importer of bcc."""

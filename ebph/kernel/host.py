@@ -1,0 +1,70 @@
+"""What the daemon needs of the host, checked before anything is compiled."""
+
+import os
+import platform
+
+from ebph.errors import UnfitError
+
+_INITIAL_PID_NAMESPACE = 0xEFFFFFFC
+_CAP_SYS_ADMIN = 21
+_PROBES = "/sys/bus/event_source/devices"
+
+
+def check_architecture() -> None:
+    """Call numbers and registers are those of x86-64."""
+    if platform.machine() != "x86_64":
+        message = f"ebpH runs only on x86-64, and this machine is {platform.machine()}"
+        raise UnfitError(message, "There is no build for it.")
+
+
+def check_privileges() -> None:
+    """Loading the programs takes real root."""
+    if os.geteuid() != 0:
+        raise UnfitError("the daemon must run as root", "Try sudo.")
+    with open("/proc/self/status") as status:
+        capabilities = next(int(line.split()[1], 16) for line in status if line[:7] == "CapEff:")
+    with open("/proc/self/uid_map") as uid_map:
+        own_users = uid_map.read().split() != ["0", "0", "4294967295"]
+    if own_users or not capabilities >> _CAP_SYS_ADMIN & 1:
+        hint = "Run it on the host, or in a privileged container with no user namespace."
+        raise UnfitError("the daemon lacks CAP_SYS_ADMIN over the host", hint)
+
+
+def check_pid_namespace() -> None:
+    """The kernel side speaks of processes by their IDs on the host."""
+    if os.stat("/proc/self/ns/pid").st_ino != _INITIAL_PID_NAMESPACE:
+        hint = "Run it on the host, or in a container with --pid=host."
+        raise UnfitError("the daemon cannot run inside a PID namespace", hint)
+
+
+def check_uprobes() -> None:
+    """Commands reach the kernel through a uprobe."""
+    if not os.path.isdir(f"{_PROBES}/uprobe"):
+        hint = "ebpH needs a kernel built with CONFIG_UPROBE_EVENTS, and /sys mounted."
+        raise UnfitError("this kernel offers no uprobes", hint)
+
+
+def check_lockdown() -> None:
+    """Lockdown's stricter mode forbids BPF to read kernel memory."""
+    try:
+        with open("/sys/kernel/security/lockdown") as modes:
+            confidential = "[confidentiality]" in modes.read()
+    except OSError:
+        return
+    if confidential:
+        hint = "Boot with lockdown=integrity instead."
+        raise UnfitError("the kernel is in lockdown for confidentiality", hint)
+
+
+def has_kprobes() -> bool:
+    """Whether the kernel can take a kretprobe."""
+    return os.path.isdir(f"{_PROBES}/kprobe")
+
+
+def check_host() -> None:
+    """Raise UnfitError for the first need that the host does not meet."""
+    check_architecture()
+    check_privileges()
+    check_pid_namespace()
+    check_lockdown()
+    check_uprobes()

@@ -1,0 +1,102 @@
+"""BPF maps by descriptor, with keys and values as bytes."""
+
+import ctypes
+import errno
+import functools
+import mmap
+from collections.abc import Iterator
+from typing import Any
+
+from ebph.kernel.toolchain import bcc, checked, native
+
+_BATCH = 2048
+_ARRAY = 2
+_MMAPABLE = 1024
+
+
+@functools.cache
+def _function(name: str, pointers: int, *rest: Any) -> Any:
+    return native(name, ctypes.c_int, ctypes.c_int, *[ctypes.c_void_p] * pointers, *rest)
+
+
+def u32(value: int) -> bytes:
+    """An integer as a key or a value."""
+    return value.to_bytes(4, "little")
+
+
+def u64(value: int) -> bytes:
+    """A wide integer as a key or a value."""
+    return value.to_bytes(8, "little")
+
+
+def possible_cpus() -> int:
+    """How many copies a per-CPU value has."""
+    return len(bcc().utils.get_possible_cpus())
+
+
+class Map:
+    """One map. `value_size` covers every CPU's copy where there are several."""
+
+    def __init__(self, fd: int, value_size: int = 8) -> None:
+        self.fd = fd
+        self._value_size = value_size
+
+    def get(self, key: bytes) -> bytes | None:
+        """The value at `key`."""
+        value = ctypes.create_string_buffer(self._value_size)
+        return None if _function("bpf_map_lookup_elem", 2)(self.fd, key, value) else value.raw
+
+    def get_number(self, key: bytes) -> int:
+        """The integer at `key`, or 0."""
+        return int.from_bytes(self.get(key) or b"", "little")
+
+    def put(self, key: bytes | None, value: bytes) -> None:
+        """Set the value at `key`; a queue takes None."""
+        checked(_function("bpf_map_update_elem", 2, ctypes.c_uint64)(self.fd, key, value, 0))
+
+    def put_many(self, keys: list[bytes], values: list[bytes]) -> None:
+        """Set many values in one system call."""
+        count = ctypes.c_uint32(len(keys))
+        update = _function("bpf_map_update_batch", 4)
+        checked(update(self.fd, b"".join(keys), b"".join(values), ctypes.byref(count), None))
+
+    def pop(self) -> bytes | None:
+        """The oldest value of a queue."""
+        value = ctypes.create_string_buffer(self._value_size)
+        failed = _function("bpf_map_lookup_and_delete_elem", 2)(self.fd, None, value)
+        return None if failed else value.raw
+
+    def remove(self, key: bytes) -> None:
+        """Make sure that `key` is not there."""
+        _function("bpf_map_delete_elem", 1)(self.fd, key)
+
+    def batches(self, key_size: int) -> Iterator[tuple[bytes, bytes]]:
+        """The whole of a hash map, as runs of keys with their runs of values."""
+        keys = ctypes.create_string_buffer(_BATCH * key_size)
+        values = ctypes.create_string_buffer(_BATCH * self._value_size)
+        position, start, last = ctypes.c_uint64(), None, False
+        while not last:
+            count = ctypes.c_uint32(_BATCH)
+            arguments = start, ctypes.byref(position), keys, values, ctypes.byref(count), None
+            result = _function("bpf_map_lookup_batch", 6)(self.fd, *arguments)
+            last = result < 0 and ctypes.get_errno() == errno.ENOENT
+            if not last:
+                checked(result)
+            start = ctypes.byref(position)
+            yield (
+                ctypes.string_at(keys, count.value * key_size),
+                ctypes.string_at(values, count.value * self._value_size),
+            )
+
+
+def create_mapped_array(name: str, value_size: int, length: int) -> int:
+    """The descriptor of a new array that can be mapped into memory."""
+    create = native(
+        "bcc_create_map", ctypes.c_int, ctypes.c_int, ctypes.c_char_p, *[ctypes.c_int] * 4
+    )
+    return checked(create(_ARRAY, name.encode(), 4, value_size, length, _MMAPABLE))
+
+
+def map_memory(fd: int, size: int) -> mmap.mmap:
+    """A mappable array's values as memory."""
+    return mmap.mmap(fd, -(-size // mmap.PAGESIZE) * mmap.PAGESIZE)

@@ -1,0 +1,160 @@
+"""The running kernel side, put together."""
+
+import ctypes
+import os
+import secrets
+import struct
+import time
+from typing import NamedTuple
+
+from ebph.errors import UnfitError
+from ebph.kernel import host, program
+from ebph.kernel.buffers import Buffers
+from ebph.kernel.commands import Commands
+from ebph.kernel.hooks import KRETPROBE, PROCESS_HOOKS, Hooks, call_hooks
+from ebph.kernel.layout import STRUCTS
+from ebph.kernel.maps import Map, map_memory, possible_cpus, u32
+from ebph.kernel.pool import Pool
+from ebph.kernel.profiles import Profiles
+from ebph.kernel.toolchain import compile_source, map_fd, native
+from ebph.model import calls
+from ebph.settings import Settings
+
+_THREAD = STRUCTS["thread"]
+_THREAD_BYTES = ctypes.sizeof(_THREAD)
+_COUNTERS = [name for name, _ in STRUCTS["counters"]._fields_]
+_CLOCK_STEP = 500_000_000
+
+
+class Watched(NamedTuple):
+    """A thread in scope. Its ref is 0, or no longer valid, if it has no profile."""
+
+    tid: int
+    pid: int
+    ref: int
+    lfc: int
+    excluded: int
+
+
+def boot_time() -> int:
+    """The kernel side's clock, in nanoseconds: it never steps, and runs on through a suspend."""
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+
+def _thread_column(values: bytes, field: str) -> list[int]:
+    at = getattr(_THREAD, field)
+    view = memoryview(values)
+    typed = view.cast("Q") if at.size == 8 else view.cast("I") if at.size == 4 else view
+    return typed[at.offset // at.size :: _THREAD_BYTES // at.size].tolist()
+
+
+class Monitor:
+    """Compiles and loads the kernel side. Nothing is watched until `track_processes`."""
+
+    def __init__(self, settings: Settings, scope: program.Scope) -> None:
+        kretprobe = settings.hooks == "full" and host.has_kprobes()
+        self._call_hooks = call_hooks(settings.hooks, kretprobe=kretprobe)
+        module = compile_source(program.source(settings, scope, kretprobe=kretprobe))
+        size = ctypes.sizeof(STRUCTS["control"])
+        control = STRUCTS["control"].from_buffer(map_memory(map_fd(module, "control_map"), size))
+        control.under = scope.under or 0
+        control.seed = secrets.randbits(64)
+        self._control = control
+        self.configure(settings)
+        self.follow_clock()
+
+        numbers = range(calls.NATIVE_CALLS)
+        codes = [calls.i386_code(number).to_bytes(2, "little") for number in numbers]
+        Map(map_fd(module, "i386_codes")).put_many([u32(number) for number in numbers], codes)
+        if scope.cgroup is not None:
+            directory = os.open(scope.cgroup, os.O_RDONLY | os.O_DIRECTORY)
+            Map(map_fd(module, "scope_cgroup")).put(u32(0), u32(directory))
+            os.close(directory)
+
+        self._threads = Map(map_fd(module, "threads"), _THREAD_BYTES)
+        self._counters = Map(map_fd(module, "counter_map"), 8 * len(_COUNTERS) * possible_cpus())
+        self.hooks = Hooks(module)
+        self.commands = Commands(self.hooks, control)
+        self.buffers = Buffers(module)
+        self.pool = Pool(module, control, program.max_segments(settings))
+        self.profiles = Profiles(module, control, self.pool, self.commands)
+
+    def configure(self, settings: Settings) -> None:
+        """Put the settings that the kernel side uses in force."""
+        control = self._control
+        control.normal_wait = round(settings.normal_wait * 1e9)
+        control.normal_factor = round(settings.normal_factor * 1000)
+        control.anomaly_limit = settings.anomaly_limit
+        control.tolerize_limit = settings.tolerize_limit
+        control.event_interval = 10**9 // settings.event_rate
+        control.event_burst = settings.event_burst
+        control.log_sequences = settings.log_sequences
+        control.max_profiles = settings.max_profiles
+        control.inherit = settings.on_replace == "inherit"
+        control.scripts = settings.scripts == "own"
+
+    def follow_clock(self) -> None:
+        """Take note of a step of the wall clock."""
+        before, wall, after = boot_time(), time.time_ns(), boot_time()
+        offset = wall - after
+        if abs(offset - self._control.wall_offset) > _CLOCK_STEP + after - before:
+            self._control.wall_offset = offset
+
+    def wall_time(self, boot_nanoseconds: int) -> float:
+        """An event's time, in seconds since the epoch."""
+        return round(float(boot_nanoseconds + self._control.wall_offset) / 1e9, 6)
+
+    @property
+    def monitoring(self) -> bool:
+        """Whether calls are being counted."""
+        return bool(self._control.monitoring)
+
+    @property
+    def under(self) -> int:
+        """The PID given to --under while that process lives, and then 0."""
+        return int(self._control.under)
+
+    def track_processes(self) -> None:
+        """Follow forks, execs and exits, from now until the daemon ends."""
+        self.pool.supply_kernel()
+        for hook, function in PROCESS_HOOKS.items():
+            self.hooks.attach(hook, function)
+
+    def resume(self) -> None:
+        """Start counting calls."""
+        for hook, function in self._call_hooks.items():
+            try:
+                if hook not in self.hooks.attached:
+                    self.hooks.attach(hook, function)
+            except UnfitError:
+                if hook != KRETPROBE:  # the tracepoint stands in
+                    raise
+        self._control.monitoring = True
+
+    def pause(self) -> None:
+        """Stop counting calls, at no further cost to them. Counters become exact."""
+        self._control.monitoring = False
+        for hook in reversed(self._call_hooks):
+            self.hooks.detach(hook)
+        for thread in self.threads():
+            self.commands.send("pause", thread.tid)
+
+    def threads(self) -> list[Watched]:
+        """Every thread in scope."""
+        threads: list[Watched] = []
+        for keys, values in self._threads.batches(4):
+            if keys:
+                columns = [_thread_column(values, field) for field in Watched._fields[1:]]
+                threads += map(Watched, memoryview(keys).cast("I").tolist(), *columns)
+        return threads
+
+    def counters(self) -> dict[str, int]:
+        """The fields of `struct counters`, summed over the CPUs."""
+        copies = struct.iter_unpack(f"{len(_COUNTERS)}Q", self._counters.get(u32(0)) or b"")
+        return dict(zip(_COUNTERS, map(sum, zip(*copies, strict=True)), strict=True))
+
+
+def release_compiler() -> None:
+    """Give back the memory that compiling took."""
+    native("bcc_free_memory", ctypes.c_int)()
+    native("malloc_trim", ctypes.c_int, ctypes.c_size_t)(0)

@@ -1,0 +1,149 @@
+"""Where the running kernel keeps the fields that bpf/kernel.h reads, from its BTF."""
+
+import ctypes
+import os
+import struct
+
+from ebph.errors import UnfitError
+from ebph.kernel.toolchain import native
+
+VMLINUX = "/sys/kernel/btf/vmlinux"
+
+# Each is a struct and a path of fields; kernels that renamed a field get one more alternative.
+_FIELDS = {
+    "TASK_PID": "task_struct.pid",
+    "TASK_TGID": "task_struct.tgid",
+    "TASK_FLAGS": "task_struct.flags",
+    "TASK_STATUS": "task_struct.thread_info.status",
+    "TASK_PARENT": "task_struct.real_parent",
+    "TASK_MM": "task_struct.mm",
+    "TASK_FILES": "task_struct.files",
+    "TASK_SIGNAL": "task_struct.signal",
+    "TASK_WORKS": "task_struct.task_works",
+    "TASK_CGROUPS": "task_struct.cgroups",
+    "TASK_ALTSTACK": "task_struct.sas_ss_sp",
+    "TASK_ALTSTACK_SIZE": "task_struct.sas_ss_size",
+    "SIGNAL_LIVE": "signal_struct.live",
+    "SIGACTION_HANDLER": "k_sigaction.sa.sa_handler",
+    "MM_EXE_FILE": "mm_struct.exe_file",
+    "REGS_ORIG_AX": "pt_regs.orig_ax",
+    "REGS_AX": "pt_regs.ax",
+    "REGS_SP": "pt_regs.sp",
+    "REGS_DI": "pt_regs.di",
+    "REGS_SI": "pt_regs.si",
+    "REGS_DX": "pt_regs.dx",
+    "BPRM_FILE": "linux_binprm.file",
+    "BPRM_FILENAME": "linux_binprm.filename",
+    "BPRM_INTERP": "linux_binprm.interp",
+    "FILES_TABLE": "files_struct.fdt",
+    "FDTABLE_SIZE": "fdtable.max_fds",
+    "FDTABLE_FILES": "fdtable.fd",
+    "FILE_DENTRY": "file.f_path.dentry",
+    "FILE_MOUNT": "file.f_path.mnt",
+    "FILE_INODE": "file.f_inode",
+    "FILE_FLAGS": "file.f_flags",
+    "FILE_WORK": "file.f_task_work file.f_rcuhead file.f_u.fu_rcuhead",
+    "DENTRY_INODE": "dentry.d_inode",
+    "DENTRY_PARENT": "dentry.d_parent",
+    "DENTRY_NAME": "dentry.d_name.name",
+    "DENTRY_SB": "dentry.d_sb",
+    "INODE_NUMBER": "inode.i_ino",
+    "INODE_SIZE": "inode.i_size",
+    "INODE_LINKS": "inode.i_nlink",
+    "INODE_GENERATION": "inode.i_generation",
+    "INODE_SB": "inode.i_sb",
+    "INODE_MTIME": "inode.i_mtime_sec inode.__i_mtime inode.i_mtime",
+    "INODE_MTIME_NS": "inode.i_mtime_nsec inode.__i_mtime.tv_nsec inode.i_mtime.tv_nsec",
+    "INODE_CTIME": "inode.i_ctime_sec inode.__i_ctime inode.i_ctime",
+    "INODE_CTIME_NS": "inode.i_ctime_nsec inode.__i_ctime.tv_nsec inode.i_ctime.tv_nsec",
+    "SB_DEVICE": "super_block.s_dev",
+    "SB_MAGIC": "super_block.s_magic",
+    "MOUNT_VFSMOUNT": "mount.mnt",
+    "MOUNT_ROOT": "mount.mnt.mnt_root",
+    "MOUNT_PARENT": "mount.mnt_parent",
+    "MOUNT_POINT": "mount.mnt_mountpoint",
+    "CSS_SET_CGROUP": "css_set.dfl_cgrp",
+    "CGROUP_SELF": "cgroup.self",
+    "CGROUP_PARENT": "cgroup.self.parent",
+    "CGROUP_NODE": "cgroup.kn",
+    "KERNFS_NAME": "kernfs_node.name",
+}
+_STRUCT, _UNION = 4, 5
+_ENTRY = struct.Struct("III")  # both a type and a member of one are three words
+
+
+class Btf:
+    """The kernel's type information, through libbpf."""
+
+    def __init__(self) -> None:
+        pointer, number = ctypes.c_void_p, ctypes.c_uint32
+        hint = "ebpH needs a kernel built with CONFIG_DEBUG_INFO_BTF, and /sys mounted."
+        parse = native("btf__parse_raw", ctypes.c_long, ctypes.c_char_p)
+        self._btf = parse(VMLINUX.encode()) if os.access(VMLINUX, os.R_OK) else 0
+        if self._btf <= 0:
+            raise UnfitError(f"cannot read the kernel's BTF at {VMLINUX}", hint)
+        self._find = native(
+            "btf__find_by_name_kind", ctypes.c_int, pointer, ctypes.c_char_p, number
+        )
+        self._type = native("btf__type_by_id", pointer, pointer, number)
+        self._name = native("btf__name_by_offset", ctypes.c_char_p, pointer, number)
+        self._resolve = native("btf__resolve_type", ctypes.c_int, pointer, number)
+        self._members: dict[int, dict[str, tuple[int, int]]] = {}
+
+    def close(self) -> None:
+        """Give back libbpf's copy, which is several megabytes."""
+        native("btf__free", None, ctypes.c_void_p)(self._btf)
+
+    def size(self, name: str) -> int:
+        """The size of a struct."""
+        return self._entry(self._type(self._btf, self._struct(name)))[2]
+
+    def offset(self, path: str) -> int | None:
+        """The offset of `struct.field.field`, if this kernel has it."""
+        name, *fields = path.split(".")
+        type_id, total = self._struct(name), 0
+        for field in fields:
+            member = self._members_of(type_id).get(field) if type_id > 0 else None
+            if member is None:
+                return None
+            type_id, total = member[0], total + member[1]
+        return total
+
+    def _struct(self, name: str) -> int:
+        return int(self._find(self._btf, name.encode(), _STRUCT))
+
+    @staticmethod
+    def _entry(address: int) -> tuple[int, ...]:
+        return _ENTRY.unpack(ctypes.string_at(address, _ENTRY.size))
+
+    def _members_of(self, type_id: int) -> dict[str, tuple[int, int]]:
+        """Each field's type and offset, with those of nameless structs and unions lifted out."""
+        if type_id not in self._members:
+            members = self._members[type_id] = {}
+            address = self._type(self._btf, self._resolve(self._btf, type_id))
+            info = self._entry(address)[1]
+            for index in range(info & 0xFFFF if info >> 24 & 0x1F in (_STRUCT, _UNION) else 0):
+                name, member_type, bits = self._entry(address + (index + 1) * _ENTRY.size)
+                offset = (bits & 0xFFFFFF) // 8
+                if name:
+                    members[self._name(self._btf, name).decode()] = member_type, offset
+                else:
+                    for inner, (kind, at) in self._members_of(member_type).items():
+                        members[inner] = kind, offset + at
+        return self._members[type_id]
+
+
+def kernel_offsets() -> dict[str, int]:
+    """The AT_* and SIZE_* constants of bpf/kernel.h."""
+    btf = Btf()
+    try:
+        offsets = {"SIZE_INODE": btf.size("inode")}
+        for name, paths in _FIELDS.items():
+            offset = next((at for at in map(btf.offset, paths.split()) if at is not None), None)
+            if offset is None:
+                message = f"this kernel has no field {paths.split()[0]}"
+                raise UnfitError(message, "The README lists the kernels that ebpH runs on.")
+            offsets[f"AT_{name}"] = offset
+        return offsets
+    finally:
+        btf.close()

@@ -1,0 +1,106 @@
+"""The blocks that hold profiles: kernel memory, mapped here too, which grows with need."""
+
+import ctypes
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from ebph.kernel.layout import CONSTANTS, STRUCTS
+from ebph.kernel.maps import Map, create_mapped_array, map_memory, u32
+from ebph.kernel.toolchain import map_fd
+
+BLOCK_BYTES = ctypes.sizeof(STRUCTS["block"])
+_PER_SEGMENT = CONSTANTS["SEGMENT_BLOCKS"]
+_SEGMENT_BYTES = BLOCK_BYTES * _PER_SEGMENT
+_ZEROS = bytes(BLOCK_BYTES)
+
+# The kernel side cannot allocate, so this many new profiles can start before the daemon must act.
+HEADROOM = 500
+
+
+class Pool:
+    """Blocks by index. Block 0 is never used."""
+
+    def __init__(self, module: Any, control: Any, max_segments: int) -> None:
+        self._control = control
+        self._max_segments = max_segments
+        self._outer = Map(map_fd(module, "segments"))
+        self._queue = Map(map_fd(module, "free_blocks"), 4)
+        self._unused_segment: int | None = map_fd(module, "first_segment")
+        self._segments: list[memoryview] = []
+        self._unqueued: list[int] = []
+        self._queued = 0
+        self._cooling: tuple[list[int], list[int]] = [], []
+
+    @property
+    def size(self) -> int:
+        """Bytes of kernel memory in all segments."""
+        return len(self._segments) * _SEGMENT_BYTES
+
+    def memory(self, index: int) -> memoryview:
+        """The bytes of a block."""
+        segment, place = divmod(index, _PER_SEGMENT)
+        return self._segments[segment][place * BLOCK_BYTES : (place + 1) * BLOCK_BYTES]
+
+    def column(self, field: str) -> Iterator[list[int]]:
+        """One 64-bit field of the head of every block, a segment at a time."""
+        start = getattr(STRUCTS["profile_head"], field).offset // 8
+        for segment in self._segments:
+            yield segment.cast("Q")[start :: BLOCK_BYTES // 8].tolist()
+
+    def reserve(self, blocks: int) -> None:
+        """Grow until `blocks` can be taken and the headroom is left, as far as the limit allows."""
+        lacking = blocks + HEADROOM - len(self._unqueued) - self._free_in_kernel()
+        first = len(self._segments)
+        numbers = range(first, min(first - -lacking // _PER_SEGMENT, self._max_segments))
+        if not numbers:
+            return
+        fds: list[int] = []
+        try:
+            fds.extend(self._new_segment() for _ in numbers)
+            views = [memoryview(map_memory(fd, _SEGMENT_BYTES))[:_SEGMENT_BYTES] for fd in fds]
+            self._outer.put_many([u32(number) for number in numbers], [u32(fd) for fd in fds])
+        finally:
+            for fd in fds[0 if first else 1 :]:  # the first segment's descriptor is bcc's
+                os.close(fd)
+        self._segments += views
+        self._unqueued += range(
+            numbers.stop * _PER_SEGMENT - 1, max(first * _PER_SEGMENT - 1, 0), -1
+        )
+
+    def supply_kernel(self) -> None:
+        """See that the kernel side has its headroom."""
+        if self._free_in_kernel() >= HEADROOM:
+            return
+        self.reserve(0)
+        while self._unqueued and self._free_in_kernel() < HEADROOM:
+            self._queue.put(None, u32(self._unqueued.pop()))
+            self._queued += 1
+
+    def take(self) -> int:
+        """The index of a zeroed block, or 0 if there is none."""
+        self.reserve(1)
+        if self._unqueued:
+            return self._unqueued.pop()
+        index = int.from_bytes(self._queue.pop() or b"", "little")
+        self._queued -= bool(index)
+        return index
+
+    def release(self, indexes: list[int]) -> None:
+        """Give blocks back. A CPU may still be in one, so they rest for a turn of `recycle`."""
+        self._cooling[0].extend(indexes)
+
+    def recycle(self) -> None:
+        """Make the blocks that were released before the last call free again."""
+        warm, cold = self._cooling
+        for index in cold:
+            self.memory(index)[:] = _ZEROS
+        self._unqueued += cold
+        self._cooling = [], warm
+
+    def _free_in_kernel(self) -> int:
+        return self._queued - int(self._control.blocks_taken)
+
+    def _new_segment(self) -> int:
+        fd, self._unused_segment = self._unused_segment, None
+        return fd or create_mapped_array("segment", BLOCK_BYTES, _PER_SEGMENT)

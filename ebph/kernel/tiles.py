@@ -1,0 +1,80 @@
+"""A profile's pairs, between the kernel's tiles and the model's tables. See `struct block`."""
+
+from ebph.kernel.layout import CONSTANTS, STRUCTS
+from ebph.kernel.pool import Pool
+from ebph.model.pairs import PairTable
+
+_SIDE, _GRID, _TILE = (CONSTANTS[name] for name in ("TILE_SIDE", "GRID_SIDE", "TILE_BYTES"))
+_BLOCK = STRUCTS["block"]
+
+
+def _field(block: memoryview, name: str) -> memoryview:
+    field = getattr(_BLOCK, name)
+    return block[field.offset : field.offset + field.size]
+
+
+def blocks_of(pool: Pool, index: int) -> list[int]:
+    """The profile's own block, and those that it borrowed."""
+    return [index, *filter(None, _field(pool.memory(index), "tiles").cast("I").tolist())]
+
+
+def read_pairs(pool: Pool, index: int) -> PairTable:
+    """A copy of both sets. Threads go on meanwhile, so a pair learnt just now may not be in it."""
+    block = pool.memory(index)
+    ids = _field(block, "ids").cast("H").tolist()
+    known = sorted((number, call) for call, number in enumerate(ids) if number)
+    if not known:
+        return PairTable()
+    numbers = [number for number, _ in known]
+    tiles = [index, *_field(block, "tiles").cast("I").tolist()[1:]]
+    squares = range(numbers[-1] // _SIDE + 1)
+    copies = {
+        (down, across): bytes(_field(pool.memory(tile), "pairs")) if tile else bytes(2 * _TILE)
+        for down in squares
+        for across in squares
+        for tile in [tiles[down * _GRID + across]]
+    }
+
+    def row(start: int, number: int) -> bytes:
+        down, start = number // _SIDE, start + number % _SIDE * _SIDE
+        whole = b"".join([copies[down, across][start : start + _SIDE] for across in squares])
+        if numbers[-1] == len(numbers):
+            return whole[1 : len(numbers) + 1]
+        return bytes([whole[each] for each in numbers])  # a lost race left an id unused
+
+    train, test = (b"".join([row(start, each) for each in numbers]) for start in (0, _TILE))
+    return PairTable(tuple(call for _, call in known), train, test)
+
+
+def write_pairs(pool: Pool, index: int, table: PairTable) -> bool:
+    """Fill a zeroed block that no thread uses yet; false if the pool ran out."""
+    block, size = pool.memory(index), len(table.calls)
+    ids, tiles = _field(block, "ids").cast("H"), _field(block, "tiles").cast("I")
+    for number, call in enumerate(table.calls, 1):
+        ids[call] = number
+    squares = range(size // _SIDE + 1)
+    width = len(squares) * _SIDE
+    padded = [_pad(pairs, size, width) for pairs in (table.train, table.test)]
+    for down in squares:
+        for across in squares:
+            first = down * _SIDE * width + across * _SIDE
+            if len(squares) == 1:
+                content = b"".join(padded)
+            else:
+                starts = range(first, first + _SIDE * width, width)
+                content = b"".join([each[at : at + _SIDE] for each in padded for at in starts])
+            tile = index
+            if first:
+                if not content.strip(b"\0"):
+                    continue
+                tile = tiles[down * _GRID + across] = pool.take()
+            if not tile:
+                return False
+            _field(pool.memory(tile), "pairs")[:] = content
+    return True
+
+
+def _pad(pairs: bytes, size: int, width: int) -> bytes:
+    """The table as a square of side `width`, with an empty first row and column for id 0."""
+    rows = [pairs[at : at + size] for at in range(0, len(pairs), size or 1)]
+    return (bytes(width + 1) + bytes(width - size).join(rows)).ljust(width * width, b"\0")

@@ -1,0 +1,255 @@
+"""Every setting, with its default, its range and its meaning; and the settings file."""
+
+import codecs
+import dataclasses
+import difflib
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ebph.errors import UnfitError, UsageError, reason
+from ebph.model.profile import Rules
+from ebph.text import duration, unit_seconds
+
+MAX_FILE_BYTES = 1 << 20
+MAX_PATTERNS = 1000
+_TEN_YEARS = 3650 * 86400
+_SWITCH_VALUE = re.compile(r"^[\w \t-]+=[ \t]*(true|false)\b", re.IGNORECASE | re.MULTILINE)
+_DURATION_PART = re.compile(r"\s*(\d{1,12}(?:\.\d{1,9})?)\s*(ms|[wdhms])", re.ASCII)
+
+
+@dataclasses.dataclass(frozen=True)
+class Kind:
+    """How a setting is read from TOML or the command line, and shown again."""
+
+    expected: str
+    parse: Callable[[object], Any]
+    show: Callable[[Any], object] = lambda value: value
+
+
+def _number(value: object, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        raise ValueError
+    if not low <= float(value) <= high:
+        raise ValueError
+    return float(value)
+
+
+def _whole(low: int, high: int) -> Kind:
+    def parse(value: object) -> int:
+        number = _number(value, low, high)
+        if not number.is_integer():
+            raise ValueError
+        return int(number)
+
+    return Kind(f"a whole number from {low} to {high}", parse)
+
+
+def _decimal(low: int, high: int) -> Kind:
+    return Kind(
+        f"a number from {low} to {high}",
+        lambda value: round(_number(value, low, high), 3),
+        lambda value: int(value) if value == int(value) else value,
+    )
+
+
+def _duration(low: float) -> Kind:
+    def parse(value: object) -> float:
+        text = str(value).strip().lower()
+        if isinstance(value, str) and text and not _DURATION_PART.sub("", text):
+            parts = _DURATION_PART.findall(text)
+            value = sum(float(amount) * unit_seconds(unit) for amount, unit in parts)
+        return round(_number(value, low, _TEN_YEARS), 3)
+
+    return Kind(f"a time such as 3s, 10m or 1d12h, from {duration(low)} to 3650d", parse, duration)
+
+
+def _choice(meanings: Mapping[str, object], expected: str) -> Kind:
+    def parse(value: object) -> object:
+        word = str(value).strip().lower()
+        if word not in meanings:
+            raise ValueError
+        return meanings[word]
+
+    return Kind(expected, parse)
+
+
+def _one_of(*words: str) -> Kind:
+    return _choice({word: word for word in words}, " or ".join(words))
+
+
+def _patterns(value: object) -> tuple[str, ...]:
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        value = tomllib.loads(f"list = {value}")["list"]
+    elif isinstance(value, str):
+        value = [pattern.strip() for pattern in value.split(",") if pattern.strip()]
+    if not isinstance(value, list | tuple) or len(value) > MAX_PATTERNS:
+        raise ValueError
+    if not all(isinstance(pattern, str) and pattern.startswith(("/", "*")) for pattern in value):
+        raise ValueError
+    return tuple(value)
+
+
+_SWITCH = _choice(
+    dict.fromkeys(("true", "1", "on", "yes"), True)
+    | dict.fromkeys(("false", "0", "off", "no"), False),
+    "true or false",
+)
+_PATTERNS = Kind(f"up to {MAX_PATTERNS} path patterns that begin with / or *", _patterns, list)
+
+
+def _setting(default: object, kind: Kind, meaning: str, *, restart: bool = False) -> Any:
+    metadata = {"kind": kind, "meaning": meaning, "restart": restart}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The daemon's settings. Times are in seconds."""
+
+    normal_wait: float = _setting(
+        Rules.normal_wait, _duration(0), "How long a profile stays frozen before it turns normal."
+    )
+    normal_factor: float = _setting(
+        Rules.normal_factor,
+        _decimal(1, 1_000_000),
+        "A profile freezes once it has trained on this many times the calls it took to learn.",
+    )
+    anomaly_limit: int = _setting(
+        Rules.anomaly_limit,
+        _whole(0, 10**12),
+        "More anomalies than this return a normal profile to training.",
+    )
+    tolerize_limit: int = _setting(
+        Rules.tolerize_limit,
+        _whole(0, 10**6),
+        "A thread whose LFC is above this teaches nothing. From 128 up, no thread ever is.",
+    )
+    save_interval: float = _setting(600, _duration(0.1), "How often changed profiles are saved.")
+    log_sequences: bool = _setting(False, _SWITCH, "Log each call that adds a pair to a profile.")
+    event_burst: int = _setting(
+        4096, _whole(1, 10**9), "How many anomaly events one profile may send at once."
+    )
+    event_rate: int = _setting(
+        10, _whole(1, 10**9), "How many more it may send each second. The rest are only counted."
+    )
+    on_replace: str = _setting(
+        "inherit",
+        _one_of("inherit", "fresh"),
+        "Whether new content at a known path starts from the old file's profile.",
+    )
+    scripts: str = _setting(
+        "own",
+        _one_of("own", "interpreter"),
+        "Whose profile a script has when it is run by its #! line.",
+    )
+    exclude: tuple[str, ...] = _setting((), _PATTERNS, "Executables that get no profile.")
+    expire_after: float = _setting(
+        30 * 86400, _duration(1), "How long a profile outlives its file."
+    )
+    max_profiles: int = _setting(
+        10240, _whole(1, 262144), "How many profiles there can be.", restart=True
+    )
+    max_threads: int = _setting(
+        65536, _whole(1, 4194304), "How many threads can be watched at once.", restart=True
+    )
+    hooks: str = _setting(
+        "full",
+        _one_of("full", "exit-only"),
+        "Which hooks to attach. Both give the same profiles; exit-only costs less.",
+        restart=True,
+    )
+
+    def changed(self, values: Mapping[str, object]) -> "Settings":
+        """These settings with some values replaced, each one checked."""
+        parsed = {}
+        for spelling, value in values.items():
+            name = setting_name(spelling)
+            kind = FIELDS[name]["kind"]
+            try:
+                parsed[name] = kind.parse(value)
+            except (ValueError, OverflowError, RecursionError):
+                message = f"{name} cannot be {str(value)[:80]!r}"
+                raise UsageError(message, f"Give {kind.expected}.") from None
+        return dataclasses.replace(self, **parsed)
+
+    def shown(self) -> dict[str, object]:
+        """Every value, as it would be written in the settings file."""
+        return {name: about["kind"].show(getattr(self, name)) for name, about in FIELDS.items()}
+
+    def needs_restart_for(self, other: "Settings") -> list[str]:
+        """The settings that differ in `other` and are fixed while the daemon runs."""
+        fixed = (name for name, about in FIELDS.items() if about["restart"])
+        return [name for name in fixed if getattr(self, name) != getattr(other, name)]
+
+
+FIELDS = {field.name: field.metadata for field in dataclasses.fields(Settings)}
+
+
+def setting_name(spelling: str) -> str:
+    """The setting that a name stands for, whatever its case and dashes."""
+    name = spelling.strip().lower().replace("-", "_")
+    if name not in FIELDS:
+        close = difflib.get_close_matches(name[:80], FIELDS, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(FIELDS)}."
+        raise UsageError(f"unknown setting {spelling[:80]!r}", hint)
+    return name
+
+
+def parse_assignments(assignments: list[str]) -> dict[str, object]:
+    """The values of `--set NAME=VALUE` options."""
+    values: dict[str, object] = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise UsageError(f"--set {assignment} has no value", "Write --set NAME=VALUE.")
+        values[setting_name(name)] = value
+    return values
+
+
+def parse_file(content: bytes) -> Settings:
+    """The settings in a file's content."""
+    if len(content) > MAX_FILE_BYTES:
+        raise UsageError("it is larger than 1 MiB", "Check that it is the right file.")
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"line {line} is not UTF-8", "Save the file as UTF-8.") from None
+    try:
+        text = re.sub(r"\r\n?", "\n", text)
+        values = tomllib.loads(_SWITCH_VALUE.sub(lambda value: value[0].lower(), text))
+    except (ValueError, RecursionError) as error:
+        hint = 'Write one NAME = VALUE a line, with quotes around text, as in normal_wait = "3d".'
+        raise UsageError(f"it is not TOML: {error}", hint) from None
+    names = [setting_name(spelling) for spelling in values]
+    for name in names:
+        if names.count(name) > 1:
+            raise UsageError(f"{name} is set twice", "Remove one of them.")
+    return Settings().changed(values)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sources:
+    """Where settings come from: a file, and over it the command line."""
+
+    file: Path
+    required: bool
+    overrides: Mapping[str, object]
+
+    def read(self) -> Settings:
+        """The settings as they stand now."""
+        try:
+            with self.file.open("rb") as stream:
+                settings = parse_file(stream.read(MAX_FILE_BYTES + 1))
+        except OSError as error:
+            if self.required or not isinstance(error, FileNotFoundError):
+                message = f"cannot read {self.file}: {reason(error)}"
+                raise UnfitError(message, "Check its path and its permissions.") from None
+            settings = Settings()
+        except UsageError as error:
+            raise UnfitError(f"{self.file}: {error.message}", error.hint) from None
+        return settings.changed(self.overrides)

@@ -1,0 +1,141 @@
+"""The profile file: a line with its version and checksum, then a line of JSON."""
+
+import base64
+import dataclasses
+import hashlib
+import os
+import re
+import zlib
+from typing import Any
+from urllib.parse import quote, unquote_to_bytes
+
+import ujson
+
+from ebph.model.calls import code_of, name_of
+from ebph.model.pairs import PairTable
+from ebph.model.profile import Status
+from ebph.model.state import FileId, State
+
+VERSION = 1
+ARCHITECTURE = "x86_64"
+MAX_BYTES = 4 << 20
+_FIRST_LINE = re.compile(rb"ebpH profile (\d{1,9}) ([0-9a-f]{64})\r?\n")
+_COUNTERS = [field.name for field in dataclasses.fields(State) if field.name != "status"]
+
+
+class DamagedError(Exception):
+    """A file is not a profile that this version can read."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Executable:
+    """The file that a profile belongs to. Times are wall-clock nanoseconds."""
+
+    key: int
+    file: FileId
+    path: str
+    """As its processes see it."""
+    location: str | None = None
+    """As the daemon sees it, if it can."""
+    sha256: str | None = None
+    ctime: int = 0
+    seen_at: int = 0
+    """When it was last found at this path."""
+    missing_since: int = 0
+
+    @property
+    def name(self) -> str:
+        """The last part of the path."""
+        return self.path.rpartition("/")[2]
+
+
+@dataclasses.dataclass(frozen=True)
+class Stored:
+    """The whole content of a profile file."""
+
+    executable: Executable
+    state: State
+    pairs: PairTable
+    saved_at: int
+
+
+def encode(stored: Stored) -> bytes:
+    """A profile as a file's content."""
+    executable, pairs = stored.executable, stored.pairs
+    fields = {
+        "architecture": ARCHITECTURE,
+        "saved_at": stored.saved_at,
+        **vars(executable),
+        "key": str(executable.key),
+        "file": executable.file._asdict(),
+        "path": quote(os.fsencode(executable.path)),
+        "location": executable.location and quote(os.fsencode(executable.location)),
+        **vars(stored.state),
+        "calls": [name_of(call) for call in pairs.calls],
+        "pairs": base64.b64encode(zlib.compress(pairs.train + pairs.test, 1)).decode(),
+    }
+    body = ujson.dumps(fields, escape_forward_slashes=False).encode()
+    return b"ebpH profile %d %s\n%s\n" % (VERSION, hashlib.sha256(body).hexdigest().encode(), body)
+
+
+def decode(content: bytes) -> Stored:
+    """The profile in a file's content; DamagedError says why there is none."""
+    if len(content) > MAX_BYTES:
+        raise DamagedError("it is larger than any profile")
+    content = content.removeprefix(b"\xef\xbb\xbf").lstrip()
+    first = _FIRST_LINE.match(content)
+    if not first:
+        raise DamagedError("it does not begin like a profile" if content else "it is empty")
+    if int(first[1]) != VERSION:
+        raise DamagedError(f"it has format {int(first[1])}, and this ebpH reads only {VERSION}")
+    body = content[first.end() :].strip()
+    if hashlib.sha256(body).hexdigest().encode() != first[2]:
+        raise DamagedError("its checksum does not match")
+    try:
+        return _from_fields(ujson.loads(body))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, zlib.error) as error:
+        raise DamagedError(f"its content is not valid ({type(error).__name__}: {error})") from None
+
+
+def _number(value: object, bits: int = 63) -> int:
+    if type(value) is not int or not 0 <= value < 1 << bits:
+        raise ValueError(f"{value!r:.40} is out of range")
+    return value
+
+
+def _path(text: str) -> str:
+    raw = unquote_to_bytes(text)
+    if b"\0" in raw:
+        raise ValueError("a path holds NUL")
+    return os.fsdecode(raw)
+
+
+def _pairs(names: list[str], packed: str) -> PairTable:
+    calls = tuple(map(code_of, names))
+    if len(set(calls)) != len(calls):
+        raise ValueError("a call is listed twice")
+    size = len(calls) ** 2
+    tables = zlib.decompressobj().decompress(base64.b64decode(packed), 2 * size + 1)
+    if len(tables) != 2 * size:
+        raise ValueError("the pairs do not fit the calls")
+    return PairTable(calls, tables[:size], tables[size:])
+
+
+def _from_fields(fields: dict[str, Any]) -> Stored:
+    if fields["architecture"] != ARCHITECTURE:
+        raise DamagedError(f"it is for {fields['architecture']!s:.20}, not {ARCHITECTURE}")
+    if fields["sha256"] is not None and not re.fullmatch("[0-9a-f]{64}", fields["sha256"]):
+        raise ValueError("sha256 is not a hash")
+    executable = Executable(
+        key=_number(int(fields["key"]), 64),
+        file=FileId(*(_number(fields["file"][name], 64) for name in FileId._fields)),
+        path=_path(fields["path"]),
+        location=None if fields["location"] is None else _path(fields["location"]),
+        sha256=fields["sha256"],
+        ctime=_number(fields["ctime"], 64),
+        seen_at=_number(fields["seen_at"]),
+        missing_since=_number(fields["missing_since"]),
+    )
+    state = State(Status(fields["status"]), **{name: _number(fields[name]) for name in _COUNTERS})
+    pairs = _pairs(fields["calls"], fields["pairs"])
+    return Stored(executable, state, pairs, _number(fields["saved_at"]))

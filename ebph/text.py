@@ -1,0 +1,48 @@
+"""Hostile names as harmless text, and times as people read them."""
+
+import time
+
+_UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+def _escape(character: str) -> str:
+    point = ord(character)
+    if 0xDC80 <= point <= 0xDCFF:  # a byte that was not UTF-8
+        return f"\\x{point - 0xDC00:02x}"
+    if point < 0x80:
+        return f"\\x{point:02x}"
+    return f"\\u{point:04x}" if point <= 0xFFFF else f"\\U{point:08x}"
+
+
+def printable(text: str) -> str:
+    """Text that stays on one line and cannot drive a terminal or reorder what it shows."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else _escape(each) for each in text)
+
+
+def valid_unicode(text: str) -> str:
+    """A name for JSON: bytes that were not UTF-8 are spelled out, and the rest is kept."""
+    if text.isascii():
+        return text
+    return "".join(_escape(each) if "\ud800" <= each <= "\udfff" else each for each in text)
+
+
+def local_time(seconds: float) -> str:
+    """A moment in the local time zone, to the second."""
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+
+
+def duration(seconds: float) -> str:
+    """A length of time as the settings spell it, such as `1d12h`."""
+    whole, milliseconds = divmod(round(seconds * 1000), 1000)
+    text = ""
+    for unit, size in _UNITS.items():
+        amount, whole = divmod(whole, size)
+        text += f"{amount}{unit}" if amount else ""
+    return text + (f"{milliseconds}ms" if milliseconds else "") or "0s"
+
+
+def unit_seconds(unit: str) -> float:
+    """The length of one of the units that `duration` writes."""
+    return 0.001 if unit == "ms" else _UNITS[unit]
