@@ -1,0 +1,83 @@
+"""ebph-admin: commands for the daemon and its profiles."""
+
+import argparse
+import os
+import shutil
+import sys
+
+from ebph.cli import common, views
+from ebph.client import Client
+from ebph.protocol import PROFILE_COMMANDS, Json
+
+_PLAIN_COMMANDS = {
+    "status": "show what the daemon is doing, and what it has lost",
+    "on": "resume monitoring",
+    "off": "pause monitoring; profiles are kept",
+    "save": "write changed profiles to disk now",
+    "reload": "read the settings file again; a bad one changes nothing",
+}
+_TARGET_COMMANDS = {"inspect": "show a profile, its pairs, and when it could be normal"}
+_TARGET_COMMANDS |= PROFILE_COMMANDS
+_VIEWS = {"status": views.print_status, "inspect": views.print_profile}
+
+
+def _add_target(parser: argparse.ArgumentParser) -> None:
+    target = parser.add_mutually_exclusive_group(required=True)
+    target.add_argument("path", nargs="?", metavar="PATH", help="an executable, or a name on PATH")
+    target.add_argument("--key", help="a profile's key, from `ebph-ps -p`")
+    target.add_argument("--tid", help="a thread or process that uses the profile")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The command line."""
+    parser = common.new_parser("ebph-admin", "Control the ebpH daemon and its profiles.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in _PLAIN_COMMANDS.items():
+        common.add_command(commands, name, summary)
+    change = common.add_command(
+        commands, "set", "change a setting until the next reload or restart"
+    )
+    change.add_argument("name", metavar="NAME", help="a setting, such as normal_wait")
+    change.add_argument("value", metavar="VALUE", help="its value, such as 1d12h")
+    sequences = common.add_command(commands, "log-sequences", "log each new sequence, or stop")
+    sequences.add_argument("value", choices=("0", "1"), help="1 to log them, 0 to stop")
+    for name, summary in _TARGET_COMMANDS.items():
+        _add_target(common.add_command(commands, name, summary))
+    for name, summary in common.DAEMON_COMMANDS.items():
+        command = common.add_command(commands, name, summary)
+        if name != "stop":
+            common.add_daemon_options(command)
+    return parser
+
+
+def _target(arguments: argparse.Namespace) -> Json:
+    path = arguments.path
+    if path is None:
+        return {"key": arguments.key} if arguments.key is not None else {"tid": arguments.tid}
+    if "/" not in path and not os.path.isfile(path):
+        path = shutil.which(path) or path
+    return {"path": path if os.path.isabs(path) else os.path.realpath(path)}
+
+
+def _request(arguments: argparse.Namespace) -> tuple[str, Json]:
+    if arguments.command == "set":
+        return "set", {"name": arguments.name, "value": arguments.value}
+    if arguments.command == "log-sequences":
+        return "set", {"name": "log_sequences", "value": arguments.value}
+    return arguments.command, _target(arguments) if arguments.command in _TARGET_COMMANDS else {}
+
+
+def _dispatch(arguments: argparse.Namespace) -> None:
+    if arguments.command in common.DAEMON_COMMANDS:
+        common.pass_on("ebph.daemon.main", sys.argv[1:])
+    command, fields = _request(arguments)
+    result = Client(arguments.root).request(command, **fields)
+    if command in _VIEWS and not arguments.json:
+        _VIEWS[command](result)
+    else:
+        common.show(arguments, result, result.get("message", ""))
+
+
+def main() -> None:
+    """Run ebph-admin."""
+    common.run(build_parser(), _dispatch)

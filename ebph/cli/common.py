@@ -1,0 +1,120 @@
+"""What the commands share: options, and ways to print."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn
+
+from ebph import __version__, protocol
+from ebph.errors import run_command
+from ebph.text import printable
+
+DAEMON_COMMANDS = {
+    "start": "start the daemon in the background, and wait until it is monitoring",
+    "stop": "save the profiles and stop the daemon",
+    "restart": "stop and start the daemon, keeping the options that are not given again",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {printable(message)}. See `{self.prog} --help`.\n")
+
+
+def _add_common_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--root",
+        metavar="DIR",
+        help="use the instance whose files are under DIR (default: $EBPH_ROOT, or /)",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def new_parser(name: str, description: str) -> argparse.ArgumentParser:
+    """A parser with the options that every command has."""
+    epilog = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 no daemon."
+    parser = _Parser(prog=name, description=description, epilog=epilog)
+    parser.add_argument("--version", action="version", version=f"ebpH {__version__}")
+    _add_common_options(parser)
+    return parser
+
+
+def add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    """A subcommand, after which the common options may stand too."""
+    description = f"{summary[0].upper()}{summary[1:]}."
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name, help=summary, description=description, argument_default=argparse.SUPPRESS
+    )
+    _add_common_options(parser)
+    parser.argument_default = None
+    return parser
+
+
+def add_daemon_options(parser: argparse.ArgumentParser) -> None:
+    """The options of a daemon that is about to start."""
+    parser.add_argument(
+        "--config", metavar="FILE", help="read settings from FILE, not /etc/ebpH/ebph.toml"
+    )
+    parser.add_argument(
+        "--set",
+        metavar="NAME=VALUE",
+        action="append",
+        default=[],
+        help="override one setting, as in normal_wait=3s; may be repeated",
+    )
+    parser.add_argument(
+        "--under", metavar="PID", type=int, help="watch only the descendants of this process"
+    )
+    parser.add_argument("--cgroup", metavar="PATH", help="watch only this cgroup v2 subtree")
+
+
+def print_json(value: object) -> None:
+    """Print one line of JSON."""
+    sys.stdout.write(protocol.encode(value).decode())
+
+
+def show(arguments: argparse.Namespace, value: object, text: str) -> None:
+    """Print a value under --json, and otherwise a line of text."""
+    if arguments.json:
+        print_json(value)
+    else:
+        print(printable(text))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print columns, with numbers to the right."""
+    body = list(rows)
+    numeric = [isinstance(cell, int) for cell in (body[0] if body else headings)]
+    lines = [headings, *([printable(str(cell)) for cell in row] for row in body)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    form = "  ".join(
+        f"{{:{'>' if right else '<'}{width}}}" for right, width in zip(numeric, widths, strict=True)
+    )
+    print("\n".join(form.format(*line).rstrip() for line in lines))
+
+
+def print_fields(fields: Iterable[tuple[str, object]]) -> None:
+    """Print a value after each label."""
+    rows = list(fields)
+    width = max(len(label) for label, _ in rows) + 2
+    for label, value in rows:
+        print(f"{label + ':':<{width}}{printable(str(value))}")
+
+
+def pass_on(module: str, arguments: Sequence[str]) -> NoReturn:
+    """Become another of ebpH's programs, so that this one need not import the kernel side."""
+    home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    launch = f"import sys; sys.path.insert(0, {home!r}); from {module} import main; main()"
+    os.execv(sys.executable, [sys.executable, "-P", "-c", launch, *arguments])
+
+
+def run(
+    parser: argparse.ArgumentParser, body: Callable[[argparse.Namespace], int | None]
+) -> NoReturn:
+    """Parse the command line, do the work, and exit."""
+    arguments = parser.parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(run_command(parser.prog, lambda: body(arguments)))

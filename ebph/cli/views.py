@@ -1,0 +1,74 @@
+"""The daemon's longer answers, laid out for people."""
+
+import textwrap
+
+from ebph.cli.common import print_fields, print_table
+from ebph.protocol import Json
+from ebph.text import local_time
+
+_NOT_LOSSES = ("anomalies_delivered", "handlers_by_kretprobe", "handlers_by_tracepoint")
+
+
+def _scope(scope: Json) -> str:
+    parts = [f"descendants of PID {scope['under']}"] if scope["under"] else []
+    parts += [f"cgroup {scope['cgroup']}"] if scope["cgroup"] else []
+    return ", within ".join(parts) or "the whole host"
+
+
+def print_status(status: Json) -> None:
+    """The answer to `status`."""
+    settings = status["settings"]
+    counted = [
+        (name.replace("_", " ").capitalize(), f"{count:,}")
+        for name, count in status["counters"].items()
+        if count and name not in _NOT_LOSSES
+    ]
+    print_fields(
+        [
+            ("Monitoring", "on" if status["monitoring"] else "off"),
+            ("Health", "degraded" if status["degraded"] else "good"),
+            *(("Problem", problem) for problem in status["problems"]),
+            ("Daemon", f"ebpH {status['version']}, PID {status['pid']}"),
+            ("Started", local_time(status["started"])),
+            ("Scope", _scope(status["scope"])),
+            ("Hooks", f"{status['hooks']} ({', '.join(status['attached'])})"),
+            ("System calls", f"{status['syscalls']:,}"),
+            ("Processes", f"{status['processes']:,}"),
+            ("Threads", f"{status['threads']:,} of {settings['max_threads']:,}"),
+            ("Profiles", f"{status['profiles']:,} of {settings['max_profiles']:,}"),
+            ("Last save", local_time(status["last_save"]) if status["last_save"] else "none yet"),
+            ("Anomalies", f"{status['anomalies']:,}"),
+            ("Lost events", f"{status['lost_events']:,}"),
+            *counted,
+        ]
+    )
+
+
+def _by_pair(pairs: list[tuple[str, str, list[int]]]) -> dict[tuple[str, str], str]:
+    return {(call, earlier): ",".join(map(str, found)) for call, earlier, found in pairs}
+
+
+def print_profile(profile: Json) -> None:
+    """The answer to `inspect`."""
+    train, test = _by_pair(profile["train"]), _by_pair(profile["test"])
+    sizes = [sum(len(pair[2]) for pair in profile[name]) for name in ("train", "test")]
+    fields = [
+        ("Path", profile["path"] + (" (since replaced)" if profile["superseded"] else "")),
+        ("Key", profile["key"]),
+        ("SHA-256", profile["sha256"] or "unknown"),
+        ("Status", profile["status"]),
+        ("Calls", f"{profile['count']:,} seen, {profile['train_count']:,} trained on"),
+        ("Last new pair", f"{profile['last_mod']:,} calls ago"),
+        ("Anomalies", f"{profile['anomalies']:,}"),
+        ("Pairs", f"{sizes[0]:,} in training, {sizes[1]:,} in testing"),
+    ]
+    if profile["missing_since"]:
+        fields.append(("File gone since", local_time(profile["missing_since"])))
+    print_fields(fields)
+    print(f"\n{textwrap.fill(profile['outlook'], 80)}")
+    if pairs := sorted(train.keys() | test.keys()):
+        print()
+        print_table(
+            ["CALL", "EARLIER CALL", "DISTANCES IN TRAINING", "IN TESTING"],
+            ((*pair, train.get(pair, "-"), test.get(pair, "-")) for pair in pairs),
+        )

@@ -1,0 +1,1 @@
+"""ebphd: the main loop, the socket server and the outputs."""

@@ -1,0 +1,172 @@
+"""The daemon's parts, and the work that they do by the clock."""
+
+import asyncio
+import contextlib
+import os
+import time
+from collections.abc import Awaitable, Callable
+
+from ebph import __version__
+from ebph.daemon.adopter import Adopter
+from ebph.daemon.catalog import Catalog
+from ebph.daemon.findings import Findings
+from ebph.daemon.loader import Loader
+from ebph.daemon.losses import LossReporter
+from ebph.daemon.outputs import Outputs
+from ebph.daemon.registrar import Registrar
+from ebph.daemon.saver import Saver
+from ebph.daemon.sweeper import Sweeper
+from ebph.errors import EbphError, UnfitError, reason
+from ebph.kernel.monitor import Monitor, boot_time, release_compiler
+from ebph.kernel.program import Scope
+from ebph.paths import Paths
+from ebph.settings import Settings, Sources
+from ebph.store.directory import Store
+
+TICK_SECONDS = 0.5
+_SAVE_RETRY_SECONDS = 5
+
+
+class Daemon:
+    """Everything but the socket and the process."""
+
+    def __init__(self, paths: Paths, sources: Sources, scope: Scope) -> None:
+        self.sources = sources
+        self.scope = scope
+        self.settings = settings = sources.read()
+        self.started = round(time.time(), 3)
+        store = Store(paths.profiles)
+        try:
+            store.prepare()
+        except OSError as error:
+            message = f"cannot use {paths.profiles}: {reason(error)}"
+            raise UnfitError(message, "Make it a folder that root can write to.") from None
+        self.outputs = outputs = Outputs(paths.logs, settings)
+        self.monitor = monitor = Monitor(settings, scope)
+        self.catalog = catalog = Catalog(monitor.profiles)
+        self.registrar = registrar = Registrar(monitor, catalog, outputs, settings)
+        self.findings = Findings(monitor, registrar, outputs)
+        self.loader = Loader(store, monitor, catalog, registrar, outputs)
+        self.saver = Saver(store, monitor.profiles, catalog, outputs)
+        self.sweeper = Sweeper(monitor, catalog, registrar, outputs)
+        self.adopter = Adopter(monitor, scope)
+        self.subscriber_lines_lost = 0
+        self._losses = LossReporter(outputs)
+        self._chores: list[asyncio.Task[None]] = []
+        self._last_save = time.monotonic()
+
+    async def start(self) -> None:
+        """Load the saved profiles, and begin monitoring."""
+        self.loader.load(self.settings)
+        loaded = len(self.catalog)
+        for fd in self.monitor.buffers.descriptors():
+            asyncio.get_running_loop().add_reader(fd, self.findings.drain)
+        self.monitor.track_processes()
+        await self.turn_on()
+        release_compiler()
+        message = (
+            f"ebpH {__version__} is monitoring as PID {os.getpid()}, with {loaded} saved profiles"
+        )
+        self.outputs.emit("daemon", message=message)
+        chores = (
+            self._tick,
+            self._save_if_due,
+            lambda: self.adopter.adopt_strays(self.settings),
+            lambda: self.sweeper.sweep(self.settings),
+        )
+        self._chores = [asyncio.create_task(self._repeat(chore)) for chore in chores]
+
+    async def stop(self) -> None:
+        """Stop monitoring, and save."""
+        self.monitor.pause()
+        self.findings.drain()
+        await self.registrar.settle(2)
+        try:
+            await self.saver.save()
+        finally:
+            for chore in self._chores:
+                chore.cancel()
+            self._losses.report(self.counters(), final=True)
+            self.outputs.emit("daemon", message="ebpH has stopped")
+            self.outputs.flush()
+
+    async def turn_on(self) -> None:
+        """Begin counting calls, in every thread in scope."""
+        self.monitor.resume()
+        await self.adopter.adopt(self.settings)
+        self.findings.drain()
+
+    async def apply(self, settings: Settings) -> None:
+        """Put settings in force."""
+        if fixed := self.settings.needs_restart_for(settings):
+            message = f"{' and '.join(fixed)} cannot change while the daemon runs"
+            raise EbphError(
+                message, "Nothing was changed. Put it in the settings file and restart."
+            )
+        exclusions_changed = settings.exclude != self.settings.exclude
+        if exclusions_changed:
+            await self.saver.save()
+        self.settings = self.outputs.settings = settings
+        self.monitor.configure(settings)
+        self.registrar.configure(settings)
+        if exclusions_changed:
+            self.loader.load(settings)
+            self.monitor.profiles.clear_exclusions()
+            for entry in self.catalog:
+                if self.registrar.excludes(entry.executable):
+                    self.registrar.exclude(entry)
+            if self.monitor.monitoring:
+                await self.adopter.adopt(settings, excluded_too=True)
+
+    def counters(self) -> dict[str, int]:
+        """Everything that is counted, in the kernel and here."""
+        counters = self.monitor.counters()
+        counters["notices_limited"] += self.outputs.limited
+        return counters | {
+            "anomalies_delivered": self.findings.anomalies_delivered,
+            "log_lines_lost": self.outputs.lost,
+            "subscriber_lines_lost": self.subscriber_lines_lost,
+            "hook_runs_skipped": self.monitor.hooks.skipped_runs(),
+            "profiles_damaged": self.loader.damaged,
+            "profiles_left_out": self.loader.left_out,
+            "profiles_expired": self.sweeper.dropped,
+        }
+
+    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
+        last_failure = None
+        while True:
+            await asyncio.sleep(TICK_SECONDS - time.monotonic() % TICK_SECONDS)  # all wake together
+            try:
+                await chore()
+            except (EbphError, OSError) as error:
+                if str(error) != last_failure:
+                    self.outputs.emit("error", message=str(error))
+                last_failure = str(error)
+
+    def on_fault(self, callback: Callable[[BaseException], None]) -> None:
+        """Call back if a chore ends in an error that nothing here expects."""
+
+        def ended(chore: asyncio.Task[None]) -> None:
+            if not chore.cancelled() and (fault := chore.exception()):
+                callback(fault)
+
+        for chore in self._chores:
+            chore.add_done_callback(ended)
+
+    async def _tick(self) -> None:
+        self.monitor.follow_clock()
+        self.monitor.profiles.ripen(boot_time())
+        self.findings.drain()
+        self.registrar.collect_unannounced()
+        self.monitor.pool.recycle()
+        self._losses.report(self.counters())
+        self.outputs.flush()
+
+    async def _save_if_due(self) -> None:
+        interval = self.settings.save_interval
+        if self.saver.problem:
+            interval = min(interval, _SAVE_RETRY_SECONDS)
+        if time.monotonic() - self._last_save >= interval - TICK_SECONDS:
+            self._last_save = time.monotonic()
+            with contextlib.suppress(EbphError):  # the saver has reported it
+                await self.saver.save()

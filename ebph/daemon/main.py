@@ -1,0 +1,104 @@
+"""ebphd: the command line of the daemon."""
+
+import argparse
+import os
+import subprocess
+from collections.abc import Callable
+
+from ebph.cli.common import DAEMON_COMMANDS, add_command, add_daemon_options, new_parser, show
+from ebph.daemon import detach, pidfile, procfs, systemd
+from ebph.daemon.cgroups import find_cgroup
+from ebph.daemon.options import Options
+from ebph.errors import EbphError, UnfitError, UsageError, run_command
+from ebph.kernel import host
+from ebph.paths import Paths
+from ebph.settings import Settings, parse_assignments
+
+# The unit names this status as one that a restart cannot heal.
+_EX_CONFIG = 78
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The command line."""
+    parser = new_parser("ebphd", "Learn each program's system-call habits, and report departures.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    add_daemon_options(add_command(commands, "run", "monitor, in the foreground"))
+    for name, summary in DAEMON_COMMANDS.items():
+        command = add_command(commands, name, summary)
+        if name != "stop":
+            add_daemon_options(command)
+    return parser
+
+
+def _given_options(arguments: argparse.Namespace) -> Options:
+    overrides = parse_assignments(arguments.set)
+    Settings().changed(overrides)
+    config = arguments.config and os.path.abspath(arguments.config)
+    cgroup = None if arguments.cgroup is None else find_cgroup(arguments.cgroup)
+    return Options(config, overrides, arguments.under, cgroup, systemd.is_service())
+
+
+def _check(paths: Paths, options: Options) -> None:
+    """Find what can be found before a running daemon is stopped or a new one detaches."""
+    host.check_host()
+    options.sources(paths).read()
+    if options.cgroup is not None:
+        find_cgroup(options.cgroup)
+    if (pid := options.under) is not None and b"\nTgid:\t%d\n" % pid not in procfs.read(
+        f"/proc/{pid}/status"
+    ):
+        raise UsageError(f"--under {pid} names no running process", "Give the PID of one.")
+
+
+def _run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
+    from ebph.daemon import process  # slow to import, and not needed to stop a daemon
+
+    process.run(paths, options, on_ready)
+
+
+def _restart_service(paths: Paths, options: Options) -> int | None:
+    if options != Options():
+        hint = f"Put settings in {paths.settings}, and leave the options out."
+        raise UsageError("systemd runs this daemon", hint)
+    if subprocess.run(["systemctl", "restart", "ebphd"], check=False).returncode:
+        raise EbphError("systemd could not restart the daemon", "See `systemctl status ebphd`.")
+    return pidfile.running_pid(paths)
+
+
+def _start(paths: Paths, options: Options, *, restart: bool) -> int | None:
+    old = Options.recall(paths) if restart else None
+    running = restart and pidfile.running_pid(paths)
+    if old and old.service and running:
+        _check(paths, old)
+        return _restart_service(paths, options)
+    options = options.over(old) if old else options
+    _check(paths, options)
+    if running:
+        detach.stop(paths)
+    return detach.start(lambda on_ready: _run(paths, options, on_ready))
+
+
+def _dispatch(arguments: argparse.Namespace) -> None:
+    paths = Paths(arguments.root)
+    if arguments.command == "stop":
+        pid: int | None = detach.stop(paths)
+        show(arguments, {"monitoring": False, "pid": pid}, f"ebphd has stopped (PID {pid})")
+    elif arguments.command == "run":
+        options = _given_options(arguments)
+        _check(paths, options)
+        _run(paths, options, lambda: None)
+    else:
+        pid = _start(paths, _given_options(arguments), restart=arguments.command == "restart")
+        show(arguments, {"monitoring": True, "pid": pid}, f"ebphd is monitoring (PID {pid})")
+
+
+def main() -> None:
+    """Run ebphd."""
+    arguments = build_parser().parse_args()
+    if systemd.is_service():
+        UnfitError.exit_status = _EX_CONFIG
+    detach.leave(run_command("ebphd", lambda: _dispatch(arguments)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""The daemon's view of the mounted file systems."""
+
+import os
+import re
+import select
+from typing import NamedTuple
+
+
+class Mount(NamedTuple):
+    """The folder `root` of a file system, shown at `point`."""
+
+    device: int
+    root: str
+    point: str
+    type: str
+
+
+def _unescape(field: bytes) -> str:
+    return os.fsdecode(
+        re.sub(rb"\\([0-3][0-7]{2})", lambda octal: bytes([int(octal[1], 8)]), field)
+    )
+
+
+def parse_mountinfo(text: bytes) -> list[Mount]:
+    """The lines of /proc/PID/mountinfo."""
+    mounts = []
+    for line in filter(None, text.split(b"\n")):
+        fields = line.split(b" ")
+        device = os.makedev(*map(int, fields[2].split(b":")))
+        kind = fields[fields.index(b"-", 6) + 1]
+        mounts.append(Mount(device, *map(_unescape, (fields[3], fields[4], kind))))
+    return mounts
+
+
+class Mounts:
+    """Read again only when the kernel says that they changed."""
+
+    def __init__(self) -> None:
+        self._source = open("/proc/self/mountinfo", "rb", buffering=0)  # noqa: SIM115
+        self._changes = select.poll()
+        self._changes.register(self._source, select.POLLPRI)
+        self._mounts: list[Mount] = []
+
+    def all(self) -> list[Mount]:
+        """Every mount."""
+        if self._changes.poll(0) or not self._mounts:
+            self._source.seek(0)
+            self._mounts = parse_mountinfo(self._source.readall())
+        return self._mounts
+
+    def locate(self, device: int, inner_path: str, seen_as: str) -> str | None:
+        """Our path to a file, given its path within its file system; `seen_as` if that is one."""
+        paths = [
+            mount.point.rstrip("/") + (inner_path + "/").removeprefix(root).removesuffix("/")
+            for mount in self.all()
+            if mount.device == device
+            for root in [mount.root.rstrip("/")]
+            if (inner_path + "/").startswith(root + "/")
+        ]
+        return seen_as if seen_as in paths else next(iter(paths), None)

@@ -1,0 +1,48 @@
+"""The pid file. Its lock, which dies with its holder, is what says that a daemon is running."""
+
+import fcntl
+import os
+import struct
+
+from ebph.errors import EbphError, UnfitError, reason
+from ebph.paths import Paths
+
+_FLOCK = struct.Struct("hhqqi")
+
+
+def running_pid(paths: Paths) -> int | None:
+    """The PID of the daemon under a root, from the kernel and never from a stale file."""
+    try:
+        fd = os.open(paths.pid_file, os.O_RDONLY)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise EbphError(f"cannot read {paths.pid_file}: {reason(error)}", "Try sudo.") from None
+    try:
+        answer = fcntl.fcntl(fd, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0))
+    finally:
+        os.close(fd)
+    kind, *_, pid = _FLOCK.unpack(answer)
+    return None if kind == fcntl.F_UNLCK else int(pid)
+
+
+def claim(paths: Paths) -> None:
+    """Become the one daemon under a root. This process must not open the file again."""
+    while True:
+        try:
+            paths.pid_file.parent.mkdir(0o755, parents=True, exist_ok=True)
+            fd = os.open(paths.pid_file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        except OSError as error:
+            message = f"cannot write {paths.pid_file}: {reason(error)}"
+            raise UnfitError(message, "Give --root a folder that root can write to.") from None
+        try:
+            fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            os.close(fd)
+            message = f"a daemon is already running under {paths.root}, as PID {running_pid(paths)}"
+            raise EbphError(message, "Stop it with `ebphd stop`, or give another --root.") from None
+        if os.fstat(fd).st_nlink:
+            break
+        os.close(fd)  # its last holder removed it as we opened it
+    os.ftruncate(fd, 0)
+    os.write(fd, b"%d\n" % os.getpid())

@@ -1,0 +1,101 @@
+"""The life of the daemon's process: from claiming the root to the last save."""
+
+import asyncio
+import contextlib
+import os
+import resource
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from ebph import events
+from ebph.daemon import pidfile, systemd
+from ebph.daemon.core import Daemon
+from ebph.daemon.options import Options
+from ebph.daemon.requests import Caller, Requests
+from ebph.daemon.server import Server
+from ebph.errors import EbphError, reason
+from ebph.kernel.program import Scope
+from ebph.paths import Paths
+
+_STOP_SIGNALS = signal.SIGTERM, signal.SIGINT
+
+
+def run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
+    """Monitor until told to stop."""
+    os.umask(0o022)
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # three perf buffers for each CPU
+    pidfile.claim(paths)
+    try:
+        options.record(paths)
+        # Not asyncio.run(), which at the end would wait for a worker on a hung mount.
+        asyncio.new_event_loop().run_until_complete(_live(paths, options, on_ready))
+    except OSError as error:
+        place = f" on {error.filename}" if error.filename else ""
+        raise EbphError(f"failed{place}: {reason(error)}", "Run `ebph-admin doctor`.") from None
+    finally:
+        Options.forget(paths)
+        paths.pid_file.unlink(missing_ok=True)
+
+
+async def _live(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
+    loop = asyncio.get_running_loop()
+    ending: asyncio.Queue[BaseException | None] = asyncio.Queue()
+    for number in _STOP_SIGNALS:
+        loop.add_signal_handler(number, ending.put_nowait, None)
+    reload_asked = asyncio.Event()
+    loop.add_signal_handler(signal.SIGHUP, reload_asked.set)
+
+    daemon = Daemon(paths, options.sources(paths), Scope(options.under, options.cgroup))
+    loop.set_exception_handler(lambda _loop, context: _report_fault(daemon, context))
+    if sys.stdout.isatty():
+        daemon.outputs.subscribers.add(lambda event, _line: _echo(events.log_line(event)))
+    requests = Requests(daemon)
+    server = Server(daemon, requests, paths)
+    await daemon.start()
+    daemon.on_fault(ending.put_nowait)
+    try:
+        await server.open()
+        daemon.outputs.flush()
+        systemd.notify("READY=1")
+        on_ready()
+        helpers = [loop.create_task(_reload(requests, reload_asked)), loop.create_task(_watchdog())]
+        fault = await ending.get()
+        systemd.notify("STOPPING=1")
+        helpers[0].cancel()
+    finally:
+        server.close()
+        await daemon.stop()
+    if fault:
+        _report_fault(daemon, {"exception": fault})
+        daemon.outputs.flush()
+        raise EbphError(f"stopped after an internal error: {fault!r}", "Its log has the details.")
+
+
+def _echo(line: str) -> None:
+    with contextlib.suppress(OSError):  # the terminal may be gone
+        print(line, flush=True)
+
+
+def _report_fault(daemon: Daemon, context: dict[str, Any]) -> None:
+    fault = context.get("exception")
+    trace = "".join(traceback.format_exception(fault)) if fault else ""
+    daemon.outputs.emit(
+        "error", message=f"Internal error: {fault or context['message']!r}", trace=trace
+    )
+
+
+async def _reload(requests: Requests, asked: asyncio.Event) -> None:
+    while await asked.wait():
+        asked.clear()
+        with contextlib.suppress(EbphError):  # it is in the log
+            await requests.handle({"command": "reload"}, Caller(os.getpid(), 0))
+
+
+async def _watchdog() -> None:
+    while seconds := systemd.watchdog_seconds():
+        systemd.notify("WATCHDOG=1")
+        await asyncio.sleep(seconds / 4)

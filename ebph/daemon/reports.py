@@ -1,0 +1,137 @@
+"""What the daemon tells about itself, its threads and its profiles."""
+
+import math
+import os
+import time
+
+from ebph import __version__
+from ebph.daemon.catalog import Entry
+from ebph.daemon.core import Daemon
+from ebph.kernel.pool import BLOCK_BYTES
+from ebph.model.calls import name_of
+from ebph.model.pairs import PairSet, distances
+from ebph.model.profile import Status, calls_to_freeze
+from ebph.model.state import State
+from ebph.protocol import Json
+from ebph.settings import Settings
+from ebph.text import duration, local_time
+
+
+def status(daemon: Daemon) -> Json:
+    """The daemon at a glance."""
+    monitor, settings, counters = daemon.monitor, daemon.settings, daemon.counters()
+    entries = monitor.threads()
+    threads = [thread for thread in entries if thread.ref]
+    problems = daemon.outputs.problems + ([daemon.saver.problem] if daemon.saver.problem else [])
+    if len(monitor.profiles) >= settings.max_profiles:
+        problems.append("the profile table is full: raise max_profiles")
+    if len(entries) >= settings.max_threads:
+        problems.append("the thread table is full: raise max_threads")
+    return {
+        "monitoring": monitor.monitoring,
+        "degraded": bool(problems),
+        "problems": problems,
+        "syscalls": counters.pop("syscalls"),
+        "processes": len({thread.pid for thread in threads}),
+        "threads": len(threads),
+        "thread_entries": len(entries),
+        "profiles": len(daemon.catalog),
+        "anomalies": counters.pop("anomalies"),
+        "lost_events": counters["anomalies_lost"] + counters["notices_lost"],
+        "rate_limited_events": counters["anomalies_limited"] + counters["notices_limited"],
+        "hooks": settings.hooks,
+        "attached": monitor.hooks.attached,
+        "scope": vars(daemon.scope),
+        "pid": os.getpid(),
+        "version": __version__,
+        "started": daemon.started,
+        "last_save": daemon.saver.last_save,
+        "profile_memory": monitor.pool.size,
+        "counters": counters,
+        "settings": settings.shown(),
+    }
+
+
+def _summary(entry: Entry, state: State) -> Json:
+    return entry.names() | {
+        "status": state.status.value,
+        "count": state.count,
+        "train_count": state.train_count,
+        "last_mod": state.last_mod,
+        "anomalies": state.anomalies,
+        "normal_time": state.normal_time,
+    }
+
+
+def summary(daemon: Daemon, entry: Entry) -> Json:
+    """One profile as a row."""
+    return _summary(entry, daemon.monitor.profiles.state(entry.ref))
+
+
+def profiles(daemon: Daemon) -> list[Json]:
+    """Every profile, by name."""
+    entries = sorted(
+        daemon.catalog, key=lambda entry: (entry.executable.name, entry.executable.key)
+    )
+    return [summary(daemon, entry) for entry in entries]
+
+
+def threads(daemon: Daemon, *, one_per_process: bool) -> list[Json]:
+    """The threads that have a profile. A process goes by its leader, and its highest LFC."""
+    rows: dict[int, Json] = {}
+    summaries: dict[int, Json] = {}
+    watched = daemon.monitor.threads()
+    for thread in sorted(watched, key=lambda each: (each.pid, each.tid != each.pid, each.tid)):
+        if one_per_process and thread.pid in rows:
+            rows[thread.pid]["lfc"] = max(rows[thread.pid]["lfc"], thread.lfc)
+        elif entry := daemon.catalog.by_ref.get(daemon.monitor.profiles.follow(thread.ref)):
+            if entry.ref not in summaries:
+                summaries[entry.ref] = summary(daemon, entry)
+            row = {"pid": thread.pid, "tid": thread.tid, **summaries[entry.ref], "lfc": thread.lfc}
+            rows[thread.pid if one_per_process else thread.tid] = row
+    return list(rows.values())
+
+
+def _named(pairs: PairSet) -> list[tuple[str, str, list[int]]]:
+    return sorted((name_of(a), name_of(b), distances(bits)) for (a, b), bits in pairs.items())
+
+
+def outlook(state: State, settings: Settings, *, learnt: bool) -> str:
+    """Why a profile has its status, and what would change it."""
+    wait = duration(settings.normal_wait)
+    if state.status is Status.LOCKED:
+        return "Locked: it reports anomalies and learns nothing until it is unlocked."
+    if state.status is Status.NORMAL:
+        left = max(1, settings.anomaly_limit + 1 - state.limit_progress)
+        return f"Normal: {left} more scattered anomalies would return it to training."
+    if state.status is Status.FROZEN:
+        left_time = duration(max(0, math.ceil(state.due / 1e9 - time.time())))
+        when = f"{local_time(state.due / 1e9)}, in {left_time}"
+        return (
+            f"Not yet normal: it is stable, and turns normal at {when}, unless it sees a new pair."
+        )
+    if not learnt:
+        return f"Not yet normal: it has learnt nothing. It must run, settle, and then wait {wait}."
+    needed = max(1, calls_to_freeze(state.train_count, state.last_mod, settings.normal_factor))
+    return (
+        f"Not yet normal: its last new pair came {state.last_mod} calls ago. After {needed} more "
+        f"calls without one it freezes, and {wait} later it turns normal: at "
+        f"{local_time(time.time() + settings.normal_wait)} at the earliest."
+    )
+
+
+def details(daemon: Daemon, entry: Entry) -> Json:
+    """All that is known of one profile."""
+    kernel, executable = daemon.monitor.profiles, entry.executable
+    state = kernel.state(entry.ref)
+    train, test = kernel.pairs(entry.ref).sets()
+    return _summary(entry, state) | {
+        "sha256": executable.sha256,
+        "superseded": daemon.catalog.is_superseded(entry),
+        "missing_since": round(executable.missing_since / 1e9, 3) or None,
+        "limit_progress": state.limit_progress,
+        "memory": kernel.size(entry.ref) * BLOCK_BYTES,
+        "outlook": outlook(state, daemon.settings, learnt=bool(train)),
+        "train": _named(train),
+        "test": _named(test),
+    }

@@ -1,0 +1,26 @@
+"""Talking to systemd, where the daemon runs as its service."""
+
+import contextlib
+import os
+import socket
+
+
+def is_service() -> bool:
+    """Whether systemd started this process and waits to hear from it."""
+    pid = os.environ.get("SYSTEMD_EXEC_PID", str(os.getpid()))
+    return "NOTIFY_SOCKET" in os.environ and pid == str(os.getpid())
+
+
+def notify(message: str) -> None:
+    """Send a message of sd_notify(3), if anyone listens."""
+    if not is_service():
+        return
+    address = os.environ["NOTIFY_SOCKET"]
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel, contextlib.suppress(OSError):
+        channel.sendto(message.encode(), "\0" + address[1:] if address[:1] == "@" else address)
+
+
+def watchdog_seconds() -> float | None:
+    """How often systemd expects a sign of life."""
+    microseconds = os.environ.get("WATCHDOG_USEC", "")
+    return int(microseconds) / 1e6 if is_service() and microseconds.isdecimal() else None
