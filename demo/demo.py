@@ -1,0 +1,117 @@
+"""`make demo`: a real daemon on a scratch root, watching only this script's children."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+HOME = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(HOME))
+
+from ebph.client import Client  # noqa: E402
+from ebph.errors import EbphError, run_command  # noqa: E402
+from ebph.paths import Paths  # noqa: E402
+
+PATIENCE_SECONDS = 30
+LOG_LINES = 8
+
+
+def say(text: str) -> None:
+    """Begin a step."""
+    print(f"\n== {text}", flush=True)
+
+
+def show(*command: str) -> None:
+    """Run a command in plain view."""
+    print(f"$ {shlex.join([os.path.basename(command[0]), *command[1:]])}", flush=True)
+    if subprocess.run(command, check=False).returncode:
+        raise EbphError(f"{os.path.basename(command[0])} failed")
+
+
+def quietly(command: list[str]) -> None:
+    """Run a command for its system calls alone."""
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+
+
+def status_of(command: list[str]) -> str:
+    """The status of a program's profile."""
+    return str(Client().request("inspect", path=command[0])["status"])
+
+
+def wait_for(what: str, condition: Callable[[], bool]) -> None:
+    """Poll until something has happened."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            raise EbphError(f"gave up waiting for {what}")
+        time.sleep(0.05)
+
+
+def train(command: list[str]) -> None:
+    """Run a program until its profile freezes."""
+    for runs in range(1, 100):
+        quietly(command)
+        if status_of(command) == "frozen":
+            print(f"{os.path.basename(command[0])}: frozen after {runs} runs")
+            return
+    raise EbphError(f"{command[0]} never settled")
+
+
+def warnings() -> list[str]:
+    """The log's warnings so far."""
+    Client().request("status")  # the daemon passes on waiting events before it answers
+    lines = (Paths().logs / "ebph.log").read_text().splitlines()
+    return [line for line in lines if " WARNING: " in line]
+
+
+def tour(example: str) -> None:
+    """Train, wait, provoke and show."""
+    usual = [[example], [shutil.which("ls") or "/bin/ls", str(HOME / "bpf")]]
+    say("Run each program as usual, until it stops showing anything new")
+    for command in usual:
+        train(command)
+
+    say("Wait: after normal_wait a frozen profile turns normal by itself")
+    wait_for("normal profiles", lambda: all(status_of(command) == "normal" for command in usual))
+    show("ebph-ps", "-p")
+
+    say("Run them as usual again")
+    for command in usual:
+        quietly(command)
+    print(f"{len(warnings())} warnings in the log")
+
+    say("Now make them do something new")
+    show(example, "please")
+    print("$ ls -l > /dev/null")
+    quietly([*usual[1], "-l"])
+    show("ebph-ps", "-p")
+
+    lines = warnings()
+    say(f"The first {LOG_LINES} of the log's {len(lines)} warnings")
+    print("\n".join(lines[:LOG_LINES]))
+    if not all(any(f"({name} " in line for line in lines) for name in ("anomaly", "ls")):
+        raise EbphError("an anomaly went unreported")
+
+
+def main() -> None:
+    """Run the tour between a start and a stop."""
+    os.environ["PATH"] = f"{HOME / 'bin'}:{os.environ['PATH']}"
+    with tempfile.TemporaryDirectory(prefix="ebph-demo-") as root:
+        os.environ["EBPH_ROOT"] = root
+        say(f"Start a daemon in {root}, with three seconds' wait in place of a week's")
+        settings = ["--set", "normal_wait=3s", "--set", f"exclude=*/python3*,{HOME}/bin/*"]
+        show("ebphd", "start", "--under", str(os.getpid()), *settings)
+        try:
+            tour(os.path.abspath(sys.argv[1]))
+        finally:
+            say("Clean up")
+            show("ebphd", "stop")
+
+
+if __name__ == "__main__":
+    sys.exit(run_command("demo", main))

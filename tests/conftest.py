@@ -1,0 +1,66 @@
+import os
+
+import pytest
+
+from tests.harness import Daemon, install
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "guest_only: changes the whole machine; runs in a guest")
+    config.addinivalue_line("markers", "soak: long; runs under `make soak`")
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """A daemon for each hook set, started when first needed: compiling is slow in a guest."""
+    assert os.geteuid() == 0, "the live tests need root"
+    daemons = {}
+
+    def get(hooks):
+        if hooks not in daemons:
+            daemons[hooks] = Daemon(tmp_path_factory.mktemp(f"root-{hooks}"))
+            daemons[hooks].start(hooks=hooks)
+        return daemons[hooks]
+
+    yield get
+    for daemon in daemons.values():
+        daemon.kill()
+
+
+def _lend(daemon):
+    yield daemon
+    daemon.ask("reload")
+    if not daemon.status()["monitoring"]:
+        daemon.ask("on")
+    daemon.assert_no_faults()
+
+
+@pytest.fixture
+def daemon(shared):
+    yield from _lend(shared("full"))
+
+
+@pytest.fixture(params=["full", "exit-only"])
+def either(request, shared):
+    """The daemon, under each hook set in turn."""
+    yield from _lend(shared(request.param))
+
+
+@pytest.fixture
+def own(tmp_path):
+    """A daemon for this test alone, not yet started."""
+    daemon = Daemon(tmp_path / "root")
+    yield daemon
+    daemon.kill()
+    daemon.assert_no_faults()
+
+
+@pytest.fixture
+def program(tmp_path):
+    """Makes new executables."""
+    return lambda name, called=None: install(name, tmp_path / "bin" / (called or name))
+
+
+@pytest.fixture
+def play(program):
+    return program("play")

@@ -1,0 +1,176 @@
+"""Real daemons and real programs for the live tests."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ebph.client import Client
+from ebph.daemon.pidfile import running_pid
+from ebph.paths import Paths
+
+HOME = Path(__file__).resolve().parent.parent
+BIN = HOME / "bin"
+IN_GUEST = os.path.exists("/.ebph-guest")
+PATIENCE = 180 if IN_GUEST else 30
+
+# A child of pytest is Python until it execs, and would pass any LFC on to the program.
+PYTHON = f"*/python3*,{BIN}/*"
+
+
+def wait_for(condition, what="a condition"):
+    """Poll until `condition` gives something true, and return that."""
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.1 if IN_GUEST else 0.02)
+    return result
+
+
+def run(*command, check=True, **options):
+    options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True} | options
+    result = subprocess.run([str(word) for word in command], timeout=10 * PATIENCE, **options)
+    assert not check or result.returncode == 0, f"{command}: {result.stdout}{result.stderr}"
+    return result
+
+
+@contextmanager
+def running(*command, **options):
+    """A child with pipes, which is killed at the end if need be."""
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0} | options
+    with subprocess.Popen([str(word) for word in command], **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0].decode()
+
+
+def at_pause(process):
+    """Wait until `play` has reached a `.` and sleeps in it."""
+    assert process.stdout.read(1) == b"."
+    wait_for(lambda: state_of(process.pid) == "S")
+
+
+def go_on(process):
+    process.stdin.write(b".")
+
+
+def finish(process):
+    process.stdin.close()
+    assert process.wait(PATIENCE) == 0
+
+
+def built(name):
+    path = HOME / "build" / (name if name == "anomaly" else f"programs/{name}")
+    return path if path.exists() else Path(shutil.which(name))
+
+
+def install(name, path):
+    """A copy of a program: a new file, with a profile of its own."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return Path(shutil.copy(built(name), path))
+
+
+def assert_one_line(result, status, *words):
+    """A failure is one message that names its cause, and no traceback."""
+    assert result.returncode == status, result.stderr
+    assert len(result.stderr.splitlines()) == 1, result.stderr
+    for word in words:
+        assert str(word) in result.stderr
+
+
+class Daemon:
+    """An instance under its own root that watches only descendants of the test run."""
+
+    def __init__(self, root, bin_directory=BIN):
+        self.root = root
+        self.paths = Paths(root)
+        self.client = Client(root)
+        self.bin = bin_directory
+
+    def command(self, name, *arguments, **options):
+        return run(self.bin / name, "--root", self.root, *arguments, **options)
+
+    def admin(self, *arguments, **options):
+        return self.command("ebph-admin", *arguments, **options)
+
+    def start(self, *arguments, under=None, **settings):
+        assignments = [f"--set={n}={v}" for n, v in ({"exclude": PYTHON} | settings).items()]
+        self.command("ebphd", "start", "--under", under or os.getpid(), *assignments, *arguments)
+        return self
+
+    def stop(self):
+        self.command("ebphd", "stop")
+
+    def restart(self):
+        self.command("ebphd", "restart")
+
+    @property
+    def pid(self):
+        return running_pid(self.paths)
+
+    def kill(self):
+        if pid := self.pid:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+            wait_for(lambda: not self.pid)
+
+    @contextmanager
+    def stalled(self):
+        pid = self.pid
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            wait_for(lambda: state_of(pid) == "T")
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+    def ask(self, command, path=None, **arguments):
+        return self.client.request(command, **arguments, **({"path": str(path)} if path else {}))
+
+    def set(self, **settings):
+        for name, value in settings.items():
+            self.ask("set", name=name, value=value)
+
+    def status(self):
+        return self.ask("status")
+
+    def counter(self, name):
+        return self.status()["counters"][name]
+
+    def inspect(self, path):
+        return self.ask("inspect", path)
+
+    def profiles(self, under):
+        return [row for row in self.ask("profiles") if row["path"].startswith(str(under))]
+
+    def threads(self, under):
+        return [row for row in self.ask("threads") if row["path"].startswith(str(under))]
+
+    def log(self, name="ebph.log"):
+        if self.pid:
+            self.status()  # passes on the events that wait
+            self.status()  # by now they are written
+        return (self.paths.logs / name).read_text().splitlines()
+
+    def events(self, kind, path=None):
+        wanted = f'"type":"{kind}"'
+        events = [json.loads(line) for line in self.log("events.jsonl") if wanted in line]
+        return [event for event in events if path is None or event.get("path") == str(path)]
+
+    def train(self, path, *arguments, then="normalize"):
+        run(path, *arguments)
+        self.ask(then, path)
+
+    def assert_no_faults(self):
+        with suppress(FileNotFoundError):
+            log = (self.paths.logs / "events.jsonl").read_text(errors="replace")
+            assert not [line for line in log.splitlines() if "Internal error" in line]

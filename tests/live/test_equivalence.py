@@ -1,0 +1,101 @@
+"""The kernel side against the model, on seeded random calls that a real process makes."""
+
+import random
+from contextlib import suppress
+
+import pytest
+
+from ebph.errors import EbphError
+from ebph.model.profile import Finding, RefusedError, Rules
+from tests.harness import run, wait_for
+from tests.reference import Reference
+
+COMMANDS = ["normalize", "normalize", "tolerize", "sensitize", "reset", "lock", "unlock", "unlock"]
+
+
+def phrase(rng, alphabet, depth=0):
+    words = []
+    for _ in range(rng.randint(1, 12)):
+        if depth < 6 and rng.random() < 0.06:
+            words += ["(", *phrase(rng, alphabet, depth + 1), ")"]
+        else:
+            words.append(rng.choice(alphabet))
+    return words
+
+
+def script(rng, habits, alphabet):
+    """Mostly what the program always does, with a novelty or a burst of them now and then."""
+    words = habits * rng.randint(1, 12)
+    for _ in range(rng.choice([0, 0, 0, 1, 1, 3])):
+        words = words + phrase(rng, alphabet)[: None if rng.random() < 0.5 else 0]
+        words = [*words, rng.choice(alphabet), *habits * rng.choice([0, 1, 15])]
+    return words
+
+
+def compare_events(daemon, play, reference):
+    seen = sorted(daemon.events("anomaly", play), key=lambda event: event["time"])
+    assert [[event["sequence"], event["lfc"]] for event in seen] == reference.anomalies()
+    for finding in (Finding.ANOMALY_LIMIT, Finding.TOLERIZE_LIMIT):
+        assert len(daemon.events(finding.value, play)) == reference.count(finding)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_calls_and_commands(either, play, seed):
+    rng = random.Random(seed)
+    rules = Rules(
+        normal_wait=0 if seed % 2 else 3600,
+        normal_factor=rng.choice([1, 1.5, 4]),
+        anomaly_limit=rng.choice([0, 8, 30]),
+        tolerize_limit=rng.choice([3, 12, 128]),
+    )
+    either.set(**vars(rules), event_burst=10**6)
+    alphabet = rng.sample(range(16, 330), [3, 8, 150][seed % 3])
+    habits = [word for _ in range(1 + len(alphabet) // 6) for word in phrase(rng, alphabet)]
+    reference = Reference(rules)
+    for step in range(24):
+        if step and rng.random() < 0.3:
+            command, refusals = rng.choice(COMMANDS), 2
+            with suppress(EbphError):
+                either.ask(command, play)
+                refusals -= 1
+            with suppress(RefusedError):
+                getattr(reference.profile, command)()
+                refusals -= 1
+            assert refusals != 1
+        else:
+            words = script(rng, habits, alphabet)
+            run(play, *words)
+            reference.play(words)
+        reference.profile.ripen(now=0)
+        if not rules.normal_wait:  # the daemon ripens a profile within a second
+            wait_for(lambda: either.inspect(play)["status"] != "frozen")
+        reference.assert_matches(either.inspect(play))
+    compare_events(either, play, reference)
+
+
+def test_a_child_inherits_window_and_lfc(either, play):
+    usual = [39, 110, "{", 102, 104, "}", 107]
+    unusual = [39, 111, 111, "{", 102, 108, "}", 107]
+    reference = Reference()
+    either.train(play, *usual, then="lock")
+    reference.play(usual)
+    reference.profile.lock()
+    run(play, *unusual)
+    reference.play(unusual)
+    reference.assert_matches(either.inspect(play))
+    seen = [[event["sequence"], event["lfc"]] for event in either.events("anomaly", play)]
+    assert sorted(seen) == sorted(reference.anomalies())
+
+
+def test_every_rule_is_reached(either, play):
+    """The random runs may miss a rule; this one passes through them all."""
+    rules = Rules(normal_wait=0, anomaly_limit=15, tolerize_limit=12)
+    either.set(**vars(rules))
+    quiet = [39] * 150
+    words = [*quiet, *range(60, 90), *quiet, 102, *quiet, 104, *quiet, 107, 39]
+    reference = Reference(rules)
+    run(play, *words)
+    reference.play(words)
+    assert {finding for finding, *_ in reference.findings} == set(Finding)
+    reference.assert_matches(either.inspect(play))
+    compare_events(either, play, reference)

@@ -1,0 +1,81 @@
+"""What the model says of the arguments that tests/programs/play.c is given."""
+
+from ebph.model import calls
+from ebph.model.pairs import distances
+from ebph.model.profile import Finding, Profile, Rules
+from ebph.model.thread import Thread
+
+_PROLOGUE = ("execve", "prctl", "seccomp", "rt_sigaction")
+COUNTERS = ("status", "count", "train_count", "last_mod", "anomalies", "limit_progress")
+
+
+def named(pairs):
+    """A set of pairs as `inspect` lists it."""
+    name = calls.name_of
+    return sorted([name(a), name(b), distances(bits)] for (a, b), bits in pairs.items())
+
+
+def number(name):
+    return calls.code_of(name) - 1
+
+
+def _code(word):
+    if word.startswith("i"):
+        return calls.i386_code(int(word[1:]))
+    value = int(word) & 0xFFFFFFFF  # the kernel looks at no more
+    if value < calls.NATIVE_CALLS:
+        return calls.native_code(value)
+    return calls.X32 if value >> 30 == 1 else calls.UNKNOWN
+
+
+class Reference:
+    """One executable's profile in the model, and the findings so far."""
+
+    def __init__(self, rules=None):
+        self.rules = rules or Rules()
+        self.profile = Profile()
+        self.findings = []
+
+    def play(self, words):
+        thread = Thread(self.profile)
+        for name in _PROLOGUE:
+            self._call(thread, calls.code_of(name))
+        self._block(thread, iter(map(str, words)))
+
+    def anomalies(self):
+        return [details for finding, *details in self.findings if finding is Finding.ANOMALY]
+
+    def count(self, finding):
+        return sum(each[0] is finding for each in self.findings)
+
+    def assert_matches(self, inspected):
+        assert inspected["train"] == named(self.profile.train)
+        assert inspected["test"] == named(self.profile.test)
+        expected = {name: getattr(self.profile, name) for name in COUNTERS}
+        assert {name: inspected[name] for name in COUNTERS} == expected
+
+    def _call(self, thread, code):
+        if calls.name_of(code) == "rt_sigreturn":
+            return
+        sequence = [calls.name_of(each) for each in (*thread.window[::-1], code)]
+        self.findings += [(each, sequence, thread.lfc) for each in thread.call(code, self.rules)]
+
+    def _block(self, thread, words):
+        for word in words:
+            if word in (")", "}"):
+                return
+            if word == "(":
+                thread.enter_handler()
+                self._block(thread, words)
+                thread.leave_handler()
+            elif word == "{":
+                child = thread.fork()
+                self._call(thread, calls.code_of("fork"))
+                self._call(child, calls.code_of("fork"))
+                self._block(child, words)
+                self._call(thread, calls.code_of("wait4"))
+            elif word == ".":
+                self._call(thread, calls.code_of("write"))
+                self._call(thread, calls.code_of("read"))
+            else:
+                self._call(thread, _code(word))
