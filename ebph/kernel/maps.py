@@ -4,14 +4,16 @@ import ctypes
 import errno
 import functools
 import mmap
+import os
+import struct
 from collections.abc import Iterator
 from typing import Any
 
 from ebph.kernel.toolchain import bcc, checked, native
 
 _BATCH = 2048
-_ARRAY = 2
-_MMAPABLE = 1024
+_MAP_INFO = struct.Struct("6I16s24x3I")  # the start of struct bpf_map_info
+_CREATE_OPTIONS = struct.Struct("Q3I8xI")  # the start of struct bpf_map_create_opts
 
 
 @functools.cache
@@ -89,12 +91,20 @@ class Map:
             )
 
 
-def create_mapped_array(name: str, value_size: int, length: int) -> int:
-    """The descriptor of a new array that can be mapped into memory."""
-    create = native(
-        "bcc_create_map", ctypes.c_int, ctypes.c_int, ctypes.c_char_p, *[ctypes.c_int] * 4
-    )
-    return checked(create(_ARRAY, name.encode(), 4, value_size, length, _MMAPABLE))
+def create_like(template: int) -> int:
+    """The descriptor of a new, empty map. Linux 6.1 nests it only if even its BTF is the same."""
+    info = ctypes.create_string_buffer(_MAP_INFO.size)
+    size = ctypes.c_uint32(len(info))
+    checked(_function("bpf_obj_get_info_by_fd", 2)(template, info, ctypes.byref(size)))
+    kind, _, *sizes, flags, name, btf_id, key_type, value_type = _MAP_INFO.unpack(info.raw)
+    btf = checked(_function("bpf_btf_get_fd_by_id", 0)(btf_id)) if btf_id else 0
+    try:
+        options = _CREATE_OPTIONS.pack(_CREATE_OPTIONS.size, btf, key_type, value_type, flags)
+        create = _function("bpf_map_create", 1, *[ctypes.c_uint32] * 3, ctypes.c_char_p)
+        return checked(create(kind, name, *sizes, options))
+    finally:
+        if btf:
+            os.close(btf)
 
 
 def map_memory(fd: int, size: int) -> mmap.mmap:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ebph.kernel.layout import CONSTANTS, STRUCTS
-from ebph.kernel.maps import Map, create_mapped_array, map_memory, u32
+from ebph.kernel.maps import Map, create_like, map_memory, u32
 from ebph.kernel.toolchain import map_fd
 
 BLOCK_BYTES = ctypes.sizeof(STRUCTS["block"])
@@ -26,7 +26,7 @@ class Pool:
         self._max_segments = max_segments
         self._outer = Map(map_fd(module, "segments"))
         self._queue = Map(map_fd(module, "free_blocks"), 4)
-        self._unused_segment: int | None = map_fd(module, "first_segment")
+        self._first_segment = map_fd(module, "first_segment")
         self._segments: list[memoryview] = []
         self._unqueued: list[int] = []
         self._queued = 0
@@ -57,7 +57,9 @@ class Pool:
             return
         fds: list[int] = []
         try:
-            fds.extend(self._new_segment() for _ in numbers)
+            fds.extend(
+                create_like(self._first_segment) if n else self._first_segment for n in numbers
+            )
             views = [memoryview(map_memory(fd, _SEGMENT_BYTES))[:_SEGMENT_BYTES] for fd in fds]
             self._outer.put_many([u32(number) for number in numbers], [u32(fd) for fd in fds])
         finally:
@@ -100,7 +102,3 @@ class Pool:
 
     def _free_in_kernel(self) -> int:
         return self._queued - int(self._control.blocks_taken)
-
-    def _new_segment(self) -> int:
-        fd, self._unused_segment = self._unused_segment, None
-        return fd or create_mapped_array("segment", BLOCK_BYTES, _PER_SEGMENT)
