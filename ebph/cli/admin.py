@@ -11,6 +11,7 @@ from ebph.protocol import PROFILE_COMMANDS, Json
 
 _PLAIN_COMMANDS = {
     "status": "show what the daemon is doing, and what it has lost",
+    "doctor": "check that the daemon can run on this host; needs no daemon",
     "on": "resume monitoring",
     "off": "pause monitoring; profiles are kept",
     "save": "write changed profiles to disk now",
@@ -70,6 +71,8 @@ def _request(arguments: argparse.Namespace) -> tuple[str, Json]:
 def _dispatch(arguments: argparse.Namespace) -> None:
     if arguments.command in common.DAEMON_COMMANDS:
         common.pass_on("ebph.daemon.main", sys.argv[1:])
+    if arguments.command == "doctor":
+        common.pass_on("ebph.daemon.doctor", sys.argv[1:])
     command, fields = _request(arguments)
     result = Client(arguments.root).request(command, **fields)
     if command in _VIEWS and not arguments.json:

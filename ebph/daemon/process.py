@@ -34,6 +34,8 @@ def run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
         # Not asyncio.run(), which at the end would wait for a worker on a hung mount.
         asyncio.new_event_loop().run_until_complete(_live(paths, options, on_ready))
     except OSError as error:
+        if os.environ.get("EBPH_DEBUG"):
+            traceback.print_exc()
         place = f" on {error.filename}" if error.filename else ""
         raise EbphError(f"failed{place}: {reason(error)}", "Run `ebph-admin doctor`.") from None
     finally:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ebph.errors import UnfitError
 from ebph.kernel.layout import ENUMS, STRUCTS
 from ebph.kernel.maps import possible_cpus
-from ebph.kernel.toolchain import map_fd, native
+from ebph.kernel.toolchain import ASK_DOCTOR, map_fd, native
 
 # Pages for each CPU, on a host with up to _FULL_SIZE_CPUS of them; a larger one gets a quarter.
 # They are read in this order, so that an anomaly never comes ahead of the news of its file.
@@ -91,7 +91,7 @@ class Buffers:
         buffer: int | None = create(fd, pages, self._callback, None, None, None)
         if not buffer:
             message = f"cannot open the perf buffers: {os.strerror(ctypes.get_errno())}"
-            raise UnfitError(message, "Run `ebph-admin doctor`.")
+            raise UnfitError(message, ASK_DOCTOR)
         return buffer
 
     def descriptors(self) -> list[int]:

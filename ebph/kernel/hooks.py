@@ -6,7 +6,7 @@ from typing import Any
 
 from ebph.errors import UnfitError, reason
 from ebph.kernel.assets import LIBEBPH
-from ebph.kernel.toolchain import bcc, captured_stderr, checked, load_function, native
+from ebph.kernel.toolchain import ASK_DOCTOR, bcc, captured_stderr, checked, load_function, native
 
 # In order of attaching: no thread gets an entry until its exit would remove it again.
 PROCESS_HOOKS = {
@@ -68,7 +68,7 @@ class Hooks:
                 link = checked(attach(name.encode(), program))
         except OSError as error:
             message = f"cannot attach to {hook}: {reason(error)}"
-            raise UnfitError(message, "Run `ebph-admin doctor`.") from None
+            raise UnfitError(message, ASK_DOCTOR) from None
         self._links[hook] = link
 
     def detach(self, hook: str) -> None:

@@ -44,14 +44,18 @@ def check_uprobes() -> None:
         raise UnfitError("this kernel offers no uprobes", hint)
 
 
+def security_setting(name: str) -> str | None:
+    """A file of securityfs, if that is mounted."""
+    try:
+        with open(f"/sys/kernel/security/{name}") as setting:
+            return setting.read().strip()
+    except OSError:
+        return None
+
+
 def check_lockdown() -> None:
     """Lockdown's stricter mode forbids BPF to read kernel memory."""
-    try:
-        with open("/sys/kernel/security/lockdown") as modes:
-            confidential = "[confidentiality]" in modes.read()
-    except OSError:
-        return
-    if confidential:
+    if "[confidentiality]" in (security_setting("lockdown") or ""):
         hint = "Boot with lockdown=integrity instead."
         raise UnfitError("the kernel is in lockdown for confidentiality", hint)
 

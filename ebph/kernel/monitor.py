@@ -5,7 +5,7 @@ import os
 import secrets
 import struct
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ebph.errors import UnfitError
 from ebph.kernel import host, program
@@ -48,6 +48,12 @@ def _thread_column(values: bytes, field: str) -> list[int]:
     return typed[at.offset // at.size :: _THREAD_BYTES // at.size].tolist()
 
 
+def open_control(module: Any) -> Any:
+    """The module's `struct control`, shared with the kernel."""
+    size = ctypes.sizeof(STRUCTS["control"])
+    return STRUCTS["control"].from_buffer(map_memory(map_fd(module, "control_map"), size))
+
+
 class Monitor:
     """Compiles and loads the kernel side. Nothing is watched until `track_processes`."""
 
@@ -55,8 +61,7 @@ class Monitor:
         kretprobe = settings.hooks == "full" and host.has_kprobes()
         self._call_hooks = call_hooks(settings.hooks, kretprobe=kretprobe)
         module = compile_source(program.source(settings, scope, kretprobe=kretprobe))
-        size = ctypes.sizeof(STRUCTS["control"])
-        control = STRUCTS["control"].from_buffer(map_memory(map_fd(module, "control_map"), size))
+        control = open_control(module)
         control.under = scope.under or 0
         control.seed = secrets.randbits(64)
         self._control = control

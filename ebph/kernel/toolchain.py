@@ -17,6 +17,12 @@ from typing import IO, Any
 
 from ebph.errors import UnfitError
 
+ASK_DOCTOR = "Run `ebph-admin doctor`."
+KERNEL_REMEDY = (
+    "Use a kernel that the README lists, with no seccomp filter or security module that forbids "
+    "bpf() or perf_event_open(). EBPH_DEBUG=1 shows what the compiler or the verifier said."
+)
+
 _SYSTEM_PACKAGES = ("/usr/lib/python3/dist-packages", "/usr/lib*/python3*/site-packages")
 
 # What bcc's own preamble expects to find in a kernel tree.
@@ -135,7 +141,7 @@ def compile_source(source: str) -> Any:
             module = constructor(text=source.encode())
         except Exception:  # bcc raises nothing narrower
             message = f"bcc cannot build the kernel side: {_complaint(capture)}"
-            raise UnfitError(message, "Run `ebph-admin doctor`.") from None
+            raise UnfitError(message, ASK_DOCTOR) from None
         finally:
             del os.environ["BCC_KERNEL_SOURCE"]
     atexit.unregister(module.cleanup)  # it needs tracefs; closing our descriptors does it all
@@ -149,7 +155,7 @@ def load_function(module: Any, name: str, program_type: str) -> int:
             return int(module.load_func(name.encode(), getattr(module, program_type)).fd)
         except Exception as error:  # bcc raises nothing narrower
             message = f"the kernel refuses {name}: {_complaint(capture) or error}"
-            raise UnfitError(message, "Run `ebph-admin doctor`.") from None
+            raise UnfitError(message, ASK_DOCTOR) from None
 
 
 def map_fd(module: Any, name: str) -> int:
