@@ -5,11 +5,15 @@ CFLAGS ?= -O2
 WARNINGS := -Wall -Wextra -Werror
 
 RUN_PACKAGES := python3 python3-bpfcc python3-daemon python3-ujson gcc libc6-dev
-TEST_PACKAGES := python3-venv clang-format git strace procps util-linux
+INSTALL_PACKAGES := python3-argparse-manpage python3-shtab
+TEST_PACKAGES := $(INSTALL_PACKAGES) clang-format git strace procps util-linux man-db
+GUEST_PACKAGES := qemu-system-x86 mmdebstrap busybox-static e2fsprogs kmod xz-utils
+PREFIX ?= /usr/local
+KERNEL ?= 6.12
 C_SOURCES := $(wildcard bpf/*.[ch] libebph/*.[ch] demo/*.c tests/programs/*.[ch])
 PROGRAMS := $(patsubst tests/programs/%.c,build/programs/%,$(wildcard tests/programs/*.c))
 
-.PHONY: help setup packages tools run demo test quick lint format clean
+.PHONY: help setup packages tools run demo install uninstall deb test quick guest lint format clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -27,6 +31,17 @@ run: setup ## watch the whole host, in the foreground
 
 demo: setup build/anomaly ## train two programs and provoke anomalies, on a scratch root
 	@$(PYTHON) demo/demo.py build/anomaly
+
+install: setup ## install under PREFIX; a running service is restarted
+	@$(NEED) $(INSTALL_PACKAGES)
+	$(PYTHON) -m installer.install --prefix $(PREFIX) --destdir '$(DESTDIR)'
+
+uninstall: ## undo install, keeping settings, profiles and logs
+	$(PYTHON) -m installer.install --prefix $(PREFIX) --destdir '$(DESTDIR)' --remove
+
+deb: setup ## build a Debian package in dist/
+	@$(NEED) $(INSTALL_PACKAGES)
+	$(PYTHON) -m installer.deb dist
 
 build/anomaly: demo/anomaly.c | packages
 	@mkdir -p $(@D)
@@ -46,13 +61,16 @@ build/programs/%: tests/programs/%.c | packages
 	@touch $@
 
 tools: setup .venv/ready build/anomaly $(PROGRAMS)
-	@$(NEED) $(TEST_PACKAGES)
+	@$(NEED) $(TEST_PACKAGES) $(GUEST_PACKAGES)
 
 test: lint ## every check and test
 	$(VENV)/pytest
 
 quick: tools ## the unit tests and the core of the live ones
 	$(VENV)/pytest tests/unit tests/live/test_detection.py tests/live/test_equivalence.py
+
+guest: tools ## a root shell in a guest; KERNEL is 6.1 or 6.12
+	$(PYTHON) -m tests.guest.machine $(KERNEL)
 
 lint: tools ## ruff, mypy and clang-format
 	$(VENV)/ruff check

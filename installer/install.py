@@ -1,0 +1,70 @@
+"""Installs ebpH from a checkout, or removes it."""
+
+import argparse
+import compileall
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from ebph.errors import EbphError, reason, run_command
+from installer import tree
+
+
+def _systemctl(destination: str, *arguments: str) -> None:
+    """Tell systemd, if this is the live system and systemd runs it."""
+    live = not destination and os.path.isdir("/run/systemd/system")
+    if live and subprocess.run(["systemctl", *arguments], check=False).returncode:
+        raise EbphError(
+            f"`systemctl {' '.join(arguments)}` failed", "See `systemctl status ebphd`."
+        )
+
+
+def install(prefix: str, destination: str) -> None:
+    """Install, keeping the configuration files that are there."""
+    files = tree.files(prefix)
+    for name in (tree.SETTINGS, tree.LOGROTATE):
+        if os.path.lexists(destination + name):
+            del files[name]
+    tree.write(files, destination)
+    folder = destination + tree.program_folder(prefix)
+    for path in list(Path(folder).rglob("*")):
+        if path.is_file() and str(path).removeprefix(destination) not in files:
+            path.unlink()  # an older version's
+    compileall.compile_dir(folder, quiet=1, stripdir=destination or None, prependdir="/")
+    _systemctl(destination, "daemon-reload")
+    _systemctl(destination, "try-restart", "ebphd")
+    print("Installed. To watch this host from now on: systemctl enable --now ebphd")
+
+
+def uninstall(prefix: str, destination: str) -> None:
+    """Remove all but the settings, the profiles and the logs."""
+    if os.path.exists(destination + tree.unit_path(prefix)):
+        _systemctl(destination, "disable", "--now", "ebphd")
+    for name in (tree.program_folder(prefix), *tree.outside_files(prefix)):
+        path = Path(destination + name)
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+    _systemctl(destination, "daemon-reload")
+    print("Removed. /etc/ebpH, /var/lib/ebpH and /var/log/ebpH are as they were.")
+
+
+def main() -> None:
+    """Run as the Makefile does."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--prefix", required=True)
+    parser.add_argument("--destdir", default="")
+    parser.add_argument("--remove", action="store_true")
+    arguments = parser.parse_args()
+    destination = arguments.destdir and os.path.abspath(arguments.destdir).rstrip("/")
+    try:
+        (uninstall if arguments.remove else install)(os.path.abspath(arguments.prefix), destination)
+    except OSError as error:
+        raise EbphError(f"cannot change {error.filename}: {reason(error)}", "Try sudo.") from None
+
+
+if __name__ == "__main__":
+    sys.exit(run_command("install", main))

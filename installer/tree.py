@@ -1,0 +1,88 @@
+"""Every file that is installed, for `make install` and the Debian package alike."""
+
+import gzip
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from installer import manuals
+from installer.manuals import HOME
+
+SETTINGS = "/etc/ebpH/ebph.toml"
+LOGROTATE = "/etc/logrotate.d/ebph"
+_PROGRAM_FILES = "ebph/**/*.py", "bpf/*", "libebph/commands.h", "libebph/libebph.so", "bin/ebph*"
+
+
+class Link(NamedTuple):
+    """A symbolic link."""
+
+    target: str
+
+
+def program_folder(prefix: str) -> str:
+    """Where the program itself goes, laid out as in a checkout."""
+    return f"{prefix}/lib/ebph"
+
+
+def unit_path(prefix: str) -> str:
+    """Where systemd finds the unit."""
+    return f"{'' if prefix == '/usr' else '/usr/local'}/lib/systemd/system/ebphd.service"
+
+
+def outside_files(prefix: str) -> list[str]:
+    """The files and folders to remove, apart from the program and the settings."""
+    paths = [unit_path(prefix), LOGROTATE, f"{prefix}/share/doc/ebph"]
+    paths.append(_man_path(prefix, "ebph.toml", 5))
+    for name in manuals.commands():
+        paths += f"{prefix}/bin/{name}", _man_path(prefix, name, 8), _completion_path(prefix, name)
+    return paths
+
+
+def _man_path(prefix: str, name: str, section: int) -> str:
+    return f"{prefix}/share/man/man{section}/{name}.{section}.gz"
+
+
+def _completion_path(prefix: str, name: str) -> str:
+    return f"{prefix}/share/bash-completion/completions/{name}"
+
+
+def _compressed(text: str) -> bytes:
+    return gzip.compress(text.encode(), mtime=0)
+
+
+def files(prefix: str) -> dict[str, bytes | Link]:
+    """The content of each file, by its path."""
+    unit = (HOME / "systemd/ebphd.service").read_text().replace("=/usr/bin/", f"={prefix}/bin/")
+    tree: dict[str, bytes | Link] = {
+        f"{program_folder(prefix)}/{path.relative_to(HOME)}": path.read_bytes()
+        for pattern in _PROGRAM_FILES
+        for path in HOME.glob(pattern)
+    }
+    for path in (HOME / "README.md", *HOME.glob("docs/*")):
+        tree[f"{prefix}/share/doc/ebph/{path.relative_to(HOME)}"] = path.read_bytes()
+    for name in manuals.commands():
+        tree[f"{prefix}/bin/{name}"] = Link(f"../lib/ebph/bin/{name}")
+        tree[_man_path(prefix, name, 8)] = _compressed(manuals.man_page(name))
+        tree[_completion_path(prefix, name)] = manuals.completion(name).encode()
+    return tree | {
+        _man_path(prefix, "ebph.toml", 5): _compressed(manuals.settings_man_page()),
+        unit_path(prefix): unit.encode(),
+        SETTINGS: manuals.settings_file().encode(),
+        LOGROTATE: (HOME / "systemd/ebph.logrotate").read_bytes(),
+    }
+
+
+def write(tree: dict[str, bytes | Link], destination: str) -> None:
+    """Put files in place by renaming, so that a running daemon keeps the ones that it has open."""
+    os.umask(0o022)
+    for name, content in tree.items():
+        path = Path(destination + name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        new = path.with_name(f".{path.name}.new")
+        new.unlink(missing_ok=True)
+        if isinstance(content, Link):
+            new.symlink_to(content.target)
+        else:
+            new.write_bytes(content)
+            new.chmod(0o755 if path.parent.name == "bin" else 0o644)
+        new.replace(path)
