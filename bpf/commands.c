@@ -138,7 +138,7 @@ INLINE enum result forget(u32 tid)
 int on_command(void *ctx)
 {
     struct env env;
-    if (current_pid() != DAEMON_PID || !open_env(&env, ctx))
+    if (!open_env(&env, ctx) || current_pid() != env.control->daemon)
         return 0;
     u64 command = DIRECT(u64, ctx, AT_REGS_DI), subject = DIRECT(u64, ctx, AT_REGS_SI);
     u64 detail = DIRECT(u64, ctx, AT_REGS_DX);

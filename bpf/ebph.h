@@ -21,6 +21,13 @@
 #define PATH_DEPTH 64
 #define CGROUP_BYTES 512
 
+/* Fixed when a program is loaded, so that the verifier removes the code that is not needed. */
+#define OPTION_MARK 1869640809
+enum option {
+    OPTION_UNDER,
+    OPTION_CGROUP,
+};
+
 enum status {
     STATUS_TRAINING,
     STATUS_FROZEN,
@@ -138,6 +145,7 @@ struct lineage {
 
 struct control {
     /* Written by the daemon. */
+    u64 daemon; /* its PID */
     u64 monitoring;
     u64 under;
     u64 normal_wait;

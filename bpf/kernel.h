@@ -7,11 +7,21 @@
 #include "ebph.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#define UNUSED __attribute__((unused))
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define ONCE(x) (*(volatile typeof(x) *)&(x))
+#define ADD(variable, amount) ((void)__sync_fetch_and_add(&(variable), amount))
 /* Keeps the compiler from moving a bounds check away from the register that the verifier tracks. */
 #define OPAQUE(x) asm volatile("" : "+r"(x))
+
+/* See relink() in ebph/kernel/bytecode.py. */
+#define IS_ON(option)                                                                              \
+    ({                                                                                             \
+        u64 on;                                                                                    \
+        asm volatile("%0 = %1 ll" : "=r"(on) : "i"((u64)OPTION_MARK << 32 | option));              \
+        on;                                                                                        \
+    })
 
 #define ENOSYS 38
 #define EEXIST 17

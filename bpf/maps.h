@@ -2,7 +2,8 @@
 #pragma once
 #include "kernel.h"
 
-#define MAPPED 1024 /* BPF_F_MMAPABLE: the daemon reads and writes these as memory */
+#define MAPPED 1024     /* BPF_F_MMAPABLE: the daemon reads and writes these as memory */
+#define SIZED_AT_LOAD 1 /* see ebph/kernel/program.py */
 
 /* bcc builds a printer for every element of a value, which takes seconds unless it is all chars. */
 struct block_bytes {
@@ -20,20 +21,19 @@ enum scratch {
 
 BPF_F_TABLE("array", u32, struct control, control_map, 1, MAPPED);
 BPF_PERCPU_ARRAY(counter_map, struct counters, 1);
-BPF_ARRAY(i386_codes, u16, NATIVE_CALLS);
 
-BPF_F_TABLE("hash", u32, struct thread, threads, MAX_THREADS, BPF_F_NO_PREALLOC);
+BPF_F_TABLE("hash", u32, struct thread, threads, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 
 /* Each of these gives a ref. */
-BPF_F_TABLE("hash", struct file_id, u64, profiles, 2 * MAX_PROFILES, BPF_F_NO_PREALLOC);
-BPF_TABLE("lru_hash", u64, u64, ancestors, 3 * MAX_PROFILES + 4096);
+BPF_F_TABLE("hash", struct file_id, u64, profiles, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+BPF_TABLE("lru_hash", u64, u64, ancestors, SIZED_AT_LOAD);
 BPF_TABLE("lru_hash", u64, u64, successors, 4096);
 BPF_TABLE("lru_hash", struct file_id, u64, excluded, 4096);
 
 /* The daemon adds segments as profiles need them, and queues their zeroed blocks. */
 BPF_F_TABLE("array", u32, struct block_bytes, first_segment, SEGMENT_BLOCKS, MAPPED);
-BPF_ARRAY_OF_MAPS(segments, "first_segment", MAX_SEGMENTS);
-BPF_QUEUE(free_blocks, u32, MAX_SEGMENTS *SEGMENT_BLOCKS);
+BPF_ARRAY_OF_MAPS(segments, "first_segment", SIZED_AT_LOAD);
+BPF_QUEUE(free_blocks, u32, SIZED_AT_LOAD);
 
 BPF_PERCPU_ARRAY(file_scratch, struct file_event_bytes, 2);
 BPF_PERCPU_ARRAY(anomaly_scratch, struct anomaly_event, 1);
@@ -42,9 +42,7 @@ BPF_PERF_OUTPUT(anomaly_buffer);
 BPF_PERF_OUTPUT(notice_buffer);
 BPF_PERF_OUTPUT(sequence_buffer);
 
-#if SCOPE_CGROUP
 BPF_CGROUP_ARRAY(scope_cgroup, 1);
-#endif
 
 /* What every program beyond the straight path needs at hand. */
 struct env {
@@ -64,7 +62,6 @@ INLINE bool open_env(struct env *env, void *ctx)
     return env->counters;
 }
 
-#define ADD(variable, amount) ((void)__sync_fetch_and_add(&(variable), amount))
 #define COUNT(env, counter) ADD((env)->counters->counter, 1)
 
 INLINE struct thread *find_thread(u32 tid)

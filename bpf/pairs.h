@@ -20,7 +20,9 @@ INLINE u64 id_of(struct block *profile, u64 call)
 
 INLINE u64 cell(u64 row, u64 column)
 {
-    return row % TILE_SIDE * TILE_SIDE + column % TILE_SIDE;
+    u64 at = row * TILE_SIDE + column % TILE_SIDE;
+    OPAQUE(at);
+    return at % TILE_BYTES;
 }
 
 INLINE u64 square(u64 row, u64 column)

@@ -36,7 +36,7 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
 
     struct thread *parent = find_thread(current_tid());
     if (!parent) {
-        if (SCOPE_UNDER && current_pid() == env.control->under && pid == tid)
+        if (IS_ON(OPTION_UNDER) && current_pid() == env.control->under && pid == tid)
             add_first_generation(&env, task, pid);
         return 0;
     }
@@ -89,7 +89,7 @@ INLINE struct thread *thread_after_exec(struct env *env, u32 old_tid)
     u32 tid = current_tid();
     struct thread *thread = find_thread(old_tid);
     if (!thread)
-        return belongs_in_scope() ? ensure_thread(env, tid, tid) : NULL;
+        return belongs_in_scope(env) ? ensure_thread(env, tid, tid) : NULL;
     if (old_tid != tid) {
         thread = add_thread(env, tid, thread);
         threads.delete(&old_tid);
@@ -135,7 +135,7 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
         return 0;
     remove_thread(&env, current_tid());
     /* Whoever gets the PID of --under next is a stranger. */
-    if (SCOPE_UNDER && current_pid() == env.control->under &&
+    if (IS_ON(OPTION_UNDER) && current_pid() == env.control->under &&
         !read32(read64(ctx->args[0] + AT_TASK_SIGNAL) + AT_SIGNAL_LIVE))
         env.control->under = 0;
     return 0;

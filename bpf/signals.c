@@ -17,7 +17,6 @@ int on_signal_deliver(struct bpf_raw_tracepoint_args *ctx)
     return 0;
 }
 
-#if WITH_KRETPROBE
 /* bool get_signal(struct ksignal *ksig) */
 int on_get_signal_return(void *ctx)
 {
@@ -30,4 +29,3 @@ int on_get_signal_return(void *ctx)
     enter_handler(&env, thread);
     return 0;
 }
-#endif

@@ -2,6 +2,7 @@
  * Every system call on the host comes through here. A call is counted at its return, where one that
  * seccomp refused shows too, and where a restart can be told from a result.
  */
+#include "calls.h"
 #include "handlers.h"
 
 /* Where seen before its return, the end of a handler needs no inference. */
@@ -16,22 +17,6 @@ int on_sys_enter(struct bpf_raw_tracepoint_args *ctx)
     if (thread)
         thread->flags |= THREAD_SIGRETURN;
     return 0;
-}
-
-INLINE bool will_restart(s64 result)
-{
-    return result == -ERESTARTSYS || result == -ERESTARTNOINTR || result == -ERESTARTNOHAND ||
-           result == -ERESTART_RESTARTBLOCK;
-}
-
-INLINE u64 code_of(u32 number, bool i386)
-{
-    if (number >= NATIVE_CALLS)
-        return !i386 && number >> 30 == X32_SYSCALL_BIT >> 30 ? CODE_X32 : CODE_UNKNOWN;
-    if (!i386)
-        return number + 1;
-    u16 *code = i386_codes.lookup(&number);
-    return code ? *code : CODE_UNKNOWN;
 }
 
 /* The number is -1 after a sigreturn, but also after syscall(-1), which fails with ENOSYS. */
@@ -103,17 +88,17 @@ int on_sys_exit(struct bpf_raw_tracepoint_args *ctx)
     void *task = bpf_get_current_task_btf();
     struct thread *thread = find_thread(DIRECT(u32, task, AT_TASK_PID));
     if (!thread) {
-        if (belongs_in_scope() && open_env(&env, ctx))
+        if (!IS_ON(OPTION_UNDER) && open_env(&env, ctx) && belongs_in_scope(&env))
             COUNT(&env, unwatched_calls); /* which also asks the daemon to adopt it */
         return 0;
     }
     if (unlikely(!in_cgroup())) {
-        if ((!SCOPE_UNDER || thread->ref) && open_env(&env, ctx))
+        if ((!IS_ON(OPTION_UNDER) || thread->ref) && open_env(&env, ctx))
             leave_cgroup(&env, thread);
         return 0;
     }
 
-    void *regs = (void *)bpf_task_pt_regs(task);
+    void *regs = (void *)DIRECT(u64, ctx, 0); /* bcc would rewrite each read through args[0] */
     u64 number = DIRECT(u64, regs, AT_REGS_ORIG_AX), call = number + 1;
     u32 i386 = DIRECT(u32, task, AT_TASK_STATUS) & TS_COMPAT;
     s64 result = ctx->args[1];

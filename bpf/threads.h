@@ -14,17 +14,15 @@ enum thread_flag {
 
 INLINE bool in_cgroup(void)
 {
-#if SCOPE_CGROUP
+    if (likely(!IS_ON(OPTION_CGROUP)))
+        return true;
     return scope_cgroup.check_current_task(0) == 1;
-#else
-    return true;
-#endif
 }
 
 /* Whether the current thread should have an entry. With --under, having one is what tells. */
-INLINE bool belongs_in_scope(void)
+INLINE bool belongs_in_scope(struct env *env)
 {
-    return !SCOPE_UNDER && current_pid() != DAEMON_PID && in_cgroup();
+    return !IS_ON(OPTION_UNDER) && current_pid() != env->control->daemon && in_cgroup();
 }
 
 /* Replaces any entry that `tid` has. */
@@ -75,7 +73,7 @@ INLINE void leave_cgroup(struct env *env, struct thread *thread)
     start_over(thread);
     thread->joined_late = true;
     assign_profile(thread, 0);
-    if (!SCOPE_UNDER)
+    if (!IS_ON(OPTION_UNDER))
         remove_thread(env, current_tid());
 }
 

@@ -42,7 +42,7 @@ find /usr/lib/ebph -name __pycache__ -prune -exec rm -r {} +
 """,
     "postrm": """
 if [ "$1" = purge ]; then
-    rm -rf /var/lib/ebpH /var/log/ebpH
+    rm -rf /var/lib/ebpH /var/log/ebpH /var/cache/ebpH
 fi
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload

@@ -52,7 +52,10 @@ def completion(name: str) -> str:
                 )
             elif action.metavar == "NAME":
                 action.choices = list(FIELDS)
-    return str(shtab.complete(parser, "bash"))
+    script = str(shtab.complete(parser, "bash"))
+    # shtab 1.5.7 reads only the first of the choices.
+    script = script.replace('"${current_action}_choices"', '"${current_action}_choices[*]"')
+    return script.replace('"${current_action_choices}"', '"${current_action_choices// /$IFS}"')
 
 
 def _subparsers(parser: argparse.ArgumentParser) -> list[argparse.ArgumentParser]:

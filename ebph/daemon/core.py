@@ -17,7 +17,7 @@ from ebph.daemon.registrar import Registrar
 from ebph.daemon.saver import Saver
 from ebph.daemon.sweeper import Sweeper
 from ebph.errors import EbphError, UnfitError, reason
-from ebph.kernel.monitor import Monitor, boot_time, release_compiler
+from ebph.kernel.monitor import Monitor, boot_time, release_memory
 from ebph.kernel.program import Scope
 from ebph.paths import Paths
 from ebph.settings import Settings, Sources
@@ -42,7 +42,7 @@ class Daemon:
             message = f"cannot use {paths.profiles}: {reason(error)}"
             raise UnfitError(message, "Make it a folder that root can write to.") from None
         self.outputs = outputs = Outputs(paths.logs, settings)
-        self.monitor = monitor = Monitor(settings, scope)
+        self.monitor = monitor = Monitor(settings, scope, paths.cache)
         self.catalog = catalog = Catalog(monitor.profiles)
         self.registrar = registrar = Registrar(monitor, catalog, outputs, settings)
         self.findings = Findings(monitor, registrar, outputs)
@@ -63,7 +63,7 @@ class Daemon:
             asyncio.get_running_loop().add_reader(fd, self.findings.drain)
         self.monitor.track_processes()
         await self.turn_on()
-        release_compiler()
+        release_memory()
         message = (
             f"ebpH {__version__} is monitoring as PID {os.getpid()}, with {loaded} saved profiles"
         )

@@ -49,11 +49,15 @@ def _checks(paths: Paths) -> Iterator[Check]:
     yield Check("lockdown", host.check_lockdown)
     yield Check("bcc", toolchain.bcc)
     yield Check("BTF", offsets.kernel_offsets, ("architecture", "bcc"))
-    yield Check("programs", probes.check_programs, _CAN_LOAD)
+    yield Check("programs", lambda: probes.check_programs(paths.cache), _CAN_LOAD)
     for name in probes.TRACEPOINTS:
-        yield Check(name, functools.partial(probes.check_tracepoint, name), _CAN_LOAD)
+        yield Check(name, functools.partial(probes.check_hook, name), _CAN_LOAD)
     yield Check("get_signal kretprobe", probes.check_kretprobe, _CAN_LOAD, required=False)
-    yield Check("uprobes", probes.check_commands, (*_CAN_LOAD, "programs", "PID namespace"))
+    yield Check(
+        "uprobes",
+        lambda: probes.check_commands(paths.cache),
+        (*_CAN_LOAD, "programs", "PID namespace"),
+    )
     yield Check("BPF LSM", probes.check_lsm, _CAN_LOAD, required=False)
     yield Check("settings", Options().sources(paths).read)
     folders = {"profile": paths.profiles, "log": paths.logs, "socket": paths.socket.parent}

@@ -56,12 +56,12 @@ def _run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
     process.run(paths, options, on_ready)
 
 
-def _restart_service(paths: Paths, options: Options) -> int | None:
+def _ask_systemd(verb: str, paths: Paths, options: Options) -> int | None:
     if options != Options():
         hint = f"Put settings in {paths.settings}, and leave the options out."
         raise UsageError("systemd runs this daemon", hint)
-    if subprocess.run(["systemctl", "restart", "ebphd"], check=False).returncode:
-        raise EbphError("systemd could not restart the daemon", "See `systemctl status ebphd`.")
+    if subprocess.run(["systemctl", verb, "ebphd"], check=False).returncode:
+        raise EbphError(f"systemd could not {verb} the daemon", "See `systemctl status ebphd`.")
     return pidfile.running_pid(paths)
 
 
@@ -70,7 +70,10 @@ def _start(paths: Paths, options: Options, *, restart: bool) -> int | None:
     running = restart and pidfile.running_pid(paths)
     if old and old.service and running:
         _check(paths, old)
-        return _restart_service(paths, options)
+        return _ask_systemd("restart", paths, options)
+    if options == Options() and not pidfile.running_pid(paths) and systemd.is_enabled(paths):
+        _check(paths, options)
+        return _ask_systemd("start", paths, options)
     options = options.over(old) if old else options
     _check(paths, options)
     if running:

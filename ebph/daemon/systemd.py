@@ -3,12 +3,24 @@
 import contextlib
 import os
 import socket
+import subprocess
+
+from ebph.paths import Paths
 
 
 def is_service() -> bool:
     """Whether systemd started this process and waits to hear from it."""
     pid = os.environ.get("SYSTEMD_EXEC_PID", str(os.getpid()))
     return "NOTIFY_SOCKET" in os.environ and pid == str(os.getpid())
+
+
+def is_enabled(paths: Paths) -> bool:
+    """Whether the instance under a root is one that systemd starts at boot."""
+    if str(paths.root) != "/" or not os.path.isdir("/run/systemd/system"):
+        return False
+    return not subprocess.run(
+        ["systemctl", "is-enabled", "ebphd"], capture_output=True, check=False
+    ).returncode
 
 
 def notify(message: str) -> None:

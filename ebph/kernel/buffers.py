@@ -2,12 +2,13 @@
 
 import ctypes
 import os
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ebph.errors import UnfitError
 from ebph.kernel.layout import ENUMS, STRUCTS
 from ebph.kernel.maps import possible_cpus
-from ebph.kernel.toolchain import ASK_DOCTOR, map_fd, native
+from ebph.kernel.module import Module
+from ebph.kernel.toolchain import ASK_DOCTOR, native
 
 # Pages for each CPU, on a host with up to _FULL_SIZE_CPUS of them; a larger one gets a quarter.
 # They are read in this order, so that an anomaly never comes ahead of the news of its file.
@@ -75,13 +76,13 @@ def _decode(record: bytes) -> KernelEvent:
 class Buffers:
     """Read with libbpf, which unlike bcc's reader returns even while a flood goes on."""
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: Module) -> None:
         self._records: list[bytes] = []
         self._callback = _Callback(
             lambda _context, _cpu, data, size: self._records.append(ctypes.string_at(data, size))
         )
         self._consume = native("perf_buffer__consume", ctypes.c_int, _POINTER)
-        self._buffers = [self._open(map_fd(module, name), pages) for name, pages in _PAGES.items()]
+        self._buffers = [self._open(module.maps[name], pages) for name, pages in _PAGES.items()]
 
     def _open(self, fd: int, pages: int) -> int:
         create = native(

@@ -2,11 +2,11 @@
 
 import ctypes
 import os
-from typing import Any
 
 from ebph.errors import UnfitError, reason
 from ebph.kernel.assets import LIBEBPH
-from ebph.kernel.toolchain import ASK_DOCTOR, bcc, captured_stderr, checked, load_function, native
+from ebph.kernel.module import Module
+from ebph.kernel.toolchain import ASK_DOCTOR, bcc, captured_stderr, checked, native
 
 # In order of attaching: no thread gets an entry until its exit would remove it again.
 PROCESS_HOOKS = {
@@ -39,9 +39,8 @@ def _attach_probe(kind: str, program: int, side: int, target: str, *rest: int) -
 class Hooks:
     """The programs of one module, and where they are attached."""
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: Module) -> None:
         self._module = module
-        self._programs: dict[str, int] = {}
         self._links: dict[str, int] = {}
 
     @property
@@ -50,10 +49,9 @@ class Hooks:
         return list(self._links)
 
     def attach(self, hook: str, function: str) -> None:
-        """Attach to a raw tracepoint, to KRETPROBE, or to `uprobe:SYMBOL` in libebph.so."""
+        """Attach to a tracepoint, `lsm:HOOK`, KRETPROBE, or `uprobe:SYMBOL` in libebph.so."""
         kind, _, name = hook.rpartition(":")
-        program = load_function(self._module, function, "KPROBE" if kind else "RAW_TRACEPOINT")
-        self._programs[function] = program
+        program = self._module.load(function, hook)
         try:
             if kind == "kretprobe":
                 link = _attach_probe("kprobe", program, _RETURN, name, 0, 0)
@@ -65,7 +63,7 @@ class Hooks:
                 attach = native(
                     "bpf_raw_tracepoint_open", ctypes.c_int, ctypes.c_char_p, ctypes.c_int
                 )
-                link = checked(attach(name.encode(), program))
+                link = checked(attach(None, program))
         except OSError as error:
             message = f"cannot attach to {hook}: {reason(error)}"
             raise UnfitError(message, ASK_DOCTOR) from None
@@ -79,7 +77,7 @@ class Hooks:
     def skipped_runs(self) -> int:
         """How often the kernel did not run a program because it was already running on that CPU."""
         total = 0
-        for program in self._programs.values():
+        for program in self._module.loaded.values():
             with open(f"/proc/self/fdinfo/{program}") as info:
                 total += sum(int(line.split()[1]) for line in info if "recursion_misses" in line)
         return total

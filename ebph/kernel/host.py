@@ -20,7 +20,7 @@ def check_architecture() -> None:
 def check_privileges() -> None:
     """Loading the programs takes real root."""
     if os.geteuid() != 0:
-        raise UnfitError("the daemon must run as root", "Try sudo.")
+        raise UnfitError("this must run as root", "Try sudo.")
     with open("/proc/self/status") as status:
         capabilities = next(int(line.split()[1], 16) for line in status if line[:7] == "CapEff:")
     with open("/proc/self/uid_map") as uid_map:

@@ -4,16 +4,25 @@ import ctypes
 import errno
 import functools
 import mmap
-import os
 import struct
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from ebph.kernel.toolchain import bcc, checked, native
 
 _BATCH = 2048
-_MAP_INFO = struct.Struct("6I16s24x3I")  # the start of struct bpf_map_info
-_CREATE_OPTIONS = struct.Struct("Q3I8xI")  # the start of struct bpf_map_create_opts
+_MAP_INFO = struct.Struct("I4x4I")  # the start of struct bpf_map_info
+_CREATE_OPTIONS = struct.Struct("Q16xII")  # the start of struct bpf_map_create_opts
+
+
+class MapSpec(NamedTuple):
+    """The shape of a map."""
+
+    kind: int
+    key_size: int
+    value_size: int
+    entries: int
+    flags: int
 
 
 @functools.cache
@@ -31,6 +40,7 @@ def u64(value: int) -> bytes:
     return value.to_bytes(8, "little")
 
 
+@functools.cache
 def possible_cpus() -> int:
     """How many copies a per-CPU value has."""
     return len(bcc().utils.get_possible_cpus())
@@ -91,20 +101,26 @@ class Map:
             )
 
 
-def create_like(template: int) -> int:
-    """The descriptor of a new, empty map. Linux 6.1 nests it only if even its BTF is the same."""
+def sum_over_cpus(fd: int, index: int, words: int) -> list[int]:
+    """Each 64-bit word of an element of a per-CPU array, added up."""
+    copies = Map(fd, 8 * words * possible_cpus()).get(u32(index)) or b""
+    return [sum(memoryview(copies).cast("Q")[word::words]) for word in range(words)]
+
+
+def spec_of(fd: int) -> MapSpec:
+    """What it takes to make another map like this one."""
     info = ctypes.create_string_buffer(_MAP_INFO.size)
     size = ctypes.c_uint32(len(info))
-    checked(_function("bpf_obj_get_info_by_fd", 2)(template, info, ctypes.byref(size)))
-    kind, _, *sizes, flags, name, btf_id, key_type, value_type = _MAP_INFO.unpack(info.raw)
-    btf = checked(_function("bpf_btf_get_fd_by_id", 0)(btf_id)) if btf_id else 0
-    try:
-        options = _CREATE_OPTIONS.pack(_CREATE_OPTIONS.size, btf, key_type, value_type, flags)
-        create = _function("bpf_map_create", 1, *[ctypes.c_uint32] * 3, ctypes.c_char_p)
-        return checked(create(kind, name, *sizes, options))
-    finally:
-        if btf:
-            os.close(btf)
+    checked(_function("bpf_obj_get_info_by_fd", 2)(fd, info, ctypes.byref(size)))
+    return MapSpec(*_MAP_INFO.unpack(info.raw))
+
+
+def create_map(name: str, spec: MapSpec, inner: int = 0) -> int:
+    """The descriptor of a new, empty map. A map of maps needs an example, `inner`."""
+    options = _CREATE_OPTIONS.pack(_CREATE_OPTIONS.size, inner, spec.flags)
+    create = _function("bpf_map_create", 1, *[ctypes.c_uint32] * 3, ctypes.c_char_p)
+    sizes = spec.key_size, spec.value_size, spec.entries
+    return checked(create(spec.kind, name.encode(), *sizes, options))
 
 
 def map_memory(fd: int, size: int) -> mmap.mmap:

@@ -3,21 +3,22 @@
 import ctypes
 import os
 import secrets
-import struct
 import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ebph.errors import UnfitError
 from ebph.kernel import host, program
 from ebph.kernel.buffers import Buffers
+from ebph.kernel.bytecode import compile_source
 from ebph.kernel.commands import Commands
 from ebph.kernel.hooks import KRETPROBE, PROCESS_HOOKS, Hooks, call_hooks
 from ebph.kernel.layout import STRUCTS
-from ebph.kernel.maps import Map, map_memory, possible_cpus, u32
+from ebph.kernel.maps import Map, map_memory, sum_over_cpus, u32
+from ebph.kernel.module import Module
 from ebph.kernel.pool import Pool
 from ebph.kernel.profiles import Profiles
-from ebph.kernel.toolchain import compile_source, map_fd, native
-from ebph.model import calls
+from ebph.kernel.toolchain import native
 from ebph.settings import Settings
 
 _THREAD = STRUCTS["thread"]
@@ -48,19 +49,25 @@ def _thread_column(values: bytes, field: str) -> list[int]:
     return typed[at.offset // at.size :: _THREAD_BYTES // at.size].tolist()
 
 
-def open_control(module: Any) -> Any:
+def open_control(module: Module) -> Any:
     """The module's `struct control`, shared with the kernel."""
     size = ctypes.sizeof(STRUCTS["control"])
-    return STRUCTS["control"].from_buffer(map_memory(map_fd(module, "control_map"), size))
+    control = STRUCTS["control"].from_buffer(map_memory(module.maps["control_map"], size))
+    control.daemon = os.getpid()
+    return control
 
 
 class Monitor:
     """Compiles and loads the kernel side. Nothing is watched until `track_processes`."""
 
-    def __init__(self, settings: Settings, scope: program.Scope) -> None:
+    def __init__(self, settings: Settings, scope: program.Scope, cache: Path) -> None:
         kretprobe = settings.hooks == "full" and host.has_kprobes()
         self._call_hooks = call_hooks(settings.hooks, kretprobe=kretprobe)
-        module = compile_source(program.source(settings, scope, kretprobe=kretprobe))
+        module = Module(
+            compile_source(program.source(), cache),
+            program.map_sizes(settings),
+            program.options(scope),
+        )
         control = open_control(module)
         control.under = scope.under or 0
         control.seed = secrets.randbits(64)
@@ -68,16 +75,14 @@ class Monitor:
         self.configure(settings)
         self.follow_clock()
 
-        numbers = range(calls.NATIVE_CALLS)
-        codes = [calls.i386_code(number).to_bytes(2, "little") for number in numbers]
-        Map(map_fd(module, "i386_codes")).put_many([u32(number) for number in numbers], codes)
+        program.load_call_codes(module)
         if scope.cgroup is not None:
             directory = os.open(scope.cgroup, os.O_RDONLY | os.O_DIRECTORY)
-            Map(map_fd(module, "scope_cgroup")).put(u32(0), u32(directory))
+            Map(module.maps["scope_cgroup"]).put(u32(0), u32(directory))
             os.close(directory)
 
-        self._threads = Map(map_fd(module, "threads"), _THREAD_BYTES)
-        self._counters = Map(map_fd(module, "counter_map"), 8 * len(_COUNTERS) * possible_cpus())
+        self._threads = Map(module.maps["threads"], _THREAD_BYTES)
+        self._counters = module.maps["counter_map"]
         self.hooks = Hooks(module)
         self.commands = Commands(self.hooks, control)
         self.buffers = Buffers(module)
@@ -155,11 +160,9 @@ class Monitor:
 
     def counters(self) -> dict[str, int]:
         """The fields of `struct counters`, summed over the CPUs."""
-        copies = struct.iter_unpack(f"{len(_COUNTERS)}Q", self._counters.get(u32(0)) or b"")
-        return dict(zip(_COUNTERS, map(sum, zip(*copies, strict=True)), strict=True))
+        return dict(zip(_COUNTERS, sum_over_cpus(self._counters, 0, len(_COUNTERS)), strict=True))
 
 
-def release_compiler() -> None:
-    """Give back the memory that compiling took."""
-    native("bcc_free_memory", ctypes.c_int)()
+def release_memory() -> None:
+    """Give back the memory that starting took."""
     native("malloc_trim", ctypes.c_int, ctypes.c_size_t)(0)

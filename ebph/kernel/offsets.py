@@ -1,6 +1,7 @@
 """Where the running kernel keeps the fields that bpf/kernel.h reads, from its BTF."""
 
 import ctypes
+import functools
 import os
 import struct
 
@@ -8,6 +9,7 @@ from ebph.errors import UnfitError
 from ebph.kernel.toolchain import native
 
 VMLINUX = "/sys/kernel/btf/vmlinux"
+_KERNELS = "The README lists the kernels that ebpH runs on."
 
 # Each is a struct and a path of fields; kernels that renamed a field get one more alternative.
 _FIELDS = {
@@ -68,7 +70,7 @@ _FIELDS = {
     "CGROUP_NODE": "cgroup.kn",
     "KERNFS_NAME": "kernfs_node.name",
 }
-_STRUCT, _UNION = 4, 5
+_STRUCT, _UNION, _TYPEDEF, _FUNCTION = 4, 5, 8, 12
 _ENTRY = struct.Struct("III")  # both a type and a member of one are three words
 
 
@@ -109,6 +111,12 @@ class Btf:
             type_id, total = member[0], total + member[1]
         return total
 
+    def hook(self, name: str) -> int:
+        """The ID of a tracepoint's typedef or a security hook's function; negative for none."""
+        return max(
+            int(self._find(self._btf, name.encode(), kind)) for kind in (_TYPEDEF, _FUNCTION)
+        )
+
     def _struct(self, name: str) -> int:
         return int(self._find(self._btf, name.encode(), _STRUCT))
 
@@ -142,8 +150,20 @@ def kernel_offsets() -> dict[str, int]:
             offset = next((at for at in map(btf.offset, paths.split()) if at is not None), None)
             if offset is None:
                 message = f"this kernel has no field {paths.split()[0]}"
-                raise UnfitError(message, "The README lists the kernels that ebpH runs on.")
+                raise UnfitError(message, _KERNELS)
             offsets[f"AT_{name}"] = offset
         return offsets
+    finally:
+        btf.close()
+
+
+@functools.cache
+def attach_point(name: str) -> int:
+    """The ID by which a program names its hook, so that the verifier knows the arguments' types."""
+    btf = Btf()
+    try:
+        if (found := btf.hook(name)) <= 0:
+            raise UnfitError(f"this kernel has no hook {name}", _KERNELS)
+        return found
     finally:
         btf.close()

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ebph.kernel.layout import CONSTANTS, STRUCTS
-from ebph.kernel.maps import Map, create_like, map_memory, u32
-from ebph.kernel.toolchain import map_fd
+from ebph.kernel.maps import Map, create_map, map_memory, u32
+from ebph.kernel.module import Module
 
 BLOCK_BYTES = ctypes.sizeof(STRUCTS["block"])
 _PER_SEGMENT = CONSTANTS["SEGMENT_BLOCKS"]
@@ -21,12 +21,13 @@ HEADROOM = 500
 class Pool:
     """Blocks by index. Block 0 is never used."""
 
-    def __init__(self, module: Any, control: Any, max_segments: int) -> None:
+    def __init__(self, module: Module, control: Any, max_segments: int) -> None:
         self._control = control
         self._max_segments = max_segments
-        self._outer = Map(map_fd(module, "segments"))
-        self._queue = Map(map_fd(module, "free_blocks"), 4)
-        self._first_segment = map_fd(module, "first_segment")
+        self._outer = Map(module.maps["segments"])
+        self._queue = Map(module.maps["free_blocks"], 4)
+        self._first_segment = module.maps["first_segment"]
+        self._spec = module.specs["first_segment"]
         self._segments: list[memoryview] = []
         self._unqueued: list[int] = []
         self._queued = 0
@@ -58,12 +59,12 @@ class Pool:
         fds: list[int] = []
         try:
             fds.extend(
-                create_like(self._first_segment) if n else self._first_segment for n in numbers
+                create_map("segment", self._spec) if n else self._first_segment for n in numbers
             )
             views = [memoryview(map_memory(fd, _SEGMENT_BYTES))[:_SEGMENT_BYTES] for fd in fds]
             self._outer.put_many([u32(number) for number in numbers], [u32(fd) for fd in fds])
         finally:
-            for fd in fds[0 if first else 1 :]:  # the first segment's descriptor is bcc's
+            for fd in fds[0 if first else 1 :]:  # the first segment's descriptor is the module's
                 os.close(fd)
         self._segments += views
         self._unqueued += range(

@@ -1,47 +1,40 @@
 """Trying each kernel feature with a program that does nothing, for `ebph-admin doctor`."""
 
 import functools
-from typing import Any
+from pathlib import Path
 
 from ebph.errors import UnfitError
 from ebph.kernel import host, program
+from ebph.kernel.bytecode import Bytecode, compile_source
 from ebph.kernel.commands import Commands
 from ebph.kernel.hooks import KRETPROBE, PROCESS_HOOKS, Hooks, call_hooks
+from ebph.kernel.module import Module
 from ebph.kernel.monitor import open_control
-from ebph.kernel.toolchain import compile_source, load_function
 from ebph.settings import Settings
 
 TRACEPOINTS = PROCESS_HOOKS | call_hooks("full", kretprobe=False)
-_IDLE = "int %s(void *ctx) { return 0; }\n"
+IDLE = Bytecode({}, {"idle": bytes.fromhex("b700000000000000 9500000000000000")})  # return 0
 
 
 @functools.cache
-def _idle_module() -> Any:
-    return compile_source(_IDLE % "on_tracepoint" + _IDLE % "on_probe")
-
-
-@functools.cache
-def _real_module() -> Any:
-    return compile_source(
-        program.source(Settings(max_profiles=1), program.Scope(), kretprobe=False)
+def _real_module(cache: Path) -> Module:
+    return Module(
+        compile_source(program.source(), cache),
+        program.map_sizes(Settings(max_profiles=1)),
     )
 
 
-def _try_hook(hook: str, function: str) -> None:
-    hooks = Hooks(_idle_module())
-    hooks.attach(hook, function)
+def check_hook(hook: str) -> None:
+    """A hook can be attached to."""
+    hooks = Hooks(Module(IDLE, {}))
+    hooks.attach(hook, "idle")
     hooks.detach(hook)
 
 
-def check_programs() -> None:
+def check_programs(cache: Path) -> None:
     """The real programs compile and pass the verifier. They are not attached."""
-    for function in TRACEPOINTS.values():
-        load_function(_real_module(), function, "RAW_TRACEPOINT")
-
-
-def check_tracepoint(name: str) -> None:
-    """A raw tracepoint can be attached to."""
-    _try_hook(name, "on_tracepoint")
+    for hook, function in TRACEPOINTS.items():
+        _real_module(cache).load(function, hook)
 
 
 def check_kretprobe() -> None:
@@ -49,13 +42,14 @@ def check_kretprobe() -> None:
     if not host.has_kprobes():
         hint = "Nothing is lost: signal_deliver stands in. It needs CONFIG_KPROBE_EVENTS."
         raise UnfitError("this kernel has no kprobes", hint)
-    _try_hook(KRETPROBE, "on_probe")
+    check_hook(KRETPROBE)
 
 
-def check_commands() -> None:
+def check_commands(cache: Path) -> None:
     """A call into libebph.so reaches the kernel and is answered."""
     host.check_uprobes()
-    Commands(Hooks(_real_module()), open_control(_real_module())).send("pause", 0)
+    module = _real_module(cache)
+    Commands(Hooks(module), open_control(module)).send("pause", 0)
 
 
 def check_lsm() -> None:
@@ -65,6 +59,6 @@ def check_lsm() -> None:
     if active is not None and "bpf" not in active.split(","):
         raise UnfitError("bpf is not among the active security modules", hint)
     try:
-        compile_source(_IDLE % "lsm__bprm_check_security").cleanup()  # bcc attaches it by its name
+        check_hook("lsm:bprm_check_security")
     except UnfitError:
         raise UnfitError("the kernel refuses BPF LSM programs", hint) from None

@@ -7,8 +7,8 @@ from ebph.kernel import tiles
 from ebph.kernel.commands import Commands, file_id
 from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS
 from ebph.kernel.maps import Map, u64
+from ebph.kernel.module import Module
 from ebph.kernel.pool import Pool
-from ebph.kernel.toolchain import map_fd
 from ebph.model.pairs import PairTable, count_pairs
 from ebph.model.profile import Status
 from ebph.model.state import FileId, State
@@ -41,14 +41,14 @@ def _key(file: FileId) -> bytes:
 class Profiles:
     """Reads profiles straight from their blocks, so monitoring never waits for a reader."""
 
-    def __init__(self, module: Any, control: Any, pool: Pool, commands: Commands) -> None:
+    def __init__(self, module: Module, control: Any, pool: Pool, commands: Commands) -> None:
         self._control = control
         self._pool = pool
         self._commands = commands
-        self._by_file = Map(map_fd(module, "profiles"))
-        self._ancestors = Map(map_fd(module, "ancestors"))
-        self._successors = Map(map_fd(module, "successors"))
-        self._excluded = Map(map_fd(module, "excluded"))
+        self._by_file = Map(module.maps["profiles"])
+        self._ancestors = Map(module.maps["ancestors"])
+        self._successors = Map(module.maps["successors"])
+        self._excluded = Map(module.maps["excluded"])
         self._serial = 1  # odd here, and even in the kernel
         control.serials = 2
 

@@ -1,10 +1,11 @@
 """The kernel side's source, completed with what only the running daemon knows."""
 
-import os
 from dataclasses import dataclass
 
 from ebph.kernel.assets import BPF_SOURCES
 from ebph.kernel.layout import CONSTANTS, HEADER
+from ebph.kernel.maps import Map, u32
+from ebph.kernel.module import Module
 from ebph.kernel.offsets import kernel_offsets
 from ebph.kernel.toolchain import inline_includes
 from ebph.model import calls
@@ -27,6 +28,17 @@ def max_segments(settings: Settings) -> int:
     return (2 * settings.max_profiles + _SPARE_BLOCKS) // CONSTANTS["SEGMENT_BLOCKS"] + 1
 
 
+def map_sizes(settings: Settings) -> dict[str, int]:
+    """The number of entries of each map that bpf/maps.h declares as SIZED_AT_LOAD."""
+    return {
+        "threads": settings.max_threads,
+        "profiles": 2 * settings.max_profiles,
+        "ancestors": 3 * settings.max_profiles + 4096,
+        "segments": max_segments(settings),
+        "free_blocks": max_segments(settings) * CONSTANTS["SEGMENT_BLOCKS"],
+    }
+
+
 def _i386_number(name: str) -> int:
     code = calls.code_of(name)
     return next(number for number in range(calls.NATIVE_CALLS) if calls.i386_code(number) == code)
@@ -37,16 +49,21 @@ def defines(values: dict[str, int]) -> str:
     return "".join(f"#define {name} {int(value)}\n" for name, value in values.items())
 
 
-def source(settings: Settings, scope: Scope, *, kretprobe: bool) -> str:
+def load_call_codes(module: Module) -> None:
+    """Fill the map of bpf/calls.h."""
+    numbers = range(calls.NATIVE_CALLS)
+    codes = [calls.i386_code(number).to_bytes(2, "little") for number in numbers]
+    Map(module.maps["i386_codes"]).put_many([u32(number) for number in numbers], codes)
+
+
+def options(scope: Scope) -> set[str]:
+    """The members of `enum option` that are on."""
+    return {name for name, value in vars(scope).items() if value is not None}
+
+
+def source(file: str = "ebph.c") -> str:
     """The text that bcc compiles."""
     constants = {
-        "DAEMON_PID": os.getpid(),
-        "SCOPE_UNDER": scope.under is not None,
-        "SCOPE_CGROUP": scope.cgroup is not None,
-        "WITH_KRETPROBE": kretprobe,
-        "MAX_THREADS": settings.max_threads,
-        "MAX_PROFILES": settings.max_profiles,
-        "MAX_SEGMENTS": max_segments(settings),
         "NATIVE_CALLS": calls.NATIVE_CALLS,
         "CODE_X32": calls.X32,
         "CODE_UNKNOWN": calls.UNKNOWN,
@@ -57,5 +74,5 @@ def source(settings: Settings, scope: Scope, *, kretprobe: bool) -> str:
         "NR_I386_RT_SIGRETURN": _i386_number("rt_sigreturn"),
         "NR_I386_SIGRETURN": _i386_number("sigreturn"),
     }
-    body = inline_includes(BPF_SOURCES / "ebph.c")
+    body = inline_includes(BPF_SOURCES / file)
     return defines(constants | kernel_offsets()) + body + HEADER.assertions()

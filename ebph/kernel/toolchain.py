@@ -1,6 +1,5 @@
 """The distribution's bcc, and compiling with it where there are no kernel headers."""
 
-import atexit
 import ctypes
 import functools
 import glob
@@ -119,17 +118,18 @@ def captured_stderr() -> Iterator[IO[bytes]]:
             os.close(saved)
 
 
-def _complaint(capture: IO[bytes]) -> str:
-    capture.seek(0)
-    lines = [line for line in capture.read().decode(errors="replace").splitlines() if line.strip()]
+def complaint(output: bytes) -> str:
+    """The gist of what the compiler or the verifier said."""
+    lines = [line for line in output.decode(errors="replace").splitlines() if line.strip()]
     if os.environ.get("EBPH_DEBUG"):
         print("\n".join(lines[-200:]))
     errors = [line for line in lines if "error" in line]
     return " / ".join(errors[:3] or lines[-3:])
 
 
-def compile_source(source: str) -> Any:
-    """A bcc module with its maps created and nothing attached."""
+@contextmanager
+def compiled(source: str) -> Iterator[Any]:
+    """A bcc module, with nothing attached."""
     with tempfile.TemporaryDirectory(prefix="ebph-") as tree, captured_stderr() as capture:
         for name in (*_EMPTY_HEADERS.split(), "linux/kconfig.h"):
             header = Path(tree, "include", name)
@@ -140,24 +140,13 @@ def compile_source(source: str) -> Any:
         try:
             module = constructor(text=source.encode())
         except Exception:  # bcc raises nothing narrower
-            message = f"bcc cannot build the kernel side: {_complaint(capture)}"
+            capture.seek(0)
+            message = f"bcc cannot build the kernel side: {complaint(capture.read())}"
             raise UnfitError(message, ASK_DOCTOR) from None
         finally:
             del os.environ["BCC_KERNEL_SOURCE"]
-    atexit.unregister(module.cleanup)  # it needs tracefs; closing our descriptors does it all
-    return module
-
-
-def load_function(module: Any, name: str, program_type: str) -> int:
-    """Put one function through the verifier, and return its descriptor."""
-    with captured_stderr() as capture:
-        try:
-            return int(module.load_func(name.encode(), getattr(module, program_type)).fd)
-        except Exception as error:  # bcc raises nothing narrower
-            message = f"the kernel refuses {name}: {_complaint(capture) or error}"
-            raise UnfitError(message, ASK_DOCTOR) from None
-
-
-def map_fd(module: Any, name: str) -> int:
-    """The descriptor of one of a module's maps."""
-    return int(bcc().lib.bpf_table_fd(module.module, name.encode()))
+    try:
+        yield module
+    finally:
+        module.cleanup()
+        native("bcc_free_memory", ctypes.c_int)()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 WINDOW_CALLS = 8
+_DISTANCES = [[i + 1 for i in range(WINDOW_CALLS) if bits >> i & 1] for bits in range(256)]
 
 Window = tuple[int, ...]
 """A thread's last calls, newest first."""
@@ -19,7 +20,11 @@ def slide(window: Window, call: int) -> Window:
 
 def missing_pairs(pairs: PairSet, window: Window, call: int) -> int:
     """The pairs of `call` that the set lacks, as a bit for each distance."""
-    return sum(~pairs.get((call, earlier), 0) & 1 << i for i, earlier in enumerate(window))
+    missing, bit = 0, 1
+    for earlier in window:
+        missing |= bit & ~pairs.get((call, earlier), 0)
+        bit <<= 1
+    return missing
 
 
 def add_pairs(pairs: PairSet, window: Window, call: int) -> int:
@@ -33,7 +38,7 @@ def add_pairs(pairs: PairSet, window: Window, call: int) -> int:
 
 def distances(bits: int) -> list[int]:
     """The distances that a byte stands for."""
-    return [i + 1 for i in range(WINDOW_CALLS) if bits >> i & 1]
+    return list(_DISTANCES[bits])
 
 
 @dataclass(frozen=True)
