@@ -1,4 +1,5 @@
 import os
+from contextlib import contextmanager
 
 import pytest
 
@@ -6,7 +7,6 @@ from tests.harness import Daemon, install
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "guest_only: changes the whole machine; runs in a guest")
     config.addinivalue_line("markers", "soak: long; runs under `make soak`")
 
 
@@ -27,7 +27,8 @@ def shared(tmp_path_factory):
         daemon.kill()
 
 
-def _lend(daemon):
+@contextmanager
+def _lent(daemon):
     yield daemon
     daemon.ask("reload")
     if not daemon.status()["monitoring"]:
@@ -37,13 +38,22 @@ def _lend(daemon):
 
 @pytest.fixture
 def daemon(shared):
-    yield from _lend(shared("full"))
+    with _lent(shared("full")) as daemon:
+        yield daemon
 
 
 @pytest.fixture(params=["full", "exit-only"])
 def either(request, shared):
     """The daemon, under each hook set in turn."""
-    yield from _lend(shared(request.param))
+    with _lent(shared(request.param)) as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def both(shared):
+    """A daemon for each hook set. They see the same processes."""
+    with _lent(shared("full")) as full, _lent(shared("exit-only")) as exit_only:
+        yield full, exit_only
 
 
 @pytest.fixture

@@ -9,12 +9,17 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
+
 from ebph.client import Client
+from ebph.daemon.cgroups import find_cgroup
 from ebph.daemon.pidfile import running_pid
 from ebph.paths import Paths
 
 HOME = Path(__file__).resolve().parent.parent
 BIN = HOME / "bin"
+CACHE = HOME / "build/bytecode"
+WHOLE_HOST = "the whole host"
 IN_GUEST = os.path.exists("/.ebph-guest")
 PATIENCE = 180 if IN_GUEST else 30
 
@@ -49,6 +54,11 @@ def running(*command, **options):
             process.kill()
 
 
+def sizes(quick, long):
+    """Runs a test with `size` small in CI, and large under `make soak`."""
+    return pytest.mark.parametrize("size", [quick, pytest.param(long, marks=pytest.mark.soak)])
+
+
 def state_of(pid):
     return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0].decode()
 
@@ -66,6 +76,20 @@ def go_on(process):
 def finish(process):
     process.stdin.close()
     assert process.wait(PATIENCE) == 0
+
+
+@contextmanager
+def new_cgroup(*names):
+    own = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
+    folders = [Path(find_cgroup(own), f"ebph-test-{os.getpid()}")]
+    for name in names:
+        folders.append(folders[-1] / name)
+    folders[-1].mkdir(parents=True)
+    try:
+        yield folders
+    finally:
+        for folder in reversed(folders):
+            folder.rmdir()
 
 
 def built(name):
@@ -104,8 +128,18 @@ class Daemon:
 
     def start(self, *arguments, under=None, **settings):
         assignments = [f"--set={n}={v}" for n, v in ({"exclude": PYTHON} | settings).items()]
-        self.command("ebphd", "start", "--under", under or os.getpid(), *assignments, *arguments)
+        assert IN_GUEST or under != WHOLE_HOST
+        scope = [] if under == WHOLE_HOST else ["--under", under or os.getpid()]
+        self.share_cache()
+        self.command("ebphd", "start", *scope, *assignments, *arguments)
         return self
+
+    def share_cache(self):
+        """Compile once for all the tests: in a guest it takes half a minute."""
+        if not self.paths.cache.exists():
+            CACHE.mkdir(parents=True, exist_ok=True)
+            self.paths.cache.parent.mkdir(parents=True, exist_ok=True)
+            self.paths.cache.symlink_to(CACHE)
 
     def stop(self):
         self.command("ebphd", "stop")
@@ -170,7 +204,11 @@ class Daemon:
         run(path, *arguments)
         self.ask(then, path)
 
+    def anonymous_memory(self):
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("RssAnon:")[2].split()[0]) << 10
+
     def assert_no_faults(self):
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, NotADirectoryError):
             log = (self.paths.logs / "events.jsonl").read_text(errors="replace")
             assert not [line for line in log.splitlines() if "Internal error" in line]

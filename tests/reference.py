@@ -48,11 +48,11 @@ class Reference:
     def count(self, finding):
         return sum(each[0] is finding for each in self.findings)
 
-    def assert_matches(self, inspected):
-        assert inspected["train"] == named(self.profile.train)
-        assert inspected["test"] == named(self.profile.test)
+    def assert_matches(self, *inspected):
         expected = {name: getattr(self.profile, name) for name in COUNTERS}
-        assert {name: inspected[name] for name in COUNTERS} == expected
+        expected |= {"train": named(self.profile.train), "test": named(self.profile.test)}
+        for profile in inspected:
+            assert {name: profile[name] for name in expected} == expected
 
     def _call(self, thread, code):
         if calls.name_of(code) == "rt_sigreturn":

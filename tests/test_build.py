@@ -2,19 +2,15 @@
 
 import pytest
 
-from ebph.kernel import program, toolchain
-from ebph.settings import Settings
+from ebph.kernel import bytecode, program
 from tests.harness import HOME, run
 
 STRICT = "".join(f'#pragma clang diagnostic error "-W{name}"\n' for name in ("all", "extra"))
 
 
-@pytest.mark.parametrize("scope", [program.Scope(), program.Scope(1, "/")], ids=["host", "scoped"])
-def test_no_compiler_warnings(scope):
-    """Nothing is attached here, so nothing is watched."""
-    module = toolchain.compile_source(STRICT + program.source(Settings(), scope, kretprobe=True))
-    assert toolchain.load_function(module, "on_sys_exit", "RAW_TRACEPOINT") > 0
-    module.cleanup()
+@pytest.mark.parametrize("file", ["ebph.c", "timing.c"])
+def test_no_compiler_warnings(file):
+    assert "on_sys_exit" in bytecode.compile_source(STRICT + program.source(file)).programs
 
 
 def test_demo():

@@ -2,12 +2,9 @@
 
 import os
 import signal
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
-from ebph.daemon.cgroups import find_cgroup
 from tests.harness import (
     BIN,
     PATIENCE,
@@ -15,6 +12,7 @@ from tests.harness import (
     at_pause,
     finish,
     go_on,
+    new_cgroup,
     run,
     running,
     wait_for,
@@ -108,20 +106,6 @@ def test_adoption_and_the_edges_of_under(own, program, tmp_path):
         os.killpg(parent.pid, signal.SIGKILL)
 
 
-@contextmanager
-def new_cgroup(*names):
-    own = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
-    folders = [Path(find_cgroup(own), f"ebph-test-{os.getpid()}")]
-    for name in names:
-        folders.append(folders[-1] / name)
-    folders[-1].mkdir(parents=True)
-    try:
-        yield folders
-    finally:
-        for folder in reversed(folders):
-            folder.rmdir()
-
-
 def test_cgroup_scope(own, program):
     early, late, outside = (program("play", name) for name in ("early", "late", "outside"))
     with new_cgroup("below") as (scope, below), running(early, ".", 39, ".", 110, 102) as process:
@@ -143,6 +127,7 @@ def test_cgroup_scope(own, program):
 def test_run_stays_in_the_foreground_and_reloads(own):
     own.paths.settings.parent.mkdir(parents=True)
     own.paths.settings.write_text("anomaly_limit = 5\ntolerize_limit = 6\n")
+    own.share_cache()
     options = ["--root", own.root, "--under", os.getpid(), "--set", "tolerize_limit=9"]
     with running(BIN / "ebphd", "run", *options) as process:
         wait_for(own.paths.socket.exists)

@@ -40,7 +40,7 @@ def compare_events(daemon, play, reference):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_random_calls_and_commands(either, play, seed):
+def test_random_calls_and_commands(both, play, seed):
     rng = random.Random(seed)
     rules = Rules(
         normal_wait=0 if seed % 2 else 3600,
@@ -48,29 +48,32 @@ def test_random_calls_and_commands(either, play, seed):
         anomaly_limit=rng.choice([0, 8, 30]),
         tolerize_limit=rng.choice([3, 12, 128]),
     )
-    either.set(**vars(rules), event_burst=10**6)
+    for daemon in both:
+        daemon.set(**vars(rules), event_burst=10**6)
     alphabet = rng.sample(range(16, 330), [3, 8, 150][seed % 3])
     habits = [word for _ in range(1 + len(alphabet) // 6) for word in phrase(rng, alphabet)]
     reference = Reference(rules)
     for step in range(24):
         if step and rng.random() < 0.3:
-            command, refusals = rng.choice(COMMANDS), 2
-            with suppress(EbphError):
-                either.ask(command, play)
-                refusals -= 1
+            command, refusals = rng.choice(COMMANDS), 3
+            for daemon in both:
+                with suppress(EbphError):
+                    daemon.ask(command, play)
+                    refusals -= 1
             with suppress(RefusedError):
                 getattr(reference.profile, command)()
                 refusals -= 1
-            assert refusals != 1
+            assert refusals in (0, 3)
         else:
             words = script(rng, habits, alphabet)
             run(play, *words)
             reference.play(words)
         reference.profile.ripen(now=0)
         if not rules.normal_wait:  # the daemon ripens a profile within a second
-            wait_for(lambda: either.inspect(play)["status"] != "frozen")
-        reference.assert_matches(either.inspect(play))
-    compare_events(either, play, reference)
+            wait_for(lambda: all(daemon.inspect(play)["status"] != "frozen" for daemon in both))
+        reference.assert_matches(*(daemon.inspect(play) for daemon in both))
+    for daemon in both:
+        compare_events(daemon, play, reference)
 
 
 def test_a_child_inherits_window_and_lfc(either, play):

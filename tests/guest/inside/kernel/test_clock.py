@@ -1,0 +1,52 @@
+"""Steps of the clock, and suspend."""
+
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from tests.harness import run, wait_for
+
+DAY = 86400
+
+
+@contextmanager
+def stepped(seconds):
+    time.clock_settime(time.CLOCK_REALTIME, time.time() + seconds)
+    try:
+        yield
+    finally:
+        time.clock_settime(time.CLOCK_REALTIME, time.time() - seconds)
+
+
+def freeze(daemon, play, seconds):
+    daemon.set(normal_wait=seconds)
+    run(play, "[200", 39, "]")
+    assert daemon.inspect(play)["status"] == "frozen"
+
+
+def assert_wait_left(daemon, play, seconds):
+    wait_for(
+        lambda: seconds - 60 < daemon.inspect(play)["normal_time"] - time.time() <= seconds + 1
+    )
+    assert daemon.inspect(play)["status"] == "frozen"
+
+
+@pytest.mark.parametrize("step", [30 * DAY, -30 * DAY])
+def test_a_step_neither_ends_nor_lengthens_the_wait(daemon, play, step):
+    freeze(daemon, play, DAY)
+    with stepped(step):
+        assert_wait_left(daemon, play, DAY)
+    assert_wait_left(daemon, play, DAY)
+
+
+def test_time_in_suspend_counts(daemon, play):
+    freeze(daemon, play, DAY)
+    due, asleep = (
+        daemon.inspect(play)["normal_time"],
+        time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic(),
+    )
+    run("rtcwake", "--mode", "mem", "--seconds", 5)
+    assert time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic() > asleep + 1
+    assert_wait_left(daemon, play, DAY)
+    assert daemon.inspect(play)["normal_time"] == due

@@ -1,0 +1,25 @@
+"""The installed service, as its tests see it."""
+
+import shutil
+from pathlib import Path
+
+from tests.harness import CACHE, Daemon, run
+
+SERVICE = Daemon(Path("/"), Path("/usr/bin"))
+TRAINED = Path("/opt/anomaly")
+DISK, ON_DISK = "/opt/disk", Path("/mnt/play")
+
+
+def spare_compiling():
+    """The live tests have compiled the same source on this kernel."""
+    shutil.copytree(CACHE, SERVICE.paths.cache, dirs_exist_ok=True)
+
+
+def mount_disk(device):
+    run("losetup", device, DISK)
+    run("mount", device, ON_DISK.parent)
+
+
+def unit(name):
+    """A property of the unit."""
+    return run("systemctl", "show", "--value", "--property", name, "ebphd").stdout.strip()

@@ -1,0 +1,94 @@
+"""The Debian package and its unit, in order. test_rebooted.py goes on from here."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from tests.guest.inside.service import DISK, ON_DISK, SERVICE, TRAINED, mount_disk, unit
+from tests.harness import HOME, assert_one_line, install, run, running, wait_for
+
+SETTINGS = SERVICE.paths.settings
+
+
+def test_install_and_enable():
+    run("dpkg", "--install", "/exchange/ebph_1_amd64.deb")
+    run("systemctl", "enable", "--now", "ebphd")
+    rows = json.loads(run("ebph-ps", "--json", env={"PATH": "/usr/bin"}).stdout)
+    assert [row["comm"] for row in rows if row["pid"] == 1] == ["systemd"]
+    assert "systemd-journald" in [row["comm"] for row in rows]
+    assert SERVICE.pid == int(unit("MainPID"))
+    assert SERVICE.pid not in [row["pid"] for row in rows]
+    status = SERVICE.status()
+    assert "kretprobe:get_signal" in status["attached"]
+    assert not status["degraded"]
+
+
+def test_a_program_is_trained():
+    SERVICE.set(normal_wait="1s")
+    install("anomaly", TRAINED)
+    wait_for(lambda: run(TRAINED) and SERVICE.inspect(TRAINED)["status"] == "normal")
+    assert SERVICE.inspect(TRAINED)["sha256"]
+
+
+def test_a_program_on_another_disk_is_trained():
+    run("mkfs.ext4", DISK, "16M")
+    mount_disk("/dev/loop1")
+    SERVICE.train(install("play", ON_DISK), 39)
+    wait_for(lambda: SERVICE.inspect(ON_DISK)["sha256"])
+
+
+def test_the_watchdog_is_fed():
+    before = unit("WatchdogTimestampMonotonic")
+    wait_for(lambda: unit("WatchdogTimestampMonotonic") != before)
+
+
+def test_the_docs_give_the_security_score():
+    score = re.search(
+        r"exposure level.*: (\S+)", run("systemd-analyze", "security", "ebphd").stdout
+    )
+    assert f"scores {score[1]} " in " ".join((HOME / "docs/install.md").read_text().split())
+
+
+def test_reload_keeps_the_old_settings_if_the_new_are_bad():
+    SETTINGS.write_text(SETTINGS.read_text() + "anomaly_limit = 99\n")
+    run("systemctl", "reload", "ebphd")
+    good = SETTINGS.read_text()
+    SETTINGS.write_text(good.replace("= 99", "= -1"))
+    assert run("systemctl", "reload", "ebphd", check=False).returncode
+    assert_one_line(SERVICE.admin("restart", check=False), 1, "anomaly_limit")
+    SETTINGS.write_text(good)
+    assert SERVICE.status()["settings"]["anomaly_limit"] == 99
+    assert "anomaly_limit cannot be '-1'" in SERVICE.events("error")[-1]["message"]
+
+
+def test_rotation_loses_no_line(play):
+    SERVICE.set(event_burst=10**6)
+    SERVICE.train(play, 39, then="lock")
+    with running("sh", "-c", f"until [ -e {play}.enough ]; do {play} 110; done") as writer:
+        for _ in range(4):
+            wait_for(lambda: SERVICE.paths.logs.joinpath("ebph.log").exists())
+            run("logrotate", "--force", "/etc/logrotate.d/ebph")
+        Path(f"{play}.enough").touch()
+        writer.wait()
+    profile = SERVICE.inspect(play)
+    SERVICE.log()
+    for name, mark in (("ebph.log", "Anomalies in"), ("events.jsonl", '"type":"anomaly"')):
+        files = list(SERVICE.paths.logs.glob(f"{name}*"))
+        lines = run("zcat", "--force", *files).stdout.splitlines()
+        assert len(files) >= 4
+        assert (
+            sum(mark in line and profile["key"] in line for line in lines)
+            == profile["anomalies"]
+            > 4
+        )
+
+
+def test_an_upgrade_keeps_settings_and_profiles_and_the_service():
+    before = SERVICE.pid
+    run("dpkg", "--install", "/exchange/ebph_2_amd64.deb")
+    assert unit("ActiveState") == "active"
+    assert SERVICE.pid != before
+    assert SERVICE.status()["settings"]["anomaly_limit"] == 99
+    assert SERVICE.inspect(TRAINED)["status"] == "normal"
+    assert os.path.exists("/usr/share/man/man8/ebphd.8.gz")

@@ -1,0 +1,83 @@
+"""Boots a guest with this checkout in /checkout, to run a job or to give a developer a shell.
+
+python3 -m tests.guest.machine KERNEL [COMMAND...]
+"""
+
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.guest.image import KERNELS, image
+from tests.harness import HOME, run
+
+_BUILT = ["build/anomaly", "build/programs", "libebph/libebph.so"]
+# With addresses that stay the same, the emulator translates each program's code only once.
+_KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 norandmaps mitigations=off cryptomgr.notests"
+_PREAMBLE = """
+[ -d /checkout ] || { mkdir /checkout && tar -C /checkout -xf /exchange/checkout.tar; }
+cd /checkout
+export PATH=$PATH:/checkout/bin
+"""
+
+
+def checkout_files():
+    """The project's files, committed or not."""
+    names = run(
+        "git", "-c", f"safe.directory={HOME}", "ls-files", "-coz", "--exclude-standard", cwd=HOME
+    )
+    return [name for name in names.stdout.split("\0") if (HOME / name).is_file()]
+
+
+class Guest:
+    """One machine: emulated in software, with no network, on a disk that is thrown away."""
+
+    def __init__(self, kernel, name, job):
+        self.kernel = kernel
+        self.exchange = HOME / "build/guests" / name
+        shutil.rmtree(self.exchange, ignore_errors=True)
+        self.exchange.mkdir(parents=True)
+        compiled = [path.relative_to(HOME) for path in HOME.glob("ebph/**/__pycache__")]
+        run(
+            "tar",
+            "cf",
+            self.exchange / "checkout.tar",
+            *checkout_files(),
+            *_BUILT,
+            *compiled,
+            cwd=HOME,
+        )
+        (self.exchange / "job").write_text(_PREAMBLE + job)
+
+    def command(self, serial):
+        folder = image()
+        return [
+            *("qemu-system-x86_64", "-accel", "tcg,thread=multi", "-smp", "2", "-m", "3G"),
+            *("-nic", "none", "-nodefaults", "-display", "none", "-serial", serial),
+            *("-kernel", folder / f"vmlinuz-{self.kernel}"),
+            *("-initrd", folder / f"initramfs-{self.kernel}"),
+            *("-append", _KERNEL_OPTIONS),
+            *("-action", "panic=shutdown", "-device", "pvpanic"),
+            *("-drive", f"file={folder / 'disk'},format=raw,if=virtio,snapshot=on"),
+            *("-virtfs", f"local,path={self.exchange},mount_tag=exchange,security_model=none"),
+        ]
+
+    def run(self, seconds):
+        """Boot, and wait until the job has powered the guest off."""
+        command = self.command(f"file:{self.exchange / 'console.log'}")
+        subprocess.run(command, stdin=subprocess.DEVNULL, timeout=seconds, check=True)
+
+
+def main():
+    if len(sys.argv) < 2 or sys.argv[1] not in KERNELS:
+        sys.exit(f"Name a kernel: {' or '.join(KERNELS)}.")
+    shell = "echo 'Leave this shell to power the guest off.'; bash -i"
+    job = f"{shlex.join(sys.argv[2:]) or shell}; echo $? > /exchange/status"
+    guest = Guest(sys.argv[1], f"shell-{sys.argv[1]}", job)
+    subprocess.run(guest.command("mon:stdio" if sys.stdin.isatty() else "stdio"), check=True)
+    sys.exit(int(Path(guest.exchange, "status").read_text()))
+
+
+if __name__ == "__main__":
+    main()

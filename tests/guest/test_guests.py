@@ -1,0 +1,67 @@
+"""Runs the live tests, and those in inside/, on Debian's kernels. Logs land in build/guests/."""
+
+import xml.etree.ElementTree as ElementTree
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from installer import deb
+from tests.guest.image import KERNELS, image
+from tests.guest.machine import Guest
+from tests.harness import HOME
+
+SECONDS = 1500
+# What each guest runs before its reboot, and after. The service is tried on Debian 12's own kernel.
+BOTH = "tests/live tests/guest/inside/kernel"
+PLANS = {
+    "6.1": (f"{BOTH} tests/guest/inside/test_service.py", "tests/guest/inside/test_rebooted.py"),
+    "6.12": (f"{BOTH} tests/guest/inside/test_make_install.py", ""),
+}
+JOB = """
+tests() {{
+    stage=$1 && shift
+    pytest-3 "$@" -m 'not soak' -p no:cacheprovider --basetemp /var/tmp/$stage --durations 15 \\
+        --junitxml /exchange/$stage.xml > /exchange/$stage.txt 2>&1
+    find /var/tmp/$stage /var/log/ebpH -name ebph.log | tar cf /exchange/$stage-logs.tar -T -
+    journalctl -b > /exchange/$stage-journal.txt
+}}
+if [ -e /rebooted ]; then
+    tests second {second}
+else
+    uname -r > /exchange/release
+    tests first {first}
+    if [ -n '{second}' ]; then touch /rebooted && systemctl reboot && sleep infinity; fi
+fi
+"""
+
+
+@pytest.fixture(scope="module")
+def guests():
+    """Both guests, once they have run side by side."""
+    image()
+    guests = {
+        kernel: Guest(kernel, kernel, JOB.format(first=first, second=second))
+        for kernel, (first, second) in PLANS.items()
+    }
+    for version in ("1", "2"):
+        deb.build(guests["6.1"].exchange, version)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda guest: guest.run(SECONDS), guests.values()))
+    return guests
+
+
+@pytest.mark.timeout(SECONDS + 600)
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_in_a_guest(guests, kernel):
+    folder = guests[kernel].exchange
+    assert (folder / "release").read_text().startswith(f"{kernel}.")
+    for stage, paths in zip(("first", "second"), PLANS[kernel], strict=True):
+        if not paths:
+            continue
+        output = (folder / f"{stage}.txt").read_text(errors="replace")
+        suite = ElementTree.parse(folder / f"{stage}.xml").find("testsuite")
+        assert [suite.get(name) for name in ("failures", "errors", "skipped")] == ["0"] * 3, output
+        ran = {case.get("classname") for case in suite.iter("testcase")}
+        for path in (HOME / each for each in paths.split()):
+            for file in path.glob("test_*.py") if path.is_dir() else [path]:
+                assert ".".join(file.relative_to(HOME).with_suffix("").parts) in ran
