@@ -8,12 +8,13 @@ RUN_PACKAGES := python3 python3-bpfcc python3-daemon python3-ujson gcc libc6-dev
 INSTALL_PACKAGES := python3-argparse-manpage python3-shtab
 TEST_PACKAGES := $(INSTALL_PACKAGES) clang-format git strace procps util-linux man-db
 GUEST_PACKAGES := qemu-system-x86 mmdebstrap busybox-static e2fsprogs kmod xz-utils
+BENCH_PACKAGES := bpftrace redis-server python3-matplotlib
 PREFIX ?= /usr/local
 KERNEL ?= 6.12
-C_SOURCES := $(wildcard bpf/*.[ch] libebph/*.[ch] demo/*.c tests/programs/*.[ch])
+C_SOURCES := $(wildcard bpf/*.[ch] libebph/*.[ch] demo/*.c bench/*.c tests/programs/*.[ch])
 PROGRAMS := $(patsubst tests/programs/%.c,build/programs/%,$(wildcard tests/programs/*.c))
 
-.PHONY: help setup packages tools run demo install uninstall deb test quick guest lint format clean
+.PHONY: help setup packages tools run demo install uninstall deb test soak bench quick guest lint format clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -47,6 +48,10 @@ build/anomaly: demo/anomaly.c | packages
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(WARNINGS) -o $@ $<
 
+build/micro: bench/micro.c | packages
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(WARNINGS) -D_GNU_SOURCE -o $@ $<
+
 # These make every call themselves, so that a test knows each one.
 build/programs/play build/programs/i386: CFLAGS += -static -nostdlib -fno-stack-protector
 build/programs/i386: CFLAGS += -m32
@@ -60,14 +65,21 @@ build/programs/%: tests/programs/%.c | packages
 	$(VENV)/pip install --quiet --requirement $<
 	@touch $@
 
-tools: setup .venv/ready build/anomaly $(PROGRAMS)
+tools: setup .venv/ready build/anomaly build/micro $(PROGRAMS)
 	@$(NEED) $(TEST_PACKAGES) $(GUEST_PACKAGES)
 
 test: lint ## every check and test
-	$(VENV)/pytest
+	$(VENV)/pytest -m "not soak"
+
+soak: tools ## the long tests, which CI leaves out
+	$(VENV)/pytest -m soak --timeout 3600
 
 quick: tools ## the unit tests and the core of the live ones
 	$(VENV)/pytest tests/unit tests/live/test_detection.py tests/live/test_equivalence.py
+
+bench: setup build/micro build/programs/crowd ## measure the cost; ARGS=--help shows how to measure a part
+	@$(NEED) $(BENCH_PACKAGES)
+	$(PYTHON) -m bench $(ARGS)
 
 guest: tools ## a root shell in a guest; KERNEL is 6.1 or 6.12
 	$(PYTHON) -m tests.guest.machine $(KERNEL)
@@ -79,7 +91,7 @@ lint: tools ## ruff, mypy and clang-format
 	clang-format --dry-run --Werror $(C_SOURCES)
 
 format: tools ## lay out the Python and the C
-	$(VENV)/ruff check --select I --fix --quiet
+	$(VENV)/ruff check --select I,F401 --fix --quiet
 	$(VENV)/ruff format
 	clang-format -i $(C_SOURCES)
 

@@ -1,0 +1,1 @@
+"""`make bench` and `make trial`: what ebpH costs, and what it detects."""

@@ -1,0 +1,48 @@
+"""Runs the benchmarks, and writes tables, JSON and a chart to build/bench/."""
+
+import argparse
+import json
+import platform
+import re
+import tempfile
+from pathlib import Path
+
+from bench import report, scale
+from bench.overhead import Overhead
+from bench.rig import CPUS, RESULTS, Rig
+
+_PARTS = "overhead", "scale"
+
+
+def main() -> None:
+    """Run as the Makefile does."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", choices=_PARTS, action="append", help="run only this part")
+    parser.add_argument(
+        "--case", action="append", default=[], help="of overhead, only cases that begin so"
+    )
+    parser.add_argument("--rounds", type=int, default=9)
+    arguments = parser.parse_args()
+    model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    machine = f"{len(CPUS)} CPUs, {model}, Linux {platform.release()}"
+    results: dict[str, object] = {"machine": machine}
+    text = f"{machine}\n\n"
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    for part in arguments.part or _PARTS:
+        with tempfile.TemporaryDirectory(prefix="ebph-bench-") as folder:
+            rig = Rig(Path(folder))
+            if part == "overhead":
+                results[part] = samples = Overhead(rig).measure(
+                    max(2, arguments.rounds), arguments.case
+                )
+                text += report.overhead_tables(samples)
+                report.chart(samples, RESULTS / "overhead.png")
+            else:
+                results[part] = rows = scale.measure(rig)
+                text += report.table(rows)
+    (RESULTS / "results.json").write_text(json.dumps(results))
+    (RESULTS / "results.md").write_text(text)
+    print(f"{text}These tables, their JSON and a chart are in {RESULTS}.")
+
+
+main()

@@ -1,0 +1,113 @@
+"""A daemon on a scratch root that watches only what a benchmark starts."""
+
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ebph.client import Client
+from ebph.paths import Paths
+
+HOME = Path(__file__).resolve().parent.parent
+RESULTS = HOME / "build/bench"
+# Only what the rig starts has this group, which keeps bpftrace from watching anything else.
+GROUP = 64_123
+_Result = TypeVar("_Result")
+
+
+def wait_for(condition: Callable[[], _Result], seconds: float = 120) -> _Result:
+    """Poll until `condition` gives something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {condition}")
+        time.sleep(0.02)
+    return result
+
+
+def free_port() -> int:
+    """A port on loopback that nothing uses."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def answers(port: int) -> bool:
+    """Whether a server listens on a port of loopback."""
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Shell:
+    """A shell that lives as long as the benchmark, and runs its lines."""
+
+    def __init__(self) -> None:
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(["dash"], stdin=pipe, stdout=pipe, text=True, group=GROUP)
+
+    def run(self, line: str) -> str:
+        """What a line prints."""
+        assert self.process.stdin and self.process.stdout
+        print(
+            f"{{ {line}\n}} </dev/null; printf '\\n\\1%s\\n' $?",
+            file=self.process.stdin,
+            flush=True,
+        )
+        output = []
+        while not (text := self.process.stdout.readline()).startswith("\1") and text:
+            output.append(text)
+        if text != "\x010\n":
+            raise RuntimeError(f"{line} failed: {''.join(output)}")
+        return "".join(output).strip()
+
+    def time(self, line: str) -> float:
+        """How many seconds a line takes."""
+        began = time.perf_counter()
+        self.run(line)
+        return time.perf_counter() - began
+
+
+class Rig:
+    """What `inside` runs is in the daemon's scope, and what `outside` runs is not."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.paths = Paths(folder / "root")
+        self.client = Client(self.paths.root)
+        self.inside, self.outside = Shell(), Shell()
+
+    def command(self, name: str, *arguments: object) -> str:
+        """What one of ebpH's commands prints."""
+        words = [HOME / "bin" / name, "--root", self.paths.root, *map(str, arguments)]
+        return subprocess.check_output(words, text=True)
+
+    def ask(self, command: str, **arguments: object) -> Any:
+        """The result of a request."""
+        return self.client.request(command, **arguments)
+
+    @contextmanager
+    def daemon(self, **settings: object) -> Iterator[None]:
+        """A running daemon."""
+        assignments = [f"--set={name}={value}" for name, value in settings.items()]
+        self.command("ebphd", "start", "--under", self.inside.process.pid, *assignments)
+        try:
+            yield
+        finally:
+            self.command("ebphd", "stop")
+
+    def copy(self, program: str | Path, name: str) -> str:
+        """A program as a new file, which gets a profile of its own; quoted for a shell."""
+        return shlex.quote(str(shutil.copy(shutil.which(program) or program, self.folder / name)))
+
+    def daemon_seconds(self) -> float:
+        """The CPU time that the daemon has used."""
+        tasks = Path(f"/proc/{self.ask('status')['pid']}/task")
+        return sum(int(path.read_text().split()[0]) for path in tasks.glob("*/schedstat")) / 1e9
+
+
+CPUS = sorted(os.sched_getaffinity(0))
