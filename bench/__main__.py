@@ -7,8 +7,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from bench import report, scale
-from bench.overhead import Overhead
+from bench import overhead, report, scale
 from bench.rig import CPUS, RESULTS, Rig
 
 _PARTS = "overhead", "scale"
@@ -18,10 +17,8 @@ def main() -> None:
     """Run as the Makefile does."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=_PARTS, action="append", help="run only this part")
-    parser.add_argument(
-        "--case", action="append", default=[], help="of overhead, only cases that begin so"
-    )
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--case", action="append", default=[], help="of overhead, only this case")
+    parser.add_argument("--rounds", type=int, default=21)
     arguments = parser.parse_args()
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     machine = f"{len(CPUS)} CPUs, {model}, Linux {platform.release()}"
@@ -30,15 +27,14 @@ def main() -> None:
     RESULTS.mkdir(parents=True, exist_ok=True)
     for part in arguments.part or _PARTS:
         with tempfile.TemporaryDirectory(prefix="ebph-bench-") as folder:
-            rig = Rig(Path(folder))
             if part == "overhead":
-                results[part] = samples = Overhead(rig).measure(
-                    max(2, arguments.rounds), arguments.case
+                results[part] = samples = overhead.measure(
+                    Path(folder), max(2, arguments.rounds), arguments.case
                 )
                 text += report.overhead_tables(samples)
                 report.chart(samples, RESULTS / "overhead.png")
             else:
-                results[part] = rows = scale.measure(rig)
+                results[part] = rows = scale.measure(Rig(Path(folder)))
                 text += report.table(rows)
     (RESULTS / "results.json").write_text(json.dumps(results))
     (RESULTS / "results.md").write_text(text)

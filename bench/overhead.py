@@ -1,7 +1,6 @@
 """Time added to calls and to real work, under each set-up in interleaved rounds."""
 
 import functools
-import os
 import random
 import shutil
 import signal
@@ -11,9 +10,10 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from pathlib import Path
 
-from bench.rig import CPUS, GROUP, HOME, Rig, answers, free_port, wait_for
+from bench.rig import CPUS, GROUP, HOME, Rig, Shell, answers, free_port, wait_for
 from ebph.kernel.hooks import Hooks
 from ebph.kernel.module import Module
 from ebph.kernel.probes import IDLE
@@ -22,24 +22,34 @@ from ebph.kernel.probes import IDLE
 CALLS = dict.fromkeys(("getppid", "read", "write", "stat", "select", "signal install"), 1)
 CALLS |= {"open/close": 2, "signal handler": 2, "pipe": 4, "socket": 4, "mix": 64 * 18}
 FORKS = ["fork+exit", "fork+exec", "fork+sh"]
-WORK = ["redis", "build", "find", "tar"]
-_MILLISECONDS = 40
+_VARIANTS = "normal", "training", "every CPU", "out of scope"
+_DAEMONS = {"exit-only": {"hooks": "exit-only"}, "full": {"hooks": "full"}}
+_STEADY = {"normal_factor": 10**6, "anomaly_limit": 10**12}  # each profile keeps its status
+_MILLISECONDS = 12
 _PEER = f"tracepoint:raw_syscalls:sys_exit /gid == {GROUP}/ {{ @[tid] = count(); }}"
 
-Samples = dict[str, dict[str, list[float]]]
+Samples = defaultdict[str, dict[str, list[float]]]
 """By case and then by set-up, nanoseconds in each round."""
 
 
 @contextmanager
-def _floor(*names: str) -> Iterator[None]:
-    attached = [(Hooks(Module(IDLE, {})), name) for name in names]
-    for hooks, name in attached:
-        hooks.attach(name, "idle")
+def _floor(programs: dict[str, Hooks], *names: str) -> Iterator[None]:
+    for name in names:
+        programs[name].attach(name, "idle")
     try:
         yield
     finally:
-        for hooks, name in attached:
-            hooks.detach(name)
+        for name in names:
+            programs[name].detach(name)
+
+
+@contextmanager
+def _on(rig: Rig) -> Iterator[None]:
+    rig.ask("on")
+    try:
+        yield
+    finally:
+        rig.ask("off")
 
 
 @contextmanager
@@ -51,7 +61,9 @@ def _bpftrace() -> Iterator[None]:
     )
     program = f'{_PEER} interval:ms:100 {{ printf("ready\\n"); }}'
     command = ["unshare", "--mount", "sh", "-ec", script, program]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as peer:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as peer:
         if "ready\n" not in (peer.stdout or ()):
             raise RuntimeError("bpftrace did not start")
         try:
@@ -61,97 +73,98 @@ def _bpftrace() -> Iterator[None]:
             peer.communicate()
 
 
-class Overhead:
-    """The cases, and the set-ups to run them under."""
+class Cases:
+    """What is timed. Each case takes the shell to run in, and gives nanoseconds."""
 
-    def __init__(self, rig: Rig) -> None:
-        self._rig = rig
-        self._micro = {status: self._copy_micro(status) for status in ("training", "normal")}
-        self._tools = {name: rig.copy(name, name) for name in ("find", "tar")}
-        shutil.copytree("/usr/include", rig.folder / "tree", symlinks=True)
-        self.setups: dict[str, Callable[[], AbstractContextManager[None]]] = {
-            "nothing": nullcontext,
-            "floor exit-only": lambda: _floor("sys_exit"),
-            "floor full": lambda: _floor("sys_enter", "sys_exit"),
-            "exit-only": lambda: self._daemon(hooks="exit-only"),
-            "full": lambda: self._daemon(hooks="full"),
-            "bpftrace": _bpftrace,
+    def __init__(self, folder: Path, outside: Shell) -> None:
+        self._folder = folder
+        self._outside = outside
+        for status in ("training", "normal"):
+            for member in ("", *(f".{number}" for number in range(1, 64))):
+                shutil.copy(HOME / "build/micro", folder / f"{status}{member}")
+        shutil.copytree("/usr/include/linux", folder / "tree/0")
+        for number in range(1, 8):
+            shutil.copytree(folder / "tree/0", folder / f"tree/{number}")
+        self.groups: dict[str, dict[str, Callable[[Shell], float]]] = {
+            name: {
+                f"{name}, {each}": functools.partial(self._micro, name, each) for each in _VARIANTS
+            }
+            for name in (*CALLS, *FORKS)
         }
+        sources = f"{HOME}/tests/programs/*.c"
+        lines = {
+            "build": f"ls {sources} | xargs -P {len(CPUS)} -n1 cc -O2 -D_GNU_SOURCE -co /dev/null",
+            "find": f"taskset -c {CPUS[-1]} find {folder}/tree -size +1G",
+            "tar": f"taskset -c {CPUS[-1]} tar -C {folder} -cf /dev/zero tree",
+        }
+        self.groups["redis"] = {"redis": self._redis}
+        for name, line in lines.items():
+            self.groups[name] = {name: functools.partial(self._line, line)}
 
-    def _copy_micro(self, name: str) -> str:
-        for member in range(1, 64):
-            self._rig.copy(HOME / "build/micro", f"{name}.{member}")
-        return self._rig.copy(HOME / "build/micro", name)
-
-    def _daemon(self, **settings: object) -> AbstractContextManager[None]:
-        """Under these settings each profile keeps the status that it is given."""
-        return self._rig.daemon(normal_factor=10**6, anomaly_limit=10**12, **settings)
-
-    def _time_micro(self, name: str, variant: str = "normal") -> float:
-        shell = self._rig.outside if variant == "out of scope" else self._rig.inside
-        program = self._micro["training" if variant == "training" else "normal"]
+    def _micro(self, name: str, variant: str, shell: Shell) -> float:
+        shell = self._outside if variant == "out of scope" else shell
+        program = self._folder / ("training" if variant == "training" else "normal")
         cpus = CPUS if variant == "every CPU" else CPUS[-1:]
-        length = _MILLISECONDS * (5 if name in FORKS else 1)
-        start = time.monotonic() + 0.01 * (len(cpus) > 1)
+        length = _MILLISECONDS * (3 if name in (*FORKS, "mix") else 1)
+        start = time.monotonic() + 0.005 * (len(cpus) > 1)
         jobs = "".join(f"taskset -c {cpu} {program} '{name}' {length} {start} & " for cpu in cpus)
         return statistics.mean(map(float, shell.run(f"({jobs} wait)").split()))
 
-    def _time_redis(self) -> float:
-        port, shell = free_port(), self._rig.inside
+    @staticmethod
+    def _line(line: str, shell: Shell) -> float:
+        return shell.time(line) * 1e9
+
+    def _redis(self, shell: Shell) -> float:
+        port = free_port()
         server = f"taskset -c {CPUS[0]} redis-server --bind 127.0.0.1 --port {port} --save ''"
-        pid = int(shell.run(f"{server} >/dev/null & echo $!"))
-        try:
+        with shell.background(server):
             wait_for(lambda: answers(port))
-            return shell.time(
-                f"taskset -c {CPUS[-1]} redis-benchmark -p {port} -t get,set -n 30000 -q"
+            return self._line(
+                f"taskset -c {CPUS[-1]} redis-benchmark -p {port} -t get,set -n 10000 -q", shell
             )
-        finally:
-            os.kill(pid, signal.SIGKILL)
 
-    def _time_work(self, name: str) -> float:
-        folder, pin = self._rig.folder, f"taskset -c {CPUS[-1]}"
-        sources = f"{HOME}/tests/programs/*.c {HOME}/bench/*.c"
-        lines = {
-            "build": f"ls {sources} | xargs -P {len(CPUS)} -n1 cc -O2 -D_GNU_SOURCE -co /dev/null",
-            "find": f"{pin} {self._tools['find']} {folder}/tree -size +1G",
-            "tar": f"{pin} {self._tools['tar']} -C {folder} -cf /dev/zero tree",
-        }
-        if name == "redis":
-            return self._time_redis() * 1e9
-        return (
-            statistics.median(
-                self._rig.inside.time(lines[name]) for _ in range(1 if name == "build" else 5)
-            )
-            * 1e9
-        )
 
-    def _cases(self, wanted: list[str]) -> dict[str, Callable[[], float]]:
-        cases: dict[str, Callable[[], float]] = {}
-        for name in (*CALLS, *FORKS):
-            for variant in ("normal", "training", "every CPU", "out of scope"):
-                cases[f"{name}, {variant}"] = functools.partial(self._time_micro, name, variant)
-        cases |= {name: functools.partial(self._time_work, name) for name in WORK}
-        return {
-            name: case
-            for name, case in cases.items()
-            if not wanted or any(map(name.startswith, wanted))
-        }
+def _prepare(rig: Rig, cases: list[Callable[[Shell], float]]) -> None:
+    for case in 2 * cases:
+        case(rig.inside)
+    for row in rig.ask("profiles"):
+        if not row["comm"].startswith("training"):
+            rig.ask("normalize", key=row["key"])
+    rig.ask("off")
 
-    def measure(self, rounds: int, wanted: list[str]) -> Samples:
-        """Run every case whose name begins with one of `wanted`, or all of them."""
-        cases = self._cases(wanted)
-        with self._daemon():
-            for case in 3 * list(cases.values()):
-                case()
-            for row in self._rig.ask("profiles"):
-                if not row["comm"].startswith("training"):
-                    self._rig.ask("normalize", key=row["key"])
-        samples: Samples = defaultdict(lambda: defaultdict(list))
-        order = random.Random(0)
+
+def measure(folder: Path, rounds: int, wanted: list[str]) -> Samples:
+    """Run the groups of cases that are `wanted`, or all.
+
+    The speed of a machine drifts within a second, so a group passes through all the set-ups before
+    the next begins. Daemons are therefore switched on and off. bpftrace cannot be, and comes last.
+    """
+    outside, samples, order = Shell(), Samples(lambda: defaultdict(list)), random.Random(0)
+    groups = [
+        cases
+        for name, cases in Cases(folder, outside).groups.items()
+        if name in wanted or not wanted
+    ]
+    idle = {name: Hooks(Module(IDLE, {})) for name in ("sys_enter", "sys_exit")}
+    setups: list[tuple[str, Shell, Callable[[], AbstractContextManager[None]]]] = [
+        ("nothing", outside, nullcontext),
+        ("floor exit-only", outside, lambda: _floor(idle, "sys_exit")),
+        ("floor full", outside, lambda: _floor(idle, *idle)),
+    ]
+    with ExitStack() as stack:
+        for name, settings in _DAEMONS.items():
+            rig = Rig(folder / name)
+            stack.enter_context(rig.daemon(**_STEADY, **settings))
+            _prepare(rig, [case for group in groups for case in group.values()])
+            setups.append((name, rig.inside, functools.partial(_on, rig)))
         for number in range(rounds):
-            print(f"round {number + 1} of {rounds}", file=sys.stderr)
-            for setup in order.sample(list(self.setups), len(self.setups)):
-                with self.setups[setup]():
-                    for name, case in cases.items():
-                        samples[name][setup].append(case())
-        return samples
+            print(f"round {number + 1} of {rounds}", end="\r", file=sys.stderr)
+            for group in groups:
+                for setup, shell, context in order.sample(setups, len(setups)):
+                    with context():
+                        for name, case in group.items():
+                            samples[name][setup].append(case(shell))
+            with _bpftrace():
+                for name, case in (each for group in groups for each in group.items()):
+                    samples[name]["bpftrace"].append(case(outside))
+    return samples

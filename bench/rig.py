@@ -65,6 +65,15 @@ class Shell:
             raise RuntimeError(f"{line} failed: {''.join(output)}")
         return "".join(output).strip()
 
+    @contextmanager
+    def background(self, line: str) -> Iterator[int]:
+        """The PID of a command that runs meanwhile."""
+        pid = int(self.run(f"{line} >/dev/null 2>&1 & echo $!"))
+        try:
+            yield pid
+        finally:
+            self.run(f"kill {pid}; wait {pid}; true")
+
     def time(self, line: str) -> float:
         """How many seconds a line takes."""
         began = time.perf_counter()
@@ -73,17 +82,17 @@ class Shell:
 
 
 class Rig:
-    """What `inside` runs is in the daemon's scope, and what `outside` runs is not."""
+    """What `inside` runs is in the daemon's scope."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.paths = Paths(folder / "root")
         self.client = Client(self.paths.root)
-        self.inside, self.outside = Shell(), Shell()
+        self.inside = Shell()
 
     def command(self, name: str, *arguments: object) -> str:
         """What one of ebpH's commands prints."""
-        words = [HOME / "bin" / name, "--root", self.paths.root, *map(str, arguments)]
+        words = [str(word) for word in (HOME / "bin" / name, "--root", self.paths.root, *arguments)]
         return subprocess.check_output(words, text=True)
 
     def ask(self, command: str, **arguments: object) -> Any:

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import statistics
 import time
 from collections.abc import Callable
@@ -71,18 +70,15 @@ def _measure(rig: Rig, before: int, size: int) -> dict[str, float]:
         row["one profile, KiB"] = round(
             rig.ask("inspect", path=f"{rig.folder}/ls0")["memory"] / 1024, 1
         )
-        crowd = rig.inside.run(
-            f"{HOME}/build/programs/crowd {size} <>{rig.folder}/silence >/dev/null & echo $!"
-        )
-        wait_for(lambda: rig.ask("status")["threads"] > size)
-        row["ebph-ps -t, s"] = _seconds(lambda: rig.command("ebph-ps", "-t"))
-        row["ebph-ps -p, s"] = _seconds(lambda: rig.command("ebph-ps", "-p"))
-        row["ebph-admin status, s"] = _seconds(lambda: rig.command("ebph-admin", "status"))
-        status = rig.ask("status")
-        row["all maps, MiB"] = round(_map_bytes(status) / 2**20, 1)
-        anonymous = _field(Path(f"/proc/{status['pid']}/status").read_text(), "RssAnon")
-        row["daemon, MB"] = round(anonymous * 1024 / 1e6, 1)
-        os.kill(int(crowd), signal.SIGKILL)
+        with rig.inside.background(f"{HOME}/build/programs/crowd {size} <>{rig.folder}/silence"):
+            wait_for(lambda: rig.ask("status")["threads"] > size)
+            row["ebph-ps -t, s"] = _seconds(lambda: rig.command("ebph-ps", "-t"))
+            row["ebph-ps -p, s"] = _seconds(lambda: rig.command("ebph-ps", "-p"))
+            row["ebph-admin status, s"] = _seconds(lambda: rig.command("ebph-admin", "status"))
+            status = rig.ask("status")
+            row["all maps, MiB"] = round(_map_bytes(status) / 2**20, 1)
+            anonymous = _field(Path(f"/proc/{status['pid']}/status").read_text(), "RssAnon")
+            row["daemon, MB"] = round(anonymous * 1024 / 1e6, 1)
     return row
 
 

@@ -119,7 +119,7 @@ INLINE enum result adopt(struct env *env, u32 pid, u32 tid, u64 ref)
 /* Only while the hooks on calls are detached: the thread must not be using its entry. */
 INLINE enum result pause(struct env *env, u32 tid)
 {
-    struct thread *thread = find_thread(tid);
+    struct thread *thread = own_thread(tid);
     if (thread) {
         flush(env, thread, find_profile(thread->ref));
         start_over(thread);

@@ -7,6 +7,7 @@
 #define WINDOW_CALLS 8
 #define HANDLER_DEPTH 4
 #define FLUSH_CALLS 256
+#define LEASES 16384
 
 /* A call's code is below CALL_CODES; ebph/model/calls.py assigns them. Code 0 is "no call". */
 #define CALL_CODES 640
@@ -100,6 +101,7 @@ struct handler {
 };
 
 struct thread {
+    /* The straight path needs only the fields before `pid`. */
     struct window window;
     u64 ref;
     u64 stamp;   /* the profile's, when the next three were set */

@@ -57,9 +57,9 @@ INLINE void freeze_if_stable(struct env *env, struct block *profile)
 INLINE void flush(struct env *env, struct thread *thread, struct block *profile)
 {
     u64 calls = thread->pending;
+    thread->pending = thread->budget = 0;
     if (!calls)
         return;
-    thread->pending = thread->budget = 0;
     ADD(env->counters->syscalls, calls);
     if (!profile || thread->resets != profile->head.resets)
         return;

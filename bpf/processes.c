@@ -34,7 +34,7 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
     if (!open_env(&env, ctx) || read32(task + AT_TASK_FLAGS) & (PF_KTHREAD | PF_IO_WORKER))
         return 0;
 
-    struct thread *parent = find_thread(current_tid());
+    struct thread *parent = own_thread(current_tid());
     if (!parent) {
         if (IS_ON(OPTION_UNDER) && current_pid() == env.control->under && pid == tid)
             add_first_generation(&env, task, pid);
@@ -87,7 +87,7 @@ INLINE u64 executed_file(struct env *env, struct thread *thread, u64 task, u64 b
 INLINE struct thread *thread_after_exec(struct env *env, u32 old_tid)
 {
     u32 tid = current_tid();
-    struct thread *thread = find_thread(old_tid);
+    struct thread *thread = own_thread(old_tid);
     if (!thread)
         return belongs_in_scope(env) ? ensure_thread(env, tid, tid) : NULL;
     if (old_tid != tid) {

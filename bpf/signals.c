@@ -9,7 +9,7 @@
 int on_signal_deliver(struct bpf_raw_tracepoint_args *ctx)
 {
     struct env env;
-    struct thread *thread = find_thread(current_tid());
+    struct thread *thread = own_thread(current_tid());
     if (!thread || read64(ctx->args[2] + AT_SIGACTION_HANDLER) <= SIG_IGN || !open_env(&env, ctx))
         return 0;
     enter_due_handler(&env, thread);
@@ -21,7 +21,7 @@ int on_signal_deliver(struct bpf_raw_tracepoint_args *ctx)
 int on_get_signal_return(void *ctx)
 {
     struct env env;
-    struct thread *thread = find_thread(current_tid());
+    struct thread *thread = own_thread(current_tid());
     if (!thread || !(u8)DIRECT(u64, ctx, AT_REGS_AX) || !open_env(&env, ctx))
         return 0;
     COUNT(&env, handlers_by_kretprobe);

@@ -13,7 +13,7 @@ int on_sys_enter(struct bpf_raw_tracepoint_args *ctx)
     if (likely(number != NR_RT_SIGRETURN && number != NR_I386_RT_SIGRETURN &&
                number != NR_I386_SIGRETURN))
         return 0;
-    struct thread *thread = find_thread(current_tid());
+    struct thread *thread = own_thread(current_tid());
     if (thread)
         thread->flags |= THREAD_SIGRETURN;
     return 0;
@@ -81,45 +81,54 @@ INLINE bool pass_quietly(struct thread *thread, u64 call)
     return true;
 }
 
+/* A call that is not quiet, or whose thread has no lease. */
+INLINE void take_call(struct env *env, struct thread *thread, u64 call)
+{
+    OPAQUE(call);
+    if (pass_quietly(thread, call) || thread->excluded)
+        return;
+    struct block *profile = follow_profile(thread);
+    if (profile) {
+        judge(env, thread, profile, call);
+    } else {
+        flush(env, thread, NULL);
+        COUNT(env, unwatched_calls);
+    }
+    slide(&thread->window, call);
+}
+
 /* sys_exit(struct pt_regs *regs, long ret) */
 int on_sys_exit(struct bpf_raw_tracepoint_args *ctx)
 {
-    struct env env;
     void *task = bpf_get_current_task_btf();
-    struct thread *thread = find_thread(DIRECT(u32, task, AT_TASK_PID));
+    void *regs = (void *)DIRECT(u64, ctx, 0); /* bcc would rewrite each read through args[0] */
+    u64 number = DIRECT(u64, regs, AT_REGS_ORIG_AX), call = number + 1;
+    u32 tid = DIRECT(u32, task, AT_TASK_PID), i386 = DIRECT(u32, task, AT_TASK_STATUS) & TS_COMPAT;
+    s64 result = ctx->args[1];
+    bool plain = !i386 && is_plain(number, result);
+    struct lease *lease = lease_for(tid);
+    if (likely(lease && lease->tid == tid && plain && in_cgroup() &&
+               pass_quietly((struct thread *)lease->fields, call)))
+        return 0;
+
+    struct env env;
+    struct thread *thread = own_thread(tid);
+    if ((!thread && IS_ON(OPTION_UNDER)) || !open_env(&env, ctx))
+        return 0;
     if (!thread) {
-        if (!IS_ON(OPTION_UNDER) && open_env(&env, ctx) && belongs_in_scope(&env))
+        if (belongs_in_scope(&env))
             COUNT(&env, unwatched_calls); /* which also asks the daemon to adopt it */
         return 0;
     }
-    if (unlikely(!in_cgroup())) {
-        if ((!IS_ON(OPTION_UNDER) || thread->ref) && open_env(&env, ctx))
+    if (!in_cgroup()) {
+        if (!IS_ON(OPTION_UNDER) || thread->ref)
             leave_cgroup(&env, thread);
         return 0;
     }
-
-    void *regs = (void *)DIRECT(u64, ctx, 0); /* bcc would rewrite each read through args[0] */
-    u64 number = DIRECT(u64, regs, AT_REGS_ORIG_AX), call = number + 1;
-    u32 i386 = DIRECT(u32, task, AT_TASK_STATUS) & TS_COMPAT;
-    s64 result = ctx->args[1];
-    if (unlikely(thread->flags | i386 || !is_plain(number, result))) {
-        if (!open_env(&env, ctx))
-            return 0;
+    if (thread->flags || !plain)
         call = unusual_call(&env, thread, regs, result, i386);
-        if (!call)
-            return 0;
-    }
-    OPAQUE(call);
-    if (likely(pass_quietly(thread, call)) || thread->excluded || !open_env(&env, ctx))
-        return 0;
-
-    struct block *profile = follow_profile(thread);
-    if (profile) {
-        judge(&env, thread, profile, call);
-    } else {
-        flush(&env, thread, NULL);
-        COUNT(&env, unwatched_calls);
-    }
-    slide(&thread->window, call);
+    if (call)
+        take_call(&env, thread, call);
+    begin_lease(thread, tid);
     return 0;
 }

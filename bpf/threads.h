@@ -1,5 +1,6 @@
 /* Which threads are watched, and which profile each one has. */
 #pragma once
+#include "leases.h"
 #include "lifecycle.h"
 
 enum thread_flag {
@@ -45,7 +46,7 @@ INLINE struct thread *ensure_thread(struct env *env, u32 tid, u32 pid)
 
 INLINE void remove_thread(struct env *env, u32 tid)
 {
-    struct thread *thread = find_thread(tid);
+    struct thread *thread = own_thread(tid);
     if (!thread)
         return;
     flush(env, thread, find_profile(thread->ref));

@@ -1,9 +1,11 @@
 """Which call, and which thread? Each case leaves no false anomaly and no entry behind."""
 
+import os
 import signal
 
 import pytest
 
+from ebph.kernel.layout import CONSTANTS
 from tests.harness import at_pause, built, finish, go_on, run, running, sizes, state_of, wait_for
 from tests.reference import Reference
 
@@ -107,6 +109,23 @@ def test_stop_and_continue(either, program):
         finish(process)
     profile = either.inspect(path)
     assert (profile["count"], profile["anomalies"]) == (2 * calls, 0)
+
+
+def test_threads_whose_ids_fall_on_one_lease(either, program):
+    first, second = program("play", "first"), program("play", "second")
+    words, reference = ["[300", 39, 110, "]", ".", "[300", 102, 39, "]"], Reference()
+    reference.play([*[39, 110] * 300, ".", *[102, 39] * 300])
+    leases = CONSTANTS["LEASES"]
+    pid = next(
+        n
+        for n in range(9999, 400, -1)
+        if not any(os.path.exists(f"/proc/{each}") for each in (n, n + leases))
+    )
+    with running(built("with_pid"), pid, first, *words) as holder:
+        assert holder.stdout.read(1) == b"."
+        run(built("with_pid"), pid + leases, second, *words)
+        finish(holder)
+    reference.assert_matches(either.inspect(first), either.inspect(second))
 
 
 def test_a_reused_pid_inherits_nothing(either, program, play):
