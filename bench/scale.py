@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench.rig import HOME, Rig, wait_for
+from ebph.daemon import procfs
 
 SIZES = 1000, 2000, 5000, 10_000
 _LOAD = "-lR /usr/include/linux/netfilter"
@@ -28,7 +29,9 @@ def _field(text: str, name: str) -> int:
 
 def _map_bytes(status: dict[str, int]) -> int:
     """As the kernel accounts them. The daemon has two descriptors for some maps."""
-    texts = [path.read_text() for path in Path(f"/proc/{status['pid']}/fdinfo").iterdir()]
+    texts = [
+        procfs.read(str(path)).decode() for path in Path(f"/proc/{status['pid']}/fdinfo").iterdir()
+    ]
     return sum(
         {
             _field(text, "map_id"): _field(text, "memlock") for text in texts if "map_type" in text

@@ -5,16 +5,23 @@ import signal
 
 import pytest
 
+from ebph.daemon import procfs
 from ebph.kernel.layout import CONSTANTS
 from tests.harness import at_pause, built, finish, go_on, run, running, sizes, state_of, wait_for
 from tests.reference import Reference
 
 
 @pytest.fixture(autouse=True)
-def no_leaked_entry(either):
-    before = either.status()["thread_entries"]
+def no_leaked_entry(both):
+    def entries():
+        """The younger daemon is in the older one's scope, and starts threads as it needs them."""
+        threads = len(procfs.tids(younger.pid))
+        return sum(each.status()["thread_entries"] for each in both) - threads
+
+    younger = max(both, key=lambda each: each.status()["started"])
+    before = entries()
     yield
-    wait_for(lambda: either.status()["thread_entries"] <= before)
+    wait_for(lambda: entries() <= before)
 
 
 def assert_as_modelled(daemon, play, *runs):
