@@ -5,10 +5,11 @@ CFLAGS ?= -O2
 WARNINGS := -Wall -Wextra -Werror
 
 RUN_PACKAGES := python3 python3-bpfcc python3-daemon python3-ujson gcc libc6-dev
+RUN_PACKAGES += python3-numpy python3-matplotlib
 INSTALL_PACKAGES := python3-argparse-manpage python3-shtab
 TEST_PACKAGES := $(INSTALL_PACKAGES) clang-format git strace procps util-linux man-db
 GUEST_PACKAGES := qemu-system-x86 mmdebstrap busybox-static e2fsprogs kmod xz-utils
-BENCH_PACKAGES := bpftrace redis-server python3-matplotlib
+BENCH_PACKAGES := bpftrace redis-server
 PREFIX ?= /usr/local
 KERNEL ?= 6.12
 C_SOURCES := $(wildcard bpf/*.[ch] libebph/*.[ch] demo/*.c bench/*.c tests/programs/*.[ch])

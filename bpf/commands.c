@@ -82,6 +82,22 @@ INLINE enum result profile_command(struct env *env, u64 command, u64 ref)
     return RESULT_DONE;
 }
 
+INLINE enum result teach(struct env *env, u64 command, u64 ref, u64 detail)
+{
+    struct block *profile = find_profile(ref);
+    if (!profile)
+        return RESULT_NO_PROFILE;
+    if (command == COMMAND_TEACH_TRIGRAM) {
+        count_trigram(profile, detail);
+    } else {
+        u64 row = give_id(profile, (u16)detail), column = give_id(profile, (u16)(detail >> 16));
+        add_pair(env, profile, SET_TRAIN, row, column, detail >> 32);
+        add_pair(env, profile, SET_TEST, row, column, detail >> 32);
+    }
+    restamp(profile);
+    return RESULT_DONE;
+}
+
 INLINE enum result file_command(struct env *env, u64 command, u64 fd)
 {
     struct file_event *event = scratch_event(SCRATCH_COMMAND);
@@ -144,6 +160,8 @@ int on_command(void *ctx)
     u64 detail = DIRECT(u64, ctx, AT_REGS_DX);
     if (command <= COMMAND_DISCARD)
         env.control->result = profile_command(&env, command, subject);
+    else if (command <= COMMAND_TEACH_TRIGRAM)
+        env.control->result = teach(&env, command, subject, detail);
     else if (command <= COMMAND_ENROL)
         env.control->result = file_command(&env, command, subject);
     else if (command == COMMAND_ADOPT)

@@ -8,6 +8,7 @@
 #define HANDLER_DEPTH 4
 #define FLUSH_CALLS 256
 #define LEASES 16384
+#define INCIDENT_GAP_SECONDS 10
 
 /* A call's code is below CALL_CODES; ebph/model/calls.py assigns them. Code 0 is "no call". */
 #define CALL_CODES 640
@@ -16,11 +17,14 @@
 #define GRID_SIDE 10
 #define GRID_TILES 100
 #define SEGMENT_BLOCKS 256
+#define TRIGRAM_BYTES 6080
 
 #define NAME_BYTES 256
 #define PATH_BYTES 4096
 #define PATH_DEPTH 64
 #define CGROUP_BYTES 512
+#define COMMAND_LINE_BYTES 1024
+#define ANCESTORS 8
 
 /* Fixed when a program is loaded, so that the verifier removes the code that is not needed. */
 #define OPTION_MARK 1869640809
@@ -74,7 +78,10 @@ struct profile_head {
     u64 parent;     /* ref of the profile that had this file's place before */
     u64 inherited;  /* whether it began as a copy of the parent */
     struct file_id file;
-    char name[56];
+    u64 normal_count; /* `count` when it last turned normal */
+    u64 trigram_count;
+    u64 rare_debt; /* like event_debt */
+    char name[96];
 };
 
 /*
@@ -88,7 +95,8 @@ struct block {
     u8 pairs[2][TILE_BYTES]; /* training, testing */
     u16 ids[CALL_CODES];
     u32 tiles[GRID_TILES];
-    u8 padding[48]; /* to whole cache lines */
+    u8 padding[48];             /* to whole cache lines */
+    u8 trigrams[TRIGRAM_BYTES]; /* two counters a byte */
 };
 
 struct window {
@@ -104,15 +112,18 @@ struct thread {
     /* The straight path needs only the fields before `pid`. */
     struct window window;
     u64 ref;
-    u64 stamp;   /* the profile's, when the next three were set */
+    u64 stamp;   /* the profile's, when `budget`, `set` and `rarity` were set */
     u32 pending; /* calls that the profile has not counted yet */
     u32 budget;  /* how many may be pending */
-    u32 set;     /* which set of pairs its calls are checked against */
+    u16 set;     /* which set of pairs its calls are checked against */
+    u16 rarity;  /* whether the second signal is on */
     u32 flags;   /* any of them takes the next call off the straight path */
     u32 pid;
     u32 lfc;
     u64 frame[2]; /* a bit for each of the last 128 calls: was it an anomaly? */
-    u64 resets;   /* the profile's, like the stamp */
+    u64 rare_frame[2];
+    u64 described_at; /* boot time of its last context_event */
+    u64 resets;       /* the profile's, like the stamp */
     u64 growths;
     u16 restart; /* the call that restart_syscall would resume */
     u8 learning;
@@ -154,6 +165,8 @@ struct control {
     u64 normal_factor; /* in thousandths */
     u64 anomaly_limit;
     u64 tolerize_limit;
+    u64 rarity;
+    u64 rarity_limit;
     u64 event_interval;
     u64 event_burst;
     u64 log_sequences;
@@ -181,6 +194,9 @@ enum event {
     EVENT_ANOMALY_LIMIT,
     EVENT_TOLERIZE_LIMIT,
     EVENT_NEW_SEQUENCE,
+    EVENT_RARE_CALL,
+    EVENT_CONTEXT,
+    EVENT_EXEC,
 };
 
 struct event_head {
@@ -192,6 +208,8 @@ struct event_head {
     u32 ppid;
     u32 uid;
     u32 lfc;
+    u32 rare; /* calls among the last 128 */
+    u32 evidence;
     struct window window;
     u16 call;
     u16 missing;     /* bit d - 1 for a pair at distance d */
@@ -202,6 +220,18 @@ struct anomaly_event {
     struct event_head head;
     char cgroup[CGROUP_BYTES];
     char slack[NAME_BYTES];
+};
+
+struct ancestor {
+    u32 pid;
+    char comm[16];
+};
+
+/* Follows a thread's first finding, since the process may be gone before the daemon could look. */
+struct context_event {
+    struct event_head head;
+    struct ancestor ancestors[ANCESTORS]; /* parent first */
+    char command_line[COMMAND_LINE_BYTES];
 };
 
 /* `text` is the path within the file system, then the path that the process saw. */
@@ -221,6 +251,7 @@ struct counters {
     u64 anomalies;
     u64 anomalies_lost;
     u64 anomalies_limited;
+    u64 rare_calls;
     u64 notices_lost;
     u64 notices_limited;
     u64 unwatched_calls;

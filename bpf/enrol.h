@@ -45,6 +45,7 @@ INLINE void inherit(struct env *env, struct block *profile, struct block *parent
     to->execs = from->execs;
     to->due = from->due;
     to->normal_at = from->normal_at;
+    to->normal_count = from->normal_count;
 }
 
 /* If another CPU wins the race to create it, the daemon collects the profile made here. */

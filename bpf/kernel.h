@@ -23,6 +23,8 @@
         on;                                                                                        \
     })
 
+#define SECOND 1000000000ULL
+
 #define ENOSYS 38
 #define EEXIST 17
 #define ERESTARTSYS 512
@@ -71,7 +73,7 @@ INLINE u32 current_tid(void)
 INLINE u64 inode_time(u64 seconds, u64 nanoseconds)
 {
     /* Newer kernels keep a flag in the top bit of the nanoseconds. */
-    return read64(seconds) * 1000000000 + (read32(nanoseconds) & 0x3fffffff);
+    return read64(seconds) * SECOND + (read32(nanoseconds) & 0x3fffffff);
 }
 
 INLINE u64 inode_of(u64 dentry)

@@ -1,6 +1,6 @@
 /* The rules of detection, as in ebph/model/: statuses, counters, the LFC and both limits. */
 #pragma once
-#include "events.h"
+#include "findings.h"
 #include "pairs.h"
 
 /* Sends every thread of the profile through judge() at its next call. Do this after the change. */
@@ -22,6 +22,7 @@ INLINE bool change_status(struct block *profile, u64 from, u64 to)
 INLINE void start_normal(struct env *env, struct block *profile, u64 from, u64 to, s64 boot_time)
 {
     profile->head.limit_progress = 0;
+    profile->head.normal_count = profile->head.count;
     profile->head.normal_at = boot_time + env->control->wall_offset;
     if (change_status(profile, from, to) && from < STATUS_NORMAL)
         report_notice(env, EVENT_START_NORMAL, profile, 0);
@@ -61,12 +62,15 @@ INLINE void flush(struct env *env, struct thread *thread, struct block *profile)
     if (!calls)
         return;
     ADD(env->counters->syscalls, calls);
+    slide_rare_frame(thread, calls);
     if (!profile || thread->resets != profile->head.resets)
         return;
     ADD(profile->head.count, calls);
     if (!thread->learning)
         return;
     ADD(profile->head.train_count, calls);
+    if (thread->rarity && thread->set == SET_TRAIN)
+        ADD(profile->head.trigram_count, calls);
     if (thread->growths == profile->head.growths)
         ADD(profile->head.last_mod, calls);
     if (thread->stamp == profile->head.stamp)
@@ -81,6 +85,7 @@ INLINE void grant_budget(struct env *env, struct thread *thread, struct block *p
     thread->resets = profile->head.resets;
     thread->growths = profile->head.growths;
     thread->set = status >> 1; /* the testing set for normal and locked */
+    thread->rarity = env->control->rarity;
     thread->learning = status != STATUS_LOCKED;
     s64 budget = FLUSH_CALLS;
     if (status == STATUS_TRAINING) {
@@ -119,7 +124,7 @@ INLINE void pass_tolerize_limit(struct env *env, struct thread *thread, struct b
     copy_set(profile, SET_TRAIN);
     profile->head.limit_progress = 0;
     restamp(profile);
-    if (within_rate(env, profile))
+    if (within_rate(env, &profile->head.event_debt))
         report_notice(env, EVENT_TOLERIZE_LIMIT, profile, thread->lfc);
     else
         COUNT(env, notices_limited);
@@ -130,6 +135,28 @@ INLINE void count_toward_limit(struct env *env, struct thread *thread, struct bl
     if (__sync_fetch_and_add(&profile->head.limit_progress, 1) >= env->control->anomaly_limit &&
         change_status(profile, STATUS_NORMAL, STATUS_TRAINING))
         report_notice(env, EVENT_ANOMALY_LIMIT, profile, thread->lfc);
+}
+
+/* Applies the second signal to a call, and tells whether it is to be reported. */
+INLINE bool weigh_rarity(struct env *env, struct thread *thread, struct block *profile, u64 call,
+                         u64 status)
+{
+    u64 slot = trigram_slot(&thread->window, call);
+    slide_rare_frame(thread, 1);
+    if (!env->control->rarity)
+        return false;
+    if (status < STATUS_NORMAL) {
+        if (thread->lfc <= env->control->tolerize_limit) {
+            count_trigram(profile, slot);
+            ADD(profile->head.trigram_count, 1);
+        }
+        return false;
+    }
+    if (!is_rare(profile, slot))
+        return false;
+    thread->rare_frame[0] |= 1;
+    return profile->head.trigram_count >= RARITY_EVIDENT_AFTER &&
+           rare_count(thread) > env->control->rarity_limit;
 }
 
 /* One call, by all the rules. */
@@ -147,10 +174,10 @@ INLINE void judge(struct env *env, struct thread *thread, struct block *profile,
     COUNT(env, syscalls);
     ADD(profile->head.count, 1);
     slide_frame(thread, anomaly);
-    if (anomaly) {
+    if (anomaly)
         ADD(profile->head.anomalies, 1);
-        report_anomaly(env, thread, profile, call, missing);
-    }
+    if (weigh_rarity(env, thread, profile, call, status) || anomaly)
+        report_finding(env, thread, profile, call, missing);
     if (thread->lfc > env->control->tolerize_limit) {
         if (anomaly && status == STATUS_NORMAL && lfc_before <= env->control->tolerize_limit)
             pass_tolerize_limit(env, thread, profile);

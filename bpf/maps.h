@@ -36,7 +36,7 @@ BPF_ARRAY_OF_MAPS(segments, "first_segment", SIZED_AT_LOAD);
 BPF_QUEUE(free_blocks, u32, SIZED_AT_LOAD);
 
 BPF_PERCPU_ARRAY(file_scratch, struct file_event_bytes, 2);
-BPF_PERCPU_ARRAY(anomaly_scratch, struct anomaly_event, 1);
+BPF_PERCPU_ARRAY(anomaly_scratch, struct context_event, 1); /* the largest of its events */
 
 BPF_PERF_OUTPUT(anomaly_buffer);
 BPF_PERF_OUTPUT(notice_buffer);

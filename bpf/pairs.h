@@ -124,6 +124,22 @@ INLINE struct block *give_tile(struct env *env, struct block *profile, u64 squar
     return tile_at(profile, square);
 }
 
+/* Adds a pair to a set, given the ids of its calls, and returns 1 if it was new there. */
+INLINE u64 add_pair(struct env *env, struct block *profile, enum set set, u64 row, u64 column,
+                    u64 distance)
+{
+    struct block *tile = row && column ? give_tile(env, profile, square(row, column)) : NULL;
+    if (!tile) {
+        COUNT(env, pairs_refused);
+        return 0;
+    }
+    u64 at = cell(row, column), shift = at % 8 * 8 + distance - 1;
+    u64 *word = (u64 *)tile->pairs[set] + at / 8;
+    u64 added = ~__sync_fetch_and_or(word, 1ULL << shift) >> shift & 1;
+    ADD(*(set == SET_TRAIN ? &profile->head.train_size : &profile->head.test_size), added);
+    return added;
+}
+
 /* Adds the pairs of `call` to the training set, and returns those that were new to it. */
 INLINE u64 learn_pairs(struct env *env, struct block *profile, struct window *window, u64 call)
 {
@@ -133,17 +149,7 @@ INLINE u64 learn_pairs(struct env *env, struct block *profile, struct window *wi
         u64 earlier = window->calls[i];
         if (!earlier)
             break;
-        u64 column = give_id(profile, earlier);
-        struct block *tile = row && column ? give_tile(env, profile, square(row, column)) : NULL;
-        if (!tile) {
-            COUNT(env, pairs_refused);
-            continue;
-        }
-        u64 at = cell(row, column), shift = at % 8 * 8 + i;
-        u64 *word = (u64 *)tile->pairs[SET_TRAIN] + at / 8;
-        u64 added = ~__sync_fetch_and_or(word, 1ULL << shift) >> shift & 1;
-        ADD(profile->head.train_size, added);
-        learnt |= added << i;
+        learnt |= add_pair(env, profile, SET_TRAIN, row, give_id(profile, earlier), i + 1) << i;
     }
     return learnt;
 }
@@ -176,7 +182,8 @@ INLINE void clear_sets(struct block *profile)
         if (tile) /* a read that fails zeroes its destination */
             bpf_probe_read_kernel(tile->pairs, sizeof(tile->pairs), NULL);
     }
-    profile->head.train_size = profile->head.test_size = 0;
+    bpf_probe_read_kernel(profile->trigrams, sizeof(profile->trigrams), NULL);
+    profile->head.train_size = profile->head.test_size = profile->head.trigram_count = 0;
 }
 
 /* Fills a profile that nobody uses yet. Ids go last, so they cover all that the tiles hold. */
@@ -195,6 +202,8 @@ INLINE bool clone_sets(struct env *env, struct block *to, struct block *from)
         bpf_probe_read_kernel(tile->pairs, sizeof(tile->pairs), source->pairs);
     }
     bpf_probe_read_kernel(to->ids, sizeof(to->ids), from->ids);
+    bpf_probe_read_kernel(to->trigrams, sizeof(to->trigrams), from->trigrams);
+    to->head.trigram_count = from->head.trigram_count;
     to->head.last_id = from->head.last_id;
     to->head.train_size = from->head.train_size;
     to->head.test_size = from->head.test_size;

@@ -44,7 +44,8 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
     if (!child)
         return 0;
     child->pid = pid;
-    child->pending = child->budget = 0;
+    slide_rare_frame(child, child->pending);
+    child->pending = child->budget = child->described_at = 0;
     child->flags |= THREAD_NEWBORN;
     if (!env.control->monitoring)
         start_over(child);
@@ -106,9 +107,12 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
     struct thread *thread = thread_after_exec(&env, ctx->args[1]);
     if (!thread)
         return 0;
-    flush(&env, thread, find_profile(thread->ref));
+    struct block *old = find_profile(thread->ref);
+    flush(&env, thread, old);
+    if (thread->lfc && old && old->head.status >= STATUS_NORMAL && env.control->monitoring)
+        report_exec(&env, thread, old, read64(ctx->args[2] + AT_BPRM_FILENAME));
     start_over(thread);
-    thread->altstack_size = 0;
+    thread->altstack_size = thread->described_at = 0;
     thread->joined_late = !env.control->monitoring;
     if (!env.control->monitoring || !in_cgroup()) {
         thread->via_env = false;

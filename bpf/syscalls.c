@@ -76,6 +76,8 @@ INLINE bool pass_quietly(struct thread *thread, u64 call)
     if (unlikely(!in_first_tile(profile, thread->set, &thread->window, call)) &&
         missing_pairs(profile, thread->set, &thread->window, call))
         return false;
+    if (thread->rarity && unlikely(is_rare(profile, trigram_slot(&thread->window, call))))
+        return false;
     thread->pending++;
     slide(&thread->window, call);
     return true;

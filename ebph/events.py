@@ -23,6 +23,9 @@ TYPES = {
     ),
     "start_normal": EventType("INFO", "{path} is now normal " + _WHO),
     "anomaly": EventType("WARNING", "Anomalies in PID {pid} " + _WHO + ": {sequence}"),
+    "rare_call": EventType("WARNING", "Rare calls in PID {pid} " + _WHO + ": {sequence}"),
+    "incident": EventType("WARNING", "Incident {id} ({severity}) in PID {pid}: {reason}"),
+    "incident_update": EventType("WARNING", "Incident {id} is now {severity}: {reason}"),
     "anomaly_limit": EventType(
         "WARNING", "Anomaly limit passed in PID {pid} " + _WHO + ": back to training"
     ),

@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-_PACKAGES = {"ujson": "python3-ujson", "daemon": "python3-daemon"}
+_PACKAGES = {"ujson": "python3-ujson", "daemon": "python3-daemon", "numpy": "python3-numpy"}
 
 
 def launch(module: str) -> None:

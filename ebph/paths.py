@@ -15,6 +15,8 @@ class Paths:
         self.socket = self.root / "var/run/ebph.sock"
         self.pid_file = self.root / "var/run/ebph.pid"
         self.profiles = self.root / "var/lib/ebpH"
+        self.incidents = self.profiles / "incidents"
+        self.evidence = self.profiles / "evidence"
         self.cache = self.root / "var/cache/ebpH"
         self.logs = self.root / "var/log/ebpH"
 

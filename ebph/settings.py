@@ -127,6 +127,20 @@ class Settings:
         _whole(0, 10**6),
         "A thread whose LFC is above this teaches nothing. From 128 up, no thread ever is.",
     )
+    detectors: str = _setting(
+        Rules.detectors,
+        _one_of("pairs", "combined"),
+        "Whether calls that are rare after the two before them are weighed beside the pairs.",
+    )
+    rarity_limit: int = _setting(
+        Rules.rarity_limit,
+        _whole(0, 128),
+        "More rare calls than this among a thread's last 128 are reported.",
+    )
+    incident_retention: float = _setting(30 * 86400, _duration(1), "How long an incident is kept.")
+    max_incidents: int = _setting(
+        1000, _whole(1, 100_000), "How many are kept. The oldest of the least severe goes first."
+    )
     save_interval: float = _setting(600, _duration(0.1), "How often changed profiles are saved.")
     log_sequences: bool = _setting(False, _SWITCH, "Log each call that adds a pair to a profile.")
     event_burst: int = _setting(

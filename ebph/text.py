@@ -38,11 +38,25 @@ def duration(seconds: float) -> str:
     whole, milliseconds = divmod(round(seconds * 1000), 1000)
     text = ""
     for unit, size in _UNITS.items():
-        amount, whole = divmod(whole, size)
-        text += f"{amount}{unit}" if amount else ""
+        count, whole = divmod(whole, size)
+        text += f"{count}{unit}" if count else ""
     return text + (f"{milliseconds}ms" if milliseconds else "") or "0s"
 
 
 def unit_seconds(unit: str) -> float:
     """The length of one of the units that `duration` writes."""
     return 0.001 if unit == "ms" else _UNITS[unit]
+
+
+def amount(count: int) -> str:
+    """A count at a glance, such as `2,024` or `41 M`."""
+    for size, unit in ((10**9, "G"), (10**6, "M")):
+        if count >= size:
+            return f"{count / size:.{count < 10 * size:d}f} {unit}"
+    return f"{count:,}"
+
+
+def listing(words: list[str], most: int = 4) -> str:
+    """Words as a phrase: `a, b and c`, or `a, b, c, d and 3 more`."""
+    *head, last = [*words[:most], f"{len(words) - most} more"] if len(words) > most else words
+    return f"{', '.join(head)} and {last}" if head else last

@@ -15,8 +15,8 @@ Architecture: amd64
 Maintainer: ebpH maintainers <root@localhost>
 Installed-Size: {kibibytes}
 Depends: python3 (>= 3.11), python3-bpfcc (>= 0.26), python3-daemon, python3-ujson (>= 5.4)
-Recommends: logrotate
-Suggests: libnotify-bin
+Recommends: logrotate, python3-numpy
+Suggests: libnotify-bin, python3-matplotlib
 Section: admin
 Priority: optional
 Description: host anomaly detector based on eBPF

@@ -26,8 +26,10 @@ COMMAND(ebph_reset, COMMAND_RESET)
 COMMAND(ebph_delete, COMMAND_DELETE)
 COMMAND(ebph_lock, COMMAND_LOCK)
 COMMAND(ebph_unlock, COMMAND_UNLOCK)
-COMMAND(ebph_ripen, COMMAND_RIPEN)     /* turn normal if frozen and due */
-COMMAND(ebph_discard, COMMAND_DISCARD) /* delete, even if locked */
+COMMAND(ebph_ripen, COMMAND_RIPEN)           /* turn normal if frozen and due */
+COMMAND(ebph_discard, COMMAND_DISCARD)       /* delete, even if locked */
+COMMAND(ebph_teach_pair, COMMAND_TEACH_PAIR) /* the detail is three u16: call, earlier, distance */
+COMMAND(ebph_teach_trigram, COMMAND_TEACH_TRIGRAM) /* count one sighting; the detail is the slot */
 
 /* The subject is a file descriptor of the daemon. */
 COMMAND(ebph_identify, COMMAND_IDENTIFY)

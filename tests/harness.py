@@ -189,6 +189,9 @@ class Daemon:
     def threads(self, under):
         return [row for row in self.ask("threads") if row["path"].startswith(str(under))]
 
+    def incidents(self, path):
+        return [row for row in self.ask("incidents") if row["path"] == str(path)]
+
     def log(self, name="ebph.log"):
         if self.pid:
             self.status()  # passes on the events that wait

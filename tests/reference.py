@@ -1,7 +1,7 @@
 """What the model says of the arguments that tests/programs/play.c is given."""
 
 from ebph.model import calls
-from ebph.model.pairs import distances
+from ebph.model import pairs as model_pairs
 from ebph.model.profile import Finding, Profile, Rules
 from ebph.model.thread import Thread
 
@@ -11,8 +11,7 @@ COUNTERS = ("status", "count", "train_count", "last_mod", "anomalies", "limit_pr
 
 def named(pairs):
     """A set of pairs as `inspect` lists it."""
-    name = calls.name_of
-    return sorted([name(a), name(b), distances(bits)] for (a, b), bits in pairs.items())
+    return [list(pair) for pair in model_pairs.named(pairs)]
 
 
 def number(name):
@@ -58,7 +57,8 @@ class Reference:
         if calls.name_of(code) == "rt_sigreturn":
             return
         sequence = [calls.name_of(each) for each in (*thread.window[::-1], code)]
-        self.findings += [(each, sequence, thread.lfc) for each in thread.call(code, self.rules)]
+        findings = thread.call(code, self.rules)
+        self.findings += [(each, sequence, thread.lfc, thread.score) for each in findings]
 
     def _block(self, thread, words):
         for word in words:

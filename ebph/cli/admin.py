@@ -4,6 +4,8 @@ import argparse
 import os
 import shutil
 import sys
+from collections.abc import Callable
+from typing import Any
 
 from ebph.cli import common, views
 from ebph.client import Client
@@ -11,6 +13,7 @@ from ebph.protocol import PROFILE_COMMANDS, Json
 
 _PLAIN_COMMANDS = {
     "status": "show what the daemon is doing, and what it has lost",
+    "incidents": "list the incidents that are kept, oldest first",
     "doctor": "check that the daemon can run on this host; needs no daemon",
     "on": "resume monitoring",
     "off": "pause monitoring; profiles are kept",
@@ -19,7 +22,16 @@ _PLAIN_COMMANDS = {
 }
 _TARGET_COMMANDS = {"inspect": "show a profile, its pairs, and when it could be normal"}
 _TARGET_COMMANDS |= PROFILE_COMMANDS
-_VIEWS = {"status": views.print_status, "inspect": views.print_profile}
+_INCIDENT_COMMANDS = {
+    "incident": "show one incident, with its evidence",
+    "accept": "teach a profile the pairs of an incident that was harmless",
+}
+_VIEWS: dict[str, Callable[[Any], None]] = {
+    "status": views.print_status,
+    "inspect": views.print_profile,
+    "incidents": views.print_incidents,
+    "incident": views.print_incident,
+}
 
 
 def _add_target(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +56,9 @@ def build_parser() -> argparse.ArgumentParser:
     sequences.add_argument("value", choices=("0", "1"), help="1 to log them, 0 to stop")
     for name, summary in _TARGET_COMMANDS.items():
         _add_target(common.add_command(commands, name, summary))
+    for name, summary in _INCIDENT_COMMANDS.items():
+        command = common.add_command(commands, name, summary)
+        command.add_argument("id", metavar="ID", help="from `ebph-admin incidents`")
     for name, summary in common.DAEMON_COMMANDS.items():
         command = common.add_command(commands, name, summary)
         if name != "stop":
@@ -65,6 +80,8 @@ def _request(arguments: argparse.Namespace) -> tuple[str, Json]:
         return "set", {"name": arguments.name, "value": arguments.value}
     if arguments.command == "log-sequences":
         return "set", {"name": "log_sequences", "value": arguments.value}
+    if arguments.command in _INCIDENT_COMMANDS:
+        return arguments.command, {"id": arguments.id}
     return arguments.command, _target(arguments) if arguments.command in _TARGET_COMMANDS else {}
 
 
@@ -75,10 +92,12 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         common.pass_on("ebph.daemon.doctor", sys.argv[1:])
     command, fields = _request(arguments)
     result = Client(arguments.root).request(command, **fields)
-    if command in _VIEWS and not arguments.json:
+    if arguments.json:
+        common.print_json(result)
+    elif command in _VIEWS:
         _VIEWS[command](result)
     else:
-        common.show(arguments, result, result.get("message", ""))
+        common.show(arguments, result, result["message"])
 
 
 def main() -> None:

@@ -5,10 +5,12 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from ebph import __version__, protocol
-from ebph.errors import run_command
+from ebph.errors import EbphError, reason, run_command
+from ebph.store.folder import replace_files
 from ebph.text import printable
 
 DAEMON_COMMANDS = {
@@ -101,6 +103,18 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
     width = max(len(label) for label, _ in rows) + 2
     for label, value in rows:
         print(f"{label + ':':<{width}}{printable(str(value))}")
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Put a file of mode 600 in place whole, or not at all; a device or a pipe is written to."""
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(content)
+        else:
+            real = path.resolve()
+            replace_files(real.parent, [(real.name, content)])
+    except OSError as error:
+        raise EbphError(f"cannot write {path}: {reason(error)}", "Check its folder.") from None
 
 
 def pass_on(module: str, arguments: Sequence[str]) -> NoReturn:

@@ -38,6 +38,7 @@ def print_status(status: Json) -> None:
             ("Profiles", f"{status['profiles']:,} of {settings['max_profiles']:,}"),
             ("Last save", local_time(status["last_save"]) if status["last_save"] else "none yet"),
             ("Anomalies", f"{status['anomalies']:,}"),
+            ("Incidents", f"{status['incidents']:,}"),
             ("Lost events", f"{status['lost_events']:,}"),
             *counted,
         ]
@@ -72,3 +73,45 @@ def print_profile(profile: Json) -> None:
             ["CALL", "EARLIER CALL", "DISTANCES IN TRAINING", "IN TESTING"],
             ((*pair, train.get(pair, "-"), test.get(pair, "-")) for pair in pairs),
         )
+
+
+def print_incidents(rows: list[Json]) -> None:
+    """The answer to `incidents`."""
+    print_table(
+        ["ID", "TIME", "SEVERITY", "PID", "REASON"],
+        (
+            (row["id"], local_time(row["time"]), verdict(row), row["pid"], row["reason"])
+            for row in rows
+        ),
+    )
+
+
+def verdict(incident: Json) -> str:
+    """An incident's severity, until it is accepted."""
+    return "accepted" if incident["accepted"] else str(incident["severity"])
+
+
+def incident_fields(incident: Json) -> list[tuple[str, object]]:
+    """Who did what, as labels and values."""
+    ancestry = " < ".join(f"{each['comm']} ({each['pid']})" for each in incident["ancestry"])
+    findings = f"{incident['anomalies']:,} anomalies, LFC up to {incident['lfc']}"
+    findings += f", {incident['rare_calls']:,} rare calls" if incident["rare_calls"] else ""
+    fields = [
+        ("Incident", f"{incident['id']} ({verdict(incident)})"),
+        ("Reason", incident["reason"]),
+        ("Time", local_time(incident["time"])),
+        ("Program", f"{incident['path']} (key {incident['key']})"),
+        ("Command", incident["cmdline"]),
+        ("Process", f"PID {incident['pid']}, user {incident['user']}"),
+        ("Ancestry", ancestry),
+        ("Unit", incident["unit"]),
+        ("Container", incident["container"]),
+        ("Findings", findings),
+        ("Responses", ", ".join(f"{n:,} {name}" for name, n in incident["responses"].items())),
+    ]
+    return [(label, value) for label, value in fields if value]
+
+
+def print_incident(incident: Json) -> None:
+    """The answer to `incident`."""
+    print_fields(incident_fields(incident))

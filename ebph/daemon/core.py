@@ -8,8 +8,10 @@ from collections.abc import Awaitable, Callable
 
 from ebph import __version__
 from ebph.daemon.adopter import Adopter
+from ebph.daemon.casebook import Casebook
 from ebph.daemon.catalog import Catalog
 from ebph.daemon.findings import Findings
+from ebph.daemon.incidents import Incidents
 from ebph.daemon.loader import Loader
 from ebph.daemon.losses import LossReporter
 from ebph.daemon.outputs import Outputs
@@ -22,6 +24,7 @@ from ebph.kernel.program import Scope
 from ebph.paths import Paths
 from ebph.settings import Settings, Sources
 from ebph.store.directory import Store
+from ebph.store.incidents import IncidentStore
 
 TICK_SECONDS = 0.5
 _SAVE_RETRY_SECONDS = 5
@@ -45,7 +48,9 @@ class Daemon:
         self.monitor = monitor = Monitor(settings, scope, paths.cache)
         self.catalog = catalog = Catalog(monitor.profiles)
         self.registrar = registrar = Registrar(monitor, catalog, outputs, settings)
-        self.findings = Findings(monitor, registrar, outputs)
+        self.casebook = Casebook(IncidentStore(paths.incidents), outputs)
+        self.incidents = Incidents(monitor, self.casebook, outputs)
+        self.findings = Findings(monitor, registrar, self.incidents, outputs)
         self.loader = Loader(store, monitor, catalog, registrar, outputs)
         self.saver = Saver(store, monitor.profiles, catalog, outputs)
         self.sweeper = Sweeper(monitor, catalog, registrar, outputs)
@@ -71,6 +76,7 @@ class Daemon:
         chores = (
             self._tick,
             self._save_if_due,
+            self.casebook.save,
             lambda: self.adopter.adopt_strays(self.settings),
             lambda: self.sweeper.sweep(self.settings),
         )
@@ -80,6 +86,8 @@ class Daemon:
         """Stop monitoring, and save."""
         self.monitor.pause()
         self.findings.drain()
+        self.incidents.end_all()
+        await self.casebook.save()
         await self.registrar.settle(2)
         try:
             await self.saver.save()
@@ -118,6 +126,12 @@ class Daemon:
             if self.monitor.monitoring:
                 await self.adopter.adopt(settings, excluded_too=True)
 
+    def problems(self) -> list[str]:
+        """What does not work at present."""
+        return self.outputs.problems + list(
+            filter(None, (self.saver.problem, self.casebook.problem))
+        )
+
     def counters(self) -> dict[str, int]:
         """Everything that is counted, in the kernel and here."""
         counters = self.monitor.counters()
@@ -130,6 +144,7 @@ class Daemon:
             "profiles_damaged": self.loader.damaged,
             "profiles_left_out": self.loader.left_out,
             "profiles_expired": self.sweeper.dropped,
+            "incidents_dropped": self.casebook.dropped,
         }
 
     async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
@@ -157,6 +172,8 @@ class Daemon:
         self.monitor.follow_clock()
         self.monitor.profiles.ripen(boot_time())
         self.findings.drain()
+        self.incidents.advance()
+        self.casebook.prune(self.settings)
         self.registrar.collect_unannounced()
         self.monitor.pool.recycle()
         self._losses.report(self.counters())
@@ -167,6 +184,10 @@ class Daemon:
         if self.saver.problem:
             interval = min(interval, _SAVE_RETRY_SECONDS)
         if time.monotonic() - self._last_save >= interval - TICK_SECONDS:
-            self._last_save = time.monotonic()
-            with contextlib.suppress(EbphError):  # the saver has reported it
-                await self.saver.save()
+            await self.save_quietly()
+
+    async def save_quietly(self) -> None:
+        """Save the profiles. A failure is in the log and in `problems`, and is tried again."""
+        self._last_save = time.monotonic()
+        with contextlib.suppress(EbphError):
+            await self.saver.save()

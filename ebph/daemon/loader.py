@@ -7,13 +7,13 @@ from ebph.daemon import files
 from ebph.daemon.catalog import Catalog, Entry
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.registrar import Registrar
-from ebph.errors import reason
 from ebph.kernel.monitor import Monitor
 from ebph.model.profile import Status
 from ebph.model.state import State
 from ebph.settings import Settings
 from ebph.store.directory import Store
-from ebph.store.format import DamagedError, Stored
+from ebph.store.folder import DamagedError
+from ebph.store.format import Stored
 
 
 def resumed_state(stored: Stored, now: int) -> State:
@@ -73,13 +73,9 @@ class Loader:
             return self.store.read(key)
         except DamagedError as error:
             self.damaged += 1
-            try:
-                outcome = f"It is set aside as {self.store.set_aside(key)}"
-            except OSError as failure:
-                outcome = f"It cannot be set aside: {reason(failure)}"
-            message = f"The profile file {self.store.directory / str(key)} is damaged: {error}"
+            message = f"The profile {self.store.report_damage(key, error)}"
             remedy = "Restore it from a backup, or let the program train again"
-            self.outputs.emit("warning", message=f"{message}. {outcome}. {remedy}.")
+            self.outputs.emit("warning", message=f"{message}. {remedy}.")
             return None
 
     def _find_again(self, entry: Entry) -> None:

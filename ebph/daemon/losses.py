@@ -16,6 +16,7 @@ _WARNINGS = {
     "pairs_refused": "{} pairs found no memory and were not learnt. Raise max_profiles.",
     "lineage_refused": "{} paths were not recorded: a replacement there inherits a moment late.",
     "scripts_missed": "{} scripts could not be identified, and got their interpreter's profile.",
+    "incidents_dropped": "{} incidents were dropped before their time. Raise max_incidents.",
     "log_lines_lost": "{} lines did not reach a log.",
     "hook_runs_skipped": "The kernel skipped {} runs of ebpH's programs.",
 }

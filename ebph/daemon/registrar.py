@@ -15,7 +15,7 @@ from ebph.daemon.catalog import Catalog, Entry, usual_key
 from ebph.daemon.mounts import Mounts
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.workers import Worker
-from ebph.kernel.buffers import Sighting
+from ebph.kernel.events import Sighting
 from ebph.kernel.monitor import Monitor
 from ebph.model.pairs import PairTable
 from ebph.model.state import NAMELESS, State

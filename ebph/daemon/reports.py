@@ -8,8 +8,7 @@ from ebph import __version__
 from ebph.daemon.catalog import Entry
 from ebph.daemon.core import Daemon
 from ebph.kernel.pool import BLOCK_BYTES
-from ebph.model.calls import name_of
-from ebph.model.pairs import PairSet, distances
+from ebph.model.pairs import named
 from ebph.model.profile import Status, calls_to_freeze
 from ebph.model.state import State
 from ebph.protocol import Json
@@ -22,7 +21,7 @@ def status(daemon: Daemon) -> Json:
     monitor, settings, counters = daemon.monitor, daemon.settings, daemon.counters()
     entries = monitor.threads()
     threads = [thread for thread in entries if thread.ref]
-    problems = daemon.outputs.problems + ([daemon.saver.problem] if daemon.saver.problem else [])
+    problems = daemon.problems()
     if len(monitor.profiles) >= settings.max_profiles:
         problems.append("the profile table is full: raise max_profiles")
     if len(entries) >= settings.max_threads:
@@ -37,6 +36,7 @@ def status(daemon: Daemon) -> Json:
         "thread_entries": len(entries),
         "profiles": len(daemon.catalog),
         "anomalies": counters.pop("anomalies"),
+        "incidents": daemon.incidents.reported.total(),
         "lost_events": counters["anomalies_lost"] + counters["notices_lost"],
         "rate_limited_events": counters["anomalies_limited"] + counters["notices_limited"],
         "hooks": settings.hooks,
@@ -92,10 +92,6 @@ def threads(daemon: Daemon, *, one_per_process: bool) -> list[Json]:
     return list(rows.values())
 
 
-def _named(pairs: PairSet) -> list[tuple[str, str, list[int]]]:
-    return sorted((name_of(a), name_of(b), distances(bits)) for (a, b), bits in pairs.items())
-
-
 def outlook(state: State, settings: Settings, *, learnt: bool) -> str:
     """Why a profile has its status, and what would change it."""
     wait = duration(settings.normal_wait)
@@ -132,6 +128,6 @@ def details(daemon: Daemon, entry: Entry) -> Json:
         "limit_progress": state.limit_progress,
         "memory": kernel.size(entry.ref) * BLOCK_BYTES,
         "outlook": outlook(state, daemon.settings, learnt=bool(train)),
-        "train": _named(train),
-        "test": _named(test),
+        "train": named(train),
+        "test": named(test),
     }

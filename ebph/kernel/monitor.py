@@ -96,6 +96,8 @@ class Monitor:
         control.normal_factor = round(settings.normal_factor * 1000)
         control.anomaly_limit = settings.anomaly_limit
         control.tolerize_limit = settings.tolerize_limit
+        control.rarity = settings.detectors == "combined"
+        control.rarity_limit = settings.rarity_limit
         control.event_interval = 10**9 // settings.event_rate
         control.event_burst = settings.event_burst
         control.log_sequences = settings.log_sequences

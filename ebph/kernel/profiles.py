@@ -1,6 +1,7 @@
 """The profiles in the kernel, by ref."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ebph.kernel import tiles
@@ -9,7 +10,8 @@ from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS
 from ebph.kernel.maps import Map, u64
 from ebph.kernel.module import Module
 from ebph.kernel.pool import Pool
-from ebph.model.pairs import PairTable, count_pairs
+from ebph.model import rarity
+from ebph.model.pairs import PairSet, PairTable, count_pairs, distances
 from ebph.model.profile import Status
 from ebph.model.state import FileId, State
 
@@ -94,6 +96,11 @@ class Profiles:
         head = self._head(ref)
         return head.stamp, head.count, self._control.wall_offset if head.status == _FROZEN else 0
 
+    def testing_version(self, ref: int) -> object:
+        """Something that differs whenever the testing set does."""
+        head = self._head(ref)
+        return ref, head.test_size, head.normal_at
+
     def pairs(self, ref: int) -> PairTable:
         """A profile's two sets."""
         return tiles.read_pairs(self._pool, _index(ref))
@@ -136,6 +143,15 @@ class Profiles:
         self._control.profile_offset += 1
         self._by_file.put(_key(file), u64(ref))
         return ref
+
+    def teach(self, ref: int, pairs: PairSet, trigram_slots: Iterable[int]) -> None:
+        """Add pairs to both sets, and make some trigrams common, whatever the status."""
+        for (call, earlier), bits in pairs.items():
+            for distance in distances(bits):
+                self._commands.send("teach_pair", ref, call | earlier << 16 | distance << 32)
+        for slot in trigram_slots:
+            for _ in range(rarity.COMMON):
+                self._commands.send("teach_trigram", ref, slot)
 
     def discard(self, ref: int, successor: int = 0) -> None:
         """Delete a profile and free its memory. Its threads move on to `successor`."""

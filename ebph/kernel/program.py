@@ -8,7 +8,7 @@ from ebph.kernel.maps import Map, u32
 from ebph.kernel.module import Module
 from ebph.kernel.offsets import kernel_offsets
 from ebph.kernel.toolchain import inline_includes
-from ebph.model import calls
+from ebph.model import calls, rarity
 from ebph.settings import Settings
 
 # Beyond a block each, profiles may together borrow as many again, and this many more.
@@ -46,7 +46,7 @@ def _i386_number(name: str) -> int:
 
 def defines(values: dict[str, int]) -> str:
     """Constants as lines of C."""
-    return "".join(f"#define {name} {int(value)}\n" for name, value in values.items())
+    return "".join(f"#define {name} {value:#x}\n" for name, value in values.items())
 
 
 def load_call_codes(module: Module) -> None:
@@ -73,6 +73,10 @@ def source(file: str = "ebph.c") -> str:
         "NR_RT_SIGRETURN": calls.code_of("rt_sigreturn") - 1,
         "NR_I386_RT_SIGRETURN": _i386_number("rt_sigreturn"),
         "NR_I386_SIGRETURN": _i386_number("sigreturn"),
+        "TRIGRAM_SLOTS": rarity.SLOTS,
+        "TRIGRAM_COMMON": rarity.COMMON,
+        "TRIGRAM_MULTIPLIER": rarity.MULTIPLIER,
+        "RARITY_EVIDENT_AFTER": rarity.EVIDENT_AFTER,
     }
     body = inline_includes(BPF_SOURCES / file)
     return defines(constants | kernel_offsets()) + body + HEADER.assertions()

@@ -6,6 +6,7 @@ from ebph.model.pairs import PairTable
 
 _SIDE, _GRID, _TILE = (CONSTANTS[name] for name in ("TILE_SIDE", "GRID_SIDE", "TILE_BYTES"))
 _BLOCK = STRUCTS["block"]
+_NO_TRIGRAMS = bytes(CONSTANTS["TRIGRAM_BYTES"])
 
 
 def _field(block: memoryview, name: str) -> memoryview:
@@ -23,8 +24,10 @@ def read_pairs(pool: Pool, index: int) -> PairTable:
     block = pool.memory(index)
     ids = _field(block, "ids").cast("H").tolist()
     known = sorted((number, call) for call, number in enumerate(ids) if number)
+    trigrams = bytes(_field(block, "trigrams"))
+    trigrams = b"" if trigrams == _NO_TRIGRAMS else trigrams
     if not known:
-        return PairTable()
+        return PairTable(trigrams=trigrams)
     numbers = [number for number, _ in known]
     tiles = [index, *_field(block, "tiles").cast("I").tolist()[1:]]
     squares = range(numbers[-1] // _SIDE + 1)
@@ -43,13 +46,14 @@ def read_pairs(pool: Pool, index: int) -> PairTable:
         return bytes([whole[each] for each in numbers])  # a lost race left an id unused
 
     train, test = (b"".join([row(start, each) for each in numbers]) for start in (0, _TILE))
-    return PairTable(tuple(call for _, call in known), train, test)
+    return PairTable(tuple(call for _, call in known), train, test, trigrams)
 
 
 def write_pairs(pool: Pool, index: int, table: PairTable) -> bool:
     """Fill a zeroed block that no thread uses yet; false if the pool ran out."""
     block, size = pool.memory(index), len(table.calls)
     ids, tiles = _field(block, "ids").cast("H"), _field(block, "tiles").cast("I")
+    _field(block, "trigrams")[: len(table.trigrams)] = table.trigrams
     for number, call in enumerate(table.calls, 1):
         ids[call] = number
     squares = range(size // _SIDE + 1)

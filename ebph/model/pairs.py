@@ -1,7 +1,9 @@
 """Windows, and sets of lookahead pairs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+
+from ebph.model.calls import code_of, name_of
 
 WINDOW_CALLS = 8
 _DISTANCES = [[i + 1 for i in range(WINDOW_CALLS) if bits >> i & 1] for bits in range(256)]
@@ -30,10 +32,16 @@ def missing_pairs(pairs: PairSet, window: Window, call: int) -> int:
 def add_pairs(pairs: PairSet, window: Window, call: int) -> int:
     """Add the pairs of `call`, and return those that were new."""
     missing = missing_pairs(pairs, window, call)
-    for distance in distances(missing):
+    add_distances(pairs, window, call, missing)
+    return missing
+
+
+def add_distances(pairs: PairSet, window: Window, call: int, bits: int) -> PairSet:
+    """Add the pairs of `call` at some distances, and return the set."""
+    for distance in distances(bits):
         key = call, window[distance - 1]
         pairs[key] = pairs.get(key, 0) | 1 << distance - 1
-    return missing
+    return pairs
 
 
 def distances(bits: int) -> list[int]:
@@ -43,18 +51,21 @@ def distances(bits: int) -> list[int]:
 
 @dataclass(frozen=True)
 class PairTable:
-    """A profile's two sets as square tables over its calls: compact, and quick to copy."""
+    """What a profile has learnt, compact and quick to copy: a square table for each set."""
 
     calls: tuple[int, ...] = ()
     train: bytes = b""
     test: bytes = b""
+    trigrams: bytes = b""
+    """As `rarity.pack` gives them."""
 
     @classmethod
-    def from_sets(cls, train: PairSet, test: PairSet) -> "PairTable":
+    def from_sets(cls, train: PairSet, test: PairSet, trigrams: bytes = b"") -> "PairTable":
         """The tables of two sets."""
         calls = tuple(sorted({call for key in (*train, *test) for call in key}))
         cells = [(call, earlier) for call in calls for earlier in calls]
-        return cls(calls, *(bytes(pairs.get(key, 0) for key in cells) for pairs in (train, test)))
+        tables = [bytes(pairs.get(key, 0) for key in cells) for pairs in (train, test)]
+        return cls(calls, tables[0], tables[1], trigrams)
 
     def sets(self) -> tuple[PairSet, PairSet]:
         """The training and the testing set."""
@@ -70,3 +81,16 @@ class PairTable:
 def count_pairs(table: bytes) -> int:
     """How many pairs one table of a PairTable holds."""
     return int.from_bytes(table, "little").bit_count()
+
+
+def named(pairs: PairSet) -> list[tuple[str, str, list[int]]]:
+    """A set as users see it: call, earlier call and distances."""
+    return sorted((name_of(a), name_of(b), distances(bits)) for (a, b), bits in pairs.items())
+
+
+def from_named(pairs: Iterable[tuple[str, str, list[int]]]) -> PairSet:
+    """The reverse of `named`."""
+    return {
+        (code_of(call), code_of(earlier)): sum(1 << distance - 1 for distance in found)
+        for call, earlier, found in pairs
+    }

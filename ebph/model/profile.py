@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from ebph.model import rarity
 from ebph.model.pairs import PairSet, Window, add_pairs
 
 
@@ -28,6 +29,7 @@ class Finding(StrEnum):
     ANOMALY_LIMIT = "anomaly_limit"
     TOLERIZE_LIMIT = "tolerize_limit"
     NEW_SEQUENCE = "new_sequence"
+    RARE_CALL = "rare_call"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Rules:
     normal_factor: float = 4
     anomaly_limit: int = 30
     tolerize_limit: int = 12
+    detectors: str = "pairs"
+    rarity_limit: int = 96
 
 
 def calls_to_freeze(train_count: int, last_mod: int, normal_factor: float) -> int:
@@ -64,6 +68,8 @@ class Profile:
     limit_progress: int = 0
     normal_time: float = 0
     was_normal: bool = False
+    trigrams: rarity.Counts = field(default_factory=dict)
+    trigram_count: int = 0
 
     def learn(self, window: Window, call: int) -> bool:
         """Train on one call, and tell whether the training set grew."""
@@ -73,6 +79,16 @@ class Profile:
         if grew and self.status is Status.FROZEN:
             self.status = Status.TRAINING
         return grew
+
+    def is_rare(self, window: Window, call: int) -> bool:
+        """Whether training saw the call after the last two only a few times, or never."""
+        return self.trigrams.get(rarity.slot_of(window, call), 0) < rarity.COMMON
+
+    def count_trigram(self, window: Window, call: int) -> None:
+        """Train the second signal on one call."""
+        slot = rarity.slot_of(window, call)
+        self.trigrams[slot] = min(self.trigrams.get(slot, 0) + 1, rarity.COMMON)
+        self.trigram_count += 1
 
     def freeze_if_stable(self, rules: Rules, now: float) -> None:
         """Freeze a training profile that has gone long enough without a new pair."""

@@ -39,6 +39,8 @@ class State:
     execs: int = 0
     due: int = 0
     normal_at: int = 0
+    normal_count: int = 0
+    trigram_count: int = 0
 
     @property
     def normal_time(self) -> float | None:

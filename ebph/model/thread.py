@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from ebph.model import rarity
 from ebph.model.pairs import Window, missing_pairs, slide
 from ebph.model.profile import Finding, Profile, Rules, Status
 
@@ -17,11 +18,17 @@ class Thread:
     window: Window = ()
     interrupted: tuple[Window, ...] = ()
     frame: int = 0
+    rare_frame: int = 0
 
     @property
     def lfc(self) -> int:
         """The number of anomalies among the last FRAME_CALLS calls."""
         return self.frame.bit_count()
+
+    @property
+    def score(self) -> int:
+        """Both signals over the last FRAME_CALLS calls, as one number."""
+        return rarity.ANOMALY_WEIGHT * self.lfc + self.rare_frame.bit_count()
 
     def fork(self) -> "Thread":
         """The child of a fork or clone."""
@@ -52,6 +59,8 @@ class Thread:
         if anomaly:
             profile.anomalies += 1
             findings.append(Finding.ANOMALY)
+        if self._weigh_rarity(call, rules) and not anomaly:
+            findings.append(Finding.RARE_CALL)
 
         if self.lfc > rules.tolerize_limit:
             if anomaly and profile.status is Status.NORMAL and lfc_before <= rules.tolerize_limit:
@@ -69,3 +78,13 @@ class Thread:
                 profile.freeze_if_stable(rules, now)
         self.window = slide(self.window, call)
         return findings
+
+    def _weigh_rarity(self, call: int, rules: Rules) -> bool:
+        """Apply the second signal to a call, and tell whether it is to be reported."""
+        profile, combined = self.profile, rules.detectors == "combined"
+        rare = combined and profile.status.testing and profile.is_rare(self.window, call)
+        self.rare_frame = (self.rare_frame << 1 | rare) % (1 << FRAME_CALLS)
+        if combined and not profile.status.testing and self.lfc <= rules.tolerize_limit:
+            profile.count_trigram(self.window, call)
+        evident = profile.trigram_count >= rarity.EVIDENT_AFTER
+        return rare and evident and self.rare_frame.bit_count() > rules.rarity_limit

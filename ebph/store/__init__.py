@@ -1,1 +1,1 @@
-"""Profiles on disk."""
+"""What ebpH keeps on disk."""

@@ -1,30 +1,26 @@
-"""The profile file: a line with its version and checksum, then a line of JSON."""
+"""The profile file."""
 
 import base64
 import dataclasses
-import hashlib
 import os
 import re
 import zlib
 from typing import Any
 from urllib.parse import quote, unquote_to_bytes
 
-import ujson
-
+from ebph.model import rarity
 from ebph.model.calls import code_of, name_of
 from ebph.model.pairs import PairTable
 from ebph.model.profile import Status
 from ebph.model.state import FileId, State
+from ebph.store.folder import DamagedError
+from ebph.store.seal import seal, unseal
 
 VERSION = 1
 ARCHITECTURE = "x86_64"
 MAX_BYTES = 4 << 20
-_FIRST_LINE = re.compile(rb"ebpH profile (\d{1,9}) ([0-9a-f]{64})\r?\n")
 _COUNTERS = [field.name for field in dataclasses.fields(State) if field.name != "status"]
-
-
-class DamagedError(Exception):
-    """A file is not a profile that this version can read."""
+_OPTIONAL = {"trigrams": "", "trigram_count": 0, "normal_count": 0}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +55,17 @@ class Stored:
     saved_at: int
 
 
+def _packed(table: bytes) -> str:
+    return base64.b64encode(zlib.compress(table, 1)).decode() if table else ""
+
+
+def _unpacked(text: str, size: int) -> bytes:
+    table = zlib.decompressobj().decompress(base64.b64decode(text), size + 1)
+    if len(table) != size:
+        raise ValueError("a table has the wrong size")
+    return table
+
+
 def encode(stored: Stored) -> bytes:
     """A profile as a file's content."""
     executable, pairs = stored.executable, stored.pairs
@@ -72,27 +79,18 @@ def encode(stored: Stored) -> bytes:
         "location": executable.location and quote(os.fsencode(executable.location)),
         **vars(stored.state),
         "calls": [name_of(call) for call in pairs.calls],
-        "pairs": base64.b64encode(zlib.compress(pairs.train + pairs.test, 1)).decode(),
+        "pairs": _packed(pairs.train + pairs.test),
+        "trigrams": _packed(pairs.trigrams),
     }
-    body = ujson.dumps(fields, escape_forward_slashes=False).encode()
-    return b"ebpH profile %d %s\n%s\n" % (VERSION, hashlib.sha256(body).hexdigest().encode(), body)
+    return seal("profile", VERSION, fields)
 
 
 def decode(content: bytes) -> Stored:
     """The profile in a file's content; DamagedError says why there is none."""
     if len(content) > MAX_BYTES:
         raise DamagedError("it is larger than any profile")
-    content = content.removeprefix(b"\xef\xbb\xbf").lstrip()
-    first = _FIRST_LINE.match(content)
-    if not first:
-        raise DamagedError("it does not begin like a profile" if content else "it is empty")
-    if int(first[1]) != VERSION:
-        raise DamagedError(f"it has format {int(first[1])}, and this ebpH reads only {VERSION}")
-    body = content[first.end() :].strip()
-    if hashlib.sha256(body).hexdigest().encode() != first[2]:
-        raise DamagedError("its checksum does not match")
     try:
-        return _from_fields(ujson.loads(body))
+        return _from_fields(_OPTIONAL | unseal("profile", VERSION, content))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, zlib.error) as error:
         raise DamagedError(f"its content is not valid ({type(error).__name__}: {error})") from None
 
@@ -110,15 +108,14 @@ def _path(text: str) -> str:
     return os.fsdecode(raw)
 
 
-def _pairs(names: list[str], packed: str) -> PairTable:
+def _pairs(names: list[str], packed: str, trigrams: str) -> PairTable:
     calls = tuple(map(code_of, names))
     if len(set(calls)) != len(calls):
         raise ValueError("a call is listed twice")
     size = len(calls) ** 2
-    tables = zlib.decompressobj().decompress(base64.b64decode(packed), 2 * size + 1)
-    if len(tables) != 2 * size:
-        raise ValueError("the pairs do not fit the calls")
-    return PairTable(calls, tables[:size], tables[size:])
+    tables = _unpacked(packed, 2 * size)
+    counts = _unpacked(trigrams, rarity.SLOTS // 2 if trigrams else 0)
+    return PairTable(calls, tables[:size], tables[size:], counts)
 
 
 def _from_fields(fields: dict[str, Any]) -> Stored:
@@ -137,5 +134,5 @@ def _from_fields(fields: dict[str, Any]) -> Stored:
         missing_since=_number(fields["missing_since"]),
     )
     state = State(Status(fields["status"]), **{name: _number(fields[name]) for name in _COUNTERS})
-    pairs = _pairs(fields["calls"], fields["pairs"])
+    pairs = _pairs(fields["calls"], fields["pairs"], fields["trigrams"])
     return Stored(executable, state, pairs, _number(fields["saved_at"]))

@@ -16,7 +16,7 @@ KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
 PACKAGES = """
     python3 python3-bpfcc python3-daemon python3-ujson systemd systemd-sysv dbus
     python3-pytest python3-pytest-timeout strace procps kmod btrfs-progs xfsprogs e2fsprogs
-    logrotate python3-argparse-manpage python3-shtab python3-prometheus-client python3-systemd
+    logrotate python3-argparse-manpage python3-shtab python3-prometheus-client python3-numpy
 """.split()  # noqa: SIM905
 MODULE_FOLDERS = ["arch", "crypto", "lib", "fs", "net/9p", "drivers/virtio", "drivers/block"]
 BOOT_MODULES = ["virtio_pci", "virtio_blk", "crc32c_generic", "ext4", "9pnet_virtio", "9p"]

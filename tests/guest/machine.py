@@ -16,6 +16,7 @@ _BUILT = ["build/anomaly", "build/programs", "libebph/libebph.so"]
 # With addresses that stay the same, the emulator translates each program's code only once.
 _KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 norandmaps mitigations=off cryptomgr.notests"
 _PREAMBLE = """
+[ "$0" = /job ] || { cp "$0" /job && exec bash /job; }  # so that /exchange can be unmounted
 [ -d /checkout ] || { mkdir /checkout && tar -C /checkout -xf /exchange/checkout.tar; }
 cd /checkout
 export PATH=$PATH:/checkout/bin

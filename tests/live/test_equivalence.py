@@ -7,6 +7,7 @@ import pytest
 
 from ebph.errors import EbphError
 from ebph.model.profile import Finding, RefusedError, Rules
+from ebph.model.rarity import EVIDENT_AFTER
 from tests.harness import run, wait_for
 from tests.reference import Reference
 
@@ -32,9 +33,13 @@ def script(rng, habits, alphabet):
     return words
 
 
+def as_modelled(event):
+    return [event["sequence"], event["lfc"], event["score"]]
+
+
 def compare_events(daemon, play, reference):
     seen = sorted(daemon.events("anomaly", play), key=lambda event: event["time"])
-    assert [[event["sequence"], event["lfc"]] for event in seen] == reference.anomalies()
+    assert [as_modelled(event) for event in seen] == reference.anomalies()
     for finding in (Finding.ANOMALY_LIMIT, Finding.TOLERIZE_LIMIT):
         assert len(daemon.events(finding.value, play)) == reference.count(finding)
 
@@ -47,6 +52,7 @@ def test_random_calls_and_commands(both, play, seed):
         normal_factor=rng.choice([1, 1.5, 4]),
         anomaly_limit=rng.choice([0, 8, 30]),
         tolerize_limit=rng.choice([3, 12, 128]),
+        detectors="combined" if seed % 3 != 1 else "pairs",
     )
     for daemon in both:
         daemon.set(**vars(rules), event_burst=10**6)
@@ -86,11 +92,11 @@ def test_a_child_inherits_window_and_lfc(either, play):
     run(play, *unusual)
     reference.play(unusual)
     reference.assert_matches(either.inspect(play))
-    seen = [[event["sequence"], event["lfc"]] for event in either.events("anomaly", play)]
+    seen = [as_modelled(event) for event in either.events("anomaly", play)]
     assert sorted(seen) == sorted(reference.anomalies())
 
 
-def test_every_rule_is_reached(either, play):
+def test_every_rule_of_the_pairs_is_reached(either, play):
     """The random runs may miss a rule; this one passes through them all."""
     rules = Rules(normal_wait=0, anomaly_limit=15, tolerize_limit=12)
     either.set(**vars(rules))
@@ -99,6 +105,29 @@ def test_every_rule_is_reached(either, play):
     reference = Reference(rules)
     run(play, *words)
     reference.play(words)
-    assert {finding for finding, *_ in reference.findings} == set(Finding)
+    assert {finding for finding, *_ in reference.findings} == set(Finding) - {Finding.RARE_CALL}
     reference.assert_matches(either.inspect(play))
     compare_events(either, play, reference)
+
+
+def test_rare_calls_are_reported_as_in_the_model_and_can_be_accepted(daemon, play):
+    """The loop is one that training saw just once, so none of its pairs is new."""
+    rules = Rules(detectors="combined", rarity_limit=40)
+    daemon.set(**vars(rules))
+    usual, loop = [39] * 10, [102, 104, 107]
+    reference = Reference(rules)
+    daemon.train(play, f"[{EVIDENT_AFTER}", 39, "]", *loop * 6, *usual)
+    reference.play([39] * EVIDENT_AFTER + loop * 6 + usual)
+    reference.profile.normalize()
+    words = [*usual, *loop * 9, *usual * 7, *loop * 20, *usual * 30, *loop * 15]
+    run(play, *words)
+    reference.play(words)
+    expected = [details for finding, *details in reference.findings if finding is Finding.RARE_CALL]
+    assert [as_modelled(event) for event in daemon.events("rare_call", play)] == expected != []
+    reference.assert_matches(daemon.inspect(play))
+    [incident] = daemon.incidents(play)
+    assert (incident["anomalies"], incident["rare_calls"]) == (0, len(expected))
+    assert "in orders that were rare" in incident["reason"]
+    daemon.ask("accept", id=incident["id"])
+    run(play, *words)
+    assert len(daemon.events("rare_call", play)) == len(expected)

@@ -12,7 +12,8 @@ from ebph.model.pairs import PairTable
 from ebph.model.profile import Status
 from ebph.model.state import FileId, State
 from ebph.store.directory import Store, read_file
-from ebph.store.format import DamagedError, Executable, Stored, decode, encode
+from ebph.store.folder import DamagedError
+from ebph.store.format import Executable, Stored, decode, encode
 from tests.harness import HOME
 
 counts = st.integers(0, 2**63 - 1)

@@ -19,6 +19,18 @@ def stepped(seconds):
         time.clock_settime(time.CLOCK_REALTIME, time.time() - seconds)
 
 
+@contextmanager
+def without_9p():
+    """Its driver does not survive a suspend."""
+    run("umount", "/exchange")
+    run("rmmod", "9pnet_virtio")
+    try:
+        yield
+    finally:
+        run("modprobe", "9pnet_virtio")
+        run("mount", "-t", "9p", "-o", "trans=virtio,msize=262144", "exchange", "/exchange")
+
+
 def freeze(daemon, play, seconds):
     daemon.set(normal_wait=seconds)
     run(play, "[200", 39, "]")
@@ -46,7 +58,8 @@ def test_time_in_suspend_counts(daemon, play):
         daemon.inspect(play)["normal_time"],
         time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic(),
     )
-    run("rtcwake", "--mode", "mem", "--seconds", 5)
+    with without_9p():
+        run("rtcwake", "--mode", "mem", "--seconds", 3)
     assert time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic() > asleep + 1
     assert_wait_left(daemon, play, DAY)
     assert daemon.inspect(play)["normal_time"] == due

@@ -1,0 +1,93 @@
+/* The events that incidents are made of. They have a buffer of their own. */
+#pragma once
+#include "events.h"
+
+#define CGROUP_DEPTH 16
+
+INLINE void *finding_scratch(void)
+{
+    u32 zero = 0;
+    return anomaly_scratch.lookup(&zero);
+}
+
+/* Sends the first `fixed` bytes of the scratch event, and its text. */
+INLINE bool submit_finding(struct env *env, struct event_head *event, u64 fixed)
+{
+    u64 size = fixed + ONCE(event->text_length);
+    OPAQUE(size);
+    return size <= sizeof(struct context_event) &&
+           !anomaly_buffer.perf_submit(env->ctx, event, size);
+}
+
+/* By name, since a short-lived process's cgroup may be gone before the daemon could look. */
+INLINE void add_cgroup(struct anomaly_event *event)
+{
+    u64 cgroup = read64(read64(bpf_get_current_task() + AT_TASK_CGROUPS) + AT_CSS_SET_CGROUP);
+#pragma nounroll
+    for (int i = 0; i < CGROUP_DEPTH; i++) {
+        u64 parent = read64(cgroup + AT_CGROUP_PARENT);
+        u64 name = read64(read64(cgroup + AT_CGROUP_NODE) + AT_KERNFS_NAME);
+        if (!parent || !append_name(&event->head, event->cgroup, CGROUP_BYTES, name))
+            break;
+        cgroup = parent - AT_CGROUP_SELF;
+    }
+}
+
+/* Turns the event that was just sent into the context of its thread. */
+INLINE void report_context(struct env *env, struct context_event *event)
+{
+    u64 task = bpf_get_current_task(), mm = read64(task + AT_TASK_MM);
+    u64 start = read64(mm + AT_MM_ARG_START), length = read64(mm + AT_MM_ARG_END) - start;
+    OPAQUE(length);
+    if (length > COMMAND_LINE_BYTES)
+        length = COMMAND_LINE_BYTES;
+    bpf_probe_read_user(event->command_line, length, (void *)start);
+    event->head.kind = EVENT_CONTEXT;
+    event->head.text_length = length;
+#pragma nounroll
+    for (int i = 0; i < ANCESTORS; i++) {
+        task = read64(read64(task + AT_TASK_PARENT) + AT_TASK_LEADER);
+        event->ancestors[i].pid = read32(task + AT_TASK_TGID);
+        bpf_probe_read_kernel(event->ancestors[i].comm, sizeof(event->ancestors[i].comm),
+                              (void *)(task + AT_TASK_COMM));
+    }
+    if (!submit_finding(env, &event->head, __builtin_offsetof(struct context_event, command_line)))
+        COUNT(env, notices_lost);
+}
+
+/* An anomaly, which has `missing` pairs, or else a rare call. */
+INLINE void report_finding(struct env *env, struct thread *thread, struct block *profile, u64 call,
+                           u64 missing)
+{
+    struct counters *counters = env->counters;
+    struct anomaly_event *event = finding_scratch();
+    ADD(*(missing ? &counters->anomalies : &counters->rare_calls), 1);
+    if (!event ||
+        !within_rate(env, missing ? &profile->head.event_debt : &profile->head.rare_debt)) {
+        ADD(*(missing ? &counters->anomalies_limited : &counters->notices_limited), 1);
+        return;
+    }
+    begin_event(&event->head, missing ? EVENT_ANOMALY : EVENT_RARE_CALL, thread->ref);
+    add_sequence(&event->head, thread, call, missing);
+    add_cgroup(event);
+    if (!submit_finding(env, &event->head, sizeof(event->head))) {
+        ADD(*(missing ? &counters->anomalies_lost : &counters->notices_lost), 1);
+    } else if (event->head.time - thread->described_at > SECOND) {
+        thread->described_at = event->head.time;
+        report_context(env, (struct context_event *)event);
+    }
+}
+
+/* An exec belongs to the new program, so no anomaly shows that an anomalous thread made one. */
+INLINE void report_exec(struct env *env, struct thread *thread, struct block *profile, u64 path)
+{
+    struct anomaly_event *event = finding_scratch();
+    if (!event || !within_rate(env, &profile->head.event_debt)) {
+        COUNT(env, notices_limited);
+        return;
+    }
+    begin_event(&event->head, EVENT_EXEC, thread->ref);
+    append_name(&event->head, event->cgroup, CGROUP_BYTES, path);
+    if (!submit_finding(env, &event->head, sizeof(event->head)))
+        COUNT(env, notices_lost);
+}

@@ -1,0 +1,39 @@
+"""The second signal: how often a profile has seen each run of three calls.
+
+Trigrams share a fixed table of small counters by their hash. Files store that table, so the hash
+and the sizes here are part of the format.
+"""
+
+from ebph.model.pairs import Window
+
+SLOTS = 12160
+COMMON = 12
+"""A trigram is rare until it has been seen this often, and is then counted no further."""
+MULTIPLIER = 0x9E3779B97F4A7C15
+ANOMALY_WEIGHT = 8
+"""In a score an anomaly weighs as much as this many rare calls."""
+EVIDENT_AFTER = 100_000
+"""In a profile that has counted fewer calls, most trigrams are rare, and none is reported."""
+
+Counts = dict[int, int]
+
+
+def slot_of(window: Window, call: int) -> int:
+    """The counter of a call with the two before it."""
+    first, second = (*window, 0, 0)[:2]
+    mixed = (call | first << 16 | second << 32) * MULTIPLIER % (1 << 64)
+    return (mixed >> 32) * SLOTS >> 32
+
+
+def pack(counts: Counts) -> bytes:
+    """Two counters a byte, the even one in the low half; nothing if all are 0."""
+    table = bytearray(SLOTS // 2)
+    for slot, count in counts.items():
+        table[slot // 2] |= count << slot % 2 * 4
+    return bytes(table) if any(counts.values()) else b""
+
+
+def unpack(table: bytes) -> Counts:
+    """The reverse of `pack`."""
+    counts = (half for byte in table for half in (byte & 15, byte >> 4))
+    return {slot: count for slot, count in enumerate(counts) if count}

@@ -1,0 +1,184 @@
+"""The command line of ebph-replay."""
+
+import argparse
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ebph.cli import common
+from ebph.errors import EbphError
+from ebph.model.calls import name_of
+from ebph.model.pairs import add_distances, count_pairs, named
+from ebph.model.profile import Rules, Status
+from ebph.model.state import FileId, State
+from ebph.protocol import Json
+from ebph.replay import engine, rates
+from ebph.replay.sources import FORMATS, Reader
+from ebph.replay.traces import Batch, Vocabulary
+from ebph.store.directory import read_file
+from ebph.store.folder import DamagedError
+from ebph.store.format import Executable, Stored, encode
+from ebph.text import listing, printable, valid_unicode
+
+_TRACES = "a file of traces or a folder tree of them; plain, gzip or xz"
+
+
+def _share(text: str) -> float:
+    if not 0 <= float(text) < 1:
+        raise argparse.ArgumentTypeError("give a share from 0 to below 1, such as 0.01")
+    return float(text)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The command line."""
+    parser = common.new_parser("ebph-replay", "Apply ebpH's rules to traces of system calls.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    evaluate = common.add_command(commands, "evaluate", "measure detection on labelled traces")
+    for name, role in (("train", "learn from"), ("normal", "pass"), ("attack", "detect")):
+        evaluate.add_argument(
+            f"--{name}", metavar="PATH", type=Path, required=True, help=f"the traces to {role}"
+        )
+    evaluate.add_argument(
+        "--fpr", type=_share, default=0.01, help="the false positives to allow (default: 0.01)"
+    )
+    evaluate.add_argument("--plot", metavar="FILE", type=Path, help="draw the ROC curve in FILE")
+    train = common.add_command(commands, "train", "make a normal profile from traces")
+    train.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, required=True, help="the profile to write"
+    )
+    check = common.add_command(commands, "check", "list the anomalies of traces against a profile")
+    check.add_argument(
+        "-p", "--profile", metavar="FILE", required=True, help="from `train`, or from the daemon"
+    )
+    for command in (train, check):
+        command.add_argument("traces", nargs="+", metavar="PATH", type=Path, help=_TRACES)
+    for command in (evaluate, check):
+        command.add_argument(
+            "--detector",
+            choices=("pairs", "combined"),
+            default=Rules.detectors,
+            help="score by the LFC alone (the default), or with rare calls too",
+        )
+    for command in (evaluate, train, check):
+        command.add_argument("--format", choices=FORMATS, help="where it cannot be recognised")
+        command.add_argument("--program", help="count only the calls of this executable")
+    return parser
+
+
+def _learn(reader: Reader, paths: list[Path]) -> tuple[engine.Learnt, int]:
+    learnt, traces = engine.Learnt(), 0
+    for _, batch in (each for path in paths for each in reader.read(path)):
+        learnt.train(batch)
+        traces += int(np.count_nonzero(batch.lengths))
+    return learnt, traces
+
+
+def _evaluate(arguments: argparse.Namespace, reader: Reader) -> None:
+    learnt, traces = _learn(reader, [arguments.train])
+    normal, attack = (
+        [
+            score
+            for _, batch in reader.read(path)
+            for score in engine.trace_scores(learnt, batch, arguments.detector)
+        ]
+        for path in (arguments.normal, arguments.attack)
+    )
+    result = {
+        "detector": arguments.detector,
+        "traces": {"train": traces, "normal": len(normal), "attack": len(attack)},
+        "pairs": count_pairs(bytes(learnt.pairs().values())),
+        **rates.evaluate(normal, attack, arguments.fpr),
+    }
+    if arguments.plot:
+        rates.plot(result, arguments.plot)
+    if arguments.json:
+        common.print_json(result)
+        return
+    precision = result["alarm_precision"]
+    common.print_fields(
+        [
+            ("Detector", arguments.detector),
+            ("Traces", ", ".join(f"{n:,} {name}" for name, n in result["traces"].items())),
+            ("Pairs learnt", f"{result['pairs']:,}"),
+            ("AUC", f"{result['auc']:.4f}"),
+            (f"Detected at {arguments.fpr * 100:g}% FPR", f"{result['detection_at_fpr']:.1%}"),
+            ("Threshold", f"a score above {result['threshold']}"),
+            *((name.upper(), f"{result[name]:.1%}") for name in ("fpr", "fnr", "tpr", "tnr")),
+            ("Alarm precision", "no alarms" if precision is None else f"{precision:.1%}"),
+        ]
+    )
+
+
+def _train(arguments: argparse.Namespace, reader: Reader) -> None:
+    learnt, traces = _learn(reader, arguments.traces)
+    table, calls, now = learnt.table(), learnt.calls, time.time_ns()
+    state = State(
+        Status.NORMAL, calls, calls, normal_at=now, normal_count=calls, trigram_count=calls
+    )
+    executable = Executable(0, FileId(), arguments.program or arguments.output.name)
+    common.write_file(arguments.output, encode(Stored(executable, state, table, now)))
+    result = {"traces": traces, "calls": calls, "pairs": count_pairs(table.test)}
+    message = "Learnt {pairs:,} pairs from {calls:,} calls in {traces:,} traces".format_map(result)
+    common.show(arguments, result, message)
+
+
+def _anomalies(learnt: engine.Learnt, batch: Batch, detector: str) -> Iterator[Json]:
+    if not batch.lengths.any():
+        return
+    verdicts, ends, done = learnt.judge_all(batch), np.cumsum(batch.lengths), 0
+    lfc, score = (engine.call_scores(batch, verdicts, each) for each in ("pairs", detector))
+    for columns in engine.windows(batch.stream):
+        for at in np.flatnonzero(verdicts.missing[done : done + len(columns[0])]).tolist():
+            call, *window = (int(column[at]) for column in columns if column[at])
+            place = done + at
+            trace, missing = ends.searchsorted(place, "right"), int(verdicts.missing[place])
+            yield {
+                batch.unit.lower(): int(batch.labels[trace]),
+                "call": int(place - ends[trace] + batch.lengths[trace] + 1),
+                "sequence": [name_of(code) for code in (*window[::-1], call)],
+                "pairs": named(add_distances({}, tuple(window), call, missing)),
+                "mismatches": missing.bit_count(),
+                "lfc": int(lfc[place]),
+                "score": int(score[place]),
+            }
+        done += len(columns[0])
+
+
+def _check(arguments: argparse.Namespace, reader: Reader) -> None:
+    try:
+        stored = read_file(arguments.profile)
+    except DamagedError as error:
+        message = f"cannot use {arguments.profile}: {error}"
+        raise EbphError(message, "Make a profile with `ebph-replay train`.") from None
+    if not stored.state.normal_at:
+        message = f"the profile in {arguments.profile} has never been normal"
+        raise EbphError(message, "Run `ebph-admin normalize` on it, and save it again.")
+    learnt, count = engine.Learnt(stored.pairs), 0
+    for file, batch in (each for path in arguments.traces for each in reader.read(path)):
+        for row in _anomalies(learnt, batch, arguments.detector):
+            if arguments.json:  # a list, without holding it all
+                print("," if count else "[", end="")
+                common.print_json({"file": valid_unicode(str(file))} | row)
+            else:
+                place = f"{file}, {batch.unit} {row[batch.unit.lower()]}, call {row['call']}"
+                sequence = ", ".join(row["sequence"]).upper()
+                print(printable(f"{place} (score {row['score']}): {sequence}"))
+            count += 1
+    print(("]" if count else "[]") if arguments.json else f"{count:,} anomalies")
+
+
+def _dispatch(arguments: argparse.Namespace) -> None:
+    vocabulary = Vocabulary(keep_foreign=arguments.command == "evaluate")
+    reader = Reader(vocabulary, arguments.format, arguments.program)
+    {"evaluate": _evaluate, "train": _train, "check": _check}[arguments.command](arguments, reader)
+    if vocabulary.foreign and arguments.command != "evaluate":
+        names = listing(list(vocabulary.foreign))
+        print(f"ebph-replay: as in the kernel, {names} counted as `unknown`", file=sys.stderr)
+
+
+def main() -> None:
+    """Run ebph-replay."""
+    common.run(build_parser(), _dispatch)

@@ -1,0 +1,120 @@
+"""The formats that are only words: a trace a line, and UNM's `PID call` lines."""
+
+import io
+from collections.abc import Iterator
+from typing import NoReturn, TextIO
+
+import numpy as np
+
+from ebph.model.calls import UNKNOWN
+from ebph.replay.traces import BadTraceError, Batch, Codes, Numbers, Vocabulary, check_size
+
+_BLOCK_CHARACTERS = 1 << 20
+_LINE_END = "\0"
+_EXPECTED = "Give calls as numbers or as names, with spaces between them."
+
+
+def _blocks(text: TextIO) -> Iterator[tuple[int, str]]:
+    """Pieces of the text, each with the number of its first line. Only a long line is cut."""
+    line, rest = 1, ""
+    while more := text.read(_BLOCK_CHARACTERS):
+        block = rest + more
+        if _LINE_END in block:
+            place = line + block.count("\n", 0, block.index(_LINE_END))
+            raise BadTraceError(place, "it is not text", _EXPECTED)
+        cut = block.rfind("\n") + 1 or max(block.rfind(" "), block.rfind("\t")) + 1
+        if not cut and rest:
+            raise BadTraceError(line, "it has a word without end", _EXPECTED)
+        yield line, block[:cut]
+        line, rest = line + block.count("\n"), block[cut:]
+    yield line, rest + "\n"
+
+
+class _Spelling(dict[str, int]):
+    """The words of one file, which are all numbers or all names."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self[_LINE_END] = 0
+        self._vocabulary = vocabulary
+        self.numeric: bool | None = None
+
+    def __missing__(self, word: str) -> int:
+        code = self._vocabulary[word]
+        if self.numeric not in (None, word[0].isdigit()):
+            raise KeyError(word)
+        self[word], self.numeric = code, word[0].isdigit()
+        return code
+
+    def codes(self, words: list[str], line: int, block: str) -> Codes:
+        """Some words of a block that begins at `line`."""
+        try:
+            return np.fromiter(map(self.__getitem__, words), np.uint16, len(words))
+        except KeyError as error:
+            [word] = error.args
+            lines = enumerate(block.split("\n"), line)
+            place = next(number for number, text in lines if word in text.split())
+            kind = {None: "a call", True: "a call's number", False: "a call's name"}[self.numeric]
+            raise BadTraceError(place, f"{word[:40]!r} is not {kind}", _EXPECTED) from None
+
+
+def _words(block: str) -> list[str]:
+    return block.replace("\n", f" {_LINE_END} ").split()
+
+
+def check_names(sample: str) -> None:
+    """Refuse prose, which would pass as traces of calls that Linux lacks."""
+    vocabulary, words = Vocabulary(keep_foreign=False), []
+    for number, line in enumerate(io.StringIO(sample), 1):
+        words += [(number, word) for word in line.split() if word.isidentifier() and word.isascii()]
+    strange = [(n, word) for n, word in words[:200] if vocabulary[word[:64]] == UNKNOWN]
+    if 2 * len(strange) > len(words[:200]):
+        raise BadTraceError(strange[0][0], f"{strange[0][1][:40]!r} is not a call", _EXPECTED)
+
+
+def read_lines(text: TextIO, vocabulary: Vocabulary) -> Iterator[Batch]:
+    """A trace on each line."""
+    spelling, held, first = _Spelling(vocabulary), [np.zeros(1, np.uint16)], 1
+    for line, block in _blocks(text):
+        held.append(spelling.codes(_words(block), line, block))
+        check_size(sum(map(len, held)))
+        if block.endswith("\n"):
+            stream, held = np.concatenate(held), held[:1]
+            lengths = np.diff(np.flatnonzero(stream == 0)) - 1
+            yield Batch(stream, lengths, "line", np.arange(first, first + len(lengths)))
+            first += len(lengths)
+
+
+def _refuse_columns(line: int, block: str) -> NoReturn:
+    for number, text in enumerate(block.split("\n"), line):
+        pid, *rest = text.split() or ["0", "0"]
+        if len(rest) != 1 or not (pid.isascii() and pid.removeprefix("-").isdecimal()):
+            line = number
+            break
+    hint = "If each line is a whole trace, give --format lines."
+    raise BadTraceError(line, "it is not `PID call`, as the other lines are", hint)
+
+
+def _columns(line: int, block: str, spelling: _Spelling) -> tuple[Numbers, Codes]:
+    words = _words(block)
+    if words[2::3].count(_LINE_END) != block.count("\n"):  # there are blank lines, or bad ones
+        words = _words("".join(f"{each}\n" for each in block.split("\n") if each.strip()))
+    try:
+        if len(words) != 3 * words[2::3].count(_LINE_END):
+            raise ValueError
+        pids = np.fromiter(map(int, words[::3]), np.int64, len(words) // 3)
+    except (ValueError, OverflowError):
+        _refuse_columns(line, block)
+    return pids, spelling.codes(words[1::3], line, block)
+
+
+def read_unm(text: TextIO, vocabulary: Vocabulary) -> Iterator[Batch]:
+    """A call on each line, after its PID. Each PID is a trace."""
+    spelling, parts, total = _Spelling(vocabulary), [], 0
+    for line, block in _blocks(text):
+        parts.append(_columns(line, block, spelling))
+        check_size(total := total + len(parts[-1][0]))
+    pids, codes = (np.concatenate(column) for column in zip(*parts, strict=True))
+    parts.clear()
+    codes = codes[np.argsort(pids, kind="stable")]
+    labels, lengths = np.unique(pids, return_counts=True)
+    yield Batch(np.insert(codes, np.cumsum(lengths) - lengths, 0), lengths, "PID", labels)
