@@ -10,12 +10,13 @@ INSTALL_PACKAGES := python3-argparse-manpage python3-shtab
 TEST_PACKAGES := $(INSTALL_PACKAGES) clang-format git strace procps util-linux man-db
 GUEST_PACKAGES := qemu-system-x86 mmdebstrap busybox-static e2fsprogs kmod xz-utils
 BENCH_PACKAGES := bpftrace redis-server
+TRIAL_PACKAGES := nginx-light redis-server postgresql apache2-utils curl
 PREFIX ?= /usr/local
 KERNEL ?= 6.12
 C_SOURCES := $(wildcard bpf/*.[ch] libebph/*.[ch] demo/*.c bench/*.c tests/programs/*.[ch])
 PROGRAMS := $(patsubst tests/programs/%.c,build/programs/%,$(wildcard tests/programs/*.c))
 
-.PHONY: help setup packages tools run demo install uninstall deb test soak bench quick guest lint format clean
+.PHONY: help setup packages tools run demo install uninstall deb test soak bench trial quick guest lint format clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -81,6 +82,10 @@ quick: tools ## the unit tests and the core of the live ones
 bench: setup build/micro build/programs/crowd ## measure the cost; ARGS=--help shows how to measure a part
 	@$(NEED) $(BENCH_PACKAGES)
 	$(PYTHON) -m bench $(ARGS)
+
+trial: setup ## count false and true incidents on real services; takes up to an hour
+	@$(NEED) $(TRIAL_PACKAGES)
+	$(PYTHON) -m bench.trial $(ARGS)
 
 guest: tools ## a root shell in a guest; KERNEL is 6.1 or 6.12
 	$(PYTHON) -m tests.guest.machine $(KERNEL)

@@ -2,13 +2,11 @@
 
 import argparse
 import json
-import platform
-import re
 import tempfile
 from pathlib import Path
 
 from bench import overhead, report, scale
-from bench.rig import CPUS, RESULTS, Rig
+from bench.rig import RESULTS, Rig, machine
 
 _PARTS = "overhead", "scale"
 
@@ -20,10 +18,8 @@ def main() -> None:
     parser.add_argument("--case", action="append", default=[], help="of overhead, only this case")
     parser.add_argument("--rounds", type=int, default=21)
     arguments = parser.parse_args()
-    model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    machine = f"{len(CPUS)} CPUs, {model}, Linux {platform.release()}"
-    results: dict[str, object] = {"machine": machine}
-    text = f"{machine}\n\n"
+    results: dict[str, object] = {"machine": machine()}
+    text = f"{machine()}\n\n"
     RESULTS.mkdir(parents=True, exist_ok=True)
     for part in arguments.part or _PARTS:
         with tempfile.TemporaryDirectory(prefix="ebph-bench-") as folder:

@@ -1,6 +1,8 @@
 """A daemon on a scratch root that watches only what a benchmark starts."""
 
 import os
+import platform
+import re
 import shlex
 import shutil
 import socket
@@ -29,6 +31,12 @@ def wait_for(condition: Callable[[], _Result], seconds: float = 120) -> _Result:
             raise TimeoutError(f"gave up waiting for {condition}")
         time.sleep(0.02)
     return result
+
+
+def machine() -> str:
+    """What the figures were measured on."""
+    model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    return f"{len(CPUS)} CPUs, {model}, Linux {platform.release()}"
 
 
 def free_port() -> int:

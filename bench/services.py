@@ -101,7 +101,7 @@ class Nginx(Service):
         options = [["-k"], ["-i"], ["-H", "Accept-Encoding: gzip"]]
         chosen = [word for each in options if rng.random() < 0.5 for word in each]
         path = rng.choice(["", "page.html", "page.html", "large.html", "missing", "health"])
-        sizes = "-n", rng.randint(50, 3000), "-c", rng.choice([1, 2, 8, 40])
+        sizes = "-n", rng.randint(50, 6000), "-c", rng.choice([1, 2, 8, 40])
         _run("ab", "-r", *sizes, *chosen, f"{self._url}/{path}")
 
     def _reload(self, _rng: random.Random) -> None:
@@ -146,7 +146,7 @@ class Redis(Service):
 
     def _load(self, rng: random.Random) -> None:
         tests = ",".join(rng.sample(["get", "set", "incr", "sadd", "hset", "zadd", "mset"], 2))
-        sizes = "-n", rng.randint(50, 8000), "-c", rng.choice([1, 2, 8, 40]), "-r", 2000
+        sizes = "-n", rng.randint(50, 16000), "-c", rng.choice([1, 2, 8, 40]), "-r", 2000
         shape = "-d", rng.choice([3, 200, 4000]), "-P", rng.choice([1, 1, 1, 16])
         _run("redis-benchmark", "-q", "-p", self.port, "-t", tests, *sizes, *shape)
 
@@ -207,6 +207,6 @@ class Postgres(Service):
 
     def _load(self, rng: random.Random) -> None:
         mix = rng.choice(["select-only", "select-only", "simple-update", "tpcb-like"])
-        count = rng.randint(5, 1500 if mix == "select-only" else 250)
+        count = rng.randint(5, 3000 if mix == "select-only" else 250)
         protocol = rng.choice(["simple", "extended", "prepared", "prepared"])
         self._pgbench("-n", "-b", mix, "-M", protocol, "-c", rng.choice([1, 2, 4]), "-t", count)

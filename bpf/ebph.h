@@ -24,7 +24,7 @@
 #define PATH_DEPTH 64
 #define CGROUP_BYTES 512
 #define COMMAND_LINE_BYTES 1024
-#define ANCESTORS 8
+#define ANCESTORS 9
 
 /* Fixed when a program is loaded, so that the verifier removes the code that is not needed. */
 #define OPTION_MARK 1869640809
@@ -165,6 +165,7 @@ struct control {
     u64 normal_factor; /* in thousandths */
     u64 anomaly_limit;
     u64 tolerize_limit;
+    u64 unsettling; /* the distances up to settle_distance, as bits */
     u64 rarity;
     u64 rarity_limit;
     u64 event_interval;
@@ -230,7 +231,7 @@ struct ancestor {
 /* Follows a thread's first finding, since the process may be gone before the daemon could look. */
 struct context_event {
     struct event_head head;
-    struct ancestor ancestors[ANCESTORS]; /* parent first */
+    struct ancestor ancestors[ANCESTORS]; /* the process itself first */
     char command_line[COMMAND_LINE_BYTES];
 };
 

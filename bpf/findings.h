@@ -46,7 +46,7 @@ INLINE void report_context(struct env *env, struct context_event *event)
     event->head.text_length = length;
 #pragma nounroll
     for (int i = 0; i < ANCESTORS; i++) {
-        task = read64(read64(task + AT_TASK_PARENT) + AT_TASK_LEADER);
+        task = read64((i ? read64(task + AT_TASK_PARENT) : task) + AT_TASK_LEADER);
         event->ancestors[i].pid = read32(task + AT_TASK_TGID);
         bpf_probe_read_kernel(event->ancestors[i].comm, sizeof(event->ancestors[i].comm),
                               (void *)(task + AT_TASK_COMM));

@@ -107,7 +107,9 @@ INLINE void train(struct env *env, struct thread *thread, struct block *profile,
 {
     u64 learnt = missing ? learn_pairs(env, profile, &thread->window, call) : 0;
     ADD(profile->head.train_count, 1);
-    if (!learnt) {
+    if (learnt && env->control->log_sequences)
+        report_sequence(env, thread, call, learnt);
+    if (!(learnt & env->control->unsettling)) {
         ADD(profile->head.last_mod, 1);
         return;
     }
@@ -115,8 +117,6 @@ INLINE void train(struct env *env, struct thread *thread, struct block *profile,
     ADD(profile->head.growths, 1);
     if (!change_status(profile, STATUS_FROZEN, STATUS_TRAINING))
         restamp(profile);
-    if (env->control->log_sequences)
-        report_sequence(env, thread, call, learnt);
 }
 
 INLINE void pass_tolerize_limit(struct env *env, struct thread *thread, struct block *profile)
@@ -183,7 +183,7 @@ INLINE void judge(struct env *env, struct thread *thread, struct block *profile,
             pass_tolerize_limit(env, thread, profile);
     } else if (status != STATUS_LOCKED) {
         train(env, thread, profile, call, missing);
-        if (anomaly)
+        if (anomaly && missing & env->control->unsettling)
             count_toward_limit(env, thread, profile);
         else
             freeze_if_stable(env, profile);

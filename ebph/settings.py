@@ -127,6 +127,11 @@ class Settings:
         _whole(0, 10**6),
         "A thread whose LFC is above this teaches nothing. From 128 up, no thread ever is.",
     )
+    settle_distance: int = _setting(
+        Rules.settle_distance,
+        _whole(1, 8),
+        "Only a new pair up to this distance delays normal, or counts toward anomaly_limit.",
+    )
     detectors: str = _setting(
         Rules.detectors,
         _one_of("pairs", "combined"),
@@ -136,6 +141,11 @@ class Settings:
         Rules.rarity_limit,
         _whole(0, 128),
         "More rare calls than this among a thread's last 128 are reported.",
+    )
+    drift_after: int = _setting(
+        10**6,
+        _whole(0, 10**15),
+        "In a profile of this many calls, known steps in a new order are not an incident.",
     )
     incident_retention: float = _setting(30 * 86400, _duration(1), "How long an incident is kept.")
     max_incidents: int = _setting(

@@ -144,6 +144,7 @@ class Daemon:
             "profiles_damaged": self.loader.damaged,
             "profiles_left_out": self.loader.left_out,
             "profiles_expired": self.sweeper.dropped,
+            "runs_of_drift": self.incidents.drifts,
             "incidents_dropped": self.casebook.dropped,
         }
 

@@ -57,7 +57,7 @@ class Findings:
             entry.names() if entry else _GONE,
             mismatches=event.missing.bit_count(),
             score=event.score,
-            incident=incident and incident.id,
+            incident=incident.id if incident and self._incidents.counts(incident) else None,
             **describe_cgroup(event.path),
         )
 

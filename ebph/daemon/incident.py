@@ -23,6 +23,8 @@ _SENSITIVE = frozenset(
     setns init_module finit_module bpf io_uring_setup chmod fchmod fchmodat chown fchownat link
     linkat symlink symlinkat mknod mknodat""".split()  # noqa: SIM905
 )
+# Allocators and locks make these at any point.
+_ANYWHERE = frozenset(map(code_of, ("brk", "futex", "madvise", "mmap", "munmap", "sched_yield")))
 
 
 def known_calls(table: PairTable) -> set[int]:
@@ -61,7 +63,9 @@ class Incident:
         self._known = known
         self._trained = trained
         self._findings: Counter[str] = Counter()
-        self._first_anomaly: KernelEvent | None = None
+        self._telling: KernelEvent | None = None
+        """The first anomaly, or the first new step if there is one."""
+        self._new_step = False
         self._lfc = self._rare = self._score = 0
         self._new_calls: dict[str, None] = {}
         self._pairs: PairSet = {}
@@ -74,8 +78,9 @@ class Incident:
         self._findings[event.kind] += 1
         self._lfc, self._rare = max(self._lfc, event.lfc), max(self._rare, event.rare)
         self._score = max(self._score, event.score)
-        if event.missing and not self._first_anomaly:
-            self._first_anomaly = event
+        new_step = bool(event.missing & 1 and _ANYWHERE.isdisjoint(event.sequence[-2:]))
+        if (event.missing and not self._telling) or new_step > self._new_step:
+            self._telling, self._new_step = event, new_step
         if call not in self._known:
             self._new_calls[name_of(call)] = None
         if len(self._pairs) < MAX_PAIRS:
@@ -87,6 +92,11 @@ class Incident:
         """Take in an exec."""
         if len(self.programs) < MAX_PROGRAMS and program not in self.programs:
             self.programs.append(program)
+
+    def is_drift(self, drift_after: int) -> bool:
+        """Whether it is no more than a busy program doing known things in a new order."""
+        telling = self._new_step or self._findings["rare_call"] or self.responses
+        return self._trained >= drift_after and self.severity == "low" and not telling
 
     @property
     def severity(self) -> str:
@@ -101,7 +111,7 @@ class Incident:
         if self._new_calls:
             calls = sorted(self._new_calls, key=lambda call: call not in _SENSITIVE)
             deed = f"called {listing(calls)}, which it never did {history}"
-        elif event := self._first_anomaly:
+        elif event := self._telling:
             distance = distances(event.missing)[0]
             call, earlier = name_of(event.sequence[-1]), name_of(event.window[distance - 1])
             when = "right" if distance == 1 else f"{distance} calls"
@@ -111,11 +121,12 @@ class Incident:
         sequel = (
             f", and then called execve to run {listing(self.programs)}" if self.programs else ""
         )
-        return f"{self._names['comm']} {deed}{sequel}"
+        name, comm = self._names["comm"], valid_unicode(self.context.comm) if self.context else ""
+        return f"{name if name.startswith(comm) else f'{comm} ({name})'} {deed}{sequel}"
 
     def record(self, wall_offset: float) -> Json:
         """All that is known, as it is stored."""
-        first, (arguments, ancestors) = self.first, self.context or ([], [])
+        first, (_, arguments, ancestors) = self.first, self.context or ("", [], [])
         return {
             "id": self.id,
             "time": round(first.time / 1e9 + wall_offset, 6),

@@ -29,6 +29,7 @@ class Incidents:
         self._open: dict[int, Incident] = {}
         self._by_pid: dict[int, int] = {}
         self._known: dict[object, set[int]] = {}
+        self.drifts = 0
         self.reported = Counter(dict.fromkeys(SEVERITIES, 0))
 
     def id_of(self, event: KernelEvent) -> int | None:
@@ -51,6 +52,10 @@ class Incidents:
         self._remember(event.pid, incident.id)
         incident.add(event)
         return incident
+
+    def counts(self, incident: Incident) -> bool:
+        """Whether a run of findings amounts to an incident so far."""
+        return bool(incident.announced) or not incident.is_drift(self._outputs.settings.drift_after)
 
     def add_detail(self, event: KernelEvent) -> None:
         """Take in a context or an exec."""
@@ -82,6 +87,7 @@ class Incidents:
         """End an incident, if it goes on. The next finding begins another."""
         if incident := self._open.pop(number, None):
             self._file(incident)
+            self.drifts += not incident.announced
 
     def end_all(self) -> None:
         """End every incident."""
@@ -107,6 +113,8 @@ class Incidents:
             del self._by_pid[next(iter(self._by_pid))]
 
     def _file(self, incident: Incident) -> None:
+        if not self.counts(incident):
+            return
         record = incident.record(self._monitor.wall_time(0))
         self._casebook.put(record)
         if incident.announced != incident.severity:

@@ -21,8 +21,9 @@ class Sighting(NamedTuple):
 
 
 class Context(NamedTuple):
-    """A process's arguments, and the PID and name of each ancestor, parent first."""
+    """A process's name and arguments, and the PID and name of each ancestor, parent first."""
 
+    comm: str
     arguments: list[str]
     ancestors: list[tuple[int, str]]
 
@@ -82,10 +83,9 @@ def _sighting(record: bytes, length: int) -> Sighting:
 def _context(record: bytes, length: int) -> Context:
     text = record[_CONTEXT.command_line.offset :][:length].rstrip(b"\0")
     text += b"..." * (length == CONSTANTS["COMMAND_LINE_BYTES"])
-    ancestors = [each for each in _padded(_CONTEXT, record).ancestors if each.pid]
-    return Context(
-        os.fsdecode(text).split("\0"), [(each.pid, os.fsdecode(each.comm)) for each in ancestors]
-    )
+    line = _padded(_CONTEXT, record).ancestors
+    (_, comm), *ancestors = [(each.pid, os.fsdecode(each.comm)) for each in line if each.pid]
+    return Context(comm, os.fsdecode(text).split("\0"), ancestors)
 
 
 def decode(record: bytes) -> KernelEvent:

@@ -19,6 +19,7 @@ from ebph.kernel.module import Module
 from ebph.kernel.pool import Pool
 from ebph.kernel.profiles import Profiles
 from ebph.kernel.toolchain import native
+from ebph.model.profile import Rules
 from ebph.settings import Settings
 
 _THREAD = STRUCTS["thread"]
@@ -96,6 +97,7 @@ class Monitor:
         control.normal_factor = round(settings.normal_factor * 1000)
         control.anomaly_limit = settings.anomaly_limit
         control.tolerize_limit = settings.tolerize_limit
+        control.unsettling = Rules(settle_distance=settings.settle_distance).unsettling
         control.rarity = settings.detectors == "combined"
         control.rarity_limit = settings.rarity_limit
         control.event_interval = 10**9 // settings.event_rate

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from ebph.model import rarity
-from ebph.model.pairs import PairSet, Window, add_pairs
+from ebph.model.pairs import WINDOW_CALLS, PairSet, Window, add_pairs
 
 
 class Status(StrEnum):
@@ -40,8 +40,14 @@ class Rules:
     normal_factor: float = 4
     anomaly_limit: int = 30
     tolerize_limit: int = 12
+    settle_distance: int = WINDOW_CALLS
     detectors: str = "pairs"
     rarity_limit: int = 96
+
+    @property
+    def unsettling(self) -> int:
+        """The distances at which a new pair bears on a profile's status, as bits."""
+        return (1 << self.settle_distance) - 1
 
 
 def calls_to_freeze(train_count: int, last_mod: int, normal_factor: float) -> int:
@@ -71,14 +77,15 @@ class Profile:
     trigrams: rarity.Counts = field(default_factory=dict)
     trigram_count: int = 0
 
-    def learn(self, window: Window, call: int) -> bool:
+    def learn(self, window: Window, call: int, rules: Rules) -> bool:
         """Train on one call, and tell whether the training set grew."""
-        grew = bool(add_pairs(self.train, window, call))
+        learnt = add_pairs(self.train, window, call)
+        grew = learnt & rules.unsettling
         self.train_count += 1
         self.last_mod = 0 if grew else self.last_mod + 1
         if grew and self.status is Status.FROZEN:
             self.status = Status.TRAINING
-        return grew
+        return bool(learnt)
 
     def is_rare(self, window: Window, call: int) -> bool:
         """Whether training saw the call after the last two only a few times, or never."""

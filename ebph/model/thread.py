@@ -52,7 +52,8 @@ class Thread:
         """Count one call, and return what it gave rise to."""
         profile = self.profile
         findings = [Finding.START_NORMAL] if profile.ripen(now) else []
-        anomaly = profile.status.testing and bool(missing_pairs(profile.test, self.window, call))
+        missing = missing_pairs(profile.test, self.window, call) if profile.status.testing else 0
+        anomaly = bool(missing)
         lfc_before = self.lfc
         self.frame = (self.frame << 1 | anomaly) % (1 << FRAME_CALLS)
         profile.count += 1
@@ -67,9 +68,9 @@ class Thread:
                 profile.sensitize()
                 findings.append(Finding.TOLERIZE_LIMIT)
         elif profile.status is not Status.LOCKED:
-            if profile.learn(self.window, call):
+            if profile.learn(self.window, call, rules):
                 findings.append(Finding.NEW_SEQUENCE)
-            if anomaly:
+            if missing & rules.unsettling:
                 profile.limit_progress += 1
                 if profile.limit_progress > rules.anomaly_limit:
                     profile.tolerize()

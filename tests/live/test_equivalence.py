@@ -52,6 +52,7 @@ def test_random_calls_and_commands(both, play, seed):
         normal_factor=rng.choice([1, 1.5, 4]),
         anomaly_limit=rng.choice([0, 8, 30]),
         tolerize_limit=rng.choice([3, 12, 128]),
+        settle_distance=2 if seed in (1, 2) else 8,
         detectors="combined" if seed % 3 != 1 else "pairs",
     )
     for daemon in both:

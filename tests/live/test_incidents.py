@@ -100,3 +100,15 @@ def test_incidents_and_trigrams_survive_a_restart_within_the_retention(own, play
     assert own.counter("incidents_dropped") >= 3
     own.set(incident_retention="1s")
     wait_for(lambda: not [name for name in os.listdir(own.paths.incidents) if name.isdecimal()])
+
+
+def test_known_steps_in_a_new_order_are_no_incident_in_a_busy_program(daemon, play):
+    daemon.set(drift_after=1000)
+    daemon.train(play, "[1000", 39, "]", 102, *[39] * 9, 104, *[39] * 9, then="lock")
+    run(play, *[39] * 9, 102, 39, 104, 39)
+    assert [event["incident"] for event in daemon.events("anomaly", play)] == [None]
+    assert daemon.incidents(play) == []
+    run(play, *[39] * 9, 102, 39, 104, 102)
+    [incident] = daemon.incidents(play)
+    assert incident["anomalies"] == 2
+    assert "called getuid right after getgid" in incident["reason"]
