@@ -43,7 +43,8 @@ class Trial:
         self.stand_ins: list[Json] = []
 
     def _profile(self) -> Json:
-        return next(row for row in self._rig.ask("profiles") if row["key"] == self._key)
+        rows: list[Json] = self._rig.ask("profiles")
+        return next(row for row in rows if row["key"] == self._key)
 
     def _incidents(self, since: float) -> list[Json]:
         rows = self._rig.ask("incidents")

@@ -150,6 +150,14 @@ INLINE enum result forget(u32 tid)
     return RESULT_DONE;
 }
 
+INLINE enum result pardon(u32 tid)
+{
+    struct thread *thread = find_thread(tid);
+    if (thread)
+        thread->pardoned = true;
+    return RESULT_DONE;
+}
+
 /* void ebph_submit(uint64_t command, uint64_t subject, uint64_t detail) */
 int on_command(void *ctx)
 {
@@ -170,5 +178,7 @@ int on_command(void *ctx)
         env.control->result = pause(&env, subject);
     else if (command == COMMAND_FORGET)
         env.control->result = forget(subject);
+    else if (command == COMMAND_PARDON)
+        env.control->result = pardon(subject);
     return 0;
 }

@@ -5,4 +5,5 @@
 #include "syscalls.c"
 #include "signals.c"
 #include "processes.c"
+#include "response.c"
 #include "commands.c"

@@ -40,6 +40,13 @@ enum status {
     STATUS_LOCKED,
 };
 
+enum response {
+    RESPONSE_DEFAULT, /* of a profile: as the setting says */
+    RESPONSE_OFF,
+    RESPONSE_AUDIT,
+    RESPONSE_ENFORCE,
+};
+
 /* One version of one file. A rename or a new link leaves it as it is; a write does not. */
 struct file_id {
     u64 inode;
@@ -81,7 +88,10 @@ struct profile_head {
     u64 normal_count; /* `count` when it last turned normal */
     u64 trigram_count;
     u64 rare_debt; /* like event_debt */
-    char name[96];
+    u64 response_debt;
+    u64 response;
+    u64 exposed; /* the daemon has seen its path, and `protect` does not list it */
+    char name[72];
 };
 
 /*
@@ -130,7 +140,9 @@ struct thread {
     u8 joined_late; /* it may be inside a handler or a call that began unseen */
     u8 via_env;
     u8 excluded;
-    u16 depth; /* of handlers; may pass HANDLER_DEPTH */
+    u16 depth;   /* of handlers; may pass HANDLER_DEPTH */
+    u8 pardoned; /* its LFC is to be cleared */
+    u8 grace;    /* calls left in which it may be reacting to a hold */
     u64 signal_sp;
     u64 altstack;
     u64 altstack_size;
@@ -138,6 +150,15 @@ struct thread {
 };
 
 #define REF_EXCLUDED 1
+
+/* A process that is stopped as a response. The entry goes when any SIGCONT is sent to it. */
+struct hold {
+    u64 due;     /* boot time */
+    u64 started; /* boot time of the process, which tells it from a later one with its PID */
+    u64 ref;
+    u32 stopped; /* our SIGSTOP has been sent */
+    u32 foreign; /* someone else has asked it to stop since */
+};
 
 enum result {
     RESULT_UNANSWERED,
@@ -159,6 +180,7 @@ struct lineage {
 struct control {
     /* Written by the daemon. */
     u64 daemon; /* its PID */
+    u64 guardian;
     u64 monitoring;
     u64 under;
     u64 normal_wait;
@@ -174,6 +196,11 @@ struct control {
     u64 max_profiles;
     u64 inherit;
     u64 scripts;
+    u64 response;
+    u64 enforce_until; /* boot time; after it, enforce means audit */
+    u64 delay_unit;
+    u64 max_delay;
+    u64 exec_limit;
     u64 seed;
     s64 wall_offset;    /* wall time less boot time */
     s64 profile_offset; /* profiles loaded less profiles deleted */
@@ -198,6 +225,9 @@ enum event {
     EVENT_RARE_CALL,
     EVENT_CONTEXT,
     EVENT_EXEC,
+    EVENT_DELAY,
+    EVENT_REFUSE_EXEC,
+    EVENT_FOREIGN_STOP,
 };
 
 struct event_head {
@@ -211,6 +241,8 @@ struct event_head {
     u32 lfc;
     u32 rare; /* calls among the last 128 */
     u32 evidence;
+    u32 delay; /* in milliseconds */
+    u32 enforced;
     struct window window;
     u16 call;
     u16 missing;     /* bit d - 1 for a pair at distance d */
@@ -253,6 +285,12 @@ struct counters {
     u64 anomalies_lost;
     u64 anomalies_limited;
     u64 rare_calls;
+    u64 delays;
+    u64 delays_audited;
+    u64 delays_skipped;
+    u64 execs_refused;
+    u64 execs_audited;
+    u64 calls_excused;
     u64 notices_lost;
     u64 notices_limited;
     u64 unwatched_calls;

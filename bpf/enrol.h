@@ -28,6 +28,8 @@ INLINE void inherit(struct env *env, struct block *profile, struct block *parent
 {
     struct profile_head *to = &profile->head, *from = &parent->head;
     to->parent = from->ref;
+    to->response = from->response;
+    to->exposed = from->exposed;
     bool looks_same = to->file.size == from->file.size && to->file.mtime == from->file.mtime;
     if (!env->control->inherit && !looks_same)
         return;

@@ -25,13 +25,23 @@
 
 #define SECOND 1000000000ULL
 
+#define EPERM 1
+#define EINTR 4
 #define ENOSYS 38
 #define EEXIST 17
 #define ERESTARTSYS 512
 #define ERESTARTNOINTR 513
 #define ERESTARTNOHAND 514
 #define ERESTART_RESTARTBLOCK 516
+#define SIGKILL 9
+#define SIGCHLD 17
+#define SIGCONT 18
+#define SIGSTOP 19
+#define SIGTTOU 22
 #define SIG_IGN 1
+#define SEND_SIG_PRIV 1
+#define CLD_STOPPED 5
+#define JOBCTL_STOP_PENDING 0x20000
 #define TS_COMPAT 0x2
 #define FMODE_EXEC 0x20
 #define PF_IO_WORKER 0x10

@@ -26,8 +26,8 @@ INLINE struct lease *lease_for(u32 tid)
 INLINE void begin_lease(struct thread *thread, u32 tid)
 {
     struct lease *lease = lease_for(tid);
-    if (lease && !thread->flags && thread->pending < thread->budget && !lease->tid &&
-        !__sync_val_compare_and_swap(&lease->tid, 0, tid))
+    if (lease && !thread->flags && !thread->grace && thread->pending < thread->budget &&
+        !lease->tid && !__sync_val_compare_and_swap(&lease->tid, 0, tid))
         __builtin_memcpy(lease->fields, thread, sizeof(lease->fields));
 }
 

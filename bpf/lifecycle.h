@@ -2,6 +2,7 @@
 #pragma once
 #include "findings.h"
 #include "pairs.h"
+#include "response.h"
 
 /* Sends every thread of the profile through judge() at its next call. Do this after the change. */
 INLINE void restamp(struct block *profile)
@@ -167,7 +168,7 @@ INLINE void judge(struct env *env, struct thread *thread, struct block *profile,
         copy_set(profile, SET_TEST);
         start_normal(env, profile, STATUS_FROZEN, STATUS_NORMAL, profile->head.due);
     }
-    u64 status = ONCE(profile->head.status), lfc_before = thread->lfc;
+    u64 status = ONCE(profile->head.status), lfc_before = take_pardon(thread);
     u64 missing = missing_pairs(profile, status >> 1, &thread->window, call);
     bool anomaly = missing && status >= STATUS_NORMAL;
 
@@ -189,4 +190,6 @@ INLINE void judge(struct env *env, struct thread *thread, struct block *profile,
             freeze_if_stable(env, profile);
     }
     grant_budget(env, thread, profile);
+    if (thread->lfc)
+        delay_call(env, thread, profile);
 }

@@ -38,6 +38,11 @@ BPF_QUEUE(free_blocks, u32, SIZED_AT_LOAD);
 BPF_PERCPU_ARRAY(file_scratch, struct file_event_bytes, 2);
 BPF_PERCPU_ARRAY(anomaly_scratch, struct context_event, 1); /* the largest of its events */
 
+BPF_F_TABLE("hash", u32, struct hold, holds, 4096, 0);
+/* For each held process and its parent: until when a hold may be what interrupts it. */
+BPF_TABLE("lru_hash", u32, u64, disturbed, 8192);
+
+BPF_PERF_OUTPUT(response_buffer);
 BPF_PERF_OUTPUT(anomaly_buffer);
 BPF_PERF_OUTPUT(notice_buffer);
 BPF_PERF_OUTPUT(sequence_buffer);

@@ -45,7 +45,7 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
         return 0;
     child->pid = pid;
     slide_rare_frame(child, child->pending);
-    child->pending = child->budget = child->described_at = 0;
+    child->pending = child->budget = child->described_at = child->grace = 0;
     child->flags |= THREAD_NEWBORN;
     if (!env.control->monitoring)
         start_over(child);
@@ -98,6 +98,17 @@ INLINE struct thread *thread_after_exec(struct env *env, u32 old_tid)
     return thread;
 }
 
+/* With BPF LSM a refused exec does not get this far. SIGKILL comes before its first instruction. */
+INLINE void anomalous_exec(struct env *env, struct thread *thread, struct block *profile, u64 bprm)
+{
+    enum response mode = response_to_exec(env, thread, profile);
+    bool killed = mode == RESPONSE_ENFORCE && !bpf_send_signal(SIGKILL);
+    if (mode != RESPONSE_OFF)
+        report_refusal(env, thread, profile, bprm, killed);
+    if (!killed && profile->head.status >= STATUS_NORMAL)
+        report_exec(env, thread, profile, read64(bprm + AT_BPRM_FILENAME));
+}
+
 /* sched_process_exec(struct task_struct *task, pid_t old_pid, struct linux_binprm *bprm) */
 int on_exec(struct bpf_raw_tracepoint_args *ctx)
 {
@@ -109,8 +120,8 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
         return 0;
     struct block *old = find_profile(thread->ref);
     flush(&env, thread, old);
-    if (thread->lfc && old && old->head.status >= STATUS_NORMAL && env.control->monitoring)
-        report_exec(&env, thread, old, read64(ctx->args[2] + AT_BPRM_FILENAME));
+    if (thread->lfc && old && env.control->monitoring && in_cgroup())
+        anomalous_exec(&env, thread, old, ctx->args[2]);
     start_over(thread);
     thread->altstack_size = thread->described_at = 0;
     thread->joined_late = !env.control->monitoring;
@@ -138,9 +149,15 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
     if (!open_env(&env, ctx))
         return 0;
     remove_thread(&env, current_tid());
-    /* Whoever gets the PID of --under next is a stranger. */
-    if (IS_ON(OPTION_UNDER) && current_pid() == env.control->under &&
-        !read32(read64(ctx->args[0] + AT_TASK_SIGNAL) + AT_SIGNAL_LIVE))
+    if (read32(read64(ctx->args[0] + AT_TASK_SIGNAL) + AT_SIGNAL_LIVE))
+        return 0;
+    /* The process is over, and whoever gets its PID next is a stranger. */
+    u32 pid = current_pid();
+    if (pid == env.control->under)
         env.control->under = 0;
+    if (pid == env.control->daemon)
+        env.control->enforce_until = 0;
+    if (env.control->guardian)
+        holds.delete(&pid);
     return 0;
 }

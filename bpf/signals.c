@@ -14,6 +14,10 @@ int on_signal_deliver(struct bpf_raw_tracepoint_args *ctx)
         return 0;
     enter_due_handler(&env, thread);
     note_signal(thread);
+    u32 signal = ctx->args[0];
+    if (signal == SIGCONT ||
+        (signal == SIGCHLD && read32(ctx->args[1] + AT_SIGINFO_CODE) >= CLD_STOPPED))
+        grant_grace(thread);
     return 0;
 }
 

@@ -49,6 +49,9 @@ INLINE u64 unusual_call(struct env *env, struct thread *thread, void *regs, s64 
     if (drop_left_handlers(thread, sp) && !(flags & THREAD_NEWBORN))
         empty(&thread->window);
 
+    if (result == -EINTR && grant_grace(thread))
+        return 0;
+
     u64 call = code_of(number, i386);
     if (call == CODE_RESTART_SYSCALL && (thread->restart || thread->joined_late)) {
         call = thread->restart;
@@ -62,7 +65,7 @@ INLINE u64 unusual_call(struct env *env, struct thread *thread, void *regs, s64 
 INLINE bool is_plain(u64 number, s64 result)
 {
     return number < NATIVE_CALLS && number + 1 != CODE_RESTART_SYSCALL &&
-           number + 1 != CODE_RT_SIGRETURN &&
+           number + 1 != CODE_RT_SIGRETURN && result != -EINTR &&
            (u64)(result + ERESTART_RESTARTBLOCK) > ERESTART_RESTARTBLOCK - ERESTARTSYS;
 }
 
@@ -83,10 +86,25 @@ INLINE bool pass_quietly(struct thread *thread, u64 call)
     return true;
 }
 
+/* In a thread's grace a new pair is neither an anomaly nor learnt, and none reaches beyond it. */
+INLINE bool is_excused(struct env *env, struct thread *thread, u64 call)
+{
+    struct block *profile = find_profile(thread->ref);
+    if (!--thread->grace)
+        empty(&thread->window);
+    if (!profile || !missing_pairs(profile, profile->head.status >> 1, &thread->window, call))
+        return false;
+    COUNT(env, calls_excused);
+    empty(&thread->window);
+    return true;
+}
+
 /* A call that is not quiet, or whose thread has no lease. */
 INLINE void take_call(struct env *env, struct thread *thread, u64 call)
 {
     OPAQUE(call);
+    if (unlikely(thread->grace) && is_excused(env, thread, call))
+        return;
     if (pass_quietly(thread, call) || thread->excluded)
         return;
     struct block *profile = follow_profile(thread);

@@ -23,7 +23,9 @@ INLINE bool in_cgroup(void)
 /* Whether the current thread should have an entry. With --under, having one is what tells. */
 INLINE bool belongs_in_scope(struct env *env)
 {
-    return !IS_ON(OPTION_UNDER) && current_pid() != env->control->daemon && in_cgroup();
+    u32 pid = current_pid();
+    return !IS_ON(OPTION_UNDER) && pid != env->control->daemon && pid != env->control->guardian &&
+           in_cgroup();
 }
 
 /* Replaces any entry that `tid` has. */
@@ -57,7 +59,7 @@ INLINE void remove_thread(struct env *env, u32 tid)
 INLINE void start_over(struct thread *thread)
 {
     empty(&thread->window);
-    thread->flags = thread->depth = thread->restart = 0;
+    thread->flags = thread->depth = thread->restart = thread->grace = 0;
 }
 
 INLINE void assign_profile(struct thread *thread, u64 ref)

@@ -26,6 +26,9 @@ TYPES = {
     "rare_call": EventType("WARNING", "Rare calls in PID {pid} " + _WHO + ": {sequence}"),
     "incident": EventType("WARNING", "Incident {id} ({severity}) in PID {pid}: {reason}"),
     "incident_update": EventType("WARNING", "Incident {id} is now {severity}: {reason}"),
+    "response": EventType(
+        "WARNING", "Response ({mode}) to incident {incident} in PID {pid} " + _WHO + ": {deed}"
+    ),
     "anomaly_limit": EventType(
         "WARNING", "Anomaly limit passed in PID {pid} " + _WHO + ": back to training"
     ),
@@ -38,12 +41,18 @@ TYPES = {
     "warning": EventType("WARNING", "{message}"),
     "error": EventType("ERROR", "{message}"),
 }
+_DEEDS = {
+    "delay": "hold for {delay} s",
+    "refuse_exec": "refuse the exec of {program}",
+    "kill_at_exec": "kill at the exec of {program}",
+}
 
 
 def describe(event: Json) -> str:
     """An event in one line of harmless text."""
     fields = {name: "unset" if value is None else value for name, value in event.items()}
     fields["sequence"] = ", ".join(event.get("sequence", ())).upper()
+    fields["deed"] = _DEEDS.get(event.get("action", ""), "").format_map(fields)
     return printable(TYPES[event["type"]].template.format_map(fields))
 
 

@@ -55,15 +55,16 @@ def _decimal(low: int, high: int) -> Kind:
     )
 
 
-def _duration(low: float) -> Kind:
+def _duration(low: float, high: float = _TEN_YEARS) -> Kind:
     def parse(value: object) -> float:
         text = str(value).strip().lower()
         if isinstance(value, str) and text and not _DURATION_PART.sub("", text):
             parts = _DURATION_PART.findall(text)
             value = sum(float(amount) * unit_seconds(unit) for amount, unit in parts)
-        return round(_number(value, low, _TEN_YEARS), 3)
+        return round(_number(value, low, high), 3)
 
-    return Kind(f"a time such as 3s, 10m or 1d12h, from {duration(low)} to 3650d", parse, duration)
+    most = "3650d" if high == _TEN_YEARS else duration(high)
+    return Kind(f"a time such as 3s, 10m or 1d12h, from {duration(low)} to {most}", parse, duration)
 
 
 def _choice(meanings: Mapping[str, object], expected: str) -> Kind:
@@ -98,6 +99,10 @@ _SWITCH = _choice(
     "true or false",
 )
 _PATTERNS = Kind(f"up to {MAX_PATTERNS} path patterns that begin with / or *", _patterns, list)
+_PROTECTED = (
+    *("*/sshd", "*/sshd-session", "*/sshd-auth", "*/login", "*/sudo"),
+    *("*/lib/systemd/*", "*/udevadm", "*/systemctl", "*/dbus-daemon", "*/dbus-broker"),
+)
 
 
 def _setting(default: object, kind: Kind, meaning: str, *, restart: bool = False) -> Any:
@@ -150,6 +155,24 @@ class Settings:
     incident_retention: float = _setting(30 * 86400, _duration(1), "How long an incident is kept.")
     max_incidents: int = _setting(
         1000, _whole(1, 100_000), "How many are kept. The oldest of the least severe goes first."
+    )
+    response: str = _setting(
+        "off",
+        _one_of("off", "audit", "enforce"),
+        "Whether anomalous processes are slowed and refused exec, or that is only logged.",
+    )
+    delay_factor: float = _setting(
+        1, _decimal(0, 10**6), "Each call is held for this times 2^LFC times 10 ms; 0 for never."
+    )
+    max_delay: float = _setting(10, _duration(0.001, 86400), "The longest that one call is held.")
+    exec_limit: int = _setting(
+        10, _whole(1, 10**6), "From this LFC up, exec is refused. Above 128, it never is."
+    )
+    protect: tuple[str, ...] = _setting(_PROTECTED, _PATTERNS, "Executables never to act on.")
+    max_responding: int = _setting(
+        8,
+        _whole(1, 10**6),
+        "With more profiles than this acted on at once, enforce falls back to audit.",
     )
     save_interval: float = _setting(600, _duration(0.1), "How often changed profiles are saved.")
     log_sequences: bool = _setting(False, _SWITCH, "Log each call that adds a pair to a profile.")

@@ -18,4 +18,5 @@ enum command {
     COMMAND_ADOPT,
     COMMAND_PAUSE,
     COMMAND_FORGET,
+    COMMAND_PARDON,
 };

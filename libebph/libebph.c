@@ -39,3 +39,4 @@ COMMAND(ebph_enrol, COMMAND_ENROL)
 COMMAND(ebph_adopt, COMMAND_ADOPT) /* the detail is the ref that it gets, if it has no profile */
 COMMAND(ebph_pause, COMMAND_PAUSE) /* hand in its counts and empty its window */
 COMMAND(ebph_forget, COMMAND_FORGET)
+COMMAND(ebph_pardon, COMMAND_PARDON) /* clear its LFC */

@@ -9,12 +9,12 @@ from typing import Any
 
 from ebph.cli import common, views
 from ebph.client import Client
+from ebph.model.state import Response
 from ebph.protocol import PROFILE_COMMANDS, Json
 
 _PLAIN_COMMANDS = {
     "status": "show what the daemon is doing, and what it has lost",
     "incidents": "list the incidents that are kept, oldest first",
-    "doctor": "check that the daemon can run on this host; needs no daemon",
     "on": "resume monitoring",
     "off": "pause monitoring; profiles are kept",
     "save": "write changed profiles to disk now",
@@ -34,8 +34,8 @@ _VIEWS: dict[str, Callable[[Any], None]] = {
 }
 
 
-def _add_target(parser: argparse.ArgumentParser) -> None:
-    target = parser.add_mutually_exclusive_group(required=True)
+def _add_target(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+    target = parser.add_mutually_exclusive_group(required=required)
     target.add_argument("path", nargs="?", metavar="PATH", help="an executable, or a name on PATH")
     target.add_argument("--key", help="a profile's key, from `ebph-ps -p`")
     target.add_argument("--tid", help="a thread or process that uses the profile")
@@ -59,17 +59,27 @@ def build_parser() -> argparse.ArgumentParser:
     for name, summary in _INCIDENT_COMMANDS.items():
         command = common.add_command(commands, name, summary)
         command.add_argument("id", metavar="ID", help="from `ebph-admin incidents`")
-    for name, summary in common.DAEMON_COMMANDS.items():
-        command = common.add_command(commands, name, summary)
-        if name != "stop":
-            common.add_daemon_options(command)
+    response = common.add_command(commands, "response", "choose how to respond to anomalies")
+    response.add_argument(
+        "mode",
+        type=str.lower,
+        choices=[each.value for each in Response],
+        help="for all profiles, or for one; default makes that one follow the setting again",
+    )
+    _add_target(response, required=False)
+    release = common.add_command(commands, "release", "let held processes run, and clear their LFC")
+    whom = release.add_mutually_exclusive_group(required=True)
+    whom.add_argument("--tid", help="the process that has this thread")
+    whom.add_argument("--all", action="store_true", help="every process")
+    common.add_daemon_commands(commands)
     return parser
 
 
 def _target(arguments: argparse.Namespace) -> Json:
     path = arguments.path
     if path is None:
-        return {"key": arguments.key} if arguments.key is not None else {"tid": arguments.tid}
+        given = {"key": arguments.key, "tid": arguments.tid}
+        return {name: value for name, value in given.items() if value is not None}
     if "/" not in path and not os.path.isfile(path):
         path = shutil.which(path) or path
     return {"path": path if os.path.isabs(path) else os.path.realpath(path)}
@@ -80,6 +90,10 @@ def _request(arguments: argparse.Namespace) -> tuple[str, Json]:
         return "set", {"name": arguments.name, "value": arguments.value}
     if arguments.command == "log-sequences":
         return "set", {"name": "log_sequences", "value": arguments.value}
+    if arguments.command == "response":
+        return "response", {"mode": arguments.mode, **_target(arguments)}
+    if arguments.command == "release":
+        return "release", {"all": True} if arguments.all else {"tid": arguments.tid}
     if arguments.command in _INCIDENT_COMMANDS:
         return arguments.command, {"id": arguments.id}
     return arguments.command, _target(arguments) if arguments.command in _TARGET_COMMANDS else {}
@@ -87,9 +101,7 @@ def _request(arguments: argparse.Namespace) -> tuple[str, Json]:
 
 def _dispatch(arguments: argparse.Namespace) -> None:
     if arguments.command in common.DAEMON_COMMANDS:
-        common.pass_on("ebph.daemon.main", sys.argv[1:])
-    if arguments.command == "doctor":
-        common.pass_on("ebph.daemon.doctor", sys.argv[1:])
+        common.pass_on(sys.argv[1:])
     command, fields = _request(arguments)
     result = Client(arguments.root).request(command, **fields)
     if arguments.json:

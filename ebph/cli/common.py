@@ -17,6 +17,7 @@ DAEMON_COMMANDS = {
     "start": "start the daemon in the background, and wait until it is monitoring",
     "stop": "save the profiles and stop the daemon",
     "restart": "stop and start the daemon, keeping the options that are not given again",
+    "doctor": "check that the daemon can run on this host; needs no daemon",
 }
 
 
@@ -72,6 +73,14 @@ def add_daemon_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cgroup", metavar="PATH", help="watch only this cgroup v2 subtree")
 
 
+def add_daemon_commands(commands: Any) -> None:
+    """The commands that ebphd carries out, and ebph-admin passes on."""
+    for name, summary in DAEMON_COMMANDS.items():
+        command = add_command(commands, name, summary)
+        if name in ("start", "restart"):
+            add_daemon_options(command)
+
+
 def print_json(value: object) -> None:
     """Print one line of JSON."""
     sys.stdout.write(protocol.encode(value).decode())
@@ -117,11 +126,13 @@ def write_file(path: Path, content: bytes) -> None:
         raise EbphError(f"cannot write {path}: {reason(error)}", "Check its folder.") from None
 
 
-def pass_on(module: str, arguments: Sequence[str]) -> NoReturn:
-    """Become another of ebpH's programs, so that this one need not import the kernel side."""
-    home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    launch = f"import sys; sys.path.insert(0, {home!r}); from {module} import main; main()"
-    os.execv(sys.executable, [sys.executable, "-P", "-c", launch, *arguments])
+def pass_on(arguments: Sequence[str]) -> NoReturn:
+    """Become the ebphd beside this command, so that this one need not import the kernel side."""
+    ebphd = Path(sys.argv[0]).resolve().with_name("ebphd")
+    try:
+        os.execv(ebphd, [str(ebphd), *arguments])
+    except OSError as error:
+        raise EbphError(f"cannot run {ebphd}: {reason(error)}", "Install ebpH again.") from None
 
 
 def run(

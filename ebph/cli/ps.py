@@ -33,7 +33,7 @@ def _cells(row: Json, columns: list[str]) -> list[object]:
     comm = printable(row["comm"])
     shown = row | {
         "comm": comm if len(comm) <= _COMM_WIDTH else comm[: _COMM_WIDTH - 3] + "...",
-        "status": row["status"].capitalize(),
+        "status": "Held" if row.get("held") else row["status"].capitalize(),
         "normal_time": _when(row["normal_time"]),
     }
     return [shown[column] for column in columns]

@@ -7,6 +7,7 @@ from ebph.protocol import Json
 from ebph.text import local_time
 
 _NOT_LOSSES = ("anomalies_delivered", "handlers_by_kretprobe", "handlers_by_tracepoint")
+_EXEC_REFUSALS = {"lsm": "EPERM, through BPF LSM", "kill": "SIGKILL, for lack of BPF LSM"}
 
 
 def _scope(scope: Json) -> str:
@@ -32,6 +33,8 @@ def print_status(status: Json) -> None:
             ("Started", local_time(status["started"])),
             ("Scope", _scope(status["scope"])),
             ("Hooks", f"{status['hooks']} ({', '.join(status['attached'])})"),
+            ("Response", f"{status['response']}, with {status['held']} processes held"),
+            ("Exec refusal", _EXEC_REFUSALS[status["exec_refusal"]]),
             ("System calls", f"{status['syscalls']:,}"),
             ("Processes", f"{status['processes']:,}"),
             ("Threads", f"{status['threads']:,} of {settings['max_threads']:,}"),
@@ -58,6 +61,7 @@ def print_profile(profile: Json) -> None:
         ("Key", profile["key"]),
         ("SHA-256", profile["sha256"] or "unknown"),
         ("Status", profile["status"]),
+        ("Response", profile["response"]),
         ("Calls", f"{profile['count']:,} seen, {profile['train_count']:,} trained on"),
         ("Last new pair", f"{profile['last_mod']:,} calls ago"),
         ("Anomalies", f"{profile['anomalies']:,}"),

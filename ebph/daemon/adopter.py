@@ -66,7 +66,7 @@ class Adopter:
             pids = known | procfs.descendants((known | {monitor.under}) - {0})
         allowed = None if scope.cgroup is None else procfs.cgroup_threads(scope.cgroup)
         adopted = 0
-        for pid in pids - {os.getpid()}:
+        for pid in pids - {os.getpid(), monitor.control.guardian}:
             tids = [tid for tid in procfs.tids(pid) if tid not in served]
             inside = [tid for tid in tids if allowed is None or tid in allowed]
             if scope.under is not None:  # one outside the cgroup may yet have children inside

@@ -1,16 +1,37 @@
 """The daemon's index of the profiles in the kernel: which file each is for, and its key."""
 
 import dataclasses
+import fnmatch
 import hashlib
+import os
+import re
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ebph.kernel.profiles import Profiles
-from ebph.model.state import FileId
+from ebph.model.state import NAMELESS, FileId
 from ebph.protocol import Json
+from ebph.settings import Settings
 from ebph.store.format import Executable
 from ebph.text import valid_unicode
+
+_OWN_COMMANDS = (
+    "ebphd",
+    "ebph-admin",
+    "ebph-bench",
+    "ebph-ps",
+    "ebph-replay",
+    "ebph-top",
+    "ebph-watch",
+)
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[Executable], bool]:
+    """Tells whether a file matches a pattern, as its processes or as the daemon sees it."""
+    match = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)").match
+    return lambda file: any(match(path) for path in (file.path, file.location) if path)
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -47,7 +68,7 @@ def usual_key(file: FileId) -> int:
 class Catalog:
     """Entries by ref, by key, and by where their files are."""
 
-    def __init__(self, profiles: Profiles) -> None:
+    def __init__(self, profiles: Profiles, settings: Settings) -> None:
         self._profiles = profiles
         self.by_ref: dict[int, Entry] = {}
         self.by_key: dict[int, Entry] = {}
@@ -55,6 +76,16 @@ class Catalog:
         """The newest file that was seen at each place."""
         self.obsolete_keys: set[int] = set()
         """Files on disk to remove at the next save."""
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        """Take up `protect`."""
+        patterns = [*settings.protect, *(f"*/{name}" for name in _OWN_COMMANDS)]
+        if settings.scripts == "interpreter":  # whose profile those commands then have
+            patterns.append(os.path.realpath(sys.executable))
+        self._protects = matcher(patterns)
+        for entry in self:
+            self._vet(entry)
 
     def __iter__(self) -> Iterator[Entry]:
         return iter(list(self.by_ref.values()))
@@ -70,6 +101,7 @@ class Catalog:
             self.update(holder, key=key)
             self.by_key[key] = holder
         entry = self.by_ref[ref] = self.by_key[executable.key] = Entry(ref, executable)
+        self._vet(entry)
         if executable.location:
             rival = self.by_location.get(executable.location)
             if not rival or rival.executable.seen_at <= executable.seen_at:
@@ -79,6 +111,7 @@ class Catalog:
     def update(self, entry: Entry, **changes: Any) -> None:
         """Change what is known of a profile's file."""
         entry.executable = dataclasses.replace(entry.executable, **changes)
+        self._vet(entry)
 
     def move(self, entry: Entry, path: str, location: str | None) -> None:
         """Record where a profile's file is now."""
@@ -98,6 +131,7 @@ class Catalog:
         self._profiles.leave_trail(entry.trail, ref)
         self.by_ref[ref] = self.by_ref.pop(entry.ref)
         entry.ref = ref
+        self._vet(entry)
 
     def drop(self, entry: Entry, *, into: Entry | None = None, keep_file: bool = False) -> None:
         """Delete a profile. Its threads go on with `into`, if given."""
@@ -108,6 +142,12 @@ class Catalog:
         entry.ref, entry.merged_into = 0, into
         if entry.saved and not keep_file:
             self.obsolete_keys.add(entry.saved[0].key)
+
+    def _vet(self, entry: Entry) -> None:
+        """A file whose path is not known may be one that `protect` lists."""
+        executable = entry.executable
+        known = executable.path.startswith("/") or executable.file == NAMELESS
+        self._profiles.expose(entry.ref, known and not self._protects(executable))
 
     def _leave_location(self, entry: Entry) -> None:
         if self.by_location.get(entry.executable.location or "") is entry:

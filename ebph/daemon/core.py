@@ -16,6 +16,7 @@ from ebph.daemon.loader import Loader
 from ebph.daemon.losses import LossReporter
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.registrar import Registrar
+from ebph.daemon.responder import Responder
 from ebph.daemon.saver import Saver
 from ebph.daemon.sweeper import Sweeper
 from ebph.errors import EbphError, UnfitError, reason
@@ -46,11 +47,12 @@ class Daemon:
             raise UnfitError(message, "Make it a folder that root can write to.") from None
         self.outputs = outputs = Outputs(paths.logs, settings)
         self.monitor = monitor = Monitor(settings, scope, paths.cache)
-        self.catalog = catalog = Catalog(monitor.profiles)
+        self.catalog = catalog = Catalog(monitor.profiles, settings)
         self.registrar = registrar = Registrar(monitor, catalog, outputs, settings)
         self.casebook = Casebook(IncidentStore(paths.incidents), outputs)
         self.incidents = Incidents(monitor, self.casebook, outputs)
-        self.findings = Findings(monitor, registrar, self.incidents, outputs)
+        self.responder = Responder(monitor, outputs, settings)
+        self.findings = Findings(monitor, registrar, self.incidents, self.responder, outputs)
         self.loader = Loader(store, monitor, catalog, registrar, outputs)
         self.saver = Saver(store, monitor.profiles, catalog, outputs)
         self.sweeper = Sweeper(monitor, catalog, registrar, outputs)
@@ -68,6 +70,7 @@ class Daemon:
             asyncio.get_running_loop().add_reader(fd, self.findings.drain)
         self.monitor.track_processes()
         await self.turn_on()
+        await self.responder.review()
         release_memory()
         message = (
             f"ebpH {__version__} is monitoring as PID {os.getpid()}, with {loaded} saved profiles"
@@ -77,6 +80,7 @@ class Daemon:
             self._tick,
             self._save_if_due,
             self.casebook.save,
+            self.responder.tick,
             lambda: self.adopter.adopt_strays(self.settings),
             lambda: self.sweeper.sweep(self.settings),
         )
@@ -85,6 +89,7 @@ class Daemon:
     async def stop(self) -> None:
         """Stop monitoring, and save."""
         self.monitor.pause()
+        await self.responder.review()
         self.findings.drain()
         self.incidents.end_all()
         await self.casebook.save()
@@ -114,7 +119,8 @@ class Daemon:
         exclusions_changed = settings.exclude != self.settings.exclude
         if exclusions_changed:
             await self.saver.save()
-        self.settings = self.outputs.settings = settings
+        self.settings = self.outputs.settings = self.responder.settings = settings
+        self.catalog.configure(settings)
         self.monitor.configure(settings)
         self.registrar.configure(settings)
         if exclusions_changed:
@@ -128,9 +134,8 @@ class Daemon:
 
     def problems(self) -> list[str]:
         """What does not work at present."""
-        return self.outputs.problems + list(
-            filter(None, (self.saver.problem, self.casebook.problem))
-        )
+        others = self.responder.problem, self.saver.problem, self.casebook.problem
+        return [*filter(None, others), *self.outputs.problems]
 
     def counters(self) -> dict[str, int]:
         """Everything that is counted, in the kernel and here."""

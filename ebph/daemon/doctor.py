@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ebph.cli import admin, common
+from ebph.cli import common
 from ebph.daemon.options import Options
 from ebph.errors import EbphError, UnfitError, reason
 from ebph.kernel import host, offsets, probes, toolchain
@@ -71,13 +71,14 @@ def examine(paths: Paths) -> list[Json]:
     """The result of every check: ok, failed, absent (but not required) or skipped."""
     rows: list[Json] = []
     for check in _checks(paths):
-        row = {"name": check.name, "result": "ok", "problem": None, "remedy": None}
+        row = {"name": check.name, "result": "ok", "problem": None, "remedy": None, "note": None}
         unmet = [each["name"] for each in rows if each["name"] in check.needs and each["problem"]]
         try:
             if unmet:
                 row |= {"result": "skipped", "problem": f"needs {unmet[0]}"}
             else:
-                check.attempt()
+                note = check.attempt()
+                row["note"] = note if isinstance(note, str) else None
         except EbphError as error:
             remedy = error.hint.replace(toolchain.ASK_DOCTOR, toolchain.KERNEL_REMEDY)
             result = "failed" if check.required else "absent"
@@ -86,21 +87,17 @@ def examine(paths: Paths) -> list[Json]:
     return rows
 
 
-def _report(arguments: argparse.Namespace) -> int:
+def report(arguments: argparse.Namespace) -> int:
+    """Print the results, and return the exit status."""
     rows = examine(Paths(arguments.root))
     fit = all(row["result"] != "failed" for row in rows)
     if arguments.json:
         common.print_json({"ok": fit, "checks": rows})
     else:
         for row in rows:
-            problem = f": {row['problem']}" if row["problem"] else ""
-            print(printable(f"{row['result']:8}{row['name']}{problem}"))
+            words = filter(None, (row["name"], row["problem"], row["note"]))
+            print(printable(f"{row['result']:8}{': '.join(words)}"))
             if row["remedy"]:
                 print(f"{'':8}{printable(row['remedy'])}")
         print("\nebpH can run here." if fit else "\nebpH cannot run here yet.")
     return 0 if fit else 1
-
-
-def main() -> None:
-    """Run with the command line of ebph-admin."""
-    common.run(admin.build_parser(), _report)

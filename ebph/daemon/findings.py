@@ -4,6 +4,7 @@ from ebph.daemon.cgroups import describe_cgroup
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.registrar import Registrar
+from ebph.daemon.responder import Responder
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor
 from ebph.model.calls import name_of
@@ -27,8 +28,14 @@ class Findings:
     """Empties the perf buffers."""
 
     def __init__(
-        self, monitor: Monitor, registrar: Registrar, incidents: Incidents, outputs: Outputs
+        self,
+        monitor: Monitor,
+        registrar: Registrar,
+        incidents: Incidents,
+        responder: Responder,
+        outputs: Outputs,
     ) -> None:
+        self._responder = responder
         self._monitor = monitor
         self._registrar = registrar
         self._incidents = incidents
@@ -44,6 +51,10 @@ class Findings:
                 self._incidents.add_detail(event)
             elif event.kind in ("anomaly", "rare_call"):
                 self._finding(event)
+            elif event.kind == "foreign_stop":
+                self._responder.note(event)
+            elif event.kind in ("delay", "refuse_exec"):
+                self._response(event)
             elif entry := self._registrar.entry_for(event.ref):
                 self._emit(event, entry.names())
         self._monitor.pool.supply_kernel()
@@ -60,6 +71,22 @@ class Findings:
             incident=incident.id if incident and self._incidents.counts(incident) else None,
             **describe_cgroup(event.path),
         )
+
+    def _response(self, event: KernelEvent) -> None:
+        entry, action = self._registrar.entry_for(event.ref), event.kind
+        if action == "refuse_exec" and self._responder.exec_refusal == "kill":
+            action = "kill_at_exec"
+        mode = "enforce" if event.enforced else "audit"
+        self._emit(
+            event._replace(kind="response"),
+            entry.names() if entry else _GONE,
+            action=action,
+            mode=mode,
+            delay=event.delay / 1000 if action == "delay" else None,
+            program=None if action == "delay" else event.path,
+            incident=self._incidents.add_response(event, f"{action} ({mode})"),
+        )
+        self._responder.note(event)
 
     def _emit(self, event: KernelEvent, names: Json, **more: object) -> None:
         time = self._monitor.wall_time(event.time)

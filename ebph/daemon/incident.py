@@ -53,6 +53,8 @@ class Incident:
         self.entry = entry
         self.first = first
         self.last_time = first.time
+        self.busy_until = 0
+        """When its last hold is due to end."""
         self.announced: str | None = None
         """The severity that it was last reported with."""
         self.context: Context | None = None
@@ -121,7 +123,10 @@ class Incident:
         sequel = (
             f", and then called execve to run {listing(self.programs)}" if self.programs else ""
         )
-        name, comm = self._names["comm"], valid_unicode(self.context.comm) if self.context else ""
+        name, comm = (
+            str(self._names["comm"]),
+            valid_unicode(self.context.comm) if self.context else "",
+        )
         return f"{name if name.startswith(comm) else f'{comm} ({name})'} {deed}{sequel}"
 
     def record(self, wall_offset: float) -> Json:

@@ -39,6 +39,10 @@ class Incidents:
             self._remember(event.pid, number)
         return number
 
+    def pids_of(self, number: int) -> set[int]:
+        """The processes whose last incident this is."""
+        return {pid for pid, each in self._by_pid.items() if each == number}
+
     def open_for(self, event: KernelEvent) -> Incident | None:
         """The same, if it goes on."""
         return self._open.get(self.id_of(event) or 0)
@@ -47,7 +51,7 @@ class Incidents:
         """Put an anomaly or a rare call in its incident."""
         candidates = (self._open.get(self._by_pid.get(pid, 0)) for pid in (event.pid, event.ppid))
         incident = next((each for each in candidates if each and each.entry is entry), None)
-        if not incident or event.time - incident.last_time > _END_QUIET:
+        if not incident or event.time - max(incident.last_time, incident.busy_until) > _END_QUIET:
             incident = self._begin(event, entry)
         self._remember(event.pid, incident.id)
         incident.add(event)
@@ -66,6 +70,14 @@ class Incidents:
         elif event.pid == incident.first.pid and not incident.context:
             incident.context = event.context
 
+    def add_response(self, event: KernelEvent, name: str) -> int | None:
+        """Count a response, which keeps its incident from ending; and return the incident's ID."""
+        if incident := self.open_for(event):
+            incident.responses[name] += 1
+            incident.last_time = max(incident.last_time, event.time)
+            incident.busy_until = event.time + event.delay * event.enforced * 10**6
+        return self.id_of(event)
+
     def advance(self) -> None:
         """Report the incidents that are due, and end those that are over."""
         now = boot_time()
@@ -73,7 +85,7 @@ class Incidents:
         for incident in list(self._open.values()):
             quiet, age = now - incident.last_time, now - incident.first.time
             due = quiet > _REPORT_QUIET or age > _REPORT_WAIT
-            if quiet > _END_QUIET or age > _LONGEST:
+            if min(quiet, now - incident.busy_until) > _END_QUIET or age > _LONGEST:
                 self.end(incident.id)
             elif due and incident.announced != incident.severity:
                 self._file(incident)

@@ -5,7 +5,7 @@ import os
 import subprocess
 from collections.abc import Callable
 
-from ebph.cli.common import DAEMON_COMMANDS, add_command, add_daemon_options, new_parser, show
+from ebph.cli.common import add_command, add_daemon_commands, add_daemon_options, new_parser, show
 from ebph.daemon import detach, pidfile, procfs, systemd
 from ebph.daemon.cgroups import find_cgroup
 from ebph.daemon.options import Options
@@ -23,10 +23,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = new_parser("ebphd", "Learn each program's system-call habits, and report departures.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     add_daemon_options(add_command(commands, "run", "monitor, in the foreground"))
-    for name, summary in DAEMON_COMMANDS.items():
-        command = add_command(commands, name, summary)
-        if name != "stop":
-            add_daemon_options(command)
+    add_daemon_commands(commands)
     return parser
 
 
@@ -81,8 +78,12 @@ def _start(paths: Paths, options: Options, *, restart: bool) -> int | None:
     return detach.start(lambda on_ready: _run(paths, options, on_ready))
 
 
-def _dispatch(arguments: argparse.Namespace) -> None:
+def _dispatch(arguments: argparse.Namespace) -> int:
     paths = Paths(arguments.root)
+    if arguments.command == "doctor":
+        from ebph.daemon import doctor  # slow to import, like the daemon itself
+
+        return doctor.report(arguments)
     if arguments.command == "stop":
         pid: int | None = detach.stop(paths)
         show(arguments, {"monitoring": False, "pid": pid}, f"ebphd has stopped (PID {pid})")
@@ -93,6 +94,7 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     else:
         pid = _start(paths, _given_options(arguments), restart=arguments.command == "restart")
         show(arguments, {"monitoring": True, "pid": pid}, f"ebphd is monitoring (PID {pid})")
+    return 0
 
 
 def main() -> None:

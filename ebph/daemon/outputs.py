@@ -12,7 +12,13 @@ from ebph.settings import Settings
 from ebph.text import valid_unicode
 
 # Any user can cause these at will. The kernel side limits anomalies, for each profile.
-_LIMITED_TYPES = ("profile_created", "profile_expired", "executable_replaced", "new_sequence")
+_LIMITED_TYPES = (
+    "profile_created",
+    "profile_expired",
+    "executable_replaced",
+    "new_sequence",
+    "response",
+)
 
 Subscriber = Callable[[Json, bytes], None]
 

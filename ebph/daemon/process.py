@@ -27,7 +27,7 @@ def run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
     """Monitor until told to stop."""
     os.umask(0o022)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # three perf buffers for each CPU
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # four perf buffers for each CPU
     pidfile.claim(paths)
     try:
         options.record(paths)

@@ -5,13 +5,11 @@ Here the file is hashed, off the main thread, and a wrong guess is put right.
 """
 
 import asyncio
-import fnmatch
+import dataclasses
 import os
-import re
-from collections.abc import Callable
 
 from ebph.daemon import files
-from ebph.daemon.catalog import Catalog, Entry, usual_key
+from ebph.daemon.catalog import Catalog, Entry, matcher, usual_key
 from ebph.daemon.mounts import Mounts
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.workers import Worker
@@ -24,10 +22,6 @@ from ebph.store.format import Executable
 
 NAMELESS_PATH = "(nameless)"
 _TRAIL_KEPT = 6
-
-
-def _matcher(patterns: tuple[str, ...]) -> Callable[[str], object]:
-    return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)").match
 
 
 def _same_inode(path: str | None, other: str | None) -> bool:
@@ -56,11 +50,7 @@ class Registrar:
     def configure(self, settings: Settings) -> None:
         """Take up new settings."""
         self._inherit = settings.on_replace == "inherit"
-        self._excluded = _matcher(settings.exclude)
-
-    def excludes(self, executable: Executable) -> bool:
-        """Whether `exclude` names the file."""
-        return any(self._excluded(path) for path in (executable.path, executable.location) if path)
+        self.excludes = matcher(settings.exclude)
 
     def exclude(self, entry: Entry) -> None:
         """Stop watching a file. What was saved of its profile stays on disk."""
@@ -192,6 +182,7 @@ class Registrar:
             self._catalog.drop(parent, into=entry)
 
     def _refill(self, entry: Entry, state: State, pairs: PairTable) -> None:
+        state = dataclasses.replace(state, response=self._profiles.state(entry.ref).response)
         ref = self._profiles.load(entry.executable.file, state, pairs, entry.executable.ctime)
         if ref:
             self._catalog.rebind(entry, ref)

@@ -39,6 +39,11 @@ def status(daemon: Daemon) -> Json:
         "incidents": daemon.incidents.reported.total(),
         "lost_events": counters["anomalies_lost"] + counters["notices_lost"],
         "rate_limited_events": counters["anomalies_limited"] + counters["notices_limited"],
+        "response": "audit"
+        if daemon.responder.problem and settings.response == "enforce"
+        else settings.response,
+        "exec_refusal": daemon.responder.exec_refusal,
+        "held": len(daemon.responder.held()),
         "hooks": settings.hooks,
         "attached": monitor.hooks.attached,
         "scope": vars(daemon.scope),
@@ -80,14 +85,16 @@ def threads(daemon: Daemon, *, one_per_process: bool) -> list[Json]:
     """The threads that have a profile. A process goes by its leader, and its highest LFC."""
     rows: dict[int, Json] = {}
     summaries: dict[int, Json] = {}
-    watched = daemon.monitor.threads()
+    watched, held = daemon.monitor.threads(), daemon.responder.held()
     for thread in sorted(watched, key=lambda each: (each.pid, each.tid != each.pid, each.tid)):
+        lfc = 0 if thread.pardoned else thread.lfc
         if one_per_process and thread.pid in rows:
-            rows[thread.pid]["lfc"] = max(rows[thread.pid]["lfc"], thread.lfc)
+            rows[thread.pid]["lfc"] = max(rows[thread.pid]["lfc"], lfc)
         elif entry := daemon.catalog.by_ref.get(daemon.monitor.profiles.follow(thread.ref)):
             if entry.ref not in summaries:
                 summaries[entry.ref] = summary(daemon, entry)
-            row = {"pid": thread.pid, "tid": thread.tid, **summaries[entry.ref], "lfc": thread.lfc}
+            row = {"pid": thread.pid, "tid": thread.tid, **summaries[entry.ref], "lfc": lfc}
+            row["held"] = thread.pid in held
             rows[thread.pid if one_per_process else thread.tid] = row
     return list(rows.values())
 
@@ -126,6 +133,8 @@ def details(daemon: Daemon, entry: Entry) -> Json:
         "superseded": daemon.catalog.is_superseded(entry),
         "missing_since": round(executable.missing_since / 1e9, 3) or None,
         "limit_progress": state.limit_progress,
+        "response": daemon.responder.mode_of(entry.ref),
+        "own_response": state.response.value,
         "memory": kernel.size(entry.ref) * BLOCK_BYTES,
         "outlook": outlook(state, daemon.settings, learnt=bool(train)),
         "train": named(train),

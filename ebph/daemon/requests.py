@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from ebph.daemon import procfs, reports
 from ebph.daemon.core import Daemon
-from ebph.daemon.targets import SETTLE_SECONDS, Targets
+from ebph.daemon.targets import KINDS, SETTLE_SECONDS, Targets, whole_number
 from ebph.daemon.triage import Triage
 from ebph.errors import EbphError, UsageError
+from ebph.model.state import Response
 from ebph.protocol import PROFILE_COMMANDS, Json
 from ebph.settings import setting_name
 
@@ -48,6 +49,8 @@ class Requests:
             "save": self._save,
             "reload": self._reload,
             "set": self._set,
+            "response": self._response,
+            "release": self._release,
             "accept": triage.accept,
             **dict.fromkeys(PROFILE_COMMANDS, self._change_profile),
         }
@@ -64,6 +67,9 @@ class Requests:
         who = {"caller_pid": caller.pid, "login_uid": procfs.login_uid(caller.pid)}
         result = await self._changes[command](request)
         self._daemon.findings.drain()
+        await self._daemon.responder.review(
+            afresh=result.get("name") == "response" or command == "reload"
+        )
         subject = {
             name: result[name] for name in ("key", "path", "name", "value", "id") if name in result
         }
@@ -115,6 +121,28 @@ class Requests:
         value = self._daemon.settings.shown()[name]
         shown = str(value).lower() if isinstance(value, bool) else value
         return {"message": f"Set {name} to {shown}", "name": name, "value": value}
+
+    async def _response(self, request: Json) -> Json:
+        mode = request.get("mode")
+        if mode not in list(Response):
+            raise UsageError("the mode is not one of response", f"Give {' or '.join(Response)}.")
+        if request.keys().isdisjoint(KINDS):
+            return await self._set({"name": "response", "value": mode})
+        entry = await self._targets.find(request)
+        self._daemon.monitor.profiles.set_response(entry.ref, Response(mode))
+        names = entry.names()
+        message = f"Set the response of {names['path']} to {mode}"
+        if self._daemon.responder.mode_of(entry.ref) == "protected":
+            message += ", but it is protected and will not be acted on"
+        await self._daemon.save_quietly()
+        return names | {"name": "response", "value": mode, "message": message}
+
+    async def _release(self, request: Json) -> Json:
+        tid = None if request.get("all") is True else whole_number(request, "tid")
+        if tid is not None and all(each.tid != tid for each in self._daemon.monitor.threads()):
+            raise EbphError(f"no watched thread has the ID {tid}", "See `ebph-ps -t`.")
+        pids = self._daemon.responder.release(lambda thread: tid in (None, thread.tid))
+        return {"message": f"Released {len(pids)} held processes", "released": pids}
 
     async def _change_profile(self, request: Json) -> Json:
         daemon, command = self._daemon, request["command"]

@@ -39,6 +39,8 @@ class Triage:
         record = await daemon.casebook.get(number)
         entry, pairs = self._profile_of(record), from_named(record["pairs"])
         daemon.monitor.profiles.teach(entry.ref, pairs, record["trigrams"])
+        pids = daemon.incidents.pids_of(number)
+        daemon.responder.release(lambda thread: thread.pid in pids)
         daemon.casebook.put(record | {"accepted": round(time.time(), 3)})
         names, count = entry.names(), sum(bits.bit_count() for bits in pairs.values())
         message = f"Accepted incident {number}, and taught {names['path']} its {count} pairs"

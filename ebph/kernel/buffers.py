@@ -10,8 +10,8 @@ from ebph.kernel.module import Module
 from ebph.kernel.toolchain import ASK_DOCTOR, native
 
 # Pages for each CPU, on a host with up to _FULL_SIZE_CPUS of them; a larger one gets a quarter.
-# They are read in this order, so that an anomaly never comes ahead of the news of its file.
-_PAGES = {"anomaly_buffer": 256, "notice_buffer": 64, "sequence_buffer": 64}
+# They are read in this order, so that no event comes ahead of the one that it builds on.
+_PAGES = {"response_buffer": 64, "anomaly_buffer": 256, "notice_buffer": 64, "sequence_buffer": 64}
 _FULL_SIZE_CPUS = 16
 _POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
 _Callback = ctypes.CFUNCTYPE(None, _POINTER, ctypes.c_int, _POINTER, ctypes.c_uint32)

@@ -40,6 +40,8 @@ class KernelEvent(NamedTuple):
     lfc: int
     rare: int
     evidence: int
+    delay: int
+    enforced: int
     missing: int
     kind: str
     sequence: list[int]
@@ -99,6 +101,6 @@ def decode(record: bytes) -> KernelEvent:
     elif kind == "context":
         fields["context"] = _context(record, length)
     else:
-        fields["path"] = os.fsdecode(text[:-1]) if kind == "exec" else _path(text)
+        fields["path"] = os.fsdecode(text[:-1]) if kind.endswith("exec") else _path(text)
     sequence = [call for call in (*head.window.calls[::-1], head.call) if call]
     return KernelEvent(kind=kind, sequence=sequence, **fields)

@@ -14,6 +14,7 @@ PROCESS_HOOKS = {
     "sched_process_exec": "on_exec",
     "sched_process_fork": "on_fork",
 }
+ENFORCING_HOOKS = {"signal_generate": "on_signal_generate"}
 KRETPROBE = "kretprobe:get_signal"
 _ENTRY, _RETURN = 0, 1
 

@@ -13,13 +13,8 @@ from ebph.kernel.toolchain import ASK_DOCTOR, complaint, native
 
 _PERF_EVENT_ARRAY = 4
 _INNER_MAPS = {"segments": "first_segment"}
-# For each kind of hook: the type of program, how it attaches, and the prefix of its name in BTF.
-_KINDS = {
-    "": (26, 23, "btf_trace_"),
-    "lsm": (29, 27, "bpf_lsm_"),
-    "kretprobe": (2, 0, None),
-    "uprobe": (2, 0, None),
-}
+# For each kind of hook: the type of program, and how it attaches if BTF names the hook.
+_KINDS = {"": (26, 23), "lsm": (29, 27), "kretprobe": (2, 0), "uprobe": (2, 0)}
 _LOAD_OPTIONS = struct.Struct("Q4xI16xI52xIIP")  # the start of struct bpf_prog_load_opts
 _LOG_BYTES = (1 << 24) - 1
 
@@ -61,9 +56,8 @@ class Module:
         return self.loaded[function]
 
     def _load(self, function: str, hook: str, log: "ctypes.Array[ctypes.c_char] | None") -> int:
-        kind, _, name = hook.rpartition(":")
-        program_type, attach_type, prefix = _KINDS[kind]
-        target = attach_point(prefix + name) if prefix else 0
+        program_type, attach_type = _KINDS[hook.rpartition(":")[0]]
+        target = attach_point(hook) if attach_type else 0
         logging = (1, len(log), ctypes.addressof(log)) if log else (0, 0, 0)
         options = _LOAD_OPTIONS.pack(_LOAD_OPTIONS.size, attach_type, target, *logging)
         fds = dict(enumerate(self.maps[each] for each in self.specs))

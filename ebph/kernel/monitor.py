@@ -13,7 +13,7 @@ from ebph.kernel.buffers import Buffers
 from ebph.kernel.bytecode import compile_source
 from ebph.kernel.commands import Commands
 from ebph.kernel.hooks import KRETPROBE, PROCESS_HOOKS, Hooks, call_hooks
-from ebph.kernel.layout import STRUCTS
+from ebph.kernel.layout import ENUMS, STRUCTS
 from ebph.kernel.maps import Map, map_memory, sum_over_cpus, u32
 from ebph.kernel.module import Module
 from ebph.kernel.pool import Pool
@@ -36,6 +36,7 @@ class Watched(NamedTuple):
     ref: int
     lfc: int
     excluded: int
+    pardoned: int
 
 
 def boot_time() -> int:
@@ -72,7 +73,8 @@ class Monitor:
         control = open_control(module)
         control.under = scope.under or 0
         control.seed = secrets.randbits(64)
-        self._control = control
+        self.control = control
+        self.module = module
         self.configure(settings)
         self.follow_clock()
 
@@ -92,7 +94,7 @@ class Monitor:
 
     def configure(self, settings: Settings) -> None:
         """Put the settings that the kernel side uses in force."""
-        control = self._control
+        control = self.control
         control.normal_wait = round(settings.normal_wait * 1e9)
         control.normal_factor = round(settings.normal_factor * 1000)
         control.anomaly_limit = settings.anomaly_limit
@@ -103,6 +105,10 @@ class Monitor:
         control.event_interval = 10**9 // settings.event_rate
         control.event_burst = settings.event_burst
         control.log_sequences = settings.log_sequences
+        control.response = ENUMS["response"].index(settings.response)
+        control.delay_unit = round(settings.delay_factor * 1e7)
+        control.max_delay = round(settings.max_delay * 1e9)
+        control.exec_limit = settings.exec_limit
         control.max_profiles = settings.max_profiles
         control.inherit = settings.on_replace == "inherit"
         control.scripts = settings.scripts == "own"
@@ -111,22 +117,22 @@ class Monitor:
         """Take note of a step of the wall clock."""
         before, wall, after = boot_time(), time.time_ns(), boot_time()
         offset = wall - after
-        if abs(offset - self._control.wall_offset) > _CLOCK_STEP + after - before:
-            self._control.wall_offset = offset
+        if abs(offset - self.control.wall_offset) > _CLOCK_STEP + after - before:
+            self.control.wall_offset = offset
 
     def wall_time(self, boot_nanoseconds: int) -> float:
         """An event's time, in seconds since the epoch."""
-        return round(float(boot_nanoseconds + self._control.wall_offset) / 1e9, 6)
+        return round(float(boot_nanoseconds + self.control.wall_offset) / 1e9, 6)
 
     @property
     def monitoring(self) -> bool:
         """Whether calls are being counted."""
-        return bool(self._control.monitoring)
+        return bool(self.control.monitoring)
 
     @property
     def under(self) -> int:
         """The PID given to --under while that process lives, and then 0."""
-        return int(self._control.under)
+        return int(self.control.under)
 
     def track_processes(self) -> None:
         """Follow forks, execs and exits, from now until the daemon ends."""
@@ -143,11 +149,11 @@ class Monitor:
             except UnfitError:
                 if hook != KRETPROBE:  # the tracepoint stands in
                     raise
-        self._control.monitoring = True
+        self.control.monitoring = True
 
     def pause(self) -> None:
         """Stop counting calls, at no further cost to them. Counters become exact."""
-        self._control.monitoring = False
+        self.control.monitoring = False
         for hook in reversed(self._call_hooks):
             self.hooks.detach(hook)
         for thread in self.threads():

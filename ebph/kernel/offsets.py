@@ -10,6 +10,9 @@ from ebph.kernel.toolchain import native
 
 VMLINUX = "/sys/kernel/btf/vmlinux"
 _KERNELS = "The README lists the kernels that ebpH runs on."
+LSM_HOOK = "lsm:bprm_check_security"
+_TRACEPOINTS = """sys_enter sys_exit signal_deliver signal_generate
+    sched_process_fork sched_process_exec sched_process_exit"""
 
 # Each is a struct and a path of fields; kernels that renamed a field get one more alternative.
 _FIELDS = {
@@ -27,6 +30,15 @@ _FIELDS = {
     "TASK_CGROUPS": "task_struct.cgroups",
     "TASK_ALTSTACK": "task_struct.sas_ss_sp",
     "TASK_ALTSTACK_SIZE": "task_struct.sas_ss_size",
+    "TASK_STARTED": "task_struct.start_boottime",
+    "TASK_PENDING": "task_struct.pending.signal",
+    "TASK_BLOCKED": "task_struct.blocked",
+    "TASK_JOBCTL": "task_struct.jobctl",
+    "TASK_PTRACE": "task_struct.ptrace",
+    "TASK_SIGHAND": "task_struct.sighand",
+    "SIGHAND_ACTIONS": "sighand_struct.action",
+    "SIGINFO_CODE": "kernel_siginfo.si_code",
+    "SIGNAL_PENDING": "signal_struct.shared_pending.signal",
     "SIGNAL_LIVE": "signal_struct.live",
     "SIGACTION_HANDLER": "k_sigaction.sa.sa_handler",
     "MM_EXE_FILE": "mm_struct.exe_file",
@@ -94,6 +106,7 @@ class Btf:
         self._type = native("btf__type_by_id", pointer, pointer, number)
         self._name = native("btf__name_by_offset", ctypes.c_char_p, pointer, number)
         self._resolve = native("btf__resolve_type", ctypes.c_int, pointer, number)
+        self._structs: dict[str, int] = {}
         self._members: dict[int, dict[str, tuple[int, int]]] = {}
 
     def close(self) -> None:
@@ -115,14 +128,14 @@ class Btf:
             type_id, total = member[0], total + member[1]
         return total
 
-    def hook(self, name: str) -> int:
-        """The ID of a tracepoint's typedef or a security hook's function; negative for none."""
-        return max(
-            int(self._find(self._btf, name.encode(), kind)) for kind in (_TYPEDEF, _FUNCTION)
-        )
+    def find(self, name: str, kind: int) -> int:
+        """The ID of a type; negative for none."""
+        return int(self._find(self._btf, name.encode(), kind))
 
     def _struct(self, name: str) -> int:
-        return int(self._find(self._btf, name.encode(), _STRUCT))
+        if name not in self._structs:
+            self._structs[name] = self.find(name, _STRUCT)
+        return self._structs[name]
 
     @staticmethod
     def _entry(address: int) -> tuple[int, ...]:
@@ -145,29 +158,31 @@ class Btf:
         return self._members[type_id]
 
 
-def kernel_offsets() -> dict[str, int]:
-    """The AT_* and SIZE_* constants of bpf/kernel.h."""
+@functools.cache
+def _read_btf() -> tuple[dict[str, int], dict[str, int]]:
+    """All that is needed of the BTF, so that it is parsed once."""
     btf = Btf()
     try:
-        offsets = {"SIZE_INODE": btf.size("inode")}
+        offsets = {"SIZE_INODE": btf.size("inode"), "SIZE_SIGACTION": btf.size("k_sigaction")}
         for name, paths in _FIELDS.items():
             offset = next((at for at in map(btf.offset, paths.split()) if at is not None), None)
             if offset is None:
                 message = f"this kernel has no field {paths.split()[0]}"
                 raise UnfitError(message, _KERNELS)
             offsets[f"AT_{name}"] = offset
-        return offsets
+        hooks = {name: btf.find(f"btf_trace_{name}", _TYPEDEF) for name in _TRACEPOINTS.split()}
+        return offsets, hooks | {LSM_HOOK: btf.find("bpf_lsm_bprm_check_security", _FUNCTION)}
     finally:
         btf.close()
 
 
-@functools.cache
-def attach_point(name: str) -> int:
+def kernel_offsets() -> dict[str, int]:
+    """The AT_* and SIZE_* constants of bpf/kernel.h."""
+    return _read_btf()[0]
+
+
+def attach_point(hook: str) -> int:
     """The ID by which a program names its hook, so that the verifier knows the arguments' types."""
-    btf = Btf()
-    try:
-        if (found := btf.hook(name)) <= 0:
-            raise UnfitError(f"this kernel has no hook {name}", _KERNELS)
-        return found
-    finally:
-        btf.close()
+    if (found := _read_btf()[1][hook]) <= 0:
+        raise UnfitError(f"this kernel has no hook {hook}", _KERNELS)
+    return found

@@ -7,12 +7,13 @@ from ebph.errors import UnfitError
 from ebph.kernel import host, program
 from ebph.kernel.bytecode import Bytecode, compile_source
 from ebph.kernel.commands import Commands
-from ebph.kernel.hooks import KRETPROBE, PROCESS_HOOKS, Hooks, call_hooks
+from ebph.kernel.hooks import ENFORCING_HOOKS, KRETPROBE, PROCESS_HOOKS, Hooks, call_hooks
 from ebph.kernel.module import Module
 from ebph.kernel.monitor import open_control
+from ebph.kernel.offsets import LSM_HOOK
 from ebph.settings import Settings
 
-TRACEPOINTS = PROCESS_HOOKS | call_hooks("full", kretprobe=False)
+TRACEPOINTS = PROCESS_HOOKS | call_hooks("full", kretprobe=False) | ENFORCING_HOOKS
 IDLE = Bytecode({}, {"idle": bytes.fromhex("b700000000000000 9500000000000000")})  # return 0
 
 
@@ -52,13 +53,17 @@ def check_commands(cache: Path) -> None:
     Commands(Hooks(module), open_control(module)).send("pause", 0)
 
 
-def check_lsm() -> None:
+def check_lsm() -> str:
     """A BPF LSM program would be called."""
-    hint = "Detection does not need it. It takes CONFIG_BPF_LSM, and bpf in the lsm= boot option."
+    hint = (
+        "A response then kills at exec, where it would make execve fail. "
+        "It takes CONFIG_BPF_LSM, and bpf in the lsm= boot option."
+    )
     active = host.security_setting("lsm")
     if active is not None and "bpf" not in active.split(","):
         raise UnfitError("bpf is not among the active security modules", hint)
     try:
-        check_hook("lsm:bprm_check_security")
+        check_hook(LSM_HOOK)
     except UnfitError:
         raise UnfitError("the kernel refuses BPF LSM programs", hint) from None
+    return "a response makes execve fail with EPERM"

@@ -13,13 +13,14 @@ from ebph.kernel.pool import Pool
 from ebph.model import rarity
 from ebph.model.pairs import PairSet, PairTable, count_pairs, distances
 from ebph.model.profile import Status
-from ebph.model.state import FileId, State
+from ebph.model.state import FileId, Response, State
 
 EXCLUDED = CONSTANTS["REF_EXCLUDED"]
 _STATUSES = [Status(name) for name in ENUMS["status"]]
+_RESPONSES = [Response(name) for name in ENUMS["response"]]
 _FROZEN = _STATUSES.index(Status.FROZEN)
 _COUNTERS = [
-    field.name for field in dataclasses.fields(State) if field.name not in ("status", "due")
+    field.name for field in dataclasses.fields(State) if field.type is int and field.name != "due"
 ]
 
 
@@ -89,12 +90,15 @@ class Profiles:
         counters = {name: getattr(head, name) for name in _COUNTERS}
         counters["last_mod"] = min(counters["last_mod"], counters["train_count"])
         due = head.due + self._control.wall_offset if head.status == _FROZEN else 0
-        return State(_STATUSES[head.status], due=due, **counters)
+        return State(
+            _STATUSES[head.status], due=due, **counters, response=_RESPONSES[head.response]
+        )
 
-    def version(self, ref: int) -> tuple[int, int, int]:
+    def version(self, ref: int) -> tuple[int, ...]:
         """Something that differs whenever the profile does."""
         head = self._head(ref)
-        return head.stamp, head.count, self._control.wall_offset if head.status == _FROZEN else 0
+        offset = self._control.wall_offset if head.status == _FROZEN else 0
+        return head.stamp, head.count, head.response, offset
 
     def testing_version(self, ref: int) -> object:
         """Something that differs whenever the testing set does."""
@@ -133,6 +137,7 @@ class Profiles:
         for name in _COUNTERS:
             setattr(head, name, getattr(state, name))
         head.status = _STATUSES.index(state.status)
+        head.response = _RESPONSES.index(state.response)
         head.due = state.due - self._control.wall_offset
         head.train_size, head.test_size = count_pairs(pairs.train), count_pairs(pairs.test)
         head.last_id = len(pairs.calls)
@@ -143,6 +148,23 @@ class Profiles:
         self._control.profile_offset += 1
         self._by_file.put(_key(file), u64(ref))
         return ref
+
+    def set_response(self, ref: int, response: Response) -> None:
+        """Give a profile a response of its own, or the default."""
+        self._head(ref).response = _RESPONSES.index(response)
+
+    def any_enforced(self) -> bool:
+        """Whether some profile has `enforce` as its own response."""
+        enforce = _RESPONSES.index(Response.ENFORCE)
+        return any(enforce in column for column in self._pool.column("response"))
+
+    def expose(self, ref: int, exposed: bool) -> None:
+        """Allow responses to a profile's processes, or not."""
+        self._head(ref).exposed = exposed
+
+    def is_exposed(self, ref: int) -> bool:
+        """What `expose` was last told."""
+        return bool(self._head(ref).exposed)
 
     def teach(self, ref: int, pairs: PairSet, trigram_slots: Iterable[int]) -> None:
         """Add pairs to both sets, and make some trigrams common, whatever the status."""

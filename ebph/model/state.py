@@ -1,6 +1,7 @@
 """A profile's facts apart from its pairs, as the kernel, the store and the daemon pass them on."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
 
 from ebph.model.profile import Status
@@ -26,6 +27,15 @@ class FileId(NamedTuple):
 NAMELESS = FileId()
 
 
+class Response(StrEnum):
+    """What is done about a profile's anomalies. The default is what the setting says."""
+
+    DEFAULT = "default"
+    OFF = "off"
+    AUDIT = "audit"
+    ENFORCE = "enforce"
+
+
 @dataclass(frozen=True)
 class State:
     """Status and counters. Times are wall-clock nanoseconds, and 0 for none."""
@@ -41,6 +51,7 @@ class State:
     normal_at: int = 0
     normal_count: int = 0
     trigram_count: int = 0
+    response: Response = Response.DEFAULT
 
     @property
     def normal_time(self) -> float | None:

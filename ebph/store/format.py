@@ -12,15 +12,15 @@ from ebph.model import rarity
 from ebph.model.calls import code_of, name_of
 from ebph.model.pairs import PairTable
 from ebph.model.profile import Status
-from ebph.model.state import FileId, State
+from ebph.model.state import FileId, Response, State
 from ebph.store.folder import DamagedError
 from ebph.store.seal import seal, unseal
 
 VERSION = 1
 ARCHITECTURE = "x86_64"
 MAX_BYTES = 4 << 20
-_COUNTERS = [field.name for field in dataclasses.fields(State) if field.name != "status"]
-_OPTIONAL = {"trigrams": "", "trigram_count": 0, "normal_count": 0}
+_COUNTERS = [field.name for field in dataclasses.fields(State) if field.type is int]
+_OPTIONAL = {"trigrams": "", "trigram_count": 0, "normal_count": 0, "response": "default"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,6 +133,7 @@ def _from_fields(fields: dict[str, Any]) -> Stored:
         seen_at=_number(fields["seen_at"]),
         missing_since=_number(fields["missing_since"]),
     )
-    state = State(Status(fields["status"]), **{name: _number(fields[name]) for name in _COUNTERS})
+    counters = {name: _number(fields[name]) for name in _COUNTERS}
+    state = State(Status(fields["status"]), **counters, response=Response(fields["response"]))
     pairs = _pairs(fields["calls"], fields["pairs"], fields["trigrams"])
     return Stored(executable, state, pairs, _number(fields["saved_at"]))

@@ -1,0 +1,79 @@
+"""What keeps a held process from staying stopped if the daemon fails."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import ebph
+from ebph.daemon.workers import Worker
+from ebph.errors import EbphError
+from ebph.kernel.monitor import Monitor
+
+
+class Guardian:
+    """Starts and stops the process of guardian.py."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._worker = Worker("guardian")
+        self._process: subprocess.Popen[bytes] | None = None
+        self._ready = False
+
+    @property
+    def alive(self) -> bool:
+        """Whether it is on guard."""
+        return self._ready and self._process is not None and self._process.poll() is None
+
+    async def start(self) -> None:
+        """Start it, and wait until it is on guard."""
+        await self.stop()
+        home, holds = str(Path(ebph.__file__).parent.parent), self._monitor.module.maps["holds"]
+        code = f"import sys; sys.path[0] = {home!r}; from ebph.daemon.guardian import main; main()"
+        process = self._process = subprocess.Popen(
+            [sys.executable, "-c", code, str(holds)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[holds],
+            start_new_session=True,
+        )
+        self._monitor.control.guardian = process.pid
+        self._monitor.commands.send("forget", process.pid)
+        self._ready = bool(process.stdout and await self._worker.run(process.stdout.read, 1))
+        if not self._ready:
+            message = "the guardian of held processes did not start, so nothing is enforced"
+            raise EbphError(message, "Run `ebph-admin doctor`.")
+
+    async def stop(self) -> None:
+        """Have it resume all that is held, and end."""
+        process, self._process, self._ready = self._process, None, False
+        if process:
+            await self._worker.run(process.communicate)
+            self._monitor.control.guardian = 0
+
+
+class Tripwire:
+    """Has the kernel itself continue a process if the daemon dies, even with its guardian.
+
+    When one end of a pipe closes, the owner of the other is sent a signal of our choice. The kernel
+    keeps the owner as a process and not as a number, so a reused PID is safe.
+    """
+
+    def __init__(self, pid: int) -> None:
+        self._ends = os.pipe()
+        with contextlib.suppress(ProcessLookupError):
+            for end in self._ends:
+                fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGCONT)
+                fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
+                fcntl.fcntl(end, fcntl.F_SETOWN, pid)
+
+    def remove(self) -> None:
+        """Take it away without setting it off."""
+        for end in self._ends:
+            fcntl.fcntl(end, fcntl.F_SETOWN, 0)
+        for end in self._ends:
+            os.close(end)
