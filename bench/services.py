@@ -6,6 +6,7 @@ import random
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -46,7 +47,10 @@ class Service:
     def step(self, rng: random.Random) -> None:
         """Do one usual thing, or idle."""
         weights, chores = zip(*self.chores, (1, lambda rng: time.sleep(rng.random())), strict=True)
-        rng.choices(chores, weights)[0](rng)
+        try:
+            rng.choices(chores, weights)[0](rng)
+        except (RuntimeError, subprocess.TimeoutExpired) as error:  # a reload can cut a client off
+            print(f"{self.name}: {str(error)[-200:]!r}", file=sys.stderr)
 
     def _rotate(self, name: str) -> None:
         if (self.folder / name).exists():
@@ -102,7 +106,7 @@ class Nginx(Service):
         chosen = [word for each in options if rng.random() < 0.5 for word in each]
         path = rng.choice(["", "page.html", "page.html", "large.html", "missing", "health"])
         sizes = "-n", rng.randint(50, 6000), "-c", rng.choice([1, 2, 8, 40])
-        _run("ab", "-r", *sizes, *chosen, f"{self._url}/{path}")
+        _run("ab", "-r", "-s", 3, *sizes, *chosen, f"{self._url}/{path}")
 
     def _reload(self, _rng: random.Random) -> None:
         os.kill(self.pid, signal.SIGHUP)

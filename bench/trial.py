@@ -24,7 +24,7 @@ RESULTS = HOME / "build/trial"
 SETTINGS = {
     "normal_wait": "2m",
     "normal_factor": 1.5,
-    "settle_distance": 1,
+    "settle_on": "steps",
     "detectors": "combined",
 }
 _APART_SECONDS = CONSTANTS["INCIDENT_GAP_SECONDS"] + 1
@@ -37,6 +37,7 @@ class Trial:
         self._rig = rig
         self._service = service
         self._arguments = arguments
+        self._deadline = time.monotonic() + 60 * arguments.minutes
         self._key = rig.ask("inspect", path=service.program)["key"]
         self.row: Json = {"service": service.name}
         self.false: list[Json] = []
@@ -56,12 +57,13 @@ class Trial:
     def run(self, load_over: threading.Barrier) -> None:
         """Go through it all. Stand-ins wait until no service is under load."""
         try:
-            deadline = time.monotonic() + 60 * self._arguments.minutes
-            self._train(deadline)
-            self._test(deadline)
+            self._train()
+            self._test()
         finally:
             load_over.wait()
         for name, action in self._service.stand_ins.items():
+            if not self._deadline:
+                return
             time.sleep(_APART_SECONDS)
             began = time.time()
             action()
@@ -75,20 +77,26 @@ class Trial:
                 }
             )
 
-    def _train(self, deadline: float) -> None:
+    def give_up(self) -> None:
+        """Have `run` return soon."""
+        self._deadline = 0
+
+    def _train(self) -> None:
         rng, began = random.Random(self._arguments.seed), time.monotonic()
-        while (profile := self._profile())["status"] != "normal" and time.monotonic() < deadline:
+        while (profile := self._profile())[
+            "status"
+        ] != "normal" and time.monotonic() < self._deadline:
             self._service.step(rng)
         minutes = f"{(time.monotonic() - began) / 60:.1f}"
         self.row["minutes to normal"] = minutes if profile["status"] == "normal" else "never"
         self.row["M calls trained"] = round(profile["count"] / 1e6, 1)
         self._say(str(self.row))
 
-    def _test(self, deadline: float) -> None:
+    def _test(self) -> None:
         """Only calls that a normal profile checked are counted."""
         rng, began, checked = random.Random(self._arguments.seed + 1), time.time(), 0
         first = before = self._profile()
-        while checked < self._arguments.calls * 1e6 and time.monotonic() < deadline:
+        while checked < self._arguments.calls * 1e6 and time.monotonic() < self._deadline:
             self._service.step(rng)
             after = self._profile()
             if before["status"] == after["status"] == "normal":
@@ -127,7 +135,11 @@ def main() -> None:
         trials = [Trial(rig, service, arguments) for service in services]
         load_over = threading.Barrier(len(trials))
         with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda trial: trial.run(load_over), trials))
+            try:
+                list(pool.map(lambda trial: trial.run(load_over), trials))
+            finally:
+                for trial in trials:
+                    trial.give_up()
         shutil.copytree(rig.paths.logs, RESULTS, dirs_exist_ok=True)
     results = {
         "services": [trial.row for trial in trials],

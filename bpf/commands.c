@@ -3,6 +3,7 @@
  * space, a program can change a profile atomically and look inside the kernel's files.
  */
 #include "../libebph/commands.h"
+#include "caches.h"
 #include "enrol.h"
 #include "threads.h"
 
@@ -150,11 +151,23 @@ INLINE enum result forget(u32 tid)
     return RESULT_DONE;
 }
 
-INLINE enum result pardon(u32 tid)
+INLINE enum result mark(struct env *env, u64 command, u32 tid)
 {
     struct thread *thread = find_thread(tid);
-    if (thread)
+    if (thread && command == COMMAND_PARDON)
         thread->pardoned = true;
+    else if (thread)
+        thread->demanded = env->control->demand;
+    return RESULT_DONE;
+}
+
+INLINE enum result empty_cache(struct env *env, u32 index)
+{
+    struct cache *cache = lock_cache(index);
+    if (!cache)
+        return RESULT_LOCKED;
+    hand_over(env, cache);
+    unlock_cache(cache);
     return RESULT_DONE;
 }
 
@@ -178,7 +191,9 @@ int on_command(void *ctx)
         env.control->result = pause(&env, subject);
     else if (command == COMMAND_FORGET)
         env.control->result = forget(subject);
-    else if (command == COMMAND_PARDON)
-        env.control->result = pardon(subject);
+    else if (command <= COMMAND_DEMAND)
+        env.control->result = mark(&env, command, subject);
+    else if (command == COMMAND_HAND_OVER)
+        env.control->result = empty_cache(&env, subject);
     return 0;
 }

@@ -25,6 +25,8 @@
 #define CGROUP_BYTES 512
 #define COMMAND_LINE_BYTES 1024
 #define ANCESTORS 9
+#define CACHE_BYTES 16384
+#define RING_BYTES 8388608
 
 /* Fixed when a program is loaded, so that the verifier removes the code that is not needed. */
 #define OPTION_MARK 1869640809
@@ -133,6 +135,7 @@ struct thread {
     u64 frame[2]; /* a bit for each of the last 128 calls: was it an anomaly? */
     u64 rare_frame[2];
     u64 described_at; /* boot time of its last context_event */
+    u64 found_at;     /* boot time of its last reported finding */
     u64 resets;       /* the profile's, like the stamp */
     u64 growths;
     u16 restart; /* the call that restart_syscall would resume */
@@ -140,10 +143,19 @@ struct thread {
     u8 joined_late; /* it may be inside a handler or a call that began unseen */
     u8 via_env;
     u8 excluded;
-    u16 depth;   /* of handlers; may pass HANDLER_DEPTH */
-    u8 pardoned; /* its LFC is to be cleared */
-    u8 grace;    /* calls left in which it may be reacting to a hold */
+    u16 depth;       /* of handlers; may pass HANDLER_DEPTH */
+    u8 pardoned;     /* its LFC is to be cleared */
+    u8 grace;        /* calls left in which it may be reacting to a hold */
+    u32 evidence;    /* the tag of the recording that it gives evidence to */
+    u32 demanded;    /* the tag of the recording that an operator asked for */
+    u32 named_in[2]; /* the same two, once each has its THREAD record */
+    u32 parent;      /* the thread that it was copied from */
+    u32 recorded;    /* how many counted calls the operator's recording has of it, or of `parent` */
+    u16 counted;     /* the call that its last return counted as, if any */
+    u16 last_flags;  /* as that return found them */
     u64 signal_sp;
+    struct window window_before; /* that call */
+    struct window window_recorded;
     u64 altstack;
     u64 altstack_size;
     struct handler handlers[HANDLER_DEPTH];
@@ -177,6 +189,48 @@ struct lineage {
     u64 inode;
 };
 
+enum ending {
+    ENDING_NONE,
+    ENDING_TIME,
+    ENDING_SIZE,
+};
+
+struct recording {
+    u64 until; /* boot time */
+    s64 room;  /* bytes */
+    u64 lost;  /* records, since the last chunk that was handed over */
+    u64 ending;
+};
+
+enum demand {
+    DEMAND_UNDER,
+    DEMAND_CGROUP,
+    DEMAND_ALL,
+};
+
+/* Followed by `length` bytes of records, as docs/formats.md describes them. */
+struct chunk {
+    u64 time; /* boot time in microseconds */
+    u32 tag;
+    u32 length;
+    u32 records;
+    u32 lost;
+};
+
+/* Each CPU has two. A record starts within CACHE_BYTES, and may run on into the slack. */
+struct cache {
+    u64 lock;
+    u64 last_time;
+    u32 last_tid;
+    u32 weight;
+    u64 widths_at; /* the record that is being written: where its widths go, and which is next */
+    u64 field;
+    struct chunk chunk;
+    u8 data[CACHE_BYTES];
+    u8 slack[PATH_BYTES];
+    u8 padding[64];
+};
+
 struct control {
     /* Written by the daemon. */
     u64 daemon; /* its PID */
@@ -187,7 +241,7 @@ struct control {
     u64 normal_factor; /* in thousandths */
     u64 anomaly_limit;
     u64 tolerize_limit;
-    u64 unsettling; /* the distances up to settle_distance, as bits */
+    u64 settle_on_steps;
     u64 rarity;
     u64 rarity_limit;
     u64 event_interval;
@@ -201,6 +255,13 @@ struct control {
     u64 delay_unit;
     u64 max_delay;
     u64 exec_limit;
+    u64 evidence_time; /* 0 for none */
+    u64 evidence_size;
+    u64 demand; /* the tag of the operator's recording, or 0 */
+    u64 demand_scope;
+    u64 demand_pid;
+    u64 demand_client;
+    u64 every_call;
     u64 seed;
     s64 wall_offset;    /* wall time less boot time */
     s64 profile_offset; /* profiles loaded less profiles deleted */
@@ -208,6 +269,9 @@ struct control {
     u64 profiles_created;
     u64 serials;
     u64 blocks_taken;
+    u64 evidence_tags;
+    u64 ring_bytes;
+    struct recording on_demand;
     /* The answer to the last command. */
     u64 result;
     u64 ref;
@@ -291,6 +355,8 @@ struct counters {
     u64 execs_refused;
     u64 execs_audited;
     u64 calls_excused;
+    u64 records_lost;
+    u64 evidence_refused;
     u64 notices_lost;
     u64 notices_limited;
     u64 unwatched_calls;

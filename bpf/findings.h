@@ -1,6 +1,7 @@
 /* The events that incidents are made of. They have a buffer of their own. */
 #pragma once
 #include "events.h"
+#include "recording.h"
 
 #define CGROUP_DEPTH 16
 
@@ -69,6 +70,7 @@ INLINE void report_finding(struct env *env, struct thread *thread, struct block 
     }
     begin_event(&event->head, missing ? EVENT_ANOMALY : EVENT_RARE_CALL, thread->ref);
     add_sequence(&event->head, thread, call, missing);
+    begin_evidence(env, thread, &event->head);
     add_cgroup(event);
     if (!submit_finding(env, &event->head, sizeof(event->head))) {
         ADD(*(missing ? &counters->anomalies_lost : &counters->notices_lost), 1);

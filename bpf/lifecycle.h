@@ -103,6 +103,14 @@ INLINE void slide_frame(struct thread *thread, u64 anomaly)
     thread->frame[0] = thread->frame[0] << 1 | anomaly;
 }
 
+/* Whether some new pairs bear on a profile's status. */
+INLINE bool unsettles(struct env *env, struct thread *thread, u64 call, u64 new_pairs)
+{
+    if (!env->control->settle_on_steps)
+        return new_pairs;
+    return new_pairs & 1 && !COMES_ANYWHERE(call) && !COMES_ANYWHERE(thread->window.calls[0]);
+}
+
 INLINE void train(struct env *env, struct thread *thread, struct block *profile, u64 call,
                   u64 missing)
 {
@@ -110,7 +118,7 @@ INLINE void train(struct env *env, struct thread *thread, struct block *profile,
     ADD(profile->head.train_count, 1);
     if (learnt && env->control->log_sequences)
         report_sequence(env, thread, call, learnt);
-    if (!(learnt & env->control->unsettling)) {
+    if (!unsettles(env, thread, call, learnt)) {
         ADD(profile->head.last_mod, 1);
         return;
     }
@@ -184,7 +192,7 @@ INLINE void judge(struct env *env, struct thread *thread, struct block *profile,
             pass_tolerize_limit(env, thread, profile);
     } else if (status != STATUS_LOCKED) {
         train(env, thread, profile, call, missing);
-        if (anomaly && missing & env->control->unsettling)
+        if (anomaly && unsettles(env, thread, call, missing))
             count_toward_limit(env, thread, profile);
         else
             freeze_if_stable(env, profile);

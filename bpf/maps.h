@@ -12,6 +12,9 @@ struct block_bytes {
 struct file_event_bytes {
     char bytes[sizeof(struct file_event)];
 };
+struct cache_bytes {
+    char bytes[sizeof(struct cache)];
+};
 
 /* Tracepoints cannot interrupt each other on one CPU, but they can interrupt a command. */
 enum scratch {
@@ -47,7 +50,12 @@ BPF_PERF_OUTPUT(anomaly_buffer);
 BPF_PERF_OUTPUT(notice_buffer);
 BPF_PERF_OUTPUT(sequence_buffer);
 
-BPF_CGROUP_ARRAY(scope_cgroup, 1);
+BPF_CGROUP_ARRAY(scope_cgroup, 2); /* of the daemon, and of the operator's recording */
+
+BPF_F_TABLE("hash", u32, struct recording, recordings, 256, 0); /* of evidence, by tag */
+BPF_F_TABLE("array", u32, struct cache_bytes, caches, SIZED_AT_LOAD, MAPPED);
+BPF_RINGBUF_OUTPUT(record_ring, 1); /* sized at load */
+BPF_PROG_ARRAY(recorder, 1);
 
 /* What every program beyond the straight path needs at hand. */
 struct env {

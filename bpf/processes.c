@@ -4,6 +4,7 @@
  */
 #include "enrol.h"
 #include "handlers.h"
+#include "recorder.h"
 
 /* Gives a thread the profile of an open file. */
 INLINE void run_file(struct env *env, struct thread *thread, u64 file, bool at_exec)
@@ -17,11 +18,21 @@ INLINE void run_file(struct env *env, struct thread *thread, u64 file, bool at_e
     assign_profile(thread, enrol(env, event, &id, file, dentry, at_exec));
 }
 
+INLINE void pass_on_demand(struct env *env, struct thread *child)
+{
+    if (env->control->demand && current_pid() == env->control->demand_pid)
+        child->demanded = env->control->demand;
+}
+
 /* A child of the --under process, which is itself out of scope and so has nothing to pass on. */
 INLINE void add_first_generation(struct env *env, u64 task, u32 pid)
 {
     struct thread *child = ensure_thread(env, pid, pid);
-    if (child && env->control->monitoring && in_cgroup())
+    if (!child)
+        return;
+    child->flags = THREAD_NEWBORN;
+    pass_on_demand(env, child);
+    if (env->control->monitoring && in_cgroup())
         run_file(env, child, read64(read64(task + AT_TASK_MM) + AT_MM_EXE_FILE), false);
 }
 
@@ -44,6 +55,8 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
     if (!child)
         return 0;
     child->pid = pid;
+    descend_from(child, current_tid());
+    pass_on_demand(&env, child);
     slide_rare_frame(child, child->pending);
     child->pending = child->budget = child->described_at = child->grace = 0;
     child->flags |= THREAD_NEWBORN;
@@ -69,7 +82,9 @@ INLINE bool is_env(u64 name)
 INLINE u64 executed_file(struct env *env, struct thread *thread, u64 task, u64 bprm)
 {
     u64 interpreter = read64(bprm + AT_BPRM_INTERP);
-    bool script = env->control->scripts && interpreter != read64(bprm + AT_BPRM_FILENAME);
+    bool script = interpreter != read64(bprm + AT_BPRM_FILENAME);
+    thread->flags |= script ? THREAD_SCRIPT : 0;
+    script &= env->control->scripts;
     bool after_env = thread->via_env;
     thread->via_env = script && is_env(interpreter);
     if (after_env)
@@ -92,6 +107,7 @@ INLINE struct thread *thread_after_exec(struct env *env, u32 old_tid)
     if (!thread)
         return belongs_in_scope(env) ? ensure_thread(env, tid, tid) : NULL;
     if (old_tid != tid) {
+        descend_from(thread, old_tid);
         thread = add_thread(env, tid, thread);
         threads.delete(&old_tid);
     }
@@ -148,6 +164,9 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
     struct env env;
     if (!open_env(&env, ctx))
         return 0;
+    struct thread *thread = find_thread(current_tid());
+    if (thread && env.control->monitoring && may_be_recorded(&env, thread) && in_cgroup())
+        record_end(&env, thread, bpf_get_current_task_btf());
     remove_thread(&env, current_tid());
     if (read32(read64(ctx->args[0] + AT_TASK_SIGNAL) + AT_SIGNAL_LIVE))
         return 0;
@@ -155,6 +174,8 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
     u32 pid = current_pid();
     if (pid == env.control->under)
         env.control->under = 0;
+    if (pid == env.control->demand_pid)
+        env.control->demand_pid = 0;
     if (pid == env.control->daemon)
         env.control->enforce_until = 0;
     if (env.control->guardian)

@@ -105,12 +105,14 @@ INLINE void take_call(struct env *env, struct thread *thread, u64 call)
     OPAQUE(call);
     if (unlikely(thread->grace) && is_excused(env, thread, call))
         return;
-    if (pass_quietly(thread, call) || thread->excluded)
+    thread->counted = call;
+    copy_window(&thread->window_before, &thread->window);
+    if (pass_quietly(thread, call))
         return;
-    struct block *profile = follow_profile(thread);
+    struct block *profile = thread->excluded ? NULL : follow_profile(thread);
     if (profile) {
         judge(env, thread, profile, call);
-    } else {
+    } else if (!thread->excluded) {
         flush(env, thread, NULL);
         COUNT(env, unwatched_calls);
     }
@@ -145,10 +147,15 @@ int on_sys_exit(struct bpf_raw_tracepoint_args *ctx)
             leave_cgroup(&env, thread);
         return 0;
     }
+    thread->last_flags = thread->flags;
+    thread->counted = 0;
     if (thread->flags || !plain)
         call = unusual_call(&env, thread, regs, result, i386);
     if (call)
         take_call(&env, thread, call);
-    begin_lease(thread, tid);
+    if (likely(!may_be_recorded(&env, thread)))
+        begin_lease(thread, tid);
+    else
+        recorder.call(ctx, 0);
     return 0;
 }

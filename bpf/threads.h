@@ -9,6 +9,7 @@ enum thread_flag {
     THREAD_SIGNAL_DUE = 4,
     THREAD_IN_HANDLER = 8,
     THREAD_SIGRETURN = 16,
+    THREAD_SCRIPT = 32, /* only beside THREAD_EXECED */
 };
 
 #define SUCCESSORS_FOLLOWED 8

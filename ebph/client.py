@@ -1,8 +1,10 @@
 """A client of the daemon's socket."""
 
+import io
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import ujson
@@ -36,6 +38,15 @@ class Client:
             raise
         return _events(connection, lines)
 
+    @contextmanager
+    def record(self, **arguments: object) -> Iterator[tuple[io.BufferedReader, Callable[[], None]]]:
+        """The bytes of a recording as it is made, and a function that brings it to its end."""
+        with self._connect() as connection:
+            stream = self._ask(connection, "record", arguments)[1]
+            connection.settimeout(None)
+            with stream:
+                yield stream, lambda: connection.shutdown(socket.SHUT_WR)
+
     def _connect(self) -> socket.socket:
         connection = socket.socket(socket.AF_UNIX)
         connection.settimeout(REPLY_SECONDS)
@@ -55,7 +66,7 @@ class Client:
 
     def _ask(
         self, connection: socket.socket, command: str, arguments: Json
-    ) -> tuple[Any, Iterator[bytes]]:
+    ) -> tuple[Any, io.BufferedReader]:
         lines = connection.makefile("rb")
         request = {"version": protocol.VERSION, "command": command, **arguments}
         try:

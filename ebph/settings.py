@@ -132,10 +132,10 @@ class Settings:
         _whole(0, 10**6),
         "A thread whose LFC is above this teaches nothing. From 128 up, no thread ever is.",
     )
-    settle_distance: int = _setting(
-        Rules.settle_distance,
-        _whole(1, 8),
-        "Only a new pair up to this distance delays normal, or counts toward anomaly_limit.",
+    settle_on: str = _setting(
+        Rules.settle_on,
+        _one_of("pairs", "steps"),
+        "What delays normal and counts toward anomaly_limit: any new pair, or only a new step.",
     )
     detectors: str = _setting(
         Rules.detectors,
@@ -155,6 +155,12 @@ class Settings:
     incident_retention: float = _setting(30 * 86400, _duration(1), "How long an incident is kept.")
     max_incidents: int = _setting(
         1000, _whole(1, 100_000), "How many are kept. The oldest of the least severe goes first."
+    )
+    evidence: bool = _setting(True, _SWITCH, "Record what a thread does from its first anomaly on.")
+    evidence_time: float = _setting(30, _duration(0.001, 3600), "For how long, at most.")
+    evidence_kib: int = _setting(256, _whole(1, 16384), "And how many KiB, at most.")
+    evidence_budget_mib: int = _setting(
+        256, _whole(1, 10**6), "How many MiB of evidence are kept on disk."
     )
     response: str = _setting(
         "off",

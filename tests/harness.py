@@ -205,7 +205,7 @@ class Daemon:
 
     def train(self, path, *arguments, then="normalize"):
         run(path, *arguments)
-        self.ask(then, path)
+        return self.ask(then, path)
 
     def anonymous_memory(self):
         status = Path(f"/proc/{self.pid}/status").read_text()

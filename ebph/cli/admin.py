@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ebph.cli import common, views
+from ebph.cli import common, recordings, views
 from ebph.client import Client
 from ebph.model.state import Response
 from ebph.protocol import PROFILE_COMMANDS, Json
@@ -71,6 +71,7 @@ def build_parser() -> argparse.ArgumentParser:
     whom = release.add_mutually_exclusive_group(required=True)
     whom.add_argument("--tid", help="the process that has this thread")
     whom.add_argument("--all", action="store_true", help="every process")
+    recordings.add_commands(commands)
     common.add_daemon_commands(commands)
     return parser
 
@@ -102,6 +103,9 @@ def _request(arguments: argparse.Namespace) -> tuple[str, Json]:
 def _dispatch(arguments: argparse.Namespace) -> None:
     if arguments.command in common.DAEMON_COMMANDS:
         common.pass_on(sys.argv[1:])
+    if "run" in arguments:
+        arguments.run(arguments)
+        return
     command, fields = _request(arguments)
     result = Client(arguments.root).request(command, **fields)
     if arguments.json:

@@ -81,9 +81,14 @@ def add_daemon_commands(commands: Any) -> None:
             add_daemon_options(command)
 
 
+def json_line(value: object) -> str:
+    """One line of JSON."""
+    return protocol.encode(value).decode()
+
+
 def print_json(value: object) -> None:
     """Print one line of JSON."""
-    sys.stdout.write(protocol.encode(value).decode())
+    sys.stdout.write(json_line(value))
 
 
 def show(arguments: argparse.Namespace, value: object, text: str) -> None:

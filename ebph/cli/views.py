@@ -3,6 +3,7 @@
 import textwrap
 
 from ebph.cli.common import print_fields, print_table
+from ebph.cli.recordings import print_evidence
 from ebph.protocol import Json
 from ebph.text import local_time
 
@@ -119,3 +120,8 @@ def incident_fields(incident: Json) -> list[tuple[str, object]]:
 def print_incident(incident: Json) -> None:
     """The answer to `incident`."""
     print_fields(incident_fields(incident))
+    print()
+    if evidence := incident["evidence"]:
+        print_evidence(evidence["summary"], evidence["notes"], evidence["calls"])
+    else:
+        print("No evidence was recorded.")

@@ -12,7 +12,7 @@ from ebph.settings import Settings
 from ebph.store.folder import DamagedError
 from ebph.store.incidents import IncidentStore
 
-_BULKY = "pairs", "trigrams", "recordings"
+_BULKY = "pairs", "trigrams"
 _FILES_AT_ONCE = 64
 
 

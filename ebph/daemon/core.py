@@ -10,11 +10,13 @@ from ebph import __version__
 from ebph.daemon.adopter import Adopter
 from ebph.daemon.casebook import Casebook
 from ebph.daemon.catalog import Catalog
+from ebph.daemon.evidence import Evidence
 from ebph.daemon.findings import Findings
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.loader import Loader
 from ebph.daemon.losses import LossReporter
 from ebph.daemon.outputs import Outputs
+from ebph.daemon.pump import Pump
 from ebph.daemon.registrar import Registrar
 from ebph.daemon.responder import Responder
 from ebph.daemon.saver import Saver
@@ -52,7 +54,12 @@ class Daemon:
         self.casebook = Casebook(IncidentStore(paths.incidents), outputs)
         self.incidents = Incidents(monitor, self.casebook, outputs)
         self.responder = Responder(monitor, outputs, settings)
-        self.findings = Findings(monitor, registrar, self.incidents, self.responder, outputs)
+        self.pump = Pump(monitor)
+        self.evidence = Evidence(paths.evidence, monitor, self.pump)
+        self.findings = Findings(
+            monitor, registrar, self.incidents, self.evidence, self.responder, outputs
+        )
+        self.pump.find_sinks = self.findings.drain
         self.loader = Loader(store, monitor, catalog, registrar, outputs)
         self.saver = Saver(store, monitor.profiles, catalog, outputs)
         self.sweeper = Sweeper(monitor, catalog, registrar, outputs)
@@ -68,6 +75,7 @@ class Daemon:
         loaded = len(self.catalog)
         for fd in self.monitor.buffers.descriptors():
             asyncio.get_running_loop().add_reader(fd, self.findings.drain)
+        asyncio.get_running_loop().add_reader(self.monitor.recorder.descriptor, self.pump.run)
         self.monitor.track_processes()
         await self.turn_on()
         await self.responder.review()
@@ -79,7 +87,7 @@ class Daemon:
         chores = (
             self._tick,
             self._save_if_due,
-            self.casebook.save,
+            self.save_incidents,
             self.responder.tick,
             lambda: self.adopter.adopt_strays(self.settings),
             lambda: self.sweeper.sweep(self.settings),
@@ -92,7 +100,8 @@ class Daemon:
         await self.responder.review()
         self.findings.drain()
         self.incidents.end_all()
-        await self.casebook.save()
+        self.evidence.close_finished(everything=True)
+        await self.save_incidents()
         await self.registrar.settle(2)
         try:
             await self.saver.save()
@@ -134,13 +143,14 @@ class Daemon:
 
     def problems(self) -> list[str]:
         """What does not work at present."""
-        others = self.responder.problem, self.saver.problem, self.casebook.problem
-        return [*filter(None, others), *self.outputs.problems]
+        parts = self.responder, self.saver, self.casebook, self.evidence
+        return [*filter(None, (part.problem for part in parts)), *self.outputs.problems]
 
     def counters(self) -> dict[str, int]:
         """Everything that is counted, in the kernel and here."""
         counters = self.monitor.counters()
         counters["notices_limited"] += self.outputs.limited
+        counters["records_lost"] += self.pump.dropped
         return counters | {
             "anomalies_delivered": self.findings.anomalies_delivered,
             "log_lines_lost": self.outputs.lost,
@@ -149,6 +159,7 @@ class Daemon:
             "profiles_damaged": self.loader.damaged,
             "profiles_left_out": self.loader.left_out,
             "profiles_expired": self.sweeper.dropped,
+            "evidence_dropped": self.evidence.dropped,
             "runs_of_drift": self.incidents.drifts,
             "incidents_dropped": self.casebook.dropped,
         }
@@ -191,6 +202,12 @@ class Daemon:
             interval = min(interval, _SAVE_RETRY_SECONDS)
         if time.monotonic() - self._last_save >= interval - TICK_SECONDS:
             await self.save_quietly()
+
+    async def save_incidents(self) -> None:
+        """Bring incidents and their evidence on disk up to date."""
+        self.evidence.close_finished()
+        await self.evidence.save(self.settings, self.casebook, self.incidents)
+        await self.casebook.save()
 
     async def save_quietly(self) -> None:
         """Save the profiles. A failure is in the log and in `problems`, and is tried again."""

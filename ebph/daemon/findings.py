@@ -1,6 +1,7 @@
 """From the kernel's events to the events that users see."""
 
 from ebph.daemon.cgroups import describe_cgroup
+from ebph.daemon.evidence import Evidence
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.registrar import Registrar
@@ -32,9 +33,11 @@ class Findings:
         monitor: Monitor,
         registrar: Registrar,
         incidents: Incidents,
+        evidence: Evidence,
         responder: Responder,
         outputs: Outputs,
     ) -> None:
+        self._evidence = evidence
         self._responder = responder
         self._monitor = monitor
         self._registrar = registrar
@@ -62,6 +65,8 @@ class Findings:
     def _finding(self, event: KernelEvent) -> None:
         entry = self._registrar.entry_for(event.ref)
         incident = self._incidents.add(event, entry) if entry else None
+        if incident and event.evidence:
+            self._evidence.link(event.evidence, incident)
         self.anomalies_delivered += event.kind == "anomaly"
         self._emit(
             event,

@@ -8,7 +8,7 @@ from ebph.daemon.cgroups import describe_cgroup
 from ebph.kernel.events import Context, KernelEvent
 from ebph.model import rarity
 from ebph.model.calls import code_of, name_of
-from ebph.model.pairs import PairSet, PairTable, add_distances, distances, named
+from ebph.model.pairs import PairSet, PairTable, add_distances, distances, is_new_step, named
 from ebph.protocol import Json
 from ebph.text import amount, listing, valid_unicode
 
@@ -23,8 +23,6 @@ _SENSITIVE = frozenset(
     setns init_module finit_module bpf io_uring_setup chmod fchmod fchmodat chown fchownat link
     linkat symlink symlinkat mknod mknodat""".split()  # noqa: SIM905
 )
-# Allocators and locks make these at any point.
-_ANYWHERE = frozenset(map(code_of, ("brk", "futex", "madvise", "mmap", "munmap", "sched_yield")))
 
 
 def known_calls(table: PairTable) -> set[int]:
@@ -80,7 +78,7 @@ class Incident:
         self._findings[event.kind] += 1
         self._lfc, self._rare = max(self._lfc, event.lfc), max(self._rare, event.rare)
         self._score = max(self._score, event.score)
-        new_step = bool(event.missing & 1 and _ANYWHERE.isdisjoint(event.sequence[-2:]))
+        new_step = is_new_step(event.window, call, event.missing)
         if (event.missing and not self._telling) or new_step > self._new_step:
             self._telling, self._new_step = event, new_step
         if call not in self._known:

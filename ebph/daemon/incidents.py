@@ -43,6 +43,10 @@ class Incidents:
         """The processes whose last incident this is."""
         return {pid for pid, each in self._by_pid.items() if each == number}
 
+    def recordings(self) -> list[str]:
+        """The evidence of the runs that go on."""
+        return [name for incident in self._open.values() for name in incident.recordings]
+
     def open_for(self, event: KernelEvent) -> Incident | None:
         """The same, if it goes on."""
         return self._open.get(self.id_of(event) or 0)

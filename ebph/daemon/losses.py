@@ -17,6 +17,10 @@ _WARNINGS = {
     "lineage_refused": "{} paths were not recorded: a replacement there inherits a moment late.",
     "scripts_missed": "{} scripts could not be identified, and got their interpreter's profile.",
     "incidents_dropped": "{} incidents were dropped before their time. Raise max_incidents.",
+    "evidence_refused": "{} anomalous threads were not recorded: too many were at once.",
+    "evidence_dropped": "{} recordings were dropped before their time. See evidence_budget_mib.",
+    "records_lost": "{} calls are missing from recordings: the daemon or the reader fell behind.",
+    "delays_skipped": "{} calls were not held: their process was traced or stopping.",
     "log_lines_lost": "{} lines did not reach a log.",
     "hook_runs_skipped": "The kernel skipped {} runs of ebpH's programs.",
 }

@@ -41,9 +41,7 @@ def _check(paths: Paths, options: Options) -> None:
     options.sources(paths).read()
     if options.cgroup is not None:
         find_cgroup(options.cgroup)
-    if (pid := options.under) is not None and b"\nTgid:\t%d\n" % pid not in procfs.read(
-        f"/proc/{pid}/status"
-    ):
+    if (pid := options.under) is not None and not procfs.is_process(pid):
         raise UsageError(f"--under {pid} names no running process", "Give the PID of one.")
 
 

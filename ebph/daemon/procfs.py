@@ -50,6 +50,11 @@ def task(pid: int, tid: int) -> Task | None:
     return parse_stat(text) if text else None
 
 
+def is_process(pid: int) -> bool:
+    """Whether a number is that of a running process, and not only of a thread."""
+    return b"\nTgid:\t%d\n" % pid in read(f"/proc/{pid}/status")
+
+
 def _numbers(directory: str) -> list[int]:
     try:
         return [int(name) for name in os.listdir(directory) if name.isdecimal()]

@@ -26,6 +26,10 @@ class Caller(NamedTuple):
     pid: int
     uid: int
 
+    def fields(self) -> Json:
+        """As a `command` event names them."""
+        return {"caller_pid": self.pid, "login_uid": procfs.login_uid(self.pid)}
+
 
 class Requests:
     """Carries out requests. One that changes something is logged with its caller."""
@@ -62,9 +66,9 @@ class Requests:
         if command in self._queries:
             return await self._queries[command](request)
         if command not in self._changes:
-            known = ", ".join([*self._queries, *self._changes, "subscribe"])
+            known = ", ".join([*self._queries, *self._changes, "subscribe", "record"])
             raise UsageError(f"unknown command {command[:80]!r}", f"The commands are {known}.")
-        who = {"caller_pid": caller.pid, "login_uid": procfs.login_uid(caller.pid)}
+        who = caller.fields()
         result = await self._changes[command](request)
         self._daemon.findings.drain()
         await self._daemon.responder.review(

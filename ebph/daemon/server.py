@@ -8,6 +8,7 @@ import struct
 
 from ebph import events, protocol
 from ebph.daemon.core import Daemon
+from ebph.daemon.demand import Demand
 from ebph.daemon.requests import Caller, Requests
 from ebph.errors import EbphError, UnfitError, UsageError, reason
 from ebph.paths import Paths
@@ -89,6 +90,9 @@ class Server:
                 if request["command"] == "subscribe":
                     await self._stream(request, reader, writer)
                     return
+                if request["command"] == "record":
+                    await self._record(request, caller, reader, writer)
+                    return
                 reply = {"ok": True, "result": await self._requests.handle(request, caller)}
             except EbphError as error:
                 reply = _failure(error)
@@ -114,6 +118,22 @@ class Server:
         async with asyncio.timeout(1):
             while await reader.read(1 << 16):
                 pass
+
+    async def _record(
+        self,
+        request: Json,
+        caller: Caller,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+    ) -> None:
+        demand = Demand(self._daemon, request, caller.pid)
+        message = "Began to record: {scope} {target}".format_map(demand.about).removesuffix(" None")
+        self._daemon.outputs.emit("command", command="record", message=message, **caller.fields())
+        writer.write(
+            protocol.encode({"version": protocol.VERSION, "ok": True, "result": demand.about})
+        )
+        await demand.stream(reader, writer)
+        await asyncio.wait_for(writer.drain(), CLIENT_SECONDS)
 
     async def _stream(
         self, request: Json, reader: asyncio.StreamReader, writer: asyncio.StreamWriter

@@ -29,8 +29,10 @@ class Triage:
         """One incident, whole."""
         self._daemon.incidents.refresh()
         record = dict(await self._daemon.casebook.get(_id(request)))
-        del record["trigrams"], record["recordings"]
-        return record
+        del record["trigrams"]
+        self._daemon.pump.run(thoroughly=True)
+        await self._daemon.save_incidents()
+        return record | {"evidence": await self._daemon.evidence.read(record)}
 
     async def accept(self, request: Json) -> Json:
         """Teach a profile the pairs of an incident."""

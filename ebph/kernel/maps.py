@@ -4,6 +4,7 @@ import ctypes
 import errno
 import functools
 import mmap
+import os
 import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -105,6 +106,15 @@ def sum_over_cpus(fd: int, index: int, words: int) -> list[int]:
     """Each 64-bit word of an element of a per-CPU array, added up."""
     copies = Map(fd, 8 * words * possible_cpus()).get(u32(index)) or b""
     return [sum(memoryview(copies).cast("Q")[word::words]) for word in range(words)]
+
+
+def put_cgroup(fd: int, index: int, folder: str) -> None:
+    """Put a cgroup in an array of them."""
+    directory = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        Map(fd).put(u32(index), u32(directory))
+    finally:
+        os.close(directory)
 
 
 def spec_of(fd: int) -> MapSpec:

@@ -14,12 +14,12 @@ from ebph.kernel.bytecode import compile_source
 from ebph.kernel.commands import Commands
 from ebph.kernel.hooks import KRETPROBE, PROCESS_HOOKS, Hooks, call_hooks
 from ebph.kernel.layout import ENUMS, STRUCTS
-from ebph.kernel.maps import Map, map_memory, sum_over_cpus, u32
+from ebph.kernel.maps import Map, map_memory, put_cgroup, sum_over_cpus
 from ebph.kernel.module import Module
 from ebph.kernel.pool import Pool
 from ebph.kernel.profiles import Profiles
+from ebph.kernel.recorder import KernelRecorder
 from ebph.kernel.toolchain import native
-from ebph.model.profile import Rules
 from ebph.settings import Settings
 
 _THREAD = STRUCTS["thread"]
@@ -37,6 +37,8 @@ class Watched(NamedTuple):
     lfc: int
     excluded: int
     pardoned: int
+    evidence: int
+    demanded: int
 
 
 def boot_time() -> int:
@@ -80,15 +82,14 @@ class Monitor:
 
         program.load_call_codes(module)
         if scope.cgroup is not None:
-            directory = os.open(scope.cgroup, os.O_RDONLY | os.O_DIRECTORY)
-            Map(module.maps["scope_cgroup"]).put(u32(0), u32(directory))
-            os.close(directory)
+            put_cgroup(module.maps["scope_cgroup"], 0, scope.cgroup)
 
         self._threads = Map(module.maps["threads"], _THREAD_BYTES)
         self._counters = module.maps["counter_map"]
         self.hooks = Hooks(module)
         self.commands = Commands(self.hooks, control)
         self.buffers = Buffers(module)
+        self.recorder = KernelRecorder(module, control, self.commands)
         self.pool = Pool(module, control, program.max_segments(settings))
         self.profiles = Profiles(module, control, self.pool, self.commands)
 
@@ -99,7 +100,7 @@ class Monitor:
         control.normal_factor = round(settings.normal_factor * 1000)
         control.anomaly_limit = settings.anomaly_limit
         control.tolerize_limit = settings.tolerize_limit
-        control.unsettling = Rules(settle_distance=settings.settle_distance).unsettling
+        control.settle_on_steps = settings.settle_on == "steps"
         control.rarity = settings.detectors == "combined"
         control.rarity_limit = settings.rarity_limit
         control.event_interval = 10**9 // settings.event_rate
@@ -109,6 +110,8 @@ class Monitor:
         control.delay_unit = round(settings.delay_factor * 1e7)
         control.max_delay = round(settings.max_delay * 1e9)
         control.exec_limit = settings.exec_limit
+        control.evidence_time = round(settings.evidence_time * 1e9) * settings.evidence
+        control.evidence_size = settings.evidence_kib << 10
         control.max_profiles = settings.max_profiles
         control.inherit = settings.on_replace == "inherit"
         control.scripts = settings.scripts == "own"

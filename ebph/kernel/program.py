@@ -4,11 +4,14 @@ from dataclasses import dataclass
 
 from ebph.kernel.assets import BPF_SOURCES
 from ebph.kernel.layout import CONSTANTS, HEADER
-from ebph.kernel.maps import Map, u32
+from ebph.kernel.maps import Map, possible_cpus, u32
 from ebph.kernel.module import Module
 from ebph.kernel.offsets import kernel_offsets
 from ebph.kernel.toolchain import inline_includes
 from ebph.model import calls, rarity
+from ebph.model.pairs import ANYWHERE
+from ebph.recording.format import RECORD
+from ebph.recording.signatures import URGENT, Wire
 from ebph.settings import Settings
 
 # Beyond a block each, profiles may together borrow as many again, and this many more.
@@ -34,6 +37,8 @@ def map_sizes(settings: Settings) -> dict[str, int]:
         "threads": settings.max_threads,
         "profiles": 2 * settings.max_profiles,
         "ancestors": 3 * settings.max_profiles + 4096,
+        "caches": 2 * possible_cpus(),
+        "record_ring": CONSTANTS["RING_BYTES"],
         "segments": max_segments(settings),
         "free_blocks": max_segments(settings) * CONSTANTS["SEGMENT_BLOCKS"],
     }
@@ -68,6 +73,8 @@ def source(file: str = "ebph.c") -> str:
         "CODE_X32": calls.X32,
         "CODE_UNKNOWN": calls.UNKNOWN,
         "CODE_EXECVE": calls.code_of("execve"),
+        "CODE_EXIT": calls.code_of("exit"),
+        "CODE_EXIT_GROUP": calls.code_of("exit_group"),
         "CODE_RESTART_SYSCALL": calls.code_of("restart_syscall"),
         "CODE_RT_SIGRETURN": calls.code_of("rt_sigreturn"),
         "NR_RT_SIGRETURN": calls.code_of("rt_sigreturn") - 1,
@@ -77,6 +84,10 @@ def source(file: str = "ebph.c") -> str:
         "TRIGRAM_COMMON": rarity.COMMON,
         "TRIGRAM_MULTIPLIER": rarity.MULTIPLIER,
         "RARITY_EVIDENT_AFTER": rarity.EVIDENT_AFTER,
+        "RECORD_URGENT": URGENT,
+        **{f"RECORD_{name}": value for name, value in RECORD.items()},
+        **{f"WIRE_{wire.name}": wire.value for wire in Wire},
     }
-    body = inline_includes(BPF_SOURCES / file)
+    anywhere = " || ".join(f"(call) == {code}" for code in sorted(ANYWHERE))
+    body = f"#define COMES_ANYWHERE(call) ({anywhere})\n" + inline_includes(BPF_SOURCES / file)
     return defines(constants | kernel_offsets()) + body + HEADER.assertions()

@@ -7,6 +7,8 @@ from ebph.model.calls import code_of, name_of
 
 WINDOW_CALLS = 8
 _DISTANCES = [[i + 1 for i in range(WINDOW_CALLS) if bits >> i & 1] for bits in range(256)]
+ANYWHERE = frozenset(map(code_of, ("brk", "futex", "madvise", "mmap", "munmap", "sched_yield")))
+"""Allocators and locks make these calls at any point."""
 
 Window = tuple[int, ...]
 """A thread's last calls, newest first."""
@@ -27,6 +29,11 @@ def missing_pairs(pairs: PairSet, window: Window, call: int) -> int:
         missing |= bit & ~pairs.get((call, earlier), 0)
         bit <<= 1
     return missing
+
+
+def is_new_step(window: Window, call: int, missing: int) -> bool:
+    """Whether a call is new right after the last one, and neither could have come anywhere."""
+    return bool(missing & 1) and ANYWHERE.isdisjoint((call, window[0]))
 
 
 def add_pairs(pairs: PairSet, window: Window, call: int) -> int:

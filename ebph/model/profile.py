@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from ebph.model import rarity
-from ebph.model.pairs import WINDOW_CALLS, PairSet, Window, add_pairs
+from ebph.model.pairs import PairSet, Window, add_pairs, is_new_step
 
 
 class Status(StrEnum):
@@ -40,14 +40,15 @@ class Rules:
     normal_factor: float = 4
     anomaly_limit: int = 30
     tolerize_limit: int = 12
-    settle_distance: int = WINDOW_CALLS
+    settle_on: str = "pairs"
     detectors: str = "pairs"
     rarity_limit: int = 96
 
-    @property
-    def unsettling(self) -> int:
-        """The distances at which a new pair bears on a profile's status, as bits."""
-        return (1 << self.settle_distance) - 1
+    def unsettles(self, window: Window, call: int, new_pairs: int) -> bool:
+        """Whether some new pairs bear on a profile's status."""
+        return (
+            bool(new_pairs) if self.settle_on == "pairs" else is_new_step(window, call, new_pairs)
+        )
 
 
 def calls_to_freeze(train_count: int, last_mod: int, normal_factor: float) -> int:
@@ -80,7 +81,7 @@ class Profile:
     def learn(self, window: Window, call: int, rules: Rules) -> bool:
         """Train on one call, and tell whether the training set grew."""
         learnt = add_pairs(self.train, window, call)
-        grew = learnt & rules.unsettling
+        grew = rules.unsettles(window, call, learnt)
         self.train_count += 1
         self.last_mod = 0 if grew else self.last_mod + 1
         if grew and self.status is Status.FROZEN:

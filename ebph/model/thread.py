@@ -70,7 +70,7 @@ class Thread:
         elif profile.status is not Status.LOCKED:
             if profile.learn(self.window, call, rules):
                 findings.append(Finding.NEW_SEQUENCE)
-            if missing & rules.unsettling:
+            if rules.unsettles(self.window, call, missing):
                 profile.limit_progress += 1
                 if profile.limit_progress > rules.anomaly_limit:
                     profile.tolerize()

@@ -16,12 +16,15 @@ from pathlib import Path
 from typing import Any
 
 from ebph.errors import EbphError, reason
+from ebph.recording.format import MAGIC
 from ebph.replay import strace, words
+from ebph.replay.recorded import read_recording
 from ebph.replay.traces import BadTraceError, Batch, Vocabulary
 from ebph.text import printable
 
 FORMATS = "lines", "unm", "strace"
 _SAMPLE_BYTES = 1 << 16
+_MAX_RECORDING_BYTES = 512 << 20
 _PROGRESS_SECONDS = 2
 
 
@@ -134,6 +137,12 @@ class Reader:
                 raw = _Resumed(stack.enter_context(gzip.open(io.BufferedReader(raw))))
             elif raw.start.startswith(b"\xfd7zXZ"):
                 raw = _Resumed(stack.enter_context(lzma.open(io.BufferedReader(raw))))
+            if raw.start.startswith(MAGIC):
+                content = io.BufferedReader(raw).read(_MAX_RECORDING_BYTES + 1)
+                if len(content) > _MAX_RECORDING_BYTES:
+                    raise BadTraceError(0, "it is larger than 512 MiB", "Record for less long.")
+                yield from read_recording(content, self.program)
+                return
             wide = raw.start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             encoding = "utf-16" if wide else "utf-8-sig"
             sample = io.TextIOWrapper(io.BytesIO(raw.start), encoding, "replace").read()

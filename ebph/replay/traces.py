@@ -80,6 +80,8 @@ class Track:
         self.tid = tid
         self.stream = array("H", [0])
         self.length = 0
+        self.seen = 0
+        """Its calls, wanted or not."""
         self.wanted = True
         self._thread = Thread(Profile())
 
@@ -95,6 +97,7 @@ class Track:
 
     def call(self, code: int) -> None:
         """Add a call."""
+        self.seen += 1
         if self.wanted:
             self.stream.append(code)
             self.length += 1
@@ -131,8 +134,8 @@ class Tracks:
         self._all.append(track)
         if parent:
             track.inherit(parent)
-            made = parent.length if made is None else min(made, parent.length)
-            self._forks[track.index] = parent.index, made
+            since = 0 if made is None else max(0, parent.seen - made)
+            self._forks[track.index] = parent.index, max(0, parent.length - since)
         return track
 
     def execute(self, track: Track, path: str) -> None:

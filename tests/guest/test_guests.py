@@ -20,7 +20,7 @@ PLANS = {
 JOB = """
 tests() {{
     stage=$1 && shift
-    pytest-3 "$@" -m 'not soak' -p no:cacheprovider --basetemp /var/tmp/$stage --durations 15 \\
+    pytest-3 "$@" -m 'not soak' -p no:cacheprovider --basetemp /var/tmp/$stage --durations 40 \\
         --junitxml /exchange/$stage.xml 2>&1 | tee /var/tmp/$stage.txt
     cp /var/tmp/$stage.txt /exchange
     find /var/tmp/$stage /var/log/ebpH -name ebph.log | tar cf /exchange/$stage-logs.tar -T -

@@ -9,7 +9,7 @@ from ebph.errors import EbphError
 from ebph.model.profile import Finding, RefusedError, Rules
 from ebph.model.rarity import EVIDENT_AFTER
 from tests.harness import run, wait_for
-from tests.reference import Reference
+from tests.reference import Reference, number
 
 COMMANDS = ["normalize", "normalize", "tolerize", "sensitize", "reset", "lock", "unlock", "unlock"]
 
@@ -52,12 +52,13 @@ def test_random_calls_and_commands(both, play, seed):
         normal_factor=rng.choice([1, 1.5, 4]),
         anomaly_limit=rng.choice([0, 8, 30]),
         tolerize_limit=rng.choice([3, 12, 128]),
-        settle_distance=2 if seed in (1, 2) else 8,
+        settle_on="steps" if seed in (1, 2) else "pairs",
         detectors="combined" if seed % 3 != 1 else "pairs",
     )
     for daemon in both:
         daemon.set(**vars(rules), event_burst=10**6)
     alphabet = rng.sample(range(16, 330), [3, 8, 150][seed % 3])
+    alphabet[-1] = number("futex")
     habits = [word for _ in range(1 + len(alphabet) // 6) for word in phrase(rng, alphabet)]
     reference = Reference(rules)
     for step in range(24):

@@ -1,0 +1,122 @@
+/* A call's arguments, at its return. ebph/recording/signatures.py says which, and of what kind. */
+#pragma once
+#include "caches.h"
+
+#define ADDRESS_BYTES 128
+#define EXEC_ARGUMENTS 32
+#define AF_UNIX 1
+
+/* The six argument registers, and a mask for the pointers of the caller's mode. */
+struct arguments {
+    u64 values[7];
+    u64 pointer_mask;
+};
+
+INLINE void read_arguments(struct arguments *arguments, void *regs, bool i386)
+{
+    u64 mask = arguments->pointer_mask = i386 ? 0xffffffff : ~0ULL;
+    u64 di = DIRECT(u64, regs, AT_REGS_DI), si = DIRECT(u64, regs, AT_REGS_SI);
+    u64 bx = DIRECT(u64, regs, AT_REGS_BX), cx = DIRECT(u64, regs, AT_REGS_CX);
+    u64 r10 = DIRECT(u64, regs, AT_REGS_R10), r8 = DIRECT(u64, regs, AT_REGS_R8);
+    u64 r9 = DIRECT(u64, regs, AT_REGS_R9), bp = DIRECT(u64, regs, AT_REGS_BP);
+    arguments->values[0] = (i386 ? bx : di) & mask;
+    arguments->values[1] = (i386 ? cx : si) & mask;
+    arguments->values[2] = DIRECT(u64, regs, AT_REGS_DX) & mask;
+    arguments->values[3] = (i386 ? si : r10) & mask;
+    arguments->values[4] = (i386 ? di : r8) & mask;
+    arguments->values[5] = (i386 ? bp : r9) & mask;
+}
+
+INLINE u64 read_user64(u64 address)
+{
+    u64 value;
+    bpf_probe_read_user(&value, sizeof(value), (void *)address);
+    return value;
+}
+
+INLINE u32 read_user32(u64 address)
+{
+    u32 value;
+    bpf_probe_read_user(&value, sizeof(value), (void *)address);
+    return value;
+}
+
+INLINE void put_string(struct cache *cache, u64 address)
+{
+    close_text(cache, bpf_probe_read_user_str(text_place(cache), PATH_BYTES, (void *)address) - 1);
+}
+
+INLINE void put_bytes(struct cache *cache, u64 address, u64 length)
+{
+    OPAQUE(length);
+    if (length > PATH_BYTES)
+        length = PATH_BYTES;
+    long failed = !address || bpf_probe_read_user(text_place(cache), length, (void *)address);
+    close_text(cache, failed ? -1 : (s64)length);
+}
+
+/* What follows the path in a UNIX address is whatever the process had in its memory. */
+INLINE void put_address(struct cache *cache, u64 address, u32 length)
+{
+    u64 start = read_user32(address);
+    if ((u16)start == AF_UNIX && (u8)(start >> 16)) {
+        u32 used =
+            1 + bpf_probe_read_user_str(text_place(cache), ADDRESS_BYTES, (void *)address + 2);
+        length = used < length ? used : length;
+    }
+    put_bytes(cache, address, length < ADDRESS_BYTES ? length : ADDRESS_BYTES);
+}
+
+/* Of an exec that failed. Each string ends in NUL, and the whole does not if it was cut. */
+INLINE void put_vector(struct cache *cache, u64 vector, u64 pointer_mask)
+{
+    u64 start = ONCE(cache->chunk.length), step = pointer_mask >> 32 ? 8 : 4;
+    advance(cache, sizeof(s16));
+#pragma nounroll
+    for (int i = 0; i <= EXEC_ARGUMENTS; i++) {
+        u64 string = read_user64(vector + i * step) & pointer_mask;
+        if (!string)
+            break;
+        long length = i < EXEC_ARGUMENTS && ONCE(cache->chunk.length) - start < PATH_BYTES
+                          ? bpf_probe_read_user_str(cursor(cache), PATH_BYTES, (void *)string)
+                          : -1;
+        if (length < 0 || length == PATH_BYTES) {
+            advance(cache, length < 0 ? 0 : length - 1);
+            *cursor(cache) = '.';
+            advance(cache, 1);
+            break;
+        }
+        advance(cache, length);
+    }
+    *(s16 *)(cache->data + start % CACHE_BYTES) = ONCE(cache->chunk.length) - start - sizeof(s16);
+}
+
+/* The old program's memory is gone, but the kernel has put its own copy on the new one's stack. */
+INLINE void put_new_program(struct cache *cache)
+{
+    u64 mm = read64(bpf_get_current_task() + AT_TASK_MM), start = read64(mm + AT_MM_ARG_START);
+    put_string(cache, read64(mm + AT_MM_ENV_END));
+    put_bytes(cache, start, read64(mm + AT_MM_ARG_END) - start);
+}
+
+/* What a call fills in is there only if it succeeded. */
+INLINE void put_argument(struct cache *cache, u64 kind, u64 value, u64 next, u64 mask, bool failed)
+{
+    if (kind <= WIRE_PAIR) {
+        if (kind >= WIRE_WORD)
+            value = kind == WIRE_PAIR && failed ? ~0ULL : read_user64(value);
+        put_number(cache, kind == WIRE_INT ? (s32)value : (s64)value);
+    } else if (kind == WIRE_STRING) {
+        put_string(cache, value);
+    } else if (kind == WIRE_VECTOR) {
+        put_vector(cache, value, mask);
+    } else {
+        if (kind >= WIRE_MESSAGE) {
+            next = read_user32(value + (mask >> 32 ? 8 : 4));
+            value = read_user64(value) & mask;
+        } else if (kind == WIRE_PEER) {
+            next = read_user32(next);
+        }
+        put_address(cache, failed && (kind == WIRE_PEER || kind == WIRE_REPLY) ? 0 : value, next);
+    }
+}

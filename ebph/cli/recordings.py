@@ -1,0 +1,143 @@
+"""`ebph-admin record` and `show`, and the evidence of an incident."""
+
+import argparse
+import contextlib
+import os
+import signal
+import stat
+import sys
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from ebph.cli import common
+from ebph.client import Client
+from ebph.errors import EbphError, reason
+from ebph.protocol import Json
+from ebph.text import printable
+
+_LABELS = {
+    "programs": "Programs run",
+    "opened": "Files opened",
+    "changed": "Files changed",
+    "addresses": "Addresses contacted",
+    "listening": "Addresses bound",
+}
+
+
+def _positive(text: str) -> float:
+    if not 0 < float(text) < 10**9:
+        raise argparse.ArgumentTypeError("give a number above 0 and below 10^9")
+    return float(text)
+
+
+def add_commands(commands: Any) -> None:
+    """Add both to ebph-admin."""
+    command = common.add_command(commands, "record", "record calls and arguments until interrupted")
+    scope = command.add_mutually_exclusive_group(required=True)
+    scope.add_argument("--under", metavar="PID", help="a process and its descendants")
+    scope.add_argument("--cgroup", metavar="PATH", help="a cgroup v2 subtree")
+    scope.add_argument("--all", action="store_true", help="all that the daemon watches")
+    command.add_argument("-o", "--output", metavar="FILE", required=True, help="the file to write")
+    command.add_argument("--every-call", action="store_true", help="leave none out, for replay")
+    command.add_argument("--seconds", type=_positive, default=10**9, help="end after this long")
+    command.add_argument(
+        "--max-mib", type=_positive, default=1024, help="end at this size (default: 1024)"
+    )
+    command.set_defaults(run=_record)
+    command = common.add_command(commands, "show", "print a recording; needs no daemon")
+    command.add_argument("file", metavar="FILE", help="from `record`, or an incident's evidence")
+    command.set_defaults(run=_show)
+
+
+def _record(arguments: argparse.Namespace) -> None:
+    from ebph.recording import format
+
+    cgroup = arguments.cgroup
+    request = {
+        "under": arguments.under,
+        "cgroup": os.path.abspath(cgroup) if cgroup and os.path.isdir(cgroup) else cgroup,
+        "all": arguments.all,
+        "every_call": arguments.every_call,
+        "max_bytes": int(arguments.max_mib * 2**20),
+        "milliseconds": int(arguments.seconds * 1000),
+    }
+    tail, size, end_size = b"", 0, format.FRAME.size + format.CHUNK.size
+    with Client(arguments.root).record(**request) as (stream, finish):
+
+        def interrupted(*_: object) -> None:
+            with contextlib.suppress(OSError):
+                finish()
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, interrupted)
+        try:
+            fd = os.open(arguments.output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+            with open(fd, "wb") as output:
+                if stat.S_ISREG(os.fstat(fd).st_mode):
+                    os.fchmod(fd, 0o600)
+                print("ebph-admin: recording; Ctrl-C ends it", file=sys.stderr, flush=True)
+                while content := stream.read1(1 << 20):
+                    output.write(content)
+                    output.flush()
+                    tail, size = (tail + content[-end_size:])[-end_size:], size + len(content)
+        except OSError as error:
+            message = f"cannot write {arguments.output}: {reason(error)}"
+            raise EbphError(message, "What was written can still be read.") from None
+    if not tail.startswith(format.END_MARK):
+        raise EbphError("the daemon stopped during the recording", "What it sent can be read.")
+    last = format.Chunk(*format.CHUNK.unpack_from(tail, format.FRAME.size))
+    result = {"calls": last.records, "lost": last.lost, "bytes": size}
+    message = "Recorded {calls:,} calls in {bytes:,} bytes, and lost {lost:,}".format_map(result)
+    ending = format.ENDINGS[last.tag]
+    common.show(arguments, result | {"ending": ending}, f"{message} ({ending})")
+
+
+def summary_lines(summary: Json, notes: list[str]) -> Iterable[str]:
+    """What a recording adds up to, as harmless text."""
+    for name, label in _LABELS.items():
+        if summary[name]:
+            yield f"{label}:"
+            yield from (f"  {printable(each)}" for each in summary[name])
+    yield from ["These lists are cut."] * summary["cut"]
+    yield from map(printable, notes)
+
+
+def call_line(call: Json) -> str:
+    """An item of a timeline."""
+    seconds, fraction = divmod(round(call["time"] * 1e6), 10**6)
+    clock = time.strftime("%H:%M:%S", time.localtime(seconds))
+    return f"{call['tid']:<7} {clock}.{fraction:06} {call['text']}"
+
+
+def print_evidence(summary: Json, notes: list[str], calls: Iterable[Json]) -> None:
+    """The summary, and then the timeline."""
+    if lines := list(summary_lines(summary, notes)):
+        print("\n".join(lines), end="\n\n")
+    for call in calls:
+        print(call_line(call))
+
+
+def _show(arguments: argparse.Namespace) -> None:
+    from ebph.recording.reader import Recording
+    from ebph.recording.timeline import Summary, flaws, timeline
+    from ebph.store.folder import DamagedError
+
+    try:
+        recording = Recording.open(arguments.file)
+    except DamagedError as error:
+        message = f"cannot show {arguments.file}: {error}"
+        raise EbphError(message, "Make one with `ebph-admin record`.") from None
+    summary = Summary()
+    if arguments.json:  # without holding all the calls
+        print('{"calls":[', end="")
+        for place, call in enumerate(timeline(recording)):
+            summary.add(call)
+            print("," * bool(place), end="")
+            common.print_json(call)
+        rest = {"summary": summary.result(), "lost": recording.lost, "notes": flaws(recording)}
+        print("],", common.json_line(rest)[1:], end="")
+    else:
+        for call in timeline(recording):
+            summary.add(call)
+        print_evidence(summary.result(), flaws(recording), timeline(recording))

@@ -1,0 +1,60 @@
+"""The recording file: a sealed header, then chunks as the kernel side made them."""
+
+import struct
+import zlib
+from typing import Any, NamedTuple
+
+from ebph.store.format import ARCHITECTURE
+from ebph.store.seal import seal
+
+KIND, VERSION = "recording", 1
+MAGIC = b"ebpH recording "
+CHUNK_MARK, END_MARK = b"\xebPHc", b"\xebPHe"
+FRAME = struct.Struct("<4sI")
+"""A mark, and the CRC-32 of the chunk."""
+CHUNK = struct.Struct("<QIIII")
+ENDINGS = "stopped", "time limit", "size limit", "processes ended"
+
+# The first two bytes of a record: the code of a call or one of these three, and flags.
+CODE_BITS = 0x3FF
+RECORD = {
+    "THREAD": 1021,
+    "WINDOW": 1022,
+    "ENDED": 1023,
+    "HAS_TID": 1 << 10,
+    "UNCOUNTED": 1 << 11,
+    "EXECED": 1 << 12,
+    "SCRIPT": 1 << 13,
+    "NEWBORN": 1 << 14,
+}
+
+
+class Chunk(NamedTuple):
+    """A `struct chunk`. In a file's last one, `tag` is its ending and `records` the total."""
+
+    time: int
+    tag: int
+    length: int
+    records: int
+    lost: int
+
+
+def header(wall_offset: int, **about: Any) -> bytes:
+    """The start of a file. `wall_offset` is wall time less boot time, in nanoseconds."""
+    return seal(KIND, VERSION, {"architecture": ARCHITECTURE, "wall_offset": wall_offset, **about})
+
+
+def framed(chunk: bytes, mark: bytes = CHUNK_MARK) -> bytes:
+    """A chunk with its records, as a file has it."""
+    return FRAME.pack(mark, zlib.crc32(chunk)) + chunk
+
+
+def gap(time: int, lost: int) -> bytes:
+    """A chunk that only says how many records are missing."""
+    return framed(CHUNK.pack(time, 0, 0, 0, min(lost, 0xFFFFFFFF)))
+
+
+def end(time: int, ending: str, records: int, lost: int) -> bytes:
+    """The last chunk, with the totals."""
+    totals = min(records, 0xFFFFFFFF), min(lost, 0xFFFFFFFF)
+    return framed(CHUNK.pack(time, ENDINGS.index(ending), 0, *totals), END_MARK)

@@ -1,0 +1,187 @@
+"""From a recording's bytes to its records, in order of time."""
+
+import heapq
+import ipaddress
+import mmap
+import os
+import socket
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ebph.errors import reason
+from ebph.model.calls import code_of, name_of
+from ebph.recording.format import (
+    CHUNK,
+    CHUNK_MARK,
+    CODE_BITS,
+    END_MARK,
+    ENDINGS,
+    FRAME,
+    KIND,
+    RECORD,
+    VERSION,
+    Chunk,
+)
+from ebph.recording.signatures import SIGNATURES, Wire
+from ebph.store.folder import DamagedError
+from ebph.store.format import ARCHITECTURE
+from ebph.store.seal import unseal
+from ebph.text import valid_unicode
+
+_MAX_HEADER_BYTES = 1 << 16
+_MAX_CHUNK_BYTES = 1 << 15
+_LAST_TIME = 10**17
+_NUMBERS = [struct.Struct(f"<{letter}").unpack_from for letter in "bhiq"]
+_HEAD, _TID = struct.Struct("<HH").unpack_from, struct.Struct("<I").unpack_from
+_EXITS = code_of("exit"), code_of("exit_group")
+_FIELDS = {
+    code: [(each.name, each.wire) for each in signature.arguments if each.wire]
+    for code, signature in SIGNATURES.items()
+} | {
+    RECORD["THREAD"]: [("parent", Wire.INT), ("made", Wire.LONG), ("program", Wire.STRING)],
+    RECORD["WINDOW"]: [("older", Wire.LONG)],
+}
+_NOT_CALLS = {RECORD[name]: name.lower() for name in ("THREAD", "WINDOW", "ENDED")}
+
+
+class Record(NamedTuple):
+    """A call; or `thread`, `window`, `ended`, or a `gap` whose result is its size in records."""
+
+    time: int
+    """Microseconds since boot."""
+    tid: int
+    name: str
+    result: int
+    arguments: dict[str, Any]
+    flags: int = 0
+
+
+def _text(raw: bytes) -> str:
+    return valid_unicode(os.fsdecode(raw))
+
+
+def _address(raw: bytes) -> str | None:
+    family, port = int.from_bytes(raw[:2], "little"), int.from_bytes(raw[2:4], "big")
+    if family == socket.AF_INET and len(raw) >= 8:
+        return f"{ipaddress.IPv4Address(raw[4:8])}:{port}"
+    if family == socket.AF_INET6 and len(raw) >= 24:
+        return f"[{socket.inet_ntop(socket.AF_INET6, raw[8:24])}]:{port}"
+    if family == socket.AF_UNIX:
+        return "unix:" + _text(b"@" + raw[3:] if raw[2:3] == b"\0" else raw[2:])
+    return f"family {family}" if raw else None
+
+
+def _vector(raw: bytes) -> list[str]:
+    *whole, cut = map(_text, raw.split(b"\0"))
+    return [*whole, cut.removesuffix(".") + "..."] if cut else whole
+
+
+def _records(chunk: Chunk, data: bytes) -> Iterator[Record]:
+    """As many as are whole."""
+    at, time, tid = 0, chunk.time, 0
+    if chunk.lost:
+        yield Record(time, 0, "gap", chunk.lost, {})
+    while at < len(data):
+        try:
+            head, widths = _HEAD(data, at)
+            at += 4
+            if head & RECORD["HAS_TID"]:
+                [tid], at = _TID(data, at), at + 4
+            code, values = head & CODE_BITS, dict[str, Any]()
+            for name, wire in (("", Wire.LONG), ("=", Wire.LONG), *_FIELDS.get(code, ())):
+                if wire <= Wire.PAIR:
+                    [value], at = _NUMBERS[widths & 3](data, at), at + (1 << (widths & 3))
+                    widths >>= 2
+                    if wire is Wire.PAIR:
+                        value = None if value < 0 else [value & 0xFFFFFFFF, value >> 32]
+                elif (length := _NUMBERS[1](data, at)[0]) < 0:
+                    value, at = None, at + 2
+                else:
+                    [raw], at = struct.unpack_from(f"{length}s", data, at + 2), at + 2 + length
+                    read = {Wire.STRING: _text, Wire.VECTOR: _vector}.get(wire, _address)
+                    value = read(raw)
+                values[name] = value
+            name = _NOT_CALLS.get(code) or name_of(code)
+        except (struct.error, IndexError):
+            return
+        time, result = min(time + max(0, values.pop("")), _LAST_TIME), values.pop("=")
+        if code in _EXITS:
+            values["status"] = result
+        elif head & RECORD["SCRIPT"] and values.get("path") in (values.get("argv") or ())[1:]:
+            del values["argv"][: values["argv"].index(values["path"], 1)]  # its interpreter's
+        yield Record(time, tid, name, result, values, head)
+
+
+class Recording:
+    """A file's content. Reading passes over what is damaged, and stops at a cut."""
+
+    def __init__(self, content: bytes | mmap.mmap) -> None:
+        self._content = content
+        start = content.find(b"\n", content.find(b"\n", 0, 256) + 1, _MAX_HEADER_BYTES) + 1
+        self.about = unseal(KIND, VERSION, content[: start or 256])
+        if self.about.get("architecture") != ARCHITECTURE:
+            raise DamagedError(f"it is not for {ARCHITECTURE}")
+        offset = self.about.get("wall_offset")
+        if type(offset) is not int or abs(offset) >= 1 << 63:
+            raise DamagedError("its header has no time")
+        self._offset = offset / 1e9
+        self.ending: str | None = None
+        """None if the file is cut short, or still being written."""
+        self.lost = 0
+        self.damaged_bytes = 0
+        self._chunks = sorted(self._scan(start))
+
+    @classmethod
+    def open(cls, path: str | Path) -> "Recording":
+        """The recording in a file; DamagedError says why there is none."""
+        try:
+            with open(path, "rb") as stream:
+                if not os.fstat(stream.fileno()).st_size:  # or a pipe
+                    return cls(stream.read(1 << 30))
+                return cls(mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ))
+        except OSError as error:
+            raise DamagedError(f"it cannot be read: {reason(error)}") from None
+
+    def wall_time(self, record: Record) -> float:
+        """When a record was made, in seconds since the epoch."""
+        return round(record.time / 1e6 + self._offset, 6)
+
+    def __iter__(self) -> Iterator[Record]:
+        """Each chunk is from one CPU, and is opened only when its time has come."""
+        heap: list[tuple[int, int, Record, Iterator[Record]]] = []
+
+        def push(place: int, records: Iterator[Record]) -> None:
+            if record := next(records, None):
+                heapq.heappush(heap, (record.time, place, record, records))
+
+        def until(time: float) -> Iterator[Record]:
+            while heap and heap[0][0] < time:
+                _, place, record, records = heapq.heappop(heap)
+                yield record
+                push(place, records)
+
+        for time, place, chunk in self._chunks:
+            yield from until(time)
+            push(place, _records(chunk, self._content[place : place + chunk.length]))
+        yield from until(float("inf"))
+
+    def _scan(self, at: int) -> Iterator[tuple[int, int, Chunk]]:
+        content, size = self._content, len(self._content)
+        while (data := at + FRAME.size + CHUNK.size) <= size:
+            mark, crc = FRAME.unpack_from(content, at)
+            chunk = Chunk(*CHUNK.unpack_from(content, at + FRAME.size))
+            after = data + chunk.length
+            sane = chunk.length <= _MAX_CHUNK_BYTES and chunk.time <= _LAST_TIME
+            whole = sane and zlib.crc32(content[at + FRAME.size : after]) == crc
+            following = after if whole else content.find(CHUNK_MARK[:-1], at + 1)
+            if mark == END_MARK and whole and chunk.tag < len(ENDINGS):
+                self.ending = ENDINGS[chunk.tag]
+            elif mark == CHUNK_MARK and (whole or (sane and following < 0 and after > size)):
+                self.lost += chunk.lost
+                yield chunk.time, data, chunk
+            else:
+                self.damaged_bytes += (size if following < 0 else following) - at
+            at = size if following < 0 else following
