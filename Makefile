@@ -5,9 +5,10 @@ CFLAGS ?= -O2
 WARNINGS := -Wall -Wextra -Werror
 
 RUN_PACKAGES := python3 python3-bpfcc python3-daemon python3-ujson gcc libc6-dev
-RUN_PACKAGES += python3-numpy python3-matplotlib
+RUN_PACKAGES += python3-numpy python3-matplotlib python3-prometheus-client
 INSTALL_PACKAGES := python3-argparse-manpage python3-shtab
-TEST_PACKAGES := $(INSTALL_PACKAGES) clang-format git strace procps util-linux man-db
+TEST_PACKAGES := $(INSTALL_PACKAGES) clang-format git strace procps util-linux man-db tmux
+TEST_PACKAGES += prometheus rsyslog
 GUEST_PACKAGES := qemu-system-x86 mmdebstrap busybox-static e2fsprogs kmod xz-utils
 BENCH_PACKAGES := bpftrace redis-server
 TRIAL_PACKAGES := nginx-light redis-server postgresql apache2-utils curl
@@ -21,13 +22,19 @@ PROGRAMS := $(patsubst tests/programs/%.c,build/programs/%,$(wildcard tests/prog
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
 
-setup: libebph/libebph.so ## install what bin/ needs to run from this checkout
+setup: libebph/libebph.so vendor/ready ## install what bin/ needs to run from this checkout
 
 packages:
 	@$(NEED) $(RUN_PACKAGES)
 
 libebph/libebph.so: libebph/libebph.c libebph/commands.h | packages
 	$(CC) $(CFLAGS) $(WARNINGS) -fPIC -shared -Wl,-Bsymbolic-functions -o $@ $<
+
+vendor/ready: requirements-top.txt | packages
+	@$(NEED) python3-pip
+	rm -rf vendor
+	$(PYTHON) -m pip install --quiet --root-user-action ignore --no-deps --target vendor --requirement $<
+	@touch $@
 
 run: setup ## watch the whole host, in the foreground
 	bin/ebphd run
@@ -61,7 +68,7 @@ build/programs/%: tests/programs/%.c | packages
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(WARNINGS) -D_GNU_SOURCE -pthread -o $@ $<
 
-.venv/ready: requirements-dev.txt | packages
+.venv/ready: requirements-dev.txt requirements-top.txt | packages
 	@$(NEED) python3-venv
 	$(PYTHON) -m venv --system-site-packages .venv
 	$(VENV)/pip install --quiet --requirement $<
@@ -90,10 +97,11 @@ trial: setup ## count false and true incidents on real services; takes up to an 
 guest: tools ## a root shell in a guest; KERNEL is 6.1 or 6.12
 	$(PYTHON) -m tests.guest.machine $(KERNEL)
 
-lint: tools ## ruff, mypy and clang-format
+lint: tools ## ruff, mypy, the layout of imports, and clang-format
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
+	$(VENV)/lint-imports --no-logo
 	clang-format --dry-run --Werror $(C_SOURCES)
 
 format: tools ## lay out the Python and the C
@@ -102,4 +110,4 @@ format: tools ## lay out the Python and the C
 	clang-format -i $(C_SOURCES)
 
 clean: ## remove what was built
-	rm -rf build dist .venv .cache libebph/libebph.so *.egg-info
+	rm -rf build dist vendor .venv .cache libebph/libebph.so *.egg-info

@@ -5,16 +5,25 @@ import os
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal, cast
 
 import ujson
 
-from ebph import protocol
+from ebph import protocol, replies
 from ebph.errors import EbphError, NoDaemonError, UsageError, reason
 from ebph.paths import Paths
 from ebph.protocol import Json
 
 REPLY_SECONDS = 120
+
+Target = str | os.PathLike[str]
+"""The path of an executable, or the key of a profile."""
+ProfileCommand = Literal["normalize", "tolerize", "sensitize", "reset", "delete", "lock", "unlock"]
+
+
+def _named(target: Target) -> Json:
+    is_key = isinstance(target, str) and target.isdecimal()
+    return {"key": target} if is_key else {"path": os.path.abspath(target)}
 
 
 class Client:
@@ -27,6 +36,46 @@ class Client:
         """Send one command, and return its result."""
         with self._connect() as connection:
             return self._ask(connection, command, arguments)[0]
+
+    def status(self) -> replies.Status:
+        """What the daemon is doing, and what it has lost."""
+        return cast(replies.Status, self.request("status"))
+
+    def processes(self, *, threads: bool = False) -> list[replies.Process]:
+        """The watched processes, or each of their threads."""
+        return cast(list[replies.Process], self.request("threads" if threads else "processes"))
+
+    def profiles(self) -> list[replies.Profile]:
+        """Every profile."""
+        return cast(list[replies.Profile], self.request("profiles"))
+
+    def inspect(self, target: Target) -> replies.Inspection:
+        """One profile, with its pairs."""
+        return cast(replies.Inspection, self.request("inspect", **_named(target)))
+
+    def change(self, command: ProfileCommand, target: Target) -> str:
+        """Change a profile. This and the next three return what was done, in words."""
+        return str(self.request(command, **_named(target))["message"])
+
+    def accept(self, incident: int) -> str:
+        """Teach a profile the pairs of an incident."""
+        return str(self.request("accept", id=incident)["message"])
+
+    def release(self, tid: int | None = None) -> str:
+        """Let the process of one thread run again, or every process."""
+        return str(self.request("release", tid=tid, all=tid is None)["message"])
+
+    def set(self, name: str, value: object) -> str:
+        """Change a setting until the next reload or restart."""
+        return str(self.request("set", name=name, value=value)["message"])
+
+    def incidents(self) -> list[replies.Incident]:
+        """The incidents that are kept, oldest first."""
+        return cast(list[replies.Incident], self.request("incidents"))
+
+    def incident(self, incident: int, *, evidence: bool = True) -> replies.WholeIncident:
+        """One incident, whole."""
+        return cast(replies.WholeIncident, self.request("incident", id=incident, evidence=evidence))
 
     def subscribe(self, types: list[str] | None = None) -> Iterator[Json]:
         """Events from now on, of all types or of some, until the daemon stops."""

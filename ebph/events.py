@@ -11,19 +11,27 @@ class EventType(NamedTuple):
 
     level: str
     template: str
+    frequent: bool = False
+    """Too many can come for a fleet's pipeline to want them unasked."""
 
 
 _WHO = "({comm} {key})"
 
 TYPES = {
-    "profile_created": EventType("INFO", "Created a profile for {path} " + _WHO),
-    "profile_expired": EventType("INFO", "Dropped the profile of {path} " + _WHO + ": {reason}"),
+    "profile_created": EventType("INFO", "Created a profile for {path} " + _WHO, frequent=True),
+    "profile_expired": EventType(
+        "INFO", "Dropped the profile of {path} " + _WHO + ": {reason}", frequent=True
+    ),
     "executable_replaced": EventType(
         "WARNING", "{path} has new content " + _WHO + ", and its profile is {status}"
     ),
     "start_normal": EventType("INFO", "{path} is now normal " + _WHO),
-    "anomaly": EventType("WARNING", "Anomalies in PID {pid} " + _WHO + ": {sequence}"),
-    "rare_call": EventType("WARNING", "Rare calls in PID {pid} " + _WHO + ": {sequence}"),
+    "anomaly": EventType(
+        "WARNING", "Anomalies in PID {pid} " + _WHO + ": {sequence}", frequent=True
+    ),
+    "rare_call": EventType(
+        "WARNING", "Rare calls in PID {pid} " + _WHO + ": {sequence}", frequent=True
+    ),
     "incident": EventType("WARNING", "Incident {id} ({severity}) in PID {pid}: {reason}"),
     "incident_update": EventType("WARNING", "Incident {id} is now {severity}: {reason}"),
     "response": EventType(
@@ -35,7 +43,9 @@ TYPES = {
     "tolerize_limit": EventType(
         "WARNING", "Tolerize limit passed in PID {pid} " + _WHO + ": recent training is undone"
     ),
-    "new_sequence": EventType("INFO", "New sequence in PID {pid} " + _WHO + ": {sequence}"),
+    "new_sequence": EventType(
+        "INFO", "New sequence in PID {pid} " + _WHO + ": {sequence}", frequent=True
+    ),
     "command": EventType("INFO", "{message}, by PID {caller_pid} (login UID {login_uid})"),
     "daemon": EventType("INFO", "{message}"),
     "warning": EventType("WARNING", "{message}"),

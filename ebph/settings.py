@@ -5,107 +5,23 @@ import dataclasses
 import difflib
 import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ebph import events, kinds
 from ebph.errors import UnfitError, UsageError, reason
 from ebph.model.profile import Rules
-from ebph.text import duration, unit_seconds
 
 MAX_FILE_BYTES = 1 << 20
-MAX_PATTERNS = 1000
-_TEN_YEARS = 3650 * 86400
 _SWITCH_VALUE = re.compile(r"^[\w \t-]+=[ \t]*(true|false)\b", re.IGNORECASE | re.MULTILINE)
-_DURATION_PART = re.compile(r"\s*(\d{1,12}(?:\.\d{1,9})?)\s*(ms|[wdhms])", re.ASCII)
-
-
-@dataclasses.dataclass(frozen=True)
-class Kind:
-    """How a setting is read from TOML or the command line, and shown again."""
-
-    expected: str
-    parse: Callable[[object], Any]
-    show: Callable[[Any], object] = lambda value: value
-
-
-def _number(value: object, low: float, high: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
-        raise ValueError
-    if not low <= float(value) <= high:
-        raise ValueError
-    return float(value)
-
-
-def _whole(low: int, high: int) -> Kind:
-    def parse(value: object) -> int:
-        number = _number(value, low, high)
-        if not number.is_integer():
-            raise ValueError
-        return int(number)
-
-    return Kind(f"a whole number from {low} to {high}", parse)
-
-
-def _decimal(low: int, high: int) -> Kind:
-    return Kind(
-        f"a number from {low} to {high}",
-        lambda value: round(_number(value, low, high), 3),
-        lambda value: int(value) if value == int(value) else value,
-    )
-
-
-def _duration(low: float, high: float = _TEN_YEARS) -> Kind:
-    def parse(value: object) -> float:
-        text = str(value).strip().lower()
-        if isinstance(value, str) and text and not _DURATION_PART.sub("", text):
-            parts = _DURATION_PART.findall(text)
-            value = sum(float(amount) * unit_seconds(unit) for amount, unit in parts)
-        return round(_number(value, low, high), 3)
-
-    most = "3650d" if high == _TEN_YEARS else duration(high)
-    return Kind(f"a time such as 3s, 10m or 1d12h, from {duration(low)} to {most}", parse, duration)
-
-
-def _choice(meanings: Mapping[str, object], expected: str) -> Kind:
-    def parse(value: object) -> object:
-        word = str(value).strip().lower()
-        if word not in meanings:
-            raise ValueError
-        return meanings[word]
-
-    return Kind(expected, parse)
-
-
-def _one_of(*words: str) -> Kind:
-    return _choice({word: word for word in words}, " or ".join(words))
-
-
-def _patterns(value: object) -> tuple[str, ...]:
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        value = tomllib.loads(f"list = {value}")["list"]
-    elif isinstance(value, str):
-        value = [pattern.strip() for pattern in value.split(",") if pattern.strip()]
-    if not isinstance(value, list | tuple) or len(value) > MAX_PATTERNS:
-        raise ValueError
-    if not all(isinstance(pattern, str) and pattern.startswith(("/", "*")) for pattern in value):
-        raise ValueError
-    return tuple(value)
-
-
-_SWITCH = _choice(
-    dict.fromkeys(("true", "1", "on", "yes"), True)
-    | dict.fromkeys(("false", "0", "off", "no"), False),
-    "true or false",
-)
-_PATTERNS = Kind(f"up to {MAX_PATTERNS} path patterns that begin with / or *", _patterns, list)
 _PROTECTED = (
     *("*/sshd", "*/sshd-session", "*/sshd-auth", "*/login", "*/sudo"),
     *("*/lib/systemd/*", "*/udevadm", "*/systemctl", "*/dbus-daemon", "*/dbus-broker"),
 )
 
 
-def _setting(default: object, kind: Kind, meaning: str, *, restart: bool = False) -> Any:
+def _setting(default: object, kind: kinds.Kind, meaning: str, *, restart: bool = False) -> Any:
     metadata = {"kind": kind, "meaning": meaning, "restart": restart}
     return dataclasses.field(default=default, metadata=metadata)
 
@@ -115,102 +31,145 @@ class Settings:
     """The daemon's settings. Times are in seconds."""
 
     normal_wait: float = _setting(
-        Rules.normal_wait, _duration(0), "How long a profile stays frozen before it turns normal."
+        Rules.normal_wait,
+        kinds.time_span(0),
+        "How long a profile stays frozen before it turns normal.",
     )
     normal_factor: float = _setting(
         Rules.normal_factor,
-        _decimal(1, 1_000_000),
+        kinds.decimal(1, 1_000_000),
         "A profile freezes once it has trained on this many times the calls it took to learn.",
     )
     anomaly_limit: int = _setting(
         Rules.anomaly_limit,
-        _whole(0, 10**12),
+        kinds.whole(0, 10**12),
         "More anomalies than this return a normal profile to training.",
     )
     tolerize_limit: int = _setting(
         Rules.tolerize_limit,
-        _whole(0, 10**6),
+        kinds.whole(0, 10**6),
         "A thread whose LFC is above this teaches nothing. From 128 up, no thread ever is.",
     )
     settle_on: str = _setting(
         Rules.settle_on,
-        _one_of("pairs", "steps"),
+        kinds.one_of("pairs", "steps"),
         "What delays normal and counts toward anomaly_limit: any new pair, or only a new step.",
     )
     detectors: str = _setting(
         Rules.detectors,
-        _one_of("pairs", "combined"),
+        kinds.one_of("pairs", "combined"),
         "Whether calls that are rare after the two before them are weighed beside the pairs.",
     )
     rarity_limit: int = _setting(
         Rules.rarity_limit,
-        _whole(0, 128),
+        kinds.whole(0, 128),
         "More rare calls than this among a thread's last 128 are reported.",
     )
     drift_after: int = _setting(
         10**6,
-        _whole(0, 10**15),
+        kinds.whole(0, 10**15),
         "In a profile of this many calls, known steps in a new order are not an incident.",
     )
-    incident_retention: float = _setting(30 * 86400, _duration(1), "How long an incident is kept.")
-    max_incidents: int = _setting(
-        1000, _whole(1, 100_000), "How many are kept. The oldest of the least severe goes first."
+    incident_retention: float = _setting(
+        30 * 86400, kinds.time_span(1), "How long an incident is kept."
     )
-    evidence: bool = _setting(True, _SWITCH, "Record what a thread does from its first anomaly on.")
-    evidence_time: float = _setting(30, _duration(0.001, 3600), "For how long, at most.")
-    evidence_kib: int = _setting(256, _whole(1, 16384), "And how many KiB, at most.")
+    max_incidents: int = _setting(
+        1000,
+        kinds.whole(1, 100_000),
+        "How many are kept. The oldest of the least severe goes first.",
+    )
+    evidence: bool = _setting(
+        True, kinds.SWITCH, "Record what a thread does from its first anomaly on."
+    )
+    evidence_time: float = _setting(30, kinds.time_span(0.001, 3600), "For how long, at most.")
+    evidence_kib: int = _setting(256, kinds.whole(1, 16384), "And how many KiB, at most.")
     evidence_budget_mib: int = _setting(
-        256, _whole(1, 10**6), "How many MiB of evidence are kept on disk."
+        256, kinds.whole(1, 10**6), "How many MiB of evidence are kept on disk."
     )
     response: str = _setting(
         "off",
-        _one_of("off", "audit", "enforce"),
+        kinds.one_of("off", "audit", "enforce"),
         "Whether anomalous processes are slowed and refused exec, or that is only logged.",
     )
     delay_factor: float = _setting(
-        1, _decimal(0, 10**6), "Each call is held for this times 2^LFC times 10 ms; 0 for never."
+        1,
+        kinds.decimal(0, 10**6),
+        "Each call is held for this times 2^LFC times 10 ms; 0 for never.",
     )
-    max_delay: float = _setting(10, _duration(0.001, 86400), "The longest that one call is held.")
+    max_delay: float = _setting(
+        10, kinds.time_span(0.001, 86400), "The longest that one call is held."
+    )
     exec_limit: int = _setting(
-        10, _whole(1, 10**6), "From this LFC up, exec is refused. Above 128, it never is."
+        10, kinds.whole(1, 10**6), "From this LFC up, exec is refused. Above 128, it never is."
     )
-    protect: tuple[str, ...] = _setting(_PROTECTED, _PATTERNS, "Executables never to act on.")
+    protect: tuple[str, ...] = _setting(_PROTECTED, kinds.PATTERNS, "Executables never to act on.")
     max_responding: int = _setting(
         8,
-        _whole(1, 10**6),
+        kinds.whole(1, 10**6),
         "With more profiles than this acted on at once, enforce falls back to audit.",
     )
-    save_interval: float = _setting(600, _duration(0.1), "How often changed profiles are saved.")
-    log_sequences: bool = _setting(False, _SWITCH, "Log each call that adds a pair to a profile.")
+    save_interval: float = _setting(
+        600, kinds.time_span(0.1), "How often changed profiles are saved."
+    )
+    log_sequences: bool = _setting(
+        False, kinds.SWITCH, "Log each call that adds a pair to a profile."
+    )
     event_burst: int = _setting(
-        4096, _whole(1, 10**9), "How many anomaly events one profile may send at once."
+        4096, kinds.whole(1, 10**9), "How many anomaly events one profile may send at once."
     )
     event_rate: int = _setting(
-        10, _whole(1, 10**9), "How many more it may send each second. The rest are only counted."
+        10,
+        kinds.whole(1, 10**9),
+        "How many more it may send each second. The rest are only counted.",
+    )
+    journald: bool = _setting(
+        False, kinds.SWITCH, "Send events to journald too, with their fields."
+    )
+    syslog: str = _setting(
+        "off",
+        kinds.place(
+            "a socket such as /dev/log, or udp://IP:PORT", path=True, address_prefix="udp://"
+        ),
+        "Where to send events as syslog.",
+    )
+    forward: tuple[str, ...] = _setting(
+        tuple(name for name, kind in events.TYPES.items() if not kind.frequent),
+        kinds.list_of(
+            kinds.one_of(*events.TYPES).parse, f"a list of these: {', '.join(events.TYPES)}"
+        ),
+        "The types of event that go to journald and syslog.",
+    )
+    metrics_file: str = _setting(
+        "off", kinds.place("an absolute path", path=True), "A file to keep Prometheus metrics in."
+    )
+    metrics_listen: str = _setting(
+        "off",
+        kinds.place("IP:PORT, such as 127.0.0.1:9756", address_prefix=""),
+        "Where to serve them over HTTP. The unit allows only loopback.",
     )
     on_replace: str = _setting(
         "inherit",
-        _one_of("inherit", "fresh"),
+        kinds.one_of("inherit", "fresh"),
         "Whether new content at a known path starts from the old file's profile.",
     )
     scripts: str = _setting(
         "own",
-        _one_of("own", "interpreter"),
+        kinds.one_of("own", "interpreter"),
         "Whose profile a script has when it is run by its #! line.",
     )
-    exclude: tuple[str, ...] = _setting((), _PATTERNS, "Executables that get no profile.")
+    exclude: tuple[str, ...] = _setting((), kinds.PATTERNS, "Executables that get no profile.")
     expire_after: float = _setting(
-        30 * 86400, _duration(1), "How long a profile outlives its file."
+        30 * 86400, kinds.time_span(1), "How long a profile outlives its file."
     )
     max_profiles: int = _setting(
-        10240, _whole(1, 262144), "How many profiles there can be.", restart=True
+        10240, kinds.whole(1, 262144), "How many profiles there can be.", restart=True
     )
     max_threads: int = _setting(
-        65536, _whole(1, 4194304), "How many threads can be watched at once.", restart=True
+        65536, kinds.whole(1, 4194304), "How many threads can be watched at once.", restart=True
     )
     hooks: str = _setting(
         "full",
-        _one_of("full", "exit-only"),
+        kinds.one_of("full", "exit-only"),
         "Which hooks to attach. Both give the same profiles; exit-only costs less.",
         restart=True,
     )

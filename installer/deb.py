@@ -14,7 +14,8 @@ Version: {version}
 Architecture: amd64
 Maintainer: ebpH maintainers <root@localhost>
 Installed-Size: {kibibytes}
-Depends: python3 (>= 3.11), python3-bpfcc (>= 0.26), python3-daemon, python3-ujson (>= 5.4)
+Depends: python3 (>= 3.11), python3-bpfcc (>= 0.26), python3-daemon, python3-ujson (>= 5.4),
+ python3-prometheus-client
 Recommends: logrotate, python3-numpy
 Suggests: libnotify-bin, python3-matplotlib
 Section: admin
@@ -28,7 +29,7 @@ Description: host anomaly detector based on eBPF
 _SCRIPTS = {
     "postinst": """
 [ "$1" = configure ] || exit 0
-python3 -m compileall -q /usr/lib/ebph
+python3 -m compileall -q /usr/lib/ebph/ebph
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload
     systemctl try-restart ebphd || echo "ebphd did not restart: see systemctl status ebphd" >&2

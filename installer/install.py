@@ -32,7 +32,7 @@ def install(prefix: str, destination: str) -> None:
     for path in list(Path(folder).rglob("*")):
         if path.is_file() and str(path).removeprefix(destination) not in files:
             path.unlink()  # an older version's
-    compileall.compile_dir(folder, quiet=1, stripdir=destination or None, prependdir="/")
+    compileall.compile_dir(f"{folder}/ebph", quiet=1, stripdir=destination or None, prependdir="/")
     _systemctl(destination, "daemon-reload")
     _systemctl(destination, "try-restart", "ebphd")
     print("Installed. To watch this host from now on: systemctl enable --now ebphd")

@@ -10,7 +10,10 @@ from installer.manuals import HOME
 
 SETTINGS = "/etc/ebpH/ebph.toml"
 LOGROTATE = "/etc/logrotate.d/ebph"
-_PROGRAM_FILES = "ebph/**/*.py", "bpf/*", "libebph/commands.h", "libebph/libebph.so", "bin/ebph*"
+_PROGRAM_FILES = (
+    *("ebph/**/*.py", "ebph/py.typed", "bin/ebph*", "vendor/*/**/*", "vendor/*.py"),
+    *("bpf/*", "libebph/commands.h", "libebph/libebph.so"),
+)
 
 
 class Link(NamedTuple):
@@ -57,8 +60,9 @@ def files(prefix: str) -> dict[str, bytes | Link]:
         f"{program_folder(prefix)}/{path.relative_to(HOME)}": path.read_bytes()
         for pattern in _PROGRAM_FILES
         for path in HOME.glob(pattern)
+        if path.is_file() and path.suffix != ".pyc"
     }
-    for path in (HOME / "README.md", *HOME.glob("docs/*")):
+    for path in (HOME / "README.md", *HOME.glob("docs/*"), *HOME.glob("prometheus/*")):
         tree[f"{prefix}/share/doc/ebph/{path.relative_to(HOME)}"] = path.read_bytes()
     for name in manuals.commands():
         tree[f"{prefix}/bin/{name}"] = Link(f"../lib/ebph/bin/{name}")

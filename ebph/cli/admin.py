@@ -1,13 +1,11 @@
 """ebph-admin: commands for the daemon and its profiles."""
 
 import argparse
-import os
-import shutil
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from ebph.cli import common, recordings, views
+from ebph.cli import common, portable, recordings, views
 from ebph.client import Client
 from ebph.model.state import Response
 from ebph.protocol import PROFILE_COMMANDS, Json
@@ -15,6 +13,7 @@ from ebph.protocol import PROFILE_COMMANDS, Json
 _PLAIN_COMMANDS = {
     "status": "show what the daemon is doing, and what it has lost",
     "incidents": "list the incidents that are kept, oldest first",
+    "metrics": "print Prometheus metrics",
     "on": "resume monitoring",
     "off": "pause monitoring; profiles are kept",
     "save": "write changed profiles to disk now",
@@ -28,17 +27,11 @@ _INCIDENT_COMMANDS = {
 }
 _VIEWS: dict[str, Callable[[Any], None]] = {
     "status": views.print_status,
+    "metrics": lambda result: print(result["text"], end=""),
     "inspect": views.print_profile,
     "incidents": views.print_incidents,
     "incident": views.print_incident,
 }
-
-
-def _add_target(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
-    target = parser.add_mutually_exclusive_group(required=required)
-    target.add_argument("path", nargs="?", metavar="PATH", help="an executable, or a name on PATH")
-    target.add_argument("--key", help="a profile's key, from `ebph-ps -p`")
-    target.add_argument("--tid", help="a thread or process that uses the profile")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -55,7 +48,7 @@ def build_parser() -> argparse.ArgumentParser:
     sequences = common.add_command(commands, "log-sequences", "log each new sequence, or stop")
     sequences.add_argument("value", choices=("0", "1"), help="1 to log them, 0 to stop")
     for name, summary in _TARGET_COMMANDS.items():
-        _add_target(common.add_command(commands, name, summary))
+        common.add_target(common.add_command(commands, name, summary))
     for name, summary in _INCIDENT_COMMANDS.items():
         command = common.add_command(commands, name, summary)
         command.add_argument("id", metavar="ID", help="from `ebph-admin incidents`")
@@ -66,24 +59,15 @@ def build_parser() -> argparse.ArgumentParser:
         choices=[each.value for each in Response],
         help="for all profiles, or for one; default makes that one follow the setting again",
     )
-    _add_target(response, required=False)
+    common.add_target(response, required=False)
     release = common.add_command(commands, "release", "let held processes run, and clear their LFC")
     whom = release.add_mutually_exclusive_group(required=True)
     whom.add_argument("--tid", help="the process that has this thread")
     whom.add_argument("--all", action="store_true", help="every process")
     recordings.add_commands(commands)
+    portable.add_commands(commands)
     common.add_daemon_commands(commands)
     return parser
-
-
-def _target(arguments: argparse.Namespace) -> Json:
-    path = arguments.path
-    if path is None:
-        given = {"key": arguments.key, "tid": arguments.tid}
-        return {name: value for name, value in given.items() if value is not None}
-    if "/" not in path and not os.path.isfile(path):
-        path = shutil.which(path) or path
-    return {"path": path if os.path.isabs(path) else os.path.realpath(path)}
 
 
 def _request(arguments: argparse.Namespace) -> tuple[str, Json]:
@@ -92,12 +76,14 @@ def _request(arguments: argparse.Namespace) -> tuple[str, Json]:
     if arguments.command == "log-sequences":
         return "set", {"name": "log_sequences", "value": arguments.value}
     if arguments.command == "response":
-        return "response", {"mode": arguments.mode, **_target(arguments)}
+        return "response", {"mode": arguments.mode, **common.target(arguments)}
     if arguments.command == "release":
         return "release", {"all": True} if arguments.all else {"tid": arguments.tid}
     if arguments.command in _INCIDENT_COMMANDS:
         return arguments.command, {"id": arguments.id}
-    return arguments.command, _target(arguments) if arguments.command in _TARGET_COMMANDS else {}
+    return arguments.command, common.target(
+        arguments
+    ) if arguments.command in _TARGET_COMMANDS else {}
 
 
 def _dispatch(arguments: argparse.Namespace) -> None:

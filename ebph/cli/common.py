@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -53,6 +54,29 @@ def add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentPars
     _add_common_options(parser)
     parser.argument_default = None
     return parser
+
+
+def add_target(parser: argparse.ArgumentParser, *, required: bool = True) -> Any:
+    """The ways to name a profile, as a group that can take one more."""
+    group = parser.add_mutually_exclusive_group(required=required)
+    group.add_argument("path", nargs="?", metavar="PATH", help="an executable, or a name on PATH")
+    group.add_argument("--key", help="a profile's key, from `ebph-ps -p`")
+    group.add_argument("--tid", help="a thread or process that uses the profile")
+    return group
+
+
+def executable_path(name: str) -> str:
+    """A path or a name on PATH, as the daemon can find it."""
+    if "/" not in name and not os.path.isfile(name):
+        name = shutil.which(name) or name
+    return name if os.path.isabs(name) else os.path.realpath(name)
+
+
+def target(arguments: argparse.Namespace) -> protocol.Json:
+    """What `add_target` was given, as a request has it."""
+    path = None if arguments.path is None else executable_path(arguments.path)
+    given = {"path": path, "key": arguments.key, "tid": arguments.tid}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def add_daemon_options(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,8 @@
 """The daemon's longer answers, laid out for people."""
 
 import textwrap
+from collections.abc import Mapping
+from typing import Any
 
 from ebph.cli.common import print_fields, print_table
 from ebph.cli.recordings import print_evidence
@@ -91,12 +93,12 @@ def print_incidents(rows: list[Json]) -> None:
     )
 
 
-def verdict(incident: Json) -> str:
+def verdict(incident: Mapping[str, Any]) -> str:
     """An incident's severity, until it is accepted."""
     return "accepted" if incident["accepted"] else str(incident["severity"])
 
 
-def incident_fields(incident: Json) -> list[tuple[str, object]]:
+def incident_fields(incident: Mapping[str, Any]) -> list[tuple[str, object]]:
     """Who did what, as labels and values."""
     ancestry = " < ".join(f"{each['comm']} ({each['pid']})" for each in incident["ancestry"])
     findings = f"{incident['anomalies']:,} anomalies, LFC up to {incident['lfc']}"

@@ -11,6 +11,7 @@ from ebph.daemon.adopter import Adopter
 from ebph.daemon.casebook import Casebook
 from ebph.daemon.catalog import Catalog
 from ebph.daemon.evidence import Evidence
+from ebph.daemon.exporter import Exporter
 from ebph.daemon.findings import Findings
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.loader import Loader
@@ -64,6 +65,7 @@ class Daemon:
         self.saver = Saver(store, monitor.profiles, catalog, outputs)
         self.sweeper = Sweeper(monitor, catalog, registrar, outputs)
         self.adopter = Adopter(monitor, scope)
+        self.exporter = Exporter()
         self.subscriber_lines_lost = 0
         self._losses = LossReporter(outputs)
         self._chores: list[asyncio.Task[None]] = []
@@ -71,6 +73,7 @@ class Daemon:
 
     async def start(self) -> None:
         """Load the saved profiles, and begin monitoring."""
+        await self.exporter.configure(self.settings)
         self.loader.load(self.settings)
         loaded = len(self.catalog)
         for fd in self.monitor.buffers.descriptors():
@@ -89,6 +92,7 @@ class Daemon:
             self._save_if_due,
             self.save_incidents,
             self.responder.tick,
+            self.exporter.write_if_due,
             lambda: self.adopter.adopt_strays(self.settings),
             lambda: self.sweeper.sweep(self.settings),
         )
@@ -125,10 +129,12 @@ class Daemon:
             raise EbphError(
                 message, "Nothing was changed. Put it in the settings file and restart."
             )
+        await self.exporter.configure(settings)
         exclusions_changed = settings.exclude != self.settings.exclude
         if exclusions_changed:
             await self.saver.save()
-        self.settings = self.outputs.settings = self.responder.settings = settings
+        self.settings = self.responder.settings = settings
+        self.outputs.configure(settings)
         self.catalog.configure(settings)
         self.monitor.configure(settings)
         self.registrar.configure(settings)
@@ -143,7 +149,7 @@ class Daemon:
 
     def problems(self) -> list[str]:
         """What does not work at present."""
-        parts = self.responder, self.saver, self.casebook, self.evidence
+        parts = self.responder, self.saver, self.casebook, self.evidence, self.exporter
         return [*filter(None, (part.problem for part in parts)), *self.outputs.problems]
 
     def counters(self) -> dict[str, int]:
@@ -154,6 +160,7 @@ class Daemon:
         return counters | {
             "anomalies_delivered": self.findings.anomalies_delivered,
             "log_lines_lost": self.outputs.lost,
+            **{f"{name}_lost": count for name, count in self.outputs.forwarder.lost.items()},
             "subscriber_lines_lost": self.subscriber_lines_lost,
             "hook_runs_skipped": self.monitor.hooks.skipped_runs(),
             "profiles_damaged": self.loader.damaged,

@@ -1,7 +1,5 @@
 """Grouping findings into incidents, and reporting each one once."""
 
-from collections import Counter
-
 from ebph.daemon.casebook import Casebook, row_of
 from ebph.daemon.catalog import Entry
 from ebph.daemon.incident import SEVERITIES, Incident, known_calls
@@ -30,7 +28,9 @@ class Incidents:
         self._by_pid: dict[int, int] = {}
         self._known: dict[object, set[int]] = {}
         self.drifts = 0
-        self.reported = Counter(dict.fromkeys(SEVERITIES, 0))
+        self.reported = 0
+        self.reached = dict.fromkeys(SEVERITIES, 0)
+        """How many were reported with each severity, at first or later."""
 
     def id_of(self, event: KernelEvent) -> int | None:
         """The last incident of an event's process, or else of its parent; even one that ended."""
@@ -134,7 +134,8 @@ class Incidents:
         record = incident.record(self._monitor.wall_time(0))
         self._casebook.put(record)
         if incident.announced != incident.severity:
-            self.reported[incident.severity] += not incident.announced
+            self.reported += not incident.announced
+            self.reached[incident.severity] += 1
             kind = "incident_update" if incident.announced else "incident"
             self._outputs.emit(kind, **row_of(record))
             incident.announced = incident.severity

@@ -22,8 +22,16 @@ _WARNINGS = {
     "records_lost": "{} calls are missing from recordings: the daemon or the reader fell behind.",
     "delays_skipped": "{} calls were not held: their process was traced or stopping.",
     "log_lines_lost": "{} lines did not reach a log.",
+    "journald_lost": "{} events did not reach journald.",
+    "syslog_lost": "{} events did not reach syslog.",
     "hook_runs_skipped": "The kernel skipped {} runs of ebpH's programs.",
 }
+# The rest raise no warning: they have an event of their own, or follow from another loss.
+LOSSES = (
+    *_WARNINGS,
+    *("unwatched_calls", "handlers_too_deep", "calls_excused", "subscriber_lines_lost"),
+    *("profiles_damaged", "profiles_left_out"),
+)
 
 
 class LossReporter:

@@ -1,4 +1,4 @@
-"""Where events go: both logs, and whoever has subscribed."""
+"""Where events go: both logs, journald and syslog, and whoever has subscribed."""
 
 import asyncio
 import time
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ebph import events, protocol
+from ebph.daemon.forwarding import Forwarder
 from ebph.daemon.logfile import LogFile
 from ebph.protocol import Json
 from ebph.settings import Settings
@@ -27,13 +28,19 @@ class Outputs:
     """Events are written when the event loop next comes round, so a burst takes one write."""
 
     def __init__(self, directory: Path, settings: Settings) -> None:
-        self.settings = settings
+        self.forwarder = Forwarder()
+        self.configure(settings)
         self.subscribers: set[Subscriber] = set()
         self.limited = 0
         self._human = LogFile(directory / "ebph.log")
         self._json = LogFile(directory / "events.jsonl")
         self._debts = dict.fromkeys(_LIMITED_TYPES, 0.0)
         self._flush_due = False
+
+    def configure(self, settings: Settings) -> None:
+        """Take up new settings."""
+        self.settings = settings
+        self.forwarder.configure(settings)
 
     @property
     def lost(self) -> int:
@@ -42,8 +49,9 @@ class Outputs:
 
     @property
     def problems(self) -> list[str]:
-        """Why a log cannot be written at present."""
-        return [log.problem for log in (self._human, self._json) if log.problem]
+        """Why an output cannot be written at present."""
+        logs = [log.problem for log in (self._human, self._json) if log.problem]
+        return logs + self.forwarder.problems
 
     def emit(self, event_type: str, **fields: object) -> None:
         """Send an event everywhere. Its `time` is now, unless given."""
@@ -56,6 +64,7 @@ class Outputs:
         line = protocol.encode(event)
         self._json.add(line)
         self._human.add(events.log_line(event).encode() + b"\n")
+        self.forwarder.add(event)
         for subscriber in self.subscribers:
             subscriber(event, line)
         if not self._flush_due:
@@ -67,6 +76,7 @@ class Outputs:
         self._flush_due = False
         self._human.flush()
         self._json.flush()
+        self.forwarder.flush()
 
     def _within_rate(self, event_type: str) -> bool:
         now, interval = time.monotonic(), 1 / self.settings.event_rate

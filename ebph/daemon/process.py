@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ebph import events
-from ebph.daemon import pidfile, systemd
+from ebph.daemon import pidfile, reports, systemd
 from ebph.daemon.core import Daemon
 from ebph.daemon.options import Options
 from ebph.daemon.requests import Caller, Requests
@@ -55,6 +55,7 @@ async def _live(paths: Paths, options: Options, on_ready: Callable[[], None]) ->
     loop.set_exception_handler(lambda _loop, context: _report_fault(daemon, context))
     if sys.stdout.isatty():
         daemon.outputs.subscribers.add(lambda event, _line: _echo(events.log_line(event)))
+    daemon.exporter.status = lambda: reports.status(daemon)
     requests = Requests(daemon)
     server = Server(daemon, requests, paths)
     await daemon.start()

@@ -16,7 +16,7 @@ from ebph.daemon.workers import Worker
 from ebph.kernel.events import Sighting
 from ebph.kernel.monitor import Monitor
 from ebph.model.pairs import PairTable
-from ebph.model.state import NAMELESS, State
+from ebph.model.state import NAMELESS, State, awaited_file
 from ebph.settings import Settings
 from ebph.store.format import Executable
 
@@ -88,7 +88,7 @@ class Registrar:
 
     def examine(self, entry: Entry, pid: int = 0, parent: Entry | None = None) -> None:
         """Hash a profile's file in the background, and act on the result."""
-        if entry not in self._hashing and entry.executable.file != NAMELESS:
+        if entry not in self._hashing and entry.executable.file.device:
             self._hashing[entry] = asyncio.create_task(self._examine(entry, pid, parent))
 
     def is_settled(self, entry: Entry) -> bool:
@@ -163,8 +163,15 @@ class Registrar:
             digest,
         ):  # same size, and the old mtime put back
             if not self._inherit:
-                self._refill(entry, State(), PairTable())
+                self.refill(entry, State(), PairTable())
             self._report_replaced(entry, before, pid)
+        if digest and (
+            imported := self._catalog.by_ref.get(self._profiles.ref_of(awaited_file(digest)))
+        ):
+            self.refill(
+                entry, self._profiles.state(imported.ref), self._profiles.pairs(imported.ref)
+            )
+            self._catalog.drop(imported, into=entry)
 
     def _succeed(self, entry: Entry, parent: Entry, pid: int) -> None:
         digest = entry.executable.sha256
@@ -172,16 +179,17 @@ class Registrar:
         copied = self._profiles.origin(entry.ref).inherited
         if not (same_content or self._inherit):
             if copied:
-                self._refill(entry, State(), PairTable())
+                self.refill(entry, State(), PairTable())
         elif not copied and parent.ref:
-            self._refill(entry, self._profiles.state(parent.ref), self._profiles.pairs(parent.ref))
+            self.refill(entry, self._profiles.state(parent.ref), self._profiles.pairs(parent.ref))
         if not same_content:
             self._outputs.emit("profile_created", **entry.names())
             self._report_replaced(entry, parent.executable, pid)
         elif parent.ref:
             self._catalog.drop(parent, into=entry)
 
-    def _refill(self, entry: Entry, state: State, pairs: PairTable) -> None:
+    def refill(self, entry: Entry, state: State, pairs: PairTable) -> bool:
+        """Replace what a profile has learnt, and tell whether there was memory for it."""
         state = dataclasses.replace(state, response=self._profiles.state(entry.ref).response)
         ref = self._profiles.load(entry.executable.file, state, pairs, entry.executable.ctime)
         if ref:
@@ -189,6 +197,7 @@ class Registrar:
         else:
             message = f"no memory is left to set up the profile of {entry.executable.path}"
             self._outputs.emit("error", message=f"{message}. Raise max_profiles.")
+        return bool(ref)
 
     def _report_replaced(self, entry: Entry, old: Executable, pid: int) -> None:
         self._outputs.emit(

@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from collections import Counter
 
 from ebph import __version__
 from ebph.daemon.catalog import Entry
@@ -21,7 +22,9 @@ def status(daemon: Daemon) -> Json:
     monitor, settings, counters = daemon.monitor, daemon.settings, daemon.counters()
     entries = monitor.threads()
     threads = [thread for thread in entries if thread.ref]
-    problems = daemon.problems()
+    statuses, problems = monitor.profiles.statuses(), daemon.problems()
+    tally = Counter(statuses.values())
+    checked = {each.pid for each in threads if statuses.get(each.ref, Status.TRAINING).testing}
     if len(monitor.profiles) >= settings.max_profiles:
         problems.append("the profile table is full: raise max_profiles")
     if len(entries) >= settings.max_threads:
@@ -32,11 +35,15 @@ def status(daemon: Daemon) -> Json:
         "problems": problems,
         "syscalls": counters.pop("syscalls"),
         "processes": len({thread.pid for thread in threads}),
+        "processes_checked": len(checked),
         "threads": len(threads),
         "thread_entries": len(entries),
         "profiles": len(daemon.catalog),
+        "profiles_by_status": {each.value: tally[each] for each in Status},
         "anomalies": counters.pop("anomalies"),
-        "incidents": daemon.incidents.reported.total(),
+        "incidents": daemon.incidents.reported,
+        "incidents_by_severity": daemon.incidents.reached,
+        "incidents_kept": len(daemon.casebook.rows),
         "lost_events": counters["anomalies_lost"] + counters["notices_lost"],
         "rate_limited_events": counters["anomalies_limited"] + counters["notices_limited"],
         "response": "audit"
@@ -57,7 +64,16 @@ def status(daemon: Daemon) -> Json:
     }
 
 
-def _summary(entry: Entry, state: State) -> Json:
+def _progress(state: State, settings: Settings) -> float:
+    """Half of the way to normal is settling, and the other half is the wait."""
+    if state.status is Status.TRAINING:
+        needed = calls_to_freeze(state.train_count, state.last_mod, settings.normal_factor)
+        return state.last_mod / (state.last_mod + max(1, needed)) / 2
+    left = max(0, state.due / 1e9 - time.time())
+    return 1 - left / max(left, settings.normal_wait) / 2 if left else 1
+
+
+def _summary(entry: Entry, state: State, settings: Settings) -> Json:
     return entry.names() | {
         "status": state.status.value,
         "count": state.count,
@@ -65,12 +81,13 @@ def _summary(entry: Entry, state: State) -> Json:
         "last_mod": state.last_mod,
         "anomalies": state.anomalies,
         "normal_time": state.normal_time,
+        "progress": math.floor(100 * _progress(state, settings)) / 100,
     }
 
 
 def summary(daemon: Daemon, entry: Entry) -> Json:
     """One profile as a row."""
-    return _summary(entry, daemon.monitor.profiles.state(entry.ref))
+    return _summary(entry, daemon.monitor.profiles.state(entry.ref), daemon.settings)
 
 
 def profiles(daemon: Daemon) -> list[Json]:
@@ -128,7 +145,7 @@ def details(daemon: Daemon, entry: Entry) -> Json:
     kernel, executable = daemon.monitor.profiles, entry.executable
     state = kernel.state(entry.ref)
     train, test = kernel.pairs(entry.ref).sets()
-    return _summary(entry, state) | {
+    return _summary(entry, state, daemon.settings) | {
         "sha256": executable.sha256,
         "superseded": daemon.catalog.is_superseded(entry),
         "missing_since": round(executable.missing_since / 1e9, 3) or None,

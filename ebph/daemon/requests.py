@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ebph.daemon import procfs, reports
 from ebph.daemon.core import Daemon
 from ebph.daemon.targets import KINDS, SETTLE_SECONDS, Targets, whole_number
+from ebph.daemon.transfer import Transfer
 from ebph.daemon.triage import Triage
 from ebph.errors import EbphError, UsageError
 from ebph.model.state import Response
@@ -37,7 +38,7 @@ class Requests:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._targets = Targets(daemon)
-        triage = Triage(daemon)
+        triage, transfer = Triage(daemon), Transfer(daemon, self._targets)
         self._queries: dict[str, Callable[[Json], Awaitable[object]]] = {
             "status": self._status,
             "processes": self._list,
@@ -46,6 +47,8 @@ class Requests:
             "inspect": self._inspect,
             "incidents": triage.incidents,
             "incident": triage.incident,
+            "metrics": self._metrics,
+            "export": transfer.export,
         }
         self._changes: dict[str, Callable[[Json], Awaitable[Json]]] = {
             "on": self._on,
@@ -56,6 +59,7 @@ class Requests:
             "response": self._response,
             "release": self._release,
             "accept": triage.accept,
+            "import": transfer.import_,
             **dict.fromkeys(PROFILE_COMMANDS, self._change_profile),
         }
 
@@ -84,6 +88,9 @@ class Requests:
 
     async def _status(self, _request: Json) -> Json:
         return reports.status(self._daemon)
+
+    async def _metrics(self, _request: Json) -> Json:
+        return {"text": self._daemon.exporter.render().decode()}
 
     async def _list(self, request: Json) -> list[Json]:
         await self._daemon.registrar.settle(SETTLE_SECONDS)

@@ -46,6 +46,11 @@ class Saver:
             self.problem, self.last_save = None, round(time.time(), 3)
             return written
 
+    def copy_of(self, entry: Entry) -> Stored:
+        """A profile as it stands."""
+        state, pairs = self._profiles.state(entry.ref), self._profiles.pairs(entry.ref)
+        return Stored(entry.executable, state, pairs, time.time_ns())
+
     def _is_saved(self, entry: Entry) -> bool:
         return entry.saved == (entry.executable, self._profiles.version(entry.ref))
 
@@ -67,13 +72,8 @@ class Saver:
         return len(changed)
 
     async def _write(self, entries: list[Entry]) -> None:
-        profiles, now = self._profiles, time.time_ns()
-        marks = [(entry.executable, profiles.version(entry.ref)) for entry in entries]
-        copies = [
-            Stored(entry.executable, profiles.state(entry.ref), profiles.pairs(entry.ref), now)
-            for entry in entries
-        ]
-        await self._worker.run(self._store.write, copies)
+        marks = [(entry.executable, self._profiles.version(entry.ref)) for entry in entries]
+        await self._worker.run(self._store.write, [self.copy_of(entry) for entry in entries])
         for entry, mark in zip(entries, marks, strict=True):
             if entry.saved and entry.saved[0].key != mark[0].key:
                 self._catalog.obsolete_keys.add(entry.saved[0].key)

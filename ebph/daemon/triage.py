@@ -30,6 +30,8 @@ class Triage:
         self._daemon.incidents.refresh()
         record = dict(await self._daemon.casebook.get(_id(request)))
         del record["trigrams"]
+        if request.get("evidence") is False:
+            return record | {"evidence": None}
         self._daemon.pump.run(thoroughly=True)
         await self._daemon.save_incidents()
         return record | {"evidence": await self._daemon.evidence.read(record)}

@@ -75,6 +75,11 @@ class Profiles:
         """Every profile."""
         return [ref for column in self._pool.column("ref") for ref in column if ref]
 
+    def statuses(self) -> dict[int, Status]:
+        """The status of every profile."""
+        columns = zip(self._pool.column("ref"), self._pool.column("status"), strict=True)
+        return {ref: _STATUSES[n] for each in columns for ref, n in zip(*each, strict=True) if ref}
+
     def ref_of(self, file: FileId) -> int:
         """The profile that an exec of the file would get, or 0."""
         return self._by_file.get_number(_key(file))

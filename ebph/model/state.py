@@ -27,6 +27,11 @@ class FileId(NamedTuple):
 NAMELESS = FileId()
 
 
+def awaited_file(sha256: str) -> FileId:
+    """Stands for a file with some content that has not run here yet. No real one has device 0."""
+    return FileId(inode=int(sha256[:16], 16), volume=int(sha256[16:32], 16) | 1)
+
+
 class Response(StrEnum):
     """What is done about a profile's anomalies. The default is what the setting says."""
 

@@ -35,7 +35,7 @@ def replace_files(
     with ExitStack() as cleanup:
         written = []
         for name, content in files:
-            partial = directory / f"{_PARTIAL}{name}"
+            partial = directory / f"{_PARTIAL}{name}~"  # no reader of *.prom takes it
             partial.unlink(missing_ok=True)
             fd = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
             cleanup.callback(partial.unlink, missing_ok=True)

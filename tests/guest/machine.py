@@ -52,9 +52,10 @@ class Guest:
         (self.exchange / "job").write_text(_PREAMBLE + job)
 
     def command(self, serial):
+        """With a thread for each CPU, QEMU 7.2 can hang while the kernel patches its own code."""
         folder = image()
         return [
-            *("qemu-system-x86_64", "-accel", "tcg,thread=multi", "-smp", "2", "-m", "3G"),
+            *("qemu-system-x86_64", "-accel", "tcg,thread=single", "-smp", "2", "-m", "3G"),
             *("-nic", "none", "-nodefaults", "-display", "none", "-serial", serial),
             *("-kernel", folder / f"vmlinuz-{self.kernel}"),
             *("-initrd", folder / f"initramfs-{self.kernel}"),

@@ -1,0 +1,133 @@
+"""`ebph-admin export`, `import`, `diff` and `merge`. The store's code is imported only for them."""
+
+import argparse
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ebph.cli import common
+from ebph.client import Client
+from ebph.protocol import Json
+from ebph.text import printable, valid_unicode
+
+if TYPE_CHECKING:
+    from ebph.store.format import Stored
+
+
+def add_commands(commands: Any) -> None:
+    """Add all four to ebph-admin."""
+    export = common.add_command(commands, "export", "write profiles to a file, for another host")
+    common.add_target(export).add_argument("--all", action="store_true", help="every profile")
+    export.set_defaults(run=_export)
+    command = common.add_command(commands, "import", "add profiles to those of the same content")
+    command.add_argument("files", nargs="+", metavar="FILE", help="from export, merge or replay")
+    command.add_argument(
+        "--to", metavar="PATH", help="add it to this executable's, whatever its hash"
+    )
+    command.set_defaults(run=_import)
+    command = common.add_command(
+        commands, "diff", "list the pairs that only one of two profiles has"
+    )
+    for name in ("first", "second"):
+        command.add_argument(name, metavar="FILE", help="a file of profiles, or an executable")
+    command.set_defaults(run=_diff)
+    merge = common.add_command(
+        commands, "merge", "join profiles of the same content; needs no daemon"
+    )
+    merge.add_argument("files", nargs="+", metavar="FILE", help="from export")
+    merge.add_argument("--as-one", action="store_true", help="join them all, whatever their hashes")
+    merge.set_defaults(run=_merge)
+    for each in (export, merge):
+        each.add_argument(
+            "-o", "--output", metavar="FILE", type=Path, required=True, help="the file to write"
+        )
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    target = {"all": True} if arguments.all else common.target(arguments)
+    result = Client(arguments.root).request("export", **target)
+    common.write_file(arguments.output, result.pop("content").encode())
+    message = f"Exported {result['profiles']} profiles to {arguments.output}"
+    message += f", and left out {result['left_out']} with no content hash" * bool(
+        result["left_out"]
+    )
+    common.show(arguments, result, message)
+
+
+def _import(arguments: argparse.Namespace) -> None:
+    files = [os.path.realpath(name) for name in arguments.files]
+    to = arguments.to and common.executable_path(arguments.to)
+    result = Client(arguments.root).request("import", files=files, to=to)
+    if not arguments.json:
+        common.print_table(
+            ["PATH", "OUTCOME"], ((r["path"], r["outcome"]) for r in result["profiles"])
+        )
+    common.show(arguments, result, result["message"])
+
+
+def _merge(arguments: argparse.Namespace) -> None:
+    from ebph.store import bundle
+
+    profiles = [stored for name in arguments.files for stored in bundle.read(name)]
+    merged = bundle.merged(profiles, as_one=arguments.as_one)
+    common.write_file(arguments.output, bundle.pack(merged))
+    message = f"Merged {len(profiles)} profiles into {len(merged)}, in {arguments.output}"
+    common.show(arguments, {"read": len(profiles), "profiles": len(merged)}, message)
+
+
+def _profiles_of(name: str, root: str | None) -> "list[Stored]":
+    from ebph.store import bundle
+
+    path = common.executable_path(name)
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
+            is_program = stream.read(4).startswith((b"\x7fELF", b"#!"))
+    except OSError:
+        is_program = False
+    if is_program:
+        return bundle.unpack(Client(root).request("export", path=path)["content"].encode())
+    return bundle.merged(bundle.read(name))
+
+
+def _compare(first: "Stored | None", second: "Stored | None") -> Json:
+    """By the set that calls are, or would be, checked against."""
+    from ebph.model.merge import without
+    from ebph.model.pairs import named
+
+    sides = first, second
+    one, other = (each.pairs.sets()[each.state.status.testing] if each else {} for each in sides)
+    return {
+        "paths": [each and valid_unicode(each.executable.path) for each in sides],
+        "statuses": [each and each.state.status.value for each in sides],
+        "only_first": named(without(one, other)),
+        "only_second": named(without(other, one)),
+    }
+
+
+def _diff(arguments: argparse.Namespace) -> None:
+    firsts, seconds = (_profiles_of(n, arguments.root) for n in (arguments.first, arguments.second))
+    if len(firsts) == len(seconds) == 1:
+        rows = [_compare(firsts[0], seconds[0])]
+    else:
+        rows, left = [], {each.executable.sha256 or id(each): each for each in seconds}
+        by_path = {each.executable.path: key for key, each in left.items()}
+        for first in firsts:
+            key = first.executable.sha256 or 0
+            key = key if key in left else by_path.get(first.executable.path, 0)
+            rows.append(_compare(first, left.pop(key, None)))
+        rows += [_compare(None, second) for second in left.values()]
+    rows = [
+        row
+        for row in rows
+        if row["only_first"] or row["only_second"] or len({*row["statuses"]}) > 1
+    ]
+    if arguments.json:
+        common.print_json(rows)
+        return
+    for row in rows:
+        for sign, path, status in zip("-+", row["paths"], row["statuses"], strict=True):
+            print(printable(f"{sign * 3} {path} ({status})" if path else f"{sign * 3} no profile"))
+        for sign, side in (("-", "only_first"), ("+", "only_second")) if all(row["paths"]) else ():
+            for call, earlier, distances in row[side]:
+                print(f"{sign} {call} after {earlier} at {','.join(map(str, distances))}")
+    print(f"{len(rows)} profiles differ")

@@ -1,0 +1,37 @@
+"""ebph-top: the host at a glance, and triage, in a terminal."""
+
+import argparse
+import sys
+
+from ebph.cli import common
+from ebph.client import Client
+from ebph.errors import EbphError, UsageError
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The command line."""
+    return common.new_parser(
+        "ebph-top", "Show processes, profiles and incidents as they change, and act on them."
+    )
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    client = Client(arguments.root)
+    status = client.status()
+    if arguments.json:
+        lists = {name: client.request(name) for name in ("processes", "profiles", "incidents")}
+        common.print_json({"status": status, **lists})
+        return
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError("this needs a terminal", "Over ssh give -t; in a script, --json.")
+    try:
+        from ebph.cli.top.app import Top
+    except ImportError as error:
+        hint = "In a checkout run `make setup`; otherwise install ebpH again."
+        raise EbphError(f"a recent Textual is needed ({error})", hint) from None
+    Top(client).run()
+
+
+def main() -> None:
+    """Run ebph-top."""
+    common.run(build_parser(), _run)

@@ -1,0 +1,69 @@
+"""The screens that open over the lists."""
+
+import textwrap
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import ScrollableContainer
+from textual.screen import ModalScreen, Screen
+from textual.widgets import Static
+
+from ebph import replies
+from ebph.cli.recordings import call_line, summary_lines
+from ebph.cli.top.tables import Row
+from ebph.cli.views import incident_fields
+from ebph.text import printable
+
+_CALLS_SHOWN = 1000
+
+
+class Page(Screen[None]):
+    """Text that scrolls, about a row that the keys still act on."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [("escape,q", "app.pop_screen")]
+
+    def __init__(self, text: Text, subject: Row, keys: str) -> None:
+        super().__init__()
+        self.text = text
+        self.subject = subject
+        self._keys = keys
+
+    def compose(self) -> ComposeResult:
+        """Its parts."""
+        yield ScrollableContainer(Static(self.text, id="page"))
+        yield Static(f"Esc back  arrows scroll  {self._keys}", classes="keys", markup=False)
+
+
+class Question(ModalScreen[bool]):
+    """Yes or no."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        ("y", "dismiss(True)"),
+        ("n,escape,q", "dismiss(False)"),
+    ]
+
+    def __init__(self, question: str) -> None:
+        super().__init__()
+        self._question = question
+
+    def compose(self) -> ComposeResult:
+        """Its parts."""
+        yield Static(Text(f"{printable(self._question)}\n\ny yes   n no"), id="question")
+
+
+def incident_text(incident: replies.WholeIncident, width: int) -> Text:
+    """Who did what, then the summary of its evidence, then the calls."""
+    text = Text(no_wrap=True)
+    for label, value in incident_fields(incident):
+        lines = textwrap.wrap(printable(str(value)), max(20, width - 13))
+        text.append(f"{label + ':':<11}", "bold").append("\n           ".join(lines) + "\n")
+    if not (evidence := incident["evidence"]):
+        return text.append("\nNo evidence was recorded.")
+    calls = evidence["calls"]
+    lines = ["", *summary_lines(evidence["summary"], evidence["notes"]), ""]
+    lines += map(call_line, calls[:_CALLS_SHOWN])
+    if len(calls) > _CALLS_SHOWN:
+        lines.append(f"For more, run `ebph-admin incident {incident['id']}`.")
+    return text.append("\n".join(lines))

@@ -1,0 +1,103 @@
+"""Handing metrics out: in a file, and over HTTP."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from ebph.daemon.workers import Worker
+from ebph.errors import EbphError, reason
+from ebph.kinds import split_address
+from ebph.protocol import Json
+from ebph.settings import Settings
+from ebph.store.folder import replace_files
+
+MAX_CLIENTS = 16
+_CLIENT_SECONDS = 5
+_MAX_REQUEST_BYTES = 8192
+_FILE_SECONDS = 15
+_FRESH_SECONDS = 0.25
+
+
+class Exporter:
+    """Does nothing until a setting asks for it."""
+
+    def __init__(self) -> None:
+        self.status: Callable[[], Json] = dict
+        self.problem: str | None = None
+        self._worker = Worker("metrics")
+        self._listen = self._file = "off"
+        self._server: asyncio.Server | None = None
+        self._clients = 0
+        self._file_due = self._fresh_until = 0.0
+        self._served = b""
+
+    def render(self) -> bytes:
+        """The metrics as they stand."""
+        try:
+            from ebph.daemon import metrics  # most daemons never need its memory
+        except ModuleNotFoundError:
+            hint = "Install python3-prometheus-client."
+            raise EbphError("metrics need prometheus-client", hint) from None
+        return metrics.render(self.status())
+
+    async def configure(self, settings: Settings) -> None:
+        """Take up new settings, or fail and change nothing."""
+        if settings.metrics_listen != self._listen:
+            server = None
+            if settings.metrics_listen != "off":
+                try:
+                    host, port = split_address(settings.metrics_listen)
+                    server = await asyncio.start_server(
+                        self._serve, host, port, limit=_MAX_REQUEST_BYTES
+                    )
+                except OSError as error:
+                    message = f"cannot listen on {settings.metrics_listen}: {reason(error)}"
+                    raise EbphError(message, "Choose another metrics_listen.") from None
+            if self._server:
+                self._server.close()
+            self._server, self._listen = server, settings.metrics_listen
+        if settings.metrics_file != self._file:
+            self._file, self._file_due, self.problem = settings.metrics_file, 0, None
+
+    async def write_if_due(self) -> None:
+        """Keep the file up to date."""
+        if self._file == "off" or time.monotonic() < self._file_due:
+            return
+        self._file_due, path = time.monotonic() + _FILE_SECONDS, Path(self._file)
+        try:
+            await self._worker.run(replace_files, path.parent, [(path.name, self.render())], 0o644)
+        except OSError as error:
+            self.problem = f"cannot write {path}: {reason(error)}"
+        else:
+            self.problem = None
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._clients += 1
+        try:
+            with contextlib.suppress(OSError, EOFError, asyncio.LimitOverrunError):
+                async with asyncio.timeout(_CLIENT_SECONDS):
+                    if self._clients <= MAX_CLIENTS:
+                        writer.transport.set_write_buffer_limits(0)
+                        writer.write(self._answer(await reader.readuntil(b"\r\n\r\n")))
+                        await writer.drain()
+        finally:
+            self._clients -= 1
+            writer.transport.abort()
+
+    def _answer(self, request: bytes) -> bytes:
+        status, body = "404 Not Found", b"The metrics are at /metrics.\n"
+        if request.startswith((b"GET /metrics ", b"GET /metrics?")):
+            try:
+                if time.monotonic() >= self._fresh_until:  # so that asking often costs no more
+                    self._served = self.render()
+                    self._fresh_until = time.monotonic() + _FRESH_SECONDS
+                status, body = "200 OK", self._served
+            except EbphError as error:
+                status, body = "500 Internal Server Error", f"{error}\n".encode()
+        head = (
+            f"HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
+            f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n"
+        )
+        return head.encode() + body

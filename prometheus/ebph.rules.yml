@@ -1,0 +1,47 @@
+# Alert rules for ebpH. Name this file under rule_files, and the scrape job "ebph".
+groups:
+  - name: ebph
+    rules:
+      - alert: EbphHighIncident
+        expr: increase(ebph_incidents_total{severity="high"}[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A high-severity incident on {{ $labels.instance }}. Run ebph-admin incidents."
+      - alert: EbphIncident
+        expr: increase(ebph_incidents_total{severity="medium"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "An incident on {{ $labels.instance }}. Run ebph-admin incidents."
+      - alert: EbphResponding
+        expr: increase(ebph_responses_total{mode="enforce"}[5m]) > 0 or ebph_held_processes > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "ebpH is acting on a process on {{ $labels.instance }}. Run ebph-ps."
+      - alert: EbphBlind
+        expr: up{job="ebph"} == 0 or ebph_monitoring == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "ebpH is not monitoring {{ $labels.instance }}."
+      - alert: EbphDegraded
+        expr: ebph_problems > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "ebpH has a problem on {{ $labels.instance }}. Run ebph-admin status."
+      - alert: EbphLosing
+        expr: increase(ebph_losses_total{kind=~".*_(lost|refused|dropped|damaged)"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "ebpH counts {{ $labels.kind }} on {{ $labels.instance }}."
+      - alert: EbphTableFilling
+        expr: ebph_table_fill_ratio{table!="incidents"} > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "ebpH's table of {{ $labels.table }} on {{ $labels.instance }} is nearly full."
+      - alert: EbphNotSaving
+        expr: time() - ebph_last_save_timestamp_seconds > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "ebpH has not saved its profiles on {{ $labels.instance }} for an hour."
