@@ -95,7 +95,7 @@ trial: setup ## count false and true incidents on real services; takes up to an 
 	$(PYTHON) -m bench.trial $(ARGS)
 
 guest: tools ## a root shell in a guest; KERNEL is 6.1 or 6.12
-	$(PYTHON) -m tests.guest.machine $(KERNEL)
+	$(VENV)/python -m tests.guest.machine $(KERNEL)
 
 lint: tools ## ruff, mypy, the layout of imports, and clang-format
 	$(VENV)/ruff check

@@ -35,6 +35,12 @@ enum option {
     OPTION_CGROUP,
 };
 
+/* Where on_sys_exit() hands a call on. As one program they would be too much for the verifier. */
+enum stage {
+    STAGE_JUDGE,
+    STAGE_RECORD,
+};
+
 enum status {
     STATUS_TRAINING,
     STATUS_FROZEN,

@@ -55,7 +55,8 @@ BPF_CGROUP_ARRAY(scope_cgroup, 2); /* of the daemon, and of the operator's recor
 BPF_F_TABLE("hash", u32, struct recording, recordings, 256, 0); /* of evidence, by tag */
 BPF_F_TABLE("array", u32, struct cache_bytes, caches, SIZED_AT_LOAD, MAPPED);
 BPF_RINGBUF_OUTPUT(record_ring, 1); /* sized at load */
-BPF_PROG_ARRAY(recorder, 1);
+
+BPF_PROG_ARRAY(stages, 2);
 
 /* What every program beyond the straight path needs at hand. */
 struct env {

@@ -99,24 +99,27 @@ INLINE bool is_excused(struct env *env, struct thread *thread, u64 call)
     return true;
 }
 
-/* A call that is not quiet, or whose thread has no lease. */
-INLINE void take_call(struct env *env, struct thread *thread, u64 call)
+/* A call whose thread has no lease. Tells whether that is all, or the full rules must be applied.
+ */
+INLINE bool take_quietly(struct env *env, struct thread *thread, u64 call)
 {
     OPAQUE(call);
     if (unlikely(thread->grace) && is_excused(env, thread, call))
-        return;
+        return true;
     thread->counted = call;
     copy_window(&thread->window_before, &thread->window);
-    if (pass_quietly(thread, call))
-        return;
-    struct block *profile = thread->excluded ? NULL : follow_profile(thread);
-    if (profile) {
-        judge(env, thread, profile, call);
-    } else if (!thread->excluded) {
-        flush(env, thread, NULL);
-        COUNT(env, unwatched_calls);
-    }
+    if (!thread->excluded)
+        return pass_quietly(thread, call);
     slide(&thread->window, call);
+    return true;
+}
+
+INLINE void end_call(struct env *env, struct thread *thread, u32 tid)
+{
+    if (likely(!may_be_recorded(env, thread)))
+        begin_lease(thread, tid);
+    else
+        stages.call(env->ctx, STAGE_RECORD);
 }
 
 /* sys_exit(struct pt_regs *regs, long ret) */
@@ -151,11 +154,29 @@ int on_sys_exit(struct bpf_raw_tracepoint_args *ctx)
     thread->counted = 0;
     if (thread->flags || !plain)
         call = unusual_call(&env, thread, regs, result, i386);
-    if (call)
-        take_call(&env, thread, call);
-    if (likely(!may_be_recorded(&env, thread)))
-        begin_lease(thread, tid);
+    if (!call || take_quietly(&env, thread, call))
+        end_call(&env, thread, tid);
     else
-        recorder.call(ctx, 0);
+        stages.call(ctx, STAGE_JUDGE);
+    return 0;
+}
+
+/* sys_exit(struct pt_regs *regs, long ret), by a tail call */
+int on_judge(void *ctx)
+{
+    struct env env;
+    u32 tid = current_tid();
+    struct thread *thread = find_thread(tid);
+    if (!thread || !open_env(&env, ctx))
+        return 0;
+    struct block *profile = follow_profile(thread);
+    if (profile) {
+        judge(&env, thread, profile, thread->counted);
+    } else {
+        flush(&env, thread, NULL);
+        COUNT(&env, unwatched_calls);
+    }
+    slide(&thread->window, thread->counted);
+    end_call(&env, thread, tid);
     return 0;
 }

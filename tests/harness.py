@@ -172,7 +172,7 @@ class Daemon:
 
     def set(self, **settings):
         for name, value in settings.items():
-            self.ask("set", name=name, value=value)
+            self.ask("set", name=name, value=str(value))
 
     def status(self):
         return self.ask("status")

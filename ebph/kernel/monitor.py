@@ -81,6 +81,7 @@ class Monitor:
         self.follow_clock()
 
         program.load_call_codes(module)
+        program.load_stages(module)
         if scope.cgroup is not None:
             put_cgroup(module.maps["scope_cgroup"], 0, scope.cgroup)
 

@@ -36,7 +36,7 @@ def check_programs(cache: Path) -> None:
     """The real programs compile and pass the verifier. They are not attached."""
     for hook, function in TRACEPOINTS.items():
         _real_module(cache).load(function, hook)
-    _real_module(cache).load("on_record", "sys_exit")
+    program.load_stages(_real_module(cache))
 
 
 def check_kretprobe() -> None:

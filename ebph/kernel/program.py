@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ebph.kernel.assets import BPF_SOURCES
-from ebph.kernel.layout import CONSTANTS, HEADER
+from ebph.kernel.layout import CONSTANTS, ENUMS, HEADER
 from ebph.kernel.maps import Map, possible_cpus, u32
 from ebph.kernel.module import Module
 from ebph.kernel.offsets import kernel_offsets
@@ -59,6 +59,12 @@ def load_call_codes(module: Module) -> None:
     numbers = range(calls.NATIVE_CALLS)
     codes = [calls.i386_code(number).to_bytes(2, "little") for number in numbers]
     Map(module.maps["i386_codes"]).put_many([u32(number) for number in numbers], codes)
+
+
+def load_stages(module: Module) -> None:
+    """Load the programs of `enum stage`."""
+    for index, name in enumerate(ENUMS["stage"]):
+        Map(module.maps["stages"]).put(u32(index), u32(module.load(f"on_{name}", "sys_exit")))
 
 
 def options(scope: Scope) -> set[str]:

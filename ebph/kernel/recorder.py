@@ -52,7 +52,6 @@ class KernelRecorder:
         Map(module.maps["signatures"]).put_many(
             [u32(code) for code in SIGNATURES], [u64(each.packed) for each in SIGNATURES.values()]
         )
-        Map(module.maps["recorder"]).put(u32(0), u32(module.load("on_record", "sys_exit")))
 
     def collect(self, *, thoroughly: bool = False) -> list[bytes]:
         """The chunks so far. A cache that is in use is left for later, unless `thoroughly`."""

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar, cast
 from rich.text import Text
 from textual import work
 from textual.app import App, ComposeResult
-from textual.binding import BindingType
+from textual.binding import Binding, BindingType
 from textual.coordinate import Coordinate
 from textual.widgets import DataTable, Input, Static
 
@@ -37,7 +37,7 @@ class Top(App[None]):
     """Asks the daemon every second, and waits for it if it is gone."""
 
     ENABLE_COMMAND_PALETTE = False
-    AUTO_FOCUS = "DataTable, ScrollableContainer"
+    AUTO_FOCUS = "DataTable"
     CSS = """
     * { scrollbar-size: 1 1; }
     #glance { height: 2; text-wrap: nowrap; }
@@ -52,7 +52,7 @@ class Top(App[None]):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         *((str(place), f"show('{name}')") for place, name in enumerate(LISTINGS, 1)),
-        ("slash", "search"),
+        Binding("slash", "search", priority=True),  # or keys typed ahead would act as commands
         ("escape", "end_search"),
         ("s", "sort(1)"),
         ("S", "sort(0)"),
@@ -73,7 +73,9 @@ class Top(App[None]):
         self._wanted = asyncio.Event()
         self._glance = Static(id="glance", markup=False)
         self._tabs = Static(id="tabs")
-        self._search = Input(placeholder="Search; Enter keeps it, Esc clears it", compact=True)
+        self._search = Input(
+            placeholder="Search; Enter keeps it, Esc clears it", compact=True, select_on_focus=False
+        )
         self._table: DataTable[Text] = DataTable(cursor_type="row", cell_padding=1)
 
     def compose(self) -> ComposeResult:
@@ -84,6 +86,7 @@ class Top(App[None]):
 
     def on_mount(self) -> None:
         """Begin to ask."""
+        self.set_focus(self._table)
         self._follow()
 
     def on_resize(self) -> None:
@@ -96,7 +99,7 @@ class Top(App[None]):
 
     def on_input_submitted(self) -> None:
         """Keep the search, and go back to the list."""
-        self._table.focus()
+        self.set_focus(self._table)
 
     def on_data_table_row_selected(self) -> None:
         """Open an incident, or the heat map of anything else."""
@@ -104,6 +107,10 @@ class Top(App[None]):
             self._open_incident(subject)
         else:
             self.action_heat_map()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """A search begins only from a list, and may itself hold a slash."""
+        return action != "search" or self.focused is self._table
 
     def action_show(self, listing: str) -> None:
         """Turn to another list."""
@@ -116,12 +123,12 @@ class Top(App[None]):
     def action_search(self) -> None:
         """Begin a search."""
         self._search.display = True
-        self._search.focus()
+        self.set_focus(self._search)
 
     def action_end_search(self) -> None:
         """Show every row again."""
         self._search.value, self._search.display = "", False
-        self._table.focus()
+        self.set_focus(self._table)
         self._draw()
 
     def action_sort(self, step: int) -> None:

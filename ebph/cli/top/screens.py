@@ -22,6 +22,7 @@ _CALLS_SHOWN = 1000
 class Page(Screen[None]):
     """Text that scrolls, about a row that the keys still act on."""
 
+    AUTO_FOCUS = "ScrollableContainer"
     BINDINGS: ClassVar[list[BindingType]] = [("escape,q", "app.pop_screen")]
 
     def __init__(self, text: Text, subject: Row, keys: str) -> None:

@@ -25,6 +25,8 @@ class Column(NamedTuple):
     def cell(self, row: Row, width: int) -> str:
         """Harmless text that fits."""
         text = printable(self.shown(self.value(row)))
+        if text.startswith("/") and len(text) > width:
+            return "…" + text[1 - width :]
         return text.rjust(width) if self.right else text
 
 

@@ -1,0 +1,111 @@
+"""ebph-top in a real terminal, against a real daemon."""
+
+import json
+import os
+from contextlib import contextmanager
+
+import pytest
+
+from tests.harness import BIN, assert_one_line, at_pause, run, running, wait_for
+
+
+class Terminal:
+    def __init__(self, folder):
+        self._tmux = "tmux", "-u", "-f", os.devnull, "-S", folder / "tmux"
+
+    def tmux(self, *arguments):
+        return run(*self._tmux, *arguments).stdout
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def shows(self, *texts, gone=None):
+        def screen():
+            self.last = self.tmux("capture-pane", "-p")
+            return all(text in self.last for text in texts) and not (gone and gone in self.last)
+
+        try:
+            wait_for(screen)
+        except AssertionError:
+            pytest.fail(f"{texts} are not on this screen:\n{self.last}")
+        return self.last
+
+
+@contextmanager
+def top(daemon, folder, width, height, *variables):
+    terminal, command = (
+        Terminal(folder),
+        ["env", *variables, BIN / "ebph-top", "--root", daemon.root],
+    )
+    terminal.tmux(
+        "new-session", "-d", "-x", width, "-y", height, *command, ";", "set", "status", "off"
+    )
+    try:
+        yield terminal
+    finally:
+        terminal.tmux("kill-server")
+
+
+@pytest.mark.parametrize("looks", [(80, 24, "NO_COLOR=1"), (140, 45)], ids=["small", "large"])
+def test_triage(own, program, tmp_path, looks):
+    play = program("play", "[red]\x1b[2J")
+    own.start(response="enforce", delay_factor=10**6, max_delay="1h")
+    own.train(play, 39, ".", ".")
+    with running(play, 39, ".", 41, ".") as process, top(own, tmp_path, *looks) as terminal:
+        at_pause(process)
+        terminal.shows("calls/s", "processes protected", "0 lost", "[red]\\x1b[2J", "r release")
+        process.stdin.write(b".")
+        terminal.press("/", str(process.pid), "Enter")
+        terminal.shows("HELD", "1 shown", "1 held")
+        terminal.press("r")
+        terminal.shows("Released 1 held")
+        own.set(response="off")
+
+        terminal.press("3")
+        terminal.shows("high", "called socket")
+        terminal.press("Enter")
+        terminal.shows("Reason:", "Ancestry:", "socket(AF_UNSPEC")
+        terminal.press("h")
+        [row] = [
+            line for line in terminal.shows("X in an incident").splitlines() if " socket " in line
+        ]
+        assert "X" in row
+        terminal.press("Escape")
+        terminal.shows("Reason:")
+        terminal.press("a")
+        terminal.shows("y yes")
+        terminal.press("n")
+        terminal.shows(gone="y yes")
+        assert not own.incidents(play)[0]["accepted"]
+        terminal.press("a")
+        terminal.shows("y yes")
+        terminal.press("y")
+        wait_for(lambda: own.incidents(play)[0]["accepted"])
+
+        terminal.press("2")
+        terminal.shows("CALLS↓")
+        terminal.press("s", "S")
+        terminal.shows("ANOMALIES↑")
+        terminal.press("/", "2j", "Enter")
+        terminal.shows("1 shown", "bin/[red]")
+        for key, asks, status in (
+            ("l", False, "locked"),
+            ("l", False, "normal"),
+            ("t", True, "training"),
+            ("n", True, "normal"),
+        ):
+            terminal.press(key)
+            if asks:
+                terminal.shows("y yes")
+                terminal.press("y")
+            wait_for(lambda status=status: own.inspect(play)["status"] == status)
+
+        own.stop()
+        terminal.shows("WAITING FOR THE DAEMON")
+        own.start()
+        terminal.shows("calls/s", "1 shown")
+
+
+def test_without_a_terminal(daemon):
+    assert_one_line(daemon.command("ebph-top", check=False), 2, "needs a terminal")
+    assert json.loads(daemon.command("ebph-top", "--json").stdout)["status"]["monitoring"]
