@@ -1,7 +1,7 @@
 """Runs the live tests, and those in inside/, on Debian's kernels. Logs land in build/guests/."""
 
 import xml.etree.ElementTree as ElementTree
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -12,10 +12,14 @@ from tests.harness import HOME
 
 SECONDS = 1500
 # What each guest runs before its reboot, and after. The service is tried on Debian 12's own kernel.
-BOTH = "tests/live tests/guest/inside/kernel"
+INSIDE = "tests/guest/inside"
+BOTH = f"tests/live {INSIDE}/kernel"
 PLANS = {
-    "6.1": (f"{BOTH} tests/guest/inside/test_service.py", "tests/guest/inside/test_rebooted.py"),
-    "6.12": (f"{BOTH} tests/guest/inside/test_make_install.py", ""),
+    "6.1": (
+        f"{INSIDE}/test_export.py {BOTH} {INSIDE}/test_service.py",
+        f"{INSIDE}/test_rebooted.py",
+    ),
+    "6.12": (f"{BOTH} {INSIDE}/test_import.py {INSIDE}/test_make_install.py", ""),
 }
 JOB = """
 tests() {{
@@ -47,7 +51,13 @@ def guests():
     for version in ("1", "2"):
         deb.build(guests["6.1"].exchange, version)
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda guest: guest.run(SECONDS), guests.values()))
+        runs = [pool.submit(guest.run, SECONDS) for guest in guests.values()]
+        exported, arriving = (guests[kernel].exchange / "exported" for kernel in PLANS)
+        while wait(runs, timeout=1).not_done:
+            if exported.exists():
+                exported.rename(arriving)
+        for each in runs:
+            each.result()
     return guests
 
 

@@ -3,11 +3,19 @@
 import shutil
 from pathlib import Path
 
-from tests.harness import CACHE, Daemon, run
+from tests.harness import CACHE, Daemon, install, run
 
 SERVICE = Daemon(Path("/"), Path("/usr/bin"))
 TRAINED = Path("/opt/anomaly")
 DISK, ON_DISK = "/opt/disk", Path("/mnt/play")
+EXPORTED = Path("/exchange/exported")
+
+
+def portable_program():
+    """The same in every guest, with content that no other test's program has."""
+    path = install("anomaly", Path("/opt/portable"))
+    path.write_bytes(path.read_bytes() + b"portable")
+    return path
 
 
 def spare_compiling():

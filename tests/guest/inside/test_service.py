@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import socket
 from pathlib import Path
 
+from ebph.daemon import procfs
 from tests.guest.inside.service import DISK, ON_DISK, SERVICE, TRAINED, mount_disk, unit
-from tests.harness import HOME, assert_one_line, install, run, running, wait_for
+from tests.harness import HOME, assert_one_line, finish, install, run, running, wait_for
 
 SETTINGS = SERVICE.paths.settings
 
@@ -82,6 +84,42 @@ def test_rotation_loses_no_line(play):
             == profile["anomalies"]
             > 4
         )
+
+
+def test_journalctl_finds_an_incident_by_field(play):
+    SERVICE.set(journald=True)
+    SERVICE.train(play, 39)
+    run(play, 41)
+    [incident] = SERVICE.incidents(play)
+    fields = "EBPH_TYPE=incident", f"EBPH_ID={incident['id']}", "EBPH_SEVERITY=high"
+    entry = json.loads(wait_for(lambda: run("journalctl", "-o", "json", *fields).stdout))
+    assert (entry["EBPH_PATH"], entry["_SYSTEMD_UNIT"]) == (str(play), "ebphd.service")
+    assert incident["reason"] in entry["MESSAGE"]
+
+
+def test_the_confined_service_holds_another_users_process_and_leaves_none_stopped():
+    play = install("play", Path("/opt/held"))
+    SERVICE.train(play, 39, ".", then="lock")
+    SERVICE.set(delay_factor=10**6, max_delay="1h", metrics_listen="127.0.0.1:9756")
+    SERVICE.ask("response", play, mode="enforce")
+    SERVICE.ask("save")
+    assert SERVICE.ask("inspect", tid=1)["response"] == "protected"
+    with socket.create_connection(("127.0.0.1", 9756)) as client:
+        client.sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
+        assert b"ebph_monitoring 1" in client.makefile("rb").read()
+    with running(play, 39, 110, 110, user=65534) as process:
+        wait_for(lambda: SERVICE.status()["held"])
+        assert SERVICE.ask("release", all=True)["released"] == [process.pid]
+        wait_for(lambda: SERVICE.status()["held"])
+        assert (
+            len(
+                procfs.descendants({SERVICE.pid}) & {row["pid"] for row in SERVICE.ask("processes")}
+            )
+            == 0
+        )
+        run("systemctl", "kill", "--signal=KILL", "ebphd")
+        finish(process)
+    wait_for(lambda: unit("NRestarts") == "1" and unit("ActiveState") == "active")
 
 
 def test_an_upgrade_keeps_settings_and_profiles_and_the_service():
