@@ -5,10 +5,10 @@ import json
 import tempfile
 from pathlib import Path
 
-from bench import overhead, report, scale
+from bench import overhead, recording, report, scale
 from bench.rig import RESULTS, Rig, machine
 
-_PARTS = "overhead", "scale"
+_PARTS = "overhead", "scale", "recording"
 
 
 def main() -> None:
@@ -30,7 +30,9 @@ def main() -> None:
                 text += report.overhead_tables(samples)
                 report.chart(samples, RESULTS / "overhead.png")
             else:
-                results[part] = rows = scale.measure(Rig(Path(folder)))
+                results[part] = rows = {"scale": scale, "recording": recording}[part].measure(
+                    Rig(Path(folder))
+                )
                 text += report.table(rows)
     (RESULTS / "results.json").write_text(json.dumps(results))
     (RESULTS / "results.md").write_text(text)

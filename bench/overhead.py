@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
-from bench.rig import CPUS, GROUP, HOME, Rig, Shell, answers, free_port, wait_for
+from bench.rig import CPUS, GROUP, HOME, Rig, Shell, answers, free_port, make_tree, wait_for
 from ebph.kernel.hooks import Hooks
 from ebph.kernel.module import Module
 from ebph.kernel.probes import IDLE
@@ -23,7 +23,11 @@ CALLS = dict.fromkeys(("getppid", "read", "write", "stat", "select", "signal ins
 CALLS |= {"open/close": 2, "signal handler": 2, "pipe": 4, "socket": 4, "mix": 64 * 18}
 FORKS = ["fork+exit", "fork+exec", "fork+sh"]
 _VARIANTS = "normal", "training", "every CPU", "out of scope"
-_DAEMONS = {"exit-only": {"hooks": "exit-only"}, "full": {"hooks": "full"}}
+_DAEMONS = {
+    "exit-only": {"hooks": "exit-only"},
+    "full": {"hooks": "full"},
+    "combined": {"hooks": "exit-only", "detectors": "combined"},
+}
 _STEADY = {"normal_factor": 10**6, "anomaly_limit": 10**12}  # each profile keeps its status
 _MILLISECONDS = 12
 _PEER = f"tracepoint:raw_syscalls:sys_exit /gid == {GROUP}/ {{ @[tid] = count(); }}"
@@ -82,9 +86,7 @@ class Cases:
         for status in ("training", "normal"):
             for member in ("", *(f".{number}" for number in range(1, 64))):
                 shutil.copy(HOME / "build/micro", folder / f"{status}{member}")
-        shutil.copytree("/usr/include/linux", folder / "tree/0")
-        for number in range(1, 8):
-            shutil.copytree(folder / "tree/0", folder / f"tree/{number}")
+        make_tree(folder)
         self.groups: dict[str, dict[str, Callable[[Shell], float]]] = {
             name: {
                 f"{name}, {each}": functools.partial(self._micro, name, each) for each in _VARIANTS

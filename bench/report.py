@@ -49,6 +49,8 @@ def _call_row(samples: Samples, case: str) -> dict[str, object]:
         row[f"{hooks} / floor"] = (
             f"{added(samples, case, hooks) / added(samples, case, f'floor {hooks}'):.2f}"
         )
+    second = statistics.median(_over(times, "combined", "exit-only")) / calls
+    row["second signal / floor"] = f"{second / added(samples, case, 'floor exit-only'):.2f}"
     return row
 
 
@@ -62,11 +64,30 @@ def _work_row(case: str, times: dict[str, list[float]]) -> dict[str, object]:
     return row
 
 
+def _overview(samples: Samples, cases: list[str]) -> list[dict[str, object]]:
+    """For each variant, the median over the benchmarks of single calls, and the worst of them."""
+    rows = []
+    for variant in dict.fromkeys(case.partition(", ")[2] for case in cases):
+        own = [case for case in cases if case.endswith(variant)]
+        row: dict[str, object] = {"added, over its floor": variant}
+        for setup in (*HOOK_SETS, "combined", "bpftrace"):
+            floor = "floor full" if setup == "full" else "floor exit-only"
+            ratios = {
+                case: added(samples, case, setup) / added(samples, case, floor) for case in own
+            }
+            worst = max(ratios, key=ratios.__getitem__)
+            median, name = statistics.median(ratios.values()), worst.partition(",")[0]
+            row[setup] = f"{median:.2f} ({name}: {ratios[worst]:.2f})"
+        rows.append(row)
+    return rows
+
+
 def overhead_tables(samples: Samples) -> str:
-    """One table of single calls, and one of longer work."""
+    """An overview, a table of single calls, and one of longer work."""
     single = [case for case in samples if case.partition(",")[0] in CALLS]
     rest = [_work_row(case, times) for case, times in samples.items() if case not in single]
-    return table([_call_row(samples, case) for case in single]) + table(rest)
+    calls = [_call_row(samples, case) for case in single]
+    return table(_overview(samples, single)) + table(calls) + table(rest)
 
 
 def chart(samples: Samples, path: Path) -> None:

@@ -39,6 +39,19 @@ def machine() -> str:
     return f"{len(CPUS)} CPUs, {model}, Linux {platform.release()}"
 
 
+def cpu_seconds(pid: int) -> float:
+    """The CPU time that a process's threads have used."""
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+
+
+def make_tree(folder: Path) -> Path:
+    """Some thousands of small files, for find and tar."""
+    for number in range(8):
+        shutil.copytree("/usr/include/linux", folder / f"tree/{number}")
+    return folder / "tree"
+
+
 def free_port() -> int:
     """A port on loopback that nothing uses."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -120,11 +133,6 @@ class Rig:
     def copy(self, program: str | Path, name: str) -> str:
         """A program as a new file, which gets a profile of its own; quoted for a shell."""
         return shlex.quote(str(shutil.copy(shutil.which(program) or program, self.folder / name)))
-
-    def daemon_seconds(self) -> float:
-        """The CPU time that the daemon has used."""
-        tasks = Path(f"/proc/{self.ask('status')['pid']}/task")
-        return sum(int(path.read_text().split()[0]) for path in tasks.glob("*/schedstat")) / 1e9
 
 
 CPUS = sorted(os.sched_getaffinity(0))

@@ -66,7 +66,7 @@ def warnings() -> list[str]:
     """The log's warnings so far."""
     Client().request("status")  # the daemon passes on waiting events before it answers
     lines = (Paths().logs / "ebph.log").read_text().splitlines()
-    return [line for line in lines if " WARNING: " in line]
+    return [line for line in lines if " WARNING: Anomalies " in line]
 
 
 def tour(example: str) -> None:
@@ -94,6 +94,9 @@ def tour(example: str) -> None:
     lines = warnings()
     say(f"The first {LOG_LINES} of the log's {len(lines)} warnings")
     print("\n".join(lines[:LOG_LINES]))
+    say("The same, as an administrator would read it")
+    show("ebph-admin", "incidents")
+    show("ebph-admin", "incident", str(Client().incidents()[0]["id"]))
     if not all(any(f"({name} " in line for line in lines) for name in ("anomaly", "ls")):
         raise EbphError("an anomaly went unreported")
 

@@ -18,10 +18,10 @@ from ebph.text import printable
 
 _LABELS = {
     "programs": "Programs run",
-    "opened": "Files opened",
     "changed": "Files changed",
     "addresses": "Addresses contacted",
     "listening": "Addresses bound",
+    "opened": "Files opened",
 }
 
 

@@ -47,7 +47,8 @@ class Casebook:
 
     def put(self, record: Json) -> None:
         """Keep a record, in place of any with its ID."""
-        self.rows[record["id"]], self._unsaved[record["id"]] = row_of(record), record
+        if self.rows.get(record["id"]) != (row := row_of(record)):
+            self.rows[record["id"]], self._unsaved[record["id"]] = row, record
 
     async def get(self, number: int) -> Json:
         """The whole of a record."""

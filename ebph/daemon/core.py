@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from ebph import __version__
+from ebph.daemon import procfs
 from ebph.daemon.adopter import Adopter
 from ebph.daemon.casebook import Casebook
 from ebph.daemon.catalog import Catalog
@@ -86,7 +87,7 @@ class Daemon:
         message = (
             f"ebpH {__version__} is monitoring as PID {os.getpid()}, with {loaded} saved profiles"
         )
-        self.outputs.emit("daemon", message=message)
+        self.outputs.emit("daemon", message=message, login_uid=procfs.login_uid(os.getpid()))
         chores = (
             self._tick,
             self._save_if_due,

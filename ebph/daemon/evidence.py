@@ -114,6 +114,8 @@ class Evidence:
         self._tags_seen, now, progress = begun, boot_time(), recorder.evidence()
         self._pump.find_sinks()
         running = {thread.evidence for thread in self._monitor.threads()}
+        if progress.keys() - running:  # one listing can miss both a parent that ends and its child
+            running |= {thread.evidence for thread in self._monitor.threads()}
         endings = {}
         for tag, (until, _, ending) in progress.items():
             if tag not in running and ending == "none":

@@ -1,5 +1,6 @@
 """One incident while it lasts: what its findings add up to, and how that is put in words."""
 
+import functools
 import shlex
 from collections import Counter
 
@@ -127,6 +128,10 @@ class Incident:
         )
         return f"{name if name.startswith(comm) else f'{comm} ({name})'} {deed}{sequel}"
 
+    @functools.cached_property
+    def _user(self) -> str:
+        return _user_name(self.first.uid)
+
     def record(self, wall_offset: float) -> Json:
         """All that is known, as it is stored."""
         first, (_, arguments, ancestors) = self.first, self.context or ("", [], [])
@@ -138,7 +143,7 @@ class Incident:
             "reason": self._reason(),
             **self._names,
             **{name: getattr(first, name) for name in ("pid", "tid", "ppid", "uid")},
-            "user": _user_name(first.uid),
+            "user": self._user,
             "cmdline": valid_unicode(shlex.join(arguments)),
             "ancestry": [{"pid": pid, "comm": valid_unicode(comm)} for pid, comm in ancestors],
             **describe_cgroup(valid_unicode(first.path)),

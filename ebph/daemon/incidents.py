@@ -97,7 +97,8 @@ class Incidents:
     def refresh(self) -> None:
         """Bring the casebook up to the moment, for someone who is about to read it."""
         for incident in self._open.values():
-            self._file(incident)
+            if incident.context or incident.announced:  # or else that is on its way
+                self._file(incident)
 
     def end(self, number: int) -> None:
         """End an incident, if it goes on. The next finding begins another."""

@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -20,7 +21,7 @@ from ebph.errors import EbphError, reason
 from ebph.kernel.program import Scope
 from ebph.paths import Paths
 
-_STOP_SIGNALS = signal.SIGTERM, signal.SIGINT
+_SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 
 
 def run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
@@ -46,10 +47,9 @@ def run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
 async def _live(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
     loop = asyncio.get_running_loop()
     ending: asyncio.Queue[BaseException | None] = asyncio.Queue()
-    for number in _STOP_SIGNALS:
-        loop.add_signal_handler(number, ending.put_nowait, None)
-    reload_asked = asyncio.Event()
-    loop.add_signal_handler(signal.SIGHUP, reload_asked.set)
+    signals: asyncio.Queue[tuple[int, Caller]] = asyncio.Queue()
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # before there is another thread
+    threading.Thread(target=_await_signals, args=(loop, signals), daemon=True).start()
 
     daemon = Daemon(paths, options.sources(paths), Scope(options.under, options.cgroup))
     loop.set_exception_handler(lambda _loop, context: _report_fault(daemon, context))
@@ -65,7 +65,10 @@ async def _live(paths: Paths, options: Options, on_ready: Callable[[], None]) ->
         daemon.outputs.flush()
         systemd.notify("READY=1")
         on_ready()
-        helpers = [loop.create_task(_reload(requests, reload_asked)), loop.create_task(_watchdog())]
+        helpers = [
+            loop.create_task(_obey(daemon, requests, signals, ending)),
+            loop.create_task(_watchdog()),
+        ]
         fault = await ending.get()
         systemd.notify("STOPPING=1")
         helpers[0].cancel()
@@ -91,11 +94,33 @@ def _report_fault(daemon: Daemon, context: dict[str, Any]) -> None:
     )
 
 
-async def _reload(requests: Requests, asked: asyncio.Event) -> None:
-    while await asked.wait():
-        asked.clear()
+def _await_signals(
+    loop: asyncio.AbstractEventLoop, signals: asyncio.Queue[tuple[int, Caller]]
+) -> None:
+    """A handler would not be told who sent them."""
+    while True:
+        info = signal.sigwaitinfo(_SIGNALS)
+        caller = Caller.of(info.si_pid, info.si_uid)
+        loop.call_soon_threadsafe(signals.put_nowait, (info.si_signo, caller))
+
+
+async def _obey(
+    daemon: Daemon,
+    requests: Requests,
+    signals: asyncio.Queue[tuple[int, Caller]],
+    ending: asyncio.Queue[BaseException | None],
+) -> None:
+    async def reload(caller: Caller) -> None:
         with contextlib.suppress(EbphError):  # it is in the log
-            await requests.handle({"command": "reload"}, Caller(os.getpid(), 0))
+            await requests.handle({"command": "reload"}, caller)
+
+    async with asyncio.TaskGroup() as reloads:  # one that hangs must not hold up a stop
+        while (received := await signals.get())[0] == signal.SIGHUP:
+            reloads.create_task(reload(received[1]))
+        daemon.outputs.emit(
+            "command", command="stop", message="Told to stop", **received[1].fields()
+        )
+        ending.put_nowait(None)
 
 
 async def _watchdog() -> None:

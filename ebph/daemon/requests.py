@@ -26,10 +26,16 @@ class Caller(NamedTuple):
 
     pid: int
     uid: int
+    login_uid: int | None
+
+    @classmethod
+    def of(cls, pid: int, uid: int) -> "Caller":
+        """While the process is still there to look at."""
+        return cls(pid, uid, procfs.login_uid(pid))
 
     def fields(self) -> Json:
         """As a `command` event names them."""
-        return {"caller_pid": self.pid, "login_uid": procfs.login_uid(self.pid)}
+        return {"caller_pid": self.pid, "login_uid": self.login_uid}
 
 
 class Requests:
@@ -72,7 +78,6 @@ class Requests:
         if command not in self._changes:
             known = ", ".join([*self._queries, *self._changes, "subscribe", "record"])
             raise UsageError(f"unknown command {command[:80]!r}", f"The commands are {known}.")
-        who = caller.fields()
         result = await self._changes[command](request)
         self._daemon.findings.drain()
         await self._daemon.responder.review(
@@ -82,7 +87,7 @@ class Requests:
             name: result[name] for name in ("key", "path", "name", "value", "id") if name in result
         }
         self._daemon.outputs.emit(
-            "command", command=command, message=result["message"], **subject, **who
+            "command", command=command, message=result["message"], **subject, **caller.fields()
         )
         return result
 

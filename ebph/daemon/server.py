@@ -26,7 +26,7 @@ def _failure(error: EbphError) -> Json:
 
 def _caller(writer: asyncio.StreamWriter) -> Caller:
     peer = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-    return Caller(*struct.unpack("iII", peer)[:2])
+    return Caller.of(*struct.unpack("iII", peer)[:2])
 
 
 class Server:

@@ -29,7 +29,7 @@ _QUESTIONS = {
     "tolerize": "Return {path} to training? It is not checked until it is normal again.",
     "accept": "Teach {path} the pairs of incident {id}? They will not be reported again.",
 }
-_STYLES = {"high": "bold red", "medium": "yellow", "HELD": "bold red"}
+_STYLES = {"high": "bold bright_white on red", "medium": "bold", "HELD": "bold bright_white on red"}
 _Result = TypeVar("_Result")
 
 
@@ -114,7 +114,7 @@ class Top(App[None]):
 
     def action_show(self, listing: str) -> None:
         """Turn to another list."""
-        if isinstance(self.screen, Page):
+        while isinstance(self.screen, Page):
             self.pop_screen()
         self._listing, self._shown = listing, []
         self.action_end_search()

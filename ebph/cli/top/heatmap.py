@@ -36,7 +36,7 @@ def heat_map(profile: replies.Inspection, anomalous: replies.Pairs, width: int) 
         for pair in ((call, earlier) for earlier in calls):
             distances = known.get(pair, set())
             if odd.get(pair, set()) - distances:
-                text.append("X".ljust(cell), "bold reverse red")
+                text.append("X".ljust(cell), "bold bright_white on red")
             elif train.get(pair, set()) - distances:
                 text.append("+".ljust(cell), "bold yellow")
             else:

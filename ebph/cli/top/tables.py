@@ -40,7 +40,7 @@ class Listing(NamedTuple):
 
 def _bar(progress: float) -> str:
     filled = int(progress * _BAR)
-    return f"{'█' * filled}{'·' * (_BAR - filled)} {progress:4.0%}"
+    return f"{'━' * filled}{'·' * (_BAR - filled)} {progress:4.0%}"
 
 
 def _count(heading: str, width: int, field: str) -> Column:
