@@ -8,6 +8,7 @@ from tests.harness import Daemon, install
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "soak: long; runs under `make soak`")
+    config.addinivalue_line("markers", "slow: too slow under emulation; guests run it only in soak")
 
 
 @pytest.fixture(scope="session")

@@ -77,8 +77,7 @@ class Daemon:
         await self.exporter.configure(self.settings)
         self.loader.load(self.settings)
         loaded = len(self.catalog)
-        for fd in self.monitor.buffers.descriptors():
-            asyncio.get_running_loop().add_reader(fd, self.findings.drain)
+        self.findings.listen()
         asyncio.get_running_loop().add_reader(self.monitor.recorder.descriptor, self.pump.run)
         self.monitor.track_processes()
         await self.turn_on()
@@ -201,7 +200,9 @@ class Daemon:
         self.casebook.prune(self.settings)
         self.registrar.collect_unannounced()
         self.monitor.pool.recycle()
-        self._losses.report(self.counters())
+        counters = self.counters()
+        self.findings.renew_if_stale(counters["anomalies_lost"] + counters["notices_lost"])
+        self._losses.report(counters)
         self.outputs.flush()
 
     async def _save_if_due(self) -> None:

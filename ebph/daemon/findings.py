@@ -1,5 +1,7 @@
 """From the kernel's events to the events that users see."""
 
+import asyncio
+
 from ebph.daemon.cgroups import describe_cgroup
 from ebph.daemon.evidence import Evidence
 from ebph.daemon.incidents import Incidents
@@ -44,6 +46,19 @@ class Findings:
         self._incidents = incidents
         self._outputs = outputs
         self.anomalies_delivered = 0
+
+    def listen(self) -> None:
+        """Drain whenever there is an event."""
+        for fd in self._monitor.buffers.descriptors():
+            asyncio.get_running_loop().add_reader(fd, self.drain)
+
+    def renew_if_stale(self, lost: int) -> None:
+        """Make sure that every CPU has buffers."""
+        if self._monitor.buffers.are_stale(lost):
+            for fd in self._monitor.buffers.descriptors():
+                asyncio.get_running_loop().remove_reader(fd)
+            self._monitor.buffers.renew()
+            self.listen()
 
     def drain(self) -> None:
         """Pass on every event that is waiting."""

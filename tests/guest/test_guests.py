@@ -24,7 +24,7 @@ PLANS = {
 JOB = """
 tests() {{
     stage=$1 && shift
-    pytest-3 "$@" -m 'not soak' -p no:cacheprovider --basetemp /var/tmp/$stage --durations 40 \\
+    pytest-3 "$@" -m '{marks}' -p no:cacheprovider --basetemp /var/tmp/$stage --durations 15 \\
         --junitxml /exchange/$stage.xml 2>&1 | tee /var/tmp/$stage.txt
     cp /var/tmp/$stage.txt /exchange
     find /var/tmp/$stage /var/log/ebpH -name ebph.log | tar cf /exchange/$stage-logs.tar -T -
@@ -40,12 +40,16 @@ fi
 """
 
 
-@pytest.fixture(scope="module")
-def guests():
+@pytest.fixture(
+    scope="module",
+    params=["not soak and not slow", pytest.param("not soak", marks=pytest.mark.soak)],
+    ids=["most", "all"],
+)
+def guests(request):
     """Both guests, once they have run side by side."""
     image()
     guests = {
-        kernel: Guest(kernel, kernel, JOB.format(first=first, second=second))
+        kernel: Guest(kernel, kernel, JOB.format(first=first, second=second, marks=request.param))
         for kernel, (first, second) in PLANS.items()
     }
     for version in ("1", "2"):

@@ -44,7 +44,7 @@ def test_a_restart_brings_everything_back_and_sets_damage_aside(own, program):
     assert not own.paths.pid_file.exists()
     content = damaged.read_bytes()[:-20]
     damaged.write_bytes(content)
-    own.start()
+    own.start(normal_wait="2d")
 
     assert {name: own.inspect(path) | {"outlook": ""} for name, path in plays.items()} == {
         name: profile | {"outlook": ""} for name, profile in before.items()
@@ -145,6 +145,8 @@ def test_run_stays_in_the_foreground_and_reloads(own):
         wait_for(lambda: limits() == (8, 9))
         process.terminate()
         assert process.wait(PATIENCE) == 0
+    logged = [(event["command"], event["caller_pid"]) for event in own.events("command")]
+    assert logged == [("reload", os.getpid()), ("stop", os.getpid())]
 
 
 @pytest.mark.parametrize(

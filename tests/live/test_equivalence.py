@@ -44,7 +44,7 @@ def compare_events(daemon, play, reference):
         assert len(daemon.events(finding.value, play)) == reference.count(finding)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, 2, 3, 4, pytest.param(5, marks=pytest.mark.slow)])
 def test_random_calls_and_commands(both, play, seed):
     rng = random.Random(seed)
     rules = Rules(
@@ -112,6 +112,7 @@ def test_every_rule_of_the_pairs_is_reached(either, play):
     compare_events(either, play, reference)
 
 
+@pytest.mark.slow
 def test_rare_calls_are_reported_as_in_the_model_and_can_be_accepted(daemon, play):
     """The loop is one that training saw just once, so none of its pairs is new."""
     rules = Rules(detectors="combined", rarity_limit=40)

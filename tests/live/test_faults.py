@@ -5,11 +5,14 @@ import random
 import time
 from contextlib import ExitStack
 
+import pytest
+
 from ebph.store.directory import Store
 from tests.harness import at_pause, built, finish, go_on, run, running, sizes, wait_for
 from tests.reference import Reference, named
 
 
+@pytest.mark.slow
 @sizes(2, 100)
 def test_sigkill_during_saves(own, program, size):
     """The daemon saves all the time. What was there at a finished save is never lost."""

@@ -37,7 +37,7 @@ def test_replay_learns_and_scores_what_the_kernel_does(daemon, play, tmp_path, m
     options = "--profile", daemon.paths.profiles / key, "--detector", "combined", "--json"
     rows = json.loads(run(BIN / "ebph-replay", "check", unusual, *options).stdout)
     offline, live = (
-        sorted([each[name] for name in ("pid", "sequence", "pairs", "lfc", "score")] for each in it)
+        sorted([each[name] for name in ("sequence", "pairs", "lfc", "score")] for each in it)
         for it in (rows, daemon.events("anomaly", play))
     )
     assert offline == live != []

@@ -1,7 +1,8 @@
-"""Steps of the clock, and suspend."""
+"""Steps of the clock, suspend, and CPUs that go offline."""
 
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -52,7 +53,18 @@ def test_a_step_neither_ends_nor_lengthens_the_wait(daemon, play, step):
     assert_wait_left(daemon, play, DAY)
 
 
-def test_time_in_suspend_counts(daemon, play):
+def assert_every_cpu_is_heard(daemon, play):
+    def heard(cpu):
+        before = len(daemon.events("anomaly", play))
+        run("taskset", "-c", cpu, play, 110)
+        return len(daemon.events("anomaly", play)) > before
+
+    run("taskset", "-c", 0, play, 39)
+    daemon.ask("lock", play)
+    wait_for(lambda: heard(0) and heard(1))
+
+
+def test_time_in_suspend_counts(daemon, play, program):
     freeze(daemon, play, DAY)
     due, asleep = (
         daemon.inspect(play)["normal_time"],
@@ -63,3 +75,10 @@ def test_time_in_suspend_counts(daemon, play):
     assert time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic() > asleep + 1
     assert_wait_left(daemon, play, DAY)
     assert daemon.inspect(play)["normal_time"] == due
+    assert_every_cpu_is_heard(daemon, program("play", "after"))
+
+
+def test_a_cpu_that_was_offline(daemon, play):
+    for state in "01":
+        Path("/sys/devices/system/cpu/cpu1/online").write_text(state)
+    assert_every_cpu_is_heard(daemon, play)

@@ -121,7 +121,15 @@ def test_a_full_disk(own, play):
         run(play, "[200", 110, "]")
         assert "No space left" in own.admin("save", check=False).stderr
         status = own.status()
-        assert (status["degraded"], status["anomalies"], len(status["problems"])) == (True, 200, 3)
+        assert (status["degraded"], status["anomalies"]) == (True, 200)
+        for name in (
+            "save profiles",
+            "ebph.log",
+            "events.jsonl",
+            "save incidents",
+            "save evidence",
+        ):
+            wait_for(lambda name=name: name in str(own.status()["problems"]))
         assert saved.read_bytes() == whole
 
         (own.root / "filler").unlink()
