@@ -7,6 +7,7 @@ from ebph.daemon.catalog import Entry
 from ebph.daemon.core import Daemon
 from ebph.daemon.workers import Worker
 from ebph.errors import EbphError, UsageError
+from ebph.kernel.profiles import EXCLUDED
 from ebph.protocol import Json
 
 SETTLE_SECONDS = 0.2
@@ -55,7 +56,11 @@ class Targets:
         """The file there now; or else the last one seen there, on the host or in one container."""
         catalog = self._daemon.catalog
         found = await self._worker.run(files.identify, self._daemon.monitor.commands, path)
-        if found and (entry := catalog.by_ref.get(found.ref)):
+        if (
+            found
+            and found.ref != EXCLUDED
+            and (entry := self._daemon.registrar.entry_for(found.ref))
+        ):
             return entry
         try:
             real = await self._worker.run(os.path.realpath, path)

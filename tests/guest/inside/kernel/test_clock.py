@@ -32,6 +32,10 @@ def without_9p():
         run("mount", "-t", "9p", "-o", "trans=virtio,msize=262144", "exchange", "/exchange")
 
 
+def time_asleep():
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic()
+
+
 def freeze(daemon, play, seconds):
     daemon.set(normal_wait=seconds)
     run(play, "[200", 39, "]")
@@ -66,13 +70,9 @@ def assert_every_cpu_is_heard(daemon, play):
 
 def test_time_in_suspend_counts(daemon, play, program):
     freeze(daemon, play, DAY)
-    due, asleep = (
-        daemon.inspect(play)["normal_time"],
-        time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic(),
-    )
-    with without_9p():
-        run("rtcwake", "--mode", "mem", "--seconds", 3)
-    assert time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic() > asleep + 1
+    due, before = daemon.inspect(play)["normal_time"], time_asleep()
+    with without_9p():  # the emulator sometimes wakes at once
+        wait_for(lambda: run("rtcwake", "--mode=mem", "--seconds=5") and time_asleep() > before + 1)
     assert_wait_left(daemon, play, DAY)
     assert daemon.inspect(play)["normal_time"] == due
     assert_every_cpu_is_heard(daemon, program("play", "after"))
