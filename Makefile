@@ -39,7 +39,7 @@ vendor/ready: requirements-top.txt | packages
 run: setup ## watch the whole host, in the foreground
 	bin/ebphd run
 
-demo: setup build/anomaly ## train two programs and provoke anomalies, on a scratch root
+demo: libebph/libebph.so build/anomaly ## train two programs and provoke anomalies, on a scratch root
 	@$(PYTHON) demo/demo.py build/anomaly
 
 install: setup ## install under PREFIX; a running service is restarted

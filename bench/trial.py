@@ -119,6 +119,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=10)
     parser.add_argument("--calls", type=float, default=20, help="millions to check, per service")
     parser.add_argument("--minutes", type=float, default=60, help="the longest that load may last")
+    parser.add_argument("--service", action="append", help="try only this service")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
     arguments = parser.parse_args()
     settings = SETTINGS | parse_assignments(arguments.set)
@@ -126,7 +127,8 @@ def main() -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ebph-trial-")))
         folder.chmod(0o755)
         rig, redis = Rig(folder), Redis(folder)
-        services = Nginx(folder), redis, Postgres(folder)
+        services = [Nginx(folder), redis, Postgres(folder)]
+        services = [each for each in services if each.name in (arguments.service or [each.name])]
         stack.enter_context(rig.daemon(**settings))
         stack.enter_context(Shell().background(redis.other_line))
         for service in services:

@@ -80,15 +80,14 @@ class Requests:
             raise UsageError(f"unknown command {command[:80]!r}", f"The commands are {known}.")
         result = await self._changes[command](request)
         self._daemon.findings.drain()
-        await self._daemon.responder.review(
-            afresh=result.get("name") == "response" or command == "reload"
-        )
         subject = {
             name: result[name] for name in ("key", "path", "name", "value", "id") if name in result
         }
         self._daemon.outputs.emit(
             "command", command=command, message=result["message"], **subject, **caller.fields()
         )
+        rearmed = subject.get("name") == "response" and subject["value"] == "enforce"
+        await self._daemon.responder.review(afresh=rearmed or command == "reload")
         return result
 
     async def _status(self, _request: Json) -> Json:
@@ -136,7 +135,14 @@ class Requests:
         await self._daemon.apply(self._daemon.settings.changed({name: request["value"]}))
         value = self._daemon.settings.shown()[name]
         shown = str(value).lower() if isinstance(value, bool) else value
-        return {"message": f"Set {name} to {shown}", "name": name, "value": value}
+        message = f"Set {name} to {shown}"
+        if (
+            name == "response"
+            and value != "enforce"
+            and self._daemon.monitor.profiles.any_enforced()
+        ):
+            message += "; profiles that have enforce as their own response keep it"
+        return {"message": message, "name": name, "value": value}
 
     async def _response(self, request: Json) -> Json:
         mode = request.get("mode")

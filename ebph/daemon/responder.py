@@ -22,7 +22,7 @@ _TRUSTED = 5 * 10**9
 _AT_ONCE_SECONDS = 5
 _FALLEN_BACK = (
     "more than {} profiles were being acted on at once, so the response has fallen back to audit "
-    "and every held process was released. See `ebph-admin incidents`, then set `response` again"
+    "and every held process was released. See `ebph-admin incidents`, then ask for enforce again"
 )
 
 
@@ -72,10 +72,10 @@ class Responder:
 
     async def review(self, *, afresh: bool = False) -> None:
         """Catch up with a change of settings or profiles. `afresh` ends a fall back to audit."""
-        if afresh:
+        wanted = self.settings.response == "enforce" or self._monitor.profiles.any_enforced()
+        if afresh or not wanted:
             self.problem = None
             self._acted_on.clear()
-        wanted = self.settings.response == "enforce" or self._monitor.profiles.any_enforced()
         self._wanted = wanted and self._monitor.monitoring
         await self.tick()
 
