@@ -116,7 +116,7 @@ class Trial:
 def main() -> None:
     """Run as the Makefile does."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=10)
+    parser.add_argument("--seed", type=int, default=20)
     parser.add_argument("--calls", type=float, default=20, help="millions to check, per service")
     parser.add_argument("--minutes", type=float, default=60, help="the longest that load may last")
     parser.add_argument("--service", action="append", help="try only this service")

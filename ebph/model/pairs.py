@@ -7,8 +7,10 @@ from ebph.model.calls import code_of, name_of
 
 WINDOW_CALLS = 8
 _DISTANCES = [[i + 1 for i in range(WINDOW_CALLS) if bits >> i & 1] for bits in range(256)]
-ANYWHERE = frozenset(map(code_of, ("brk", "futex", "madvise", "mmap", "munmap", "sched_yield")))
-"""Allocators and locks make these calls at any point."""
+_ALLOCATING = "brk", "madvise", "mmap", "munmap"
+_LOCKING = "futex", "sched_yield", "nanosleep", "clock_nanosleep", "pselect6", "kill"
+ANYWHERE = frozenset(map(code_of, _ALLOCATING + _LOCKING))
+"""Allocators make these calls at any point, and so do locks, to back off or to wake a waiter."""
 
 Window = tuple[int, ...]
 """A thread's last calls, newest first."""
