@@ -1,5 +1,6 @@
 """Delay and exec refusal, and the safeguards around them. Only the test's own children are held."""
 
+import ctypes
 import json
 import os
 import signal
@@ -133,6 +134,18 @@ def test_a_traced_process_is_left_to_its_debugger(daemon, play):
     before = daemon.counter("delays_skipped")
     assert "SIGSTOP" not in run("strace", play, 110).stderr
     assert daemon.counter("delays_skipped") == before + 1
+
+
+def test_a_process_that_a_debugger_took_during_a_hold_is_not_resumed(daemon, play):
+    enforce(daemon, play)
+    ptrace, attach, detach = ctypes.CDLL(None).ptrace, 16, 17
+    with holding(daemon, play) as process:
+        assert ptrace(attach, process.pid, None, None) == 0
+        os.waitpid(process.pid, 0)
+        daemon.set(response="off")
+        assert (daemon.status()["held"], state_of(process.pid)) == (0, "t")
+        assert ptrace(detach, process.pid, None, None) == 0
+        finish(process)
 
 
 def test_stop_and_continue_cause_no_further_anomaly(either, program):
