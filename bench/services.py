@@ -174,10 +174,22 @@ class Postgres(Service):
         self.program = f"{self._bin}/postgres"
         shutil.chown(home, "nobody")
         as_nobody = "setpriv --reuid nobody --regid nogroup --clear-groups"
-        _run("env", "-C", home, *as_nobody.split(), f"{self._bin}/initdb", "-U", "trial", "data")
+        _run(
+            "env",
+            "-C",
+            home,
+            *as_nobody.split(),
+            f"{self._bin}/initdb",
+            "-U",
+            "trial",
+            "--wal-segsize=1",
+            "data",
+        )
         self.line = (
             f"env -C {home} {as_nobody} {self.program} -D data -h 127.0.0.1 -p {self.port} -k '' "
-            "-c logging_collector=on -c log_filename=log.%S -c synchronous_commit=off"
+            "-c logging_collector=on -c log_filename=log.%S -c synchronous_commit=off "
+            # Its timers are shortened, as the trial's own time is.
+            "-c checkpoint_timeout=30s -c autovacuum_naptime=10s"
         )
         self._server = "-h", "127.0.0.1", "-p", self.port, "-U", "trial"
         self.chores = [

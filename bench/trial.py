@@ -22,7 +22,7 @@ from ebph.settings import parse_assignments
 RESULTS = HOME / "build/trial"
 # Minutes stand in for the default week. Both signals run, and their incidents are told apart.
 SETTINGS = {
-    "normal_wait": "2m",
+    "normal_wait": "4m",
     "normal_factor": 1.5,
     "settle_on": "steps",
     "detectors": "combined",
@@ -116,7 +116,7 @@ class Trial:
 def main() -> None:
     """Run as the Makefile does."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=30)
     parser.add_argument("--calls", type=float, default=20, help="millions to check, per service")
     parser.add_argument("--minutes", type=float, default=60, help="the longest that load may last")
     parser.add_argument("--service", action="append", help="try only this service")

@@ -3,6 +3,7 @@
 import functools
 import shlex
 from collections import Counter
+from collections.abc import Set
 
 from ebph.daemon.catalog import Entry
 from ebph.daemon.cgroups import describe_cgroup
@@ -14,6 +15,7 @@ from ebph.protocol import Json
 from ebph.text import amount, listing, valid_unicode
 
 SEVERITIES = "low", "medium", "high"
+Step = tuple[int, int]
 MAX_PAIRS = 2048
 MAX_PROGRAMS = 16
 _BURST = 12
@@ -66,7 +68,7 @@ class Incident:
         self._findings: Counter[str] = Counter()
         self._telling: KernelEvent | None = None
         """The first anomaly, or the first new step if there is one."""
-        self._new_step = False
+        self.steps: set[Step] = set()
         self._lfc = self._rare = self._score = 0
         self._new_calls: dict[str, None] = {}
         self._pairs: PairSet = {}
@@ -79,9 +81,11 @@ class Incident:
         self._findings[event.kind] += 1
         self._lfc, self._rare = max(self._lfc, event.lfc), max(self._rare, event.rare)
         self._score = max(self._score, event.score)
-        new_step = is_new_step(event.window, call, event.missing)
-        if (event.missing and not self._telling) or new_step > self._new_step:
-            self._telling, self._new_step = event, new_step
+        if is_new_step(event.window, call, event.missing):
+            self._telling = self._telling if self.steps else event
+            self.steps.add((call, event.window[0]))
+        elif event.missing and not self._telling:
+            self._telling = event
         if call not in self._known:
             self._new_calls[name_of(call)] = None
         if len(self._pairs) < MAX_PAIRS:
@@ -94,9 +98,9 @@ class Incident:
         if len(self.programs) < MAX_PROGRAMS and program not in self.programs:
             self.programs.append(program)
 
-    def is_drift(self, drift_after: int) -> bool:
-        """Whether it is no more than a busy program doing known things in a new order."""
-        telling = self._new_step or self._findings["rare_call"] or self.responses
+    def is_drift(self, drift_after: int, reported: Set[Step]) -> bool:
+        """Whether it is only a busy program taking known or reported steps in a new order."""
+        telling = not self.steps <= reported or self._findings["rare_call"] or self.responses
         return self._trained >= drift_after and self.severity == "low" and not telling
 
     @property

@@ -2,7 +2,7 @@
 
 from ebph.daemon.casebook import Casebook, row_of
 from ebph.daemon.catalog import Entry
-from ebph.daemon.incident import SEVERITIES, Incident, known_calls
+from ebph.daemon.incident import SEVERITIES, Incident, Step, known_calls
 from ebph.daemon.outputs import Outputs
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.layout import CONSTANTS
@@ -10,6 +10,7 @@ from ebph.kernel.monitor import Monitor, boot_time
 from ebph.text import valid_unicode
 
 _SECOND = 10**9
+_DAY = 86400 * _SECOND
 # An incident is reported after a short quiet or a longest wait, and ends after a long quiet.
 _REPORT_QUIET, _REPORT_WAIT = _SECOND // 4, 3 * _SECOND // 2
 _END_QUIET, _LONGEST = CONSTANTS["INCIDENT_GAP_SECONDS"] * _SECOND, 3600 * _SECOND
@@ -27,6 +28,9 @@ class Incidents:
         self._open: dict[int, Incident] = {}
         self._by_pid: dict[int, int] = {}
         self._known: dict[object, set[int]] = {}
+        self._steps: dict[Entry, set[Step]] = {}
+        """The new steps that today's low incidents have reported."""
+        self._day = 0
         self.drifts = 0
         self.reported = 0
         self.reached = dict.fromkeys(SEVERITIES, 0)
@@ -63,7 +67,9 @@ class Incidents:
 
     def counts(self, incident: Incident) -> bool:
         """Whether a run of findings amounts to an incident so far."""
-        return bool(incident.announced) or not incident.is_drift(self._outputs.settings.drift_after)
+        reported = self._steps.get(incident.entry, frozenset[Step]())
+        drift_after = self._outputs.settings.drift_after
+        return bool(incident.announced) or not incident.is_drift(drift_after, reported)
 
     def add_detail(self, event: KernelEvent) -> None:
         """Take in a context or an exec."""
@@ -86,6 +92,8 @@ class Incidents:
         """Report the incidents that are due, and end those that are over."""
         now = boot_time()
         self._known.clear()
+        if now // _DAY != self._day:
+            self._day, self._steps = now // _DAY, {}
         for incident in list(self._open.values()):
             quiet, age = now - incident.last_time, now - incident.first.time
             due = quiet > _REPORT_QUIET or age > _REPORT_WAIT
@@ -134,6 +142,8 @@ class Incidents:
             return
         record = incident.record(self._monitor.wall_time(0))
         self._casebook.put(record)
+        if incident.severity == "low":
+            self._steps.setdefault(incident.entry, set()).update(incident.steps)
         if incident.announced != incident.severity:
             self.reported += not incident.announced
             self.reached[incident.severity] += 1

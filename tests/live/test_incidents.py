@@ -115,3 +115,5 @@ def test_known_steps_in_a_new_order_are_no_incident_in_a_busy_program(daemon, pl
     [incident] = daemon.incidents(play)
     assert incident["anomalies"] == 2
     assert "called getuid right after getgid" in incident["reason"]
+    run(play, *[39] * 9, 104, 102)
+    assert daemon.incidents(play) == [incident]
