@@ -28,8 +28,10 @@ _DAEMONS = {
     "full": {"hooks": "full"},
     "combined": {"hooks": "exit-only", "detectors": "combined"},
 }
-_STEADY = {"normal_factor": 10**6, "anomaly_limit": 10**12}  # each profile keeps its status
+# Each profile keeps its status. Training is short, so some anomalies come, and are not recorded.
+_STEADY = {"normal_factor": 10**6, "anomaly_limit": 10**12, "evidence": False}
 _MILLISECONDS = 12
+_COMPILER = "cc -O2 -D_GNU_SOURCE -c -o /dev/null"
 _PEER = f"tracepoint:raw_syscalls:sys_exit /gid == {GROUP}/ {{ @[tid] = count(); }}"
 
 Samples = defaultdict[str, dict[str, list[float]]]
@@ -95,7 +97,7 @@ class Cases:
         }
         sources = f"{HOME}/tests/programs/*.c"
         lines = {
-            "build": f"ls {sources} | xargs -P {len(CPUS)} -n1 cc -O2 -D_GNU_SOURCE -co /dev/null",
+            "build": f"ls {sources} | xargs -P {len(CPUS)} -n1 {_COMPILER}",
             "find": f"taskset -c {CPUS[-1]} find {folder}/tree -size +1G",
             "tar": f"taskset -c {CPUS[-1]} tar -C {folder} -cf /dev/zero tree",
         }
