@@ -23,6 +23,7 @@ from ebph.daemon.registrar import Registrar
 from ebph.daemon.responder import Responder
 from ebph.daemon.saver import Saver
 from ebph.daemon.sweeper import Sweeper
+from ebph.daemon.trimmer import Trimmer
 from ebph.errors import EbphError, UnfitError, reason
 from ebph.kernel.monitor import Monitor, boot_time, release_memory
 from ebph.kernel.program import Scope
@@ -92,6 +93,7 @@ class Daemon:
             self._save_if_due,
             self.save_incidents,
             self.responder.tick,
+            Trimmer().trim_if_grown,
             self.exporter.write_if_due,
             lambda: self.adopter.adopt_strays(self.settings),
             lambda: self.sweeper.sweep(self.settings),

@@ -178,5 +178,5 @@ class Monitor:
 
 
 def release_memory() -> None:
-    """Give back the memory that starting took."""
+    """Give back to the system what the allocator holds and does not use."""
     native("malloc_trim", ctypes.c_int, ctypes.c_size_t)(0)

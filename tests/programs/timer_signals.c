@@ -51,7 +51,7 @@ int main(int argc, char **argv)
         int before = handled;
         for (int i = 0; i < 3; i++)
             round_of_calls();
-        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 1 + rand() % 200}, NULL);
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 1 + rand() % 30}, NULL);
         for (int i = 0; i < 3 || handled == before; i++)
             round_of_calls();
     }
