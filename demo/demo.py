@@ -86,9 +86,9 @@ def tour(example: str) -> None:
     print(f"{len(warnings())} warnings in the log")
 
     say("Now make them do something new")
-    show(example, "please")
-    print("$ ls -l > /dev/null")
-    quietly([*usual[1], "-l"])
+    for command, novelty in zip(usual, ("please", "-l"), strict=True):
+        print(f"$ {os.path.basename(command[0])} {novelty} > /dev/null")
+        quietly([*command, novelty])
     show("ebph-ps", "-p")
 
     lines = warnings()

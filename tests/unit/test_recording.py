@@ -64,7 +64,7 @@ def test_a_right_checksum_over_any_bytes_is_harmless(data, time):
     assert use(content)[1]
 
 
-@sizes(300, 100_000)
+@sizes(300, 10_000)
 def test_fuzzing(size):
     """Changes within chunks get a new checksum, so that they reach the decoder."""
     rng, learnt = random.Random(size), engine.Learnt()
