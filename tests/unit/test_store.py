@@ -1,19 +1,24 @@
 import hashlib
 import json
 import os
+import shutil
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ebph import replies
 from ebph.daemon.loader import resumed_state
+from ebph.model import rarity
 from ebph.model.calls import code_of
-from ebph.model.pairs import PairTable
+from ebph.model.pairs import PairTable, from_named
 from ebph.model.profile import Status
 from ebph.model.state import FileId, State
+from ebph.store import bundle
 from ebph.store.directory import Store, read_file
 from ebph.store.folder import DamagedError
 from ebph.store.format import Executable, Stored, decode, encode
+from ebph.store.incidents import IncidentStore
 from tests.harness import HOME
 
 counts = st.integers(0, 2**63 - 1)
@@ -80,6 +85,20 @@ def test_a_file_of_format_1_opens():
         147,
     )
     assert stored.pairs.sets()[1][code_of("access"), code_of("brk")] == 0b1100010
+
+
+def test_a_bundle_of_format_1_opens_and_its_trigrams_keep_their_slots():
+    env, nginx = bundle.read(HOME / "tests/unit/formats/bundle-1")
+    assert (env.executable.path, nginx.state.count) == ("/usr/bin/env", 15_346_765)
+    slot = rarity.slot_of((code_of("openat"), code_of("recvfrom")), code_of("newfstatat"))
+    assert rarity.unpack(nginx.pairs.trigrams)[slot] == rarity.COMMON
+
+
+def test_an_incident_of_format_1_opens(tmp_path):
+    shutil.copy(HOME / "tests/unit/formats/incident-1", tmp_path / "1")
+    record = IncidentStore(tmp_path).read(1)
+    assert record.keys() >= replies.Incident.__required_keys__
+    assert from_named(record["pairs"])[code_of("accept4"), code_of("connect")] == 0b1000
 
 
 def test_setting_aside_overwrites_nothing(tmp_path):
