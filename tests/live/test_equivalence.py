@@ -44,7 +44,9 @@ def compare_events(daemon, play, reference):
         assert len(daemon.events(finding.value, play)) == reference.count(finding)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 3, 4, pytest.param(5, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3, 4, 5))]
+)
 def test_random_calls_and_commands(both, play, seed):
     rng = random.Random(seed)
     rules = Rules(

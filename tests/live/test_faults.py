@@ -58,6 +58,7 @@ def fates(daemon):
     return [status["anomalies"], *(status["counters"][name] for name in names)]
 
 
+@pytest.mark.slow
 def test_a_stalled_daemon_accounts_for_every_anomaly(own, play):
     own.start(event_burst=40_000)
     own.train(play, 39, then="lock")
@@ -74,6 +75,7 @@ def test_a_stalled_daemon_accounts_for_every_anomaly(own, play):
     assert warnings[0]["count"] == lost
 
 
+@pytest.mark.slow
 @sizes(20_000, 1_000_000)
 def test_a_flood_from_a_locked_profile_stays_bounded(daemon, program, play, size):
     other = program("play", "other")
@@ -90,6 +92,7 @@ def test_a_flood_from_a_locked_profile_stays_bounded(daemon, program, play, size
     assert daemon.anonymous_memory() < memory + (16 << 20)
 
 
+@pytest.mark.slow
 def test_full_tables_are_counted_and_reported(own, program, play):
     own.start(max_profiles=4, max_threads=8)
     own.train(play, 39)

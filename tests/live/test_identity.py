@@ -127,6 +127,7 @@ def test_scripts(daemon, program, tmp_path, line, scripts):
     assert made == (apart if scripts == "own" else {"dash": {"chdir", "umask"}})
 
 
+@pytest.mark.slow
 @sizes(150, 15_000)
 def test_nameless_and_temporary_files_leave_nothing(daemon, play, earned, tmp_path, size):
     (tmp_path / "copies").mkdir()
@@ -139,6 +140,7 @@ def test_nameless_and_temporary_files_leave_nothing(daemon, play, earned, tmp_pa
     assert daemon.inspect(play)["test"] == earned["test"]
 
 
+@pytest.mark.slow
 def test_the_profile_of_a_vanished_file_expires(own, play):
     own.start()
     own.train(play, 39)
