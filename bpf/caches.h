@@ -44,7 +44,7 @@ INLINE void hand_over(struct env *env, struct cache *cache)
     struct recording *recording = find_recording(env, chunk->tag);
     chunk->lost = recording && recording->lost ? __sync_lock_test_and_set(&recording->lost, 0) : 0;
     size += sizeof(*chunk);
-    u64 sent = __sync_fetch_and_add(&env->control->ring_bytes, size), mark = RING_BYTES / 8;
+    u64 sent = fetch_add(&env->control->ring_bytes, size), mark = RING_BYTES / 8;
     u64 flags = sent / mark != (sent + size) / mark ? FORCE_WAKEUP : NO_WAKEUP;
     OPAQUE(size);
     if (size > sizeof(*chunk) + CACHE_BYTES + PATH_BYTES ||

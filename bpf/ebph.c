@@ -3,6 +3,7 @@
  * daemon at start: see ebph/kernel/program.py.
  */
 #include "syscalls.c"
+#include "judging.c"
 #include "recorder.c"
 #include "signals.c"
 #include "processes.c"

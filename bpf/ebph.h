@@ -35,9 +35,14 @@ enum option {
     OPTION_CGROUP,
 };
 
-/* Where on_sys_exit() hands a call on. As one program they would be too much for the verifier. */
+/* The programs that on_sys_exit() hands a call on to. See judging.c. */
 enum stage {
     STAGE_JUDGE,
+    STAGE_RIPEN,
+    STAGE_REPORT,
+    STAGE_TOLERIZE,
+    STAGE_LEARN,
+    STAGE_SETTLE,
     STAGE_RECORD,
 };
 
@@ -126,6 +131,15 @@ struct handler {
     u64 sp; /* of the interrupted code */
 };
 
+/* What judging found of a call, for the stages that act on it. */
+struct verdict {
+    u8 missing; /* its pairs that the checked set lacks: bit d - 1 for distance d */
+    u8 learnt;  /* its pairs that were new to the training set, likewise */
+    u8 anomaly;
+    u8 trains;  /* whether the profile trains on it */
+    u32 stages; /* those yet to run before STAGE_SETTLE, as a bit for each */
+};
+
 struct thread {
     /* The straight path needs only the fields before `pid`. */
     struct window window;
@@ -159,6 +173,7 @@ struct thread {
     u32 recorded;    /* how many counted calls the operator's recording has of it, or of `parent` */
     u16 counted;     /* the call that its last return counted as, if any */
     u16 last_flags;  /* as that return found them */
+    struct verdict verdict; /* on `counted` */
     u64 signal_sp;
     struct window window_before; /* that call */
     struct window window_recorded;

@@ -54,7 +54,7 @@ INLINE void inherit(struct env *env, struct block *profile, struct block *parent
 INLINE u64 create_profile(struct env *env, struct file_id *id, u64 dentry, struct block *parent)
 {
     struct control *control = env->control;
-    u64 held = __sync_fetch_and_add(&control->profiles_created, 1) + control->profile_offset;
+    u64 held = fetch_add(&control->profiles_created, 1) + control->profile_offset;
     u32 index = held < control->max_profiles ? take_block(env) : 0;
     struct block *profile = index ? block_at(index) : NULL;
     if (!profile) {
@@ -62,7 +62,7 @@ INLINE u64 create_profile(struct env *env, struct file_id *id, u64 dentry, struc
         COUNT(env, profiles_refused);
         return 0;
     }
-    u64 ref = __sync_fetch_and_add(&control->serials, 2) << 32 | index;
+    u64 ref = fetch_add(&control->serials, 2) << 32 | index;
     profile->head.file = *id;
     bpf_probe_read_kernel_str(profile->head.name, sizeof(profile->head.name),
                               (void *)read64(dentry + AT_DENTRY_NAME));

@@ -23,6 +23,9 @@
         on;                                                                                        \
     })
 
+/* What a program on a call returns. On a perf event, 0 would hide the call from other tools. */
+#define PASS_ON 1
+
 #define SECOND 1000000000ULL
 
 #define EPERM 1
@@ -52,6 +55,23 @@
 #define BTRFS_SUBVOLUME_INODE 256
 
 #define TASK_WORKS_SEARCHED 512
+
+/*
+ * Adds atomically, and returns the value from before. bcc compiles for the first BPF instruction
+ * set, where LLVM 20 and later refuse the builtin, though they assemble the instruction.
+ */
+INLINE u64 fetch_add(u64 *word, u64 amount)
+{
+#if __clang_major__ >= 20
+    asm volatile("%0 = atomic_fetch_add((u64 *)(%1 + 0), %0)"
+                 : "+r"(amount)
+                 : "r"(word)
+                 : "memory");
+    return amount;
+#else
+    return __sync_fetch_and_add(word, amount);
+#endif
+}
 
 INLINE u64 read64(u64 address)
 {

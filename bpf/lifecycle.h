@@ -111,13 +111,11 @@ INLINE bool unsettles(struct env *env, struct thread *thread, u64 call, u64 new_
     return new_pairs & 1 && !COMES_ANYWHERE(call) && !COMES_ANYWHERE(thread->window.calls[0]);
 }
 
+/* Counts a call that the profile trains on, once its pairs are learnt. */
 INLINE void train(struct env *env, struct thread *thread, struct block *profile, u64 call,
-                  u64 missing)
+                  u64 learnt)
 {
-    u64 learnt = missing ? learn_pairs(env, profile, &thread->window, call) : 0;
     ADD(profile->head.train_count, 1);
-    if (learnt && env->control->log_sequences)
-        report_sequence(env, thread, call, learnt);
     if (!unsettles(env, thread, call, learnt)) {
         ADD(profile->head.last_mod, 1);
         return;
@@ -141,7 +139,7 @@ INLINE void pass_tolerize_limit(struct env *env, struct thread *thread, struct b
 
 INLINE void count_toward_limit(struct env *env, struct thread *thread, struct block *profile)
 {
-    if (__sync_fetch_and_add(&profile->head.limit_progress, 1) >= env->control->anomaly_limit &&
+    if (fetch_add(&profile->head.limit_progress, 1) >= env->control->anomaly_limit &&
         change_status(profile, STATUS_NORMAL, STATUS_TRAINING))
         report_notice(env, EVENT_ANOMALY_LIMIT, profile, thread->lfc);
 }
@@ -168,36 +166,43 @@ INLINE bool weigh_rarity(struct env *env, struct thread *thread, struct block *p
            rare_count(thread) > env->control->rarity_limit;
 }
 
-/* One call, by all the rules. */
-INLINE void judge(struct env *env, struct thread *thread, struct block *profile, u64 call)
+/* Checks and counts a call, and tells what is to be done about it. */
+INLINE struct verdict judge(struct env *env, struct thread *thread, struct block *profile, u64 call)
 {
-    flush(env, thread, profile);
-    if (is_due(profile)) {
-        copy_set(profile, SET_TEST);
-        start_normal(env, profile, STATUS_FROZEN, STATUS_NORMAL, profile->head.due);
-    }
     u64 status = ONCE(profile->head.status), lfc_before = take_pardon(thread);
-    u64 missing = missing_pairs(profile, status >> 1, &thread->window, call);
-    bool anomaly = missing && status >= STATUS_NORMAL;
+    struct verdict verdict = {};
+    verdict.missing = missing_pairs(profile, status >> 1, &thread->window, call);
+    verdict.anomaly = verdict.missing && status >= STATUS_NORMAL;
 
     COUNT(env, syscalls);
     ADD(profile->head.count, 1);
-    slide_frame(thread, anomaly);
-    if (anomaly)
+    slide_frame(thread, verdict.anomaly);
+    if (verdict.anomaly)
         ADD(profile->head.anomalies, 1);
-    if (weigh_rarity(env, thread, profile, call, status) || anomaly)
-        report_finding(env, thread, profile, call, missing);
-    if (thread->lfc > env->control->tolerize_limit) {
-        if (anomaly && status == STATUS_NORMAL && lfc_before <= env->control->tolerize_limit)
-            pass_tolerize_limit(env, thread, profile);
+    if (weigh_rarity(env, thread, profile, call, status) || verdict.anomaly)
+        verdict.stages |= 1 << STAGE_REPORT;
+    u64 limit = env->control->tolerize_limit;
+    if (thread->lfc > limit) {
+        if (verdict.anomaly && status == STATUS_NORMAL && lfc_before <= limit)
+            verdict.stages |= 1 << STAGE_TOLERIZE;
     } else if (status != STATUS_LOCKED) {
-        train(env, thread, profile, call, missing);
-        if (anomaly && unsettles(env, thread, call, missing))
+        verdict.trains = true;
+        if (verdict.missing)
+            verdict.stages |= 1 << STAGE_LEARN;
+    }
+    return verdict;
+}
+
+/* Moves the profile's counters and status on by a call that has been judged and learnt. */
+INLINE void settle(struct env *env, struct thread *thread, struct block *profile, u64 call)
+{
+    struct verdict *verdict = &thread->verdict;
+    if (verdict->trains) {
+        train(env, thread, profile, call, verdict->learnt);
+        if (verdict->anomaly && unsettles(env, thread, call, verdict->missing))
             count_toward_limit(env, thread, profile);
         else
             freeze_if_stable(env, profile);
     }
     grant_budget(env, thread, profile);
-    if (thread->lfc)
-        delay_call(env, thread, profile);
 }

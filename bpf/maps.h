@@ -56,7 +56,7 @@ BPF_F_TABLE("hash", u32, struct recording, recordings, 256, 0); /* of evidence, 
 BPF_F_TABLE("array", u32, struct cache_bytes, caches, SIZED_AT_LOAD, MAPPED);
 BPF_RINGBUF_OUTPUT(record_ring, 1); /* sized at load */
 
-BPF_PROG_ARRAY(stages, 2);
+BPF_PROG_ARRAY(stages, STAGE_RECORD + 1);
 
 /* What every program beyond the straight path needs at hand. */
 struct env {

@@ -103,7 +103,7 @@ INLINE u64 give_id(struct block *profile, u64 call)
     OPAQUE(word);
     if (id || word >= CALL_CODES / 4)
         return id;
-    id = __sync_fetch_and_add(&profile->head.last_id, 1) + 1;
+    id = fetch_add(&profile->head.last_id, 1) + 1;
     if (id >= CALL_CODES)
         return 0;
     return claim((u64 *)profile->ids + word, call % 4 * 16, 0xffff, id);
@@ -140,18 +140,22 @@ INLINE u64 add_pair(struct env *env, struct block *profile, enum set set, u64 ro
     return added;
 }
 
-/* Adds the pairs of `call` to the training set, and returns those that were new to it. */
-INLINE u64 learn_pairs(struct env *env, struct block *profile, struct window *window, u64 call)
+/*
+ * Adds the pairs of `call` to the training set, and marks in `learnt` those that were new to it.
+ * In a register, its 256 values would be as many states for the verifier.
+ */
+INLINE void learn_pairs(struct env *env, struct block *profile, struct window *window, u64 call,
+                        u8 *learnt)
 {
-    u64 row = give_id(profile, call), learnt = 0;
+    u64 row = give_id(profile, call);
 #pragma nounroll
     for (int i = 0; i < WINDOW_CALLS; i++) {
         u64 earlier = window->calls[i];
         if (!earlier)
             break;
-        learnt |= add_pair(env, profile, SET_TRAIN, row, give_id(profile, earlier), i + 1) << i;
+        u64 added = add_pair(env, profile, SET_TRAIN, row, give_id(profile, earlier), i + 1);
+        ONCE(*learnt) |= added << i;
     }
-    return learnt;
 }
 
 /* The set `to` becomes a copy of the other one. */

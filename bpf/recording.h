@@ -32,7 +32,7 @@ INLINE void begin_evidence(struct env *env, struct thread *thread, struct event_
     if (begins && control->evidence_time && !(old && !old->ending && event->time < old->until)) {
         struct recording recording = {event->time + control->evidence_time, control->evidence_size,
                                       0, 0};
-        tag = __sync_fetch_and_add(&control->evidence_tags, 1) % 0x7fffffff + 1;
+        tag = fetch_add(&control->evidence_tags, 1) % 0x7fffffff + 1;
         if (recordings.insert(&tag, &recording))
             COUNT(env, evidence_refused);
         else

@@ -114,14 +114,6 @@ INLINE bool take_quietly(struct env *env, struct thread *thread, u64 call)
     return true;
 }
 
-INLINE void end_call(struct env *env, struct thread *thread, u32 tid)
-{
-    if (likely(!may_be_recorded(env, thread)))
-        begin_lease(thread, tid);
-    else
-        stages.call(env->ctx, STAGE_RECORD);
-}
-
 /* sys_exit(struct pt_regs *regs, long ret) */
 int on_sys_exit(struct bpf_raw_tracepoint_args *ctx)
 {
@@ -158,25 +150,5 @@ int on_sys_exit(struct bpf_raw_tracepoint_args *ctx)
         end_call(&env, thread, tid);
     else
         stages.call(ctx, STAGE_JUDGE);
-    return 0;
-}
-
-/* sys_exit(struct pt_regs *regs, long ret), by a tail call */
-int on_judge(void *ctx)
-{
-    struct env env;
-    u32 tid = current_tid();
-    struct thread *thread = find_thread(tid);
-    if (!thread || !open_env(&env, ctx))
-        return 0;
-    struct block *profile = follow_profile(thread);
-    if (profile) {
-        judge(&env, thread, profile, thread->counted);
-    } else {
-        flush(&env, thread, NULL);
-        COUNT(&env, unwatched_calls);
-    }
-    slide(&thread->window, thread->counted);
-    end_call(&env, thread, tid);
     return 0;
 }

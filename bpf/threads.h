@@ -97,3 +97,12 @@ INLINE struct block *follow_profile(struct thread *thread)
     }
     return NULL;
 }
+
+/* The last step of a call off the straight path: back onto that path, or on to the recorder. */
+INLINE void end_call(struct env *env, struct thread *thread, u32 tid)
+{
+    if (likely(!may_be_recorded(env, thread)))
+        begin_lease(thread, tid);
+    else
+        stages.call(env->ctx, STAGE_RECORD);
+}
