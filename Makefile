@@ -4,16 +4,17 @@ NEED := scripts/need
 CFLAGS ?= -O2
 WARNINGS := -Wall -Wextra -Werror
 
-RUN_PACKAGES := python3 python3-bpfcc python3-daemon python3-ujson gcc libc6-dev
-RUN_PACKAGES += python3-numpy python3-matplotlib python3-prometheus-client
+DAEMON_PACKAGES := python3 python3-bpfcc python3-daemon python3-ujson python3-prometheus-client
+DAEMON_PACKAGES += gcc libc6-dev
+REPLAY_PACKAGES := python3-numpy python3-matplotlib
 INSTALL_PACKAGES := python3-argparse-manpage python3-shtab
 TEST_PACKAGES := $(INSTALL_PACKAGES) clang-format git strace procps util-linux man-db tmux
-TEST_PACKAGES += prometheus rsyslog
+TEST_PACKAGES += prometheus rsyslog lintian
 GUEST_PACKAGES := qemu-system-x86 mmdebstrap busybox-static e2fsprogs kmod xz-utils
 BENCH_PACKAGES := bpftrace redis-server
 TRIAL_PACKAGES := nginx-light redis-server postgresql apache2-utils curl
 PREFIX ?= /usr/local
-KERNEL ?= 6.12
+KERNEL ?= trixie
 C_SOURCES := $(wildcard bpf/*.[ch] libebph/*.[ch] demo/*.c bench/*.c tests/programs/*.[ch])
 PROGRAMS := $(patsubst tests/programs/%.c,build/programs/%,$(wildcard tests/programs/*.c))
 
@@ -22,21 +23,27 @@ PROGRAMS := $(patsubst tests/programs/%.c,build/programs/%,$(wildcard tests/prog
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
 
-setup: libebph/libebph.so vendor/ready ## install what bin/ needs to run from this checkout
+setup: libebph/libebph.so ## install what bin/ needs to run from this checkout
+	@$(NEED) $(REPLAY_PACKAGES)
+	@$(MAKE) --silent --no-print-directory vendor/ready || \
+	    echo 'Textual could not be fetched, so ebph-top will not start. All else works without it.' >&2
 
 packages:
-	@$(NEED) $(RUN_PACKAGES)
+	@$(NEED) $(DAEMON_PACKAGES)
+	@$(PYTHON) -B -c 'import ebph.launch; ebph.launch.check_python()'
 
 libebph/libebph.so: libebph/libebph.c libebph/commands.h | packages
 	$(CC) $(CFLAGS) $(WARNINGS) -fPIC -shared -Wl,-Bsymbolic-functions -o $@ $<
 
 vendor/ready: requirements-top.txt | packages
 	@$(NEED) python3-pip
-	rm -rf vendor
-	$(PYTHON) -m pip install --quiet --root-user-action ignore --no-deps --target vendor --requirement $<
+	rm -rf build/vendor
+	$(PYTHON) -m pip install --quiet --root-user-action ignore --no-deps --retries 1 --timeout 15 \
+	    --target build/vendor --requirement $<
+	rm -rf vendor && mv build/vendor vendor
 	@touch $@
 
-run: setup ## watch the whole host, in the foreground
+run: libebph/libebph.so ## watch the whole host, in the foreground
 	bin/ebphd run
 
 demo: libebph/libebph.so build/anomaly ## train two programs and provoke anomalies, on a scratch root
@@ -94,8 +101,11 @@ trial: setup ## count false and true incidents on real services; takes up to an 
 	@$(NEED) $(TRIAL_PACKAGES)
 	$(PYTHON) -m bench.trial $(ARGS)
 
-guest: tools ## a root shell in a guest; KERNEL is 6.1 or 6.12
-	$(VENV)/python -m tests.guest.machine $(KERNEL)
+# The command reaches the guest as it was typed, with each $ and quote in it.
+unexport RUN
+guest: export GUEST_COMMAND := $(value RUN)
+guest: tools ## a root shell in a guest, or RUN='command' there; KERNEL is 6.1, 6.12, trixie or sid
+	@$(VENV)/python -m tests.guest.machine $(KERNEL) "$$GUEST_COMMAND"
 
 lint: tools ## ruff, mypy, the layout of imports, and clang-format
 	$(VENV)/ruff check

@@ -27,20 +27,6 @@ INLINE void read_arguments(struct arguments *arguments, void *regs, bool i386)
     arguments->values[5] = (i386 ? bp : r9) & mask;
 }
 
-INLINE u64 read_user64(u64 address)
-{
-    u64 value;
-    bpf_probe_read_user(&value, sizeof(value), (void *)address);
-    return value;
-}
-
-INLINE u32 read_user32(u64 address)
-{
-    u32 value;
-    bpf_probe_read_user(&value, sizeof(value), (void *)address);
-    return value;
-}
-
 INLINE void put_string(struct cache *cache, u64 address)
 {
     close_text(cache, bpf_probe_read_user_str(text_place(cache), PATH_BYTES, (void *)address) - 1);

@@ -19,3 +19,21 @@ INLINE u64 code_of(u32 number, bool i386)
     u16 *code = i386_codes.lookup(&number);
     return code ? *code : CODE_UNKNOWN;
 }
+
+INLINE bool is_trampoline_code(u64 call)
+{
+    return call == CODE_URETPROBE || call == CODE_UPROBE;
+}
+
+/*
+ * For a uprobe, the kernel maps code into the process that makes a real call: from Linux 6.11 for a
+ * uretprobe, and from 6.18 for a uprobe on a nop. It returns with the number -1, like a sigreturn,
+ * so what tells is the code before its return address: `mov $NUMBER, %rax; syscall`.
+ */
+INLINE bool returns_to_trampoline(void *regs)
+{
+    u64 code = read_user64(DIRECT(u64, regs, AT_REGS_IP) - sizeof(u64));
+    u32 number = code >> 16;
+    return (u16)code == MOV_TO_RAX && code >> 48 == SYSCALL_INSTRUCTION &&
+           is_trampoline_code(code_of(number, false));
+}

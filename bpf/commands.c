@@ -145,8 +145,10 @@ INLINE enum result pause(struct env *env, u32 tid)
     return RESULT_DONE;
 }
 
+/* Its lease is used up, or the next thread with this ID would take it for its own. */
 INLINE enum result forget(u32 tid)
 {
+    exhaust_lease(tid);
     threads.delete(&tid);
     return RESULT_DONE;
 }

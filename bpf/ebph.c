@@ -7,5 +7,6 @@
 #include "recorder.c"
 #include "signals.c"
 #include "processes.c"
+#include "preemption.c"
 #include "response.c"
 #include "commands.c"

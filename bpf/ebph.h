@@ -8,6 +8,7 @@
 #define HANDLER_DEPTH 4
 #define FLUSH_CALLS 256
 #define LEASES 16384
+#define HOOK_COPIES 3 /* of each process hook's program, where programs can be preempted */
 #define INCIDENT_GAP_SECONDS 10
 
 /* A call's code is below CALL_CODES; ebph/model/calls.py assigns them. Code 0 is "no call". */
@@ -33,6 +34,8 @@
 enum option {
     OPTION_UNDER,
     OPTION_CGROUP,
+    OPTION_PERF_EVENT, /* the programs on calls are attached through perf events */
+    OPTION_COPY,       /* which copy of a process hook's program this is, from 0 */
 };
 
 /* The programs that on_sys_exit() hands a call on to. See judging.c. */
@@ -174,6 +177,9 @@ struct thread {
     u16 counted;     /* the call that its last return counted as, if any */
     u16 last_flags;  /* as that return found them */
     struct verdict verdict; /* on `counted` */
+    u64 exec_id;            /* the task's self_exec_id, which each exec raises; 0 until known */
+    u32 at_risk; /* its calls may be skipped in this time slice, and none has been seen in it */
+    u32 gap;     /* calls may have been skipped since the last one in its window */
     u64 signal_sp;
     struct window window_before; /* that call */
     struct window window_recorded;
@@ -252,6 +258,13 @@ struct cache {
     u8 padding[64];
 };
 
+/* Whether this kernel can preempt a tracepoint's program. See preemption.c. */
+enum preemption {
+    PREEMPTION_UNKNOWN,
+    PREEMPTION_NEVER,
+    PREEMPTION_POSSIBLE,
+};
+
 struct control {
     /* Written by the daemon. */
     u64 daemon; /* its PID */
@@ -292,6 +305,7 @@ struct control {
     u64 blocks_taken;
     u64 evidence_tags;
     u64 ring_bytes;
+    u64 preemption; /* an enum preemption */
     struct recording on_demand;
     /* The answer to the last command. */
     u64 result;
@@ -386,6 +400,7 @@ struct counters {
     u64 pairs_refused;
     u64 lineage_refused;
     u64 scripts_missed;
+    u64 windows_cut;
     u64 handlers_too_deep;
     u64 handlers_by_kretprobe;
     u64 handlers_by_tracepoint;

@@ -5,10 +5,9 @@
 
 #define CGROUP_DEPTH 16
 
-INLINE void *finding_scratch(void)
+INLINE void *finding_scratch(u32 slot)
 {
-    u32 zero = 0;
-    return anomaly_scratch.lookup(&zero);
+    return anomaly_scratch.lookup(&slot);
 }
 
 /* Sends the first `fixed` bytes of the scratch event, and its text. */
@@ -61,7 +60,7 @@ INLINE void report_finding(struct env *env, struct thread *thread, struct block 
                            u64 missing)
 {
     struct counters *counters = env->counters;
-    struct anomaly_event *event = finding_scratch();
+    struct anomaly_event *event = finding_scratch(SCRATCH_CALL);
     ADD(*(missing ? &counters->anomalies : &counters->rare_calls), 1);
     if (!event ||
         !within_rate(env, missing ? &profile->head.event_debt : &profile->head.rare_debt)) {
@@ -83,7 +82,7 @@ INLINE void report_finding(struct env *env, struct thread *thread, struct block 
 /* An exec belongs to the new program, so no anomaly shows that an anomalous thread made one. */
 INLINE void report_exec(struct env *env, struct thread *thread, struct block *profile, u64 path)
 {
-    struct anomaly_event *event = finding_scratch();
+    struct anomaly_event *event = finding_scratch(SCRATCH_EXEC + OPTION(OPTION_COPY));
     if (!event || !within_rate(env, &profile->head.event_debt)) {
         COUNT(env, notices_limited);
         return;

@@ -16,11 +16,11 @@
 #define OPAQUE(x) asm volatile("" : "+r"(x))
 
 /* See relink() in ebph/kernel/bytecode.py. */
-#define IS_ON(option)                                                                              \
+#define OPTION(option)                                                                             \
     ({                                                                                             \
-        u64 on;                                                                                    \
-        asm volatile("%0 = %1 ll" : "=r"(on) : "i"((u64)OPTION_MARK << 32 | option));              \
-        on;                                                                                        \
+        u64 value;                                                                                 \
+        asm volatile("%0 = %1 ll" : "=r"(value) : "i"((u64)OPTION_MARK << 32 | option));           \
+        value;                                                                                     \
     })
 
 /* What a program on a call returns. On a perf event, 0 would hide the call from other tools. */
@@ -53,6 +53,9 @@
 #define OVERLAYFS_MAGIC 0x794c7630
 #define BTRFS_MAGIC 0x9123683e
 #define BTRFS_SUBVOLUME_INODE 256
+
+#define SYSCALL_INSTRUCTION 0x050fULL
+#define MOV_TO_RAX 0xc0c7ULL /* after its prefix, and before its four-byte operand */
 
 #define TASK_WORKS_SEARCHED 512
 
@@ -87,6 +90,20 @@ INLINE u32 read32(u64 address)
     return value;
 }
 
+INLINE u64 read_user64(u64 address)
+{
+    u64 value;
+    bpf_probe_read_user(&value, sizeof(value), (void *)address);
+    return value;
+}
+
+INLINE u32 read_user32(u64 address)
+{
+    u32 value;
+    bpf_probe_read_user(&value, sizeof(value), (void *)address);
+    return value;
+}
+
 /* For the pointers that the verifier knows the type of: a plain load, without a helper call. */
 #define DIRECT(type, pointer, offset) (*(type *)((char *)(pointer) + (offset)))
 
@@ -98,6 +115,21 @@ INLINE u32 current_pid(void)
 INLINE u32 current_tid(void)
 {
     return bpf_get_current_pid_tgid();
+}
+
+/* The registers of the call that a program on sys_exit was run for. */
+INLINE void *call_registers(void *ctx, void *task)
+{
+    if (OPTION(OPTION_PERF_EVENT))
+        return (void *)bpf_task_pt_regs(task);
+    return (void *)DIRECT(u64, ctx, 0); /* bcc would rewrite each read through args[0] */
+}
+
+/* How many times over a task is pinned to its CPU. Each preemptible program that it is in adds 1.
+ */
+INLINE u64 pins(void *task)
+{
+    return DIRECT(u16, task, AT_TASK_MIGRATION_DISABLED);
 }
 
 INLINE u64 inode_time(u64 seconds, u64 nanoseconds)

@@ -26,9 +26,18 @@ INLINE struct lease *lease_for(u32 tid)
 INLINE void begin_lease(struct thread *thread, u32 tid)
 {
     struct lease *lease = lease_for(tid);
-    if (lease && !thread->flags && !thread->grace && thread->pending < thread->budget &&
-        !lease->tid && !__sync_val_compare_and_swap(&lease->tid, 0, tid))
+    if (lease && !thread->flags && !thread->grace && !thread->at_risk &&
+        thread->pending < thread->budget && !lease->tid &&
+        !__sync_val_compare_and_swap(&lease->tid, 0, tid))
         __builtin_memcpy(lease->fields, thread, sizeof(lease->fields));
+}
+
+/* Sends the next call of a thread that is not running off the straight path. */
+INLINE void exhaust_lease(u32 tid)
+{
+    struct lease *lease = lease_for(tid);
+    if (lease && lease->tid == tid)
+        ((struct thread *)lease->fields)->budget = 0;
 }
 
 /* The entry of a thread that cannot be on the straight path just now: as a rule, the current one.

@@ -16,10 +16,16 @@ struct cache_bytes {
     char bytes[sizeof(struct cache)];
 };
 
-/* Tracepoints cannot interrupt each other on one CPU, but they can interrupt a command. */
+/*
+ * Programs can preempt one another, but none runs twice at once on a CPU. So each one that needs
+ * scratch space has its own slot in the per-CPU maps: add OPTION_COPY for those that have copies.
+ */
 enum scratch {
-    SCRATCH_HOOK,
+    SCRATCH_CALL,
     SCRATCH_COMMAND,
+    SCRATCH_EXEC,
+    SCRATCH_FORK = SCRATCH_EXEC + HOOK_COPIES,
+    SCRATCH_SLOTS = SCRATCH_FORK + HOOK_COPIES,
 };
 
 BPF_F_TABLE("array", u32, struct control, control_map, 1, MAPPED);
@@ -38,8 +44,8 @@ BPF_F_TABLE("array", u32, struct block_bytes, first_segment, SEGMENT_BLOCKS, MAP
 BPF_ARRAY_OF_MAPS(segments, "first_segment", SIZED_AT_LOAD);
 BPF_QUEUE(free_blocks, u32, SIZED_AT_LOAD);
 
-BPF_PERCPU_ARRAY(file_scratch, struct file_event_bytes, 2);
-BPF_PERCPU_ARRAY(anomaly_scratch, struct context_event, 1); /* the largest of its events */
+BPF_PERCPU_ARRAY(file_scratch, struct file_event_bytes, SCRATCH_SLOTS);
+BPF_PERCPU_ARRAY(anomaly_scratch, struct context_event, SCRATCH_SLOTS); /* its largest event */
 
 BPF_F_TABLE("hash", u32, struct hold, holds, 4096, 0);
 /* For each held process and its parent: until when a hold may be what interrupts it. */

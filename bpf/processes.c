@@ -1,6 +1,9 @@
 /*
  * Birth, exec and death. The scheduler's tracepoints fire once whichever call led there, and only
  * when it can no longer fail.
+ *
+ * Where the kernel may skip a program (see preemption.c), each of these is attached HOOK_COPIES
+ * times. The first copy that runs does the work, and the others find it done.
  */
 #include "enrol.h"
 #include "handlers.h"
@@ -10,7 +13,8 @@
 INLINE void run_file(struct env *env, struct thread *thread, u64 file, bool at_exec)
 {
     struct file_id id;
-    struct file_event *event = scratch_event(SCRATCH_HOOK);
+    struct file_event *event =
+        scratch_event((at_exec ? SCRATCH_EXEC : SCRATCH_FORK) + OPTION(OPTION_COPY));
     if (!event)
         return;
     u64 dentry = backing_dentry(read64(file + AT_FILE_DENTRY));
@@ -44,10 +48,12 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
     u32 tid = read32(task + AT_TASK_PID), pid = read32(task + AT_TASK_TGID);
     if (!open_env(&env, ctx) || read32(task + AT_TASK_FLAGS) & (PF_KTHREAD | PF_IO_WORKER))
         return 0;
+    if (OPTION(OPTION_COPY) && find_thread(tid))
+        return 0;
 
     struct thread *parent = own_thread(current_tid());
     if (!parent) {
-        if (IS_ON(OPTION_UNDER) && current_pid() == env.control->under && pid == tid)
+        if (OPTION(OPTION_UNDER) && current_pid() == env.control->under && pid == tid)
             add_first_generation(&env, task, pid);
         return 0;
     }
@@ -60,6 +66,8 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
     slide_rare_frame(child, child->pending);
     child->pending = child->budget = child->described_at = child->grace = 0;
     child->flags |= THREAD_NEWBORN;
+    child->gap |= child->at_risk;
+    child->at_risk = false;
     if (!env.control->monitoring)
         start_over(child);
     return 0;
@@ -132,8 +140,10 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
     if (!open_env(&env, ctx))
         return 0;
     struct thread *thread = thread_after_exec(&env, ctx->args[1]);
-    if (!thread)
+    u64 exec_id = read64(ctx->args[0] + AT_TASK_EXEC_ID);
+    if (!thread || thread->exec_id == exec_id)
         return 0;
+    thread->exec_id = exec_id;
     struct block *old = find_profile(thread->ref);
     flush(&env, thread, old);
     if (thread->lfc && old && env.control->monitoring && in_cgroup())

@@ -6,24 +6,36 @@
 #include "handlers.h"
 
 /* Where seen before its return, the end of a handler needs no inference. */
-/* sys_enter(struct pt_regs *regs, long id) */
+/* sys_enter(struct pt_regs *regs, long id); a perf event's record has `id` in the same place. */
 int on_sys_enter(struct bpf_raw_tracepoint_args *ctx)
 {
     u32 number = ctx->args[1];
     if (likely(number != NR_RT_SIGRETURN && number != NR_I386_RT_SIGRETURN &&
                number != NR_I386_SIGRETURN))
-        return 0;
+        return PASS_ON;
     struct thread *thread = own_thread(current_tid());
     if (thread)
         thread->flags |= THREAD_SIGRETURN;
-    return 0;
+    return PASS_ON;
 }
 
-/* The number is -1 after a sigreturn, but also after syscall(-1), which fails with ENOSYS. */
-INLINE bool ends_handler(struct thread *thread, u32 flags, s64 result, s64 known_depth)
+/*
+ * Tells whether a return with the number -1 is no call of the program's. It is the end of a
+ * handler, or the call of a uprobe's trampoline, or else syscall(-1), which fails with ENOSYS.
+ */
+INLINE bool take_unnumbered(struct thread *thread, u32 flags, void *regs, s64 result)
 {
-    return flags & THREAD_SIGRETURN || known_depth >= 0 ||
-           (result != -ENOSYS && (thread->depth || thread->joined_late));
+    s64 known_depth = depth_interrupted_at(thread, DIRECT(u64, regs, AT_REGS_SP));
+    /* This comes first, since a handler may have interrupted a trampoline. */
+    bool ends_handler = flags & THREAD_SIGRETURN || known_depth >= 0;
+    if (!ends_handler && returns_to_trampoline(regs))
+        return true;
+    if (ends_handler || (result != -ENOSYS && (thread->depth || thread->joined_late))) {
+        leave_handler(thread, known_depth);
+        return true;
+    }
+    /* With a shadow stack, a uretprobe's call returns straight into the program. */
+    return result != -ENOSYS && read64(bpf_get_current_task() + AT_TASK_UPROBES);
 }
 
 /* The code of a call that is unusual in some way, or 0 if it does not count. */
@@ -37,13 +49,8 @@ INLINE u64 unusual_call(struct env *env, struct thread *thread, void *regs, s64 
 
     if (flags & THREAD_EXECED) /* the number may belong to the old program's mode */
         return CODE_EXECVE;
-    if (number == -1) {
-        s64 known_depth = depth_interrupted_at(thread, sp);
-        if (ends_handler(thread, flags, result, known_depth)) {
-            leave_handler(thread, known_depth);
-            return 0;
-        }
-    }
+    if (number == -1 && take_unnumbered(thread, flags, regs, result))
+        return 0;
     /* After a jump out of a handler no window is the right one; a new thread only changed stacks.
      */
     if (drop_left_handlers(thread, sp) && !(flags & THREAD_NEWBORN))
@@ -62,10 +69,11 @@ INLINE u64 unusual_call(struct env *env, struct thread *thread, void *regs, s64 
     return will_restart(result) || call == CODE_RT_SIGRETURN ? 0 : call;
 }
 
+/* An execve is never plain, so that notice_gap() sees one that no copy of on_exec() did. */
 INLINE bool is_plain(u64 number, s64 result)
 {
     return number < NATIVE_CALLS && number + 1 != CODE_RESTART_SYSCALL &&
-           number + 1 != CODE_RT_SIGRETURN && result != -EINTR &&
+           number + 1 != CODE_RT_SIGRETURN && number + 1 != CODE_EXECVE && result != -EINTR &&
            (u64)(result + ERESTART_RESTARTBLOCK) > ERESTART_RESTARTBLOCK - ERESTARTSYS;
 }
 
@@ -114,34 +122,55 @@ INLINE bool take_quietly(struct env *env, struct thread *thread, u64 call)
     return true;
 }
 
+/* Makes sure that nothing which the kernel skipped (see preemption.c) leads to a false pair. */
+INLINE void notice_gap(struct env *env, struct thread *thread, void *task)
+{
+    u64 exec_id = DIRECT(u64, task, AT_TASK_EXEC_ID);
+    bool missed_exec = thread->exec_id && thread->exec_id != exec_id;
+    thread->exec_id = exec_id;
+    thread->at_risk = false;
+    if (likely(!thread->gap && !missed_exec))
+        return;
+    if (missed_exec) { /* until the daemon adopts it, its calls count as unwatched */
+        flush(env, thread, find_profile(thread->ref));
+        assign_profile(thread, 0);
+    }
+    u8 grace = thread->grace;
+    start_over(thread);
+    thread->grace = grace;
+    thread->joined_late = true;
+    COUNT(env, windows_cut);
+}
+
 /* sys_exit(struct pt_regs *regs, long ret) */
-int on_sys_exit(struct bpf_raw_tracepoint_args *ctx)
+int on_sys_exit(void *ctx)
 {
     void *task = bpf_get_current_task_btf();
-    void *regs = (void *)DIRECT(u64, ctx, 0); /* bcc would rewrite each read through args[0] */
+    void *regs = call_registers(ctx, task);
     u64 number = DIRECT(u64, regs, AT_REGS_ORIG_AX), call = number + 1;
     u32 tid = DIRECT(u32, task, AT_TASK_PID), i386 = DIRECT(u32, task, AT_TASK_STATUS) & TS_COMPAT;
-    s64 result = ctx->args[1];
+    s64 result = DIRECT(s64, regs, AT_REGS_AX);
     bool plain = !i386 && is_plain(number, result);
     struct lease *lease = lease_for(tid);
     if (likely(lease && lease->tid == tid && plain && in_cgroup() &&
                pass_quietly((struct thread *)lease->fields, call)))
-        return 0;
+        return PASS_ON;
 
     struct env env;
     struct thread *thread = own_thread(tid);
-    if ((!thread && IS_ON(OPTION_UNDER)) || !open_env(&env, ctx))
-        return 0;
+    if ((!thread && OPTION(OPTION_UNDER)) || !open_env(&env, ctx))
+        return PASS_ON;
     if (!thread) {
         if (belongs_in_scope(&env))
             COUNT(&env, unwatched_calls); /* which also asks the daemon to adopt it */
-        return 0;
+        return PASS_ON;
     }
     if (!in_cgroup()) {
-        if (!IS_ON(OPTION_UNDER) || thread->ref)
+        if (!OPTION(OPTION_UNDER) || thread->ref)
             leave_cgroup(&env, thread);
-        return 0;
+        return PASS_ON;
     }
+    notice_gap(&env, thread, task);
     thread->last_flags = thread->flags;
     thread->counted = 0;
     if (thread->flags || !plain)
@@ -150,5 +179,5 @@ int on_sys_exit(struct bpf_raw_tracepoint_args *ctx)
         end_call(&env, thread, tid);
     else
         stages.call(ctx, STAGE_JUDGE);
-    return 0;
+    return PASS_ON;
 }

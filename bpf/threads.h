@@ -16,7 +16,7 @@ enum thread_flag {
 
 INLINE bool in_cgroup(void)
 {
-    if (likely(!IS_ON(OPTION_CGROUP)))
+    if (likely(!OPTION(OPTION_CGROUP)))
         return true;
     return scope_cgroup.check_current_task(0) == 1;
 }
@@ -25,7 +25,7 @@ INLINE bool in_cgroup(void)
 INLINE bool belongs_in_scope(struct env *env)
 {
     u32 pid = current_pid();
-    return !IS_ON(OPTION_UNDER) && pid != env->control->daemon && pid != env->control->guardian &&
+    return !OPTION(OPTION_UNDER) && pid != env->control->daemon && pid != env->control->guardian &&
            in_cgroup();
 }
 
@@ -60,7 +60,7 @@ INLINE void remove_thread(struct env *env, u32 tid)
 INLINE void start_over(struct thread *thread)
 {
     empty(&thread->window);
-    thread->flags = thread->depth = thread->restart = thread->grace = 0;
+    thread->flags = thread->depth = thread->restart = thread->grace = thread->gap = 0;
 }
 
 INLINE void assign_profile(struct thread *thread, u64 ref)
@@ -77,7 +77,7 @@ INLINE void leave_cgroup(struct env *env, struct thread *thread)
     start_over(thread);
     thread->joined_late = true;
     assign_profile(thread, 0);
-    if (!IS_ON(OPTION_UNDER))
+    if (!OPTION(OPTION_UNDER))
         remove_thread(env, current_tid());
 }
 

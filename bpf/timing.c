@@ -54,7 +54,7 @@ int on_sys_exit(UNUSED void *ctx)
     struct timed *thread = timed_thread(current_tid());
     if (!thread)
         return 0;
-    if (thread->counts && thread->entered)
+    if (thread->counts && thread->entered && !is_trampoline_code(thread->call))
         add_total(thread->call, bpf_ktime_get_ns() - thread->entered);
     thread->entered = 0;
     return 0;

@@ -47,10 +47,10 @@ def _measure(arguments: argparse.Namespace) -> int:
         for code, (count, spent) in sorted(totals, key=lambda each: each[1], reverse=True)
         if count
     ]
+    skipped = timer.hooks.skipped_runs()
     if arguments.json:
-        common.print_json(
-            {"exit_status": status, "seconds": seconds, "threads_missed": missed, "calls": rows}
-        )
+        losses = {"threads_missed": missed, "hook_runs_skipped": skipped}
+        common.print_json({"exit_status": status, "seconds": seconds, **losses, "calls": rows})
     else:
         common.print_table(
             ["CALL", "COUNT", "TOTAL NS", "MEAN NS"], [list(row.values()) for row in rows]
@@ -58,6 +58,8 @@ def _measure(arguments: argparse.Namespace) -> int:
         print(f"\nThe command took {seconds} s and ended with status {status}.")
         if missed:
             print(f"{missed} threads were not timed: there were too many at once.")
+        if skipped:
+            print(f"Up to {skipped} calls were missed: the kernel skipped its hooks for them.")
     return int(status != 0)
 
 

@@ -3,11 +3,21 @@
 import importlib
 import sys
 
-_PACKAGES = {"ujson": "python3-ujson", "daemon": "python3-daemon", "numpy": "python3-numpy"}
+from ebph.minimum import REMEDY, shortfall
+
+_PACKAGES = {"ujson": "python3-ujson", "numpy": "python3-numpy"}
+
+
+def check_python() -> None:
+    """End the process with a message if this Python is too old to import the rest of ebpH."""
+    problem = shortfall("Python", sys.version.split()[0])
+    if problem:
+        sys.exit(f"{problem}. {REMEDY}")
 
 
 def launch(module: str) -> None:
-    """Run a module's main(), or say which package it lacks."""
+    """Run a module's main(), or say what it lacks."""
+    check_python()
     try:
         main = importlib.import_module(module).main
     except ModuleNotFoundError as error:

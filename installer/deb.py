@@ -1,21 +1,24 @@
 """Builds the Debian package in the folder that is given."""
 
+import email.utils
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from ebph import __version__
+from ebph.minimum import STATED
 from installer import tree
 
 _CONTROL = """\
 Package: ebph
 Version: {version}
 Architecture: amd64
-Maintainer: ebpH maintainers <root@localhost>
+Maintainer: {maintainer}
 Installed-Size: {kibibytes}
-Depends: python3 (>= 3.11), python3-bpfcc (>= 0.26), python3-daemon, python3-ujson (>= 5.4),
- python3-prometheus-client
+Depends: python3 (>= {Python}), python3-bpfcc (>= {bcc}), libbpf1, libc6, python3-daemon, \
+python3-ujson (>= 5.4), python3-prometheus-client
 Recommends: logrotate, python3-numpy
 Suggests: libnotify-bin, python3-matplotlib
 Section: admin
@@ -24,20 +27,38 @@ Description: host anomaly detector based on eBPF
  ebpH learns which system calls each executable makes near each other, and
  reports a process that departs from its habits.
 """
+_CHANGELOG = """\
+ebph ({version}) unstable; urgency=medium
 
-# An upgrade leaves the old daemon running until the new files are all in place.
+  * Built from a checkout. The changes are in its history.
+
+ -- {maintainer}  {date}
+"""
+_COPYRIGHT = """\
+ebpH: Copyright 2026 its authors. Its source names no licence.
+
+The Python packages in /usr/lib/ebph/vendor, if any, are from PyPI. Each has
+its own copyright and licence in its .dist-info folder there.
+"""
+
+# An upgrade leaves the old daemon running until the new files are all in place. Whatever starts or
+# stops the service goes through deb-systemd-invoke, which asks policy-rc.d.
 _SCRIPTS = {
     "postinst": """
 [ "$1" = configure ] || exit 0
 python3 -m compileall -q /usr/lib/ebph/ebph
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload
-    systemctl try-restart ebphd || echo "ebphd did not restart: see systemctl status ebphd" >&2
+    if systemctl --quiet is-active ebphd.service; then
+        deb-systemd-invoke restart ebphd.service ||
+            echo "ebphd did not restart: see systemctl status ebphd" >&2
+    fi
 fi
 """,
     "prerm": """
 if [ "$1" = remove ] && [ -d /run/systemd/system ]; then
-    systemctl disable --now ebphd
+    deb-systemd-invoke stop ebphd.service
+    systemctl disable ebphd.service
 fi
 find /usr/lib/ebph -name __pycache__ -prune -exec rm -r {} +
 """,
@@ -52,11 +73,21 @@ fi
 }
 
 
+def _maintainer() -> str:
+    """Whoever builds the package, as Debian's own tools find out; the project has no address."""
+    name = os.environ.get("DEBFULLNAME", "ebpH maintainers")
+    return f"{name} <{os.environ.get('DEBEMAIL', 'ebph@maintainers.invalid')}>"
+
+
 def build(folder: Path, version: str = __version__) -> Path:
     """The package, newly built."""
     files = tree.files("/usr")
+    about = {"version": version, "maintainer": _maintainer()}
+    changelog = _CHANGELOG.format(**about, date=email.utils.formatdate(localtime=True))
+    files["/usr/share/doc/ebph/changelog.gz"] = tree.compressed(changelog)
+    files["/usr/share/doc/ebph/copyright"] = _COPYRIGHT.encode()
     size = sum(len(content) for content in files.values()) // 1024
-    files["/DEBIAN/control"] = _CONTROL.format(version=version, kibibytes=size).encode()
+    files["/DEBIAN/control"] = _CONTROL.format(**about, **STATED, kibibytes=size).encode()
     files["/DEBIAN/conffiles"] = f"{tree.SETTINGS}\n{tree.LOGROTATE}\n".encode()
     files |= {
         f"/DEBIAN/{name}": f"#!/bin/sh\nset -e{body}".encode() for name, body in _SCRIPTS.items()
@@ -65,6 +96,7 @@ def build(folder: Path, version: str = __version__) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as stage:
         tree.write(files, stage)
+        subprocess.run(["strip", f"{stage}/usr/lib/ebph/libebph/libebph.so"], check=True)
         for name in ("", *(f"DEBIAN/{script}" for script in _SCRIPTS)):
             Path(stage, name).chmod(0o755)
         subprocess.run(["dpkg-deb", "--root-owner-group", "--build", stage, package], check=True)

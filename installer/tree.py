@@ -29,7 +29,7 @@ def program_folder(prefix: str) -> str:
 
 def unit_path(prefix: str) -> str:
     """Where systemd finds the unit."""
-    return f"{'' if prefix == '/usr' else '/usr/local'}/lib/systemd/system/ebphd.service"
+    return f"{'/usr' if prefix == '/usr' else '/usr/local'}/lib/systemd/system/ebphd.service"
 
 
 def outside_files(prefix: str) -> list[str]:
@@ -49,7 +49,8 @@ def _completion_path(prefix: str, name: str) -> str:
     return f"{prefix}/share/bash-completion/completions/{name}"
 
 
-def _compressed(text: str) -> bytes:
+def compressed(text: str) -> bytes:
+    """Text as a gzip file that is the same whenever it is made."""
     return gzip.compress(text.encode(), mtime=0)
 
 
@@ -66,10 +67,10 @@ def files(prefix: str) -> dict[str, bytes | Link]:
         tree[f"{prefix}/share/doc/ebph/{path.relative_to(HOME)}"] = path.read_bytes()
     for name in manuals.commands():
         tree[f"{prefix}/bin/{name}"] = Link(f"../lib/ebph/bin/{name}")
-        tree[_man_path(prefix, name, 8)] = _compressed(manuals.man_page(name))
+        tree[_man_path(prefix, name, 8)] = compressed(manuals.man_page(name))
         tree[_completion_path(prefix, name)] = manuals.completion(name).encode()
     return tree | {
-        _man_path(prefix, "ebph.toml", 5): _compressed(manuals.settings_man_page()),
+        _man_path(prefix, "ebph.toml", 5): compressed(manuals.settings_man_page()),
         unit_path(prefix): unit.encode(),
         SETTINGS: manuals.settings_file().encode(),
         LOGROTATE: (HOME / "systemd/ebph.logrotate").read_bytes(),

@@ -18,7 +18,10 @@ groups:
         annotations:
           summary: "ebpH is acting on a process on {{ $labels.instance }}. Run ebph-ps."
       - alert: EbphBlind
-        expr: up{job="ebph"} == 0 or ebph_monitoring == 0
+        # The last term is for a textfile that a killed or hung daemon left behind.
+        expr: >-
+          up{job="ebph"} == 0 or ebph_monitoring == 0
+          or time() - ebph_sample_timestamp_seconds > 120
         for: 5m
         labels: {severity: critical}
         annotations:

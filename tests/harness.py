@@ -126,12 +126,14 @@ class Daemon:
     def admin(self, *arguments, **options):
         return self.command("ebph-admin", *arguments, **options)
 
-    def start(self, *arguments, under=None, **settings):
+    def start(self, *arguments, under=None, within=(), **settings):
+        """`within` is a command that runs the rest of its arguments, as `env` does."""
         assignments = [f"--set={n}={v}" for n, v in ({"exclude": PYTHON} | settings).items()]
         assert IN_GUEST or under != WHOLE_HOST
         scope = [] if under == WHOLE_HOST else ["--under", under or os.getpid()]
         self.share_cache()
-        self.command("ebphd", "start", *scope, *assignments, *arguments)
+        ebphd = self.bin / "ebphd", "--root", self.root
+        run(*within, *ebphd, "start", *scope, *assignments, *arguments)
         return self
 
     def share_cache(self):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ebph.kernel import bytecode, program
+from ebph.kernel import compiler, program
 from tests.harness import HOME, run
 
 STRICT = "".join(f'#pragma clang diagnostic error "-W{name}"\n' for name in ("all", "extra"))
@@ -10,7 +10,7 @@ STRICT = "".join(f'#pragma clang diagnostic error "-W{name}"\n' for name in ("al
 
 @pytest.mark.parametrize("file", ["ebph.c", "timing.c"])
 def test_no_compiler_warnings(file):
-    assert "on_sys_exit" in bytecode.compile_source(STRICT + program.source(file)).programs
+    assert "on_sys_exit" in compiler.compile_source(STRICT + program.source(file)).programs
 
 
 def test_demo():

@@ -1,5 +1,6 @@
 """Each way to install gives working commands outside the checkout."""
 
+import os
 import re
 import shutil
 import sys
@@ -7,6 +8,7 @@ import sys
 import pytest
 
 from ebph.settings import Settings, parse_file
+from installer import deb
 from installer.manuals import commands
 from tests.guest.machine import checkout_files
 from tests.harness import HOME, Daemon, run
@@ -82,3 +84,15 @@ def test_make_install_and_uninstall(tmp_path, program):
     run("make", "uninstall", f"DESTDIR={stage}", cwd=HOME)
     assert [path for path in stage.rglob("*") if not path.is_dir()] == [settings]
     assert settings.read_text() == "anomaly_limit = 5\n"
+
+
+def test_the_daemon_installs_where_textual_cannot_be_fetched(source, tmp_path, program):
+    offline = os.environ | {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(tmp_path)}
+    result = run("make", "install", f"DESTDIR={tmp_path}/stage", cwd=source, env=offline)
+    assert "ebph-top will not start" in result.stderr
+    assert_detects(tmp_path / "stage/usr/local/bin", tmp_path, program("anomaly"))
+    assert "pip" not in run("make", "--dry-run", "--always-make", "run", "demo", cwd=source).stdout
+
+
+def test_lintian_finds_no_error_in_the_package(tmp_path):
+    run("lintian", "--fail-on", "error", deb.build(tmp_path))

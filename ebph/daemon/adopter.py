@@ -1,14 +1,15 @@
 """Adopting the threads that the kernel side did not see begin.
 
 They were running before the daemon, or moved into its cgroup, or found a table full, or had their
-profile deleted.
+profile deleted, or the kernel skipped the hook on their fork or exec.
 """
 
 import os
 import time
 
-from ebph.daemon import procfs
+from ebph.daemon import procfs, scripts
 from ebph.daemon.workers import Worker
+from ebph.kernel.hooks import PROCESS_HOOKS
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.program import Scope
 from ebph.settings import Settings
@@ -27,6 +28,7 @@ class Adopter:
         self._strays = 0
         self._pause = 0.0
         self._last = 0.0
+        self.scripts_missed = 0
 
     async def adopt(self, settings: Settings, *, excluded_too: bool = False) -> None:
         """Adopt every thread in scope that has no profile. Some fork meanwhile, so look again."""
@@ -48,11 +50,15 @@ class Adopter:
 
     def _count_strays(self) -> int:
         counters = self._monitor.counters()
-        return counters["unwatched_calls"] + counters["threads_refused"]
+        skipped = self._monitor.hooks.skipped_runs(PROCESS_HOOKS.values())
+        return counters["unwatched_calls"] + counters["threads_refused"] + skipped
 
     def _pass(self, settings: Settings, excluded_too: bool) -> int:
         monitor, scope = self._monitor, self._scope
         threads = monitor.threads()
+        for thread in threads:
+            if not os.path.exists(f"/proc/{thread.tid}"):  # the kernel may have skipped its exit
+                monitor.commands.send("forget", thread.tid)
         served = {
             thread.tid
             for thread in threads
@@ -78,7 +84,7 @@ class Adopter:
     def _adopt_process(self, pid: int, tids: list[int], settings: Settings) -> int:
         program = _program_of(tids[0])
         try:
-            script = procfs.open_script(tids[0]) if settings.scripts == "own" else None
+            script = self._open_script(tids[0]) if settings.scripts == "own" else None
             fd = os.open(f"/proc/{tids[0]}/exe", os.O_PATH) if script is None else script
         except OSError:
             return 0
@@ -88,6 +94,13 @@ class Adopter:
             os.close(fd)
         entered = self._enter(pid, tids, ref, program)
         return entered if ref else 0
+
+    def _open_script(self, tid: int) -> int | None:
+        try:
+            return scripts.open_script(tid)
+        except scripts.ScriptGoneError:
+            self.scripts_missed += 1
+            return None
 
     def _enter(self, pid: int, tids: list[int], ref: int, program: object) -> int:
         send, entered = self._monitor.commands.send, 0

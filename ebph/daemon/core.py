@@ -75,7 +75,7 @@ class Daemon:
 
     async def start(self) -> None:
         """Load the saved profiles, and begin monitoring."""
-        await self.exporter.configure(self.settings)
+        await self.exporter.start(self.settings)
         self.loader.load(self.settings)
         loaded = len(self.catalog)
         self.findings.listen()
@@ -88,12 +88,15 @@ class Daemon:
             f"ebpH {__version__} is monitoring as PID {os.getpid()}, with {loaded} saved profiles"
         )
         self.outputs.emit("daemon", message=message, login_uid=procfs.login_uid(os.getpid()))
+        for problem in self.exporter.problems:
+            self.outputs.emit("error", message=f"No metrics for now: {problem}. Trying again.")
         chores = (
             self._tick,
             self._save_if_due,
             self.save_incidents,
             self.responder.tick,
             Trimmer().trim_if_grown,
+            self.exporter.listen_if_down,
             self.exporter.write_if_due,
             lambda: self.adopter.adopt_strays(self.settings),
             lambda: self.sweeper.sweep(self.settings),
@@ -114,6 +117,7 @@ class Daemon:
         finally:
             for chore in self._chores:
                 chore.cancel()
+            await self.exporter.stop()
             self._losses.report(self.counters(), final=True)
             self.outputs.emit("daemon", message="ebpH has stopped")
             self.outputs.flush()
@@ -151,13 +155,15 @@ class Daemon:
 
     def problems(self) -> list[str]:
         """What does not work at present."""
-        parts = self.responder, self.saver, self.casebook, self.evidence, self.exporter
-        return [*filter(None, (part.problem for part in parts)), *self.outputs.problems]
+        parts = self.responder, self.saver, self.casebook, self.evidence
+        problems = [part.problem for part in parts if part.problem]
+        return problems + self.exporter.problems + self.outputs.problems
 
     def counters(self) -> dict[str, int]:
         """Everything that is counted, in the kernel and here."""
         counters = self.monitor.counters()
         counters["notices_limited"] += self.outputs.limited
+        counters["scripts_missed"] += self.adopter.scripts_missed
         counters["records_lost"] += self.pump.dropped
         return counters | {
             "anomalies_delivered": self.findings.anomalies_delivered,

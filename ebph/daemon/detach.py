@@ -2,14 +2,14 @@
 
 import contextlib
 import os
+import resource
 import select
 import signal
 import sys
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import ujson
-from daemon import DaemonContext
 
 from ebph.daemon import pidfile
 from ebph.errors import EbphError, NoDaemonError, UsageError
@@ -26,9 +26,29 @@ def leave(status: int) -> NoReturn:
     os._exit(status)
 
 
+def _daemon_context() -> Any:
+    """python-daemon's DaemonContext, imported at a cost that does not grow with RLIMIT_NOFILE.
+
+    On import, versions before 3.0 list every descriptor that the hard limit allows: 100 bytes each,
+    and a container may allow 2^30. Lowering that limit could not be undone, so it is only hidden.
+    """
+    in_use = max(map(int, os.listdir("/proc/self/fd"))) + 1
+    getrlimit = resource.getrlimit
+    resource.getrlimit = lambda _resource: (in_use, in_use)
+    try:
+        from daemon import DaemonContext
+    except ModuleNotFoundError:
+        hint = "Install python3-daemon, or use `ebphd run`."
+        raise EbphError("starting in the background needs python-daemon", hint) from None
+    finally:
+        resource.getrlimit = getrlimit
+    return DaemonContext
+
+
 def start(body: Callable[[Callable[[], None]], None]) -> int:
     """Run `body` in a detached process, and return its PID once it has called its argument."""
     from_daemon, to_parent = os.pipe()
+    context = _daemon_context()(detach_process=True, files_preserve=[to_parent], umask=0o022)
     if child := os.fork():
         os.close(to_parent)
         with open(from_daemon, "rb") as pipe:
@@ -48,7 +68,7 @@ def start(body: Callable[[Callable[[], None]], None]) -> int:
     status = 1
     try:
         os.close(from_daemon)
-        DaemonContext(detach_process=True, files_preserve=[to_parent], umask=0o022).open()
+        context.open()
         body(lambda: tell(pid=os.getpid()))
         status = 0
     except EbphError as error:

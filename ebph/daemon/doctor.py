@@ -16,7 +16,8 @@ from ebph.protocol import Json
 from ebph.text import printable
 
 _LEAST_FREE_BYTES = 16 << 20
-_CAN_LOAD = "architecture", "privileges", "bcc", "BTF"
+_CAN_LOAD = "architecture", "kernel", "privileges", "bcc", "libbpf", "BTF"
+_LOADED = *_CAN_LOAD, "programs", "PID namespace"
 
 
 class Check(NamedTuple):
@@ -44,20 +45,19 @@ def check_directory(path: Path) -> None:
 
 def _checks(paths: Paths) -> Iterator[Check]:
     yield Check("architecture", host.check_architecture)
+    yield Check("kernel", host.check_kernel)
     yield Check("privileges", host.check_privileges)
     yield Check("PID namespace", host.check_pid_namespace)
     yield Check("lockdown", host.check_lockdown)
-    yield Check("bcc", toolchain.bcc)
-    yield Check("BTF", offsets.kernel_offsets, ("architecture", "bcc"))
+    yield Check("bcc", host.check_bcc)
+    yield Check("libbpf", host.check_libbpf, ("bcc",))
+    yield Check("BTF", offsets.kernel_offsets, ("architecture", "kernel", "bcc", "libbpf"))
     yield Check("programs", lambda: probes.check_programs(paths.cache), _CAN_LOAD)
     for name in probes.TRACEPOINTS:
         yield Check(name, functools.partial(probes.check_hook, name), _CAN_LOAD)
     yield Check("get_signal kretprobe", probes.check_kretprobe, _CAN_LOAD, required=False)
-    yield Check(
-        "uprobes",
-        lambda: probes.check_commands(paths.cache),
-        (*_CAN_LOAD, "programs", "PID namespace"),
-    )
+    yield Check("uprobes", lambda: probes.check_commands(paths.cache), _LOADED)
+    yield Check("preemption", lambda: probes.describe_preemption(paths.cache), _LOADED)
     yield Check("BPF LSM", probes.check_lsm, _CAN_LOAD, required=False)
     yield Check("settings", Options().sources(paths).read)
     folders = {"profile": paths.profiles, "log": paths.logs, "socket": paths.socket.parent}

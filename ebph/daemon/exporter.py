@@ -17,6 +17,7 @@ MAX_CLIENTS = 16
 _CLIENT_SECONDS = 5
 _MAX_REQUEST_BYTES = 8192
 _FILE_SECONDS = 15
+_LAST_WRITE_SECONDS = 5
 _FRESH_SECONDS = 0.25
 
 
@@ -25,7 +26,10 @@ class Exporter:
 
     def __init__(self) -> None:
         self.status: Callable[[], Json] = dict
-        self.problem: str | None = None
+        self._listen_problem: str | None = None
+        self._file_problem: str | None = None
+        self._listening = asyncio.Lock()
+        self._abandoned: list[Path] = []
         self._worker = Worker("metrics")
         self._listen = self._file = "off"
         self._server: asyncio.Server | None = None
@@ -42,36 +46,72 @@ class Exporter:
             raise EbphError("metrics need prometheus-client", hint) from None
         return metrics.render(self.status())
 
+    @property
+    def problems(self) -> list[str]:
+        """Why metrics cannot be handed out at present."""
+        return [each for each in (self._listen_problem, self._file_problem) if each]
+
+    async def start(self, settings: Settings) -> None:
+        """Take up the first settings. An address that cannot be had yet is tried again."""
+        self._listen, self._file = settings.metrics_listen, settings.metrics_file
+        await self.listen_if_down()
+
     async def configure(self, settings: Settings) -> None:
         """Take up new settings, or fail and change nothing."""
-        if settings.metrics_listen != self._listen:
-            server = None
-            if settings.metrics_listen != "off":
-                try:
-                    host, port = split_address(settings.metrics_listen)
-                    server = await asyncio.start_server(
-                        self._serve, host, port, limit=_MAX_REQUEST_BYTES
-                    )
-                except OSError as error:
-                    message = f"cannot listen on {settings.metrics_listen}: {reason(error)}"
-                    raise EbphError(message, "Choose another metrics_listen.") from None
-            if self._server:
-                self._server.close()
-            self._server, self._listen = server, settings.metrics_listen
+        async with self._listening:
+            if settings.metrics_listen != self._listen:
+                server = await self._open(settings.metrics_listen)
+                if self._server:
+                    self._server.close()
+                self._server, self._listen = server, settings.metrics_listen
+                self._listen_problem = None
         if settings.metrics_file != self._file:
-            self._file, self._file_due, self.problem = settings.metrics_file, 0, None
+            if self._file != "off":
+                self._abandoned.append(Path(self._file))
+            self._file, self._file_due, self._file_problem = settings.metrics_file, 0, None
+
+    async def listen_if_down(self) -> None:
+        """Listen on the address in force, if that has not worked so far."""
+        async with self._listening:
+            try:
+                self._server = self._server or await self._open(self._listen)
+            except EbphError as error:
+                self._listen_problem = error.message
+            else:
+                self._listen_problem = None
 
     async def write_if_due(self) -> None:
-        """Keep the file up to date."""
+        """Keep the file up to date, and remove any earlier one, which would go on being scraped."""
+        while self._abandoned:
+            with contextlib.suppress(OSError):  # then its age raises an alert
+                await self._worker.run(self._abandoned.pop().unlink)
         if self._file == "off" or time.monotonic() < self._file_due:
             return
         self._file_due, path = time.monotonic() + _FILE_SECONDS, Path(self._file)
         try:
             await self._worker.run(replace_files, path.parent, [(path.name, self.render())], 0o644)
         except OSError as error:
-            self.problem = f"cannot write {path}: {reason(error)}"
+            self._file_problem = f"cannot write {path}: {reason(error)}"
+        except EbphError as error:
+            self._file_problem = f"cannot write {path}: {error}"
         else:
-            self.problem = None
+            self._file_problem = None
+
+    async def stop(self) -> None:
+        """Write the file a last time, now that it will say that monitoring has ended."""
+        self._file_due = 0
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.write_if_due(), _LAST_WRITE_SECONDS)
+
+    async def _open(self, address: str) -> asyncio.Server | None:
+        if address == "off":
+            return None
+        host, port = split_address(address)
+        try:
+            return await asyncio.start_server(self._serve, host, port, limit=_MAX_REQUEST_BYTES)
+        except OSError as error:
+            message = f"cannot listen on {address}: {reason(error)}"
+            raise EbphError(message, "Choose another metrics_listen.") from None
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._clients += 1

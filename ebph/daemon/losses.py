@@ -29,7 +29,13 @@ _WARNINGS = {
 # The rest raise no warning: they have an event of their own, or follow from another loss.
 LOSSES = (
     *_WARNINGS,
-    *("unwatched_calls", "handlers_too_deep", "calls_excused", "subscriber_lines_lost"),
+    *(
+        "unwatched_calls",
+        "handlers_too_deep",
+        "windows_cut",
+        "calls_excused",
+        "subscriber_lines_lost",
+    ),
     *("profiles_damaged", "profiles_left_out"),
 )
 

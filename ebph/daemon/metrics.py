@@ -1,5 +1,6 @@
 """The daemon's status as Prometheus metrics. No label has a value that a process could choose."""
 
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -39,6 +40,7 @@ class _Collector:
             "problems", "Problems that `ebph-admin status` lists.", len(status["problems"])
         )
         yield _family("start_time_seconds", "When the daemon started.", status["started"])
+        yield _family("sample_timestamp_seconds", "When these figures were taken.", time.time())
         saved = status["last_save"] or status["started"]
         yield _family("last_save_timestamp_seconds", "The last save, or else the start.", saved)
         yield _family("syscalls_total", "Calls counted.", status["syscalls"])

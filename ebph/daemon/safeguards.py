@@ -5,12 +5,10 @@ import fcntl
 import os
 import signal
 import subprocess
-import sys
-from pathlib import Path
 
-import ebph
 from ebph.daemon.workers import Worker
 from ebph.errors import EbphError
+from ebph.kernel.assets import python_command
 from ebph.kernel.monitor import Monitor
 
 
@@ -31,10 +29,9 @@ class Guardian:
     async def start(self) -> None:
         """Start it, and wait until it is on guard."""
         await self.stop()
-        home, holds = str(Path(ebph.__file__).parent.parent), self._monitor.module.maps["holds"]
-        code = f"import sys; sys.path[0] = {home!r}; from ebph.daemon.guardian import main; main()"
+        holds = self._monitor.module.maps["holds"]
         process = self._process = subprocess.Popen(
-            [sys.executable, "-c", code, str(holds)],
+            [*python_command("ebph.daemon.guardian"), str(holds)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

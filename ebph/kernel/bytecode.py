@@ -2,19 +2,17 @@
 
 import base64
 import contextlib
-import ctypes
 import hashlib
 import os
 import struct
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import ujson
 
 from ebph.kernel.layout import CONSTANTS, ENUMS
-from ebph.kernel.maps import MapSpec, spec_of
-from ebph.kernel.toolchain import bcc, compiled, native
+from ebph.kernel.maps import MapSpec
 
 _FORMAT = 1
 _KEPT = 4
@@ -28,9 +26,25 @@ class Bytecode(NamedTuple):
     maps: dict[str, MapSpec]
     programs: dict[str, bytes]
 
+    def encode(self) -> bytes:
+        """The bytecode as JSON."""
+        programs = {name: base64.b64encode(each).decode() for name, each in self.programs.items()}
+        return ujson.dumps([self.maps, programs]).encode()
 
-def relink(program: bytes, numbers: Mapping[int, int], options: Set[str] | None = None) -> bytes:
-    """A program with other numbers for its maps, and the value of each IS_ON() if given."""
+    @classmethod
+    def decode(cls, encoded: bytes) -> "Bytecode":
+        """The bytecode that `encode` turned into JSON."""
+        maps, programs = ujson.loads(encoded)
+        return cls(
+            {name: MapSpec(*spec) for name, spec in maps.items()},
+            {name: base64.b64decode(text) for name, text in programs.items()},
+        )
+
+
+def relink(
+    program: bytes, numbers: Mapping[int, int], options: Mapping[str, int] | None = None
+) -> bytes:
+    """A program with other numbers for its maps, and the value of each OPTION() if given."""
     result, opcodes = bytearray(program), program[::8]
     at = -1
     while (at := opcodes.find(_WIDE_LOAD, at + 1)) >= 0:
@@ -38,30 +52,21 @@ def relink(program: bytes, numbers: Mapping[int, int], options: Set[str] | None 
         if program[8 * at + 1] >> 4 == _OF_A_MAP:
             _HALVES.pack_into(result, 8 * at + 4, numbers[low], 0)
         elif options is not None and high == CONSTANTS["OPTION_MARK"]:
-            _HALVES.pack_into(result, 8 * at + 4, ENUMS["option"][low] in options, 0)
+            _HALVES.pack_into(result, 8 * at + 4, options.get(ENUMS["option"][low], 0), 0)
     return bytes(result)
-
-
-def _extract(module: Any) -> Bytecode:
-    lib, handle = bcc().lib, module.module
-    count = native("bpf_num_tables", ctypes.c_size_t, ctypes.c_void_p)(handle)
-    table_name = native("bpf_table_name", ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t)
-    tables = [table_name(handle, i) for i in range(count)]
-    fds = {name.decode(): lib.bpf_table_fd(handle, name) for name in tables}
-    positions = {fd: position for position, fd in enumerate(fds.values())}
-    functions = [lib.bpf_function_name(handle, i) for i in range(lib.bpf_num_functions(handle))]
-    return Bytecode(
-        {name: spec_of(fd) for name, fd in fds.items()},
-        {name.decode(): relink(module.dump_func(name), positions) for name in functions},
-    )
 
 
 def _checksum(key: str, body: bytes) -> bytes:
     return hashlib.sha256(key.encode() + body).hexdigest().encode()
 
 
-def _recall(path: Path) -> Bytecode | None:
-    """This goes into the kernel, so nobody but root may have been able to write it."""
+def _cached_path(cache: Path, inputs: str) -> Path:
+    return cache / f"{hashlib.sha256(f'{_FORMAT} {inputs}'.encode()).hexdigest()[:32]}.bpf"
+
+
+def recall(cache: Path, inputs: str) -> Bytecode | None:
+    """What was kept for some inputs, if nobody but root can have written it: it will be loaded."""
+    path = _cached_path(cache, inputs)
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
             status = os.fstat(stream.fileno())
@@ -70,35 +75,16 @@ def _recall(path: Path) -> Bytecode | None:
             checksum, _, body = stream.read().partition(b"\n")
     except OSError:
         return None
-    if checksum != _checksum(path.name, body):
-        return None
-    maps, programs = ujson.loads(body)
-    return Bytecode(
-        {name: MapSpec(*spec) for name, spec in maps.items()},
-        {name: base64.b64decode(text) for name, text in programs.items()},
-    )
+    return Bytecode.decode(body) if checksum == _checksum(path.name, body) else None
 
 
-def _keep(path: Path, code: Bytecode) -> None:
-    programs = {name: base64.b64encode(each).decode() for name, each in code.programs.items()}
-    body = ujson.dumps([code.maps, programs]).encode()
+def keep(cache: Path, inputs: str, code: Bytecode) -> None:
+    """Leave bytecode in the folder `cache`, for `recall` with the same inputs."""
+    path, body = _cached_path(cache, inputs), code.encode()
     with contextlib.suppress(OSError):  # then the next start compiles too
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        for old in sorted(path.parent.glob("*.bpf"), key=os.path.getmtime)[: 1 - _KEPT]:
+        cache.mkdir(0o700, parents=True, exist_ok=True)
+        for old in sorted(cache.glob("*.bpf"), key=os.path.getmtime)[: 1 - _KEPT]:
             old.unlink()
         path.unlink(missing_ok=True)
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
             stream.write(_checksum(path.name, body) + b"\n" + body)
-
-
-def compile_source(source: str, cache: Path | None = None) -> Bytecode:
-    """Compile, unless the folder `cache` has what this bcc made of this source on this kernel."""
-    inputs = f"{_FORMAT} {bcc().__version__} {os.uname().release} {source}"
-    path = cache and cache / f"{hashlib.sha256(inputs.encode()).hexdigest()[:32]}.bpf"
-    code = _recall(path) if path else None
-    if code is None:
-        with compiled(source) as module:
-            code = _extract(module)
-        if path:
-            _keep(path, code)
-    return code

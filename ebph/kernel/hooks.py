@@ -1,9 +1,11 @@
-"""Attaching programs to the kernel. Closing a descriptor detaches, with no need of tracefs."""
+"""Attaching programs to the kernel. Closing a descriptor detaches."""
 
 import ctypes
 import os
+from collections.abc import Iterable
 
 from ebph.errors import UnfitError, reason
+from ebph.kernel import tracefs
 from ebph.kernel.assets import LIBEBPH
 from ebph.kernel.module import Module
 from ebph.kernel.toolchain import ASK_DOCTOR, bcc, captured_stderr, checked, native
@@ -14,6 +16,7 @@ PROCESS_HOOKS = {
     "sched_process_exec": "on_exec",
     "sched_process_fork": "on_fork",
 }
+PREEMPTION_HOOKS = {"sched_switch": "on_switch"}
 ENFORCING_HOOKS = {"signal_generate": "on_signal_generate"}
 KRETPROBE = "kretprobe:get_signal"
 _ENTRY, _RETURN = 0, 1
@@ -42,43 +45,44 @@ class Hooks:
 
     def __init__(self, module: Module) -> None:
         self._module = module
-        self._links: dict[str, int] = {}
+        self._links: dict[str, list[int]] = {}
 
     @property
     def attached(self) -> list[str]:
         """The hooks in force."""
         return list(self._links)
 
-    def attach(self, hook: str, function: str) -> None:
+    def attach(self, hook: str, function: str, copies: int = 1) -> None:
         """Attach to a tracepoint, `lsm:HOOK`, KRETPROBE, or `uprobe:SYMBOL` in libebph.so."""
-        kind, _, name = hook.rpartition(":")
-        program = self._module.load(function, hook)
+        programs = [self._module.load(function, hook, copy) for copy in range(copies)]
         try:
-            if kind == "kretprobe":
-                link = _attach_probe("kprobe", program, _RETURN, name, 0, 0)
-            elif kind == "uprobe":
-                library = os.fsencode(LIBEBPH)
-                offset = bcc().BPF._check_path_symbol(library, name.encode(), None, -1)[1]
-                link = _attach_probe("uprobe", program, _ENTRY, str(LIBEBPH), offset, os.getpid())
-            else:
-                attach = native(
-                    "bpf_raw_tracepoint_open", ctypes.c_int, ctypes.c_char_p, ctypes.c_int
-                )
-                link = checked(attach(None, program))
+            self._links[hook] = [self._link(hook, program) for program in programs]
         except OSError as error:
             message = f"cannot attach to {hook}: {reason(error)}"
             raise UnfitError(message, ASK_DOCTOR) from None
-        self._links[hook] = link
+
+    def _link(self, hook: str, program: int) -> int:
+        kind, name = self._module.kind_of(hook), hook.rpartition(":")[2]
+        if kind == "kretprobe":
+            return _attach_probe("kprobe", program, _RETURN, name, 0, 0)
+        if kind == "uprobe":
+            offset = bcc().BPF._check_path_symbol(os.fsencode(LIBEBPH), name.encode(), None, -1)[1]
+            return _attach_probe("uprobe", program, _ENTRY, str(LIBEBPH), offset, os.getpid())
+        if kind == "perf_event":
+            return tracefs.attach(name, program)
+        attach = native("bpf_raw_tracepoint_open", ctypes.c_int, ctypes.c_char_p, ctypes.c_int)
+        return checked(attach(None, program))
 
     def detach(self, hook: str) -> None:
         """Detach from a hook, if attached."""
-        if hook in self._links:
-            os.close(self._links.pop(hook))
+        for link in self._links.pop(hook, []):
+            os.close(link)
 
-    def skipped_runs(self) -> int:
-        """How often the kernel did not run a program because it was already running on that CPU."""
-        total = 0
-        for program in self._module.loaded.values():
-            with open(f"/proc/self/fdinfo/{program}") as info:
-                total += sum(int(line.split()[1]) for line in info if "recursion_misses" in line)
-        return total
+    def skipped_runs(self, functions: Iterable[str] | None = None) -> int:
+        """How often the kernel did not run some functions, or any, since one was in progress.
+
+        Of a function with copies, only a run that all of them missed is lost.
+        """
+        functions = functions or {function for function, _ in self._module.loaded}
+        misses = (self._module.statistic(function, "recursion_misses") for function in functions)
+        return sum(min(copies, default=0) for copies in misses)

@@ -4,6 +4,8 @@ import os
 import platform
 
 from ebph.errors import UnfitError
+from ebph.kernel import toolchain
+from ebph.minimum import REMEDY, shortfall
 
 _INITIAL_PID_NAMESPACE = 0xEFFFFFFC
 _CAP_SYS_ADMIN = 21
@@ -15,6 +17,27 @@ def check_architecture() -> None:
     if platform.machine() != "x86_64":
         message = f"ebpH runs only on x86-64, and this machine is {platform.machine()}"
         raise UnfitError(message, "There is no build for it.")
+
+
+def _check_version(name: str, version: str) -> str:
+    if problem := shortfall(name, version):
+        raise UnfitError(problem, REMEDY)
+    return version
+
+
+def check_kernel() -> str:
+    """The kernel's release. Before 6.1, maps that allocate on demand are unsafe in a probe."""
+    return _check_version("Linux", platform.release())
+
+
+def check_bcc() -> str:
+    """The version of bcc, which must be installed and recent enough."""
+    return _check_version("bcc", toolchain.bcc().__version__)
+
+
+def check_libbpf() -> str:
+    """The version of libbpf. Before 1.0, its functions have other arguments and results."""
+    return _check_version("libbpf", toolchain.libbpf_version())
 
 
 def check_privileges() -> None:
@@ -68,7 +91,10 @@ def has_kprobes() -> bool:
 def check_host() -> None:
     """Raise UnfitError for the first need that the host does not meet."""
     check_architecture()
+    check_kernel()
     check_privileges()
     check_pid_namespace()
     check_lockdown()
     check_uprobes()
+    check_bcc()
+    check_libbpf()

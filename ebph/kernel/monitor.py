@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ebph.errors import UnfitError
-from ebph.kernel import host, program
+from ebph.kernel import host, preemption, program
 from ebph.kernel.buffers import Buffers
-from ebph.kernel.bytecode import compile_source
 from ebph.kernel.commands import Commands
-from ebph.kernel.hooks import KRETPROBE, PROCESS_HOOKS, Hooks, call_hooks
-from ebph.kernel.layout import ENUMS, STRUCTS
+from ebph.kernel.compiler import compile_source
+from ebph.kernel.hooks import KRETPROBE, PREEMPTION_HOOKS, PROCESS_HOOKS, Hooks, call_hooks
+from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS
 from ebph.kernel.maps import Map, map_memory, put_cgroup, sum_over_cpus
 from ebph.kernel.module import Module
 from ebph.kernel.pool import Pool
@@ -80,6 +80,7 @@ class Monitor:
         self.configure(settings)
         self.follow_clock()
 
+        self._preemptible = preemption.adapt(module, control)
         program.load_call_codes(module)
         program.load_stages(module)
         if scope.cgroup is not None:
@@ -141,8 +142,13 @@ class Monitor:
     def track_processes(self) -> None:
         """Follow forks, execs and exits, from now until the daemon ends."""
         self.pool.supply_kernel()
+        copies = 1
+        if self._preemptible:
+            copies = CONSTANTS["HOOK_COPIES"]
+            for hook, function in PREEMPTION_HOOKS.items():
+                self.hooks.attach(hook, function)
         for hook, function in PROCESS_HOOKS.items():
-            self.hooks.attach(hook, function)
+            self.hooks.attach(hook, function, copies)
 
     def resume(self) -> None:
         """Start counting calls."""

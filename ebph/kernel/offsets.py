@@ -11,7 +11,7 @@ from ebph.kernel.toolchain import native
 VMLINUX = "/sys/kernel/btf/vmlinux"
 _KERNELS = "The README lists the kernels that ebpH runs on."
 LSM_HOOK = "lsm:bprm_check_security"
-_TRACEPOINTS = """sys_enter sys_exit signal_deliver signal_generate
+_TRACEPOINTS = """sys_enter sys_exit signal_deliver signal_generate sched_switch
     sched_process_fork sched_process_exec sched_process_exit"""
 
 # Each is a struct and a path of fields; kernels that renamed a field get one more alternative.
@@ -36,6 +36,9 @@ _FIELDS = {
     "TASK_JOBCTL": "task_struct.jobctl",
     "TASK_PTRACE": "task_struct.ptrace",
     "TASK_SIGHAND": "task_struct.sighand",
+    "TASK_EXEC_ID": "task_struct.self_exec_id",
+    "TASK_UPROBES": "task_struct.utask",
+    "TASK_MIGRATION_DISABLED": "task_struct.migration_disabled",
     "SIGHAND_ACTIONS": "sighand_struct.action",
     "SIGINFO_CODE": "kernel_siginfo.si_code",
     "SIGNAL_PENDING": "signal_struct.shared_pending.signal",
@@ -48,6 +51,7 @@ _FIELDS = {
     "MM_ARG_END": "mm_struct.arg_end",
     "REGS_ORIG_AX": "pt_regs.orig_ax",
     "REGS_AX": "pt_regs.ax",
+    "REGS_IP": "pt_regs.ip",
     "REGS_SP": "pt_regs.sp",
     "REGS_DI": "pt_regs.di",
     "REGS_SI": "pt_regs.si",

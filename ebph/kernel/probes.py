@@ -2,27 +2,45 @@
 
 import functools
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ebph.errors import UnfitError
-from ebph.kernel import host, program
-from ebph.kernel.bytecode import Bytecode, compile_source
+from ebph.kernel import host, preemption, program, tracefs
+from ebph.kernel.bytecode import Bytecode
 from ebph.kernel.commands import Commands
-from ebph.kernel.hooks import ENFORCING_HOOKS, KRETPROBE, PROCESS_HOOKS, Hooks, call_hooks
+from ebph.kernel.compiler import compile_source
+from ebph.kernel.hooks import (
+    ENFORCING_HOOKS,
+    KRETPROBE,
+    PREEMPTION_HOOKS,
+    PROCESS_HOOKS,
+    Hooks,
+    call_hooks,
+)
 from ebph.kernel.module import Module
 from ebph.kernel.monitor import open_control
 from ebph.kernel.offsets import LSM_HOOK
 from ebph.settings import Settings
 
-TRACEPOINTS = PROCESS_HOOKS | call_hooks("full", kretprobe=False) | ENFORCING_HOOKS
+TRACEPOINTS = (
+    PROCESS_HOOKS | call_hooks("full", kretprobe=False) | ENFORCING_HOOKS | PREEMPTION_HOOKS
+)
 IDLE = Bytecode({}, {"idle": bytes.fromhex("b700000000000000 9500000000000000")})  # return 0
 
 
+class _RealModule(NamedTuple):
+    module: Module
+    control: Any
+    preemptible: bool
+
+
 @functools.cache
-def _real_module(cache: Path) -> Module:
-    return Module(
-        compile_source(program.source(), cache),
-        program.map_sizes(Settings(max_profiles=1)),
-    )
+def _real(cache: Path) -> _RealModule:
+    """The kernel side as the daemon would load it here, with small tables."""
+    code = compile_source(program.source(), cache)
+    module = Module(code, program.map_sizes(Settings(max_profiles=1)))
+    control = open_control(module)
+    return _RealModule(module, control, preemption.adapt(module, control))
 
 
 def check_hook(hook: str) -> None:
@@ -35,8 +53,17 @@ def check_hook(hook: str) -> None:
 def check_programs(cache: Path) -> None:
     """The real programs compile and pass the verifier. They are not attached."""
     for hook, function in TRACEPOINTS.items():
-        _real_module(cache).load(function, hook)
-    program.load_stages(_real_module(cache))
+        _real(cache).module.load(function, hook)
+    program.load_stages(_real(cache).module)
+
+
+def describe_preemption(cache: Path) -> str:
+    """What this kernel's preemption means for the calls that ebpH sees."""
+    if not _real(cache).preemptible:
+        return "this kernel does not preempt ebpH's programs"
+    if tracefs.is_mounted():
+        return "calls are watched through perf events, which are not preempted"
+    return f"calls may be skipped, and counted, until tracefs is mounted at {tracefs.MOUNT_POINT}"
 
 
 def check_kretprobe() -> None:
@@ -50,8 +77,7 @@ def check_kretprobe() -> None:
 def check_commands(cache: Path) -> None:
     """A call into libebph.so reaches the kernel and is answered."""
     host.check_uprobes()
-    module = _real_module(cache)
-    Commands(Hooks(module), open_control(module)).send("pause", 0)
+    Commands(Hooks(_real(cache).module), _real(cache).control).send("pause", 0)
 
 
 def check_lsm() -> str:

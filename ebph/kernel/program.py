@@ -67,9 +67,9 @@ def load_stages(module: Module) -> None:
         Map(module.maps["stages"]).put(u32(index), u32(module.load(f"on_{name}", "sys_exit")))
 
 
-def options(scope: Scope) -> set[str]:
-    """The members of `enum option` that are on."""
-    return {name for name, value in vars(scope).items() if value is not None}
+def options(scope: Scope) -> dict[str, int]:
+    """The members of `enum option` that a scope turns on."""
+    return {name: 1 for name, value in vars(scope).items() if value is not None}
 
 
 def source(file: str = "ebph.c") -> str:
@@ -83,6 +83,8 @@ def source(file: str = "ebph.c") -> str:
         "CODE_EXIT_GROUP": calls.code_of("exit_group"),
         "CODE_RESTART_SYSCALL": calls.code_of("restart_syscall"),
         "CODE_RT_SIGRETURN": calls.code_of("rt_sigreturn"),
+        "CODE_URETPROBE": calls.code_of("uretprobe"),
+        "CODE_UPROBE": calls.code_of("uprobe"),
         "NR_RT_SIGRETURN": calls.code_of("rt_sigreturn") - 1,
         "NR_I386_RT_SIGRETURN": _i386_number("rt_sigreturn"),
         "NR_I386_SIGRETURN": _i386_number("sigreturn"),

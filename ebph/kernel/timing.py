@@ -3,7 +3,7 @@
 import threading
 
 from ebph.kernel import program
-from ebph.kernel.bytecode import compile_source
+from ebph.kernel.compiler import compile_source
 from ebph.kernel.hooks import PROCESS_HOOKS, Hooks
 from ebph.kernel.layout import CONSTANTS
 from ebph.kernel.maps import Map, sum_over_cpus, u32
@@ -18,7 +18,7 @@ class CallTimer:
         program.load_call_codes(module)
         Map(module.maps["timed_threads"]).put(u32(threading.get_native_id()), bytes(16))
         self._totals = module.maps["totals"]
-        hooks = Hooks(module)
+        hooks = self.hooks = Hooks(module)
         for hook, function in PROCESS_HOOKS.items():
             hooks.attach(hook, function)
         for hook in ("sys_exit", "sys_enter"):

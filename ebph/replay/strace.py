@@ -17,7 +17,8 @@ LINE = re.compile(
 REMARK = re.compile(r"(?:/\S*/)?strace: .*\n?")
 _FORKS = frozenset(("clone", "clone3", "fork", "vfork"))
 _SPECIAL = _FORKS | {"execve", "execveat", "rt_sigaction", "rt_sigreturn", "sigreturn"}
-_SPECIAL |= {"restart_syscall"}
+_TRAMPOLINES = frozenset(("uretprobe", "uprobe"))
+_SPECIAL |= _TRAMPOLINES | {"restart_syscall"}
 _MAX_LINE = 1 << 24
 _HINT = "Make the file with `strace -f -o FILE`, which keeps the program's own output out of it."
 
@@ -93,6 +94,8 @@ class _Log:
             code, thread.restart = thread.restart, 0
         if name.endswith("sigreturn"):
             thread.track.switch_handler(entering=False)
+        elif name in _TRAMPOLINES and not result.startswith(("-1 EPROTO", "-1 ENXIO")):
+            pass  # the kernel's own code made it; those errors answer a program that tries
         elif value == "?" or not code:
             thread.restart = code if "RESTARTBLOCK" in result else thread.restart
         else:

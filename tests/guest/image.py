@@ -1,4 +1,4 @@
-"""Builds and caches what a guest boots from: a minimal Debian 12, and Debian's kernels."""
+"""Builds and caches what a guest boots from: a minimal Debian, and that release's kernels."""
 
 import fcntl
 import hashlib
@@ -8,18 +8,39 @@ import shutil
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.harness import run
 
-KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
-# ebpH's own needs, and its tests'. No kernel headers, and no compiler.
-PACKAGES = """
-    python3 python3-bpfcc python3-daemon python3-ujson systemd systemd-sysv dbus
-    python3-pytest python3-pytest-timeout strace procps kmod btrfs-progs xfsprogs e2fsprogs
-    logrotate python3-argparse-manpage python3-shtab python3-prometheus-client python3-numpy
-""".split()  # noqa: SIM905
+
+class System(NamedTuple):
+    """A Debian suite, the package of one of its kernels, and that kernel's boot options."""
+
+    suite: str
+    kernel: str = "linux-image-amd64"
+    options: str = ""
+
+
+SYSTEMS = {
+    "6.1": System("bookworm"),
+    "6.12": System("bookworm", "linux-image-6.12-amd64"),
+    "trixie": System("trixie"),
+    "sid": System("sid", options="preempt=full"),
+    "bullseye": System("bullseye"),  # too old for ebpH
+}
+_BASE = """python3 python3-bpfcc python3-daemon python3-ujson systemd systemd-sysv dbus kmod mount
+    procps"""
+_TESTS = """python3-pytest python3-pytest-timeout strace btrfs-progs xfsprogs e2fsprogs logrotate
+    python3-argparse-manpage python3-shtab python3-prometheus-client python3-numpy iproute2"""
+# No guest has kernel headers, and Debian 12's have no compiler either.
+PACKAGES = {
+    "bullseye": _BASE,
+    "bookworm": f"{_BASE} {_TESTS}",
+    "trixie": f"{_BASE} {_TESTS} make gcc libc6-dev",
+    "sid": f"{_BASE} {_TESTS} make gcc libc6-dev",
+}
 MODULE_FOLDERS = ["arch", "crypto", "lib", "fs", "net/9p", "drivers/virtio", "drivers/block"]
-BOOT_MODULES = ["virtio_pci", "virtio_blk", "crc32c_generic", "ext4", "9pnet_virtio", "9p"]
+BOOT_MODULES = ["virtio_pci", "virtio_blk", "crc32c", "ext4", "9pnet_virtio", "9p"]
 MAX_AGE_SECONDS = 30 * 86400
 
 INIT = """#!/bin/busybox sh
@@ -51,24 +72,39 @@ IgnoreSIGPIPE=no
 MASKED = ["serial-getty@ttyS0", "getty@tty1", "getty-static", "systemd-logind", "e2scrub_reap"]
 
 
+def _dependencies(root, package):
+    return re.findall(
+        r"Depends: (\S+)", run("chroot", root, "apt-cache", "depends", package).stdout
+    )
+
+
 def _install_kernel(name, root, folder):
-    package = re.search(r"Depends: (\S+)", run("apt-cache", "depends", KERNELS[name]).stdout)[1]
+    """Unpack a kernel by hand: installing it would build an initramfs that nothing boots."""
+    [package] = [
+        each for each in _dependencies(root, SYSTEMS[name].kernel) if each.startswith("linux-image")
+    ]
     release = package.removeprefix("linux-image-")
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        run("apt-get", "download", package, cwd=scratch)
-        run("dpkg", "-x", *Path(scratch).glob("*.deb"), scratch)
-        shutil.copy(f"{scratch}/boot/vmlinuz-{release}", folder / f"vmlinuz-{name}")
-        source, modules = Path(scratch, "lib/modules", release), root / "lib/modules" / release
+    parts = [each for each in _dependencies(root, package) if each.endswith(release)]
+    with tempfile.TemporaryDirectory(dir=root) as directory:
+        scratch = Path(directory)
+        run("chroot", root, "env", "-C", scratch.name, "apt-get", "download", package, *parts)
+        for archive in scratch.glob("*.deb"):
+            run("dpkg", "-x", archive, scratch)
+        shutil.copy(max(scratch.rglob("vmlinuz*"), key=os.path.getsize), folder / f"vmlinuz-{name}")
+        [source] = scratch.glob(f"**/lib/modules/{release}")
+        modules = root / "lib/modules" / release
         for part in MODULE_FOLDERS:
             shutil.copytree(source / "kernel" / part, modules / "kernel" / part)
         for index in source.glob("modules.*"):
             shutil.copy(index, modules)
-    run("depmod", "-b", root, release)
+    run("chroot", root, "depmod", release)
     return release
 
 
 def _build_initramfs(name, release, root, folder):
-    plan = run("modprobe", "-d", root, "-S", release, "--show-depends", "-a", *BOOT_MODULES).stdout
+    # Which of them are built in, or gone, differs between kernels.
+    modprobe = ["modprobe", "-S", release, "--show-depends", "-a", *BOOT_MODULES]
+    plan = run("chroot", root, *modprobe, check=False).stdout
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         tree = Path(scratch)
         (tree / "bin").mkdir()
@@ -76,19 +112,22 @@ def _build_initramfs(name, release, root, folder):
         shutil.copy(shutil.which("busybox"), tree / "bin")
         (tree / "init").write_text(INIT)
         (tree / "init").chmod(0o755)
-        modules = dict.fromkeys(re.findall(r"^insmod (\S+)", plan, re.MULTILINE))
+        modules = dict.fromkeys(re.findall(r"^insmod /(\S+)", plan, re.MULTILINE))
         for order, module in enumerate(modules):
-            content = run("xzcat", "--force", module, text=False).stdout
+            content = run("xzcat", "--force", root / module, text=False).stdout
             (tree / f"modules/{order:02}.ko").write_bytes(content)
         run("sh", "-c", f"find . | busybox cpio -o -H newc > {folder}/initramfs-{name}", cwd=tree)
 
 
-def _build(folder):
+def _build(suite, folder):
     root = folder / "root"
-    run("apt-get", "-o", "DPkg::Lock::Timeout=300", "update")
-    run("mmdebstrap", "--variant=apt", f"--include={','.join(PACKAGES)}", "bookworm", root)
-    for name in KERNELS:
-        _build_initramfs(name, _install_kernel(name, root, folder), root, folder)
+    options = [f"--include={','.join(PACKAGES[suite].split())}", "--skip=cleanup/apt/lists"]
+    if suite == "sid":  # its index expires in a week, so a snapshot's has; the signature is checked
+        options.append('--aptopt=Acquire::Check-Valid-Until "false"')
+    run("mmdebstrap", "--variant=apt", *options, suite, root)
+    for name, system in SYSTEMS.items():
+        if system.suite == suite:
+            _build_initramfs(name, _install_kernel(name, root, folder), root, folder)
     units = root / "etc/systemd/system"
     (units / "job.service").write_text(JOB_UNIT)
     (units / "multi-user.target.wants/job.service").symlink_to("../job.service")
@@ -103,9 +142,10 @@ def _build(folder):
     shutil.rmtree(root)
 
 
-def image():
-    """The folder with the disk and each kernel. A new recipe, or a month's age, builds it anew."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ebph-guests")
+def image(name):
+    """The folder with a system's disk and kernel. A new recipe, or a month's age, rebuilds it."""
+    suite = SYSTEMS[name].suite
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ebph-guests", suite)
     folder = cache / hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]
     cache.mkdir(parents=True, exist_ok=True)
     with open(cache / "lock", "w") as lock:
@@ -115,6 +155,6 @@ def image():
             for old in cache.glob("*/"):
                 run("rm", "-rf", "--one-file-system", old)
             folder.mkdir()
-            _build(folder)
+            _build(suite, folder)
             ready.touch()
     return folder

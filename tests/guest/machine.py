@@ -1,15 +1,15 @@
 """Boots a guest with this checkout in /checkout, to run a job or to give a developer a shell.
 
-python3 -m tests.guest.machine KERNEL [COMMAND...]
+python3 -m tests.guest.machine SYSTEM ['SHELL COMMAND']
 """
 
+import os
 import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-from tests.guest.image import KERNELS, image
+from tests.guest.image import SYSTEMS, image
 from tests.harness import HOME, run
 
 _BUILT = ["build/anomaly", "build/programs", "libebph/libebph.so"]
@@ -34,8 +34,8 @@ def checkout_files():
 class Guest:
     """One machine: emulated in software, with no network, on a disk that is thrown away."""
 
-    def __init__(self, kernel, name, job):
-        self.kernel = kernel
+    def __init__(self, system, name, job):
+        self.system = system
         self.exchange = HOME / "build/guests" / name
         shutil.rmtree(self.exchange, ignore_errors=True)
         self.exchange.mkdir(parents=True)
@@ -53,13 +53,13 @@ class Guest:
 
     def command(self, serial):
         """With a thread for each CPU, QEMU 7.2 can hang while the kernel patches its own code."""
-        folder = image()
+        folder = image(self.system)
         return [
             *("qemu-system-x86_64", "-accel", "tcg,thread=single", "-smp", "2", "-m", "3G"),
             *("-nic", "none", "-nodefaults", "-display", "none", "-serial", serial),
-            *("-kernel", folder / f"vmlinuz-{self.kernel}"),
-            *("-initrd", folder / f"initramfs-{self.kernel}"),
-            *("-append", _KERNEL_OPTIONS),
+            *("-kernel", folder / f"vmlinuz-{self.system}"),
+            *("-initrd", folder / f"initramfs-{self.system}"),
+            *("-append", f"{_KERNEL_OPTIONS} {SYSTEMS[self.system].options}"),
             *("-action", "panic=shutdown", "-device", "pvpanic"),
             *("-drive", f"file={folder / 'disk'},format=raw,if=virtio,snapshot=on"),
             *("-virtfs", f"local,path={self.exchange},mount_tag=exchange,security_model=none"),
@@ -71,14 +71,32 @@ class Guest:
         subprocess.run(command, stdin=subprocess.DEVNULL, timeout=seconds, check=True)
 
 
+def run_command(system, command):
+    """Boot a guest for one shell command, pass its output on, and return its exit status."""
+    job = f"bash -c {shlex.quote(command)} < /dev/null 2>&1 | cat > /exchange/output\n"
+    guest = Guest(system, f"run-{os.getpid()}", job + "echo $PIPESTATUS > /exchange/status")
+    (guest.exchange / "output").touch()
+    qemu = guest.command(f"file:{guest.exchange / 'console.log'}")
+    with subprocess.Popen(qemu, stdin=subprocess.DEVNULL) as machine:
+        follow = ["tail", "--bytes=+1", "--follow", f"--pid={machine.pid}", "output"]
+        with subprocess.Popen(follow, cwd=guest.exchange):
+            machine.wait()
+    if not (guest.exchange / "status").exists():
+        sys.exit(f"The guest ended before the command did. See {guest.exchange}/console.log.")
+    status = int((guest.exchange / "status").read_text())
+    shutil.rmtree(guest.exchange)
+    return status
+
+
 def main():
-    if len(sys.argv) < 2 or sys.argv[1] not in KERNELS:
-        sys.exit(f"Name a kernel: {' or '.join(KERNELS)}.")
-    shell = "echo 'Leave this shell to power the guest off.'; bash -i"
-    job = f"{shlex.join(sys.argv[2:]) or shell}; echo $? > /exchange/status"
-    guest = Guest(sys.argv[1], f"shell-{sys.argv[1]}", job)
+    if len(sys.argv) < 2 or sys.argv[1] not in SYSTEMS:
+        sys.exit(f"KERNEL is one of {', '.join(SYSTEMS)}.")
+    system, command = sys.argv[1], " ".join(sys.argv[2:])
+    if command:
+        sys.exit(run_command(system, command))
+    job = "echo 'Leave this shell to power the guest off.'; bash -i"
+    guest = Guest(system, f"shell-{system}", job)
     subprocess.run(guest.command("mon:stdio" if sys.stdin.isatty() else "stdio"), check=True)
-    sys.exit(int(Path(guest.exchange, "status").read_text()))
 
 
 if __name__ == "__main__":

@@ -1,26 +1,35 @@
-"""Runs the live tests, and those in inside/, on Debian's kernels. Logs land in build/guests/."""
+"""Runs tests on Debian's systems: a core in CI, and all under `make soak`. See build/guests/."""
 
+import re
 import xml.etree.ElementTree as ElementTree
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from installer import deb
-from tests.guest.image import KERNELS, image
 from tests.guest.machine import Guest
-from tests.harness import HOME
+from tests.harness import HOME, run
 
-SECONDS = 1500
-# What each guest runs before its reboot, and after. The service is tried on Debian 12's own kernel.
+SECONDS = 3000
 INSIDE = "tests/guest/inside"
-BOTH = f"tests/live {INSIDE}/kernel"
-PLANS = {
-    "6.1": (
-        f"{INSIDE}/test_export.py {BOTH} {INSIDE}/test_service.py",
-        f"{INSIDE}/test_rebooted.py",
-    ),
-    "6.12": (f"{BOTH} {INSIDE}/test_import.py {INSIDE}/test_make_install.py", ""),
-}
+CORE = [f"tests/live/test_{name}.py" for name in ("verifier", "equivalence", "uprobes", "response")]
+CORE += ["tests/live/test_doctor.py", f"{INSIDE}/kernel/test_kretprobe.py"]
+EVERYTHING = ["tests/live", f"{INSIDE}/kernel"]
+SERVICE = [f"{INSIDE}/test_{name}.py" for name in ("service", "service_identity", "before_reboot")]
+REBOOTED = [f"{INSIDE}/test_rebooted.py"]
+RELEASES = {"6.1": "6.1.", "trixie": "6.12.", "6.12": "6.12.", "sid": ""}
+
+
+def plans(common):
+    """What each system runs before its reboot, and after. They start in this order."""
+    return {
+        "6.1": ([f"{INSIDE}/test_export.py", *common, *SERVICE], REBOOTED),
+        "trixie": (["tests/test_build.py", *common, *SERVICE], REBOOTED),
+        "6.12": ([*common, f"{INSIDE}/test_import.py", f"{INSIDE}/test_make_install.py"], []),
+    }
+
+
+SID = ["tests/test_build.py", *EVERYTHING, f"{INSIDE}/test_skipping.py"], []
 JOB = """
 tests() {{
     stage=$1 && shift
@@ -34,49 +43,81 @@ if [ -e /rebooted ]; then
     tests second {second}
 else
     uname -r > /exchange/release
+    if command -v make; then rm build/anomaly libebph/libebph.so; fi  # for `make demo` to build
     tests first {first}
     if [ -n '{second}' ]; then touch /rebooted && systemctl reboot && sleep infinity; fi
 fi
 """
 
 
-@pytest.fixture(
-    scope="module",
-    params=["not soak and not slow", pytest.param("not soak", marks=pytest.mark.soak)],
-    ids=["most", "all"],
-)
-def guests(request):
-    """Both guests, once they have run side by side."""
-    image()
-    guests = {
-        kernel: Guest(kernel, kernel, JOB.format(first=first, second=second, marks=request.param))
-        for kernel, (first, second) in PLANS.items()
-    }
-    for version in ("1", "2"):
-        deb.build(guests["6.1"].exchange, version)
-    with ThreadPoolExecutor() as pool:
+def run_guests(plans, marks):
+    """Run the guests two at a time, and return each one's folder and plan."""
+    guests = {}
+    for system, (first, second) in plans.items():
+        job = JOB.format(first=" ".join(first), second=" ".join(second), marks=marks)
+        guests[system] = Guest(system, system, job)
+        for version in ("1", "2") if second else ():
+            deb.build(guests[system].exchange, version)
+    with ThreadPoolExecutor(2) as pool:
         runs = [pool.submit(guest.run, SECONDS) for guest in guests.values()]
-        exported, arriving = (guests[kernel].exchange / "exported" for kernel in PLANS)
+        exported, arriving = (guests[system].exchange / "exported" for system in ("6.1", "6.12"))
         while wait(runs, timeout=1).not_done:
             if exported.exists():
                 exported.rename(arriving)
         for each in runs:
             each.result()
-    return guests
+    return {system: (guests[system].exchange, plan) for system, plan in plans.items()}
 
 
-@pytest.mark.timeout(SECONDS + 600)
-@pytest.mark.parametrize("kernel", KERNELS)
-def test_in_a_guest(guests, kernel):
-    folder = guests[kernel].exchange
-    assert (folder / "release").read_text().startswith(f"{kernel}.")
-    for stage, paths in zip(("first", "second"), PLANS[kernel], strict=True):
+def assert_passed(system, folder, plan):
+    assert (folder / "release").read_text().startswith(RELEASES[system])
+    for stage, paths in zip(("first", "second"), plan, strict=True):
         if not paths:
             continue
         output = (folder / f"{stage}.txt").read_text(errors="replace")
         suite = ElementTree.parse(folder / f"{stage}.xml").find("testsuite")
         assert [suite.get(name) for name in ("failures", "errors", "skipped")] == ["0"] * 3, output
         ran = {case.get("classname") for case in suite.iter("testcase")}
-        for path in (HOME / each for each in paths.split()):
+        for path in (HOME / each for each in paths):
             for file in path.glob("test_*.py") if path.is_dir() else [path]:
                 assert ".".join(file.relative_to(HOME).with_suffix("").parts) in ran
+
+
+@pytest.fixture(scope="module")
+def core():
+    return run_guests(plans(CORE), "not soak and not slow")
+
+
+@pytest.fixture(scope="module")
+def everything():
+    return run_guests(plans(EVERYTHING) | {"sid": SID}, "not soak")
+
+
+@pytest.mark.timeout(SECONDS)
+@pytest.mark.parametrize("system", plans([]))
+def test_the_core(core, system):
+    assert_passed(system, *core[system])
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(3 * SECONDS)
+@pytest.mark.parametrize("system", [*plans([]), "sid"])
+def test_everything(everything, system):
+    assert_passed(system, *everything[system])
+
+
+def test_make_guest_runs_a_command_as_typed():
+    command = """echo "$(uname -r)" 'costs $5' >&2; exit 3"""
+    result = run("make", "guest", "KERNEL=6.1", f"RUN={command}", cwd=HOME, check=False)
+    assert re.fullmatch(r"6\.1\.\S+ costs \$5", result.stdout.splitlines()[-1])
+    assert result.returncode
+    assert "Error 3" in result.stderr
+
+
+@pytest.mark.soak
+def test_debian_11_is_told_that_it_is_too_old():
+    command = "ebphd run; ebph-admin doctor; echo status $?"
+    result = run("make", "guest", "KERNEL=bullseye", f"RUN={command}", cwd=HOME)
+    *refusals, status = result.stdout.splitlines()[-3:]
+    assert status == "status 1"
+    assert all(line.startswith("ebpH needs Python 3.11 or later") for line in refusals)

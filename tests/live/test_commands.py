@@ -43,7 +43,6 @@ def test_ps(daemon, play):
             assert line[-6:] == ["play", "Training", "5", "0", "0", "-"]
 
 
-@pytest.mark.slow
 def test_status(daemon):
     status = json.loads(daemon.admin("status", "--json").stdout)
     assert (status["monitoring"], status["hooks"], status["degraded"]) == (True, "full", False)
@@ -55,7 +54,6 @@ def test_status(daemon):
     assert f"descendants of PID {os.getpid()}" in by_environment.stdout
 
 
-@pytest.mark.slow
 def test_inspect_says_why_a_profile_is_not_normal(daemon, play):
     run(play, 39)
     text = " ".join(daemon.admin("inspect", play).stdout.split())
@@ -66,7 +64,6 @@ def test_inspect_says_why_a_profile_is_not_normal(daemon, play):
     assert "it is stable, and turns normal at" in daemon.inspect(play)["outlook"]
 
 
-@pytest.mark.slow
 def test_each_kind_of_target(daemon, play, tmp_path):
     (tmp_path / "link").symlink_to(play)
     with running(play, ".") as process:
@@ -78,7 +75,6 @@ def test_each_kind_of_target(daemon, play, tmp_path):
             assert json.loads(answer.stdout)["key"] == key
 
 
-@pytest.mark.slow
 def test_a_command_reports_its_result_and_is_logged(daemon, play):
     run(play, 39)
     assert daemon.admin("lock", play).stdout.endswith("is locked\n")
@@ -106,7 +102,6 @@ def test_delete_removes_the_file_and_a_running_process_starts_afresh(daemon, pla
     assert (profile["status"], profile["count"], profile["anomalies"]) == ("training", 3, 0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status", "cause"),
     [
@@ -126,7 +121,6 @@ def test_bad_input(daemon, arguments, status, cause):
     assert_one_line(daemon.admin(*arguments, check=False), status, cause)
 
 
-@pytest.mark.slow
 def test_set_and_log_sequences(daemon):
     daemon.admin("set", "normal_wait", "36h")
     daemon.admin("log-sequences", "1")
@@ -147,7 +141,6 @@ def test_another_process_that_loads_libebph_changes_nothing(daemon, play):
     assert daemon.inspect(play) == before
 
 
-@pytest.mark.slow
 def test_watch_follows_and_notifies(daemon, play, tmp_path):
     recorder = tmp_path / "notify-send"
     recorder.write_text(f'#!/bin/sh\nprintf "%s\\n" "$@" >> {tmp_path}/notified\n')

@@ -19,7 +19,6 @@ from tests.harness import (
 )
 
 
-@pytest.mark.slow
 def test_a_restart_brings_everything_back_and_sets_damage_aside(own, program):
     own.start(normal_wait="2d")
     plays = {
@@ -82,7 +81,6 @@ def test_monitoring_does_not_pause_for_a_save(daemon, play):
     assert daemon.inspect(play)["count"] == 200_004
 
 
-@pytest.mark.slow
 def test_adoption_and_the_edges_of_under(own, program, tmp_path):
     """The scope is a shell's descendants: neither the shell, nor its siblings, nor the daemon."""
     inside, outside, orphan = (program("play", name) for name in ("inside", "outside", "orphan"))
@@ -126,7 +124,6 @@ def test_cgroup_scope(own, program):
         assert own.status()["threads"] == 0
 
 
-@pytest.mark.slow
 def test_run_stays_in_the_foreground_and_reloads(own):
     own.paths.settings.parent.mkdir(parents=True)
     own.paths.settings.write_text("anomaly_limit = 5\ntolerize_limit = 6\n")
@@ -152,7 +149,6 @@ def test_run_stays_in_the_foreground_and_reloads(own):
     assert logged == [("reload", os.getpid()), ("stop", os.getpid())]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status", "cause"),
     [
@@ -170,7 +166,6 @@ def test_a_bad_start(own, arguments, status, cause):
     assert own.pid is None
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [
@@ -192,7 +187,6 @@ def test_an_unfit_host(own, setting, cause):
     assert own.pid is None
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("command", ["ebph-ps", "ebph-admin status", "ebph-watch", "ebphd stop"])
 def test_no_daemon(own, command):
     assert_one_line(own.command(*command.split(), check=False), 3, "no daemon is running")

@@ -5,14 +5,11 @@ import random
 import time
 from contextlib import ExitStack
 
-import pytest
-
 from ebph.store.directory import Store
 from tests.harness import at_pause, built, finish, go_on, run, running, sizes, wait_for
 from tests.reference import Reference, named
 
 
-@pytest.mark.slow
 @sizes(2, 100)
 def test_sigkill_during_saves(own, program, size):
     """The daemon saves all the time. What was there at a finished save is never lost."""
@@ -58,7 +55,6 @@ def fates(daemon):
     return [status["anomalies"], *(status["counters"][name] for name in names)]
 
 
-@pytest.mark.slow
 def test_a_stalled_daemon_accounts_for_every_anomaly(own, play):
     own.start(event_burst=40_000)
     own.train(play, 39, then="lock")
@@ -75,7 +71,6 @@ def test_a_stalled_daemon_accounts_for_every_anomaly(own, play):
     assert warnings[0]["count"] == lost
 
 
-@pytest.mark.slow
 @sizes(20_000, 1_000_000)
 def test_a_flood_from_a_locked_profile_stays_bounded(daemon, program, play, size):
     other = program("play", "other")
@@ -92,7 +87,6 @@ def test_a_flood_from_a_locked_profile_stays_bounded(daemon, program, play, size
     assert daemon.anonymous_memory() < memory + (16 << 20)
 
 
-@pytest.mark.slow
 def test_full_tables_are_counted_and_reported(own, program, play):
     own.start(max_profiles=4, max_threads=8)
     own.train(play, 39)

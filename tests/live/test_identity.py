@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
 
@@ -190,3 +191,27 @@ def test_hostile_names_stay_text(daemon, play):
         ["ebph-admin", "inspect", "--key", key],
     ):
         assert daemon.command(*command).stdout.replace("\n", "").isprintable()
+
+
+def test_running_scripts_are_adopted_as_themselves_after_a_restart(own, program, tmp_path):
+    shell, scripts = program("dash"), {}
+    for name in ("direct", "env", "linked", "relative", "deleted"):
+        scripts[name] = tmp_path / f"{name}.sh"
+        interpreter = "/usr/bin/env dash" if name == "env" else shell
+        scripts[name].write_text(f"#!{interpreter}\nprintf .; read _ || :\n")
+        scripts[name].chmod(0o755)
+    (tmp_path / "link").symlink_to(scripts["linked"])
+    commands = scripts | {"linked": tmp_path / "link", "relative": "./relative.sh"}
+    own.start()
+    with ExitStack() as stack:
+        processes = {
+            name: stack.enter_context(running(command, cwd=tmp_path, env={"PATH": shell.parent}))
+            for name, command in commands.items()
+        }
+        for process in processes.values():
+            at_pause(process)
+        scripts["deleted"].unlink()
+        own.restart()
+        paths = {name: own.ask("inspect", tid=each.pid)["path"] for name, each in processes.items()}
+    assert paths == {name: str(path) for name, path in (scripts | {"deleted": shell}).items()}
+    assert own.counter("scripts_missed") == 1

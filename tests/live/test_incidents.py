@@ -3,8 +3,6 @@
 import json
 import os
 
-import pytest
-
 from tests.harness import assert_one_line, at_pause, finish, go_on, run, running, wait_for
 from tests.reference import number
 
@@ -79,7 +77,6 @@ def test_accept_teaches_exactly_those_pairs(daemon, play):
     assert_one_line(daemon.admin("accept", 10**9, check=False), 1, "no incident 1000000000")
 
 
-@pytest.mark.slow
 def test_incidents_and_trigrams_survive_a_restart_within_the_retention(own, play):
     own.start(detectors="combined")
     own.train(play, "[20", *USUAL, "]", then="lock")

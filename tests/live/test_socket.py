@@ -62,7 +62,6 @@ def test_an_oversized_request(daemon):
     assert daemon.status()["monitoring"]
 
 
-@pytest.mark.slow
 def test_clients_that_hang_hold_up_nothing_and_are_dropped(daemon, play):
     with connect(daemon) as silent, connect(daemon) as deaf:
         silent.sendall(STATUS[:10])

@@ -117,3 +117,65 @@ def test_a_stalled_or_dead_sink_stalls_nothing_and_its_losses_are_counted(daemon
 def test_no_value_can_pose_as_a_field_of_the_journal():
     entry = journal_entry({"type": "daemon", "time": 1, "message": "a\nPRIORITY=0"})
     assert [line for line in entry.splitlines() if line.startswith(b"PRIORITY")] == [b"PRIORITY=6"]
+
+
+def test_an_address_that_cannot_be_had_at_start_is_tried_again(own, play):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        own.start(metrics_listen=address)
+        own.train(play, 39)
+        run(play, 110)
+        own.ask("reload")
+        status = own.status()
+        assert (status["anomalies"], status["degraded"]) == (1, True)
+        assert f"cannot listen on {address}" in status["problems"][0]
+        assert address in own.events("error")[0]["message"]
+    assert "ebph_monitoring 1" in wait_for(lambda: fetch(f"http://{address}/metrics"))
+    wait_for(lambda: not own.status()["degraded"])
+
+
+def test_no_output_that_is_broken_at_start_stops_monitoring(own, play, tmp_path):
+    for folder in (own.paths.logs, own.paths.incidents, own.paths.evidence, tmp_path / "file"):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        folder.touch()
+    own.start(metrics_file=tmp_path / "file/ebph.prom", syslog=tmp_path / "file/socket")
+    own.train(play, 39)
+    run(play, 41)
+    assert len(own.incidents(play)) == 1
+    for name in ("ebph.log", "events.jsonl", "ebph.prom", "file/socket", "incidents", "evidence"):
+        wait_for(lambda name=name: name in str(own.status()["problems"]), name)
+
+
+def is_blind_after(minutes, textfile, tmp_path):
+    """Whether EbphBlind fires once node-exporter has served a file unchanged for some minutes."""
+    samples = dict(
+        line.rsplit(" ", 1) for line in textfile.read_text().splitlines() if line[0] != "#"
+    )
+    for name in samples:
+        if name.endswith("timestamp_seconds"):  # promtool's clock starts at 0
+            samples[name] = float(samples[name]) - textfile.stat().st_mtime
+    series = [{"series": name, "values": f"{float(value):f}x20"} for name, value in samples.items()]
+    firing = {"expr": 'count(ALERTS{alertname="EbphBlind", alertstate="firing"})'}
+    firing |= {"eval_time": f"{minutes}m", "exp_samples": [{"labels": "{}", "value": 1}]}
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": [firing]}
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [test]}))
+    result = run("promtool", "test", "rules", tmp_path / "test.yml", check=False)
+    assert not result.returncode or "got: nil" in result.stdout + result.stderr, result
+    return not result.returncode
+
+
+@pytest.mark.parametrize(("ending", "minutes"), [("stop", 5), ("kill", 8)])
+def test_a_textfile_raises_the_alert_once_the_daemon_is_gone(own, tmp_path, ending, minutes):
+    textfile = tmp_path / "ebph.prom"
+    own.start(metrics_file=textfile)
+    wait_for(textfile.exists)
+    assert not is_blind_after(5, textfile, tmp_path)
+    getattr(own, ending)()
+    assert is_blind_after(minutes, textfile, tmp_path)
+
+
+def test_a_textfile_that_is_no_longer_written_is_removed(daemon, tmp_path):
+    daemon.set(metrics_file=tmp_path / "ebph.prom")
+    wait_for((tmp_path / "ebph.prom").exists)
+    daemon.set(metrics_file="off")
+    wait_for(lambda: not (tmp_path / "ebph.prom").exists())

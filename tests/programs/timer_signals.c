@@ -5,6 +5,7 @@
  *
  * Usage: timer_signals SIGNALS SEED [jump] [altstack]
  */
+#include <errno.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -16,9 +17,17 @@ static volatile sig_atomic_t handled;
 static sigjmp_buf landing;
 static int jumps;
 
+/* A place for a uprobe. It begins with the nop that the kernel can turn into a trampoline's call.
+ */
+long probed(long result);
+__asm__(".text; .p2align 4; .globl probed; .type probed, @function\n"
+        "probed: .byte 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0; mov %rdi, %rax; ret\n"
+        ".size probed, . - probed");
+
 static void on_alarm(int number)
 {
     getegid();
+    probed(0);
     getpgrp();
     handled += number == SIGALRM;
     if (jumps)
@@ -29,8 +38,10 @@ static void round_of_calls(void)
 {
     getpid();
     getppid();
+    probed(-ENOSYS);
     getuid();
     geteuid();
+    probed(1);
     getgid();
 }
 

@@ -16,6 +16,7 @@ from ebph.daemon.mounts import Mount, parse_mountinfo
 from ebph.daemon.procfs import Task, parse_stat
 from ebph.errors import UsageError
 from ebph.kernel.layout import STRUCTS, Header
+from ebph.minimum import MINIMUM, shortfall
 from ebph.model.state import FileId
 from ebph.text import valid_unicode
 
@@ -100,3 +101,9 @@ def test_counters_do_not_share_a_cache_line_with_what_the_straight_path_reads():
     assert ctypes.sizeof(STRUCTS["block"]) % 64 == 0
     assert STRUCTS["block"].pairs.offset % 64 == 0
     assert STRUCTS["profile_head"].count.offset >= 64
+
+
+@given(st.sampled_from(list(MINIMUM)), st.integers(0, 20), st.integers(0, 120), st.text())
+def test_versions_compare_by_number_whatever_follows(name, major, minor, rest):
+    assert bool(shortfall(name, f"{major}.{minor}-{rest}")) == ((major, minor) < MINIMUM[name])
+    assert not shortfall(name, f"unknown{rest}")

@@ -167,6 +167,12 @@ def test_strace_by_the_kernels_rules(tmp_path):
     assert read(tmp_path / "log", program="ls") == expected[2:]
 
 
+def test_strace_leaves_out_the_calls_of_uprobe_trampolines(tmp_path):
+    calls = ["getpid() = 7", "uretprobe() = -38", "uprobe() = 0", "uprobe() = -1 EPROTO (Error)"]
+    (tmp_path / "log").write_text("".join(f"10 {call}\n" for call in calls))
+    assert read(tmp_path / "log") == [[code_of("getpid"), code_of("uprobe")]]
+
+
 @given(st.lists(st.sampled_from(STRACE.splitlines(keepends=True)) | st.text()), st.booleans())
 def test_any_text_is_refused_or_read(lines, named):
     text = "".join(lines) if named else "".join(lines).replace("10 ", "")

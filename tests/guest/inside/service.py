@@ -5,9 +5,18 @@ from pathlib import Path
 
 from tests.harness import CACHE, Daemon, install, run
 
-SERVICE = Daemon(Path("/"), Path("/usr/bin"))
+
+class Service(Daemon):
+    """The daemon that systemd runs."""
+
+    def start(self):
+        run("systemctl", "start", "ebphd")
+
+
+SERVICE = Service(Path("/"), Path("/usr/bin"))
 TRAINED = Path("/opt/anomaly")
 DISK, ON_DISK = "/opt/disk", Path("/mnt/play")
+LATE_ADDRESS = "192.0.2.1"  # given to the guest's loopback, some time after boot
 EXPORTED = Path("/exchange/exported")
 
 

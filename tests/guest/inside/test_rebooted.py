@@ -3,7 +3,7 @@
 import os
 import signal
 
-from tests.guest.inside.service import ON_DISK, SERVICE, TRAINED, mount_disk, unit
+from tests.guest.inside.service import LATE_ADDRESS, ON_DISK, SERVICE, TRAINED, mount_disk, unit
 from tests.harness import run, wait_for
 
 
@@ -17,6 +17,14 @@ def test_the_profile_is_back_and_an_anomaly_reaches_the_log():
     run(TRAINED, "please")
     [line] = [line for line in SERVICE.log() if "Anomalies in" in line and "(anomaly " in line]
     assert line.endswith("BRK, WRITE, WRITE")
+
+
+def test_metrics_are_served_once_their_address_exists():
+    [problem] = SERVICE.status()["problems"]
+    assert f"cannot listen on {LATE_ADDRESS}" in problem
+    run("ip", "address", "add", LATE_ADDRESS, "dev", "lo")
+    wait_for(lambda: not SERVICE.status()["degraded"])
+    assert f"{LATE_ADDRESS}:9756" in run("ss", "--listening", "--tcp", "--numeric").stdout
 
 
 def test_a_profile_follows_its_file_to_a_renumbered_device():

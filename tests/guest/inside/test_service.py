@@ -2,12 +2,20 @@
 
 import json
 import os
+import platform
 import re
 import socket
 from pathlib import Path
 
 from ebph.daemon import procfs
-from tests.guest.inside.service import DISK, ON_DISK, SERVICE, TRAINED, mount_disk, unit
+from tests.guest.inside.service import (
+    DISK,
+    ON_DISK,
+    SERVICE,
+    TRAINED,
+    mount_disk,
+    unit,
+)
 from tests.harness import HOME, assert_one_line, finish, install, run, running, wait_for
 
 SETTINGS = SERVICE.paths.settings
@@ -49,7 +57,10 @@ def test_the_docs_give_the_security_score():
     score = re.search(
         r"exposure level.*: (\S+)", run("systemd-analyze", "security", "ebphd").stdout
     )
-    assert f"scores {score[1]} " in " ".join((HOME / "docs/install.md").read_text().split())
+    release = platform.freedesktop_os_release()["VERSION_ID"]
+    assert f"{score[1]} on Debian {release}" in " ".join(
+        (HOME / "docs/install.md").read_text().split()
+    )
 
 
 def test_reload_keeps_the_old_settings_if_the_new_are_bad():
@@ -120,6 +131,18 @@ def test_the_confined_service_holds_another_users_process_and_leaves_none_stoppe
         run("systemctl", "kill", "--signal=KILL", "ebphd")
         finish(process)
     wait_for(lambda: unit("NRestarts") == "1" and unit("ActiveState") == "active")
+
+
+def test_the_package_leaves_the_service_alone_where_the_policy_says_so():
+    policy, before = Path("/usr/sbin/policy-rc.d"), SERVICE.pid
+    policy.write_text("#!/bin/sh\nexit 101\n")
+    policy.chmod(0o755)
+    run("dpkg", "--install", "/exchange/ebph_1_amd64.deb")
+    after_upgrade = SERVICE.pid
+    run("/var/lib/dpkg/info/ebph.prerm", "remove")
+    policy.unlink()
+    run("systemctl", "enable", "ebphd")
+    assert after_upgrade == SERVICE.pid == before
 
 
 def test_an_upgrade_keeps_settings_and_profiles_and_the_service():

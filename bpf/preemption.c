@@ -1,0 +1,50 @@
+/*
+ * Calls that the kernel does not show us. Newer kernels can preempt a tracepoint's program, and
+ * skip it for every other task on that CPU until it resumes. A program on a perf event is not
+ * preempted, but is skipped in the same way while a preempted task is inside a map operation of
+ * bpf(2).
+ *
+ * The kernel does not say whose call it skipped. But a task that is in the way is always pinned to
+ * its CPU, and who is in the way changes only at a context switch. So in one time slice a thread
+ * has all of its calls seen, or none. If a slice began with a pinned task waiting, and ended with
+ * no call seen, the thread may have a gap, and its next call starts from an empty window.
+ */
+#include "threads.h"
+
+BPF_PERCPU_ARRAY(pinned_waiting, u64, 1); /* how many tasks */
+
+/* sched_switch(bool preempt, struct task_struct *prev, struct task_struct *next, unsigned state) */
+int on_switch(void *ctx)
+{
+    u32 zero = 0;
+    void *prev = (void *)DIRECT(u64, ctx, 8), *next = (void *)DIRECT(u64, ctx, 16);
+    u32 prev_tid = DIRECT(u32, prev, AT_TASK_PID), next_tid = DIRECT(u32, next, AT_TASK_PID);
+    u64 *waiting = pinned_waiting.lookup(&zero);
+    if (!waiting)
+        return 0;
+
+    struct thread *thread = *waiting ? find_thread(prev_tid) : NULL;
+    if (thread && thread->at_risk) {
+        thread->at_risk = false;
+        thread->gap = true;
+    }
+    if (*waiting && pins(next)) /* or else it began to wait before this was attached */
+        *waiting -= 1;
+    *waiting += pins(prev) > 1; /* one is for this very program */
+    thread = *waiting ? find_thread(next_tid) : NULL;
+    if (thread) {
+        thread->at_risk = true;
+        exhaust_lease(next_tid);
+    }
+    return 0;
+}
+
+/* On sys_exit for a moment at start. A kernel that turns preemption off has no need to pin us. */
+int on_preemption_probe(void *ctx)
+{
+    struct env env;
+    if (open_env(&env, ctx) && current_pid() == env.control->daemon)
+        env.control->preemption =
+            pins(bpf_get_current_task_btf()) ? PREEMPTION_POSSIBLE : PREEMPTION_NEVER;
+    return 0;
+}

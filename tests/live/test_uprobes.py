@@ -1,0 +1,44 @@
+"""Another tool's uprobes on a watched program. Newer kernels make calls of their own for them."""
+
+import ctypes
+import os
+import struct
+from contextlib import contextmanager
+
+import pytest
+
+from ebph.kernel.toolchain import bcc, checked, native
+from tests.harness import run
+from tests.reference import number
+
+
+@contextmanager
+def uprobe(path, symbol, *, on_return):
+    """Probes a function of a test's own file, and gives a function that counts the hits."""
+    with open("/sys/bus/event_source/devices/uprobe/type") as file:
+        kind = int(file.read())
+    offset = bcc().BPF._check_path_symbol(bytes(path), symbol.encode(), None, -1)[1]
+    name, word = ctypes.create_string_buffer(bytes(path)), ctypes.c_long
+    attributes = struct.pack("IIQ40xQQ", kind, 72, on_return, ctypes.addressof(name), offset)
+    syscall = native("syscall", word, word, ctypes.c_char_p, word, word, word, word)
+    events = [
+        checked(syscall(number("perf_event_open"), attributes, -1, cpu, -1, 0))
+        for cpu in os.sched_getaffinity(0)
+    ]
+    try:
+        yield lambda: sum(int.from_bytes(os.read(event, 8), "little") for event in events)
+    finally:
+        for event in events:
+            os.close(event)
+
+
+@pytest.mark.parametrize("on_return", [True, False], ids=["uretprobe", "uprobe"])
+def test_a_probe_raises_no_anomaly_even_among_signals(either, program, on_return):
+    timed = program("timer_signals")
+    either.train(timed, 2, 1)
+    with uprobe(timed, "probed", on_return=on_return) as hits:
+        run(timed, 200, 2)
+        assert hits() > 1000
+    profile = either.inspect(timed)
+    assert (profile["status"], profile["anomalies"]) == ("normal", 0)
+    assert profile["train"] == profile["test"]
