@@ -26,7 +26,10 @@ def _parser(name: str) -> argparse.ArgumentParser:
 
 def man_page(name: str) -> str:
     """A command's page, in section 8."""
-    from build_manpages.manpage import Manpage
+    try:
+        from argparse_manpage.manpage import Manpage
+    except ModuleNotFoundError:  # Debian 12's is older than that name
+        from build_manpages.manpage import Manpage
 
     parser = _parser(name)
     summary = str(parser.description)
