@@ -71,9 +71,10 @@ build/micro: bench/micro.c | packages
 # These make every call themselves, so that a test knows each one.
 build/programs/play build/programs/i386: CFLAGS += -static -nostdlib -fno-stack-protector
 build/programs/i386: CFLAGS += -m32
+# Inlined, atoi would call what only glibc 2.38 has, and these also run in Debian 12 guests.
 build/programs/%: tests/programs/%.c | packages
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(WARNINGS) -D_GNU_SOURCE -pthread -o $@ $<
+	$(CC) $(CFLAGS) $(WARNINGS) -D_GNU_SOURCE -fno-inline -pthread -o $@ $<
 
 .venv/ready: requirements-dev.txt requirements-top.txt | packages
 	@$(NEED) python3-venv

@@ -76,7 +76,7 @@ class Learnt:
 
     def table(self) -> PairTable:
         """All that was learnt, as a normal profile has it."""
-        counts = dict(enumerate(np.minimum(self._trigrams, rarity.COMMON).tolist()))
+        counts = dict(enumerate(map(int, np.minimum(self._trigrams, rarity.COMMON))))
         pairs = self.pairs()
         return PairTable.from_sets(pairs, pairs, rarity.pack(counts))
 
@@ -126,4 +126,4 @@ def trace_scores(learnt: Learnt, batch: Batch, detector: str) -> list[int]:
         return []
     starts = (np.cumsum(batch.lengths) - batch.lengths)[batch.lengths > 0]
     scores = call_scores(batch, learnt.judge_all(batch), detector)
-    return list(np.maximum.reduceat(scores, starts).tolist())
+    return list(map(int, np.maximum.reduceat(scores, starts)))

@@ -131,7 +131,7 @@ def _anomalies(learnt: engine.Learnt, batch: Batch, detector: str) -> Iterator[J
     verdicts, ends, done = learnt.judge_all(batch), np.cumsum(batch.lengths), 0
     lfc, score = (engine.call_scores(batch, verdicts, each) for each in ("pairs", detector))
     for columns in engine.windows(batch.stream):
-        for at in np.flatnonzero(verdicts.missing[done : done + len(columns[0])]).tolist():
+        for at in map(int, np.flatnonzero(verdicts.missing[done : done + len(columns[0])])):
             call, *window = (int(column[at]) for column in columns if column[at])
             place = done + at
             trace, missing = ends.searchsorted(place, "right"), int(verdicts.missing[place])

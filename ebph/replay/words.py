@@ -73,7 +73,8 @@ def check_names(sample: str) -> None:
 
 def read_lines(text: TextIO, vocabulary: Vocabulary) -> Iterator[Batch]:
     """A trace on each line."""
-    spelling, held, first = _Spelling(vocabulary), [np.zeros(1, np.uint16)], 1
+    spelling, first = _Spelling(vocabulary), 1
+    held: list[Codes] = [np.zeros(1, np.uint16)]
     for line, block in _blocks(text):
         held.append(spelling.codes(_words(block), line, block))
         check_size(sum(map(len, held)))

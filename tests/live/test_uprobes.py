@@ -3,7 +3,7 @@
 import ctypes
 import os
 import struct
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -32,13 +32,18 @@ def uprobe(path, symbol, *, on_return):
             os.close(event)
 
 
-@pytest.mark.parametrize("on_return", [True, False], ids=["uretprobe", "uprobe"])
-def test_a_probe_raises_no_anomaly_even_among_signals(either, program, on_return):
+@pytest.mark.parametrize(
+    ("symbols", "on_return"),
+    [(["probed"], True), (["nop5", "nop10"], False)],
+    ids=["return", "nop"],
+)
+def test_a_probe_raises_no_anomaly_even_among_signals(either, program, symbols, on_return):
     timed = program("timer_signals")
     either.train(timed, 2, 1)
-    with uprobe(timed, "probed", on_return=on_return) as hits:
+    with ExitStack() as stack:
+        probes = [stack.enter_context(uprobe(timed, each, on_return=on_return)) for each in symbols]
         run(timed, 200, 2)
-        assert hits() > 1000
+        assert sum(hits() for hits in probes) > 1000
     profile = either.inspect(timed)
     assert (profile["status"], profile["anomalies"]) == ("normal", 0)
     assert profile["train"] == profile["test"]

@@ -17,12 +17,13 @@ static volatile sig_atomic_t handled;
 static sigjmp_buf landing;
 static int jumps;
 
-/* A place for a uprobe. It begins with the nop that the kernel can turn into a trampoline's call.
- */
+/* Places for uprobes. A kernel that makes a trampoline's call of a nop takes one of these two. */
 long probed(long result);
-__asm__(".text; .p2align 4; .globl probed; .type probed, @function\n"
-        "probed: .byte 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0; mov %rdi, %rax; ret\n"
-        ".size probed, . - probed");
+#define PLACE(name) ".globl " name "; .type " name ", @function; .size " name ", 1; " name ":"
+#define NOP5 ".byte 0x0f, 0x1f, 0x44, 0, 0\n"
+#define NOP10 ".byte 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0\n"
+__asm__(".text; .p2align 5\n" PLACE("probed") "mov %rdi, %rax\n" PLACE("nop5") NOP5 PLACE("nop10")
+            NOP10 "ret");
 
 static void on_alarm(int number)
 {
