@@ -20,6 +20,13 @@ INLINE u64 code_of(u32 number, bool i386)
     return code ? *code : CODE_UNKNOWN;
 }
 
+/* The code of the call that a task is in, or was last in. */
+INLINE u64 call_of_task(void *task)
+{
+    bool i386 = DIRECT(u32, task, AT_TASK_STATUS) & TS_COMPAT;
+    return code_of(DIRECT(u64, bpf_task_pt_regs(task), AT_REGS_ORIG_AX), i386);
+}
+
 INLINE bool is_trampoline_code(u64 call)
 {
     return call == CODE_URETPROBE || call == CODE_UPROBE;

@@ -178,7 +178,8 @@ struct thread {
     u16 last_flags;  /* as that return found them */
     struct verdict verdict; /* on `counted` */
     u64 exec_id;            /* the task's self_exec_id, which each exec raises; 0 until known */
-    u32 at_risk; /* its calls may be skipped in this time slice, and none has been seen in it */
+    u16 at_risk; /* its calls may be skipped in this time slice, and none has been seen in it */
+    u16 resumed; /* that slice began inside a program, so a call that is seen proves nothing */
     u32 gap;     /* calls may have been skipped since the last one in its window */
     u64 signal_sp;
     struct window window_before; /* that call */
@@ -404,4 +405,5 @@ struct counters {
     u64 handlers_too_deep;
     u64 handlers_by_kretprobe;
     u64 handlers_by_tracepoint;
+    u64 padding[7]; /* to whole cache lines */
 };

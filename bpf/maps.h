@@ -29,7 +29,8 @@ enum scratch {
 };
 
 BPF_F_TABLE("array", u32, struct control, control_map, 1, MAPPED);
-BPF_PERCPU_ARRAY(counter_map, struct counters, 1);
+/* By CPU. Mapped, since a look through bpf(2) can make the kernel skip calls: see preemption.c. */
+BPF_F_TABLE("array", u32, struct counters, counter_map, SIZED_AT_LOAD, MAPPED);
 
 BPF_F_TABLE("hash", u32, struct thread, threads, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 
@@ -73,12 +74,12 @@ struct env {
 
 INLINE bool open_env(struct env *env, void *ctx)
 {
-    u32 zero = 0;
+    u32 zero = 0, cpu = bpf_get_smp_processor_id();
     env->ctx = ctx;
     env->control = control_map.lookup(&zero);
     if (!env->control)
         return false;
-    env->counters = counter_map.lookup(&zero);
+    env->counters = counter_map.lookup(&cpu);
     return env->counters;
 }
 

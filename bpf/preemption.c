@@ -5,13 +5,25 @@
  * bpf(2).
  *
  * The kernel does not say whose call it skipped. But a task that is in the way is always pinned to
- * its CPU, and who is in the way changes only at a context switch. So in one time slice a thread
- * has all of its calls seen, or none. If a slice began with a pinned task waiting, and ended with
- * no call seen, the thread may have a gap, and its next call starts from an empty window.
+ * its CPU, and who is in the way changes only at a context switch. So of the runs that begin in one
+ * time slice, all happen or none does. If a slice began with such a task waiting, and no such run
+ * was seen, the thread may have a gap, and its next call starts from an empty window.
  */
+#include "calls.h"
 #include "threads.h"
 
-BPF_PERCPU_ARRAY(pinned_waiting, u64, 1); /* how many tasks */
+BPF_PERCPU_ARRAY(tasks_in_the_way, u64, 1); /* how many are waiting */
+
+/*
+ * Whether a task that waits for its CPU may cause calls to be skipped there. Only a map operation
+ * does that to a perf event, and it pins the task: within bpf(2), or within a program's own pin.
+ */
+INLINE bool is_in_the_way(void *task, u64 pins)
+{
+    if (!OPTION(OPTION_PERF_EVENT) || pins != 1)
+        return pins;
+    return call_of_task(task) == CODE_BPF;
+}
 
 /* sched_switch(bool preempt, struct task_struct *prev, struct task_struct *next, unsigned state) */
 int on_switch(void *ctx)
@@ -19,21 +31,24 @@ int on_switch(void *ctx)
     u32 zero = 0;
     void *prev = (void *)DIRECT(u64, ctx, 8), *next = (void *)DIRECT(u64, ctx, 16);
     u32 prev_tid = DIRECT(u32, prev, AT_TASK_PID), next_tid = DIRECT(u32, next, AT_TASK_PID);
-    u64 *waiting = pinned_waiting.lookup(&zero);
+    u64 *waiting = tasks_in_the_way.lookup(&zero);
     if (!waiting)
         return 0;
 
     struct thread *thread = *waiting ? find_thread(prev_tid) : NULL;
-    if (thread && thread->at_risk) {
-        thread->at_risk = false;
+    if (thread && (thread->at_risk || thread->resumed)) {
+        thread->at_risk = thread->resumed = false;
         thread->gap = true;
+        exhaust_lease(prev_tid);
     }
-    if (*waiting && pins(next)) /* or else it began to wait before this was attached */
+    if (*waiting &&
+        is_in_the_way(next, pins(next))) /* or else it began to wait before this was attached */
         *waiting -= 1;
-    *waiting += pins(prev) > 1; /* one is for this very program */
+    *waiting += is_in_the_way(prev, pins(prev) - 1); /* one pin is this very program's */
     thread = *waiting ? find_thread(next_tid) : NULL;
     if (thread) {
         thread->at_risk = true;
+        thread->resumed = !OPTION(OPTION_PERF_EVENT) && pins(next);
         exhaust_lease(next_tid);
     }
     return 0;

@@ -66,8 +66,8 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
     slide_rare_frame(child, child->pending);
     child->pending = child->budget = child->described_at = child->grace = 0;
     child->flags |= THREAD_NEWBORN;
-    child->gap |= child->at_risk;
-    child->at_risk = false;
+    child->gap |= child->at_risk || child->resumed;
+    child->at_risk = child->resumed = false;
     if (!env.control->monitoring)
         start_over(child);
     return 0;

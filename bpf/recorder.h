@@ -124,7 +124,7 @@ INLINE void record_end(struct env *env, struct thread *thread, void *task)
 {
     void *regs = (void *)bpf_task_pt_regs(task);
     bool i386 = DIRECT(u32, task, AT_TASK_STATUS) & TS_COMPAT;
-    u64 call = code_of(DIRECT(u64, regs, AT_REGS_ORIG_AX), i386);
+    u64 call = call_of_task(task);
     u32 by_bx = DIRECT(u64, regs, AT_REGS_BX), by_di = DIRECT(u64, regs, AT_REGS_DI);
     s64 result = (s32)(i386 ? by_bx : by_di);
     if (call != CODE_EXIT && call != CODE_EXIT_GROUP) {

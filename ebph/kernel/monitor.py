@@ -14,7 +14,7 @@ from ebph.kernel.commands import Commands
 from ebph.kernel.compiler import compile_source
 from ebph.kernel.hooks import KRETPROBE, PREEMPTION_HOOKS, PROCESS_HOOKS, Hooks, call_hooks
 from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS
-from ebph.kernel.maps import Map, map_memory, put_cgroup, sum_over_cpus
+from ebph.kernel.maps import Map, map_memory, possible_cpus, put_cgroup
 from ebph.kernel.module import Module
 from ebph.kernel.pool import Pool
 from ebph.kernel.profiles import Profiles
@@ -24,7 +24,8 @@ from ebph.settings import Settings
 
 _THREAD = STRUCTS["thread"]
 _THREAD_BYTES = ctypes.sizeof(_THREAD)
-_COUNTERS = [name for name, _ in STRUCTS["counters"]._fields_]
+_COUNTERS = [name for name, _ in STRUCTS["counters"]._fields_ if name != "padding"]
+_COUNTER_WORDS = ctypes.sizeof(STRUCTS["counters"]) // 8
 _CLOCK_STEP = 500_000_000
 
 
@@ -87,7 +88,8 @@ class Monitor:
             put_cgroup(module.maps["scope_cgroup"], 0, scope.cgroup)
 
         self._threads = Map(module.maps["threads"], _THREAD_BYTES)
-        self._counters = module.maps["counter_map"]
+        size = 8 * _COUNTER_WORDS * possible_cpus()
+        self._counters = memoryview(map_memory(module.maps["counter_map"], size))[:size].cast("Q")
         self.hooks = Hooks(module)
         self.commands = Commands(self.hooks, control)
         self.buffers = Buffers(module)
@@ -180,7 +182,7 @@ class Monitor:
 
     def counters(self) -> dict[str, int]:
         """The fields of `struct counters`, summed over the CPUs."""
-        return dict(zip(_COUNTERS, sum_over_cpus(self._counters, 0, len(_COUNTERS)), strict=True))
+        return {name: sum(self._counters[at::_COUNTER_WORDS]) for at, name in enumerate(_COUNTERS)}
 
 
 def release_memory() -> None:

@@ -1,6 +1,17 @@
 """On a kernel that preempts programs: what tests/live/test_preemption.py guards against is real."""
 
-from tests.live.test_preemption import BUSY_CALLS, nap_beside_a_busy_process, start_with
+import sys
+
+from tests.harness import HOME, running
+from tests.live.test_preemption import BUSY_CALLS, ONE_CPU, nap_beside_a_busy_process, start_with
+
+READ_A_MAP = """
+from ebph.kernel.maps import Map, MapSpec, create_map
+table = Map(create_map("large", MapSpec(2, 4, 1 << 20, 1, 0)), 1 << 20)
+print(flush=True)
+while True:
+    table.get(bytes(4))
+"""
 
 
 def test_without_tracefs_calls_are_skipped_and_counted(own, program, record_testsuite_property):
@@ -14,9 +25,18 @@ def test_without_tracefs_calls_are_skipped_and_counted(own, program, record_test
     assert "hook_runs_skipped" in [event["counter"] for event in own.events("warning")]
 
 
-def test_as_installed_next_to_none_are(own, program, record_testsuite_property):
-    """One can be, while the daemon is preempted within a look at a map."""
+def test_as_installed_none_is(own, program):
     own.start()
-    nap_beside_a_busy_process(own, program)
-    record_testsuite_property("skipped as installed", own.counter("hook_runs_skipped"))
-    assert own.counter("hook_runs_skipped") <= BUSY_CALLS // 50_000
+    _, busy = nap_beside_a_busy_process(own, program)
+    assert (own.counter("hook_runs_skipped"), busy["anomalies"]) == (0, 0)
+    assert busy["count"] > BUSY_CALLS
+
+
+def test_another_tools_map_operations_cause_gaps_but_no_anomaly(own, program):
+    own.start()
+    with running(*ONE_CPU, sys.executable, "-c", READ_A_MAP, cwd=HOME) as reader:
+        assert reader.stdout.readline()
+        napper, busy = nap_beside_a_busy_process(own, program)
+    assert own.counter("hook_runs_skipped") > 0
+    assert own.counter("windows_cut") > 0
+    assert (napper["anomalies"], busy["anomalies"]) == (0, 0)
