@@ -10,6 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 from ebph.daemon.adopter import Adopter
+from ebph.kernel.layout import CONSTANTS
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.program import Scope
 from ebph.kernel.tracefs import MOUNT_POINT
@@ -47,10 +48,11 @@ def test_a_sleeper_that_shares_a_cpu_raises_no_anomaly(own, program, file_system
 
 
 def test_execs_that_preempt_each_other_keep_their_own_identity(own, program, tmp_path):
-    """Each exec is of a new file, so that the hook runs long, and fills its scratch space."""
+    """New files make the hook run long. With a copy of it for each process, no exec is lost."""
     own.start()
     files = {
-        name: [program("play", f"{name}/{'deep/' * 40}{n}") for n in range(40)] for name in "abcd"
+        name: [program("play", f"{name}/{'deep/' * 40}{n}") for n in range(40)]
+        for name in range(CONSTANTS["HOOK_COPIES"])
     }
     with ExitStack() as stack:
         script = 'for each; do "$each" 39; done'
@@ -58,7 +60,7 @@ def test_execs_that_preempt_each_other_keep_their_own_identity(own, program, tmp
             stack.enter_context(running(*ONE_CPU, "sh", "-c", script, "sh", *each))
             for each in files.values()
         ]
-        assert [loop.wait() for loop in loops] == [0] * 4
+        assert [loop.wait() for loop in loops] == [0] * len(files)
     seen = {row["path"]: row["key"] for row in own.profiles(tmp_path / "bin")}
     assert seen == {
         str(path): str((path.stat().st_dev << 32) + path.stat().st_ino)
