@@ -145,7 +145,7 @@ INLINE enum result pause(struct env *env, u32 tid)
     return RESULT_DONE;
 }
 
-/* Its lease is used up, or the next thread with this ID would take it for its own. */
+/* Removes a thread's entry. A live lease would pass to the next thread with this ID. */
 INLINE enum result forget(u32 tid)
 {
     exhaust_lease(tid);

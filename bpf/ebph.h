@@ -182,7 +182,7 @@ struct thread {
     u16 resumed; /* that slice began inside a program, so a call that is seen proves nothing */
     u32 gap;     /* calls may have been skipped since the last one in its window */
     u64 signal_sp;
-    struct window window_before; /* that call */
+    struct window window_before; /* `counted` */
     struct window window_recorded;
     u64 altstack;
     u64 altstack_size;

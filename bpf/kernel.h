@@ -125,8 +125,7 @@ INLINE void *call_registers(void *ctx, void *task)
     return (void *)DIRECT(u64, ctx, 0); /* bcc would rewrite each read through args[0] */
 }
 
-/* How many times over a task is pinned to its CPU. Each preemptible program that it is in adds 1.
- */
+/* How many times a task is pinned to its CPU. Each preemptible program that it is in adds one. */
 INLINE u64 pins(void *task)
 {
     return DIRECT(u16, task, AT_TASK_MIGRATION_DISABLED);

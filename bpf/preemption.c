@@ -1,8 +1,7 @@
 /*
  * Calls that the kernel does not show us. Newer kernels can preempt a tracepoint's program, and
  * skip it for every other task on that CPU until it resumes. A program on a perf event is not
- * preempted, but is skipped in the same way while a preempted task is inside a map operation of
- * bpf(2).
+ * preempted, but is skipped in the same way while a preempted task is inside a map operation.
  *
  * The kernel does not say whose call it skipped. But a task that is in the way is always pinned to
  * its CPU, and who is in the way changes only at a context switch. So of the runs that begin in one
@@ -41,8 +40,8 @@ int on_switch(void *ctx)
         thread->gap = true;
         exhaust_lease(prev_tid);
     }
-    if (*waiting &&
-        is_in_the_way(next, pins(next))) /* or else it began to wait before this was attached */
+    /* A task that began to wait before this was attached is not in the count. */
+    if (*waiting && is_in_the_way(next, pins(next)))
         *waiting -= 1;
     *waiting += is_in_the_way(prev, pins(prev) - 1); /* one pin is this very program's */
     thread = *waiting ? find_thread(next_tid) : NULL;

@@ -10,7 +10,7 @@ import time
 from ebph.daemon import procfs, scripts
 from ebph.daemon.workers import Worker
 from ebph.kernel.hooks import PROCESS_HOOKS
-from ebph.kernel.monitor import Monitor
+from ebph.kernel.monitor import Monitor, Watched
 from ebph.kernel.program import Scope
 from ebph.settings import Settings
 
@@ -50,15 +50,13 @@ class Adopter:
 
     def _count_strays(self) -> int:
         counters = self._monitor.counters()
-        skipped = self._monitor.hooks.skipped_runs(PROCESS_HOOKS.values())
+        skipped = self._monitor.hooks.skipped_runs(PROCESS_HOOKS)
         return counters["unwatched_calls"] + counters["threads_refused"] + skipped
 
     def _pass(self, settings: Settings, excluded_too: bool) -> int:
         monitor, scope = self._monitor, self._scope
         threads = monitor.threads()
-        for thread in threads:
-            if not os.path.exists(f"/proc/{thread.tid}"):  # the kernel may have skipped its exit
-                monitor.commands.send("forget", thread.tid)
+        self._forget_ended(threads)
         served = {
             thread.tid
             for thread in threads
@@ -80,6 +78,16 @@ class Adopter:
             if inside := [tid for tid in inside if _runs_a_program(pid, tid)]:
                 adopted += self._adopt_process(pid, inside, settings)
         return adopted
+
+    def _forget_ended(self, threads: list[Watched]) -> None:
+        """Remove the entries of threads whose exit the kernel skipped."""
+        ended = [thread for thread in threads if not os.path.exists(f"/proc/{thread.tid}")]
+        entered = {thread.tid for thread in self._monitor.threads()} if ended else set()
+        for thread in ended:
+            # A thread in mid-exec has taken its leader's ID, and its entry is about to follow.
+            in_exec = thread.pid not in entered and os.path.exists(f"/proc/{thread.pid}")
+            if thread.tid in entered and not in_exec:
+                self._monitor.commands.send("forget", thread.tid)
 
     def _adopt_process(self, pid: int, tids: list[int], settings: Settings) -> int:
         program = _program_of(tids[0])

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from ebph.errors import UnfitError, reason
 from ebph.kernel import tracefs
 from ebph.kernel.assets import LIBEBPH
-from ebph.kernel.module import Module
+from ebph.kernel.module import Module, statistic
 from ebph.kernel.toolchain import ASK_DOCTOR, bcc, captured_stderr, checked, native
 
 # In order of attaching: no thread gets an entry until its exit would remove it again.
@@ -46,6 +46,7 @@ class Hooks:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._links: dict[str, list[int]] = {}
+        self._last_copies: dict[str, int] = {}
 
     @property
     def attached(self) -> list[str]:
@@ -55,6 +56,7 @@ class Hooks:
     def attach(self, hook: str, function: str, copies: int = 1) -> None:
         """Attach to a tracepoint, `lsm:HOOK`, KRETPROBE, or `uprobe:SYMBOL` in libebph.so."""
         programs = [self._module.load(function, hook, copy) for copy in range(copies)]
+        self._last_copies[hook] = programs[-1]
         try:
             self._links[hook] = [self._link(hook, program) for program in programs]
         except OSError as error:
@@ -78,11 +80,10 @@ class Hooks:
         for link in self._links.pop(hook, []):
             os.close(link)
 
-    def skipped_runs(self, functions: Iterable[str] | None = None) -> int:
-        """How often the kernel did not run some functions, or any, since one was in progress.
+    def skipped_runs(self, hooks: Iterable[str] | None = None) -> int:
+        """How often the kernel did not run the program of some hooks, or of any, as it was in use.
 
-        Of a function with copies, only a run that all of them missed is lost.
+        A run is lost only if every copy missed it, so the last copy's count is an upper bound.
         """
-        functions = functions or {function for function, _ in self._module.loaded}
-        misses = (self._module.statistic(function, "recursion_misses") for function in functions)
-        return sum(min(copies, default=0) for copies in misses)
+        programs = {self._last_copies.get(hook) for hook in hooks or self._last_copies}
+        return sum(statistic(each, "recursion_misses") for each in programs if each is not None)

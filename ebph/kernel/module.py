@@ -26,6 +26,12 @@ _LOAD_OPTIONS = struct.Struct("Q4xI16xI52xIIP")  # the start of struct bpf_prog_
 _LOG_BYTES = (1 << 24) - 1
 
 
+def statistic(program: int, name: str) -> int:
+    """One of the kernel's figures on a loaded program, such as `verified_insns`."""
+    with open(f"/proc/self/fdinfo/{program}") as info:
+        return next(int(line.split()[1]) for line in info if line.startswith(f"{name}:"))
+
+
 class Module:
     """`sizes` is for the maps that the settings size; `options` sets members of `enum option`."""
 
@@ -67,14 +73,6 @@ class Module:
                 raise UnfitError(message, ASK_DOCTOR)
             self.loaded[function, copy] = fd
         return self.loaded[function, copy]
-
-    def statistic(self, function: str, name: str) -> list[int]:
-        """A figure of the kernel's, such as `verified_insns`, on each loaded copy of a function."""
-        figures = []
-        for fd in (fd for (each, _), fd in self.loaded.items() if each == function):
-            with open(f"/proc/self/fdinfo/{fd}") as info:
-                figures += [int(line.split()[1]) for line in info if line.startswith(f"{name}:")]
-        return figures
 
     def _load(
         self, function: str, hook: str, copy: int, log: "ctypes.Array[ctypes.c_char] | None"

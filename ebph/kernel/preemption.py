@@ -23,7 +23,6 @@ def adapt(module: Module, control: Any) -> bool:
         if control.preemption:
             break
     hooks.detach("sys_exit")
-    os.close(module.loaded.pop(("on_preemption_probe", 0)))  # its misses are no loss
     preemptible = ENUMS["preemption"][control.preemption] != "never"
     module.options["perf_event"] = preemptible and tracefs.is_mounted()
     return bool(preemptible)

@@ -8,7 +8,7 @@ from ebph.kernel import probes, program
 from ebph.kernel.compiler import compile_source
 from ebph.kernel.hooks import KRETPROBE
 from ebph.kernel.layout import ENUMS
-from ebph.kernel.module import Module
+from ebph.kernel.module import Module, statistic
 from ebph.kernel.offsets import LSM_HOOK
 from ebph.settings import Settings
 from tests.harness import CACHE, IN_GUEST
@@ -33,8 +33,8 @@ def test_steps(options, record_testsuite_property):
     steps = {}
     for function, hook in HOOKS.items():
         if hook != LSM_HOOK or IN_GUEST:  # only the guests' kernels are sure to have BPF LSM
-            module.load(function, hook, copy=int("copy" in options))
-            [steps[function]] = module.statistic(function, "verified_insns")
+            loaded = module.load(function, hook, copy=int("copy" in options))
+            steps[function] = statistic(loaded, "verified_insns")
     for fd in (*module.loaded.values(), *module.maps.values()):
         os.close(fd)
     record_testsuite_property(f"steps with {options}", steps)
