@@ -99,7 +99,8 @@ def as_nobody(root):
 def test_only_root_can_use_the_socket(daemon):
     status = daemon.paths.socket.stat()
     assert (status.st_uid, stat.S_IMODE(status.st_mode)) == (0, 0o600)
-    with tempfile.TemporaryDirectory() as root:  # one that anybody can reach
+    beside = next(each for each in ("/tmp", "/var/tmp") if os.stat(each).st_dev == status.st_dev)
+    with tempfile.TemporaryDirectory(dir=beside) as root:  # one that anybody can reach
         os.chmod(root, 0o755)
         Path(root, "var/run").mkdir(parents=True)
         os.link(daemon.paths.socket, f"{root}/var/run/ebph.sock")

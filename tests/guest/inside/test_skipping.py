@@ -5,6 +5,13 @@ import sys
 from tests.harness import HOME, running
 from tests.live.test_preemption import BUSY_CALLS, ONE_CPU, nap_beside_a_busy_process, start_with
 
+ASK_FOR_STATUS = """
+import sys
+from ebph.client import Client
+print(Client(sys.argv[1]).status()["pid"], flush=True)
+while True:
+    Client(sys.argv[1]).status()
+"""
 READ_A_MAP = """
 from ebph.kernel.maps import Map, MapSpec, create_map
 table = Map(create_map("large", MapSpec(2, 4, 1 << 20, 1, 0)), 1 << 20)
@@ -25,9 +32,12 @@ def test_without_tracefs_calls_are_skipped_and_counted(own, program, record_test
     assert "hook_runs_skipped" in [event["counter"] for event in own.events("warning")]
 
 
-def test_as_installed_none_is(own, program):
-    own.start()
-    _, busy = nap_beside_a_busy_process(own, program)
+def test_as_installed_none_is_even_while_the_daemon_lists_threads(own, program):
+    own.start(within=ONE_CPU)
+    with running(sys.executable, "-c", ASK_FOR_STATUS, own.root, cwd=HOME) as asker:
+        assert asker.stdout.readline()
+        _, busy = nap_beside_a_busy_process(own, program)
+        assert asker.poll() is None
     assert (own.counter("hook_runs_skipped"), busy["anomalies"]) == (0, 0)
     assert busy["count"] > BUSY_CALLS
 
