@@ -1,5 +1,6 @@
 """Runs tests on Debian's systems: a core in CI, and all under `make soak`. See build/guests/."""
 
+import functools
 import re
 import xml.etree.ElementTree as ElementTree
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -11,25 +12,34 @@ from tests.guest.machine import Guest
 from tests.harness import HOME, run
 
 SECONDS = 3000
-INSIDE = "tests/guest/inside"
-CORE = [f"tests/live/test_{name}.py" for name in ("verifier", "equivalence", "uprobes", "response")]
-CORE += ["tests/live/test_doctor.py", f"{INSIDE}/kernel/test_kretprobe.py"]
-EVERYTHING = ["tests/live", f"{INSIDE}/kernel"]
-SERVICE = [f"{INSIDE}/test_{name}.py" for name in ("service", "service_identity", "before_reboot")]
-REBOOTED = [f"{INSIDE}/test_rebooted.py"]
-RELEASES = {"6.1": "6.1.", "trixie": "6.12.", "6.12": "6.12.", "sid": ""}
+RELEASES = {"6.1": "6.1.", "6.12": "6.12.", "trixie": "6.12.", "sid": ""}
 
 
-def plans(common):
-    """What each system runs before its reboot, and after. They start in this order."""
-    return {
-        "6.1": ([f"{INSIDE}/test_export.py", *common, *SERVICE], REBOOTED),
-        "trixie": (["tests/test_build.py", *common, *SERVICE], REBOOTED),
-        "6.12": ([*common, f"{INSIDE}/test_import.py", f"{INSIDE}/test_make_install.py"], []),
-    }
+def files(folder, *names):
+    return [f"tests/{folder}/test_{name}.py" for name in names]
 
 
-SID = ["tests/test_build.py", *EVERYTHING, f"{INSIDE}/test_skipping.py"], []
+inside = functools.partial(files, "guest/inside")
+CORE = files("live", "verifier", "equivalence", "uprobes", "response")
+CORE += files("guest/inside/kernel", "kretprobe")
+DESCRIPTORS = files("guest/inside/kernel", "descriptors")
+ALL = ["tests/test_build.py::test_no_compiler_warnings", "tests/live", "tests/guest/inside/kernel"]
+DEMO = ["tests/test_build.py::test_demo"]
+SERVICE = inside("service", "upgrade", "service_identity", "before_reboot")
+REBOOTED = inside("rebooted")
+MAKE_INSTALL = inside("import", "make_install")
+# What each system runs before its reboot, and after. They start in this order.
+CI_PLANS = {
+    "6.1": (inside("export") + CORE + DESCRIPTORS + SERVICE, REBOOTED),
+    "trixie": (DEMO + CORE + inside("service", "before_reboot"), REBOOTED),
+    "6.12": (CORE + MAKE_INSTALL, []),
+}
+SOAK_PLANS = {
+    "6.1": (inside("export") + ALL + SERVICE, REBOOTED),
+    "trixie": (DEMO + ALL + SERVICE, REBOOTED),
+    "6.12": (ALL + MAKE_INSTALL, []),
+    "sid": (DEMO + ALL + inside("skipping"), []),
+}
 JOB = """
 tests() {{
     stage=$1 && shift
@@ -78,30 +88,30 @@ def assert_passed(system, folder, plan):
         suite = ElementTree.parse(folder / f"{stage}.xml").find("testsuite")
         assert [suite.get(name) for name in ("failures", "errors", "skipped")] == ["0"] * 3, output
         ran = {case.get("classname") for case in suite.iter("testcase")}
-        for path in (HOME / each for each in paths):
+        for path in (HOME / each.partition("::")[0] for each in paths):
             for file in path.glob("test_*.py") if path.is_dir() else [path]:
                 assert ".".join(file.relative_to(HOME).with_suffix("").parts) in ran
 
 
 @pytest.fixture(scope="module")
 def core():
-    return run_guests(plans(CORE), "not soak and not slow")
+    return run_guests(CI_PLANS, "not soak and not slow")
 
 
 @pytest.fixture(scope="module")
 def everything():
-    return run_guests(plans(EVERYTHING) | {"sid": SID}, "not soak")
+    return run_guests(SOAK_PLANS, "not soak")
 
 
 @pytest.mark.timeout(SECONDS)
-@pytest.mark.parametrize("system", plans([]))
+@pytest.mark.parametrize("system", CI_PLANS)
 def test_the_core(core, system):
     assert_passed(system, *core[system])
 
 
 @pytest.mark.soak
 @pytest.mark.timeout(3 * SECONDS)
-@pytest.mark.parametrize("system", [*plans([]), "sid"])
+@pytest.mark.parametrize("system", SOAK_PLANS)
 def test_everything(everything, system):
     assert_passed(system, *everything[system])
 

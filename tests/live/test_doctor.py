@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from tests.harness import BIN, IN_GUEST, run
 
 
@@ -17,7 +15,6 @@ def test_a_fit_host(own):
     assert results.keys() >= {"privileges", "bcc", "BTF", "sys_exit", "uprobes", "lockdown"}
 
 
-@pytest.mark.slow
 def test_each_failure_has_a_remedy(own):
     own.paths.settings.parent.mkdir(parents=True)
     own.paths.settings.write_text("hooks = 3")

@@ -88,6 +88,7 @@ def test_only_normal_profiles_that_are_not_protected(daemon, program):
     assert [responses(name) for name in ("listed", "ebph-ps")] == [0, 0]
 
 
+@pytest.mark.slow
 def test_what_frees_a_process_at_once(daemon, play):
     enforce(daemon, play)
     with holding(daemon, play) as process:
@@ -252,6 +253,7 @@ def test_a_reused_pid_is_not_signalled(daemon, play, program):
         assert state_of(first.pid) == "T"
 
 
+@pytest.mark.slow
 def test_whatever_befalls_the_daemon_a_held_process_runs_again(own, play):
     own.start()
     enforce(own, play)

@@ -1,7 +1,6 @@
 """The Debian package and its unit, in order. test_rebooted.py goes on from here."""
 
 import json
-import os
 import platform
 import re
 import socket
@@ -14,6 +13,7 @@ from tests.guest.inside.service import (
     SERVICE,
     TRAINED,
     mount_disk,
+    spare_compiling,
     unit,
 )
 from tests.harness import HOME, assert_one_line, finish, install, run, running, wait_for
@@ -23,6 +23,8 @@ SETTINGS = SERVICE.paths.settings
 
 def test_install_and_enable():
     run("dpkg", "--install", "/exchange/ebph_1_amd64.deb")
+    if platform.freedesktop_os_release()["VERSION_CODENAME"] != "bookworm":
+        spare_compiling()  # one guest is enough to show that the unit lets the compiler run
     run("systemctl", "enable", "--now", "ebphd")
     rows = json.loads(run("ebph-ps", "--json", env={"PATH": "/usr/bin"}).stdout)
     assert [row["comm"] for row in rows if row["pid"] == 1] == ["systemd"]
@@ -131,25 +133,3 @@ def test_the_confined_service_holds_another_users_process_and_leaves_none_stoppe
         run("systemctl", "kill", "--signal=KILL", "ebphd")
         finish(process)
     wait_for(lambda: unit("NRestarts") == "1" and unit("ActiveState") == "active")
-
-
-def test_the_package_leaves_the_service_alone_where_the_policy_says_so():
-    policy, before = Path("/usr/sbin/policy-rc.d"), SERVICE.pid
-    policy.write_text("#!/bin/sh\nexit 101\n")
-    policy.chmod(0o755)
-    run("dpkg", "--install", "/exchange/ebph_1_amd64.deb")
-    after_upgrade = SERVICE.pid
-    run("/var/lib/dpkg/info/ebph.prerm", "remove")
-    policy.unlink()
-    run("systemctl", "enable", "ebphd")
-    assert after_upgrade == SERVICE.pid == before
-
-
-def test_an_upgrade_keeps_settings_and_profiles_and_the_service():
-    before = SERVICE.pid
-    run("dpkg", "--install", "/exchange/ebph_2_amd64.deb")
-    assert unit("ActiveState") == "active"
-    assert SERVICE.pid != before
-    assert SERVICE.status()["settings"]["anomaly_limit"] == 99
-    assert SERVICE.inspect(TRAINED)["status"] == "normal"
-    assert os.path.exists("/usr/share/man/man8/ebphd.8.gz")

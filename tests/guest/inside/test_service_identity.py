@@ -11,11 +11,14 @@ from tests.live.test_identity import *  # noqa: F403
 
 @pytest.fixture(scope="module")
 def service():
-    settings = SERVICE.paths.settings.read_text()
+    """The service, whose settings and events are put back for the tests that follow."""
+    events = SERVICE.paths.logs / "events.jsonl"
+    settings, logged = SERVICE.paths.settings.read_text(), events.read_bytes()
     SERVICE.paths.settings.write_text(f"{settings}\nexclude = {json.dumps(PYTHON.split(','))}\n")
     SERVICE.ask("reload")
     yield SERVICE
     SERVICE.paths.settings.write_text(settings)
+    events.write_bytes(logged)
     SERVICE.ask("reload")
 
 
