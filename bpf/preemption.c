@@ -62,16 +62,3 @@ int on_preemption_probe(void *ctx)
             pins(bpf_get_current_task_btf()) ? PREEMPTION_POSSIBLE : PREEMPTION_NEVER;
     return 0;
 }
-
-/* An iterator over `threads`, given a struct bpf_iter__bpf_map_elem. See ebph/kernel/listing.py. */
-int on_list_thread(void *ctx)
-{
-    void *output = (void *)DIRECT(u64, DIRECT(u64, ctx, AT_ITERATION_META), AT_ITERATOR_OUTPUT);
-    void *tid = (void *)DIRECT(u64, ctx, AT_ITERATION_KEY);
-    void *thread = (void *)DIRECT(u64, ctx, AT_ITERATION_VALUE);
-    if (tid && thread) {
-        bpf_seq_write(output, tid, sizeof(u32));
-        bpf_seq_write(output, thread, sizeof(struct thread));
-    }
-    return 0;
-}

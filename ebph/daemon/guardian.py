@@ -6,15 +6,18 @@ import sys
 import time
 
 from ebph.kernel.holds import Holds
+from ebph.kernel.maps import Map
 
+AVOID_PREEMPTION = "--avoid-preemption"
 _LOOK_SECONDS = 0.25
 _OVERDUE = 250_000_000
 
 
 def main() -> None:
-    """Guard the map whose descriptor is the argument. Standard input ends with the daemon."""
+    """Guard the map whose descriptor is the first argument. Its input ends with the daemon."""
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
+    Map.avoid_preemption = AVOID_PREEMPTION in sys.argv
     holds = Holds(int(sys.argv[1]))
     holds.all()
     print(flush=True)

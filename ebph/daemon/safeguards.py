@@ -6,9 +6,11 @@ import os
 import signal
 import subprocess
 
+from ebph.daemon.guardian import AVOID_PREEMPTION
 from ebph.daemon.workers import Worker
 from ebph.errors import EbphError
 from ebph.kernel.assets import python_command
+from ebph.kernel.maps import Map
 from ebph.kernel.monitor import Monitor
 
 
@@ -30,8 +32,9 @@ class Guardian:
         """Start it, and wait until it is on guard."""
         await self.stop()
         holds = self._monitor.module.maps["holds"]
+        care = [AVOID_PREEMPTION] if Map.avoid_preemption else []
         process = self._process = subprocess.Popen(
-            [*python_command("ebph.daemon.guardian"), str(holds)],
+            [*python_command("ebph.daemon.guardian"), str(holds), *care],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -7,6 +7,7 @@ import mmap
 import os
 import struct
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
 
 from ebph.kernel.toolchain import bcc, checked, native
@@ -31,6 +32,21 @@ def _function(name: str, pointers: int, *rest: Any) -> Any:
     return native(name, ctypes.c_int, ctypes.c_int, *[ctypes.c_void_p] * pointers, *rest)
 
 
+@contextmanager
+def _ahead_of_ordinary_tasks() -> Iterator[None]:
+    """Give this thread the lowest real-time priority for a moment, if it may have that."""
+    policy, raised = os.sched_getscheduler(0), False
+    if policy == os.SCHED_OTHER:
+        with suppress(PermissionError):  # then any call that is skipped is counted
+            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+            raised = True
+    try:
+        yield
+    finally:
+        if raised:
+            os.sched_setscheduler(0, policy, os.sched_param(0))
+
+
 def u32(value: int) -> bytes:
     """An integer as a key or a value."""
     return value.to_bytes(4, "little")
@@ -50,14 +66,22 @@ def possible_cpus() -> int:
 class Map:
     """One map. `value_size` covers every CPU's copy where there are several."""
 
+    avoid_preemption = False
+    """Set where calls go through perf events: the kernel skips those for as long as a task waits
+    for its CPU in the middle of a map operation. See bpf/preemption.c."""
+
     def __init__(self, fd: int, value_size: int = 8) -> None:
         self.fd = fd
         self._value_size = value_size
 
+    def _operate(self, function: Any, *arguments: Any) -> int:
+        with _ahead_of_ordinary_tasks() if Map.avoid_preemption else nullcontext():
+            return int(function(self.fd, *arguments))
+
     def get(self, key: bytes) -> bytes | None:
         """The value at `key`."""
         value = ctypes.create_string_buffer(self._value_size)
-        return None if _function("bpf_map_lookup_elem", 2)(self.fd, key, value) else value.raw
+        return None if self._operate(_function("bpf_map_lookup_elem", 2), key, value) else value.raw
 
     def get_number(self, key: bytes) -> int:
         """The integer at `key`, or 0."""
@@ -65,23 +89,23 @@ class Map:
 
     def put(self, key: bytes | None, value: bytes) -> None:
         """Set the value at `key`; a queue takes None."""
-        checked(_function("bpf_map_update_elem", 2, ctypes.c_uint64)(self.fd, key, value, 0))
+        checked(self._operate(_function("bpf_map_update_elem", 2, ctypes.c_uint64), key, value, 0))
 
     def put_many(self, keys: list[bytes], values: list[bytes]) -> None:
         """Set many values in one system call."""
         count = ctypes.c_uint32(len(keys))
         update = _function("bpf_map_update_batch", 4)
-        checked(update(self.fd, b"".join(keys), b"".join(values), ctypes.byref(count), None))
+        checked(self._operate(update, b"".join(keys), b"".join(values), ctypes.byref(count), None))
 
     def pop(self) -> bytes | None:
         """The oldest value of a queue."""
         value = ctypes.create_string_buffer(self._value_size)
-        failed = _function("bpf_map_lookup_and_delete_elem", 2)(self.fd, None, value)
+        failed = self._operate(_function("bpf_map_lookup_and_delete_elem", 2), None, value)
         return None if failed else value.raw
 
     def remove(self, key: bytes) -> None:
         """Make sure that `key` is not there."""
-        _function("bpf_map_delete_elem", 1)(self.fd, key)
+        self._operate(_function("bpf_map_delete_elem", 1), key)
 
     def batches(self, key_size: int) -> Iterator[tuple[bytes, bytes]]:
         """The whole of a hash map, as runs of keys with their runs of values."""
@@ -91,7 +115,7 @@ class Map:
         while not last:
             count = ctypes.c_uint32(_BATCH)
             arguments = start, ctypes.byref(position), keys, values, ctypes.byref(count), None
-            result = _function("bpf_map_lookup_batch", 6)(self.fd, *arguments)
+            result = self._operate(_function("bpf_map_lookup_batch", 6), *arguments)
             last = result < 0 and ctypes.get_errno() == errno.ENOENT
             if not last:
                 checked(result)

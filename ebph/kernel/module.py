@@ -12,7 +12,6 @@ from ebph.kernel.offsets import attach_point
 from ebph.kernel.toolchain import ASK_DOCTOR, complaint, native
 
 CALL_TRACEPOINTS = "sys_enter", "sys_exit"
-ITERATOR = 28  # BPF_TRACE_ITER
 _PERF_EVENT_ARRAY = 4
 _INNER_MAPS = {"segments": "first_segment"}
 # For each kind of hook: the type of program, and how it attaches if BTF names the hook.
@@ -22,7 +21,6 @@ _KINDS = {
     "kretprobe": (2, 0),
     "uprobe": (2, 0),
     "perf_event": (5, 0),
-    "iterator": (26, ITERATOR),
 }
 _LOAD_OPTIONS = struct.Struct("Q4xI16xI52xIIP")  # the start of struct bpf_prog_load_opts
 _LOG_BYTES = (1 << 24) - 1

@@ -1,6 +1,5 @@
 """The running kernel side, put together."""
 
-import contextlib
 import ctypes
 import os
 import secrets
@@ -15,7 +14,6 @@ from ebph.kernel.commands import Commands
 from ebph.kernel.compiler import compile_source
 from ebph.kernel.hooks import KRETPROBE, PREEMPTION_HOOKS, PROCESS_HOOKS, Hooks, call_hooks
 from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS
-from ebph.kernel.listing import ThreadIterator
 from ebph.kernel.maps import Map, map_memory, possible_cpus, put_cgroup
 from ebph.kernel.module import Module
 from ebph.kernel.pool import Pool
@@ -90,10 +88,6 @@ class Monitor:
             put_cgroup(module.maps["scope_cgroup"], 0, scope.cgroup)
 
         self._threads = Map(module.maps["threads"], _THREAD_BYTES)
-        self._iterator = None
-        if module.options["perf_event"]:
-            with contextlib.suppress(UnfitError):  # a kernel may forbid iterators; batches then do
-                self._iterator = ThreadIterator(module)
         size = 8 * _COUNTER_WORDS * possible_cpus()
         self._counters = memoryview(map_memory(module.maps["counter_map"], size))[:size].cast("Q")
         self.hooks = Hooks(module)
@@ -180,7 +174,7 @@ class Monitor:
     def threads(self) -> list[Watched]:
         """Every thread in scope."""
         threads: list[Watched] = []
-        for keys, values in [self._iterator.read()] if self._iterator else self._threads.batches(4):
+        for keys, values in self._threads.batches(4):
             if keys:
                 columns = [_thread_column(values, field) for field in Watched._fields[1:]]
                 threads += map(Watched, memoryview(keys).cast("I").tolist(), *columns)

@@ -11,8 +11,6 @@ from ebph.kernel.toolchain import native
 VMLINUX = "/sys/kernel/btf/vmlinux"
 _KERNELS = "The README lists the kernels that ebpH runs on."
 LSM_HOOK = "lsm:bprm_check_security"
-ITERATOR_HOOK = "iterator:bpf_map_elem"
-_FUNCTIONS = {LSM_HOOK: "bpf_lsm_bprm_check_security", ITERATOR_HOOK: "bpf_iter_bpf_map_elem"}
 _TRACEPOINTS = """sys_enter sys_exit signal_deliver signal_generate sched_switch
     sched_process_fork sched_process_exec sched_process_exit"""
 
@@ -94,10 +92,6 @@ _FIELDS = {
     "CGROUP_PARENT": "cgroup.self.parent",
     "CGROUP_NODE": "cgroup.kn",
     "KERNFS_NAME": "kernfs_node.name",
-    "ITERATION_META": "bpf_iter__bpf_map_elem.meta",
-    "ITERATION_KEY": "bpf_iter__bpf_map_elem.key",
-    "ITERATION_VALUE": "bpf_iter__bpf_map_elem.value",
-    "ITERATOR_OUTPUT": "bpf_iter_meta.seq",
 }
 _STRUCT, _UNION, _TYPEDEF, _FUNCTION = 4, 5, 8, 12
 _ENTRY = struct.Struct("III")  # both a type and a member of one are three words
@@ -184,9 +178,7 @@ def _read_btf() -> tuple[dict[str, int], dict[str, int]]:
                 raise UnfitError(message, _KERNELS)
             offsets[f"AT_{name}"] = offset
         hooks = {name: btf.find(f"btf_trace_{name}", _TYPEDEF) for name in _TRACEPOINTS.split()}
-        return offsets, hooks | {
-            hook: btf.find(name, _FUNCTION) for hook, name in _FUNCTIONS.items()
-        }
+        return offsets, hooks | {LSM_HOOK: btf.find("bpf_lsm_bprm_check_security", _FUNCTION)}
     finally:
         btf.close()
 

@@ -6,6 +6,7 @@ from typing import Any
 from ebph.kernel import tracefs
 from ebph.kernel.hooks import Hooks
 from ebph.kernel.layout import ENUMS
+from ebph.kernel.maps import Map
 from ebph.kernel.module import Module
 
 _TRIES = 100
@@ -24,5 +25,5 @@ def adapt(module: Module, control: Any) -> bool:
             break
     hooks.detach("sys_exit")
     preemptible = ENUMS["preemption"][control.preemption] != "never"
-    module.options["perf_event"] = preemptible and tracefs.is_mounted()
+    module.options["perf_event"] = Map.avoid_preemption = preemptible and tracefs.is_mounted()
     return bool(preemptible)

@@ -47,15 +47,6 @@ def test_a_sleeper_that_shares_a_cpu_raises_no_anomaly(own, program, file_system
     assert napper["count"] > 2000
 
 
-def test_threads_are_listed_whole_where_calls_go_through_perf_events(own, play):
-    start_with(own, "tracefs")
-    with ExitStack() as stack:
-        waiting = [stack.enter_context(running(play, ".")) for _ in range(150)]  # over one read
-        for process in waiting:
-            at_pause(process)
-        assert sorted(row["tid"] for row in own.threads(play)) == sorted(p.pid for p in waiting)
-
-
 def test_execs_that_preempt_each_other_keep_their_own_identity(own, program, tmp_path):
     """New files make the hook run long. With a copy of it for each process, no exec is lost."""
     own.start()

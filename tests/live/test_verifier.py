@@ -9,7 +9,7 @@ from ebph.kernel.compiler import compile_source
 from ebph.kernel.hooks import KRETPROBE
 from ebph.kernel.layout import ENUMS
 from ebph.kernel.module import Module, statistic
-from ebph.kernel.offsets import ITERATOR_HOOK, LSM_HOOK
+from ebph.kernel.offsets import LSM_HOOK
 from ebph.settings import Settings
 from tests.harness import CACHE, IN_GUEST
 
@@ -19,7 +19,6 @@ HOOKS = {
     **{f"on_{name}": "sys_exit" for name in (*ENUMS["stage"], "preemption_probe")},
     "on_get_signal_return": KRETPROBE,
     "on_command": "uprobe:ebph_submit",
-    "on_list_thread": ITERATOR_HOOK,
     "on_bprm_check": LSM_HOOK,
 }
 
@@ -33,7 +32,7 @@ def test_steps(options, record_testsuite_property):
     module = Module(code, program.map_sizes(Settings(max_profiles=1)), dict.fromkeys(options, 1))
     steps = {}
     for function, hook in HOOKS.items():
-        if IN_GUEST or hook not in (LSM_HOOK, ITERATOR_HOOK):  # another kernel may forbid these
+        if hook != LSM_HOOK or IN_GUEST:  # only the guests' kernels are sure to have BPF LSM
             loaded = module.load(function, hook, copy=int("copy" in options))
             steps[function] = statistic(loaded, "verified_insns")
     for fd in (*module.loaded.values(), *module.maps.values()):

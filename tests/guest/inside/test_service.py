@@ -50,6 +50,20 @@ def test_a_program_on_another_disk_is_trained():
     wait_for(lambda: SERVICE.inspect(ON_DISK)["sha256"])
 
 
+def test_the_unit_allows_the_lowest_real_time_priority():
+    """Only a kernel that preempts has the daemon ask for it, so ask under the same restrictions."""
+    names = "CapabilityBoundingSet", "RestrictRealtime", "LimitRTPRIO", "SystemCallFilter"
+    run(
+        "systemd-run",
+        "--wait",
+        *(f"-p{name}={unit(name)}" for name in names),
+        "chrt",
+        "-f",
+        1,
+        "true",
+    )
+
+
 def test_the_watchdog_is_fed():
     before = unit("WatchdogTimestampMonotonic")
     wait_for(lambda: unit("WatchdogTimestampMonotonic") != before)
