@@ -37,7 +37,7 @@ PACKAGES = {
     "bullseye": _BASE,
     "bookworm": f"{_BASE} {_TESTS}",
     "trixie": f"{_BASE} {_TESTS} make gcc libc6-dev",
-    "sid": f"{_BASE} {_TESTS} make gcc libc6-dev",
+    "sid": f"{_BASE} {_TESTS} make gcc libc6-dev util-linux-extra",
 }
 MODULE_FOLDERS = ["arch", "crypto", "lib", "fs", "net/9p", "drivers/virtio", "drivers/block"]
 BOOT_MODULES = ["virtio_pci", "virtio_blk", "crc32c", "ext4", "9pnet_virtio", "9p"]

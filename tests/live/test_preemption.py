@@ -5,7 +5,7 @@ Of the guests only sid skips any, which tests/guest/inside/test_skipping.py show
 
 import asyncio
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 import pytest
 
@@ -27,12 +27,15 @@ def start_with(daemon, file_system):
     daemon.start(within=["unshare", "--mount", "sh", "-c", script, "sh"])
 
 
-def nap_beside_a_busy_process(daemon, program):
-    """Returns the profiles of both, which were trained while each was alone."""
+def nap_beside_a_busy_process(daemon, program, third=None):
+    """Returns the profiles of both, each trained alone. `third` is a context for the shared run."""
     napper, busy = program("napper"), program("play", "busy")
     daemon.train(napper, 20, then="lock")
     daemon.train(busy, "[20", 39, 110, "]", then="lock")
-    with running(*ONE_CPU, busy, f"[{BUSY_CALLS // 2}", 39, 110, "]") as process:
+    with (
+        third or nullcontext(),
+        running(*ONE_CPU, busy, f"[{BUSY_CALLS // 2}", 39, 110, "]") as process,
+    ):
         while process.poll() is None:
             run(*ONE_CPU, napper, 200)
     return daemon.inspect(napper), daemon.inspect(busy)

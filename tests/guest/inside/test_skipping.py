@@ -1,10 +1,12 @@
 """On a kernel that preempts programs: what tests/live/test_preemption.py guards against is real."""
 
 import sys
+from contextlib import contextmanager
 
 from tests.harness import HOME, running
 from tests.live.test_preemption import BUSY_CALLS, ONE_CPU, nap_beside_a_busy_process, start_with
 
+PYTHON = sys.executable, "-c"
 ASK_FOR_STATUS = """
 import sys
 from ebph.client import Client
@@ -21,6 +23,15 @@ while True:
 """
 
 
+@contextmanager
+def looping(*command):
+    """A command that prints a line once it is at work, and must still be so at the end."""
+    with running(*command, cwd=HOME) as process:
+        assert process.stdout.readline()
+        yield
+        assert process.poll() is None
+
+
 def test_without_tracefs_calls_are_skipped_and_counted(own, program, record_testsuite_property):
     start_with(own, "tmpfs")
     napper, busy = nap_beside_a_busy_process(own, program)
@@ -34,19 +45,14 @@ def test_without_tracefs_calls_are_skipped_and_counted(own, program, record_test
 
 def test_as_installed_none_is_even_while_the_daemon_lists_threads(own, program):
     own.start(within=ONE_CPU)
-    with running(sys.executable, "-c", ASK_FOR_STATUS, own.root, cwd=HOME) as asker:
-        assert asker.stdout.readline()
-        _, busy = nap_beside_a_busy_process(own, program)
-        assert asker.poll() is None
+    _, busy = nap_beside_a_busy_process(own, program, looping(*PYTHON, ASK_FOR_STATUS, own.root))
     assert (own.counter("hook_runs_skipped"), busy["anomalies"]) == (0, 0)
     assert busy["count"] > BUSY_CALLS
 
 
 def test_another_tools_map_operations_cause_gaps_but_no_anomaly(own, program):
     own.start()
-    with running(*ONE_CPU, sys.executable, "-c", READ_A_MAP, cwd=HOME) as reader:
-        assert reader.stdout.readline()
-        napper, busy = nap_beside_a_busy_process(own, program)
+    napper, busy = nap_beside_a_busy_process(own, program, looping(*ONE_CPU, *PYTHON, READ_A_MAP))
     assert own.counter("hook_runs_skipped") > 0
     assert own.counter("windows_cut") > 0
     assert (napper["anomalies"], busy["anomalies"]) == (0, 0)
