@@ -89,7 +89,7 @@ class Daemon:
         )
         self.outputs.emit("daemon", message=message, login_uid=procfs.login_uid(os.getpid()))
         for problem in self.exporter.problems:
-            self.outputs.emit("error", message=f"No metrics for now: {problem}. Trying again.")
+            self.outputs.emit("error", message=f"Metrics: {problem}. It is tried until it works.")
         chores = (
             self._tick,
             self._save_if_due,

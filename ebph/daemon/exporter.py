@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -29,7 +30,7 @@ class Exporter:
         self._listen_problem: str | None = None
         self._file_problem: str | None = None
         self._listening = asyncio.Lock()
-        self._abandoned: list[Path] = []
+        self._abandoned: set[str] = set()
         self._worker = Worker("metrics")
         self._listen = self._file = "off"
         self._server: asyncio.Server | None = None
@@ -67,7 +68,7 @@ class Exporter:
                 self._listen_problem = None
         if settings.metrics_file != self._file:
             if self._file != "off":
-                self._abandoned.append(Path(self._file))
+                self._abandoned.add(self._file)
             self._file, self._file_due, self._file_problem = settings.metrics_file, 0, None
 
     async def listen_if_down(self) -> None:
@@ -81,12 +82,21 @@ class Exporter:
                 self._listen_problem = None
 
     async def write_if_due(self) -> None:
-        """Keep the file up to date, and remove any earlier one, which would go on being scraped."""
-        while self._abandoned:
+        """Keep the file up to date. An earlier one goes once it is replaced, or none is wanted."""
+        if self._file != "off" and time.monotonic() >= self._file_due:
+            await self._write()
+        self._abandoned.discard(self._file)
+        while self._abandoned and not self._file_problem:
             with contextlib.suppress(OSError):  # then its age raises an alert
-                await self._worker.run(self._abandoned.pop().unlink)
-        if self._file == "off" or time.monotonic() < self._file_due:
-            return
+                await self._worker.run(os.unlink, self._abandoned.pop())
+
+    async def stop(self) -> None:
+        """Write the file a last time, now that it will say that monitoring has ended."""
+        self._file_due = 0
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.write_if_due(), _LAST_WRITE_SECONDS)
+
+    async def _write(self) -> None:
         self._file_due, path = time.monotonic() + _FILE_SECONDS, Path(self._file)
         try:
             await self._worker.run(replace_files, path.parent, [(path.name, self.render())], 0o644)
@@ -96,12 +106,6 @@ class Exporter:
             self._file_problem = f"cannot write {path}: {error}"
         else:
             self._file_problem = None
-
-    async def stop(self) -> None:
-        """Write the file a last time, now that it will say that monitoring has ended."""
-        self._file_due = 0
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.write_if_due(), _LAST_WRITE_SECONDS)
 
     async def _open(self, address: str) -> asyncio.Server | None:
         if address == "off":

@@ -63,7 +63,9 @@ def describe_preemption(cache: Path) -> str:
         return "this kernel does not preempt ebpH's programs"
     if tracefs.is_mounted():
         return "calls are watched through perf events, which are not preempted"
-    return f"calls may be skipped, and counted, until tracefs is mounted at {tracefs.MOUNT_POINT}"
+    return (
+        f"calls may be skipped until a restart after `mount -t tracefs none {tracefs.MOUNT_POINT}`"
+    )
 
 
 def check_kretprobe() -> None:

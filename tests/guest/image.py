@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 import shutil
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -154,6 +155,7 @@ def image(name):
         if not ready.exists() or time.time() - ready.stat().st_mtime > MAX_AGE_SECONDS:
             for old in cache.glob("*/"):
                 run("rm", "-rf", "--one-file-system", old)
+            print(f"Building the image of {suite}, which takes a minute or two.", file=sys.stderr)
             folder.mkdir()
             _build(suite, folder)
             ready.touch()

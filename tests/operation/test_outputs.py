@@ -177,5 +177,8 @@ def test_a_textfile_raises_the_alert_once_the_daemon_is_gone(own, tmp_path, endi
 def test_a_textfile_that_is_no_longer_written_is_removed(daemon, tmp_path):
     daemon.set(metrics_file=tmp_path / "ebph.prom")
     wait_for((tmp_path / "ebph.prom").exists)
+    daemon.set(metrics_file=tmp_path / "mistyped/ebph.prom")
+    wait_for(lambda: daemon.status()["degraded"])
+    assert (tmp_path / "ebph.prom").exists()  # its age is then all that can raise an alert
     daemon.set(metrics_file="off")
     wait_for(lambda: not (tmp_path / "ebph.prom").exists())
