@@ -173,6 +173,7 @@ def test_hostile_names_stay_text(daemon, play):
     daemon.train(hostile, 39)
     run(hostile, 110)
     key = daemon.inspect(hostile)["key"]
+    wait_for(lambda: any(event["key"] == key for event in daemon.events("incident")))  # the last
     shown = r'a\x0ab\x1b[2J"\xff\u009b\u202e{key}%s'
     lines = [line for line in daemon.log() if key in line]
     events = [json.loads(line) for line in daemon.log("events.jsonl") if key in line]

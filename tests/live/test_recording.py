@@ -7,7 +7,7 @@ import re
 import signal
 import socket
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -43,6 +43,15 @@ def recording(daemon, path, *options):
         recorder.send_signal(signal.SIGINT)
         recorder.result = json.loads(recorder.stdout.read())
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def bytes_in(folder):
+    """The size of a folder's files, which the daemon may be deleting."""
+    total = 0
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError):
+            total += path.stat().st_size
+    return total
 
 
 def calls_in(path):
@@ -175,7 +184,7 @@ def test_evidence_has_bounds_and_can_be_turned_off(daemon, play):
     for _ in range(2):
         run(play, *WRITE_TWICE, 110, "[90000", 1, "]")
     wait_for(lambda: daemon.counter("evidence_dropped"))
-    wait_for(lambda: sum(each.stat().st_size for each in daemon.paths.evidence.iterdir()) < 1 << 20)
+    wait_for(lambda: bytes_in(daemon.paths.evidence) < 1 << 20)
 
     daemon.set(evidence=False)
     run(play, 110)
