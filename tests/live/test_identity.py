@@ -175,7 +175,7 @@ def test_hostile_names_stay_text(daemon, play):
     key = daemon.inspect(hostile)["key"]
     wait_for(lambda: any(event["key"] == key for event in daemon.events("incident")))  # the last
     shown = r'a\x0ab\x1b[2J"\xff\u009b\u202e{key}%s'
-    lines = [line for line in daemon.log() if key in line]
+    lines = [line for line in daemon.log() if key in line or shown in line]
     events = [json.loads(line) for line in daemon.log("events.jsonl") if key in line]
     assert [event["type"] for event in events][:4] == [
         "profile_created",
