@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shutil
 import xml.etree.ElementTree as ElementTree
 from concurrent.futures import ThreadPoolExecutor, wait
 
@@ -27,17 +28,15 @@ ALL = ["tests/test_build.py::test_no_compiler_warnings", "tests/live", "tests/gu
 DEMO = ["tests/test_build.py::test_demo"]
 SERVICE = inside("service", "upgrade", "service_identity", "before_reboot")
 REBOOTED = inside("rebooted")
-MAKE_INSTALL = inside("import", "make_install")
 # What each system runs before its reboot, and after. They start in this order.
 CI_PLANS = {
-    "6.1": (inside("export") + CORE + DESCRIPTORS + SERVICE, REBOOTED),
-    "trixie": (DEMO + CORE + inside("service", "before_reboot"), REBOOTED),
-    "6.12": (CORE + MAKE_INSTALL, []),
+    "6.1": (inside("export") + CORE + DESCRIPTORS + SERVICE, []),
+    "trixie": (DEMO + CORE + inside("import", "service", "before_reboot"), REBOOTED),
 }
 SOAK_PLANS = {
     "6.1": (inside("export") + ALL + SERVICE, REBOOTED),
-    "trixie": (DEMO + ALL + SERVICE, REBOOTED),
-    "6.12": (ALL + MAKE_INSTALL, []),
+    "trixie": (DEMO + ALL + inside("import") + SERVICE, REBOOTED),
+    "6.12": (ALL + inside("make_install"), []),
     "sid": (DEMO + ALL + inside("skipping"), []),
 }
 JOB = """
@@ -62,15 +61,15 @@ fi
 
 def run_guests(plans, marks):
     """Run the guests two at a time, and return each one's folder and plan."""
-    guests = {}
+    guests, packages = {}, [deb.build(HOME / "build/guests", version) for version in ("1", "2")]
     for system, (first, second) in plans.items():
         job = JOB.format(first=" ".join(first), second=" ".join(second), marks=marks)
         guests[system] = Guest(system, system, job)
-        for version in ("1", "2") if second else ():
-            deb.build(guests[system].exchange, version)
+        for package in packages:
+            shutil.copy(package, guests[system].exchange)
     with ThreadPoolExecutor(2) as pool:
         runs = [pool.submit(guest.run, SECONDS) for guest in guests.values()]
-        exported, arriving = (guests[system].exchange / "exported" for system in ("6.1", "6.12"))
+        exported, arriving = (guests[system].exchange / "exported" for system in ("6.1", "trixie"))
         while wait(runs, timeout=1).not_done:
             if exported.exists():
                 exported.rename(arriving)

@@ -6,6 +6,8 @@ import re
 import socket
 from pathlib import Path
 
+import pytest
+
 from ebph.daemon import procfs
 from tests.guest.inside.service import (
     DISK,
@@ -23,8 +25,7 @@ SETTINGS = SERVICE.paths.settings
 
 def test_install_and_enable():
     run("dpkg", "--install", "/exchange/ebph_1_amd64.deb")
-    if platform.freedesktop_os_release()["VERSION_CODENAME"] != "bookworm":
-        spare_compiling()  # one guest is enough to show that the unit lets the compiler run
+    spare_compiling()
     run("systemctl", "enable", "--now", "ebphd")
     rows = json.loads(run("ebph-ps", "--json", env={"PATH": "/usr/bin"}).stdout)
     assert [row["comm"] for row in rows if row["pid"] == 1] == ["systemd"]
@@ -34,6 +35,14 @@ def test_install_and_enable():
     status = SERVICE.status()
     assert "kretprobe:get_signal" in status["attached"]
     assert not status["degraded"]
+
+
+@pytest.mark.slow
+def test_the_unit_lets_the_compiler_run():
+    for path in SERVICE.paths.cache.glob("*.bpf"):
+        path.unlink()
+    run("systemctl", "restart", "ebphd")
+    assert list(SERVICE.paths.cache.glob("*.bpf"))
 
 
 def test_a_program_is_trained():
@@ -124,6 +133,7 @@ def test_journalctl_finds_an_incident_by_field(play):
     assert incident["reason"] in entry["MESSAGE"]
 
 
+@pytest.mark.slow
 def test_the_confined_service_holds_another_users_process_and_leaves_none_stopped():
     play = install("play", Path("/opt/held"))
     SERVICE.train(play, 39, ".", then="lock")
