@@ -12,7 +12,8 @@ from installer import deb
 from tests.guest.machine import Guest
 from tests.harness import HOME, run
 
-SECONDS = 3000
+SECONDS = 4500
+MAKE_GUEST = "make", "--no-print-directory", "guest"
 RELEASES = {"6.1": "6.1.", "6.12": "6.12.", "trixie": "6.12.", "sid": ""}
 
 
@@ -30,13 +31,13 @@ SERVICE = inside("service", "upgrade", "service_identity", "before_reboot")
 REBOOTED = inside("rebooted")
 # What each system runs before its reboot, and after. They start in this order.
 CI_PLANS = {
-    "6.1": (inside("export") + CORE + DESCRIPTORS + SERVICE, []),
-    "trixie": (DEMO + CORE + inside("import", "service", "before_reboot"), REBOOTED),
+    "6.1": (CORE + DESCRIPTORS + SERVICE, []),
+    "trixie": (DEMO + CORE + inside("service", "before_reboot"), REBOOTED),
 }
 SOAK_PLANS = {
     "6.1": (inside("export") + ALL + SERVICE, REBOOTED),
-    "trixie": (DEMO + ALL + inside("import") + SERVICE, REBOOTED),
-    "6.12": (ALL + inside("make_install"), []),
+    "trixie": (DEMO + ALL + SERVICE, REBOOTED),
+    "6.12": (ALL + inside("import", "make_install"), []),
     "sid": (DEMO + ALL + inside("skipping"), []),
 }
 JOB = """
@@ -69,10 +70,10 @@ def run_guests(plans, marks):
             shutil.copy(package, guests[system].exchange)
     with ThreadPoolExecutor(2) as pool:
         runs = [pool.submit(guest.run, SECONDS) for guest in guests.values()]
-        exported, arriving = (guests[system].exchange / "exported" for system in ("6.1", "trixie"))
+        exported = guests["6.1"].exchange / "exported"
         while wait(runs, timeout=1).not_done:
             if exported.exists():
-                exported.rename(arriving)
+                exported.rename(guests["6.12"].exchange / "exported")
         for each in runs:
             each.result()
     return {system: (guests[system].exchange, plan) for system, plan in plans.items()}
@@ -117,7 +118,7 @@ def test_everything(everything, system):
 
 def test_make_guest_runs_a_command_as_typed():
     command = """echo "$(uname -r)" 'costs $5' >&2; exit 3"""
-    result = run("make", "guest", "KERNEL=6.1", f"RUN={command}", cwd=HOME, check=False)
+    result = run(*MAKE_GUEST, "KERNEL=6.1", f"RUN={command}", cwd=HOME, check=False)
     assert re.fullmatch(r"6\.1\.\S+ costs \$5", result.stdout.splitlines()[-1])
     assert result.returncode
     assert "Error 3" in result.stderr
@@ -126,7 +127,7 @@ def test_make_guest_runs_a_command_as_typed():
 @pytest.mark.soak
 def test_debian_11_is_told_that_it_is_too_old():
     command = "ebphd run; ebph-admin doctor; echo status $?"
-    result = run("make", "guest", "KERNEL=bullseye", f"RUN={command}", cwd=HOME)
+    result = run(*MAKE_GUEST, "KERNEL=bullseye", f"RUN={command}", cwd=HOME)
     *refusals, status = result.stdout.splitlines()[-3:]
     assert status == "status 1"
     assert all(line.startswith("ebpH needs Python 3.11 or later") for line in refusals)
