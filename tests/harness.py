@@ -14,6 +14,7 @@ import pytest
 from ebph.client import Client
 from ebph.daemon.cgroups import find_cgroup
 from ebph.daemon.pidfile import running_pid
+from ebph.errors import NoDaemonError
 from ebph.paths import Paths
 
 HOME = Path(__file__).resolve().parent.parent
@@ -152,6 +153,13 @@ class Daemon:
     @property
     def pid(self):
         return running_pid(self.paths)
+
+    def answers(self):
+        """Whether it takes requests. Its socket exists a moment before it does."""
+        try:
+            return bool(self.status())
+        except NoDaemonError:
+            return False
 
     def kill(self):
         if pid := self.pid:

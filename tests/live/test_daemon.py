@@ -130,7 +130,7 @@ def test_run_stays_in_the_foreground_and_reloads(own):
     own.share_cache()
     options = ["--root", own.root, "--under", os.getpid(), "--set", "tolerize_limit=9"]
     with running(BIN / "ebphd", "run", *options) as process:
-        wait_for(own.paths.socket.exists)
+        wait_for(own.answers)
 
         def limits():
             settings = wait_for(own.status)["settings"]

@@ -22,6 +22,6 @@ def test_the_daemons_memory_does_not_grow_with_it(daemon, own):
         peaks.append(peak_memory(own.pid))
         own.stop()
     with running(*within, BIN / "ebphd", "run", "--root", own.root, "--under", os.getpid()) as run:
-        wait_for(lambda: own.paths.socket.exists() or run.poll() is not None)
+        wait_for(lambda: own.answers() or run.poll() is not None)
         assert own.status()["monitoring"]
     assert peaks[1] < peaks[0] * 1.05
