@@ -20,6 +20,7 @@ _SPECIAL = _FORKS | {"execve", "execveat", "rt_sigaction", "rt_sigreturn", "sigr
 _TRAMPOLINES = frozenset(("uretprobe", "uprobe"))
 _SPECIAL |= _TRAMPOLINES | {"restart_syscall"}
 _MAX_LINE = 1 << 24
+_UNNAMED = 0  # on a terminal, strace gives no PID until it traces a second process
 _HINT = "Make the file with `strace -f -o FILE`, which keeps the program's own output out of it."
 
 
@@ -42,7 +43,7 @@ class _Log:
     """The lines of children whose parents have not returned yet."""
 
     def take(self, line: re.Match[str]) -> None:
-        pid = int(line[1]) if line[1] else next(iter(self.threads), 0)
+        pid = int(line[1]) if line[1] else next(iter(self.threads), _UNNAMED)
         thread = self.threads.get(pid) or self._newcomer(pid, line)
         if not thread:
             return
@@ -60,20 +61,32 @@ class _Log:
                 thread.track.call(self.vocabulary[name])
 
     def adopt_orphans(self) -> None:
+        """Take in the lines that waited for a fork, now that no fork has claimed them."""
         while self.early:
-            self._begin(next(iter(self.early)), None, "")
+            pid = next(iter(self.early))
+            if _UNNAMED in self.threads:
+                self._name_first(pid)
+                for line in self.early.pop(pid):
+                    self.take(line)
+            else:
+                self._begin(pid, None, "")
 
     def _newcomer(self, pid: int, line: re.Match[str]) -> _Thread | None:
-        if 0 in self.threads and (line[3] or 0 not in self.forking):
-            # On a terminal strace names a process only once there are two.
-            self.threads[pid] = self.threads.pop(0)
-            self.threads[pid].track.tid = pid
-            self.forking = {pid if each == 0 else each for each in self.forking}
+        resumes_unseen_call = line[3] and pid not in self.early
+        if _UNNAMED in self.threads and (resumes_unseen_call or not self.forking):
+            self._name_first(pid)
         elif self.forking:
             self.early.setdefault(pid, []).append(line)
         else:
             self.threads[pid] = _Thread(self.tracks.begin(pid))
         return self.threads.get(pid)
+
+    def _name_first(self, pid: int) -> None:
+        """Give the first process its PID. It stays first, since lines with no PID are its own."""
+        first = self.threads.pop(_UNNAMED)
+        first.track.tid = pid
+        self.threads = {pid: first, **self.threads}
+        self.forking = {pid if each == _UNNAMED else each for each in self.forking}
 
     def _begin(self, pid: int, parent: _Thread | None, text: str, code: int = 0) -> None:
         child = self.threads[pid] = _Thread(
@@ -127,6 +140,8 @@ class _Log:
             heir = words[-2] if "superseded" in words else ""
             if heir.isdecimal() and int(heir) in self.threads:
                 self.threads[pid] = self.threads.pop(int(heir))
+            if not self.forking:
+                self.adopt_orphans()
 
 
 def read_strace(text: TextIO, vocabulary: Vocabulary, program: str | None) -> Iterator[Batch]:

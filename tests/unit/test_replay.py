@@ -167,6 +167,56 @@ def test_strace_by_the_kernels_rules(tmp_path):
     assert read(tmp_path / "log", program="ls") == expected[2:]
 
 
+FAMILY = {  # what a parent, its child and its grandchild do
+    10: ["getpid() = 10", "fork() = 11", "getuid() = 0", "wait4() = 11", "getppid() = 1"],
+    11: ["getgid() = 0", "fork() = 12", "wait4() = 12", "+++ exited with 0 +++"],
+    12: ["gettid() = 12", "getsid() = 1", "+++ exited with 0 +++"],
+}
+
+
+def on_a_terminal(choose):
+    """The log of FAMILY that strace prints if `choose` picks who moves next."""
+    todo, begun, lines = {10: list(FAMILY[10])}, set(), []
+    traced, over, last = {10}, set(), None
+    while todo:
+        waiting = {p for p in begun if "wait4" in todo[p][0] and p + 1 not in over}
+        pid = choose(sorted(todo.keys() - waiting))
+        traced.add(pid)
+        prefix, text = f"[pid {pid}] " if len(traced) > 1 else "", todo[pid][0]
+        name = text.partition("(")[0]
+        if text.startswith("+++"):
+            lines.append(prefix + text)
+            traced.remove(pid)
+            over.add(pid)
+        elif pid not in begun:
+            lines.append(f"{prefix}{name}( <unfinished ...>")
+            begun.add(pid)
+            last = pid
+            if name == "fork":
+                todo[pid + 1] = list(FAMILY[pid + 1])
+            continue
+        elif last == pid:
+            lines[-1] = lines[-1].partition(name)[0] + text
+        else:
+            lines.append(f"{prefix}<... {name} resumed>{text.partition('(')[2]}")
+        begun.discard(pid)
+        last = None
+        del todo[pid][0]
+        if not todo[pid]:
+            del todo[pid]
+    return "\n".join(lines) + "\n"
+
+
+@given(st.data())
+def test_strace_on_a_terminal_reads_the_same_whoever_runs_first(data):
+    def traces(choose):
+        text = io.StringIO(on_a_terminal(choose))
+        [batch] = strace.read_strace(text, Vocabulary(keep_foreign=False), None)
+        return batch.stream.tolist(), batch.lengths.tolist(), batch.forks
+
+    assert traces(lambda pids: data.draw(st.sampled_from(pids))) == traces(min)
+
+
 def test_strace_leaves_out_the_calls_of_uprobe_trampolines(tmp_path):
     calls = ["getpid() = 7", "uretprobe() = -38", "uprobe() = 0", "uprobe() = -1 EPROTO (Error)"]
     (tmp_path / "log").write_text("".join(f"10 {call}\n" for call in calls))
