@@ -92,7 +92,7 @@ soak: tools ## the long tests, which CI leaves out
 	$(VENV)/pytest -m soak --timeout 3600
 
 quick: tools ## the unit tests and the core of the live ones
-	$(VENV)/pytest tests/unit tests/live/test_detection.py tests/live/test_equivalence.py
+	$(VENV)/pytest tests/unit tests/live/bpf/test_detection.py tests/live/bpf/test_equivalence.py
 
 bench: setup build/micro build/programs/crowd ## measure the cost; ARGS=--help shows how to measure a part
 	@$(NEED) $(BENCH_PACKAGES)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bench.rig import CPUS, HOME, Rig, cpu_seconds, make_tree
-from ebph.protocol import Json
+from ebph.wire.protocol import Json
 
 _ROUNDS = 5
 _MICRO = HOME / "build/micro"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench.rig import HOME, Rig, wait_for
-from ebph.daemon import procfs
+from ebph.host import procfs
 
 SIZES = 1000, 2000, 5000, 10_000
 _LOAD = "-lR /usr/include/linux/netfilter"

@@ -16,8 +16,8 @@ from bench.report import table
 from bench.rig import HOME, Rig, Shell, machine
 from bench.services import Nginx, Postgres, Redis, Service
 from ebph.kernel.layout import CONSTANTS
-from ebph.protocol import Json
-from ebph.settings import parse_assignments
+from ebph.settings.sources import parse_assignments
+from ebph.wire.protocol import Json
 
 RESULTS = HOME / "build/trial"
 # Minutes stand in for the default week. Both signals run, and their incidents are told apart.

@@ -1,4 +1,5 @@
-/* Whether to act on a thread, and holding it. ebph/daemon/responder.py lets it go again. */
+/* Whether to act on a thread, and holding it. ebph/daemon/response/responder.py lets it go again.
+ */
 #pragma once
 #include "events.h"
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 
-from ebph.cli import common
+from ebph import console
 from ebph.errors import EbphError, reason
 from ebph.kernel import host
 from ebph.kernel.timing import CallTimer
@@ -15,11 +15,11 @@ from ebph.model.calls import name_of
 
 def build_parser() -> argparse.ArgumentParser:
     """The command line."""
-    parser = common.new_parser(
+    parser = console.new_parser(
         "ebph-bench", "Measure a workload, to compare it with and without ebpH."
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    calls = common.add_command(
+    calls = console.add_command(
         commands, "syscalls", "count and time the calls of a command and its descendants"
     )
     calls.add_argument(
@@ -50,9 +50,9 @@ def _measure(arguments: argparse.Namespace) -> int:
     skipped = timer.hooks.skipped_runs()
     if arguments.json:
         losses = {"threads_missed": missed, "hook_runs_skipped": skipped}
-        common.print_json({"exit_status": status, "seconds": seconds, **losses, "calls": rows})
+        console.print_json({"exit_status": status, "seconds": seconds, **losses, "calls": rows})
     else:
-        common.print_table(
+        console.print_table(
             ["CALL", "COUNT", "TOTAL NS", "MEAN NS"], [list(row.values()) for row in rows]
         )
         print(f"\nThe command took {seconds} s and ended with status {status}.")
@@ -65,4 +65,4 @@ def _measure(arguments: argparse.Namespace) -> int:
 
 def main() -> None:
     """Run ebph-bench."""
-    common.run(build_parser(), _measure)
+    console.run(build_parser(), _measure)

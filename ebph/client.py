@@ -9,10 +9,10 @@ from typing import Any, Literal, cast
 
 import ujson
 
-from ebph import protocol, replies
 from ebph.errors import EbphError, NoDaemonError, UsageError, reason
 from ebph.paths import Paths
-from ebph.protocol import Json
+from ebph.wire import protocol, replies
+from ebph.wire.protocol import Json
 
 REPLY_SECONDS = 120
 

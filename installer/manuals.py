@@ -7,7 +7,7 @@ import textwrap
 import tomllib
 from pathlib import Path
 
-from ebph.settings import FIELDS, Settings
+from ebph.settings.fields import FIELDS, Settings
 
 HOME = Path(__file__).resolve().parent.parent
 _DAEMON = "ebphd"

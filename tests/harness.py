@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from ebph.client import Client
-from ebph.daemon.cgroups import find_cgroup
-from ebph.daemon.pidfile import running_pid
+from ebph.daemon.service.pidfile import running_pid
 from ebph.errors import NoDaemonError
+from ebph.host.cgroups import find_cgroup
 from ebph.paths import Paths
 
 HOME = Path(__file__).resolve().parent.parent

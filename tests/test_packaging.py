@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from ebph.settings import Settings, parse_file
+from ebph.settings.fields import Settings
+from ebph.settings.sources import parse_file
 from installer import deb
 from installer.manuals import commands
 from tests.guest.machine import checkout_files

@@ -5,10 +5,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ebph.cli import common, portable, recordings, views
+from ebph import console
+from ebph.cli import portable, recordings, views
 from ebph.client import Client
 from ebph.model.state import Response
-from ebph.protocol import PROFILE_COMMANDS, Json
+from ebph.wire.protocol import PROFILE_COMMANDS, Json
 
 _PLAIN_COMMANDS = {
     "status": "show what the daemon is doing, and what it has lost",
@@ -36,37 +37,39 @@ _VIEWS: dict[str, Callable[[Any], None]] = {
 
 def build_parser() -> argparse.ArgumentParser:
     """The command line."""
-    parser = common.new_parser("ebph-admin", "Control the ebpH daemon and its profiles.")
+    parser = console.new_parser("ebph-admin", "Control the ebpH daemon and its profiles.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in _PLAIN_COMMANDS.items():
-        common.add_command(commands, name, summary)
-    change = common.add_command(
+        console.add_command(commands, name, summary)
+    change = console.add_command(
         commands, "set", "change a setting until the next reload or restart"
     )
     change.add_argument("name", metavar="NAME", help="a setting, such as normal_wait")
     change.add_argument("value", metavar="VALUE", help="its value, such as 1d12h")
-    sequences = common.add_command(commands, "log-sequences", "log each new sequence, or stop")
+    sequences = console.add_command(commands, "log-sequences", "log each new sequence, or stop")
     sequences.add_argument("value", choices=("0", "1"), help="1 to log them, 0 to stop")
     for name, summary in _TARGET_COMMANDS.items():
-        common.add_target(common.add_command(commands, name, summary))
+        console.add_target(console.add_command(commands, name, summary))
     for name, summary in _INCIDENT_COMMANDS.items():
-        command = common.add_command(commands, name, summary)
+        command = console.add_command(commands, name, summary)
         command.add_argument("id", metavar="ID", help="from `ebph-admin incidents`")
-    response = common.add_command(commands, "response", "choose how to respond to anomalies")
+    response = console.add_command(commands, "response", "choose how to respond to anomalies")
     response.add_argument(
         "mode",
         type=str.lower,
         choices=[each.value for each in Response],
         help="for all profiles, or for one; default makes that one follow the setting again",
     )
-    common.add_target(response, required=False)
-    release = common.add_command(commands, "release", "let held processes run, and clear their LFC")
+    console.add_target(response, required=False)
+    release = console.add_command(
+        commands, "release", "let held processes run, and clear their LFC"
+    )
     whom = release.add_mutually_exclusive_group(required=True)
     whom.add_argument("--tid", help="the process that has this thread")
     whom.add_argument("--all", action="store_true", help="every process")
     recordings.add_commands(commands)
     portable.add_commands(commands)
-    common.add_daemon_commands(commands)
+    console.add_daemon_commands(commands)
     return parser
 
 
@@ -76,32 +79,32 @@ def _request(arguments: argparse.Namespace) -> tuple[str, Json]:
     if arguments.command == "log-sequences":
         return "set", {"name": "log_sequences", "value": arguments.value}
     if arguments.command == "response":
-        return "response", {"mode": arguments.mode, **common.target(arguments)}
+        return "response", {"mode": arguments.mode, **console.target(arguments)}
     if arguments.command == "release":
         return "release", {"all": True} if arguments.all else {"tid": arguments.tid}
     if arguments.command in _INCIDENT_COMMANDS:
         return arguments.command, {"id": arguments.id}
-    return arguments.command, common.target(
+    return arguments.command, console.target(
         arguments
     ) if arguments.command in _TARGET_COMMANDS else {}
 
 
 def _dispatch(arguments: argparse.Namespace) -> None:
-    if arguments.command in common.DAEMON_COMMANDS:
-        common.pass_on(sys.argv[1:])
+    if arguments.command in console.DAEMON_COMMANDS:
+        console.pass_on(sys.argv[1:])
     if "run" in arguments:
         arguments.run(arguments)
         return
     command, fields = _request(arguments)
     result = Client(arguments.root).request(command, **fields)
     if arguments.json:
-        common.print_json(result)
+        console.print_json(result)
     elif command in _VIEWS:
         _VIEWS[command](result)
     else:
-        common.show(arguments, result, result["message"])
+        console.show(arguments, result, result["message"])
 
 
 def main() -> None:
     """Run ebph-admin."""
-    common.run(build_parser(), _dispatch)
+    console.run(build_parser(), _dispatch)

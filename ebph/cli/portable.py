@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ebph.cli import common
+from ebph import console
 from ebph.client import Client
-from ebph.protocol import Json
 from ebph.text import printable, valid_unicode
+from ebph.wire.protocol import Json
 
 if TYPE_CHECKING:
     from ebph.store.format import Stored
@@ -16,22 +16,22 @@ if TYPE_CHECKING:
 
 def add_commands(commands: Any) -> None:
     """Add all four to ebph-admin."""
-    export = common.add_command(commands, "export", "write profiles to a file, for another host")
-    common.add_target(export).add_argument("--all", action="store_true", help="every profile")
+    export = console.add_command(commands, "export", "write profiles to a file, for another host")
+    console.add_target(export).add_argument("--all", action="store_true", help="every profile")
     export.set_defaults(run=_export)
-    command = common.add_command(commands, "import", "add profiles to those of the same content")
+    command = console.add_command(commands, "import", "add profiles to those of the same content")
     command.add_argument("files", nargs="+", metavar="FILE", help="from export, merge or replay")
     command.add_argument(
         "--to", metavar="PATH", help="add it to this executable's, whatever its hash"
     )
     command.set_defaults(run=_import)
-    command = common.add_command(
+    command = console.add_command(
         commands, "diff", "list the pairs that only one of two profiles has"
     )
     for name in ("first", "second"):
         command.add_argument(name, metavar="FILE", help="a file of profiles, or an executable")
     command.set_defaults(run=_diff)
-    merge = common.add_command(
+    merge = console.add_command(
         commands, "merge", "join profiles of the same content; needs no daemon"
     )
     merge.add_argument("files", nargs="+", metavar="FILE", help="from export")
@@ -44,25 +44,25 @@ def add_commands(commands: Any) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    target = {"all": True} if arguments.all else common.target(arguments)
+    target = {"all": True} if arguments.all else console.target(arguments)
     result = Client(arguments.root).request("export", **target)
-    common.write_file(arguments.output, result.pop("content").encode())
+    console.write_file(arguments.output, result.pop("content").encode())
     message = f"Exported {result['profiles']} profiles to {arguments.output}"
     message += f", and left out {result['left_out']} with no content hash" * bool(
         result["left_out"]
     )
-    common.show(arguments, result, message)
+    console.show(arguments, result, message)
 
 
 def _import(arguments: argparse.Namespace) -> None:
     files = [os.path.realpath(name) for name in arguments.files]
-    to = arguments.to and common.executable_path(arguments.to)
+    to = arguments.to and console.executable_path(arguments.to)
     result = Client(arguments.root).request("import", files=files, to=to)
     if not arguments.json:
-        common.print_table(
+        console.print_table(
             ["PATH", "OUTCOME"], ((r["path"], r["outcome"]) for r in result["profiles"])
         )
-    common.show(arguments, result, result["message"])
+    console.show(arguments, result, result["message"])
 
 
 def _merge(arguments: argparse.Namespace) -> None:
@@ -70,15 +70,15 @@ def _merge(arguments: argparse.Namespace) -> None:
 
     profiles = [stored for name in arguments.files for stored in bundle.read(name)]
     merged = bundle.merged(profiles, as_one=arguments.as_one)
-    common.write_file(arguments.output, bundle.pack(merged))
+    console.write_file(arguments.output, bundle.pack(merged))
     message = f"Merged {len(profiles)} profiles into {len(merged)}, in {arguments.output}"
-    common.show(arguments, {"read": len(profiles), "profiles": len(merged)}, message)
+    console.show(arguments, {"read": len(profiles), "profiles": len(merged)}, message)
 
 
 def _profiles_of(name: str, root: str | None) -> "list[Stored]":
     from ebph.store import bundle
 
-    path = common.executable_path(name)
+    path = console.executable_path(name)
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
             is_program = stream.read(4).startswith((b"\x7fELF", b"#!"))
@@ -122,7 +122,7 @@ def _diff(arguments: argparse.Namespace) -> None:
         if row["only_first"] or row["only_second"] or len({*row["statuses"]}) > 1
     ]
     if arguments.json:
-        common.print_json(rows)
+        console.print_json(rows)
         return
     for row in rows:
         for sign, path, status in zip("-+", row["paths"], row["statuses"], strict=True):

@@ -3,17 +3,17 @@
 import argparse
 import functools
 
-from ebph.cli import common
+from ebph import console
 from ebph.client import Client
-from ebph.protocol import Json
 from ebph.text import local_time, printable
+from ebph.wire.protocol import Json
 
 _COMM_WIDTH = 20
 
 
 def build_parser() -> argparse.ArgumentParser:
     """The command line."""
-    parser = common.new_parser(
+    parser = console.new_parser(
         "ebph-ps", "List the processes that ebpH watches, with their profiles."
     )
     kind = parser.add_mutually_exclusive_group()
@@ -48,13 +48,13 @@ def _list(arguments: argparse.Namespace) -> None:
         command, columns = "processes", ["pid", "comm", "status", "count"]
     rows = Client(arguments.root).request(command)
     if arguments.json:
-        common.print_json(rows)
+        console.print_json(rows)
         return
     columns += ["last_mod", "anomalies", "normal_time"]
     headings = [*(column.upper() for column in columns[:-1]), "NORMAL TIME"]
-    common.print_table(headings, (_cells(row, columns) for row in rows))
+    console.print_table(headings, (_cells(row, columns) for row in rows))
 
 
 def main() -> None:
     """Run ebph-ps."""
-    common.run(build_parser(), _list)
+    console.run(build_parser(), _list)

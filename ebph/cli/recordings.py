@@ -10,11 +10,11 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from ebph.cli import common
+from ebph import console
 from ebph.client import Client
 from ebph.errors import EbphError, reason
-from ebph.protocol import Json
 from ebph.text import printable
+from ebph.wire.protocol import Json
 
 _LABELS = {
     "programs": "Programs run",
@@ -33,7 +33,9 @@ def _positive(text: str) -> float:
 
 def add_commands(commands: Any) -> None:
     """Add both to ebph-admin."""
-    command = common.add_command(commands, "record", "record calls and arguments until interrupted")
+    command = console.add_command(
+        commands, "record", "record calls and arguments until interrupted"
+    )
     scope = command.add_mutually_exclusive_group(required=True)
     scope.add_argument("--under", metavar="PID", help="a process and its descendants")
     scope.add_argument("--cgroup", metavar="PATH", help="a cgroup v2 subtree")
@@ -45,7 +47,7 @@ def add_commands(commands: Any) -> None:
         "--max-mib", type=_positive, default=1024, help="end at this size (default: 1024)"
     )
     command.set_defaults(run=_record)
-    command = common.add_command(commands, "show", "print a recording; needs no daemon")
+    command = console.add_command(commands, "show", "print a recording; needs no daemon")
     command.add_argument("file", metavar="FILE", help="from `record`, or an incident's evidence")
     command.set_defaults(run=_show)
 
@@ -90,7 +92,7 @@ def _record(arguments: argparse.Namespace) -> None:
     result = {"calls": last.records, "lost": last.lost, "bytes": size}
     message = "Recorded {calls:,} calls in {bytes:,} bytes, and lost {lost:,}".format_map(result)
     ending = format.ENDINGS[last.tag]
-    common.show(arguments, result | {"ending": ending}, f"{message} ({ending})")
+    console.show(arguments, result | {"ending": ending}, f"{message} ({ending})")
 
 
 def summary_lines(summary: Json, notes: list[str]) -> Iterable[str]:
@@ -134,9 +136,9 @@ def _show(arguments: argparse.Namespace) -> None:
         for place, call in enumerate(timeline(recording)):
             summary.add(call)
             print("," * bool(place), end="")
-            common.print_json(call)
+            console.print_json(call)
         rest = {"summary": summary.result(), "lost": recording.lost, "notes": flaws(recording)}
-        print("],", common.json_line(rest)[1:], end="")
+        print("],", console.json_line(rest)[1:], end="")
     else:
         for call in timeline(recording):
             summary.add(call)

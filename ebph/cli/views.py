@@ -4,10 +4,10 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-from ebph.cli.common import print_fields, print_table
 from ebph.cli.recordings import print_evidence
-from ebph.protocol import Json
+from ebph.console import print_fields, print_table
 from ebph.text import local_time
+from ebph.wire.protocol import Json
 
 _NOT_LOSSES = ("anomalies_delivered", "handlers_by_kretprobe", "handlers_by_tracepoint")
 _EXEC_REFUSALS = {"lsm": "EPERM, through BPF LSM", "kill": "SIGKILL, for lack of BPF LSM"}

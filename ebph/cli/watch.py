@@ -8,11 +8,11 @@ import sys
 import time
 from collections.abc import Iterator
 
-from ebph import events
-from ebph.cli import common
+from ebph import console
 from ebph.client import Client
 from ebph.errors import EbphError, NoDaemonError
-from ebph.protocol import Json
+from ebph.wire import events
+from ebph.wire.protocol import Json
 
 _NOTIFY_SECONDS = 5
 _RETRY_SECONDS = 0.25
@@ -20,7 +20,9 @@ _RETRY_SECONDS = 0.25
 
 def build_parser() -> argparse.ArgumentParser:
     """The command line."""
-    parser = common.new_parser("ebph-watch", "Print each anomaly as it happens, until interrupted.")
+    parser = console.new_parser(
+        "ebph-watch", "Print each anomaly as it happens, until interrupted."
+    )
     parser.add_argument(
         "--notify",
         action="store_true",
@@ -60,7 +62,7 @@ def _watch(arguments: argparse.Namespace) -> None:
         raise EbphError("notify-send is not installed", "On Debian it is in libnotify-bin.")
     quiet_until: dict[str, float] = {}
     for event in _anomalies(Client(arguments.root)):
-        common.show(arguments, event, events.log_line(event))
+        console.show(arguments, event, events.log_line(event))
         sys.stdout.flush()
         now = time.monotonic()
         if arguments.notify and quiet_until.get(event["key"], 0) <= now:
@@ -71,4 +73,4 @@ def _watch(arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     """Run ebph-watch."""
-    common.run(build_parser(), _watch)
+    console.run(build_parser(), _watch)

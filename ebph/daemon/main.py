@@ -5,14 +5,16 @@ import os
 import subprocess
 from collections.abc import Callable
 
-from ebph.cli.common import add_command, add_daemon_commands, add_daemon_options, new_parser, show
-from ebph.daemon import detach, pidfile, procfs, systemd
-from ebph.daemon.cgroups import find_cgroup
-from ebph.daemon.options import Options
+from ebph.console import add_command, add_daemon_commands, add_daemon_options, new_parser, show
+from ebph.daemon.service import detach, pidfile, systemd
+from ebph.daemon.service.options import Options
 from ebph.errors import EbphError, UnfitError, UsageError, run_command
+from ebph.host import procfs
+from ebph.host.cgroups import find_cgroup
 from ebph.kernel import host
 from ebph.paths import Paths
-from ebph.settings import Settings, parse_assignments
+from ebph.settings.fields import Settings
+from ebph.settings.sources import parse_assignments
 
 # The unit names this status as one that a restart cannot heal.
 _EX_CONFIG = 78
@@ -46,7 +48,7 @@ def _check(paths: Paths, options: Options) -> None:
 
 
 def _run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
-    from ebph.daemon import process  # slow to import, and not needed to stop a daemon
+    from ebph.daemon.service import process  # slow to import, and not needed to stop a daemon
 
     process.run(paths, options, on_ready)
 
@@ -79,7 +81,7 @@ def _start(paths: Paths, options: Options, *, restart: bool) -> int | None:
 def _dispatch(arguments: argparse.Namespace) -> int:
     paths = Paths(arguments.root)
     if arguments.command == "doctor":
-        from ebph.daemon import doctor  # slow to import, like the daemon itself
+        from ebph.daemon.service import doctor  # slow to import, like the daemon itself
 
         return doctor.report(arguments)
     if arguments.command == "stop":

@@ -40,7 +40,9 @@ def is_same_process(pid: int, hold: Hold) -> bool:
 class Holds:
     """The map, for the daemon and for its guardian."""
 
-    def __init__(self, fd: int) -> None:
+    def __init__(self, fd: int, *, avoid_preemption: bool) -> None:
+        Map.avoid_preemption = self.avoid_preemption = avoid_preemption
+        self.descriptor = fd
         self._map = Map(fd, ctypes.sizeof(_HOLD))
 
     def get(self, pid: int) -> Hold | None:

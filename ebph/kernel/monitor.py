@@ -1,17 +1,18 @@
 """The running kernel side, put together."""
 
 import ctypes
-import os
 import secrets
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ebph.errors import UnfitError
 from ebph.kernel import host, preemption, program
 from ebph.kernel.buffers import Buffers
 from ebph.kernel.commands import Commands
 from ebph.kernel.compiler import compile_source
+from ebph.kernel.control import open_control
+from ebph.kernel.enforcement import Enforcement
 from ebph.kernel.hooks import KRETPROBE, PREEMPTION_HOOKS, PROCESS_HOOKS, Hooks, call_hooks
 from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS
 from ebph.kernel.maps import Map, map_memory, possible_cpus, put_cgroup
@@ -20,7 +21,7 @@ from ebph.kernel.pool import Pool
 from ebph.kernel.profiles import Profiles
 from ebph.kernel.recorder import KernelRecorder
 from ebph.kernel.toolchain import native
-from ebph.settings import Settings
+from ebph.settings.fields import Settings
 
 _THREAD = STRUCTS["thread"]
 _THREAD_BYTES = ctypes.sizeof(_THREAD)
@@ -39,7 +40,7 @@ class Watched(NamedTuple):
     excluded: int
     pardoned: int
     evidence: int
-    demanded: int
+    session: int
 
 
 def boot_time() -> int:
@@ -52,14 +53,6 @@ def _thread_column(values: bytes, field: str) -> list[int]:
     view = memoryview(values)
     typed = view.cast("Q") if at.size == 8 else view.cast("I") if at.size == 4 else view
     return typed[at.offset // at.size :: _THREAD_BYTES // at.size].tolist()
-
-
-def open_control(module: Module) -> Any:
-    """The module's `struct control`, shared with the kernel."""
-    size = ctypes.sizeof(STRUCTS["control"])
-    control = STRUCTS["control"].from_buffer(map_memory(module.maps["control_map"], size))
-    control.daemon = os.getpid()
-    return control
 
 
 class Monitor:
@@ -93,6 +86,7 @@ class Monitor:
         self.hooks = Hooks(module)
         self.commands = Commands(self.hooks, control)
         self.buffers = Buffers(module)
+        self.enforcement = Enforcement(module, control, self.hooks, self.commands)
         self.recorder = KernelRecorder(module, control, self.commands)
         self.pool = Pool(module, control, program.max_segments(settings))
         self.profiles = Profiles(module, control, self.pool, self.commands)
@@ -126,6 +120,11 @@ class Monitor:
         offset = wall - after
         if abs(offset - self.control.wall_offset) > _CLOCK_STEP + after - before:
             self.control.wall_offset = offset
+
+    @property
+    def wall_offset(self) -> int:
+        """Wall time less boot time, in nanoseconds."""
+        return int(self.control.wall_offset)
 
     def wall_time(self, boot_nanoseconds: int) -> float:
         """An event's time, in seconds since the epoch."""
@@ -176,7 +175,10 @@ class Monitor:
         threads: list[Watched] = []
         for keys, values in self._threads.batches(4):
             if keys:
-                columns = [_thread_column(values, field) for field in Watched._fields[1:]]
+                columns = [
+                    _thread_column(values, field.replace("session", "demanded"))
+                    for field in Watched._fields[1:]
+                ]
                 threads += map(Watched, memoryview(keys).cast("I").tolist(), *columns)
         return threads
 

@@ -9,6 +9,7 @@ from ebph.kernel import host, preemption, program, tracefs
 from ebph.kernel.bytecode import Bytecode
 from ebph.kernel.commands import Commands
 from ebph.kernel.compiler import compile_source
+from ebph.kernel.control import open_control
 from ebph.kernel.hooks import (
     ENFORCING_HOOKS,
     KRETPROBE,
@@ -18,9 +19,8 @@ from ebph.kernel.hooks import (
     call_hooks,
 )
 from ebph.kernel.module import Module
-from ebph.kernel.monitor import open_control
 from ebph.kernel.offsets import LSM_HOOK
-from ebph.settings import Settings
+from ebph.settings.fields import Settings
 
 TRACEPOINTS = (
     PROCESS_HOOKS | call_hooks("full", kretprobe=False) | ENFORCING_HOOKS | PREEMPTION_HOOKS

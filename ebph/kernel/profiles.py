@@ -163,12 +163,12 @@ class Profiles:
         enforce = _RESPONSES.index(Response.ENFORCE)
         return any(enforce in column for column in self._pool.column("response"))
 
-    def expose(self, ref: int, exposed: bool) -> None:
+    def set_may_respond(self, ref: int, allowed: bool) -> None:
         """Allow responses to a profile's processes, or not."""
-        self._head(ref).exposed = exposed
+        self._head(ref).exposed = allowed
 
-    def is_exposed(self, ref: int) -> bool:
-        """What `expose` was last told."""
+    def may_respond(self, ref: int) -> bool:
+        """Whether a profile's processes may be delayed or refused an exec."""
         return bool(self._head(ref).exposed)
 
     def teach(self, ref: int, pairs: PairSet, trigram_slots: Iterable[int]) -> None:

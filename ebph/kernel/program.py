@@ -12,7 +12,7 @@ from ebph.model import calls, rarity
 from ebph.model.pairs import ANYWHERE
 from ebph.recording.format import RECORD
 from ebph.recording.signatures import URGENT, Wire
-from ebph.settings import Settings
+from ebph.settings.fields import Settings
 
 # Beyond a block each, profiles may together borrow as many again, and this many more.
 _SPARE_BLOCKS = 1024

@@ -87,7 +87,7 @@ class KernelRecorder:
         """Its threads notice at their next call."""
         self._evidence.remove(u32(tag))
 
-    def demand(self, scope: str, target: int | str, client: int, *, every_call: bool) -> int:
+    def begin_session(self, scope: str, target: int | str, client: int, *, every_call: bool) -> int:
         """Begin the operator's recording, and return its tag. The target is a PID or a cgroup."""
         control = self._control
         if isinstance(target, str):
@@ -101,11 +101,25 @@ class KernelRecorder:
         return tag
 
     @property
-    def demand_pid(self) -> int:
+    def session_client(self) -> int | None:
+        """The PID that asked for the record session, or None if there is no session."""
+        return int(self._control.demand_client) if self._control.demand else None
+
+    def add_to_session(self, tid: int) -> None:
+        """Record a thread, and its descendants from now on, in the session."""
+        self._commands.send("demand", tid)
+
+    @property
+    def evidence_begun(self) -> int:
+        """How many recordings of evidence the kernel side has begun."""
+        return int(self._control.evidence_tags)
+
+    @property
+    def session_pid(self) -> int:
         """The process that the operator named while it lives, and then 0."""
         return int(self._control.demand_pid)
 
-    def end_demand(self) -> tuple[list[bytes], int]:
+    def end_session(self) -> tuple[list[bytes], int]:
         """End it, and return the last chunks and how many records were lost after them."""
         self._control.on_demand.ending = ENUMS["ending"].index("time")
         chunks = self.collect(thoroughly=True)

@@ -4,10 +4,10 @@ import os
 import shlex
 from collections.abc import Iterator
 
-from ebph.protocol import Json
 from ebph.recording.format import RECORD
 from ebph.recording.lines import error_of, line_of
 from ebph.recording.reader import Recording
+from ebph.wire.protocol import Json
 
 MAX_LISTED = 200
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC

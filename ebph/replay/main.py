@@ -8,13 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ebph.cli import common
+from ebph import console
 from ebph.errors import EbphError
 from ebph.model.calls import name_of
 from ebph.model.pairs import add_distances, count_pairs, named
 from ebph.model.profile import Rules, Status
 from ebph.model.state import FileId, State
-from ebph.protocol import Json
 from ebph.replay import engine, rates
 from ebph.replay.sources import FORMATS, Reader
 from ebph.replay.traces import Batch, Vocabulary
@@ -22,6 +21,7 @@ from ebph.store.directory import read_file
 from ebph.store.folder import DamagedError
 from ebph.store.format import Executable, Stored, encode
 from ebph.text import listing, printable, valid_unicode
+from ebph.wire.protocol import Json
 
 _TRACES = "a file of traces or a folder tree of them; plain, gzip or xz"
 
@@ -34,9 +34,9 @@ def _share(text: str) -> float:
 
 def build_parser() -> argparse.ArgumentParser:
     """The command line."""
-    parser = common.new_parser("ebph-replay", "Apply ebpH's rules to traces of system calls.")
+    parser = console.new_parser("ebph-replay", "Apply ebpH's rules to traces of system calls.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    evaluate = common.add_command(commands, "evaluate", "measure detection on labelled traces")
+    evaluate = console.add_command(commands, "evaluate", "measure detection on labelled traces")
     for name, role in (("train", "learn from"), ("normal", "pass"), ("attack", "detect")):
         evaluate.add_argument(
             f"--{name}", metavar="PATH", type=Path, required=True, help=f"the traces to {role}"
@@ -45,11 +45,11 @@ def build_parser() -> argparse.ArgumentParser:
         "--fpr", type=_share, default=0.01, help="the false positives to allow (default: 0.01)"
     )
     evaluate.add_argument("--plot", metavar="FILE", type=Path, help="draw the ROC curve in FILE")
-    train = common.add_command(commands, "train", "make a normal profile from traces")
+    train = console.add_command(commands, "train", "make a normal profile from traces")
     train.add_argument(
         "-o", "--output", metavar="FILE", type=Path, required=True, help="the profile to write"
     )
-    check = common.add_command(commands, "check", "list the anomalies of traces against a profile")
+    check = console.add_command(commands, "check", "list the anomalies of traces against a profile")
     check.add_argument(
         "-p", "--profile", metavar="FILE", required=True, help="from `train`, or from the daemon"
     )
@@ -95,10 +95,10 @@ def _evaluate(arguments: argparse.Namespace, reader: Reader) -> None:
     if arguments.plot:
         rates.plot(result, arguments.plot)
     if arguments.json:
-        common.print_json(result)
+        console.print_json(result)
         return
     precision = result["alarm_precision"]
-    common.print_fields(
+    console.print_fields(
         [
             ("Detector", arguments.detector),
             ("Traces", ", ".join(f"{n:,} {name}" for name, n in result["traces"].items())),
@@ -119,10 +119,10 @@ def _train(arguments: argparse.Namespace, reader: Reader) -> None:
         Status.NORMAL, calls, calls, normal_at=now, normal_count=calls, trigram_count=calls
     )
     executable = Executable(0, FileId(), arguments.program or arguments.output.name)
-    common.write_file(arguments.output, encode(Stored(executable, state, table, now)))
+    console.write_file(arguments.output, encode(Stored(executable, state, table, now)))
     result = {"traces": traces, "calls": calls, "pairs": count_pairs(table.test)}
     message = "Learnt {pairs:,} pairs from {calls:,} calls in {traces:,} traces".format_map(result)
-    common.show(arguments, result, message)
+    console.show(arguments, result, message)
 
 
 def _anomalies(learnt: engine.Learnt, batch: Batch, detector: str) -> Iterator[Json]:
@@ -161,7 +161,7 @@ def _check(arguments: argparse.Namespace, reader: Reader) -> None:
         for row in _anomalies(learnt, batch, arguments.detector):
             if arguments.json:  # a list, without holding it all
                 print("," if count else "[", end="")
-                common.print_json({"file": valid_unicode(str(file))} | row)
+                console.print_json({"file": valid_unicode(str(file))} | row)
             else:
                 place = f"{file}, {batch.unit} {row[batch.unit.lower()]}, call {row['call']}"
                 sequence = ", ".join(row["sequence"]).upper()
@@ -181,4 +181,4 @@ def _dispatch(arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     """Run ebph-replay."""
-    common.run(build_parser(), _dispatch)
+    console.run(build_parser(), _dispatch)

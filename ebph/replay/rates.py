@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 
 from ebph.errors import EbphError, UsageError, reason
-from ebph.protocol import Json
+from ebph.wire.protocol import Json
 
 
 def _above(ordered: list[int], threshold: int) -> int:

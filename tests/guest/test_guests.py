@@ -22,8 +22,8 @@ def files(folder, *names):
 
 
 inside = functools.partial(files, "guest/inside")
-CORE = files("live", "verifier", "equivalence", "uprobes", "response")
-CORE += files("guest/inside/kernel", "kretprobe")
+CORE = files("live/bpf", "verifier", "equivalence", "uprobes")
+CORE += files("live/daemon/response", "response") + files("guest/inside/kernel", "kretprobe")
 DESCRIPTORS = files("guest/inside/kernel", "descriptors")
 ALL = ["tests/test_build.py::test_no_compiler_warnings", "tests/live", "tests/guest/inside/kernel"]
 DEMO = ["tests/test_build.py::test_demo"]

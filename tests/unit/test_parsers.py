@@ -10,15 +10,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ebph import events, protocol
-from ebph.daemon.cgroups import describe_cgroup
-from ebph.daemon.mounts import Mount, parse_mountinfo
-from ebph.daemon.procfs import Task, parse_stat
 from ebph.errors import UsageError
+from ebph.host.cgroups import describe_cgroup
+from ebph.host.mounts import Mount, parse_mountinfo
+from ebph.host.procfs import Task, parse_stat
 from ebph.kernel.layout import STRUCTS, Header
 from ebph.minimum import MINIMUM, shortfall
 from ebph.model.state import FileId
 from ebph.text import valid_unicode
+from ebph.wire import events, protocol
 
 names = st.binary(min_size=1) | st.text(min_size=1).map(str.encode)
 values = st.recursive(st.none() | st.integers() | st.text(), st.lists)

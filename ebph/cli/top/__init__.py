@@ -3,14 +3,14 @@
 import argparse
 import sys
 
-from ebph.cli import common
+from ebph import console
 from ebph.client import Client
 from ebph.errors import EbphError, UsageError
 
 
 def build_parser() -> argparse.ArgumentParser:
     """The command line."""
-    return common.new_parser(
+    return console.new_parser(
         "ebph-top", "Show processes, profiles and incidents as they change, and act on them."
     )
 
@@ -20,7 +20,7 @@ def _run(arguments: argparse.Namespace) -> None:
     status = client.status()
     if arguments.json:
         lists = {name: client.request(name) for name in ("processes", "profiles", "incidents")}
-        common.print_json({"status": status, **lists})
+        console.print_json({"status": status, **lists})
         return
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("this needs a terminal", "Over ssh give -t; in a script, --json.")
@@ -34,4 +34,4 @@ def _run(arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     """Run ebph-top."""
-    common.run(build_parser(), _run)
+    console.run(build_parser(), _run)

@@ -12,13 +12,13 @@ from textual.binding import Binding, BindingType
 from textual.coordinate import Coordinate
 from textual.widgets import DataTable, Input, Static
 
-from ebph import replies
 from ebph.cli.top.heatmap import heat_map
 from ebph.cli.top.screens import Page, Question, incident_text
 from ebph.cli.top.tables import LISTINGS, Row, glance, matches
 from ebph.client import Client, ProfileCommand
 from ebph.errors import EbphError
 from ebph.text import printable
+from ebph.wire import replies
 
 MAX_ROWS = 300
 _INCIDENTS_MARKED = 10

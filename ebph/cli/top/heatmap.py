@@ -2,8 +2,8 @@
 
 from rich.text import Text
 
-from ebph import replies
 from ebph.text import printable
+from ebph.wire import replies
 
 _SHADES = " ░░▒▒▓▓██"
 _LEGEND = "░▒▓█ known at 1 to 8 distances   + learnt since normal   X in an incident"

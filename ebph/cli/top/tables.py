@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from ebph import replies
 from ebph.cli.views import verdict
 from ebph.text import amount, printable
+from ebph.wire import replies
 
 Row = Mapping[str, Any]
 _SEVERITIES = "accepted", "low", "medium", "high"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ebph.daemon import procfs
+from ebph.host import procfs
 from tests.guest.inside.service import (
     DISK,
     ON_DISK,

@@ -6,7 +6,7 @@ import pytest
 
 from tests.guest.inside.service import SERVICE
 from tests.harness import PYTHON
-from tests.live.test_identity import *  # noqa: F403
+from tests.live.daemon.profiles.test_identity import *  # noqa: F403
 
 
 @pytest.fixture(scope="module")

@@ -1,10 +1,15 @@
-"""On a kernel that preempts programs: what tests/live/test_preemption.py guards against is real."""
+"""On a kernel that preempts programs: what the live tests of preemption guard against is real."""
 
 import sys
 from contextlib import contextmanager
 
 from tests.harness import HOME, running
-from tests.live.test_preemption import BUSY_CALLS, ONE_CPU, nap_beside_a_busy_process, start_with
+from tests.live.bpf.test_preemption import (
+    BUSY_CALLS,
+    ONE_CPU,
+    nap_beside_a_busy_process,
+    start_with,
+)
 
 PYTHON = sys.executable, "-c"
 ASK_FOR_STATUS = """

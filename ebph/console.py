@@ -1,0 +1,175 @@
+"""What the commands share: options, and ways to print."""
+
+import argparse
+import io
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ebph import __version__
+from ebph.errors import EbphError, reason, run_command
+from ebph.store.folder import replace_files
+from ebph.text import printable
+from ebph.wire import protocol
+
+DAEMON_COMMANDS = {
+    "start": "start the daemon in the background, and wait until it is monitoring",
+    "stop": "save the profiles and stop the daemon",
+    "restart": "stop and start the daemon, keeping the options that are not given again",
+    "doctor": "check that the daemon can run on this host; needs no daemon",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {printable(message)}. See `{self.prog} --help`.\n")
+
+
+def _add_common_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--root",
+        metavar="DIR",
+        help="use the instance whose files are under DIR (default: $EBPH_ROOT, or /)",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def new_parser(name: str, description: str) -> argparse.ArgumentParser:
+    """A parser with the options that every command has."""
+    epilog = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 no daemon."
+    parser = _Parser(prog=name, description=description, epilog=epilog)
+    parser.add_argument("--version", action="version", version=f"ebpH {__version__}")
+    _add_common_options(parser)
+    return parser
+
+
+def add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    """A subcommand, after which the common options may stand too."""
+    description = f"{summary[0].upper()}{summary[1:]}."
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name, help=summary, description=description, argument_default=argparse.SUPPRESS
+    )
+    _add_common_options(parser)
+    parser.argument_default = None
+    return parser
+
+
+def add_target(parser: argparse.ArgumentParser, *, required: bool = True) -> Any:
+    """The ways to name a profile, as a group that can take one more."""
+    group = parser.add_mutually_exclusive_group(required=required)
+    group.add_argument("path", nargs="?", metavar="PATH", help="an executable, or a name on PATH")
+    group.add_argument("--key", help="a profile's key, from `ebph-ps -p`")
+    group.add_argument("--tid", help="a thread or process that uses the profile")
+    return group
+
+
+def executable_path(name: str) -> str:
+    """A path or a name on PATH, as the daemon can find it."""
+    if "/" not in name and not os.path.isfile(name):
+        name = shutil.which(name) or name
+    return name if os.path.isabs(name) else os.path.realpath(name)
+
+
+def target(arguments: argparse.Namespace) -> protocol.Json:
+    """What `add_target` was given, as a request has it."""
+    path = None if arguments.path is None else executable_path(arguments.path)
+    given = {"path": path, "key": arguments.key, "tid": arguments.tid}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def add_daemon_options(parser: argparse.ArgumentParser) -> None:
+    """The options of a daemon that is about to start."""
+    parser.add_argument(
+        "--config", metavar="FILE", help="read settings from FILE, not /etc/ebpH/ebph.toml"
+    )
+    parser.add_argument(
+        "--set",
+        metavar="NAME=VALUE",
+        action="append",
+        default=[],
+        help="override one setting, as in normal_wait=3s; may be repeated",
+    )
+    parser.add_argument(
+        "--under", metavar="PID", type=int, help="watch only the descendants of this process"
+    )
+    parser.add_argument("--cgroup", metavar="PATH", help="watch only this cgroup v2 subtree")
+
+
+def add_daemon_commands(commands: Any) -> None:
+    """The commands that ebphd carries out, and ebph-admin passes on."""
+    for name, summary in DAEMON_COMMANDS.items():
+        command = add_command(commands, name, summary)
+        if name in ("start", "restart"):
+            add_daemon_options(command)
+
+
+def json_line(value: object) -> str:
+    """One line of JSON."""
+    return protocol.encode(value).decode()
+
+
+def print_json(value: object) -> None:
+    """Print one line of JSON."""
+    sys.stdout.write(json_line(value))
+
+
+def show(arguments: argparse.Namespace, value: object, text: str) -> None:
+    """Print a value under --json, and otherwise a line of text."""
+    if arguments.json:
+        print_json(value)
+    else:
+        print(printable(text))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print columns, with numbers to the right."""
+    body = list(rows)
+    numeric = [isinstance(cell, int) for cell in (body[0] if body else headings)]
+    lines = [headings, *([printable(str(cell)) for cell in row] for row in body)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    form = "  ".join(
+        f"{{:{'>' if right else '<'}{width}}}" for right, width in zip(numeric, widths, strict=True)
+    )
+    print("\n".join(form.format(*line).rstrip() for line in lines))
+
+
+def print_fields(fields: Iterable[tuple[str, object]]) -> None:
+    """Print a value after each label."""
+    rows = list(fields)
+    width = max(len(label) for label, _ in rows) + 2
+    for label, value in rows:
+        print(f"{label + ':':<{width}}{printable(str(value))}")
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Put a file of mode 600 in place whole, or not at all; a device or a pipe is written to."""
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(content)
+        else:
+            real = path.resolve()
+            replace_files(real.parent, [(real.name, content)])
+    except OSError as error:
+        raise EbphError(f"cannot write {path}: {reason(error)}", "Check its folder.") from None
+
+
+def pass_on(arguments: Sequence[str]) -> NoReturn:
+    """Become the ebphd beside this command, so that this one need not import the kernel side."""
+    ebphd = Path(sys.argv[0]).resolve().with_name("ebphd")
+    try:
+        os.execv(ebphd, [str(ebphd), *arguments])
+    except OSError as error:
+        raise EbphError(f"cannot run {ebphd}: {reason(error)}", "Install ebpH again.") from None
+
+
+def run(
+    parser: argparse.ArgumentParser, body: Callable[[argparse.Namespace], int | None]
+) -> NoReturn:
+    """Parse the command line, do the work, and exit."""
+    arguments = parser.parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(run_command(parser.prog, lambda: body(arguments)))

@@ -1,0 +1,1 @@
+"""The socket: one table of commands, and their handlers by subject."""

@@ -1,0 +1,147 @@
+"""Handing metrics out: in a file, and over HTTP."""
+
+import asyncio
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from ebph.daemon.workers import Worker
+from ebph.errors import EbphError, reason
+from ebph.settings.fields import Settings
+from ebph.settings.kinds import split_address
+from ebph.store.folder import replace_files
+from ebph.wire.protocol import Json
+
+MAX_CLIENTS = 16
+_CLIENT_SECONDS = 5
+_MAX_REQUEST_BYTES = 8192
+_FILE_SECONDS = 15
+_LAST_WRITE_SECONDS = 5
+_FRESH_SECONDS = 0.25
+
+
+class Exporter:
+    """Does nothing until a setting asks for it."""
+
+    def __init__(self) -> None:
+        self.status: Callable[[], Json] = dict
+        self._listen_problem: str | None = None
+        self._file_problem: str | None = None
+        self._listening = asyncio.Lock()
+        self._abandoned: set[str] = set()
+        self._worker = Worker("metrics")
+        self._listen = self._file = "off"
+        self._server: asyncio.Server | None = None
+        self._clients = 0
+        self._file_due = self._fresh_until = 0.0
+        self._served = b""
+
+    def render(self) -> bytes:
+        """The metrics as they stand."""
+        try:
+            from ebph.daemon.outputs import metrics  # most daemons never need its memory
+        except ModuleNotFoundError:
+            hint = "Install python3-prometheus-client."
+            raise EbphError("metrics need prometheus-client", hint) from None
+        return metrics.render(self.status())
+
+    @property
+    def problems(self) -> list[str]:
+        """Why metrics cannot be handed out at present."""
+        return [each for each in (self._listen_problem, self._file_problem) if each]
+
+    async def start(self, settings: Settings) -> None:
+        """Take up the first settings. An address that cannot be had yet is tried again."""
+        self._listen, self._file = settings.metrics_listen, settings.metrics_file
+        await self.listen_if_down()
+
+    async def configure(self, settings: Settings) -> None:
+        """Take up new settings, or fail and change nothing."""
+        async with self._listening:
+            if settings.metrics_listen != self._listen:
+                server = await self._open(settings.metrics_listen)
+                if self._server:
+                    self._server.close()
+                self._server, self._listen = server, settings.metrics_listen
+                self._listen_problem = None
+        if settings.metrics_file != self._file:
+            if self._file != "off":
+                self._abandoned.add(self._file)
+            self._file, self._file_due, self._file_problem = settings.metrics_file, 0, None
+
+    async def listen_if_down(self) -> None:
+        """Listen on the address in force, if that has not worked so far."""
+        async with self._listening:
+            try:
+                self._server = self._server or await self._open(self._listen)
+            except EbphError as error:
+                self._listen_problem = error.message
+            else:
+                self._listen_problem = None
+
+    async def write_if_due(self) -> None:
+        """Keep the file up to date. An earlier one goes once it is replaced, or none is wanted."""
+        if self._file != "off" and time.monotonic() >= self._file_due:
+            await self._write()
+        self._abandoned.discard(self._file)
+        while self._abandoned and not self._file_problem:
+            with contextlib.suppress(OSError):  # then its age raises an alert
+                await self._worker.run(os.unlink, self._abandoned.pop())
+
+    async def stop(self) -> None:
+        """Write the file a last time, now that it will say that monitoring has ended."""
+        self._file_due = 0
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.write_if_due(), _LAST_WRITE_SECONDS)
+
+    async def _write(self) -> None:
+        self._file_due, path = time.monotonic() + _FILE_SECONDS, Path(self._file)
+        try:
+            await self._worker.run(replace_files, path.parent, [(path.name, self.render())], 0o644)
+        except OSError as error:
+            self._file_problem = f"cannot write {path}: {reason(error)}"
+        except EbphError as error:
+            self._file_problem = f"cannot write {path}: {error}"
+        else:
+            self._file_problem = None
+
+    async def _open(self, address: str) -> asyncio.Server | None:
+        if address == "off":
+            return None
+        host, port = split_address(address)
+        try:
+            return await asyncio.start_server(self._serve, host, port, limit=_MAX_REQUEST_BYTES)
+        except OSError as error:
+            message = f"cannot listen on {address}: {reason(error)}"
+            raise EbphError(message, "Choose another metrics_listen.") from None
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._clients += 1
+        try:
+            with contextlib.suppress(OSError, EOFError, asyncio.LimitOverrunError):
+                async with asyncio.timeout(_CLIENT_SECONDS):
+                    if self._clients <= MAX_CLIENTS:
+                        writer.transport.set_write_buffer_limits(0)
+                        writer.write(self._answer(await reader.readuntil(b"\r\n\r\n")))
+                        await writer.drain()
+        finally:
+            self._clients -= 1
+            writer.transport.abort()
+
+    def _answer(self, request: bytes) -> bytes:
+        status, body = "404 Not Found", b"The metrics are at /metrics.\n"
+        if request.startswith((b"GET /metrics ", b"GET /metrics?")):
+            try:
+                if time.monotonic() >= self._fresh_until:  # so that asking often costs no more
+                    self._served = self.render()
+                    self._fresh_until = time.monotonic() + _FRESH_SECONDS
+                status, body = "200 OK", self._served
+            except EbphError as error:
+                status, body = "500 Internal Server Error", f"{error}\n".encode()
+        head = (
+            f"HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
+            f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n"
+        )
+        return head.encode() + body

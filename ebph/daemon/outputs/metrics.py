@@ -1,0 +1,74 @@
+"""The daemon's status as Prometheus metrics. No label has a value that a process could choose."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+from ebph.daemon.outputs.losses import LOSSES
+from ebph.wire.protocol import Json
+
+_RESPONSES = {
+    ("delay", "enforce"): "delays",
+    ("delay", "audit"): "delays_audited",
+    ("exec", "enforce"): "execs_refused",
+    ("exec", "audit"): "execs_audited",
+}
+
+
+def _family(name: str, text: str, values: Any, *labels: str) -> Any:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"ebph_{name}", text, labels=labels)
+    for key, value in values.items() if labels else [((), values)]:
+        family.add_metric([key] if isinstance(key, str) else key, float(value))
+    return family
+
+
+class _Collector:
+    def __init__(self, status: Json) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[Any]:
+        status = self._status
+        counters, settings = status["counters"], status["settings"]
+        about = {(status["version"], status["hooks"], status["response"]): 1}
+        yield _family("info", "How the daemon runs.", about, "version", "hooks", "response")
+        yield _family("monitoring", "1 while calls are counted.", status["monitoring"])
+        yield _family(
+            "problems", "Problems that `ebph-admin status` lists.", len(status["problems"])
+        )
+        yield _family("start_time_seconds", "When the daemon started.", status["started"])
+        yield _family("sample_timestamp_seconds", "When these figures were taken.", time.time())
+        saved = status["last_save"] or status["started"]
+        yield _family("last_save_timestamp_seconds", "The last save, or else the start.", saved)
+        yield _family("syscalls_total", "Calls counted.", status["syscalls"])
+        yield _family("anomalies_total", "Calls with a pair that is new.", status["anomalies"])
+        yield _family("rare_calls_total", "Calls past rarity_limit.", counters["rare_calls"])
+        incidents = status["incidents_by_severity"]
+        yield _family(
+            "incidents_total", "Incidents that reached a severity.", incidents, "severity"
+        )
+        responses = {labels: counters[name] for labels, name in _RESPONSES.items()}
+        yield _family("responses_total", "Delays and refusals.", responses, "action", "mode")
+        yield _family("held_processes", "Processes that a response holds.", status["held"])
+        yield _family("processes", "Processes with a profile.", status["processes"])
+        checked = status["processes_checked"]
+        yield _family("checked_processes", "Those whose profile is normal or locked.", checked)
+        yield _family("profiles", "Profiles.", status["profiles_by_status"], "status")
+        losses = {name: counters[name] for name in LOSSES}
+        yield _family("losses_total", "What was dropped, refused or missed.", losses, "kind")
+        fill = {
+            "profiles": status["profiles"] / settings["max_profiles"],
+            "threads": status["thread_entries"] / settings["max_threads"],
+            "incidents": status["incidents_kept"] / settings["max_incidents"],
+        }
+        yield _family("table_fill_ratio", "How full a table is.", fill, "table")
+
+
+def render(status: Json) -> bytes:
+    """The text format."""
+    registry, collector = CollectorRegistry(), _Collector(status)
+    registry.register(collector)  # type: ignore[arg-type,unused-ignore]
+    return bytes(generate_latest(registry))

@@ -1,0 +1,133 @@
+"""Adopting the threads that the kernel side did not see begin.
+
+They were running before the daemon, or moved into its cgroup, or found a table full, or had their
+profile deleted, or the kernel skipped the hook on their fork or exec.
+"""
+
+import os
+import time
+
+from ebph.daemon.workers import Worker
+from ebph.host import procfs, scripts
+from ebph.kernel.hooks import PROCESS_HOOKS
+from ebph.kernel.monitor import Monitor, Watched
+from ebph.kernel.program import Scope
+from ebph.settings.fields import Settings
+
+_PASSES = 4
+_LONGEST_PAUSE = 30
+
+
+class Adopter:
+    """Walks /proc, off the main thread."""
+
+    def __init__(self, monitor: Monitor, scope: Scope) -> None:
+        self._monitor = monitor
+        self._scope = scope
+        self._worker = Worker("adopt")
+        self._strays = 0
+        self._pause = 0.0
+        self._last = 0.0
+        self.scripts_missed = 0
+
+    async def adopt(self, settings: Settings, *, excluded_too: bool = False) -> None:
+        """Adopt every thread in scope that has no profile. Some fork meanwhile, so look again."""
+        for _ in range(_PASSES):
+            if not await self._worker.run(self._pass, settings, excluded_too):
+                break
+            excluded_too = False
+            self._monitor.pool.supply_kernel()
+        self._strays, self._last = self._count_strays(), time.monotonic()
+
+    async def adopt_strays(self, settings: Settings) -> None:
+        """Adopt if calls are going unwatched; less and less often while that does not help."""
+        waited = time.monotonic() - self._last
+        if self._count_strays() == self._strays:
+            self._pause = 0 if waited > 1 else self._pause
+        elif waited >= self._pause and self._monitor.monitoring:
+            self._pause = min(2 * self._pause + 0.5, _LONGEST_PAUSE)
+            await self.adopt(settings)
+
+    def _count_strays(self) -> int:
+        counters = self._monitor.counters()
+        skipped = self._monitor.hooks.skipped_runs(PROCESS_HOOKS)
+        return counters["unwatched_calls"] + counters["threads_refused"] + skipped
+
+    def _pass(self, settings: Settings, excluded_too: bool) -> int:
+        monitor, scope = self._monitor, self._scope
+        threads = monitor.threads()
+        self._forget_ended(threads)
+        served = {
+            thread.tid
+            for thread in threads
+            if (thread.excluded and not excluded_too)
+            or (thread.ref and monitor.profiles.exists(thread.ref))
+        }
+        if scope.under is None:
+            pids = set(procfs.pids())
+        else:
+            known = {thread.pid for thread in threads}
+            pids = known | procfs.descendants((known | {monitor.under}) - {0})
+        allowed = None if scope.cgroup is None else procfs.cgroup_threads(scope.cgroup)
+        adopted = 0
+        for pid in pids - {os.getpid(), monitor.enforcement.guardian}:
+            tids = [tid for tid in procfs.tids(pid) if tid not in served]
+            inside = [tid for tid in tids if allowed is None or tid in allowed]
+            if scope.under is not None:  # one outside the cgroup may yet have children inside
+                self._enter(pid, list(set(tids) - set(inside)), 0, None)
+            if inside := [tid for tid in inside if _runs_a_program(pid, tid)]:
+                adopted += self._adopt_process(pid, inside, settings)
+        return adopted
+
+    def _forget_ended(self, threads: list[Watched]) -> None:
+        """Remove the entries of threads whose exit the kernel skipped."""
+        ended = [thread for thread in threads if not os.path.exists(f"/proc/{thread.tid}")]
+        entered = {thread.tid for thread in self._monitor.threads()} if ended else set()
+        for thread in ended:
+            # A thread in mid-exec has taken its leader's ID, and its entry is about to follow.
+            in_exec = thread.pid not in entered and os.path.exists(f"/proc/{thread.pid}")
+            if thread.tid in entered and not in_exec:
+                self._monitor.commands.send("forget", thread.tid)
+
+    def _adopt_process(self, pid: int, tids: list[int], settings: Settings) -> int:
+        program = _program_of(tids[0])
+        try:
+            script = self._open_script(tids[0]) if settings.scripts == "own" else None
+            fd = os.open(f"/proc/{tids[0]}/exe", os.O_PATH) if script is None else script
+        except OSError:
+            return 0
+        try:
+            ref = self._monitor.commands.send("enrol", fd).ref
+        finally:
+            os.close(fd)
+        entered = self._enter(pid, tids, ref, program)
+        return entered if ref else 0
+
+    def _open_script(self, tid: int) -> int | None:
+        try:
+            return scripts.open_script(tid)
+        except scripts.ScriptGoneError:
+            self.scripts_missed += 1
+            return None
+
+    def _enter(self, pid: int, tids: list[int], ref: int, program: object) -> int:
+        send, entered = self._monitor.commands.send, 0
+        for tid in tids:
+            entered += send("adopt", pid << 32 | tid, ref).result == "done"
+            # Had it ended or changed programs just before, no hook would put the entry right.
+            if not _runs_a_program(pid, tid) or (ref and _program_of(tid) != program):
+                send("forget", tid)
+        return entered
+
+
+def _runs_a_program(pid: int, tid: int) -> bool:
+    task = procfs.task(pid, tid)
+    return task is not None and task.runs_a_program
+
+
+def _program_of(tid: int) -> tuple[int, int] | None:
+    try:
+        status = os.stat(f"/proc/{tid}/exe")
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino

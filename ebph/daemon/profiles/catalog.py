@@ -1,0 +1,154 @@
+"""The daemon's index of the profiles in the kernel: which file each is for, and its key."""
+
+import dataclasses
+import fnmatch
+import hashlib
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from ebph.kernel.profiles import Profiles
+from ebph.model.state import NAMELESS, FileId
+from ebph.settings.fields import Settings
+from ebph.store.format import Executable
+from ebph.text import valid_unicode
+from ebph.wire.protocol import Json
+
+_OWN_COMMANDS = (
+    "ebphd",
+    "ebph-admin",
+    "ebph-bench",
+    "ebph-ps",
+    "ebph-replay",
+    "ebph-top",
+    "ebph-watch",
+)
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[Executable], bool]:
+    """Tells whether a file matches a pattern, as its processes or as the daemon sees it."""
+    match = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)").match
+    return lambda file: any(match(path) for path in (file.path, file.location) if path)
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Entry:
+    """One profile. Its `ref` is 0 once it has been dropped."""
+
+    ref: int
+    executable: Executable
+    trail: list[int] = dataclasses.field(default_factory=list)
+    saved: tuple[Executable, object] | None = None
+    """What its file on disk holds."""
+    merged_into: "Entry | None" = None
+
+    def names(self) -> Json:
+        """How events and lists refer to it."""
+        executable = self.executable
+        path, name = valid_unicode(executable.path), valid_unicode(executable.name)
+        return {"key": str(executable.key), "comm": name, "path": path}
+
+
+def derived_key(file: FileId) -> int:
+    """The key of a file that device and inode do not single out. Its top bit is set."""
+    digest = hashlib.sha256(repr(tuple(file)).encode()).digest()
+    return int.from_bytes(digest[:8], "big") | 1 << 63
+
+
+def usual_key(file: FileId) -> int:
+    """(device << 32) + inode, where that is unambiguous."""
+    if file.inode >> 32 or file.volume:
+        return derived_key(file)
+    return (file.st_dev << 32) + file.inode
+
+
+class Catalog:
+    """Entries by ref, by key, and by where their files are."""
+
+    def __init__(self, profiles: Profiles, settings: Settings) -> None:
+        self._profiles = profiles
+        self.by_ref: dict[int, Entry] = {}
+        self.by_key: dict[int, Entry] = {}
+        self.by_location: dict[str, Entry] = {}
+        """The newest file that was seen at each place."""
+        self.obsolete_keys: set[int] = set()
+        """Files on disk to remove at the next save."""
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        """Take up `protect`."""
+        patterns = [*settings.protect, *(f"*/{name}" for name in _OWN_COMMANDS)]
+        if settings.scripts == "interpreter":  # whose profile those commands then have
+            patterns.append(os.path.realpath(sys.executable))
+        self._protects = matcher(patterns)
+        for entry in self:
+            self._vet(entry)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(list(self.by_ref.values()))
+
+    def __len__(self) -> int:
+        return len(self.by_ref)
+
+    def add(self, ref: int, executable: Executable) -> Entry:
+        """Enter a profile. An older file with the same device and inode gives up the key."""
+        holder = self.by_key.pop(executable.key, None)
+        if holder:
+            key = derived_key(holder.executable.file)
+            self.update(holder, key=key)
+            self.by_key[key] = holder
+        entry = self.by_ref[ref] = self.by_key[executable.key] = Entry(ref, executable)
+        self._vet(entry)
+        if executable.location:
+            rival = self.by_location.get(executable.location)
+            if not rival or rival.executable.seen_at <= executable.seen_at:
+                self.by_location[executable.location] = entry
+        return entry
+
+    def update(self, entry: Entry, **changes: Any) -> None:
+        """Change what is known of a profile's file."""
+        entry.executable = dataclasses.replace(entry.executable, **changes)
+        self._vet(entry)
+
+    def move(self, entry: Entry, path: str, location: str | None) -> None:
+        """Record where a profile's file is now."""
+        self._leave_location(entry)
+        self.update(entry, path=path, location=location, seen_at=time.time_ns(), missing_since=0)
+        if location:
+            self.by_location[location] = entry
+
+    def is_superseded(self, entry: Entry) -> bool:
+        """Whether another file has taken the place of this one."""
+        location = entry.executable.location
+        return bool(location) and self.by_location.get(location or "", entry) is not entry
+
+    def rebind(self, entry: Entry, ref: int) -> None:
+        """Give an entry another profile in the kernel, and move its threads there."""
+        self._profiles.discard(entry.ref, successor=ref)
+        self._profiles.leave_trail(entry.trail, ref)
+        self.by_ref[ref] = self.by_ref.pop(entry.ref)
+        entry.ref = ref
+        self._vet(entry)
+
+    def drop(self, entry: Entry, *, into: Entry | None = None, keep_file: bool = False) -> None:
+        """Delete a profile. Its threads go on with `into`, if given."""
+        self._profiles.clear_trail(entry.trail, entry.ref)
+        self._profiles.discard(entry.ref, successor=into.ref if into else 0)
+        del self.by_ref[entry.ref], self.by_key[entry.executable.key]
+        self._leave_location(entry)
+        entry.ref, entry.merged_into = 0, into
+        if entry.saved and not keep_file:
+            self.obsolete_keys.add(entry.saved[0].key)
+
+    def _vet(self, entry: Entry) -> None:
+        """A file whose path is not known may be one that `protect` lists."""
+        executable = entry.executable
+        known = executable.path.startswith("/") or executable.file == NAMELESS
+        self._profiles.set_may_respond(entry.ref, known and not self._protects(executable))
+
+    def _leave_location(self, entry: Entry) -> None:
+        if self.by_location.get(entry.executable.location or "") is entry:
+            del self.by_location[entry.executable.location or ""]

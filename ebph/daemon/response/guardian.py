@@ -1,0 +1,32 @@
+"""A process apart from the daemon, which resumes what the daemon does not."""
+
+import select
+import signal
+import sys
+import time
+
+from ebph.kernel.holds import Holds
+
+AVOID_PREEMPTION = "--avoid-preemption"
+_LOOK_SECONDS = 0.25
+_OVERDUE = 250_000_000
+
+
+def main() -> None:
+    """Guard the map whose descriptor is the first argument. Its input ends with the daemon."""
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    holds = Holds(int(sys.argv[1]), avoid_preemption=AVOID_PREEMPTION in sys.argv)
+    holds.all()
+    print(flush=True)
+    while not select.select([sys.stdin], [], [], _LOOK_SECONDS)[0]:
+        late = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - _OVERDUE
+        for pid, hold in holds.all().items():
+            if hold.due < late:
+                holds.resume(pid, hold)
+    # Without the hooks no entry goes by itself, and a stop may still have been on its way.
+    resumed = {pid: hold for pid, hold in holds.all().items() if holds.resume(pid, hold)}
+    time.sleep(0.05)
+    for pid, hold in holds.all().items():
+        if resumed.get(pid) != hold or not hold.stopped:
+            holds.resume(pid, hold)

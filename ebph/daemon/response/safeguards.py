@@ -1,0 +1,77 @@
+"""What keeps a held process from staying stopped if the daemon fails."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import subprocess
+
+from ebph.daemon.response.guardian import AVOID_PREEMPTION
+from ebph.daemon.workers import Worker
+from ebph.errors import EbphError
+from ebph.kernel.assets import python_command
+from ebph.kernel.enforcement import Enforcement
+
+
+class Guardian:
+    """Starts and stops the process of guardian.py."""
+
+    def __init__(self, enforcement: Enforcement) -> None:
+        self._enforcement = enforcement
+        self._worker = Worker("guardian")
+        self._process: subprocess.Popen[bytes] | None = None
+        self._ready = False
+
+    @property
+    def alive(self) -> bool:
+        """Whether it is on guard."""
+        return self._ready and self._process is not None and self._process.poll() is None
+
+    async def start(self) -> None:
+        """Start it, and wait until it is on guard."""
+        await self.stop()
+        holds = self._enforcement.holds
+        care = [AVOID_PREEMPTION] if holds.avoid_preemption else []
+        process = self._process = subprocess.Popen(
+            [*python_command("ebph.daemon.response.guardian"), str(holds.descriptor), *care],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[holds.descriptor],
+            start_new_session=True,
+        )
+        self._enforcement.set_guardian(process.pid)
+        self._ready = bool(process.stdout and await self._worker.run(process.stdout.read, 1))
+        if not self._ready:
+            message = "the guardian of held processes did not start, so nothing is enforced"
+            raise EbphError(message, "Run `ebph-admin doctor`.")
+
+    async def stop(self) -> None:
+        """Have it resume all that is held, and end."""
+        process, self._process, self._ready = self._process, None, False
+        if process:
+            await self._worker.run(process.communicate)
+            self._enforcement.set_guardian(0)
+
+
+class Tripwire:
+    """Has the kernel itself continue a process if the daemon dies, even with its guardian.
+
+    When one end of a pipe closes, the owner of the other is sent a signal of our choice. The kernel
+    keeps the owner as a process and not as a number, so a reused PID is safe.
+    """
+
+    def __init__(self, pid: int) -> None:
+        self._ends = os.pipe()
+        with contextlib.suppress(ProcessLookupError):
+            for end in self._ends:
+                fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGCONT)
+                fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
+                fcntl.fcntl(end, fcntl.F_SETOWN, pid)
+
+    def remove(self) -> None:
+        """Take it away without setting it off."""
+        for end in self._ends:
+            fcntl.fcntl(end, fcntl.F_SETOWN, 0)
+        for end in self._ends:
+            os.close(end)

@@ -1,0 +1,103 @@
+"""`ebph-admin doctor`: can the daemon run here? It needs no daemon, and watches nothing."""
+
+import argparse
+import functools
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ebph import console
+from ebph.daemon.service.options import Options
+from ebph.errors import EbphError, UnfitError, reason
+from ebph.kernel import host, offsets, probes, toolchain
+from ebph.paths import Paths
+from ebph.text import printable
+from ebph.wire.protocol import Json
+
+_LEAST_FREE_BYTES = 16 << 20
+_CAN_LOAD = "architecture", "kernel", "privileges", "bcc", "libbpf", "BTF"
+_LOADED = *_CAN_LOAD, "programs", "PID namespace"
+
+
+class Check(NamedTuple):
+    """One thing to try. It is skipped unless all that it `needs` passed."""
+
+    name: str
+    attempt: Callable[[], object]
+    needs: tuple[str, ...] = ()
+    required: bool = True
+
+
+def check_directory(path: Path) -> None:
+    """A folder can be written to, or made."""
+    hint = "Make it a folder that root can write to, or choose another place with --root."
+    nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
+    try:
+        space = os.statvfs(f"{nearest}/")
+    except OSError as error:
+        raise UnfitError(f"{nearest}: {reason(error)}", hint) from None
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise UnfitError(f"{nearest} is not writable", hint)
+    if space.f_blocks and space.f_bfree * space.f_frsize < _LEAST_FREE_BYTES:
+        raise UnfitError(f"{nearest} has less than 16 MiB free", "Make room there.")
+
+
+def _checks(paths: Paths) -> Iterator[Check]:
+    yield Check("architecture", host.check_architecture)
+    yield Check("kernel", host.check_kernel)
+    yield Check("privileges", host.check_privileges)
+    yield Check("PID namespace", host.check_pid_namespace)
+    yield Check("lockdown", host.check_lockdown)
+    yield Check("bcc", host.check_bcc)
+    yield Check("libbpf", host.check_libbpf, ("bcc",))
+    yield Check("BTF", offsets.kernel_offsets, ("architecture", "kernel", "bcc", "libbpf"))
+    yield Check("programs", lambda: probes.check_programs(paths.cache), _CAN_LOAD)
+    for name in probes.TRACEPOINTS:
+        yield Check(name, functools.partial(probes.check_hook, name), _CAN_LOAD)
+    yield Check("get_signal kretprobe", probes.check_kretprobe, _CAN_LOAD, required=False)
+    yield Check("uprobes", lambda: probes.check_commands(paths.cache), _LOADED)
+    yield Check("preemption", lambda: probes.describe_preemption(paths.cache), _LOADED)
+    yield Check("BPF LSM", probes.check_lsm, _CAN_LOAD, required=False)
+    yield Check("settings", Options().sources(paths).read)
+    folders = {"profile": paths.profiles, "log": paths.logs, "socket": paths.socket.parent}
+    for name, folder in folders.items():
+        yield Check(
+            f"{name} directory", functools.partial(check_directory, folder), ("privileges",)
+        )
+
+
+def examine(paths: Paths) -> list[Json]:
+    """The result of every check: ok, failed, absent (but not required) or skipped."""
+    rows: list[Json] = []
+    for check in _checks(paths):
+        row = {"name": check.name, "result": "ok", "problem": None, "remedy": None, "note": None}
+        unmet = [each["name"] for each in rows if each["name"] in check.needs and each["problem"]]
+        try:
+            if unmet:
+                row |= {"result": "skipped", "problem": f"needs {unmet[0]}"}
+            else:
+                note = check.attempt()
+                row["note"] = note if isinstance(note, str) else None
+        except EbphError as error:
+            remedy = error.hint.replace(toolchain.ASK_DOCTOR, toolchain.KERNEL_REMEDY)
+            result = "failed" if check.required else "absent"
+            row |= {"result": result, "problem": error.message, "remedy": remedy}
+        rows.append(row)
+    return rows
+
+
+def report(arguments: argparse.Namespace) -> int:
+    """Print the results, and return the exit status."""
+    rows = examine(Paths(arguments.root))
+    fit = all(row["result"] != "failed" for row in rows)
+    if arguments.json:
+        console.print_json({"ok": fit, "checks": rows})
+    else:
+        for row in rows:
+            words = filter(None, (row["name"], row["problem"], row["note"]))
+            print(printable(f"{row['result']:8}{': '.join(words)}"))
+            if row["remedy"]:
+                print(f"{'':8}{printable(row['remedy'])}")
+        print("\nebpH can run here." if fit else "\nebpH cannot run here yet.")
+    return 0 if fit else 1

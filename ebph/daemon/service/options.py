@@ -1,0 +1,55 @@
+"""What the daemon was started with, kept beside the pid file so that a restart keeps it."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+import ujson
+
+from ebph.paths import Paths
+from ebph.settings.sources import Sources
+
+
+def _file(paths: Paths) -> Path:
+    return paths.pid_file.with_suffix(".options")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The command line of `ebphd run`."""
+
+    config: str | None = None
+    overrides: dict[str, object] = dataclasses.field(default_factory=dict)
+    under: int | None = None
+    cgroup: str | None = None
+    service: bool = False
+
+    def sources(self, paths: Paths) -> Sources:
+        """Where the settings come from."""
+        return Sources(Path(self.config or paths.settings), bool(self.config), self.overrides)
+
+    def over(self, old: "Options") -> "Options":
+        """These options, with the old ones where none is given."""
+        scope = self if self.under or self.cgroup else old
+        overrides = old.overrides | self.overrides
+        return Options(self.config or old.config, overrides, scope.under, scope.cgroup)
+
+    def record(self, paths: Paths) -> None:
+        """Leave them for `recall`."""
+        fd = os.open(_file(paths), os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600)
+        with open(fd, "w") as stream:
+            stream.write(ujson.dumps(vars(self)))
+
+    @classmethod
+    def recall(cls, paths: Paths) -> "Options | None":
+        """The options of the daemon under a root, or of one that died there."""
+        try:
+            fields = ujson.loads(_file(paths).read_text())
+            return cls(**{field.name: fields[field.name] for field in dataclasses.fields(cls)})
+        except (OSError, ValueError, KeyError):
+            return None
+
+    @staticmethod
+    def forget(paths: Paths) -> None:
+        """Undo `record`."""
+        _file(paths).unlink(missing_ok=True)

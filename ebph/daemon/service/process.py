@@ -1,0 +1,130 @@
+"""The life of the daemon's process: from claiming the root to the last save."""
+
+import asyncio
+import contextlib
+import os
+import resource
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from ebph.daemon import status
+from ebph.daemon.api.commands import Caller, Requests
+from ebph.daemon.api.server import Server
+from ebph.daemon.app import Daemon
+from ebph.daemon.service import pidfile, systemd
+from ebph.daemon.service.options import Options
+from ebph.errors import EbphError, reason
+from ebph.kernel.program import Scope
+from ebph.paths import Paths
+from ebph.wire import events
+
+_SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
+
+
+def run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
+    """Monitor until told to stop."""
+    os.umask(0o022)
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # four perf buffers for each CPU
+    pidfile.claim(paths)
+    try:
+        options.record(paths)
+        # Not asyncio.run(), which at the end would wait for a worker on a hung mount.
+        asyncio.new_event_loop().run_until_complete(_live(paths, options, on_ready))
+    except OSError as error:
+        if os.environ.get("EBPH_DEBUG"):
+            traceback.print_exc()
+        place = f" on {error.filename}" if error.filename else ""
+        raise EbphError(f"failed{place}: {reason(error)}", "Run `ebph-admin doctor`.") from None
+    finally:
+        Options.forget(paths)
+        paths.pid_file.unlink(missing_ok=True)
+
+
+async def _live(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
+    loop = asyncio.get_running_loop()
+    ending: asyncio.Queue[BaseException | None] = asyncio.Queue()
+    signals: asyncio.Queue[tuple[int, Caller]] = asyncio.Queue()
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # before there is another thread
+    threading.Thread(target=_await_signals, args=(loop, signals), daemon=True).start()
+
+    daemon = Daemon(paths, options.sources(paths), Scope(options.under, options.cgroup))
+    loop.set_exception_handler(lambda _loop, context: _report_fault(daemon, context))
+    if sys.stdout.isatty():
+        daemon.outputs.subscribers.add(lambda event, _line: _echo(events.log_line(event)))
+    daemon.exporter.status = lambda: status.status(daemon)
+    requests = Requests(daemon)
+    server = Server(daemon, requests, paths)
+    await daemon.start()
+    daemon.on_fault(ending.put_nowait)
+    try:
+        await server.open()
+        daemon.outputs.flush()
+        systemd.notify("READY=1")
+        on_ready()
+        helpers = [
+            loop.create_task(_obey(daemon, requests, signals, ending)),
+            loop.create_task(_watchdog()),
+        ]
+        fault = await ending.get()
+        systemd.notify("STOPPING=1")
+        helpers[0].cancel()
+    finally:
+        server.close()
+        await daemon.stop()
+    if fault:
+        _report_fault(daemon, {"exception": fault})
+        daemon.outputs.flush()
+        raise EbphError(f"stopped after an internal error: {fault!r}", "Its log has the details.")
+
+
+def _echo(line: str) -> None:
+    with contextlib.suppress(OSError):  # the terminal may be gone
+        print(line, flush=True)
+
+
+def _report_fault(daemon: Daemon, context: dict[str, Any]) -> None:
+    fault = context.get("exception")
+    trace = "".join(traceback.format_exception(fault)) if fault else ""
+    daemon.outputs.emit(
+        "error", message=f"Internal error: {fault or context['message']!r}", trace=trace
+    )
+
+
+def _await_signals(
+    loop: asyncio.AbstractEventLoop, signals: asyncio.Queue[tuple[int, Caller]]
+) -> None:
+    """A handler would not be told who sent them."""
+    while True:
+        info = signal.sigwaitinfo(_SIGNALS)
+        caller = Caller.of(info.si_pid, info.si_uid)
+        loop.call_soon_threadsafe(signals.put_nowait, (info.si_signo, caller))
+
+
+async def _obey(
+    daemon: Daemon,
+    requests: Requests,
+    signals: asyncio.Queue[tuple[int, Caller]],
+    ending: asyncio.Queue[BaseException | None],
+) -> None:
+    async def reload(caller: Caller) -> None:
+        with contextlib.suppress(EbphError):  # it is in the log
+            await requests.handle({"command": "reload"}, caller)
+
+    async with asyncio.TaskGroup() as reloads:  # one that hangs must not hold up a stop
+        while (received := await signals.get())[0] == signal.SIGHUP:
+            reloads.create_task(reload(received[1]))
+        daemon.outputs.emit(
+            "command", command="stop", message="Told to stop", **received[1].fields()
+        )
+        ending.put_nowait(None)
+
+
+async def _watchdog() -> None:
+    while seconds := systemd.watchdog_seconds():
+        systemd.notify("WATCHDOG=1")
+        await asyncio.sleep(seconds / 4)

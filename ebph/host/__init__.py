@@ -1,0 +1,1 @@
+"""What the host says of itself: /proc, mounts, cgroups and users."""

@@ -1,0 +1,64 @@
+"""The kernel side of response: its hooks, its deadline, and the processes that it holds."""
+
+from typing import Any, Literal
+
+from ebph.errors import UnfitError
+from ebph.kernel import probes
+from ebph.kernel.commands import Commands
+from ebph.kernel.holds import Holds
+from ebph.kernel.hooks import ENFORCING_HOOKS, Hooks
+from ebph.kernel.maps import Map
+from ebph.kernel.module import Module
+from ebph.kernel.offsets import LSM_HOOK
+
+
+def _exec_refusal() -> Literal["lsm", "kill"]:
+    try:
+        probes.check_lsm()
+    except UnfitError:
+        return "kill"
+    return "lsm"
+
+
+class Enforcement:
+    """Until it is attached and given a deadline, the kernel side only audits."""
+
+    def __init__(self, module: Module, control: Any, hooks: Hooks, commands: Commands) -> None:
+        self._control = control
+        self._hooks = hooks
+        self._commands = commands
+        self.holds = Holds(module.maps["holds"], avoid_preemption=Map.avoid_preemption)
+        self.exec_refusal = _exec_refusal()
+        """How an exec is refused: with EPERM through BPF LSM, or else with SIGKILL."""
+        self._programs = dict(ENFORCING_HOOKS)
+        if self.exec_refusal == "lsm":
+            self._programs[LSM_HOOK] = "on_bprm_check"
+
+    def attach(self) -> None:
+        """Attach the hooks that only enforcing needs, where they are not attached yet."""
+        for hook in self._programs.keys() - self._hooks.attached:
+            self._hooks.attach(hook, self._programs[hook])
+
+    def detach(self) -> None:
+        """Detach the hooks that only enforcing needs."""
+        for hook in self._programs:
+            self._hooks.detach(hook)
+
+    def enforce_until(self, boot_time: int) -> None:
+        """Let the kernel side enforce until a time, after which it audits. 0 ends it now."""
+        self._control.enforce_until = boot_time
+
+    @property
+    def guardian(self) -> int:
+        """The PID of the process that resumes held ones if the daemon fails, or 0."""
+        return int(self._control.guardian)
+
+    def set_guardian(self, pid: int) -> None:
+        """Name the guardian, which is then not watched; 0 when it has ended."""
+        self._control.guardian = pid
+        if pid:
+            self._commands.send("forget", pid)
+
+    def pardon(self, tid: int) -> None:
+        """Clear a thread's LFC, so that its next calls are not held."""
+        self._commands.send("pardon", tid)

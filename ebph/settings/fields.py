@@ -1,0 +1,205 @@
+"""Every setting, with its default, its range and its meaning."""
+
+import dataclasses
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+from ebph.errors import UsageError
+from ebph.model.profile import Rules
+from ebph.settings import kinds
+from ebph.wire import events
+
+_PROTECTED = (
+    *("*/sshd", "*/sshd-session", "*/sshd-auth", "*/login", "*/sudo"),
+    *("*/lib/systemd/*", "*/udevadm", "*/systemctl", "*/dbus-daemon", "*/dbus-broker"),
+)
+
+
+def _setting(default: object, kind: kinds.Kind, meaning: str, *, restart: bool = False) -> Any:
+    metadata = {"kind": kind, "meaning": meaning, "restart": restart}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The daemon's settings. Times are in seconds."""
+
+    normal_wait: float = _setting(
+        Rules.normal_wait,
+        kinds.time_span(0),
+        "How long a profile stays frozen before it turns normal.",
+    )
+    normal_factor: float = _setting(
+        Rules.normal_factor,
+        kinds.decimal(1, 1_000_000),
+        "A profile freezes once it has trained on this many times the calls it took to learn.",
+    )
+    anomaly_limit: int = _setting(
+        Rules.anomaly_limit,
+        kinds.whole(0, 10**12),
+        "More anomalies than this return a normal profile to training.",
+    )
+    tolerize_limit: int = _setting(
+        Rules.tolerize_limit,
+        kinds.whole(0, 10**6),
+        "A thread whose LFC is above this teaches nothing. From 128 up, no thread ever is.",
+    )
+    settle_on: str = _setting(
+        Rules.settle_on,
+        kinds.one_of("pairs", "steps"),
+        "What delays normal and counts toward anomaly_limit: any new pair, or only a new step.",
+    )
+    detectors: str = _setting(
+        Rules.detectors,
+        kinds.one_of("pairs", "combined"),
+        "Whether calls that are rare after the two before them are weighed beside the pairs.",
+    )
+    rarity_limit: int = _setting(
+        Rules.rarity_limit,
+        kinds.whole(0, 128),
+        "More rare calls than this among a thread's last 128 are reported.",
+    )
+    drift_after: int = _setting(
+        10**6,
+        kinds.whole(0, 10**15),
+        "In a profile of this many calls, known steps in a new order are not an incident.",
+    )
+    incident_retention: float = _setting(
+        30 * 86400, kinds.time_span(1), "How long an incident is kept."
+    )
+    max_incidents: int = _setting(
+        1000,
+        kinds.whole(1, 100_000),
+        "How many are kept. The oldest of the least severe goes first.",
+    )
+    evidence: bool = _setting(
+        True, kinds.SWITCH, "Record what a thread does from its first anomaly on."
+    )
+    evidence_time: float = _setting(30, kinds.time_span(0.001, 3600), "For how long, at most.")
+    evidence_kib: int = _setting(256, kinds.whole(1, 16384), "And how many KiB, at most.")
+    evidence_budget_mib: int = _setting(
+        256, kinds.whole(1, 10**6), "How many MiB of evidence are kept on disk."
+    )
+    response: str = _setting(
+        "off",
+        kinds.one_of("off", "audit", "enforce"),
+        "Whether anomalous processes are slowed and refused exec, or that is only logged.",
+    )
+    delay_factor: float = _setting(
+        1,
+        kinds.decimal(0, 10**6),
+        "Each call is held for this times 2^LFC times 10 ms; 0 for never.",
+    )
+    max_delay: float = _setting(
+        10, kinds.time_span(0.001, 86400), "The longest that one call is held."
+    )
+    exec_limit: int = _setting(
+        10, kinds.whole(1, 10**6), "From this LFC up, exec is refused. Above 128, it never is."
+    )
+    protect: tuple[str, ...] = _setting(_PROTECTED, kinds.PATTERNS, "Executables never to act on.")
+    max_responding: int = _setting(
+        8,
+        kinds.whole(1, 10**6),
+        "With more profiles than this acted on at once, enforce falls back to audit.",
+    )
+    save_interval: float = _setting(
+        600, kinds.time_span(0.1), "How often changed profiles are saved."
+    )
+    log_sequences: bool = _setting(
+        False, kinds.SWITCH, "Log each call that adds a pair to a profile."
+    )
+    event_burst: int = _setting(
+        4096, kinds.whole(1, 10**9), "How many anomaly events one profile may send at once."
+    )
+    event_rate: int = _setting(
+        10,
+        kinds.whole(1, 10**9),
+        "How many more it may send each second. The rest are only counted.",
+    )
+    journald: bool = _setting(
+        False, kinds.SWITCH, "Send events to journald too, with their fields."
+    )
+    syslog: str = _setting(
+        "off",
+        kinds.place(
+            "a socket such as /dev/log, or udp://IP:PORT", path=True, address_prefix="udp://"
+        ),
+        "Where to send events as syslog.",
+    )
+    forward: tuple[str, ...] = _setting(
+        tuple(name for name, kind in events.TYPES.items() if not kind.frequent),
+        kinds.list_of(
+            kinds.one_of(*events.TYPES).parse, f"a list of these: {', '.join(events.TYPES)}"
+        ),
+        "The types of event that go to journald and syslog.",
+    )
+    metrics_file: str = _setting(
+        "off", kinds.place("an absolute path", path=True), "A file to keep Prometheus metrics in."
+    )
+    metrics_listen: str = _setting(
+        "off",
+        kinds.place("IP:PORT, such as 127.0.0.1:9756", address_prefix=""),
+        "Where to serve them over HTTP. The unit allows only loopback.",
+    )
+    on_replace: str = _setting(
+        "inherit",
+        kinds.one_of("inherit", "fresh"),
+        "Whether new content at a known path starts from the old file's profile.",
+    )
+    scripts: str = _setting(
+        "own",
+        kinds.one_of("own", "interpreter"),
+        "Whose profile a script has when it is run by its #! line.",
+    )
+    exclude: tuple[str, ...] = _setting((), kinds.PATTERNS, "Executables that get no profile.")
+    expire_after: float = _setting(
+        30 * 86400, kinds.time_span(1), "How long a profile outlives its file."
+    )
+    max_profiles: int = _setting(
+        10240, kinds.whole(1, 262144), "How many profiles there can be.", restart=True
+    )
+    max_threads: int = _setting(
+        65536, kinds.whole(1, 4194304), "How many threads can be watched at once.", restart=True
+    )
+    hooks: str = _setting(
+        "full",
+        kinds.one_of("full", "exit-only"),
+        "Which hooks to attach. Both give the same profiles; exit-only costs less.",
+        restart=True,
+    )
+
+    def changed(self, values: Mapping[str, object]) -> "Settings":
+        """These settings with some values replaced, each one checked."""
+        parsed = {}
+        for spelling, value in values.items():
+            name = setting_name(spelling)
+            kind = FIELDS[name]["kind"]
+            try:
+                parsed[name] = kind.parse(value)
+            except (ValueError, OverflowError, RecursionError):
+                message = f"{name} cannot be {str(value)[:80]!r}"
+                raise UsageError(message, f"Give {kind.expected}.") from None
+        return dataclasses.replace(self, **parsed)
+
+    def shown(self) -> dict[str, object]:
+        """Every value, as it would be written in the settings file."""
+        return {name: about["kind"].show(getattr(self, name)) for name, about in FIELDS.items()}
+
+    def needs_restart_for(self, other: "Settings") -> list[str]:
+        """The settings that differ in `other` and are fixed while the daemon runs."""
+        fixed = (name for name, about in FIELDS.items() if about["restart"])
+        return [name for name in fixed if getattr(self, name) != getattr(other, name)]
+
+
+FIELDS = {field.name: field.metadata for field in dataclasses.fields(Settings)}
+
+
+def setting_name(spelling: str) -> str:
+    """The setting that a name stands for, whatever its case and dashes."""
+    name = spelling.strip().lower().replace("-", "_")
+    if name not in FIELDS:
+        close = difflib.get_close_matches(name[:80], FIELDS, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(FIELDS)}."
+        raise UsageError(f"unknown setting {spelling[:80]!r}", hint)
+    return name

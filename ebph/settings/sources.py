@@ -1,0 +1,71 @@
+"""Where settings come from: the settings file, and `--set` on the command line."""
+
+import codecs
+import dataclasses
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+
+from ebph.errors import UnfitError, UsageError, reason
+from ebph.settings.fields import Settings, setting_name
+
+MAX_FILE_BYTES = 1 << 20
+_SWITCH_VALUE = re.compile(r"^[\w \t-]+=[ \t]*(true|false)\b", re.IGNORECASE | re.MULTILINE)
+
+
+def parse_assignments(assignments: list[str]) -> dict[str, object]:
+    """The values of `--set NAME=VALUE` options."""
+    values: dict[str, object] = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise UsageError(f"--set {assignment} has no value", "Write --set NAME=VALUE.")
+        values[setting_name(name)] = value
+    return values
+
+
+def parse_file(content: bytes) -> Settings:
+    """The settings in a file's content."""
+    if len(content) > MAX_FILE_BYTES:
+        raise UsageError("it is larger than 1 MiB", "Check that it is the right file.")
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"line {line} is not UTF-8", "Save the file as UTF-8.") from None
+    try:
+        text = re.sub(r"\r\n?", "\n", text)
+        values = tomllib.loads(_SWITCH_VALUE.sub(lambda value: value[0].lower(), text))
+    except (ValueError, RecursionError) as error:
+        hint = 'Write one NAME = VALUE a line, with quotes around text, as in normal_wait = "3d".'
+        raise UsageError(f"it is not TOML: {error}", hint) from None
+    names = [setting_name(spelling) for spelling in values]
+    for name in names:
+        if names.count(name) > 1:
+            raise UsageError(f"{name} is set twice", "Remove one of them.")
+    return Settings().changed(values)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sources:
+    """Where settings come from: a file, and over it the command line."""
+
+    file: Path
+    required: bool
+    overrides: Mapping[str, object]
+
+    def read(self) -> Settings:
+        """The settings as they stand now."""
+        try:
+            with self.file.open("rb") as stream:
+                settings = parse_file(stream.read(MAX_FILE_BYTES + 1))
+        except OSError as error:
+            if self.required or not isinstance(error, FileNotFoundError):
+                message = f"cannot read {self.file}: {reason(error)}"
+                raise UnfitError(message, "Check its path and its permissions.") from None
+            settings = Settings()
+        except UsageError as error:
+            raise UnfitError(f"{self.file}: {error.message}", error.hint) from None
+        return settings.changed(self.overrides)

@@ -1,0 +1,1 @@
+"""Requests, replies, events and counters, as types that the daemon and its clients share."""
