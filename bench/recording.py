@@ -8,9 +8,9 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from bench.rig import CPUS, HOME, Rig, cpu_seconds, make_tree
-from ebph.wire.protocol import Json
 
 _ROUNDS = 5
 _MICRO = HOME / "build/micro"
@@ -25,13 +25,13 @@ def _on_every_cpu(line: str) -> str:
 
 
 @contextmanager
-def _recording(rig: Rig, pid: int) -> Iterator[Json]:
+def _recording(rig: Rig, pid: int) -> Iterator[dict[str, Any]]:
     """Afterwards the dictionary has what the command printed, and its CPU time meanwhile."""
     command = [str(HOME / "bin/ebph-admin"), "--root", str(rig.paths.root), "--json", "record"]
     command += ["--under", str(pid), "-o", str(rig.folder / "recording")]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as recorder:
         assert recorder.stderr and recorder.stderr.readline()
-        result, before = Json(), cpu_seconds(recorder.pid)
+        result, before = dict[str, Any](), cpu_seconds(recorder.pid)
         try:
             yield result
         finally:
@@ -45,7 +45,7 @@ def _children_seconds(rig: Rig) -> float:
     return (int(fields[15]) + int(fields[16])) / os.sysconf("SC_CLK_TCK")
 
 
-def _round(rig: Rig, line: str) -> Json:
+def _round(rig: Rig, line: str) -> dict[str, Any]:
     line = _on_every_cpu(line)
     plain, daemon = rig.inside.time(line), rig.ask("status")["pid"]
     with _recording(rig, rig.inside.process.pid) as result:
@@ -62,7 +62,7 @@ def _round(rig: Rig, line: str) -> Json:
     }
 
 
-def _bystander(rig: Rig) -> Json:
+def _bystander(rig: Rig) -> dict[str, Any]:
     """A process in scope that is not recorded, while another is."""
     line, ratios = f"taskset -c {CPUS[-1]} {_MICRO} getppid 30 0", []
     with rig.inside.background("sleep 3600") as other:
@@ -74,7 +74,7 @@ def _bystander(rig: Rig) -> Json:
     return {"% longer": round(100 * (statistics.median(ratios) - 1), 1)}
 
 
-def measure(rig: Rig) -> list[Json]:
+def measure(rig: Rig) -> list[dict[str, Any]]:
     """Medians for each workload, run on every CPU at once; and all that was lost."""
     tree = make_tree(rig.folder)
     workloads = {

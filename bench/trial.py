@@ -11,13 +11,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from bench.report import table
 from bench.rig import HOME, Rig, Shell, machine
 from bench.services import Nginx, Postgres, Redis, Service
-from ebph.kernel.layout import CONSTANTS
+from ebph.model.grouping import END_AFTER_QUIET, SECOND
 from ebph.settings.sources import parse_assignments
-from ebph.wire.protocol import Json
 
 RESULTS = HOME / "build/trial"
 # Minutes stand in for the default week. Both signals run, and their incidents are told apart.
@@ -27,7 +27,7 @@ SETTINGS = {
     "settle_on": "steps",
     "detectors": "combined",
 }
-_APART_SECONDS = CONSTANTS["INCIDENT_GAP_SECONDS"] + 1
+_APART_SECONDS = END_AFTER_QUIET // SECOND + 1
 
 
 class Trial:
@@ -39,15 +39,15 @@ class Trial:
         self._arguments = arguments
         self._deadline = time.monotonic() + 60 * arguments.minutes
         self._key = rig.ask("inspect", path=service.program)["key"]
-        self.row: Json = {"service": service.name}
-        self.false: list[Json] = []
-        self.stand_ins: list[Json] = []
+        self.row: dict[str, Any] = {"service": service.name}
+        self.false: list[dict[str, Any]] = []
+        self.stand_ins: list[dict[str, Any]] = []
 
-    def _profile(self) -> Json:
-        rows: list[Json] = self._rig.ask("profiles")
+    def _profile(self) -> dict[str, Any]:
+        rows: list[dict[str, Any]] = self._rig.ask("profiles")
         return next(row for row in rows if row["key"] == self._key)
 
-    def _incidents(self, since: float) -> list[Json]:
+    def _incidents(self, since: float) -> list[dict[str, Any]]:
         rows = self._rig.ask("incidents")
         return [row for row in rows if row["key"] == self._key and row["last_time"] >= since]
 

@@ -9,10 +9,11 @@ from typing import Any, Literal, cast
 
 import ujson
 
-from ebph.errors import EbphError, NoDaemonError, UsageError, reason
+from ebph.errors import EbphError, NoDaemonError, reason
 from ebph.paths import Paths
-from ebph.wire import protocol, replies
-from ebph.wire.protocol import Json
+from ebph.wire import commands, protocol, replies
+from ebph.wire.commands import Command, Result
+from ebph.wire.events import Event
 
 REPLY_SECONDS = 120
 
@@ -21,7 +22,7 @@ Target = str | os.PathLike[str]
 ProfileCommand = Literal["normalize", "tolerize", "sensitize", "reset", "delete", "lock", "unlock"]
 
 
-def _named(target: Target) -> Json:
+def _named(target: Target) -> dict[str, object]:
     is_key = isinstance(target, str) and target.isdecimal()
     return {"key": target} if is_key else {"path": os.path.abspath(target)}
 
@@ -37,47 +38,55 @@ class Client:
         with self._connect() as connection:
             return self._ask(connection, command, arguments)[0]
 
+    def ask(self, command: Command[Result], **arguments: object) -> Result:
+        """Send one command of `ebph.wire.commands`, and return its result with its type."""
+        return cast(Result, self.request(command.name, **arguments))
+
     def status(self) -> replies.Status:
         """What the daemon is doing, and what it has lost."""
-        return cast(replies.Status, self.request("status"))
+        return self.ask(commands.STATUS)
 
     def processes(self, *, threads: bool = False) -> list[replies.Process]:
         """The watched processes, or each of their threads."""
-        return cast(list[replies.Process], self.request("threads" if threads else "processes"))
+        return self.ask(commands.THREADS if threads else commands.PROCESSES)
 
     def profiles(self) -> list[replies.Profile]:
         """Every profile."""
-        return cast(list[replies.Profile], self.request("profiles"))
+        return self.ask(commands.PROFILES)
 
     def inspect(self, target: Target) -> replies.Inspection:
         """One profile, with its pairs."""
-        return cast(replies.Inspection, self.request("inspect", **_named(target)))
+        return self.ask(commands.INSPECT, **_named(target))
 
     def change(self, command: ProfileCommand, target: Target) -> str:
-        """Change a profile. This and the next three return what was done, in words."""
-        return str(self.request(command, **_named(target))["message"])
+        """Change a profile, and return what was done, in words."""
+        return self.ask(Command[replies.Change](command), **_named(target))["message"]
 
     def accept(self, incident: int) -> str:
-        """Teach a profile the pairs of an incident."""
-        return str(self.request("accept", id=incident)["message"])
+        """Teach a profile the pairs of an incident, and return what was done, in words."""
+        return self.ask(commands.ACCEPT, id=incident)["message"]
 
     def release(self, tid: int | None = None) -> str:
-        """Let the process of one thread run again, or every process."""
-        return str(self.request("release", tid=tid, all=tid is None)["message"])
+        """Let one thread's process run again, or every process, and return what was done."""
+        return self.ask(commands.RELEASE, tid=tid, all=tid is None)["message"]
 
     def set(self, name: str, value: object) -> str:
-        """Change a setting until the next reload or restart."""
-        return str(self.request("set", name=name, value=value)["message"])
+        """Change a setting until the next reload or restart, and return what was done."""
+        return self.ask(commands.SET, name=name, value=value)["message"]
 
     def incidents(self) -> list[replies.Incident]:
         """The incidents that are kept, oldest first."""
-        return cast(list[replies.Incident], self.request("incidents"))
+        return self.ask(commands.INCIDENTS)
 
     def incident(self, incident: int, *, evidence: bool = True) -> replies.WholeIncident:
-        """One incident, whole."""
-        return cast(replies.WholeIncident, self.request("incident", id=incident, evidence=evidence))
+        """One incident, with its pairs and its evidence."""
+        return self.ask(commands.INCIDENT, id=incident, evidence=evidence)
 
-    def subscribe(self, types: list[str] | None = None) -> Iterator[Json]:
+    def events(self, types: list[str] | None = None) -> Iterator[Event]:
+        """Events from now on, until the daemon stops, each with the type of its fields."""
+        return cast(Iterator[Event], self.subscribe(types))
+
+    def subscribe(self, types: list[str] | None = None) -> Iterator[dict[str, Any]]:
         """Events from now on, of all types or of some, until the daemon stops."""
         connection = self._connect()
         try:
@@ -114,24 +123,20 @@ class Client:
         return connection
 
     def _ask(
-        self, connection: socket.socket, command: str, arguments: Json
+        self, connection: socket.socket, command: str, arguments: dict[str, Any]
     ) -> tuple[Any, io.BufferedReader]:
         lines = connection.makefile("rb")
         request = {"version": protocol.VERSION, "command": command, **arguments}
         try:
             connection.sendall(protocol.encode(request))
-            reply = ujson.loads(lines.readline())
+            return protocol.decode_reply(lines.readline()), lines
         except (OSError, ValueError) as error:
             cause = reason(error) if isinstance(error, OSError) else "it hung up"
             hint = f"See its log in {self._paths.logs}."
             raise EbphError(f"the daemon did not answer: {cause}", hint) from None
-        if not reply["ok"]:
-            kind = UsageError if reply["usage"] else EbphError
-            raise kind(reply["error"], reply["hint"])
-        return reply["result"], lines
 
 
-def _events(connection: socket.socket, lines: Iterator[bytes]) -> Iterator[Json]:
+def _events(connection: socket.socket, lines: Iterator[bytes]) -> Iterator[dict[str, Any]]:
     with connection:
         connection.settimeout(None)
         try:

@@ -73,15 +73,15 @@ def executable_path(name: str) -> str:
     return name if os.path.isabs(name) else os.path.realpath(name)
 
 
-def target(arguments: argparse.Namespace) -> protocol.Json:
+def target(arguments: argparse.Namespace) -> dict[str, str]:
     """What `add_target` was given, as a request has it."""
     path = None if arguments.path is None else executable_path(arguments.path)
     given = {"path": path, "key": arguments.key, "tid": arguments.tid}
     return {name: value for name, value in given.items() if value is not None}
 
 
-def add_daemon_options(parser: argparse.ArgumentParser) -> None:
-    """The options of a daemon that is about to start."""
+def add_settings_options(parser: argparse.ArgumentParser) -> None:
+    """The options that say where settings come from."""
     parser.add_argument(
         "--config", metavar="FILE", help="read settings from FILE, not /etc/ebpH/ebph.toml"
     )
@@ -92,6 +92,11 @@ def add_daemon_options(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="override one setting, as in normal_wait=3s; may be repeated",
     )
+
+
+def add_daemon_options(parser: argparse.ArgumentParser) -> None:
+    """The options of a daemon that is about to start."""
+    add_settings_options(parser)
     parser.add_argument(
         "--under", metavar="PID", type=int, help="watch only the descendants of this process"
     )

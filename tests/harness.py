@@ -13,7 +13,7 @@ import pytest
 
 from ebph.client import Client
 from ebph.daemon.service.pidfile import running_pid
-from ebph.errors import NoDaemonError
+from ebph.errors import NoDaemonError, UsageError
 from ebph.host.cgroups import find_cgroup
 from ebph.paths import Paths
 
@@ -203,9 +203,10 @@ class Daemon:
         return [row for row in self.ask("incidents") if row["path"] == str(path)]
 
     def log(self, name="ebph.log"):
-        if self.pid:
-            self.status()  # passes on the events that wait
-            self.status()  # by now they are written
+        """The log as the daemon writes it unasked: a real command would make it read events."""
+        for _ in range(2 if self.pid else 0):  # a turn of its loop reads them, and one writes
+            with pytest.raises(UsageError):
+                self.ask("nothing")
         return (self.paths.logs / name).read_text().splitlines()
 
     def events(self, kind, path=None):

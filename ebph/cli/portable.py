@@ -3,36 +3,40 @@
 import argparse
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from ebph import console
 from ebph.client import Client
 from ebph.text import printable, valid_unicode
-from ebph.wire.protocol import Json
+from ebph.wire import commands, replies
 
 if TYPE_CHECKING:
     from ebph.store.format import Stored
 
 
-def add_commands(commands: Any) -> None:
-    """Add all four to ebph-admin."""
-    export = console.add_command(commands, "export", "write profiles to a file, for another host")
+def add_commands(subcommands: Any) -> None:
+    """Add `export`, `import`, `diff` and `merge` to ebph-admin."""
+    export = console.add_command(
+        subcommands, "export", "write profiles to a file, for another host"
+    )
     console.add_target(export).add_argument("--all", action="store_true", help="every profile")
     export.set_defaults(run=_export)
-    command = console.add_command(commands, "import", "add profiles to those of the same content")
+    command = console.add_command(
+        subcommands, "import", "add profiles to those of the same content"
+    )
     command.add_argument("files", nargs="+", metavar="FILE", help="from export, merge or replay")
     command.add_argument(
         "--to", metavar="PATH", help="add it to this executable's, whatever its hash"
     )
     command.set_defaults(run=_import)
     command = console.add_command(
-        commands, "diff", "list the pairs that only one of two profiles has"
+        subcommands, "diff", "list the pairs that only one of two profiles has"
     )
     for name in ("first", "second"):
         command.add_argument(name, metavar="FILE", help="a file of profiles, or an executable")
     command.set_defaults(run=_diff)
     merge = console.add_command(
-        commands, "merge", "join profiles of the same content; needs no daemon"
+        subcommands, "merge", "join profiles of the same content; needs no daemon"
     )
     merge.add_argument("files", nargs="+", metavar="FILE", help="from export")
     merge.add_argument("--as-one", action="store_true", help="join them all, whatever their hashes")
@@ -45,19 +49,19 @@ def add_commands(commands: Any) -> None:
 
 def _export(arguments: argparse.Namespace) -> None:
     target = {"all": True} if arguments.all else console.target(arguments)
-    result = Client(arguments.root).request("export", **target)
-    console.write_file(arguments.output, result.pop("content").encode())
+    result = Client(arguments.root).ask(commands.EXPORT, **target)
+    console.write_file(arguments.output, result["content"].encode())
     message = f"Exported {result['profiles']} profiles to {arguments.output}"
-    message += f", and left out {result['left_out']} with no content hash" * bool(
-        result["left_out"]
-    )
-    console.show(arguments, result, message)
+    if result["left_out"]:
+        message += f", and left out {result['left_out']} with no content hash"
+    counts = {"profiles": result["profiles"], "left_out": result["left_out"]}
+    console.show(arguments, counts, message)
 
 
 def _import(arguments: argparse.Namespace) -> None:
     files = [os.path.realpath(name) for name in arguments.files]
     to = arguments.to and console.executable_path(arguments.to)
-    result = Client(arguments.root).request("import", files=files, to=to)
+    result = Client(arguments.root).ask(commands.IMPORT, files=files, to=to)
     if not arguments.json:
         console.print_table(
             ["PATH", "OUTCOME"], ((r["path"], r["outcome"]) for r in result["profiles"])
@@ -85,20 +89,27 @@ def _profiles_of(name: str, root: str | None) -> "list[Stored]":
     except OSError:
         is_program = False
     if is_program:
-        return bundle.unpack(Client(root).request("export", path=path)["content"].encode())
+        return bundle.unpack(Client(root).ask(commands.EXPORT, path=path)["content"].encode())
     return bundle.merged(bundle.read(name))
 
 
-def _compare(first: "Stored | None", second: "Stored | None") -> Json:
-    """By the set that calls are, or would be, checked against."""
+class _Difference(TypedDict):
+    paths: list[str | None]
+    statuses: list[str | None]
+    only_first: replies.Pairs
+    only_second: replies.Pairs
+
+
+def _compare(first: "Stored | None", second: "Stored | None") -> _Difference:
+    """Compare two profiles by the sets that calls are, or would be, checked against."""
     from ebph.model.merge import without
     from ebph.model.pairs import named
 
     sides = first, second
     one, other = (each.pairs.sets()[each.state.status.testing] if each else {} for each in sides)
     return {
-        "paths": [each and valid_unicode(each.executable.path) for each in sides],
-        "statuses": [each and each.state.status.value for each in sides],
+        "paths": [valid_unicode(each.executable.path) if each else None for each in sides],
+        "statuses": [each.state.status.value if each else None for each in sides],
         "only_first": named(without(one, other)),
         "only_second": named(without(other, one)),
     }
@@ -127,7 +138,9 @@ def _diff(arguments: argparse.Namespace) -> None:
     for row in rows:
         for sign, path, status in zip("-+", row["paths"], row["statuses"], strict=True):
             print(printable(f"{sign * 3} {path} ({status})" if path else f"{sign * 3} no profile"))
-        for sign, side in (("-", "only_first"), ("+", "only_second")) if all(row["paths"]) else ():
-            for call, earlier, distances in row[side]:
+        if not all(row["paths"]):
+            continue
+        for sign, pairs in (("-", row["only_first"]), ("+", row["only_second"])):
+            for call, earlier, distances in pairs:
                 print(f"{sign} {call} after {earlier} at {','.join(map(str, distances))}")
     print(f"{len(rows)} profiles differ")

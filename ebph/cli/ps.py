@@ -2,11 +2,12 @@
 
 import argparse
 import functools
+from collections.abc import Sequence
 
 from ebph import console
 from ebph.client import Client
 from ebph.text import local_time, printable
-from ebph.wire.protocol import Json
+from ebph.wire import replies
 
 _COMM_WIDTH = 20
 
@@ -29,9 +30,10 @@ def _when(seconds: float | None) -> str:
     return "-" if seconds is None else local_time(seconds)
 
 
-def _cells(row: Json, columns: list[str]) -> list[object]:
+def _cells(row: replies.Profile, columns: list[str]) -> list[object]:
     comm = printable(row["comm"])
-    shown = row | {
+    shown = {
+        **row,
         "comm": comm if len(comm) <= _COMM_WIDTH else comm[: _COMM_WIDTH - 3] + "...",
         "status": "Held" if row.get("held") else row["status"].capitalize(),
         "normal_time": _when(row["normal_time"]),
@@ -40,13 +42,14 @@ def _cells(row: Json, columns: list[str]) -> list[object]:
 
 
 def _list(arguments: argparse.Namespace) -> None:
+    client = Client(arguments.root)
+    rows: Sequence[replies.Profile]
     if arguments.profiles:
-        command, columns = "profiles", ["key", "comm", "status", "train_count"]
+        rows, columns = client.profiles(), ["key", "comm", "status", "train_count"]
     elif arguments.threads:
-        command, columns = "threads", ["pid", "tid", "comm", "status", "count"]
+        rows, columns = client.processes(threads=True), ["pid", "tid", "comm", "status", "count"]
     else:
-        command, columns = "processes", ["pid", "comm", "status", "count"]
-    rows = Client(arguments.root).request(command)
+        rows, columns = client.processes(), ["pid", "comm", "status", "count"]
     if arguments.json:
         console.print_json(rows)
         return

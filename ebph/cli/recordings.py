@@ -14,15 +14,7 @@ from ebph import console
 from ebph.client import Client
 from ebph.errors import EbphError, reason
 from ebph.text import printable
-from ebph.wire.protocol import Json
-
-_LABELS = {
-    "programs": "Programs run",
-    "changed": "Files changed",
-    "addresses": "Addresses contacted",
-    "listening": "Addresses bound",
-    "opened": "Files opened",
-}
+from ebph.wire.replies import RecordedCall, RecordingSummary
 
 
 def _positive(text: str) -> float:
@@ -32,7 +24,7 @@ def _positive(text: str) -> float:
 
 
 def add_commands(commands: Any) -> None:
-    """Add both to ebph-admin."""
+    """Add `record` and `show` to ebph-admin."""
     command = console.add_command(
         commands, "record", "record calls and arguments until interrupted"
     )
@@ -95,25 +87,35 @@ def _record(arguments: argparse.Namespace) -> None:
     console.show(arguments, result | {"ending": ending}, f"{message} ({ending})")
 
 
-def summary_lines(summary: Json, notes: list[str]) -> Iterable[str]:
+def summary_lines(summary: RecordingSummary, notes: list[str]) -> Iterable[str]:
     """What a recording adds up to, as harmless text."""
-    for name, label in _LABELS.items():
-        if summary[name]:
+    lists = {
+        "Programs run": summary["programs"],
+        "Files changed": summary["changed"],
+        "Addresses contacted": summary["addresses"],
+        "Addresses bound": summary["listening"],
+        "Files opened": summary["opened"],
+    }
+    for label, items in lists.items():
+        if items:
             yield f"{label}:"
-            yield from (f"  {printable(each)}" for each in summary[name])
-    yield from ["These lists are cut."] * summary["cut"]
+            yield from (f"  {printable(each)}" for each in items)
+    if summary["cut"]:
+        yield "These lists are cut."
     yield from map(printable, notes)
 
 
-def call_line(call: Json) -> str:
-    """An item of a timeline."""
+def call_line(call: RecordedCall) -> str:
+    """A recorded call as a line, with its thread and its time."""
     seconds, fraction = divmod(round(call["time"] * 1e6), 10**6)
     clock = time.strftime("%H:%M:%S", time.localtime(seconds))
     return f"{call['tid']:<7} {clock}.{fraction:06} {call['text']}"
 
 
-def print_evidence(summary: Json, notes: list[str], calls: Iterable[Json]) -> None:
-    """The summary, and then the timeline."""
+def print_evidence(
+    summary: RecordingSummary, notes: list[str], calls: Iterable[RecordedCall]
+) -> None:
+    """Print a recording's summary and notes, and then its calls."""
     if lines := list(summary_lines(summary, notes)):
         print("\n".join(lines), end="\n\n")
     for call in calls:
@@ -135,7 +137,7 @@ def _show(arguments: argparse.Namespace) -> None:
         print('{"calls":[', end="")
         for place, call in enumerate(timeline(recording)):
             summary.add(call)
-            print("," * bool(place), end="")
+            print("," if place else "", end="")
             console.print_json(call)
         rest = {"summary": summary.result(), "lost": recording.lost, "notes": flaws(recording)}
         print("],", console.json_line(rest)[1:], end="")

@@ -1,31 +1,34 @@
 """The daemon's longer answers, laid out for people."""
 
 import textwrap
-from collections.abc import Mapping
-from typing import Any
 
 from ebph.cli.recordings import print_evidence
 from ebph.console import print_fields, print_table
 from ebph.text import local_time
-from ebph.wire.protocol import Json
+from ebph.wire import replies
+from ebph.wire.counters import LOSSES
 
-_NOT_LOSSES = ("anomalies_delivered", "handlers_by_kretprobe", "handlers_by_tracepoint")
+_ACTIVITY = (
+    *("rare_calls", "runs_of_drift", "profiles_expired"),
+    *("delays", "delays_audited", "execs_refused", "execs_audited"),
+)
+"""The counters that `status` prints beside the losses."""
 _EXEC_REFUSALS = {"lsm": "EPERM, through BPF LSM", "kill": "SIGKILL, for lack of BPF LSM"}
 
 
-def _scope(scope: Json) -> str:
+def _scope(scope: replies.Scope) -> str:
     parts = [f"descendants of PID {scope['under']}"] if scope["under"] else []
     parts += [f"cgroup {scope['cgroup']}"] if scope["cgroup"] else []
     return ", within ".join(parts) or "the whole host"
 
 
-def print_status(status: Json) -> None:
-    """The answer to `status`."""
+def print_status(status: replies.Status) -> None:
+    """Print the result of `status`."""
     settings = status["settings"]
     counted = [
         (name.replace("_", " ").capitalize(), f"{count:,}")
         for name, count in status["counters"].items()
-        if count and name not in _NOT_LOSSES
+        if count and (name in LOSSES or name in _ACTIVITY)
     ]
     print_fields(
         [
@@ -51,14 +54,14 @@ def print_status(status: Json) -> None:
     )
 
 
-def _by_pair(pairs: list[tuple[str, str, list[int]]]) -> dict[tuple[str, str], str]:
+def _by_pair(pairs: replies.Pairs) -> dict[tuple[str, str], str]:
     return {(call, earlier): ",".join(map(str, found)) for call, earlier, found in pairs}
 
 
-def print_profile(profile: Json) -> None:
-    """The answer to `inspect`."""
+def print_profile(profile: replies.Inspection) -> None:
+    """Print the result of `inspect`."""
     train, test = _by_pair(profile["train"]), _by_pair(profile["test"])
-    sizes = [sum(len(pair[2]) for pair in profile[name]) for name in ("train", "test")]
+    sizes = [sum(len(pair[2]) for pair in pairs) for pairs in (profile["train"], profile["test"])]
     fields = [
         ("Path", profile["path"] + (" (since replaced)" if profile["superseded"] else "")),
         ("Key", profile["key"]),
@@ -82,8 +85,8 @@ def print_profile(profile: Json) -> None:
         )
 
 
-def print_incidents(rows: list[Json]) -> None:
-    """The answer to `incidents`."""
+def print_incidents(rows: list[replies.Incident]) -> None:
+    """Print the result of `incidents`."""
     print_table(
         ["ID", "TIME", "SEVERITY", "PID", "REASON"],
         (
@@ -93,12 +96,12 @@ def print_incidents(rows: list[Json]) -> None:
     )
 
 
-def verdict(incident: Mapping[str, Any]) -> str:
+def verdict(incident: replies.Incident) -> str:
     """An incident's severity, until it is accepted."""
-    return "accepted" if incident["accepted"] else str(incident["severity"])
+    return "accepted" if incident["accepted"] else incident["severity"]
 
 
-def incident_fields(incident: Mapping[str, Any]) -> list[tuple[str, object]]:
+def incident_fields(incident: replies.Incident) -> list[tuple[str, object]]:
     """Who did what, as labels and values."""
     ancestry = " < ".join(f"{each['comm']} ({each['pid']})" for each in incident["ancestry"])
     findings = f"{incident['anomalies']:,} anomalies, LFC up to {incident['lfc']}"
@@ -119,8 +122,8 @@ def incident_fields(incident: Mapping[str, Any]) -> list[tuple[str, object]]:
     return [(label, value) for label, value in fields if value]
 
 
-def print_incident(incident: Json) -> None:
-    """The answer to `incident`."""
+def print_incident(incident: replies.WholeIncident) -> None:
+    """Print the result of `incident`."""
     print_fields(incident_fields(incident))
     print()
     if evidence := incident["evidence"]:

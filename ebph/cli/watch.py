@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from ebph import console
 from ebph.client import Client
 from ebph.errors import EbphError, NoDaemonError
-from ebph.wire import events
-from ebph.wire.protocol import Json
+from ebph.wire.event_types import describe, log_line
+from ebph.wire.events import Anomaly
 
 _NOTIFY_SECONDS = 5
 _RETRY_SECONDS = 0.25
@@ -31,24 +31,24 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _anomalies(client: Client) -> Iterator[Json]:
+def _anomalies(client: Client) -> Iterator[Anomaly]:
     """Every anomaly, through any number of restarts of the daemon."""
-    stream = client.subscribe(["anomaly"])
+    stream = client.events(["anomaly"])
     while True:
         print("ebph-watch: waiting for anomalies", file=sys.stderr, flush=True)
-        yield from stream
+        yield from (event for event in stream if event["type"] == "anomaly")
         print("ebph-watch: the daemon has stopped", file=sys.stderr, flush=True)
         while True:
             try:
-                stream = client.subscribe(["anomaly"])
+                stream = client.events(["anomaly"])
                 break
             except NoDaemonError:
                 time.sleep(_RETRY_SECONDS)
 
 
-def _notify(event: Json) -> None:
+def _notify(event: Anomaly) -> None:
     # The body is read as markup, and notify-send expands backslashes.
-    body = html.escape(events.describe(event), quote=False).replace("\\", "\\\\")
+    body = html.escape(describe(event), quote=False).replace("\\", "\\\\")
     command = ["notify-send", "--app-name=ebpH", "--", "ebpH found an anomaly", body]
     try:
         subprocess.run(command, check=True, timeout=_NOTIFY_SECONDS)
@@ -60,9 +60,9 @@ def _notify(event: Json) -> None:
 def _watch(arguments: argparse.Namespace) -> None:
     if arguments.notify and not shutil.which("notify-send"):
         raise EbphError("notify-send is not installed", "On Debian it is in libnotify-bin.")
-    quiet_until: dict[str, float] = {}
+    quiet_until: dict[str | None, float] = {}
     for event in _anomalies(Client(arguments.root)):
-        console.show(arguments, event, events.log_line(event))
+        console.show(arguments, event, log_line(event))
         sys.stdout.flush()
         now = time.monotonic()
         if arguments.notify and quiet_until.get(event["key"], 0) <= now:

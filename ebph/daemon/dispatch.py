@@ -1,59 +1,56 @@
-"""From the kernel's events to the events that users see."""
+"""Each kernel event goes to its one owner. Nothing else reads the perf buffers."""
 
 import asyncio
+from collections.abc import Callable
 
-from ebph.daemon.incidents.tracker import Incidents
-from ebph.daemon.outputs.events import Outputs
-from ebph.daemon.profiles.identity import Registrar
-from ebph.daemon.recordings.evidence import Evidence
-from ebph.daemon.response.responder import Responder
-from ebph.host.cgroups import describe_cgroup
+from ebph.daemon.incidents import Incidents
+from ebph.daemon.profiles import Profiles
+from ebph.daemon.recordings import ChunkRouter, EvidenceRecorder
+from ebph.daemon.response import Responder
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor
-from ebph.model.calls import name_of
-from ebph.model.pairs import add_distances, named
-from ebph.wire.protocol import Json
-
-_GONE = {"key": None, "comm": None, "path": None}
 
 
-def _details(event: KernelEvent) -> Json:
-    if event.kind == "start_normal":
-        return {}
-    fields: Json = {name: getattr(event, name) for name in ("pid", "tid", "ppid", "uid", "lfc")}
-    if event.sequence:
-        pairs = add_distances({}, event.window, event.sequence[-1], event.missing)
-        fields |= {"sequence": [name_of(call) for call in event.sequence], "pairs": named(pairs)}
-    return fields
-
-
-class Findings:
-    """Empties the perf buffers."""
+class Dispatcher:
+    """Reads the kernel's events when they wake it, and for whoever must have seen them all."""
 
     def __init__(
         self,
         monitor: Monitor,
-        registrar: Registrar,
+        profiles: Profiles,
         incidents: Incidents,
-        evidence: Evidence,
         responder: Responder,
-        outputs: Outputs,
+        router: ChunkRouter,
+        evidence: EvidenceRecorder,
     ) -> None:
-        self._evidence = evidence
-        self._responder = responder
         self._monitor = monitor
-        self._registrar = registrar
-        self._incidents = incidents
-        self._outputs = outputs
-        self.anomalies_delivered = 0
+        self._profiles = profiles
+        self._router = router
+        self._evidence = evidence
+        self._owners: dict[str, Callable[[KernelEvent], None]] = {
+            "file": profiles.on_file,
+            "start_normal": profiles.on_life_cycle,
+            "anomaly_limit": profiles.on_life_cycle,
+            "tolerize_limit": profiles.on_life_cycle,
+            "new_sequence": profiles.on_life_cycle,
+            "anomaly": incidents.on_flagged_call,
+            "rare_call": incidents.on_flagged_call,
+            "context": incidents.on_context,
+            "exec": incidents.on_exec,
+            "delay": responder.on_response,
+            "refuse_exec": responder.on_response,
+            "foreign_stop": responder.on_hold_changed,
+        }
 
     def listen(self) -> None:
-        """Drain whenever there is an event."""
+        """From now on, wake for each event, and whenever the ring of recorded calls fills."""
+        loop = asyncio.get_running_loop()
+        loop.add_reader(self._monitor.recorder.descriptor, self._on_chunks)
         for fd in self._monitor.buffers.descriptors():
-            asyncio.get_running_loop().add_reader(fd, self.drain)
+            loop.add_reader(fd, self.drain)
 
-    def renew_if_stale(self, lost: int) -> None:
-        """Make sure that every CPU has buffers."""
+    def renew_stale_buffers(self, lost: int) -> None:
+        """See that every CPU has working buffers. `lost` is the total of lost events."""
         if self._monitor.buffers.are_stale(lost):
             for fd in self._monitor.buffers.descriptors():
                 asyncio.get_running_loop().remove_reader(fd)
@@ -61,53 +58,23 @@ class Findings:
             self.listen()
 
     def drain(self) -> None:
-        """Pass on every event that is waiting."""
+        """Give every event that is waiting to its owner."""
         for event in self._monitor.buffers.drain():
-            if event.sighting:
-                self._registrar.sighted(event.ref, event.sighting, event.pid)
-            elif event.kind in ("context", "exec"):
-                self._incidents.add_detail(event)
-            elif event.kind in ("anomaly", "rare_call"):
-                self._finding(event)
-            elif event.kind == "foreign_stop":
-                self._responder.note(event)
-            elif event.kind in ("delay", "refuse_exec"):
-                self._response(event)
-            elif entry := self._registrar.entry_for(event.ref):
-                self._emit(event, entry.names())
+            self._owners[event.kind](event)
+        self._router.events_were_read()
+        self._evidence.events_were_read()
         self._monitor.pool.supply_kernel()
 
-    def _finding(self, event: KernelEvent) -> None:
-        entry = self._registrar.entry_for(event.ref)
-        incident = self._incidents.add(event, entry) if entry else None
-        if incident and event.evidence:
-            self._evidence.link(event.evidence, incident)
-        self.anomalies_delivered += event.kind == "anomaly"
-        self._emit(
-            event,
-            entry.names() if entry else _GONE,
-            mismatches=event.missing.bit_count(),
-            score=event.score,
-            incident=incident.id if incident and self._incidents.counts(incident) else None,
-            **describe_cgroup(event.path),
-        )
+    async def catch_up(self, hash_seconds: float = 0) -> None:
+        """Bring the daemon up to all that the kernel side has seen so far.
 
-    def _response(self, event: KernelEvent) -> None:
-        entry, action = self._registrar.entry_for(event.ref), event.kind
-        if action == "refuse_exec" and self._responder.exec_refusal == "kill":
-            action = "kill_at_exec"
-        mode = "enforce" if event.enforced else "audit"
-        self._emit(
-            event._replace(kind="response"),
-            entry.names() if entry else _GONE,
-            action=action,
-            mode=mode,
-            delay=event.delay / 1000 if action == "delay" else None,
-            program=None if action == "delay" else event.path,
-            incident=self._incidents.add_response(event, f"{action} ({mode})"),
-        )
-        self._responder.note(event)
+        A new file's profile is final once the file is hashed, which takes as long as its disk
+        does. `hash_seconds` is how long to wait for that.
+        """
+        self.drain()
+        if hash_seconds:
+            await self._profiles.wait_for_hashes(hash_seconds)
 
-    def _emit(self, event: KernelEvent, names: Json, **more: object) -> None:
-        time = self._monitor.wall_time(event.time)
-        self._outputs.emit(event.kind, time=time, **names, **_details(event), **more)
+    def _on_chunks(self) -> None:
+        self._router.collect()
+        self.drain()

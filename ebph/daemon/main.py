@@ -43,8 +43,8 @@ def _check(paths: Paths, options: Options) -> None:
     options.sources(paths).read()
     if options.cgroup is not None:
         find_cgroup(options.cgroup)
-    if (pid := options.under) is not None and not procfs.is_process(pid):
-        raise UsageError(f"--under {pid} names no running process", "Give the PID of one.")
+    if options.under is not None:
+        procfs.check_under(options.under)
 
 
 def _run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:

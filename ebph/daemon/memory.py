@@ -7,7 +7,7 @@ import mmap
 from ebph.host import procfs
 from ebph.kernel.monitor import release_memory
 
-_SECONDS = 5
+_LOOK_SECONDS = 5
 _GROWTH = 1 << 20
 
 
@@ -16,16 +16,12 @@ def _anonymous_bytes() -> int:
     return (resident - shared) * mmap.PAGESIZE
 
 
-class Trimmer:
-    """Does nothing while the daemon keeps its size."""
-
-    def __init__(self) -> None:
-        self._size = _anonymous_bytes()
-
-    async def trim_if_grown(self) -> None:
-        """Wait a while, and look."""
-        await asyncio.sleep(_SECONDS)
-        if _anonymous_bytes() > self._size + _GROWTH:
+async def release_memory_as_it_grows() -> None:
+    """Until cancelled, give unused memory back to the system whenever the daemon has grown."""
+    size = _anonymous_bytes()
+    while True:
+        await asyncio.sleep(_LOOK_SECONDS)
+        if _anonymous_bytes() > size + _GROWTH:
             gc.collect()  # which also empties the free lists that keep arenas in use
             release_memory()
-            self._size = _anonymous_bytes()
+            size = _anonymous_bytes()

@@ -5,18 +5,18 @@ import re
 
 from ebph.errors import UsageError
 from ebph.host.mounts import Mounts
-from ebph.wire.protocol import Json
+from ebph.wire.replies import CgroupFields
 
 _UNIT = re.compile(r".+\.(service|scope|socket|mount|swap)", re.DOTALL)
 _CONTAINER = re.compile(r"(?:[a-z-]+[-:])?([0-9a-f]{64})(?:\.scope)?|lxc\.payload\.(.+)")
 
 
-def describe_cgroup(path: str) -> Json:
+def describe_cgroup(path: str) -> CgroupFields:
     """The cgroup, the innermost systemd unit and the innermost container; None for none."""
     parts = path.split("/")[::-1]
     unit = next((part for part in parts if _UNIT.fullmatch(part)), None)
     match = next(filter(None, map(_CONTAINER.fullmatch, parts)), None)
-    return {"cgroup": path, "unit": unit, "container": match and (match[1] or match[2])}
+    return {"cgroup": path, "unit": unit, "container": match[1] or match[2] if match else None}
 
 
 def find_cgroup(path: str) -> str:

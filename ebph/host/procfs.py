@@ -3,6 +3,8 @@
 import os
 from typing import NamedTuple
 
+from ebph.errors import UsageError
+
 _PF_EXITING = 0x4
 _NOT_USER_CODE = 0x10 | 0x200000  # PF_IO_WORKER, PF_KTHREAD
 
@@ -46,6 +48,12 @@ def task(pid: int, tid: int) -> Task | None:
 def is_process(pid: int) -> bool:
     """Whether a number is that of a running process, and not only of a thread."""
     return b"\nTgid:\t%d\n" % pid in read(f"/proc/{pid}/status")
+
+
+def check_under(pid: int) -> None:
+    """Refuse a PID given to --under unless it is that of a running process."""
+    if not is_process(pid):
+        raise UsageError(f"--under {pid} names no running process", "Give the PID of one.")
 
 
 def _numbers(directory: str) -> list[int]:

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Literal
 
 from ebph.model import rarity
 from ebph.model.pairs import PairSet, Window, add_pairs, is_new_step
+
+StatusName = Literal["training", "frozen", "normal", "locked"]
 
 
 class Status(StrEnum):

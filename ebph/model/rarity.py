@@ -18,6 +18,11 @@ EVIDENT_AFTER = 100_000
 Counts = dict[int, int]
 
 
+def score(lfc: int, rare_calls: int) -> int:
+    """Both signals over a thread's last calls, as one number."""
+    return ANOMALY_WEIGHT * lfc + rare_calls
+
+
 def slot_of(window: Window, call: int) -> int:
     """The counter of a call with the two before it."""
     first, second = (*window, 0, 0)[:2]

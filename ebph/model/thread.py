@@ -28,7 +28,7 @@ class Thread:
     @property
     def score(self) -> int:
         """Both signals over the last FRAME_CALLS calls, as one number."""
-        return rarity.ANOMALY_WEIGHT * self.lfc + self.rare_frame.bit_count()
+        return rarity.score(self.lfc, self.rare_frame.bit_count())
 
     def fork(self) -> "Thread":
         """The child of a fork or clone."""
@@ -79,6 +79,11 @@ class Thread:
                 profile.freeze_if_stable(rules, now)
         self.window = slide(self.window, call)
         return findings
+
+    def pass_unchecked(self) -> None:
+        """Count one call that no profile checks. Earlier anomalies and rare calls grow older."""
+        self.frame = (self.frame << 1) % (1 << FRAME_CALLS)
+        self.rare_frame = (self.rare_frame << 1) % (1 << FRAME_CALLS)
 
     def _weigh_rarity(self, call: int, rules: Rules) -> bool:
         """Apply the second signal to a call, and tell whether it is to be reported."""

@@ -127,7 +127,8 @@ class Recording:
         offset = self.about.get("wall_offset")
         if type(offset) is not int or abs(offset) >= 1 << 63:
             raise DamagedError("its header has no time")
-        self._offset = offset / 1e9
+        self.wall_offset = offset
+        """Wall time less boot time, in nanoseconds."""
         self.ending: str | None = None
         """None if the file is cut short, or still being written."""
         self.lost = 0
@@ -147,7 +148,7 @@ class Recording:
 
     def wall_time(self, record: Record) -> float:
         """When a record was made, in seconds since the epoch."""
-        return round(record.time / 1e6 + self._offset, 6)
+        return round(record.time / 1e6 + self.wall_offset / 1e9, 6)
 
     def __iter__(self) -> Iterator[Record]:
         """Each chunk is from one CPU, and is opened only when its time has come."""

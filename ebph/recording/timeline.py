@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ebph.recording.format import RECORD
 from ebph.recording.lines import error_of, line_of
 from ebph.recording.reader import Recording
-from ebph.wire.protocol import Json
+from ebph.wire.replies import RecordedCall, RecordingSummary
 
 MAX_LISTED = 200
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -19,7 +19,7 @@ _CHANGING = (
 _CONTACTING = "connect", "sendto", "sendmsg", "sendmmsg"
 
 
-def timeline(recording: Recording) -> Iterator[Json]:
+def timeline(recording: Recording) -> Iterator[RecordedCall]:
     """The calls as JSON has them. A child's return from the call that made it is left out."""
     pids: dict[int, int] = {}
     for record in recording:
@@ -46,7 +46,7 @@ class Summary:
         self._seen: dict[str, dict[str, None]] = {name: {} for name in names}
         self._cut = False
 
-    def add(self, call: Json) -> None:
+    def add(self, call: RecordedCall) -> None:
         """Take in an item of `timeline`."""
         name, given = call["call"], call["arguments"]
         if name in _CONTACTING:
@@ -64,9 +64,17 @@ class Summary:
             for field in ("path", "new", "old")[: 3 if name.startswith("rename") else 2]:
                 self._note("changed", given.get(field))
 
-    def result(self) -> Json:
+    def result(self) -> RecordingSummary:
         """The lists, and whether any was cut at MAX_LISTED."""
-        return {**{name: list(seen) for name, seen in self._seen.items()}, "cut": self._cut}
+        seen = self._seen
+        return {
+            "programs": list(seen["programs"]),
+            "opened": list(seen["opened"]),
+            "changed": list(seen["changed"]),
+            "addresses": list(seen["addresses"]),
+            "listening": list(seen["listening"]),
+            "cut": self._cut,
+        }
 
     def _note(self, kind: str, value: str | None) -> None:
         if value and value not in self._seen[kind]:
@@ -78,7 +86,7 @@ class Summary:
 
 def flaws(recording: Recording) -> list[str]:
     """What a reader should know is missing."""
-    notes = [f"{recording.lost:,} records were lost."] * bool(recording.lost)
+    notes = [f"{recording.lost:,} records were lost."] if recording.lost else []
     if recording.damaged_bytes:
         notes.append(f"{recording.damaged_bytes:,} damaged bytes were passed over.")
     if not recording.ending:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +15,19 @@ from ebph.model.calls import name_of
 from ebph.model.pairs import add_distances, count_pairs, named
 from ebph.model.profile import Rules, Status
 from ebph.model.state import FileId, State
+from ebph.paths import Paths
+from ebph.recording.reader import Recording
 from ebph.replay import engine, rates
+from ebph.replay.incidents import IncidentReplay
+from ebph.replay.recorded import warn_of_flaws
 from ebph.replay.sources import FORMATS, Reader
 from ebph.replay.traces import Batch, Vocabulary
+from ebph.settings.sources import Sources, parse_assignments
 from ebph.store.directory import read_file
 from ebph.store.folder import DamagedError
 from ebph.store.format import Executable, Stored, encode
-from ebph.text import listing, printable, valid_unicode
-from ebph.wire.protocol import Json
+from ebph.text import listing, local_time, printable, valid_unicode
+from ebph.wire.incidents import summarize
 
 _TRACES = "a file of traces or a folder tree of them; plain, gzip or xz"
 
@@ -50,9 +56,24 @@ def build_parser() -> argparse.ArgumentParser:
         "-o", "--output", metavar="FILE", type=Path, required=True, help="the profile to write"
     )
     check = console.add_command(commands, "check", "list the anomalies of traces against a profile")
-    check.add_argument(
-        "-p", "--profile", metavar="FILE", required=True, help="from `train`, or from the daemon"
+    incidents = console.add_command(
+        commands, "incidents", "list the incidents that a daemon would raise on a recording"
     )
+    incidents.add_argument(
+        "recording", metavar="FILE", help="from `ebph-admin record --every-call`"
+    )
+    incidents.add_argument(
+        "--program", help="the executable that has the profile (default: the one that it names)"
+    )
+    console.add_settings_options(incidents)
+    for command in (check, incidents):
+        command.add_argument(
+            "-p",
+            "--profile",
+            metavar="FILE",
+            required=True,
+            help="from `train`, or from the daemon",
+        )
     for command in (train, check):
         command.add_argument("traces", nargs="+", metavar="PATH", type=Path, help=_TRACES)
     for command in (evaluate, check):
@@ -125,7 +146,7 @@ def _train(arguments: argparse.Namespace, reader: Reader) -> None:
     console.show(arguments, result, message)
 
 
-def _anomalies(learnt: engine.Learnt, batch: Batch, detector: str) -> Iterator[Json]:
+def _anomalies(learnt: engine.Learnt, batch: Batch, detector: str) -> Iterator[dict[str, Any]]:
     if not batch.lengths.any():
         return
     verdicts, ends, done = learnt.judge_all(batch), np.cumsum(batch.lengths), 0
@@ -147,12 +168,16 @@ def _anomalies(learnt: engine.Learnt, batch: Batch, detector: str) -> Iterator[J
         done += len(columns[0])
 
 
-def _check(arguments: argparse.Namespace, reader: Reader) -> None:
+def _read_profile(path: str) -> Stored:
     try:
-        stored = read_file(arguments.profile)
+        return read_file(path)
     except DamagedError as error:
-        message = f"cannot use {arguments.profile}: {error}"
+        message = f"cannot use {path}: {error}"
         raise EbphError(message, "Make a profile with `ebph-replay train`.") from None
+
+
+def _check(arguments: argparse.Namespace, reader: Reader) -> None:
+    stored = _read_profile(arguments.profile)
     if not stored.state.normal_at:
         message = f"the profile in {arguments.profile} has never been normal"
         raise EbphError(message, "Run `ebph-admin normalize` on it, and save it again.")
@@ -170,7 +195,42 @@ def _check(arguments: argparse.Namespace, reader: Reader) -> None:
     print(("]" if count else "[]") if arguments.json else f"{count:,} anomalies")
 
 
+def _incidents(arguments: argparse.Namespace) -> None:
+    overrides, stored = parse_assignments(arguments.set), _read_profile(arguments.profile)
+    settings = Sources.given(Paths(arguments.root), arguments.config, overrides).read()
+    if not stored.state.status.testing:
+        message = f"the profile in {arguments.profile} is {stored.state.status}, and checks nothing"
+        raise EbphError(message, "Run `ebph-admin normalize` on it, and export it again.")
+    try:
+        recording = Recording.open(arguments.recording)
+    except DamagedError as error:
+        message = f"cannot use {arguments.recording}: {error}"
+        raise EbphError(message, "Make one with `ebph-admin record --every-call`.") from None
+    warn_of_flaws(recording)
+    name = valid_unicode(stored.executable.name)
+    # A profile that `train` made without --program is named after its own file.
+    program = arguments.program or (name if stored.executable.path.startswith("/") else None)
+    replay = IncidentReplay(stored, settings, program)
+    rows = [summarize(each, name, recording.wall_offset) for each in replay.run(recording)]
+    rows.sort(key=lambda row: row["id"])
+    if not replay.calls:
+        message = f"{arguments.recording} holds no calls of {program or 'any program'}"
+        raise EbphError(message, "Give --program the name that it was run by.")
+    if arguments.json:
+        console.print_json(rows)
+        return
+    if rows:
+        console.print_table(
+            ["ID", "TIME", "SEVERITY", "PID", "REASON"],
+            ((r["id"], local_time(r["time"]), r["severity"], r["pid"], r["reason"]) for r in rows),
+        )
+    print(f"{len(rows):,} incidents in {replay.calls:,} calls")
+
+
 def _dispatch(arguments: argparse.Namespace) -> None:
+    if arguments.command == "incidents":
+        _incidents(arguments)
+        return
     vocabulary = Vocabulary(keep_foreign=arguments.command == "evaluate")
     reader = Reader(vocabulary, arguments.format, arguments.program)
     {"evaluate": _evaluate, "train": _train, "check": _check}[arguments.command](arguments, reader)

@@ -3,16 +3,16 @@
 import bisect
 import math
 from pathlib import Path
+from typing import Any
 
 from ebph.errors import EbphError, UsageError, reason
-from ebph.wire.protocol import Json
 
 
 def _above(ordered: list[int], threshold: int) -> int:
     return len(ordered) - bisect.bisect_right(ordered, threshold)
 
 
-def evaluate(normal: list[int], attack: list[int], fpr_limit: float) -> Json:
+def evaluate(normal: list[int], attack: list[int], fpr_limit: float) -> dict[str, Any]:
     """A trace is flagged above the lowest score that at most `fpr_limit` of normal ones exceed."""
     normal, attack = sorted(normal), sorted(attack)
     doubled = sum(bisect.bisect_left(normal, s) + bisect.bisect_right(normal, s) for s in attack)
@@ -33,7 +33,7 @@ def evaluate(normal: list[int], attack: list[int], fpr_limit: float) -> Json:
     }
 
 
-def plot(result: Json, path: Path) -> None:
+def plot(result: dict[str, Any], path: Path) -> None:
     """Draw the ROC curve, in the format that the file's name asks for."""
     try:
         from matplotlib.figure import Figure

@@ -5,19 +5,28 @@ import sys
 from collections.abc import Iterator
 
 from ebph.model.calls import code_of
+from ebph.model.pairs import Window
 from ebph.recording.format import CODE_BITS, RECORD
-from ebph.recording.reader import Recording
+from ebph.recording.reader import Record, Recording
 from ebph.recording.timeline import flaws
 from ebph.replay.traces import BadTraceError, Batch, Track, Tracks
 from ebph.store.folder import DamagedError
 
 
-def read_recording(content: bytes, program: str | None) -> Iterator[Batch]:
-    """Each thread is a trace."""
-    try:
-        recording = Recording(content)
-    except DamagedError as error:
-        raise BadTraceError(0, str(error), "Make it again with `ebph-admin record`.") from None
+def is_counted_call(record: Record) -> bool:
+    """Whether a record is of a call that a profile would count."""
+    is_call = record.name not in ("", "ended", "gap", "thread", "window")
+    return is_call and not record.flags & RECORD["UNCOUNTED"]
+
+
+def window_in(record: Record) -> Window:
+    """The window that a `window` record gives its thread."""
+    codes = struct.unpack("<8H", struct.pack("<qq", record.result, record.arguments["older"]))
+    return tuple(code & CODE_BITS for code in codes if code)
+
+
+def warn_of_flaws(recording: Recording) -> None:
+    """Say on stderr what a recording lacks."""
     notes = flaws(recording)
     if not recording.about.get("every_call"):
         notes.append(
@@ -25,8 +34,18 @@ def read_recording(content: bytes, program: str | None) -> Iterator[Batch]:
         )
     for note in notes:
         print(f"ebph-replay: {note}", file=sys.stderr)
+
+
+def read_recording(content: bytes, program: str | None) -> Iterator[Batch]:
+    """The traces in a recording's bytes, one for each thread."""
+    try:
+        recording = Recording(content)
+    except DamagedError as error:
+        raise BadTraceError(0, str(error), "Make it again with `ebph-admin record`.") from None
+    warn_of_flaws(recording)
     tracks, threads = Tracks(program), dict[int, Track]()
-    for _, tid, name, result, arguments, flags in recording:
+    for record in recording:
+        _, tid, name, _, arguments, flags = record
         track = threads.get(tid)
         if name == "gap":  # whose calls are missing is not known, so no pair spans it
             for each in threads.values():
@@ -37,9 +56,8 @@ def read_recording(content: bytes, program: str | None) -> Iterator[Batch]:
             if not parent:
                 tracks.execute(track, arguments["program"] or "")
         elif track and name == "window":
-            window = struct.unpack("<8H", struct.pack("<qq", result, arguments["older"]))
-            track.set_window(code & CODE_BITS for code in window if code)
-        elif track and name not in ("", "ended") and not flags & RECORD["UNCOUNTED"]:
+            track.set_window(window_in(record))
+        elif track and is_counted_call(record):
             if flags & RECORD["EXECED"]:
                 tracks.execute(track, arguments.get("path") or "")
             track.call(code_of(name))

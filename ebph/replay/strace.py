@@ -145,7 +145,7 @@ class _Log:
 
 
 def read_strace(text: TextIO, vocabulary: Vocabulary, program: str | None) -> Iterator[Batch]:
-    """Each thread is a trace."""
+    """The traces in strace's output, one for each thread."""
     log, begun, number = _Log(vocabulary, Tracks(program)), "", 0
     while line := text.readline(_MAX_LINE):
         number += 1

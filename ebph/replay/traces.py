@@ -72,6 +72,11 @@ def check_size(count: int) -> None:
         raise BadTraceError(0, message, "Split it into several files in one folder.")
 
 
+def is_program(path: str, program: str | None) -> bool:
+    """Whether an executable is the one that --program names, by its path or by its name."""
+    return program in (None, path, path.rpartition("/")[2])
+
+
 class Track:
     """One thread's trace, as it is built from a log of several."""
 
@@ -141,10 +146,10 @@ class Tracks:
     def execute(self, track: Track, path: str) -> None:
         """A thread starts another program."""
         track.execute()
-        track.wanted = self._program in (None, path, path.rpartition("/")[2])
+        track.wanted = is_program(path, self._program)
 
     def batch(self) -> Batch:
-        """All of them."""
+        """The traces of all the threads."""
         check_size(sum(track.length for track in self._all))
         stream = np.frombuffer(b"".join(track.stream.tobytes() for track in self._all), np.uint16)
         lengths = np.array([track.length for track in self._all], np.int64)

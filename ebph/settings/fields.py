@@ -3,12 +3,12 @@
 import dataclasses
 import difflib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from ebph.errors import UsageError
 from ebph.model.profile import Rules
 from ebph.settings import kinds
-from ebph.wire import events
+from ebph.wire.event_types import TYPES
 
 _PROTECTED = (
     *("*/sshd", "*/sshd-session", "*/sshd-auth", "*/login", "*/sudo"),
@@ -81,7 +81,7 @@ class Settings:
     evidence_budget_mib: int = _setting(
         256, kinds.whole(1, 10**6), "How many MiB of evidence are kept on disk."
     )
-    response: str = _setting(
+    response: Literal["off", "audit", "enforce"] = _setting(
         "off",
         kinds.one_of("off", "audit", "enforce"),
         "Whether anomalous processes are slowed and refused exec, or that is only logged.",
@@ -128,10 +128,8 @@ class Settings:
         "Where to send events as syslog.",
     )
     forward: tuple[str, ...] = _setting(
-        tuple(name for name, kind in events.TYPES.items() if not kind.frequent),
-        kinds.list_of(
-            kinds.one_of(*events.TYPES).parse, f"a list of these: {', '.join(events.TYPES)}"
-        ),
+        tuple(name for name, kind in TYPES.items() if not kind.frequent),
+        kinds.list_of(kinds.one_of(*TYPES).parse, f"a list of these: {', '.join(TYPES)}"),
         "The types of event that go to journald and syslog.",
     )
     metrics_file: str = _setting(

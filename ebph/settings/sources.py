@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ebph.errors import UnfitError, UsageError, reason
+from ebph.paths import Paths
 from ebph.settings.fields import Settings, setting_name
 
 MAX_FILE_BYTES = 1 << 20
@@ -55,6 +56,11 @@ class Sources:
     file: Path
     required: bool
     overrides: Mapping[str, object]
+
+    @classmethod
+    def given(cls, paths: Paths, config: str | None, overrides: Mapping[str, object]) -> "Sources":
+        """The sources of a command line. Without --config, the instance's file if it has one."""
+        return cls(Path(config or paths.settings), bool(config), overrides)
 
     def read(self) -> Settings:
         """The settings as they stand now."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import ujson
@@ -11,15 +12,15 @@ from ebph.store.folder import DamagedError
 _FIRST_LINE = re.compile(rb"ebpH ([a-z]+) (\d{1,9}) ([0-9a-f]{64})\r?\n")
 
 
-def seal(kind: str, version: int, fields: dict[str, Any]) -> bytes:
-    """Fields as the two lines."""
+def seal(kind: str, version: int, fields: Mapping[str, object]) -> bytes:
+    """Some fields as the two lines of a stored record."""
     body = ujson.dumps(fields, escape_forward_slashes=False).encode()
     checksum = hashlib.sha256(body).hexdigest()
     return f"ebpH {kind} {version} {checksum}\n".encode() + body + b"\n"
 
 
 def unseal(kind: str, version: int, content: bytes) -> dict[str, Any]:
-    """The reverse of `seal`; DamagedError says why there are no fields."""
+    """The fields of a stored record; DamagedError says why there are none."""
     content = content.removeprefix(b"\xef\xbb\xbf").lstrip()
     first = _FIRST_LINE.match(content)
     if not first or first[1] != kind.encode():

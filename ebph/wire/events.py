@@ -1,71 +1,146 @@
-"""Every type of event, with its level and its line in the log for people."""
+"""The fields of each event. event_types.py has their levels and their lines in the log."""
 
-from typing import NamedTuple
+from typing import Literal, NotRequired, TypedDict
 
-from ebph.text import local_time, printable
-from ebph.wire.protocol import Json
-
-
-class EventType(NamedTuple):
-    """How one type of event is logged. The template names the event's fields."""
-
-    level: str
-    template: str
-    frequent: bool = False
-    """Too many can come for a fleet's pipeline to want them unasked."""
+from ebph.model.profile import StatusName
+from ebph.wire.counters import CounterName
+from ebph.wire.replies import CgroupFields, Incident, Pairs, ProfileName
 
 
-_WHO = "({comm} {key})"
+class Timed(TypedDict):
+    """When an event happened, in seconds since the epoch."""
 
-TYPES = {
-    "profile_created": EventType("INFO", "Created a profile for {path} " + _WHO, frequent=True),
-    "profile_expired": EventType(
-        "INFO", "Dropped the profile of {path} " + _WHO + ": {reason}", frequent=True
-    ),
-    "executable_replaced": EventType(
-        "WARNING", "{path} has new content " + _WHO + ", and its profile is {status}"
-    ),
-    "start_normal": EventType("INFO", "{path} is now normal " + _WHO),
-    "anomaly": EventType(
-        "WARNING", "Anomalies in PID {pid} " + _WHO + ": {sequence}", frequent=True
-    ),
-    "rare_call": EventType(
-        "WARNING", "Rare calls in PID {pid} " + _WHO + ": {sequence}", frequent=True
-    ),
-    "incident": EventType("WARNING", "Incident {id} ({severity}) in PID {pid}: {reason}"),
-    "incident_update": EventType("WARNING", "Incident {id} is now {severity}: {reason}"),
-    "response": EventType(
-        "WARNING", "Response ({mode}) to incident {incident} in PID {pid} " + _WHO + ": {deed}"
-    ),
-    "anomaly_limit": EventType(
-        "WARNING", "Anomaly limit passed in PID {pid} " + _WHO + ": back to training"
-    ),
-    "tolerize_limit": EventType(
-        "WARNING", "Tolerize limit passed in PID {pid} " + _WHO + ": recent training is undone"
-    ),
-    "new_sequence": EventType(
-        "INFO", "New sequence in PID {pid} " + _WHO + ": {sequence}", frequent=True
-    ),
-    "command": EventType("INFO", "{message}, by PID {caller_pid} (login UID {login_uid})"),
-    "daemon": EventType("INFO", "{message}"),
-    "warning": EventType("WARNING", "{message}"),
-    "error": EventType("ERROR", "{message}"),
-}
-_DEEDS = {
-    "delay": "hold for {delay} s",
-    "refuse_exec": "refuse the exec of {program}",
-    "kill_at_exec": "kill at the exec of {program}",
-}
+    time: float
 
 
-def describe(event: Json) -> str:
-    """An event in one line of harmless text."""
-    fields = {name: "unset" if value is None else value for name, value in event.items()}
-    fields["sequence"] = ", ".join(event.get("sequence", ())).upper()
-    fields["deed"] = _DEEDS.get(event.get("action", ""), "").format_map(fields)
-    return printable(TYPES[event["type"]].template.format_map(fields))
+class ProfileIfKnown(TypedDict):
+    """A profile's key, name and path, or nulls if it was deleted before the event was read."""
+
+    key: str | None
+    comm: str | None
+    path: str | None
 
 
-def log_line(event: Json) -> str:
-    """An event as ebph.log has it."""
-    return f"{local_time(event['time'])} {TYPES[event['type']].level}: {describe(event)}"
+class ThreadFields(TypedDict):
+    """The thread that an event is about."""
+
+    pid: int
+    tid: int
+    ppid: int
+    uid: int
+    lfc: int
+
+
+class CallFields(TypedDict):
+    """A call after its window, oldest first, and those of its pairs that were new."""
+
+    sequence: list[str]
+    pairs: Pairs
+
+
+class ProfileEvent(Timed, ProfileName):
+    """A profile was made, or turned normal."""
+
+    type: Literal["profile_created", "start_normal"]
+
+
+class ProfileExpired(Timed, ProfileName):
+    """A profile was dropped, since its file is gone."""
+
+    type: Literal["profile_expired"]
+    reason: str
+
+
+class ExecutableReplaced(Timed, ProfileName):
+    """A known path has new content."""
+
+    type: Literal["executable_replaced"]
+    pid: int
+    sha256: str | None
+    old_key: str
+    old_sha256: str | None
+    inherited: bool
+    status: StatusName
+
+
+class LimitPassed(Timed, ProfileName, ThreadFields):
+    """A thread took its profile past `anomaly_limit` or `tolerize_limit`."""
+
+    type: Literal["anomaly_limit", "tolerize_limit"]
+
+
+class NewSequence(Timed, ProfileName, ThreadFields, CallFields):
+    """A call added pairs to its profile."""
+
+    type: Literal["new_sequence"]
+
+
+class Anomaly(Timed, ProfileIfKnown, ThreadFields, CallFields, CgroupFields):
+    """An anomaly or a rare call. It has no `incident` while it is drift."""
+
+    type: Literal["anomaly", "rare_call"]
+    mismatches: int
+    score: int
+    incident: int | None
+
+
+class IncidentEvent(Incident):
+    """An incident began, or grew more severe."""
+
+    type: Literal["incident", "incident_update"]
+
+
+class Response(Timed, ProfileIfKnown, ThreadFields):
+    """A call was delayed or an exec refused; or under audit, would have been."""
+
+    type: Literal["response"]
+    action: Literal["delay", "refuse_exec", "kill_at_exec"]
+    mode: Literal["audit", "enforce"]
+    delay: float | None
+    program: str | None
+    incident: int | None
+
+
+class CommandSubject(TypedDict, total=False):
+    """Those fields of a command's result that say what it changed."""
+
+    key: str
+    path: str
+    name: str
+    value: object
+    id: int
+
+
+class CommandEvent(Timed, CommandSubject):
+    """Someone changed something, through the socket or with a signal."""
+
+    type: Literal["command"]
+    command: str
+    message: str
+    caller_pid: int
+    login_uid: int | None
+
+
+class Message(Timed):
+    """Something that the daemon says of itself."""
+
+    type: Literal["daemon", "warning", "error"]
+    message: str
+    login_uid: NotRequired[int | None]
+    counter: NotRequired[CounterName]
+    count: NotRequired[int]
+    trace: NotRequired[str]
+
+
+Event = (
+    ProfileEvent
+    | ProfileExpired
+    | ExecutableReplaced
+    | LimitPassed
+    | NewSequence
+    | Anomaly
+    | IncidentEvent
+    | Response
+    | CommandEvent
+    | Message
+)

@@ -1,25 +1,10 @@
 """What travels on the socket: one JSON object a line, each way."""
 
-from typing import Any
-
 import ujson
 
-from ebph.errors import UsageError
+from ebph.errors import EbphError, UsageError
 
 VERSION = 1
-MAX_REQUEST_BYTES = 65536
-
-Json = dict[str, Any]
-
-PROFILE_COMMANDS = {
-    "normalize": "make a profile normal now, with all that it has learnt",
-    "tolerize": "return a profile to training",
-    "sensitize": "forget what a profile has learnt since it became normal",
-    "reset": "empty a profile",
-    "delete": "remove a profile and its file",
-    "lock": "keep a profile normal: it learns nothing and no limit ends it",
-    "unlock": "return a locked profile to normal",
-}
 
 
 def encode(value: object) -> bytes:
@@ -28,15 +13,20 @@ def encode(value: object) -> bytes:
     return text.replace("\x7f", "\\u007f").encode() + b"\n"
 
 
-def parse_request(line: bytes) -> Json:
-    """A request, checked as far as all commands agree."""
-    example = f'Send one JSON object a line, such as {{"version": {VERSION}, "command": "status"}}.'
-    try:
-        request = ujson.loads(line.decode("utf-8-sig"))
-    except (ValueError, RecursionError):
-        raise UsageError("the request is not JSON", example) from None
-    if not isinstance(request, dict) or not isinstance(request.get("command"), str):
-        raise UsageError("the request names no command", example)
-    if type(request.get("version")) is not int or request["version"] != VERSION:
-        raise UsageError(f"the request's version is not {VERSION}", example)
-    return request
+def encode_result(result: object) -> bytes:
+    """The reply to a request that succeeded."""
+    return encode({"version": VERSION, "ok": True, "result": result})
+
+
+def encode_failure(error: EbphError) -> bytes:
+    """The reply to a request that failed."""
+    failure = {"error": error.message, "hint": error.hint, "usage": isinstance(error, UsageError)}
+    return encode({"version": VERSION, "ok": False, **failure})
+
+
+def decode_reply(line: bytes) -> object:
+    """The result in a reply. A failure raises EbphError, and what is no reply ValueError."""
+    reply = ujson.loads(line)
+    if not reply["ok"]:
+        raise (UsageError if reply["usage"] else EbphError)(reply["error"], reply["hint"])
+    return reply["result"]

@@ -1,8 +1,20 @@
-"""The daemon's replies, for type checkers. They have these fields and more: see docs/formats.md."""
+"""The results of the socket's commands. docs/formats.md says what their fields mean."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
+
+from ebph.model.incident import Severity
+from ebph.model.profile import StatusName
+from ebph.wire.counters import Counters
 
 Pairs = list[tuple[str, str, list[int]]]
+"""For each pair its call, its earlier call, and their distances."""
+
+
+class Scope(TypedDict):
+    """Which processes the daemon watches. With neither field, the whole host."""
+
+    under: int | None
+    cgroup: str | None
 
 
 class Status(TypedDict):
@@ -11,34 +23,58 @@ class Status(TypedDict):
     monitoring: bool
     degraded: bool
     problems: list[str]
-    started: float
     syscalls: int
     processes: int
     processes_checked: int
     threads: int
+    thread_entries: int
     profiles: int
+    profiles_by_status: dict[StatusName, int]
     anomalies: int
     incidents: int
+    incidents_by_severity: dict[Severity, int]
+    incidents_kept: int
     lost_events: int
+    rate_limited_events: int
     response: Literal["off", "audit", "enforce"]
+    exec_refusal: Literal["lsm", "kill"]
     held: int
-    counters: dict[str, int]
+    hooks: str
+    attached: list[str]
+    scope: Scope
+    pid: int
+    version: str
+    started: float
+    last_save: float | None
+    profile_memory: int
+    counters: Counters
     settings: dict[str, Any]
 
 
-class Profile(TypedDict):
-    """A row of `ebph-ps -p`."""
+class Metrics(TypedDict):
+    """The metrics, in Prometheus's text format."""
+
+    text: str
+
+
+class ProfileName(TypedDict):
+    """How events and lists refer to a profile."""
 
     key: str
     comm: str
     path: str
-    status: Literal["training", "frozen", "normal", "locked"]
-    progress: float
+
+
+class Profile(ProfileName):
+    """A row of `ebph-ps -p`."""
+
+    status: StatusName
     count: int
     train_count: int
     last_mod: int
     anomalies: int
     normal_time: float | None
+    progress: float
 
 
 class Process(Profile):
@@ -53,30 +89,192 @@ class Process(Profile):
 class Inspection(Profile):
     """A profile with its pairs."""
 
+    sha256: str | None
+    superseded: bool
+    missing_since: float | None
+    limit_progress: int
+    response: str
+    own_response: str
+    memory: int
     outlook: str
     train: Pairs
     test: Pairs
 
 
-class Incident(TypedDict):
-    """A row of `ebph-admin incidents`."""
+class CgroupFields(TypedDict):
+    """A process's cgroup, with the systemd unit and the container that its path names."""
+
+    cgroup: str
+    unit: str | None
+    container: str | None
+
+
+class Ancestor(TypedDict):
+    """A parent, grandparent or further ancestor of a process."""
+
+    pid: int
+    comm: str
+
+
+class IncidentSummary(TypedDict):
+    """What the calls of an incident say by themselves. Replay reports this much."""
 
     id: int
     time: float
-    severity: Literal["low", "medium", "high"]
+    last_time: float
+    severity: Severity
     reason: str
-    key: str
-    comm: str
-    path: str
     pid: int
+    tid: int
+    anomalies: int
+    rare_calls: int
+    lfc: int
+    score: int
+    new_calls: list[str]
+    programs: list[str]
+
+
+class Incident(IncidentSummary, ProfileName, CgroupFields):
+    """A row of `ebph-admin incidents`."""
+
+    sha256: str | None
+    ppid: int
+    uid: int
     user: str
     cmdline: str
-    anomalies: int
+    ancestry: list[Ancestor]
+    responses: dict[str, int]
     accepted: float | None
+    recordings: list[str]
+
+
+class RecordedCall(TypedDict):
+    """One line of a recording's timeline."""
+
+    time: float
+    pid: int | None
+    tid: int
+    call: str
+    arguments: dict[str, Any]
+    result: int | None
+    error: str | None
+    text: str
+
+
+class RecordingSummary(TypedDict):
+    """The programs, files and addresses of a recording, and whether any list was cut."""
+
+    programs: list[str]
+    opened: list[str]
+    changed: list[str]
+    addresses: list[str]
+    listening: list[str]
+    cut: bool
+
+
+class Evidence(TypedDict):
+    """What was recorded of an incident's threads."""
+
+    summary: RecordingSummary
+    calls: list[RecordedCall]
+    lost: int
+    notes: list[str]
+    files: list[str]
 
 
 class WholeIncident(Incident):
     """An incident with its pairs and its evidence."""
 
     pairs: Pairs
-    evidence: dict[str, Any] | None
+    evidence: Evidence | None
+
+
+class Export(TypedDict):
+    """The text of a file of profiles, how many it holds, and how many have no hash to go by."""
+
+    profiles: int
+    left_out: int
+    content: str
+
+
+class Subscription(TypedDict):
+    """The types of event that will follow on the connection."""
+
+    types: list[str]
+
+
+class RecordSession(TypedDict):
+    """What the recording that follows on the connection holds."""
+
+    scope: str
+    target: int | str | None
+    every_call: bool
+
+
+class Change(TypedDict):
+    """What a command did, in words. Every command that changes something has this."""
+
+    message: str
+
+
+class Switched(Change):
+    """The result of `on` and `off`."""
+
+    monitoring: bool
+
+
+class Saved(Change):
+    """The result of `save`: how many files were written."""
+
+    saved: int
+
+
+class Reloaded(Change):
+    """The result of `reload`: the settings now in force."""
+
+    settings: dict[str, Any]
+
+
+class Assigned(Change):
+    """The result of `set` and `response`. It names a profile if only that one was changed."""
+
+    name: str
+    value: object
+    key: NotRequired[str]
+    comm: NotRequired[str]
+    path: NotRequired[str]
+
+
+class Released(Change):
+    """The result of `release`: the processes that were resumed."""
+
+    released: list[int]
+
+
+class ChangedProfile(Change, Profile):
+    """A profile as it is after `lock`, `reset` and their like."""
+
+
+class Deleted(Change, ProfileName):
+    """The result of `delete`."""
+
+
+class Accepted(Change, ProfileName):
+    """The result of `accept`: the pairs that the profile was taught."""
+
+    id: int
+    pairs: Pairs
+
+
+class ImportOutcome(TypedDict):
+    """What became of one profile of an import."""
+
+    path: str
+    key: str
+    outcome: str
+
+
+class Imported(Change):
+    """The result of `import`."""
+
+    profiles: list[ImportOutcome]

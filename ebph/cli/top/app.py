@@ -79,13 +79,13 @@ class Top(App[None]):
         self._table: DataTable[Text] = DataTable(cursor_type="row", cell_padding=1)
 
     def compose(self) -> ComposeResult:
-        """Its parts."""
+        """The glance, the tabs, the search field, the list and the keys."""
         yield from (self._glance, self._tabs, self._search, self._table)
         keys = f"Enter open  h heat map  / search  s sort  S reverse  q quit\n{_ACTIONS}"
         yield Static(keys, classes="keys", markup=False)
 
     def on_mount(self) -> None:
-        """Begin to ask."""
+        """Begin to ask the daemon, once a second."""
         self.set_focus(self._table)
         self._follow()
 
@@ -200,8 +200,8 @@ class Top(App[None]):
             self._layout = layout
             table.clear(columns=True)
             for place, (column, width) in enumerate(zip(listing.columns, widths, strict=True)):
-                heading = column.heading + "↑↓"[falling] * (place == sort)
-                table.add_column(heading.rjust(width * column.right), width=width)
+                heading = column.heading + (("↓" if falling else "↑") if place == sort else "")
+                table.add_column(heading.rjust(width if column.right else 0), width=width)
         if table.row_count > len(self._shown):
             table.clear()
         for place, row in enumerate(self._shown):
@@ -226,8 +226,10 @@ class Top(App[None]):
         tabs = Text()
         for place, name in enumerate(LISTINGS, 1):
             label, chosen = f"{place} {name.capitalize()}", name == self._listing
-            tabs.append(f"[{label}]" if chosen else f" {label} ", "bold" * chosen).append(" ")
-        more = f" of {found}; search for the rest" * (found > MAX_ROWS)
+            tabs.append(f"[{label}]" if chosen else f" {label} ", "bold" if chosen else "").append(
+                " "
+            )
+        more = f" of {found}; search for the rest" if found > MAX_ROWS else ""
         self._tabs.update(tabs.append(f"  {len(self._shown)} shown{more}", "dim"))
 
     @work

@@ -32,13 +32,13 @@ class Page(Screen[None]):
         self._keys = keys
 
     def compose(self) -> ComposeResult:
-        """Its parts."""
+        """The text, and the keys below it."""
         yield ScrollableContainer(Static(self.text, id="page"))
         yield Static(f"Esc back  arrows scroll  {self._keys}", classes="keys", markup=False)
 
 
 class Question(ModalScreen[bool]):
-    """Yes or no."""
+    """A question over the screen, answered with y or n."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         ("y", "dismiss(True)"),
@@ -50,7 +50,7 @@ class Question(ModalScreen[bool]):
         self._question = question
 
     def compose(self) -> ComposeResult:
-        """Its parts."""
+        """The question, and its two keys."""
         yield Static(Text(f"{printable(self._question)}\n\ny yes   n no"), id="question")
 
 

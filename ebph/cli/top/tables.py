@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ebph.cli.views import verdict
+from ebph.model.incident import SEVERITIES
 from ebph.text import amount, printable
 from ebph.wire import replies
+from ebph.wire.counters import total_lost
 
 Row = Mapping[str, Any]
-_SEVERITIES = "accepted", "low", "medium", "high"
+_SEVERITIES = "accepted", *SEVERITIES
 _BAR = 10
 
 
@@ -73,7 +75,7 @@ LISTINGS = {
             Column(
                 "SEVERITY",
                 9,
-                lambda row: _SEVERITIES.index(verdict(row)),
+                lambda row: _SEVERITIES.index(verdict(cast(replies.Incident, row))),
                 lambda rank: _SEVERITIES[rank],
             ),
             Column("REASON", 0, lambda row: row["reason"]),
@@ -93,14 +95,11 @@ def matches(row: Row, search: str) -> bool:
 def glance(status: replies.Status, rate: float | None) -> str:
     """The host in two lines."""
     total, checked = status["processes"], status["processes_checked"]
-    counters = status["counters"].items()
-    lost = sum(n for name, n in counters if name.endswith(("_lost", "s_limited", "_dropped")))
-    lost += status["counters"]["threads_refused"] + status["counters"]["profiles_refused"]
     calls = "-" if rate is None else amount(round(rate))
     first = (
         f"{calls} calls/s" if status["monitoring"] else "MONITORING IS OFF",
         f"{checked} of {total} processes protected ({checked / (total or 1):.0%})",
-        f"{amount(lost)} lost",
+        f"{amount(total_lost(status['counters']))} lost",
     )
     second = (
         f"{amount(status['anomalies'])} anomalies",

@@ -1,66 +1,46 @@
-"""The requests about incidents."""
+"""The commands that list, show and accept incidents."""
 
-import time
+from dataclasses import dataclass
 
-from ebph.daemon.api.targets import whole_number
-from ebph.daemon.app import Daemon
-from ebph.daemon.profiles.catalog import Entry
-from ebph.errors import EbphError
+from ebph.daemon.incidents import Incidents
+from ebph.daemon.profiles import Profiles
+from ebph.daemon.response import Responder
+from ebph.kernel.monitor import Monitor
 from ebph.model.pairs import from_named
-from ebph.wire.protocol import Json
+from ebph.wire import replies
+from ebph.wire.requests import Request, whole_number
 
 
-def _id(request: Json) -> int:
+def _id(request: Request) -> int:
     return whole_number(request, "id", "ebph-admin incidents")
 
 
-class Triage:
-    """Lists, shows and accepts."""
+@dataclass(frozen=True)
+class IncidentCommands:
+    """Handles `incidents`, `incident` and `accept`."""
 
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
+    _monitor: Monitor
+    _incidents: Incidents
+    _profiles: Profiles
+    _responder: Responder
 
-    async def incidents(self, _request: Json) -> list[Json]:
+    async def incidents(self, _request: Request) -> list[replies.Incident]:
         """Every incident that is kept, oldest first."""
-        self._daemon.incidents.refresh()
-        return [row for _, row in sorted(self._daemon.casebook.rows.items())]
+        return self._incidents.rows()
 
-    async def incident(self, request: Json) -> Json:
-        """One incident, whole."""
-        self._daemon.incidents.refresh()
-        record = dict(await self._daemon.casebook.get(_id(request)))
-        del record["trigrams"]
-        if request.get("evidence") is False:
-            return record | {"evidence": None}
-        self._daemon.pump.run(thoroughly=True)
-        await self._daemon.save_incidents()
-        return record | {"evidence": await self._daemon.evidence.read(record)}
+    async def incident(self, request: Request) -> replies.WholeIncident:
+        """One incident with its pairs, and with its evidence unless that is declined."""
+        with_evidence = request.get("evidence") is not False
+        return await self._incidents.whole(_id(request), with_evidence=with_evidence)
 
-    async def accept(self, request: Json) -> Json:
-        """Teach a profile the pairs of an incident."""
-        daemon, number = self._daemon, _id(request)
-        daemon.incidents.end(number)
-        record = await daemon.casebook.get(number)
-        entry, pairs = self._profile_of(record), from_named(record["pairs"])
-        daemon.monitor.profiles.teach(entry.ref, pairs, record["trigrams"])
-        pids = daemon.incidents.pids_of(number)
-        daemon.responder.release(lambda thread: thread.pid in pids)
-        daemon.casebook.put(record | {"accepted": round(time.time(), 3)})
+    async def accept(self, request: Request) -> replies.Accepted:
+        """Teach a profile the pairs of an incident, and release the incident's processes."""
+        number = _id(request)
+        record = await self._incidents.end(number)
+        entry, pairs = self._profiles.find.by_incident(record), from_named(record["pairs"])
+        self._monitor.profiles.teach(entry.ref, pairs, record["trigrams"])
+        self._responder.release(self._incidents.mark_accepted(record))
         names, count = entry.names(), sum(bits.bit_count() for bits in pairs.values())
         message = f"Accepted incident {number}, and taught {names['path']} its {count} pairs"
-        await daemon.save_quietly()
-        return names | {"id": number, "pairs": record["pairs"], "message": message}
-
-    def _profile_of(self, record: Json) -> Entry:
-        """The profile that it came from, or that of the file which has taken its place."""
-        catalog = self._daemon.catalog
-        entry = catalog.by_key.get(int(record["key"]))
-        if entry and (
-            entry.names()["path"] == record["path"] or entry.executable.sha256 == record["sha256"]
-        ):
-            return entry
-        heirs = [each for each in catalog if each.names()["path"] == record["path"]]
-        heirs = [each for each in heirs if not catalog.is_superseded(each)]
-        if len(heirs) != 1:
-            raise EbphError(f"the profile of {record['path']} is gone", "Nothing was changed.")
-        return heirs[0]
+        await self._profiles.save_quietly()
+        return {**names, "id": number, "pairs": record["pairs"], "message": message}

@@ -6,22 +6,15 @@ import os
 import socket
 import struct
 
-from ebph.daemon.api.commands import Caller, Requests
-from ebph.daemon.app import Daemon
-from ebph.daemon.recordings.session import Demand
+from ebph.daemon.api.caller import Caller
+from ebph.daemon.api.routing import Connection, Routes, Stream
 from ebph.errors import EbphError, UnfitError, UsageError, reason
 from ebph.paths import Paths
-from ebph.wire import events, protocol
-from ebph.wire.protocol import Json
+from ebph.wire import protocol
+from ebph.wire.requests import MAX_REQUEST_BYTES, parse_request
 
 MAX_CLIENTS = 256
 CLIENT_SECONDS = 10
-MAX_SUBSCRIBER_BYTES = 1 << 20
-
-
-def _failure(error: EbphError) -> Json:
-    usage = isinstance(error, UsageError)
-    return {"ok": False, "error": error.message, "hint": error.hint, "usage": usage}
 
 
 def _caller(writer: asyncio.StreamWriter) -> Caller:
@@ -32,15 +25,14 @@ def _caller(writer: asyncio.StreamWriter) -> Caller:
 class Server:
     """Answers one request a line, for root alone."""
 
-    def __init__(self, daemon: Daemon, requests: Requests, paths: Paths) -> None:
-        self._daemon = daemon
-        self._requests = requests
+    def __init__(self, routes: Routes, paths: Paths) -> None:
+        self._routes = routes
         self._paths = paths
         self._clients = 0
         self._server: asyncio.Server | None = None
 
     async def open(self) -> None:
-        """Begin to answer."""
+        """Make the socket, and begin to answer on it."""
         listener = socket.socket(socket.AF_UNIX)
         try:
             self._paths.socket.unlink(missing_ok=True)
@@ -53,7 +45,7 @@ class Server:
                 message, "Its folder must be writable, and able to hold a socket."
             ) from None
         self._server = await asyncio.start_unix_server(
-            self._serve, sock=listener, limit=protocol.MAX_REQUEST_BYTES, backlog=MAX_CLIENTS
+            self._serve, sock=listener, limit=MAX_REQUEST_BYTES, backlog=MAX_CLIENTS
         )
 
     def close(self) -> None:
@@ -69,7 +61,7 @@ class Server:
                 try:
                     await self._converse(reader, writer)
                 except EbphError as error:
-                    await self._reply(writer, _failure(error))
+                    await self._reply(writer, protocol.encode_failure(error))
                     await self._let_finish(reader, writer)
         finally:
             self._clients -= 1
@@ -86,16 +78,15 @@ class Server:
             if not line.strip():
                 continue
             try:
-                request = protocol.parse_request(line)
-                if request["command"] == "subscribe":
-                    await self._stream(request, reader, writer)
+                request = parse_request(line)
+                route = self._routes.find(request)
+                if isinstance(route, Stream):
+                    await route.handler(request, Connection(caller, reader, writer))
+                    await asyncio.wait_for(writer.drain(), CLIENT_SECONDS)
                     return
-                if request["command"] == "record":
-                    await self._record(request, caller, reader, writer)
-                    return
-                reply = {"ok": True, "result": await self._requests.handle(request, caller)}
+                reply = protocol.encode_result(await self._routes.answer(request, caller))
             except EbphError as error:
-                reply = _failure(error)
+                reply = protocol.encode_failure(error)
             await self._reply(writer, reply)
 
     async def _next_line(self, reader: asyncio.StreamReader) -> bytes:
@@ -105,57 +96,16 @@ class Server:
             message = f"no whole request came within {CLIENT_SECONDS} seconds"
             raise UsageError(message, "End each one with a newline.") from None
         except ValueError:
-            message = f"the request is longer than {protocol.MAX_REQUEST_BYTES} bytes"
+            message = f"the request is longer than {MAX_REQUEST_BYTES} bytes"
             raise UsageError(message, "Send one JSON object a line.") from None
 
-    async def _reply(self, writer: asyncio.StreamWriter, reply: Json) -> None:
-        writer.write(protocol.encode({"version": protocol.VERSION, **reply}))
+    async def _reply(self, writer: asyncio.StreamWriter, reply: bytes) -> None:
+        writer.write(reply)
         await asyncio.wait_for(writer.drain(), CLIENT_SECONDS)
 
     async def _let_finish(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Closing on a client that is still sending would keep it from reading why."""
+        """Read what a refused client still sends. Closing now would keep it from reading why."""
         writer.write_eof()
         async with asyncio.timeout(1):
             while await reader.read(1 << 16):
                 pass
-
-    async def _record(
-        self,
-        request: Json,
-        caller: Caller,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-    ) -> None:
-        demand = Demand(self._daemon, request, caller.pid)
-        message = "Began to record: {scope} {target}".format_map(demand.about).removesuffix(" None")
-        self._daemon.outputs.emit("command", command="record", message=message, **caller.fields())
-        writer.write(
-            protocol.encode({"version": protocol.VERSION, "ok": True, "result": demand.about})
-        )
-        await demand.stream(reader, writer)
-        await asyncio.wait_for(writer.drain(), CLIENT_SECONDS)
-
-    async def _stream(
-        self, request: Json, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> None:
-        types = request.get("types") or list(events.TYPES)
-        if not isinstance(types, list) or not all(str(each) in events.TYPES for each in types):
-            raise UsageError(
-                "types is not a list of event types", f"They are {', '.join(events.TYPES)}."
-            )
-
-        def send(event: Json, line: bytes) -> None:
-            if event["type"] not in types or writer.is_closing():
-                return
-            if writer.transport.get_write_buffer_size() > MAX_SUBSCRIBER_BYTES:
-                self._daemon.subscriber_lines_lost += 1
-            else:
-                writer.write(line)
-
-        self._daemon.outputs.subscribers.add(send)
-        try:
-            await self._reply(writer, {"ok": True, "result": {"types": types}})
-            while await reader.read(1 << 16):
-                pass
-        finally:
-            self._daemon.outputs.subscribers.remove(send)

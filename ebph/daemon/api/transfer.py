@@ -1,142 +1,61 @@
-"""The requests that take profiles out, and bring them in."""
+"""The commands that take profiles out, and bring them in."""
 
 import asyncio
-import dataclasses
-import os
 
-from ebph.daemon.api.targets import SETTLE_SECONDS, Targets, absolute_path
-from ebph.daemon.app import Daemon
-from ebph.daemon.profiles import files
-from ebph.daemon.profiles.catalog import Entry, usual_key
+from ebph.daemon.dispatch import Dispatcher
+from ebph.daemon.profiles import Profiles
 from ebph.daemon.workers import Worker
 from ebph.errors import EbphError, UsageError
-from ebph.host.files import handle
-from ebph.kernel.commands import Commands
-from ebph.model.merge import merge
-from ebph.model.profile import Status
-from ebph.model.state import Response, awaited_file
 from ebph.store import bundle
-from ebph.store.format import Executable, Stored
-from ebph.text import valid_unicode
-from ebph.wire.protocol import Json
+from ebph.wire import replies
+from ebph.wire.requests import Request, absolute_path, target
 
-_HASH_SECONDS = 60
-
-
-def _enrol(commands: Commands, path: str, sha256: str | None = None) -> int:
-    """The ref of the program at a path, if there is one, and if it has the content asked for."""
-    found = files.identify(commands, path) if os.path.isfile(path) else None
-    if not found or (sha256 and files.content_hash(commands, found.file, [path]) != sha256):
-        return 0
-    try:
-        with handle(path) as fd:
-            answer = commands.send("enrol", fd)
-    except OSError:
-        return 0
-    return answer.ref if answer.file == found.file else 0
+# An import must be added to what a new file inherits, which is known only once it is hashed.
+_NEW_FILES_SECONDS = 60
+_OTHER_FILES_SECONDS = 2
 
 
-class Transfer:
-    """An import adds to what a profile has; it never takes away."""
+class TransferCommands:
+    """Handles `export` and `import`."""
 
-    def __init__(self, daemon: Daemon, targets: Targets) -> None:
-        self._daemon = daemon
-        self._targets = targets
+    def __init__(self, profiles: Profiles, dispatcher: Dispatcher) -> None:
+        self._profiles = profiles
+        self._dispatcher = dispatcher
         self._worker = Worker("transfer")
 
-    async def export(self, request: Json) -> Json:
+    async def export(self, request: Request) -> replies.Export:
         """One profile, or all that can be found again by their content, as a file's text."""
-        daemon, copies = self._daemon, []
-        await daemon.registrar.settle(10 * SETTLE_SECONDS)
+        profiles, copies, left_out = self._profiles, [], 0
         if request.get("all") is True:
-            for entry in daemon.catalog:
+            for entry in profiles.entries():
                 if entry.ref and entry.executable.sha256:
-                    copies.append(daemon.saver.copy_of(entry))
+                    copies.append(profiles.copy_of(entry))
+                elif entry.ref:
+                    left_out += 1
                 await asyncio.sleep(0)
         else:
-            copies.append(daemon.saver.copy_of(await self._targets.find(request)))
+            copies.append(profiles.copy_of(await profiles.find.by_target(*target(request))))
         content = await self._worker.run(bundle.pack, copies)
-        left_out = len(daemon.catalog) - len(copies) if request.get("all") is True else 0
         return {"profiles": len(copies), "left_out": left_out, "content": content.decode()}
 
-    async def import_(self, request: Json) -> Json:
-        """Every file is checked before anything changes."""
-        names, to = request.get("files"), request.get("to")
+    async def import_(self, request: Request) -> replies.Imported:
+        """Add the profiles in some files. Every file is checked before anything changes."""
+        names = request.get("files")
         if not isinstance(names, list) or not names:
             raise UsageError("import needs files", "Give a list of absolute paths.")
         found = [await self._worker.run(bundle.read, absolute_path(name)) for name in names]
-        profiles = await self._worker.run(bundle.merged, [each for part in found for each in part])
-        if to is not None and len(profiles) != 1:
-            message = f"--to takes the profile of one program, and these are {len(profiles)}"
+        merged = await self._worker.run(bundle.merged, [each for part in found for each in part])
+        if request.get("to") is not None and len(merged) != 1:
+            message = f"--to takes the profile of one program, and these are {len(merged)}"
             raise UsageError(message, "Join them first with `ebph-admin merge --as-one`.")
-        await self._daemon.registrar.settle(10 * SETTLE_SECONDS)
-        by_hash: dict[str | None, list[Entry]] = {}
-        for entry in self._daemon.catalog:
-            by_hash.setdefault(entry.executable.sha256, []).append(entry)
-        rows = []
-        for stored in profiles:
-            if to is not None:
-                rows.append(self._add(await self._entry_to(absolute_path(to)), stored))
-            elif stored.executable.sha256:
-                rows += await self._place(stored, by_hash.get(stored.executable.sha256, []))
-            else:
-                rows.append(
-                    _row(stored.executable, "skipped: it has no content hash, so give --to")
-                )
+        to = None if request.get("to") is None else absolute_path(request["to"])
+        imports = [(each, await self._profiles.enrol_for_import(each, to)) for each in merged]
+        enrolled = any(refs for _, refs in imports)
+        await self._dispatcher.catch_up(_NEW_FILES_SECONDS if enrolled else _OTHER_FILES_SECONDS)
+        rows = await self._profiles.add_imports(imports, to)
         done = sum(not row["outcome"].startswith("skipped") for row in rows)
         if rows and not done:
             raise EbphError(f"{rows[0]['path']} was {rows[0]['outcome']}", "Nothing was changed.")
-        await self._daemon.save_quietly()
-        return {
-            "message": f"Imported {done} profiles, and skipped {len(rows) - done}",
-            "profiles": rows,
-        }
-
-    async def _entry_at(self, path: str, sha256: str | None = None) -> Entry | None:
-        daemon = self._daemon
-        ref = await self._worker.run(_enrol, daemon.monitor.commands, path, sha256)
-        daemon.findings.drain()
-        entry = daemon.catalog.by_ref.get(ref)
-        await daemon.registrar.settle(_HASH_SECONDS if entry else 0)  # and what it inherits
-        return entry if entry and entry.ref else None
-
-    async def _entry_to(self, path: str) -> Entry:
-        if entry := await self._entry_at(path):
-            return entry
-        hint = "Name an executable that `exclude` does not list, and see that the table has room."
-        raise EbphError(f"{path} cannot have a profile", hint)
-
-    async def _place(self, stored: Stored, known: list[Entry]) -> list[Json]:
-        executable = stored.executable
-        entries = [entry for entry in known if entry.ref]
-        for path in {executable.path, executable.location or executable.path}:
-            entry = path.startswith("/") and await self._entry_at(path, executable.sha256)
-            entries += [entry] if entry and entry not in entries else []
-        rows = [self._add(entry, stored) for entry in entries if entry.ref]
-        return rows or [self._await_file(stored)]
-
-    def _add(self, entry: Entry, stored: Stored) -> Json:
-        own = self._daemon.saver.copy_of(entry)
-        if own.state.status is Status.LOCKED:
-            return _row(entry.executable, "skipped: its profile here is locked")
-        state, pairs = merge([(stored.state, stored.pairs), (own.state, own.pairs)], max)
-        state = dataclasses.replace(state, anomalies=own.state.anomalies)
-        if not self._daemon.registrar.refill(entry, state, pairs):
-            return _row(entry.executable, "skipped: no memory is left")
-        return _row(entry.executable, state.status.value)
-
-    def _await_file(self, stored: Stored) -> Json:
-        daemon, sha256 = self._daemon, stored.executable.sha256
-        file, profiles = awaited_file(sha256 or ""), daemon.monitor.profiles
-        executable = Executable(usual_key(file), file, stored.executable.path, sha256=sha256)
-        # More than one exec, or it would be swept away as a temporary file's.
-        state = dataclasses.replace(stored.state, anomalies=0, execs=2, response=Response.DEFAULT)
-        room = len(profiles) < daemon.settings.max_profiles
-        if not (ref := room and profiles.load(file, state, stored.pairs, 0)):
-            return _row(executable, "skipped: the table is full")
-        daemon.catalog.add(ref, executable)
-        return _row(executable, "waiting: no file with its content has run here yet")
-
-
-def _row(executable: Executable, outcome: str) -> Json:
-    return {"path": valid_unicode(executable.path), "key": str(executable.key), "outcome": outcome}
+        await self._profiles.save_quietly()
+        message = f"Imported {done} profiles, and skipped {len(rows) - done}"
+        return {"message": message, "profiles": rows}

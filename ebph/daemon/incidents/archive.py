@@ -1,57 +1,57 @@
-"""The incidents that are kept: an index here, and the whole of each on disk."""
+"""The incident archive: an index in memory, and the whole of each incident on disk."""
 
-import asyncio
 import time
+from typing import cast
 
-from ebph.daemon.incidents.incident import SEVERITIES
-from ebph.daemon.outputs.events import Outputs
+from ebph.daemon.outputs import Outputs
 from ebph.daemon.workers import Worker
 from ebph.errors import EbphError, reason
-from ebph.settings.fields import Settings
+from ebph.model.incident import SEVERITIES
 from ebph.store.folder import DamagedError
-from ebph.store.incidents import IncidentStore
-from ebph.wire.protocol import Json
+from ebph.store.incidents import IncidentStore, StoredIncident
+from ebph.wire import replies
 
-_BULKY = "pairs", "trigrams"
 _FILES_AT_ONCE = 64
 
 
-def row_of(record: Json) -> Json:
-    """An incident as lists and events have it."""
-    return {name: value for name, value in record.items() if name not in _BULKY}
+def row_of(record: StoredIncident) -> replies.Incident:
+    """An incident as lists and events have it, without its pairs and trigrams."""
+    row = {name: value for name, value in record.items() if name not in ("pairs", "trigrams")}
+    return cast(replies.Incident, row)
 
 
-class Casebook:
-    """Keeps records within `incident_retention` and `max_incidents`."""
+def _worth(row: replies.Incident) -> tuple[bool, int, int]:
+    return not row["accepted"], SEVERITIES.index(row["severity"]), row["id"]
+
+
+class IncidentArchive:
+    """The incidents that are kept, open or ended. It reads the saved ones when it is made."""
 
     def __init__(self, store: IncidentStore, outputs: Outputs) -> None:
         self._store = store
+        self._health = outputs.health
         self._worker = Worker("incidents")
-        self._lock = asyncio.Lock()
-        self._unsaved: dict[int, Json | None] = {}
+        self._unsaved: dict[int, StoredIncident | None] = {}
         self._last_id = store.last_id()
-        self.rows: dict[int, Json] = {}
-        self.problem: str | None = None
-        self.dropped = 0
+        self.rows: dict[int, replies.Incident] = {}
         for number in sorted(store.saved_keys()):
             try:
                 self.rows[number] = row_of(store.read(number))
             except DamagedError as error:
-                message = f"The incident {store.report_damage(number, error)}."
-                outputs.emit("warning", message=message)
+                outputs.say("warning", f"The incident {store.report_damage(number, error)}.")
 
     def new_id(self) -> int:
         """An ID that no incident has had."""
         self._last_id += 1
         return self._last_id
 
-    def put(self, record: Json) -> None:
-        """Keep a record, in place of any with its ID."""
+    def put(self, record: StoredIncident) -> None:
+        """Keep an incident, in place of any with its ID."""
         if self.rows.get(record["id"]) != (row := row_of(record)):
             self.rows[record["id"]], self._unsaved[record["id"]] = row, record
 
-    async def get(self, number: int) -> Json:
-        """The whole of a record."""
+    async def get(self, number: int) -> StoredIncident:
+        """The whole of the incident with an ID."""
         if number not in self.rows:
             raise EbphError(f"there is no incident {number}", "See `ebph-admin incidents`.")
         try:
@@ -60,37 +60,32 @@ class Casebook:
             message = f"the file of incident {number} is damaged: {error}"
             raise EbphError(message, "Its event is in the log.") from None
 
-    def prune(self, settings: Settings) -> None:
-        """Drop what is too old, and what is too much."""
-        since = time.time() - settings.incident_retention
+    def prune(self, retention: float, most: int) -> None:
+        """Drop the incidents older than `retention` seconds, and the least worthy past `most`."""
+        since = time.time() - retention
         for number in [number for number, row in self.rows.items() if row["last_time"] < since]:
             self._drop(number)
-        if (excess := len(self.rows) - settings.max_incidents) > 0:
-            self.dropped += excess
+        if (excess := len(self.rows) - most) > 0:
+            self._health.counts["incidents_dropped"] += excess
             for row in sorted(self.rows.values(), key=_worth)[:excess]:
                 self._drop(row["id"])
 
     async def save(self) -> None:
-        """Bring the folder up to date."""
-        async with self._lock:
-            numbers = list(self._unsaved)
-            for start in range(0, len(numbers), _FILES_AT_ONCE):
-                batch = {n: self._unsaved[n] for n in numbers[start : start + _FILES_AT_ONCE]}
-                try:
-                    await self._worker.run(self._store.update, batch, self._last_id)
-                except OSError as error:
-                    folder = self._store.directory
-                    self.problem = f"cannot save incidents in {folder}: {reason(error)}"
-                    return
-                self.problem = None
-                for number, record in batch.items():
-                    if self._unsaved[number] is record:
-                        del self._unsaved[number]
+        """Bring the folder up to date. One call must end before the next begins."""
+        numbers = list(self._unsaved)
+        for start in range(0, len(numbers), _FILES_AT_ONCE):
+            batch = {n: self._unsaved[n] for n in numbers[start : start + _FILES_AT_ONCE]}
+            try:
+                await self._worker.run(self._store.update, batch, self._last_id)
+            except OSError as error:
+                problem = f"cannot save incidents in {self._store.directory}: {reason(error)}"
+                self._health.problem["incidents"] = problem
+                return
+            self._health.problem["incidents"] = None
+            for number, record in batch.items():
+                if self._unsaved[number] is record:
+                    del self._unsaved[number]
 
     def _drop(self, number: int) -> None:
         del self.rows[number]
         self._unsaved[number] = None
-
-
-def _worth(row: Json) -> tuple[bool, int, int]:
-    return not row["accepted"], SEVERITIES.index(row["severity"]), row["id"]

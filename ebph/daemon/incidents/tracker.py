@@ -1,152 +1,201 @@
-"""Grouping findings into incidents, and reporting each one once."""
+"""Carrying out what model/grouping.py decides: logging anomalies, and filing their incidents."""
 
-from ebph.daemon.incidents.archive import Casebook, row_of
-from ebph.daemon.incidents.incident import SEVERITIES, Incident, Step, known_calls
-from ebph.daemon.outputs.events import Outputs
-from ebph.daemon.profiles.catalog import Entry
+import asyncio
+import time
+from collections.abc import Iterable, Set
+from pathlib import Path
+
+from ebph.daemon.incidents.archive import IncidentArchive, row_of
+from ebph.daemon.incidents.circumstances import Circumstances
+from ebph.daemon.outputs import Outputs, call_fields, thread_fields
+from ebph.daemon.profiles import Entry, Profiles, name_if_known
+from ebph.daemon.recordings import EvidenceRecorder
+from ebph.host.cgroups import describe_cgroup
 from ebph.kernel.events import KernelEvent
-from ebph.kernel.layout import CONSTANTS
 from ebph.kernel.monitor import Monitor, boot_time
+from ebph.model.grouping import Grouping, Report
+from ebph.model.incident import SEVERITIES, FlaggedCall, Incident, known_calls
+from ebph.settings.fields import Settings
+from ebph.store.incidents import IncidentStore, StoredIncident
 from ebph.text import valid_unicode
-
-_SECOND = 10**9
-_DAY = 86400 * _SECOND
-# An incident is reported after a short quiet or a longest wait, and ends after a long quiet.
-_REPORT_QUIET, _REPORT_WAIT = _SECOND // 4, 3 * _SECOND // 2
-_END_QUIET, _LONGEST = CONSTANTS["INCIDENT_GAP_SECONDS"] * _SECOND, 3600 * _SECOND
-MAX_OPEN = 1024
-_PIDS_KEPT = 16384
+from ebph.wire import events, replies
 
 
 class Incidents:
-    """Follows the incidents that have not ended."""
+    """The incidents that are open, and the archive of those that have been reported."""
 
-    def __init__(self, monitor: Monitor, casebook: Casebook, outputs: Outputs) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        monitor: Monitor,
+        profiles: Profiles,
+        evidence: EvidenceRecorder,
+        outputs: Outputs,
+        settings: Settings,
+    ) -> None:
         self._monitor = monitor
-        self._casebook = casebook
+        self._profiles = profiles
+        self._evidence = evidence
         self._outputs = outputs
-        self._open: dict[int, Incident] = {}
-        self._by_pid: dict[int, int] = {}
-        self._known: dict[object, set[int]] = {}
-        self._steps: dict[Entry, set[Step]] = {}
-        """The new steps that today's low incidents have reported."""
-        self._day = 0
-        self.drifts = 0
+        self._counts = outputs.health.counts
+        self._archive = IncidentArchive(IncidentStore(folder), outputs)
+        self._grouping = Grouping(settings.drift_after)
+        self._circumstances: dict[int, Circumstances] = {}
+        self._known_calls: dict[object, Set[int]] = {}
+        """By the version of a testing set, so that a flood of incidents reads it once a tick."""
+        self._saving = asyncio.Lock()
         self.reported = 0
         self.reached = dict.fromkeys(SEVERITIES, 0)
         """How many were reported with each severity, at first or later."""
+        self.configure(settings)
 
-    def id_of(self, event: KernelEvent) -> int | None:
-        """The last incident of an event's process, or else of its parent; even one that ended."""
-        number = self._by_pid.get(event.pid) or self._by_pid.get(event.ppid)
-        if number:
-            self._remember(event.pid, number)
-        return number
+    def configure(self, settings: Settings) -> None:
+        """Take up new settings."""
+        self._settings = settings
+        self._grouping.drift_after = settings.drift_after
 
-    def pids_of(self, number: int) -> set[int]:
-        """The processes whose last incident this is."""
-        return {pid for pid, each in self._by_pid.items() if each == number}
+    @property
+    def kept(self) -> int:
+        """How many incidents the archive holds."""
+        return len(self._archive.rows)
 
-    def recordings(self) -> list[str]:
-        """The evidence of the runs that go on."""
-        return [name for incident in self._open.values() for name in incident.recordings]
+    def on_flagged_call(self, event: KernelEvent) -> None:
+        """Log an anomaly or a rare call, and put it in an incident unless its profile is gone."""
+        entry = self._profiles.entry_for(event.ref)
+        incident = self._add(event, entry) if entry else None
+        if event.missing:
+            self._counts["anomalies_delivered"] += 1
+        anomaly: events.Anomaly = {
+            "type": "anomaly" if event.missing else "rare_call",
+            "time": self._monitor.wall_time(event.time),
+            **name_if_known(entry),
+            **thread_fields(event),
+            **call_fields(event),
+            "mismatches": event.missing.bit_count(),
+            "score": event.score,
+            "incident": incident.id if incident and not self._grouping.is_drift(incident) else None,
+            **describe_cgroup(event.path),
+        }
+        self._outputs.emit(anomaly)
 
-    def open_for(self, event: KernelEvent) -> Incident | None:
-        """The same, if it goes on."""
-        return self._open.get(self.id_of(event) or 0)
+    def on_context(self, event: KernelEvent) -> None:
+        """Take in a process's command line and ancestry, if an incident began in it."""
+        incident = self._grouping.open_for(event.pid, event.ppid)
+        if incident and incident.first.pid == event.pid:
+            circumstances = self._circumstances[incident.id]
+            circumstances.context = circumstances.context or event.context
 
-    def add(self, event: KernelEvent, entry: Entry) -> Incident:
-        """Put an anomaly or a rare call in its incident."""
-        candidates = (self._open.get(self._by_pid.get(pid, 0)) for pid in (event.pid, event.ppid))
-        incident = next((each for each in candidates if each and each.entry is entry), None)
-        if not incident or event.time - max(incident.last_time, incident.busy_until) > _END_QUIET:
-            incident = self._begin(event, entry)
-        self._remember(event.pid, incident.id)
-        incident.add(event)
-        return incident
-
-    def counts(self, incident: Incident) -> bool:
-        """Whether a run of findings amounts to an incident so far."""
-        reported = self._steps.get(incident.entry, frozenset[Step]())
-        drift_after = self._outputs.settings.drift_after
-        return bool(incident.announced) or not incident.is_drift(drift_after, reported)
-
-    def add_detail(self, event: KernelEvent) -> None:
-        """Take in a context or an exec."""
-        if not (incident := self.open_for(event)):
-            return
-        if not event.context:
-            incident.ran(valid_unicode(event.path))
-        elif event.pid == incident.first.pid and not incident.context:
-            incident.context = event.context
+    def on_exec(self, event: KernelEvent) -> None:
+        """Take in the program that an anomalous thread went on to run."""
+        if incident := self._grouping.open_for(event.pid, event.ppid):
+            incident.add_exec(valid_unicode(event.path))
 
     def add_response(self, event: KernelEvent, name: str) -> int | None:
-        """Count a response, which keeps its incident from ending; and return the incident's ID."""
-        if incident := self.open_for(event):
-            incident.responses[name] += 1
-            incident.last_time = max(incident.last_time, event.time)
-            incident.busy_until = event.time + event.delay * event.enforced * 10**6
-        return self.id_of(event)
+        """Count a response, which keeps its incident from ending, and return the incident's ID."""
+        if incident := self._grouping.open_for(event.pid, event.ppid):
+            incident.add_response(name, event.time, event.delay * 10**6 if event.enforced else 0)
+        return self._grouping.last_id_of(event.pid, event.ppid)
 
     def advance(self) -> None:
-        """Report the incidents that are due, and end those that are over."""
-        now = boot_time()
-        self._known.clear()
-        if now // _DAY != self._day:
-            self._day, self._steps = now // _DAY, {}
-        for incident in list(self._open.values()):
-            quiet, age = now - incident.last_time, now - incident.first.time
-            due = quiet > _REPORT_QUIET or age > _REPORT_WAIT
-            if min(quiet, now - incident.busy_until) > _END_QUIET or age > _LONGEST:
-                self.end(incident.id)
-            elif due and incident.announced != incident.severity:
-                self._file(incident)
+        """Report the incidents that are due, end those that are over, and drop the oldest."""
+        self._known_calls.clear()
+        self._file(self._grouping.advance(boot_time()))
+        self._archive.prune(self._settings.incident_retention, self._settings.max_incidents)
 
-    def refresh(self) -> None:
-        """Bring the casebook up to the moment, for someone who is about to read it."""
-        for incident in self._open.values():
-            if incident.context or incident.announced:  # or else that is on its way
-                self._file(incident)
+    def rows(self) -> list[replies.Incident]:
+        """Every incident that is kept, as it stands now, oldest first."""
+        self._file_open_ones()
+        return [row for _, row in sorted(self._archive.rows.items())]
 
-    def end(self, number: int) -> None:
-        """End an incident, if it goes on. The next finding begins another."""
-        if incident := self._open.pop(number, None):
-            self._file(incident)
-            self.drifts += not incident.announced
+    async def whole(self, number: int, *, with_evidence: bool) -> replies.WholeIncident:
+        """One incident as it stands now, with its pairs."""
+        self._file_open_ones()
+        record, evidence = await self._archive.get(number), None
+        if with_evidence:
+            self._evidence.collect()
+            await self.save()
+            evidence = await self._evidence.read(record)
+        return {**row_of(record), "pairs": record["pairs"], "evidence": evidence}
 
-    def end_all(self) -> None:
-        """End every incident."""
-        for number in list(self._open):
-            self.end(number)
+    async def end(self, number: int) -> StoredIncident:
+        """End an incident if it is open, and return the whole of it."""
+        self._file(self._grouping.end(number))
+        return await self._archive.get(number)
 
-    def _begin(self, event: KernelEvent, entry: Entry) -> Incident:
-        if len(self._open) >= MAX_OPEN:
-            self.end(next(iter(self._open)))
-        profiles, number = self._monitor.profiles, self._casebook.new_id()
-        stamp = profiles.testing_version(entry.ref)
-        if stamp not in self._known:
-            self._known[stamp] = known_calls(profiles.pairs(entry.ref))
-        state = profiles.state(entry.ref)
-        trained = state.normal_count or state.count
-        self._open[number] = Incident(number, event, entry, self._known[stamp], trained)
-        return self._open[number]
+    def mark_accepted(self, record: StoredIncident) -> set[int]:
+        """Note that an ended incident was harmless, and return the PIDs that belong to it."""
+        self._archive.put({**record, "accepted": round(time.time(), 3)})
+        return self._grouping.pids_of(record["id"])
 
-    def _remember(self, pid: int, number: int) -> None:
-        self._by_pid.pop(pid, None)
-        self._by_pid[pid] = number
-        if len(self._by_pid) > _PIDS_KEPT:
-            del self._by_pid[next(iter(self._by_pid))]
+    async def save(self) -> None:
+        """Bring incidents and their evidence on disk up to date."""
+        async with self._saving:
+            self._evidence.close_finished()
+            await self._evidence.save(self._worth_of_evidence())
+            await self._archive.save()
 
-    def _file(self, incident: Incident) -> None:
-        if not self.counts(incident):
-            return
-        record = incident.record(self._monitor.wall_time(0))
-        self._casebook.put(record)
-        if incident.severity == "low":
-            self._steps.setdefault(incident.entry, set()).update(incident.steps)
-        if incident.announced != incident.severity:
-            self.reported += not incident.announced
-            self.reached[incident.severity] += 1
-            kind = "incident_update" if incident.announced else "incident"
-            self._outputs.emit(kind, **row_of(record))
-            incident.announced = incident.severity
+    async def stop(self) -> None:
+        """End every incident and its evidence, and save them."""
+        self._file(self._grouping.end(*self._grouping.open))
+        self._evidence.close_finished(everything=True)
+        await self.save()
+
+    def _add(self, event: KernelEvent, entry: Entry) -> Incident:
+        flagged = FlaggedCall(
+            time=event.time,
+            pid=event.pid,
+            tid=event.tid,
+            ppid=event.ppid,
+            call=event.sequence[-1],
+            window=event.window,
+            missing=event.missing,
+            lfc=event.lfc,
+            rare=event.rare,
+        )
+        incident = self._grouping.continued_by(flagged, entry) or self._begin(flagged, event, entry)
+        self._grouping.add(incident, flagged)
+        name = self._evidence.claim(event.evidence, incident.id) if event.evidence else None
+        if name and self._circumstances[incident.id].add_recording(name) and incident.announced:
+            self._counts["evidence_dropped"] += 1
+        return incident
+
+    def _begin(self, flagged: FlaggedCall, event: KernelEvent, entry: Entry) -> Incident:
+        profiles = self._monitor.profiles
+        version, state = profiles.testing_version(entry.ref), profiles.state(entry.ref)
+        if version not in self._known_calls:
+            self._known_calls[version] = known_calls(profiles.pairs(entry.ref).sets()[1])
+        number, trained = self._archive.new_id(), state.normal_count or state.count
+        incident = Incident(number, entry, flagged, self._known_calls[version], trained)
+        self._circumstances[number] = Circumstances(entry.names(), entry.executable.sha256, event)
+        self._file(self._grouping.begin(incident))
+        return incident
+
+    def _file_open_ones(self) -> None:
+        """Bring the archive up to the moment, but for incidents whose context is on its way."""
+        for incident in self._grouping.open.values():
+            if incident.announced or self._circumstances[incident.id].context:
+                self._file([self._grouping.report(incident)])
+
+    def _file(self, reports: Iterable[Report]) -> None:
+        for incident, drift, event, ended in reports:
+            circumstances = self._circumstances[incident.id]
+            if ended:
+                del self._circumstances[incident.id]
+            if drift:
+                self._counts["runs_of_drift"] += ended
+                continue
+            record = circumstances.record(incident, self._monitor.wall_offset)
+            self._archive.put(record)
+            if event:
+                self.reported += event == "incident"
+                self.reached[record["severity"]] += 1
+                announcement: events.IncidentEvent = {"type": event, **row_of(record)}
+                self._outputs.emit(announcement)
+
+    def _worth_of_evidence(self) -> dict[str, int]:
+        """The files that incidents refer to, each with the rank of the gravest one that does."""
+        worth = {name: 0 for each in self._circumstances.values() for name in each.recordings}
+        for row in self._archive.rows.values():
+            for name in row["recordings"]:
+                worth[name] = max(worth.get(name, 0), SEVERITIES.index(row["severity"]))
+        return worth

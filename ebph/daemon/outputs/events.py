@@ -4,67 +4,65 @@ import asyncio
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal, cast
 
 from ebph.daemon.outputs.forwarding import Forwarder
+from ebph.daemon.outputs.health import Health
 from ebph.daemon.outputs.logfile import LogFile
+from ebph.model.rate import TokenBucket
 from ebph.settings.fields import Settings
 from ebph.text import valid_unicode
-from ebph.wire import events, protocol
-from ebph.wire.protocol import Json
+from ebph.wire import protocol
+from ebph.wire.event_types import TYPES, log_line
+from ebph.wire.events import Event, Message
 
-# Any user can cause these at will. The kernel side limits anomalies, for each profile.
-_LIMITED_TYPES = (
-    "profile_created",
-    "profile_expired",
-    "executable_replaced",
-    "new_sequence",
-    "response",
-)
+Subscriber = Callable[[Event, bytes], None]
+"""Is given each event, and its line of JSON."""
 
-Subscriber = Callable[[Json, bytes], None]
+
+def now() -> float:
+    """The `time` of an event that happens in the daemon."""
+    return round(time.time(), 6)
+
+
+def _with_valid_unicode(event: Event) -> Event:
+    fields = {name: valid_unicode(it) if isinstance(it, str) else it for name, it in event.items()}
+    return cast(Event, fields)
 
 
 class Outputs:
     """Events are written when the event loop next comes round, so a burst takes one write."""
 
     def __init__(self, directory: Path, settings: Settings) -> None:
-        self.forwarder = Forwarder()
-        self.configure(settings)
+        self.health = health = Health()
         self.subscribers: set[Subscriber] = set()
-        self.limited = 0
-        self._human = LogFile(directory / "ebph.log")
-        self._json = LogFile(directory / "events.jsonl")
-        self._debts = dict.fromkeys(_LIMITED_TYPES, 0.0)
+        self._forwarder = Forwarder(health)
+        self._human = LogFile(directory, "ebph.log", health)
+        self._json = LogFile(directory, "events.jsonl", health)
+        self._buckets = {name: TokenBucket() for name, kind in TYPES.items() if kind.limited}
         self._flush_due = False
+        self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
         """Take up new settings."""
-        self.settings = settings
-        self.forwarder.configure(settings)
+        self._rate, self._burst = settings.event_rate, settings.event_burst
+        self._forwarder.configure(settings)
 
-    @property
-    def lost(self) -> int:
-        """How many lines did not reach a log."""
-        return self._human.lost + self._json.lost
+    def say(self, kind: Literal["daemon", "warning", "error"], message: str) -> None:
+        """Send an event that is only a message."""
+        self.emit(Message(type=kind, time=now(), message=message))
 
-    @property
-    def problems(self) -> list[str]:
-        """Why an output cannot be written at present."""
-        logs = [log.problem for log in (self._human, self._json) if log.problem]
-        return logs + self.forwarder.problems
-
-    def emit(self, event_type: str, **fields: object) -> None:
-        """Send an event everywhere. Its `time` is now, unless given."""
-        if event_type in self._debts and not self._within_rate(event_type):
-            self.limited += 1
+    def emit(self, event: Event) -> None:
+        """Send an event everywhere, unless its type is over its rate."""
+        bucket = self._buckets.get(event["type"])
+        if bucket and not bucket.take(time.monotonic_ns(), self._rate, self._burst):
+            self.health.counts["notices_limited"] += 1
             return
-        event: Json = {"type": event_type, "time": round(time.time(), 6)}
-        for name, value in fields.items():
-            event[name] = valid_unicode(value) if isinstance(value, str) else value
+        event = _with_valid_unicode(event)
         line = protocol.encode(event)
         self._json.add(line)
-        self._human.add(events.log_line(event).encode() + b"\n")
-        self.forwarder.add(event)
+        self._human.add(log_line(event).encode() + b"\n")
+        self._forwarder.add(event)
         for subscriber in self.subscribers:
             subscriber(event, line)
         if not self._flush_due:
@@ -72,16 +70,8 @@ class Outputs:
             asyncio.get_running_loop().call_soon(self.flush)
 
     def flush(self) -> None:
-        """Write whatever is waiting."""
+        """Write the events that are waiting."""
         self._flush_due = False
         self._human.flush()
         self._json.flush()
-        self.forwarder.flush()
-
-    def _within_rate(self, event_type: str) -> bool:
-        now, interval = time.monotonic(), 1 / self.settings.event_rate
-        debt = max(self._debts[event_type], now)
-        if debt - now > interval * (self.settings.event_burst - 1):
-            return False
-        self._debts[event_type] = debt + interval
-        return True
+        self._forwarder.flush()

@@ -7,12 +7,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from ebph.daemon.outputs.health import Health
 from ebph.daemon.workers import Worker
 from ebph.errors import EbphError, reason
 from ebph.settings.fields import Settings
 from ebph.settings.kinds import split_address
 from ebph.store.folder import replace_files
-from ebph.wire.protocol import Json
+from ebph.wire import replies
 
 MAX_CLIENTS = 16
 _CLIENT_SECONDS = 5
@@ -22,17 +23,18 @@ _LAST_WRITE_SECONDS = 5
 _FRESH_SECONDS = 0.25
 
 
-class Exporter:
-    """Does nothing until a setting asks for it."""
+class MetricsExporter:
+    """Hands out what `status` gives as metrics, where `metrics_file` and `metrics_listen` say."""
 
-    def __init__(self) -> None:
-        self.status: Callable[[], Json] = dict
-        self._listen_problem: str | None = None
-        self._file_problem: str | None = None
+    def __init__(
+        self, status: Callable[[], replies.Status], health: Health, settings: Settings
+    ) -> None:
+        self._status = status
+        self._problem = health.problem
         self._listening = asyncio.Lock()
         self._abandoned: set[str] = set()
         self._worker = Worker("metrics")
-        self._listen = self._file = "off"
+        self._listen, self._file = settings.metrics_listen, settings.metrics_file
         self._server: asyncio.Server | None = None
         self._clients = 0
         self._file_due = self._fresh_until = 0.0
@@ -45,31 +47,25 @@ class Exporter:
         except ModuleNotFoundError:
             hint = "Install python3-prometheus-client."
             raise EbphError("metrics need prometheus-client", hint) from None
-        return metrics.render(self.status())
+        return metrics.render(self._status())
 
-    @property
-    def problems(self) -> list[str]:
-        """Why metrics cannot be handed out at present."""
-        return [each for each in (self._listen_problem, self._file_problem) if each]
-
-    async def start(self, settings: Settings) -> None:
-        """Take up the first settings. An address that cannot be had yet is tried again."""
-        self._listen, self._file = settings.metrics_listen, settings.metrics_file
-        await self.listen_if_down()
-
-    async def configure(self, settings: Settings) -> None:
-        """Take up new settings, or fail and change nothing."""
-        async with self._listening:
-            if settings.metrics_listen != self._listen:
-                server = await self._open(settings.metrics_listen)
-                if self._server:
-                    self._server.close()
-                self._server, self._listen = server, settings.metrics_listen
-                self._listen_problem = None
+    def configure(self, settings: Settings) -> None:
+        """Take up `metrics_file`. A new `metrics_listen` can fail, so it has `move_listener`."""
         if settings.metrics_file != self._file:
             if self._file != "off":
                 self._abandoned.add(self._file)
-            self._file, self._file_due, self._file_problem = settings.metrics_file, 0, None
+            self._file, self._file_due = settings.metrics_file, 0
+            self._problem["metrics_file"] = None
+
+    async def move_listener(self, address: str) -> None:
+        """Listen on an address in place of the present one, or fail and change nothing."""
+        async with self._listening:
+            if address != self._listen:
+                server = await self._open(address)
+                if self._server:
+                    self._server.close()
+                self._server, self._listen = server, address
+                self._problem["metrics_listen"] = None
 
     async def listen_if_down(self) -> None:
         """Listen on the address in force, if that has not worked so far."""
@@ -77,16 +73,16 @@ class Exporter:
             try:
                 self._server = self._server or await self._open(self._listen)
             except EbphError as error:
-                self._listen_problem = error.message
+                self._problem["metrics_listen"] = error.message
             else:
-                self._listen_problem = None
+                self._problem["metrics_listen"] = None
 
     async def write_if_due(self) -> None:
         """Keep the file up to date. An earlier one goes once it is replaced, or none is wanted."""
         if self._file != "off" and time.monotonic() >= self._file_due:
             await self._write()
         self._abandoned.discard(self._file)
-        while self._abandoned and not self._file_problem:
+        while self._abandoned and not self._problem["metrics_file"]:
             with contextlib.suppress(OSError):  # then its age raises an alert
                 await self._worker.run(os.unlink, self._abandoned.pop())
 
@@ -101,11 +97,11 @@ class Exporter:
         try:
             await self._worker.run(replace_files, path.parent, [(path.name, self.render())], 0o644)
         except OSError as error:
-            self._file_problem = f"cannot write {path}: {reason(error)}"
+            self._problem["metrics_file"] = f"cannot write {path}: {reason(error)}"
         except EbphError as error:
-            self._file_problem = f"cannot write {path}: {error}"
+            self._problem["metrics_file"] = f"cannot write {path}: {error}"
         else:
-            self._file_problem = None
+            self._problem["metrics_file"] = None
 
     async def _open(self, address: str) -> asyncio.Server | None:
         if address == "off":

@@ -6,28 +6,34 @@ import socket
 import time
 from collections import deque
 from collections.abc import Callable
+from typing import Literal
 
+from ebph.daemon.outputs.health import Health
 from ebph.errors import reason
 from ebph.settings.fields import Settings
 from ebph.settings.kinds import split_address
 from ebph.text import printable
-from ebph.wire import events, protocol
-from ebph.wire.protocol import Json
+from ebph.wire import protocol
+from ebph.wire.counters import CounterName
+from ebph.wire.event_types import TYPES, describe
+from ebph.wire.events import Event
 
 MAX_WAITING = 4096
 _JOURNAL = "/run/systemd/journal/socket"
 _PRIORITIES = {"ERROR": 3, "WARNING": 4, "INFO": 6}
 _DAEMON_FACILITY = 3 << 3
 _RETRY_SECONDS = 0.05
+_Name = Literal["journald", "syslog"]
+_LOST: dict[_Name, CounterName] = {"journald": "journald_lost", "syslog": "syslog_lost"}
 
 
-def _priority(event: Json) -> int:
-    return _PRIORITIES[events.TYPES[event["type"]].level]
+def _priority(event: Event) -> int:
+    return _PRIORITIES[TYPES[event["type"]].level]
 
 
-def journal_entry(event: Json) -> bytes:
-    """In journald's own protocol. No value has a newline, so none can pose as another field."""
-    fields = {"MESSAGE": events.describe(event), "SYSLOG_IDENTIFIER": "ebphd"}
+def journal_entry(event: Event) -> bytes:
+    """An event in journald's protocol. No value has a newline, so none can pose as a field."""
+    fields = {"MESSAGE": describe(event), "SYSLOG_IDENTIFIER": "ebphd"}
     fields["PRIORITY"] = str(_priority(event))
     for name, value in event.items():
         if value is not None:
@@ -36,9 +42,9 @@ def journal_entry(event: Json) -> bytes:
     return "".join(f"{name}={value}\n" for name, value in fields.items()).encode()
 
 
-def _syslog_message(event: Json, *, remote: bool) -> bytes:
-    """RFC 5424 on the network; on a socket, the form that syslog(3) sends."""
-    start, text = f"<{_DAEMON_FACILITY + _priority(event)}>", events.describe(event)[:1800]
+def _syslog_message(event: Event, *, remote: bool) -> bytes:
+    """An event as RFC 5424 has it on the network, or as syslog(3) sends it on a socket."""
+    start, text = f"<{_DAEMON_FACILITY + _priority(event)}>", describe(event)[:1800]
     if not remote:
         return f"{start}ebphd[{os.getpid()}]: {text}".encode()
     when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(event["time"]))
@@ -47,13 +53,16 @@ def _syslog_message(event: Json, *, remote: bool) -> bytes:
 
 
 class _Destination:
-    """Datagrams wait in a bounded queue while the receiver is slow or away."""
+    """A receiver of datagrams, which wait in a bounded queue while it is slow or away."""
 
-    def __init__(self, place: str, render: Callable[[Json], bytes]) -> None:
+    def __init__(
+        self, name: _Name, place: str, render: Callable[[Event], bytes], health: Health
+    ) -> None:
+        self._name: _Name = name
+        self._health = health
         self.place = place
         self.render = render
         self.waiting: deque[bytes] = deque()
-        self.problem: str | None = None
         self._socket: socket.socket | None = None
         self._retry: asyncio.TimerHandle | None = None
 
@@ -64,11 +73,12 @@ class _Destination:
             while self.waiting:
                 self._connected().send(self.waiting[0])
                 self.waiting.popleft()
-                self.problem = None
+                self._health.problem[self._name] = None
         except BlockingIOError:
             self._retry = asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.send)
         except OSError as error:
-            self.problem = f"cannot send events to {self.place}: {reason(error)}"
+            problem = f"cannot send events to {self.place}: {reason(error)}"
+            self._health.problem[self._name] = problem
             self.close()
 
     def close(self) -> None:
@@ -87,17 +97,12 @@ class _Destination:
 
 
 class Forwarder:
-    """Both of them."""
+    """Sends events to journald and to syslog, as far as the settings ask."""
 
-    def __init__(self) -> None:
-        self._destinations: dict[str, _Destination] = {}
+    def __init__(self, health: Health) -> None:
+        self._health = health
+        self._destinations: dict[_Name, _Destination] = {}
         self._types: tuple[str, ...] = ()
-        self.lost = {"journald": 0, "syslog": 0}
-
-    @property
-    def problems(self) -> list[str]:
-        """Why events cannot be sent at present."""
-        return [each.problem for each in self._destinations.values() if each.problem]
 
     def configure(self, settings: Settings) -> None:
         """Take up new settings."""
@@ -105,24 +110,27 @@ class Forwarder:
         self._point("journald", _JOURNAL if settings.journald else "off", journal_entry)
         self._point("syslog", settings.syslog, lambda event: _syslog_message(event, remote=remote))
 
-    def add(self, event: Json) -> None:
+    def add(self, event: Event) -> None:
         """Queue an event, if it is of a type to forward."""
-        for name, destination in self._destinations.items() if event["type"] in self._types else ():
+        if event["type"] not in self._types:
+            return
+        for name, destination in self._destinations.items():
             if len(destination.waiting) < MAX_WAITING:
                 destination.waiting.append(destination.render(event))
             else:
-                self.lost[name] += 1
+                self._health.counts[_LOST[name]] += 1
 
     def flush(self) -> None:
         """Send what can be sent now."""
         for destination in self._destinations.values():
             destination.send()
 
-    def _point(self, name: str, place: str, render: Callable[[Json], bytes]) -> None:
+    def _point(self, name: _Name, place: str, render: Callable[[Event], bytes]) -> None:
         old = self._destinations.get(name)
         if old and old.place != place:
-            self.lost[name] += len(old.waiting)
+            self._health.counts[_LOST[name]] += len(old.waiting)
+            self._health.problem[name] = None
             old.waiting.clear()
             self._destinations.pop(name).close()
         if place != "off":
-            self._destinations.setdefault(name, _Destination(place, render))
+            self._destinations.setdefault(name, _Destination(name, place, render, self._health))

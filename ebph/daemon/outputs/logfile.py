@@ -4,18 +4,19 @@ import errno
 import os
 from pathlib import Path
 
+from ebph.daemon.outputs.health import Health, Subject
 from ebph.errors import reason
 
 MAX_BACKLOG_BYTES = 4 << 20
 
 
 class LogFile:
-    """Lines wait in a bounded backlog until they are written whole."""
+    """One log, whose lines wait in a bounded backlog until they are written whole."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.lost = 0
-        self.problem: str | None = None
+    def __init__(self, directory: Path, name: Subject, health: Health) -> None:
+        self._path = directory / name
+        self._name: Subject = name
+        self._health = health
         self._backlog = bytearray()
 
     def add(self, line: bytes) -> None:
@@ -23,7 +24,7 @@ class LogFile:
         if len(self._backlog) + len(line) > MAX_BACKLOG_BYTES:
             self.flush()
         if len(self._backlog) + len(line) > MAX_BACKLOG_BYTES:
-            self.lost += 1
+            self._health.counts["log_lines_lost"] += 1
         else:
             self._backlog += line
 
@@ -32,17 +33,17 @@ class LogFile:
         if not self._backlog:
             return
         try:
-            self.path.parent.mkdir(0o750, parents=True, exist_ok=True)
+            self._path.parent.mkdir(0o750, parents=True, exist_ok=True)
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
-            fd = os.open(self.path, flags, 0o640)
+            fd = os.open(self._path, flags, 0o640)
             try:
                 self._write(fd)
             finally:
                 os.close(fd)
         except OSError as error:
-            self.problem = f"cannot write {self.path}: {reason(error)}"
+            self._health.problem[self._name] = f"cannot write {self._path}: {reason(error)}"
         else:
-            self.problem = None
+            self._health.problem[self._name] = None
 
     def _write(self, fd: int) -> None:
         while self._backlog:

@@ -7,10 +7,10 @@ from typing import Any
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from ebph.daemon.outputs.losses import LOSSES
-from ebph.wire.protocol import Json
+from ebph.wire import replies
+from ebph.wire.counters import LOSSES, CounterName
 
-_RESPONSES = {
+_RESPONSES: dict[tuple[str, str], CounterName] = {
     ("delay", "enforce"): "delays",
     ("delay", "audit"): "delays_audited",
     ("exec", "enforce"): "execs_refused",
@@ -27,7 +27,7 @@ def _family(name: str, text: str, values: Any, *labels: str) -> Any:
 
 
 class _Collector:
-    def __init__(self, status: Json) -> None:
+    def __init__(self, status: replies.Status) -> None:
         self._status = status
 
     def collect(self) -> Iterator[Any]:
@@ -57,8 +57,8 @@ class _Collector:
         checked = status["processes_checked"]
         yield _family("checked_processes", "Those whose profile is normal or locked.", checked)
         yield _family("profiles", "Profiles.", status["profiles_by_status"], "status")
-        losses = {name: counters[name] for name in LOSSES}
-        yield _family("losses_total", "What was dropped, refused or missed.", losses, "kind")
+        lost = {name: counters[name] for name in LOSSES}
+        yield _family("losses_total", "What was dropped, refused or missed.", lost, "kind")
         fill = {
             "profiles": status["profiles"] / settings["max_profiles"],
             "threads": status["thread_entries"] / settings["max_threads"],
@@ -67,8 +67,8 @@ class _Collector:
         yield _family("table_fill_ratio", "How full a table is.", fill, "table")
 
 
-def render(status: Json) -> bytes:
-    """The text format."""
+def render(status: replies.Status) -> bytes:
+    """The metrics of a status, in Prometheus's text format."""
     registry, collector = CollectorRegistry(), _Collector(status)
     registry.register(collector)  # type: ignore[arg-type,unused-ignore]
     return bytes(generate_latest(registry))

@@ -1,1 +1,6 @@
-"""x"""
+"""Which file has which profile, and how profiles are loaded, saved, imported and dropped."""
+
+from ebph.daemon.profiles.catalog import Entry, name_if_known
+from ebph.daemon.profiles.keeper import Profiles
+
+__all__ = ["Entry", "Profiles", "name_if_known"]

@@ -7,6 +7,7 @@ profile deleted, or the kernel skipped the hook on their fork or exec.
 import os
 import time
 
+from ebph.daemon.outputs import Health
 from ebph.daemon.workers import Worker
 from ebph.host import procfs, scripts
 from ebph.kernel.hooks import PROCESS_HOOKS
@@ -19,16 +20,16 @@ _LONGEST_PAUSE = 30
 
 
 class Adopter:
-    """Walks /proc, off the main thread."""
+    """Finds the threads that have no profile by walking /proc, off the main thread."""
 
-    def __init__(self, monitor: Monitor, scope: Scope) -> None:
+    def __init__(self, monitor: Monitor, scope: Scope, health: Health) -> None:
         self._monitor = monitor
         self._scope = scope
+        self._health = health
         self._worker = Worker("adopt")
         self._strays = 0
         self._pause = 0.0
         self._last = 0.0
-        self.scripts_missed = 0
 
     async def adopt(self, settings: Settings, *, excluded_too: bool = False) -> None:
         """Adopt every thread in scope that has no profile. Some fork meanwhile, so look again."""
@@ -107,7 +108,7 @@ class Adopter:
         try:
             return scripts.open_script(tid)
         except scripts.ScriptGoneError:
-            self.scripts_missed += 1
+            self._health.counts["scripts_missed"] += 1
             return None
 
     def _enter(self, pid: int, tids: list[int], ref: int, program: object) -> int:

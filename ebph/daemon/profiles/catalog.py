@@ -11,11 +11,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ebph.kernel.profiles import Profiles
+from ebph.model.merge import Learning
 from ebph.model.state import NAMELESS, FileId
 from ebph.settings.fields import Settings
-from ebph.store.format import Executable
+from ebph.store.format import Executable, Stored
 from ebph.text import valid_unicode
-from ebph.wire.protocol import Json
+from ebph.wire.events import ProfileIfKnown
+from ebph.wire.replies import ProfileName
 
 _OWN_COMMANDS = (
     "ebphd",
@@ -41,15 +43,21 @@ class Entry:
     ref: int
     executable: Executable
     trail: list[int] = dataclasses.field(default_factory=list)
+    """The lineage keys under which the kernel side finds it as a new file's predecessor."""
     saved: tuple[Executable, object] | None = None
-    """What its file on disk holds."""
+    """The file and the version of the profile that were last saved."""
     merged_into: "Entry | None" = None
 
-    def names(self) -> Json:
-        """How events and lists refer to it."""
+    def names(self) -> ProfileName:
+        """How events and lists refer to the profile."""
         executable = self.executable
         path, name = valid_unicode(executable.path), valid_unicode(executable.name)
         return {"key": str(executable.key), "comm": name, "path": path}
+
+
+def name_if_known(entry: Entry | None) -> ProfileIfKnown:
+    """How an event refers to a profile that may have been deleted since."""
+    return {**entry.names()} if entry else {"key": None, "comm": None, "path": None}
 
 
 def derived_key(file: FileId) -> int:
@@ -85,13 +93,21 @@ class Catalog:
             patterns.append(os.path.realpath(sys.executable))
         self._protects = matcher(patterns)
         for entry in self:
-            self._vet(entry)
+            self._apply_protect(entry)
 
     def __iter__(self) -> Iterator[Entry]:
         return iter(list(self.by_ref.values()))
 
     def __len__(self) -> int:
         return len(self.by_ref)
+
+    def learning_of(self, entry: Entry) -> Learning:
+        """A copy of a profile's state and pairs."""
+        return self._profiles.state(entry.ref), self._profiles.pairs(entry.ref)
+
+    def copy_of(self, entry: Entry) -> Stored:
+        """A profile as a file would hold it now."""
+        return Stored(entry.executable, *self.learning_of(entry), time.time_ns())
 
     def add(self, ref: int, executable: Executable) -> Entry:
         """Enter a profile. An older file with the same device and inode gives up the key."""
@@ -101,7 +117,7 @@ class Catalog:
             self.update(holder, key=key)
             self.by_key[key] = holder
         entry = self.by_ref[ref] = self.by_key[executable.key] = Entry(ref, executable)
-        self._vet(entry)
+        self._apply_protect(entry)
         if executable.location:
             rival = self.by_location.get(executable.location)
             if not rival or rival.executable.seen_at <= executable.seen_at:
@@ -111,7 +127,7 @@ class Catalog:
     def update(self, entry: Entry, **changes: Any) -> None:
         """Change what is known of a profile's file."""
         entry.executable = dataclasses.replace(entry.executable, **changes)
-        self._vet(entry)
+        self._apply_protect(entry)
 
     def move(self, entry: Entry, path: str, location: str | None) -> None:
         """Record where a profile's file is now."""
@@ -121,7 +137,7 @@ class Catalog:
             self.by_location[location] = entry
 
     def is_superseded(self, entry: Entry) -> bool:
-        """Whether another file has taken the place of this one."""
+        """Whether another file has taken the place of a profile's."""
         location = entry.executable.location
         return bool(location) and self.by_location.get(location or "", entry) is not entry
 
@@ -131,7 +147,7 @@ class Catalog:
         self._profiles.leave_trail(entry.trail, ref)
         self.by_ref[ref] = self.by_ref.pop(entry.ref)
         entry.ref = ref
-        self._vet(entry)
+        self._apply_protect(entry)
 
     def drop(self, entry: Entry, *, into: Entry | None = None, keep_file: bool = False) -> None:
         """Delete a profile. Its threads go on with `into`, if given."""
@@ -143,8 +159,8 @@ class Catalog:
         if entry.saved and not keep_file:
             self.obsolete_keys.add(entry.saved[0].key)
 
-    def _vet(self, entry: Entry) -> None:
-        """A file whose path is not known may be one that `protect` lists."""
+    def _apply_protect(self, entry: Entry) -> None:
+        """Allow responses to a profile, unless `protect` lists its path or that is unknown."""
         executable = entry.executable
         known = executable.path.startswith("/") or executable.file == NAMELESS
         self._profiles.set_may_respond(entry.ref, known and not self._protects(executable))

@@ -3,14 +3,16 @@
 import os
 import time
 
-from ebph.daemon.outputs.events import Outputs
+from ebph.daemon.outputs import Outputs, now
 from ebph.daemon.profiles.catalog import Catalog, Entry
-from ebph.daemon.profiles.identity import Registrar
+from ebph.daemon.profiles.identity import Identity
 from ebph.daemon.workers import Worker
 from ebph.kernel.monitor import Monitor
+from ebph.model import succession
 from ebph.model.state import NAMELESS
 from ebph.settings.fields import Settings
 from ebph.text import duration
+from ebph.wire import events
 
 FULL_SWEEP_SECONDS = 600
 YOUNG_SECONDS = 60
@@ -28,20 +30,19 @@ def _absent(locations: list[str | None]) -> list[bool]:
     return [location is None or absent(location) for location in locations]
 
 
-class Sweeper:
-    """Temporary files go quickly. An earned profile goes only after `expire_after`."""
+class Expiry:
+    """Drops a temporary file's profile quickly, and an earned one only after `expire_after`."""
 
     def __init__(
-        self, monitor: Monitor, catalog: Catalog, registrar: Registrar, outputs: Outputs
+        self, monitor: Monitor, catalog: Catalog, identity: Identity, outputs: Outputs
     ) -> None:
         self._monitor = monitor
         self._catalog = catalog
-        self._registrar = registrar
+        self._identity = identity
         self._outputs = outputs
-        self._worker = Worker("sweep")
+        self._worker = Worker("expiry")
         self._last_full = time.monotonic()
         self._counts: dict[int, int] = {}
-        self.dropped = 0
 
     async def sweep(self, settings: Settings) -> None:
         """Look at the files that are new, and now and then at all of them."""
@@ -59,7 +60,7 @@ class Sweeper:
         absent = await self._worker.run(_absent, [entry.executable.location for entry in entries])
         gone = []
         for entry, is_absent in zip(entries, absent, strict=True):
-            if entry.ref and self._registrar.is_settled(entry):
+            if entry.ref and not self._identity.is_being_hashed(entry):
                 if is_absent or self._catalog.is_superseded(entry):
                     gone.append(entry)
                 elif entry.executable.missing_since:
@@ -72,7 +73,7 @@ class Sweeper:
         self._counts = {ref: n for ref, n in self._counts.items() if ref in self._catalog.by_ref}
 
     def _young(self) -> list[Entry]:
-        """Entries are in order of creation, so the young ones are at the end."""
+        """The profiles of the last minute, which are at the end of the catalog."""
         young, since = [], time.time_ns() - YOUNG_SECONDS * 10**9
         for entry in reversed(self._catalog.by_ref.values()):
             if 0 < entry.executable.seen_at < since:
@@ -81,16 +82,18 @@ class Sweeper:
         return young
 
     def _consider(self, entry: Entry, settings: Settings, *, crowded: bool) -> None:
-        profiles, now = self._monitor.profiles, time.time_ns()
+        profiles, wall_time = self._monitor.profiles, time.time_ns()
         state = profiles.state(entry.ref)
         used = self._counts.get(entry.ref, state.count) != state.count
         self._counts[entry.ref] = state.count
-        if used or not 0 < entry.executable.missing_since <= now:
-            self._catalog.update(entry, missing_since=now)
+        if used or not 0 < entry.executable.missing_since <= wall_time:
+            self._catalog.update(entry, missing_since=wall_time)
             profiles.ask_for_path(entry.ref)  # it may only have moved
-        missing = (now - entry.executable.missing_since) / 1e9
+        missing = (wall_time - entry.executable.missing_since) / 1e9
         one_off = state.execs <= 1 and not state.normal_at
-        inherited = settings.on_replace == "inherit" and self._catalog.is_superseded(entry)
+        inherited = self._catalog.is_superseded(entry) and succession.inherits(
+            settings.on_replace, same_content=False
+        )
         if missing >= settings.expire_after:
             reason = f"its file has been gone for {duration(settings.expire_after)}"
         elif crowded and (inherited or not state.normal_at):
@@ -99,6 +102,12 @@ class Sweeper:
             reason = "its file was run once and is gone"
         else:
             return
-        self._outputs.emit("profile_expired", **entry.names(), reason=reason)
+        expired: events.ProfileExpired = {
+            "type": "profile_expired",
+            "time": now(),
+            **entry.names(),
+            "reason": reason,
+        }
+        self._outputs.emit(expired)
         self._catalog.drop(entry)
-        self.dropped += 1
+        self._outputs.health.counts["profiles_expired"] += 1

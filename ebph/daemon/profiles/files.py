@@ -1,6 +1,7 @@
 """Looking at executables. Paths are hostile, so none is read until it proves to be the file."""
 
 import hashlib
+import os
 from collections.abc import Iterable
 
 from ebph.host.files import handle
@@ -35,3 +36,16 @@ def content_hash(commands: Commands, file: FileId, paths: Iterable[str]) -> str 
         except OSError:
             continue
     return None
+
+
+def enrol(commands: Commands, path: str, sha256: str | None) -> int:
+    """Give the program at a path a profile, and return its ref; 0 if it lacks a given content."""
+    found = identify(commands, path) if os.path.isfile(path) else None
+    if not found or (sha256 and content_hash(commands, found.file, [path]) != sha256):
+        return 0
+    try:
+        with handle(path) as fd:
+            answer = commands.send("enrol", fd)
+    except OSError:
+        return 0
+    return answer.ref if answer.file == found.file else 0

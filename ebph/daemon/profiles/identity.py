@@ -1,24 +1,27 @@
 """Which file is this? Enters new profiles in the catalog, and settles what they inherit.
 
 The kernel has already guessed, from a file's place and size, so that its first calls are checked.
-Here the file is hashed, off the main thread, and a wrong guess is put right.
+Here the file is hashed, off the main thread, and model/succession.py puts a wrong guess right.
 """
 
 import asyncio
 import dataclasses
 import os
 
-from ebph.daemon.outputs.events import Outputs
+from ebph.daemon.outputs import Outputs, now
 from ebph.daemon.profiles import files
 from ebph.daemon.profiles.catalog import Catalog, Entry, matcher, usual_key
 from ebph.daemon.workers import Worker
 from ebph.host.mounts import Mounts
 from ebph.kernel.events import Sighting
 from ebph.kernel.monitor import Monitor
+from ebph.model import succession
 from ebph.model.pairs import PairTable
 from ebph.model.state import NAMELESS, State, awaited_file
+from ebph.model.succession import Correction
 from ebph.settings.fields import Settings
 from ebph.store.format import Executable
+from ebph.wire import events
 
 NAMELESS_PATH = "(nameless)"
 _TRAIL_KEPT = 6
@@ -31,7 +34,7 @@ def _same_inode(path: str | None, other: str | None) -> bool:
         return False
 
 
-class Registrar:
+class Identity:
     """Keeps the catalog in step with the files that the kernel announces."""
 
     def __init__(
@@ -49,7 +52,7 @@ class Registrar:
 
     def configure(self, settings: Settings) -> None:
         """Take up new settings."""
-        self._inherit = settings.on_replace == "inherit"
+        self._on_replace = settings.on_replace
         self.excludes = matcher(settings.exclude)
 
     def exclude(self, entry: Entry) -> None:
@@ -74,7 +77,7 @@ class Registrar:
         self._unannounced = unknown
 
     def sighted(self, ref: int, sighting: Sighting, pid: int) -> None:
-        """The kernel saw a file that is new, or whose name or metadata changed."""
+        """Take in a file that is new to the kernel side, or whose name or metadata changed."""
         entry = self._catalog.by_ref.get(ref)
         if not entry:
             self._register(ref, sighting, pid)
@@ -91,12 +94,12 @@ class Registrar:
         if entry not in self._hashing and entry.executable.file.device:
             self._hashing[entry] = asyncio.create_task(self._examine(entry, pid, parent))
 
-    def is_settled(self, entry: Entry) -> bool:
-        """Whether nothing about the entry waits for a hash."""
-        return entry not in self._hashing
+    def is_being_hashed(self, entry: Entry) -> bool:
+        """Whether a profile may yet be changed by the hash of its file."""
+        return entry in self._hashing
 
-    async def settle(self, seconds: float) -> None:
-        """Wait a while for the files that are being hashed."""
+    async def wait_for_hashes(self, seconds: float) -> None:
+        """Wait for the files that are being hashed, for some seconds at most."""
         if self._hashing:
             await asyncio.wait(self._hashing.values(), timeout=seconds)
 
@@ -114,7 +117,7 @@ class Registrar:
             self.exclude(entry)
             return None
         if not parent:
-            self._outputs.emit("profile_created", **entry.names())
+            self._report_created(entry)
         self.examine(entry, pid, parent)
         return entry
 
@@ -152,41 +155,48 @@ class Registrar:
             del self._hashing[entry]
 
     def _hashed(self, entry: Entry, digest: str | None, parent: Entry | None, pid: int) -> None:
-        before = entry.executable
+        """Settle what a file's profile starts from, now that its content is known."""
+        before, replaced = entry.executable, None
         self._catalog.update(entry, sha256=digest or before.sha256)
         if parent:
-            while parent.merged_into:
-                parent = parent.merged_into
-            self._succeed(entry, parent, pid)
-        elif digest and before.sha256 not in (
-            None,
-            digest,
-        ):  # same size, and the old mtime put back
-            if not self._inherit:
+            replaced = self._succeed(entry, parent)
+        elif digest and before.sha256 not in (None, digest):
+            # Rewritten with the same size and the old mtime put back, so it kept its profile.
+            replaced = before
+            if not succession.inherits(self._on_replace, same_content=False):
                 self.refill(entry, State(), PairTable())
-            self._report_replaced(entry, before, pid)
-        if digest and (
-            imported := self._catalog.by_ref.get(self._profiles.ref_of(awaited_file(digest)))
-        ):
-            self.refill(
-                entry, self._profiles.state(imported.ref), self._profiles.pairs(imported.ref)
-            )
-            self._catalog.drop(imported, into=entry)
+        if digest:
+            self._take_waiting_import(entry, digest)
+        if replaced:
+            self._report_replaced(entry, replaced, pid)
 
-    def _succeed(self, entry: Entry, parent: Entry, pid: int) -> None:
+    def _succeed(self, entry: Entry, parent: Entry) -> Executable | None:
+        """Have a file follow the one that had its place. Returns that, if their contents differ."""
+        while parent.merged_into:
+            parent = parent.merged_into
         digest = entry.executable.sha256
         same_content = digest is not None and digest == parent.executable.sha256
         copied = self._profiles.origin(entry.ref).inherited
-        if not (same_content or self._inherit):
-            if copied:
-                self.refill(entry, State(), PairTable())
-        elif not copied and parent.ref:
-            self.refill(entry, self._profiles.state(parent.ref), self._profiles.pairs(parent.ref))
+        correction = succession.correction(
+            self._on_replace, same_content=same_content, copied=copied
+        )
+        if correction is Correction.EMPTY:
+            self.refill(entry, State(), PairTable())
+        elif correction is Correction.COPY_PREDECESSOR and parent.ref:
+            self.refill(entry, *self._catalog.learning_of(parent))
         if not same_content:
-            self._outputs.emit("profile_created", **entry.names())
-            self._report_replaced(entry, parent.executable, pid)
-        elif parent.ref:
+            self._report_created(entry)
+            return parent.executable
+        if parent.ref:
             self._catalog.drop(parent, into=entry)
+        return None
+
+    def _take_waiting_import(self, entry: Entry, digest: str) -> None:
+        catalog = self._catalog
+        if waiting := catalog.by_ref.get(self._profiles.ref_of(awaited_file(digest))):
+            learnings = catalog.learning_of(entry), catalog.learning_of(waiting)
+            self.refill(entry, *succession.with_import(*learnings))
+            catalog.drop(waiting, into=entry)
 
     def refill(self, entry: Entry, state: State, pairs: PairTable) -> bool:
         """Replace what a profile has learnt, and tell whether there was memory for it."""
@@ -196,17 +206,23 @@ class Registrar:
             self._catalog.rebind(entry, ref)
         else:
             message = f"no memory is left to set up the profile of {entry.executable.path}"
-            self._outputs.emit("error", message=f"{message}. Raise max_profiles.")
+            self._outputs.say("error", f"{message}. Raise max_profiles.")
         return bool(ref)
 
+    def _report_created(self, entry: Entry) -> None:
+        created: events.ProfileEvent = {"type": "profile_created", "time": now(), **entry.names()}
+        self._outputs.emit(created)
+
     def _report_replaced(self, entry: Entry, old: Executable, pid: int) -> None:
-        self._outputs.emit(
-            "executable_replaced",
+        replaced: events.ExecutableReplaced = {
+            "type": "executable_replaced",
+            "time": now(),
             **entry.names(),
-            pid=pid,
-            sha256=entry.executable.sha256,
-            old_key=str(old.key),
-            old_sha256=old.sha256,
-            inherited=self._inherit,
-            status=self._profiles.state(entry.ref).status.value,
-        )
+            "pid": pid,
+            "sha256": entry.executable.sha256,
+            "old_key": str(old.key),
+            "old_sha256": old.sha256,
+            "inherited": succession.inherits(self._on_replace, same_content=False),
+            "status": self._profiles.state(entry.ref).status.value,
+        }
+        self._outputs.emit(replaced)

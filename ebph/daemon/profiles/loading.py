@@ -1,12 +1,12 @@
-"""From the store into the kernel."""
+"""Loading saved profiles into the kernel."""
 
 import dataclasses
 import time
 
-from ebph.daemon.outputs.events import Outputs
+from ebph.daemon.outputs import Outputs
 from ebph.daemon.profiles import files
 from ebph.daemon.profiles.catalog import Catalog, Entry
-from ebph.daemon.profiles.identity import Registrar
+from ebph.daemon.profiles.identity import Identity
 from ebph.kernel.monitor import Monitor
 from ebph.model.profile import Status
 from ebph.model.state import State
@@ -35,20 +35,18 @@ class Loader:
     store: Store
     monitor: Monitor
     catalog: Catalog
-    registrar: Registrar
+    identity: Identity
     outputs: Outputs
-    damaged: int = 0
-    left_out: int = 0
 
     def load(self, settings: Settings) -> None:
-        """Load as many as there is room for, the most valuable first."""
+        """Load as many saved profiles as there is room for, the most valuable first."""
         catalog, profiles = self.catalog, self.monitor.profiles
         taken = catalog.by_key.keys() | catalog.obsolete_keys
         taken |= {entry.saved[0].key for entry in catalog if entry.saved}
         waiting = [self._read(key) for key in self.store.saved_keys() if key not in taken]
-        wanted = [each for each in waiting if each and not self.registrar.excludes(each.executable)]
+        wanted = [each for each in waiting if each and not self.identity.excludes(each.executable)]
         self.monitor.pool.reserve(min(len(wanted), settings.max_profiles))
-        self.left_out, now = 0, time.time_ns()
+        left_out, now = 0, time.time_ns()
         for stored in sorted(wanted, key=_worth, reverse=True):
             executable = stored.executable
             if profiles.ref_of(executable.file):  # a save was cut short while its key changed
@@ -60,22 +58,23 @@ class Loader:
             if ref:
                 catalog.add(ref, executable).saved = executable, profiles.version(ref)
             else:
-                self.left_out += 1
+                left_out += 1
         for entry in catalog:
             if not entry.trail:
                 self._find_again(entry)
-        if self.left_out:
-            message = f"{self.left_out} saved profiles do not fit, and stay on disk"
-            self.outputs.emit("warning", message=f"{message}. Raise max_profiles.")
+        self.outputs.health.counts["profiles_left_out"] = left_out
+        if left_out:
+            message = f"{left_out} saved profiles do not fit, and stay on disk"
+            self.outputs.say("warning", f"{message}. Raise max_profiles.")
 
     def _read(self, key: int) -> Stored | None:
         try:
             return self.store.read(key)
         except DamagedError as error:
-            self.damaged += 1
+            self.outputs.health.counts["profiles_damaged"] += 1
             message = f"The profile {self.store.report_damage(key, error)}"
             remedy = "Restore it from a backup, or let the program train again"
-            self.outputs.emit("warning", message=f"{message}. {remedy}.")
+            self.outputs.say("warning", f"{message}. {remedy}.")
             return None
 
     def _find_again(self, entry: Entry) -> None:
@@ -90,4 +89,4 @@ class Loader:
         entry.trail = [found.place, found.inode] if found.inode else [found.place]
         profiles.leave_trail(entry.trail, entry.ref)
         if found.file == executable.file and not executable.sha256:
-            self.registrar.examine(entry)
+            self.identity.examine(entry)

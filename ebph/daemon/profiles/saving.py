@@ -1,15 +1,14 @@
-"""From the kernel into the store, while monitoring goes on."""
+"""Saving the kernel's profiles, while monitoring goes on."""
 
 import asyncio
 import time
 
-from ebph.daemon.outputs.events import Outputs
+from ebph.daemon.outputs import Outputs
 from ebph.daemon.profiles.catalog import Catalog, Entry
 from ebph.daemon.workers import Worker
 from ebph.errors import EbphError, reason
 from ebph.kernel.profiles import Profiles
 from ebph.store.directory import Store
-from ebph.store.format import Stored
 
 _FILES_AT_ONCE = 64
 
@@ -26,30 +25,26 @@ class Saver:
         self._outputs = outputs
         self._worker = Worker("save")
         self._lock = asyncio.Lock()
-        self.problem: str | None = None
         self.last_save: float | None = None
 
     async def save(self) -> int:
         """Bring the store up to date, and return how many files were written."""
         async with self._lock:
+            known_problem = self._outputs.health.problem["profiles"]
             try:
                 written = await self._save()
             except OSError as error:
                 problem = f"cannot save profiles in {self._store.directory}: {reason(error)}"
                 failure = EbphError(problem, "The old files are whole; make room or mend the disk.")
-                if problem != self.problem:
-                    self._outputs.emit("error", message=str(failure))
-                self.problem = problem
+                if problem != known_problem:
+                    self._outputs.say("error", str(failure))
+                self._outputs.health.problem["profiles"] = problem
                 raise failure from None
-            if self.problem:
-                self._outputs.emit("daemon", message="Profiles are being saved again")
-            self.problem, self.last_save = None, round(time.time(), 3)
+            if known_problem:
+                self._outputs.say("daemon", "Profiles are being saved again")
+            self._outputs.health.problem["profiles"] = None
+            self.last_save = round(time.time(), 3)
             return written
-
-    def copy_of(self, entry: Entry) -> Stored:
-        """A profile as it stands."""
-        state, pairs = self._profiles.state(entry.ref), self._profiles.pairs(entry.ref)
-        return Stored(entry.executable, state, pairs, time.time_ns())
 
     def _is_saved(self, entry: Entry) -> bool:
         return entry.saved == (entry.executable, self._profiles.version(entry.ref))
@@ -73,7 +68,7 @@ class Saver:
 
     async def _write(self, entries: list[Entry]) -> None:
         marks = [(entry.executable, self._profiles.version(entry.ref)) for entry in entries]
-        await self._worker.run(self._store.write, [self.copy_of(entry) for entry in entries])
+        await self._worker.run(self._store.write, list(map(self._catalog.copy_of, entries)))
         for entry, mark in zip(entries, marks, strict=True):
             if entry.saved and entry.saved[0].key != mark[0].key:
                 self._catalog.obsolete_keys.add(entry.saved[0].key)

@@ -1,88 +1,101 @@
-"""Carrying chunks from the ring to their recordings, while there are any."""
+"""Carrying chunks from the kernel's ring to the recordings that they belong to."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 
-from ebph.kernel.monitor import Monitor, boot_time
+from ebph.daemon.outputs import Health
+from ebph.kernel.monitor import boot_time
+from ebph.kernel.recorder import KernelRecorder
 from ebph.recording import format
 
 _PERIOD_SECONDS = 0.016
 
 
+def _head(chunk: bytes) -> format.Chunk:
+    return format.Chunk(*format.CHUNK.unpack_from(chunk))
+
+
 class Sink:
-    """One recording, as bytes for `write`, which says whether it took them."""
+    """Turns one recording's chunks into bytes for `write`, which says whether it took them."""
 
     def __init__(self, write: Callable[[bytes], bool]) -> None:
         self._write = write
+        self._records = 0
+        self._lost = 0
         self._unmarked = 0
+        """Lost records that no gap in the file tells of yet."""
         self.size = 0
-        self.records = 0
-        self.lost = 0
-        self.refused = 0
 
-    def take(self, chunks: list[bytes]) -> None:
-        """Pass some chunks on, or count them as lost."""
-        heads = [format.Chunk(*format.CHUNK.unpack_from(chunk)) for chunk in chunks]
+    def take(self, chunks: list[bytes]) -> int:
+        """Pass some chunks on, and return how many records were refused."""
+        heads = [_head(chunk) for chunk in chunks]
         records, lost = sum(head.records for head in heads), sum(head.lost for head in heads)
         content = format.gap(heads[0].time, self._unmarked) if self._unmarked else b""
         content += b"".join(map(format.framed, chunks))
-        self.lost += lost
-        if self._write(content):
-            self.size += len(content)
-            self.records += records
-            self._unmarked = 0
-        else:
-            self.lost += records
-            self.refused += records
+        self._lost += lost
+        if not self._write(content):
+            self._lost += records
             self._unmarked += records + lost
+            return records
+        self.size += len(content)
+        self._records += records
+        self._unmarked = 0
+        return 0
 
     def ending(self, why: str, lost: int) -> bytes:
         """The end of the file, given how many more records the kernel side lost."""
         now, unmarked = boot_time() // 1000, self._unmarked + lost
         gap = format.gap(now, unmarked) if unmarked else b""
-        return gap + format.end(now, why, self.records, self.lost + lost)
+        return gap + format.end(now, why, self._records, self._lost + lost)
 
 
-class Pump:
-    """Looks every 16 ms, which also empties the caches of idle CPUs."""
+class ChunkRouter:
+    """Gives each chunk to the sink that has its tag. While there are sinks it looks every 16 ms.
 
-    def __init__(self, monitor: Monitor) -> None:
-        self._recorder = monitor.recorder
+    A chunk can be read before the event that tells of its recording, though it was sent after. So
+    one that has no sink waits until the kernel's events have next been read.
+    """
+
+    def __init__(self, recorder: KernelRecorder, health: Health) -> None:
+        self._recorder = recorder
+        self._health = health
         self._timer: asyncio.TimerHandle | None = None
-        self.sinks: dict[int, Sink] = {}
-        self.find_sinks: Callable[[], None] = lambda: None
-        """Called when a chunk has come ahead of the event that tells of its recording."""
-        self.dropped = 0
+        self._sinks: dict[int, Sink] = {}
+        self._waiting: dict[int, list[bytes]] = defaultdict(list)
 
     def add(self, tag: int, sink: Sink) -> None:
         """Send the chunks with a tag to a sink."""
-        self.sinks[tag] = sink
+        self._sinks[tag] = sink
+        self.deliver([])
         self._schedule()
 
-    def run(self, *, thoroughly: bool = False) -> None:
-        """Deliver what there is."""
+    def remove(self, tag: int) -> Sink:
+        """Send no more chunks to the sink that has a tag, and return it."""
+        return self._sinks.pop(tag)
+
+    def collect(self, *, thoroughly: bool = False) -> None:
+        """Deliver what is in the ring and in each CPU's cache; `thoroughly`, even a busy one's."""
         self.deliver(self._recorder.collect(thoroughly=thoroughly))
 
     def deliver(self, chunks: list[bytes]) -> None:
-        """Give each chunk to its sink."""
-        by_tag: dict[bytes, list[bytes]] = defaultdict(list)
+        """Give each chunk to its sink, or keep it waiting for one."""
         for chunk in chunks:
-            by_tag[chunk[8:12]].append(chunk)
-        for raw, own in by_tag.items():
-            tag = int.from_bytes(raw, "little")
-            if tag not in self.sinks:
-                self.find_sinks()
-            sink = self.sinks.get(tag) or Sink(lambda _content: False)
-            before = sink.refused
-            sink.take(own)
-            self.dropped += sink.refused - before
+            self._waiting[_head(chunk).tag].append(chunk)
+        for tag in self._waiting.keys() & self._sinks.keys():
+            self._health.counts["records_lost"] += self._sinks[tag].take(self._waiting.pop(tag))
+
+    def events_were_read(self) -> None:
+        """Count as lost the chunks that still have no sink: their event will not come."""
+        while self._waiting:
+            _, chunks = self._waiting.popitem()
+            self._health.counts["records_lost"] += sum(_head(chunk).records for chunk in chunks)
 
     def _schedule(self) -> None:
-        if self.sinks and not self._timer:
+        if self._sinks and not self._timer:
             self._timer = asyncio.get_running_loop().call_later(_PERIOD_SECONDS, self._on_time)
 
     def _on_time(self) -> None:
         self._timer = None
         self._schedule()
-        self.run()
+        self.collect()

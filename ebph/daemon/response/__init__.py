@@ -1,1 +1,5 @@
-"""x"""
+"""The daemon's half of a response: arming the kernel side, logging it, and ending each hold."""
+
+from ebph.daemon.response.responder import Responder
+
+__all__ = ["Responder"]

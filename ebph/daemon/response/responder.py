@@ -1,17 +1,20 @@
-"""The daemon's half of a response: arming the kernel side, and ending each hold."""
+"""Arming the kernel side, logging what it does, and ending each hold."""
 
 import asyncio
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Set
+from typing import Literal, NamedTuple
 
-from ebph.daemon.outputs.events import Outputs
+from ebph.daemon.incidents import Incidents
+from ebph.daemon.outputs import Outputs, thread_fields
+from ebph.daemon.profiles import Profiles, name_if_known
 from ebph.daemon.response.safeguards import Guardian, Tripwire
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.holds import Hold, is_same_process
-from ebph.kernel.monitor import Monitor, Watched, boot_time
+from ebph.kernel.monitor import Monitor, boot_time
 from ebph.model.state import Response
 from ebph.settings.fields import Settings
+from ebph.wire import events
 
 # The kernel side enforces only this long after it last heard from the daemon.
 _TRUSTED = 5 * 10**9
@@ -29,11 +32,21 @@ class _Tended(NamedTuple):
 
 
 class Responder:
-    """Costs nothing, here or in the kernel, until something is to be enforced."""
+    """Arms the kernel side while something is to be enforced. Until then it costs nothing."""
 
-    def __init__(self, monitor: Monitor, outputs: Outputs, settings: Settings) -> None:
+    def __init__(
+        self,
+        monitor: Monitor,
+        profiles: Profiles,
+        incidents: Incidents,
+        outputs: Outputs,
+        settings: Settings,
+    ) -> None:
         self._monitor = monitor
+        self._profiles = profiles
+        self._incidents = incidents
         self._outputs = outputs
+        self._settings = settings
         self._kernel = monitor.enforcement
         self._holds = monitor.enforcement.holds
         self._guardian = Guardian(monitor.enforcement)
@@ -41,9 +54,21 @@ class Responder:
         self._wanted = False
         self._tended: dict[int, _Tended] = {}
         self._acted_on: dict[int, float] = {}
-        self.settings = settings
-        self.exec_refusal = monitor.enforcement.exec_refusal
-        self.problem: str | None = None
+        """For each profile by ref, until when it counts toward `max_responding`."""
+
+    def configure(self, settings: Settings) -> None:
+        """Take up new settings. The kernel side is armed or disarmed by the next `review`."""
+        self._settings = settings
+
+    @property
+    def mode(self) -> Literal["off", "audit", "enforce"]:
+        """The response in force for the profiles that have none of their own."""
+        mode = self._settings.response
+        return "audit" if mode == "enforce" and self._fallen_back else mode
+
+    @property
+    def _fallen_back(self) -> bool:
+        return bool(self._outputs.health.problem["response"])
 
     def held(self) -> dict[int, Hold]:
         """The processes that are stopped by a response and by nothing else."""
@@ -51,20 +76,24 @@ class Responder:
         return {pid: hold for pid, hold in holds.items() if not hold.foreign}
 
     def mode_of(self, ref: int) -> str:
-        """What is done about a profile's anomalies while it is normal."""
-        profiles = self._monitor.profiles
-        own = profiles.state(ref).response
-        mode = self.settings.response if own is Response.DEFAULT else own.value
-        if not profiles.may_respond(ref):
+        """What is done about a profile's anomalies while it is normal, or `protected`."""
+        if not self._monitor.profiles.may_respond(ref):
             return "protected"
-        return "audit" if mode == "enforce" and self.problem else mode
+        own = self._monitor.profiles.state(ref).response
+        if own is Response.DEFAULT:
+            return self.mode
+        return "audit" if own is Response.ENFORCE and self._fallen_back else own.value
 
-    async def review(self, *, afresh: bool = False) -> None:
-        """Catch up with a change of settings or profiles. `afresh` ends a fall back to audit."""
-        wanted = self.settings.response == "enforce" or self._monitor.profiles.any_enforced()
-        if afresh or not wanted:
-            self.problem = None
-            self._acted_on.clear()
+    def end_fallback(self) -> None:
+        """Enforce again after `max_responding` was passed, from the next `review` on."""
+        self._outputs.health.problem["response"] = None
+        self._acted_on.clear()
+
+    async def review(self) -> None:
+        """Arm or disarm the kernel side, after a change of settings or profiles."""
+        wanted = self._settings.response == "enforce" or self._monitor.profiles.any_enforced()
+        if not wanted:
+            self.end_fallback()
         self._wanted = wanted and self._monitor.monitoring
         await self.tick()
 
@@ -81,32 +110,53 @@ class Responder:
             self._kernel.attach()
             if not self._guardian.alive:
                 await self._guardian.start()
-            self._kernel.enforce_until(0 if self.problem else boot_time() + _TRUSTED)
+            self._kernel.enforce_until(0 if self._fallen_back else boot_time() + _TRUSTED)
 
-    def note(self, event: KernelEvent) -> None:
-        """Take in an event of the response buffer."""
+    def on_response(self, event: KernelEvent) -> None:
+        """Log a delay or a refused exec, count it in its incident, and see to any hold."""
+        action: Literal["delay", "refuse_exec", "kill_at_exec"] = "delay"
+        if event.kind != "delay":
+            action = "refuse_exec" if self._kernel.exec_refusal == "lsm" else "kill_at_exec"
+        mode: Literal["audit", "enforce"] = "enforce" if event.enforced else "audit"
+        response: events.Response = {
+            "type": "response",
+            "time": self._monitor.wall_time(event.time),
+            **name_if_known(self._profiles.entry_for(event.ref)),
+            **thread_fields(event),
+            "action": action,
+            "mode": mode,
+            "delay": event.delay / 1000 if action == "delay" else None,
+            "program": None if action == "delay" else event.path,
+            "incident": self._incidents.add_response(event, f"{action} ({mode})"),
+        }
+        self._outputs.emit(response)
+        self.on_hold_changed(event)
+        if event.enforced and not self._fallen_back:
+            self._fall_back_if_too_many(event)
+
+    def on_hold_changed(self, event: KernelEvent) -> None:
+        """Follow a process's hold, which has just begun, or been overtaken by another's stop."""
         self._tend(event.pid, self._holds.get(event.pid))
-        if not event.enforced or self.problem:
-            return
-        now, most = time.monotonic(), self.settings.max_responding
-        self._acted_on[event.ref] = now + event.delay / 1000 + _AT_ONCE_SECONDS
-        self._acted_on = {ref: until for ref, until in self._acted_on.items() if until > now}
-        if len(self._acted_on) > most:
-            self.problem = _FALLEN_BACK.format(most)
-            self._kernel.enforce_until(0)
-            self._sweep()
-            self._outputs.emit("error", message=f"ALERT: {self.problem}.")
 
-    def release(self, chosen: Callable[[Watched], bool]) -> list[int]:
-        """Clear the LFC of the processes that have a chosen thread, and return those resumed."""
-        threads = self._monitor.threads()
-        pids = {thread.pid for thread in threads if chosen(thread)}
-        for thread in threads:
+    def release(self, pids: Set[int]) -> list[int]:
+        """Clear the LFC of some processes, and return those that were held and are now resumed."""
+        for thread in self._monitor.threads():
             if thread.pid in pids and thread.lfc:
                 self._kernel.pardon(thread.tid)
         return [pid for pid, hold in self.held().items() if pid in pids and self._end(pid, hold)]
 
+    def _fall_back_if_too_many(self, event: KernelEvent) -> None:
+        now, most = time.monotonic(), self._settings.max_responding
+        self._acted_on[event.ref] = now + event.delay / 1000 + _AT_ONCE_SECONDS
+        self._acted_on = {ref: until for ref, until in self._acted_on.items() if until > now}
+        if len(self._acted_on) > most:
+            problem = self._outputs.health.problem["response"] = _FALLEN_BACK.format(most)
+            self._kernel.enforce_until(0)
+            self._sweep()
+            self._outputs.say("error", f"ALERT: {problem}.")
+
     def _sweep(self) -> None:
+        """Tend the holds that still have a reason, and end the others."""
         holds, profiles = self.held(), self._monitor.profiles
         for pid in self._tended.keys() - holds.keys():
             self._tend(pid, None)

@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 
-from ebph.daemon.response.guardian import AVOID_PREEMPTION
+from ebph.daemon.guardian import AVOID_PREEMPTION
 from ebph.daemon.workers import Worker
 from ebph.errors import EbphError
 from ebph.kernel.assets import python_command
@@ -14,7 +14,7 @@ from ebph.kernel.enforcement import Enforcement
 
 
 class Guardian:
-    """Starts and stops the process of guardian.py."""
+    """Starts and stops the guardian, the process that ebph/daemon/guardian.py runs."""
 
     def __init__(self, enforcement: Enforcement) -> None:
         self._enforcement = enforcement
@@ -24,16 +24,16 @@ class Guardian:
 
     @property
     def alive(self) -> bool:
-        """Whether it is on guard."""
+        """Whether the guardian is running and ready."""
         return self._ready and self._process is not None and self._process.poll() is None
 
     async def start(self) -> None:
-        """Start it, and wait until it is on guard."""
+        """Start the guardian, and wait until it is ready."""
         await self.stop()
         holds = self._enforcement.holds
         care = [AVOID_PREEMPTION] if holds.avoid_preemption else []
         process = self._process = subprocess.Popen(
-            [*python_command("ebph.daemon.response.guardian"), str(holds.descriptor), *care],
+            [*python_command("ebph.daemon.guardian"), str(holds.descriptor), *care],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -47,7 +47,7 @@ class Guardian:
             raise EbphError(message, "Run `ebph-admin doctor`.")
 
     async def stop(self) -> None:
-        """Have it resume all that is held, and end."""
+        """Have the guardian resume all that is held, and end."""
         process, self._process, self._ready = self._process, None, False
         if process:
             await self._worker.run(process.communicate)
@@ -70,7 +70,7 @@ class Tripwire:
                 fcntl.fcntl(end, fcntl.F_SETOWN, pid)
 
     def remove(self) -> None:
-        """Take it away without setting it off."""
+        """Take the tripwire away without continuing its process."""
         for end in self._ends:
             fcntl.fcntl(end, fcntl.F_SETOWN, 0)
         for end in self._ends:

@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 from ebph import console
 from ebph.daemon.service.options import Options
@@ -13,7 +13,6 @@ from ebph.errors import EbphError, UnfitError, reason
 from ebph.kernel import host, offsets, probes, toolchain
 from ebph.paths import Paths
 from ebph.text import printable
-from ebph.wire.protocol import Json
 
 _LEAST_FREE_BYTES = 16 << 20
 _CAN_LOAD = "architecture", "kernel", "privileges", "bcc", "libbpf", "BTF"
@@ -29,8 +28,18 @@ class Check(NamedTuple):
     required: bool = True
 
 
+class Outcome(TypedDict):
+    """The result of one check, as `doctor --json` lists it."""
+
+    name: str
+    result: Literal["ok", "failed", "absent", "skipped"]
+    problem: str | None
+    remedy: str | None
+    note: str | None
+
+
 def check_directory(path: Path) -> None:
-    """A folder can be written to, or made."""
+    """Raise UnfitError unless a folder can be written to, or made."""
     hint = "Make it a folder that root can write to, or choose another place with --root."
     nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
     try:
@@ -67,11 +76,11 @@ def _checks(paths: Paths) -> Iterator[Check]:
         )
 
 
-def examine(paths: Paths) -> list[Json]:
+def examine(paths: Paths) -> list[Outcome]:
     """The result of every check: ok, failed, absent (but not required) or skipped."""
-    rows: list[Json] = []
+    rows: list[Outcome] = []
     for check in _checks(paths):
-        row = {"name": check.name, "result": "ok", "problem": None, "remedy": None, "note": None}
+        row = Outcome(name=check.name, result="ok", problem=None, remedy=None, note=None)
         unmet = [each["name"] for each in rows if each["name"] in check.needs and each["problem"]]
         try:
             if unmet:
@@ -81,8 +90,8 @@ def examine(paths: Paths) -> list[Json]:
                 row["note"] = note if isinstance(note, str) else None
         except EbphError as error:
             remedy = error.hint.replace(toolchain.ASK_DOCTOR, toolchain.KERNEL_REMEDY)
-            result = "failed" if check.required else "absent"
-            row |= {"result": result, "problem": error.message, "remedy": remedy}
+            row["result"] = "failed" if check.required else "absent"
+            row |= {"problem": error.message, "remedy": remedy}
         rows.append(row)
     return rows
 

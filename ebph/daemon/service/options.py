@@ -26,7 +26,7 @@ class Options:
 
     def sources(self, paths: Paths) -> Sources:
         """Where the settings come from."""
-        return Sources(Path(self.config or paths.settings), bool(self.config), self.overrides)
+        return Sources.given(paths, self.config, self.overrides)
 
     def over(self, old: "Options") -> "Options":
         """These options, with the old ones where none is given."""
@@ -35,7 +35,7 @@ class Options:
         return Options(self.config or old.config, overrides, scope.under, scope.cgroup)
 
     def record(self, paths: Paths) -> None:
-        """Leave them for `recall`."""
+        """Write the options beside the pid file, for `recall`."""
         fd = os.open(_file(paths), os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600)
         with open(fd, "w") as stream:
             stream.write(ujson.dumps(vars(self)))
@@ -51,5 +51,5 @@ class Options:
 
     @staticmethod
     def forget(paths: Paths) -> None:
-        """Undo `record`."""
+        """Remove the options that `record` wrote."""
         _file(paths).unlink(missing_ok=True)

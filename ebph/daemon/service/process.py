@@ -11,16 +11,19 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from ebph.daemon import status
-from ebph.daemon.api.commands import Caller, Requests
+from ebph.daemon.api.caller import Caller
+from ebph.daemon.api.routing import Routes
 from ebph.daemon.api.server import Server
-from ebph.daemon.app import Daemon
+from ebph.daemon.api.table import build_routes
+from ebph.daemon.app import App
+from ebph.daemon.outputs import Outputs, now
 from ebph.daemon.service import pidfile, systemd
 from ebph.daemon.service.options import Options
 from ebph.errors import EbphError, reason
 from ebph.kernel.program import Scope
 from ebph.paths import Paths
-from ebph.wire import events
+from ebph.wire.event_types import log_line
+from ebph.wire.events import Message
 
 _SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 
@@ -52,22 +55,20 @@ async def _live(paths: Paths, options: Options, on_ready: Callable[[], None]) ->
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # before there is another thread
     threading.Thread(target=_await_signals, args=(loop, signals), daemon=True).start()
 
-    daemon = Daemon(paths, options.sources(paths), Scope(options.under, options.cgroup))
-    loop.set_exception_handler(lambda _loop, context: _report_fault(daemon, context))
+    app = App(paths, options.sources(paths), Scope(options.under, options.cgroup))
+    outputs, routes = app.outputs, build_routes(app)
+    loop.set_exception_handler(lambda _loop, context: _report_fault(outputs, context))
     if sys.stdout.isatty():
-        daemon.outputs.subscribers.add(lambda event, _line: _echo(events.log_line(event)))
-    daemon.exporter.status = lambda: status.status(daemon)
-    requests = Requests(daemon)
-    server = Server(daemon, requests, paths)
-    await daemon.start()
-    daemon.on_fault(ending.put_nowait)
+        outputs.subscribers.add(lambda event, _line: _echo(log_line(event)))
+    server = Server(routes, paths)
+    await app.start(on_fault=ending.put_nowait)
     try:
         await server.open()
-        daemon.outputs.flush()
+        outputs.flush()
         systemd.notify("READY=1")
         on_ready()
         helpers = [
-            loop.create_task(_obey(daemon, requests, signals, ending)),
+            loop.create_task(_obey(routes, outputs, signals, ending)),
             loop.create_task(_watchdog()),
         ]
         fault = await ending.get()
@@ -75,10 +76,10 @@ async def _live(paths: Paths, options: Options, on_ready: Callable[[], None]) ->
         helpers[0].cancel()
     finally:
         server.close()
-        await daemon.stop()
+        await app.stop()
     if fault:
-        _report_fault(daemon, {"exception": fault})
-        daemon.outputs.flush()
+        _report_fault(outputs, {"exception": fault})
+        outputs.flush()
         raise EbphError(f"stopped after an internal error: {fault!r}", "Its log has the details.")
 
 
@@ -87,18 +88,17 @@ def _echo(line: str) -> None:
         print(line, flush=True)
 
 
-def _report_fault(daemon: Daemon, context: dict[str, Any]) -> None:
+def _report_fault(outputs: Outputs, context: dict[str, Any]) -> None:
     fault = context.get("exception")
     trace = "".join(traceback.format_exception(fault)) if fault else ""
-    daemon.outputs.emit(
-        "error", message=f"Internal error: {fault or context['message']!r}", trace=trace
-    )
+    message = f"Internal error: {fault or context['message']!r}"
+    outputs.emit(Message(type="error", time=now(), message=message, trace=trace))
 
 
 def _await_signals(
     loop: asyncio.AbstractEventLoop, signals: asyncio.Queue[tuple[int, Caller]]
 ) -> None:
-    """A handler would not be told who sent them."""
+    """Queue each signal with its sender, of whom a signal handler would not be told."""
     while True:
         info = signal.sigwaitinfo(_SIGNALS)
         caller = Caller.of(info.si_pid, info.si_uid)
@@ -106,21 +106,19 @@ def _await_signals(
 
 
 async def _obey(
-    daemon: Daemon,
-    requests: Requests,
+    routes: Routes,
+    outputs: Outputs,
     signals: asyncio.Queue[tuple[int, Caller]],
     ending: asyncio.Queue[BaseException | None],
 ) -> None:
     async def reload(caller: Caller) -> None:
         with contextlib.suppress(EbphError):  # it is in the log
-            await requests.handle({"command": "reload"}, caller)
+            await routes.answer({"command": "reload"}, caller)
 
     async with asyncio.TaskGroup() as reloads:  # one that hangs must not hold up a stop
         while (received := await signals.get())[0] == signal.SIGHUP:
             reloads.create_task(reload(received[1]))
-        daemon.outputs.emit(
-            "command", command="stop", message="Told to stop", **received[1].fields()
-        )
+        outputs.emit(received[1].did("stop", "Told to stop"))
         ending.put_nowait(None)
 
 

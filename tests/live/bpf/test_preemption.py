@@ -9,6 +9,7 @@ from contextlib import ExitStack, nullcontext
 
 import pytest
 
+from ebph.daemon.outputs import Health
 from ebph.daemon.profiles.adoption import Adopter
 from ebph.kernel.layout import CONSTANTS
 from ebph.kernel.monitor import Monitor
@@ -88,7 +89,7 @@ def entry_of(monitor, pid):
 
 
 def adopt(monitor):
-    asyncio.run(Adopter(monitor, Scope(under=os.getpid())).adopt(Settings()))
+    asyncio.run(Adopter(monitor, Scope(under=os.getpid()), Health()).adopt(Settings()))
 
 
 def test_a_program_whose_exec_was_skipped_is_not_judged_as_the_one_before(monitor, program, play):

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
+from ebph.cli.admin import PROFILE_COMMANDS
 from ebph.kernel.assets import LIBEBPH
-from ebph.wire.protocol import PROFILE_COMMANDS
 from tests.harness import BIN, assert_one_line, at_pause, finish, run, running, wait_for
 
 ROW = {

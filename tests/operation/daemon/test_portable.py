@@ -1,8 +1,8 @@
 """Export, import, diff and merge; and the typed client."""
 
+from ebph import replies
 from ebph.store import bundle
 from ebph.store.seal import seal, unseal
-from ebph.wire import replies
 from tests.harness import BIN, assert_one_line, at_pause, run, running, wait_for
 
 
@@ -49,6 +49,25 @@ def test_matching_by_content_or_by_to(daemon, program, tmp_path):
     assert ["getppid", "execve", [4]] in profile["train"]
     daemon.ask("lock", first)
     assert_one_line(daemon.admin("import", file, "--to", first, check=False), 1, "locked")
+
+
+def test_an_import_that_waited_takes_away_neither_pairs_nor_a_lock(daemon, program, tmp_path):
+    play, upgrade = unique(program("play"), tmp_path), unique(program("play", "next"), tmp_path)
+    unique(upgrade, "upgraded")
+    run(upgrade, 110)
+    daemon.admin("export", upgrade, "-o", tmp_path / "training")
+    daemon.ask("delete", upgrade)
+    content = upgrade.read_bytes()
+    upgrade.unlink()
+    daemon.train(play, 39, then="lock")
+    before = daemon.inspect(play)
+    assert "waiting" in daemon.admin("import", tmp_path / "training").stdout
+    play.write_bytes(content)
+    run(play, 39)
+    [event] = wait_for(lambda: daemon.events("executable_replaced", play))
+    after = daemon.inspect(play)
+    assert (event["status"], after["status"], after["test"]) == ("locked", "locked", before["test"])
+    assert ["getppid", "execve", [4]] in after["train"]
 
 
 def test_a_bad_file_changes_nothing(daemon, play, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ebph.daemon.profiles.files import handle
+from ebph.host.files import handle
 from ebph.host.scripts import open_in_root
 
 LINKS = {"absolute": "/a/b", "a/up": "../../../a", "a/b/file_link": "/a/file", "a/loop": "loop"}

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ebph import replies
 from ebph.daemon.profiles.loading import resumed_state
 from ebph.model import rarity
 from ebph.model.calls import code_of
@@ -18,7 +19,6 @@ from ebph.store.directory import Store, read_file
 from ebph.store.folder import DamagedError
 from ebph.store.format import Executable, Stored, decode, encode
 from ebph.store.incidents import IncidentStore
-from ebph.wire import replies
 from tests.harness import HOME
 
 counts = st.integers(0, 2**63 - 1)

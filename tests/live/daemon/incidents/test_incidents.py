@@ -33,6 +33,14 @@ def test_a_run_of_anomalies_is_one_incident_that_explains_itself(daemon, play):
     assert f"sh ({shell.pid}) < " in shown
 
 
+def test_an_anomaly_wakes_the_daemon(daemon, play):
+    """Nothing here makes it read events, and its timer would not come at each of these moments."""
+    daemon.train(play, 39, then="lock")
+    for count in range(1, 21):
+        run(play, 39, 110)
+        assert len(daemon.events("anomaly", play)) == count
+
+
 def test_each_process_has_its_own_and_a_worse_turn_is_reported(daemon, play):
     daemon.train(play, *USUAL, ".", then="lock")
     with running(play, *USUAL, 39, ".", number("ptrace")) as process:

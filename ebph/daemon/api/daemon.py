@@ -1,0 +1,74 @@
+"""The commands about the daemon as a whole: its status, its monitoring and its settings."""
+
+from dataclasses import dataclass
+
+from ebph.daemon.configuration import Configuration
+from ebph.daemon.outputs import MetricsExporter, Outputs
+from ebph.daemon.profiles import Profiles
+from ebph.daemon.response import Responder
+from ebph.daemon.status import StatusReader
+from ebph.errors import EbphError, UsageError
+from ebph.kernel.monitor import Monitor
+from ebph.settings.fields import setting_name
+from ebph.wire import replies
+from ebph.wire.requests import Request
+
+
+@dataclass(frozen=True)
+class DaemonCommands:
+    """Handles `status`, `metrics`, `on`, `off`, `reload` and `set`."""
+
+    _monitor: Monitor
+    _configuration: Configuration
+    _status: StatusReader
+    _profiles: Profiles
+    _responder: Responder
+    _exporter: MetricsExporter
+    _outputs: Outputs
+
+    async def status(self, _request: Request) -> replies.Status:
+        """The daemon at a glance."""
+        return self._status.read()
+
+    async def metrics(self, _request: Request) -> replies.Metrics:
+        """The metrics as they stand."""
+        return {"text": self._exporter.render().decode()}
+
+    async def on(self, _request: Request) -> replies.Switched:
+        """Count calls again, in every thread in scope."""
+        self._monitor.resume()
+        await self._profiles.adopt_threads()
+        return {"message": "Monitoring is on", "monitoring": True}
+
+    async def off(self, _request: Request) -> replies.Switched:
+        """Stop counting calls. Profiles are kept."""
+        if self._monitor.monitoring:
+            self._monitor.pause()
+        return {"message": "Monitoring is off", "monitoring": False}
+
+    async def reload(self, _request: Request) -> replies.Reloaded:
+        """Read the settings again. Bad ones change nothing."""
+        configuration = self._configuration
+        try:
+            await configuration.apply(configuration.sources.read())
+        except EbphError as error:
+            failure = EbphError(f"the old settings stay in force: {error.message}", error.hint)
+            self._outputs.say("error", f"Reload failed, and {failure}")
+            raise failure from None
+        self._responder.end_fallback()
+        return {"message": "Reloaded the settings", "settings": configuration.settings.shown()}
+
+    async def set(self, request: Request) -> replies.Assigned:
+        """Change one setting until the next reload or restart."""
+        configuration, spelling = self._configuration, request.get("name")
+        if not isinstance(spelling, str) or "value" not in request:
+            raise UsageError("set needs a name and a value", "Give both.")
+        name = setting_name(spelling)
+        await configuration.apply(configuration.settings.changed({name: request["value"]}))
+        value = configuration.settings.shown()[name]
+        message = f"Set {name} to {str(value).lower() if isinstance(value, bool) else value}"
+        if name == "response" and value == "enforce":
+            self._responder.end_fallback()
+        elif name == "response" and self._monitor.profiles.any_enforced():
+            message += "; profiles that have enforce as their own response keep it"
+        return {"message": message, "name": name, "value": value}

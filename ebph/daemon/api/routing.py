@@ -1,0 +1,94 @@
+"""What is done around every handler, by the kind of its command."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, cast
+
+from ebph.daemon.api.caller import Caller
+from ebph.daemon.dispatch import Dispatcher
+from ebph.daemon.outputs import Outputs
+from ebph.daemon.response import Responder
+from ebph.errors import UsageError
+from ebph.wire import protocol, replies
+from ebph.wire.commands import Command, Result
+from ebph.wire.events import CommandSubject
+from ebph.wire.requests import Request
+
+ChangeResult = TypeVar("ChangeResult", bound=replies.Change)
+
+
+@dataclass(frozen=True)
+class Query(Generic[Result]):
+    """A command that changes nothing."""
+
+    command: Command[Result]
+    handler: Callable[[Request], Awaitable[Result]]
+    hash_seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Change(Generic[ChangeResult]):
+    """A command that changes something, and is logged with its caller."""
+
+    command: Command[ChangeResult]
+    handler: Callable[[Request], Awaitable[ChangeResult]]
+    hash_seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Connection(Generic[Result]):
+    """A client's connection, for a command that goes on using it after its reply."""
+
+    caller: Caller
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+
+    def reply(self, result: Result) -> None:
+        """Send the command's result."""
+        self.writer.write(protocol.encode_result(result))
+
+
+@dataclass(frozen=True)
+class Stream(Generic[Result]):
+    """A command that keeps the connection to its end."""
+
+    command: Command[Result]
+    handler: Callable[[Request, Connection[Result]], Awaitable[None]]
+
+
+Route = Query[Any] | Change[Any] | Stream[Any]
+
+
+class Routes:
+    """Every command by name. A query or a change sees all that the kernel side saw before it."""
+
+    def __init__(
+        self, dispatcher: Dispatcher, responder: Responder, outputs: Outputs, *routes: Route
+    ) -> None:
+        self._dispatcher = dispatcher
+        self._responder = responder
+        self._outputs = outputs
+        self._by_name = {route.command.name: route for route in routes}
+
+    def find(self, request: Request) -> Route:
+        """The route of a request's command."""
+        name = str(request["command"])
+        if name not in self._by_name:
+            hint = f"The commands are {', '.join(self._by_name)}."
+            raise UsageError(f"unknown command {name[:80]!r}", hint)
+        return self._by_name[name]
+
+    async def answer(self, request: Request, caller: Caller) -> object:
+        """Carry out a query or a change, and return its result. A failure raises EbphError."""
+        route = self.find(request)
+        assert not isinstance(route, Stream)
+        await self._dispatcher.catch_up(route.hash_seconds)
+        result = await route.handler(request)
+        if isinstance(route, Change):
+            await self._dispatcher.catch_up()  # what it caused is logged before it
+            event = caller.did(route.command.name, result["message"])
+            subject = {it: result[it] for it in CommandSubject.__annotations__ if it in result}
+            self._outputs.emit({**event, **cast(CommandSubject, subject)})
+            await self._responder.review()
+        return result

@@ -1,0 +1,73 @@
+"""The commands that keep their connection: a subscription to events, and a record session."""
+
+from dataclasses import dataclass
+
+from ebph.daemon.api.routing import Connection
+from ebph.daemon.outputs import Outputs
+from ebph.daemon.recordings import ChunkRouter, RecordSession
+from ebph.errors import UsageError
+from ebph.host import procfs
+from ebph.host.cgroups import find_cgroup
+from ebph.kernel.monitor import Monitor
+from ebph.wire import replies
+from ebph.wire.event_types import TYPES
+from ebph.wire.events import Event
+from ebph.wire.requests import Request, whole_number
+
+MAX_SUBSCRIBER_BYTES = 1 << 20
+_RECORD_DEFAULTS = {"max_bytes": 1 << 30, "milliseconds": 10**15}
+
+
+def _what_to_record(request: Request) -> replies.RecordSession:
+    given = [name for name in ("under", "cgroup", "all") if request.get(name) not in (None, False)]
+    if len(given) != 1:
+        raise UsageError("a scope is needed, and only one", "Give under, cgroup or all.")
+    target: int | str | None = None
+    if given == ["cgroup"]:
+        target = find_cgroup(str(request["cgroup"]).replace("\0", ""))
+    elif given == ["under"]:
+        target = whole_number(request, "under")
+        procfs.check_under(target)
+    return {"scope": given[0], "target": target, "every_call": bool(request.get("every_call"))}
+
+
+@dataclass(frozen=True)
+class StreamCommands:
+    """Handles `subscribe` and `record`."""
+
+    _monitor: Monitor
+    _router: ChunkRouter
+    _outputs: Outputs
+
+    async def subscribe(self, request: Request, client: Connection[replies.Subscription]) -> None:
+        """Send events until the client hangs up. Those that it is too slow for are counted."""
+        types, writer = request.get("types") or list(TYPES), client.writer
+        if not isinstance(types, list) or not all(str(each) in TYPES for each in types):
+            raise UsageError("types is not a list of event types", f"They are {', '.join(TYPES)}.")
+
+        def send(event: Event, line: bytes) -> None:
+            if event["type"] not in types or writer.is_closing():
+                return
+            if writer.transport.get_write_buffer_size() > MAX_SUBSCRIBER_BYTES:
+                self._outputs.health.counts["subscriber_lines_lost"] += 1
+            else:
+                writer.write(line)
+
+        self._outputs.subscribers.add(send)
+        try:
+            client.reply({"types": types})
+            while await client.reader.read(1 << 16):
+                pass
+        finally:
+            self._outputs.subscribers.remove(send)
+
+    async def record(self, request: Request, client: Connection[replies.RecordSession]) -> None:
+        """Send the bytes of a recording, until a limit or until the client ends its side."""
+        about, limits = _what_to_record(request), {**_RECORD_DEFAULTS, **request}
+        max_bytes = whole_number(limits, "max_bytes")
+        seconds = whole_number(limits, "milliseconds") / 1000
+        session = RecordSession(self._monitor, self._router, about, client.caller.pid)
+        message = f"Began to record: {about['scope']} {about['target'] or ''}".rstrip()
+        self._outputs.emit(client.caller.did("record", message))
+        client.reply(about)
+        await session.stream(client.reader, client.writer, max_bytes, seconds)

@@ -1,0 +1,65 @@
+"""The socket's one table of commands: who handles each, and what it waits for first."""
+
+from ebph.daemon.api.daemon import DaemonCommands
+from ebph.daemon.api.incidents import IncidentCommands
+from ebph.daemon.api.profiles import ProfileCommands
+from ebph.daemon.api.response import ResponseCommands
+from ebph.daemon.api.routing import Change, Query, Routes, Stream
+from ebph.daemon.api.streams import StreamCommands
+from ebph.daemon.api.transfer import TransferCommands
+from ebph.daemon.app import App
+from ebph.wire import commands
+
+# Seconds that a command waits for new files to be hashed, and so for their profiles to be final.
+_BRIEFLY = 0.2
+_PATIENTLY = 2
+
+
+def build_routes(app: App) -> Routes:
+    """Give each handler the parts of the daemon that it needs."""
+    daemon = DaemonCommands(
+        app.monitor,
+        app.configuration,
+        app.status,
+        app.profiles,
+        app.responder,
+        app.exporter,
+        app.outputs,
+    )
+    profiles = ProfileCommands(app.monitor, app.profiles, app.responder, app.configuration)
+    incidents = IncidentCommands(app.monitor, app.incidents, app.profiles, app.responder)
+    response = ResponseCommands(app.monitor, app.profiles, app.responder, daemon.set)
+    transfer = TransferCommands(app.profiles, app.dispatcher)
+    streams = StreamCommands(app.monitor, app.router, app.outputs)
+    return Routes(
+        app.dispatcher,
+        app.responder,
+        app.outputs,
+        Query(commands.STATUS, daemon.status),
+        Query(commands.PROCESSES, profiles.processes, _BRIEFLY),
+        Query(commands.THREADS, profiles.threads, _BRIEFLY),
+        Query(commands.PROFILES, profiles.profiles, _BRIEFLY),
+        Query(commands.INSPECT, profiles.inspect, _BRIEFLY),
+        Query(commands.INCIDENTS, incidents.incidents),
+        Query(commands.INCIDENT, incidents.incident),
+        Query(commands.METRICS, daemon.metrics),
+        Query(commands.EXPORT, transfer.export, _PATIENTLY),
+        Change(commands.ON, daemon.on),
+        Change(commands.OFF, daemon.off),
+        Change(commands.SAVE, profiles.save, _BRIEFLY),
+        Change(commands.RELOAD, daemon.reload),
+        Change(commands.SET, daemon.set),
+        Change(commands.RESPONSE, response.response, _BRIEFLY),
+        Change(commands.RELEASE, response.release),
+        Change(commands.ACCEPT, incidents.accept),
+        Change(commands.IMPORT, transfer.import_),
+        Change(commands.NORMALIZE, profiles.change, _BRIEFLY),
+        Change(commands.TOLERIZE, profiles.change, _BRIEFLY),
+        Change(commands.SENSITIZE, profiles.change, _BRIEFLY),
+        Change(commands.RESET, profiles.change, _BRIEFLY),
+        Change(commands.DELETE, profiles.delete, _BRIEFLY),
+        Change(commands.LOCK, profiles.change, _BRIEFLY),
+        Change(commands.UNLOCK, profiles.change, _BRIEFLY),
+        Stream(commands.SUBSCRIBE, streams.subscribe),
+        Stream(commands.RECORD, streams.record),
+    )

@@ -1,0 +1,97 @@
+"""Giving imported profiles to the programs that they are for. An import never takes away."""
+
+import asyncio
+
+from ebph.daemon.profiles import files
+from ebph.daemon.profiles.catalog import Catalog, Entry, usual_key
+from ebph.daemon.profiles.identity import Identity
+from ebph.daemon.workers import Worker
+from ebph.errors import EbphError
+from ebph.kernel.monitor import Monitor
+from ebph.kernel.profiles import EXCLUDED
+from ebph.model import succession
+from ebph.model.state import awaited_file
+from ebph.store.format import Executable, Stored
+from ebph.text import valid_unicode
+from ebph.wire.replies import ImportOutcome
+
+_NO_PROFILE_HINT = (
+    "Name an executable that `exclude` does not list, and see that the table has room."
+)
+
+
+def _outcome(executable: Executable, outcome: str) -> ImportOutcome:
+    return {"path": valid_unicode(executable.path), "key": str(executable.key), "outcome": outcome}
+
+
+class Importer:
+    """An import has two steps. Between them, the files that `enrol` found must be hashed."""
+
+    def __init__(self, monitor: Monitor, catalog: Catalog, identity: Identity) -> None:
+        self._commands = monitor.commands
+        self._profiles = monitor.profiles
+        self._catalog = catalog
+        self._identity = identity
+        self._worker = Worker("import")
+
+    async def enrol(self, imported: Stored, to: str | None) -> list[int]:
+        """Give a profile to the program at `to`, or at the import's path if it has that content.
+
+        Returns their refs.
+        """
+        executable = imported.executable
+        if to is not None:
+            paths, sha256 = {to}, None
+        elif sha256 := executable.sha256:
+            paths = {executable.path, executable.location or executable.path}
+        else:
+            return []
+        refs = [
+            await self._worker.run(files.enrol, self._commands, path, sha256)
+            for path in paths
+            if path.startswith("/")
+        ]
+        return [ref for ref in refs if ref not in (0, EXCLUDED)]
+
+    async def add(
+        self, imports: list[tuple[Stored, list[int]]], to: str | None, max_profiles: int
+    ) -> list[ImportOutcome]:
+        """Add each import to the profiles of its refs and, without `to`, of the same content."""
+        by_hash: dict[str | None, list[Entry]] = {}
+        for entry in self._catalog:
+            by_hash.setdefault(entry.executable.sha256, []).append(entry)
+        outcomes = []
+        for imported, refs in imports:
+            sha256 = imported.executable.sha256
+            entries = by_hash.get(sha256, []) if sha256 and to is None else []
+            entries = [*entries, *filter(None, map(self._identity.entry_for, refs))]
+            entries = [entry for entry in dict.fromkeys(entries) if entry.ref]
+            if entries:
+                outcomes += [self._add_to(entry, imported) for entry in entries]
+            elif to is not None:
+                raise EbphError(f"{to} cannot have a profile", _NO_PROFILE_HINT)
+            elif sha256:
+                outcomes.append(self._await_file(imported, sha256, max_profiles))
+            else:
+                refusal = "skipped: it has no content hash, so give --to"
+                outcomes.append(_outcome(imported.executable, refusal))
+            await asyncio.sleep(0)  # events do not wait for a long import
+        return outcomes
+
+    def _add_to(self, entry: Entry, imported: Stored) -> ImportOutcome:
+        own = self._catalog.learning_of(entry)
+        if not succession.takes_imports(own[0]):
+            return _outcome(entry.executable, "skipped: its profile here is locked")
+        state, pairs = succession.with_import(own, (imported.state, imported.pairs))
+        if not self._identity.refill(entry, state, pairs):
+            return _outcome(entry.executable, "skipped: no memory is left")
+        return _outcome(entry.executable, state.status.value)
+
+    def _await_file(self, imported: Stored, sha256: str, max_profiles: int) -> ImportOutcome:
+        file, state = awaited_file(sha256), succession.awaiting_file(imported.state)
+        executable = Executable(usual_key(file), file, imported.executable.path, sha256=sha256)
+        room = len(self._profiles) < max_profiles
+        if not (ref := room and self._profiles.load(file, state, imported.pairs, 0)):
+            return _outcome(executable, "skipped: the table is full")
+        self._catalog.add(ref, executable)
+        return _outcome(executable, "waiting: no file with its content has run here yet")

@@ -1,0 +1,190 @@
+"""The face that the rest of the daemon sees of its profiles."""
+
+import contextlib
+import time
+
+from ebph.daemon.outputs import Outputs, call_fields, thread_fields
+from ebph.daemon.profiles.adoption import Adopter
+from ebph.daemon.profiles.catalog import Catalog, Entry
+from ebph.daemon.profiles.expiry import Expiry
+from ebph.daemon.profiles.identity import Identity
+from ebph.daemon.profiles.importing import Importer
+from ebph.daemon.profiles.loading import Loader
+from ebph.daemon.profiles.lookup import Lookup
+from ebph.daemon.profiles.saving import Saver
+from ebph.errors import EbphError
+from ebph.kernel.events import KernelEvent
+from ebph.kernel.monitor import Monitor
+from ebph.kernel.program import Scope
+from ebph.settings.fields import Settings
+from ebph.store.directory import Store
+from ebph.store.format import Stored
+from ebph.wire import events
+from ebph.wire.replies import ImportOutcome
+
+_SAVE_RETRY_SECONDS = 5
+
+
+class Profiles:
+    """Knows each profile's file, and keeps the kernel's profiles and the saved ones in step."""
+
+    def __init__(
+        self, store: Store, monitor: Monitor, scope: Scope, outputs: Outputs, settings: Settings
+    ) -> None:
+        self._monitor = monitor
+        self._outputs = outputs
+        self._settings = settings
+        self._catalog = catalog = Catalog(monitor.profiles, settings)
+        self._identity = identity = Identity(monitor, catalog, outputs, settings)
+        self._loader = Loader(store, monitor, catalog, identity, outputs)
+        self._saver = Saver(store, monitor.profiles, catalog, outputs)
+        self._expiry = Expiry(monitor, catalog, identity, outputs)
+        self._adopter = Adopter(monitor, scope, outputs.health)
+        self._importer = Importer(monitor, catalog, identity)
+        self._last_attempt_to_save = time.monotonic()
+        self.find = Lookup(monitor, catalog, identity)
+
+    def configure(self, settings: Settings) -> None:
+        """Take up new settings. A change of `exclude` also needs `apply_exclusions`."""
+        self._settings = settings
+        self._catalog.configure(settings)
+        self._identity.configure(settings)
+
+    # Kernel events
+
+    def on_file(self, event: KernelEvent) -> None:
+        """Take in a file that is new to the kernel side, or whose name or metadata changed."""
+        if event.sighting:
+            self._identity.sighted(event.ref, event.sighting, event.pid)
+
+    def on_life_cycle(self, event: KernelEvent) -> None:
+        """Log that a profile turned normal, passed a limit, or learnt a new sequence."""
+        if not (entry := self.entry_for(event.ref)):
+            return
+        when, names = self._monitor.wall_time(event.time), entry.names()
+        report: events.Event
+        if event.kind == "start_normal":
+            report = events.ProfileEvent({"type": "start_normal", "time": when, **names})
+        elif event.kind == "new_sequence":
+            report = events.NewSequence(
+                {
+                    "type": "new_sequence",
+                    "time": when,
+                    **names,
+                    **thread_fields(event),
+                    **call_fields(event),
+                }
+            )
+        else:
+            report = events.LimitPassed(
+                {
+                    "type": "anomaly_limit" if event.kind == "anomaly_limit" else "tolerize_limit",
+                    "time": when,
+                    **names,
+                    **thread_fields(event),
+                }
+            )
+        self._outputs.emit(report)
+
+    # Reading
+
+    def entries(self) -> list[Entry]:
+        """Every profile, oldest first."""
+        return list(self._catalog)
+
+    def __len__(self) -> int:
+        return len(self._catalog)
+
+    def entry_for(self, ref: int) -> Entry | None:
+        """The profile that a ref from the kernel side leads to, unless it has been deleted."""
+        return self._identity.entry_for(ref)
+
+    def entry_if_announced(self, ref: int) -> Entry | None:
+        """The profile that a ref leads to, if the event that tells of its file has been read."""
+        return self._catalog.by_ref.get(self._monitor.profiles.follow(ref))
+
+    def is_superseded(self, entry: Entry) -> bool:
+        """Whether another file has taken the place of a profile's."""
+        return self._catalog.is_superseded(entry)
+
+    def copy_of(self, entry: Entry) -> Stored:
+        """A profile as a file would hold it now."""
+        return self._catalog.copy_of(entry)
+
+    async def wait_for_hashes(self, seconds: float) -> None:
+        """Wait until each file seen so far is hashed and has its final profile, or time is up."""
+        await self._identity.wait_for_hashes(seconds)
+
+    # Changing
+
+    def load(self) -> None:
+        """Put the saved profiles in the kernel."""
+        self._loader.load(self._settings)
+
+    async def adopt_threads(self) -> None:
+        """Give a profile to each running thread in scope that has none."""
+        await self._adopter.adopt(self._settings)
+
+    async def apply_exclusions(self) -> None:
+        """Drop the profiles that `exclude` now lists, and bring back those that it does not."""
+        self.load()
+        self._monitor.profiles.clear_exclusions()
+        for entry in self._catalog:
+            if self._identity.excludes(entry.executable):
+                self._identity.exclude(entry)
+        if self._monitor.monitoring:
+            await self._adopter.adopt(self._settings, excluded_too=True)
+
+    def drop(self, entry: Entry) -> None:
+        """Delete a profile. Its file goes at the next save."""
+        self._catalog.drop(entry)
+
+    async def enrol_for_import(self, imported: Stored, to: str | None) -> list[int]:
+        """Give a profile to the programs that an import is for, and return their refs."""
+        return await self._importer.enrol(imported, to)
+
+    async def add_imports(
+        self, imports: list[tuple[Stored, list[int]]], to: str | None
+    ) -> list[ImportOutcome]:
+        """Add imports, each with the refs that `enrol_for_import` gave, once those are hashed."""
+        return await self._importer.add(imports, to, self._settings.max_profiles)
+
+    # Saving
+
+    @property
+    def last_save(self) -> float | None:
+        """When profiles were last saved without an error."""
+        return self._saver.last_save
+
+    async def save(self) -> int:
+        """Write the profiles that changed, and return their number. A failure raises EbphError."""
+        return await self._saver.save()
+
+    async def save_quietly(self) -> None:
+        """Write the profiles that changed. A failure is logged, and tried again."""
+        self._last_attempt_to_save = time.monotonic()
+        with contextlib.suppress(EbphError):
+            await self._saver.save()
+
+    # By the clock
+
+    def tick(self) -> None:
+        """Enter the profiles whose event was lost, and free the blocks of deleted ones."""
+        self._identity.collect_unannounced()
+        self._monitor.pool.recycle()
+
+    async def save_if_due(self, within: float) -> None:
+        """Save if `save_interval`, or after a failure a short wait, ends `within` seconds."""
+        interval = self._settings.save_interval
+        if self._outputs.health.problem["profiles"]:
+            interval = min(interval, _SAVE_RETRY_SECONDS)
+        if time.monotonic() - self._last_attempt_to_save >= interval - within:
+            await self.save_quietly()
+
+    async def adopt_strays(self) -> None:
+        """Adopt running threads if calls are going unwatched."""
+        await self._adopter.adopt_strays(self._settings)
+
+    async def expire(self) -> None:
+        """Drop the profiles of files that are gone."""
+        await self._expiry.sweep(self._settings)

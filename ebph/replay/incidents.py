@@ -1,0 +1,167 @@
+"""The incidents that a daemon would have raised, from a recording and one profile.
+
+Each call goes through the model as it would through the kernel side, life cycle included, and
+what is flagged goes through the daemon's own grouping.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+
+from ebph.model import rarity
+from ebph.model.calls import code_of
+from ebph.model.grouping import SECOND, Grouping, Report
+from ebph.model.incident import FlaggedCall, Incident, known_calls
+from ebph.model.pairs import missing_pairs
+from ebph.model.profile import Finding, Profile, Rules
+from ebph.model.rate import TokenBucket
+from ebph.model.thread import Thread
+from ebph.recording.format import RECORD
+from ebph.recording.reader import Record, Recording
+from ebph.replay.recorded import is_counted_call, window_in
+from ebph.replay.traces import is_program
+from ebph.settings.fields import Settings
+from ebph.store.format import Stored
+
+_TICK = SECOND // 2
+_FORKS = "clone", "clone3", "fork", "vfork"
+
+
+def _profile_from(stored: Stored) -> Profile:
+    state, (train, test) = stored.state, stored.pairs.sets()
+    return Profile(
+        state.status,
+        train,
+        test,
+        count=state.count,
+        train_count=state.train_count,
+        last_mod=state.last_mod,
+        limit_progress=state.limit_progress,
+        was_normal=True,
+        trigrams=rarity.unpack(stored.pairs.trigrams),
+        trigram_count=state.trigram_count,
+    )
+
+
+@dataclasses.dataclass
+class _Task:
+    """A recorded thread."""
+
+    thread: Thread
+    pid: int
+    ppid: int = 0
+    calls: int = 0
+
+
+class IncidentReplay:
+    """Judges the calls of `program`, or without one all calls, by a normal or locked profile."""
+
+    def __init__(self, stored: Stored, settings: Settings, program: str | None) -> None:
+        self._settings = settings
+        self._rules = Rules(
+            **{it.name: getattr(settings, it.name) for it in dataclasses.fields(Rules)}
+        )
+        self._program = program
+        self._profile = _profile_from(stored)
+        self._known_calls = known_calls(self._profile.test)
+        self._trained_calls = stored.state.normal_count or stored.state.count
+        self._grouping = Grouping(settings.drift_after)
+        self._buckets = {Finding.ANOMALY: TokenBucket(), Finding.RARE_CALL: TokenBucket()}
+        self._tasks: dict[int, _Task] = {}
+        self._at_fork: dict[tuple[int, int], Thread] = {}
+        """A thread as its child begins, by its ID and the number of calls that it had made."""
+        self._ended: list[Report] = []
+        self._last_id = 0
+        self.calls = 0
+        """How many calls the profile has judged."""
+
+    def run(self, recording: Recording) -> Iterator[Incident]:
+        """The incidents in a recording as they are at their end, in the order in which they end."""
+        next_tick = 0
+        for record in recording:
+            if (now := record.time * 1000) >= next_tick:
+                next_tick = now - now % _TICK + _TICK
+                self._ended += self._grouping.advance(next_tick - _TICK)
+                yield from self._take_ended()
+            self._take(record)
+        self._ended += self._grouping.end(*self._grouping.open)
+        yield from self._take_ended()
+
+    def _take_ended(self) -> list[Incident]:
+        reports, self._ended = self._ended, []
+        return [report.incident for report in reports if report.ended and not report.drift]
+
+    def _take(self, record: Record) -> None:
+        task = self._tasks.get(record.tid)
+        if record.name == "gap":  # whose calls are missing is not known, so no pair spans it
+            for each in self._tasks.values():
+                each.thread.window = ()
+        elif record.name == "thread":
+            self._tasks[record.tid] = self._new_task(record)
+        elif task and record.name == "window":
+            task.thread.window = window_in(record)
+        elif task and is_counted_call(record):
+            if record.flags & RECORD["EXECED"]:
+                self._execute(task, record)
+            elif record.name in _FORKS and record.result > 0:
+                self._at_fork[record.tid, task.calls] = task.thread.fork()
+            task.calls += 1
+            self._judge(task, record)
+
+    def _new_task(self, record: Record) -> _Task:
+        pid, arguments = record.result, record.arguments
+        if not (parent := self._tasks.get(arguments["parent"])):
+            return _Task(Thread(self._profile_of(arguments["program"])), pid)
+        # If the child came first, its parent has not returned from the fork yet.
+        at_fork = self._at_fork.pop((arguments["parent"], arguments["made"]), None)
+        ppid = parent.ppid if pid == parent.pid else parent.pid
+        return _Task(at_fork or parent.thread.fork(), pid, ppid)
+
+    def _profile_of(self, path: str | None) -> Profile:
+        """The profile that a program has. Any other than ours is taken to be unchecked."""
+        return self._profile if is_program(path or "", self._program) else Profile()
+
+    def _execute(self, task: _Task, record: Record) -> None:
+        thread, path = task.thread, record.arguments.get("path") or ""
+        if thread.lfc and thread.profile.status.testing and self._passes(Finding.ANOMALY, record):
+            incident = self._grouping.open_for(task.pid, task.ppid)
+            if incident:
+                incident.add_exec(path)
+        thread.execute(self._profile_of(path))
+
+    def _judge(self, task: _Task, record: Record) -> None:
+        thread, call, window = task.thread, code_of(record.name), task.thread.window
+        if thread.profile is not self._profile:
+            thread.pass_unchecked()
+            return
+        self.calls += 1
+        findings = thread.call(call, self._rules, record.time / 1e6)
+        if Finding.START_NORMAL in findings:
+            self._known_calls = known_calls(self._profile.test)
+            self._trained_calls = self._profile.count - 1
+        if any(self._passes(kind, record) for kind in findings if kind in self._buckets):
+            flagged = FlaggedCall(
+                time=record.time * 1000,
+                pid=task.pid,
+                tid=record.tid,
+                ppid=task.ppid,
+                call=call,
+                window=window,
+                missing=missing_pairs(self._profile.test, window, call),
+                lfc=thread.lfc,
+                rare=thread.rare_frame.bit_count(),
+            )
+            incident = self._grouping.continued_by(flagged, self._program) or self._begin(flagged)
+            self._grouping.add(incident, flagged)
+
+    def _begin(self, flagged: FlaggedCall) -> Incident:
+        self._last_id += 1
+        incident = Incident(
+            self._last_id, self._program, flagged, self._known_calls, self._trained_calls
+        )
+        self._ended += self._grouping.begin(incident)
+        return incident
+
+    def _passes(self, kind: Finding, record: Record) -> bool:
+        """Whether the kernel side would have sent an event, within `event_rate`."""
+        rate, burst = self._settings.event_rate, self._settings.event_burst
+        return self._buckets[kind].take(record.time * 1000, rate, burst)

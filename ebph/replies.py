@@ -1,0 +1,5 @@
+"""The types that the methods of `ebph.client.Client` return."""
+
+from ebph.wire.replies import Incident, Inspection, Pairs, Process, Profile, Status, WholeIncident
+
+__all__ = ["Incident", "Inspection", "Pairs", "Process", "Profile", "Status", "WholeIncident"]

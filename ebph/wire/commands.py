@@ -1,0 +1,44 @@
+"""The socket's commands, each with the type of its result. Both ends are checked against these."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from ebph.wire import replies
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Command(Generic[Result]):
+    """A command's name on the socket."""
+
+    name: str
+
+
+STATUS = Command[replies.Status]("status")
+PROCESSES = Command[list[replies.Process]]("processes")
+THREADS = Command[list[replies.Process]]("threads")
+PROFILES = Command[list[replies.Profile]]("profiles")
+INSPECT = Command[replies.Inspection]("inspect")
+INCIDENTS = Command[list[replies.Incident]]("incidents")
+INCIDENT = Command[replies.WholeIncident]("incident")
+METRICS = Command[replies.Metrics]("metrics")
+EXPORT = Command[replies.Export]("export")
+ON = Command[replies.Switched]("on")
+OFF = Command[replies.Switched]("off")
+SAVE = Command[replies.Saved]("save")
+RELOAD = Command[replies.Reloaded]("reload")
+SET = Command[replies.Assigned]("set")
+RESPONSE = Command[replies.Assigned]("response")
+RELEASE = Command[replies.Released]("release")
+ACCEPT = Command[replies.Accepted]("accept")
+IMPORT = Command[replies.Imported]("import")
+NORMALIZE = Command[replies.ChangedProfile]("normalize")
+TOLERIZE = Command[replies.ChangedProfile]("tolerize")
+SENSITIZE = Command[replies.ChangedProfile]("sensitize")
+RESET = Command[replies.ChangedProfile]("reset")
+DELETE = Command[replies.Deleted]("delete")
+LOCK = Command[replies.ChangedProfile]("lock")
+UNLOCK = Command[replies.ChangedProfile]("unlock")
+SUBSCRIBE = Command[replies.Subscription]("subscribe")
+RECORD = Command[replies.RecordSession]("record")

@@ -1,0 +1,79 @@
+"""Every type of event, with its level and its line in ebph.log. events.py has their fields."""
+
+from typing import Any, NamedTuple
+
+from ebph.text import local_time, printable
+from ebph.wire.events import Event
+
+
+class EventType(NamedTuple):
+    """How one type of event is logged. The template names the event's fields."""
+
+    level: str
+    template: str
+    frequent: bool = False
+    """Too many can come for a fleet's pipeline to want them unasked."""
+    limited: bool = False
+    """Any user can cause it at will, so the daemon holds it to `event_rate`."""
+
+
+_WHO = "({comm} {key})"
+
+TYPES = {
+    "profile_created": EventType(
+        "INFO", "Created a profile for {path} " + _WHO, frequent=True, limited=True
+    ),
+    "profile_expired": EventType(
+        "INFO", "Dropped the profile of {path} " + _WHO + ": {reason}", frequent=True, limited=True
+    ),
+    "executable_replaced": EventType(
+        "WARNING", "{path} has new content " + _WHO + ", and its profile is {status}", limited=True
+    ),
+    "start_normal": EventType("INFO", "{path} is now normal " + _WHO),
+    "anomaly": EventType(
+        "WARNING", "Anomalies in PID {pid} " + _WHO + ": {sequence}", frequent=True
+    ),
+    "rare_call": EventType(
+        "WARNING", "Rare calls in PID {pid} " + _WHO + ": {sequence}", frequent=True
+    ),
+    "incident": EventType("WARNING", "Incident {id} ({severity}) in PID {pid}: {reason}"),
+    "incident_update": EventType("WARNING", "Incident {id} is now {severity}: {reason}"),
+    "response": EventType(
+        "WARNING",
+        "Response ({mode}) to incident {incident} in PID {pid} " + _WHO + ": {deed}",
+        limited=True,
+    ),
+    "anomaly_limit": EventType(
+        "WARNING", "Anomaly limit passed in PID {pid} " + _WHO + ": back to training"
+    ),
+    "tolerize_limit": EventType(
+        "WARNING", "Tolerize limit passed in PID {pid} " + _WHO + ": recent training is undone"
+    ),
+    "new_sequence": EventType(
+        "INFO", "New sequence in PID {pid} " + _WHO + ": {sequence}", frequent=True, limited=True
+    ),
+    "command": EventType("INFO", "{message}, by PID {caller_pid} (login UID {login_uid})"),
+    "daemon": EventType("INFO", "{message}"),
+    "warning": EventType("WARNING", "{message}"),
+    "error": EventType("ERROR", "{message}"),
+}
+_DEEDS = {
+    "delay": "hold for {delay} s",
+    "refuse_exec": "refuse the exec of {program}",
+    "kill_at_exec": "kill at the exec of {program}",
+}
+
+
+def describe(event: Event) -> str:
+    """An event in one line of harmless text."""
+    fields: dict[str, Any] = {
+        name: "unset" if value is None else value for name, value in event.items()
+    }
+    fields["sequence"] = ", ".join(fields.get("sequence", ())).upper()
+    fields["deed"] = _DEEDS.get(fields.get("action", ""), "").format_map(fields)
+    return printable(TYPES[event["type"]].template.format_map(fields))
+
+
+def log_line(event: Event) -> str:
+    """An event as ebph.log has it."""
+    return f"{local_time(event['time'])} {TYPES[event['type']].level}: {describe(event)}"

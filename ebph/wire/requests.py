@@ -1,0 +1,51 @@
+"""A request and its arguments. Nothing in one is trusted until a function here has checked it."""
+
+from collections.abc import Mapping
+
+import ujson
+
+from ebph.errors import UsageError
+from ebph.wire.protocol import VERSION
+
+MAX_REQUEST_BYTES = 65536
+TARGET_ARGUMENTS = "path", "key", "tid"
+
+Request = Mapping[str, object]
+
+
+def parse_request(line: bytes) -> Request:
+    """A request from its line, with a command and the right version."""
+    example = f'Send one JSON object a line, such as {{"version": {VERSION}, "command": "status"}}.'
+    try:
+        request = ujson.loads(line.decode("utf-8-sig"))
+    except (ValueError, RecursionError):
+        raise UsageError("the request is not JSON", example) from None
+    if not isinstance(request, dict) or not isinstance(request.get("command"), str):
+        raise UsageError("the request names no command", example)
+    if type(request.get("version")) is not int or request["version"] != VERSION:
+        raise UsageError(f"the request's version is not {VERSION}", example)
+    return request
+
+
+def whole_number(request: Request, name: str, listed_by: str = "ebph-ps") -> int:
+    """An argument, given as a number or as its digits. An error points to `listed_by`."""
+    text = str(request.get(name))
+    if not (text.isascii() and text.isdecimal() and len(text) <= 20):
+        raise UsageError(f"{name} {text[:80]!r} is not a whole number", f"See `{listed_by}`.")
+    return int(text)
+
+
+def absolute_path(value: object) -> str:
+    """An argument that names a file."""
+    if not isinstance(value, str) or not value.startswith("/") or "\0" in value:
+        raise UsageError("the path is not an absolute path", "Begin it with /.")
+    return value
+
+
+def target(request: Request) -> tuple[str, str | int]:
+    """How a request names a profile: one of TARGET_ARGUMENTS, and its value."""
+    given = [name for name in TARGET_ARGUMENTS if name in request]
+    if len(given) != 1:
+        raise UsageError("a TARGET is needed, and only one", "Give a path, a key or a tid.")
+    [kind] = given
+    return kind, absolute_path(request[kind]) if kind == "path" else whole_number(request, kind)

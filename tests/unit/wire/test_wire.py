@@ -1,0 +1,51 @@
+"""Requests, events and counters."""
+
+import contextlib
+import json
+import os
+import re
+from typing import get_args
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ebph.errors import UsageError
+from ebph.kernel.layout import STRUCTS
+from ebph.text import valid_unicode
+from ebph.wire import protocol
+from ebph.wire.counters import CounterName
+from ebph.wire.event_types import TYPES, log_line
+from ebph.wire.events import Event
+from ebph.wire.requests import parse_request
+
+names = st.binary(min_size=1) | st.text(min_size=1).map(str.encode)
+values = st.recursive(st.none() | st.integers() | st.text(), st.lists)
+
+
+@given(
+    st.binary()
+    | st.dictionaries(st.sampled_from(["version", "command"]), values).map(protocol.encode)
+)
+def test_any_request_is_refused_or_has_a_command(line):
+    with contextlib.suppress(UsageError):
+        assert isinstance(parse_request(line)["command"], str)
+
+
+@given(names)
+def test_any_name_makes_one_harmless_line_in_each_log(raw):
+    name = valid_unicode(os.fsdecode(raw))
+    event = {"type": "start_normal", "time": 0, "path": name, "comm": name, "key": "1"}
+    assert log_line(event).isprintable()
+    line = protocol.encode(event)
+    assert re.fullmatch(rb"[ -~]+\n", line)
+    assert json.loads(line)["path"].encode() == name.encode()
+
+
+def test_every_counter_of_the_kernel_side_reaches_status():
+    kernel = {name for name, _ in STRUCTS["counters"]._fields_}
+    assert kernel - set(get_args(CounterName)) == {"syscalls", "anomalies", "padding"}
+
+
+def test_every_type_of_event_has_its_fields_and_its_line():
+    kinds = [name for each in get_args(Event) for name in get_args(each.__annotations__["type"])]
+    assert sorted(kinds) == sorted(TYPES)
