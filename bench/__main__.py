@@ -12,7 +12,7 @@ _PARTS = "overhead", "scale", "recording"
 
 
 def main() -> None:
-    """Run as the Makefile does."""
+    """Run the benchmarks that `make bench` asks for."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=_PARTS, action="append", help="run only this part")
     parser.add_argument("--case", action="append", default=[], help="of overhead, only this case")

@@ -60,7 +60,7 @@ def _on(rig: Rig) -> Iterator[None]:
 
 @contextmanager
 def _bpftrace() -> Iterator[None]:
-    """With tracefs mounted for it alone."""
+    """Run bpftrace meanwhile, with tracefs mounted for it alone."""
     script = (
         "cd /sys/kernel; mount -t tmpfs none debug; mkdir debug/tracing; "
         'mount -t tracefs none debug/tracing; exec bpftrace -Bnone -e "$0"'
@@ -110,7 +110,7 @@ class Cases:
         program = self._folder / ("training" if variant == "training" else "normal")
         cpus = CPUS if variant == "every CPU" else CPUS[-1:]
         length = _MILLISECONDS * (3 if name in (*FORKS, "mix") else 1)
-        start = time.monotonic() + 0.005 * (len(cpus) > 1)
+        start = time.monotonic() + (0.005 if len(cpus) > 1 else 0)
         jobs = "".join(f"taskset -c {cpu} {program} '{name}' {length} {start} & " for cpu in cpus)
         return statistics.mean(map(float, shell.run(f"({jobs} wait)").split()))
 

@@ -26,7 +26,7 @@ def _on_every_cpu(line: str) -> str:
 
 @contextmanager
 def _recording(rig: Rig, pid: int) -> Iterator[dict[str, Any]]:
-    """Afterwards the dictionary has what the command printed, and its CPU time meanwhile."""
+    """Record under a PID meanwhile. The dictionary then has the result, and its CPU time."""
     command = [str(HOME / "bin/ebph-admin"), "--root", str(rig.paths.root), "--json", "record"]
     command += ["--under", str(pid), "-o", str(rig.folder / "recording")]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as recorder:

@@ -23,7 +23,7 @@ def table(rows: Sequence[Mapping[str, object]]) -> str:
 
 
 def _over(times: dict[str, list[float]], setup: str, base: str) -> list[float]:
-    """Round by round, so that drift between rounds cancels."""
+    """What a set-up adds to a base in each round, so that drift between rounds cancels."""
     return [each - other for each, other in zip(times[setup], times[base], strict=True)]
 
 

@@ -103,7 +103,7 @@ class Shell:
 
 
 class Rig:
-    """What `inside` runs is in the daemon's scope."""
+    """A daemon's root and two shells, of which only `inside` is in the daemon's scope."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -28,7 +28,7 @@ def _field(text: str, name: str) -> int:
 
 
 def _map_bytes(status: dict[str, int]) -> int:
-    """As the kernel accounts them. The daemon has two descriptors for some maps."""
+    """The bytes of the daemon's maps as the kernel accounts them, each map counted once."""
     texts = [
         procfs.read(str(path)).decode() for path in Path(f"/proc/{status['pid']}/fdinfo").iterdir()
     ]
@@ -55,7 +55,7 @@ def _start_seconds(rig: Rig, *, compiling: bool) -> float:
 
 
 def _measure(rig: Rig, before: int, size: int) -> dict[str, float]:
-    """Each profile is that of a copy of ls."""
+    """The figures for one number of profiles, each that of a copy of ls."""
     row: dict[str, float] = {"size": size}
     with rig.daemon():
         for number in range(before, size):

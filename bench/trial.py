@@ -55,7 +55,7 @@ class Trial:
         print(f"{time.strftime('%X')} {self._service.name}: {text}", file=sys.stderr)
 
     def run(self, load_over: threading.Barrier) -> None:
-        """Go through it all. Stand-ins wait until no service is under load."""
+        """Train, test, and then try the stand-ins once no service is under load."""
         try:
             self._train()
             self._test()
@@ -93,7 +93,7 @@ class Trial:
         self._say(str(self.row))
 
     def _test(self) -> None:
-        """Only calls that a normal profile checked are counted."""
+        """Count false incidents, over only those calls that a normal profile checked."""
         rng, began, checked = random.Random(self._arguments.seed + 1), time.time(), 0
         first = before = self._profile()
         while checked < self._arguments.calls * 1e6 and time.monotonic() < self._deadline:
@@ -114,7 +114,7 @@ class Trial:
 
 
 def main() -> None:
-    """Run as the Makefile does."""
+    """Run the field trial of `make trial`."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=30)
     parser.add_argument("--calls", type=float, default=20, help="millions to check, per service")

@@ -58,7 +58,7 @@ def add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentPars
 
 
 def add_target(parser: argparse.ArgumentParser, *, required: bool = True) -> Any:
-    """The ways to name a profile, as a group that can take one more."""
+    """Add the ways to name a profile, and return their group, which can take one more."""
     group = parser.add_mutually_exclusive_group(required=required)
     group.add_argument("path", nargs="?", metavar="PATH", help="an executable, or a name on PATH")
     group.add_argument("--key", help="a profile's key, from `ebph-ps -p`")
@@ -74,14 +74,14 @@ def executable_path(name: str) -> str:
 
 
 def target(arguments: argparse.Namespace) -> dict[str, str]:
-    """What `add_target` was given, as a request has it."""
+    """The PATH, --key or --tid of a command line, as a request has it."""
     path = None if arguments.path is None else executable_path(arguments.path)
     given = {"path": path, "key": arguments.key, "tid": arguments.tid}
     return {name: value for name, value in given.items() if value is not None}
 
 
 def add_settings_options(parser: argparse.ArgumentParser) -> None:
-    """The options that say where settings come from."""
+    """Add the options that say where settings come from."""
     parser.add_argument(
         "--config", metavar="FILE", help="read settings from FILE, not /etc/ebpH/ebph.toml"
     )
@@ -95,7 +95,7 @@ def add_settings_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_daemon_options(parser: argparse.ArgumentParser) -> None:
-    """The options of a daemon that is about to start."""
+    """Add the options of a daemon that is about to start."""
     add_settings_options(parser)
     parser.add_argument(
         "--under", metavar="PID", type=int, help="watch only the descendants of this process"
@@ -104,7 +104,7 @@ def add_daemon_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_daemon_commands(commands: Any) -> None:
-    """The commands that ebphd carries out, and ebph-admin passes on."""
+    """Add the commands that ebphd carries out, and ebph-admin passes on."""
     for name, summary in DAEMON_COMMANDS.items():
         command = add_command(commands, name, summary)
         if name in ("start", "restart"):

@@ -53,7 +53,7 @@ def uninstall(prefix: str, destination: str) -> None:
 
 
 def main() -> None:
-    """Run as the Makefile does."""
+    """Carry out `make install` or `make uninstall`."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prefix", required=True)
     parser.add_argument("--destdir", default="")

@@ -13,7 +13,7 @@ _OVERDUE = 250_000_000
 
 
 def main() -> None:
-    """Guard the map whose descriptor is the first argument. Its input ends with the daemon."""
+    """Resume overdue holds, and all once stdin ends. The first argument is their map's fd."""
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     holds = Holds(int(sys.argv[1]), avoid_preemption=AVOID_PREEMPTION in sys.argv)

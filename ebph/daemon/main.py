@@ -38,7 +38,7 @@ def _given_options(arguments: argparse.Namespace) -> Options:
 
 
 def _check(paths: Paths, options: Options) -> None:
-    """Find what can be found before a running daemon is stopped or a new one detaches."""
+    """Refuse a bad host or bad options before a daemon is stopped or a new one detaches."""
     host.check_host()
     options.sources(paths).read()
     if options.cgroup is not None:

@@ -21,5 +21,5 @@ class Worker:
         *args: _Arguments.args,
         **kwargs: _Arguments.kwargs,
     ) -> _Result:
-        """The result of a job."""
+        """Run a job in the thread, after the earlier ones, and return its result."""
         return await asyncio.wrap_future(self._executor.submit(job, *args, **kwargs))

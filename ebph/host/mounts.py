@@ -33,7 +33,7 @@ def parse_mountinfo(text: bytes) -> list[Mount]:
 
 
 class Mounts:
-    """Read again only when the kernel says that they changed."""
+    """The mount table, read again only when the kernel says that it changed."""
 
     def __init__(self) -> None:
         self._source = open("/proc/self/mountinfo", "rb", buffering=0)  # noqa: SIM115

@@ -17,7 +17,7 @@ class Task(NamedTuple):
 
     @property
     def runs_a_program(self) -> bool:
-        """Whether it can still make a system call."""
+        """Whether the thread can still make a system call."""
         return not self.flags & (_PF_EXITING | _NOT_USER_CODE)
 
 

@@ -20,18 +20,19 @@ def _union(sets: Iterable[PairSet]) -> PairSet:
 
 
 def without(pairs: PairSet, others: PairSet) -> PairSet:
-    """The pairs that the others lack."""
+    """Those of `pairs` that `others` lacks."""
     return {key: left for key, bits in pairs.items() if (left := bits & ~others.get(key, 0))}
 
 
 def merge(parts: list[Learning], combine: Callable[[Iterable[int]], int] = sum) -> Learning:
-    """Only what was normal somewhere is normal in the result. Counts go through `combine`."""
+    """Join profiles, with counts by `combine`. Only what was normal in one is normal after."""
     states, sets = [state for state, _ in parts], [table.sets() for _, table in parts]
     testing = [place for place, state in enumerate(states) if state.status.testing]
     lead = max(testing or range(len(parts)), key=lambda place: states[place].train_count)
     train = _union(each[0] for each in sets)
     test = _union(sets[place][1] for place in testing or [lead])
-    status, last_mod = states[lead].status, states[lead].last_mod * (train == sets[lead][0])
+    status = states[lead].status
+    last_mod = states[lead].last_mod if train == sets[lead][0] else 0
     if any(states[place].status is Status.NORMAL for place in testing):
         status = Status.NORMAL
     elif not testing and not last_mod:

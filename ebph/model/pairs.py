@@ -66,7 +66,7 @@ class PairTable:
     train: bytes = b""
     test: bytes = b""
     trigrams: bytes = b""
-    """As `rarity.pack` gives them."""
+    """The trigram counters, as `rarity.pack` gives them."""
 
     @classmethod
     def from_sets(cls, train: PairSet, test: PairSet, trigrams: bytes = b"") -> "PairTable":
@@ -98,7 +98,7 @@ def named(pairs: PairSet) -> list[tuple[str, str, list[int]]]:
 
 
 def from_named(pairs: Iterable[tuple[str, str, list[int]]]) -> PairSet:
-    """The reverse of `named`."""
+    """A set of pairs, from the form in which users see it."""
     return {
         (code_of(call), code_of(earlier)): sum(1 << distance - 1 for distance in found)
         for call, earlier, found in pairs

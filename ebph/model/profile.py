@@ -124,7 +124,7 @@ class Profile:
         self.was_normal = True
 
     def tolerize(self) -> None:
-        """Go back to training."""
+        """Return the profile to training, with its pairs."""
         self._refuse_if_locked()
         self.status = Status.TRAINING
 
@@ -136,18 +136,18 @@ class Profile:
         self.limit_progress = 0
 
     def reset(self) -> None:
-        """Forget everything."""
+        """Empty the profile."""
         self._refuse_if_locked()
         vars(self).update(vars(Profile()))
 
     def lock(self) -> None:
-        """Stay normal and learn nothing."""
+        """Keep the profile normal, and let it learn nothing."""
         if not self.status.testing:
             self.normalize()
         self.status = Status.LOCKED
 
     def unlock(self) -> None:
-        """Be plain normal again."""
+        """Return a locked profile to normal."""
         if self.status is not Status.LOCKED:
             raise RefusedError("not locked")
         self.status = Status.NORMAL

@@ -31,7 +31,7 @@ def slot_of(window: Window, call: int) -> int:
 
 
 def pack(counts: Counts) -> bytes:
-    """Two counters a byte, the even one in the low half; nothing if all are 0."""
+    """Trigram counts as bytes, two in each with the even slot low; empty if all are 0."""
     table = bytearray(SLOTS // 2)
     for slot, count in counts.items():
         table[slot // 2] |= count << slot % 2 * 4
@@ -39,6 +39,6 @@ def pack(counts: Counts) -> bytes:
 
 
 def unpack(table: bytes) -> Counts:
-    """The reverse of `pack`."""
+    """The trigram counts in a packed table, by slot."""
     counts = (half for byte in table for half in (byte & 15, byte >> 4))
     return {slot: count for slot, count in enumerate(counts) if count}

@@ -12,7 +12,7 @@ HANDLER_DEPTH = 4
 
 @dataclass
 class Thread:
-    """Feed it calls as they return, and it applies every rule to its profile."""
+    """A thread, which is given calls as they return and applies every rule to its profile."""
 
     profile: Profile
     window: Window = ()

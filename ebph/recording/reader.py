@@ -80,7 +80,7 @@ def _vector(raw: bytes) -> list[str]:
 
 
 def _records(chunk: Chunk, data: bytes) -> Iterator[Record]:
-    """As many as are whole."""
+    """The records in a chunk, as many as are whole."""
     at, time, tid = 0, chunk.time, 0
     if chunk.lost:
         yield Record(time, 0, "gap", chunk.lost, {})
@@ -151,7 +151,7 @@ class Recording:
         return round(record.time / 1e6 + self.wall_offset / 1e9, 6)
 
     def __iter__(self) -> Iterator[Record]:
-        """Each chunk is from one CPU, and is opened only when its time has come."""
+        """The records in order of time. Each CPU's chunk is opened only when its time has come."""
         heap: list[tuple[int, int, Record, Iterator[Record]]] = []
 
         def push(place: int, records: Iterator[Record]) -> None:

@@ -25,7 +25,7 @@ class Wire(IntEnum):
 
 
 class Argument(NamedTuple):
-    """An argument that is left out has no wire. `style` says how a number is shown."""
+    """A call's argument, with no `wire` if it is left out. `style` says how a number is shown."""
 
     name: str
     wire: Wire | None

@@ -47,7 +47,7 @@ class Summary:
         self._cut = False
 
     def add(self, call: RecordedCall) -> None:
-        """Take in an item of `timeline`."""
+        """Note the program, file or address of a recorded call."""
         name, given = call["call"], call["arguments"]
         if name in _CONTACTING:
             self._note("addresses", given["address"])
@@ -85,7 +85,7 @@ class Summary:
 
 
 def flaws(recording: Recording) -> list[str]:
-    """What a reader should know is missing."""
+    """What a recording lacks, as sentences for its reader."""
     notes = [f"{recording.lost:,} records were lost."] if recording.lost else []
     if recording.damaged_bytes:
         notes.append(f"{recording.damaged_bytes:,} damaged bytes were passed over.")

@@ -31,7 +31,7 @@ def windows(stream: Codes) -> Iterator[list[Codes]]:
 
 
 def _slots(columns: list[Codes]) -> NDArray[np.intp]:
-    """`rarity.slot_of` for each call."""
+    """The trigram slot of each call, as `rarity.slot_of` gives it."""
     call, first, second = (column.astype(np.uint64) for column in columns[:3])
     half = np.uint64(32)
     mixed = (call | first << np.uint64(16) | second << half) * np.uint64(rarity.MULTIPLIER)
@@ -46,7 +46,7 @@ class Verdicts(NamedTuple):
 
 
 class Learnt:
-    """One fixed profile."""
+    """A profile as arrays, which never changes while it checks."""
 
     def __init__(self, table: PairTable | None = None) -> None:
         self.calls = 0
@@ -81,7 +81,7 @@ class Learnt:
         return PairTable.from_sets(pairs, pairs, rarity.pack(counts))
 
     def judge(self, columns: list[Codes]) -> Verdicts:
-        """Check one slice of `windows`."""
+        """Check the calls of one slice that `windows` gave."""
         pairs, rows = self._pairs.ravel(), columns[0].astype(np.intp) * CODES
         missing = np.zeros(len(rows), np.uint8)
         for bit, earlier in enumerate(columns[1:]):

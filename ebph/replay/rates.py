@@ -13,7 +13,7 @@ def _above(ordered: list[int], threshold: int) -> int:
 
 
 def evaluate(normal: list[int], attack: list[int], fpr_limit: float) -> dict[str, Any]:
-    """A trace is flagged above the lowest score that at most `fpr_limit` of normal ones exceed."""
+    """The rates when traces are flagged above what at most `fpr_limit` of normal ones exceed."""
     normal, attack = sorted(normal), sorted(attack)
     doubled = sum(bisect.bisect_left(normal, s) + bisect.bisect_right(normal, s) for s in attack)
     threshold = normal[-1 - math.floor(round(len(normal) * fpr_limit, 9))]

@@ -92,7 +92,7 @@ class Progress:
         self._due = time.monotonic() + _PROGRESS_SECONDS
 
     def advance(self, count: int) -> None:
-        """Some more bytes were read."""
+        """Count some bytes as read, and say so now and then."""
         self._done += count
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + _PROGRESS_SECONDS
@@ -120,7 +120,8 @@ class Reader:
                     yield file, batch
         except BadTraceError as error:
             line, cause, hint = error.args
-            raise EbphError(f"{file}{f', line {line}' * bool(line)}: {cause}", hint) from None
+            place = f"{file}, line {line}" if line else file
+            raise EbphError(f"{place}: {cause}", hint) from None
         except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
             raise EbphError(f"{file} is damaged: {error}", "Fetch or make it again.") from None
         except OSError as error:

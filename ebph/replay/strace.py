@@ -56,7 +56,8 @@ class _Log:
         else:
             result = text.rpartition(" = ")[2]
             if name in _SPECIAL or result.startswith("?") or name == "???":
-                self._special(pid, thread, name, thread.unfinished * bool(line[3]) + text, result)
+                whole = thread.unfinished + text if line[3] else text
+                self._special(pid, thread, name, whole, result)
             else:
                 thread.track.call(self.vocabulary[name])
 

@@ -86,13 +86,13 @@ class Track:
         self.stream = array("H", [0])
         self.length = 0
         self.seen = 0
-        """Its calls, wanted or not."""
+        """How many calls the thread has made, wanted or not."""
         self.wanted = True
         self._thread = Thread(Profile())
 
     @property
     def window(self) -> Window:
-        """Its last calls."""
+        """The thread's last calls, newest first."""
         recent = [code & ~CONTEXT for code in self.stream[: -WINDOW_CALLS - 1 : -1]]
         return tuple(recent[: recent.index(0)] if 0 in recent else recent)
 

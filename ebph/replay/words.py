@@ -46,7 +46,7 @@ class _Spelling(dict[str, int]):
         return code
 
     def codes(self, words: list[str], line: int, block: str) -> Codes:
-        """Some words of a block that begins at `line`."""
+        """The codes of some words, from a block that begins at `line`."""
         try:
             return np.fromiter(map(self.__getitem__, words), np.uint16, len(words))
         except KeyError as error:
@@ -72,7 +72,7 @@ def check_names(sample: str) -> None:
 
 
 def read_lines(text: TextIO, vocabulary: Vocabulary) -> Iterator[Batch]:
-    """A trace on each line."""
+    """The traces in a text that has one on each line."""
     spelling, first = _Spelling(vocabulary), 1
     held: list[Codes] = [np.zeros(1, np.uint16)]
     for line, block in _blocks(text):
@@ -109,7 +109,7 @@ def _columns(line: int, block: str, spelling: _Spelling) -> tuple[Numbers, Codes
 
 
 def read_unm(text: TextIO, vocabulary: Vocabulary) -> Iterator[Batch]:
-    """A call on each line, after its PID. Each PID is a trace."""
+    """The traces in a text of `PID call` lines, one for each PID."""
     spelling, parts, total = _Spelling(vocabulary), [], 0
     for line, block in _blocks(text):
         parts.append(_columns(line, block, spelling))

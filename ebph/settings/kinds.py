@@ -53,7 +53,7 @@ def decimal(low: int, high: int) -> Kind:
 
 
 def time_span(low: float, high: float = _TEN_YEARS) -> Kind:
-    """Seconds, or text such as `1d12h`."""
+    """A length of time: seconds, or text such as `1d12h`."""
 
     def parse(value: object) -> float:
         text = str(value).strip().lower()

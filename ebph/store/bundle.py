@@ -21,7 +21,7 @@ def pack(profiles: list[Stored]) -> bytes:
 
 
 def unpack(content: bytes) -> list[Stored]:
-    """The reverse of `pack`; DamagedError says why it is not whole."""
+    """The profiles in a file's content; DamagedError says why it is not whole."""
     if len(content) > MAX_BYTES:
         raise DamagedError("it is larger than 256 MiB")
     lines = [line.strip() for line in content.splitlines() if line.strip()]
@@ -43,7 +43,7 @@ def read(path: str | Path) -> list[Stored]:
 
 
 def merged(profiles: Iterable[Stored], *, as_one: bool = False) -> list[Stored]:
-    """One profile for each content hash; or for them all."""
+    """Join profiles into one for each content hash, or with `as_one` into a single one."""
     groups: dict[object, list[Stored]] = {}
     for stored in profiles:
         executable = stored.executable

@@ -17,7 +17,7 @@ class DamagedError(Exception):
 
 
 def read_start(path: str | Path, limit: int) -> bytes:
-    """A regular file, up to one byte more than `limit`."""
+    """The content of a regular file, up to one byte more than `limit`."""
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
             status = os.fstat(stream.fileno())
@@ -59,7 +59,7 @@ def _sync(directory: Path) -> None:
 
 
 class Folder:
-    """Whenever the daemon or the machine stops, each file is either the old one or the new one."""
+    """A folder of numbered files. After any crash, each is whole: the old one or the new."""
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory

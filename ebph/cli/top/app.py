@@ -109,7 +109,7 @@ class Top(App[None]):
             self.action_heat_map()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """A search begins only from a list, and may itself hold a slash."""
+        """Let `/` begin a search only from a list, so that a search may hold a slash."""
         return action != "search" or self.focused is self._table
 
     def action_show(self, listing: str) -> None:

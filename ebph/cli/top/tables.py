@@ -16,7 +16,7 @@ _BAR = 10
 
 
 class Column(NamedTuple):
-    """A column of width 0 takes the room that is left."""
+    """A column of a list. One of width 0 takes the room that is left."""
 
     heading: str
     width: int
@@ -25,7 +25,7 @@ class Column(NamedTuple):
     right: bool = False
 
     def cell(self, row: Row, width: int) -> str:
-        """Harmless text that fits."""
+        """A row's value in this column, as harmless text that fits."""
         text = printable(self.shown(self.value(row)))
         if text.startswith("/") and len(text) > width:
             return "…" + text[1 - width :]

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, cast
+from typing import Generic, Protocol, TypeVar, cast
 
 from ebph.daemon.api.caller import Caller
 from ebph.daemon.dispatch import Dispatcher
@@ -18,20 +18,35 @@ from ebph.wire.requests import Request
 ChangeResult = TypeVar("ChangeResult", bound=replies.Change)
 
 
+class Route(Protocol):
+    """A row of the table of commands: a Query, a Change or a Stream."""
+
+    @property
+    def name(self) -> str:
+        """The command's name on the socket."""
+
+
 @dataclass(frozen=True)
-class Query(Generic[Result]):
+class _Routed(Generic[Result]):
+    command: Command[Result]
+
+    @property
+    def name(self) -> str:
+        return self.command.name
+
+
+@dataclass(frozen=True)
+class Query(_Routed[Result]):
     """A command that changes nothing."""
 
-    command: Command[Result]
     handler: Callable[[Request], Awaitable[Result]]
     hash_seconds: float = 0
 
 
 @dataclass(frozen=True)
-class Change(Generic[ChangeResult]):
+class Change(_Routed[ChangeResult]):
     """A command that changes something, and is logged with its caller."""
 
-    command: Command[ChangeResult]
     handler: Callable[[Request], Awaitable[ChangeResult]]
     hash_seconds: float = 0
 
@@ -50,14 +65,10 @@ class Connection(Generic[Result]):
 
 
 @dataclass(frozen=True)
-class Stream(Generic[Result]):
+class Stream(_Routed[Result]):
     """A command that keeps the connection to its end."""
 
-    command: Command[Result]
     handler: Callable[[Request, Connection[Result]], Awaitable[None]]
-
-
-Route = Query[Any] | Change[Any] | Stream[Any]
 
 
 class Routes:
@@ -69,7 +80,7 @@ class Routes:
         self._dispatcher = dispatcher
         self._responder = responder
         self._outputs = outputs
-        self._by_name = {route.command.name: route for route in routes}
+        self._by_name = {route.name: route for route in routes}
 
     def find(self, request: Request) -> Route:
         """The route of a request's command."""
@@ -82,12 +93,12 @@ class Routes:
     async def answer(self, request: Request, caller: Caller) -> object:
         """Carry out a query or a change, and return its result. A failure raises EbphError."""
         route = self.find(request)
-        assert not isinstance(route, Stream)
+        assert isinstance(route, Query | Change)
         await self._dispatcher.catch_up(route.hash_seconds)
         result = await route.handler(request)
         if isinstance(route, Change):
             await self._dispatcher.catch_up()  # what it caused is logged before it
-            event = caller.did(route.command.name, result["message"])
+            event = caller.did(route.name, result["message"])
             subject = {it: result[it] for it in CommandSubject.__annotations__ if it in result}
             self._outputs.emit({**event, **cast(CommandSubject, subject)})
             await self._responder.review()

@@ -67,7 +67,7 @@ def derived_key(file: FileId) -> int:
 
 
 def usual_key(file: FileId) -> int:
-    """(device << 32) + inode, where that is unambiguous."""
+    """A file's key: (device << 32) + inode, where that is unambiguous."""
     if file.inode >> 32 or file.volume:
         return derived_key(file)
     return (file.st_dev << 32) + file.inode

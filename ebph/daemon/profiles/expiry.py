@@ -45,7 +45,7 @@ class Expiry:
         self._counts: dict[int, int] = {}
 
     async def sweep(self, settings: Settings) -> None:
-        """Look at the files that are new, and now and then at all of them."""
+        """Drop the profiles of vanished files. It checks new files, and now and then all."""
         crowded = len(self._catalog) > settings.max_profiles * 3 // 4
         since_full = time.monotonic() - self._last_full
         period = min(YOUNG_SECONDS if crowded else FULL_SWEEP_SECONDS, settings.expire_after / 2)

@@ -61,7 +61,7 @@ class Identity:
         self._catalog.drop(entry, keep_file=True)
 
     def entry_for(self, ref: int) -> Entry | None:
-        """The entry of a profile, even if the kernel's word of its file was lost."""
+        """The entry of a profile, even if the event that tells of its file was lost."""
         ref = ref if ref in self._catalog.by_ref else self._profiles.follow(ref)
         return self._catalog.by_ref.get(ref) or (self._register(ref, None, 0) if ref else None)
 

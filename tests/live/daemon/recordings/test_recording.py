@@ -1,4 +1,4 @@
-"""Evidence around an incident, and recordings on demand."""
+"""Evidence around an incident, and record sessions."""
 
 import ast
 import json
