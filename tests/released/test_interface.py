@@ -1,0 +1,53 @@
+"""A program written against a release keeps working. See capture.py for how one is pinned."""
+
+import pytest
+
+from tests.harness import HOME
+from tests.released import command_lines, python_api, scenario
+from tests.released.facts import RELEASES, assert_kept, breaches, pinned, shape
+
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+
+
+@pytest.fixture(scope="module")
+def commands(tmp_path_factory):
+    return command_lines.describe(HOME, tmp_path_factory.mktemp("help"))
+
+
+@pytest.fixture(scope="module")
+def observed(tmp_path_factory):
+    return scenario.describe(HOME, tmp_path_factory.mktemp("scenario"))
+
+
+def test_a_release_is_pinned():
+    assert "367f1e6" in [release.name for release in RELEASES]
+
+
+@each_release
+def test_commands_and_flags_are_kept(release, commands):
+    assert_kept(release, "commands", commands)
+
+
+@each_release
+@pytest.mark.parametrize("part", ["socket", "outputs", "events", "metrics", "settings", "exits"])
+def test_what_a_running_ebph_says_is_kept(release, part, observed):
+    assert_kept(release, part, observed[part])
+
+
+@each_release
+@pytest.mark.parametrize("module", python_api.MODULES)
+def test_python_names_are_kept(release, module):
+    names = {subject.split(".")[2] for subject in pinned(release, module)}
+    assert_kept(release, module, python_api.describe(HOME, module, names))
+
+
+def test_only_a_loss_or_a_new_demand_is_a_breach():
+    released = {"reply": shape([{"rows": [{"id": 1, "share": 0.5, "at": None}]}])}
+    grown = {"rows": [{"id": 1, "share": 1, "at": 2.5, "more": ""}]}
+    assert breaches(released, {"reply": shape([grown]), "other": []}) == []
+    assert breaches(released, {"reply": shape([{"rows": [{"id": "1", "share": 0.5}]}])}) == [
+        "reply has lost `rows[].at`",
+        "reply has lost `rows[].id: integer`",
+    ]
+    assert breaches(released, {}) == ["reply is gone"]
+    assert breaches({"save": ["needs -o"]}, {"save": ["needs -f"]}) == ["save now needs -f"]
