@@ -15,7 +15,7 @@ BENCH_PACKAGES := bpftrace redis-server
 TRIAL_PACKAGES := nginx-light redis-server postgresql apache2-utils curl
 PREFIX ?= /usr/local
 KERNEL ?= trixie
-C_SOURCES := $(wildcard bpf/*.[ch] libebph/*.[ch] demo/*.c bench/*.c tests/programs/*.[ch])
+C_SOURCES := $(wildcard bpf/*.[ch] bpf/*/*.[ch] libebph/*.[ch] demo/*.c bench/*.c tests/programs/*.[ch])
 PROGRAMS := $(patsubst tests/programs/%.c,build/programs/%,$(wildcard tests/programs/*.c))
 
 .PHONY: help setup packages tools run demo install uninstall deb test soak bench trial quick guest lint format clean

@@ -14,8 +14,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from pathlib import Path
 
 from bench.rig import CPUS, GROUP, HOME, Rig, Shell, answers, free_port, make_tree, wait_for
-from ebph.kernel.hooks import Hooks
-from ebph.kernel.module import Module
+from ebph.kernel.loader.hooks import Hooks
+from ebph.kernel.loader.module import Module
 from ebph.kernel.probes import IDLE
 
 # The calls in one operation, where that is fixed.

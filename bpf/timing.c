@@ -1,5 +1,5 @@
 /* For ebph-bench, apart from the daemon: counts and times the calls of one command. */
-#include "calls.h"
+#include "kernel/calls.h"
 
 struct timed {
     u64 entered;
@@ -43,7 +43,7 @@ int on_sys_enter(struct bpf_raw_tracepoint_args *ctx)
     if (!thread)
         return 0;
     void *task = bpf_get_current_task_btf();
-    thread->call = code_of(ctx->args[1], DIRECT(u32, task, AT_TASK_STATUS) & TS_COMPAT);
+    thread->call = code_of(ctx->args[1], is_compat(task));
     thread->entered = bpf_ktime_get_ns();
     return 0;
 }

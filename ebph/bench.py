@@ -8,7 +8,7 @@ import time
 
 from ebph import console
 from ebph.errors import EbphError, reason
-from ebph.kernel import host
+from ebph.kernel.loader import host
 from ebph.kernel.timing import CallTimer
 from ebph.model.calls import name_of
 

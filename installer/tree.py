@@ -12,7 +12,7 @@ SETTINGS = "/etc/ebpH/ebph.toml"
 LOGROTATE = "/etc/logrotate.d/ebph"
 _PROGRAM_FILES = (
     *("ebph/**/*.py", "ebph/py.typed", "bin/ebph*", "vendor/*/**/*", "vendor/*.py"),
-    *("bpf/*", "libebph/commands.h", "libebph/libebph.so"),
+    *("bpf/**/*", "libebph/commands.h", "libebph/libebph.so"),
 )
 
 

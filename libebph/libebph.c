@@ -27,7 +27,7 @@ COMMAND(ebph_delete, COMMAND_DELETE)
 COMMAND(ebph_lock, COMMAND_LOCK)
 COMMAND(ebph_unlock, COMMAND_UNLOCK)
 COMMAND(ebph_ripen, COMMAND_RIPEN)           /* turn normal if frozen and due */
-COMMAND(ebph_restamp, COMMAND_RESTAMP)       /* end its threads' leases at their next call */
+COMMAND(ebph_restamp, COMMAND_RESTAMP)       /* end its threads' budgets */
 COMMAND(ebph_discard, COMMAND_DISCARD)       /* delete, even if locked */
 COMMAND(ebph_teach_pair, COMMAND_TEACH_PAIR) /* the detail is three u16: call, earlier, distance */
 COMMAND(ebph_teach_trigram, COMMAND_TEACH_TRIGRAM) /* count one sighting; the detail is the slot */
@@ -40,8 +40,8 @@ COMMAND(ebph_enrol, COMMAND_ENROL)
 COMMAND(ebph_adopt, COMMAND_ADOPT) /* the detail is the ref that it gets, if it has no profile */
 COMMAND(ebph_pause, COMMAND_PAUSE) /* hand in its counts and empty its window */
 COMMAND(ebph_forget, COMMAND_FORGET)
-COMMAND(ebph_pardon, COMMAND_PARDON) /* clear its LFC */
-COMMAND(ebph_demand, COMMAND_DEMAND) /* add it to the operator's recording */
+COMMAND(ebph_pardon, COMMAND_PARDON)                 /* clear its LFC */
+COMMAND(ebph_add_to_session, COMMAND_ADD_TO_SESSION) /* to the operator's record session */
 
 /* The subject is the index of a cache of records. */
 COMMAND(ebph_hand_over, COMMAND_HAND_OVER)

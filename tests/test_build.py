@@ -2,7 +2,8 @@
 
 import pytest
 
-from ebph.kernel import compiler, program
+from ebph.kernel import program
+from ebph.kernel.loader import compiler
 from tests.harness import HOME, run
 
 STRICT = "".join(f'#pragma clang diagnostic error "-W{name}"\n' for name in ("all", "extra"))

@@ -11,7 +11,7 @@ from ebph.daemon.service.options import Options
 from ebph.errors import EbphError, UnfitError, UsageError, run_command
 from ebph.host import procfs
 from ebph.host.cgroups import find_cgroup
-from ebph.kernel import host
+from ebph.kernel.loader import host
 from ebph.paths import Paths
 from ebph.settings.fields import Settings
 from ebph.settings.sources import parse_assignments

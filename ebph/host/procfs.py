@@ -21,10 +21,26 @@ class Task(NamedTuple):
         return not self.flags & (_PF_EXITING | _NOT_USER_CODE)
 
 
+def _stat_field(text: bytes, number: int) -> int:
+    """A field of /proc/PID/stat, by its number. The name in field 2 may be anything."""
+    return int(text.rpartition(b")")[2].split()[number - 3])
+
+
 def parse_stat(text: bytes) -> Task:
-    """A line of /proc/PID/stat, whose second field is a name that may hold anything."""
-    fields = text.rpartition(b")")[2].split()
-    return Task(int(fields[1]), int(fields[6]))
+    """A line of /proc/PID/stat."""
+    return Task(ppid=_stat_field(text, 4), flags=_stat_field(text, 9))
+
+
+def start_ticks(pid: int) -> int | None:
+    """When a process started, in clock ticks since boot, or None if it is gone.
+
+    Any other failure, such as a lack of descriptors, is raised: it does not mean that it is gone.
+    """
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as stat:
+            return _stat_field(stat.read(), 22)
+    except (FileNotFoundError, ProcessLookupError):
+        return None
 
 
 def read(path: str, limit: int = 4096) -> bytes:

@@ -1,1 +1,1 @@
-"""The kernel side as seen from Python; the only importer of bcc."""
+"""Typed views of the kernel side. No other package touches its maps or structs."""

@@ -1,5 +1,7 @@
 """Where ebpH's own parts are: inside the package once installed, beside it in a checkout."""
 
+import os
+import re
 import sys
 from pathlib import Path
 
@@ -15,3 +17,23 @@ def python_command(module: str) -> list[str]:
     home = str(_PACKAGE.parent)
     code = f"import sys; sys.path.insert(0, {home!r}); from {module} import main; main()"
     return [sys.executable, "-P", "-c", code]
+
+
+def inline_includes(path: Path, seen: set[Path] | None = None) -> str:
+    """A file with its quoted includes in place, as bcc rewrites map calls in the main file only."""
+    seen = set() if seen is None else seen
+    path = path.resolve()
+    if path in seen:
+        return ""
+    seen.add(path)
+    name = os.path.relpath(path, _HOME)
+    lines = [f'#line 1 "{name}"']
+    for number, line in enumerate(path.read_text().splitlines(), 1):
+        if include := re.fullmatch(r'#include "(.+)"', line):
+            lines += (
+                inline_includes(path.parent / include[1], seen),
+                f'#line {number + 1} "{name}"',
+            )
+        else:
+            lines.append("" if line == "#pragma once" else line)
+    return "\n".join(lines) + "\n"

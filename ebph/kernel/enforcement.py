@@ -1,15 +1,15 @@
 """The kernel side of response: its hooks, its deadline, and the processes that it holds."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from ebph.errors import UnfitError
 from ebph.kernel import probes
 from ebph.kernel.commands import Commands
+from ebph.kernel.control import Control
 from ebph.kernel.holds import Holds
-from ebph.kernel.hooks import ENFORCING_HOOKS, Hooks
-from ebph.kernel.maps import Map
-from ebph.kernel.module import Module
-from ebph.kernel.offsets import LSM_HOOK
+from ebph.kernel.loader.hooks import ENFORCING_HOOKS, Hooks
+from ebph.kernel.loader.module import Module
+from ebph.kernel.loader.offsets import LSM_HOOK
 
 
 def _exec_refusal() -> Literal["lsm", "kill"]:
@@ -21,13 +21,14 @@ def _exec_refusal() -> Literal["lsm", "kill"]:
 
 
 class Enforcement:
-    """Until it is attached and given a deadline, the kernel side only audits."""
+    """Arms the kernel side, which only audits until this is attached and has set a deadline."""
 
-    def __init__(self, module: Module, control: Any, hooks: Hooks, commands: Commands) -> None:
+    def __init__(self, module: Module, control: Control, hooks: Hooks, commands: Commands) -> None:
         self._control = control
         self._hooks = hooks
         self._commands = commands
-        self.holds = Holds(module.maps["holds"], avoid_preemption=Map.avoid_preemption)
+        holds = module.map("holds")
+        self.holds = Holds(holds.fd, avoid_preemption=holds.avoid_preemption)
         self.exec_refusal = _exec_refusal()
         """How an exec is refused: with EPERM through BPF LSM, or else with SIGKILL."""
         self._programs = dict(ENFORCING_HOOKS)
@@ -46,16 +47,16 @@ class Enforcement:
 
     def enforce_until(self, boot_time: int) -> None:
         """Let the kernel side enforce until a time, after which it audits. 0 ends it now."""
-        self._control.enforce_until = boot_time
+        self._control.respond.enforce_until = boot_time
 
     @property
     def guardian(self) -> int:
         """The PID of the process that resumes held ones if the daemon fails, or 0."""
-        return int(self._control.guardian)
+        return self._control.scope.guardian
 
     def set_guardian(self, pid: int) -> None:
         """Name the guardian, which is then not watched; 0 when it has ended."""
-        self._control.guardian = pid
+        self._control.scope.guardian = pid
         if pid:
             self._commands.send("forget", pid)
 

@@ -1,14 +1,19 @@
-"""The kernel side's events, as values."""
+"""The kernel side's events, as values, and the buffers that they come through."""
 
 import ctypes
 import os
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS
+from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS, locate
+from ebph.kernel.loader.buffers import PerfBuffers
+from ebph.kernel.loader.module import Module
 from ebph.model.pairs import Window
 from ebph.model.rarity import ANOMALY_WEIGHT
 
 _HEAD, _FILE, _CONTEXT = (STRUCTS[name] for name in ("event_head", "file_event", "context_event"))
+_FILE_TEXT, _COMMAND_LINE = locate("file_event", "text"), locate("context_event", "command_line")
+# Pages for each CPU. They are read in this order, so no event comes ahead of one that it builds on.
+_PAGES = {"response_buffer": 64, "anomaly_buffer": 256, "notice_buffer": 64, "sequence_buffer": 64}
 
 
 class Sighting(NamedTuple):
@@ -18,6 +23,9 @@ class Sighting(NamedTuple):
     inner_path: str | None
     ctime: int
     trail: list[int]
+    """The keys by which a file that replaces it will find its profile."""
+    deleted: bool
+    """The file has no name left, so its paths may be another file's by now."""
 
 
 class Context(NamedTuple):
@@ -46,7 +54,7 @@ class KernelEvent(NamedTuple):
     kind: str
     sequence: list[int]
     path: str = ""
-    """Of the cgroup of an anomaly or a rare call; of the program of an exec."""
+    """The cgroup of an anomaly or a rare call, or the program of an exec."""
     sighting: Sighting | None = None
     context: Context | None = None
 
@@ -57,7 +65,7 @@ class KernelEvent(NamedTuple):
 
     @property
     def score(self) -> int:
-        """Both signals as one number."""
+        """The LFC and the count of rare calls, weighed into one number."""
         return ANOMALY_WEIGHT * self.lfc + self.rare
 
 
@@ -68,23 +76,25 @@ def _path(names: bytes) -> str:
     return "/" + "/".join(os.fsdecode(names).split("\0")[-2::-1])
 
 
-def _padded(struct: Any, record: bytes) -> Any:
+def _padded(struct: type[ctypes.Structure], record: bytes) -> ctypes.Structure:
     return struct.from_buffer_copy(record.ljust(ctypes.sizeof(struct), b"\0"))
 
 
 def _sighting(record: bytes, length: int) -> Sighting:
     event = _padded(_FILE, record)
-    text = record[_FILE.text.offset :][:length]
+    text = record[_FILE_TEXT.start :][:length]
     trail = [key for key in (event.lineage.place, event.lineage.inode) if key]
+    deleted = event.ctime == CONSTANTS["CTIME_DELETED"]
     if event.truncated:
-        return Sighting(None, None, event.ctime, trail)
+        return Sighting(None, None, event.ctime, trail, deleted)
     inner = event.inner_length
-    return Sighting(_path(text[inner:]), _path(text[:inner]), event.ctime, trail)
+    return Sighting(_path(text[inner:]), _path(text[:inner]), event.ctime, trail, deleted)
 
 
 def _context(record: bytes, length: int) -> Context:
-    text = record[_CONTEXT.command_line.offset :][:length].rstrip(b"\0")
-    text += b"..." * (length == CONSTANTS["COMMAND_LINE_BYTES"])
+    text = record[_COMMAND_LINE][:length].rstrip(b"\0")
+    if length == CONSTANTS["COMMAND_LINE_BYTES"]:
+        text += b"..."
     line = _padded(_CONTEXT, record).ancestors
     (_, comm), *ancestors = [(each.pid, os.fsdecode(each.comm)) for each in line if each.pid]
     return Context(comm, os.fsdecode(text).split("\0"), ancestors)
@@ -101,6 +111,17 @@ def decode(record: bytes) -> KernelEvent:
     elif kind == "context":
         fields["context"] = _context(record, length)
     else:
-        fields["path"] = os.fsdecode(text[:-1]) if kind.endswith("exec") else _path(text)
+        fields["path"] = os.fsdecode(text[:-1]) if kind in ("exec", "refuse_exec") else _path(text)
     sequence = [call for call in (*head.window.calls[::-1], head.call) if call]
     return KernelEvent(kind=kind, sequence=sequence, **fields)
+
+
+class Buffers(PerfBuffers):
+    """The perf buffers that carry events."""
+
+    def __init__(self, module: Module) -> None:
+        super().__init__(module, _PAGES)
+
+    def drain(self) -> list[KernelEvent]:
+        """Take the waiting events, in order of time."""
+        return sorted(map(decode, self.read()), key=lambda event: event.time)

@@ -6,15 +6,16 @@ import os
 import signal
 from typing import NamedTuple
 
-from ebph.kernel.layout import STRUCTS
-from ebph.kernel.maps import Map, u32
+from ebph.host import procfs
+from ebph.kernel.layout import STRUCTS, numbers
+from ebph.kernel.loader.maps import Map, u32
 
 _HOLD = STRUCTS["hold"]
 _TICK = 10**9 // os.sysconf("SC_CLK_TCK")
 
 
 class Hold(NamedTuple):
-    """A `struct hold`."""
+    """A process that is stopped as a response: a `struct hold` of bpf/shared/response.h."""
 
     due: int
     started: int
@@ -23,27 +24,22 @@ class Hold(NamedTuple):
     foreign: int
 
 
-def _hold(value: bytes, offset: int = 0) -> Hold:
-    struct = _HOLD.from_buffer_copy(value, offset)
-    return Hold(*(getattr(struct, name) for name in Hold._fields))
+def _hold(value: bytes) -> Hold:
+    return Hold(*numbers(_HOLD.from_buffer_copy(value), Hold._fields))
 
 
 def is_same_process(pid: int, hold: Hold) -> bool:
     """Whether a PID still belongs to the process that was held."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as stat:
-            return int(stat.read().rpartition(b")")[2].split()[19]) == hold.started // _TICK
-    except (FileNotFoundError, ProcessLookupError):
-        return False
+    return procfs.start_ticks(pid) == hold.started // _TICK
 
 
 class Holds:
-    """The map, for the daemon and for its guardian."""
+    """The map of holds, for the daemon and its guardian. `avoid_preemption` is as for Map."""
 
     def __init__(self, fd: int, *, avoid_preemption: bool) -> None:
-        Map.avoid_preemption = self.avoid_preemption = avoid_preemption
+        self.avoid_preemption = avoid_preemption
         self.descriptor = fd
-        self._map = Map(fd, ctypes.sizeof(_HOLD))
+        self._map = Map(fd, ctypes.sizeof(_HOLD), avoid_preemption=avoid_preemption)
 
     def get(self, pid: int) -> Hold | None:
         """A process's hold."""
@@ -52,11 +48,7 @@ class Holds:
 
     def all(self) -> dict[int, Hold]:
         """Every hold, by PID."""
-        return {
-            pid: _hold(values, index * ctypes.sizeof(_HOLD))
-            for keys, values in self._map.batches(4)
-            for index, pid in enumerate(memoryview(keys).cast("I"))
-        }
+        return {pid: _hold(value) for pid, value in self._map.by_number().items()}
 
     def resume(self, pid: int, hold: Hold) -> bool:
         """Continue a process, unless it is gone, has a newer hold, or someone else stopped it."""

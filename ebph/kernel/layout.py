@@ -2,9 +2,11 @@
 
 import ctypes
 import re
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Literal
 
-from ebph.kernel.assets import BPF_SOURCES
+from ebph.kernel.assets import BPF_SOURCES, inline_includes
+from ebph.recording.format import CHUNK, Chunk
 
 _SCALARS: dict[str, Any] = {
     "char": ctypes.c_char,
@@ -14,6 +16,7 @@ _SCALARS: dict[str, Any] = {
     "u64": ctypes.c_uint64,
     "s64": ctypes.c_int64,
 }
+_UNSIGNED: dict[int, Literal["B", "H", "I", "Q"]] = {1: "B", 2: "H", 4: "I", 8: "Q"}
 _FIELD = re.compile(r"(?:struct\s+)?(\w+)\s+(\w+)((?:\[\w+\])*)")
 
 
@@ -25,7 +28,7 @@ class Header:
         defines = re.findall(r"^#define (\w+) (\d+)\s*$", text, re.MULTILINE)
         self.constants = {name: int(value) for name, value in defines}
         self.enums: dict[str, list[str]] = {}
-        self.structs: dict[str, Any] = {}
+        self.structs: dict[str, type[ctypes.Structure]] = {}
         for kind, name, body in re.findall(r"\b(enum|struct) (\w+) \{(.*?)\};", text, re.DOTALL):
             if kind == "enum":
                 members = re.findall(r"\w+", body)
@@ -34,7 +37,9 @@ class Header:
                 ]
             else:
                 fields = [self._field(line) for line in body.split(";") if line.strip()]
-                self.structs[name] = type(name, (ctypes.Structure,), {"_fields_": fields})
+                # Without slots, setting a field that C does not have would pass unnoticed.
+                namespace = {"_fields_": fields, "__slots__": ()}
+                self.structs[name] = type(name, (ctypes.Structure,), namespace)
 
     def _field(self, declaration: str) -> tuple[str, Any]:
         match = _FIELD.fullmatch(declaration.strip())
@@ -53,5 +58,36 @@ class Header:
         )
 
 
-HEADER = Header((BPF_SOURCES / "ebph.h").read_text())
+def _chunk_in_c() -> str:
+    types = [{"Q": "u64", "I": "u32"}[code] for code in CHUNK.format.removeprefix("<")]
+    fields = "".join(f"{kind} {name}; " for kind, name in zip(types, Chunk._fields, strict=True))
+    return f"struct chunk {{ {fields}}};\n"
+
+
+GENERATED = _chunk_in_c()
+"""The C that must come before bpf/ebph.h: the structs that are declared in Python."""
+HEADER = Header(GENERATED + inline_includes(BPF_SOURCES / "ebph.h"))
 CONSTANTS, ENUMS, STRUCTS = HEADER.constants, HEADER.enums, HEADER.structs
+
+
+def locate(struct: str, path: str) -> slice:
+    """The bytes that a field takes within a struct. A nested field's path has dots."""
+    ctype: Any = STRUCTS[struct]
+    start = 0
+    for name in path.split("."):
+        start += getattr(ctype, name).offset
+        ctype = dict(ctype._fields_)[name]
+    return slice(start, start + ctypes.sizeof(ctype))
+
+
+def column(array: bytes | memoryview, struct: str, path: str) -> list[int]:
+    """One unsigned field of every struct in an array of them, without building any."""
+    place, view = locate(struct, path), memoryview(array)
+    size = place.stop - place.start
+    words = view.cast(_UNSIGNED[size])
+    return words[place.start // size :: ctypes.sizeof(STRUCTS[struct]) // size].tolist()
+
+
+def numbers(struct: ctypes.Structure, names: Iterable[str]) -> list[int]:
+    """Some integer fields of a struct."""
+    return [getattr(struct, name) for name in names]

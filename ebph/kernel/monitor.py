@@ -7,26 +7,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ebph.errors import UnfitError
-from ebph.kernel import host, preemption, program
-from ebph.kernel.buffers import Buffers
+from ebph.kernel import program
 from ebph.kernel.commands import Commands
-from ebph.kernel.compiler import compile_source
-from ebph.kernel.control import open_control
+from ebph.kernel.control import open_control, write_settings
 from ebph.kernel.enforcement import Enforcement
-from ebph.kernel.hooks import KRETPROBE, PREEMPTION_HOOKS, PROCESS_HOOKS, Hooks, call_hooks
-from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS
-from ebph.kernel.maps import Map, map_memory, possible_cpus, put_cgroup
-from ebph.kernel.module import Module
+from ebph.kernel.events import Buffers
+from ebph.kernel.layout import CONSTANTS, STRUCTS, column
+from ebph.kernel.loader import host
+from ebph.kernel.loader.compiler import compile_source
+from ebph.kernel.loader.hooks import KRETPROBE, PREEMPTION_HOOKS, PROCESS_HOOKS, Hooks, call_hooks
+from ebph.kernel.loader.module import Module
+from ebph.kernel.loader.toolchain import native
 from ebph.kernel.pool import Pool
 from ebph.kernel.profiles import Profiles
 from ebph.kernel.recorder import KernelRecorder
-from ebph.kernel.toolchain import native
 from ebph.settings.fields import Settings
 
-_THREAD = STRUCTS["thread"]
-_THREAD_BYTES = ctypes.sizeof(_THREAD)
-_COUNTERS = [name for name, _ in STRUCTS["counters"]._fields_ if name != "padding"]
-_COUNTER_WORDS = ctypes.sizeof(STRUCTS["counters"]) // 8
+_COUNTERS = [field[0] for field in STRUCTS["counters"]._fields_ if field[0] != "padding"]
 _CLOCK_STEP = 500_000_000
 
 
@@ -43,16 +40,21 @@ class Watched(NamedTuple):
     session: int
 
 
+# Where `struct thread` has each field of Watched but `tid`, which is its key.
+_THREAD_FIELDS = {
+    "pid": "pid",
+    "ref": "hot.ref",
+    "lfc": "detect.lfc",
+    "excluded": "identity.excluded",
+    "pardoned": "respond.pardoned",
+    "evidence": "record.evidence",
+    "session": "record.session",
+}
+
+
 def boot_time() -> int:
     """The kernel side's clock, in nanoseconds: it never steps, and runs on through a suspend."""
     return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
-
-
-def _thread_column(values: bytes, field: str) -> list[int]:
-    at = getattr(_THREAD, field)
-    view = memoryview(values)
-    typed = view.cast("Q") if at.size == 8 else view.cast("I") if at.size == 4 else view
-    return typed[at.offset // at.size :: _THREAD_BYTES // at.size].tolist()
 
 
 class Monitor:
@@ -67,22 +69,20 @@ class Monitor:
             program.options(scope),
         )
         control = open_control(module)
-        control.under = scope.under or 0
-        control.seed = secrets.randbits(64)
-        self.control = control
-        self.module = module
+        control.scope.under = scope.under or 0
+        control.identity.seed = secrets.randbits(64)
+        self._control = control
         self.configure(settings)
         self.follow_clock()
 
-        self._preemptible = preemption.adapt(module, control)
+        self._preemptible = program.adapt_to_preemption(module, control)
         program.load_call_codes(module)
         program.load_stages(module)
         if scope.cgroup is not None:
-            put_cgroup(module.maps["scope_cgroup"], 0, scope.cgroup)
+            module.map("scope_cgroup").put_cgroup(scope.cgroup)
 
-        self._threads = Map(module.maps["threads"], _THREAD_BYTES)
-        size = 8 * _COUNTER_WORDS * possible_cpus()
-        self._counters = memoryview(map_memory(module.maps["counter_map"], size))[:size].cast("Q")
+        self._threads = module.map("threads")
+        self._counters = module.memory("counter_map")
         self.hooks = Hooks(module)
         self.commands = Commands(self.hooks, control)
         self.buffers = Buffers(module)
@@ -93,52 +93,33 @@ class Monitor:
 
     def configure(self, settings: Settings) -> None:
         """Put the settings that the kernel side uses in force."""
-        control = self.control
-        control.normal_wait = round(settings.normal_wait * 1e9)
-        control.normal_factor = round(settings.normal_factor * 1000)
-        control.anomaly_limit = settings.anomaly_limit
-        control.tolerize_limit = settings.tolerize_limit
-        control.settle_on_steps = settings.settle_on == "steps"
-        control.rarity = settings.detectors == "combined"
-        control.rarity_limit = settings.rarity_limit
-        control.event_interval = 10**9 // settings.event_rate
-        control.event_burst = settings.event_burst
-        control.log_sequences = settings.log_sequences
-        control.response = ENUMS["response"].index(settings.response)
-        control.delay_unit = round(settings.delay_factor * 1e7)
-        control.max_delay = round(settings.max_delay * 1e9)
-        control.exec_limit = settings.exec_limit
-        control.evidence_time = round(settings.evidence_time * 1e9) * settings.evidence
-        control.evidence_size = settings.evidence_kib << 10
-        control.max_profiles = settings.max_profiles
-        control.inherit = settings.on_replace == "inherit"
-        control.scripts = settings.scripts == "own"
+        write_settings(self._control, settings)
 
     def follow_clock(self) -> None:
         """Take note of a step of the wall clock."""
         before, wall, after = boot_time(), time.time_ns(), boot_time()
         offset = wall - after
-        if abs(offset - self.control.wall_offset) > _CLOCK_STEP + after - before:
-            self.control.wall_offset = offset
+        if abs(offset - self._control.wall_offset) > _CLOCK_STEP + after - before:
+            self._control.wall_offset = offset
 
     @property
     def wall_offset(self) -> int:
         """Wall time less boot time, in nanoseconds."""
-        return int(self.control.wall_offset)
+        return self._control.wall_offset
 
     def wall_time(self, boot_nanoseconds: int) -> float:
         """An event's time, in seconds since the epoch."""
-        return round(float(boot_nanoseconds + self.control.wall_offset) / 1e9, 6)
+        return round(float(boot_nanoseconds + self._control.wall_offset) / 1e9, 6)
 
     @property
     def monitoring(self) -> bool:
         """Whether calls are being counted."""
-        return bool(self.control.monitoring)
+        return bool(self._control.scope.monitoring)
 
     @property
     def under(self) -> int:
         """The PID given to --under while that process lives, and then 0."""
-        return int(self.control.under)
+        return self._control.scope.under
 
     def track_processes(self) -> None:
         """Follow forks, execs and exits, from now until the daemon ends."""
@@ -160,11 +141,11 @@ class Monitor:
             except UnfitError:
                 if hook != KRETPROBE:  # the tracepoint stands in
                     raise
-        self.control.monitoring = True
+        self._control.scope.monitoring = True
 
     def pause(self) -> None:
         """Stop counting calls, at no further cost to them. Counters become exact."""
-        self.control.monitoring = False
+        self._control.scope.monitoring = False
         for hook in reversed(self._call_hooks):
             self.hooks.detach(hook)
         for thread in self.threads():
@@ -176,15 +157,14 @@ class Monitor:
         for keys, values in self._threads.batches(4):
             if keys:
                 columns = [
-                    _thread_column(values, field.replace("session", "demanded"))
-                    for field in Watched._fields[1:]
+                    column(values, "thread", _THREAD_FIELDS[name]) for name in Watched._fields[1:]
                 ]
                 threads += map(Watched, memoryview(keys).cast("I").tolist(), *columns)
         return threads
 
     def counters(self) -> dict[str, int]:
         """The fields of `struct counters`, summed over the CPUs."""
-        return {name: sum(self._counters[at::_COUNTER_WORDS]) for at, name in enumerate(_COUNTERS)}
+        return {name: sum(column(self._counters, "counters", name)) for name in _COUNTERS}
 
 
 def release_memory() -> None:

@@ -1,13 +1,14 @@
 """The blocks that hold profiles: kernel memory, mapped here too, which grows with need."""
 
 import ctypes
+import math
 import os
 from collections.abc import Iterator
-from typing import Any
 
-from ebph.kernel.layout import CONSTANTS, STRUCTS
-from ebph.kernel.maps import Map, create_map, map_memory, u32
-from ebph.kernel.module import Module
+from ebph.kernel.control import Control
+from ebph.kernel.layout import CONSTANTS, STRUCTS, column
+from ebph.kernel.loader.maps import create_map, map_memory, u32
+from ebph.kernel.loader.module import Module
 
 BLOCK_BYTES = ctypes.sizeof(STRUCTS["block"])
 _PER_SEGMENT = CONSTANTS["SEGMENT_BLOCKS"]
@@ -21,11 +22,11 @@ HEADROOM = 500
 class Pool:
     """Blocks by index. Block 0 is never used."""
 
-    def __init__(self, module: Module, control: Any, max_segments: int) -> None:
+    def __init__(self, module: Module, control: Control, max_segments: int) -> None:
         self._control = control
         self._max_segments = max_segments
-        self._outer = Map(module.maps["segments"])
-        self._queue = Map(module.maps["free_blocks"], 4)
+        self._outer = module.map("segments")
+        self._queue = module.map("free_blocks")
         self._first_segment = module.maps["first_segment"]
         self._spec = module.specs["first_segment"]
         self._segments: list[memoryview] = []
@@ -44,16 +45,14 @@ class Pool:
         return self._segments[segment][place * BLOCK_BYTES : (place + 1) * BLOCK_BYTES]
 
     def column(self, field: str) -> Iterator[list[int]]:
-        """One 64-bit field of the head of every block, a segment at a time."""
-        start = getattr(STRUCTS["profile_head"], field).offset // 8
-        for segment in self._segments:
-            yield segment.cast("Q")[start :: BLOCK_BYTES // 8].tolist()
+        """One field of the head of every block, as unsigned, a segment at a time."""
+        return (column(segment, "block", f"head.{field}") for segment in self._segments)
 
     def reserve(self, blocks: int) -> None:
         """Grow until `blocks` can be taken and the headroom is left, as far as the limit allows."""
         lacking = blocks + HEADROOM - len(self._unqueued) - self._free_in_kernel()
         first = len(self._segments)
-        numbers = range(first, min(first - -lacking // _PER_SEGMENT, self._max_segments))
+        numbers = range(first, min(first + math.ceil(lacking / _PER_SEGMENT), self._max_segments))
         if not numbers:
             return
         fds: list[int] = []
@@ -61,7 +60,7 @@ class Pool:
             fds.extend(
                 create_map("segment", self._spec) if n else self._first_segment for n in numbers
             )
-            views = [memoryview(map_memory(fd, _SEGMENT_BYTES))[:_SEGMENT_BYTES] for fd in fds]
+            views = [map_memory(fd, _SEGMENT_BYTES) for fd in fds]
             self._outer.put_many([u32(number) for number in numbers], [u32(fd) for fd in fds])
         finally:
             for fd in fds[0 if first else 1 :]:  # the first segment's descriptor is the module's
@@ -86,7 +85,8 @@ class Pool:
         if self._unqueued:
             return self._unqueued.pop()
         index = int.from_bytes(self._queue.pop() or b"", "little")
-        self._queued -= bool(index)
+        if index:
+            self._queued -= 1
         return index
 
     def release(self, indexes: list[int]) -> None:
@@ -94,7 +94,7 @@ class Pool:
         self._cooling[0].extend(indexes)
 
     def recycle(self) -> None:
-        """Make the blocks that were released before the last call free again."""
+        """Make the blocks that were released before the previous `recycle` free again."""
         warm, cold = self._cooling
         for index in cold:
             self.memory(index)[:] = _ZEROS
@@ -102,4 +102,4 @@ class Pool:
         self._cooling = [], warm
 
     def _free_in_kernel(self) -> int:
-        return self._queued - int(self._control.blocks_taken)
+        return self._queued - self._control.blocks_taken

@@ -2,15 +2,16 @@
 
 import functools
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ebph.errors import UnfitError
-from ebph.kernel import host, preemption, program, tracefs
-from ebph.kernel.bytecode import Bytecode
+from ebph.kernel import program
 from ebph.kernel.commands import Commands
-from ebph.kernel.compiler import compile_source
-from ebph.kernel.control import open_control
-from ebph.kernel.hooks import (
+from ebph.kernel.control import Control, open_control
+from ebph.kernel.loader import host, perf_events
+from ebph.kernel.loader.bytecode import Bytecode
+from ebph.kernel.loader.compiler import compile_source
+from ebph.kernel.loader.hooks import (
     ENFORCING_HOOKS,
     KRETPROBE,
     PREEMPTION_HOOKS,
@@ -18,8 +19,8 @@ from ebph.kernel.hooks import (
     Hooks,
     call_hooks,
 )
-from ebph.kernel.module import Module
-from ebph.kernel.offsets import LSM_HOOK
+from ebph.kernel.loader.module import Module
+from ebph.kernel.loader.offsets import LSM_HOOK
 from ebph.settings.fields import Settings
 
 TRACEPOINTS = (
@@ -30,7 +31,7 @@ IDLE = Bytecode({}, {"idle": bytes.fromhex("b700000000000000 9500000000000000")}
 
 class _RealModule(NamedTuple):
     module: Module
-    control: Any
+    control: Control
     preemptible: bool
 
 
@@ -40,18 +41,18 @@ def _real(cache: Path) -> _RealModule:
     code = compile_source(program.source(), cache)
     module = Module(code, program.map_sizes(Settings(max_profiles=1)))
     control = open_control(module)
-    return _RealModule(module, control, preemption.adapt(module, control))
+    return _RealModule(module, control, program.adapt_to_preemption(module, control))
 
 
 def check_hook(hook: str) -> None:
-    """A hook can be attached to."""
+    """Raise UnfitError unless a hook can be attached to."""
     hooks = Hooks(Module(IDLE, {}))
     hooks.attach(hook, "idle")
     hooks.detach(hook)
 
 
 def check_programs(cache: Path) -> None:
-    """The real programs compile and pass the verifier. They are not attached."""
+    """Raise UnfitError unless the real programs compile and verify. They are not attached."""
     for hook, function in TRACEPOINTS.items():
         _real(cache).module.load(function, hook)
     program.load_stages(_real(cache).module)
@@ -61,15 +62,15 @@ def describe_preemption(cache: Path) -> str:
     """What this kernel's preemption means for the calls that ebpH sees."""
     if not _real(cache).preemptible:
         return "this kernel does not preempt ebpH's programs"
-    if tracefs.is_mounted():
+    if perf_events.has_tracefs():
         return "calls are watched through perf events, which are not preempted"
     return (
-        f"calls may be skipped until a restart after `mount -t tracefs none {tracefs.MOUNT_POINT}`"
+        f"calls may be skipped until a restart after `mount -t tracefs none {perf_events.TRACEFS}`"
     )
 
 
 def check_kretprobe() -> None:
-    """get_signal can be probed."""
+    """Raise UnfitError unless get_signal can be probed."""
     if not host.has_kprobes():
         hint = "Nothing is lost: signal_deliver stands in. It needs CONFIG_KPROBE_EVENTS."
         raise UnfitError("this kernel has no kprobes", hint)
@@ -77,13 +78,13 @@ def check_kretprobe() -> None:
 
 
 def check_commands(cache: Path) -> None:
-    """A call into libebph.so reaches the kernel and is answered."""
+    """Raise EbphError unless a call into libebph.so reaches the kernel and is answered."""
     host.check_uprobes()
     Commands(Hooks(_real(cache).module), _real(cache).control).send("pause", 0)
 
 
 def check_lsm() -> str:
-    """A BPF LSM program would be called."""
+    """Raise UnfitError unless a BPF LSM program would be called, and say what that brings."""
     hint = (
         "A response then kills at exec, where it would make execve fail. "
         "It takes CONFIG_BPF_LSM, and bpf in the lsm= boot option."

@@ -1,21 +1,25 @@
-"""The kernel side's source, completed with what only the running daemon knows."""
+"""The kernel side's source, completed and set up with what only the running daemon knows."""
 
+import os
 from dataclasses import dataclass
 
-from ebph.kernel.assets import BPF_SOURCES
-from ebph.kernel.layout import CONSTANTS, ENUMS, HEADER
-from ebph.kernel.maps import Map, possible_cpus, u32
-from ebph.kernel.module import Module
-from ebph.kernel.offsets import kernel_offsets
-from ebph.kernel.toolchain import inline_includes
+from ebph.kernel.assets import BPF_SOURCES, inline_includes
+from ebph.kernel.control import Control
+from ebph.kernel.layout import CONSTANTS, ENUMS, GENERATED, HEADER
+from ebph.kernel.loader import perf_events
+from ebph.kernel.loader.hooks import Hooks
+from ebph.kernel.loader.maps import possible_cpus, u32
+from ebph.kernel.loader.module import Module
+from ebph.kernel.loader.offsets import kernel_offsets
 from ebph.model import calls, rarity
 from ebph.model.pairs import ANYWHERE
 from ebph.recording.format import RECORD
 from ebph.recording.signatures import URGENT, Wire
 from ebph.settings.fields import Settings
 
-# Beyond a block each, profiles may together borrow as many again, and this many more.
+# Beyond a block each, profiles may together have as many overflow pages, and this many more.
 _SPARE_BLOCKS = 1024
+_PROBE_TRIES = 100
 
 
 @dataclass(frozen=True)
@@ -32,11 +36,12 @@ def max_segments(settings: Settings) -> int:
 
 
 def map_sizes(settings: Settings) -> dict[str, int]:
-    """The number of entries of each map that bpf/maps.h declares as SIZED_AT_LOAD."""
+    """The number of entries of each map that bpf/ declares as SIZED_AT_LOAD."""
     return {
         "threads": settings.max_threads,
         "profiles": 2 * settings.max_profiles,
         "ancestors": 3 * settings.max_profiles + 4096,
+        "stages": len(ENUMS["stage"]),
         "counter_map": possible_cpus(),
         "caches": 2 * possible_cpus(),
         "record_ring": CONSTANTS["RING_BYTES"],
@@ -56,16 +61,34 @@ def defines(values: dict[str, int]) -> str:
 
 
 def load_call_codes(module: Module) -> None:
-    """Fill the map of bpf/calls.h."""
+    """Fill the map from i386 call numbers to codes, for bpf/kernel/x86_64.h."""
     numbers = range(calls.NATIVE_CALLS)
     codes = [calls.i386_code(number).to_bytes(2, "little") for number in numbers]
-    Map(module.maps["i386_codes"]).put_many([u32(number) for number in numbers], codes)
+    module.map("i386_codes").put_many([u32(number) for number in numbers], codes)
 
 
 def load_stages(module: Module) -> None:
     """Load the programs of `enum stage`."""
     for index, name in enumerate(ENUMS["stage"]):
-        Map(module.maps["stages"]).put(u32(index), u32(module.load(f"on_{name}", "sys_exit")))
+        module.map("stages").put(u32(index), u32(module.load(f"on_{name}", "sys_exit")))
+
+
+def adapt_to_preemption(module: Module, control: Control) -> bool:
+    """Tell whether programs can be preempted, and if so have calls go through perf events.
+
+    It sets an option, so it comes before any other use of the module's programs and maps. See
+    bpf/hooks/preemption.c.
+    """
+    hooks = Hooks(module)
+    hooks.attach("sys_exit", "on_preemption_probe")
+    for _ in range(_PROBE_TRIES):  # a kernel that skips the probe every time has answered too
+        os.sched_yield()
+        if control.preemption:
+            break
+    hooks.detach("sys_exit")
+    preemptible = ENUMS["preemption"][control.preemption] != "never"
+    module.options["perf_event"] = preemptible and perf_events.has_tracefs()
+    return preemptible
 
 
 def options(scope: Scope) -> dict[str, int]:
@@ -100,4 +123,4 @@ def source(file: str = "ebph.c") -> str:
     }
     anywhere = " || ".join(f"(call) == {code}" for code in sorted(ANYWHERE))
     body = f"#define COMES_ANYWHERE(call) ({anywhere})\n" + inline_includes(BPF_SOURCES / file)
-    return defines(constants | kernel_offsets()) + body + HEADER.assertions()
+    return defines(constants | kernel_offsets()) + GENERATED + body + HEADER.assertions()

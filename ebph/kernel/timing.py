@@ -3,21 +3,21 @@
 import threading
 
 from ebph.kernel import program
-from ebph.kernel.compiler import compile_source
-from ebph.kernel.hooks import PROCESS_HOOKS, Hooks
 from ebph.kernel.layout import CONSTANTS
-from ebph.kernel.maps import Map, sum_over_cpus, u32
-from ebph.kernel.module import Module
+from ebph.kernel.loader.compiler import compile_source
+from ebph.kernel.loader.hooks import PROCESS_HOOKS, Hooks
+from ebph.kernel.loader.maps import u32
+from ebph.kernel.loader.module import Module
 
 
 class CallTimer:
-    """Times from its making until the process ends."""
+    """Times the calls of this thread's new children, from its making until the process ends."""
 
     def __init__(self) -> None:
         module = Module(compile_source(program.source("timing.c")), {})
         program.load_call_codes(module)
-        Map(module.maps["timed_threads"]).put(u32(threading.get_native_id()), bytes(16))
-        self._totals = module.maps["totals"]
+        module.map("timed_threads").put(u32(threading.get_native_id()), bytes(16))
+        self._totals = module.map("totals")
         hooks = self.hooks = Hooks(module)
         for hook, function in PROCESS_HOOKS.items():
             hooks.attach(hook, function)
@@ -26,4 +26,8 @@ class CallTimer:
 
     def totals(self) -> list[list[int]]:
         """By code, how many calls returned, and their nanoseconds. Code 0 counts missed threads."""
-        return [sum_over_cpus(self._totals, code, 2) for code in range(CONSTANTS["CALL_CODES"])]
+        totals = []
+        for code in range(CONSTANTS["CALL_CODES"]):
+            words = memoryview(self._totals.get(u32(code)) or b"").cast("Q")  # two for each CPU
+            totals.append([sum(words[0::2]), sum(words[1::2])])
+        return totals

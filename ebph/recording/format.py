@@ -1,8 +1,9 @@
 """The recording file: a sealed header, then chunks as the kernel side made them."""
 
+import mmap
 import struct
 import zlib
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ebph.store.format import ARCHITECTURE
 from ebph.store.seal import seal
@@ -12,10 +13,9 @@ MAGIC = b"ebpH recording "
 CHUNK_MARK, END_MARK = b"\xebPHc", b"\xebPHe"
 FRAME = struct.Struct("<4sI")
 """A mark, and the CRC-32 of the chunk."""
-CHUNK = struct.Struct("<QIIII")
 ENDINGS = "stopped", "time limit", "size limit", "processes ended"
 
-# The first two bytes of a record: the code of a call or one of these three, and flags.
+# The first two bytes of a record: the code of a call or THREAD, WINDOW or ENDED, and flags.
 CODE_BITS = 0x3FF
 RECORD = {
     "THREAD": 1021,
@@ -30,16 +30,30 @@ RECORD = {
 
 
 class Chunk(NamedTuple):
-    """A `struct chunk`. In a file's last one, `tag` is its ending and `records` the total."""
+    """What comes before each run of records. The kernel side's `struct chunk` is made from this.
+
+    In a file's last chunk, `tag` is its ending, and `records` and `lost` are the totals.
+    """
 
     time: int
+    """Boot time in microseconds."""
     tag: int
     length: int
+    """Of the records, in bytes."""
     records: int
     lost: int
 
 
-def header(wall_offset: int, **about: Any) -> bytes:
+CHUNK = struct.Struct("<QIIII")
+"""The width of each field of a Chunk."""
+
+
+def chunk_at(data: bytes | mmap.mmap, offset: int = 0) -> Chunk:
+    """The Chunk that starts at `offset`."""
+    return Chunk(*CHUNK.unpack_from(data, offset))
+
+
+def header(wall_offset: int, **about: object) -> bytes:
     """The start of a file. `wall_offset` is wall time less boot time, in nanoseconds."""
     return seal(KIND, VERSION, {"architecture": ARCHITECTURE, "wall_offset": wall_offset, **about})
 

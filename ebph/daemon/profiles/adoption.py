@@ -10,7 +10,7 @@ import time
 from ebph.daemon.outputs import Health
 from ebph.daemon.workers import Worker
 from ebph.host import procfs, scripts
-from ebph.kernel.hooks import PROCESS_HOOKS
+from ebph.kernel.loader.hooks import PROCESS_HOOKS
 from ebph.kernel.monitor import Monitor, Watched
 from ebph.kernel.program import Scope
 from ebph.settings.fields import Settings

@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple, TypedDict
 from ebph import console
 from ebph.daemon.service.options import Options
 from ebph.errors import EbphError, UnfitError, reason
-from ebph.kernel import host, offsets, probes, toolchain
+from ebph.kernel import probes
+from ebph.kernel.loader import host, offsets, toolchain
 from ebph.paths import Paths
 from ebph.text import printable
 

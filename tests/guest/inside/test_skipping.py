@@ -20,7 +20,7 @@ while True:
     Client(sys.argv[1]).status()
 """
 READ_A_MAP = """
-from ebph.kernel.maps import Map, MapSpec, create_map
+from ebph.kernel.loader.maps import Map, MapSpec, create_map
 table = Map(create_map("large", MapSpec(2, 4, 1 << 20, 1, 0)), 1 << 20)
 print(flush=True)
 while True:

@@ -122,15 +122,15 @@ def test_threads_whose_ids_fall_on_one_lease(either, program):
     first, second = program("play", "first"), program("play", "second")
     words, reference = ["[300", 39, 110, "]", ".", "[300", 102, 39, "]"], Reference()
     reference.play([*[39, 110] * 300, ".", *[102, 39] * 300])
-    leases = CONSTANTS["LEASES"]
+    slots = CONSTANTS["THREAD_CACHE_SLOTS"]
     pid = next(
         n
         for n in range(9999, 400, -1)
-        if not any(os.path.exists(f"/proc/{each}") for each in (n, n + leases))
+        if not any(os.path.exists(f"/proc/{each}") for each in (n, n + slots))
     )
     with running(built("with_pid"), pid, first, *words) as holder:
         assert holder.stdout.read(1) == b"."
-        run(built("with_pid"), pid + leases, second, *words)
+        run(built("with_pid"), pid + slots, second, *words)
         finish(holder)
     reference.assert_matches(either.inspect(first), either.inspect(second))
 

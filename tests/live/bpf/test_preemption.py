@@ -12,9 +12,9 @@ import pytest
 from ebph.daemon.outputs import Health
 from ebph.daemon.profiles.adoption import Adopter
 from ebph.kernel.layout import CONSTANTS
+from ebph.kernel.loader.perf_events import TRACEFS
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.program import Scope
-from ebph.kernel.tracefs import MOUNT_POINT
 from ebph.settings.fields import Settings
 from tests.harness import CACHE, at_pause, finish, go_on, run, running
 
@@ -24,7 +24,7 @@ ONE_CPU = ["taskset", "--cpu-list", max(os.sched_getaffinity(0))]
 
 def start_with(daemon, file_system):
     """Start a daemon that finds `file_system` where tracefs belongs."""
-    script = f'umount -q {MOUNT_POINT}; mount -t {file_system} none {MOUNT_POINT} && exec "$@"'
+    script = f'umount -q {TRACEFS}; mount -t {file_system} none {TRACEFS} && exec "$@"'
     daemon.start(within=["unshare", "--mount", "sh", "-c", script, "sh"])
 
 

@@ -1,15 +1,14 @@
 """Another tool's uprobes on a watched program. Newer kernels make calls of their own for them."""
 
-import ctypes
 import os
-import struct
 from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from ebph.kernel.toolchain import bcc, checked, native
+from ebph.kernel.loader.abi import PerfEventAttributes
+from ebph.kernel.loader.perf_events import open_event
+from ebph.kernel.loader.toolchain import symbol_offset
 from tests.harness import run
-from tests.reference import number
 
 
 @contextmanager
@@ -17,14 +16,13 @@ def uprobe(path, symbol, *, on_return):
     """Probes a function of a test's own file, and gives a function that counts the hits."""
     with open("/sys/bus/event_source/devices/uprobe/type") as file:
         kind = int(file.read())
-    offset = bcc().BPF._check_path_symbol(bytes(path), symbol.encode(), None, -1)[1]
-    name, word = ctypes.create_string_buffer(bytes(path)), ctypes.c_long
-    attributes = struct.pack("IIQ40xQQ", kind, 72, on_return, ctypes.addressof(name), offset)
-    syscall = native("syscall", word, word, ctypes.c_char_p, word, word, word, word)
-    events = [
-        checked(syscall(number("perf_event_open"), attributes, -1, cpu, -1, 0))
-        for cpu in os.sched_getaffinity(0)
-    ]
+    attributes = PerfEventAttributes(
+        type=kind,
+        config=on_return,
+        uprobe_path=bytes(path),
+        probe_offset=symbol_offset(path, symbol),
+    )
+    events = [open_event(attributes, pid=-1, cpu=cpu) for cpu in os.sched_getaffinity(0)]
     try:
         yield lambda: sum(int.from_bytes(os.read(event, 8), "little") for event in events)
     finally:

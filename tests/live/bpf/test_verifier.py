@@ -5,11 +5,11 @@ import os
 import pytest
 
 from ebph.kernel import probes, program
-from ebph.kernel.compiler import compile_source
-from ebph.kernel.hooks import KRETPROBE
 from ebph.kernel.layout import ENUMS
-from ebph.kernel.module import Module, statistic
-from ebph.kernel.offsets import LSM_HOOK
+from ebph.kernel.loader.compiler import compile_source
+from ebph.kernel.loader.hooks import KRETPROBE
+from ebph.kernel.loader.module import Module, statistic
+from ebph.kernel.loader.offsets import LSM_HOOK
 from ebph.settings.fields import Settings
 from tests.harness import CACHE, IN_GUEST
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from ebph.kernel.compiler import compile_source
+from ebph.kernel.loader.compiler import compile_source
 
 SOURCE = "BPF_ARRAY(a, u64, 1); int on_x(void *c) { int k = 0; return !a.lookup(&k); }"
 

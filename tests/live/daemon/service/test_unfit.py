@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from ebph.errors import UnfitError
-from ebph.kernel.compiler import compile_source
+from ebph.kernel.loader.compiler import compile_source
 from tests.harness import BIN, HOME, assert_one_line, run
 
 

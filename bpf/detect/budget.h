@@ -1,0 +1,86 @@
+/*
+ * Quiet calls: those with nothing new, which a thread counts by itself and hands in later.
+ *
+ * The invariant: while a thread's stamp equals its profile's and its pending calls are fewer than
+ * its budget, the full rules would do nothing with a call whose pairs are known and whose trigram
+ * is common, except count it. These keep it:
+ *
+ * - Whoever changes a profile's status, ref, `resets` or `growths`, or takes pairs from the set
+ *   that is checked, calls restamp() afterwards. Adding pairs needs none: a quiet call reads them.
+ * - grant_budget() reads the stamp before all else, so a change that races with it leaves the
+ *   thread with an old stamp, and never with an old status under the new stamp.
+ * - A new profile's stamp starts from its serial number, so a block that is used again does not
+ *   match a stamp from its earlier life.
+ * - The budget ends before the call that would freeze the profile, and is 0 while the LFC is not.
+ * - flush() ends the budget, and comes before a thread leaves a profile or is judged.
+ *
+ * What the stamp does not cover is late by at most FLUSH_CALLS calls of each thread: a profile's
+ * counts, a freeze that several threads bring about together, and a change of settings.
+ */
+#pragma once
+#include "lifecycle.h"
+#include "rarity.h"
+#include "../core/window.h"
+
+#define FLUSH_CALLS 256
+
+/* The straight path: takes a call if it is quiet. It reads the profile, and writes only to `hot`.
+ */
+INLINE bool pass_quietly(struct thread_hot *hot, u64 call)
+{
+    struct block *profile = block_at(hot->ref);
+    if (unlikely(!profile || hot->pending >= hot->budget || profile->head.stamp != hot->stamp))
+        return false;
+    if (unlikely(!in_first_page(profile, hot->set, &hot->window, call)) &&
+        missing_pairs(profile, hot->set, &hot->window, call))
+        return false;
+    if (hot->rarity && unlikely(is_rare(profile, trigram_slot(&hot->window, call))))
+        return false;
+    hot->pending++;
+    slide_window(&hot->window, call);
+    return true;
+}
+
+/*
+ * Hands a thread's pending calls to its profile. All of them came before any change that the thread
+ * has not noticed yet, which is how they still land on the right side of it.
+ */
+INLINE void flush(struct env *env, struct thread *thread, struct block *profile)
+{
+    u64 calls = thread->hot.pending;
+    thread->hot.pending = thread->hot.budget = 0;
+    if (!calls)
+        return;
+    ADD(env->counters->syscalls, calls);
+    slide_rare_frame(thread, calls);
+    if (!profile || thread->detect.resets != profile->head.resets)
+        return;
+    ADD(profile->head.count, calls);
+    if (!thread->detect.learning)
+        return;
+    ADD(profile->head.train_count, calls);
+    if (thread->hot.rarity && thread->hot.set == SET_TRAIN)
+        ADD(profile->head.trigram_count, calls);
+    if (thread->detect.growths == profile->head.growths)
+        ADD(profile->head.last_mod, calls);
+    if (thread->hot.stamp == profile->head.stamp)
+        freeze_if_stable(env, profile);
+}
+
+/* Allows the thread as many quiet calls as can pass without a change of status. */
+INLINE void grant_budget(struct env *env, struct thread *thread, struct block *profile)
+{
+    thread->hot.stamp = ONCE(profile->head.stamp);
+    u64 status = ONCE(profile->head.status);
+    thread->detect.resets = profile->head.resets;
+    thread->detect.growths = profile->head.growths;
+    thread->hot.set = checked_set(status);
+    thread->hot.rarity = env->control->detect.rarity;
+    thread->detect.learning = status != STATUS_LOCKED;
+    s64 budget = FLUSH_CALLS;
+    if (status == STATUS_TRAINING) {
+        s64 left = calls_to_freeze(env, profile) - 1;
+        budget = left < 0 ? 0 : left < budget ? left : budget;
+    }
+    thread->hot.budget = thread->detect.lfc ? 0 : budget;
+}

@@ -1,0 +1,118 @@
+/*
+ * The full rules for one call, as in ebph/model/: its verdict, the LFC, the counters and both
+ * limits. They report nothing and act on no process; hooks/stages.c does that with what they
+ * return.
+ */
+#pragma once
+#include "budget.h"
+
+INLINE void slide_frame(struct thread *thread, u64 anomaly)
+{
+    thread->detect.lfc += anomaly - (thread->detect.frame[1] >> 63);
+    thread->detect.frame[1] = thread->detect.frame[1] << 1 | thread->detect.frame[0] >> 63;
+    thread->detect.frame[0] = thread->detect.frame[0] << 1 | anomaly;
+}
+
+INLINE void clear_frame(struct thread *thread)
+{
+    thread->detect.frame[0] = thread->detect.frame[1] = thread->detect.lfc = 0;
+}
+
+INLINE bool last_call_was_anomaly(struct thread *thread)
+{
+    return thread->detect.frame[0] & 1;
+}
+
+/* Applies the second signal to a call, and tells whether it is to be reported. */
+INLINE bool weigh_rarity(struct env *env, struct thread *thread, struct block *profile, u64 call,
+                         u64 status)
+{
+    u64 slot = trigram_slot(&thread->hot.window, call);
+    slide_rare_frame(thread, 1);
+    if (!env->control->detect.rarity)
+        return false;
+    if (!is_testing(status)) {
+        if (thread->detect.lfc <= env->control->detect.tolerize_limit) {
+            count_trigram(profile, slot);
+            ADD(profile->head.trigram_count, 1);
+        }
+        return false;
+    }
+    if (!is_rare(profile, slot))
+        return false;
+    thread->detect.rare_frame[0] |= 1;
+    return profile->head.trigram_count >= RARITY_EVIDENT_AFTER &&
+           rare_count(thread) > env->control->detect.rarity_limit;
+}
+
+/* Checks and counts a call. */
+INLINE struct verdict judge(struct env *env, struct thread *thread, struct block *profile, u64 call)
+{
+    u64 status = ONCE(profile->head.status), lfc_before = thread->detect.lfc;
+    struct verdict verdict = {};
+    verdict.missing = missing_pairs(profile, checked_set(status), &thread->hot.window, call);
+    verdict.anomaly = verdict.missing && is_testing(status);
+
+    COUNT(env, syscalls);
+    ADD(profile->head.count, 1);
+    slide_frame(thread, verdict.anomaly);
+    if (verdict.anomaly)
+        ADD(profile->head.anomalies, 1);
+    verdict.rare = weigh_rarity(env, thread, profile, call, status);
+    u64 limit = env->control->detect.tolerize_limit;
+    if (thread->detect.lfc > limit)
+        verdict.tolerizes = verdict.anomaly && status == STATUS_NORMAL && lfc_before <= limit;
+    else
+        verdict.trains = status != STATUS_LOCKED;
+    return verdict;
+}
+
+/* Whether some new pairs bear on a profile's status. */
+INLINE bool unsettles(struct env *env, struct thread *thread, u64 call, u64 new_pairs)
+{
+    if (!env->control->detect.settle_on_steps)
+        return new_pairs;
+    return new_pairs & 1 && !COMES_ANYWHERE(call) && !COMES_ANYWHERE(thread->hot.window.calls[0]);
+}
+
+/* Counts a call that the profile trains on, once its pairs are learnt. */
+INLINE void train(struct env *env, struct thread *thread, struct block *profile, u64 call,
+                  u64 learnt)
+{
+    ADD(profile->head.train_count, 1);
+    if (!unsettles(env, thread, call, learnt)) {
+        ADD(profile->head.last_mod, 1);
+        return;
+    }
+    profile->head.last_mod = 0;
+    ADD(profile->head.growths, 1);
+    if (!change_status(profile, STATUS_FROZEN, STATUS_TRAINING))
+        restamp(profile);
+}
+
+/* Counts an anomaly toward `anomaly_limit`, and tells whether it sent the profile back to training.
+ */
+INLINE bool count_toward_limit(struct env *env, struct block *profile)
+{
+    return fetch_add(&profile->head.limit_progress, 1) >= env->control->detect.anomaly_limit &&
+           change_status(profile, STATUS_NORMAL, STATUS_TRAINING);
+}
+
+/*
+ * Moves the profile's counters and status on by a call that has been judged and learnt, and tells
+ * whether that passed the anomaly limit.
+ */
+INLINE bool settle(struct env *env, struct thread *thread, struct block *profile, u64 call)
+{
+    struct verdict *verdict = &thread->call.verdict;
+    bool passed_limit = false;
+    if (verdict->trains) {
+        train(env, thread, profile, call, verdict->learnt);
+        if (verdict->anomaly && unsettles(env, thread, call, verdict->missing))
+            passed_limit = count_toward_limit(env, profile);
+        else
+            freeze_if_stable(env, profile);
+    }
+    grant_budget(env, thread, profile);
+    return passed_limit;
+}

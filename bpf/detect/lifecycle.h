@@ -1,0 +1,83 @@
+/* A profile's status, and the changes from one to another, as in ebph/model/profile.py. */
+#pragma once
+#include "pairs.h"
+
+/* Whether calls are checked against the testing set, and so can be anomalies. */
+INLINE bool is_testing(u64 status)
+{
+    return status == STATUS_NORMAL || status == STATUS_LOCKED;
+}
+
+INLINE enum set checked_set(u64 status)
+{
+    return is_testing(status) ? SET_TEST : SET_TRAIN;
+}
+
+/* Sends each of the profile's threads through the full rules. budget.h says when that is due. */
+INLINE void restamp(struct block *profile)
+{
+    ADD(profile->head.stamp, 1);
+}
+
+/* Tells whether the status was `from`. Of several CPUs that try the same change, one succeeds. */
+INLINE bool change_status(struct block *profile, u64 from, u64 to)
+{
+    if (__sync_val_compare_and_swap(&profile->head.status, from, to) != from)
+        return false;
+    restamp(profile);
+    return true;
+}
+
+/* Turns a profile normal, once its testing set is made. Tells whether it was not testing before. */
+INLINE bool start_normal(struct env *env, struct block *profile, u64 from, s64 boot_time)
+{
+    profile->head.limit_progress = 0;
+    profile->head.normal_count = profile->head.count;
+    profile->head.normal_at = boot_time + env->control->wall_offset;
+    return change_status(profile, from, STATUS_NORMAL) && !is_testing(from);
+}
+
+/* Whether a profile is frozen, and has waited long enough to turn normal. */
+INLINE bool is_due(struct block *profile)
+{
+    return ONCE(profile->head.status) == STATUS_FROZEN &&
+           (s64)bpf_ktime_get_boot_ns() >= profile->head.due;
+}
+
+/* How many more calls without a new pair would freeze a training profile. */
+INLINE s64 calls_to_freeze(struct env *env, struct block *profile)
+{
+    u64 last_mod = ONCE(profile->head.last_mod), count = ONCE(profile->head.train_count);
+    u64 grew_at = count > last_mod ? count - last_mod : 0,
+        factor = env->control->detect.normal_factor;
+    return grew_at / 1000 * factor + grew_at % 1000 * factor / 1000 + 1 - count;
+}
+
+INLINE void freeze_if_stable(struct env *env, struct block *profile)
+{
+    if (profile->head.status != STATUS_TRAINING || !profile->head.train_size ||
+        calls_to_freeze(env, profile) > 0)
+        return;
+    profile->head.due = bpf_ktime_get_boot_ns() + env->control->detect.normal_wait;
+    change_status(profile, STATUS_TRAINING, STATUS_FROZEN);
+}
+
+/* Makes a profile forget what it has learnt since it last turned normal. */
+INLINE void forget_recent_training(struct block *profile)
+{
+    copy_set(profile, SET_TRAIN);
+    profile->head.limit_progress = 0;
+    restamp(profile);
+}
+
+/* Makes a profile forget everything. The caller restamps it afterwards. */
+INLINE void reset_profile(struct block *profile)
+{
+    struct profile_head *head = &profile->head;
+    head->status = STATUS_TRAINING;
+    restamp(profile); /* before the testing set goes, or every call would be an anomaly */
+    clear_sets(profile);
+    head->count = head->train_count = head->last_mod = 0;
+    head->anomalies = head->limit_progress = head->normal_at = 0;
+    ADD(head->resets, 1);
+}

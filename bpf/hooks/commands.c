@@ -1,0 +1,221 @@
+/*
+ * Commands from the daemon, through a uprobe on libebph.so. Unlike a write to a map from user
+ * space, a program can change a profile atomically and look inside the kernel's files.
+ */
+#include "../../libebph/commands.h"
+#include "common.h"
+#include "../identity/assign.h"
+#include "../record/caches.h"
+
+/* Why a command on a profile cannot be carried out, or RESULT_DONE if it can. */
+INLINE enum result refusal(struct block *profile, u64 command, u64 status)
+{
+    switch (command) {
+    case COMMAND_UNLOCK:
+        return status == STATUS_LOCKED ? RESULT_DONE : RESULT_NOT_LOCKED;
+    case COMMAND_SENSITIZE:
+        return profile->head.normal_at ? RESULT_DONE : RESULT_NEVER_NORMAL;
+    case COMMAND_NORMALIZE:
+    case COMMAND_TOLERIZE:
+    case COMMAND_RESET:
+    case COMMAND_DELETE:
+        return status == STATUS_LOCKED ? RESULT_LOCKED : RESULT_DONE;
+    default:
+        return RESULT_DONE;
+    }
+}
+
+INLINE enum result profile_command(struct env *env, u64 command, u64 ref)
+{
+    struct block *profile = find_profile(ref);
+    if (!profile)
+        return RESULT_NO_PROFILE;
+    u64 status = ONCE(profile->head.status);
+    enum result result = refusal(profile, command, status);
+    if (result != RESULT_DONE)
+        return result;
+
+    bool ripe = command == COMMAND_RIPEN && is_due(profile);
+    bool begins =
+        ripe || command == COMMAND_NORMALIZE || (command == COMMAND_LOCK && !is_testing(status));
+    if (begins || command == COMMAND_SENSITIZE)
+        copy_set(profile, begins ? SET_TEST : SET_TRAIN);
+    if (begins && start_normal(env, profile, ripe ? STATUS_FROZEN : status,
+                               ripe ? profile->head.due : (s64)bpf_ktime_get_boot_ns()))
+        report_notice(env, EVENT_START_NORMAL, profile, 0);
+
+    /* An operator's order stands even if a thread changed the status meanwhile. */
+    switch (command) {
+    case COMMAND_SENSITIZE:
+        profile->head.limit_progress = 0;
+        break;
+    case COMMAND_UNLOCK:
+    case COMMAND_NORMALIZE:
+        profile->head.limit_progress = 0;
+        profile->head.status = STATUS_NORMAL;
+        break;
+    case COMMAND_LOCK:
+        profile->head.status = STATUS_LOCKED;
+        break;
+    case COMMAND_TOLERIZE:
+        profile->head.status = STATUS_TRAINING;
+        break;
+    case COMMAND_RESET:
+        reset_profile(profile);
+        break;
+    case COMMAND_DELETE:
+    case COMMAND_DISCARD:
+        discard_profile(profile);
+        break;
+    }
+    restamp(profile);
+    return RESULT_DONE;
+}
+
+/* Adds a pair to both sets of a profile, or counts a trigram. */
+INLINE enum result teach(struct env *env, u64 command, u64 ref, u64 detail)
+{
+    struct block *profile = find_profile(ref);
+    if (!profile)
+        return RESULT_NO_PROFILE;
+    if (command == COMMAND_TEACH_TRIGRAM) {
+        count_trigram(profile, detail);
+    } else {
+        u64 row = give_id(profile, (u16)detail), column = give_id(profile, (u16)(detail >> 16));
+        add_pair(env, profile, SET_TRAIN, row, column, detail >> 32);
+        add_pair(env, profile, SET_TEST, row, column, detail >> 32);
+    }
+    restamp(profile);
+    return RESULT_DONE;
+}
+
+/* Identifies a file that the daemon has open, and for COMMAND_ENROL gives it a profile. */
+INLINE enum result file_command(struct env *env, u64 command, u64 fd)
+{
+    struct file_event *event = scratch_event(SCRATCH_COMMAND);
+    u64 file = file_of_descriptor(fd);
+    if (!event || !file)
+        return RESULT_NO_FILE;
+    struct file_id id;
+    u64 dentry = backing_dentry(read64(file + AT_FILE_DENTRY));
+    identify(&id, event, dentry);
+    env->control->answer.file = id;
+    if (command == COMMAND_ENROL) {
+        env->control->answer.ref = enrol(env, event, &id, file, dentry, false);
+        return env->control->answer.ref ? RESULT_DONE : RESULT_FULL;
+    }
+    trace_lineage(env, event, &id, dentry);
+    env->control->answer.lineage = event->lineage;
+    env->control->answer.ref = known_ref(&id);
+    return RESULT_DONE;
+}
+
+/* Starts to watch a running thread, and gives it `ref` unless it has a profile. */
+INLINE enum result adopt(struct env *env, u32 pid, u32 tid, u64 ref)
+{
+    struct thread *thread = ensure_thread(env, tid, pid);
+    if (!thread)
+        return RESULT_FULL;
+    u64 old = ONCE(thread->hot.ref);
+    if (follow_profile(thread))
+        return RESULT_DONE;
+    /* The thread may exec at this moment, and then its own choice stands. */
+    if (__sync_val_compare_and_swap(&thread->hot.ref, old, ref == REF_EXCLUDED ? 0 : ref) == old)
+        thread->identity.excluded = ref == REF_EXCLUDED;
+    return RESULT_DONE;
+}
+
+/* Hands in a thread's calls and empties its window. The hooks on calls must be detached. */
+INLINE enum result pause(struct env *env, u32 tid)
+{
+    struct thread *thread = own_thread(tid);
+    if (thread) {
+        flush(env, thread, find_profile(thread->hot.ref));
+        start_over(thread);
+        thread->signals.joined_late = true;
+    }
+    return RESULT_DONE;
+}
+
+/* Removes a thread's entry, so that neither it nor its cached budget passes to the next with its
+ * ID. */
+INLINE enum result forget(u32 tid)
+{
+    exhaust_cached_budget(tid);
+    threads.delete(&tid);
+    return RESULT_DONE;
+}
+
+INLINE enum result pardon(u32 tid)
+{
+    struct thread *thread = find_thread(tid);
+    if (thread)
+        thread->respond.pardoned = true;
+    return RESULT_DONE;
+}
+
+INLINE enum result add_to_session(struct env *env, u32 tid)
+{
+    struct thread *thread = find_thread(tid);
+    if (thread)
+        thread->record.session = env->control->session.tag;
+    return RESULT_DONE;
+}
+
+INLINE enum result empty_cache(struct env *env, u32 index)
+{
+    struct cache *cache = lock_cache(index);
+    if (!cache)
+        return RESULT_LOCKED;
+    hand_over(env, cache);
+    unlock_cache(cache);
+    return RESULT_DONE;
+}
+
+/* libebph/libebph.c says what the subject and the detail of each command are. */
+INLINE enum result carry_out(struct env *env, u64 command, u64 subject, u64 detail)
+{
+    switch ((enum command)command) {
+    case COMMAND_NORMALIZE:
+    case COMMAND_TOLERIZE:
+    case COMMAND_SENSITIZE:
+    case COMMAND_RESET:
+    case COMMAND_DELETE:
+    case COMMAND_LOCK:
+    case COMMAND_UNLOCK:
+    case COMMAND_RIPEN:
+    case COMMAND_RESTAMP:
+    case COMMAND_DISCARD:
+        return profile_command(env, command, subject);
+    case COMMAND_TEACH_PAIR:
+    case COMMAND_TEACH_TRIGRAM:
+        return teach(env, command, subject, detail);
+    case COMMAND_IDENTIFY:
+    case COMMAND_ENROL:
+        return file_command(env, command, subject);
+    case COMMAND_ADOPT:
+        return adopt(env, subject >> 32, subject, detail);
+    case COMMAND_PAUSE:
+        return pause(env, subject);
+    case COMMAND_FORGET:
+        return forget(subject);
+    case COMMAND_PARDON:
+        return pardon(subject);
+    case COMMAND_ADD_TO_SESSION:
+        return add_to_session(env, subject);
+    case COMMAND_HAND_OVER:
+        return empty_cache(env, subject);
+    }
+    return RESULT_UNANSWERED;
+}
+
+/* void ebph_submit(uint64_t command, uint64_t subject, uint64_t detail) */
+int on_command(void *ctx)
+{
+    struct env env;
+    if (!open_env(&env, ctx) || current_pid() != env.control->scope.daemon)
+        return 0;
+    u64 command = FUNCTION_ARGUMENT_1(ctx), subject = FUNCTION_ARGUMENT_2(ctx);
+    env.control->answer.result = carry_out(&env, command, subject, FUNCTION_ARGUMENT_3(ctx));
+    return 0;
+}

@@ -1,0 +1,153 @@
+/*
+ * A call that needs the full rules passes through these programs, by tail calls from on_sys_exit().
+ * detect/ gives the verdict, and the stages act on it:
+ *
+ *     [ripen] -> judge -> [report] -> [tolerize or learn] -> settle -> [record]
+ *
+ * The verifier walks a loop once for each state in which it can be reached, so in one program the
+ * costs of successive loops multiply, by as much as the compiler's choice of registers decides.
+ * Across a tail call they only add. So each long loop has a program of its own, and what one stage
+ * tells the next goes through the thread's entry, whose contents the verifier does not follow.
+ */
+#include "common.h"
+#include "../detect/judge.h"
+#include "../identity/assign.h"
+#include "../record/records.h"
+#include "../report/findings.h"
+#include "../respond/holds.h"
+
+/* What a stage that follows on_judge() works on. */
+struct judged_call {
+    struct env env;
+    struct thread *thread;
+    struct block *profile;
+};
+
+/* Fills in `call`. Its profile is the one that on_judge() found, even if it has been deleted since.
+ */
+INLINE bool open_stage(struct judged_call *call, void *ctx)
+{
+    call->thread = find_thread(current_tid());
+    if (!call->thread || !open_env(&call->env, ctx))
+        return false;
+    call->profile = block_at(call->thread->hot.ref);
+    return call->profile;
+}
+
+/* Where a call goes once it has been reported, or needs no report. */
+INLINE enum stage stage_after_report(struct verdict *verdict)
+{
+    if (verdict->tolerizes)
+        return STAGE_TOLERIZE;
+    return verdict->trains && verdict->missing ? STAGE_LEARN : STAGE_SETTLE;
+}
+
+INLINE int go_to_stage(void *ctx, u32 stage)
+{
+    stages.call(ctx, stage);
+    return PASS_ON;
+}
+
+int on_judge(void *ctx)
+{
+    struct env env;
+    u32 tid = current_tid();
+    struct thread *thread = find_thread(tid);
+    if (!thread || !open_env(&env, ctx))
+        return PASS_ON;
+    struct block *profile = follow_profile(thread);
+    flush(&env, thread, profile);
+    if (!profile) {
+        COUNT(&env, unwatched_calls);
+        slide_window(&thread->hot.window, thread->call.code);
+        end_call(&env, thread, tid);
+        return PASS_ON;
+    }
+    if (is_due(profile))
+        stages.call(ctx, STAGE_RIPEN);
+    take_pardon(thread);
+    struct verdict *verdict = &thread->call.verdict;
+    *verdict = judge(&env, thread, profile, thread->call.code);
+    return go_to_stage(ctx, verdict->anomaly || verdict->rare ? STAGE_REPORT
+                                                              : stage_after_report(verdict));
+}
+
+/* Turns a frozen profile normal, and has the call judged by it. */
+int on_ripen(void *ctx)
+{
+    struct judged_call call;
+    if (!open_stage(&call, ctx))
+        return PASS_ON;
+    copy_set(call.profile, SET_TEST);
+    if (start_normal(&call.env, call.profile, STATUS_FROZEN, call.profile->head.due))
+        report_notice(&call.env, EVENT_START_NORMAL, call.profile, 0);
+    return go_to_stage(ctx, STAGE_JUDGE);
+}
+
+/* Reports an anomaly or a rare call, and starts the recording of its evidence. */
+int on_report(void *ctx)
+{
+    struct judged_call call;
+    if (!open_stage(&call, ctx))
+        return PASS_ON;
+    struct thread *thread = call.thread;
+    struct verdict *verdict = &thread->call.verdict;
+    struct anomaly_event *event =
+        begin_finding(&call.env, thread, call.profile, thread->call.code, verdict->missing);
+    if (event) {
+        begin_evidence(&call.env, thread, &event->head);
+        send_finding(&call.env, thread, event);
+    }
+    return go_to_stage(ctx, stage_after_report(verdict));
+}
+
+/* Keeps a burst of anomalies that passed `tolerize_limit` from being learnt. */
+int on_tolerize(void *ctx)
+{
+    struct judged_call call;
+    if (!open_stage(&call, ctx))
+        return PASS_ON;
+    forget_recent_training(call.profile);
+    report_tolerize_limit(&call.env, call.profile, call.thread->detect.lfc);
+    return go_to_stage(ctx, STAGE_SETTLE);
+}
+
+/* Adds the call's pairs to the training set. */
+int on_learn(void *ctx)
+{
+    struct judged_call call;
+    if (!open_stage(&call, ctx))
+        return PASS_ON;
+    struct thread *thread = call.thread;
+    learn_pairs(&call.env, call.profile, &thread->hot.window, thread->call.code,
+                &thread->call.verdict.learnt);
+    if (thread->call.verdict.learnt && call.env.control->report.log_sequences)
+        report_sequence(&call.env, thread, thread->call.code, thread->call.verdict.learnt);
+    return go_to_stage(ctx, STAGE_SETTLE);
+}
+
+/* Moves the profile's life cycle on, and responds to a thread whose LFC is above 0. */
+int on_settle(void *ctx)
+{
+    struct judged_call call;
+    if (!open_stage(&call, ctx))
+        return PASS_ON;
+    struct thread *thread = call.thread;
+    if (settle(&call.env, thread, call.profile, thread->call.code))
+        report_notice(&call.env, EVENT_ANOMALY_LIMIT, call.profile, thread->detect.lfc);
+    if (thread->detect.lfc)
+        delay_call(&call.env, thread, call.profile);
+    slide_window(&thread->hot.window, thread->call.code);
+    end_call(&call.env, thread, current_tid());
+    return PASS_ON;
+}
+
+/* Records a call. end_call() sends here the threads that may be recorded, judged or not. */
+int on_record(void *ctx)
+{
+    struct env env;
+    struct thread *thread = find_thread(current_tid());
+    if (thread && open_env(&env, ctx))
+        record_call(&env, thread);
+    return PASS_ON;
+}

@@ -1,0 +1,149 @@
+/*
+ * Every system call on the host comes through here. A call is counted at its return, where one that
+ * seccomp refused shows too, and where a restart can be told from a result.
+ */
+#include "common.h"
+#include "../detect/handlers.h"
+#include "../identity/assign.h"
+#include "../respond/holds.h"
+
+/* Notes a sigreturn, so that on_sys_exit() need not infer the end of a handler. */
+/* sys_enter(struct pt_regs *regs, long id); a perf event's record has `id` in the same place. */
+int on_sys_enter(struct bpf_raw_tracepoint_args *ctx)
+{
+    if (likely(!may_be_sigreturn(ctx->args[1])))
+        return PASS_ON;
+    struct thread *thread = own_thread(current_tid());
+    if (thread)
+        thread->hot.flags |= THREAD_SIGRETURN;
+    return PASS_ON;
+}
+
+/* The code of a call that is unusual in some way, or 0 if it does not count. */
+INLINE u64 unusual_call(struct env *env, struct thread *thread, void *regs, s64 result, bool compat)
+{
+    s64 number = call_number(regs);
+    u64 sp = stack_pointer(regs);
+    enter_due_handler(env, thread);
+    u32 flags = thread->hot.flags;
+    thread->hot.flags &= THREAD_IN_HANDLER;
+
+    if (flags & THREAD_EXECED) /* the number may belong to the old program's mode */
+        return CODE_EXECVE;
+    if (number == -1 && take_unnumbered(thread, flags, regs, result))
+        return 0;
+    /* After a jump out of a handler no window is right; a new thread only changed stacks. */
+    if (drop_left_handlers(thread, sp) && !(flags & THREAD_NEWBORN))
+        empty_window(&thread->hot.window);
+
+    if (result == -EINTR && grant_grace(thread))
+        return 0;
+
+    u64 call = code_of(number, compat);
+    if (call == CODE_RESTART_SYSCALL && (thread->signals.restart || thread->signals.joined_late)) {
+        call = thread->signals.restart;
+        thread->signals.restart = 0;
+    }
+    if (result == -ERESTART_RESTARTBLOCK)
+        thread->signals.restart = call;
+    return will_restart(result) || call == CODE_RT_SIGRETURN ? 0 : call;
+}
+
+/*
+ * Whether a native call needs nothing of unusual_call(). An execve is never plain, so that
+ * notice_gap() sees one that no copy of on_exec() did.
+ */
+INLINE bool is_plain(u64 number, s64 result)
+{
+    return number < NATIVE_CALLS && number + 1 != CODE_RESTART_SYSCALL &&
+           number + 1 != CODE_RT_SIGRETURN && number + 1 != CODE_EXECVE && result != -EINTR &&
+           (u64)(result + ERESTART_RESTARTBLOCK) > ERESTART_RESTARTBLOCK - ERESTARTSYS;
+}
+
+/* Takes the call of a thread that is not cached, unless it needs the full rules. */
+INLINE bool take_quietly(struct env *env, struct thread *thread, u64 call)
+{
+    OPAQUE(call);
+    if (unlikely(thread->respond.grace) && is_excused(env, thread, call))
+        return true;
+    thread->call.code = call;
+    copy_window(&thread->call.window_before, &thread->hot.window);
+    if (!thread->identity.excluded)
+        return pass_quietly(&thread->hot, call);
+    slide_window(&thread->hot.window, call);
+    return true;
+}
+
+/* Makes sure that nothing which the kernel skipped (see hooks/preemption.c) leads to a false pair.
+ */
+INLINE void notice_gap(struct env *env, struct thread *thread, void *task)
+{
+    u64 exec_id = DIRECT(u64, task, AT_TASK_EXEC_ID);
+    bool missed_exec = thread->gaps.exec_id && thread->gaps.exec_id != exec_id;
+    thread->gaps.exec_id = exec_id;
+    thread->gaps.at_risk = false;
+    if (likely(!thread->gaps.suspected && !missed_exec))
+        return;
+    if (missed_exec) { /* until the daemon adopts it, its calls count as unwatched */
+        flush(env, thread, find_profile(thread->hot.ref));
+        assign_profile(thread, 0);
+    }
+    u8 grace = thread->respond.grace;
+    start_over(thread);
+    thread->respond.grace = grace;
+    thread->signals.joined_late = true;
+    COUNT(env, windows_cut);
+}
+
+/*
+ * Stops watching the current thread, which is outside the daemon's --cgroup. With --under as well,
+ * its entry stays, without a profile: it is the proof of descent.
+ */
+INLINE void leave_cgroup(struct env *env, struct thread *thread)
+{
+    flush(env, thread, find_profile(thread->hot.ref));
+    start_over(thread);
+    thread->signals.joined_late = true;
+    assign_profile(thread, 0);
+    if (!OPTION(OPTION_UNDER))
+        remove_thread(env, current_tid());
+}
+
+/* sys_exit(struct pt_regs *regs, long ret) */
+int on_sys_exit(void *ctx)
+{
+    void *task = bpf_get_current_task_btf();
+    void *regs = call_registers(ctx, task);
+    u64 number = call_number(regs), call = number + 1;
+    u32 tid = DIRECT(u32, task, AT_TASK_PID), compat = is_compat(task);
+    s64 result = return_value(regs);
+    bool plain = !compat && is_plain(number, result);
+    struct cached_thread *slot = thread_slot(tid);
+    if (likely(slot && slot->tid == tid && plain && in_cgroup() && pass_quietly(&slot->hot, call)))
+        return PASS_ON;
+
+    struct env env;
+    struct thread *thread = own_thread(tid);
+    if ((!thread && OPTION(OPTION_UNDER)) || !open_env(&env, ctx))
+        return PASS_ON;
+    if (!thread) {
+        if (belongs_in_scope(&env))
+            COUNT(&env, unwatched_calls); /* which also asks the daemon to adopt it */
+        return PASS_ON;
+    }
+    if (!in_cgroup()) {
+        if (!OPTION(OPTION_UNDER) || thread->hot.ref)
+            leave_cgroup(&env, thread);
+        return PASS_ON;
+    }
+    notice_gap(&env, thread, task);
+    thread->call.flags = thread->hot.flags;
+    thread->call.code = 0;
+    if (thread->hot.flags || !plain)
+        call = unusual_call(&env, thread, regs, result, compat);
+    if (!call || take_quietly(&env, thread, call))
+        end_call(&env, thread, tid);
+    else
+        stages.call(ctx, STAGE_JUDGE);
+    return PASS_ON;
+}

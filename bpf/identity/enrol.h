@@ -1,0 +1,153 @@
+/*
+ * From a file to its profile. A file that takes another's place inherits here, in the kernel, so
+ * that its very first call is checked. The daemon then hashes it and has the last word.
+ */
+#pragma once
+#include "file_ids.h"
+#include "../detect/pairs.h"
+
+/* A ref by file, REF_EXCLUDED by file, and a ref by either key of a struct lineage. */
+BPF_F_TABLE("hash", struct file_id, u64, profiles, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+BPF_TABLE("lru_hash", struct file_id, u64, excluded, 4096);
+BPF_TABLE("lru_hash", u64, u64, ancestors, SIZED_AT_LOAD);
+
+/* The ref of a file's profile, REF_EXCLUDED, or 0 for a file that is new. */
+INLINE u64 known_ref(struct file_id *id)
+{
+    u64 *ref = profiles.lookup(id);
+    if (!ref)
+        ref = excluded.lookup(id);
+    return ref ? *ref : 0;
+}
+
+/* The profile of the file that last had this place, or else this inode. */
+INLINE struct block *find_ancestor(struct lineage *lineage)
+{
+    u64 *ref = ancestors.lookup(&lineage->place);
+    struct block *profile = ref ? find_profile(*ref) : NULL;
+    if (profile)
+        return profile;
+    ref = lineage->inode ? ancestors.lookup(&lineage->inode) : NULL;
+    return ref ? find_profile(*ref) : NULL;
+}
+
+INLINE void inherit(struct env *env, struct block *profile, struct block *parent)
+{
+    struct profile_head *to = &profile->head, *from = &parent->head;
+    to->parent = from->ref;
+    to->response = from->response;
+    to->may_respond = from->may_respond;
+    bool looks_same = to->file.size == from->file.size && to->file.mtime == from->file.mtime;
+    if (!env->control->identity.inherit && !looks_same)
+        return;
+    if (!clone_sets(env, profile, parent)) {
+        clear_sets(profile);
+        return;
+    }
+    to->inherited = true;
+    to->status = from->status;
+    to->count = from->count;
+    to->train_count = from->train_count;
+    to->last_mod = from->last_mod;
+    to->anomalies = from->anomalies;
+    to->limit_progress = from->limit_progress;
+    to->execs = from->execs;
+    to->due = from->due;
+    to->normal_at = from->normal_at;
+    to->normal_count = from->normal_count;
+}
+
+/* Returns the file's ref. If another CPU gives it one first, the daemon collects the one made here.
+ */
+INLINE u64 create_profile(struct env *env, struct file_id *id, u64 dentry, struct block *parent)
+{
+    struct control *control = env->control;
+    u64 held = fetch_add(&control->identity.profiles_created, 1) + control->identity.profile_offset;
+    u32 index = held < control->identity.max_profiles ? take_block(env) : 0;
+    struct block *profile = index ? block_at(index) : NULL;
+    if (!profile) {
+        ADD(control->identity.profiles_created, -1);
+        COUNT(env, profiles_refused);
+        return 0;
+    }
+    u64 ref = fetch_add(&control->identity.serials, 2) << 32 | index;
+    profile->head.file = *id;
+    bpf_probe_read_kernel_str(profile->head.name, sizeof(profile->head.name),
+                              (void *)read64(dentry + AT_DENTRY_NAME));
+    if (parent)
+        inherit(env, profile, parent);
+    profile->head.stamp = ref >> 32 << 32;
+    ONCE(profile->head.ref) = ref;
+    long error = profiles.insert(id, &ref);
+    if (error && error != -EEXIST)
+        COUNT(env, profiles_refused);
+    return known_ref(id);
+}
+
+/* Takes a profile from its file, and makes its ref stale. The daemon frees its blocks. */
+INLINE void discard_profile(struct block *profile)
+{
+    struct file_id id = profile->head.file;
+    u64 *ref = profiles.lookup(&id);
+    if (ref && *ref == profile->head.ref)
+        profiles.delete(&id);
+    profile->head.ref = 0;
+}
+
+/* Tells the daemon where a profile's file is. If the event is lost, the next exec sends it again.
+ */
+INLINE void announce(struct env *env, struct file_event *event, struct block *profile, u64 file)
+{
+    u32 inner_length = event->head.text_length;
+    begin_event(&event->head, EVENT_FILE, profile->head.ref);
+    event->head.text_length = event->inner_length = inner_length;
+    append_path(event, sizeof(event->text), read64(file + AT_FILE_DENTRY),
+                read64(file + AT_FILE_MOUNT) - AT_MOUNT_VFSMOUNT);
+    u64 size = __builtin_offsetof(struct file_event, text) + ONCE(event->head.text_length);
+    OPAQUE(size);
+    if (size > sizeof(*event) || notice_buffer.perf_submit(env->ctx, event, size))
+        COUNT(env, notices_lost);
+    else
+        profile->head.announced = event->ctime;
+}
+
+/* Makes a profile the parent of the next new file with this lineage. */
+INLINE void leave_trail(struct env *env, struct lineage *lineage, u64 ref)
+{
+    if (ancestors.update(&lineage->place, &ref) ||
+        (lineage->inode && ancestors.update(&lineage->inode, &ref)))
+        COUNT(env, lineage_refused);
+}
+
+/*
+ * The ref for an open file: a profile's, REF_EXCLUDED, or 0 if there is no room. Files that have no
+ * name when they are executed share one profile, with an id of all zeros, as they come without end.
+ */
+INLINE u64 enrol(struct env *env, struct file_event *event, struct file_id *id, u64 file,
+                 u64 dentry, bool at_exec)
+{
+    u64 inode = inode_of(dentry), ref = known_ref(id);
+    bool named = read32(inode + AT_INODE_LINKS);
+    /* Made odd, so that it is never the 0 with which `announced` asks to hear again. */
+    event->ctime =
+        named ? inode_time(inode + AT_INODE_CTIME, inode + AT_INODE_CTIME_NS) | 1 : CTIME_DELETED;
+    if (!ref && !named && at_exec) {
+        __builtin_memset(id, 0, sizeof(*id));
+        ref = known_ref(id);
+    }
+    struct block *profile = find_profile(ref);
+    if (ref == REF_EXCLUDED || (profile && (!named || profile->head.announced == event->ctime)))
+        return ref;
+
+    trace_lineage(env, event, id, dentry);
+    if (!profile) {
+        ref = create_profile(env, id, dentry, named ? find_ancestor(&event->lineage) : NULL);
+        profile = find_profile(ref);
+        if (!profile)
+            return 0;
+    }
+    if (named)
+        leave_trail(env, &event->lineage, ref);
+    announce(env, event, profile, file);
+    return ref;
+}

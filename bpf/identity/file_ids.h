@@ -1,0 +1,92 @@
+/* What a file is, and where. */
+#pragma once
+#include "../kernel/files.h"
+#include "../report/events.h"
+
+#define PATH_DEPTH 64
+
+AS_BYTES(file_event);
+BPF_PERCPU_ARRAY(file_scratch, struct file_event_bytes, SCRATCH_SLOTS);
+
+INLINE struct file_event *scratch_event(u32 scratch)
+{
+    return (struct file_event *)file_scratch.lookup(&scratch);
+}
+
+INLINE u64 mix(u64 hash, u64 word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 29;
+}
+
+/* Appends the names from `dentry` up: through mounts to the namespace's root, if given a mount. */
+INLINE void append_path(struct file_event *event, u64 limit, u64 dentry, u64 mount)
+{
+#pragma nounroll
+    for (int i = 0; i < PATH_DEPTH; i++) {
+        if (mount && dentry == read64(mount + AT_MOUNT_ROOT)) {
+            u64 above = read64(mount + AT_MOUNT_PARENT);
+            if (above == mount)
+                return;
+            dentry = read64(mount + AT_MOUNT_POINT);
+            mount = above;
+            continue;
+        }
+        u64 parent = read64(dentry + AT_DENTRY_PARENT);
+        if (parent == dentry)
+            return;
+        if (!append_name(&event->head, event->text[0], limit, read64(dentry + AT_DENTRY_NAME)))
+            break;
+        dentry = parent;
+    }
+    event->truncated = true;
+}
+
+/* Leaves the path within the file system as the event's whole text, and returns its hash. */
+INLINE u64 hash_inner_path(struct file_event *event, u64 dentry, u64 hash)
+{
+    event->head.text_length = event->truncated = 0;
+    append_path(event, PATH_BYTES, dentry, 0);
+    u64 length = ONCE(event->head.text_length);
+    if (length < PATH_BYTES + NAME_BYTES)
+        __builtin_memset(event->text[0] + length, 0, sizeof(u64));
+#pragma nounroll
+    for (u64 i = 0; i < PATH_BYTES && i < ONCE(event->head.text_length); i += sizeof(u64))
+        hash = mix(hash, *(u64 *)(event->text[0] + i));
+    return hash;
+}
+
+/* Subvolumes share a device and number their inodes alike, so each goes by the path of its root. */
+INLINE u64 btrfs_volume(struct file_event *scratch, u64 dentry)
+{
+#pragma nounroll
+    for (int i = 0; i < PATH_DEPTH; i++) {
+        if (read64(inode_of(dentry) + AT_INODE_NUMBER) == BTRFS_SUBVOLUME_INODE)
+            break;
+        dentry = read64(dentry + AT_DENTRY_PARENT);
+    }
+    return hash_inner_path(scratch, dentry, 1);
+}
+
+INLINE void identify(struct file_id *id, struct file_event *scratch, u64 dentry)
+{
+    u64 inode = inode_of(dentry);
+    id->inode = read64(inode + AT_INODE_NUMBER);
+    id->size = read64(inode + AT_INODE_SIZE);
+    id->mtime = inode_time(inode + AT_INODE_MTIME, inode + AT_INODE_MTIME_NS);
+    id->device = read32(read64(inode + AT_INODE_SB) + AT_SB_DEVICE);
+    id->generation = read32(inode + AT_INODE_GENERATION);
+    id->volume = filesystem_magic(inode) == BTRFS_MAGIC ? btrfs_volume(scratch, dentry) : 0;
+}
+
+/*
+ * Sets the event's lineage, and its text to the path within the file system. Without generations a
+ * reused inode could not be told from the same one, so there the inode gets no key.
+ */
+INLINE void trace_lineage(struct env *env, struct file_event *event, struct file_id *id, u64 dentry)
+{
+    u64 device = mix(env->control->identity.seed, id->device);
+    event->lineage.inode =
+        id->generation ? mix(mix(mix(~device, id->volume), id->inode), id->generation) : 0;
+    event->lineage.place = hash_inner_path(event, dentry, device);
+}

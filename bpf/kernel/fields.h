@@ -1,0 +1,76 @@
+/*
+ * Reading the kernel's own structures. There are no kernel headers: each AT_* offset is read from
+ * BTF at start (ebph/kernel/loader/offsets.py). Addresses are plain integers, so that bcc's
+ * rewriter leaves every read alone.
+ */
+#pragma once
+#include "compiler.h"
+
+#define SECOND 1000000000ULL
+
+#define EPERM 1
+#define EINTR 4
+#define ENOSYS 38
+#define EEXIST 17
+#define ERESTARTSYS 512
+#define ERESTARTNOINTR 513
+#define ERESTARTNOHAND 514
+#define ERESTART_RESTARTBLOCK 516
+#define SIGKILL 9
+#define SIGCHLD 17
+#define SIGCONT 18
+#define SIGSTOP 19
+#define SIGTTOU 22
+#define SIG_IGN 1
+#define SEND_SIG_PRIV 1
+#define CLD_STOPPED 5
+#define JOBCTL_STOP_PENDING 0x20000
+#define PF_IO_WORKER 0x10
+#define PF_KTHREAD 0x200000
+
+INLINE u64 read64(u64 address)
+{
+    u64 value;
+    bpf_probe_read_kernel(&value, sizeof(value), (void *)address); /* zero on failure */
+    return value;
+}
+
+INLINE u32 read32(u64 address)
+{
+    u32 value;
+    bpf_probe_read_kernel(&value, sizeof(value), (void *)address);
+    return value;
+}
+
+INLINE u64 read_user64(u64 address)
+{
+    u64 value;
+    bpf_probe_read_user(&value, sizeof(value), (void *)address);
+    return value;
+}
+
+INLINE u32 read_user32(u64 address)
+{
+    u32 value;
+    bpf_probe_read_user(&value, sizeof(value), (void *)address);
+    return value;
+}
+
+/* For the pointers that the verifier knows the type of: a plain load, without a helper call. */
+#define DIRECT(type, pointer, offset) (*(type *)((char *)(pointer) + (offset)))
+
+INLINE u32 current_pid(void)
+{
+    return bpf_get_current_pid_tgid() >> 32;
+}
+
+INLINE u32 current_tid(void)
+{
+    return bpf_get_current_pid_tgid();
+}
+
+/* How many times a task is pinned to its CPU. Each preemptible program that it is in adds one. */
+INLINE u64 pins(void *task)
+{
+    return DIRECT(u16, task, AT_TASK_MIGRATION_DISABLED);
+}

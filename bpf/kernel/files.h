@@ -1,0 +1,86 @@
+/* The kernel's files, dentries and inodes, and how they differ between kernels. */
+#pragma once
+#include "fields.h"
+
+#define FMODE_EXEC 0x20
+#define OVERLAYFS_MAGIC 0x794c7630
+#define BTRFS_MAGIC 0x9123683e
+#define BTRFS_SUBVOLUME_INODE 256
+
+#define TASK_WORKS_SEARCHED 512
+
+INLINE u64 inode_time(u64 seconds, u64 nanoseconds)
+{
+    /* Newer kernels keep a flag in the top bit of the nanoseconds. */
+    return read64(seconds) * SECOND + (read32(nanoseconds) & 0x3fffffff);
+}
+
+INLINE u64 inode_of(u64 dentry)
+{
+    return read64(dentry + AT_DENTRY_INODE);
+}
+
+INLINE u64 filesystem_magic(u64 inode)
+{
+    return read64(read64(inode + AT_INODE_SB) + AT_SB_MAGIC);
+}
+
+/* Whether `dentry` can be the file in a layer that an overlayfs inode shows. */
+INLINE bool backs(u64 dentry, u64 overlay_inode)
+{
+    u64 inode = inode_of(dentry);
+    return inode && read64(inode + AT_INODE_SB) == read64(dentry + AT_DENTRY_SB) &&
+           read64(inode + AT_INODE_SIZE) == read64(overlay_inode + AT_INODE_SIZE);
+}
+
+/*
+ * The dentry of the layer that holds an overlayfs file, which all mounts of an image share.
+ * overlayfs is often a module loaded after we start, so its BTF is of no use. Its inode is followed
+ * by the upper dentry and then the lower path: in place up to Linux 6.4, behind a pointer since.
+ * Each candidate is checked, and a layout that fits none leaves the overlay's own dentry.
+ */
+INLINE u64 backing_dentry(u64 dentry)
+{
+    u64 inode = inode_of(dentry);
+    if (filesystem_magic(inode) != OVERLAYFS_MAGIC)
+        return dentry;
+    u64 private = inode + SIZE_INODE;
+    u64 candidate = read64(private);
+    if (!candidate) {
+        candidate = read64(private + 16);
+        if (!backs(candidate, inode))
+            candidate = read64(read64(private + 8) + 16);
+    }
+    return backs(candidate, inode) ? candidate : dentry;
+}
+
+/*
+ * The script behind an exec, or 0. By sched_process_exec the kernel has swapped it for its
+ * interpreter and dropped it, but a dropped file waits in the task's work list until the call
+ * returns. The script was dropped first, so it is the last in that list.
+ */
+INLINE u64 dropped_script(u64 task)
+{
+    u64 work = read64(task + AT_TASK_WORKS);
+#pragma nounroll
+    for (int i = 0; i < TASK_WORKS_SEARCHED; i++) {
+        u64 next = read64(work);
+        if (!next)
+            break;
+        work = next;
+    }
+    u64 file = work - AT_FILE_WORK;
+    u64 inode = read64(file + AT_FILE_INODE);
+    if (read64(work) || !inode || inode != inode_of(read64(file + AT_FILE_DENTRY)))
+        return 0;
+    return read32(file + AT_FILE_FLAGS) & FMODE_EXEC ? file : 0;
+}
+
+/* The `struct file` behind a descriptor of the current process, or 0. */
+INLINE u64 file_of_descriptor(u64 fd)
+{
+    u64 table = read64(read64(bpf_get_current_task() + AT_TASK_FILES) + AT_FILES_TABLE);
+    if (fd >= read32(table + AT_FDTABLE_SIZE))
+        return 0;
+    return read64(read64(table + AT_FDTABLE_FILES) + fd * sizeof(u64));
+}

@@ -1,0 +1,119 @@
+/* Writing a thread's records: one a call, at its return. */
+#pragma once
+#include "arguments.h"
+#include "../core/threads.h"
+#include "../detect/judge.h"
+
+/* By code: a weight in the upper half, 0 if the call is left out; and four bits for each argument.
+ */
+BPF_ARRAY(signatures, u64, CALL_CODES);
+BPF_PERCPU_ARRAY(argument_scratch, struct arguments, 1);
+
+/* Writes the THREAD record that comes before a thread's first one in a recording, if that is due.
+ */
+INLINE void put_thread(struct cache *cache, struct thread *thread, enum purpose purpose, u64 now)
+{
+    u32 tag = cache->chunk.tag, *named = &thread->record.named_in[purpose & 1];
+    if (*named == tag)
+        return;
+    u64 file = read64(read64(bpf_get_current_task() + AT_TASK_MM) + AT_MM_EXE_FILE);
+    void *name = (void *)read64(read64(file + AT_FILE_DENTRY) + AT_DENTRY_NAME);
+    begin_record(cache, RECORD_THREAD, now, thread->pid);
+    put_number(cache, *named == ~tag ? thread->record.parent : 0);
+    put_number(cache, thread->record.calls);
+    close_text(cache, bpf_probe_read_kernel_str(text_place(cache), NAME_BYTES, name) - 1);
+    *named = tag;
+    if (purpose == PURPOSE_SESSION) {
+        thread->record.calls = 0;
+        ((window_word *)&thread->record.window_recorded)[0] = ~0ULL;
+    }
+}
+
+/* Writes a WINDOW record where the window did not simply follow from the last call, for replay. */
+INLINE void put_window(struct cache *cache, struct thread *thread, u64 now)
+{
+    window_word *before = (window_word *)&thread->call.window_before;
+    window_word *recorded = (window_word *)&thread->record.window_recorded;
+    if (!thread->call.code)
+        return;
+    if (before[0] != recorded[0] || before[1] != recorded[1]) {
+        begin_record(cache, RECORD_WINDOW, now, before[0]);
+        put_number(cache, before[1]);
+    }
+    copy_window(&thread->record.window_recorded, &thread->hot.window);
+    thread->record.calls++;
+}
+
+/* Writes a record to each of the thread's recordings. That of its end has no `arguments`. */
+INLINE void record(struct env *env, struct thread *thread, u64 head, s64 result, u64 signature,
+                   struct arguments *arguments)
+{
+    u64 now = bpf_ktime_get_boot_ns();
+#pragma nounroll
+    for (enum purpose purpose = 0; purpose < PURPOSES; purpose++) {
+        bool every_call = purpose == PURPOSE_SESSION && env->control->session.every_call;
+        u32 tag = tag_for(env, thread, purpose);
+        struct recording *recording = recording_for(env, thread, tag, now);
+        /* The call that is the anomaly is evidence, whichever it is. */
+        bool odd =
+            purpose == PURPOSE_EVIDENCE && thread->call.code && last_call_was_anomaly(thread);
+        if (!recording || !(signature || every_call || odd))
+            continue;
+        struct cache *cache = open_cache(env, tag, purpose);
+        if (!cache) {
+            lose_records(env, recording, 1);
+            continue;
+        }
+        s64 start = cache->chunk.length;
+        put_thread(cache, thread, purpose, now / 1000);
+        if (every_call && arguments)
+            put_window(cache, thread, now / 1000);
+        begin_record(cache, head, now / 1000, result);
+        if (head & RECORD_EXECED)
+            put_new_program(cache);
+        else if (arguments)
+            put_arguments(cache, arguments, signature, result < 0);
+        if (purpose == PURPOSE_EVIDENCE)
+            ADD(recording->room, start - cache->chunk.length);
+        close_cache(env, cache, signature >> 32);
+    }
+}
+
+/* Records the call that the current thread is returning from. */
+INLINE void record_call(struct env *env, struct thread *thread)
+{
+    u32 zero = 0;
+    void *task = bpf_get_current_task_btf(), *regs = call_registers(env->ctx, task);
+    struct arguments *arguments = argument_scratch.lookup(&zero);
+    if (!arguments)
+        return;
+    bool i386 = is_compat(task);
+    u32 flags = thread->call.flags, number = call_number(regs);
+    u32 call = thread->call.code ? thread->call.code : code_of(number, i386);
+    if (!thread->call.code && number == ~0U) /* the end of a handler, or a trampoline's call */
+        return;
+    u64 *signature = signatures.lookup(&call);
+    if (!signature)
+        return;
+    read_arguments(arguments, regs, i386);
+    u64 head = call | (thread->call.code ? 0 : RECORD_UNCOUNTED);
+    head |=
+        (flags & THREAD_EXECED ? RECORD_EXECED : 0) | (flags & THREAD_SCRIPT ? RECORD_SCRIPT : 0);
+    head |= flags & THREAD_NEWBORN ? RECORD_NEWBORN : 0;
+    record(env, thread, ONCE(head), return_value(regs), *signature, arguments);
+}
+
+/* Records the end of the current thread: as its exit or exit_group, which never return, if it made
+ * one. */
+INLINE void record_end(struct env *env, struct thread *thread, void *task)
+{
+    void *regs = (void *)bpf_task_pt_regs(task);
+    bool i386 = is_compat(task);
+    u64 call = call_of_task(task);
+    s64 result = first_int_argument(regs, i386);
+    if (call != CODE_EXIT && call != CODE_EXIT_GROUP) {
+        call = RECORD_ENDED;
+        result = read32(read64(bpf_get_current_task() + AT_TASK_SIGNAL) + AT_SIGNAL_EXIT_CODE);
+    }
+    record(env, thread, (call | RECORD_UNCOUNTED) & ~RECORD_EXECED, result, 1ULL << 32, NULL);
+}

@@ -1,0 +1,83 @@
+/* Building events, and sending the small ones. Each that does not reach the daemon is counted. */
+#pragma once
+#include "../core/env.h"
+#include "../core/window.h"
+#include "../detect/rarity.h"
+
+BPF_PERF_OUTPUT(notice_buffer);
+BPF_PERF_OUTPUT(sequence_buffer);
+
+/* Fills in the head of an event about the current thread. */
+INLINE void begin_event(struct event_head *event, enum event kind, u64 ref)
+{
+    __builtin_memset(event, 0, sizeof(*event));
+    event->time = bpf_ktime_get_boot_ns();
+    event->ref = ref;
+    event->kind = kind;
+    event->pid = current_pid();
+    event->tid = current_tid();
+    event->ppid = read32(read64(bpf_get_current_task() + AT_TASK_PARENT) + AT_TASK_TGID);
+    event->uid = bpf_get_current_uid_gid();
+}
+
+INLINE void add_sequence(struct event_head *event, struct thread *thread, u64 call, u64 missing)
+{
+    copy_window(&event->window, &thread->hot.window);
+    event->call = call;
+    event->missing = missing;
+    event->lfc = thread->detect.lfc;
+    event->rare = rare_count(thread);
+}
+
+/*
+ * Appends the string at `name` if the text has not reached `limit`; NAME_BYTES of slack must
+ * follow. The length lives in the event, where the verifier does not follow its every possible
+ * value.
+ */
+INLINE bool append_name(struct event_head *event, char *text, u64 limit, u64 name)
+{
+    u64 length = ONCE(event->text_length);
+    if (length >= limit)
+        return false;
+    ONCE(event->text_length) += bpf_probe_read_kernel_str(text + length, NAME_BYTES, (void *)name);
+    return true;
+}
+
+/* Takes a token from one of a profile's buckets, so that its flood leaves room for the others. */
+INLINE bool within_rate(struct env *env, u64 *bucket)
+{
+    u64 now = bpf_ktime_get_boot_ns(), interval = env->control->report.event_interval;
+    u64 debt = *bucket > now ? *bucket : now;
+    if (debt + interval - now > interval * env->control->report.event_burst)
+        return false;
+    *bucket = debt + interval;
+    return true;
+}
+
+/* Tells the daemon of a change in a profile's life cycle. */
+INLINE void report_notice(struct env *env, enum event kind, struct block *profile, u32 lfc)
+{
+    struct event_head event;
+    begin_event(&event, kind, profile->head.ref);
+    event.lfc = lfc;
+    if (notice_buffer.perf_submit(env->ctx, &event, sizeof(event)))
+        COUNT(env, notices_lost);
+}
+
+INLINE void report_tolerize_limit(struct env *env, struct block *profile, u32 lfc)
+{
+    if (within_rate(env, &profile->head.event_debt))
+        report_notice(env, EVENT_TOLERIZE_LIMIT, profile, lfc);
+    else
+        COUNT(env, notices_limited);
+}
+
+/* Tells the daemon of a call that taught its profile the pairs in `learnt`. */
+INLINE void report_sequence(struct env *env, struct thread *thread, u64 call, u64 learnt)
+{
+    struct event_head event;
+    begin_event(&event, EVENT_NEW_SEQUENCE, thread->hot.ref);
+    add_sequence(&event, thread, call, learnt);
+    if (sequence_buffer.perf_submit(env->ctx, &event, sizeof(event)))
+        COUNT(env, notices_lost);
+}

@@ -1,0 +1,102 @@
+/* Delaying a process by stopping it. ebph/daemon/response/responder.py lets it go again. */
+#pragma once
+#include "mode.h"
+
+#define STOP_SIGNALS (0xfULL << (SIGSTOP - 1)) /* up to SIGTTOU */
+#define GRACE_CALLS 16
+#define RESUMED_WITHIN (2 * SECOND)
+
+BPF_F_TABLE("hash", u32, struct hold, holds, 4096, 0);
+/* For each held process and its parent: until when a hold may be what interrupts it. */
+BPF_TABLE("lru_hash", u32, u64, disturbed, 8192);
+
+/*
+ * Whether a task is traced, or about to be stopped by someone else. A debugger would take our stop
+ * for the program's own, and our SIGCONT would undo a user's.
+ */
+INLINE bool is_left_to_others(u64 task)
+{
+    u64 pending =
+        read64(task + AT_TASK_PENDING) | read64(read64(task + AT_TASK_SIGNAL) + AT_SIGNAL_PENDING);
+    return pending & ~read64(task + AT_TASK_BLOCKED) & STOP_SIGNALS ||
+           read64(task + AT_TASK_JOBCTL) & JOBCTL_STOP_PENDING || read32(task + AT_TASK_PTRACE);
+}
+
+/*
+ * Stops the current process, and tells whether it did. The hold is entered first, so that
+ * on_signal_generate() sees any stop that is_left_to_others() misses.
+ */
+INLINE bool hold_process(struct env *env, struct event_head *event, u64 delay)
+{
+    u64 task = bpf_get_current_task(), until = event->time + delay + RESUMED_WITHIN;
+    u32 pid = event->pid, ppid = event->ppid;
+    struct hold hold = {
+        .due = event->time + delay,
+        .started = read64(read64(task + AT_TASK_LEADER) + AT_TASK_STARTED),
+        .ref = event->ref,
+    };
+    long error = holds.insert(&pid, &hold);
+    if (error == -EEXIST) /* another of its threads was first */
+        return false;
+    if (!error && !is_left_to_others(task)) {
+        u64 *other = disturbed.lookup(&ppid);
+        if (!other || *other < until)
+            disturbed.update(&ppid, &until);
+        disturbed.update(&pid, &until);
+        if (!bpf_send_signal(SIGSTOP))
+            return true;
+    }
+    if (!error)
+        holds.delete(&pid);
+    COUNT(env, delays_skipped);
+    return false;
+}
+
+/* Holds or audits the current thread after a call, for a time that doubles with its LFC. */
+INLINE void delay_call(struct env *env, struct thread *thread, struct block *profile)
+{
+    enum response mode = response_to(env, profile);
+    u64 unit = env->control->respond.delay_unit, most = env->control->respond.max_delay,
+        lfc = thread->detect.lfc;
+    if (mode == RESPONSE_OFF || !unit)
+        return;
+    u64 delay = lfc < 64 && unit <= most >> lfc ? unit << lfc : most;
+    struct event_head event;
+    begin_event(&event, EVENT_DELAY, thread->hot.ref);
+    event.lfc = lfc;
+    event.delay = delay / (SECOND / 1000);
+    event.enforced = mode == RESPONSE_ENFORCE;
+    if (event.enforced && !hold_process(env, &event, delay))
+        return;
+    ADD(*(event.enforced ? &env->counters->delays : &env->counters->delays_audited), 1);
+    report_response(env, profile, &event, sizeof(event));
+}
+
+/* Gives the current thread some calls in which to react, if a hold may be what interrupted it. */
+INLINE bool grant_grace(struct thread *thread)
+{
+    u32 pid = current_pid();
+    u64 *until = disturbed.lookup(&pid);
+    if (!until || bpf_ktime_get_boot_ns() > *until)
+        return false;
+    thread->respond.grace = GRACE_CALLS;
+    empty_window(&thread->hot.window);
+    return true;
+}
+
+/*
+ * Spends a call of a thread's grace, and tells whether it has a new pair. Such a call is neither an
+ * anomaly nor learnt, and no pair reaches beyond it.
+ */
+INLINE bool is_excused(struct env *env, struct thread *thread, u64 call)
+{
+    struct block *profile = find_profile(thread->hot.ref);
+    if (!--thread->respond.grace)
+        empty_window(&thread->hot.window);
+    if (!profile ||
+        !missing_pairs(profile, checked_set(profile->head.status), &thread->hot.window, call))
+        return false;
+    COUNT(env, calls_excused);
+    empty_window(&thread->hot.window);
+    return true;
+}

@@ -1,0 +1,75 @@
+/* What the perf buffers carry. */
+#pragma once
+#include "profile.h"
+#include "thread.h"
+
+#define NAME_BYTES 256
+#define PATH_BYTES 4096
+#define CGROUP_BYTES 512
+#define COMMAND_LINE_BYTES 1024
+#define ANCESTORS 9
+
+#define CTIME_DELETED 1 /* the `ctime` of a file that has no name left */
+
+enum event {
+    EVENT_FILE,
+    EVENT_START_NORMAL,
+    EVENT_ANOMALY,
+    EVENT_ANOMALY_LIMIT,
+    EVENT_TOLERIZE_LIMIT,
+    EVENT_NEW_SEQUENCE,
+    EVENT_RARE_CALL,
+    EVENT_CONTEXT,
+    EVENT_EXEC,
+    EVENT_DELAY,
+    EVENT_REFUSE_EXEC,
+    EVENT_FOREIGN_STOP,
+};
+
+struct event_head {
+    u64 time; /* boot time */
+    u64 ref;
+    u32 kind;
+    u32 pid;
+    u32 tid;
+    u32 ppid;
+    u32 uid;
+    u32 lfc;
+    u32 rare; /* calls among the last 128 */
+    u32 evidence;
+    u32 delay; /* in milliseconds */
+    u32 enforced;
+    struct window window;
+    u16 call;
+    u16 missing;     /* bit d - 1 for a pair at distance d */
+    u32 text_length; /* of what follows: names, last component first, each ending in NUL */
+};
+
+struct anomaly_event {
+    struct event_head head;
+    char cgroup[CGROUP_BYTES];
+    char slack[NAME_BYTES];
+};
+
+struct ancestor {
+    u32 pid;
+    char comm[16];
+};
+
+/* Follows a thread's first finding, since the process may be gone before the daemon could look. */
+struct context_event {
+    struct event_head head;
+    struct ancestor ancestors[ANCESTORS]; /* the process itself first */
+    char command_line[COMMAND_LINE_BYTES];
+};
+
+/* `text` is the path within the file system, then the path that the process saw. */
+struct file_event {
+    struct event_head head;
+    struct lineage lineage;
+    u64 ctime;
+    u32 inner_length;
+    u32 truncated;
+    char text[2][PATH_BYTES];
+    char slack[NAME_BYTES];
+};

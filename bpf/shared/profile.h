@@ -1,0 +1,89 @@
+/* A profile, and the file that it belongs to. */
+#pragma once
+
+/* A call's code is below CALL_CODES; ebph/model/calls.py assigns them. Code 0 is "no call". */
+#define CALL_CODES 640
+#define PAGE_SIDE 64
+#define TILE_SIDE 64 /* PAGE_SIDE, as tests/unit/model/test_model.py names it */
+#define PAGE_BYTES 4096
+#define GRID_SIDE 10
+#define GRID_PAGES 100
+#define SEGMENT_BLOCKS 256
+#define TRIGRAM_BYTES 6080
+
+#define REF_EXCLUDED 1 /* in place of a ref: the file is to have no profile */
+
+enum status {
+    STATUS_TRAINING,
+    STATUS_FROZEN,
+    STATUS_NORMAL,
+    STATUS_LOCKED,
+};
+
+/* One version of one file. A rename or a new link leaves it as it is; a write does not. */
+struct file_id {
+    u64 inode;
+    u64 size;
+    u64 mtime;
+    u64 volume; /* tells btrfs subvolumes apart, which share a device; 0 elsewhere */
+    u32 device;
+    u32 generation;
+};
+
+/* How a file is found again after it was replaced: by its place, or by its inode. */
+struct lineage {
+    u64 place;
+    u64 inode;
+};
+
+/*
+ * A "ref" names a profile for as long as it lives: a serial number in the upper half, the index of
+ * its block in the lower. A block that was freed and used again answers to another ref.
+ */
+struct profile_head {
+    /* First cache line: changes only when something is new. */
+    u64 stamp; /* see detect/budget.h */
+    u64 ref;   /* 0 once deleted */
+    u64 status;
+    u64 resets;     /* how often an operator has reset it */
+    u64 growths;    /* how often new pairs have set `last_mod` back to 0 */
+    u64 train_size; /* pairs */
+    u64 test_size;
+    u64 last_id;
+    /* Second cache line: threads add their counts here. */
+    u64 count;
+    u64 train_count;
+    u64 last_mod;
+    u64 anomalies;
+    u64 limit_progress;
+    u64 execs;
+    u64 event_debt; /* boot time at which the profile has its whole burst of events back */
+    u64 announced;  /* the file's ctime when the daemon last heard of it; 0 to hear again */
+    s64 due;        /* frozen: boot time at which it turns normal */
+    s64 normal_at;  /* wall time at which it last turned normal; 0 for never */
+    u64 parent;     /* ref of the profile that had this file's place before */
+    u64 inherited;  /* whether it began as a copy of the parent */
+    struct file_id file;
+    u64 normal_count; /* `count` when it last turned normal */
+    u64 trigram_count;
+    u64 rare_debt;     /* what `event_debt` is for anomalies, for rare calls */
+    u64 response_debt; /* what `event_debt` is for anomalies, for responses */
+    u64 response;      /* an enum response */
+    u64 may_respond;   /* the daemon has seen its path, and `protect` does not list it */
+    char name[72];
+};
+
+/*
+ * A profile numbers its calls from 1 in order of first sight, and a byte at [row][column] holds the
+ * distances at which call `row` followed call `column`. That table is a grid of square pages. The
+ * first, for ids below PAGE_SIDE, is in the profile's own block. Each of the others is an overflow
+ * page: the `pairs` of another block, taken when first needed.
+ */
+struct block {
+    struct profile_head head;
+    u8 pairs[2][PAGE_BYTES]; /* training, testing */
+    u16 ids[CALL_CODES];
+    u32 pages[GRID_PAGES];      /* the index of each overflow page's block, or 0 */
+    u8 padding[48];             /* to whole cache lines */
+    u8 trigrams[TRIGRAM_BYTES]; /* two counters a byte */
+};

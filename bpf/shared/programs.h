@@ -1,0 +1,31 @@
+/* What the daemon must know to load the programs. */
+#pragma once
+
+#define HOOK_COPIES 3 /* of each process hook's program, where programs can be preempted */
+
+/* Fixed when a program is loaded, so that the verifier removes the code that is not needed. */
+#define OPTION_MARK 1869640809
+enum option {
+    OPTION_UNDER,
+    OPTION_CGROUP,
+    OPTION_PERF_EVENT, /* the programs on calls are attached through perf events */
+    OPTION_COPY,       /* which copy of a process hook's program this is, from 0 */
+};
+
+/* The programs that on_sys_exit() hands a call on to. See hooks/stages.c. */
+enum stage {
+    STAGE_JUDGE,
+    STAGE_RIPEN,
+    STAGE_REPORT,
+    STAGE_TOLERIZE,
+    STAGE_LEARN,
+    STAGE_SETTLE,
+    STAGE_RECORD,
+};
+
+/* Whether this kernel can preempt a tracepoint's program. See hooks/preemption.c. */
+enum preemption {
+    PREEMPTION_UNKNOWN,
+    PREEMPTION_NEVER,
+    PREEMPTION_POSSIBLE,
+};

@@ -1,0 +1,44 @@
+/* Recordings, and the caches in which their records gather. */
+#pragma once
+#include "events.h"
+
+#define INCIDENT_GAP_SECONDS 10
+#define CACHE_BYTES 16384
+#define RING_BYTES 8388608
+
+enum ending {
+    ENDING_NONE,
+    ENDING_TIME,
+    ENDING_SIZE,
+};
+
+struct recording {
+    u64 until; /* boot time */
+    s64 room;  /* bytes */
+    u64 lost;  /* records, since the last chunk that was handed over */
+    u64 ending;
+};
+
+/* Which threads an operator's record session takes in. */
+enum session_scope {
+    SESSION_SCOPE_UNDER,
+    SESSION_SCOPE_CGROUP,
+    SESSION_SCOPE_ALL,
+};
+
+/*
+ * Each CPU has two caches. A record starts within CACHE_BYTES, and may run on into the slack.
+ * `struct chunk` is part of the file format, so it is generated from ebph/recording/format.py.
+ */
+struct cache {
+    u64 lock;
+    u64 last_time;
+    u32 last_tid;
+    u32 weight;
+    u64 widths_at; /* the record that is being written: where its widths go, and which is next */
+    u64 field;
+    struct chunk chunk;
+    u8 data[CACHE_BYTES];
+    u8 slack[PATH_BYTES];
+    u8 padding[64];
+};

@@ -1,0 +1,18 @@
+/* The modes of response, and the processes that are held. */
+#pragma once
+
+enum response {
+    RESPONSE_DEFAULT, /* of a profile: as the setting says */
+    RESPONSE_OFF,
+    RESPONSE_AUDIT,
+    RESPONSE_ENFORCE,
+};
+
+/* A process that is stopped as a response. The entry goes when any SIGCONT is sent to it. */
+struct hold {
+    u64 due;     /* boot time */
+    u64 started; /* boot time of the process, which tells it from a later one with its PID */
+    u64 ref;
+    u32 stopped; /* our SIGSTOP has been sent */
+    u32 foreign; /* someone else has asked it to stop since */
+};

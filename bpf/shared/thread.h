@@ -1,0 +1,110 @@
+/* What is kept of each watched thread, grouped by the feature that owns it. */
+#pragma once
+
+#define WINDOW_CALLS 8
+#define HANDLER_DEPTH 4
+#define THREAD_CACHE_SLOTS 16384
+
+/* It is moved as two words, so every struct that holds one keeps it aligned to 8 bytes. */
+struct window {
+    u16 calls[WINDOW_CALLS]; /* newest first; 0 where there is none yet */
+};
+
+/* All that the straight path needs, and so all that the thread cache holds. */
+struct thread_hot {
+    struct window window;
+    u64 ref;
+    u64 stamp;   /* the profile's, when `budget` was granted: see detect/budget.h */
+    u32 pending; /* calls that the profile has not counted yet */
+    u32 budget;  /* how many calls may be pending */
+    u16 set;     /* which set of pairs its calls are checked against */
+    u16 rarity;  /* whether the second signal is on */
+    u32 flags;   /* of enum thread_flag; any of them takes the next call off the straight path */
+};
+
+struct thread_identity {
+    u8 via_env; /* it runs env for a script, whose profile it keeps across the next exec */
+    u8 excluded;
+};
+
+struct thread_respond {
+    u8 pardoned; /* its LFC is to be cleared */
+    u8 grace;    /* calls left in which it may be reacting to a hold */
+};
+
+struct thread_detect {
+    u64 frame[2];      /* a bit for each of the last 128 calls: was it an anomaly? */
+    u64 rare_frame[2]; /* a bit for each of the last 128 calls: was it rare? */
+    u64 resets;        /* the profile's, when the budget was granted */
+    u64 growths;       /* the profile's, when the budget was granted */
+    u32 lfc;
+    u8 learning; /* whether its pending calls count as training */
+};
+
+/* What the rules found of a call, for the stages that act on it. */
+struct verdict {
+    u8 missing; /* its pairs that the checked set lacks: bit d - 1 for distance d */
+    u8 learnt;  /* its pairs that were new to the training set: bit d - 1 for distance d */
+    u8 anomaly;
+    u8 rare;      /* it is rare, and so were more than `rarity_limit` of the last 128 calls */
+    u8 tolerizes; /* it took the LFC over `tolerize_limit` */
+    u8 trains;    /* the profile trains on it */
+};
+
+/* The thread's last call off the straight path, as one stage hands it to the next. */
+struct thread_call {
+    struct window window_before;
+    u16 code;  /* what it counted as, or 0 if it did not count */
+    u16 flags; /* the thread's, when it returned */
+    struct verdict verdict;
+};
+
+struct handler {
+    struct window interrupted;
+    u64 sp; /* of the interrupted code */
+};
+
+struct thread_signals {
+    u64 signal_sp; /* the stack pointer when its last signal came */
+    u64 altstack;
+    u64 altstack_size;
+    struct handler handlers[HANDLER_DEPTH];
+    u16 depth;      /* of handlers; may pass HANDLER_DEPTH */
+    u16 restart;    /* the call that restart_syscall would resume */
+    u8 joined_late; /* it may be inside a handler or a call that began unseen */
+};
+
+/* Signs that the kernel skipped a program for this thread. See hooks/preemption.c. */
+struct thread_gaps {
+    u64 exec_id; /* the task's self_exec_id, which each exec raises; 0 until known */
+    u16 at_risk; /* its calls may be skipped in this time slice, and none has been seen in it */
+    u16 resumed; /* this time slice began inside a program, so a call that is seen proves nothing */
+    u32 suspected; /* calls may have been skipped since the last one in its window */
+};
+
+struct thread_report {
+    u64 described_at; /* boot time of its last context_event */
+};
+
+struct thread_record {
+    u64 found_at;                  /* boot time of its last reported finding */
+    struct window window_recorded; /* its window, as a replay of the session would have it */
+    u32 evidence;                  /* the tag of the recording that it gives evidence to */
+    u32 session;                   /* the tag of the record session that it was added to */
+    u32 named_in[2];               /* by enum purpose: the tag that has its THREAD record */
+    u32 parent;                    /* the thread that it was copied from */
+    u32 calls;                     /* counted calls that the session has of it, or of `parent` */
+};
+
+struct thread {
+    struct thread_hot hot;
+    u32 pid;
+    struct thread_identity identity;
+    struct thread_respond respond;
+    struct thread_detect detect;
+    struct thread_call call;
+    struct thread_gaps gaps;
+    struct thread_signals signals;
+    struct thread_report report;
+    struct thread_record record;
+};

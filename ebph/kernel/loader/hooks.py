@@ -1,0 +1,89 @@
+"""Attaching programs to the kernel. Closing a descriptor detaches."""
+
+import ctypes
+import os
+from collections.abc import Iterable
+
+from ebph.errors import UnfitError, reason
+from ebph.kernel.assets import LIBEBPH
+from ebph.kernel.loader import perf_events
+from ebph.kernel.loader.module import Module, statistic
+from ebph.kernel.loader.toolchain import ASK_DOCTOR, captured_stderr, checked, native, symbol_offset
+
+# In order of attaching: no thread gets an entry until its exit would remove it again.
+PROCESS_HOOKS = {
+    "sched_process_exit": "on_exit",
+    "sched_process_exec": "on_exec",
+    "sched_process_fork": "on_fork",
+}
+PREEMPTION_HOOKS = {"sched_switch": "on_switch"}
+ENFORCING_HOOKS = {"signal_generate": "on_signal_generate"}
+KRETPROBE = "kretprobe:get_signal"
+_ENTRY, _RETURN = 0, 1
+
+
+def call_hooks(hook_set: str, *, kretprobe: bool) -> dict[str, str]:
+    """The hooks that see calls and signals, each with its program."""
+    hooks = {"signal_deliver": "on_signal_deliver"}
+    if kretprobe:
+        hooks[KRETPROBE] = "on_get_signal_return"
+    if hook_set == "full":
+        hooks["sys_enter"] = "on_sys_enter"
+    return hooks | {"sys_exit": "on_sys_exit"}
+
+
+def _attach_probe(kind: str, program: int, side: int, target: str, *rest: int) -> int:
+    types = ctypes.c_int, ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_uint64
+    attach = native(f"bpf_attach_{kind}", ctypes.c_int, *types, ctypes.c_int, ctypes.c_uint32)
+    name = f"ebph_{os.getpid()}_{kind}".encode()
+    with captured_stderr():
+        return checked(attach(program, side, name, os.fsencode(target), *rest, 0))
+
+
+class Hooks:
+    """The programs of one module, and where they are attached."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._links: dict[str, list[int]] = {}
+        self._last_copies: dict[str, int] = {}
+
+    @property
+    def attached(self) -> list[str]:
+        """The hooks in force."""
+        return list(self._links)
+
+    def attach(self, hook: str, function: str, copies: int = 1) -> None:
+        """Attach to a tracepoint, `lsm:HOOK`, KRETPROBE, or `uprobe:SYMBOL` in libebph.so."""
+        programs = [self._module.load(function, hook, copy) for copy in range(copies)]
+        self._last_copies[hook] = programs[-1]
+        try:
+            self._links[hook] = [self._link(hook, program) for program in programs]
+        except OSError as error:
+            message = f"cannot attach to {hook}: {reason(error)}"
+            raise UnfitError(message, ASK_DOCTOR) from None
+
+    def _link(self, hook: str, program: int) -> int:
+        kind, name = self._module.kind_of(hook), hook.rpartition(":")[2]
+        if kind == "kretprobe":
+            return _attach_probe("kprobe", program, _RETURN, name, 0, 0)
+        if kind == "uprobe":
+            offset = symbol_offset(LIBEBPH, name)
+            return _attach_probe("uprobe", program, _ENTRY, str(LIBEBPH), offset, os.getpid())
+        if kind == "perf_event":
+            return perf_events.attach(name, program)
+        attach = native("bpf_raw_tracepoint_open", ctypes.c_int, ctypes.c_char_p, ctypes.c_int)
+        return checked(attach(None, program))
+
+    def detach(self, hook: str) -> None:
+        """Detach from a hook, if attached."""
+        for link in self._links.pop(hook, []):
+            os.close(link)
+
+    def skipped_runs(self, hooks: Iterable[str] | None = None) -> int:
+        """How often the kernel did not run the program of some hooks, or of any, as it was in use.
+
+        A run is lost only if every copy missed it, so the last copy's count is an upper bound.
+        """
+        programs = {self._last_copies.get(hook) for hook in hooks or self._last_copies}
+        return sum(statistic(each, "recursion_misses") for each in programs if each is not None)

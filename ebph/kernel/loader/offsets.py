@@ -1,0 +1,121 @@
+"""Where the running kernel keeps the fields that bpf/ reads, from its BTF."""
+
+import functools
+
+from ebph.errors import UnfitError
+from ebph.kernel.loader.btf import FUNCTION, TYPEDEF, Btf
+
+_KERNELS = "The README lists the kernels that ebpH runs on."
+LSM_HOOK = "lsm:bprm_check_security"
+_TRACEPOINTS = """sys_enter sys_exit signal_deliver signal_generate sched_switch
+    sched_process_fork sched_process_exec sched_process_exit"""
+
+# Each is a struct and a path of fields; kernels that renamed a field get one more alternative.
+_FIELDS = {
+    "TASK_PID": "task_struct.pid",
+    "TASK_TGID": "task_struct.tgid",
+    "TASK_FLAGS": "task_struct.flags",
+    "TASK_STATUS": "task_struct.thread_info.status",
+    "TASK_PARENT": "task_struct.real_parent",
+    "TASK_LEADER": "task_struct.group_leader",
+    "TASK_COMM": "task_struct.comm",
+    "TASK_MM": "task_struct.mm",
+    "TASK_FILES": "task_struct.files",
+    "TASK_SIGNAL": "task_struct.signal",
+    "TASK_WORKS": "task_struct.task_works",
+    "TASK_CGROUPS": "task_struct.cgroups",
+    "TASK_ALTSTACK": "task_struct.sas_ss_sp",
+    "TASK_ALTSTACK_SIZE": "task_struct.sas_ss_size",
+    "TASK_STARTED": "task_struct.start_boottime",
+    "TASK_PENDING": "task_struct.pending.signal",
+    "TASK_BLOCKED": "task_struct.blocked",
+    "TASK_JOBCTL": "task_struct.jobctl",
+    "TASK_PTRACE": "task_struct.ptrace",
+    "TASK_SIGHAND": "task_struct.sighand",
+    "TASK_EXEC_ID": "task_struct.self_exec_id",
+    "TASK_UPROBES": "task_struct.utask",
+    "TASK_MIGRATION_DISABLED": "task_struct.migration_disabled",
+    "SIGHAND_ACTIONS": "sighand_struct.action",
+    "SIGINFO_CODE": "kernel_siginfo.si_code",
+    "SIGNAL_PENDING": "signal_struct.shared_pending.signal",
+    "SIGNAL_EXIT_CODE": "signal_struct.group_exit_code",
+    "SIGNAL_LIVE": "signal_struct.live",
+    "SIGACTION_HANDLER": "k_sigaction.sa.sa_handler",
+    "MM_EXE_FILE": "mm_struct.exe_file",
+    "MM_ARG_START": "mm_struct.arg_start",
+    "MM_ENV_END": "mm_struct.env_end",
+    "MM_ARG_END": "mm_struct.arg_end",
+    "REGS_ORIG_AX": "pt_regs.orig_ax",
+    "REGS_AX": "pt_regs.ax",
+    "REGS_IP": "pt_regs.ip",
+    "REGS_SP": "pt_regs.sp",
+    "REGS_DI": "pt_regs.di",
+    "REGS_SI": "pt_regs.si",
+    "REGS_DX": "pt_regs.dx",
+    **{f"REGS_{name.upper()}": f"pt_regs.{name}" for name in ("bx", "cx", "bp", "r8", "r9", "r10")},
+    "BPRM_FILE": "linux_binprm.file",
+    "BPRM_FILENAME": "linux_binprm.filename",
+    "BPRM_INTERP": "linux_binprm.interp",
+    "FILES_TABLE": "files_struct.fdt",
+    "FDTABLE_SIZE": "fdtable.max_fds",
+    "FDTABLE_FILES": "fdtable.fd",
+    "FILE_DENTRY": "file.f_path.dentry",
+    "FILE_MOUNT": "file.f_path.mnt",
+    "FILE_INODE": "file.f_inode",
+    "FILE_FLAGS": "file.f_flags",
+    "FILE_WORK": "file.f_task_work file.f_rcuhead file.f_u.fu_rcuhead",
+    "DENTRY_INODE": "dentry.d_inode",
+    "DENTRY_PARENT": "dentry.d_parent",
+    "DENTRY_NAME": "dentry.d_name.name",
+    "DENTRY_SB": "dentry.d_sb",
+    "INODE_NUMBER": "inode.i_ino",
+    "INODE_SIZE": "inode.i_size",
+    "INODE_LINKS": "inode.i_nlink",
+    "INODE_GENERATION": "inode.i_generation",
+    "INODE_SB": "inode.i_sb",
+    "INODE_MTIME": "inode.i_mtime_sec inode.__i_mtime inode.i_mtime",
+    "INODE_MTIME_NS": "inode.i_mtime_nsec inode.__i_mtime.tv_nsec inode.i_mtime.tv_nsec",
+    "INODE_CTIME": "inode.i_ctime_sec inode.__i_ctime inode.i_ctime",
+    "INODE_CTIME_NS": "inode.i_ctime_nsec inode.__i_ctime.tv_nsec inode.i_ctime.tv_nsec",
+    "SB_DEVICE": "super_block.s_dev",
+    "SB_MAGIC": "super_block.s_magic",
+    "MOUNT_VFSMOUNT": "mount.mnt",
+    "MOUNT_ROOT": "mount.mnt.mnt_root",
+    "MOUNT_PARENT": "mount.mnt_parent",
+    "MOUNT_POINT": "mount.mnt_mountpoint",
+    "CSS_SET_CGROUP": "css_set.dfl_cgrp",
+    "CGROUP_SELF": "cgroup.self",
+    "CGROUP_PARENT": "cgroup.self.parent",
+    "CGROUP_NODE": "cgroup.kn",
+    "KERNFS_NAME": "kernfs_node.name",
+}
+
+
+@functools.cache
+def _read_btf() -> tuple[dict[str, int], dict[str, int]]:
+    """All that is needed of the BTF, so that it is parsed once."""
+    btf = Btf()
+    try:
+        offsets = {"SIZE_INODE": btf.size("inode"), "SIZE_SIGACTION": btf.size("k_sigaction")}
+        for name, paths in _FIELDS.items():
+            offset = next((at for at in map(btf.offset, paths.split()) if at is not None), None)
+            if offset is None:
+                message = f"this kernel has no field {paths.split()[0]}"
+                raise UnfitError(message, _KERNELS)
+            offsets[f"AT_{name}"] = offset
+        hooks = {name: btf.find(f"btf_trace_{name}", TYPEDEF) for name in _TRACEPOINTS.split()}
+        return offsets, hooks | {LSM_HOOK: btf.find("bpf_lsm_bprm_check_security", FUNCTION)}
+    finally:
+        btf.close()
+
+
+def kernel_offsets() -> dict[str, int]:
+    """The AT_* and SIZE_* constants that bpf/kernel/fields.h speaks of."""
+    return _read_btf()[0]
+
+
+def attach_point(hook: str) -> int:
+    """The ID by which a program names its hook, so that the verifier knows the arguments' types."""
+    if (found := _read_btf()[1][hook]) <= 0:
+        raise UnfitError(f"this kernel has no hook {hook}", _KERNELS)
+    return found

@@ -1,0 +1,83 @@
+"""A profile's pairs, between the kernel's pages and the model's tables. See `struct block`."""
+
+from ebph.kernel.layout import CONSTANTS, locate
+from ebph.kernel.pool import Pool
+from ebph.model.pairs import PairTable
+
+_SIDE, _GRID, _PAGE = (CONSTANTS[name] for name in ("PAGE_SIDE", "GRID_SIDE", "PAGE_BYTES"))
+_PLACES = {name: locate("block", name) for name in ("pairs", "ids", "pages", "trigrams")}
+_NO_TRIGRAMS = bytes(CONSTANTS["TRIGRAM_BYTES"])
+
+
+def _field(block: memoryview, name: str) -> memoryview:
+    return block[_PLACES[name]]
+
+
+def blocks_of(pool: Pool, index: int) -> list[int]:
+    """A profile's own block, which is at `index`, and those of its overflow pages."""
+    return [index, *filter(None, _field(pool.memory(index), "pages").cast("I").tolist())]
+
+
+def read_pairs(pool: Pool, index: int) -> PairTable:
+    """A copy of a profile's sets. Its threads go on, so a pair learnt just now may be missing."""
+    block = pool.memory(index)
+    ids = _field(block, "ids").cast("H").tolist()
+    known = sorted((number, call) for call, number in enumerate(ids) if number)
+    trigrams = bytes(_field(block, "trigrams"))
+    trigrams = b"" if trigrams == _NO_TRIGRAMS else trigrams
+    if not known:
+        return PairTable(trigrams=trigrams)
+    numbers = [number for number, _ in known]
+    pages = [index, *_field(block, "pages").cast("I").tolist()[1:]]
+    squares = range(numbers[-1] // _SIDE + 1)
+    copies = {
+        (down, across): bytes(_field(pool.memory(page), "pairs")) if page else bytes(2 * _PAGE)
+        for down in squares
+        for across in squares
+        for page in [pages[down * _GRID + across]]
+    }
+
+    def row(start: int, number: int) -> bytes:
+        down, start = number // _SIDE, start + number % _SIDE * _SIDE
+        whole = b"".join([copies[down, across][start : start + _SIDE] for across in squares])
+        if numbers[-1] == len(numbers):
+            return whole[1 : len(numbers) + 1]
+        return bytes([whole[each] for each in numbers])  # a lost race left an id unused
+
+    train, test = (b"".join([row(start, each) for each in numbers]) for start in (0, _PAGE))
+    return PairTable(tuple(call for _, call in known), train, test, trigrams)
+
+
+def write_pairs(pool: Pool, index: int, table: PairTable) -> bool:
+    """Fill a zeroed block that no thread uses yet; false if the pool ran out."""
+    block, size = pool.memory(index), len(table.calls)
+    ids, pages = _field(block, "ids").cast("H"), _field(block, "pages").cast("I")
+    _field(block, "trigrams")[: len(table.trigrams)] = table.trigrams
+    for number, call in enumerate(table.calls, 1):
+        ids[call] = number
+    squares = range(size // _SIDE + 1)
+    width = len(squares) * _SIDE
+    padded = [_pad(pairs, size, width) for pairs in (table.train, table.test)]
+    for down in squares:
+        for across in squares:
+            first = down * _SIDE * width + across * _SIDE
+            if len(squares) == 1:
+                content = b"".join(padded)
+            else:
+                starts = range(first, first + _SIDE * width, width)
+                content = b"".join([each[at : at + _SIDE] for each in padded for at in starts])
+            page = index
+            if first:
+                if not content.strip(b"\0"):
+                    continue
+                page = pages[down * _GRID + across] = pool.take()
+            if not page:
+                return False
+            _field(pool.memory(page), "pairs")[:] = content
+    return True
+
+
+def _pad(pairs: bytes, size: int, width: int) -> bytes:
+    """The table as a square of side `width`, with an empty first row and column for id 0."""
+    rows = [pairs[at : at + size] for at in range(0, len(pairs), size or 1)]
+    return (bytes(width + 1) + bytes(width - size).join(rows)).ljust(width * width, b"\0")
