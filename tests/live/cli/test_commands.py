@@ -3,13 +3,17 @@
 import ctypes
 import json
 import os
+import signal
 import subprocess
 
 import pytest
 
 from ebph.cli.admin import PROFILE_COMMANDS
 from ebph.kernel.assets import LIBEBPH
-from tests.harness import BIN, assert_one_line, at_pause, finish, run, running, wait_for
+from ebph.kernel.monitor import Monitor
+from ebph.kernel.program import Scope
+from ebph.settings.fields import Settings
+from tests.harness import BIN, CACHE, assert_one_line, at_pause, finish, run, running, wait_for
 
 ROW = {
     "key",
@@ -128,6 +132,15 @@ def test_set_and_log_sequences(daemon):
     assert (settings["normal_wait"], settings["log_sequences"]) == ("1d12h", True)
 
 
+def call_from_a_child_that_shares_our_memory(function, argument):
+    """As after a vfork. A uprobe picks processes by their memory, so ours fires for this child."""
+    stack, clone_vm, clone_vfork = ctypes.create_string_buffer(1 << 16), 0x100, 0x4000
+    top, flags = ctypes.byref(stack, len(stack)), clone_vm | clone_vfork | signal.SIGCHLD
+    pid = ctypes.CDLL(None).clone(function, top, flags, ctypes.c_uint64(argument))
+    assert pid > 0
+    assert os.WIFEXITED(os.waitpid(pid, 0)[1])
+
+
 def test_another_process_that_loads_libebph_changes_nothing(daemon, play):
     daemon.train(play, 39)
     before = daemon.inspect(play)
@@ -139,6 +152,20 @@ def test_another_process_that_loads_libebph_changes_nothing(daemon, play):
         for ref in (serial << 32 | index for serial in range(total * 2) for index in range(total)):
             command(ctypes.c_uint64(ref), ctypes.c_uint64(0))
     assert daemon.inspect(play) == before
+
+    # Those calls never fired the daemon's uprobe. One that does needs this process as the daemon.
+    monitor = Monitor(Settings(), Scope(under=os.getpid()), CACHE)
+    try:
+        monitor.pool.supply_kernel()
+        with open(play, "rb") as file:
+            ref = monitor.commands.send("enrol", file.fileno()).ref
+        call_from_a_child_that_shares_our_memory(library.ebph_lock, ref)
+        assert monitor.profiles.state(ref).status == "training"
+        library.ebph_lock(ctypes.c_uint64(ref))
+        assert monitor.profiles.state(ref).status == "locked"
+    finally:
+        for hook in monitor.hooks.attached:
+            monitor.hooks.detach(hook)
 
 
 def test_watch_follows_and_notifies(daemon, play, tmp_path):

@@ -5,11 +5,14 @@ import json
 import os
 import signal
 import socket
+import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from ebph.host import procfs
+from ebph.kernel.layout import STRUCTS
+from ebph.kernel.loader.maps import Map, u32
 from tests.harness import (
     IN_GUEST,
     at_pause,
@@ -21,6 +24,7 @@ from tests.harness import (
     state_of,
     wait_for,
 )
+from tests.reference import number
 
 LONG = {"delay_factor": 10**6, "max_delay": "1h"}
 ODD = [39, ".", 110, 102, 104, "."]
@@ -238,17 +242,41 @@ def test_exec_fails_from_the_limit_on(daemon, program):
         assert result.returncode == -signal.SIGKILL
 
 
-def test_a_reused_pid_is_not_signalled(daemon, play, program):
+@contextmanager
+def map_of_holds(daemon):
+    """The daemon's own map of holds, found by its shape."""
+    size = ctypes.sizeof(STRUCTS["hold"])
+    [theirs] = [
+        int(fd)
+        for fd in os.listdir(f"/proc/{daemon.pid}/fdinfo")
+        if b"value_size:\t%d\nmax_entries:\t4096\n" % size
+        in procfs.read(f"/proc/{daemon.pid}/fdinfo/{fd}")
+    ]
+    with ExitStack() as stack:
+        stack.callback(os.close, handle := os.pidfd_open(daemon.pid))
+        ours = ctypes.CDLL(None).syscall(number("pidfd_getfd"), handle, theirs, 0)
+        stack.callback(os.close, ours)
+        yield Map(ours, size)
+
+
+@pytest.mark.parametrize("exit_seen", [True, False], ids=["exit seen", "exit skipped"])
+def test_a_reused_pid_is_not_signalled(daemon, play, program, exit_seen):
+    """The hook on exit removes a hold. Where it did not run, only the start time tells."""
     enforce(daemon, play, max_delay="2s")
     with ExitStack() as stack:
+        holds = stack.enter_context(map_of_holds(daemon))
         first = stack.enter_context(holding(daemon, play))
         with daemon.stalled():
+            hold = holds.get(u32(first.pid))
             first.kill()
             first.wait()
+            time.sleep(2 / os.sysconf("SC_CLK_TCK"))  # start times are told apart by the tick
             heir = stack.enter_context(running(built("with_pid"), first.pid, program("sleeper")))
             assert heir.stdout.read(1) == b"."
             os.kill(first.pid, signal.SIGSTOP)
             stack.callback(os.kill, first.pid, signal.SIGKILL)
+            if not exit_seen:
+                holds.put(u32(first.pid), hold)
         run(play, 110)  # its hold is due after the first one's
         assert state_of(first.pid) == "T"
 
