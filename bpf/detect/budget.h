@@ -12,7 +12,7 @@
  * - A new profile's stamp starts from its serial number, so a block that is used again does not
  *   match a stamp from its earlier life.
  * - The budget ends before the call that would freeze the profile, and is 0 while the LFC is not.
- * - flush() ends the budget, and comes before a thread leaves a profile or is judged.
+ * - flush() ends the budget, and comes before a call is judged and before an exec or an exit.
  *
  * What the stamp does not cover is late by at most FLUSH_CALLS calls of each thread: a profile's
  * counts, a freeze that several threads bring about together, and a change of settings.
@@ -24,8 +24,7 @@
 
 #define FLUSH_CALLS 256
 
-/* The straight path: takes a call if it is quiet. It reads the profile, and writes only to `hot`.
- */
+/* The straight path: takes a call if it is quiet. It reads the profile, and writes only `hot`. */
 INLINE bool pass_quietly(struct thread_hot *hot, u64 call)
 {
     struct block *profile = block_at(hot->ref);

@@ -13,8 +13,7 @@ INLINE void set_depth(struct thread *thread, u64 depth)
     thread->hot.flags = (thread->hot.flags & ~THREAD_IN_HANDLER) | (depth ? THREAD_IN_HANDLER : 0);
 }
 
-/* Whether code running at `sp` can be within a handler that interrupted code at `interrupted_sp`.
- */
+/* Whether code at `sp` can be within a handler that interrupted code at `interrupted_sp`. */
 INLINE bool inside_handler(struct thread *thread, u64 interrupted_sp, u64 sp)
 {
     bool was_on_altstack =
@@ -89,8 +88,7 @@ INLINE s64 depth_interrupted_at(struct thread *thread, u64 sp)
     return -1;
 }
 
-/* Brings back the interrupted window, or an empty one, which forms no false pair, if none was kept.
- */
+/* Brings back the interrupted window. If it was not kept, an empty one forms no false pair. */
 INLINE void leave_handler(struct thread *thread, s64 known_depth)
 {
     u64 depth = known_depth >= 0 ? known_depth : thread->signals.depth - 1;

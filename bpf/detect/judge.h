@@ -90,8 +90,7 @@ INLINE void train(struct env *env, struct thread *thread, struct block *profile,
         restamp(profile);
 }
 
-/* Counts an anomaly toward `anomaly_limit`, and tells whether it sent the profile back to training.
- */
+/* Counts an anomaly toward `anomaly_limit`, and tells whether the profile is now training. */
 INLINE bool count_toward_limit(struct env *env, struct block *profile)
 {
     return fetch_add(&profile->head.limit_progress, 1) >= env->control->detect.anomaly_limit &&

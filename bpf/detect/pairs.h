@@ -60,8 +60,7 @@ INLINE u64 missing_pairs(struct block *profile, u64 set, struct window *window, 
     return missing;
 }
 
-/* Whether the page in the profile's own block has every pair of `call`: the straight path's whole
- * check. */
+/* Whether the profile's first page has every pair of `call`: the straight path's whole check. */
 INLINE bool in_first_page(struct block *profile, u64 set, struct window *window, u64 call)
 {
     u64 row = id_of(profile, call);

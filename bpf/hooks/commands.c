@@ -137,8 +137,7 @@ INLINE enum result pause(struct env *env, u32 tid)
     return RESULT_DONE;
 }
 
-/* Removes a thread's entry, so that neither it nor its cached budget passes to the next with its
- * ID. */
+/* Removes a thread's entry. A cached budget would pass to the next thread with this ID. */
 INLINE enum result forget(u32 tid)
 {
     exhaust_cached_budget(tid);

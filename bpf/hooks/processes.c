@@ -12,8 +12,7 @@
 #include "../respond/execs.h"
 #include "../respond/holds.h"
 
-/* Starts to watch a child of the --under process, which is out of scope and has no entry to copy.
- */
+/* Starts to watch a child of the --under process, which itself has no entry to copy. */
 INLINE void add_first_generation(struct env *env, u64 task, u32 pid)
 {
     struct thread *child = ensure_thread(env, pid, pid);

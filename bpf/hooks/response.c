@@ -4,7 +4,7 @@
 #include "../respond/execs.h"
 #include "../respond/holds.h"
 
-/* Whether a signal is one that stops, and the task has neither a handler for it nor ignores it. */
+/* Whether a signal is one that stops, and the task neither handles nor ignores it. */
 INLINE bool would_stop(u64 task, u64 signal)
 {
     u64 action =

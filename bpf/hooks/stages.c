@@ -2,7 +2,7 @@
  * A call that needs the full rules passes through these programs, by tail calls from on_sys_exit().
  * detect/ gives the verdict, and the stages act on it:
  *
- *     [ripen] -> judge -> [report] -> [tolerize or learn] -> settle -> [record]
+ *     judge -> [ripen -> judge] -> [report] -> [tolerize or learn] -> settle -> [record]
  *
  * The verifier walks a loop once for each state in which it can be reached, so in one program the
  * costs of successive loops multiply, by as much as the compiler's choice of registers decides.
@@ -23,8 +23,7 @@ struct judged_call {
     struct block *profile;
 };
 
-/* Fills in `call`. Its profile is the one that on_judge() found, even if it has been deleted since.
- */
+/* Fills in `call`, with the profile that on_judge() found, even if that has been deleted since. */
 INLINE bool open_stage(struct judged_call *call, void *ctx)
 {
     call->thread = find_thread(current_tid());
@@ -48,6 +47,7 @@ INLINE int go_to_stage(void *ctx, u32 stage)
     return PASS_ON;
 }
 
+/* Hands in the thread's pending calls, and has detect/ give its verdict on this one. */
 int on_judge(void *ctx)
 {
     struct env env;

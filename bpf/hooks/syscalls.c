@@ -74,8 +74,7 @@ INLINE bool take_quietly(struct env *env, struct thread *thread, u64 call)
     return true;
 }
 
-/* Makes sure that nothing which the kernel skipped (see hooks/preemption.c) leads to a false pair.
- */
+/* Makes sure that nothing which the kernel skipped (see preemption.c) leads to a false pair. */
 INLINE void notice_gap(struct env *env, struct thread *thread, void *task)
 {
     u64 exec_id = DIRECT(u64, task, AT_TASK_EXEC_ID);

@@ -57,8 +57,7 @@ INLINE void inherit(struct env *env, struct block *profile, struct block *parent
     to->normal_count = from->normal_count;
 }
 
-/* Returns the file's ref. If another CPU gives it one first, the daemon collects the one made here.
- */
+/* Returns the file's ref. A profile that loses a race to be the file's is left to the daemon. */
 INLINE u64 create_profile(struct env *env, struct file_id *id, u64 dentry, struct block *parent)
 {
     struct control *control = env->control;
@@ -94,8 +93,7 @@ INLINE void discard_profile(struct block *profile)
     profile->head.ref = 0;
 }
 
-/* Tells the daemon where a profile's file is. If the event is lost, the next exec sends it again.
- */
+/* Tells the daemon where a profile's file is. A lost event is sent again at the next exec. */
 INLINE void announce(struct env *env, struct file_event *event, struct block *profile, u64 file)
 {
     u32 inner_length = event->head.text_length;

@@ -21,8 +21,7 @@ INLINE void put_bytes(struct cache *cache, u64 address, u64 length)
     close_text(cache, failed ? -1 : (s64)length);
 }
 
-/* Writes a socket address. A UNIX one ends with its path: the rest is the process's other memory.
- */
+/* Writes a socket address. A UNIX one is cut after its path, where other memory follows. */
 INLINE void put_address(struct cache *cache, u64 address, u32 length)
 {
     u64 start = read_user32(address);
@@ -34,8 +33,7 @@ INLINE void put_address(struct cache *cache, u64 address, u32 length)
     put_bytes(cache, address, length < ADDRESS_BYTES ? length : ADDRESS_BYTES);
 }
 
-/* Writes the argv of an exec that failed. Each string ends in NUL; the whole does not if it was
- * cut. */
+/* Writes the argv of a failed exec. Each string ends in NUL; the whole does not if it was cut. */
 INLINE void put_vector(struct cache *cache, u64 vector, u64 pointer_mask)
 {
     u64 start = ONCE(cache->chunk.length), step = pointer_mask >> 32 ? 8 : 4;

@@ -94,8 +94,7 @@ INLINE void pass_on_session(struct env *env, struct thread *child)
         child->record.session = env->control->session.tag;
 }
 
-/* Marks an entry as copied from `parent`. An inverted tag says that its recording has the parent.
- */
+/* Marks an entry as a copy of `parent`. An inverted tag says that the recording has the parent. */
 INLINE void descend_from(struct thread *thread, u32 parent)
 {
     thread->record.parent = parent;

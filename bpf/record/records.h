@@ -4,13 +4,11 @@
 #include "../core/threads.h"
 #include "../detect/judge.h"
 
-/* By code: a weight in the upper half, 0 if the call is left out; and four bits for each argument.
- */
+/* By code: a weight in the upper half, 0 to leave the call out; and four bits an argument. */
 BPF_ARRAY(signatures, u64, CALL_CODES);
 BPF_PERCPU_ARRAY(argument_scratch, struct arguments, 1);
 
-/* Writes the THREAD record that comes before a thread's first one in a recording, if that is due.
- */
+/* Writes a THREAD record, unless the cache's recording already has one of this thread. */
 INLINE void put_thread(struct cache *cache, struct thread *thread, enum purpose purpose, u64 now)
 {
     u32 tag = cache->chunk.tag, *named = &thread->record.named_in[purpose & 1];
@@ -87,15 +85,15 @@ INLINE void record_call(struct env *env, struct thread *thread)
     struct arguments *arguments = argument_scratch.lookup(&zero);
     if (!arguments)
         return;
-    bool i386 = is_compat(task);
+    bool compat = is_compat(task);
     u32 flags = thread->call.flags, number = call_number(regs);
-    u32 call = thread->call.code ? thread->call.code : code_of(number, i386);
+    u32 call = thread->call.code ? thread->call.code : code_of(number, compat);
     if (!thread->call.code && number == ~0U) /* the end of a handler, or a trampoline's call */
         return;
     u64 *signature = signatures.lookup(&call);
     if (!signature)
         return;
-    read_arguments(arguments, regs, i386);
+    read_arguments(arguments, regs, compat);
     u64 head = call | (thread->call.code ? 0 : RECORD_UNCOUNTED);
     head |=
         (flags & THREAD_EXECED ? RECORD_EXECED : 0) | (flags & THREAD_SCRIPT ? RECORD_SCRIPT : 0);
@@ -103,14 +101,13 @@ INLINE void record_call(struct env *env, struct thread *thread)
     record(env, thread, ONCE(head), return_value(regs), *signature, arguments);
 }
 
-/* Records the end of the current thread: as its exit or exit_group, which never return, if it made
- * one. */
+/* Records the current thread's end, which stands for an exit or exit_group: they never return. */
 INLINE void record_end(struct env *env, struct thread *thread, void *task)
 {
     void *regs = (void *)bpf_task_pt_regs(task);
-    bool i386 = is_compat(task);
+    bool compat = is_compat(task);
     u64 call = call_of_task(task);
-    s64 result = first_int_argument(regs, i386);
+    s64 result = first_int_argument(regs, compat);
     if (call != CODE_EXIT && call != CODE_EXIT_GROUP) {
         call = RECORD_ENDED;
         result = read32(read64(bpf_get_current_task() + AT_TASK_SIGNAL) + AT_SIGNAL_EXIT_CODE);

@@ -5,8 +5,7 @@
 
 BPF_PERF_OUTPUT(response_buffer);
 
-/* Clears the current thread's LFC if an operator asked. Only a thread itself may change its frame.
- */
+/* Clears the current thread's LFC if an operator asked. No one else may change its frame. */
 INLINE void take_pardon(struct thread *thread)
 {
     if (!thread->respond.pardoned)

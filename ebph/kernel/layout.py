@@ -1,6 +1,7 @@
 """The constants, enums and structs of bpf/ebph.h, read from the header itself."""
 
 import ctypes
+import functools
 import re
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -70,6 +71,7 @@ HEADER = Header(GENERATED + inline_includes(BPF_SOURCES / "ebph.h"))
 CONSTANTS, ENUMS, STRUCTS = HEADER.constants, HEADER.enums, HEADER.structs
 
 
+@functools.cache
 def locate(struct: str, path: str) -> slice:
     """The bytes that a field takes within a struct. A nested field's path has dots."""
     ctype: Any = STRUCTS[struct]
