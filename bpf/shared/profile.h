@@ -4,7 +4,6 @@
 /* A call's code is below CALL_CODES; ebph/model/calls.py assigns them. Code 0 is "no call". */
 #define CALL_CODES 640
 #define PAGE_SIDE 64
-#define TILE_SIDE 64 /* PAGE_SIDE, as tests/unit/model/test_model.py names it */
 #define PAGE_BYTES 4096
 #define GRID_SIDE 10
 #define GRID_PAGES 100

@@ -80,7 +80,7 @@ def _record(arguments: argparse.Namespace) -> None:
             raise EbphError(message, "What was written can still be read.") from None
     if not tail.startswith(format.END_MARK):
         raise EbphError("the daemon stopped during the recording", "What it sent can be read.")
-    last = format.Chunk(*format.CHUNK.unpack_from(tail, format.FRAME.size))
+    last = format.chunk_at(tail, format.FRAME.size)
     result = {"calls": last.records, "lost": last.lost, "bytes": size}
     message = "Recorded {calls:,} calls in {bytes:,} bytes, and lost {lost:,}".format_map(result)
     ending = format.ENDINGS[last.tag]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS, locate
 from ebph.kernel.loader.buffers import PerfBuffers
 from ebph.kernel.loader.module import Module
+from ebph.model import rarity
 from ebph.model.pairs import Window
-from ebph.model.rarity import ANOMALY_WEIGHT
 
 _HEAD, _FILE, _CONTEXT = (STRUCTS[name] for name in ("event_head", "file_event", "context_event"))
 _FILE_TEXT, _COMMAND_LINE = locate("file_event", "text"), locate("context_event", "command_line")
@@ -66,7 +66,7 @@ class KernelEvent(NamedTuple):
     @property
     def score(self) -> int:
         """The LFC and the count of rare calls, weighed into one number."""
-        return ANOMALY_WEIGHT * self.lfc + self.rare
+        return rarity.score(self.lfc, self.rare)
 
 
 _COPIED = KernelEvent._fields[: KernelEvent._fields.index("kind")]

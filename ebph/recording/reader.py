@@ -24,6 +24,7 @@ from ebph.recording.format import (
     RECORD,
     VERSION,
     Chunk,
+    chunk_at,
 )
 from ebph.recording.signatures import SIGNATURES, Wire
 from ebph.store.folder import DamagedError
@@ -173,7 +174,7 @@ class Recording:
         content, size = self._content, len(self._content)
         while (data := at + FRAME.size + CHUNK.size) <= size:
             mark, crc = FRAME.unpack_from(content, at)
-            chunk = Chunk(*CHUNK.unpack_from(content, at + FRAME.size))
+            chunk = chunk_at(content, at + FRAME.size)
             after = data + chunk.length
             sane = chunk.length <= _MAX_CHUNK_BYTES and chunk.time <= _LAST_TIME
             whole = sane and zlib.crc32(content[at + FRAME.size : after]) == crc

@@ -40,7 +40,7 @@ class Signature(NamedTuple):
 
     @property
     def packed(self) -> int:
-        """As the map of bpf/recorder.c has it."""
+        """As the map of bpf/record/records.h has it."""
         wires = sum((each.wire or 0) << 4 * i for i, each in enumerate(self.arguments))
         return self.weight << 32 | wires
 

@@ -1,12 +1,14 @@
 """The commands that list, show and change profiles."""
 
 from dataclasses import dataclass
+from typing import cast
 
 from ebph.daemon.api.profile_rows import outlook, profile_row
 from ebph.daemon.configuration import Configuration
 from ebph.daemon.profiles import Entry, Profiles
 from ebph.daemon.response import Responder
 from ebph.errors import EbphError
+from ebph.kernel.commands import Command
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.pool import BLOCK_BYTES
 from ebph.model.pairs import named
@@ -112,7 +114,7 @@ class ProfileCommands:
     async def _pass_to_kernel(self, request: Request) -> Entry:
         """Have the kernel side carry out the command of the same name, and return its target."""
         entry = await self._profiles.find.by_target(*target(request))
-        result = self._monitor.commands.send(str(request["command"]), entry.ref).result
+        result = self._monitor.commands.send(cast(Command, request["command"]), entry.ref).result
         if result != "done":
             problem, hint = _REFUSALS[result]
             raise EbphError(f"{_subject(entry)} {problem}", hint)

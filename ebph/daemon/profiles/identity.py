@@ -128,7 +128,7 @@ class Identity:
         entry.trail = list(dict.fromkeys(sighting.trail + entry.trail))[:_TRAIL_KEPT]
         if executable.file == NAMELESS or not sighting.path or not sighting.inner_path:
             return None
-        if sighting.ctime == 1:  # deleted, though still running: the place is another file's now
+        if sighting.deleted:  # though still running: the place is another file's now
             self._catalog.update(entry, path=sighting.path)
             return None
         location = self._mounts.locate(executable.file.st_dev, sighting.inner_path, sighting.path)

@@ -12,10 +12,6 @@ from ebph.recording import format
 _PERIOD_SECONDS = 0.016
 
 
-def _head(chunk: bytes) -> format.Chunk:
-    return format.Chunk(*format.CHUNK.unpack_from(chunk))
-
-
 class Sink:
     """Turns one recording's chunks into bytes for `write`, which says whether it took them."""
 
@@ -29,7 +25,7 @@ class Sink:
 
     def take(self, chunks: list[bytes]) -> int:
         """Pass some chunks on, and return how many records were refused."""
-        heads = [_head(chunk) for chunk in chunks]
+        heads = [format.chunk_at(chunk) for chunk in chunks]
         records, lost = sum(head.records for head in heads), sum(head.lost for head in heads)
         content = format.gap(heads[0].time, self._unmarked) if self._unmarked else b""
         content += b"".join(map(format.framed, chunks))
@@ -81,7 +77,7 @@ class ChunkRouter:
     def deliver(self, chunks: list[bytes]) -> None:
         """Give each chunk to its sink, or keep it waiting for one."""
         for chunk in chunks:
-            self._waiting[_head(chunk).tag].append(chunk)
+            self._waiting[format.chunk_at(chunk).tag].append(chunk)
         for tag in self._waiting.keys() & self._sinks.keys():
             self._health.counts["records_lost"] += self._sinks[tag].take(self._waiting.pop(tag))
 
@@ -89,7 +85,9 @@ class ChunkRouter:
         """Count as lost the chunks that still have no sink: their event will not come."""
         while self._waiting:
             _, chunks = self._waiting.popitem()
-            self._health.counts["records_lost"] += sum(_head(chunk).records for chunk in chunks)
+            self._health.counts["records_lost"] += sum(
+                format.chunk_at(chunk).records for chunk in chunks
+            )
 
     def _schedule(self) -> None:
         if self._sinks and not self._timer:

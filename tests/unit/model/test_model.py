@@ -160,4 +160,4 @@ def test_call_names():
 def test_the_kernel_side_has_the_models_sizes():
     assert (CONSTANTS["WINDOW_CALLS"], CONSTANTS["HANDLER_DEPTH"]) == (WINDOW_CALLS, HANDLER_DEPTH)
     highest = max(map(calls.i386_code, range(calls.NATIVE_CALLS)))
-    assert highest < CONSTANTS["CALL_CODES"] == CONSTANTS["TILE_SIDE"] * CONSTANTS["GRID_SIDE"]
+    assert highest < CONSTANTS["CALL_CODES"] == CONSTANTS["PAGE_SIDE"] * CONSTANTS["GRID_SIDE"]
