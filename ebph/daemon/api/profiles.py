@@ -44,30 +44,11 @@ class ProfileCommands:
 
     async def threads(self, _request: Request) -> list[replies.Process]:
         """The threads that have a profile, by process, each leader first."""
-        watched, held = self._monitor.threads(), self._responder.held()
-        watched.sort(key=lambda thread: (thread.pid, thread.tid != thread.pid, thread.tid))
-        refs = {thread.ref for thread in watched}
-        entries = {ref: self._profiles.entry_if_announced(ref) for ref in refs}
-        rows = {ref: self._row(entry) for ref, entry in entries.items() if entry}
-        return [
-            {
-                "pid": thread.pid,
-                "tid": thread.tid,
-                **rows[thread.ref],
-                "lfc": 0 if thread.pardoned else thread.lfc,
-                "held": thread.pid in held,
-            }
-            for thread in watched
-            if thread.ref in rows
-        ]
+        return self._listed(one_per_process=False)
 
-    async def processes(self, request: Request) -> list[replies.Process]:
+    async def processes(self, _request: Request) -> list[replies.Process]:
         """The processes that have a profile, each as its leader with its threads' highest LFC."""
-        rows: dict[int, replies.Process] = {}
-        for thread in await self.threads(request):
-            leader = rows.setdefault(thread["pid"], thread)
-            leader["lfc"] = max(leader["lfc"], thread["lfc"])
-        return list(rows.values())
+        return self._listed(one_per_process=True)
 
     async def inspect(self, request: Request) -> replies.Inspection:
         """All that is known of one profile."""
@@ -106,6 +87,27 @@ class ProfileCommands:
         """Write the profiles that changed."""
         written = await self._profiles.save()
         return {"message": f"Saved {written} changed profiles", "saved": written}
+
+    def _listed(self, *, one_per_process: bool) -> list[replies.Process]:
+        watched, held = self._monitor.threads(), self._responder.held()
+        refs = {thread.ref for thread in watched}
+        entries = {ref: self._profiles.entry_if_announced(ref) for ref in refs}
+        profiles = {ref: self._row(entry) for ref, entry in entries.items() if entry}
+        rows: dict[int, replies.Process] = {}
+        for thread in sorted(watched, key=lambda each: (each.pid, each.tid != each.pid, each.tid)):
+            lfc = 0 if thread.pardoned else thread.lfc
+            number = thread.pid if one_per_process else thread.tid
+            if number in rows:
+                rows[number]["lfc"] = max(rows[number]["lfc"], lfc)
+            elif thread.ref in profiles:
+                rows[number] = {
+                    "pid": thread.pid,
+                    "tid": thread.tid,
+                    **profiles[thread.ref],
+                    "lfc": lfc,
+                    "held": thread.pid in held,
+                }
+        return list(rows.values())
 
     def _row(self, entry: Entry) -> replies.Profile:
         state = self._monitor.profiles.state(entry.ref)
