@@ -5,6 +5,7 @@ what is flagged goes through the daemon's own grouping.
 """
 
 import dataclasses
+import os
 from collections.abc import Iterator
 
 from ebph.model import rarity
@@ -17,12 +18,14 @@ from ebph.model.rate import TokenBucket
 from ebph.model.thread import Thread
 from ebph.recording.format import RECORD
 from ebph.recording.reader import Record, Recording
+from ebph.replay.programs import ProgramMatcher
 from ebph.replay.recorded import is_counted_call, window_in
-from ebph.replay.traces import is_program
 from ebph.settings.fields import Settings
 from ebph.store.format import Stored
 
 _TICK = SECOND // 2
+_COMM_LENGTH = 15
+_PROFILE = "the only one"
 _FORKS = "clone", "clone3", "fork", "vfork"
 
 
@@ -49,18 +52,19 @@ class _Task:
     thread: Thread
     pid: int
     ppid: int = 0
+    comm: str = ""
     calls: int = 0
 
 
 class IncidentReplay:
-    """Judges the calls of `program`, or without one all calls, by a normal or locked profile."""
+    """Judges the calls of the programs that match by one normal or locked profile."""
 
-    def __init__(self, stored: Stored, settings: Settings, program: str | None) -> None:
+    def __init__(self, stored: Stored, settings: Settings, programs: ProgramMatcher) -> None:
         self._settings = settings
         self._rules = Rules(
             **{it.name: getattr(settings, it.name) for it in dataclasses.fields(Rules)}
         )
-        self._program = program
+        self._programs = programs
         self._profile = _profile_from(stored)
         self._known_calls = known_calls(self._profile.test)
         self._trained_calls = stored.state.normal_count or stored.state.count
@@ -71,11 +75,13 @@ class IncidentReplay:
         """A thread as its child begins, by its ID and the number of calls that it had made."""
         self._ended: list[Report] = []
         self._last_id = 0
+        self._comms: dict[int, str] = {}
+        """The name of the process in which each open incident began."""
         self.calls = 0
         """How many calls the profile has judged."""
 
-    def run(self, recording: Recording) -> Iterator[Incident]:
-        """The incidents in a recording as they are at their end, in the order in which they end."""
+    def run(self, recording: Recording) -> Iterator[tuple[Incident, str]]:
+        """Each incident in a recording as it ends, with the name of its first process."""
         next_tick = 0
         for record in recording:
             if (now := record.time * 1000) >= next_tick:
@@ -86,9 +92,13 @@ class IncidentReplay:
         self._ended += self._grouping.end(*self._grouping.open)
         yield from self._take_ended()
 
-    def _take_ended(self) -> list[Incident]:
+    def _take_ended(self) -> Iterator[tuple[Incident, str]]:
         reports, self._ended = self._ended, []
-        return [report.incident for report in reports if report.ended and not report.drift]
+        for incident, drift, _, ended in reports:
+            if ended:
+                comm = self._comms.pop(incident.id)
+                if not drift:
+                    yield incident, comm
 
     def _take(self, record: Record) -> None:
         task = self._tasks.get(record.tid)
@@ -114,11 +124,11 @@ class IncidentReplay:
         # If the child came first, its parent has not returned from the fork yet.
         at_fork = self._at_fork.pop((arguments["parent"], arguments["made"]), None)
         ppid = parent.ppid if pid == parent.pid else parent.pid
-        return _Task(at_fork or parent.thread.fork(), pid, ppid)
+        return _Task(at_fork or parent.thread.fork(), pid, ppid, parent.comm)
 
     def _profile_of(self, path: str | None) -> Profile:
         """The profile that a program has. Any other than ours is taken to be unchecked."""
-        return self._profile if is_program(path or "", self._program) else Profile()
+        return self._profile if self._programs.matches(path or "") else Profile()
 
     def _execute(self, task: _Task, record: Record) -> None:
         thread, path = task.thread, record.arguments.get("path") or ""
@@ -126,6 +136,7 @@ class IncidentReplay:
             incident = self._grouping.open_for(task.pid, task.ppid)
             if incident:
                 incident.add_exec(path)
+        task.comm = os.path.basename(path)[:_COMM_LENGTH]
         thread.execute(self._profile_of(path))
 
     def _judge(self, task: _Task, record: Record) -> None:
@@ -150,13 +161,14 @@ class IncidentReplay:
                 lfc=thread.lfc,
                 rare=thread.rare_frame.bit_count(),
             )
-            incident = self._grouping.continued_by(flagged, self._program) or self._begin(flagged)
+            incident = self._grouping.continued_by(flagged, _PROFILE) or self._begin(flagged, task)
             self._grouping.add(incident, flagged)
 
-    def _begin(self, flagged: FlaggedCall) -> Incident:
+    def _begin(self, flagged: FlaggedCall, task: _Task) -> Incident:
         self._last_id += 1
+        self._comms[self._last_id] = task.comm
         incident = Incident(
-            self._last_id, self._program, flagged, self._known_calls, self._trained_calls
+            self._last_id, _PROFILE, flagged, self._known_calls, self._trained_calls
         )
         self._ended += self._grouping.begin(incident)
         return incident

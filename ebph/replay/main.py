@@ -1,6 +1,7 @@
 """The command line of ebph-replay."""
 
 import argparse
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -16,19 +17,19 @@ from ebph.model.pairs import add_distances, count_pairs, named
 from ebph.model.profile import Rules, Status
 from ebph.model.state import FileId, State
 from ebph.paths import Paths
-from ebph.recording.reader import Recording
 from ebph.replay import engine, rates
 from ebph.replay.incidents import IncidentReplay
+from ebph.replay.programs import ProgramMatcher
 from ebph.replay.recorded import warn_of_flaws
-from ebph.replay.sources import FORMATS, Reader
+from ebph.replay.sources import FORMATS, Reader, open_recording
 from ebph.replay.traces import Batch, Vocabulary
 from ebph.settings.sources import Sources, parse_assignments
-from ebph.store.directory import read_file
-from ebph.store.folder import DamagedError
+from ebph.store import bundle
 from ebph.store.format import Executable, Stored, encode
 from ebph.text import listing, local_time, printable, valid_unicode
 from ebph.wire.incidents import summarize
 
+_NAMES_SHOWN = 12
 _TRACES = "a file of traces or a folder tree of them; plain, gzip or xz"
 
 
@@ -60,10 +61,13 @@ def build_parser() -> argparse.ArgumentParser:
         commands, "incidents", "list the incidents that a daemon would raise on a recording"
     )
     incidents.add_argument(
-        "recording", metavar="FILE", help="from `ebph-admin record --every-call`"
+        "recording", metavar="FILE", type=Path, help="from `ebph-admin record --every-call`"
     )
     incidents.add_argument(
-        "--program", help="the executable that has the profile (default: the one that it names)"
+        "--program",
+        action="append",
+        default=[],
+        help="another name or path that the profile's program was run by; may be repeated",
     )
     console.add_settings_options(incidents)
     for command in (check, incidents):
@@ -169,11 +173,10 @@ def _anomalies(learnt: engine.Learnt, batch: Batch, detector: str) -> Iterator[d
 
 
 def _read_profile(path: str) -> Stored:
-    try:
-        return read_file(path)
-    except DamagedError as error:
-        message = f"cannot use {path}: {error}"
-        raise EbphError(message, "Make a profile with `ebph-replay train`.") from None
+    profiles = bundle.read(path)
+    if len(profiles) != 1:
+        raise EbphError(f"{path} holds {len(profiles)} profiles", "Export one program's alone.")
+    return profiles[0]
 
 
 def _check(arguments: argparse.Namespace, reader: Reader) -> None:
@@ -201,21 +204,23 @@ def _incidents(arguments: argparse.Namespace) -> None:
     if not stored.state.status.testing:
         message = f"the profile in {arguments.profile} is {stored.state.status}, and checks nothing"
         raise EbphError(message, "Run `ebph-admin normalize` on it, and export it again.")
-    try:
-        recording = Recording.open(arguments.recording)
-    except DamagedError as error:
-        message = f"cannot use {arguments.recording}: {error}"
-        raise EbphError(message, "Make one with `ebph-admin record --every-call`.") from None
+    recording = open_recording(arguments.recording)
+    if not recording.about.get("every_call"):
+        message = f"{arguments.recording} has only some calls, so its pairs are not real"
+        raise EbphError(message, "Record again with --every-call.")
     warn_of_flaws(recording)
-    name = valid_unicode(stored.executable.name)
-    # A profile that `train` made without --program is named after its own file.
-    program = arguments.program or (name if stored.executable.path.startswith("/") else None)
-    replay = IncidentReplay(stored, settings, program)
-    rows = [summarize(each, name, recording.wall_offset) for each in replay.run(recording)]
+    path = valid_unicode(stored.executable.path)
+    programs = ProgramMatcher(path, arguments.program)
+    replay = IncidentReplay(stored, settings, programs)
+    name = os.path.basename(path)
+    rows = [summarize(it, name, comm, recording.wall_offset) for it, comm in replay.run(recording)]
     rows.sort(key=lambda row: row["id"])
+    others = listing(programs.seen(matching=False) or ["no program"], _NAMES_SHOWN)
     if not replay.calls:
-        message = f"{arguments.recording} holds no calls of {program or 'any program'}"
-        raise EbphError(message, "Give --program the name that it was run by.")
+        message = f"{arguments.recording} holds no calls of {path}; it has {others}"
+        raise EbphError(message, "If one of them is that program, name it with --program.")
+    judged = listing(programs.seen(matching=True), _NAMES_SHOWN)
+    print(printable(f"ebph-replay: judged {judged}; passed over {others}"), file=sys.stderr)
     if arguments.json:
         console.print_json(rows)
         return
@@ -224,7 +229,7 @@ def _incidents(arguments: argparse.Namespace) -> None:
             ["ID", "TIME", "SEVERITY", "PID", "REASON"],
             ((r["id"], local_time(r["time"]), r["severity"], r["pid"], r["reason"]) for r in rows),
         )
-    print(f"{len(rows):,} incidents in {replay.calls:,} calls")
+    print(f"{len(rows):,} incident{'' if len(rows) == 1 else 's'} in {replay.calls:,} calls")
 
 
 def _dispatch(arguments: argparse.Namespace) -> None:

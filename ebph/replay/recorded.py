@@ -9,8 +9,7 @@ from ebph.model.pairs import Window
 from ebph.recording.format import CODE_BITS, RECORD
 from ebph.recording.reader import Record, Recording
 from ebph.recording.timeline import flaws
-from ebph.replay.traces import BadTraceError, Batch, Track, Tracks
-from ebph.store.folder import DamagedError
+from ebph.replay.traces import Batch, Track, Tracks
 
 
 def is_counted_call(record: Record) -> bool:
@@ -36,12 +35,8 @@ def warn_of_flaws(recording: Recording) -> None:
         print(f"ebph-replay: {note}", file=sys.stderr)
 
 
-def read_recording(content: bytes, program: str | None) -> Iterator[Batch]:
-    """The traces in a recording's bytes, one for each thread."""
-    try:
-        recording = Recording(content)
-    except DamagedError as error:
-        raise BadTraceError(0, str(error), "Make it again with `ebph-admin record`.") from None
+def read_recording(recording: Recording, program: str | None) -> Iterator[Batch]:
+    """The traces in a recording, one for each thread."""
     warn_of_flaws(recording)
     tracks, threads = Tracks(program), dict[int, Track]()
     for record in recording:

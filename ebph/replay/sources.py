@@ -10,16 +10,18 @@ import sys
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ebph.errors import EbphError, reason
 from ebph.recording.format import MAGIC
+from ebph.recording.reader import Recording
 from ebph.replay import strace, words
 from ebph.replay.recorded import read_recording
 from ebph.replay.traces import BadTraceError, Batch, Vocabulary
+from ebph.store.folder import DamagedError
 from ebph.text import printable
 
 FORMATS = "lines", "unm", "strace"
@@ -100,6 +102,48 @@ class Progress:
             print(f"{self._label}: {share}", file=sys.stderr, flush=True)
 
 
+@contextmanager
+def _explained(file: Path) -> Iterator[None]:
+    """Turn what goes wrong in reading a file into an EbphError."""
+    try:
+        yield
+    except BadTraceError as error:
+        line, cause, hint = error.args
+        place = f"{file}, line {line}" if line else file
+        raise EbphError(f"{place}: {cause}", hint) from None
+    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
+        raise EbphError(f"{file} is damaged: {error}", "Fetch or make it again.") from None
+    except OSError as error:
+        hint = "Try sudo." if isinstance(error, PermissionError) else "Check its path."
+        raise EbphError(f"cannot read {error.filename or file}: {reason(error)}", hint) from None
+
+
+def _decompressed(stack: ExitStack, file: Path, progress: Progress | None = None) -> _Resumed:
+    raw = _Resumed(stack.enter_context(file.open("rb")), progress)
+    if raw.start.startswith(b"\x1f\x8b"):
+        return _Resumed(stack.enter_context(gzip.open(io.BufferedReader(raw))))
+    if raw.start.startswith(b"\xfd7zXZ"):
+        return _Resumed(stack.enter_context(lzma.open(io.BufferedReader(raw))))
+    return raw
+
+
+def _recording_in(raw: _Resumed) -> Recording:
+    content = io.BufferedReader(raw).read(_MAX_RECORDING_BYTES + 1)
+    if len(content) > _MAX_RECORDING_BYTES:
+        raise BadTraceError(0, "it is larger than 512 MiB", "Record for less long.")
+    try:
+        return Recording(content)
+    except DamagedError as error:
+        hint = "Make one with `ebph-admin record --every-call`."
+        raise BadTraceError(0, str(error), hint) from None
+
+
+def open_recording(file: Path) -> Recording:
+    """The recording in a file, which may be compressed."""
+    with _explained(file), ExitStack() as stack:
+        return _recording_in(_decompressed(stack, file))
+
+
 @dataclass
 class Reader:
     """Reads files of `format`, or of whatever format each has."""
@@ -110,39 +154,24 @@ class Reader:
 
     def read(self, path: Path) -> Iterator[tuple[Path, Batch]]:
         """The traces in a file or a tree, of which there is at least one."""
-        file, found = path, False
-        try:
+        found = False
+        with _explained(path):
             files = _files(path)
             progress = Progress(path, sum(each.stat().st_size for each in files))
-            for file in files:
+        for file in files:
+            with _explained(file):
                 for batch in self._read_file(file, progress):
                     found = found or bool(batch.lengths.any())
                     yield file, batch
-        except BadTraceError as error:
-            line, cause, hint = error.args
-            place = f"{file}, line {line}" if line else file
-            raise EbphError(f"{place}: {cause}", hint) from None
-        except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
-            raise EbphError(f"{file} is damaged: {error}", "Fetch or make it again.") from None
-        except OSError as error:
-            message = f"cannot read {error.filename or file}: {reason(error)}"
-            raise EbphError(message, "Give a file of traces, or a folder of such files.") from None
         if not found:
             whose = f" of {self.program}" if self.program else ""
             raise EbphError(f"{path} holds no calls{whose}", "Check that it is the right path.")
 
     def _read_file(self, file: Path, progress: Progress) -> Iterator[Batch]:
         with ExitStack() as stack:
-            raw = _Resumed(stack.enter_context(file.open("rb")), progress)
-            if raw.start.startswith(b"\x1f\x8b"):
-                raw = _Resumed(stack.enter_context(gzip.open(io.BufferedReader(raw))))
-            elif raw.start.startswith(b"\xfd7zXZ"):
-                raw = _Resumed(stack.enter_context(lzma.open(io.BufferedReader(raw))))
+            raw = _decompressed(stack, file, progress)
             if raw.start.startswith(MAGIC):
-                content = io.BufferedReader(raw).read(_MAX_RECORDING_BYTES + 1)
-                if len(content) > _MAX_RECORDING_BYTES:
-                    raise BadTraceError(0, "it is larger than 512 MiB", "Record for less long.")
-                yield from read_recording(content, self.program)
+                yield from read_recording(_recording_in(raw), self.program)
                 return
             wide = raw.start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             encoding = "utf-16" if wide else "utf-8-sig"

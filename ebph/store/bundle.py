@@ -1,6 +1,7 @@
 """A file of profiles for another host: one as it is stored, or a count and then several."""
 
 import dataclasses
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -39,6 +40,8 @@ def read(path: str | Path) -> list[Stored]:
         return unpack(read_start(path, MAX_BYTES))
     except DamagedError as error:
         hint = "Nothing was changed. Make the file again with `ebph-admin export`."
+        if os.path.exists(path) and not os.access(path, os.R_OK):
+            hint = "Try sudo."
         raise EbphError(f"cannot use {path}: {error}", hint) from None
 
 

@@ -20,9 +20,13 @@ def _deed(incident: Incident) -> str:
     return f"made {incident.highest_rare} of 128 calls in orders that were rare {history}"
 
 
-def summarize(incident: Incident, program: str, wall_offset: int) -> IncidentSummary:
-    """What an incident's calls say. `wall_offset` is wall time less boot time, in nanoseconds."""
-    reason = f"{program} {_deed(incident)}"
+def summarize(incident: Incident, program: str, comm: str, wall_offset: int) -> IncidentSummary:
+    """What an incident's calls say, given the names of its program and of its first process.
+
+    `wall_offset` is wall time less boot time, in nanoseconds.
+    """
+    who = program if program.startswith(comm) else f"{comm} ({program})"
+    reason = f"{who} {_deed(incident)}"
     if incident.programs:
         reason += f", and then called execve to run {listing(incident.programs)}"
     return {

@@ -42,11 +42,8 @@ class Circumstances:
     def record(self, incident: Incident, wall_offset: int) -> StoredIncident:
         """All that is known of the incident, as it is stored."""
         context = self.context or Context("", [], [])
-        program, comm = self.profile["comm"], valid_unicode(context.comm)
-        if not program.startswith(comm):  # the process has renamed itself
-            program = f"{comm} ({program})"
         return {
-            **summarize(incident, program, wall_offset),
+            **summarize(incident, self.profile["comm"], valid_unicode(context.comm), wall_offset),
             **self.profile,
             "sha256": self.sha256,
             "ppid": self.first.ppid,

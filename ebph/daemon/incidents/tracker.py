@@ -189,7 +189,11 @@ class Incidents:
             if event:
                 self.reported += event == "incident"
                 self.reached[record["severity"]] += 1
-                announcement: events.IncidentEvent = {"type": event, **row_of(record)}
+                announcement: events.IncidentEvent = {
+                    "type": event,
+                    "time": record["time"],  # second, as in every event
+                    **row_of(record),
+                }
                 self._outputs.emit(announcement)
 
     def _worth_of_evidence(self) -> dict[str, int]:

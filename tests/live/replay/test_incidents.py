@@ -1,12 +1,13 @@
 """`ebph-replay incidents` against the daemon, on a recording of the same run."""
 
+import gzip
 import json
 import os
 
 import pytest
 
 from ebph.wire.replies import IncidentSummary
-from tests.harness import BIN, assert_one_line, run
+from tests.harness import assert_one_line, run
 from tests.live.daemon.recordings.test_recording import recording
 from tests.reference import number
 
@@ -32,12 +33,12 @@ def replay(daemon, tmp_path, *options, **more):
     return daemon.command("ebph-replay", "incidents", *files, *options, **more)
 
 
-def assert_agreement(daemon, path, tmp_path, commands, **settings):
+def assert_agreement(daemon, path, tmp_path, commands, through=None, **settings):
     """Run a program with each of some lists of arguments, and return its incidents."""
     daemon.admin("export", path, "-o", tmp_path / "profile")
     with recording(daemon, tmp_path / "recording", "--under", os.getpid(), "--every-call"):
         for command in commands:
-            run(*ON_ONE_CPU, path, *command)
+            run(*ON_ONE_CPU, through or path, *command)
             live = daemon.incidents(path)
     options = [f"--set={name}={value}" for name, value in settings.items()]
     replayed = json.loads(replay(daemon, tmp_path, "--json", *options).stdout)
@@ -70,7 +71,37 @@ def test_both_name_what_a_real_program_goes_on_to_run(daemon, program, tmp_path)
     assert first["programs"] == [str(true)]
     assert first["reason"] in replay(daemon, tmp_path).stdout
 
-    assert_one_line(replay(daemon, tmp_path, "--program=other", check=False), 1, "no calls")
-    assert_one_line(replay(daemon, tmp_path, "--set=drift_after=x", check=False), 2, "drift_after")
-    text = run(BIN / "ebph-replay", "incidents", __file__, "-p", tmp_path / "profile", check=False)
-    assert_one_line(text, 1, "not an ebpH recording")
+
+def test_both_know_a_program_by_its_file_and_not_by_its_name(daemon, play, program, tmp_path):
+    namesake, link = program("play", "other/play"), tmp_path / "link"
+    link.symlink_to(play)
+    daemon.train(play, 39, then="lock")
+    runs = [[namesake, 39, 102], [link, 39, 104]]
+    [incident] = assert_agreement(daemon, play, tmp_path, runs, through="env")
+    assert incident["reason"].startswith("link (play) called getgid")
+    judged, passed_over = replay(daemon, tmp_path).stderr.split("passed over")
+    assert str(link) in judged
+    assert str(namesake) in passed_over
+    assert "2 incidents" in replay(daemon, tmp_path, "--program", namesake).stdout
+
+
+def test_what_cannot_be_replayed_is_refused(daemon, play, tmp_path):
+    def assert_refused(*words):
+        assert_one_line(replay(daemon, tmp_path, check=False), 1, *words)
+
+    run(play, 39)
+    daemon.admin("export", play, "-o", tmp_path / "profile")
+    assert_refused("is training")
+    daemon.ask("lock", play)
+    daemon.admin("export", play, "-o", tmp_path / "profile")
+    assert_refused("No such file")
+    for options, cause in (([], "--every-call"), (["--every-call"], "/bin/true")):
+        with recording(daemon, tmp_path / "recording", "--under", os.getpid(), *options):
+            run("/bin/true")
+        assert_refused(cause)
+    (tmp_path / "recording").write_bytes(gzip.compress((tmp_path / "recording").read_bytes()))
+    assert_refused("/bin/true")
+    (tmp_path / "recording").write_text("execve read\n")
+    assert_refused("not an ebpH recording")
+    daemon.admin("export", "--all", "-o", tmp_path / "profile")
+    assert_refused("profiles")

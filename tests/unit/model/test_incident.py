@@ -105,7 +105,7 @@ def test_drift_is_known_or_reported_steps_in_a_busy_profile():
 def test_the_reason_names_a_new_step_before_an_earlier_anomaly():
     incident = incident_of(flagged(), flagged("close", missing=1), flagged("write", missing=1))
     reason = "cat called close right after write, which it never did in 1.0 M calls"
-    assert summarize(incident, "cat", 0)["reason"] == reason
+    assert summarize(incident, "cat", "cat", 0)["reason"] == reason
 
 
 def test_a_process_and_its_descendants_share_an_incident_within_one_profile():

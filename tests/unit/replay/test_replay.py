@@ -17,6 +17,7 @@ from ebph.model.calls import code_of, name_of
 from ebph.model.profile import Profile, Rules
 from ebph.model.thread import Thread
 from ebph.replay import engine, rates, strace, words
+from ebph.replay.programs import could_be
 from ebph.replay.sources import Reader
 from ebph.replay.traces import CONTEXT, BadTraceError, Tracks, Vocabulary
 from tests.harness import BIN, assert_one_line, run
@@ -215,6 +216,24 @@ def test_strace_on_a_terminal_reads_the_same_whoever_runs_first(data):
         return batch.stream.tolist(), batch.lengths.tolist(), batch.forks
 
     assert traces(lambda pids: data.draw(st.sampled_from(pids))) == traces(min)
+
+
+@pytest.mark.parametrize(
+    ("run_by", "path", "expected"),
+    [
+        ("/opt/x/tool", "/opt/x/tool", True),
+        ("/opt/y/tool", "/opt/x/tool", False),
+        ("tool", "/opt/x/tool", True),
+        ("./tool", "/opt/x/tool", True),
+        ("../x/tool", "/opt/x/tool", True),
+        ("y/tool", "/opt/x/tool", False),
+        ("", "/opt/x/tool", False),
+        ("/usr/bin/tool", "tool", True),
+        ("/usr/bin/other", "tool", False),
+    ],
+)
+def test_a_recorded_path_is_matched_as_far_as_it_goes(run_by, path, expected):
+    assert could_be(run_by, path) == expected
 
 
 def test_strace_leaves_out_the_calls_of_uprobe_trampolines(tmp_path):
