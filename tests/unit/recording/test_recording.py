@@ -81,5 +81,5 @@ def test_fuzzing(size):
         content[rng.randrange(len(content))] ^= rng.choice([0, 0, 0, 1])
         with contextlib.suppress(DamagedError):
             assert use(bytes(content))[1]
-            for batch in read_recording(bytes(content), None):
+            for batch in read_recording(Recording(bytes(content)), None):
                 engine.trace_scores(learnt, batch, "combined")
