@@ -73,5 +73,7 @@ class Saver:
             if entry.saved and entry.saved[0].key != mark[0].key:
                 self._catalog.obsolete_keys.add(entry.saved[0].key)
             entry.saved = mark
-            if not entry.ref:  # dropped while its file was being written
+            if entry.ref:  # an older profile may just have given up this file
+                self._catalog.obsolete_keys.discard(mark[0].key)
+            else:  # dropped while its file was being written
                 self._catalog.obsolete_keys.add(mark[0].key)

@@ -166,6 +166,17 @@ def test_exclude_takes_patterns_and_loses_nothing(daemon, play, earned):
     assert daemon.inspect(play)["test"] == earned["test"]
 
 
+def test_exclude_keeps_a_profile_that_has_just_taken_an_older_files_key(daemon, play, earned):
+    daemon.ask("save")
+    play.write_bytes(play.read_bytes() + b"the same inode")
+    run(play, 39)
+    wait_for(lambda: daemon.events("executable_replaced", play))
+    key = daemon.inspect(play)["key"]
+    daemon.set(exclude=[*daemon.status()["settings"]["exclude"], str(play)])
+    daemon.ask("reload")
+    assert daemon.ask("inspect", key=key)["test"] == earned["test"]
+
+
 def test_hostile_names_stay_text(daemon, play):
     hostile = play.rename(
         play.with_name(os.fsdecode(b'a\nb\x1b[2J"\xff\xc2\x9b\xe2\x80\xae{key}%s'))
