@@ -20,13 +20,13 @@ from ebph.recording.format import RECORD
 from ebph.recording.reader import Record, Recording
 from ebph.replay.programs import ProgramMatcher
 from ebph.replay.recorded import is_counted_call, window_in
+from ebph.replay.traces import FORKS
 from ebph.settings.fields import Settings
 from ebph.store.format import Stored
 
 _TICK = SECOND // 2
 _COMM_LENGTH = 15
 _PROFILE = "the only one"
-_FORKS = "clone", "clone3", "fork", "vfork"
 
 
 def _profile_from(stored: Stored) -> Profile:
@@ -112,7 +112,7 @@ class IncidentReplay:
         elif task and is_counted_call(record):
             if record.flags & RECORD["EXECED"]:
                 self._execute(task, record)
-            elif record.name in _FORKS and record.result > 0:
+            elif record.name in FORKS and record.result > 0:
                 self._at_fork[record.tid, task.calls] = task.thread.fork()
             task.calls += 1
             self._judge(task, record)

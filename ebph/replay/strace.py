@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TextIO
 
 from ebph.model.calls import code_of
-from ebph.replay.traces import BadTraceError, Batch, Track, Tracks, Vocabulary
+from ebph.replay.traces import FORKS, BadTraceError, Batch, Track, Tracks, Vocabulary
 
 # A PID, then any times, call numbers and addresses, then the call or the notice.
 LINE = re.compile(
@@ -15,8 +15,7 @@ LINE = re.compile(
     re.ASCII | re.IGNORECASE,
 )
 REMARK = re.compile(r"(?:/\S*/)?strace: .*\n?")
-_FORKS = frozenset(("clone", "clone3", "fork", "vfork"))
-_SPECIAL = _FORKS | {"execve", "execveat", "rt_sigaction", "rt_sigreturn", "sigreturn"}
+_SPECIAL = FORKS | {"execve", "execveat", "rt_sigaction", "rt_sigreturn", "sigreturn"}
 _TRAMPOLINES = frozenset(("uretprobe", "uprobe"))
 _SPECIAL |= _TRAMPOLINES | {"restart_syscall"}
 _MAX_LINE = 1 << 24
@@ -52,7 +51,7 @@ class _Log:
             self._notice(pid, thread, text[line.start(4) :])
         elif text.endswith("...>\n"):
             thread.unfinished = text
-            self.forking.update([pid] if name in _FORKS else [])
+            self.forking.update([pid] if name in FORKS else [])
         else:
             result = text.rpartition(" = ")[2]
             if name in _SPECIAL or result.startswith("?") or name == "???":
@@ -113,7 +112,7 @@ class _Log:
         elif value == "?" or not code:
             thread.restart = code if "RESTARTBLOCK" in result else thread.restart
         else:
-            if name in _FORKS and value.isdecimal() and value != "0":
+            if name in FORKS and value.isdecimal() and value != "0":
                 self._begin(int(value), thread, text, code)
             elif name.startswith("execve") and value == "0":
                 self.tracks.execute(thread.track, text.partition('"')[2].partition('"')[0])

@@ -16,6 +16,7 @@ from ebph.model.thread import Thread
 CODES = 2048
 CONTEXT = 0x8000
 """Marks a call in a stream that only fills the window."""
+FORKS = frozenset(("clone", "clone3", "fork", "vfork"))
 MAX_BATCH_CALLS = 50_000_000
 _FIRST_FOREIGN = 1024
 _WORD = re.compile(r"(?:syscall_)?(\d{1,10}|0x[0-9a-f]{1,8})|([a-z_][a-z0-9_]{0,63})", re.ASCII)
