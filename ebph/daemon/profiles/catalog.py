@@ -1,15 +1,14 @@
 """The daemon's index of the profiles in the kernel: which file each is for, and its key."""
 
 import dataclasses
-import fnmatch
 import hashlib
 import os
-import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from ebph.daemon.profiles.patterns import matcher
 from ebph.kernel.profiles import Profiles
 from ebph.model.merge import Learning
 from ebph.model.state import NAMELESS, FileId
@@ -28,12 +27,6 @@ _OWN_COMMANDS = (
     "ebph-top",
     "ebph-watch",
 )
-
-
-def matcher(patterns: Iterable[str]) -> Callable[[Executable], bool]:
-    """Tells whether a file matches a pattern, as its processes or as the daemon sees it."""
-    match = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)").match
-    return lambda file: any(match(path) for path in (file.path, file.location) if path)
 
 
 @dataclasses.dataclass(eq=False, slots=True)

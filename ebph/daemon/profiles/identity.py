@@ -10,7 +10,8 @@ import os
 
 from ebph.daemon.outputs import Outputs, now
 from ebph.daemon.profiles import files
-from ebph.daemon.profiles.catalog import Catalog, Entry, matcher, usual_key
+from ebph.daemon.profiles.catalog import Catalog, Entry, usual_key
+from ebph.daemon.profiles.patterns import matcher
 from ebph.daemon.workers import Worker
 from ebph.host.mounts import Mounts
 from ebph.kernel.events import Sighting
