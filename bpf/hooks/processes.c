@@ -117,6 +117,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
     u64 file = executed_file(&env, thread, ctx->args[0], ctx->args[2]);
     if (!file)
         return 0;
+    note_launch_name(ctx->args[0], ctx->args[2]);
     run_file(&env, thread, file, true);
     struct block *profile = find_profile(thread->hot.ref);
     if (profile)

@@ -3,10 +3,10 @@
  * that its very first call is checked. The daemon then hashes it and has the last word.
  */
 #pragma once
-#include "file_ids.h"
-#include "../detect/pairs.h"
+#include "../detect/lifecycle.h"
+#include "aliases.h"
 
-/* A ref by file, REF_EXCLUDED by file, and a ref by either key of a struct lineage. */
+/* A ref by file, the place at which a file is excluded, and a ref by either key of a lineage. */
 BPF_F_TABLE("hash", struct file_id, u64, profiles, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 BPF_TABLE("lru_hash", struct file_id, u64, excluded, 4096);
 BPF_TABLE("lru_hash", u64, u64, ancestors, SIZED_AT_LOAD);
@@ -15,20 +15,22 @@ BPF_TABLE("lru_hash", u64, u64, ancestors, SIZED_AT_LOAD);
 INLINE u64 known_ref(struct file_id *id)
 {
     u64 *ref = profiles.lookup(id);
-    if (!ref)
-        ref = excluded.lookup(id);
-    return ref ? *ref : 0;
+    if (ref)
+        return *ref;
+    return excluded.lookup(id) ? REF_EXCLUDED : 0;
 }
 
-/* The profile of the file that last had this place, or else this inode. */
-INLINE struct block *find_ancestor(struct lineage *lineage)
+/* The profile of the file that last had this place, or else this inode, or else this name. */
+INLINE struct block *find_ancestor(struct file_event *event)
 {
+    struct lineage *lineage = &event->lineage;
     u64 *ref = ancestors.lookup(&lineage->place);
     struct block *profile = ref ? find_profile(*ref) : NULL;
     if (profile)
         return profile;
     ref = lineage->inode ? ancestors.lookup(&lineage->inode) : NULL;
-    return ref ? find_profile(*ref) : NULL;
+    profile = ref ? find_profile(*ref) : NULL;
+    return profile ? profile : aliased_profile(event);
 }
 
 INLINE void inherit(struct env *env, struct block *profile, struct block *parent)
@@ -57,12 +59,18 @@ INLINE void inherit(struct env *env, struct block *profile, struct block *parent
     to->normal_count = from->normal_count;
 }
 
-/* Returns the file's ref. A profile that loses a race to be the file's is left to the daemon. */
+/*
+ * Returns the file's ref. A profile that loses a race to be the file's is left to the daemon. A
+ * full table still takes the heir of a profile that is checked, and the daemon then makes room.
+ */
 INLINE u64 create_profile(struct env *env, struct file_id *id, u64 dentry, struct block *parent)
 {
     struct control *control = env->control;
     u64 held = fetch_add(&control->identity.profiles_created, 1) + control->identity.profile_offset;
-    u32 index = held < control->identity.max_profiles ? take_block(env) : 0;
+    u64 most = control->identity.max_profiles;
+    if (parent && is_testing(parent->head.status))
+        most *= 2;
+    u32 index = held < most ? take_block(env) : 0;
     struct block *profile = index ? block_at(index) : NULL;
     if (!profile) {
         ADD(control->identity.profiles_created, -1);
@@ -98,15 +106,19 @@ INLINE void announce(struct env *env, struct file_event *event, struct block *pr
 {
     u32 inner_length = event->head.text_length;
     begin_event(&event->head, EVENT_FILE, profile->head.ref);
-    event->head.text_length = event->inner_length = inner_length;
+    event->head.text_length = event->inner_end = inner_length;
+    append_name(&event->head, event->text[0], sizeof(event->text), (u64)event->launch.text);
+    event->name_end = event->head.text_length;
     append_path(event, sizeof(event->text), read64(file + AT_FILE_DENTRY),
                 read64(file + AT_FILE_MOUNT) - AT_MOUNT_VFSMOUNT);
     u64 size = __builtin_offsetof(struct file_event, text) + ONCE(event->head.text_length);
     OPAQUE(size);
-    if (size > sizeof(*event) || notice_buffer.perf_submit(env->ctx, event, size))
+    if (size > sizeof(*event) || notice_buffer.perf_submit(env->ctx, event, size)) {
         COUNT(env, notices_lost);
-    else
-        profile->head.announced = event->ctime;
+        return;
+    }
+    profile->head.announced = event->ctime;
+    names_announced.update(&event->launch, &event->head.ref);
 }
 
 /* Makes a profile the parent of the next new file with this lineage. */
@@ -134,12 +146,17 @@ INLINE u64 enrol(struct env *env, struct file_event *event, struct file_id *id, 
         ref = known_ref(id);
     }
     struct block *profile = find_profile(ref);
-    if (ref == REF_EXCLUDED || (profile && (!named || profile->head.announced == event->ctime)))
+    if (!named && (profile || ref == REF_EXCLUDED))
+        return ref;
+    if (profile && profile->head.announced == event->ctime && !is_new_name(event, ref))
         return ref;
 
     trace_lineage(env, event, id, dentry);
     if (!profile) {
-        ref = create_profile(env, id, dentry, named ? find_ancestor(&event->lineage) : NULL);
+        u64 *excluded_at = excluded.lookup(id);
+        if (excluded_at && *excluded_at == event->lineage.place)
+            return REF_EXCLUDED;
+        ref = create_profile(env, id, dentry, named ? find_ancestor(event) : NULL);
         profile = find_profile(ref);
         if (!profile)
             return 0;

@@ -63,13 +63,22 @@ struct context_event {
     char command_line[COMMAND_LINE_BYTES];
 };
 
-/* `text` is the path within the file system, then the path that the process saw. */
+/* The name given to an exec, and the folder that it starts from. */
+struct launch_name {
+    u64 folder_inode;
+    u64 folder_device;
+    char text[NAME_BYTES];
+};
+
+/* `text` is the path within the file system, the name given to any exec, and the process's path. */
 struct file_event {
     struct event_head head;
     struct lineage lineage;
     u64 ctime;
-    u32 inner_length;
+    u16 inner_end;
+    u16 name_end;
     u32 truncated;
     char text[2][PATH_BYTES];
     char slack[NAME_BYTES];
+    struct launch_name launch; /* is not sent */
 };

@@ -3,7 +3,11 @@
 import os
 import re
 import select
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
+
+from ebph.host import procfs
 
 
 class Mount(NamedTuple):
@@ -50,11 +54,30 @@ class Mounts:
 
     def locate(self, device: int, inner_path: str, seen_as: str) -> str | None:
         """Our path to a file, given its path within its file system; `seen_as` if that is one."""
-        paths = [
-            mount.point.rstrip("/") + (inner_path + "/").removeprefix(root).removesuffix("/")
-            for mount in self.all()
-            if mount.device == device
-            for root in [mount.root.rstrip("/")]
-            if (inner_path + "/").startswith(root + "/")
-        ]
+        paths = _paths_to(self.all(), device, inner_path)
         return seen_as if seen_as in paths else next(iter(paths), None)
+
+
+def paths_in_other_namespaces(device: int, inner_path: str) -> Iterator[str]:
+    """Paths to a file through the root of one process in each mount namespace that has it."""
+    seen = set()
+    for pid in sorted(procfs.pids(), reverse=True):
+        try:
+            view = os.readlink(f"/proc/{pid}/ns/mnt"), os.readlink(f"/proc/{pid}/root")
+            if view in seen:
+                continue
+            mounts = parse_mountinfo(Path(f"/proc/{pid}/mountinfo").read_bytes())
+        except OSError:
+            continue
+        seen.add(view)
+        yield from (f"/proc/{pid}/root{path}" for path in _paths_to(mounts, device, inner_path))
+
+
+def _paths_to(mounts: list[Mount], device: int, inner_path: str) -> list[str]:
+    return [
+        mount.point.rstrip("/") + (inner_path + "/").removeprefix(root).removesuffix("/")
+        for mount in mounts
+        if mount.device == device
+        for root in [mount.root.rstrip("/")]
+        if (inner_path + "/").startswith(root + "/")
+    ]

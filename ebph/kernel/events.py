@@ -26,6 +26,8 @@ class Sighting(NamedTuple):
     """The keys by which a file that replaces it will find its profile."""
     deleted: bool
     """The file has no name left, so its paths may be another file's by now."""
+    launch_name: str
+    """What was given to exec, as far as it was read; empty if this was no exec."""
 
 
 class Context(NamedTuple):
@@ -86,9 +88,10 @@ def _sighting(record: bytes, length: int) -> Sighting:
     trail = [key for key in (event.lineage.place, event.lineage.inode) if key]
     deleted = event.ctime == CONSTANTS["CTIME_DELETED"]
     if event.truncated:
-        return Sighting(None, None, event.ctime, trail, deleted)
-    inner = event.inner_length
-    return Sighting(_path(text[inner:]), _path(text[:inner]), event.ctime, trail, deleted)
+        return Sighting(None, None, event.ctime, trail, deleted, "")
+    path, inner_path = _path(text[event.name_end :]), _path(text[: event.inner_end])
+    name = os.fsdecode(text[event.inner_end : event.name_end - 1])
+    return Sighting(path, inner_path, event.ctime, trail, deleted, name)
 
 
 def _context(record: bytes, length: int) -> Context:

@@ -41,6 +41,7 @@ def map_sizes(settings: Settings) -> dict[str, int]:
         "threads": settings.max_threads,
         "profiles": 2 * settings.max_profiles,
         "ancestors": 3 * settings.max_profiles + 4096,
+        "aliases": settings.max_profiles + 4096,
         "stages": len(ENUMS["stage"]),
         "counter_map": possible_cpus(),
         "caches": 2 * possible_cpus(),

@@ -1,11 +1,16 @@
 """Which learning a file starts from when it takes another's place, or is given an import."""
 
 import dataclasses
+import re
 from enum import Enum, auto
 
 from ebph.model.merge import Learning, merge
 from ebph.model.profile import Status
-from ebph.model.state import State
+from ebph.model.state import FileId, State
+
+MAX_ALIASES = 8
+# A Nix hash, a Git hash, or a number that stands apart from any word.
+_VERSION = re.compile(r"^[0-9a-z]{32}(?=-)|\b(?=[a-f]*\d)[0-9a-f]{7,}\b|\b[vr]?\d[\w.+~-]*")
 
 
 class Correction(Enum):
@@ -25,11 +30,54 @@ def inherits(on_replace: str, *, same_content: bool) -> bool:
     return same_content or on_replace == "inherit"
 
 
-def correction(on_replace: str, *, same_content: bool, copied: bool) -> Correction:
-    """Put the kernel side's guess right. `copied` says whether it let the file inherit."""
+def correction(
+    on_replace: str, *, same_content: bool, copied: bool, guessed: bool = True
+) -> Correction:
+    """Put the kernel side's guess right.
+
+    `copied` says whether it let the file inherit, and `guessed` whether it found this predecessor.
+    """
     if inherits(on_replace, same_content=same_content):
-        return Correction.NONE if copied else Correction.COPY_PREDECESSOR
+        return Correction.NONE if copied and guessed else Correction.COPY_PREDECESSOR
     return Correction.EMPTY if copied else Correction.NONE
+
+
+def takes_over(
+    on_replace: str, *, own: Status, theirs: Status, same_content: bool, same_program: bool
+) -> bool:
+    """Whether a file that has run before gives up its profile for that of the one it replaces.
+
+    It does so only to be checked more strictly. `same_program` is false where a link has been
+    pointed at some other program, such as a shell, whose profile serves its other uses too.
+    """
+    is_stricter = theirs.testing and own is not Status.LOCKED and own is not theirs
+    related = same_content or same_program
+    return is_stricter and related and inherits(on_replace, same_content=same_content)
+
+
+def is_same_name(name: str, other: str) -> bool:
+    """Whether two file names differ at most in a version, as python3.11 and python3.12 do."""
+    return name.rstrip("0123456789.-") == other.rstrip("0123456789.-")
+
+
+def folder_of_versions(path: str, other: str) -> str | None:
+    """The folder that holds two releases, if two paths differ only by a version in one name."""
+    names, others = path.split("/"), other.split("/")
+    if len(names) != len(others) or names[-1] != others[-1]:
+        return None
+    differing = [index for index, name in enumerate(names) if name != others[index]]
+    if len(differing) != 1:
+        return None
+    [index] = differing
+    if _VERSION.sub("0", names[index]) != _VERSION.sub("0", others[index]):
+        return None
+    return "/".join(names[:index]) or "/"
+
+
+def may_live_on(old: FileId, old_place: str | None, new: FileId, new_place: str | None) -> bool:
+    """Whether a predecessor may still be run, since its heir took neither its place nor inode."""
+    same_inode = (old.device, old.volume, old.inode) == (new.device, new.volume, new.inode)
+    return old_place != new_place and not same_inode
 
 
 def takes_imports(state: State) -> bool:

@@ -13,6 +13,7 @@ from ebph.model.calls import code_of, name_of
 from ebph.model.pairs import PairTable
 from ebph.model.profile import Status
 from ebph.model.state import FileId, Response, State
+from ebph.model.succession import MAX_ALIASES
 from ebph.store.folder import DamagedError
 from ebph.store.seal import seal, unseal
 
@@ -20,7 +21,15 @@ VERSION = 1
 ARCHITECTURE = "x86_64"
 MAX_BYTES = 4 << 20
 _COUNTERS = [field.name for field in dataclasses.fields(State) if field.type is int]
-_OPTIONAL = {"trigrams": "", "trigram_count": 0, "normal_count": 0, "response": "default"}
+_OPTIONAL = {
+    "trigrams": "",
+    "trigram_count": 0,
+    "normal_count": 0,
+    "response": "default",
+    "aliases": [],
+    "heir_at": None,
+    "run_by": 0,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +47,12 @@ class Executable:
     seen_at: int = 0
     """When it was last found at this path."""
     missing_since: int = 0
+    aliases: tuple[str, ...] = ()
+    """Other paths that the program has gone by, such as links to it. The newest is last."""
+    heir_at: str | None = None
+    """The location of the file that has followed it, if that is not its own."""
+    run_by: int = 0
+    """The user who first ran it, and whose share of the table it takes."""
 
     @property
     def name(self) -> str:
@@ -77,6 +92,8 @@ def encode(stored: Stored) -> bytes:
         "file": executable.file._asdict(),
         "path": quote(os.fsencode(executable.path)),
         "location": executable.location and quote(os.fsencode(executable.location)),
+        "aliases": [quote(os.fsencode(alias)) for alias in executable.aliases],
+        "heir_at": executable.heir_at and quote(os.fsencode(executable.heir_at)),
         **vars(stored.state),
         "calls": [name_of(call) for call in pairs.calls],
         "pairs": _packed(pairs.train + pairs.test),
@@ -132,6 +149,9 @@ def _from_fields(fields: dict[str, Any]) -> Stored:
         ctime=_number(fields["ctime"], 64),
         seen_at=_number(fields["seen_at"]),
         missing_since=_number(fields["missing_since"]),
+        aliases=tuple(dict.fromkeys(map(_path, fields["aliases"][-MAX_ALIASES:]))),
+        heir_at=None if fields["heir_at"] is None else _path(fields["heir_at"]),
+        run_by=_number(fields["run_by"], 32),
     )
     counters = {name: _number(fields[name]) for name in _COUNTERS}
     state = State(Status(fields["status"]), **counters, response=Response(fields["response"]))

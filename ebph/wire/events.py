@@ -58,6 +58,7 @@ class ExecutableReplaced(Timed, ProfileName):
     pid: int
     sha256: str | None
     old_key: str
+    old_path: str
     old_sha256: str | None
     inherited: bool
     status: StatusName

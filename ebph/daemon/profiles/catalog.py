@@ -12,6 +12,7 @@ from ebph.daemon.profiles.patterns import matcher
 from ebph.kernel.profiles import Profiles
 from ebph.model.merge import Learning
 from ebph.model.state import NAMELESS, FileId
+from ebph.model.succession import MAX_ALIASES
 from ebph.settings.fields import Settings
 from ebph.store.format import Executable, Stored
 from ebph.text import valid_unicode
@@ -40,6 +41,9 @@ class Entry:
     saved: tuple[Executable, object] | None = None
     """The file and the version of the profile that were last saved."""
     merged_into: "Entry | None" = None
+    retry_seconds: float = 0
+    """How long to wait before hashing its file again, if that fails."""
+    warned_of_version: bool = False
 
     def names(self) -> ProfileName:
         """How events and lists refer to the profile."""
@@ -75,8 +79,12 @@ class Catalog:
         self.by_key: dict[int, Entry] = {}
         self.by_location: dict[str, Entry] = {}
         """The newest file that was seen at each place."""
+        self.by_alias: dict[str, Entry] = {}
+        self._by_name: dict[str, set[Entry]] = {}
         self.obsolete_keys: set[int] = set()
         """Files on disk to remove at the next save."""
+        self.shelved: dict[FileId, int] = {}
+        """The key of each saved profile that is not loaded: it is excluded, or did not fit."""
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -111,15 +119,22 @@ class Catalog:
             self.by_key[key] = holder
         entry = self.by_ref[ref] = self.by_key[executable.key] = Entry(ref, executable)
         self._apply_protect(entry)
+        self._by_name.setdefault(executable.name, set()).add(entry)
         if executable.location:
             rival = self.by_location.get(executable.location)
             if not rival or rival.executable.seen_at <= executable.seen_at:
                 self.by_location[executable.location] = entry
+        for alias in executable.aliases:
+            self.remove_alias(alias)
+            self.by_alias[alias] = entry
+        self._profiles.aliases.point(executable.aliases, ref)
         return entry
 
     def update(self, entry: Entry, **changes: Any) -> None:
         """Change what is known of a profile's file."""
+        self._leave_name(entry)
         entry.executable = dataclasses.replace(entry.executable, **changes)
+        self._by_name.setdefault(entry.executable.name, set()).add(entry)
         self._apply_protect(entry)
 
     def move(self, entry: Entry, path: str, location: str | None) -> None:
@@ -128,6 +143,50 @@ class Catalog:
         self.update(entry, path=path, location=location, seen_at=time.time_ns(), missing_since=0)
         if location:
             self.by_location[location] = entry
+
+    def add_alias(self, entry: Entry, alias: str) -> None:
+        """Give a profile an alias, which leaves any other. Past the limit, its oldest goes."""
+        if self.by_alias.get(alias) is entry:
+            return
+        self.remove_alias(alias)
+        if len(entry.executable.aliases) >= MAX_ALIASES:
+            self.remove_alias(entry.executable.aliases[0])
+        self.update(entry, aliases=(*entry.executable.aliases, alias))
+        self.by_alias[alias] = entry
+        self._profiles.aliases.point([alias], entry.ref)
+
+    def remove_alias(self, alias: str) -> None:
+        """Take an alias from the profile that has it, if any."""
+        if holder := self.by_alias.pop(alias, None):
+            kept = tuple(each for each in holder.executable.aliases if each != alias)
+            self.update(holder, aliases=kept)
+            self._profiles.aliases.remove(alias)
+
+    def link(self, entry: Entry, heir: Entry) -> None:
+        """Record that a file follows another. One in the same place also takes its aliases."""
+        if entry.executable.location == heir.executable.location:
+            for alias in entry.executable.aliases:
+                self.add_alias(heir, alias)
+        else:
+            self.update(entry, heir_at=heir.executable.location)
+        self.update(heir, heir_at=None)
+
+    def named(self, name: str) -> list[Entry]:
+        """The profiles whose paths end in a name."""
+        return list(self._by_name.get(name, ()))
+
+    def heir_of(self, entry: Entry) -> Entry | None:
+        """The profile of the newest file in a profile's place, or else of its follower."""
+        places = entry.executable.location, entry.executable.heir_at
+        holders = [self.by_location.get(place) for place in places if place]
+        return next((each for each in holders if each and each is not entry), None)
+
+    def line_of(self, entry: Entry) -> list[Entry]:
+        """A profile, its heir, that one's heir, and so on."""
+        line = [entry]
+        while (heir := self.heir_of(line[-1])) and heir not in line:
+            line.append(heir)
+        return line
 
     def is_superseded(self, entry: Entry) -> bool:
         """Whether another file has taken the place of a profile's."""
@@ -138,6 +197,7 @@ class Catalog:
         """Give an entry another profile in the kernel, and move its threads there."""
         self._profiles.discard(entry.ref, successor=ref)
         self._profiles.leave_trail(entry.trail, ref)
+        self._profiles.aliases.point(entry.executable.aliases, ref)
         self.by_ref[ref] = self.by_ref.pop(entry.ref)
         entry.ref = ref
         self._apply_protect(entry)
@@ -148,8 +208,13 @@ class Catalog:
         self._profiles.discard(entry.ref, successor=into.ref if into else 0)
         del self.by_ref[entry.ref], self.by_key[entry.executable.key]
         self._leave_location(entry)
+        for alias in entry.executable.aliases:
+            self.remove_alias(alias)
+        self._leave_name(entry)
         entry.ref, entry.merged_into = 0, into
-        if entry.saved and not keep_file:
+        if entry.saved and keep_file:
+            self.shelved[entry.executable.file] = entry.saved[0].key
+        elif entry.saved:
             self.obsolete_keys.add(entry.saved[0].key)
 
     def _apply_protect(self, entry: Entry) -> None:
@@ -157,6 +222,12 @@ class Catalog:
         executable = entry.executable
         known = executable.path.startswith("/") or executable.file == NAMELESS
         self._profiles.set_may_respond(entry.ref, known and not self._protects(executable))
+
+    def _leave_name(self, entry: Entry) -> None:
+        namesakes = self._by_name[entry.executable.name]
+        namesakes.remove(entry)
+        if not namesakes:
+            del self._by_name[entry.executable.name]
 
     def _leave_location(self, entry: Entry) -> None:
         if self.by_location.get(entry.executable.location or "") is entry:

@@ -1,14 +1,15 @@
 """Dropping the profiles of files that are gone."""
 
-import os
 import time
 
 from ebph.daemon.outputs import Outputs, now
+from ebph.daemon.profiles import files
 from ebph.daemon.profiles.catalog import Catalog, Entry
 from ebph.daemon.profiles.identity import Identity
 from ebph.daemon.workers import Worker
 from ebph.kernel.monitor import Monitor
 from ebph.model import succession
+from ebph.model.profile import Status
 from ebph.model.state import NAMELESS
 from ebph.settings.fields import Settings
 from ebph.text import duration
@@ -17,17 +18,25 @@ from ebph.wire import events
 FULL_SWEEP_SECONDS = 600
 YOUNG_SECONDS = 60
 ONE_OFF_GRACE_SECONDS = 5
+_LOCKED_AND_GONE = (
+    "{} is locked, and its file is gone. If it has been installed elsewhere, it may not be checked."
+)
 
 
 def _absent(locations: list[str | None]) -> list[bool]:
-    def absent(location: str) -> bool:
-        try:
-            os.stat(location)
-        except OSError as error:  # any other error says nothing about the file
-            return isinstance(error, FileNotFoundError | NotADirectoryError)
-        return False
+    return [location is None or files.is_absent(location) for location in locations]
 
-    return [location is None or absent(location) for location in locations]
+
+def expire(entry: Entry, reason: str, catalog: Catalog, outputs: Outputs) -> None:
+    """Drop a profile, and log why."""
+    expired: events.ProfileExpired = {
+        "type": "profile_expired",
+        "time": now(),
+        **entry.names(),
+        "reason": reason,
+    }
+    outputs.emit(expired)
+    catalog.drop(entry)
 
 
 class Expiry:
@@ -86,6 +95,9 @@ class Expiry:
         state = profiles.state(entry.ref)
         used = self._counts.get(entry.ref, state.count) != state.count
         self._counts[entry.ref] = state.count
+        unfollowed = entry.executable.location and not self._catalog.heir_of(entry)
+        if state.status is Status.LOCKED and unfollowed and not entry.executable.missing_since:
+            self._outputs.say("warning", _LOCKED_AND_GONE.format(entry.executable.path))
         if used or not 0 < entry.executable.missing_since <= wall_time:
             self._catalog.update(entry, missing_since=wall_time)
             profiles.ask_for_path(entry.ref)  # it may only have moved
@@ -102,12 +114,5 @@ class Expiry:
             reason = "its file was run once and is gone"
         else:
             return
-        expired: events.ProfileExpired = {
-            "type": "profile_expired",
-            "time": now(),
-            **entry.names(),
-            "reason": reason,
-        }
-        self._outputs.emit(expired)
-        self._catalog.drop(entry)
+        expire(entry, reason, self._catalog, self._outputs)
         self._outputs.health.counts["profiles_expired"] += 1

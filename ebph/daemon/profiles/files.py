@@ -2,13 +2,15 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 
 from ebph.host.files import handle
 from ebph.kernel.commands import Answer, Commands
 from ebph.model.state import FileId
 
 MAX_HASHED_BYTES = 2 << 30
+_CHUNK_BYTES = 1 << 16
+_SLICE_BYTES = 1 << 21
 
 
 def identify(commands: Commands, path: str) -> Answer | None:
@@ -20,8 +22,28 @@ def identify(commands: Commands, path: str) -> Answer | None:
         return None
 
 
-def content_hash(commands: Commands, file: FileId, paths: Iterable[str]) -> str | None:
-    """The SHA-256 of a file, if one of the paths still leads to that version of it."""
+def is_at(commands: Commands, file: FileId, path: str) -> bool:
+    """Whether a path leads to a version of a file."""
+    found = identify(commands, path)
+    return found is not None and found.file == file
+
+
+def is_absent(path: str) -> bool:
+    """Whether nothing is at a path. Any other error says nothing about that."""
+    try:
+        os.stat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
+def hash_in_slices(
+    commands: Commands, file: FileId, paths: Iterable[str]
+) -> Generator[str | None, None, None]:
+    """Yield None after each slice of a file, and then its SHA-256.
+
+    It ends without one unless some path still leads to that version of the file.
+    """
     for path in paths if file.size <= MAX_HASHED_BYTES else ():
         try:
             with handle(path) as fd:
@@ -29,19 +51,22 @@ def content_hash(commands: Commands, file: FileId, paths: Iterable[str]) -> str 
                     continue
                 with open(f"/proc/self/fd/{fd}", "rb", buffering=0) as stream:
                     digest = hashlib.sha256()
-                    while stream.tell() <= file.size and (chunk := stream.read(1 << 16)):
+                    while stream.tell() <= file.size and (chunk := stream.read(_CHUNK_BYTES)):
                         digest.update(chunk)
-                if commands.send("identify", fd).file == file:
-                    return digest.hexdigest()
+                        if stream.tell() % _SLICE_BYTES < len(chunk):
+                            yield None
+                unchanged = commands.send("identify", fd).file == file
         except OSError:
             continue
-    return None
+        if unchanged:
+            yield digest.hexdigest()
+            return
 
 
 def enrol(commands: Commands, path: str, sha256: str | None) -> int:
     """Give the program at a path a profile, and return its ref; 0 if it lacks a given content."""
     found = identify(commands, path) if os.path.isfile(path) else None
-    if not found or (sha256 and content_hash(commands, found.file, [path]) != sha256):
+    if not found or (sha256 and sha256 not in hash_in_slices(commands, found.file, [path])):
         return 0
     try:
         with handle(path) as fd:

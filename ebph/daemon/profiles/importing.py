@@ -83,7 +83,7 @@ class Importer:
         if not succession.takes_imports(own[0]):
             return _outcome(entry.executable, "skipped: its profile here is locked")
         state, pairs = succession.with_import(own, (imported.state, imported.pairs))
-        if not self._identity.refill(entry, state, pairs):
+        if not self._identity.inheritance.refill(entry, state, pairs):
             return _outcome(entry.executable, "skipped: no memory is left")
         return _outcome(entry.executable, state.status.value)
 

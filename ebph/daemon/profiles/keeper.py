@@ -6,6 +6,7 @@ import time
 from ebph.daemon.outputs import Outputs, call_fields, thread_fields
 from ebph.daemon.profiles.adoption import Adopter
 from ebph.daemon.profiles.catalog import Catalog, Entry
+from ebph.daemon.profiles.eviction import Evictor
 from ebph.daemon.profiles.expiry import Expiry
 from ebph.daemon.profiles.identity import Identity
 from ebph.daemon.profiles.importing import Importer
@@ -35,9 +36,10 @@ class Profiles:
         self._outputs = outputs
         self._settings = settings
         self._catalog = catalog = Catalog(monitor.profiles, settings)
-        self._identity = identity = Identity(monitor, catalog, outputs, settings)
+        self._saver = saver = Saver(store, monitor.profiles, catalog, outputs)
+        self._identity = identity = Identity(store, monitor, catalog, saver, outputs, settings)
         self._loader = Loader(store, monitor, catalog, identity, outputs)
-        self._saver = Saver(store, monitor.profiles, catalog, outputs)
+        self._evictor = Evictor(monitor, catalog, outputs)
         self._expiry = Expiry(monitor, catalog, identity, outputs)
         self._adopter = Adopter(monitor, scope, outputs.health)
         self._importer = Importer(monitor, catalog, identity)
@@ -54,8 +56,8 @@ class Profiles:
 
     def on_file(self, event: KernelEvent) -> None:
         """Take in a file that is new to the kernel side, or whose name or metadata changed."""
-        if event.sighting:
-            self._identity.sighted(event.ref, event.sighting, event.pid)
+        self._identity.sighted(event)
+        self._evictor.make_room(self._settings)
 
     def on_life_cycle(self, event: KernelEvent) -> None:
         """Log that a profile turned normal, passed a limit, or learnt a new sequence."""
@@ -171,6 +173,7 @@ class Profiles:
     def tick(self) -> None:
         """Enter the profiles whose event was lost, and free the blocks of deleted ones."""
         self._identity.collect_unannounced()
+        self._evictor.make_room(self._settings)
         self._monitor.pool.recycle()
 
     async def save_if_due(self, within: float) -> None:

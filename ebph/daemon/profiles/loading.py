@@ -45,6 +45,7 @@ class Loader:
         taken |= {entry.saved[0].key for entry in catalog if entry.saved}
         waiting = [self._read(key) for key in self.store.saved_keys() if key not in taken]
         wanted = [each for each in waiting if each and not self.identity.excludes(each.executable)]
+        catalog.shelved |= {it.executable.file: it.executable.key for it in waiting if it}
         self.monitor.pool.reserve(min(len(wanted), settings.max_profiles))
         left_out, now = 0, time.time_ns()
         for stored in sorted(wanted, key=_worth, reverse=True):

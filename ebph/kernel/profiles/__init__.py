@@ -12,6 +12,7 @@ from ebph.kernel.loader.maps import u64
 from ebph.kernel.loader.module import Module
 from ebph.kernel.pool import Pool
 from ebph.kernel.profiles import pages
+from ebph.kernel.profiles.aliases import Aliases
 from ebph.model import rarity
 from ebph.model.pairs import PairSet, PairTable, count_pairs, distances
 from ebph.model.profile import Status
@@ -56,6 +57,16 @@ class Origin(NamedTuple):
     inherited: bool
 
 
+class Standing(NamedTuple):
+    """What a profile has earned."""
+
+    ref: int
+    status: Status
+    calls: int
+    was_normal: bool
+    has_own_response: bool
+
+
 def _index(ref: int) -> int:
     return ref & 0xFFFFFFFF
 
@@ -75,6 +86,7 @@ class Profiles:
         self._ancestors = module.map("ancestors")
         self._successors = module.map("successors")
         self._excluded = module.map("excluded")
+        self.aliases = Aliases(module, commands)
         self._serial = 1  # odd here, and even in the kernel
         control.identity.serials = 2
 
@@ -103,6 +115,17 @@ class Profiles:
         """The status of every profile."""
         columns = zip(self._pool.column("ref"), self._pool.column("status"), strict=True)
         return {ref: _STATUSES[n] for each in columns for ref, n in zip(*each, strict=True) if ref}
+
+    def standings(self) -> list[Standing]:
+        """The standing of every profile."""
+        names = "ref", "status", "count", "normal_at", "response"
+        default = _RESPONSES.index(Response.DEFAULT)
+        return [
+            Standing(ref, _STATUSES[status], count, bool(normal_at), response != default)
+            for segment in zip(*map(self._pool.column, names), strict=True)
+            for ref, status, count, normal_at, response in zip(*segment, strict=True)
+            if ref
+        ]
 
     def ref_of(self, file: FileId) -> int:
         """The profile that an exec of the file would get, or 0."""
@@ -227,9 +250,9 @@ class Profiles:
         """Have a profile's file announced again at its next exec."""
         self._head(ref).announced = 0
 
-    def exclude(self, file: FileId) -> None:
-        """Give the file no profile from now on."""
-        self._excluded.put(_key(file), u64(EXCLUDED))
+    def exclude(self, file: FileId, place: int) -> None:
+        """Give a file no profile for as long as it is run from the place with this lineage key."""
+        self._excluded.put(_key(file), u64(place))
 
     def clear_exclusions(self) -> None:
         """Let every file that was excluded have a profile again."""

@@ -1,0 +1,274 @@
+"""Which file is this? Enters new profiles in the catalog, and follows their files.
+
+The kernel has already guessed, from a file's place and size, so that its first calls are checked.
+Here the file is hashed, off the main thread, and a wrong guess is put right.
+"""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ebph.daemon.outputs import Outputs
+from ebph.daemon.profiles import files
+from ebph.daemon.profiles.catalog import Catalog, Entry, usual_key
+from ebph.daemon.profiles.identity.hashing import Hasher
+from ebph.daemon.profiles.identity.inheritance import Inheritance
+from ebph.daemon.profiles.identity.predecessors import Predecessors
+from ebph.daemon.profiles.patterns import matcher
+from ebph.daemon.profiles.saving import Saver
+from ebph.errors import EbphError
+from ebph.host.mounts import Mounts, paths_in_other_namespaces
+from ebph.kernel.events import KernelEvent, Sighting
+from ebph.kernel.monitor import Monitor
+from ebph.model.state import NAMELESS
+from ebph.settings.fields import Settings
+from ebph.store.directory import Store
+from ebph.store.format import Executable
+
+NAMELESS_PATH = "(nameless)"
+_TRAIL_KEPT = 6
+_VISITS_KEPT = 8
+_PREDECESSOR_SECONDS = 60
+_LONGEST_RETRY_SECONDS = 3600
+
+
+class _Visit(NamedTuple):
+    """A reason to look at a file."""
+
+    event: KernelEvent | None = None
+    is_new: bool = False
+    predecessor: Entry | None = None
+    guessed_by_alias: bool = False
+    """The kernel side had it inherit through an alias, which may since have changed hands."""
+
+
+def _paths_to(executable: Executable, event: KernelEvent | None) -> Iterator[str]:
+    """Where a file may be found, the likeliest first. Its process may have ended by now."""
+    if executable.location:
+        yield executable.location
+    if event:
+        yield f"/proc/{event.pid}/exe"
+        yield from (f"/proc/{pid}/root{executable.path}" for pid in (event.pid, event.ppid))
+    yield executable.path
+    if not executable.location and event and event.sighting and event.sighting.inner_path:
+        yield from paths_in_other_namespaces(executable.file.st_dev, event.sighting.inner_path)
+
+
+class Identity:
+    """Keeps the catalog in step with the files that the kernel announces."""
+
+    def __init__(
+        self,
+        store: Store,
+        monitor: Monitor,
+        catalog: Catalog,
+        saver: Saver,
+        outputs: Outputs,
+        settings: Settings,
+    ) -> None:
+        self._profiles = monitor.profiles
+        self._catalog = catalog
+        self._saver = saver
+        self._outputs = outputs
+        self._mounts = Mounts()
+        self._hasher = Hasher(monitor.commands)
+        self._predecessors = Predecessors(store, monitor, catalog, outputs)
+        self.inheritance = Inheritance(monitor.profiles, catalog, outputs, settings.on_replace)
+        self._visits: dict[Entry, list[_Visit]] = {}
+        self._tasks: dict[Entry, asyncio.Task[None]] = {}
+        self._unannounced: set[int] = set()
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        """Take up new settings."""
+        self.inheritance.on_replace = settings.on_replace
+        self.excludes = matcher(settings.exclude)
+
+    def exclude(self, entry: Entry) -> None:
+        """Stop watching a file where it is now. What was saved of its profile stays on disk."""
+        self._profiles.exclude(entry.executable.file, next(iter(entry.trail), 0))
+        self._catalog.drop(entry, keep_file=True)
+
+    def entry_for(self, ref: int) -> Entry | None:
+        """The entry of a profile, even if the event that tells of its file was lost."""
+        ref = ref if ref in self._catalog.by_ref else self._profiles.follow(ref)
+        return self._catalog.by_ref.get(ref) or (self._register(ref, None) if ref else None)
+
+    def collect_unannounced(self) -> None:
+        """Enter the profiles that have gone unannounced since the last call."""
+        lagging = len(self._profiles) != len(self._catalog)
+        unknown = set(self._profiles.refs()) - self._catalog.by_ref.keys() if lagging else set()
+        for ref in unknown & self._unannounced:
+            if self._profiles.ref_of(self._profiles.origin(ref).file) == ref:
+                self._register(ref, None)
+            else:  # two CPUs made a profile for one file, and this one lost
+                self._profiles.discard(ref)
+        self._unannounced = unknown
+
+    def sighted(self, event: KernelEvent) -> None:
+        """Take in a file that is new to the kernel side, or whose name or metadata changed."""
+        if entry := self._catalog.by_ref.get(event.ref):
+            self._queue(entry, _Visit(event))
+        else:
+            self._register(event.ref, event)
+
+    def examine(self, entry: Entry) -> None:
+        """Hash a profile's file in the background, and act on the result."""
+        self._queue(entry, _Visit())
+
+    def is_being_hashed(self, entry: Entry) -> bool:
+        """Whether a profile may yet be changed by the hash of its file."""
+        return entry in self._visits
+
+    async def wait_for_hashes(self, seconds: float) -> None:
+        """Wait for the files that are being hashed, for some seconds at most."""
+        if self._tasks:
+            await asyncio.wait(self._tasks.values(), timeout=seconds)
+
+    def _register(self, ref: int, event: KernelEvent | None) -> Entry | None:
+        if not self._profiles.exists(ref):
+            return None
+        origin = self._profiles.origin(ref)
+        if self._profiles.ref_of(origin.file) != ref:
+            return None
+        path = NAMELESS_PATH if origin.file == NAMELESS else os.fsdecode(origin.name)
+        executable = Executable(usual_key(origin.file), origin.file, path)
+        guess = self._catalog.by_ref.get(self._profiles.follow(origin.parent))
+        entry, displaced, by_alias = self._catalog.add(ref, executable), None, False
+        if event and (sighting := event.sighting):
+            self._catalog.update(entry, run_by=event.uid)
+            if guess and guess.executable.aliases:
+                by_alias = set(guess.trail).isdisjoint(sighting.trail)
+            displaced = self._move(entry, sighting, self._note(entry, sighting))
+        predecessor = displaced if by_alias else guess or displaced
+        if self.excludes(entry.executable):
+            self._warn_of_exclusion(entry)
+            self.exclude(entry)
+            return None
+        if not predecessor and not by_alias:
+            self.inheritance.report_created(entry)
+        self._queue(entry, _Visit(event, True, predecessor, by_alias))
+        return entry
+
+    def _note(self, entry: Entry, sighting: Sighting) -> str | None:
+        """Record a sighting's ctime and trail, and return where the daemon would find its file."""
+        self._catalog.update(entry, ctime=sighting.ctime)
+        trail = list(dict.fromkeys(sighting.trail + entry.trail))
+        self._profiles.clear_trail(trail[_TRAIL_KEPT:], entry.ref)
+        entry.trail = trail[:_TRAIL_KEPT]
+        if not sighting.path or not sighting.inner_path or sighting.deleted:
+            return None
+        device = entry.executable.file.st_dev
+        return self._mounts.locate(device, sighting.inner_path, sighting.path)
+
+    def _move(self, entry: Entry, sighting: Sighting, location: str | None) -> Entry | None:
+        """Put a file where it was sighted, and return the entry whose file was there before."""
+        if entry.executable.file == NAMELESS or not sighting.path:
+            return None
+        if sighting.deleted:  # though still running: the place is another file's now
+            self._catalog.update(entry, path=sighting.path)
+            return None
+        before = self._catalog.by_location.get(location or "")
+        # Any user can mount a program of the host's at a path that `exclude` or `protect` lists.
+        is_of_host = before is not None and location and before.executable.path == location
+        self._catalog.move(entry, location if is_of_host and location else sighting.path, location)
+        return before if before is not entry else None
+
+    def _queue(self, entry: Entry, visit: _Visit) -> None:
+        if not entry.executable.file.device:
+            return
+        if entry not in self._visits:
+            self._visits[entry] = []
+            self._tasks[entry] = asyncio.create_task(self._visit_in_turn(entry))
+        self._visits[entry][_VISITS_KEPT - 1 :] = [visit]
+
+    async def _visit_in_turn(self, entry: Entry) -> None:
+        try:
+            while entry.ref and self._visits[entry]:
+                visit = self._visits[entry].pop(0)
+                await (self._visit_new if visit.is_new else self._visit_known)(entry, visit)
+        finally:
+            del self._visits[entry], self._tasks[entry]
+
+    async def _visit_new(self, entry: Entry, visit: _Visit) -> None:
+        event, predecessors = visit.event, self._predecessors
+        saved = await predecessors.on_disk(entry)
+        namesake = await predecessors.by_launch_name(entry, event) if event else None
+        predecessor = visit.predecessor or namesake or await predecessors.by_version(entry)
+        if entry.ref and visit.guessed_by_alias and not predecessor:
+            self.inheritance.disinherit(entry)
+            self.inheritance.report_created(entry)
+        digest = await self._hash(entry, event, urgent=predecessor is not None)
+        if predecessor and (unsettled := self._tasks.get(predecessor)):
+            await asyncio.wait([unsettled], timeout=_PREDECESSOR_SECONDS)
+        if not entry.ref:
+            return
+        replaced = None
+        if saved:
+            self.inheritance.restore(entry, (saved.state, saved.pairs))
+            replaced = saved.executable if saved.executable.sha256 not in (None, digest) else None
+        elif predecessor:
+            replaced = self.inheritance.settle_new(entry, predecessor)
+        self._conclude(entry, event, replaced)
+
+    async def _visit_known(self, entry: Entry, visit: _Visit) -> None:
+        before, event = entry.executable, visit.event
+        displaced = namesake = None
+        if event and event.sighting:
+            location = self._note(entry, event.sighting)
+            if location == before.location or not await self._predecessors.is_still_in_place(entry):
+                displaced = self._move(entry, event.sighting, location) if entry.ref else None
+            elif location and entry.ref and location in self._catalog.by_location:  # a hard link
+                namesake = self._predecessors.by_alias(entry, location)
+            if entry.ref and self.excludes(entry.executable):
+                await self._exclude_moved(entry)
+            namesake = await self._predecessors.by_launch_name(entry, event) or namesake
+        replaced = None
+        if before.ctime != entry.executable.ctime or not before.sha256:
+            digest = await self._hash(entry, event, urgent=bool(before.sha256))
+            if entry.ref and digest and before.sha256 not in (None, digest):
+                self.inheritance.settle_rewritten(entry)
+                replaced = before
+        if entry.ref and (predecessor := displaced or namesake):
+            moved, pid = displaced is not None, event.pid if event else 0
+            self.inheritance.settle_known(entry, predecessor, moved=moved, pid=pid)
+        if entry.ref:
+            self._conclude(entry, event, replaced)
+
+    async def _hash(self, entry: Entry, event: KernelEvent | None, *, urgent: bool) -> str | None:
+        """Hash a file. If it is out of reach, try again at a later exec, less and less often."""
+        paths = _paths_to(entry.executable, event)
+        digest = await self._hasher.digest(entry, paths, urgent=urgent)
+        if entry.ref and digest:
+            self._catalog.update(entry, sha256=digest)
+        elif entry.ref and entry.executable.file.size <= files.MAX_HASHED_BYTES:
+            self._outputs.health.counts["hashes_missed"] += 1
+            asyncio.get_running_loop().call_later(entry.retry_seconds, self._ask_again, entry)
+            entry.retry_seconds = min(2 * entry.retry_seconds + 0.1, _LONGEST_RETRY_SECONDS)
+        return digest
+
+    def _ask_again(self, entry: Entry) -> None:
+        if entry.ref:
+            self._profiles.ask_for_path(entry.ref)
+
+    def _conclude(self, entry: Entry, event: KernelEvent | None, old: Executable | None) -> None:
+        if entry.executable.sha256:
+            self.inheritance.take_waiting_import(entry, entry.executable.sha256)
+        if old:
+            self.inheritance.report_replaced(entry, old, event.pid if event else 0)
+
+    async def _exclude_moved(self, entry: Entry) -> None:
+        """Exclude a file that has moved. A checked profile is saved first, or else stays."""
+        with contextlib.suppress(EbphError):
+            if self._profiles.state(entry.ref).status.testing:
+                await self._saver.save()
+            if entry.ref and self.excludes(entry.executable):
+                self._warn_of_exclusion(entry)
+                self.exclude(entry)
+
+    def _warn_of_exclusion(self, entry: Entry) -> None:
+        if (status := self._profiles.state(entry.ref).status).testing:
+            message = f"A {status.value} program now runs as {entry.executable.path}"
+            self._outputs.say("warning", f"{message}, which `exclude` lists: it is not checked.")

@@ -1,0 +1,136 @@
+"""Finding the program that a file follows, where it has not simply been put in that one's place.
+
+Paths are followed off the main thread, since a mount may hang.
+"""
+
+import asyncio
+import os
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from ebph.daemon.outputs import Outputs
+from ebph.daemon.profiles import files
+from ebph.daemon.profiles.catalog import Catalog, Entry
+from ebph.daemon.workers import Worker
+from ebph.host import links
+from ebph.kernel.commands import Commands
+from ebph.kernel.events import KernelEvent
+from ebph.kernel.monitor import Monitor
+from ebph.model import succession
+from ebph.model.state import FileId
+from ebph.store.directory import Store
+from ebph.store.folder import DamagedError
+from ebph.store.format import Stored
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+_PATIENCE_SECONDS = 5
+_VERSIONS_TRIED = 8
+_NEW_VERSION = (
+    "{new} looks like another version of {old}, which is {status}, but it is not checked. "
+    "To carry the profile over, `ebph-admin export` it, and `ebph-admin import --to` the new file."
+)
+
+
+def _alias(commands: Commands, file: FileId, name: str, pids: tuple[int, int]) -> str:
+    """The name by which a file was run as an absolute path; empty unless in its owner's hands."""
+    for pid in pids:  # a short process is gone, and its parent is most often in the same folder
+        try:
+            folder = "/" if name.startswith("/") else os.readlink(f"/proc/{pid}/cwd")
+        except OSError:
+            continue
+        path = "/" + os.path.normpath(os.path.join(folder, name)).lstrip("/")
+        if files.is_at(commands, file, path) and links.is_in_owners_hands(path):
+            return path
+    return ""
+
+
+class Predecessors:
+    """Follows a program through a link that is pointed elsewhere, or a folder of versions."""
+
+    def __init__(self, store: Store, monitor: Monitor, catalog: Catalog, outputs: Outputs) -> None:
+        self._store = store
+        self._commands = monitor.commands
+        self._profiles = monitor.profiles
+        self._catalog = catalog
+        self._outputs = outputs
+        self._worker = Worker("paths")
+
+    async def is_still_in_place(self, entry: Entry) -> bool:
+        """Whether a profile's location still leads to its file."""
+        file, location = entry.executable.file, entry.executable.location
+        return bool(location and await self._ask(files.is_at, self._commands, file, location))
+
+    async def on_disk(self, entry: Entry) -> Stored | None:
+        """What was saved for this very file, and left on disk."""
+        if (key := self._catalog.shelved.pop(entry.executable.file, None)) is None:
+            return None
+        try:
+            saved = await self._ask(self._store.read, key)
+        except DamagedError:
+            return None
+        return saved if saved and saved.executable.file == entry.executable.file else None
+
+    async def by_launch_name(self, entry: Entry, event: KernelEvent) -> Entry | None:
+        """Note the name by which a file was run, and return the program that had it before."""
+        name, executable = event.sighting.launch_name if event.sighting else "", entry.executable
+        if not name or not executable.location:
+            return None
+        if name != executable.location:
+            pids = event.pid, event.ppid
+            name = await self._ask(_alias, self._commands, executable.file, name, pids) or ""
+        return self.by_alias(entry, name) if name and entry.ref else None
+
+    def by_alias(self, entry: Entry, path: str) -> Entry | None:
+        """Give a profile a path that leads to its file, and return the one that had it before."""
+        catalog = self._catalog
+        before = catalog.by_alias.get(path) or catalog.by_location.get(path)
+        is_news = before is not None and entry not in catalog.line_of(before)
+        if path == entry.executable.location:
+            catalog.remove_alias(path)
+        else:
+            catalog.add_alias(entry, path)
+        return before if is_news else None
+
+    async def by_version(self, entry: Entry) -> Entry | None:
+        """The checked program that a new file is another version of, if that one's file is gone.
+
+        If it is still there the two may be meant to differ, so that is only reported.
+        """
+        location = entry.executable.location or ""
+        for other, folder in self._other_versions(entry)[:_VERSIONS_TRIED]:
+            if not await self._ask(links.is_of_folders_owner, folder, location):
+                continue
+            gone = await self._ask(files.is_absent, other.executable.location or "")
+            if not (entry.ref and other.ref):
+                continue
+            if gone:
+                return other
+            if not other.warned_of_version:
+                other.warned_of_version = True
+                status = self._profiles.state(other.ref).status.value
+                names = {"new": entry.executable.path, "old": other.executable.path}
+                self._outputs.say("warning", _NEW_VERSION.format(**names, status=status))
+            break
+        return None
+
+    def _other_versions(self, entry: Entry) -> list[tuple[Entry, str]]:
+        """Checked programs without an heir, newest first, each with the folder of both versions."""
+        found, location = [], entry.executable.location or ""
+        for other in self._catalog.named(entry.executable.name):
+            folder = succession.folder_of_versions(location, other.executable.location or "")
+            is_last = folder and not self._catalog.heir_of(other)
+            if folder and is_last and self._profiles.state(other.ref).status.testing:
+                found.append((other, folder))
+        return sorted(found, key=lambda pair: -pair[0].executable.seen_at)
+
+    async def _ask(
+        self, job: Callable[_Arguments, _Result], *args: _Arguments.args, **kw: _Arguments.kwargs
+    ) -> _Result | None:
+        """A job's result, or None if a mount hangs."""
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                return await self._worker.run(job, *args, **kw)
+        except TimeoutError:
+            self._outputs.health.counts["lineage_refused"] += 1
+            return None

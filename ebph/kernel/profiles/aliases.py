@@ -1,0 +1,37 @@
+"""The names by which the kernel side finds a new file's predecessor. See bpf/identity/aliases.h."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+
+from ebph.host.files import handle
+from ebph.kernel.commands import Commands
+from ebph.kernel.layout import CONSTANTS, STRUCTS
+from ebph.kernel.loader.maps import u64
+from ebph.kernel.loader.module import Module
+
+
+class Aliases:
+    """Absolute paths, each with the ref of the profile that a new file run by it starts from."""
+
+    def __init__(self, module: Module, commands: Commands) -> None:
+        self._map = module.map("aliases")
+        with handle("/") as fd:
+            self._root = commands.send("identify", fd).file
+
+    def point(self, paths: Iterable[str], ref: int) -> None:
+        """Make some paths lead to a profile. If the map is full, the daemon inherits for them."""
+        for key in self._keys(paths):
+            with contextlib.suppress(OSError):
+                self._map.put(key, u64(ref))
+
+    def remove(self, path: str) -> None:
+        """Make a path lead to no profile."""
+        for key in self._keys([path]):
+            self._map.remove(key)
+
+    def _keys(self, paths: Iterable[str]) -> Iterator[bytes]:
+        """The kernel side reads only so much of a name, so a longer path has no key."""
+        for text in map(os.fsencode, paths):
+            if len(text) < CONSTANTS["NAME_BYTES"] - 1:
+                yield bytes(STRUCTS["launch_name"](self._root.inode, self._root.device, text))
