@@ -3,19 +3,26 @@
 Times are nanoseconds since boot, and are always given: the daemon and replay share these rules.
 """
 
+from collections import Counter
 from collections.abc import Hashable
 from typing import Literal, NamedTuple
 
-from ebph.model.incident import FlaggedCall, Incident, Step, is_drift, severity
+from ebph.model.incident import SEVERITIES, FlaggedCall, Incident, Step, is_drift, severity
+from ebph.model.shares import Holding, giving_way
 
 SECOND = 10**9
 END_AFTER_QUIET = 10 * SECOND
 MAX_OPEN = 1024
+MAX_PIDS = 16384
 _LONGEST = 3600 * SECOND
 _REPORT_AFTER_QUIET = SECOND // 4
 _REPORT_WITHIN = 3 * SECOND // 2
 _DAY = 86400 * SECOND
-_PIDS_KEPT = 16384
+
+
+def _after_making_room(limit: int) -> int:
+    """What a full table is cut down to. Choosing takes a look at all of it, so a sixteenth goes."""
+    return limit - limit // 16
 
 
 def has_gone_quiet(incident: Incident, now: int) -> bool:
@@ -52,6 +59,8 @@ class Grouping:
         self.drift_after = drift_after
         self.open: dict[int, Incident] = {}
         self._id_by_pid: dict[int, int] = {}
+        self._holdings: dict[int, Holding] = {}
+        """Whose each incident is, while it is open or in `_id_by_pid`."""
         self._steps_reported_today: dict[Hashable, set[Step]] = {}
         self._day = 0
 
@@ -63,10 +72,17 @@ class Grouping:
                 return None if has_gone_quiet(incident, flagged.time) else incident
         return None
 
-    def begin(self, incident: Incident) -> list[Report]:
-        """Open an incident. If there are too many, the oldest ends."""
-        reports = self.end(next(iter(self.open))) if len(self.open) >= MAX_OPEN else []
+    def begin(self, incident: Incident, user: int = 0) -> list[Report]:
+        """Open a user's incident. If there are too many, some of the heaviest holder's end."""
+        reports = []
+        if len(self.open) >= MAX_OPEN:
+            holdings = {number: self._holding(number) for number in self.open}
+            reports = self.end(*giving_way(holdings, _after_making_room(MAX_OPEN)))
+        if len(self._holdings) > 2 * (MAX_OPEN + len(self._id_by_pid)):
+            needed = {*self.open, *self._id_by_pid.values()}
+            self._holdings = {number: self._holdings[number] for number in needed}
         self.open[incident.id] = incident
+        self._holdings[incident.id] = Holding(user, incident.profile, rank=0)
         return reports
 
     def add(self, incident: Incident, flagged: FlaggedCall) -> None:
@@ -125,5 +141,21 @@ class Grouping:
     def _assign(self, pid: int, number: int) -> None:
         self._id_by_pid.pop(pid, None)
         self._id_by_pid[pid] = number
-        if len(self._id_by_pid) > _PIDS_KEPT:
-            del self._id_by_pid[next(iter(self._id_by_pid))]
+        if len(self._id_by_pid) > MAX_PIDS:
+            self._forget_pids()
+
+    def _forget_pids(self) -> None:
+        """Make room for more processes. Among equals, those of the most crowded incident go."""
+        sizes = Counter(self._id_by_pid.values())
+        holdings = {number: self._holding(number) for number in sizes}
+        in_order = sorted(self._id_by_pid.items(), key=lambda item: -sizes[item[1]])
+        by_pid = {pid: holdings[number] for pid, number in in_order}
+        for pid in giving_way(by_pid, _after_making_room(MAX_PIDS)):
+            del self._id_by_pid[pid]
+
+    def _holding(self, number: int) -> Holding:
+        """An incident as it stands. One that has ended ranks below any that is open."""
+        holding, incident = self._holdings[number], self.open.get(number)
+        if not incident:
+            return holding
+        return holding._replace(rank=1 + SEVERITIES.index(severity(incident)))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ebph.kernel.layout import CONSTANTS
 from ebph.model.calls import code_of
-from ebph.model.grouping import END_AFTER_QUIET, MAX_OPEN, SECOND, Grouping
+from ebph.model.grouping import END_AFTER_QUIET, MAX_OPEN, MAX_PIDS, SECOND, Grouping
 from ebph.model.incident import (
     SEVERITIES,
     FlaggedCall,
@@ -17,6 +17,7 @@ from ebph.model.incident import (
 )
 from ebph.model.rate import TokenBucket
 from ebph.wire.incidents import summarize
+from tests.unit.model.test_shares import FLOODS
 
 KNOWN = frozenset(map(code_of, ("read", "write", "close", "mmap")))
 BUSY = 10**6
@@ -36,11 +37,11 @@ def incident_of(*calls, programs=(), trained=BUSY):
     return incident
 
 
-def feed(grouping, call, profile="profile", trained=0):
+def feed(grouping, call, profile="profile", trained=0, user=0):
     """What the daemon does with a flagged call. An incident's ID is its call's PID and time."""
     if not (incident := grouping.continued_by(call, profile)):
         incident = Incident(call.pid + call.time, profile, call, KNOWN, trained)
-        grouping.begin(incident)
+        grouping.begin(incident, user)
     grouping.add(incident, call)
     return incident
 
@@ -149,11 +150,43 @@ def test_a_new_step_is_reported_once_a_day():
     assert drift == [False, True, True, False]
 
 
-def test_the_oldest_incident_ends_when_too_many_are_open():
+def test_the_oldest_incidents_end_when_too_many_are_open():
     grouping = Grouping(BUSY)
-    oldest, *_ = [feed(grouping, flagged(pid=10 + each)) for each in range(MAX_OPEN)]
-    [report] = grouping.begin(Incident(1, "profile", flagged(), KNOWN, 0))
-    assert (report.incident, report.ended, len(grouping.open)) == (oldest, True, MAX_OPEN)
+    oldest = [feed(grouping, flagged(pid=10 + each)) for each in range(MAX_OPEN)]
+    reports = grouping.begin(Incident(1, "profile", flagged(), KNOWN, 0))
+    assert [report.incident for report in reports] == oldest[: MAX_OPEN // 16]
+    assert all(report.ended for report in reports)
+    assert len(grouping.open) == MAX_OPEN - len(reports) + 1
+
+
+@pytest.mark.parametrize("flood", FLOODS)
+def test_a_flood_of_incidents_ends_none_of_another(flood):
+    grouping = Grouping(BUSY)
+    quiet = feed(grouping, flagged(pid=2), "quiet", user="root")
+    for pid in range(10, 10 + 2 * MAX_OPEN):
+        user, profile = FLOODS[flood](pid)
+        feed(grouping, flagged("connect", pid=pid), profile, user=user)
+        assert len(grouping.open) <= MAX_OPEN
+    assert feed(grouping, flagged(pid=2), "quiet", user="root") is quiet
+
+
+def test_mild_incidents_do_not_end_a_grave_one():
+    grouping = Grouping(BUSY)
+    grave = feed(grouping, flagged("connect", pid=2))
+    for pid in range(10, 10 + 2 * MAX_OPEN):
+        feed(grouping, flagged(pid=pid))
+    assert grave.id in grouping.open
+
+
+@pytest.mark.parametrize("flooder", [(0, "quiet"), (0, "noisy"), (1, "quiet")], ids=str)
+def test_a_flood_of_children_takes_no_process_from_another_incident(flooder):
+    grouping, (user, profile) = Grouping(BUSY), flooder
+    quiet = feed(grouping, flagged(pid=2), "quiet")
+    noisy = feed(grouping, flagged(pid=3), profile, user=user)
+    for pid in range(10, 10 + MAX_PIDS):
+        feed(grouping, flagged(pid=pid, ppid=3), profile, user=user)
+    assert grouping.open_for(2, 1) is quiet
+    assert len(grouping.pids_of(noisy.id)) < MAX_PIDS
 
 
 @given(st.lists(st.integers(0, 3 * SECOND), min_size=1), st.integers(1, 10), st.integers(1, 5))
