@@ -1,8 +1,13 @@
 /* Which threads are recorded: as evidence after a finding, or in an operator's record session. */
 #pragma once
 #include "../core/env.h"
+#include "../report/gravity.h"
 
-BPF_F_TABLE("hash", u32, struct recording, recordings, 256, 0); /* of evidence, by tag */
+#define KEPT_FOR_GRAVER 32 /* how much more room a finding must leave than a graver one */
+
+BPF_F_TABLE("hash", u32, struct recording, recordings, MAX_RECORDINGS, 0); /* of evidence, by tag */
+/* The host's is the first. Other holders find theirs by a hash, and may have to share one. */
+BPF_F_TABLE("array", u32, struct tally, tallies, TALLIES, MAPPED);
 BPF_CGROUP_ARRAY(session_cgroup, 1);
 
 enum purpose {
@@ -62,27 +67,82 @@ INLINE struct recording *recording_for(struct env *env, struct thread *thread, u
     return NULL;
 }
 
+INLINE u32 tally_index(struct env *env, enum holder holder, u64 name)
+{
+    return 1 + hash_in(hash_in(env->control->identity.seed, holder), name) % (TALLIES - 1);
+}
+
+INLINE struct tally *tally_of(struct recording *recording, enum holder holder)
+{
+    u32 index = recording->tallies[holder];
+    return tallies.lookup(&index);
+}
+
+INLINE u64 going_on(struct tally *tally)
+{
+    return (u32)(tally->begun - tally->ended);
+}
+
 /*
- * Gives a finding's event the tag of its evidence. A finding that begins a burst, or that follows a
- * long quiet, starts a new recording.
+ * Begins a recording for the current thread if its holders' shares allow it, and returns its tag or
+ * 0. Each must leave more room than it takes, so one user's program gets about a quarter of the
+ * table, and a user or a program half.
+ */
+INLINE u32 begin_recording(struct env *env, struct event_head *event, enum gravity gravity)
+{
+    struct control *control = env->control;
+    struct recording recording = {event->time + control->record.evidence_time,
+                                  control->record.evidence_size};
+    u64 account_name = hash_in(hash_in(event->ref, event->uid), gravity);
+    recording.tallies[HOLDER_USER] = tally_index(env, HOLDER_USER, event->uid);
+    recording.tallies[HOLDER_PROGRAM] = tally_index(env, HOLDER_PROGRAM, event->ref);
+    recording.tallies[HOLDER_ACCOUNT] = tally_index(env, HOLDER_ACCOUNT, account_name);
+    struct tally *host = tally_of(&recording, HOLDER_HOST);
+    if (!host)
+        return 0;
+    struct tally *user = tally_of(&recording, HOLDER_USER);
+    if (!user)
+        return 0;
+    struct tally *program = tally_of(&recording, HOLDER_PROGRAM);
+    if (!program)
+        return 0;
+    struct tally *account = tally_of(&recording, HOLDER_ACCOUNT);
+    if (!account)
+        return 0;
+    u64 taken = going_on(host) + 2 * going_on(account) + (GRAVITY_HIGH - gravity) * KEPT_FOR_GRAVER;
+    if (taken + going_on(user) >= MAX_RECORDINGS || taken + going_on(program) >= MAX_RECORDINGS)
+        return 0;
+    u32 tag = fetch_add(&control->record.evidence_tags, 1) % 0x7fffffff + 1;
+    if (recordings.insert(&tag, &recording))
+        return 0;
+    ADD(host->begun, 1);
+    ADD(user->begun, 1);
+    ADD(program->begun, 1);
+    ADD(account->begun, 1);
+    return tag;
+}
+
+/*
+ * Gives a finding's event the tag of its evidence. A finding that begins a burst, that follows a
+ * long quiet, or that may make its incident graver starts a new recording.
  */
 INLINE void begin_evidence(struct env *env, struct thread *thread, struct event_head *event)
 {
     struct control *control = env->control;
-    bool begins = (event->missing && thread->detect.lfc == 1) ||
+    struct finding *finding = current_finding();
+    bool is_graver = finding && finding->passage == PASSAGE_FIRST && finding->sign >= SIGN_BURST;
+    bool begins = is_graver || (event->missing && thread->detect.lfc == 1) ||
                   event->time - thread->record.found_at > INCIDENT_GAP_SECONDS * SECOND;
     thread->record.found_at = event->time;
     u32 tag = thread->record.evidence;
     struct recording *old = tag ? recordings.lookup(&tag) : NULL;
     if (begins && control->record.evidence_time &&
         !(old && !old->ending && event->time < old->until)) {
-        struct recording recording = {event->time + control->record.evidence_time,
-                                      control->record.evidence_size, 0, 0};
-        tag = fetch_add(&control->record.evidence_tags, 1) % 0x7fffffff + 1;
-        if (recordings.insert(&tag, &recording))
-            COUNT(env, evidence_refused);
-        else
+        tag = begin_recording(env, event, gravity_of(finding));
+        if (tag)
             thread->record.evidence = tag;
+        else
+            COUNT(env, evidence_refused);
     }
     event->evidence = thread->record.evidence;
 }

@@ -1,11 +1,12 @@
 /* Building events, and sending the small ones. Each that does not reach the daemon is counted. */
 #pragma once
+#include "reserve.h"
 #include "../core/env.h"
 #include "../core/window.h"
 #include "../detect/rarity.h"
 
 BPF_PERF_OUTPUT(notice_buffer);
-BPF_PERF_OUTPUT(sequence_buffer);
+BPF_PERF_OUTPUT(sequence_buffer); /* mostly idle, so it also takes what send_finding() must save */
 
 /* Fills in the head of an event about the current thread. */
 INLINE void begin_event(struct event_head *event, enum event kind, u64 ref)
@@ -43,17 +44,6 @@ INLINE bool append_name(struct event_head *event, char *text, u64 limit, u64 nam
     return true;
 }
 
-/* Takes a token from one of a profile's buckets, so that its flood leaves room for the others. */
-INLINE bool within_rate(struct env *env, u64 *bucket)
-{
-    u64 now = bpf_ktime_get_boot_ns(), interval = env->control->report.event_interval;
-    u64 debt = *bucket > now ? *bucket : now;
-    if (debt + interval - now > interval * env->control->report.event_burst)
-        return false;
-    *bucket = debt + interval;
-    return true;
-}
-
 /* Tells the daemon of a change in a profile's life cycle. */
 INLINE void report_notice(struct env *env, enum event kind, struct block *profile, u32 lfc)
 {
@@ -66,7 +56,7 @@ INLINE void report_notice(struct env *env, enum event kind, struct block *profil
 
 INLINE void report_tolerize_limit(struct env *env, struct block *profile, u32 lfc)
 {
-    if (within_rate(env, &profile->head.event_debt))
+    if (passage_for(env, profile, &profile->head.event_debt, SIGN_TOLERIZE))
         report_notice(env, EVENT_TOLERIZE_LIMIT, profile, lfc);
     else
         COUNT(env, notices_limited);

@@ -1,10 +1,50 @@
 /* Anomalies and rare calls, which incidents are made of. */
 #pragma once
 #include "context.h"
+#include "gravity.h"
+#include "../detect/pairs.h"
+
+#define BURST_LFC 12
+
+BPF_ARRAY(new_call_signs, u32, CALL_CODES); /* by code: its sign, less SIGN_NEW_CALL */
+
+/*
+ * Whether the testing set has no pair that ends in `call`. Only the first page of its row is read,
+ * so a call that only ever followed the rarest ones passes for new, which costs one event.
+ */
+INLINE bool is_new_call(struct block *profile, u64 call)
+{
+    u64 row = id_of(profile, call), pairs = 0;
+    struct block *page = page_at(profile, square(row, 0));
+    if (!page)
+        return true;
+    OPAQUE(row);
+    u64 *words = (u64 *)&page->pairs[SET_TEST][row % PAGE_SIDE * PAGE_SIDE];
+#pragma unroll
+    for (int i = 0; i < PAGE_SIDE / sizeof(u64); i++)
+        pairs |= words[i];
+    return !pairs;
+}
+
+/* The gravest sign of an anomaly, which has `missing` pairs, or else of a rare call. */
+INLINE u32 sign_of(struct thread *thread, struct block *profile, u32 call, u64 missing)
+{
+    if (!missing)
+        return SIGN_RARE_CALL;
+    if (is_new_call(profile, call)) {
+        u32 *sign = new_call_signs.lookup(&call);
+        return SIGN_NEW_CALL + (sign ? *sign : 0);
+    }
+    if (thread->detect.lfc > BURST_LFC)
+        return SIGN_BURST;
+    bool is_step =
+        missing & 1 && !COMES_ANYWHERE(call) && !COMES_ANYWHERE(thread->hot.window.calls[0]);
+    return is_step ? SIGN_STEP : SIGN_ANOMALY;
+}
 
 /*
  * Counts an anomaly, which has `missing` pairs, or else a rare call. Returns its event for
- * send_finding(), or NULL if the profile is over its rate.
+ * send_finding(), or NULL if it is over its profile's rate and tells nothing new.
  */
 INLINE struct anomaly_event *begin_finding(struct env *env, struct thread *thread,
                                            struct block *profile, u64 call, u64 missing)
@@ -12,8 +52,13 @@ INLINE struct anomaly_event *begin_finding(struct env *env, struct thread *threa
     struct counters *counters = env->counters;
     struct anomaly_event *event = finding_scratch(SCRATCH_CALL);
     ADD(*(missing ? &counters->anomalies : &counters->rare_calls), 1);
-    if (!event ||
-        !within_rate(env, missing ? &profile->head.event_debt : &profile->head.rare_debt)) {
+    struct finding *finding = current_finding();
+    if (event && finding) {
+        ONCE(finding->sign) = sign_of(thread, profile, call, missing);
+        u64 *bucket = missing ? &profile->head.event_debt : &profile->head.rare_debt;
+        ONCE(finding->passage) = passage_for(env, profile, bucket, ONCE(finding->sign));
+    }
+    if (!event || !finding || ONCE(finding->passage) == PASSAGE_NONE) {
         ADD(*(missing ? &counters->anomalies_limited : &counters->notices_limited), 1);
         return NULL;
     }
@@ -22,12 +67,21 @@ INLINE struct anomaly_event *begin_finding(struct env *env, struct thread *threa
     return event;
 }
 
+/* Sends a finding that its own buffer had no room for through another, if it is a grave one. */
+INLINE bool save_finding(struct env *env, struct anomaly_event *event)
+{
+    u64 size = sizeof(event->head) + ONCE(event->head.text_length);
+    OPAQUE(size);
+    return gravity_of(current_finding()) != GRAVITY_LOW && size <= sizeof(*event) &&
+           !sequence_buffer.perf_submit(env->ctx, event, size);
+}
+
 /* Sends an event from begin_finding(), and at most once a second the thread's context after it. */
 INLINE void send_finding(struct env *env, struct thread *thread, struct anomaly_event *event)
 {
     struct counters *counters = env->counters;
     add_cgroup(event);
-    if (!submit_scratch(env, &event->head, sizeof(event->head))) {
+    if (!submit_scratch(env, &event->head, sizeof(event->head)) && !save_finding(env, event)) {
         ADD(*(event->head.missing ? &counters->anomalies_lost : &counters->notices_lost), 1);
     } else if (event->head.time - thread->report.described_at > SECOND) {
         thread->report.described_at = event->head.time;

@@ -5,6 +5,8 @@
 #define INCIDENT_GAP_SECONDS 10
 #define CACHE_BYTES 16384
 #define RING_BYTES 8388608
+#define MAX_RECORDINGS 1024 /* of evidence, at once */
+#define TALLIES 16384
 
 enum ending {
     ENDING_NONE,
@@ -12,11 +14,26 @@ enum ending {
     ENDING_SIZE,
 };
 
+/* Whose share a recording of evidence counts toward. */
+enum holder {
+    HOLDER_HOST,
+    HOLDER_USER,
+    HOLDER_PROGRAM,
+    HOLDER_ACCOUNT, /* one user's program, at one enum gravity */
+};
+
+/* A holder's recordings. Only the kernel side writes `begun`, and only the daemon `ended`. */
+struct tally {
+    u32 begun;
+    u32 ended;
+};
+
 struct recording {
     u64 until; /* boot time */
     s64 room;  /* bytes */
     u64 lost;  /* records, since the last chunk that was handed over */
     u64 ending;
+    u16 tallies[4]; /* of evidence: by enum holder, the index of its tally */
 };
 
 /* Which threads an operator's record session takes in. */

@@ -14,7 +14,7 @@ class EventType(NamedTuple):
     frequent: bool = False
     """Too many can come for a fleet's pipeline to want them unasked."""
     limited: bool = False
-    """Any user can cause it at will, so the daemon holds it to `event_rate`."""
+    """Any user can cause it at will, so the daemon holds each to a share of `event_rate`."""
 
 
 _WHO = "({comm} {key})"

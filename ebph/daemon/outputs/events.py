@@ -9,7 +9,7 @@ from typing import Literal, cast
 from ebph.daemon.outputs.forwarding import Forwarder
 from ebph.daemon.outputs.health import Health
 from ebph.daemon.outputs.logfile import LogFile
-from ebph.model.rate import TokenBucket
+from ebph.model.rate import Buckets, shared_limits
 from ebph.settings.fields import Settings
 from ebph.text import valid_unicode
 from ebph.wire import protocol
@@ -39,7 +39,7 @@ class Outputs:
         self._forwarder = Forwarder(health)
         self._human = LogFile(directory, "ebph.log", health)
         self._json = LogFile(directory, "events.jsonl", health)
-        self._buckets = {name: TokenBucket() for name, kind in TYPES.items() if kind.limited}
+        self._buckets = Buckets()
         self._flush_due = False
         self.configure(settings)
 
@@ -52,10 +52,12 @@ class Outputs:
         """Send an event that is only a message."""
         self.emit(Message(type=kind, time=now(), message=message))
 
-    def emit(self, event: Event) -> None:
-        """Send an event everywhere, unless its type is over its rate."""
-        bucket = self._buckets.get(event["type"])
-        if bucket and not bucket.take(time.monotonic_ns(), self._rate, self._burst):
+    def emit(self, event: Event, *, user: int | None = None) -> None:
+        """Send an event everywhere, unless its user or its program is over its rate.
+
+        `user` is who caused an event that has no `uid`, if that is known.
+        """
+        if TYPES[event["type"]].limited and not self._is_within_rate(event, user):
             self.health.counts["notices_limited"] += 1
             return
         event = _with_valid_unicode(event)
@@ -75,3 +77,14 @@ class Outputs:
         self._human.flush()
         self._json.flush()
         self._forwarder.flush()
+
+    def _is_within_rate(self, event: Event, user: int | None) -> bool:
+        """Take an event's tokens.
+
+        Events of a type that differ in weight have buckets apart: delays do not crowd out a refused
+        exec, nor do programs in training the replacement of one that is checked.
+        """
+        kind = event["type"], event.get("action"), event.get("mode"), event.get("status")
+        who = event.get("uid", user)
+        limits = shared_limits(kind, who, event.get("path"), self._rate, self._burst)
+        return self._buckets.take(time.monotonic_ns(), limits)

@@ -3,6 +3,7 @@
 import os
 import random
 import time
+from collections import Counter
 from contextlib import ExitStack
 
 from ebph.store.directory import Store
@@ -83,7 +84,9 @@ def test_a_flood_from_a_locked_profile_stays_bounded(daemon, program, play, size
         run(other, 102)
         assert len(daemon.events("anomaly", other)) == 1
     assert daemon.inspect(play)["anomalies"] > size
-    assert len(daemon.events("anomaly", play)) <= 4096 + 10 * (time.monotonic() - began)
+    logged = Counter(event["sequence"][-1] for event in daemon.events("anomaly", play))
+    assert logged.pop("getppid") <= 4096 + 10 * (time.monotonic() - began)
+    assert logged == {"write": 1, "read": 1}  # of the pause, and new to the profile
     assert daemon.anonymous_memory() < memory + (16 << 20)
 
 

@@ -1,0 +1,80 @@
+"""Shares of a rate, and the reserve that a flood cannot empty for others."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ebph.kernel.layout import Header
+from ebph.model import rate
+from ebph.model.calls import code_of
+from ebph.model.grouping import END_AFTER_QUIET, SECOND
+from ebph.model.incident import SENSITIVE_CALLS, severity
+from ebph.model.rate import RESERVE, Buckets, Limit, Reserve, shared_limits, sign_of
+from tests.harness import HOME
+from tests.unit.model.test_incident import KNOWN, calls, incident_of
+from tests.unit.model.test_shares import FLOODS
+
+SOCKET, PTRACE = (rate.sign_of_new_call(code_of(name)) for name in ("socket", "ptrace"))
+
+
+def test_the_kernel_side_has_the_same_numbers():
+    text = "".join((HOME / "bpf/report" / name).read_text() for name in ("reserve.h", "findings.h"))
+    ours = {name: it for name, it in vars(rate).items() if name.startswith(("SIGN_", "BURST_"))}
+    for name, limit in RESERVE.items():
+        ours[f"{name.upper()}_RATE"] = SECOND // limit.interval
+        ours[f"{name.upper()}_BURST"] = limit.burst
+    assert Header(text).constants == ours
+
+
+@given(calls)
+def test_a_sign_tells_what_severity_its_anomaly_gives(flagged):
+    sign = sign_of(flagged := flagged._replace(missing=flagged.missing or 1), KNOWN)
+    gravity = (sign >= rate.SIGN_BURST) + (sign >= rate.SIGN_SENSITIVE_CALL)
+    assert severity(incident_of(flagged)) == ["low", "medium", "high"][gravity]
+
+
+def test_each_sensitive_call_has_a_sign_of_its_own():
+    signs = {rate.sign_of_new_call(code_of(name)) for name in SENSITIVE_CALLS}
+    assert len(signs) == len(SENSITIVE_CALLS)
+
+
+def test_a_process_draws_on_the_reserve_once_for_each_incident_that_it_may_have():
+    reserve, times = Reserve(), [0, 1, END_AFTER_QUIET - 1, END_AFTER_QUIET]
+    passed = [reserve.passes(time, SOCKET, pid=2, ppid=1, within_rate=False) for time in times]
+    assert passed == [True, False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("level", "flooder", "other"),
+    [
+        ("parent", lambda n: (1, 0), {"sign": SOCKET, "ppid": 2, "user": 0}),
+        ("user", lambda n: (n, 0), {"sign": SOCKET, "ppid": 1, "user": 1}),
+        ("profile", lambda n: (n, n), {"sign": PTRACE, "ppid": 1, "user": 0}),
+    ],
+    ids=RESERVE,
+)
+def test_ever_new_processes_are_bounded_and_leave_the_rest_their_share(level, flooder, other):
+    reserve, passed, seconds = Reserve(), 0, 5
+    for number in range(1000 * seconds + 1):
+        (ppid, user), now = flooder(number), number * SECOND // 1000
+        passed += reserve.passes(now, SOCKET, pid=number, ppid=ppid, user=user, within_rate=False)
+    assert passed == RESERVE[level].burst + seconds * SECOND // RESERVE[level].interval
+    assert reserve.passes(now, pid=-1, within_rate=False, **other)
+
+
+@pytest.mark.parametrize("flood", FLOODS)
+@given(st.integers(1, 100), st.integers(1, 10))
+def test_a_flood_of_events_is_bounded_and_leaves_another_its_burst(flood, per_second, burst):
+    buckets = Buckets()
+
+    def passes(user, program):
+        return buckets.take(0, shared_limits("kind", user, program, per_second, burst))
+
+    assert burst <= sum(passes(*FLOODS[flood](number)) for number in range(100)) <= 2 * burst
+    assert all(passes("root", "quiet") for _ in range(burst))
+
+
+def test_buckets_that_are_full_again_are_forgotten():
+    buckets = Buckets()
+    assert all(buckets.take(time, [Limit(time, 10, 1)]) for time in range(5000))
+    assert len(buckets) < 2000
