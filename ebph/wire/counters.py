@@ -40,27 +40,50 @@ CounterName = Literal[
     "profiles_evicted",
     "hashes_missed",
     "evidence_dropped",
+    "evidence_skipped",
     "runs_of_drift",
     "incidents_dropped",
+    "incidents_cut",
 ]
 Counters = dict[CounterName, int]
 
+_FULL_OR_BEHIND = (
+    "If `status` shows the profiles near their limit, raise max_profiles and restart; "
+    "otherwise the daemon fell behind."
+)
 LOSSES: dict[CounterName, str | None] = {
-    "anomalies_lost": "{} anomaly events were lost: the daemon fell behind.",
-    "anomalies_limited": "{} anomalies were counted but not logged. See event_rate.",
-    "notices_lost": "{} events other than anomalies were lost: the daemon fell behind.",
-    "notices_limited": "{} events other than anomalies were not logged. See event_rate.",
-    "threads_refused": "The thread table was full {} times. Raise max_threads.",
-    "profiles_refused": "The profile table was full {} times. Raise max_profiles.",
-    "profiles_evicted": "{} profiles gave way to new programs. Raise max_profiles.",
-    "pairs_refused": "{} pairs found no memory and were not learnt. Raise max_profiles.",
+    "anomalies_lost": "{} anomaly events were lost: the daemon fell behind, or a CPU was offline.",
+    "anomalies_limited": (
+        "{} anomalies were counted but not logged. See event_burst and event_rate."
+    ),
+    "notices_lost": (
+        "{} events other than anomalies were lost: the daemon fell behind, or a CPU was offline."
+    ),
+    "notices_limited": (
+        "{} events other than anomalies were not logged. See event_burst and event_rate."
+    ),
+    "threads_refused": "The thread table was full {} times. Raise max_threads, and restart.",
+    "profiles_refused": "A program got no profile {} times. " + _FULL_OR_BEHIND,
+    "profiles_evicted": "{} profiles gave way to new programs. Raise max_profiles, and restart.",
+    "pairs_refused": "{} pairs found no memory and were not learnt. " + _FULL_OR_BEHIND,
     "lineage_refused": "{} paths were not recorded: a replacement there inherits a moment late.",
     "scripts_missed": "{} scripts could not be identified, and got their interpreter's profile.",
     "incidents_dropped": "{} incidents were dropped before their time. Raise max_incidents.",
-    "evidence_refused": "{} anomalous threads were not recorded: too many were at once.",
-    "evidence_dropped": "{} recordings were dropped before their time. See evidence_budget_mib.",
-    "records_lost": "{} calls are missing from recordings: the daemon or the reader fell behind.",
-    "delays_skipped": "{} calls were not held: their process was traced or stopping.",
+    "incidents_cut": "{} incidents were ended early, and are kept: too many went on at once.",
+    "evidence_refused": (
+        "{} recordings of evidence were not begun: their user or program had too many going on."
+    ),
+    "evidence_dropped": "{} recordings were dropped before their time. Raise evidence_budget_mib.",
+    "evidence_skipped": (
+        "{} recordings were left out of incidents that had eight. No setting changes that."
+    ),
+    "records_lost": (
+        "{} calls are missing from recordings: the daemon, the disk or the reader fell behind, "
+        "or `record` reached its --max-mib."
+    ),
+    "delays_skipped": (
+        "{} calls were not held: their process was traced or stopping, or too many were held."
+    ),
     "log_lines_lost": "{} lines did not reach a log.",
     "journald_lost": "{} events did not reach journald.",
     "syslog_lost": "{} events did not reach syslog.",
@@ -75,12 +98,13 @@ LOSSES: dict[CounterName, str | None] = {
 }
 """Each counter of something dropped, refused or missed, with the warning that it raises, if any."""
 
-_CONSEQUENCES = "unwatched_calls", "windows_cut", "calls_excused"
+CONSEQUENCES = "unwatched_calls", "windows_cut", "calls_excused"
+"""The losses that follow from another loss, a command or a hold."""
 
 
-def total_lost(counters: Counters) -> int:
-    """All losses as one number, less those that follow from another loss, a command or a hold."""
-    return sum(counters[name] for name in LOSSES if name not in _CONSEQUENCES)
+def total_losses(counters: Counters) -> int:
+    """The *losses* of `status` and ebph-top: every kind as one number, less the consequences."""
+    return sum(counters[name] for name in LOSSES if name not in CONSEQUENCES)
 
 
 def lost_events(counters: Counters) -> int:

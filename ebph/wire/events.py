@@ -6,6 +6,8 @@ from ebph.model.profile import StatusName
 from ebph.wire.counters import CounterName
 from ebph.wire.replies import CgroupFields, Incident, Pairs, ProfileName
 
+IncidentEventType = Literal["incident", "incident_update"]
+
 
 class Timed(TypedDict):
     """When an event happened, in seconds since the epoch."""
@@ -86,9 +88,10 @@ class Anomaly(Timed, ProfileIfKnown, ThreadFields, CallFields, CgroupFields):
 
 
 class IncidentEvent(Incident):
-    """An incident began, or grew more severe."""
+    """An incident began, or grew more severe. The `time` of an update is that of the update."""
 
-    type: Literal["incident", "incident_update"]
+    type: IncidentEventType
+    start_time: float
 
 
 class Response(Timed, ProfileIfKnown, ThreadFields):

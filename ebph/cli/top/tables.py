@@ -8,7 +8,7 @@ from ebph.cli.views import verdict
 from ebph.model.incident import SEVERITIES
 from ebph.text import amount, printable
 from ebph.wire import replies
-from ebph.wire.counters import total_lost
+from ebph.wire.counters import total_losses
 
 Row = Mapping[str, Any]
 _SEVERITIES = "accepted", *SEVERITIES
@@ -99,7 +99,7 @@ def glance(status: replies.Status, rate: float | None) -> str:
     first = (
         f"{calls} calls/s" if status["monitoring"] else "MONITORING IS OFF",
         f"{checked} of {total} processes protected ({checked / (total or 1):.0%})",
-        f"{amount(total_lost(status['counters']))} lost",
+        f"{amount(total_losses(status['counters']))} losses",
     )
     second = (
         f"{amount(status['anomalies'])} anomalies",

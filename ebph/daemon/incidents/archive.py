@@ -7,6 +7,7 @@ from ebph.daemon.outputs import Outputs
 from ebph.daemon.workers import Worker
 from ebph.errors import EbphError, reason
 from ebph.model.incident import SEVERITIES
+from ebph.model.shares import Holding, giving_way
 from ebph.store.folder import DamagedError
 from ebph.store.incidents import IncidentStore, StoredIncident
 from ebph.wire import replies
@@ -20,8 +21,10 @@ def row_of(record: StoredIncident) -> replies.Incident:
     return cast(replies.Incident, row)
 
 
-def _worth(row: replies.Incident) -> tuple[bool, int, int]:
-    return not row["accepted"], SEVERITIES.index(row["severity"]), row["id"]
+def holding_of(row: replies.Incident) -> Holding:
+    """Whose an incident is, and how grave. An accepted one ranks below all others."""
+    rank = 0 if row["accepted"] else 1 + SEVERITIES.index(row["severity"])
+    return Holding(row["uid"], row["path"], rank)
 
 
 class IncidentArchive:
@@ -60,15 +63,21 @@ class IncidentArchive:
             message = f"the file of incident {number} is damaged: {error}"
             raise EbphError(message, "Its event is in the log.") from None
 
-    def prune(self, retention: float, most: int) -> None:
-        """Drop the incidents older than `retention` seconds, and the least worthy past `most`."""
+    def expire(self, retention: float) -> None:
+        """Drop the incidents older than `retention` seconds."""
         since = time.time() - retention
         for number in [number for number, row in self.rows.items() if row["last_time"] < since]:
             self._drop(number)
-        if (excess := len(self.rows) - most) > 0:
-            self._health.counts["incidents_dropped"] += excess
-            for row in sorted(self.rows.values(), key=_worth)[:excess]:
-                self._drop(row["id"])
+
+    def cut_down(self, most: int) -> list[int]:
+        """Drop the incidents that must give way for `most` to be left, and return their IDs."""
+        if len(self.rows) <= most:
+            return []
+        holdings = {number: holding_of(self.rows[number]) for number in sorted(self.rows)}
+        dropped = giving_way(holdings, most)
+        for number in dropped:
+            self._drop(number)
+        return dropped
 
     async def save(self) -> None:
         """Bring the folder up to date. One call must end before the next begins."""

@@ -5,16 +5,18 @@ import time
 from collections.abc import Iterable, Set
 from pathlib import Path
 
-from ebph.daemon.incidents.archive import IncidentArchive, row_of
+from ebph.daemon.incidents.archive import IncidentArchive, holding_of, row_of
 from ebph.daemon.incidents.circumstances import Circumstances
-from ebph.daemon.outputs import Outputs, call_fields, thread_fields
+from ebph.daemon.incidents.open_incident import OpenIncident
+from ebph.daemon.outputs import Outputs, call_fields, now, thread_fields
 from ebph.daemon.profiles import Entry, Profiles, name_if_known
 from ebph.daemon.recordings import EvidenceRecorder
 from ebph.host.cgroups import describe_cgroup
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor, boot_time
 from ebph.model.grouping import Grouping, Report
-from ebph.model.incident import SEVERITIES, FlaggedCall, Incident, known_calls
+from ebph.model.incident import SEVERITIES, FlaggedCall, Incident, known_calls, severity
+from ebph.model.shares import Holding
 from ebph.settings.fields import Settings
 from ebph.store.incidents import IncidentStore, StoredIncident
 from ebph.text import valid_unicode
@@ -40,7 +42,9 @@ class Incidents:
         self._counts = outputs.health.counts
         self._archive = IncidentArchive(IncidentStore(folder), outputs)
         self._grouping = Grouping(settings.drift_after)
-        self._circumstances: dict[int, Circumstances] = {}
+        self._open: dict[int, OpenIncident] = {}
+        self._returned: set[int] = set()
+        """Incidents in the archive that were dropped from it once, and then grew more severe."""
         self._known_calls: dict[object, Set[int]] = {}
         """By the version of a testing set, so that a flood of incidents reads it once a tick."""
         self._saving = asyncio.Lock()
@@ -82,7 +86,7 @@ class Incidents:
         """Take in a process's command line and ancestry, if an incident began in it."""
         incident = self._grouping.open_for(event.pid, event.ppid)
         if incident and incident.first.pid == event.pid:
-            circumstances = self._circumstances[incident.id]
+            circumstances = self._open[incident.id].circumstances
             circumstances.context = circumstances.context or event.context
 
     def on_exec(self, event: KernelEvent) -> None:
@@ -97,10 +101,13 @@ class Incidents:
         return self._grouping.last_id_of(event.pid, event.ppid)
 
     def advance(self) -> None:
-        """Report the incidents that are due, end those that are over, and drop the oldest."""
+        """Report the incidents that are due, end those that are over, and keep to the limits."""
         self._known_calls.clear()
         self._file(self._grouping.advance(boot_time()))
-        self._archive.prune(self._settings.incident_retention, self._settings.max_incidents)
+        self._archive.expire(self._settings.incident_retention)
+        for number in self._archive.cut_down(self._settings.max_incidents):
+            self._count_drop(number)
+        self._returned = {number for number in self._returned if number in self._archive.rows}
 
     def rows(self) -> list[replies.Incident]:
         """Every incident that is kept, as it stands now, oldest first."""
@@ -124,14 +131,15 @@ class Incidents:
 
     def mark_accepted(self, record: StoredIncident) -> set[int]:
         """Note that an ended incident was harmless, and return the PIDs that belong to it."""
-        self._archive.put({**record, "accepted": round(time.time(), 3)})
+        if record["id"] in self._archive.rows:
+            self._archive.put({**record, "accepted": round(time.time(), 3)})
         return self._grouping.pids_of(record["id"])
 
     async def save(self) -> None:
         """Bring incidents and their evidence on disk up to date."""
         async with self._saving:
             self._evidence.close_finished()
-            await self._evidence.save(self._worth_of_evidence())
+            await self._evidence.save(self._holders_of_evidence())
             await self._archive.save()
 
     async def stop(self) -> None:
@@ -153,10 +161,12 @@ class Incidents:
             rare=event.rare,
         )
         incident = self._grouping.continued_by(flagged, entry) or self._begin(flagged, event, entry)
+        before, opened = severity(incident), self._open[incident.id]
         self._grouping.add(incident, flagged)
-        name = self._evidence.claim(event.evidence, incident.id) if event.evidence else None
-        if name and self._circumstances[incident.id].add_recording(name) and incident.announced:
-            self._counts["evidence_dropped"] += 1
+        if event.evidence and (
+            name := self._evidence.claim(event.evidence, incident.id, opened.holding)
+        ):
+            opened.offer_recording(name, grew_graver=severity(incident) != before)
         return incident
 
     def _begin(self, flagged: FlaggedCall, event: KernelEvent, entry: Entry) -> Incident:
@@ -166,40 +176,58 @@ class Incidents:
             self._known_calls[version] = known_calls(profiles.pairs(entry.ref).sets()[1])
         number, trained = self._archive.new_id(), state.normal_count or state.count
         incident = Incident(number, entry, flagged, self._known_calls[version], trained)
-        self._circumstances[number] = Circumstances(entry.names(), entry.executable.sha256, event)
-        self._file(self._grouping.begin(incident))
+        circumstances = Circumstances(entry.names(), entry.executable.sha256, event)
+        self._open[number] = OpenIncident(incident, circumstances)
+        cut_short = self._grouping.begin(incident, event.uid)
+        self._counts["incidents_cut"] += sum(not report.drift for report in cut_short)
+        self._file(cut_short)
         return incident
 
     def _file_open_ones(self) -> None:
         """Bring the archive up to the moment, but for incidents whose context is on its way."""
         for incident in self._grouping.open.values():
-            if incident.announced or self._circumstances[incident.id].context:
+            if incident.announced or self._open[incident.id].circumstances.context:
                 self._file([self._grouping.report(incident)])
 
     def _file(self, reports: Iterable[Report]) -> None:
         for incident, drift, event, ended in reports:
-            circumstances = self._circumstances[incident.id]
-            if ended:
-                del self._circumstances[incident.id]
+            opened = self._open.pop(incident.id) if ended else self._open[incident.id]
             if drift:
                 self._counts["runs_of_drift"] += ended
                 continue
-            record = circumstances.record(incident, self._monitor.wall_offset)
-            self._archive.put(record)
-            if event:
-                self.reported += event == "incident"
-                self.reached[record["severity"]] += 1
-                announcement: events.IncidentEvent = {
-                    "type": event,
-                    "time": record["time"],  # second, as in every event
-                    **row_of(record),
-                }
-                self._outputs.emit(announcement)
+            self._counts["evidence_skipped"] += opened.take_skipped()
+            is_kept = incident.id in self._archive.rows
+            if event or is_kept or not opened.was_dropped:
+                record = opened.circumstances.record(incident, self._monitor.wall_offset)
+                self._archive.put(record)
+                if opened.was_dropped and not is_kept:
+                    self._returned.add(incident.id)
+                if event:
+                    self._announce(event, record)
 
-    def _worth_of_evidence(self) -> dict[str, int]:
-        """The files that incidents refer to, each with the rank of the gravest one that does."""
-        worth = {name: 0 for each in self._circumstances.values() for name in each.recordings}
-        for row in self._archive.rows.values():
-            for name in row["recordings"]:
-                worth[name] = max(worth.get(name, 0), SEVERITIES.index(row["severity"]))
-        return worth
+    def _announce(self, kind: events.IncidentEventType, record: StoredIncident) -> None:
+        self.reported += kind == "incident"
+        self.reached[record["severity"]] += 1
+        announcement: events.IncidentEvent = {
+            "type": kind,
+            "time": record["time"],  # second, as in every event
+            **row_of(record),
+            "start_time": record["time"],
+        }
+        if kind == "incident_update":
+            announcement["time"] = now()
+        self._outputs.emit(announcement)
+
+    def _count_drop(self, number: int) -> None:
+        """Count an incident that had to give way, unless it has done so before."""
+        if number not in self._returned:
+            self._counts["incidents_dropped"] += 1
+        if opened := self._open.get(number):
+            opened.was_dropped = True
+
+    def _holders_of_evidence(self) -> dict[str, Holding]:
+        """The files that incidents refer to, each held by the gravest one that does."""
+        claims = [(holding_of(row), row["recordings"]) for row in self._archive.rows.values()]
+        claims += [(each.holding, each.circumstances.recordings) for each in self._open.values()]
+        claims.sort(key=lambda claim: claim[0].rank)
+        return {name: holding for holding, names in claims for name in names}

@@ -8,8 +8,12 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from ebph.wire import replies
-from ebph.wire.counters import LOSSES, CounterName
+from ebph.wire.counters import CONSEQUENCES, LOSSES, CounterName
 
+_LOSSES_HELP = (
+    "What was dropped, refused or missed. "
+    f"The losses of `status` and ebph-top are the sum, less {', '.join(CONSEQUENCES)}."
+)
 _RESPONSES: dict[tuple[str, str], CounterName] = {
     ("delay", "enforce"): "delays",
     ("delay", "audit"): "delays_audited",
@@ -58,7 +62,7 @@ class _Collector:
         yield _family("checked_processes", "Those whose profile is normal or locked.", checked)
         yield _family("profiles", "Profiles.", status["profiles_by_status"], "status")
         lost = {name: counters[name] for name in LOSSES}
-        yield _family("losses_total", "What was dropped, refused or missed.", lost, "kind")
+        yield _family("losses_total", _LOSSES_HELP, lost, "kind")
         fill = {
             "profiles": status["profiles"] / settings["max_profiles"],
             "threads": status["thread_entries"] / settings["max_threads"],

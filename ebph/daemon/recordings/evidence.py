@@ -1,6 +1,7 @@
 """The recordings that anomalies begin: when they end, and which are kept within the budget."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 
 from ebph.daemon.outputs import Health
@@ -9,12 +10,20 @@ from ebph.daemon.recordings.router import ChunkRouter, Sink
 from ebph.daemon.workers import Worker
 from ebph.errors import reason
 from ebph.kernel.monitor import Monitor, boot_time
+from ebph.model.shares import Holding, giving_way
 from ebph.recording import format
 from ebph.settings.fields import Settings
 from ebph.wire import replies
 
 _MAX_UNWRITTEN_BYTES = 32 << 20
+_RESERVE_BYTES = 1 << 20
+"""What one user's program may still have waiting past that, while under twice as much waits."""
 _DISK_BLOCK = 4096
+
+
+def _on_disk(size: int) -> int:
+    """The bytes that a file takes: whole blocks, and at least one."""
+    return max(size + -size % _DISK_BLOCK, _DISK_BLOCK)
 
 
 class EvidenceRecorder:
@@ -41,6 +50,8 @@ class EvidenceRecorder:
         self._begun = 0
         self._unwritten: dict[str, bytes] = {}
         self._unwritten_bytes = 0
+        self._offered: Counter[Hashable] = Counter()
+        """The bytes that each user's program has added since all was last written."""
         self._sizes = evidence_files.sizes(folder)
         self.configure(settings)
 
@@ -48,12 +59,13 @@ class EvidenceRecorder:
         """Take up new settings."""
         self._budget = settings.evidence_budget_mib << 20
 
-    def claim(self, tag: int, incident: int) -> str | None:
+    def claim(self, tag: int, incident: int, holding: Holding) -> str | None:
         """The file of a recording, begun for this incident if it has none; None if it has ended."""
         if tag not in self._names and self._monitor.recorder.is_open(tag):
             name = self._names[tag] = f"{incident}-{tag}"
             self._queue(name, format.header(self._monitor.wall_offset, every_call=False))
-            self._router.add(tag, Sink(lambda content: self._offer(name, content)))
+            account = holding.user, holding.program
+            self._router.add(tag, Sink(lambda content: self._offer(name, account, content)))
         return self._names.get(tag)
 
     def collect(self) -> None:
@@ -81,12 +93,12 @@ class EvidenceRecorder:
             last = self._router.remove(tag).ending(endings[tag], progress[tag].lost)
             self._queue(self._names.pop(tag), last)
 
-    async def save(self, worth: Mapping[str, int]) -> None:
-        """Write what has come. Keep only the files in `worth`; past the budget, the worthiest.
+    async def save(self, holders: Mapping[str, Holding]) -> None:
+        """Write what has come. Keep only the files in `holders`, and those within the budget.
 
         One call must end before the next begins.
         """
-        unwanted = self._unwanted(worth)
+        unwanted = self._unwanted(holders)
         for name in unwanted:
             del self._sizes[name]
             self._unwritten.pop(name, None)
@@ -95,6 +107,7 @@ class EvidenceRecorder:
             if additions or unwanted:
                 await self._worker.run(evidence_files.update, self._folder, additions, unwanted)
             self._health.problem["evidence"] = None
+            self._offered.clear()
         except OSError as error:
             problem = f"cannot save evidence in {self._folder}: {reason(error)}"
             self._health.problem["evidence"] = problem
@@ -128,8 +141,10 @@ class EvidenceRecorder:
                 endings[tag] = "stopped"
         return endings
 
-    def _offer(self, name: str, content: bytes) -> bool:
-        if fits := self._unwritten_bytes < _MAX_UNWRITTEN_BYTES:
+    def _offer(self, name: str, account: Hashable, content: bytes) -> bool:
+        most = _MAX_UNWRITTEN_BYTES * (2 if self._offered[account] < _RESERVE_BYTES else 1)
+        if fits := self._unwritten_bytes < most:
+            self._offered[account] += len(content)
             self._queue(name, content)
         return fits
 
@@ -138,18 +153,15 @@ class EvidenceRecorder:
         self._unwritten_bytes += len(content)
         self._sizes[name] = self._sizes.get(name, 0) + len(content)
 
-    def _unwanted(self, worth: Mapping[str, int]) -> list[str]:
+    def _unwanted(self, holders: Mapping[str, Holding]) -> list[str]:
+        """The files to remove. One that must give way while it is written goes when it ends."""
         closed = self._sizes.keys() - self._names.values()
-        unwanted = list(closed - worth.keys())
-        on_disk = {name: size + -size % _DISK_BLOCK for name, size in self._sizes.items()}
-        excess = sum(on_disk.values()) - sum(on_disk[name] for name in unwanted) - self._budget
-        if excess <= 0:
-            return unwanted
-        for name in sorted(
-            closed & worth.keys(), key=lambda name: (worth[name], evidence_files.owner(name))
-        ):
-            unwanted.append(name)
-            self._health.counts["evidence_dropped"] += 1
-            if (excess := excess - on_disk[name]) <= 0:
-                break
-        return unwanted
+        wanted = self._sizes.keys() & holders.keys()
+        dropped: list[str] = []
+        on_disk = {name: _on_disk(self._sizes[name]) for name in wanted}
+        if sum(on_disk.values()) > self._budget:
+            oldest_first = sorted(wanted, key=evidence_files.owner)
+            holdings = {name: holders[name]._replace(weight=on_disk[name]) for name in oldest_first}
+            dropped = [name for name in giving_way(holdings, self._budget) if name in closed]
+        self._health.counts["evidence_dropped"] += len(dropped)
+        return [*(closed - holders.keys()), *dropped]

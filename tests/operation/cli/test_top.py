@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 from contextlib import contextmanager
 
 import pytest
 
+from ebph.text import amount
 from tests.harness import BIN, assert_one_line, at_pause, run, running, wait_for
 
 
@@ -53,7 +55,7 @@ def test_triage(own, program, tmp_path, looks):
     own.train(play, 39, ".", ".")
     with running(play, 39, ".", 41, ".") as process, top(own, tmp_path, *looks) as terminal:
         at_pause(process)
-        terminal.shows("calls/s", "processes protected", "0 lost", "[red]\\x1b[2J", "r release")
+        terminal.shows("calls/s", "processes protected", "0 losses", "[red]\\x1b[2J", "r release")
         process.stdin.write(b".")
         terminal.press("/", str(process.pid), "Enter")
         terminal.shows("HELD", "1 shown", "1 held")
@@ -104,6 +106,20 @@ def test_triage(own, program, tmp_path, looks):
         terminal.shows("WAITING FOR THE DAEMON")
         own.start()
         terminal.shows("calls/s", "1 shown")
+
+
+def test_top_status_the_metrics_and_the_log_agree_on_losses(own, play, tmp_path):
+    own.start(event_burst=50, event_rate=1)
+    own.train(play, 39, then="lock")
+    run(play, "[1000", 110, "]")
+    count = own.counter("anomalies_limited")
+    assert count > 0
+    with top(own, tmp_path, 80, 24) as terminal:
+        terminal.shows(f"| {amount(count)} losses")
+    assert re.search(rf"^Losses: +{count}$", own.admin("status").stdout, re.MULTILINE)
+    assert f'ebph_losses_total{{kind="anomalies_limited"}} {count}.0' in own.admin("metrics").stdout
+    own.stop()
+    assert sum(warning.get("count", 0) for warning in own.events("warning")) == count
 
 
 def test_without_a_terminal(daemon):
