@@ -70,11 +70,12 @@ class IncidentArchive:
             self._drop(number)
 
     def cut_down(self, most: int) -> list[int]:
-        """Drop the incidents that must give way for `most` to be left, and return their IDs."""
+        """Drop incidents until `most` are left, accepted ones first, and return their IDs."""
         if len(self.rows) <= most:
             return []
         holdings = {number: holding_of(self.rows[number]) for number in sorted(self.rows)}
-        dropped = giving_way(holdings, most)
+        accepted = {n: holdings.pop(n) for n in list(holdings) if self.rows[n]["accepted"]}
+        dropped = giving_way(accepted, max(most - len(holdings), 0)) + giving_way(holdings, most)
         for number in dropped:
             self._drop(number)
         return dropped

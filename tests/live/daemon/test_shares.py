@@ -161,7 +161,7 @@ def test_a_flood_of_anomalies_hides_no_first_call(daemon, program, status):
         [flooding] = daemon.incidents(play)
         assert flooding["severity"] == "medium"
         for user in (ROOT, NOBODY):
-            for calls in ([SOCKET], [PTRACE], [GETUID], [*FLOOD, SOCKET], NEW_ORDER):
+            for calls in ([SOCKET], [PTRACE], [GETUID], [*FLOOD, GETUID, SOCKET], NEW_ORDER):
                 run_as(user, play, *calls)
         go_on(flooder)
         at_pause(flooder)
@@ -196,10 +196,9 @@ def test_replay_hears_a_first_call_in_a_flood_too(daemon, program, tmp_path):
 def test_a_flood_by_ever_new_processes_is_bounded_and_hides_no_other(own, program, size):
     own.start(event_burst=20, event_rate=1)
     [play], began = locked(own, program, "play"), time.monotonic()
-    run(play, f"[{size}", "[9", 39, "]", "{", SOCKET, "}", "]")
+    run(play, f"[{size}", "[9", 39, "]", "{", SOCKET, "}", "]", "{", PTRACE, "}")
     run(play, SOCKET)
-    run(play, "[9", 39, "]", "{", PTRACE, "}")
-    assert [row["new_calls"] for row in own.incidents(play)[-2:]] == [["socket"], ["ptrace"]]
+    assert [row["new_calls"] for row in own.incidents(play)[-2:]] == [["ptrace"], ["socket"]]
     produced, delivered, lost, limited = fates(own)
     assert produced == delivered + lost + limited >= size
     assert delivered <= 20 + 64 + 4 + 2 * (time.monotonic() - began)
