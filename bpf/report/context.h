@@ -61,7 +61,7 @@ INLINE void report_context(struct env *env, struct context_event *event)
 INLINE void report_exec(struct env *env, struct thread *thread, struct block *profile, u64 path)
 {
     struct anomaly_event *event = finding_scratch(SCRATCH_EXEC + OPTION(OPTION_COPY));
-    if (!event || !within_rate(env, &profile->head.event_debt)) {
+    if (!event || !passage_for(env, profile, &profile->head.event_debt, SIGN_EXEC)) {
         COUNT(env, notices_limited);
         return;
     }

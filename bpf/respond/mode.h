@@ -30,7 +30,8 @@ INLINE void report_response(struct env *env, struct block *profile, struct event
                             u64 size)
 {
     bool is_hold = event->enforced && event->kind == EVENT_DELAY;
-    if (!is_hold && !within_rate(env, &profile->head.response_debt))
+    if (!is_hold &&
+        !passage_for(env, profile, &profile->head.response_debt, SIGN_RESPONSE + event->kind))
         COUNT(env, notices_limited);
     else if (response_buffer.perf_submit(env->ctx, event, size))
         COUNT(env, notices_lost);

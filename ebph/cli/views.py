@@ -6,7 +6,7 @@ from ebph.cli.recordings import print_evidence
 from ebph.console import print_fields, print_table
 from ebph.text import local_time
 from ebph.wire import replies
-from ebph.wire.counters import LOSSES
+from ebph.wire.counters import LOSSES, total_losses
 
 _ACTIVITY = (
     *("rare_calls", "runs_of_drift", "profiles_expired"),
@@ -48,6 +48,7 @@ def print_status(status: replies.Status) -> None:
             ("Last save", local_time(status["last_save"]) if status["last_save"] else "none yet"),
             ("Anomalies", f"{status['anomalies']:,}"),
             ("Incidents", f"{status['incidents']:,}"),
+            ("Losses", f"{total_losses(status['counters']):,}"),
             ("Lost events", f"{status['lost_events']:,}"),
             *counted,
         ]

@@ -77,6 +77,7 @@ class Monitor:
 
         self._preemptible = program.adapt_to_preemption(module, control)
         program.load_call_codes(module)
+        program.load_signs(module)
         program.load_stages(module)
         if scope.cgroup is not None:
             module.map("scope_cgroup").put_cgroup(scope.cgroup)

@@ -11,7 +11,7 @@ from ebph.kernel.loader.hooks import Hooks
 from ebph.kernel.loader.maps import possible_cpus, u32
 from ebph.kernel.loader.module import Module
 from ebph.kernel.loader.offsets import kernel_offsets
-from ebph.model import calls, rarity
+from ebph.model import calls, rarity, rate
 from ebph.model.pairs import ANYWHERE
 from ebph.recording.format import RECORD
 from ebph.recording.signatures import URGENT, Wire
@@ -66,6 +66,13 @@ def load_call_codes(module: Module) -> None:
     numbers = range(calls.NATIVE_CALLS)
     codes = [calls.i386_code(number).to_bytes(2, "little") for number in numbers]
     module.map("i386_codes").put_many([u32(number) for number in numbers], codes)
+
+
+def load_signs(module: Module) -> None:
+    """Fill the map from the codes of new calls to their signs, for bpf/report/findings.h."""
+    codes = range(max(map(calls.i386_code, range(calls.NATIVE_CALLS))) + 1)
+    signs = [u32(rate.sign_of_new_call(code) - rate.SIGN_NEW_CALL) for code in codes]
+    module.map("new_call_signs").put_many([u32(code) for code in codes], signs)
 
 
 def load_stages(module: Module) -> None:

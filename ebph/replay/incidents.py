@@ -14,7 +14,7 @@ from ebph.model.grouping import SECOND, Grouping, Report
 from ebph.model.incident import FlaggedCall, Incident, known_calls
 from ebph.model.pairs import missing_pairs
 from ebph.model.profile import Finding, Profile, Rules
-from ebph.model.rate import TokenBucket
+from ebph.model.rate import SIGN_EXEC, Reserve, TokenBucket, sign_of
 from ebph.model.thread import Thread
 from ebph.recording.format import RECORD
 from ebph.recording.reader import Record, Recording
@@ -70,6 +70,7 @@ class IncidentReplay:
         self._trained_calls = stored.state.normal_count or stored.state.count
         self._grouping = Grouping(settings.drift_after)
         self._buckets = {Finding.ANOMALY: TokenBucket(), Finding.RARE_CALL: TokenBucket()}
+        self._reserve = Reserve()
         self._tasks: dict[int, _Task] = {}
         self._at_fork: dict[tuple[int, int], Thread] = {}
         """A thread as its child begins, by its ID and the number of calls that it had made."""
@@ -132,7 +133,8 @@ class IncidentReplay:
 
     def _execute(self, task: _Task, record: Record) -> None:
         thread, path = task.thread, record.arguments.get("path") or ""
-        if thread.lfc and thread.profile.status.testing and self._passes(Finding.ANOMALY, record):
+        is_anomalous = thread.lfc and thread.profile.status.testing
+        if is_anomalous and self._passes(Finding.ANOMALY, SIGN_EXEC, task, record):
             incident = self._grouping.open_for(task.pid, task.ppid)
             if incident:
                 incident.add_exec(path)
@@ -149,7 +151,7 @@ class IncidentReplay:
         if Finding.START_NORMAL in findings:
             self._known_calls = known_calls(self._profile.test)
             self._trained_calls = self._profile.count - 1
-        if any(self._passes(kind, record) for kind in findings if kind in self._buckets):
+        if kind := next((kind for kind in self._buckets if kind in findings), None):
             flagged = FlaggedCall(
                 time=record.time * 1000,
                 pid=task.pid,
@@ -161,6 +163,8 @@ class IncidentReplay:
                 lfc=thread.lfc,
                 rare=thread.rare_frame.bit_count(),
             )
+            if not self._passes(kind, sign_of(flagged, self._known_calls), task, record):
+                return
             incident = self._grouping.continued_by(flagged, _PROFILE) or self._begin(flagged, task)
             self._grouping.add(incident, flagged)
 
@@ -173,7 +177,11 @@ class IncidentReplay:
         self._ended += self._grouping.begin(incident)
         return incident
 
-    def _passes(self, kind: Finding, record: Record) -> bool:
-        """Whether the kernel side would have sent an event, within `event_rate`."""
+    def _passes(self, kind: Finding, sign: int, task: _Task, record: Record) -> bool:
+        """Whether the kernel side would have sent an event, within `event_rate` or its reserve."""
         rate, burst = self._settings.event_rate, self._settings.event_burst
-        return self._buckets[kind].take(record.time * 1000, rate, burst)
+        now = record.time * 1000
+        within_rate = self._buckets[kind].take(now, rate, burst)
+        return self._reserve.passes(
+            now, sign, pid=task.pid, ppid=task.ppid, within_rate=within_rate
+        )

@@ -71,7 +71,7 @@ class Settings:
     max_incidents: int = _setting(
         1000,
         kinds.whole(1, 100_000),
-        "How many are kept. The oldest of the least severe goes first.",
+        "How many are kept. The user or program with the most gives way.",
     )
     evidence: bool = _setting(
         True, kinds.SWITCH, "Record what a thread does from its first anomaly on."

@@ -35,7 +35,7 @@ def expire(entry: Entry, reason: str, catalog: Catalog, outputs: Outputs) -> Non
         **entry.names(),
         "reason": reason,
     }
-    outputs.emit(expired)
+    outputs.emit(expired, user=entry.executable.run_by)
     catalog.drop(entry)
 
 

@@ -102,7 +102,7 @@ class Inheritance:
     def report_created(self, entry: Entry) -> None:
         """Log a profile for a program that is new, or has new content."""
         created: events.ProfileEvent = {"type": "profile_created", "time": now(), **entry.names()}
-        self.outputs.emit(created)
+        self.outputs.emit(created, user=entry.executable.run_by)
 
     def report_replaced(
         self, entry: Entry, old: Executable, pid: int, *, inherited: bool = True
@@ -120,7 +120,7 @@ class Inheritance:
             "inherited": inherited and succession.inherits(self.on_replace, same_content=False),
             "status": self.profiles.state(entry.ref).status.value,
         }
-        self.outputs.emit(replaced)
+        self.outputs.emit(replaced, user=old.run_by)
 
     def _pass_on_response(self, predecessor: Entry, entry: Entry) -> None:
         response = self.profiles.state(predecessor.ref).response
