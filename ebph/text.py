@@ -2,6 +2,8 @@
 
 import time
 
+CUT = "..."
+"""Stands where a part of a text is missing."""
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
@@ -26,6 +28,11 @@ def valid_unicode(text: str) -> str:
     if text.isascii():
         return text
     return "".join(_escape(each) if "\ud800" <= each <= "\udfff" else each for each in text)
+
+
+def shortened(text: str, most: int) -> str:
+    """Text of at most so many characters, which ends in CUT if it had more."""
+    return text if len(text) <= most else text[: most - len(CUT)] + CUT
 
 
 def local_time(seconds: float) -> str:
@@ -56,7 +63,8 @@ def amount(count: int) -> str:
     return f"{count:,}"
 
 
-def listing(words: list[str], most: int = 4) -> str:
-    """Words as a phrase: `a, b and c`, or `a, b, c, d and 3 more`."""
-    *head, last = [*words[:most], f"{len(words) - most} more"] if len(words) > most else words
+def listing(words: list[str], most: int = 4, *, is_cut: bool = False) -> str:
+    """Words as a phrase: `a, b and c`, or `a, b, c, d and 3 more`; `over 3` if there are others."""
+    rest = f"{'over ' if is_cut else ''}{len(words) - most} more"
+    *head, last = [*words[:most], rest] if len(words) > most else words
     return f"{', '.join(head)} and {last}" if head else last

@@ -132,6 +132,9 @@ class Settings:
         kinds.list_of(kinds.one_of(*TYPES).parse, f"a list of these: {', '.join(TYPES)}"),
         "The types of event that go to journald and syslog.",
     )
+    redact: tuple[str, ...] = _setting(
+        (), kinds.REDACTIONS, "More names and shapes of secrets to mask, beside the usual ones."
+    )
     metrics_file: str = _setting(
         "off", kinds.place("an absolute path", path=True), "A file to keep Prometheus metrics in."
     )

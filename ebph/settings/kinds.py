@@ -10,6 +10,8 @@ from typing import Any
 from ebph.text import duration, unit_seconds
 
 MAX_PATTERNS = 1000
+_MAX_REDACTIONS = 100
+_REDACTION = re.compile(r"(?=.*\w)[\w.*-]{1,64}")
 _TEN_YEARS = 3650 * 86400
 _DURATION_PART = re.compile(r"\s*(\d{1,12}(?:\.\d{1,9})?)\s*(ms|[wdhms])", re.ASCII)
 
@@ -81,7 +83,9 @@ def one_of(*words: str) -> Kind:
     return _choice({word: word for word in words}, " or ".join(words))
 
 
-def list_of(parse_item: Callable[[object], object], expected: str) -> Kind:
+def list_of(
+    parse_item: Callable[[object], object], expected: str, most: int = MAX_PATTERNS
+) -> Kind:
     """A TOML list, or items with commas between them."""
 
     def parse(value: object) -> tuple[object, ...]:
@@ -89,7 +93,7 @@ def list_of(parse_item: Callable[[object], object], expected: str) -> Kind:
             value = tomllib.loads(f"list = {value}")["list"]
         elif isinstance(value, str):
             value = [item.strip() for item in value.split(",") if item.strip()]
-        if not isinstance(value, list | tuple) or len(value) > MAX_PATTERNS:
+        if not isinstance(value, list | tuple) or len(value) > most:
             raise ValueError
         return tuple(map(parse_item, value))
 
@@ -98,6 +102,12 @@ def list_of(parse_item: Callable[[object], object], expected: str) -> Kind:
 
 def _pattern(value: object) -> str:
     if not isinstance(value, str) or not value.startswith(("/", "*")):
+        raise ValueError
+    return value
+
+
+def _redaction(value: object) -> str:
+    if not isinstance(value, str) or not _REDACTION.fullmatch(value):
         raise ValueError
     return value
 
@@ -131,3 +141,9 @@ SWITCH = _choice(
     "true or false",
 )
 PATTERNS = list_of(_pattern, f"up to {MAX_PATTERNS} path patterns that begin with / or *")
+REDACTIONS = list_of(
+    _redaction,
+    f"up to {_MAX_REDACTIONS} patterns such as --pin or corp_*, each of up to 64 letters, digits "
+    "and _ . - *",
+    _MAX_REDACTIONS,
+)

@@ -1,0 +1,139 @@
+"""The usual forms in which a secret stands in a command line. wire/masking.py looks for them."""
+
+import re
+from typing import Literal, NamedTuple
+
+Value = Literal["whole", "attached", "login", "script"]
+"""What an option takes: a secret; one only in the same word; `USER:PASSWORD`; a shell's text."""
+
+VALUE_SEEN = 256
+"""How much of a value is needed to tell that it is harmless."""
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# A name is made of parts, as `dbPassword` and `DB_PASSWORD` are. It names a secret if any part
+# ends like _SURE, or if its last is in _LIKELY, unless the last says that it only tells of one.
+_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SURE = (
+    *("password", "passwords", "passwd", "passphrase", "passcode", "secret", "token"),
+    *("credential", "credentials", "authorization", "cookie", "apikey", "authkey", "accesskey"),
+    *("secretkey", "privatekey", "masterkey", "bearer"),
+)
+_LIKELY = _words(
+    """pass pw pwd psk pat pin otp jwt creds auth key dbpass sshpass storepass keypass srcstorepass
+    deststorepass requirepass masterauth rootpw bindpw sessionid"""
+)
+_ABOUT_ONE = _words(
+    """file files filename path dir directory fd stdin env var name names url uri endpoint command
+    cmd helper provider store backend type method mode format length size ttl timeout lifetime
+    expiry age policy prompt required enabled authentication encryption jar count limit"""
+)
+_KEYS_OF_DATA = _words("sort primary foreign partition cache public pub host hot map group routing")
+_SWITCHES = _words("no ask prompt skip use with without enable disable allow show print generate")
+_YES_OR_NO = _words("true false yes no on off none")
+_FILE_OR_FIELD = re.compile(r"[~.]{0,2}/[a-z.].*|.*\.(pem|key|crt|gpg|asc)|\d{1,2}([,.]\d+)*[a-z]?")
+
+QUERY_NAMES = _words("key sig signature x-amz-signature x-goog-signature code session sid")
+"""Names that stand for a secret in the query of a URL."""
+SCHEME = re.compile(r"(?i:basic|bearer|digest|negotiate|ntlm|token|apikey)( +|$)")
+"""What comes before the secret in an Authorization header."""
+BEFORE_A_NAME = _words("-u -g -h --user --group --name --host")
+"""Options after which `mysql` is a user or a host, and no program."""
+
+IN_A_WORD = [
+    re.compile(form)
+    for form in (
+        r"^(?:[\w.-]+=)?[\w.-]+:(?!//)([^\s@]+)@(?!sha256:)",  # user:password@host
+        r"(?<![\w-])((?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|[sr]k_live_)[\w-]{8,})",
+        r"(?<![\w-])((?:sk-|hvs\.|AIza)[\w-]{20,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w.-]+)",
+        r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]+)",
+    )
+]
+"""Secrets that tell by their shape. Each is the first group."""
+IN_A_PHRASE = [
+    re.compile(form, re.IGNORECASE)
+    for form in (
+        r"(?<![\w-])bearer +([\w.~+/=-]+)",
+        r"\b(?:identified(?: with \w+)? by|(?<![\w-])password) +'([^']*)",  # SQL
+        r"private key-----([^-]+)",
+    )
+]
+"""The same, for forms of more than one word."""
+
+
+class Option(NamedTuple):
+    """An option that takes a secret in some programs, and means something else in others."""
+
+    spelling: re.Pattern[str]
+    value: Value
+    ends_at_operand: bool
+    """Its program goes on to run another, whose options are not its own."""
+
+
+# Programs, what their option takes, and its spellings. A long one is followed by `=` or nothing.
+_OPTIONS: list[tuple[str, Value, str]] = [
+    (r"mysql\w*|mariadb[\w-]*|mycli|7z[ar]?", "attached", r"-p(?!\d+:\d+$)"),
+    (r"rar|unrar", "attached", r"-h?p"),
+    (r"sshpass|mongo\w*|login|useradd|usermod|groupadd|cqlsh|hdiutil", "whole", r"-p"),
+    (r"zip|unzip|ipmitool|mosquitto_[ps]ub|sqlcmd|bcp|osql|isql", "whole", r"-P"),
+    (r"redis-(cli|benchmark)|valkey-cli", "whole", r"-a|(?i:auth)$"),
+    (r"ldap[a-z]+", "whole", r"-[xZ]*w"),
+    (r"ldappasswd|slappasswd", "whole", r"-[sa]"),
+    (r"openssl", "whole", r"-[kK]$|-pass(in|out)$"),
+    (r"ssh-keygen", "whole", r"-[NP]"),
+    (r"snmp\w+", "whole", r"-[cAX]"),
+    (r"nmcli", "whole", r"(password|[\w.-]+\.psk)$"),
+    (r"curl", "login", r"-[fgikLnsSv]*[uUE]|--(proxy-)?user(=|$)|--cert(=|$)"),
+    (r"curl", "whole", r"-b"),
+    (r"https?|xh", "login", r"-a"),
+    (r"etcdctl|lftp", "login", r"-u|--user(=|$)"),
+    (r"smb\w+|rpcclient|net", "login", r"-U|--user(=|$)"),
+    (r"(ba|da|a|k|z|c|tc|fi)?sh|su|runuser|script|flock", "script", r"-[a-z]*c$|--command$"),
+]
+_LAUNCHERS = _words("sshpass")
+_BY_PROGRAM = [(re.compile(names), value, re.compile(flag)) for names, value, flag in _OPTIONS]
+_ANY_PROGRAM = re.compile("|".join(names for names, _, _ in _OPTIONS))
+_BEFORE_A_PROGRAM = re.compile(r"[/;|&(`]")
+_LOGIN = re.compile(r"[^:%]*[:%]?")
+
+
+def options_of(word: str) -> list[Option]:
+    """The options that take a secret, if a word is the name or the path of a program with any."""
+    name = _BEFORE_A_PROGRAM.split(word)[-1].removesuffix(":")
+    if not _ANY_PROGRAM.fullmatch(name):
+        return []
+    return [
+        Option(spelling, value, name in _LAUNCHERS)
+        for names, value, spelling in _BY_PROGRAM
+        if names.fullmatch(name)
+    ]
+
+
+def secret_start(kind: Value, value: str) -> int:
+    """Where the secret begins in an option's value: at its end if there is none."""
+    if kind == "script":
+        return len(value)
+    user = _LOGIN.match(value) if kind == "login" else None
+    if user and user.end() == len(value) and value.endswith((":", "...")):
+        return 0  # a token given as the user, or what may be one
+    return user.end() if user else 0
+
+
+def is_switch(name: str) -> bool:
+    """Whether an option such as `--no-password` takes no value."""
+    return name.lstrip("-").partition("-")[0] in _SWITCHES
+
+
+def names_a_secret(name: str, value: str) -> bool:
+    """Whether the value of an option, a variable or a header is a secret, going by its name."""
+    parts = [part.lower() for part in _PART.findall(name)]
+    if not parts or parts[-1] in _ABOUT_ONE or value.lower() in _YES_OR_NO:
+        return False
+    if any(part.endswith(_SURE) for part in parts):
+        return True
+    if parts[-1] == "key" and parts[-2:-1] != ["api"]:
+        return _KEYS_OF_DATA.isdisjoint(parts) and not _FILE_OR_FIELD.fullmatch(value[:VALUE_SEEN])
+    return parts[-1] in _LIKELY and not (name == "PWD" and value.startswith("/"))
