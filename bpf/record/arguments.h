@@ -1,15 +1,68 @@
 /* A call's arguments, at its return. ebph/recording/signatures.py says which, and of what kind. */
 #pragma once
-#include "caches.h"
+#include "folders.h"
 #include "../kernel/calls.h"
 
 #define ADDRESS_BYTES 128
 #define EXEC_ARGUMENTS 32
 #define AF_UNIX 1
+#define UNREAD (~0ULL) /* as a length */
+
+/* The argv of a failed exec. Each string ends in NUL; the whole does not if it was cut. */
+struct vector {
+    u64 length;
+    char text[2 * PATH_BYTES]; /* a last string may begin just within PATH_BYTES */
+};
+
+AS_BYTES(vector);
+BPF_PERCPU_ARRAY(vector_scratch, struct vector_bytes, 1);
+
+INLINE struct vector *gathered_vector(void)
+{
+    u32 zero = 0;
+    return (struct vector *)vector_scratch.lookup(&zero);
+}
+
+/* Reads an argv from user memory, a stage ahead of put_vector(). */
+INLINE void gather_vector(struct vector *vector, u64 address, u64 pointer_mask)
+{
+    u64 step = pointer_mask >> 32 ? 8 : 4;
+    vector->length = 0;
+#pragma nounroll
+    for (int i = 0; i <= EXEC_ARGUMENTS; i++) {
+        u64 string = read_user64(address + i * step) & pointer_mask, used = ONCE(vector->length);
+        if (!string && used <= PATH_BYTES)
+            return;
+        if (i == EXEC_ARGUMENTS || used >= PATH_BYTES)
+            break;
+        long length = bpf_probe_read_user_str(vector->text + used, PATH_BYTES, (void *)string);
+        if (length < 0)
+            break;
+        ONCE(vector->length) += length;
+        if (length == PATH_BYTES) /* it may have been cut */
+            break;
+    }
+    u64 last = ONCE(vector->length);
+    OPAQUE(last);
+    if (last >= PATH_BYTES)
+        last = PATH_BYTES - 1;
+    vector->text[last] = '.';
+    vector->length = last + 1;
+}
 
 INLINE void put_string(struct cache *cache, u64 address)
 {
     close_text(cache, bpf_probe_read_user_str(text_place(cache), PATH_BYTES, (void *)address) - 1);
+}
+
+/* Writes a path, and after it the place that was found for it. */
+INLINE void put_path(struct cache *cache, u64 address, u32 which)
+{
+    u64 start = ONCE(cache->chunk.length);
+    struct place *place = place_of_path(which);
+    put_string(cache, address);
+    if (place)
+        put_place(cache, start, place);
 }
 
 INLINE void put_bytes(struct cache *cache, u64 address, u64 length)
@@ -33,36 +86,26 @@ INLINE void put_address(struct cache *cache, u64 address, u32 length)
     put_bytes(cache, address, length < ADDRESS_BYTES ? length : ADDRESS_BYTES);
 }
 
-/* Writes the argv of a failed exec. Each string ends in NUL; the whole does not if it was cut. */
-INLINE void put_vector(struct cache *cache, u64 vector, u64 pointer_mask)
+INLINE void put_vector(struct cache *cache)
 {
-    u64 start = ONCE(cache->chunk.length), step = pointer_mask >> 32 ? 8 : 4;
-    advance(cache, sizeof(s16));
-#pragma nounroll
-    for (int i = 0; i <= EXEC_ARGUMENTS; i++) {
-        u64 string = read_user64(vector + i * step) & pointer_mask;
-        if (!string)
-            break;
-        long length = i < EXEC_ARGUMENTS && ONCE(cache->chunk.length) - start < PATH_BYTES
-                          ? bpf_probe_read_user_str(cursor(cache), PATH_BYTES, (void *)string)
-                          : -1;
-        if (length < 0 || length == PATH_BYTES) {
-            advance(cache, length < 0 ? 0 : length - 1);
-            *cursor(cache) = '.';
-            advance(cache, 1);
-            break;
-        }
-        advance(cache, length);
-    }
-    *(s16 *)(cache->data + start % CACHE_BYTES) = ONCE(cache->chunk.length) - start - sizeof(s16);
+    struct vector *vector = gathered_vector();
+    u64 length = vector ? ONCE(vector->length) : UNREAD;
+    OPAQUE(length);
+    if (vector && length <= PATH_BYTES)
+        bpf_probe_read_kernel(text_place(cache), length, vector->text);
+    close_text(cache, vector ? ONCE(vector->length) : UNREAD);
 }
 
 /* Writes the path and argv of an exec that succeeded, from the kernel's copy on the new stack. */
 INLINE void put_new_program(struct cache *cache)
 {
     u64 mm = read64(bpf_get_current_task() + AT_TASK_MM), start = read64(mm + AT_MM_ARG_START);
-    put_string(cache, read64(mm + AT_MM_ENV_END));
-    put_bytes(cache, start, read64(mm + AT_MM_ARG_END) - start);
+    u64 length = read64(mm + AT_MM_ARG_END) - start;
+    put_path(cache, read64(mm + AT_MM_ENV_END), 0);
+    u8 *text = text_place(cache);
+    put_bytes(cache, start, length);
+    if (length > PATH_BYTES) /* the cut could come right after a NUL, and look like the end */
+        text[PATH_BYTES - 1] = '.';
 }
 
 INLINE bool is_number(u64 kind)
@@ -80,7 +123,7 @@ INLINE void put_argument(struct cache *cache, u64 kind, u64 value, u64 next, u64
     } else if (kind == WIRE_STRING) {
         put_string(cache, value);
     } else if (kind == WIRE_VECTOR) {
-        put_vector(cache, value, mask);
+        put_vector(cache);
     } else {
         if (kind == WIRE_MESSAGE || kind == WIRE_REPLY) {
             next = read_user32(value + (mask >> 32 ? 8 : 4));
@@ -92,14 +135,22 @@ INLINE void put_argument(struct cache *cache, u64 kind, u64 value, u64 next, u64
     }
 }
 
-/* `kinds` has four bits for each argument: its WIRE_* kind, or 0 to leave it out. */
-INLINE void put_arguments(struct cache *cache, struct arguments *arguments, u64 kinds, bool failed)
+/*
+ * `kinds` has four bits for each argument: its WIRE_* kind, or 0 to leave it out. `paths` is as
+ * find_starts() has it.
+ */
+INLINE void put_arguments(struct cache *cache, struct arguments *arguments, u64 kinds, u64 paths,
+                          bool failed)
 {
 #pragma nounroll
     for (int i = 0; i < 6; i++) {
-        u64 kind = kinds >> 4 * i & 15;
+        u64 kind = kinds >> 4 * i & 15, first = paths & 7, second = paths >> 4 & 7;
         OPAQUE(kind);
-        if (kind)
+        OPAQUE(first);
+        OPAQUE(second);
+        if (first == i + 1 || second == i + 1)
+            put_path(cache, arguments->values[i], second == i + 1);
+        else if (kind)
             put_argument(cache, kind, arguments->values[i], arguments->values[i + 1],
                          arguments->pointer_mask, failed);
     }

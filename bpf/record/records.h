@@ -4,7 +4,7 @@
 #include "../core/threads.h"
 #include "../detect/judge.h"
 
-/* By code: a weight in the upper half, 0 to leave the call out; and four bits an argument. */
+/* By code, 0 to leave the call out: four bits an argument; a weight from bit 32; paths from 48. */
 BPF_ARRAY(signatures, u64, CALL_CODES);
 BPF_PERCPU_ARRAY(argument_scratch, struct arguments, 1);
 
@@ -70,11 +70,55 @@ INLINE void record(struct env *env, struct thread *thread, u64 head, s64 result,
         if (head & RECORD_EXECED)
             put_new_program(cache);
         else if (arguments)
-            put_arguments(cache, arguments, signature, result < 0);
+            put_arguments(cache, arguments, signature, signature >> 48, result < 0);
         if (purpose == PURPOSE_EVIDENCE)
             ADD(recording->room, start - cache->chunk.length);
-        close_cache(env, cache, signature >> 32);
+        close_cache(env, cache, (u16)(signature >> 32));
     }
+}
+
+/* The code of the call that a thread returns from, even if it did not count; 0 if it is no call. */
+INLINE u32 code_to_record(struct thread *thread, void *task, void *regs)
+{
+    u32 number = call_number(regs);
+    if (thread->call.code)
+        return thread->call.code;
+    /* Without a number, it is the end of a handler or a trampoline's call. */
+    return number == ~0U ? 0 : code_of(number, is_compat(task));
+}
+
+/*
+ * Fetches what takes a loop, for record_call() to write: the place of a new program, or else those
+ * of the call's paths, and the argv of an exec that failed.
+ */
+INLINE void locate_call(struct env *env, struct thread *thread)
+{
+    u32 zero = 0;
+    void *task = bpf_get_current_task_btf(), *regs = call_registers(env->ctx, task);
+    u32 flags = thread->call.flags, call = code_to_record(thread, task, regs);
+    u64 *signature = signatures.lookup(&call);
+    if (!signature || !(*signature >> 48))
+        return;
+    struct arguments *arguments = argument_scratch.lookup(&zero);
+    struct place *place = place_of_path(0);
+    struct vector *vector = gathered_vector();
+    if (!arguments || !place || !vector)
+        return;
+    forget_places(); /* a session can take the thread in before the next stage */
+    vector->length = UNREAD;
+    if (!thread->record.evidence && !is_in_session(env, thread))
+        return;
+    if (flags & THREAD_EXECED) {
+        find_new_program(place, flags & THREAD_SCRIPT);
+        return;
+    }
+    read_arguments(arguments, regs, is_compat(task));
+    find_starts(arguments, *signature >> 48);
+    u64 kinds = ONCE(*signature); /* argv is execve's second argument, and execveat's third */
+    if ((kinds >> 4 & 15) == WIRE_VECTOR)
+        gather_vector(vector, arguments->values[1], arguments->pointer_mask);
+    else if ((kinds >> 8 & 15) == WIRE_VECTOR)
+        gather_vector(vector, arguments->values[2], arguments->pointer_mask);
 }
 
 /* Records the call that the current thread is returning from. */
@@ -83,17 +127,11 @@ INLINE void record_call(struct env *env, struct thread *thread)
     u32 zero = 0;
     void *task = bpf_get_current_task_btf(), *regs = call_registers(env->ctx, task);
     struct arguments *arguments = argument_scratch.lookup(&zero);
-    if (!arguments)
-        return;
-    bool compat = is_compat(task);
-    u32 flags = thread->call.flags, number = call_number(regs);
-    u32 call = thread->call.code ? thread->call.code : code_of(number, compat);
-    if (!thread->call.code && number == ~0U) /* the end of a handler, or a trampoline's call */
-        return;
+    u32 flags = thread->call.flags, call = code_to_record(thread, task, regs);
     u64 *signature = signatures.lookup(&call);
-    if (!signature)
+    if (!arguments || !call || !signature)
         return;
-    read_arguments(arguments, regs, compat);
+    read_arguments(arguments, regs, is_compat(task));
     u64 head = call | (thread->call.code ? 0 : RECORD_UNCOUNTED);
     head |=
         (flags & THREAD_EXECED ? RECORD_EXECED : 0) | (flags & THREAD_SCRIPT ? RECORD_SCRIPT : 0);

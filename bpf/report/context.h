@@ -1,8 +1,10 @@
 /* What is sent about the process behind a finding, in a buffer that findings have to themselves. */
 #pragma once
-#include "events.h"
+#include "programs.h"
+#include "../kernel/calls.h"
 
 #define CGROUP_DEPTH 16
+#define CLONE_THREAD 0x10000
 
 BPF_PERF_OUTPUT(anomaly_buffer);
 BPF_PERCPU_ARRAY(anomaly_scratch, struct context_event, SCRATCH_SLOTS); /* its largest event */
@@ -26,26 +28,78 @@ INLINE void add_cgroup(struct anomaly_event *event)
 {
     u64 cgroup = read64(read64(bpf_get_current_task() + AT_TASK_CGROUPS) + AT_CSS_SET_CGROUP);
 #pragma nounroll
-    for (int i = 0; i < CGROUP_DEPTH; i++) {
+    for (int i = 0; i <= CGROUP_DEPTH; i++) {
         u64 parent = read64(cgroup + AT_CGROUP_PARENT);
         u64 name = read64(read64(cgroup + AT_CGROUP_NODE) + AT_KERNFS_NAME);
-        if (!parent || !append_name(&event->head, event->cgroup, CGROUP_BYTES, name))
+        if (!parent)
+            return;
+        if (i == CGROUP_DEPTH || !append_name(&event->head, event->cgroup, CGROUP_BYTES, name))
             break;
         cgroup = parent - AT_CGROUP_SELF;
     }
+    event->head.text_cut = true;
+}
+
+/*
+ * Whether the call that the current thread returns from starts a thread. A process could change the
+ * flags of clone3 after the kernel read them, but its child's return tells the truth. Containers
+ * refuse clone3, after which libc turns to clone.
+ */
+INLINE bool starts_thread(struct env *env, u64 call)
+{
+    if (call != CODE_CLONE && call != CODE_CLONE3)
+        return false;
+    void *task = bpf_get_current_task_btf(), *regs = call_registers(env->ctx, task);
+    s64 result = return_value(regs);
+    if (!result)
+        return current_tid() != current_pid();
+    struct arguments arguments;
+    read_arguments(&arguments, regs, is_compat(task));
+    if (call == CODE_CLONE3)
+        return read_user64(arguments.values[0]) & CLONE_THREAD;
+    return result > 0 && arguments.values[0] & CLONE_THREAD;
+}
+
+/*
+ * Adds the command line as /proc has it. A process that has overwritten the NUL after its arguments
+ * has a title, which runs on into its environment, as far as the first NUL.
+ */
+INLINE void add_command_line(struct context_event *event, u64 mm)
+{
+    u64 start = read64(mm + AT_MM_ARG_START), end = read64(mm + AT_MM_ARG_END);
+    char last = 0;
+    bpf_probe_read_user(&last, sizeof(last), (void *)end - 1);
+    if (last && read64(mm + AT_MM_ENV_START) == end && read64(mm + AT_MM_ENV_END) > end)
+        end = read64(mm + AT_MM_ENV_END);
+    u64 length = end - start;
+    event->head.text_cut = length > COMMAND_LINE_BYTES;
+    OPAQUE(length);
+    if (length > COMMAND_LINE_BYTES)
+        length = COMMAND_LINE_BYTES;
+    bool failed = bpf_probe_read_user(event->command_line, length, (void *)start);
+    event->head.text_length = failed ? 0 : length;
+    event->head.text_cut |= failed;
+    event->has_title = last != 0;
+}
+
+/* Adds what tells whether the host's names of users hold for the current thread. */
+INLINE void add_surroundings(struct context_event *event, u64 task)
+{
+    u64 root = inode_of(read64(root_folder() + AT_PATH_DENTRY));
+    u64 users = read64(read64(task + AT_TASK_CRED) + AT_CRED_USER_NS);
+    event->root_inode = read64(root + AT_INODE_NUMBER);
+    event->root_device = read32(read64(root + AT_INODE_SB) + AT_SB_DEVICE);
+    event->nested =
+        read32(users + AT_USER_NS_LEVEL) | read32(read64(task + AT_TASK_THREAD_PID) + AT_PID_LEVEL);
 }
 
 /* Sends the current thread's command line and ancestors, with the head that `event` already has. */
 INLINE void report_context(struct env *env, struct context_event *event)
 {
-    u64 task = bpf_get_current_task(), mm = read64(task + AT_TASK_MM);
-    u64 start = read64(mm + AT_MM_ARG_START), length = read64(mm + AT_MM_ARG_END) - start;
-    OPAQUE(length);
-    if (length > COMMAND_LINE_BYTES)
-        length = COMMAND_LINE_BYTES;
-    bpf_probe_read_user(event->command_line, length, (void *)start);
+    u64 task = bpf_get_current_task();
     event->head.kind = EVENT_CONTEXT;
-    event->head.text_length = length;
+    add_command_line(event, read64(task + AT_TASK_MM));
+    add_surroundings(event, task);
 #pragma nounroll
     for (int i = 0; i < ANCESTORS; i++) {
         task = read64((i ? read64(task + AT_TASK_PARENT) : task) + AT_TASK_LEADER);
@@ -53,20 +107,20 @@ INLINE void report_context(struct env *env, struct context_event *event)
         bpf_probe_read_kernel(event->ancestors[i].comm, sizeof(event->ancestors[i].comm),
                               (void *)(task + AT_TASK_COMM));
     }
+    event->more_ancestors = read32(read64(task + AT_TASK_PARENT) + AT_TASK_TGID);
     if (!submit_scratch(env, &event->head, __builtin_offsetof(struct context_event, command_line)))
         COUNT(env, notices_lost);
 }
 
 /* Reports an anomalous thread's exec. No anomaly would, as that call belongs to the new program. */
-INLINE void report_exec(struct env *env, struct thread *thread, struct block *profile, u64 path)
+INLINE void report_exec(struct env *env, struct thread *thread, struct block *profile,
+                        struct program_event *event)
 {
-    struct anomaly_event *event = finding_scratch(SCRATCH_EXEC + OPTION(OPTION_COPY));
-    if (!event || !passage_for(env, profile, &profile->head.event_debt, SIGN_EXEC)) {
+    if (!passage_for(env, profile, &profile->head.event_debt, SIGN_EXEC)) {
         COUNT(env, notices_limited);
         return;
     }
     begin_event(&event->head, EVENT_EXEC, thread->hot.ref);
-    append_name(&event->head, event->cgroup, CGROUP_BYTES, path);
-    if (!submit_scratch(env, &event->head, sizeof(event->head)))
+    if (anomaly_buffer.perf_submit(env->ctx, event, program_event_size(event)))
         COUNT(env, notices_lost);
 }

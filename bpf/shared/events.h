@@ -8,6 +8,10 @@
 #define CGROUP_BYTES 512
 #define COMMAND_LINE_BYTES 1024
 #define ANCESTORS 9
+#define PLACE_BYTES 1024
+#define PLACE_STEPS 48
+#define PLACE_HEAD_BYTES 3
+#define PLACE_TEXT_BYTES 1280 /* a last name may begin just within PLACE_BYTES */
 
 #define CTIME_DELETED 1 /* the `ctime` of a file that has no name left */
 
@@ -41,8 +45,42 @@ struct event_head {
     u32 enforced;
     struct window window;
     u16 call;
-    u16 missing;     /* bit d - 1 for a pair at distance d */
-    u32 text_length; /* of what follows: names, last component first, each ending in NUL */
+    u16 missing;       /* bit d - 1 for a pair at distance d */
+    u32 text_length;   /* of what follows: names, last component first, each ending in NUL */
+    u32 text_cut;      /* there was more than `text_length` has */
+    u32 starts_thread; /* the call is a clone that makes a thread, and no process */
+};
+
+/* What a place is to the path that a process gave. Recordings hold these numbers. */
+enum place_kind {
+    PLACE_KIND_FOLDER,     /* the folder that it starts from */
+    PLACE_KIND_DESCRIPTOR, /* what its beginning, /proc/self/fd/N or /dev/fd/N, stands for */
+    PLACE_KIND_FILE,       /* the file that it led to */
+};
+
+enum place_state {
+    PLACE_STATE_WHOLE,
+    PLACE_STATE_DELETED,
+    PLACE_STATE_CUT,
+    PLACE_STATE_UNKNOWN,
+};
+
+/* A path as the kernel knows it. What is sent begins at `separator`, and follows the given path. */
+struct place {
+    u64 dentry; /* how far the walk has come */
+    u64 mount;
+    u32 length; /* of `names` */
+    u8 separator;
+    u8 kind;
+    u8 state;
+    char names[PLACE_TEXT_BYTES]; /* last component first, each ending in NUL */
+};
+
+/* An exec, or the refusal of one. */
+struct program_event {
+    struct event_head head;
+    char given[NAME_BYTES];
+    struct place place;
 };
 
 struct anomaly_event {
@@ -59,6 +97,11 @@ struct ancestor {
 /* Follows a thread's first finding, since the process may be gone before the daemon could look. */
 struct context_event {
     struct event_head head;
+    u64 root_inode; /* of its root folder */
+    u32 root_device;
+    u32 nested; /* it is in a user or PID namespace other than the host's */
+    u32 more_ancestors;
+    u32 has_title;                        /* `command_line` ends at its first NUL */
     struct ancestor ancestors[ANCESTORS]; /* the process itself first */
     char command_line[COMMAND_LINE_BYTES];
 };

@@ -4,7 +4,7 @@ import textwrap
 
 from ebph.cli.recordings import print_evidence
 from ebph.console import print_fields, print_table
-from ebph.text import local_time
+from ebph.text import CUT, local_time
 from ebph.wire import replies
 from ebph.wire.counters import LOSSES, total_losses
 
@@ -105,6 +105,7 @@ def verdict(incident: replies.Incident) -> str:
 def incident_fields(incident: replies.Incident) -> list[tuple[str, object]]:
     """Who did what, as labels and values."""
     ancestry = " < ".join(f"{each['comm']} ({each['pid']})" for each in incident["ancestry"])
+    ancestry += f" < {CUT}" if "ancestry" in incident.get("cut", ()) else ""
     findings = f"{incident['anomalies']:,} anomalies, LFC up to {incident['lfc']}"
     findings += f", {incident['rare_calls']:,} rare calls" if incident["rare_calls"] else ""
     fields = [
@@ -119,6 +120,7 @@ def incident_fields(incident: replies.Incident) -> list[tuple[str, object]]:
         ("Container", incident["container"]),
         ("Findings", findings),
         ("Responses", ", ".join(f"{n:,} {name}" for name, n in incident["responses"].items())),
+        ("Cut short", ", ".join(incident.get("cut", ()))),
     ]
     return [(label, value) for label, value in fields if value]
 

@@ -9,9 +9,13 @@ from ebph.kernel.loader.buffers import PerfBuffers
 from ebph.kernel.loader.module import Module
 from ebph.model import rarity
 from ebph.model.pairs import Window
+from ebph.recording.places import whole_path
+from ebph.text import CUT
 
 _HEAD, _FILE, _CONTEXT = (STRUCTS[name] for name in ("event_head", "file_event", "context_event"))
 _FILE_TEXT, _COMMAND_LINE = locate("file_event", "text"), locate("context_event", "command_line")
+_PLACE, _NAMES = (locate("program_event", f"place.{name}").start for name in ("kind", "names"))
+_MINOR_BITS = 20
 # Pages for each CPU. They are read in this order, so no event comes ahead of one that it builds on.
 _PAGES = {"response_buffer": 64, "anomaly_buffer": 256, "notice_buffer": 64, "sequence_buffer": 64}
 
@@ -36,6 +40,12 @@ class Context(NamedTuple):
     comm: str
     arguments: list[str]
     ancestors: list[tuple[int, str]]
+    is_title: bool = False
+    """The process has written one text over its arguments."""
+    arguments_cut: bool = False
+    ancestors_cut: bool = False
+    root: tuple[int, int] | None = None
+    """The device and inode of its root folder; None in a user or PID namespace of its own."""
 
 
 class KernelEvent(NamedTuple):
@@ -59,6 +69,8 @@ class KernelEvent(NamedTuple):
     """The cgroup of an anomaly or a rare call, or the program of an exec."""
     sighting: Sighting | None = None
     context: Context | None = None
+    starts_thread: bool = False
+    """The call is a clone that makes a thread, and no process."""
 
     @property
     def window(self) -> Window:
@@ -95,12 +107,28 @@ def _sighting(record: bytes, length: int) -> Sighting:
 
 
 def _context(record: bytes, length: int) -> Context:
-    text = record[_COMMAND_LINE][:length].rstrip(b"\0")
-    if length == CONSTANTS["COMMAND_LINE_BYTES"]:
-        text += b"..."
-    line = _padded(_CONTEXT, record).ancestors
+    event = _padded(_CONTEXT, record)
+    text, is_cut = record[_COMMAND_LINE][:length], bool(event.head.text_cut)
+    if event.has_title:  # what follows its end is the environment
+        text, ended, _ = text.partition(b"\0")
+        is_cut = is_cut and not ended
+    arguments = os.fsdecode(text.rstrip(b"\0")).split("\0")
+    is_title = len(arguments) == 1 and bool(event.has_title or text.endswith(b"\0\0"))
+    arguments[-1] += CUT if is_cut else ""
+    line = event.ancestors
     (_, comm), *ancestors = [(each.pid, os.fsdecode(each.comm)) for each in line if each.pid]
-    return Context(comm, os.fsdecode(text).split("\0"), ancestors)
+    device = os.makedev(*divmod(event.root_device, 1 << _MINOR_BITS))
+    root = None if event.nested else (device, event.root_inode)
+    return Context(comm, arguments, ancestors, is_title, is_cut, bool(event.more_ancestors), root)
+
+
+def _program(record: bytes) -> str:
+    """The program of an exec. A path that fills its room may be cut, so the kernel's is used."""
+    event = _padded(STRUCTS["program_event"], record)
+    given, place = os.fsdecode(event.given), record[_PLACE : _NAMES + event.place.length]
+    if len(event.given) == CONSTANTS["NAME_BYTES"] - 1:
+        given = CUT
+    return whole_path(given, os.fsdecode(place))
 
 
 def decode(record: bytes) -> KernelEvent:
@@ -113,8 +141,11 @@ def decode(record: bytes) -> KernelEvent:
         fields["sighting"] = _sighting(record, length)
     elif kind == "context":
         fields["context"] = _context(record, length)
+    elif kind in ("exec", "refuse_exec"):
+        fields["path"] = _program(record)
     else:
-        fields["path"] = os.fsdecode(text[:-1]) if kind in ("exec", "refuse_exec") else _path(text)
+        fields["path"] = (CUT if head.text_cut else "") + _path(text)
+        fields["starts_thread"] = bool(head.starts_thread)
     sequence = [call for call in (*head.window.calls[::-1], head.call) if call]
     return KernelEvent(kind=kind, sequence=sequence, **fields)
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 from ebph.model import rarity
 from ebph.model.calls import code_of, name_of
-from ebph.model.pairs import PairSet, Window, add_distances, is_new_step
+from ebph.model.pairs import PairSet, Window, add_distances, is_new_step, missing_pairs
 
 Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
@@ -17,13 +17,25 @@ Step = tuple[int, int]
 MAX_PAIRS = 2048
 MAX_PROGRAMS = 16
 _BURST_LFC = 12
-SENSITIVE_CALLS = frozenset(
-    """execve execveat fork vfork socket connect bind listen ptrace process_vm_writev memfd_create
-    setuid setreuid setresuid setgid setregid setresgid capset chroot pivot_root mount unshare
-    setns init_module finit_module bpf io_uring_setup chmod fchmod fchmodat chown fchownat link
-    linkat symlink symlinkat mknod mknodat""".split()  # noqa: SIM905
+_SENSITIVE = (
+    # To run code. `x32` stands for every call of that mode.
+    "execve execveat fork vfork clone clone3 memfd_create uselib io_uring_setup x32",
+    "init_module finit_module delete_module kexec_load kexec_file_load bpf",
+    # To reach out, or into another process.
+    "socket connect bind listen socketcall ptrace process_vm_readv process_vm_writev pidfd_getfd",
+    # To gain rights.
+    "setuid setreuid setresuid setfsuid setgid setregid setresgid setfsgid setgroups capset",
+    "setuid32 setreuid32 setresuid32 setfsuid32 setgid32 setregid32 setresgid32 setfsgid32",
+    "setgroups32 chroot pivot_root unshare setns open_by_handle_at",
+    "mount umount umount2 open_tree open_tree_attr move_mount mount_setattr",
+    "fsopen fsconfig fsmount fspick",
+    # To change what is on disk. An attribute can hold a file's ACL or its capabilities.
+    "chmod fchmod fchmodat fchmodat2 setxattr lsetxattr fsetxattr setxattrat",
+    "chown lchown fchown fchownat chown32 lchown32 fchown32",
+    "link linkat symlink symlinkat mknod mknodat",
 )
-"""What an intruder needs: to run code, reach out, gain rights, or change what is on disk."""
+SENSITIVE_CALLS = frozenset(" ".join(_SENSITIVE).split())
+"""What an intruder needs, in each of its spellings. A clone that starts a thread does not count."""
 
 
 class FlaggedCall(NamedTuple):
@@ -40,6 +52,8 @@ class FlaggedCall(NamedTuple):
     lfc: int
     rare: int
     """How many of its thread's last 128 calls were rare."""
+    starts_thread: bool = False
+    """The call is a clone that makes a thread, and no process."""
 
 
 def known_calls(test: PairSet) -> frozenset[int]:
@@ -71,10 +85,14 @@ class Incident:
     """The first new step, or else the first anomaly."""
     steps: set[Step] = field(default_factory=set)
     new_calls: list[str] = field(default_factory=list)
+    sensitive_calls: set[str] = field(default_factory=set)
+    """Those of `new_calls` that an intruder needs."""
     pairs: PairSet = field(default_factory=dict)
     trigrams: set[int] = field(default_factory=set)
     programs: list[str] = field(default_factory=list)
     responses: Counter[str] = field(default_factory=Counter)
+    cut: set[Literal["pairs", "programs"]] = field(default_factory=set)
+    """The fields that had no room for all."""
 
     def add_call(self, flagged: FlaggedCall) -> None:
         """Take in an anomaly or a rare call."""
@@ -92,17 +110,23 @@ class Incident:
             if not self.steps:
                 self.clearest = flagged
             self.steps.add((call, window[0]))
-        if call not in self.known_calls and name_of(call) not in self.new_calls:
-            self.new_calls.append(name_of(call))
+        if call not in self.known_calls:
+            self._add_new_call(name_of(call), starts_thread=flagged.starts_thread)
         if len(self.pairs) < MAX_PAIRS:
             add_distances(self.pairs, window, call, flagged.missing)
+        elif flagged.missing & missing_pairs(self.pairs, window, call):
+            self.cut.add("pairs")
         if flagged.rare:
             self.trigrams.add(rarity.slot_of(window, call))
 
     def add_exec(self, program: str) -> None:
         """Take in a program that one of its threads went on to run."""
-        if len(self.programs) < MAX_PROGRAMS and program not in self.programs:
+        if program in self.programs:
+            return
+        if len(self.programs) < MAX_PROGRAMS:
             self.programs.append(program)
+        else:
+            self.cut.add("programs")
 
     def add_response(self, name: str, time: int, hold: int) -> None:
         """Take in a response, which held a process for `hold` nanoseconds from `time`."""
@@ -110,11 +134,17 @@ class Incident:
         self.last_time = max(self.last_time, time)
         self.held_until = time + hold
 
+    def _add_new_call(self, name: str, *, starts_thread: bool) -> None:
+        if name not in self.new_calls:
+            self.new_calls.append(name)
+        if name in SENSITIVE_CALLS and not starts_thread:
+            self.sensitive_calls.add(name)
+
 
 def severity(incident: Incident) -> Severity:
     """High for a sensitive new call, or an exec with another sign; medium for any one sign."""
     other_sign = bool(incident.new_calls) or incident.highest_lfc > _BURST_LFC
-    if not SENSITIVE_CALLS.isdisjoint(incident.new_calls) or (incident.programs and other_sign):
+    if incident.sensitive_calls or (incident.programs and other_sign):
         return "high"
     return "medium" if incident.programs or other_sign else "low"
 

@@ -5,9 +5,11 @@ import mmap
 import os
 import signal
 import socket
+from collections.abc import Mapping
 from typing import Any
 
 from ebph.model.calls import code_of
+from ebph.recording.places import UNKNOWN
 from ebph.recording.reader import Record
 from ebph.recording.signatures import SIGNATURES
 from ebph.text import printable
@@ -95,8 +97,11 @@ def error_of(record: Record) -> str | None:
     return _RESTARTS.get(number) or errno.errorcode.get(number) or f"E{number}"
 
 
-def line_of(record: Record) -> str:
-    """A call, the end of a thread, or a gap; without its time and thread."""
+def line_of(record: Record, files: Mapping[str, str]) -> str:
+    """A call, the end of a thread, or a gap; without its time and thread.
+
+    `files` has, by argument, the file that a path meant. It is shown after the path.
+    """
     name, result, given = record.name, record.result, record.arguments
     if name == "gap":
         return f"--- {result:,} records lost ---"
@@ -108,6 +113,9 @@ def line_of(record: Record) -> str:
     signature, words = SIGNATURES.get(code_of(name)), ["..."]
     if signature:
         words = [_shown(a.style, given[a.name]) if a.wire else "..." for a in signature.arguments]
+        for index, argument in enumerate(signature.arguments):
+            if (file := files.get(argument.name)) and not file.endswith(UNKNOWN):
+                words[index] += f"<{printable(file)}>"
     if name in ("open", "openat") and not given["flags"] & (
         os.O_CREAT | os.O_TMPFILE & ~os.O_DIRECTORY
     ):

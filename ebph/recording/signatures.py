@@ -7,6 +7,8 @@ from ebph.model.calls import code_of
 
 URGENT = 1024
 """The weight at which a cache is handed over."""
+PATHS = "path", "old", "new"
+"""The arguments that name a file."""
 
 
 class Wire(IntEnum):
@@ -37,18 +39,24 @@ class Signature(NamedTuple):
 
     weight: int
     arguments: list[Argument]
+    paths: list[int]
+    """The arguments that are recorded with the folder that they start from."""
 
     @property
     def packed(self) -> int:
         """As the map of bpf/record/records.h has it."""
         wires = sum((each.wire or 0) << 4 * i for i, each in enumerate(self.arguments))
-        return self.weight << 32 | wires
+        paths = 0
+        for which, index in enumerate(self.paths):
+            has_dirfd = index > 0 and self.arguments[index - 1].style == "dirfd"
+            paths |= (index + 1 | has_dirfd << 3) << 4 * which
+        return paths << 48 | self.weight << 32 | wires
 
 
 # An argument is `name:style`, or a name whose style is the same word or else `int`. `_` is left
 # out: it points to data, to the environment, or to something that says little.
 _WIRES = {
-    **dict.fromkeys(("path", "old", "new", "target"), Wire.STRING),
+    **dict.fromkeys((*PATHS, "target"), Wire.STRING),
     **dict.fromkeys(("count", "length", "offset", "hex", "clone"), Wire.LONG),
     **{wire.name.lower(): wire for wire in Wire},
     "argv": Wire.VECTOR,
@@ -106,8 +114,15 @@ def _argument(word: str) -> Argument:
     return Argument(name, _WIRES.get(style or name, Wire.INT), style or name)
 
 
+def _signature(name: str, weight: int, words: list[str]) -> Signature:
+    paths = [index for index, word in enumerate(words) if word in PATHS]
+    if name == "chdir":  # by its return, the folder that it started from has been left
+        paths = []
+    return Signature(weight, [_argument(word) for word in words], paths)
+
+
 SIGNATURES = {
-    code_of(name): Signature(weight, [_argument(word) for word in words])
+    code_of(name): _signature(name, weight, words)
     for weight, text in _CALLS.items()
     for names, *words in map(str.split, text.strip().replace("\n", ";").split(";"))
     for name in names.split(",")

@@ -3,10 +3,14 @@
 import os
 import shlex
 from collections.abc import Iterator
+from typing import Any
 
 from ebph.recording.format import RECORD
 from ebph.recording.lines import error_of, line_of
-from ebph.recording.reader import Recording
+from ebph.recording.places import UNKNOWN, whole_path
+from ebph.recording.reader import Record, Recording
+from ebph.recording.signatures import PATHS
+from ebph.wire.masking import Masker
 from ebph.wire.replies import RecordedCall, RecordingSummary
 
 MAX_LISTED = 200
@@ -17,47 +21,94 @@ _CHANGING = (
     *("rename", "rmdir", "symlink", "truncate", "unlink"),
 )
 _CONTACTING = "connect", "sendto", "sendmsg", "sendmmsg"
+_CLONE_THREAD = 0x10000
 
 
-def timeline(recording: Recording) -> Iterator[RecordedCall]:
+def files_of(record: Record) -> dict[str, str]:
+    """By argument, the file that each path of a call meant, where the path alone does not say."""
+    files: dict[str, str] = {}
+    for name in PATHS if record.name != "chdir" else ():
+        if (given := record.arguments.get(name)) is not None:
+            file = whole_path(given, record.places.get(name, ""))
+            files |= {name: file} if file != given else {}
+    return files
+
+
+def starts_thread(record: Record, pid: int) -> bool:
+    """Whether a call of the process `pid` starts a thread, as bpf/report/context.h tells it."""
+    if record.name not in ("clone", "clone3"):
+        return False
+    if not record.result:
+        return record.tid != pid
+    asked = bool(record.arguments["flags"] & _CLONE_THREAD)
+    return asked and (record.result > 0 or record.name == "clone3")
+
+
+def _masked(value: Any, masker: Masker, program: str) -> Any:
+    """An argument without its secrets. A program's file names it, as its first argument does."""
+    if isinstance(value, list) and value and isinstance(value[0], str):
+        return masker.arguments([program, *value])[1:]
+    return masker.text(value) if isinstance(value, str) else value
+
+
+def timeline(recording: Recording, masker: Masker | None = None) -> Iterator[RecordedCall]:
     """The calls as JSON has them. A child's return from the call that made it is left out."""
     pids: dict[int, int] = {}
     for record in recording:
         if record.name == "thread":
             pids[record.tid] = record.result
         elif record.name not in ("window", "") and not record.flags & RECORD["NEWBORN"]:
-            yield {
+            files, given = files_of(record), record.arguments
+            if masker:
+                program = files.get("path") or given.get("path") or ""
+                files = {name: masker.text(file) for name, file in files.items()}
+                given = {name: _masked(value, masker, program) for name, value in given.items()}
+            call: RecordedCall = {
                 "time": recording.wall_time(record),
                 "pid": pids.get(record.tid),
                 "tid": record.tid,
                 "call": record.name,
-                "arguments": record.arguments,
-                "result": None if "status" in record.arguments else record.result,
+                "arguments": given,
+                "result": None if "status" in given else record.result,
                 "error": error_of(record),
-                "text": line_of(record),
+                "text": line_of(record._replace(arguments=given), files),
             }
+            yield {**call, "files": files} if files else call
+
+
+def _whole_address(address: str | None) -> str | None:
+    """An address, which says so if it is a socket's path from some working folder."""
+    if address and address.startswith("unix:") and address[5:6] not in ("", "/", "@"):
+        return address + UNKNOWN
+    return address
 
 
 class Summary:
-    """Programs, files and addresses, each once and in order. A refused contact counts too."""
+    """Programs, files and addresses, each once and in order. A refused contact counts too.
+
+    Two paths whose folders are unknown may be two files, so each of those is listed.
+    """
 
     def __init__(self) -> None:
         names = "programs", "opened", "changed", "addresses", "listening"
-        self._seen: dict[str, dict[str, None]] = {name: {} for name in names}
+        self._seen: dict[str, list[str]] = {name: [] for name in names}
         self._cut = False
 
     def add(self, call: RecordedCall) -> None:
         """Note the program, file or address of a recorded call."""
-        name, given = call["call"], call["arguments"]
+        name = call["call"]
+        given: dict[str, Any] = {**call["arguments"], **call.get("files", {})}
         if name in _CONTACTING:
-            self._note("addresses", given["address"])
+            self._note("addresses", _whole_address(given["address"]))
+            if name == "sendmmsg" and given["address"] and given["messages"] > 1:
+                self._cut = True  # only the first message's address is recorded
         elif call["error"]:
             return
         elif name.startswith("execve"):
             words = [given["path"] or "?", *(given["argv"] or ())[1:]]
             self._note("programs", shlex.join(words))
         elif name == "bind":
-            self._note("listening", given["address"])
+            self._note("listening", _whole_address(given["address"]))
         elif name in ("open", "openat", "openat2"):
             self._note("changed" if given["flags"] & _WRITING else "opened", given["path"])
         elif name.startswith(_CHANGING):
@@ -65,7 +116,7 @@ class Summary:
                 self._note("changed", given.get(field))
 
     def result(self) -> RecordingSummary:
-        """The lists, and whether any was cut at MAX_LISTED."""
+        """The lists, and whether any lacks something, as it does past MAX_LISTED."""
         seen = self._seen
         return {
             "programs": list(seen["programs"]),
@@ -77,9 +128,9 @@ class Summary:
         }
 
     def _note(self, kind: str, value: str | None) -> None:
-        if value and value not in self._seen[kind]:
+        if value and (value not in self._seen[kind] or value.endswith(UNKNOWN)):
             if len(self._seen[kind]) < MAX_LISTED:
-                self._seen[kind][value] = None
+                self._seen[kind].append(value)
             else:
                 self._cut = True
 

@@ -1,7 +1,7 @@
 """An incident in words and in fields, for the daemon and for replay alike."""
 
 from ebph.model.calls import name_of
-from ebph.model.incident import SENSITIVE_CALLS, Incident, severity
+from ebph.model.incident import Incident, severity
 from ebph.model.pairs import distances
 from ebph.text import amount, listing
 from ebph.wire.replies import IncidentSummary
@@ -10,7 +10,7 @@ from ebph.wire.replies import IncidentSummary
 def _deed(incident: Incident) -> str:
     history = f"in {amount(incident.trained_calls)} calls"
     if incident.new_calls:
-        calls = sorted(incident.new_calls, key=lambda call: call not in SENSITIVE_CALLS)
+        calls = sorted(incident.new_calls, key=lambda call: call not in incident.sensitive_calls)
         return f"called {listing(calls)}, which it never did {history}"
     if flagged := incident.clearest:
         distance = distances(flagged.missing)[0]
@@ -28,7 +28,8 @@ def summarize(incident: Incident, program: str, comm: str, wall_offset: int) -> 
     who = program if program.startswith(comm) else f"{comm} ({program})"
     reason = f"{who} {_deed(incident)}"
     if incident.programs:
-        reason += f", and then called execve to run {listing(incident.programs)}"
+        programs = listing(incident.programs, is_cut="programs" in incident.cut)
+        reason += f", and then called execve to run {programs}"
     return {
         "id": incident.id,
         "time": round((incident.first.time + wall_offset) / 1e9, 6),
@@ -43,4 +44,5 @@ def summarize(incident: Incident, program: str, comm: str, wall_offset: int) -> 
         "score": incident.highest_score,
         "new_calls": list(incident.new_calls),
         "programs": list(incident.programs),
+        "cut": sorted(incident.cut),
     }

@@ -132,6 +132,8 @@ class IncidentSummary(TypedDict):
     score: int
     new_calls: list[str]
     programs: list[str]
+    cut: NotRequired[list[str]]
+    """The fields that do not have all that there was. Older files of incidents do not say."""
 
 
 class Incident(IncidentSummary, ProfileName, CgroupFields):
@@ -159,6 +161,8 @@ class RecordedCall(TypedDict):
     result: int | None
     error: str | None
     text: str
+    files: NotRequired[dict[str, str]]
+    """By argument, the file that a path meant, where the path alone does not say."""
 
 
 class RecordingSummary(TypedDict):

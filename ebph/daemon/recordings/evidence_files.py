@@ -3,13 +3,14 @@
 import contextlib
 import heapq
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ebph.recording.reader import Recording
 from ebph.recording.timeline import Summary, flaws, timeline
 from ebph.store.folder import DamagedError
 from ebph.wire import replies
+from ebph.wire.masking import Masker
 
 MAX_CALLS_SHOWN = 5000
 
@@ -42,8 +43,8 @@ def update(folder: Path, additions: dict[str, bytes], unwanted: Iterable[str]) -
         del additions[name]
 
 
-def read(folder: Path, incident: replies.Incident) -> replies.Evidence:
-    """The recordings of an incident, as one timeline."""
+def read(folder: Path, incident: replies.Incident, redact: Sequence[str]) -> replies.Evidence:
+    """The recordings of an incident as one timeline, with its secrets masked."""
     notes, recordings = [], []
     for name in incident["recordings"]:
         try:
@@ -54,13 +55,17 @@ def read(folder: Path, incident: replies.Incident) -> replies.Evidence:
     # A recording that an ancestor's incident began has calls from before this one.
     shared = any(owner(name) != incident["id"] for name in incident["recordings"])
     summary, calls, total = Summary(), [], 0
-    for call in heapq.merge(*map(timeline, recordings), key=lambda call: call["time"]):
+    masker = Masker(redact)
+    timelines = [timeline(recording, masker) for recording in recordings]
+    for call in heapq.merge(*timelines, key=lambda call: call["time"]):
         if not shared or call["time"] >= incident["time"] - 0.001:
             summary.add(call)
             total += 1
             if total <= MAX_CALLS_SHOWN:
                 calls.append(call)
     notes += [note for recording in recordings for note in flaws(recording)]
+    if "recordings" in incident.get("cut", ()):
+        notes.append("The incident had more recordings than are kept. The middle ones are gone.")
     if total > len(calls):
         notes.append(f"{total - len(calls):,} more calls are in the files; see `ebph-admin show`.")
     return {

@@ -34,7 +34,8 @@ def use(content):
 
 def test_a_file_of_format_1_opens():
     summary, notes = use(WHOLE)
-    assert (summary["programs"][-1], summary["changed"], notes) == ("/bin/cat f", ["f"], [])
+    assert (summary["programs"][-1], notes) == ("/bin/cat f", [])
+    assert summary["changed"] == ["f (folder unknown)"]
     assert "127.0.0.1:9" in summary["addresses"]
     layout = sorted((code, each.packed & 0xFFFFFFFF) for code, each in SIGNATURES.items())
     assert hashlib.sha256(repr(layout).encode()).hexdigest()[:8] == "8ebd153e", "a new format"
