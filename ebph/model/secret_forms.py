@@ -86,6 +86,8 @@ _OPTIONS: list[tuple[str, Value, str]] = [
     (r"ssh-keygen", "whole", r"-[NP]"),
     (r"snmp\w+", "whole", r"-[cAX]"),
     (r"nmcli", "whole", r"(password|[\w.-]+\.psk)$"),
+    (r"sqlplus|rman|(exp|imp)dp", "attached", r"\w+/"),
+    (r"[xw]l?freerdp\d?", "attached", r"/p:"),
     (r"curl", "login", r"-[fgikLnsSv]*[uUE]|--(proxy-)?user(=|$)|--cert(=|$)"),
     (r"curl", "whole", r"-b"),
     (r"https?|xh", "login", r"-a"),
@@ -98,6 +100,16 @@ _BY_PROGRAM = [(re.compile(names), value, re.compile(flag)) for names, value, fl
 _ANY_PROGRAM = re.compile("|".join(names for names, _, _ in _OPTIONS))
 _BEFORE_A_PROGRAM = re.compile(r"[/;|&(`]")
 _LOGIN = re.compile(r"[^:%]*[:%]?")
+_NAME_ENDINGS = "|".join(sorted({*_SURE, *_LIKELY, *QUERY_NAMES, "identified"}))
+_HINT = re.compile(rf"@|://|(?i:{_NAME_ENDINGS})(?![a-z])")
+_PROGRAM_NAME = re.compile(r"[\w-]+")
+
+
+def has_a_hint(text: str) -> bool:
+    """Whether a text has a word that one of these forms needs."""
+    if _HINT.search(text) or any(form.search(text) for form in IN_A_WORD):
+        return True
+    return any(map(_ANY_PROGRAM.fullmatch, set(_PROGRAM_NAME.findall(text))))
 
 
 def options_of(word: str) -> list[Option]:

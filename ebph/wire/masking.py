@@ -32,7 +32,7 @@ _VALUE_AFTER = {
     **dict.fromkeys(",{", re.compile(r"[^,]*")),
     ";": re.compile(r"[^;]*"),
 }
-_AUTHORITY = re.compile(r"://([^/\s]*)")
+_AUTHORITY = re.compile(r"://(?=([^/\s]*))")
 _HOST_AND_PORT = re.compile(r"(\[[^\]]*\]|[^:]*)(:\d*([?#,].*)?)?")
 
 
@@ -89,6 +89,13 @@ class Masker:
     def __init__(self, patterns: Sequence[str] = ()) -> None:
         either = "|".join(map(fnmatch.translate, patterns))
         self._listed = re.compile(either or "(?!)", re.IGNORECASE).match
+        self._has_patterns = bool(patterns)
+
+    def may_mask(self, text: str) -> bool:
+        """Whether any rule could find a secret in a text. Most texts are cleared by this alone."""
+        bare = _QUOTING.sub("", text)
+        names = _NAME.findall(bare) if self._has_patterns else ()
+        return forms.has_a_hint(bare) or any(map(self._is_listed, set(names)))
 
     def arguments(self, words: Sequence[str]) -> list[str]:
         """A program's arguments, its name first, without their secrets."""
@@ -96,7 +103,7 @@ class Masker:
 
     def text(self, text: str) -> str:
         """A command line as a shell reads it, a title or a sentence, without its secrets."""
-        return _covered(text, self._in_script(text, 0))
+        return _covered(text, self._in_script(text, 0)) if self.may_mask(text) else text
 
     def _is_secret(self, name: str, value: str) -> bool:
         return self._is_listed(name) or forms.names_a_secret(name, value)

@@ -1,11 +1,12 @@
 """Which fields of events and replies have text that a watched process chose, and masking them."""
 
 import asyncio
-import functools
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
-from ebph.wire.masking import Masker
+from ebph.text import CUT
+from ebph.wire.masking import MASK, Masker
 
 Fields = TypeVar("Fields", bound=Mapping[str, object])
 
@@ -13,30 +14,53 @@ _WITH_TEXT = frozenset(
     ("cmdline", "reason", "program", "programs", "ancestry", "comm", "path", "cgroup", "unit")
 ) | {"message", "trace", "value"}
 _TEXTS_REMEMBERED = 1024
+# Events may take this share of the daemon's time to mask, and this many seconds at once.
+_SHARE, _BURST = 0.25, 0.1
+
+
+def _apply(fields: Fields, mask: Callable[[str], str]) -> Fields:
+    def masked(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(masked, value))
+        if isinstance(value, dict):
+            return _apply(value, mask)
+        return mask(value) if isinstance(value, str) else value
+
+    changed = {name: masked(fields[name]) for name in _WITH_TEXT.intersection(fields)}
+    return cast(Fields, {**fields, **changed})
 
 
 class Masks:
     """Takes the secrets out of all that leaves the daemon. Only files of mode 600 keep them."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        self._text = functools.lru_cache(_TEXTS_REMEMBERED)(Masker(patterns).text)
+        self._masker = Masker(patterns)
+        self._known: dict[str, str] = {}
+        self._paid_at = 0.0
+        """When the time that events took to mask will have been within their share."""
 
-    def apply(self, fields: Fields) -> Fields:
-        """An event or an incident without its secrets."""
-        masked = {name: self._value(fields[name]) for name in _WITH_TEXT.intersection(fields)}
-        return cast(Fields, {**fields, **masked})
+    def for_event(self, event: Fields) -> Fields:
+        """An event without its secrets. In a flood, a text that may have one is left out."""
+        return _apply(event, self._in_haste)
 
-    async def apply_to_each(self, rows: Iterable[Fields]) -> list[Fields]:
-        """The same for any number of them, without keeping events waiting."""
-        masked = []
-        for row in rows:
-            masked.append(self.apply(row))
-            await asyncio.sleep(0)
+    async def for_reply(self, incident: Fields) -> Fields:
+        """An incident without its secrets. Events go first, so a long list delays none."""
+        await asyncio.sleep(0)
+        return _apply(incident, self._masked)
+
+    def _in_haste(self, text: str) -> str:
+        if text in self._known:
+            return self._known[text]
+        now, began = time.monotonic(), time.thread_time()
+        if self._paid_at - now > _BURST / _SHARE:
+            return MASK + CUT if self._masker.may_mask(text) else text
+        masked = self._masked(text)
+        self._paid_at = max(self._paid_at, now) + (time.thread_time() - began) / _SHARE
         return masked
 
-    def _value(self, value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(self._value, value))
-        if isinstance(value, dict):
-            return self.apply(value)
-        return self._text(value) if isinstance(value, str) else value
+    def _masked(self, text: str) -> str:
+        if text not in self._known:
+            if len(self._known) >= _TEXTS_REMEMBERED:
+                del self._known[next(iter(self._known))]
+            self._known[text] = self._masker.text(text)
+        return self._known[text]

@@ -1,11 +1,13 @@
 """Secrets are masked in each usual form, and nothing else is touched."""
 
+import asyncio
 import shlex
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ebph.daemon.outputs.masks import Masks
 from ebph.errors import UsageError
 from ebph.settings.fields import Settings
 from ebph.wire.masking import Masker
@@ -26,7 +28,8 @@ mount -o user=alice,password=§,vers=3 //host/share /mnt
 app 'Server=db;User Id=sa;Pwd=§;Encrypt=true'
 psql 'host=db password=§ user=alice'
 psql postgres://alice:§@db:5432/app
-app --broker=redis://:§@cache/0
+app --broker=redis://:§@cache/0 amqp://a:§@one,amqp://a:§@two
+sqlplus scott/§
 git clone https://§@example.org/repo.git
 git clone https://x-access-token:§@example.org/repo.git
 app 'alice:§@tcp(db:3306)/app'
@@ -145,6 +148,25 @@ def test_masking_only_takes_away(text):
     assert all(each in rest for each in MASKER.text(text).replace("*", ""))
 
 
+@seeded
+@given(hostile)
+def test_text_that_is_cleared_at_a_glance_has_nothing_to_mask(text):
+    if not MASKER.may_mask(text):
+        assert MASKER.arguments(["sh", "-c", text])[2] == text
+
+
+def test_a_flood_of_hard_texts_loses_them_and_no_others():
+    masks, hard = Masks([]), "--pass Zq " + "'a " * 300
+    events = ({"cmdline": f"{count} {hard}", "reason": f"{count} calls"} for count in range(10**4))
+    for event in events:
+        masked = masks.for_event(event)
+        assert (masked["reason"], "Zq" in masked["cmdline"]) == (event["reason"], False)
+        if masked["cmdline"] == "***...":
+            break
+    assert masked["cmdline"] == "***..."
+    assert asyncio.run(masks.for_reply(event))["cmdline"] == event["cmdline"].replace("Zq", "***")
+
+
 def test_the_setting_adds_names_and_shapes():
     masker = Masker(Settings().changed({"redact": "--code, *_DSN, corp-*"}).redact)
     line = "app --code § --code=§ my_dsn=§ 'https://h/?a_dsn=§&b=1' % id=% --coder x"
@@ -163,5 +185,5 @@ def test_the_setting_has_limits(value):
     ["a", "aA", "a=", "://a:", "a:", "'", '"\\', "eyJ-", "sk-", 'a="', "password ", "mysql"],
 )
 def test_hostile_text_takes_no_time_that_grows_with_its_square(piece):
-    """At a hundred times the longest real text, such a rule would not end within the timeout."""
-    assert Masker(["*a*a*a*a*a*b"]).text(piece * (100_000 // len(piece))) is not None
+    """This is a hundred times a real text, where such a rule would take minutes."""
+    assert Masker(["*a*a*a*a*a*b"]).text("@ " + piece * (100_000 // len(piece)))
