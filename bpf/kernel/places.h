@@ -12,7 +12,12 @@ INLINE bool step_up(struct place *place)
     if (dentry == read64(mount + AT_MOUNT_ROOT)) {
         ONCE(place->dentry) = read64(mount + AT_MOUNT_POINT);
         ONCE(place->mount) = read64(mount + AT_MOUNT_PARENT);
-        return ONCE(place->mount) != mount;
+        if (ONCE(place->mount) != mount)
+            return true;
+        u64 mounts = read64(read64(bpf_get_current_task() + AT_TASK_NAMESPACES) + AT_NS_MOUNTS);
+        if (mount != read64(mounts + AT_MOUNTS_ROOT)) /* it is detached, or another namespace's */
+            place->state = PLACE_STATE_CUT;
+        return false;
     }
     ONCE(place->length) +=
         bpf_probe_read_kernel_str(place->names + ONCE(place->length) % PLACE_BYTES, NAME_BYTES,

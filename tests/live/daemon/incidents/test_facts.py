@@ -110,6 +110,13 @@ def test_each_file_in_the_evidence_has_its_folder(daemon, interpreter, tmp_path)
     assert any(call["text"].startswith(shown) for call in evidence["calls"])
 
 
+def test_a_folder_that_is_mounted_nowhere_is_not_taken_for_the_root(daemon, interpreter, tmp_path):
+    detached = f"ctypes.CDLL(None).syscall({number('open_tree')}, -100, b'.', 1)"
+    script = f"import ctypes; os.mkdir('etc', dir_fd={detached})"
+    evidence = incident_of(daemon, interpreter, script, cwd=tmp_path)["evidence"]
+    assert evidence["summary"]["changed"] == [".../etc"]
+
+
 @pytest.mark.parametrize("length", [10, 300, 2000])
 def test_a_title_is_as_proc_has_it(daemon, program, length):
     server, title = program("retitle"), "srv: it's ".ljust(length, "x")
