@@ -119,6 +119,10 @@ def test_no_value_can_pose_as_a_field_of_the_journal():
     assert [line for line in entry.splitlines() if line.startswith(b"PRIORITY")] == [b"PRIORITY=6"]
 
 
+def test_a_field_that_is_too_long_for_the_journal_says_so():
+    assert journal_entry({"type": "daemon", "time": 1, "message": "a" * 9000}).endswith(b"a...\n")
+
+
 def test_an_address_that_cannot_be_had_at_start_is_tried_again(own, play):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
