@@ -19,7 +19,7 @@ INLINE void start_over(struct thread *thread)
 INLINE void end_call(struct env *env, struct thread *thread, u32 tid)
 {
     if (unlikely(may_be_recorded(env, thread)))
-        stages.call(env->ctx, STAGE_RECORD);
+        stages.call(env->ctx, STAGE_LOCATE);
     else if (!thread->respond.grace && !thread->gaps.at_risk)
         cache_thread(thread, tid);
 }

@@ -81,12 +81,16 @@ INLINE struct thread *thread_after_exec(struct env *env, u32 old_tid)
  */
 INLINE void anomalous_exec(struct env *env, struct thread *thread, struct block *profile, u64 bprm)
 {
+    struct program_event *event = open_program_event(env, bprm);
+    if (event)
+        find_new_program(&event->place, runs_script(bprm));
     enum response mode = response_to_exec(env, thread, profile);
     bool killed = mode == RESPONSE_ENFORCE && !bpf_send_signal(SIGKILL);
     if (mode != RESPONSE_OFF)
-        report_refusal(env, thread, profile, bprm, killed);
-    if (!killed && is_testing(profile->head.status))
-        report_exec(env, thread, profile, read64(bprm + AT_BPRM_FILENAME));
+        report_refusal(env, thread, profile, event, killed);
+    if (event && !killed && is_testing(profile->head.status))
+        report_exec(env, thread, profile, event);
+    close_program_event();
 }
 
 /* sched_process_exec(struct task_struct *task, pid_t old_pid, struct linux_binprm *bprm) */
@@ -117,7 +121,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
     u64 file = executed_file(&env, thread, ctx->args[0], ctx->args[2]);
     if (!file)
         return 0;
-    note_launch_name(ctx->args[0], ctx->args[2]);
+    note_launch_name(ctx->args[2]);
     run_file(&env, thread, file, true);
     struct block *profile = find_profile(thread->hot.ref);
     if (profile)

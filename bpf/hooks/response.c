@@ -53,6 +53,11 @@ int on_bprm_check(struct bpf_raw_tracepoint_args *ctx)
     struct block *profile = follow_profile(thread);
     if (!profile || response_to_exec(&env, thread, profile) != RESPONSE_ENFORCE)
         return 0;
-    report_refusal(&env, thread, profile, ctx->args[0], true);
+    u64 bprm = ctx->args[0];
+    struct program_event *event = open_program_event(&env, bprm);
+    if (event)
+        find_place(&event->place, read64(bprm + AT_BPRM_FILE) + AT_FILE_PATH, PLACE_KIND_FILE);
+    report_refusal(&env, thread, profile, event, true);
+    close_program_event();
     return -EPERM;
 }

@@ -2,7 +2,7 @@
  * A call that needs the full rules passes through these programs, by tail calls from on_sys_exit().
  * detect/ gives the verdict, and the stages act on it:
  *
- *     judge -> [ripen -> judge] -> [report] -> [tolerize or learn] -> settle -> [record]
+ *     judge -> [ripen -> judge] -> [report] -> [tolerize or learn] -> settle -> [locate -> record]
  *
  * The verifier walks a loop once for each state in which it can be reached, so in one program the
  * costs of successive loops multiply, by as much as the compiler's choice of registers decides.
@@ -142,7 +142,17 @@ int on_settle(void *ctx)
     return PASS_ON;
 }
 
-/* Records a call. end_call() sends here the threads that may be recorded, judged or not. */
+/* Finds where a call's paths start. end_call() sends here all threads that may be recorded. */
+int on_locate(void *ctx)
+{
+    struct env env;
+    struct thread *thread = find_thread(current_tid());
+    if (thread && open_env(&env, ctx))
+        locate_call(&env, thread);
+    return go_to_stage(ctx, STAGE_RECORD);
+}
+
+/* Records a call, judged or not. */
 int on_record(void *ctx)
 {
     struct env env;

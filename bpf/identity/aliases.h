@@ -4,6 +4,7 @@
  */
 #pragma once
 #include "../core/blocks.h"
+#include "../kernel/places.h"
 #include "file_ids.h"
 
 /* A ref by each name that the daemon has found to be in the right hands. Only it writes here. */
@@ -12,7 +13,7 @@ BPF_F_TABLE("hash", struct launch_name, u64, aliases, SIZED_AT_LOAD, BPF_F_NO_PR
 BPF_TABLE("lru_hash", struct launch_name, u64, names_announced, 512);
 
 /* Leaves the name given to an exec in that hook's scratch event, where enrol() looks for it. */
-INLINE void note_launch_name(u64 task, u64 bprm)
+INLINE void note_launch_name(u64 bprm)
 {
     struct file_event *event = scratch_event(SCRATCH_EXEC + OPTION(OPTION_COPY));
     if (!event)
@@ -21,8 +22,8 @@ INLINE void note_launch_name(u64 task, u64 bprm)
     __builtin_memset(name, 0, sizeof(*name));
     bpf_probe_read_kernel_str(name->text, sizeof(name->text),
                               (void *)read64(bprm + AT_BPRM_FILENAME));
-    u64 start = read64(task + AT_TASK_FS) + (name->text[0] == '/' ? AT_FS_ROOT : AT_FS_PWD);
-    u64 folder = inode_of(backing_dentry(read64(start)));
+    u64 start = name->text[0] == '/' ? root_folder() : path_of_descriptor(AT_FDCWD);
+    u64 folder = inode_of(backing_dentry(read64(start + AT_PATH_DENTRY)));
     name->folder_inode = read64(folder + AT_INODE_NUMBER);
     name->folder_device = read32(read64(folder + AT_INODE_SB) + AT_SB_DEVICE);
 }

@@ -81,6 +81,7 @@ INLINE void send_finding(struct env *env, struct thread *thread, struct anomaly_
 {
     struct counters *counters = env->counters;
     add_cgroup(event);
+    event->head.starts_thread = starts_thread(env, event->head.call);
     if (!submit_scratch(env, &event->head, sizeof(event->head)) && !save_finding(env, event)) {
         ADD(*(event->head.missing ? &counters->anomalies_lost : &counters->notices_lost), 1);
     } else if (event->head.time - thread->report.described_at > SECOND) {

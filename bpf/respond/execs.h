@@ -1,6 +1,7 @@
 /* Refusing an exec to a thread whose LFC has reached `exec_limit`. */
 #pragma once
 #include "mode.h"
+#include "../report/programs.h"
 
 /* What to do about an exec of the current thread. */
 INLINE enum response response_to_exec(struct env *env, struct thread *thread, struct block *profile)
@@ -11,22 +12,15 @@ INLINE enum response response_to_exec(struct env *env, struct thread *thread, st
     return response_to(env, profile);
 }
 
-/*
- * Counts and reports an exec that was refused, or would have been. The event is on the stack, since
- * a security hook can be interrupted by the hooks that use the scratch maps.
- */
-INLINE void report_refusal(struct env *env, struct thread *thread, struct block *profile, u64 bprm,
-                           bool enforced)
+/* Counts an exec that was refused, or would have been, and reports it if there is an `event`. */
+INLINE void report_refusal(struct env *env, struct thread *thread, struct block *profile,
+                           struct program_event *event, bool enforced)
 {
-    struct {
-        struct event_head head;
-        char path[NAME_BYTES / 2];
-    } event = {};
     ADD(*(enforced ? &env->counters->execs_refused : &env->counters->execs_audited), 1);
-    begin_event(&event.head, EVENT_REFUSE_EXEC, thread->hot.ref);
-    event.head.lfc = thread->detect.lfc;
-    event.head.enforced = enforced;
-    event.head.text_length = bpf_probe_read_kernel_str(event.path, sizeof(event.path),
-                                                       (void *)read64(bprm + AT_BPRM_FILENAME));
-    report_response(env, profile, &event.head, sizeof(event));
+    if (!event)
+        return;
+    begin_event(&event->head, EVENT_REFUSE_EXEC, thread->hot.ref);
+    event->head.lfc = thread->detect.lfc;
+    event->head.enforced = enforced;
+    report_response(env, profile, &event->head, program_event_size(event));
 }

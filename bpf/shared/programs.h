@@ -20,6 +20,7 @@ enum stage {
     STAGE_TOLERIZE,
     STAGE_LEARN,
     STAGE_SETTLE,
+    STAGE_LOCATE,
     STAGE_RECORD,
 };
 

@@ -111,6 +111,8 @@ def source(file: str = "ebph.c") -> str:
         "CODE_X32": calls.X32,
         "CODE_UNKNOWN": calls.UNKNOWN,
         "CODE_BPF": calls.code_of("bpf"),
+        "CODE_CLONE": calls.code_of("clone"),
+        "CODE_CLONE3": calls.code_of("clone3"),
         "CODE_EXECVE": calls.code_of("execve"),
         "CODE_EXIT": calls.code_of("exit"),
         "CODE_EXIT_GROUP": calls.code_of("exit_group"),

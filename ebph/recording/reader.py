@@ -7,8 +7,9 @@ import os
 import socket
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ebph.errors import reason
@@ -58,6 +59,8 @@ class Record(NamedTuple):
     result: int
     arguments: dict[str, Any]
     flags: int = 0
+    places: Mapping[str, str] = MappingProxyType({})
+    """By argument, where the kernel side found a path to start: see places.py."""
 
 
 def _text(raw: bytes) -> str:
@@ -91,7 +94,7 @@ def _records(chunk: Chunk, data: bytes) -> Iterator[Record]:
             at += 4
             if head & RECORD["HAS_TID"]:
                 [tid], at = _TID(data, at), at + 4
-            code, values = head & CODE_BITS, dict[str, Any]()
+            code, values, places = head & CODE_BITS, dict[str, Any](), dict[str, str]()
             for name, wire in (("", Wire.LONG), ("=", Wire.LONG), *_FIELDS.get(code, ())):
                 if wire <= Wire.PAIR:
                     [value], at = _NUMBERS[widths & 3](data, at), at + (1 << (widths & 3))
@@ -104,6 +107,8 @@ def _records(chunk: Chunk, data: bytes) -> Iterator[Record]:
                     [raw], at = struct.unpack_from(f"{length}s", data, at + 2), at + 2 + length
                     read = {Wire.STRING: _text, Wire.VECTOR: _vector}.get(wire, _address)
                     value = read(raw)
+                    if wire is Wire.STRING:
+                        value, _, places[name] = str(value).partition("\0")
                 values[name] = value
             name = _NOT_CALLS.get(code) or name_of(code)
         except (struct.error, IndexError):
@@ -113,7 +118,7 @@ def _records(chunk: Chunk, data: bytes) -> Iterator[Record]:
             values["status"] = result
         elif head & RECORD["SCRIPT"] and values.get("path") in (values.get("argv") or ())[1:]:
             del values["argv"][: values["argv"].index(values["path"], 1)]  # its interpreter's
-        yield Record(time, tid, name, result, values, head)
+        yield Record(time, tid, name, result, values, head, places)
 
 
 class Recording:

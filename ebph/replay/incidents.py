@@ -18,6 +18,7 @@ from ebph.model.rate import SIGN_EXEC, Reserve, TokenBucket, sign_of
 from ebph.model.thread import Thread
 from ebph.recording.format import RECORD
 from ebph.recording.reader import Record, Recording
+from ebph.recording.timeline import files_of, starts_thread
 from ebph.replay.programs import ProgramMatcher
 from ebph.replay.recorded import is_counted_call, window_in
 from ebph.replay.traces import FORKS
@@ -137,7 +138,7 @@ class IncidentReplay:
         if is_anomalous and self._passes(Finding.ANOMALY, SIGN_EXEC, task, record):
             incident = self._grouping.open_for(task.pid, task.ppid)
             if incident:
-                incident.add_exec(path)
+                incident.add_exec(files_of(record).get("path", path))
         task.comm = os.path.basename(path)[:_COMM_LENGTH]
         thread.execute(self._profile_of(path))
 
@@ -162,6 +163,7 @@ class IncidentReplay:
                 missing=missing_pairs(self._profile.test, window, call),
                 lfc=thread.lfc,
                 rare=thread.rare_frame.bit_count(),
+                starts_thread=starts_thread(record, task.pid),
             )
             if not self._passes(kind, sign_of(flagged, self._known_calls), task, record):
                 return

@@ -40,7 +40,7 @@ def read_recording(recording: Recording, program: str | None) -> Iterator[Batch]
     warn_of_flaws(recording)
     tracks, threads = Tracks(program), dict[int, Track]()
     for record in recording:
-        _, tid, name, _, arguments, flags = record
+        _, tid, name, _, arguments, flags, _ = record
         track = threads.get(tid)
         if name == "gap":  # whose calls are missing is not known, so no pair spans it
             for each in threads.values():

@@ -27,7 +27,9 @@ def build_routes(app: App) -> Routes:
         app.outputs,
     )
     profiles = ProfileCommands(app.monitor, app.profiles, app.responder, app.configuration)
-    incidents = IncidentCommands(app.monitor, app.incidents, app.profiles, app.responder)
+    incidents = IncidentCommands(
+        app.monitor, app.incidents, app.profiles, app.responder, app.outputs
+    )
     response = ResponseCommands(app.monitor, app.profiles, app.responder, daemon.set)
     transfer = TransferCommands(app.profiles, app.dispatcher)
     streams = StreamCommands(app.monitor, app.router, app.outputs)

@@ -3,6 +3,7 @@
 import shlex
 from dataclasses import dataclass, field
 
+from ebph.daemon.profiles import Entry
 from ebph.host.cgroups import describe_cgroup
 from ebph.host.users import own_root, user_name
 from ebph.kernel.events import Context, KernelEvent
@@ -27,7 +28,8 @@ class Circumstances:
     """The program and the process in which an incident began."""
 
     profile: ProfileName
-    sha256: str | None
+    entry: Entry
+    """Its file may be hashed after the incident has begun."""
     first: KernelEvent
     context: Context | None = None
     recordings: list[str] = field(default_factory=list)
@@ -58,7 +60,7 @@ class Circumstances:
         return {
             **summarize(incident, self.profile["comm"], valid_unicode(context.comm), wall_offset),
             **self.profile,
-            "sha256": self.sha256,
+            "sha256": self.entry.executable.sha256,
             "ppid": self.first.ppid,
             "uid": self.first.uid,
             "user": self._user or str(self.first.uid),

@@ -159,6 +159,7 @@ class Incidents:
             missing=event.missing,
             lfc=event.lfc,
             rare=event.rare,
+            starts_thread=event.starts_thread,
         )
         incident = self._grouping.continued_by(flagged, entry) or self._begin(flagged, event, entry)
         before, opened = severity(incident), self._open[incident.id]
@@ -176,7 +177,7 @@ class Incidents:
             self._known_calls[version] = known_calls(profiles.pairs(entry.ref).sets()[1])
         number, trained = self._archive.new_id(), state.normal_count or state.count
         incident = Incident(number, entry, flagged, self._known_calls[version], trained)
-        circumstances = Circumstances(entry.names(), entry.executable.sha256, event)
+        circumstances = Circumstances(entry.names(), entry, event)
         self._open[number] = OpenIncident(incident, circumstances)
         cut_short = self._grouping.begin(incident, event.uid)
         self._counts["incidents_cut"] += sum(not report.drift for report in cut_short)

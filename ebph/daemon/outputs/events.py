@@ -9,6 +9,7 @@ from typing import Literal, cast
 from ebph.daemon.outputs.forwarding import Forwarder
 from ebph.daemon.outputs.health import Health
 from ebph.daemon.outputs.logfile import LogFile
+from ebph.daemon.outputs.masks import Masks
 from ebph.model.rate import Buckets, shared_limits
 from ebph.settings.fields import Settings
 from ebph.text import valid_unicode
@@ -47,6 +48,7 @@ class Outputs:
         """Take up new settings."""
         self._rate, self._burst = settings.event_rate, settings.event_burst
         self._forwarder.configure(settings)
+        self.masks = Masks(settings.redact)
 
     def say(self, kind: Literal["daemon", "warning", "error"], message: str) -> None:
         """Send an event that is only a message."""
@@ -60,7 +62,7 @@ class Outputs:
         if TYPES[event["type"]].limited and not self._is_within_rate(event, user):
             self.health.counts["notices_limited"] += 1
             return
-        event = _with_valid_unicode(event)
+        event = self.masks.for_event(_with_valid_unicode(event))
         line = protocol.encode(event)
         self._json.add(line)
         self._human.add(log_line(event).encode() + b"\n")

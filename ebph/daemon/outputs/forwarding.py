@@ -12,7 +12,7 @@ from ebph.daemon.outputs.health import Health
 from ebph.errors import reason
 from ebph.settings.fields import Settings
 from ebph.settings.kinds import split_address
-from ebph.text import printable
+from ebph.text import printable, shortened
 from ebph.wire import protocol
 from ebph.wire.counters import CounterName
 from ebph.wire.event_types import TYPES, describe
@@ -38,13 +38,13 @@ def journal_entry(event: Event) -> bytes:
     for name, value in event.items():
         if value is not None:
             text = value if isinstance(value, str) else protocol.encode(value).decode().strip()
-            fields[f"EBPH_{name.upper()}"] = printable(text)[:8192]
+            fields[f"EBPH_{name.upper()}"] = shortened(printable(text), 8192)
     return "".join(f"{name}={value}\n" for name, value in fields.items()).encode()
 
 
 def _syslog_message(event: Event, *, remote: bool) -> bytes:
     """An event as RFC 5424 has it on the network, or as syslog(3) sends it on a socket."""
-    start, text = f"<{_DAEMON_FACILITY + _priority(event)}>", describe(event)[:1800]
+    start, text = f"<{_DAEMON_FACILITY + _priority(event)}>", shortened(describe(event), 1800)
     if not remote:
         return f"{start}ebphd[{os.getpid()}]: {text}".encode()
     when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(event["time"]))

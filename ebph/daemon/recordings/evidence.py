@@ -58,6 +58,7 @@ class EvidenceRecorder:
     def configure(self, settings: Settings) -> None:
         """Take up new settings."""
         self._budget = settings.evidence_budget_mib << 20
+        self._redact = settings.redact
 
     def claim(self, tag: int, incident: int, holding: Holding) -> str | None:
         """The file of a recording, begun for this incident if it has none; None if it has ended."""
@@ -119,7 +120,7 @@ class EvidenceRecorder:
         """What has been saved of an incident's evidence, if it has any."""
         if not incident["recordings"]:
             return None
-        return await self._worker.run(evidence_files.read, self._folder, incident)
+        return await self._worker.run(evidence_files.read, self._folder, incident, self._redact)
 
     def _endings(self, *, everything: bool) -> dict[int, str]:
         """Why each recording that is over has ended, by its tag."""
