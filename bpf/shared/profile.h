@@ -1,7 +1,7 @@
 /* A profile, and the file that it belongs to. */
 #pragma once
 
-/* A call's code is below CALL_CODES; ebph/model/calls.py assigns them. Code 0 is "no call". */
+/* A call's code is below CALL_CODES; ebph/model/calls/ assigns them. Code 0 is "no call". */
 #define CALL_CODES 640
 #define PAGE_SIDE 64
 #define PAGE_BYTES 4096

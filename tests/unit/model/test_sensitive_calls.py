@@ -2,10 +2,10 @@
 
 import re
 
-from ebph.model import call_names
+from ebph.model.calls import tables
 from ebph.model.incident import SENSITIVE_CALLS
 
-NAMES = {*call_names.X86_64.split(), *call_names.I386.split(), *call_names.COMMON.split(), "x32"}
+NAMES = {*tables.X86_64.split(), *tables.I386.split(), *tables.COMMON.split(), "x32"}
 
 
 def family(name):

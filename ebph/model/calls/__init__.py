@@ -5,7 +5,7 @@ the x86-64 number plus one, then one each for x32 and for impossible numbers, th
 only i386 has. Code 0 is "no call". Codes are never stored; files hold names.
 """
 
-from ebph.model import call_names
+from ebph.model.calls import tables
 
 NATIVE_CALLS = 512
 X32 = NATIVE_CALLS + 1
@@ -14,12 +14,12 @@ UNKNOWN = NATIVE_CALLS + 2
 
 def _numbered(table: str) -> dict[int, str]:
     names = dict(enumerate(table.split()))
-    names.update(enumerate(call_names.COMMON.split(), call_names.COMMON_START))
+    names.update(enumerate(tables.COMMON.split(), tables.COMMON_START))
     return {number: name for number, name in names.items() if name != "-"}
 
 
-_X86_64 = _numbered(call_names.X86_64)
-_I386 = _numbered(call_names.I386)
+_X86_64 = _numbered(tables.X86_64)
+_I386 = _numbered(tables.I386)
 _NAMES = [
     "",
     *(_X86_64.get(number, f"syscall_{number}") for number in range(NATIVE_CALLS)),
@@ -49,6 +49,6 @@ def native_code(number: int) -> int:
 
 def i386_code(number: int) -> int:
     """The code of an i386 call number from 0 to NATIVE_CALLS - 1."""
-    if number >= call_names.COMMON_START:
+    if number >= tables.COMMON_START:
         return native_code(number)
     return _CODES[_I386[number]] if number in _I386 else UNKNOWN
