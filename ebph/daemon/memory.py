@@ -1,19 +1,45 @@
-"""Giving back the memory that a long listing or a flood took."""
+"""Giving back the memory that a long listing or a flood took, without long pauses."""
 
 import asyncio
 import gc
 import mmap
+import time
 
 from ebph.host import procfs
 from ebph.kernel.monitor import release_memory
 
 _LOOK_SECONDS = 5
 _GROWTH = 1 << 20
+_LONG_COLLECTION_SECONDS = 0.025
 
 
 def _anonymous_bytes() -> int:
     _, resident, shared, *_ = map(int, procfs.read("/proc/self/statm").split())
     return (resident - shared) * mmap.PAGESIZE
+
+
+def keep_collections_short() -> None:
+    """From now on, what survives a long garbage collection is left out of all later ones.
+
+    A collection stops every thread, and would otherwise walk every profile and incident. Objects
+    that are left out are still freed with their last reference.
+    """
+    began = 0.0
+
+    def on_collection(phase: str, _details: dict[str, int]) -> None:
+        nonlocal began
+        if phase == "start":
+            began = time.thread_time()
+        elif time.thread_time() - began > _LONG_COLLECTION_SECONDS:
+            gc.freeze()
+
+    gc.callbacks.append(on_collection)
+
+
+def release_unused_memory() -> None:
+    """Give the system back all that the daemon holds and does not use."""
+    gc.collect()  # which also empties the free lists that keep arenas in use
+    release_memory()
 
 
 async def release_memory_as_it_grows() -> None:
@@ -22,6 +48,5 @@ async def release_memory_as_it_grows() -> None:
     while True:
         await asyncio.sleep(_LOOK_SECONDS)
         if _anonymous_bytes() > size + _GROWTH:
-            gc.collect()  # which also empties the free lists that keep arenas in use
-            release_memory()
+            release_unused_memory()
             size = _anonymous_bytes()
