@@ -9,15 +9,17 @@ from ebph import __version__
 from ebph.daemon.configuration import Configuration
 from ebph.daemon.dispatch import Dispatcher
 from ebph.daemon.incidents import Incidents
-from ebph.daemon.memory import release_memory_as_it_grows
+from ebph.daemon.memory import release_memory_as_it_grows, release_unused_memory
 from ebph.daemon.outputs import LossWarnings, MetricsExporter, Outputs, now
 from ebph.daemon.profiles import Profiles
 from ebph.daemon.recordings import ChunkRouter, EvidenceRecorder
 from ebph.daemon.response import Responder
 from ebph.daemon.status import StatusReader
+from ebph.daemon.turns import Turns
+from ebph.daemon.workers import DISK_SECONDS, finishes
 from ebph.errors import EbphError, UnfitError, reason
 from ebph.host import procfs
-from ebph.kernel.monitor import Monitor, boot_time, release_memory
+from ebph.kernel.monitor import Monitor, boot_time
 from ebph.kernel.program import Scope
 from ebph.paths import Paths
 from ebph.settings.sources import Sources
@@ -59,14 +61,15 @@ class App:
         )
         self.exporter = exporter = MetricsExporter(status.read, outputs.health, settings)
         parts = outputs, monitor, profiles, evidence, incidents, responder, status, exporter
-        self.configuration = Configuration(sources, settings, parts, profiles, exporter)
+        self.turns = turns = Turns()
+        self.configuration = Configuration(sources, settings, parts, turns, profiles, exporter)
         self._losses = LossWarnings(outputs)
         self._timers: list[asyncio.Task[None]] = []
 
     async def start(self, on_fault: Callable[[BaseException], None]) -> None:
         """Load the saved profiles and begin monitoring. `on_fault` is told if a timer dies."""
         await self.exporter.listen_if_down()
-        self.profiles.load()
+        await self.profiles.load()
         loaded = len(self.profiles)
         self.dispatcher.listen()
         self.monitor.track_processes()
@@ -74,7 +77,7 @@ class App:
         await self.profiles.adopt_threads()
         await self.dispatcher.catch_up()
         await self.responder.review()
-        release_memory()
+        release_unused_memory()
         pid = os.getpid()
         message = f"ebpH {__version__} is monitoring as PID {pid}, with {loaded} saved profiles"
         self.outputs.emit(
@@ -86,20 +89,30 @@ class App:
 
     async def stop(self) -> None:
         """Stop monitoring, and save."""
+        self.turns.close()
         self.monitor.pause()
         await self.responder.review()
         await self.dispatcher.catch_up()
-        await self.incidents.stop()
-        await self.dispatcher.catch_up(_LAST_HASHES_SECONDS)
+        # Side by side, so that disks which hang are waited for only once.
+        incidents = asyncio.create_task(self._stop_incidents())
+        metrics = asyncio.create_task(self.exporter.stop())
         try:
+            await self.dispatcher.catch_up(_LAST_HASHES_SECONDS)
             await self.profiles.save()
         finally:
+            await asyncio.gather(incidents, metrics)
             for timer in self._timers:
                 timer.cancel()
-            await self.exporter.stop()
             self._losses.report(self.status.counters(), final=True)
             self.outputs.say("daemon", "ebpH has stopped")
-            self.outputs.flush()
+            await self.outputs.written()
+
+    async def _stop_incidents(self) -> None:
+        saving = asyncio.create_task(self.incidents.stop())
+        if await finishes(saving, DISK_SECONDS):
+            saving.result()
+        else:
+            self.outputs.say("error", "The last incidents are only in the log: their disk hangs.")
 
     def _start_timers(self, on_fault: Callable[[BaseException], None]) -> None:
         """Each chore has a task of its own, so that one which waits for a disk delays no other."""

@@ -1,10 +1,13 @@
 """The settings in force, and the one way in which they reach the daemon's parts."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from ebph.daemon.outputs import MetricsExporter
 from ebph.daemon.profiles import Profiles
+from ebph.daemon.turns import Turns
+from ebph.daemon.workers import Errands
 from ebph.errors import EbphError
 from ebph.settings.fields import Settings
 from ebph.settings.sources import Sources
@@ -18,34 +21,60 @@ class Configurable(Protocol):
 
 
 class Configuration:
-    """Changes the settings of every part, or of none."""
+    """Changes the settings of every part, or of none.
+
+    `response` is the brake, so it never waits for a turn. No change that was asked for before it
+    undoes it.
+    """
 
     def __init__(
         self,
         sources: Sources,
         settings: Settings,
         parts: Sequence[Configurable],
+        turns: Turns,
         profiles: Profiles,
         exporter: MetricsExporter,
     ) -> None:
-        self.sources = sources
         self.settings = settings
+        self._sources = sources
         self._parts = parts
+        self._turns = turns
         self._profiles = profiles
         self._exporter = exporter
+        self._errands = Errands()
+        self._times_response_was_set = 0
 
-    async def apply(self, settings: Settings) -> None:
-        """Put settings in force. All that can fail comes before any part is told."""
-        if fixed := self.settings.needs_restart_for(settings):
-            message = f"{' and '.join(fixed)} cannot change while the daemon runs"
-            hint = "Nothing was changed. Put it in the settings file and restart."
-            raise EbphError(message, hint)
-        exclusions_changed = settings.exclude != self.settings.exclude
-        if exclusions_changed:  # a profile that is excluded lives on only in its file
-            await self._profiles.save()
-        await self._exporter.move_listener(settings.metrics_listen)
+    async def set(self, name: str, value: object) -> None:
+        """Change one setting, or raise EbphError and change nothing."""
+        if name == "response":
+            self._tell_parts(self.settings.changed({name: value}))
+            self._times_response_was_set += 1
+        else:  # a long list is slow to parse, so this too is done in a thread
+            await self._change("set", name, lambda: self.settings.changed({name: value}))
+
+    async def reload(self) -> None:
+        """Put the settings of the file and the command line in force, or raise EbphError."""
+        await self._change("reload", self._sources.file, self._sources.read)
+
+    async def _change(self, command: str, source: object, read: Callable[[], Settings]) -> None:
+        """Put new settings in force. All that can fail comes before any part is told."""
+        times_set = self._times_response_was_set
+        async with self._turns.take(command):
+            settings = await self._errands.run(source, read)
+            if fixed := self.settings.needs_restart_for(settings):
+                message = f"{' and '.join(fixed)} cannot change while the daemon runs"
+                hint = "Nothing was changed. Put it in the settings file and restart."
+                raise EbphError(message, hint)
+            finish_profiles = await self._profiles.prepare_for(settings)
+            self._turns.check_open()
+            await self._exporter.move_listener(settings.metrics_listen)
+            if self._times_response_was_set != times_set:
+                settings = dataclasses.replace(settings, response=self.settings.response)
+            self._tell_parts(settings)
+            await finish_profiles()
+
+    def _tell_parts(self, settings: Settings) -> None:
         self.settings = settings
         for part in self._parts:
             part.configure(settings)
-        if exclusions_changed:
-            await self._profiles.apply_exclusions()

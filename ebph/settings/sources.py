@@ -2,6 +2,7 @@
 
 import codecs
 import dataclasses
+import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -49,6 +50,12 @@ def parse_file(content: bytes) -> Settings:
     return Settings().changed(values)
 
 
+def _check_is_regular(path: Path) -> None:
+    """Refuse a FIFO or a device without opening it, since that could wait for ever."""
+    if path.exists() and not (path.is_file() or path.is_dir() or path.samefile(os.devnull)):
+        raise UsageError("it is not a regular file", "Put the settings in one.")
+
+
 @dataclasses.dataclass(frozen=True)
 class Sources:
     """Where settings come from: a file, and over it the command line."""
@@ -56,6 +63,8 @@ class Sources:
     file: Path
     required: bool
     overrides: Mapping[str, object]
+    read_once: bool = True
+    """Whether the file may be a pipe or a device, which cannot be read a second time."""
 
     @classmethod
     def given(cls, paths: Paths, config: str | None, overrides: Mapping[str, object]) -> "Sources":
@@ -65,6 +74,8 @@ class Sources:
     def read(self) -> Settings:
         """The settings as they stand now."""
         try:
+            if not self.read_once:
+                _check_is_regular(self.file)
             with self.file.open("rb") as stream:
                 settings = parse_file(stream.read(MAX_FILE_BYTES + 1))
         except OSError as error:

@@ -32,7 +32,7 @@ class DaemonCommands:
 
     async def metrics(self, _request: Request) -> replies.Metrics:
         """The metrics as they stand."""
-        return {"text": self._exporter.render().decode()}
+        return {"text": (await self._exporter.render()).decode()}
 
     async def on(self, _request: Request) -> replies.Switched:
         """Count calls again, in every thread in scope."""
@@ -50,7 +50,7 @@ class DaemonCommands:
         """Read the settings again. Bad ones change nothing."""
         configuration = self._configuration
         try:
-            await configuration.apply(configuration.sources.read())
+            await configuration.reload()
         except EbphError as error:
             failure = EbphError(f"the old settings stay in force: {error.message}", error.hint)
             self._outputs.say("error", f"Reload failed, and {failure}")
@@ -64,7 +64,7 @@ class DaemonCommands:
         if not isinstance(spelling, str) or "value" not in request:
             raise UsageError("set needs a name and a value", "Give both.")
         name = setting_name(spelling)
-        await configuration.apply(configuration.settings.changed({name: request["value"]}))
+        await configuration.set(name, request["value"])
         value = configuration.settings.shown()[name]
         message = f"Set {name} to {str(value).lower() if isinstance(value, bool) else value}"
         if name == "response" and value == "enforce":

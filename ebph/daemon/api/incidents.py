@@ -4,12 +4,18 @@ from dataclasses import dataclass
 
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs
-from ebph.daemon.profiles import Profiles
+from ebph.daemon.pacing import paced
+from ebph.daemon.profiles import Entry, Profiles
 from ebph.daemon.response import Responder
+from ebph.daemon.turns import Turns
+from ebph.daemon.workers import DISK_SECONDS, within
 from ebph.kernel.monitor import Monitor
-from ebph.model.pairs import from_named
+from ebph.model.pairs import PairSet, from_named
 from ebph.wire import replies
 from ebph.wire.requests import Request, whole_number
+
+_FOLDER = "the folder of incidents"
+_EVIDENCE_SECONDS = 100
 
 
 def _id(request: Request) -> int:
@@ -25,6 +31,7 @@ class IncidentCommands:
     _profiles: Profiles
     _responder: Responder
     _outputs: Outputs
+    _turns: Turns
 
     async def incidents(self, _request: Request) -> list[replies.Incident]:
         """Every incident that is kept, oldest first."""
@@ -32,20 +39,41 @@ class IncidentCommands:
 
     async def incident(self, request: Request) -> replies.WholeIncident:
         """One incident with its pairs, and with its evidence unless that is declined."""
-        with_evidence = request.get("evidence") is not False
-        whole = await self._incidents.whole(_id(request), with_evidence=with_evidence)
-        return await self._outputs.masks.for_reply(whole)
+        number = _id(request)
+        bare = self._incidents.whole(number, with_evidence=False)
+        incident = await within(DISK_SECONDS, _FOLDER, bare)
+        if request.get("evidence") is not False:
+            seconds = _EVIDENCE_SECONDS if incident["recordings"] else DISK_SECONDS
+            whole = self._incidents.whole(number, with_evidence=True)
+            incident = await within(seconds, _FOLDER, whole)
+        return await self._outputs.masks.for_reply(incident)
 
     async def accept(self, request: Request) -> replies.Accepted:
-        """Teach a profile the pairs of an incident, and release the incident's processes."""
+        """Teach an incident's pairs to its profile and any heirs, and release its processes."""
         number = _id(request)
-        record = await self._incidents.end(number)
-        entry, pairs = self._profiles.find.by_incident(record), from_named(record["pairs"])
-        self._monitor.profiles.teach(entry.ref, pairs, record["trigrams"])
-        self._responder.release(self._incidents.mark_accepted(record))
-        names, count = entry.names(), sum(bits.bit_count() for bits in pairs.values())
+        record = await within(DISK_SECONDS, _FOLDER, self._incidents.end(number))
+        pairs = from_named(record["pairs"])
+        async with self._turns.take("accept"):
+            taught: list[Entry] = []
+            # An upgrade may run for the first time while its predecessor is half taught.
+            while left := [
+                it for it in self._profiles.find.by_incident(record) if it not in taught
+            ]:
+                for entry in left:
+                    await self._teach(entry, pairs, record["trigrams"])
+                taught += left
+            self._responder.release(self._incidents.mark_accepted(record))
+        names, count = taught[-1].names(), sum(bits.bit_count() for bits in pairs.values())
         message = f"Accepted incident {number}, and taught {names['path']} its {count} pairs"
+        if len(taught) > 1:
+            message += f", in each of {len(taught)} versions"
         if "pairs" in record.get("cut", ()):
             message += "; it had more than are kept, so it may come again"
         await self._profiles.save_quietly()
         return {**names, "id": number, "pairs": record["pairs"], "message": message}
+
+    async def _teach(self, entry: Entry, pairs: PairSet, trigram_slots: list[int]) -> None:
+        async for pair, distances in paced(pairs.items()):
+            self._monitor.profiles.teach(entry.ref, {pair: distances}, [])
+        async for slot in paced(trigram_slots):
+            self._monitor.profiles.teach(entry.ref, {}, [slot])

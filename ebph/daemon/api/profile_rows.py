@@ -5,8 +5,9 @@ import time
 
 from ebph.daemon.profiles import Entry
 from ebph.model.profile import Status, calls_to_freeze
-from ebph.model.state import State
+from ebph.model.state import NAMELESS, State
 from ebph.settings.fields import Settings
+from ebph.store.format import Executable
 from ebph.text import duration, local_time
 from ebph.wire import replies
 
@@ -34,25 +35,44 @@ def profile_row(entry: Entry, state: State, settings: Settings) -> replies.Profi
     }
 
 
+def caveats(
+    file: Executable, settings: Settings, *, superseded: bool, other_file: bool, monitoring: bool
+) -> list[str]:
+    """What keeps a profile from seeing calls, whatever its status."""
+    found = [] if monitoring else ["Monitoring is off, so no call is checked or learnt."]
+    if not file.file.device and file.file != NAMELESS:
+        found.append("It is an import, and does nothing until a file with its content runs here.")
+    elif superseded:
+        found.append(
+            "Its file has been replaced: only processes that still run the old one use it."
+        )
+    elif other_file:
+        start = "from this profile" if settings.on_replace == "inherit" else "afresh if it differs"
+        found.append(f"Its file has been replaced by one that has not run, and will start {start}.")
+    elif file.missing_since:
+        found.append("Its file is gone, so it will expire unless that comes back.")
+    return found
+
+
 def outlook(state: State, settings: Settings, *, learnt: bool) -> str:
     """Why a profile has its status, and what would change it."""
-    wait = duration(settings.normal_wait)
+    wait, news = duration(settings.normal_wait), settings.settle_on.removesuffix("s")
     if state.status is Status.LOCKED:
         return "Locked: it reports anomalies and learns nothing until it is unlocked."
     if state.status is Status.NORMAL:
         left = max(1, settings.anomaly_limit + 1 - state.limit_progress)
-        return f"Normal: {left} more scattered anomalies would return it to training."
+        counted = "anomalies" if news == "pair" else "anomalies with a new step"
+        return f"Normal: {left} more scattered {counted} would return it to training."
     if state.status is Status.FROZEN:
         left_time = duration(max(0, math.ceil(state.due / 1e9 - time.time())))
         when = f"{local_time(state.due / 1e9)}, in {left_time}"
-        return (
-            f"Not yet normal: it is stable, and turns normal at {when}, unless it sees a new pair."
-        )
+        unless = f"unless it sees a new {news}"
+        return f"Not yet normal: it is stable, and turns normal at {when}, {unless}."
     if not learnt:
         return f"Not yet normal: it has learnt nothing. It must run, settle, and then wait {wait}."
     needed = max(1, calls_to_freeze(state.train_count, state.last_mod, settings.normal_factor))
     return (
-        f"Not yet normal: its last new pair came {state.last_mod} calls ago. After {needed} more "
-        f"calls without one it freezes, and {wait} later it turns normal: at "
-        f"{local_time(time.time() + settings.normal_wait)} at the earliest."
+        f"Not yet normal: its last new {news} came {state.last_mod:,} calls ago. After {needed:,} "
+        f"more calls without one it freezes, and {wait} later it turns normal. The wait does not "
+        "begin until it has made those calls."
     )

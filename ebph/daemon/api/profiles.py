@@ -1,12 +1,15 @@
 """The commands that list, show and change profiles."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, field
 from typing import cast
 
-from ebph.daemon.api.profile_rows import outlook, profile_row
+from ebph.daemon.api.profile_rows import caveats, outlook, profile_row
 from ebph.daemon.configuration import Configuration
+from ebph.daemon.pacing import pace, paced
 from ebph.daemon.profiles import Entry, Profiles
 from ebph.daemon.response import Responder
+from ebph.daemon.turns import Turns
 from ebph.errors import EbphError
 from ebph.kernel.commands import Command
 from ebph.kernel.monitor import Monitor
@@ -35,36 +38,58 @@ class ProfileCommands:
     _profiles: Profiles
     _responder: Responder
     _configuration: Configuration
+    _turns: Turns
+    _listing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Listings are made one after another, or many at once would all be late and fill memory."""
 
     async def profiles(self, _request: Request) -> list[replies.Profile]:
         """Every profile, by name."""
-        entries = self._profiles.entries()
-        entries.sort(key=lambda entry: (entry.executable.name, entry.executable.key))
-        return [self._row(entry) for entry in entries]
+        async with self._listing:
+            await pace()
+            entries = self._profiles.entries()
+            entries.sort(key=lambda entry: (entry.executable.name, entry.executable.key))
+            return [self._row(entry) async for entry in paced(entries) if entry.ref]
 
     async def threads(self, _request: Request) -> list[replies.Process]:
         """The threads that have a profile, by process, each leader first."""
-        return self._listed(one_per_process=False)
+        async with self._listing:
+            return await self._listed(one_per_process=False)
 
     async def processes(self, _request: Request) -> list[replies.Process]:
         """The processes that have a profile, each as its leader with its threads' highest LFC."""
-        return self._listed(one_per_process=True)
+        async with self._listing:
+            return await self._listed(one_per_process=True)
 
     async def inspect(self, request: Request) -> replies.Inspection:
         """All that is known of one profile."""
-        entry = await self._profiles.find.by_target(*target(request))
+        find = self._profiles.find
+        named_target = await find.look_at(*target(request))
+        other_file = await find.has_other_file(find.resolve(named_target))
+        await pace()
+        entry = find.resolve(named_target)
+        superseded = self._profiles.is_superseded(entry)
         stored, settings = self._profiles.copy_of(entry), self._configuration.settings
         train, test = stored.pairs.sets()
+        sentences = [
+            *caveats(
+                entry.executable,
+                settings,
+                superseded=superseded,
+                other_file=other_file,
+                monitoring=self._monitor.monitoring,
+            ),
+            outlook(stored.state, settings, learnt=bool(train)),
+        ]
         return {
             **profile_row(entry, stored.state, settings),
             "sha256": entry.executable.sha256,
-            "superseded": self._profiles.is_superseded(entry),
+            "superseded": superseded,
             "missing_since": round(entry.executable.missing_since / 1e9, 3) or None,
             "limit_progress": stored.state.limit_progress,
             "response": self._responder.mode_of(entry.ref),
             "own_response": stored.state.response.value,
             "memory": self._monitor.profiles.size(entry.ref) * BLOCK_BYTES,
-            "outlook": outlook(stored.state, settings, learnt=bool(train)),
+            "outlook": " ".join(sentences),
             "train": named(train),
             "test": named(test),
         }
@@ -74,27 +99,34 @@ class ProfileCommands:
         entry = await self._pass_to_kernel(request)
         row = self._row(entry)
         message = f"After {request['command']}, {_subject(entry)} is {row['status']}"
+        if self._profiles.is_superseded(entry):
+            message += "; its file has been replaced, and the new one's profile is unchanged"
         return {**row, "message": message}
 
     async def delete(self, request: Request) -> replies.Deleted:
         """Remove a profile and its file."""
         entry = await self._pass_to_kernel(request)
         self._profiles.drop(entry)
-        await self._profiles.save()
-        return {**entry.names(), "message": f"Deleted {_subject(entry)}"}
+        message = f"Deleted {_subject(entry)}"
+        if not await self._profiles.save_quietly():
+            message += "; its file stays until profiles can be saved again"
+        return {**entry.names(), "message": message}
 
     async def save(self, _request: Request) -> replies.Saved:
         """Write the profiles that changed."""
         written = await self._profiles.save()
         return {"message": f"Saved {written} changed profiles", "saved": written}
 
-    def _listed(self, *, one_per_process: bool) -> list[replies.Process]:
+    async def _listed(self, *, one_per_process: bool) -> list[replies.Process]:
+        await pace()
         watched, held = self._monitor.threads(), self._responder.held()
-        refs = {thread.ref for thread in watched}
-        entries = {ref: self._profiles.entry_if_announced(ref) for ref in refs}
-        profiles = {ref: self._row(entry) for ref, entry in entries.items() if entry}
+        profiles: dict[int, replies.Profile] = {}
+        async for ref in paced({thread.ref for thread in watched}):
+            if entry := self._profiles.entry_if_announced(ref):
+                profiles[ref] = self._row(entry)
+        watched.sort(key=lambda each: (each.pid, each.tid != each.pid, each.tid))
         rows: dict[int, replies.Process] = {}
-        for thread in sorted(watched, key=lambda each: (each.pid, each.tid != each.pid, each.tid)):
+        async for thread in paced(watched):
             lfc = 0 if thread.pardoned else thread.lfc
             number = thread.pid if one_per_process else thread.tid
             if number in rows:
@@ -115,8 +147,11 @@ class ProfileCommands:
 
     async def _pass_to_kernel(self, request: Request) -> Entry:
         """Have the kernel side carry out the command of the same name, and return its target."""
-        entry = await self._profiles.find.by_target(*target(request))
-        result = self._monitor.commands.send(cast(Command, request["command"]), entry.ref).result
+        command = cast(Command, request["command"])
+        named_target = await self._profiles.find.look_at(*target(request))
+        async with self._turns.take(command):
+            entry = self._profiles.find.resolve(named_target)
+            result = self._monitor.commands.send(command, entry.ref).result
         if result != "done":
             problem, hint = _REFUSALS[result]
             raise EbphError(f"{_subject(entry)} {problem}", hint)

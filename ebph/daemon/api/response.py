@@ -11,6 +11,8 @@ from ebph.model.state import Response
 from ebph.wire import replies
 from ebph.wire.requests import TARGET_ARGUMENTS, Request, target, whole_number
 
+_SAVE_SECONDS = 1
+
 
 @dataclass(frozen=True)
 class ResponseCommands:
@@ -35,9 +37,10 @@ class ResponseCommands:
         message = f"Set the response of {names['path']} to {mode}"
         if self._responder.mode_of(entry.ref) == "protected":
             message += ", but it is protected and will not be acted on"
-        await self._profiles.save_quietly()
         if mode is Response.ENFORCE:
             self._responder.end_fallback()
+        await self._responder.review()
+        await self._profiles.save_quietly(_SAVE_SECONDS)
         return {**names, "name": "response", "value": mode.value, "message": message}
 
     async def release(self, request: Request) -> replies.Released:

@@ -8,9 +8,11 @@ from typing import Generic, Protocol, TypeVar, cast
 from ebph.daemon.api.caller import Caller
 from ebph.daemon.dispatch import Dispatcher
 from ebph.daemon.outputs import Outputs
+from ebph.daemon.pacing import Pacer
 from ebph.daemon.response import Responder
+from ebph.daemon.turns import Turns
 from ebph.errors import UsageError
-from ebph.wire import protocol, replies
+from ebph.wire import commands, protocol, replies
 from ebph.wire.commands import Command, Result
 from ebph.wire.events import CommandSubject
 from ebph.wire.requests import Request
@@ -52,6 +54,11 @@ class Change(_Routed[ChangeResult]):
 
 
 @dataclass(frozen=True)
+class UrgentChange(Change[ChangeResult]):
+    """A change that an operator needs in an emergency. It passes the other requests that wait."""
+
+
+@dataclass(frozen=True)
 class Connection(Generic[Result]):
     """A client's connection, for a command that goes on using it after its reply."""
 
@@ -71,15 +78,27 @@ class Stream(_Routed[Result]):
     handler: Callable[[Request, Connection[Result]], Awaitable[None]]
 
 
+def _is_urgent(route: Route, request: Request) -> bool:
+    sets_response = route.name == commands.SET.name and request.get("name") == "response"
+    return isinstance(route, UrgentChange) or sets_response
+
+
 class Routes:
     """Every command by name. A query or a change sees all that the kernel side saw before it."""
 
     def __init__(
-        self, dispatcher: Dispatcher, responder: Responder, outputs: Outputs, *routes: Route
+        self,
+        dispatcher: Dispatcher,
+        responder: Responder,
+        outputs: Outputs,
+        turns: Turns,
+        *routes: Route,
     ) -> None:
         self._dispatcher = dispatcher
         self._responder = responder
         self._outputs = outputs
+        self._turns = turns
+        self._urgent_requests, self._other_requests = Pacer(), Pacer()
         self._by_name = {route.name: route for route in routes}
 
     def find(self, request: Request) -> Route:
@@ -95,6 +114,9 @@ class Routes:
         route = self.find(request)
         assert isinstance(route, Query | Change)
         await self._dispatcher.catch_up(route.hash_seconds)
+        await (self._urgent_requests if _is_urgent(route, request) else self._other_requests).pace()
+        if isinstance(route, Change):
+            self._turns.check_open()
         result = await route.handler(request)
         if isinstance(route, Change):
             await self._dispatcher.catch_up()  # what it caused is logged before it
@@ -103,3 +125,7 @@ class Routes:
             self._outputs.emit({**event, **cast(CommandSubject, subject)})
             await self._responder.review()
         return result
+
+    async def before_reply(self) -> None:
+        """Wait until the events so far are in the logs, where the client may look for them."""
+        await self._outputs.written()

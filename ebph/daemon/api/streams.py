@@ -1,10 +1,11 @@
 """The commands that keep their connection: a subscription to events, and a record session."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ebph.daemon.api.routing import Connection
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.recordings import ChunkRouter, RecordSession
+from ebph.daemon.workers import Errands
 from ebph.errors import UsageError
 from ebph.host import procfs
 from ebph.host.cgroups import find_cgroup
@@ -18,13 +19,14 @@ MAX_SUBSCRIBER_BYTES = 1 << 20
 _RECORD_DEFAULTS = {"max_bytes": 1 << 30, "milliseconds": 10**15}
 
 
-def _what_to_record(request: Request) -> replies.RecordSession:
+async def _what_to_record(request: Request, errands: Errands) -> replies.RecordSession:
     given = [name for name in ("under", "cgroup", "all") if request.get(name) not in (None, False)]
     if len(given) != 1:
         raise UsageError("a scope is needed, and only one", "Give under, cgroup or all.")
     target: int | str | None = None
     if given == ["cgroup"]:
-        target = find_cgroup(str(request["cgroup"]).replace("\0", ""))
+        name = str(request["cgroup"]).replace("\0", "")
+        target = await errands.run(name, lambda: find_cgroup(name))
     elif given == ["under"]:
         target = whole_number(request, "under")
         procfs.check_under(target)
@@ -38,15 +40,17 @@ class StreamCommands:
     _monitor: Monitor
     _router: ChunkRouter
     _outputs: Outputs
+    _errands: Errands = field(default_factory=Errands)
 
     async def subscribe(self, request: Request, client: Connection[replies.Subscription]) -> None:
         """Send events until the client hangs up. Those that it is too slow for are counted."""
         types, writer = request.get("types") or list(TYPES), client.writer
         if not isinstance(types, list) or not all(str(each) in TYPES for each in types):
             raise UsageError("types is not a list of event types", f"They are {', '.join(TYPES)}.")
+        wanted = set(types)
 
         def send(event: Event, line: bytes) -> None:
-            if event["type"] not in types or writer.is_closing():
+            if event["type"] not in wanted or writer.is_closing():
                 return
             if writer.transport.get_write_buffer_size() > MAX_SUBSCRIBER_BYTES:
                 self._outputs.health.counts["subscriber_lines_lost"] += 1
@@ -63,7 +67,10 @@ class StreamCommands:
 
     async def record(self, request: Request, client: Connection[replies.RecordSession]) -> None:
         """Send the bytes of a recording, until a limit or until the client ends its side."""
-        about, limits = _what_to_record(request), {**_RECORD_DEFAULTS, **request}
+        about, limits = (
+            await _what_to_record(request, self._errands),
+            {**_RECORD_DEFAULTS, **request},
+        )
         max_bytes = whole_number(limits, "max_bytes")
         seconds = whole_number(limits, "milliseconds") / 1000
         session = RecordSession(self._monitor, self._router, about, client.caller.pid)

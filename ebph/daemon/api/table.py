@@ -4,7 +4,7 @@ from ebph.daemon.api.daemon import DaemonCommands
 from ebph.daemon.api.incidents import IncidentCommands
 from ebph.daemon.api.profiles import ProfileCommands
 from ebph.daemon.api.response import ResponseCommands
-from ebph.daemon.api.routing import Change, Query, Routes, Stream
+from ebph.daemon.api.routing import Change, Query, Routes, Stream, UrgentChange
 from ebph.daemon.api.streams import StreamCommands
 from ebph.daemon.api.transfer import TransferCommands
 from ebph.daemon.app import App
@@ -26,17 +26,18 @@ def build_routes(app: App) -> Routes:
         app.exporter,
         app.outputs,
     )
-    profiles = ProfileCommands(app.monitor, app.profiles, app.responder, app.configuration)
-    incidents = IncidentCommands(
-        app.monitor, app.incidents, app.profiles, app.responder, app.outputs
+    profiles = ProfileCommands(
+        app.monitor, app.profiles, app.responder, app.configuration, app.turns
     )
+    incidents = IncidentCommands(app.monitor, app.incidents, app.profiles, app.responder, app.outputs, app.turns)
     response = ResponseCommands(app.monitor, app.profiles, app.responder, daemon.set)
-    transfer = TransferCommands(app.profiles, app.dispatcher)
+    transfer = TransferCommands(app.profiles, app.dispatcher, app.turns)
     streams = StreamCommands(app.monitor, app.router, app.outputs)
     return Routes(
         app.dispatcher,
         app.responder,
         app.outputs,
+        app.turns,
         Query(commands.STATUS, daemon.status),
         Query(commands.PROCESSES, profiles.processes, _BRIEFLY),
         Query(commands.THREADS, profiles.threads, _BRIEFLY),
@@ -46,14 +47,14 @@ def build_routes(app: App) -> Routes:
         Query(commands.INCIDENT, incidents.incident),
         Query(commands.METRICS, daemon.metrics),
         Query(commands.EXPORT, transfer.export, _PATIENTLY),
-        Change(commands.ON, daemon.on),
-        Change(commands.OFF, daemon.off),
+        UrgentChange(commands.ON, daemon.on),
+        UrgentChange(commands.OFF, daemon.off),
         Change(commands.SAVE, profiles.save, _BRIEFLY),
         Change(commands.RELOAD, daemon.reload),
         Change(commands.SET, daemon.set),
-        Change(commands.RESPONSE, response.response, _BRIEFLY),
-        Change(commands.RELEASE, response.release),
-        Change(commands.ACCEPT, incidents.accept),
+        UrgentChange(commands.RESPONSE, response.response, _BRIEFLY),
+        UrgentChange(commands.RELEASE, response.release),
+        Change(commands.ACCEPT, incidents.accept, _BRIEFLY),
         Change(commands.IMPORT, transfer.import_),
         Change(commands.NORMALIZE, profiles.change, _BRIEFLY),
         Change(commands.TOLERIZE, profiles.change, _BRIEFLY),

@@ -2,13 +2,13 @@
 
 import asyncio
 import contextlib
-import os
+import functools
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from ebph.daemon.outputs.health import Health
-from ebph.daemon.workers import Worker
+from ebph.daemon.workers import Errands, StuckError, Worker
 from ebph.errors import EbphError, reason
 from ebph.settings.fields import Settings
 from ebph.settings.kinds import split_address
@@ -19,8 +19,32 @@ MAX_CLIENTS = 16
 _CLIENT_SECONDS = 5
 _MAX_REQUEST_BYTES = 8192
 _FILE_SECONDS = 15
-_LAST_WRITE_SECONDS = 5
 _FRESH_SECONDS = 0.25
+
+
+def _render(status: replies.Status) -> bytes:
+    try:
+        from ebph.daemon.outputs import metrics  # most daemons never need its memory
+    except ModuleNotFoundError:
+        hint = "Install python3-prometheus-client."
+        raise EbphError("metrics need prometheus-client", hint) from None
+    return metrics.render(status)
+
+
+def _is_special(path: Path) -> bool:
+    """Whether a path is that of a device, a FIFO or a socket, which are not ours to replace."""
+    return path.exists() and not (path.is_file() or path.is_dir())
+
+
+def _put(path: Path, content: bytes) -> None:
+    if _is_special(path):
+        raise OSError("it is not a regular file")
+    replace_files(path.parent, [(path.name, content)], 0o644)
+
+
+def _remove(path: Path) -> None:
+    if not _is_special(path):
+        path.unlink()
 
 
 class MetricsExporter:
@@ -34,20 +58,18 @@ class MetricsExporter:
         self._listening = asyncio.Lock()
         self._abandoned: set[str] = set()
         self._worker = Worker("metrics")
+        self._errands = Errands(tries=1)
+        self._writing = asyncio.Lock()
+        self._serving = asyncio.Lock()
         self._listen, self._file = settings.metrics_listen, settings.metrics_file
         self._server: asyncio.Server | None = None
         self._clients = 0
         self._file_due = self._fresh_until = 0.0
         self._served = b""
 
-    def render(self) -> bytes:
+    async def render(self) -> bytes:
         """The metrics as they stand."""
-        try:
-            from ebph.daemon.outputs import metrics  # most daemons never need its memory
-        except ModuleNotFoundError:
-            hint = "Install python3-prometheus-client."
-            raise EbphError("metrics need prometheus-client", hint) from None
-        return metrics.render(self._status())
+        return await self._worker.run(_render, self._status())  # the first takes a slow import
 
     def configure(self, settings: Settings) -> None:
         """Take up `metrics_file`. A new `metrics_listen` can fail, so it has `move_listener`."""
@@ -79,29 +101,34 @@ class MetricsExporter:
 
     async def write_if_due(self) -> None:
         """Keep the file up to date. An earlier one goes once it is replaced, or none is wanted."""
-        if self._file != "off" and time.monotonic() >= self._file_due:
-            await self._write()
-        self._abandoned.discard(self._file)
-        while self._abandoned and not self._problem["metrics_file"]:
-            with contextlib.suppress(OSError):  # then its age raises an alert
-                await self._worker.run(os.unlink, self._abandoned.pop())
+        async with self._writing:
+            if self._file != "off" and time.monotonic() >= self._file_due:
+                await self._write(self._file)
+            while (unwanted := self._abandoned - {self._file}) and not self._problem[
+                "metrics_file"
+            ]:
+                name = unwanted.pop()
+                self._abandoned.remove(name)
+                with contextlib.suppress(OSError, StuckError):  # then its age raises an alert
+                    await self._errands.run(name, functools.partial(_remove, Path(name)))
 
     async def stop(self) -> None:
         """Write the file a last time, now that it will say that monitoring has ended."""
         self._file_due = 0
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.write_if_due(), _LAST_WRITE_SECONDS)
+        await self.write_if_due()
 
-    async def _write(self) -> None:
-        self._file_due, path = time.monotonic() + _FILE_SECONDS, Path(self._file)
+    async def _write(self, name: str) -> None:
+        self._file_due, path, problem = time.monotonic() + _FILE_SECONDS, Path(name), None
         try:
-            await self._worker.run(replace_files, path.parent, [(path.name, self.render())], 0o644)
+            await self._errands.run(name, functools.partial(_put, path, await self.render()))
         except OSError as error:
-            self._problem["metrics_file"] = f"cannot write {path}: {reason(error)}"
+            problem = f"cannot write {path}: {reason(error)}"
+        except StuckError:
+            problem = f"cannot write {path}: it does not answer"
         except EbphError as error:
-            self._problem["metrics_file"] = f"cannot write {path}: {error}"
-        else:
-            self._problem["metrics_file"] = None
+            problem = f"cannot write {path}: {error}"
+        if name == self._file:
+            self._problem["metrics_file"] = problem
 
     async def _open(self, address: str) -> asyncio.Server | None:
         if address == "off":
@@ -120,19 +147,20 @@ class MetricsExporter:
                 async with asyncio.timeout(_CLIENT_SECONDS):
                     if self._clients <= MAX_CLIENTS:
                         writer.transport.set_write_buffer_limits(0)
-                        writer.write(self._answer(await reader.readuntil(b"\r\n\r\n")))
+                        writer.write(await self._answer(await reader.readuntil(b"\r\n\r\n")))
                         await writer.drain()
         finally:
             self._clients -= 1
             writer.transport.abort()
 
-    def _answer(self, request: bytes) -> bytes:
+    async def _answer(self, request: bytes) -> bytes:
         status, body = "404 Not Found", b"The metrics are at /metrics.\n"
         if request.startswith((b"GET /metrics ", b"GET /metrics?")):
             try:
-                if time.monotonic() >= self._fresh_until:  # so that asking often costs no more
-                    self._served = self.render()
-                    self._fresh_until = time.monotonic() + _FRESH_SECONDS
+                async with self._serving:
+                    if time.monotonic() >= self._fresh_until:  # so that asking often costs no more
+                        self._served = await self.render()
+                        self._fresh_until = time.monotonic() + _FRESH_SECONDS
                 status, body = "200 OK", self._served
             except EbphError as error:
                 status, body = "500 Internal Server Error", f"{error}\n".encode()

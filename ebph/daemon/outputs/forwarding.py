@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from ebph.daemon.outputs.health import Health
+from ebph.daemon.workers import PATH_SECONDS, Worker, finishes
 from ebph.errors import reason
 from ebph.settings.fields import Settings
 from ebph.settings.kinds import split_address
@@ -23,6 +24,7 @@ _JOURNAL = "/run/systemd/journal/socket"
 _PRIORITIES = {"ERROR": 3, "WARNING": 4, "INFO": 6}
 _DAEMON_FACILITY = 3 << 3
 _RETRY_SECONDS = 0.05
+_CONNECT_SECONDS = 1
 _Name = Literal["journald", "syslog"]
 _LOST: dict[_Name, CounterName] = {"journald": "journald_lost", "syslog": "syslog_lost"}
 
@@ -52,6 +54,20 @@ def _syslog_message(event: Event, *, remote: bool) -> bytes:
     return f"{start}1 {when} {origin} - {text}".encode()
 
 
+def _connect(place: str) -> socket.socket:
+    """A socket that never blocks. Finding a path can, so this runs in a thread."""
+    address = place if place.startswith("/") else split_address(place)
+    family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+    kind = socket.SOCK_DGRAM | socket.SOCK_NONBLOCK
+    channel = socket.socket(socket.AF_UNIX if address == place else family, kind)
+    try:
+        channel.connect(address)
+    except OSError:
+        channel.close()
+        raise
+    return channel
+
+
 class _Destination:
     """A receiver of datagrams, which wait in a bounded queue while it is slow or away."""
 
@@ -65,35 +81,58 @@ class _Destination:
         self.waiting: deque[bytes] = deque()
         self._socket: socket.socket | None = None
         self._retry: asyncio.TimerHandle | None = None
+        self._worker = Worker(name)
+        self._connecting_since = 0.0
+        self._connecting: asyncio.Task[None] | None = None
 
     def send(self) -> None:
         if self._retry:
             self._retry.cancel()
+        if self._connecting:
+            if time.monotonic() - self._connecting_since > PATH_SECONDS:
+                self._fail("it does not answer")
+        elif self._socket:
+            self._send_on(self._socket)
+        elif self.waiting:
+            self._connecting_since = time.monotonic()
+            self._connecting = asyncio.create_task(self._connect_and_send())
+
+    async def connected(self) -> None:
+        seconds = self._connecting_since + _CONNECT_SECONDS - time.monotonic()
+        if self._connecting and seconds > 0:
+            await finishes(self._connecting, seconds)
+
+    def close(self) -> None:
+        if self._connecting:
+            self._connecting.cancel()
+        if self._socket:
+            self._socket.close()
+        self._socket = None
+
+    def _send_on(self, channel: socket.socket) -> None:
         try:
             while self.waiting:
-                self._connected().send(self.waiting[0])
+                channel.send(self.waiting[0])
                 self.waiting.popleft()
                 self._health.problem[self._name] = None
         except BlockingIOError:
             self._retry = asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.send)
         except OSError as error:
-            problem = f"cannot send events to {self.place}: {reason(error)}"
-            self._health.problem[self._name] = problem
+            self._fail(reason(error))
             self.close()
 
-    def close(self) -> None:
-        if self._socket:
-            self._socket.close()
-        self._socket = None
+    def _fail(self, cause: str) -> None:
+        self._health.problem[self._name] = f"cannot send events to {self.place}: {cause}"
 
-    def _connected(self) -> socket.socket:
-        if not self._socket:
-            address = self.place if self.place.startswith("/") else split_address(self.place)
-            family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-            kind = socket.SOCK_DGRAM | socket.SOCK_NONBLOCK
-            self._socket = socket.socket(socket.AF_UNIX if address == self.place else family, kind)
-            self._socket.connect(address)
-        return self._socket
+    async def _connect_and_send(self) -> None:
+        try:
+            self._socket = await self._worker.run(_connect, self.place)
+        except OSError as error:
+            self._fail(reason(error))
+        finally:
+            self._connecting = None
+        if self._socket:
+            self._send_on(self._socket)
 
 
 class Forwarder:
@@ -125,6 +164,11 @@ class Forwarder:
         for destination in self._destinations.values():
             destination.send()
 
+    async def sent(self) -> None:
+        """Give the events that were flushed a moment to leave, if they wait for a connection."""
+        for destination in list(self._destinations.values()):
+            await destination.connected()
+
     def _point(self, name: _Name, place: str, render: Callable[[Event], bytes]) -> None:
         old = self._destinations.get(name)
         if old and old.place != place:
@@ -132,5 +176,5 @@ class Forwarder:
             self._health.problem[name] = None
             old.waiting.clear()
             self._destinations.pop(name).close()
-        if place != "off":
-            self._destinations.setdefault(name, _Destination(name, place, render, self._health))
+        if place != "off" and name not in self._destinations:
+            self._destinations[name] = _Destination(name, place, render, self._health)

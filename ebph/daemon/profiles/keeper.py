@@ -1,18 +1,22 @@
 """The face that the rest of the daemon sees of its profiles."""
 
-import contextlib
+import asyncio
 import time
+from collections.abc import Awaitable, Callable
 
 from ebph.daemon.outputs import Outputs, call_fields, thread_fields
+from ebph.daemon.pacing import paced
 from ebph.daemon.profiles.adoption import Adopter
 from ebph.daemon.profiles.catalog import Catalog, Entry
 from ebph.daemon.profiles.eviction import Evictor
 from ebph.daemon.profiles.expiry import Expiry
 from ebph.daemon.profiles.identity import Identity
 from ebph.daemon.profiles.importing import Importer
-from ebph.daemon.profiles.loading import Loader
+from ebph.daemon.profiles.loading import Loader, Shelf
 from ebph.daemon.profiles.lookup import Lookup
+from ebph.daemon.profiles.patterns import compiled
 from ebph.daemon.profiles.saving import Saver
+from ebph.daemon.workers import PATH_SECONDS, Worker, finishes
 from ebph.errors import EbphError
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor
@@ -44,13 +48,33 @@ class Profiles:
         self._adopter = Adopter(monitor, scope, outputs.health)
         self._importer = Importer(monitor, catalog, identity)
         self._last_attempt_to_save = time.monotonic()
-        self.find = Lookup(monitor, catalog, identity)
+        self._compiler = Worker("patterns")
+        self.find = Lookup(monitor, catalog, identity, settings)
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings. A change of `exclude` also needs `apply_exclusions`."""
+        """Take up new settings. What they mean for existing profiles is left to `prepare_for`."""
         self._settings = settings
         self._catalog.configure(settings)
         self._identity.configure(settings)
+        self.find.configure(settings)
+
+    async def prepare_for(self, settings: Settings) -> Callable[[], Awaitable[None]]:
+        """Do all that can fail in a change of settings, and return what must follow `configure`."""
+        old, shelf = self._settings, None
+        for patterns in (settings.exclude, settings.protect):
+            await self._compiler.run(compiled, patterns)
+        if settings.exclude != old.exclude:
+            await self.save()  # a profile that is excluded lives on only in its file
+            shelf = await self._loader.read(settings)
+
+        async def finish() -> None:
+            if (settings.protect, settings.scripts) != (old.protect, old.scripts):
+                async for entry in paced(self._catalog):
+                    self._catalog.review_protection(entry)
+            if shelf:
+                await self._apply_exclusions(shelf)
+
+        return finish
 
     # Kernel events
 
@@ -119,23 +143,33 @@ class Profiles:
 
     # Changing
 
-    def load(self) -> None:
+    async def load(self) -> None:
         """Put the saved profiles in the kernel."""
-        self._loader.load(self._settings)
+        await self._load(await self._loader.read(self._settings))
 
-    async def adopt_threads(self) -> None:
-        """Give a profile to each running thread in scope that has none."""
-        await self._adopter.adopt(self._settings)
+    async def adopt_threads(self, *, excluded_too: bool = False) -> None:
+        """Give a profile to each running thread in scope that has none.
 
-    async def apply_exclusions(self) -> None:
-        """Drop the profiles that `exclude` now lists, and bring back those that it does not."""
-        self.load()
+        A program on a hung mount holds this up, so after a while it goes on unattended.
+        """
+        adoption = self._adopter.adopt(self._settings, excluded_too=excluded_too)
+        await finishes(asyncio.create_task(adoption), PATH_SECONDS)
+
+    async def _load(self, shelf: Shelf) -> None:
+        self.find.excluded = shelf.excluded
+        await self._loader.load(shelf, self._settings.max_profiles)
+
+    async def _apply_exclusions(self, shelf: Shelf) -> None:
+        """Bring back the profiles that `exclude` no longer lists, and drop those that it does."""
+        await self._load(shelf)
         self._monitor.profiles.clear_exclusions()
-        for entry in self._catalog:
-            if self._identity.excludes(entry.executable):
+        async for entry in paced(self._catalog):
+            if entry.ref and self._identity.excludes(entry.executable):
+                self._saver.keep_last_copy(entry)
+                self.find.excluded[entry.executable.key] = entry.executable
                 self._identity.exclude(entry)
         if self._monitor.monitoring:
-            await self._adopter.adopt(self._settings, excluded_too=True)
+            await self.adopt_threads(excluded_too=True)
 
     def drop(self, entry: Entry) -> None:
         """Delete a profile. Its file goes at the next save."""
@@ -162,11 +196,20 @@ class Profiles:
         """Write the profiles that changed, and return their number. A failure raises EbphError."""
         return await self._saver.save()
 
-    async def save_quietly(self) -> None:
-        """Write the profiles that changed. A failure is logged, and tried again."""
+    async def save_quietly(self, seconds: float | None = None) -> bool:
+        """Write the profiles that changed, and tell whether that was done within `seconds`.
+
+        A failure is logged, and tried again.
+        """
         self._last_attempt_to_save = time.monotonic()
-        with contextlib.suppress(EbphError):
-            await self._saver.save()
+        save = asyncio.create_task(self._saver.save())
+        if not await finishes(save, seconds):
+            return False
+        try:
+            save.result()
+        except EbphError:
+            return False
+        return True
 
     # By the clock
 

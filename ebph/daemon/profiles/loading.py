@@ -1,19 +1,30 @@
-"""Loading saved profiles into the kernel."""
+"""Loading saved profiles into the kernel: first all that needs the store, and then the rest."""
 
 import dataclasses
+import functools
+import os
 import time
 
 from ebph.daemon.outputs import Outputs
+from ebph.daemon.pacing import paced
 from ebph.daemon.profiles import files
 from ebph.daemon.profiles.catalog import Catalog, Entry
 from ebph.daemon.profiles.identity import Identity
+from ebph.daemon.profiles.patterns import matcher
+from ebph.daemon.workers import DISK_SECONDS, Errands, StuckError
+from ebph.errors import EbphError, reason
+from ebph.host.mounts import Mounts
+from ebph.kernel.commands import Answer
 from ebph.kernel.monitor import Monitor
 from ebph.model.profile import Status
 from ebph.model.state import State
 from ebph.settings.fields import Settings
 from ebph.store.directory import Store
 from ebph.store.folder import DamagedError
-from ebph.store.format import Stored
+from ebph.store.format import Executable, Stored
+
+_FILES_AT_ONCE = 64
+_BLOCKS_AT_ONCE = 1024
 
 
 def resumed_state(stored: Stored, now: int) -> State:
@@ -28,66 +39,151 @@ def _worth(stored: Stored) -> tuple[bool, bool, int, int]:
     return not stored.executable.missing_since, state.status.testing, state.count, stored.saved_at
 
 
+def _hung_folder(path: str) -> str:
+    """The folder to keep out of, given a path that did not answer."""
+    points = [mount.point for mount in Mounts().all() if path.startswith(f"{mount.point}/")]
+    return max(points, key=len, default=os.path.dirname(path)) + "/"
+
+
 @dataclasses.dataclass
+class Shelf:
+    """The saved profiles that are not in the kernel."""
+
+    wanted: list[Stored]
+    """Those to load, the most valuable last."""
+    excluded: dict[int, Executable]
+    """The files of those that `exclude` lists, by key."""
+    established: set[Entry]
+    """The profiles that were in the kernel when these were read."""
+
+
 class Loader:
     """Loads each saved profile that is not in the kernel."""
 
-    store: Store
-    monitor: Monitor
-    catalog: Catalog
-    identity: Identity
-    outputs: Outputs
+    def __init__(
+        self, store: Store, monitor: Monitor, catalog: Catalog, identity: Identity, outputs: Outputs
+    ) -> None:
+        self._store = store
+        self._monitor = monitor
+        self._catalog = catalog
+        self._identity = identity
+        self._outputs = outputs
+        self._store_errands = Errands(DISK_SECONDS)
+        self._path_errands = Errands()
 
-    def load(self, settings: Settings) -> None:
-        """Load as many saved profiles as there is room for, the most valuable first."""
-        catalog, profiles = self.catalog, self.monitor.profiles
+    async def read(self, settings: Settings) -> Shelf:
+        """Read the profiles that some settings would load, and make room. This changes none."""
+        catalog, excludes = self._catalog, matcher(settings.exclude)
+        shelf = Shelf([], {}, set(catalog))
         taken = catalog.by_key.keys() | catalog.obsolete_keys
         taken |= {entry.saved[0].key for entry in catalog if entry.saved}
-        waiting = [self._read(key) for key in self.store.saved_keys() if key not in taken]
-        wanted = [each for each in waiting if each and not self.identity.excludes(each.executable)]
-        catalog.shelved |= {it.executable.file: it.executable.key for it in waiting if it}
-        self.monitor.pool.reserve(min(len(wanted), settings.max_profiles))
-        left_out, now = 0, time.time_ns()
-        for stored in sorted(wanted, key=_worth, reverse=True):
-            executable = stored.executable
-            if profiles.ref_of(executable.file):  # a save was cut short while its key changed
-                catalog.obsolete_keys.add(executable.key)
-                continue
-            ref = len(profiles) < settings.max_profiles and profiles.load(
-                executable.file, resumed_state(stored, now), stored.pairs, executable.ctime
-            )
-            if ref:
-                catalog.add(ref, executable).saved = executable, profiles.version(ref)
-            else:
-                left_out += 1
-        for entry in catalog:
-            if not entry.trail:
-                self._find_again(entry)
-        self.outputs.health.counts["profiles_left_out"] = left_out
+        try:
+            async for stored in paced(await self._read_all_but(taken)):
+                if excludes(stored.executable):
+                    shelf.excluded[stored.executable.key] = stored.executable
+                else:
+                    shelf.wanted.append(stored)
+            await self._reserve(min(len(shelf.wanted), settings.max_profiles))
+        except OSError as error:
+            message = f"cannot load the profiles in {self._store.directory}: {reason(error)}"
+            raise EbphError(message, "Run `ebph-admin doctor`.") from None
+        shelf.wanted.sort(key=_worth)
+        return shelf
+
+    async def load(self, shelf: Shelf, max_profiles: int) -> None:
+        """Load as many as there is room for, the most valuable first. This empties the shelf."""
+        left_out = 0
+        async for _ in paced(range(len(shelf.wanted))):
+            left_out += not self._load(shelf.wanted.pop(), shelf.established, max_profiles)
+        await self._find_files([entry for entry in self._catalog if not entry.trail])
+        self._outputs.health.counts["profiles_left_out"] = left_out
         if left_out:
             message = f"{left_out} saved profiles do not fit, and stay on disk"
-            self.outputs.say("warning", f"{message}. Raise max_profiles.")
+            self._outputs.say("warning", f"{message}. Raise max_profiles.")
 
-    def _read(self, key: int) -> Stored | None:
-        try:
-            return self.store.read(key)
-        except DamagedError as error:
-            self.outputs.health.counts["profiles_damaged"] += 1
-            message = f"The profile {self.store.report_damage(key, error)}"
-            remedy = "Restore it from a backup, or let the program train again"
-            self.outputs.say("warning", f"{message}. {remedy}.")
-            return None
+    async def _reserve(self, blocks: int) -> None:
+        step = _BLOCKS_AT_ONCE if self._monitor.monitoring else max(1, blocks)
+        async for so_far in paced(range(0, blocks, step)):
+            self._monitor.pool.reserve(min(so_far + step, blocks))
 
-    def _find_again(self, entry: Entry) -> None:
+    async def _read_all_but(self, taken: set[int]) -> list[Stored]:
+        run = functools.partial(self._store_errands.run, self._store.directory)
+        keys = [key for key in await run(self._store.saved_keys) if key not in taken]
+        found = []
+        for start in range(0, len(keys), _FILES_AT_ONCE):
+            batch = keys[start : start + _FILES_AT_ONCE]
+            sound, damage = await run(functools.partial(self._read_files, batch))
+            found += sound
+            for report in damage:
+                self._outputs.health.counts["profiles_damaged"] += 1
+                remedy = "Restore it from a backup, or let the program train again"
+                self._outputs.say("warning", f"The profile {report}. {remedy}.")
+        return found
+
+    def _read_files(self, keys: list[int]) -> tuple[list[Stored], list[str]]:
+        """In a thread: the profiles in some files, and what is wrong with the other files."""
+        sound, damage = [], []
+        for key in keys:
+            try:
+                sound.append(self._store.read(key))
+            except DamagedError as error:
+                if os.path.lexists(self._store.directory / str(key)):  # a save may have removed it
+                    damage.append(self._store.report_damage(key, error))
+        return sound, damage
+
+    def _load(self, stored: Stored, established: set[Entry], max_profiles: int) -> bool:
+        """Give a file its saved profile, and tell whether there was room."""
+        catalog, profiles, executable = self._catalog, self._monitor.profiles, stored.executable
+        rival = self._identity.entry_for(profiles.ref_of(executable.file))
+        if rival in established:  # a save was cut short while its key changed
+            catalog.obsolete_keys.add(executable.key)
+            return True
+        if rival:  # the file has just run, ahead of its saved profile
+            catalog.drop(rival)
+        if executable.key in catalog.by_key:  # another file has just taken its inode
+            return True
+        ref = len(profiles) < max_profiles and profiles.load(
+            executable.file, resumed_state(stored, time.time_ns()), stored.pairs, executable.ctime
+        )
+        if ref:
+            entry = catalog.add(ref, executable)
+            entry.saved = None if rival else (executable, profiles.version(ref))
+            established.add(entry)
+        return bool(ref)
+
+    async def _find_files(self, entries: list[Entry]) -> None:
         """Tell the kernel whose place each profile has, so that what is there now can inherit."""
-        executable, profiles = entry.executable, self.monitor.profiles
-        found = None
-        if executable.location and not self.catalog.is_superseded(entry):
-            found = files.identify(self.monitor.commands, executable.location)
-        if not found:
-            profiles.ask_for_path(entry.ref)
-            return
-        entry.trail = [found.place, found.inode] if found.inode else [found.place]
-        profiles.leave_trail(entry.trail, entry.ref)
-        if found.file == executable.file and not executable.sha256:
-            self.identity.examine(entry)
+        current = [entry for entry in entries if not self._catalog.is_superseded(entry)]
+        places = {entry: entry.executable.location or "" for entry in current}
+        answers = await self._identify([place for place in places.values() if place])
+        profiles = self._monitor.profiles
+        async for entry in paced(entries):
+            if not entry.ref or entry.trail:
+                continue
+            found = answers.get(places.get(entry, ""))
+            if not found or self._catalog.is_superseded(entry):
+                profiles.ask_for_path(entry.ref)
+                continue
+            entry.trail = [found.place, found.inode] if found.inode else [found.place]
+            profiles.leave_trail(entry.trail, entry.ref)
+            if found.file == entry.executable.file and not entry.executable.sha256:
+                self._identity.examine(entry)
+
+    async def _identify(self, paths: list[str]) -> dict[str, Answer | None]:
+        """What is at each path. Those on a mount that hangs are left out."""
+        answers: dict[str, Answer | None] = {}
+
+        def look(batch: list[str]) -> None:
+            for path in batch:
+                answers[path] = files.identify(self._monitor.commands, path)
+
+        while batch := paths[:_FILES_AT_ONCE]:
+            try:
+                await self._path_errands.run(batch[0], functools.partial(look, batch))
+                paths = paths[_FILES_AT_ONCE:]
+            except StuckError:
+                stuck = next((path for path in batch if path not in answers), batch[-1])
+                hung = _hung_folder(stuck)
+                paths = [it for it in paths if it not in answers and not it.startswith(hung)]
+                paths = [path for path in paths if path != stuck]
+        return answers

@@ -1,70 +1,231 @@
-"""Finding the profile that a request or an incident names."""
+"""Finding the profile that a request or an incident names, or saying why there is none."""
 
+import contextlib
 import os
+from typing import NamedTuple
 
+from ebph.daemon.pacing import pace
 from ebph.daemon.profiles import files
-from ebph.daemon.profiles.catalog import Catalog, Entry
+from ebph.daemon.profiles.catalog import Catalog, Entry, usual_key
 from ebph.daemon.profiles.identity import Identity
-from ebph.daemon.workers import Worker
+from ebph.daemon.profiles.patterns import compiled
+from ebph.daemon.workers import Errands, StuckError
 from ebph.errors import EbphError
+from ebph.kernel.commands import Answer
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.profiles import EXCLUDED
+from ebph.settings.fields import Settings
+from ebph.store.format import Executable
+from ebph.text import listing, printable
 from ebph.wire import replies
 
+_CANDIDATES_SHOWN = 8
+_GLANCE_SECONDS = 1
+_CUT = "..."
 
-def _found(entry: Entry | None, message: str, hint: str) -> Entry:
-    if entry is None:
-        raise EbphError(message, hint)
-    return entry
+
+class Target(NamedTuple):
+    """How a request names a profile, with all that the disk has to say about it."""
+
+    kind: str
+    value: str | int
+    comm: str | None
+    """The bare name that was typed, which counts if the path has no profile."""
+    found: Answer | None = None
+    real_path: str = ""
+
+
+def _is_called(executable: Executable, comm: str) -> bool:
+    """Whether a name is a file's, as it is or as `ebph-ps` escapes and cuts it."""
+    shown = printable(executable.name)
+    is_cut = comm.endswith(_CUT) and comm != _CUT
+    return comm in (executable.name, shown) or (is_cut and shown.startswith(comm[: -len(_CUT)]))
+
+
+def _is_on_host(entry: Entry) -> bool:
+    return entry.executable.location == entry.executable.path
 
 
 class Lookup:
     """Finds a profile's entry, or raises an EbphError that says why there is none."""
 
-    def __init__(self, monitor: Monitor, catalog: Catalog, identity: Identity) -> None:
+    def __init__(
+        self, monitor: Monitor, catalog: Catalog, identity: Identity, settings: Settings
+    ) -> None:
         self._monitor = monitor
         self._catalog = catalog
         self._identity = identity
-        self._worker = Worker("lookup")
+        self._errands = Errands()
+        self._glances = Errands(_GLANCE_SECONDS, tries=1)
+        self._settings = settings
+        self.excluded: dict[int, Executable] = {}
+        """The files whose profiles are on disk alone because `exclude` lists them, by key."""
 
-    async def by_target(self, kind: str, value: str | int) -> Entry:
-        """The profile with a `path`, a `key` or a `tid`."""
-        if isinstance(value, str):
-            return await self._by_path(value)
-        if kind == "key":
-            entry = self._catalog.by_key.get(value)
-            return _found(entry, f"no profile has the key {value}", "See `ebph-ps -p`.")
-        refs = [thread.ref for thread in self._monitor.threads() if thread.tid == value]
-        entry = self._identity.entry_for(refs[0]) if refs else None
-        return _found(entry, f"no watched thread has the ID {value}", "See `ebph-ps -t`.")
+    def configure(self, settings: Settings) -> None:
+        """Take up new settings."""
+        self._settings = settings
 
-    def by_incident(self, incident: replies.Incident) -> Entry:
-        """The profile that an incident came from, or that of the file which has taken its place."""
-        catalog, path = self._catalog, incident["path"]
-        entry = catalog.by_key.get(int(incident["key"]))
-        if entry and (
-            entry.names()["path"] == path or entry.executable.sha256 == incident["sha256"]
-        ):
+    async def by_target(self, kind: str, value: str | int, comm: str | None = None) -> Entry:
+        """The profile with a `path` or else a `comm`, with a `key`, or with a `tid`."""
+        return self.resolve(await self.look_at(kind, value, comm))
+
+    async def look_at(self, kind: str, value: str | int, comm: str | None = None) -> Target:
+        """The half of `by_target` that may wait for a disk."""
+        if not isinstance(value, str):
+            return Target(kind, value, comm)
+
+        def look() -> Target:
+            real = value
+            with contextlib.suppress(ValueError, OSError, RecursionError):
+                real = os.path.realpath(value)
+            return Target(kind, value, comm, files.identify(self._monitor.commands, value), real)
+
+        target = await self._errands.run(value, look)
+        await pace()
+        return target
+
+    def resolve(self, target: Target) -> Entry:
+        """The half of `by_target` that never waits."""
+        if isinstance(target.value, str):
+            entry = self._by_path(target) or self._by_comm(target.comm)
+            if not entry:
+                raise self._why_none(target)
             return entry
-        heirs = [each for each in catalog if each.names()["path"] == path]
-        heirs = [each for each in heirs if not catalog.is_superseded(each)]
-        if len(heirs) != 1:
-            raise EbphError(f"the profile of {path} is gone", "Nothing was changed.")
-        return heirs[0]
+        return self._by_key(target.value) if target.kind == "key" else self._by_tid(target.value)
 
-    async def _by_path(self, path: str) -> Entry:
-        """The file there now; or else the last one seen there, on the host or in one container."""
-        found = await self._worker.run(files.identify, self._monitor.commands, path)
-        if found and found.ref != EXCLUDED and (entry := self._identity.entry_for(found.ref)):
-            return entry
+    async def has_other_file(self, entry: Entry) -> bool:
+        """Whether another file is seen to be at a profile's place, even one that has not run."""
+        if not (place := entry.executable.location):
+            return False
         try:
-            real = await self._worker.run(os.path.realpath, path)
-        except ValueError:
-            real = path
+            commands = self._monitor.commands
+            found = await self._glances.run(place, lambda: files.identify(commands, place))
+        except StuckError:
+            return False
+        return found is not None and found.file != entry.executable.file
+
+    def by_incident(self, incident: replies.Incident) -> list[Entry]:
+        """The profile that an incident came from and those that followed it, the newest last."""
+        catalog, origin = self._catalog, self._origin_of(incident)
+        if not origin:
+            hint = "Nothing was changed. If it happens again, accept that incident."
+            raise EbphError(f"the profile of {incident['path']} is gone", hint)
+        line, file = [origin], origin.executable
+        while (heir := catalog.heir_of(line[-1])) and heir not in line:
+            line.append(heir)
+        if origin.names()["path"] != incident["path"] and _is_on_host(origin):  # moved aside
+            line += [each for each in self._at_path(incident["path"]) if _is_on_host(each)]
+        places = {entry.executable.location for entry in line} - {None}
+        between = [
+            each
+            for each in catalog
+            if each.executable.location in places and each.executable.seen_at > file.seen_at
+        ]
+        line.sort(key=lambda entry: not catalog.is_superseded(entry))
+        return [each for each in between if each not in line] + line
+
+    def _origin_of(self, incident: replies.Incident) -> Entry | None:
+        """An incident's own profile, or if that is gone, the one that surely took its place."""
+        key, sha256, when = int(incident["key"]), incident["sha256"], incident["time"] * 1e9
+        at_path = self._at_path(incident["path"])
+        same = [each for each in self._catalog if sha256 and each.executable.sha256 == sha256]
+
+        def had_key(entry: Entry) -> bool:  # a key passes to the next file that has the inode
+            return key in (entry.executable.key, usual_key(entry.executable.file))
+
+        if own := sorted(filter(had_key, at_path), key=lambda entry: entry not in same):
+            return own[0]
+        if moved := [each for each in same if had_key(each) and each.executable.file.mtime < when]:
+            return moved[0]
+        # Other mount namespaces have other programs at the same path.
+        nearby = [each for each in at_path if _is_on_host(each) != bool(incident["container"])]
+        nearby = nearby or ([] if incident["container"] else at_path)
+        heirs = [each for each in nearby if each in same]
+        heirs = heirs or [each for each in nearby if each.executable.seen_at > when]
+        places = {entry.executable.location or entry for entry in heirs}
+        return min(heirs, key=lambda each: each.executable.seen_at) if len(places) == 1 else None
+
+    def _at_path(self, path: str) -> list[Entry]:
+        """The profiles whose processes saw this path. An import that waits has had none."""
+        named = [each for each in self._catalog if each.names()["path"] == path]
+        return [each for each in named if each.executable.file.device or not each.executable.sha256]
+
+    def _by_key(self, key: int) -> Entry:
+        if entry := self._catalog.by_key.get(key):
+            return entry
+        if key in self.excluded:
+            raise self._excluded(self.excluded[key].path)
+        raise EbphError(f"no profile has the key {key}", "See `ebph-ps -p`.")
+
+    def _by_tid(self, tid: int) -> Entry:
+        thread = next((each for each in self._monitor.threads() if each.tid == tid), None)
+        if not thread:
+            raise EbphError(f"no watched thread has the ID {tid}", "See `ebph-ps -t`.")
+        if entry := self._identity.entry_for(thread.ref):
+            return entry
+        program = f"the program of thread {tid}"
+        with contextlib.suppress(OSError):
+            program = os.readlink(f"/proc/{tid}/exe")
+        if self._pattern_for(program):
+            raise self._excluded(program)
+        if thread.excluded:
+            raise self._excluded(f"the program of thread {tid}")
+        raise EbphError(f"thread {tid} has no profile", self._how_to_get_one())
+
+    def _by_path(self, target: Target) -> Entry | None:
+        """The file there now; or else the last one seen there, on the host or in one container."""
+        found, real = target.found, target.real_path
+        if found and (entry := self._identity.entry_for(self._monitor.profiles.ref_of(found.file))):
+            return entry
         if entry := self._catalog.by_location.get(real):
             return entry
         named = [each for each in self._catalog if each.executable.path == real and not found]
-        if len(named) > 1:
-            raise EbphError(f"{len(named)} profiles have the path {path}", "Name one with --key.")
+        return self._only(named, f"the path {target.value}")
+
+    def _by_comm(self, comm: str | None) -> Entry | None:
+        if comm is None:
+            return None
+        named = [each for each in self._catalog if _is_called(each.executable, comm)]
+        return self._only(named, f"the name {comm}")
+
+    def _only(self, entries: list[Entry], shared: str) -> Entry | None:
+        """The one of some profiles that is meant. Those of replaced files give way."""
+        entries = [each for each in entries if not self._catalog.is_superseded(each)] or entries
+        if len(entries) > 1:
+            each = ["{path} (key {key})".format_map(entry.names()) for entry in entries]
+            message = f"{len(entries)} profiles have {shared}: {listing(each, _CANDIDATES_SHOWN)}"
+            raise EbphError(message, "Name one with --key.")
+        return next(iter(entries), None)
+
+    def _why_none(self, target: Target) -> EbphError:
+        found, comm, real = target.found, target.comm, target.real_path
+        if found and (found.ref == EXCLUDED or self._pattern_for(real)):
+            return self._excluded(real)
+        for file in self.excluded.values():
+            if real in (file.path, file.location) or (comm and _is_called(file, comm)):
+                return self._excluded(file.path)
+        if found:
+            return EbphError(f"there is no profile for {target.value}", self._how_to_get_one())
+        if comm:
+            hint = "See `ebph-ps -p`. A number needs --key or --tid."
+            return EbphError(f"there is no profile for {comm}, nor a program of that name", hint)
+        message = f"there is no profile for {target.value}, nor a file there"
+        return EbphError(message, "See `ebph-ps -p`.")
+
+    def _how_to_get_one(self) -> str:
+        if len(self._monitor.profiles) >= self._settings.max_profiles:
+            return "The profile table is full: raise max_profiles."
         hint = "A program gets one when it first runs in scope; see `ebph-ps -p`."
-        return _found(next(iter(named), None), f"there is no profile for {path}", hint)
+        if self._settings.scripts == "interpreter":
+            hint += " A script has its interpreter's, as the setting `scripts` says."
+        return hint
+
+    def _pattern_for(self, path: str) -> str | None:
+        return compiled(self._settings.exclude).matching(path)
+
+    def _excluded(self, program: str) -> EbphError:
+        if pattern := self._pattern_for(program):
+            message = f"{program} is excluded by the pattern {pattern}, so it has no profile"
+        else:
+            message = f"{program} was excluded when it last ran, so it has no profile"
+        return EbphError(message, "To watch it, change the setting `exclude`.")

@@ -1,16 +1,23 @@
 """Saving the kernel's profiles, while monitoring goes on."""
 
 import asyncio
+import functools
 import time
+from collections.abc import Callable
 
 from ebph.daemon.outputs import Outputs
+from ebph.daemon.pacing import paced
 from ebph.daemon.profiles.catalog import Catalog, Entry
-from ebph.daemon.workers import Worker
+from ebph.daemon.workers import DISK_SECONDS, Worker, finishes
 from ebph.errors import EbphError, reason
 from ebph.kernel.profiles import Profiles
 from ebph.store.directory import Store
+from ebph.store.format import Stored
 
 _FILES_AT_ONCE = 64
+# Until the disk has shown itself quick, so that a slow one is not taken for a hung one.
+_FILES_AT_FIRST = 8
+_QUICK_SECONDS = 0.5
 
 
 class Saver:
@@ -25,22 +32,48 @@ class Saver:
         self._outputs = outputs
         self._worker = Worker("save")
         self._lock = asyncio.Lock()
+        self._next: asyncio.Task[int] | None = None
+        """The save that has not begun yet, which all who ask meanwhile share."""
+        self._on_disk_since: float | None = None
+        self._parting: dict[int, Stored] = {}
         self.last_save: float | None = None
 
     async def save(self) -> int:
-        """Bring the store up to date, and return how many files were written."""
+        """Bring the store up to date, and return how many files were written.
+
+        A disk that hangs raises EbphError as a full one does, and the save goes on if it recovers.
+        """
+        save = self._next = self._next or asyncio.create_task(self._save_in_turn())
+        while not await finishes(save, max(0, self._patience_left())):
+            if self._patience_left() <= 0:
+                raise self._failure("it does not answer", "see whether its file system hangs")
+        return save.result()
+
+    def keep_last_copy(self, entry: Entry) -> None:
+        """Have the next save write a profile as it is now, though it is about to be dropped."""
+        if not self._is_saved(entry):
+            self._parting[entry.executable.key] = self._catalog.copy_of(entry)
+
+    def _patience_left(self) -> float:
+        now = time.monotonic()
+        return DISK_SECONDS - (now - (self._on_disk_since or now))
+
+    def _failure(self, cause: str, remedy: str) -> EbphError:
+        problem = f"cannot save profiles in {self._store.directory}: {cause}"
+        failure = EbphError(problem, f"The old files are whole; {remedy}.")
+        if problem != self._outputs.health.problem["profiles"]:
+            self._outputs.say("error", str(failure))
+        self._outputs.health.problem["profiles"] = problem
+        return failure
+
+    async def _save_in_turn(self) -> int:
         async with self._lock:
-            known_problem = self._outputs.health.problem["profiles"]
+            self._next = None
             try:
                 written = await self._save()
             except OSError as error:
-                problem = f"cannot save profiles in {self._store.directory}: {reason(error)}"
-                failure = EbphError(problem, "The old files are whole; make room or mend the disk.")
-                if problem != known_problem:
-                    self._outputs.say("error", str(failure))
-                self._outputs.health.problem["profiles"] = problem
-                raise failure from None
-            if known_problem:
+                raise self._failure(reason(error), "make room or mend the disk") from None
+            if self._outputs.health.problem["profiles"]:
                 self._outputs.say("daemon", "Profiles are being saved again")
             self._outputs.health.problem["profiles"] = None
             self.last_save = round(time.time(), 3)
@@ -52,28 +85,54 @@ class Saver:
     async def _save(self) -> int:
         catalog = self._catalog
         obsolete = set(catalog.obsolete_keys)
-        changed = [entry for entry in catalog if not self._is_saved(entry)]
+        await self._write_parting()
+        changed = [each async for each in paced(catalog) if each.ref and not self._is_saved(each)]
         # A profile that gave up its key is written before its old file is overwritten.
         changed.sort(
             key=lambda entry: not entry.saved or entry.saved[0].key == entry.executable.key
         )
-        for start in range(0, len(changed), _FILES_AT_ONCE):
-            await self._write([entry for entry in changed[start:][:_FILES_AT_ONCE] if entry.ref])
+        done, at_once = 0, _FILES_AT_FIRST
+        while batch := changed[done : done + at_once]:
+            began = time.monotonic()
+            await self._write(batch)
+            done += len(batch)
+            quick = time.monotonic() - began < _QUICK_SECONDS
+            at_once = _FILES_AT_ONCE if quick else _FILES_AT_FIRST
         # What is merged into a profile that is not on disk yet waits for the next save.
         in_use = {entry.saved[0].key for entry in catalog if entry.saved}
-        if obsolete - in_use:
-            await self._worker.run(self._store.remove, obsolete - in_use)
+        if unused := (obsolete & catalog.obsolete_keys) - in_use:
+            await self._on_disk(lambda: self._store.remove(unused))
         catalog.obsolete_keys -= obsolete
         return len(changed)
 
+    async def _write_parting(self) -> None:
+        for key, stored in list(self._parting.items()):
+            if key not in self._catalog.by_key:
+                await self._on_disk(functools.partial(self._store.write, [stored]))
+                self._catalog.obsolete_keys.discard(key)
+            if self._parting[key] is stored:
+                del self._parting[key]
+
     async def _write(self, entries: list[Entry]) -> None:
-        marks = [(entry.executable, self._profiles.version(entry.ref)) for entry in entries]
-        await self._worker.run(self._store.write, list(map(self._catalog.copy_of, entries)))
-        for entry, mark in zip(entries, marks, strict=True):
+        marks, copies = {}, []
+        async for entry in paced(entries):
+            if entry.ref:
+                marks[entry] = entry.executable, self._profiles.version(entry.ref)
+                copies.append(self._catalog.copy_of(entry))
+        await self._on_disk(lambda: self._store.write(copies))
+        for entry, mark in marks.items():
             if entry.saved and entry.saved[0].key != mark[0].key:
                 self._catalog.obsolete_keys.add(entry.saved[0].key)
             entry.saved = mark
-            if entry.ref:  # an older profile may just have given up this file
+            if entry.ref or mark[0].key in self._parting:
+                # An older profile may just have given up this file.
                 self._catalog.obsolete_keys.discard(mark[0].key)
             else:  # dropped while its file was being written
                 self._catalog.obsolete_keys.add(mark[0].key)
+
+    async def _on_disk(self, job: Callable[[], None]) -> None:
+        self._on_disk_since = time.monotonic()
+        try:
+            await self._worker.run(job)
+        finally:
+            self._on_disk_since = None

@@ -13,6 +13,7 @@ import ujson
 
 from ebph.daemon.service import pidfile
 from ebph.errors import EbphError, NoDaemonError, UsageError
+from ebph.host import procfs
 from ebph.paths import Paths
 
 STOP_SECONDS = 120
@@ -77,6 +78,12 @@ def start(body: Callable[[Callable[[], None]], None]) -> int:
         leave(status)
 
 
+def _ends_within_a_second(pid: int, handle: int) -> bool:
+    """Whether a process has exited. The kernel may keep a thread of it for a mount that hangs."""
+    has_exited = b"\nState:\tZ" in procfs.read(f"/proc/{pid}/status")
+    return bool(select.select([handle], [], [], 1)[0]) or has_exited
+
+
 def stop(paths: Paths) -> int:
     """Stop the daemon under a root, wait until it has saved and gone, and return its PID."""
     pid = pidfile.running_pid(paths)
@@ -88,7 +95,7 @@ def stop(paths: Paths) -> int:
     if pid is None or handle is None or pidfile.running_pid(paths) != pid:
         raise NoDaemonError(f"no daemon is running under {paths.root}", "There is nothing to stop.")
     signal.pidfd_send_signal(handle, signal.SIGTERM)
-    if not select.select([handle], [], [], STOP_SECONDS)[0]:
+    if not any(_ends_within_a_second(pid, handle) for _ in range(STOP_SECONDS)):
         message = f"the daemon (PID {pid}) has not stopped after {STOP_SECONDS} seconds"
         raise EbphError(message, "SIGKILL ends it, and loses what it learnt since its last save.")
     return pid

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, TypedDict
 
 from ebph import console
 from ebph.daemon.service.options import Options
+from ebph.daemon.workers import blocking_errand
 from ebph.errors import EbphError, UnfitError, reason
 from ebph.kernel import probes
 from ebph.kernel.loader import host, offsets, toolchain
@@ -69,12 +70,13 @@ def _checks(paths: Paths) -> Iterator[Check]:
     yield Check("uprobes", lambda: probes.check_commands(paths.cache), _LOADED)
     yield Check("preemption", lambda: probes.describe_preemption(paths.cache), _LOADED)
     yield Check("BPF LSM", probes.check_lsm, _CAN_LOAD, required=False)
-    yield Check("settings", Options().sources(paths).read)
+    read_settings = Options().sources(paths).read
+    yield Check("settings", functools.partial(blocking_errand, paths.settings, read_settings))
     folders = {"profile": paths.profiles, "log": paths.logs, "socket": paths.socket.parent}
     for name, folder in folders.items():
-        yield Check(
-            f"{name} directory", functools.partial(check_directory, folder), ("privileges",)
-        )
+        check = functools.partial(check_directory, folder)
+        attempt = functools.partial(blocking_errand, folder, check)
+        yield Check(f"{name} directory", attempt, ("privileges",))
 
 
 def examine(paths: Paths) -> list[Outcome]:

@@ -1,17 +1,26 @@
 """What the daemon was started with, kept beside the pid file so that a restart keeps it."""
 
 import dataclasses
+import functools
 import os
 from pathlib import Path
 
 import ujson
 
+from ebph.daemon.workers import blocking_errand
+from ebph.host import procfs
+from ebph.host.cgroups import find_cgroup
 from ebph.paths import Paths
 from ebph.settings.sources import Sources
 
 
 def _file(paths: Paths) -> Path:
     return paths.pid_file.with_suffix(".options")
+
+
+def cgroup_folder(name: str) -> str:
+    """The folder of the cgroup that --cgroup names, which may be any path at all."""
+    return blocking_errand(name, lambda: find_cgroup(name))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +35,19 @@ class Options:
 
     def sources(self, paths: Paths) -> Sources:
         """Where the settings come from."""
-        return Sources.given(paths, self.config, self.overrides)
+        sources = Sources.given(paths, self.config, self.overrides)
+        return dataclasses.replace(sources, read_once=False)
+
+    def check(self, paths: Paths) -> None:
+        """Refuse bad options, and any place that hangs, before they can hold up a daemon."""
+        sources = self.sources(paths)
+        blocking_errand(sources.file, sources.read)
+        for folder in (paths.profiles, paths.incidents, paths.evidence, paths.cache):
+            blocking_errand(folder, functools.partial(os.path.exists, folder))
+        if self.cgroup is not None:
+            cgroup_folder(self.cgroup)
+        if self.under is not None:
+            procfs.check_under(self.under)
 
     def over(self, old: "Options") -> "Options":
         """These options, with the old ones where none is given."""

@@ -7,6 +7,7 @@ import resource
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -16,9 +17,11 @@ from ebph.daemon.api.routing import Routes
 from ebph.daemon.api.server import Server
 from ebph.daemon.api.table import build_routes
 from ebph.daemon.app import App
+from ebph.daemon.memory import keep_collections_short
 from ebph.daemon.outputs import Outputs, now
-from ebph.daemon.service import pidfile, systemd
+from ebph.daemon.service import detach, pidfile, systemd
 from ebph.daemon.service.options import Options
+from ebph.daemon.service.terminal import Terminal
 from ebph.errors import EbphError, reason
 from ebph.kernel.program import Scope
 from ebph.paths import Paths
@@ -26,18 +29,24 @@ from ebph.wire.event_types import log_line
 from ebph.wire.events import Message
 
 _SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
+_FROZEN_SECONDS = 20
+# The loop gives up the GIL at each system call, and waits this long if a worker is computing.
+_GIL_SECONDS = 0.001
 
 
 def run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
     """Monitor until told to stop."""
     os.umask(0o022)
+    sys.setswitchinterval(_GIL_SECONDS)
+    keep_collections_short()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # four perf buffers for each CPU
     pidfile.claim(paths)
     try:
         options.record(paths)
         # Not asyncio.run(), which at the end would wait for a worker on a hung mount.
-        asyncio.new_event_loop().run_until_complete(_live(paths, options, on_ready))
+        with contextlib.ExitStack() as cleanup:
+            asyncio.new_event_loop().run_until_complete(_live(paths, options, on_ready, cleanup))
     except OSError as error:
         if os.environ.get("EBPH_DEBUG"):
             traceback.print_exc()
@@ -48,7 +57,9 @@ def run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
         paths.pid_file.unlink(missing_ok=True)
 
 
-async def _live(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
+async def _live(
+    paths: Paths, options: Options, on_ready: Callable[[], None], cleanup: contextlib.ExitStack
+) -> None:
     loop = asyncio.get_running_loop()
     ending: asyncio.Queue[BaseException | None] = asyncio.Queue()
     signals: asyncio.Queue[tuple[int, Caller]] = asyncio.Queue()
@@ -59,12 +70,13 @@ async def _live(paths: Paths, options: Options, on_ready: Callable[[], None]) ->
     outputs, routes = app.outputs, build_routes(app)
     loop.set_exception_handler(lambda _loop, context: _report_fault(outputs, context))
     if sys.stdout.isatty():
-        outputs.subscribers.add(lambda event, _line: _echo(log_line(event)))
+        terminal = cleanup.enter_context(contextlib.closing(Terminal()))
+        outputs.subscribers.add(lambda event, _line: terminal.show(log_line(event)))
     server = Server(routes, paths)
     await app.start(on_fault=ending.put_nowait)
     try:
         await server.open()
-        outputs.flush()
+        await outputs.written()
         systemd.notify("READY=1")
         on_ready()
         helpers = [
@@ -79,13 +91,8 @@ async def _live(paths: Paths, options: Options, on_ready: Callable[[], None]) ->
         await app.stop()
     if fault:
         _report_fault(outputs, {"exception": fault})
-        outputs.flush()
+        await outputs.written()
         raise EbphError(f"stopped after an internal error: {fault!r}", "Its log has the details.")
-
-
-def _echo(line: str) -> None:
-    with contextlib.suppress(OSError):  # the terminal may be gone
-        print(line, flush=True)
 
 
 def _report_fault(outputs: Outputs, context: dict[str, Any]) -> None:
@@ -103,6 +110,19 @@ def _await_signals(
         info = signal.sigwaitinfo(_SIGNALS)
         caller = Caller.of(info.si_pid, info.si_uid)
         loop.call_soon_threadsafe(signals.put_nowait, (info.si_signo, caller))
+        if info.si_signo != signal.SIGHUP:
+            _leave_if_frozen(loop)
+
+
+def _leave_if_frozen(loop: asyncio.AbstractEventLoop) -> None:
+    """While the daemon stops, end the process if its loop is stuck, as on a mount that hangs."""
+    while True:
+        came_round = threading.Event()
+        loop.call_soon_threadsafe(came_round.set)
+        time.sleep(1)
+        # Second by second, so that time in which the whole process was stopped counts as one.
+        if not any(came_round.wait(1) for _ in range(_FROZEN_SECONDS)):
+            detach.leave(1)
 
 
 async def _obey(
