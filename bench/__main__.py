@@ -5,10 +5,10 @@ import json
 import tempfile
 from pathlib import Path
 
-from bench import overhead, recording, report, scale
+from bench import lateness, overhead, recording, report, scale
 from bench.rig import RESULTS, Rig, machine
 
-_PARTS = "overhead", "scale", "recording"
+_PARTS = "overhead", "scale", "recording", "lateness"
 
 
 def main() -> None:
@@ -30,9 +30,8 @@ def main() -> None:
                 text += report.overhead_tables(samples)
                 report.chart(samples, RESULTS / "overhead.png")
             else:
-                results[part] = rows = {"scale": scale, "recording": recording}[part].measure(
-                    Rig(Path(folder))
-                )
+                parts = {"scale": scale, "recording": recording, "lateness": lateness}
+                results[part] = rows = parts[part].measure(Rig(Path(folder)))
                 text += report.table(rows)
     (RESULTS / "results.json").write_text(json.dumps(results))
     (RESULTS / "results.md").write_text(text)

@@ -11,6 +11,7 @@ from ebph.daemon.dispatch import Dispatcher
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.memory import release_memory_as_it_grows, release_unused_memory
 from ebph.daemon.outputs import LossWarnings, MetricsExporter, Outputs, now
+from ebph.daemon.pacing import pace
 from ebph.daemon.profiles import Profiles
 from ebph.daemon.recordings import ChunkRouter, EvidenceRecorder
 from ebph.daemon.response import Responder
@@ -142,6 +143,7 @@ class App:
             await asyncio.sleep(
                 _TICK_SECONDS - time.monotonic() % _TICK_SECONDS
             )  # all wake at once
+            await pace()
             try:
                 await chore()
             except (EbphError, OSError) as error:
@@ -152,8 +154,10 @@ class App:
     async def _tick(self) -> None:
         self.monitor.follow_clock()
         self.monitor.profiles.ripen(boot_time())
+        await pace()
         await self.dispatcher.catch_up()
         self.incidents.advance()
+        await pace()
         self.profiles.tick()
         counters = self.status.counters()
         self.dispatcher.renew_stale_buffers(lost_events(counters))

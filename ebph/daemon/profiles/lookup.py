@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ebph.daemon.pacing import pace
@@ -16,12 +18,14 @@ from ebph.kernel.monitor import Monitor
 from ebph.kernel.profiles import EXCLUDED
 from ebph.settings.fields import Settings
 from ebph.store.format import Executable
-from ebph.text import listing, printable
+from ebph.text import listing
 from ebph.wire import replies
 
 _CANDIDATES_SHOWN = 8
 _GLANCE_SECONDS = 1
-_CUT = "..."
+_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})")
+_CUT = re.compile(r"(\\(x[0-9a-f]?|u[0-9a-f]{0,3}|U[0-9a-f]{0,7})?)?\.\.\.\Z")
+"""How a long name ends in a list, with any escape that the cut went through."""
 
 
 class Target(NamedTuple):
@@ -35,11 +39,21 @@ class Target(NamedTuple):
     real_path: str = ""
 
 
-def _is_called(executable: Executable, comm: str) -> bool:
-    """Whether a name is a file's, as it is or as `ebph-ps` escapes and cuts it."""
-    shown = printable(executable.name)
-    is_cut = comm.endswith(_CUT) and comm != _CUT
-    return comm in (executable.name, shown) or (is_cut and shown.startswith(comm[: -len(_CUT)]))
+def _unescaped(shown: str) -> str:
+    """A name that ebph/text.py has made harmless, as it was. It is quicker than escaping all."""
+
+    def character(escape: re.Match[str]) -> str:
+        point = int(escape[1][1:], 16)
+        return os.fsdecode(bytes([point])) if escape[1][0] == "x" else chr(point)
+
+    return _ESCAPE.sub(character, shown)
+
+
+def _called(comm: str) -> Callable[[Executable], bool]:
+    """Tells whether a name is a file's, as it is or as `ebph-ps` escapes and cuts it."""
+    names, start = (comm, _unescaped(comm)), _CUT.sub("", comm)
+    starts = (start, _unescaped(start)) if start not in ("", comm) else ()
+    return lambda file: file.name in names or file.name.startswith(starts)
 
 
 def _is_on_host(entry: Entry) -> bool:
@@ -128,7 +142,7 @@ class Lookup:
         """An incident's own profile, or if that is gone, the one that surely took its place."""
         key, sha256, when = int(incident["key"]), incident["sha256"], incident["time"] * 1e9
         at_path = self._at_path(incident["path"])
-        same = [each for each in self._catalog if sha256 and each.executable.sha256 == sha256]
+        same = {each for each in self._catalog if sha256 and each.executable.sha256 == sha256}
 
         def had_key(entry: Entry) -> bool:  # a key passes to the next file that has the inode
             return key in (entry.executable.key, usual_key(entry.executable.file))
@@ -147,7 +161,8 @@ class Lookup:
 
     def _at_path(self, path: str) -> list[Entry]:
         """The profiles whose processes saw this path. An import that waits has had none."""
-        named = [each for each in self._catalog if each.names()["path"] == path]
+        spellings = path, _unescaped(path)
+        named = [each for each in self._catalog if each.executable.path in spellings]
         return [each for each in named if each.executable.file.device or not each.executable.sha256]
 
     def _by_key(self, key: int) -> Entry:
@@ -185,15 +200,18 @@ class Lookup:
     def _by_comm(self, comm: str | None) -> Entry | None:
         if comm is None:
             return None
-        named = [each for each in self._catalog if _is_called(each.executable, comm)]
+        is_called = _called(comm)
+        named = [each for each in self._catalog if is_called(each.executable)]
         return self._only(named, f"the name {comm}")
 
     def _only(self, entries: list[Entry], shared: str) -> Entry | None:
         """The one of some profiles that is meant. Those of replaced files give way."""
         entries = [each for each in entries if not self._catalog.is_superseded(each)] or entries
         if len(entries) > 1:
-            each = ["{path} (key {key})".format_map(entry.names()) for entry in entries]
-            message = f"{len(entries)} profiles have {shared}: {listing(each, _CANDIDATES_SHOWN)}"
+            first, rest = entries[:_CANDIDATES_SHOWN], entries[_CANDIDATES_SHOWN:]
+            shown = ["{path} (key {key})".format_map(entry.names()) for entry in first]
+            shown += [f"{len(rest)} more"] if rest else []
+            message = f"{len(entries)} profiles have {shared}: {listing(shown, len(shown))}"
             raise EbphError(message, "Name one with --key.")
         return next(iter(entries), None)
 
@@ -201,8 +219,9 @@ class Lookup:
         found, comm, real = target.found, target.comm, target.real_path
         if found and (found.ref == EXCLUDED or self._pattern_for(real)):
             return self._excluded(real)
+        is_called = _called(comm) if comm else None
         for file in self.excluded.values():
-            if real in (file.path, file.location) or (comm and _is_called(file, comm)):
+            if real in (file.path, file.location) or (is_called and is_called(file)):
                 return self._excluded(file.path)
         if found:
             return EbphError(f"there is no profile for {target.value}", self._how_to_get_one())

@@ -14,7 +14,17 @@ def shown_name(daemon, key):
     return next(line.split()[1] for line in lines if line.split()[0] == key)
 
 
-@pytest.mark.parametrize("name", ["off-the-path", "a-name-too-long-for-its-column", "tab\tbed"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "off-the-path",
+        "a-name-too-long-for-its-column",
+        "tab\tbed",
+        "not-utf-8-at-an\udcffend",
+        "\udcfe\u200b",
+    ],
+    ids=ascii,
+)
 def test_a_name_that_ps_shows_is_a_target(daemon, program, name):
     key = daemon.train(program("play", name), 39)["key"]
     answer = daemon.admin("inspect", shown_name(daemon, key), "--json")

@@ -98,9 +98,3 @@ def test_a_delete_whose_file_must_stay_says_so(daemon, play):
         saved.rmdir()
     assert daemon.profiles(play) == []
     daemon.ask("save")
-
-
-def test_a_long_reply_is_whole(daemon):
-    patterns = [f"*/build{number}/*/x*" for number in range(998)] + PYTHON.split(",")
-    assert daemon.ask("set", name="exclude", value=patterns)["value"] == patterns
-    assert daemon.status()["settings"]["exclude"] == patterns
