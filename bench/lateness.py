@@ -26,19 +26,17 @@ class _Pulse:
     """Provokes an anomaly a hundred times a second, and notes how late each is delivered."""
 
     def __init__(self, rig: Rig, fifo: Path) -> None:
-        self._loop_statistics = Path(
-            "/proc/{0}/task/{0}/schedstat".format(rig.ask("status")["pid"])
-        )
+        self._cpu_clock = ~rig.ask("status")["pid"] << 3 | 2  # as clock_getcpuclockid(3) gives
         self._events = rig.client.subscribe(["anomaly"])
         self._fifo = os.open(fifo, os.O_WRONLY)
-        self._newest = self._lateness = self._loop_seconds = 0.0
+        self._newest = self._lateness = self._cpu_seconds = 0.0
         for job in (self._provoke, self._listen):
             threading.Thread(target=job, daemon=True).start()
 
     def during(self, action: Callable[[], object]) -> dict[str, object]:
-        """The worst lateness during an action, and the most CPU time of the loop between two."""
+        """The worst lateness during an action, and the daemon's most CPU time between two."""
         self._catch_up()
-        self._lateness = self._loop_seconds = 0
+        self._lateness = self._cpu_seconds = 0
         began = time.perf_counter()
         action()
         took = time.perf_counter() - began
@@ -46,7 +44,7 @@ class _Pulse:
         return {
             "took, s": round(took, 2),
             "worst lateness, ms": round(1000 * self._lateness),
-            "loop's CPU between anomalies, ms": round(1000 * self._loop_seconds),
+            "daemon's CPU between anomalies, ms": round(1000 * self._cpu_seconds),
         }
 
     def _catch_up(self) -> None:
@@ -63,8 +61,8 @@ class _Pulse:
         with contextlib.suppress(OSError):  # the daemon is gone
             for event in self._events:
                 self._lateness = max(self._lateness, time.time() - event["time"])
-                used = int(self._loop_statistics.read_text().split()[0]) / 1e9
-                self._loop_seconds = max(self._loop_seconds, used - (before or used))
+                used = time.clock_gettime(self._cpu_clock)
+                self._cpu_seconds = max(self._cpu_seconds, used - (before or used))
                 self._newest, before = event["time"], used
 
 
@@ -149,17 +147,23 @@ def _fill_archive(rig: Rig) -> None:
         (store.directory / str(number)).write_bytes(seal("incident", VERSION, copy))
 
 
-def measure(rig: Rig) -> list[dict[str, object]]:
-    """A row of figures for each command, with the most profiles, threads and incidents."""
-    cat, fifo, silence = rig.copy("cat", "cat"), rig.folder / "pulse", rig.folder / "silence"
-    for path in (fifo, silence):
-        os.mkfifo(path)
+def _prepare(rig: Rig) -> None:
+    """Leave the profiles and incidents on disk. The profile of `cat` is locked, and lacks write."""
+    cat = rig.copy("cat", "cat")
+    for name in ("pulse", "silence"):
+        os.mkfifo(rig.folder / name)
     with rig.daemon(**_SETTINGS):
         rig.inside.run(f"{cat} /dev/null >/dev/null")
         rig.ask("lock", path=f"{rig.folder}/cat")
         rig.inside.run(f"echo | {cat} >/dev/null")
         _run_copies(rig, rig.folder / "many", PROFILES)
     _fill_archive(rig)
+
+
+def measure(rig: Rig) -> list[dict[str, object]]:
+    """A row of figures for each command, with the most profiles, threads and incidents."""
+    _prepare(rig)
+    cat, fifo, silence = (rig.folder / name for name in ("cat", "pulse", "silence"))
     with (
         rig.daemon(**_SETTINGS),
         rig.inside.background(f"{HOME}/build/programs/crowd {THREADS} <>{silence}"),
