@@ -60,7 +60,9 @@ def add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentPars
 def add_target(parser: argparse.ArgumentParser, *, required: bool = True) -> Any:
     """Add the ways to name a profile, and return their group, which can take one more."""
     group = parser.add_mutually_exclusive_group(required=required)
-    group.add_argument("path", nargs="?", metavar="PATH", help="an executable, or a name on PATH")
+    group.add_argument(
+        "path", nargs="?", metavar="PATH", help="an executable, or a name on PATH or in ebph-ps"
+    )
     group.add_argument("--key", help="a profile's key, from `ebph-ps -p`")
     group.add_argument("--tid", help="a thread or process that uses the profile")
     return group
@@ -76,7 +78,8 @@ def executable_path(name: str) -> str:
 def target(arguments: argparse.Namespace) -> dict[str, str]:
     """The PATH, --key or --tid of a command line, as a request has it."""
     path = None if arguments.path is None else executable_path(arguments.path)
-    given = {"path": path, "key": arguments.key, "tid": arguments.tid}
+    comm = None if path is None or "/" in arguments.path else arguments.path
+    given = {"path": path, "comm": comm, "key": arguments.key, "tid": arguments.tid}
     return {name: value for name, value in given.items() if value is not None}
 
 

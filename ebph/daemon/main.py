@@ -7,10 +7,8 @@ from collections.abc import Callable
 
 from ebph.console import add_command, add_daemon_commands, add_daemon_options, new_parser, show
 from ebph.daemon.service import detach, pidfile, systemd
-from ebph.daemon.service.options import Options
+from ebph.daemon.service.options import Options, cgroup_folder
 from ebph.errors import EbphError, UnfitError, UsageError, run_command
-from ebph.host import procfs
-from ebph.host.cgroups import find_cgroup
 from ebph.kernel.loader import host
 from ebph.paths import Paths
 from ebph.settings.fields import Settings
@@ -33,18 +31,14 @@ def _given_options(arguments: argparse.Namespace) -> Options:
     overrides = parse_assignments(arguments.set)
     Settings().changed(overrides)
     config = arguments.config and os.path.abspath(arguments.config)
-    cgroup = None if arguments.cgroup is None else find_cgroup(arguments.cgroup)
+    cgroup = None if arguments.cgroup is None else cgroup_folder(arguments.cgroup)
     return Options(config, overrides, arguments.under, cgroup, systemd.is_service())
 
 
 def _check(paths: Paths, options: Options) -> None:
     """Refuse a bad host or bad options before a daemon is stopped or a new one detaches."""
     host.check_host()
-    options.sources(paths).read()
-    if options.cgroup is not None:
-        find_cgroup(options.cgroup)
-    if options.under is not None:
-        procfs.check_under(options.under)
+    options.check(paths)
 
 
 def _run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:

@@ -42,10 +42,11 @@ def absolute_path(value: object) -> str:
     return value
 
 
-def target(request: Request) -> tuple[str, str | int]:
-    """How a request names a profile: one of TARGET_ARGUMENTS, and its value."""
+def target(request: Request) -> tuple[str, str | int, str | None]:
+    """How a request names a profile: one of TARGET_ARGUMENTS, its value, and any `comm`."""
     given = [name for name in TARGET_ARGUMENTS if name in request]
     if len(given) != 1:
         raise UsageError("a TARGET is needed, and only one", "Give a path, a key or a tid.")
     [kind] = given
-    return kind, absolute_path(request[kind]) if kind == "path" else whole_number(request, kind)
+    value = absolute_path(request[kind]) if kind == "path" else whole_number(request, kind)
+    return kind, value, comm if isinstance(comm := request.get("comm"), str) and comm else None

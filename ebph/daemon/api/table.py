@@ -29,7 +29,9 @@ def build_routes(app: App) -> Routes:
     profiles = ProfileCommands(
         app.monitor, app.profiles, app.responder, app.configuration, app.turns
     )
-    incidents = IncidentCommands(app.monitor, app.incidents, app.profiles, app.responder, app.outputs, app.turns)
+    incidents = IncidentCommands(
+        app.monitor, app.incidents, app.profiles, app.responder, app.outputs, app.turns
+    )
     response = ResponseCommands(app.monitor, app.profiles, app.responder, daemon.set)
     transfer = TransferCommands(app.profiles, app.dispatcher, app.turns)
     streams = StreamCommands(app.monitor, app.router, app.outputs)

@@ -80,6 +80,14 @@ class Outputs:
         self._json.flush()
         self._forwarder.flush()
 
+    async def written(self) -> None:
+        """Wait until the events so far have left, but not for an output that hangs."""
+        if self._flush_due:
+            self.flush()
+        await self._human.written()
+        await self._json.written()
+        await self._forwarder.sent()
+
     def _is_within_rate(self, event: Event, user: int | None) -> bool:
         """Take an event's tokens.
 

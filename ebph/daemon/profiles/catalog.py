@@ -83,17 +83,20 @@ class Catalog:
         self._by_name: dict[str, set[Entry]] = {}
         self.obsolete_keys: set[int] = set()
         """Files on disk to remove at the next save."""
-        self.shelved: dict[FileId, int] = {}
-        """The key of each saved profile that is not loaded: it is excluded, or did not fit."""
+        self.shelved: dict[FileId, Executable] = {}
+        """The files whose profiles are on disk alone: they are excluded, or did not fit."""
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        """Take up `protect`."""
-        patterns = [*settings.protect, *(f"*/{name}" for name in _OWN_COMMANDS)]
+        """Take up `protect`. Each existing profile then needs `review_protection`."""
+        own = [f"*/{name}" for name in _OWN_COMMANDS]
         if settings.scripts == "interpreter":  # whose profile those commands then have
-            patterns.append(os.path.realpath(sys.executable))
-        self._protects = matcher(patterns)
-        for entry in self:
+            own.append(os.path.realpath(sys.executable))
+        self._protects = matcher(settings.protect, own)
+
+    def review_protection(self, entry: Entry) -> None:
+        """Hold a profile to `protect` as it is now, unless it has been dropped."""
+        if entry.ref:
             self._apply_protect(entry)
 
     def __iter__(self) -> Iterator[Entry]:
@@ -212,9 +215,7 @@ class Catalog:
             self.remove_alias(alias)
         self._leave_name(entry)
         entry.ref, entry.merged_into = 0, into
-        if entry.saved and keep_file:
-            self.shelved[entry.executable.file] = entry.saved[0].key
-        elif entry.saved:
+        if entry.saved and not keep_file:
             self.obsolete_keys.add(entry.saved[0].key)
 
     def _apply_protect(self, entry: Entry) -> None:

@@ -41,7 +41,7 @@ class Profiles:
         self._settings = settings
         self._catalog = catalog = Catalog(monitor.profiles, settings)
         self._saver = saver = Saver(store, monitor.profiles, catalog, outputs)
-        self._identity = identity = Identity(store, monitor, catalog, saver, outputs, settings)
+        self._identity = identity = Identity(monitor, catalog, saver, outputs, settings)
         self._loader = Loader(store, monitor, catalog, identity, outputs)
         self._evictor = Evictor(monitor, catalog, outputs)
         self._expiry = Expiry(monitor, catalog, identity, outputs)
@@ -145,7 +145,8 @@ class Profiles:
 
     async def load(self) -> None:
         """Put the saved profiles in the kernel."""
-        await self._load(await self._loader.read(self._settings))
+        shelf = await self._loader.read(self._settings)
+        await self._loader.load(shelf, self._settings.max_profiles)
 
     async def adopt_threads(self, *, excluded_too: bool = False) -> None:
         """Give a profile to each running thread in scope that has none.
@@ -155,18 +156,12 @@ class Profiles:
         adoption = self._adopter.adopt(self._settings, excluded_too=excluded_too)
         await finishes(asyncio.create_task(adoption), PATH_SECONDS)
 
-    async def _load(self, shelf: Shelf) -> None:
-        self.find.excluded = shelf.excluded
-        await self._loader.load(shelf, self._settings.max_profiles)
-
     async def _apply_exclusions(self, shelf: Shelf) -> None:
         """Bring back the profiles that `exclude` no longer lists, and drop those that it does."""
-        await self._load(shelf)
+        await self._loader.load(shelf, self._settings.max_profiles)
         self._monitor.profiles.clear_exclusions()
         async for entry in paced(self._catalog):
             if entry.ref and self._identity.excludes(entry.executable):
-                self._saver.keep_last_copy(entry)
-                self.find.excluded[entry.executable.key] = entry.executable
                 self._identity.exclude(entry)
         if self._monitor.monitoring:
             await self.adopt_threads(excluded_too=True)

@@ -17,7 +17,7 @@ from ebph.host.mounts import Mounts
 from ebph.kernel.commands import Answer
 from ebph.kernel.monitor import Monitor
 from ebph.model.profile import Status
-from ebph.model.state import State
+from ebph.model.state import FileId, State
 from ebph.settings.fields import Settings
 from ebph.store.directory import Store
 from ebph.store.folder import DamagedError
@@ -51,8 +51,8 @@ class Shelf:
 
     wanted: list[Stored]
     """Those to load, the most valuable last."""
-    excluded: dict[int, Executable]
-    """The files of those that `exclude` lists, by key."""
+    excluded: dict[FileId, Executable]
+    """The files of those that `exclude` lists."""
     established: set[Entry]
     """The profiles that were in the kernel when these were read."""
 
@@ -80,7 +80,7 @@ class Loader:
         try:
             async for stored in paced(await self._read_all_but(taken)):
                 if excludes(stored.executable):
-                    shelf.excluded[stored.executable.key] = stored.executable
+                    shelf.excluded[stored.executable.file] = stored.executable
                 else:
                     shelf.wanted.append(stored)
             await self._reserve(min(len(shelf.wanted), settings.max_profiles))
@@ -93,8 +93,14 @@ class Loader:
     async def load(self, shelf: Shelf, max_profiles: int) -> None:
         """Load as many as there is room for, the most valuable first. This empties the shelf."""
         left_out = 0
+        self._catalog.shelved |= shelf.excluded
         async for _ in paced(range(len(shelf.wanted))):
-            left_out += not self._load(shelf.wanted.pop(), shelf.established, max_profiles)
+            stored = shelf.wanted.pop()
+            if self._load(stored, shelf.established, max_profiles):
+                self._catalog.shelved.pop(stored.executable.file, None)
+            else:
+                self._catalog.shelved[stored.executable.file] = stored.executable
+                left_out += 1
         await self._find_files([entry for entry in self._catalog if not entry.trail])
         self._outputs.health.counts["profiles_left_out"] = left_out
         if left_out:

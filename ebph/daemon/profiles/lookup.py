@@ -72,8 +72,6 @@ class Lookup:
         self._errands = Errands()
         self._glances = Errands(_GLANCE_SECONDS, tries=1)
         self._settings = settings
-        self.excluded: dict[int, Executable] = {}
-        """The files whose profiles are on disk alone because `exclude` lists them, by key."""
 
     def configure(self, settings: Settings) -> None:
         """Take up new settings."""
@@ -124,9 +122,7 @@ class Lookup:
         if not origin:
             hint = "Nothing was changed. If it happens again, accept that incident."
             raise EbphError(f"the profile of {incident['path']} is gone", hint)
-        line, file = [origin], origin.executable
-        while (heir := catalog.heir_of(line[-1])) and heir not in line:
-            line.append(heir)
+        line, file = catalog.line_of(origin), origin.executable
         if origin.names()["path"] != incident["path"] and _is_on_host(origin):  # moved aside
             line += [each for each in self._at_path(incident["path"]) if _is_on_host(each)]
         places = {entry.executable.location for entry in line} - {None}
@@ -168,8 +164,9 @@ class Lookup:
     def _by_key(self, key: int) -> Entry:
         if entry := self._catalog.by_key.get(key):
             return entry
-        if key in self.excluded:
-            raise self._excluded(self.excluded[key].path)
+        for file in self._catalog.shelved.values():
+            if file.key == key:
+                raise self._why_shelved(file)
         raise EbphError(f"no profile has the key {key}", "See `ebph-ps -p`.")
 
     def _by_tid(self, tid: int) -> Entry:
@@ -220,9 +217,9 @@ class Lookup:
         if found and (found.ref == EXCLUDED or self._pattern_for(real)):
             return self._excluded(real)
         is_called = _called(comm) if comm else None
-        for file in self.excluded.values():
+        for file in self._catalog.shelved.values():
             if real in (file.path, file.location) or (is_called and is_called(file)):
-                return self._excluded(file.path)
+                return self._why_shelved(file)
         if found:
             return EbphError(f"there is no profile for {target.value}", self._how_to_get_one())
         if comm:
@@ -230,6 +227,12 @@ class Lookup:
             return EbphError(f"there is no profile for {comm}, nor a program of that name", hint)
         message = f"there is no profile for {target.value}, nor a file there"
         return EbphError(message, "See `ebph-ps -p`.")
+
+    def _why_shelved(self, file: Executable) -> EbphError:
+        if self._identity.excludes(file):
+            return self._excluded(file.path)
+        message = f"the profile of {file.path} is on disk, and did not fit in the table"
+        return EbphError(message, "Raise max_profiles, and restart.")
 
     def _how_to_get_one(self) -> str:
         if len(self._monitor.profiles) >= self._settings.max_profiles:

@@ -11,7 +11,9 @@ from ebph.daemon.profiles.catalog import Catalog, Entry
 from ebph.daemon.workers import DISK_SECONDS, Worker, finishes
 from ebph.errors import EbphError, reason
 from ebph.kernel.profiles import Profiles
+from ebph.model.state import FileId
 from ebph.store.directory import Store
+from ebph.store.folder import DamagedError
 from ebph.store.format import Stored
 
 _FILES_AT_ONCE = 64
@@ -49,10 +51,22 @@ class Saver:
                 raise self._failure("it does not answer", "see whether its file system hangs")
         return save.result()
 
-    def keep_last_copy(self, entry: Entry) -> None:
+    def shelve(self, entry: Entry) -> None:
         """Have the next save write a profile as it is now, though it is about to be dropped."""
+        self._catalog.shelved[entry.executable.file] = entry.executable
         if not self._is_saved(entry):
             self._parting[entry.executable.key] = self._catalog.copy_of(entry)
+
+    async def unshelve(self, file: FileId) -> Stored | None:
+        """The profile that is on disk alone for a file, if there is one and it can be read."""
+        if not (shelved := self._catalog.shelved.pop(file, None)):
+            return None
+        read = functools.partial(self._store.read, shelved.key)
+        try:
+            stored = self._parting.get(shelved.key) or await self._worker.run(read)
+        except DamagedError:
+            return None
+        return stored if stored.executable.file == file else None
 
     def _patience_left(self) -> float:
         now = time.monotonic()

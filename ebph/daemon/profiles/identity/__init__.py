@@ -5,7 +5,6 @@ Here the file is hashed, off the main thread, and a wrong guess is put right.
 """
 
 import asyncio
-import contextlib
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,13 +17,11 @@ from ebph.daemon.profiles.identity.inheritance import Inheritance
 from ebph.daemon.profiles.identity.predecessors import Predecessors
 from ebph.daemon.profiles.patterns import matcher
 from ebph.daemon.profiles.saving import Saver
-from ebph.errors import EbphError
 from ebph.host.mounts import Mounts, paths_in_other_namespaces
 from ebph.kernel.events import KernelEvent, Sighting
 from ebph.kernel.monitor import Monitor
 from ebph.model.state import NAMELESS
 from ebph.settings.fields import Settings
-from ebph.store.directory import Store
 from ebph.store.format import Executable
 
 NAMELESS_PATH = "(nameless)"
@@ -60,13 +57,7 @@ class Identity:
     """Keeps the catalog in step with the files that the kernel announces."""
 
     def __init__(
-        self,
-        store: Store,
-        monitor: Monitor,
-        catalog: Catalog,
-        saver: Saver,
-        outputs: Outputs,
-        settings: Settings,
+        self, monitor: Monitor, catalog: Catalog, saver: Saver, outputs: Outputs, settings: Settings
     ) -> None:
         self._profiles = monitor.profiles
         self._catalog = catalog
@@ -74,7 +65,7 @@ class Identity:
         self._outputs = outputs
         self._mounts = Mounts()
         self._hasher = Hasher(monitor.commands)
-        self._predecessors = Predecessors(store, monitor, catalog, outputs)
+        self._predecessors = Predecessors(monitor, catalog, outputs)
         self.inheritance = Inheritance(monitor.profiles, catalog, outputs, settings.on_replace)
         self._visits: dict[Entry, list[_Visit]] = {}
         self._tasks: dict[Entry, asyncio.Task[None]] = {}
@@ -86,8 +77,10 @@ class Identity:
         self.inheritance.on_replace = settings.on_replace
         self.excludes = matcher(settings.exclude)
 
-    def exclude(self, entry: Entry) -> None:
-        """Stop watching a file where it is now. What was saved of its profile stays on disk."""
+    def exclude(self, entry: Entry, *, shelve: bool = True) -> None:
+        """Stop watching a file where it is now, and keep its profile on disk if `shelve`."""
+        if shelve:
+            self._saver.shelve(entry)
         self._profiles.exclude(entry.executable.file, next(iter(entry.trail), 0))
         self._catalog.drop(entry, keep_file=True)
 
@@ -144,8 +137,7 @@ class Identity:
             displaced = self._move(entry, sighting, self._note(entry, sighting))
         predecessor = displaced if by_alias else guess or displaced
         if self.excludes(entry.executable):
-            self._warn_of_exclusion(entry)
-            self.exclude(entry)
+            self._exclude_on_sight(entry)
             return None
         if not predecessor and not by_alias:
             self.inheritance.report_created(entry)
@@ -194,7 +186,7 @@ class Identity:
 
     async def _visit_new(self, entry: Entry, visit: _Visit) -> None:
         event, predecessors = visit.event, self._predecessors
-        saved = await predecessors.on_disk(entry)
+        saved = await self._saver.unshelve(entry.executable.file)
         namesake = await predecessors.by_launch_name(entry, event) if event else None
         predecessor = visit.predecessor or namesake or await predecessors.by_version(entry)
         if entry.ref and visit.guessed_by_alias and not predecessor:
@@ -223,7 +215,7 @@ class Identity:
             elif location and entry.ref and location in self._catalog.by_location:  # a hard link
                 namesake = self._predecessors.by_alias(entry, location)
             if entry.ref and self.excludes(entry.executable):
-                await self._exclude_moved(entry)
+                self._exclude_on_sight(entry)
             namesake = await self._predecessors.by_launch_name(entry, event) or namesake
         replaced = None
         if before.ctime != entry.executable.ctime or not before.sha256:
@@ -259,16 +251,10 @@ class Identity:
         if old:
             self.inheritance.report_replaced(entry, old, event.pid if event else 0)
 
-    async def _exclude_moved(self, entry: Entry) -> None:
-        """Exclude a file that has moved. A checked profile is saved first, or else stays."""
-        with contextlib.suppress(EbphError):
-            if self._profiles.state(entry.ref).status.testing:
-                await self._saver.save()
-            if entry.ref and self.excludes(entry.executable):
-                self._warn_of_exclusion(entry)
-                self.exclude(entry)
-
-    def _warn_of_exclusion(self, entry: Entry) -> None:
-        if (status := self._profiles.state(entry.ref).status).testing:
+    def _exclude_on_sight(self, entry: Entry) -> None:
+        """Exclude a file that has run at a listed path, and say so if it was checked until now."""
+        status = self._profiles.state(entry.ref).status
+        if status.testing:
             message = f"A {status.value} program now runs as {entry.executable.path}"
             self._outputs.say("warning", f"{message}, which `exclude` lists: it is not checked.")
+        self.exclude(entry, shelve=status.testing or entry.saved is not None)

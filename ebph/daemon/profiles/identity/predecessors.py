@@ -3,7 +3,6 @@
 Paths are followed off the main thread, since a mount may hang.
 """
 
-import asyncio
 import os
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
@@ -11,20 +10,17 @@ from typing import ParamSpec, TypeVar
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.profiles import files
 from ebph.daemon.profiles.catalog import Catalog, Entry
-from ebph.daemon.workers import Worker
+from ebph.daemon.workers import PATH_SECONDS, StuckError, Worker, within
 from ebph.host import links
 from ebph.kernel.commands import Commands
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor
 from ebph.model import succession
 from ebph.model.state import FileId
-from ebph.store.directory import Store
-from ebph.store.folder import DamagedError
-from ebph.store.format import Stored
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-_PATIENCE_SECONDS = 5
+_MOST_WORKERS_GIVEN_UP = 64
 _VERSIONS_TRIED = 8
 _NEW_VERSION = (
     "{new} looks like another version of {old}, which is {status}, but it is not checked. "
@@ -48,28 +44,18 @@ def _alias(commands: Commands, file: FileId, name: str, pids: tuple[int, int]) -
 class Predecessors:
     """Follows a program through a link that is pointed elsewhere, or a folder of versions."""
 
-    def __init__(self, store: Store, monitor: Monitor, catalog: Catalog, outputs: Outputs) -> None:
-        self._store = store
+    def __init__(self, monitor: Monitor, catalog: Catalog, outputs: Outputs) -> None:
         self._commands = monitor.commands
         self._profiles = monitor.profiles
         self._catalog = catalog
         self._outputs = outputs
         self._worker = Worker("paths")
+        self._workers_given_up = 0
 
     async def is_still_in_place(self, entry: Entry) -> bool:
         """Whether a profile's location still leads to its file."""
         file, location = entry.executable.file, entry.executable.location
         return bool(location and await self._ask(files.is_at, self._commands, file, location))
-
-    async def on_disk(self, entry: Entry) -> Stored | None:
-        """What was saved for this very file, and left on disk."""
-        if (key := self._catalog.shelved.pop(entry.executable.file, None)) is None:
-            return None
-        try:
-            saved = await self._ask(self._store.read, key)
-        except DamagedError:
-            return None
-        return saved if saved and saved.executable.file == entry.executable.file else None
 
     async def by_launch_name(self, entry: Entry, event: KernelEvent) -> Entry | None:
         """Note the name by which a file was run, and return the program that had it before."""
@@ -128,9 +114,12 @@ class Predecessors:
         self, job: Callable[_Arguments, _Result], *args: _Arguments.args, **kw: _Arguments.kwargs
     ) -> _Result | None:
         """A job's result, or None if a mount hangs."""
+        worker = self._worker
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                return await self._worker.run(job, *args, **kw)
-        except TimeoutError:
+            return await within(PATH_SECONDS, job, worker.run(job, *args, **kw))
+        except StuckError:
             self._outputs.health.counts["lineage_refused"] += 1
+            if worker is self._worker and self._workers_given_up < _MOST_WORKERS_GIVEN_UP:
+                self._workers_given_up += 1
+                self._worker = Worker("paths")
             return None
