@@ -150,6 +150,6 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
     if (pid == env.control->scope.daemon)
         env.control->respond.enforce_until = 0;
     if (env.control->scope.guardian)
-        holds.delete(&pid);
+        forget_holds(ctx->args[0]);
     return 0;
 }

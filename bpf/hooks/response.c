@@ -2,41 +2,34 @@
 #include "../core/scope.h"
 #include "../identity/assign.h"
 #include "../respond/execs.h"
-#include "../respond/holds.h"
-
-/* Whether a signal is one that stops, and the task neither handles nor ignores it. */
-INLINE bool would_stop(u64 task, u64 signal)
-{
-    u64 action =
-        read64(task + AT_TASK_SIGHAND) + AT_SIGHAND_ACTIONS + (signal - 1) * SIZE_SIGACTION;
-    return signal >= SIGSTOP && signal <= SIGTTOU && !read64(action + AT_SIGACTION_HANDLER);
-}
+#include "../respond/stops.h"
 
 /*
  * Follows the stops and continues of held processes. It runs under the target's signal lock, so it
  * sees them in the order in which they take effect, and a hold is gone before its process can make
  * another call.
  */
-/* signal_generate(int sig, struct kernel_siginfo *info, struct task_struct *task, int, int) */
+/* signal_generate(int sig, struct kernel_siginfo *, struct task_struct *, int group, int result) */
 int on_signal_generate(struct bpf_raw_tracepoint_args *ctx)
 {
     struct env env;
     u64 signal = (u32)ctx->args[0], task = ctx->args[2];
-    u32 pid = read32(task + AT_TASK_TGID);
-    struct hold *hold = holds.lookup(&pid);
-    if (!hold || !open_env(&env, ctx))
-        return 0;
+    bool from_kernel = ctx->args[1] == SEND_SIG_PRIV, to_process = (u32)ctx->args[3];
     if (signal == SIGCONT) {
-        hold->foreign = false;
-        if (hold->stopped)
-            holds.delete(&pid);
-    } else if (signal == SIGSTOP && ctx->args[1] == SEND_SIG_PRIV) {
-        hold->stopped = true;
-    } else if (would_stop(task, signal) && !hold->foreign) {
-        struct event_head event = {.kind = EVENT_FOREIGN_STOP, .pid = pid};
-        hold->foreign = true;
-        response_buffer.perf_submit(ctx, &event, sizeof(event)); /* if lost, a tick finds it */
+        follow_continue(task);
+        return 0;
     }
+    if (!is_stop_signal(signal) || (u32)ctx->args[4] == TRACE_SIGNAL_IGNORED ||
+        !open_env(&env, ctx))
+        return 0;
+    u32 pid = pid_of(task);
+    if (signal != SIGSTOP || !from_kernel) {
+        follow_stop(&env, task, signal, to_process, !from_kernel && pid == current_pid());
+        return 0;
+    }
+    struct hold *hold = holds.lookup(&pid);
+    if (hold && to_process) /* the one that PTRACE_ATTACH sends is to a thread */
+        hold->stopped = true;
     return 0;
 }
 

@@ -5,18 +5,20 @@
  */
 #include "../core/thread_cache.h"
 #include "../detect/handlers.h"
-#include "../respond/holds.h"
+#include "../respond/stops.h"
 
 /* signal_deliver(int sig, struct kernel_siginfo *info, struct k_sigaction *ka) */
 int on_signal_deliver(struct bpf_raw_tracepoint_args *ctx)
 {
     struct env env;
+    u32 signal = ctx->args[0];
+    if (signal == SIGSTOP && open_env(&env, ctx))
+        follow_delivered_stop(&env);
     struct thread *thread = own_thread(current_tid());
     if (!thread || read64(ctx->args[2] + AT_SIGACTION_HANDLER) <= SIG_IGN || !open_env(&env, ctx))
         return 0;
     enter_due_handler(&env, thread);
     note_signal(thread);
-    u32 signal = ctx->args[0];
     if (signal == SIGCONT ||
         (signal == SIGCHLD && read32(ctx->args[1] + AT_SIGINFO_CODE) >= CLD_STOPPED))
         grant_grace(thread);

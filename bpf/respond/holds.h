@@ -1,14 +1,53 @@
 /* Delaying a process by stopping it. ebph/daemon/response/responder.py lets it go again. */
 #pragma once
 #include "mode.h"
+#include "../kernel/job_control.h"
 
-#define STOP_SIGNALS (0xfULL << (SIGSTOP - 1)) /* up to SIGTTOU */
 #define GRACE_CALLS 16
 #define RESUMED_WITHIN (2 * SECOND)
 
 BPF_F_TABLE("hash", u32, struct hold, holds, 4096, 0);
 /* For each held process and its parent: until when a hold may be what interrupts it. */
 BPF_TABLE("lru_hash", u32, u64, disturbed, 8192);
+/* By the parent of a process that is held, or just was: the hold that it gets if it stops too. */
+BPF_TABLE("lru_hash", u32, struct hold, held_children, 4096);
+
+/* The boot time at which a task's process started. */
+INLINE u64 start_time(u64 task)
+{
+    return read64(read64(task + AT_TASK_LEADER) + AT_TASK_STARTED);
+}
+
+/* The stop signals that wait for a thread or for its process. */
+INLINE u64 pending_stops(u64 task)
+{
+    return (read64(task + AT_TASK_PENDING) | shared_pending(task)) & STOP_SIGNALS;
+}
+
+INLINE void note_held_child(u64 task, struct hold *hold)
+{
+    u32 ppid = pid_of(parent_of(task));
+    struct hold shared = {.due = hold->due, .ref = hold->ref, .child = pid_of(task)};
+    held_children.update(&ppid, &shared);
+}
+
+/* Makes sure that no later stop of a task's parent is put down to a hold of that task. */
+INLINE void forget_held_child(u64 task)
+{
+    u32 ppid = pid_of(parent_of(task));
+    struct hold *last = held_children.lookup(&ppid);
+    if (last && last->child == pid_of(task))
+        held_children.delete(&ppid);
+}
+
+/* Removes what is kept of the holds of a process that has ended. */
+INLINE void forget_holds(u64 task)
+{
+    u32 pid = pid_of(task);
+    holds.delete(&pid);
+    held_children.delete(&pid);
+    forget_held_child(task);
+}
 
 /*
  * Whether a task is traced, or about to be stopped by someone else. A debugger would take our stop
@@ -16,9 +55,7 @@ BPF_TABLE("lru_hash", u32, u64, disturbed, 8192);
  */
 INLINE bool is_left_to_others(u64 task)
 {
-    u64 pending =
-        read64(task + AT_TASK_PENDING) | read64(read64(task + AT_TASK_SIGNAL) + AT_SIGNAL_PENDING);
-    return pending & ~read64(task + AT_TASK_BLOCKED) & STOP_SIGNALS ||
+    return pending_stops(task) & ~read64(task + AT_TASK_BLOCKED) ||
            read64(task + AT_TASK_JOBCTL) & JOBCTL_STOP_PENDING || read32(task + AT_TASK_PTRACE);
 }
 
@@ -32,8 +69,9 @@ INLINE bool hold_process(struct env *env, struct event_head *event, u64 delay)
     u32 pid = event->pid, ppid = event->ppid;
     struct hold hold = {
         .due = event->time + delay,
-        .started = read64(read64(task + AT_TASK_LEADER) + AT_TASK_STARTED),
+        .started = start_time(task),
         .ref = event->ref,
+        .owed = pending_stops(task) & read64(task + AT_TASK_BLOCKED),
     };
     long error = holds.insert(&pid, &hold);
     if (error == -EEXIST) /* another of its threads was first */
@@ -43,6 +81,7 @@ INLINE bool hold_process(struct env *env, struct event_head *event, u64 delay)
         if (!other || *other < until)
             disturbed.update(&ppid, &until);
         disturbed.update(&pid, &until);
+        note_held_child(task, &hold);
         if (!bpf_send_signal(SIGSTOP))
             return true;
     }

@@ -8,11 +8,13 @@ enum response {
     RESPONSE_ENFORCE,
 };
 
-/* A process that is stopped as a response. The entry goes when any SIGCONT is sent to it. */
+/* A process that is stopped as a response. The entry goes when any SIGCONT continues it. */
 struct hold {
     u64 due;     /* boot time */
     u64 started; /* boot time of the process, which tells it from a later one with its PID */
     u64 ref;
     u32 stopped; /* our SIGSTOP has been sent */
-    u32 foreign; /* someone else has asked it to stop since */
+    u32 foreign; /* someone else has sent it a signal that stops it */
+    u32 owed;    /* the set of other stop signals that it was sent, which a SIGCONT would discard */
+    u32 child;   /* the held child that it stopped itself for, or 0 if we stopped it */
 };

@@ -5,11 +5,19 @@ import signal
 import sys
 import time
 
-from ebph.kernel.holds import Holds
+from ebph.kernel.holds import Hold, Holds
 
 AVOID_PREEMPTION = "--avoid-preemption"
 _LOOK_SECONDS = 0.25
 _OVERDUE = 250_000_000
+
+
+def _resume(holds: Holds, pid: int, hold: Hold) -> bool:
+    """Resume one process. A failure must not keep the others stopped."""
+    try:
+        return holds.resume(pid, hold)
+    except OSError:
+        return False
 
 
 def main() -> None:
@@ -23,10 +31,10 @@ def main() -> None:
         late = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - _OVERDUE
         for pid, hold in holds.all().items():
             if hold.due < late:
-                holds.resume(pid, hold)
+                _resume(holds, pid, hold)
     # Without the hooks no entry goes by itself, and a stop may still have been on its way.
-    resumed = {pid: hold for pid, hold in holds.all().items() if holds.resume(pid, hold)}
+    resumed = {pid: hold for pid, hold in holds.all().items() if _resume(holds, pid, hold)}
     time.sleep(0.05)
     for pid, hold in holds.all().items():
         if resumed.get(pid) != hold or not hold.stopped:
-            holds.resume(pid, hold)
+            _resume(holds, pid, hold)

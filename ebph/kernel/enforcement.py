@@ -41,7 +41,9 @@ class Enforcement:
             self._hooks.attach(hook, self._programs[hook])
 
     def detach(self) -> None:
-        """Detach the hooks that only enforcing needs."""
+        """Detach the hooks that only enforcing needs, and forget the holds that others took over."""
+        if self._programs.keys() & self._hooks.attached:
+            self.holds.clear()
         for hook in self._programs:
             self._hooks.detach(hook)
 

@@ -6,7 +6,7 @@ import os
 import signal
 from typing import NamedTuple
 
-from ebph.host import procfs
+from ebph.host import procfs, signals
 from ebph.kernel.layout import STRUCTS, numbers
 from ebph.kernel.loader.maps import Map, u32
 
@@ -22,10 +22,16 @@ class Hold(NamedTuple):
     ref: int
     stopped: int
     foreign: int
+    owed: int
+    child: int
 
 
-def _hold(value: bytes) -> Hold:
-    return Hold(*numbers(_HOLD.from_buffer_copy(value), Hold._fields))
+def _hold(pid: int, value: bytes) -> Hold:
+    hold = Hold(*numbers(_HOLD.from_buffer_copy(value), Hold._fields))
+    # The SIGSTOP of a process's own debugger is a stop for as long as that has not taken it back.
+    if signals.pending(pid, among=hold.owed & signals.bit(signal.SIGSTOP)):
+        return hold._replace(foreign=True)
+    return hold
 
 
 def is_same_process(pid: int, hold: Hold) -> bool:
@@ -44,25 +50,43 @@ class Holds:
     def get(self, pid: int) -> Hold | None:
         """A process's hold."""
         value = self._map.get(u32(pid))
-        return _hold(value) if value else None
+        return _hold(pid, value) if value else None
 
     def all(self) -> dict[int, Hold]:
         """Every hold, by PID."""
-        return {pid: _hold(value) for pid, value in self._map.by_number().items()}
+        return {pid: _hold(pid, value) for pid, value in self._map.by_number().items()}
 
     def resume(self, pid: int, hold: Hold) -> bool:
         """Continue a process, unless it is gone, has a newer hold, or someone else stopped it."""
         with contextlib.suppress(ProcessLookupError):
-            handle = os.pidfd_open(pid)
-            try:
-                if is_same_process(pid, hold):
-                    now = self.get(pid)
-                    if not now or now.due != hold.due or now.foreign:
-                        return False
-                    signal.pidfd_send_signal(handle, signal.SIGCONT)
-                    return True
-            finally:
-                os.close(handle)
+            # This comes first, since pidfd_open fails if the number has gone to a mere thread.
+            if is_same_process(pid, hold):
+                handle = os.pidfd_open(pid)
+                try:
+                    if is_same_process(pid, hold):
+                        return self._continue(pid, handle, hold)
+                finally:
+                    os.close(handle)
         if self.get(pid) == hold:
             self._map.remove(u32(pid))
         return False
+
+    def clear(self) -> None:
+        """Forget every hold. With the hooks detached, no SIGCONT or exit would remove one."""
+        for pid in self._map.by_number():
+            self._map.remove(u32(pid))
+
+    def _continue(self, pid: int, handle: int, hold: Hold) -> bool:
+        """Send SIGCONT, and then again each stop signal that it discards before its time.
+
+        The process may handle such a signal, or unblock it later. The kernel then does with it what
+        it would have done without the hold.
+        """
+        now = self.get(pid)
+        if not now or now.due != hold.due or now.foreign:
+            return False
+        discarded = signals.pending(pid, among=now.owed)
+        signal.pidfd_send_signal(handle, signal.SIGCONT)
+        for each in discarded:
+            signals.send_again(pid, handle, each)
+        return True

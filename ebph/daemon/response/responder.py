@@ -143,7 +143,12 @@ class Responder:
         for thread in self._monitor.threads():
             if thread.pid in pids and thread.lfc:
                 self._kernel.pardon(thread.tid)
-        return [pid for pid, hold in self.held().items() if pid in pids and self._end(pid, hold)]
+        holds = self.held()
+        released = [pid for pid, hold in holds.items() if pid in pids and self._end(pid, hold)]
+        for pid in released:  # it grows, by each parent that had stopped with one of them
+            parents = [parent for parent, hold in holds.items() if hold.child == pid]
+            released += [parent for parent in parents if self._end(parent, holds[parent])]
+        return released
 
     def _fall_back_if_too_many(self, event: KernelEvent) -> None:
         now, most = time.monotonic(), self._settings.max_responding
@@ -163,7 +168,7 @@ class Responder:
         for pid, hold in holds.items():
             ref = profiles.follow(hold.ref)
             stands = ref and profiles.state(ref).status.testing and self.mode_of(ref) == "enforce"
-            if stands and self._wanted:
+            if stands and self._wanted and (not hold.child or hold.child in holds):
                 self._tend(pid, hold)
             else:
                 self._end(pid, hold)

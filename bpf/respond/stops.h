@@ -1,0 +1,97 @@
+/* What the stops and continues that others send mean for a hold. */
+#pragma once
+#include "holds.h"
+
+#define FOLLOWERS 4 /* how many generations of parents can have stopped with one held child */
+
+/* Has the daemon look at a process's hold again. If the event is lost, a tick finds the change. */
+INLINE void report_hold(struct env *env, u32 pid)
+{
+    struct event_head event = {.kind = EVENT_FOREIGN_STOP, .pid = pid};
+    response_buffer.perf_submit(env->ctx, &event, sizeof(event));
+}
+
+/* Leaves a process that someone else has stopped to them, with the parents that stopped with it. */
+INLINE void give_up_hold(struct env *env, u64 task)
+{
+    u32 pid = pid_of(task);
+    struct hold *hold = holds.lookup(&pid);
+    forget_held_child(task);
+#pragma nounroll
+    for (int i = 0; i <= FOLLOWERS && hold && !hold->foreign; i++) {
+        u32 child = pid;
+        hold->foreign = true;
+        report_hold(env, pid);
+        task = parent_of(task);
+        pid = pid_of(task);
+        hold = holds.lookup(&pid);
+        if (hold && hold->child != child)
+            break;
+    }
+}
+
+/*
+ * su, runuser and nsenter stop themselves when their child stops, and wait for a shell to continue
+ * them. No shell will, so if the child's stop was a hold, the parent's becomes one too.
+ */
+INLINE bool hold_with_child(struct env *env, u64 task)
+{
+    u32 pid = pid_of(task);
+    struct hold *last = held_children.lookup(&pid);
+    if (!last)
+        return false;
+    struct hold hold = *last;
+    u64 now = bpf_ktime_get_boot_ns();
+    if (now > hold.due + RESUMED_WITHIN)
+        return false;
+    hold.started = start_time(task);
+    hold.stopped = true;
+    if (holds.insert(&pid, &hold))
+        return false;
+    note_held_child(task, &hold);
+    report_hold(env, pid);
+    return true;
+}
+
+/* Ends a process's hold if a SIGCONT has undone its stop. */
+INLINE void follow_continue(u64 task)
+{
+    u32 pid = pid_of(task), ppid = pid_of(parent_of(task));
+    struct hold *hold = holds.lookup(&pid);
+    if (!hold || is_stopped(task))
+        return;
+    hold->foreign = hold->owed = 0;
+    if (!hold->stopped)
+        return;
+    holds.delete(&pid);
+    struct hold *last = held_children.lookup(&ppid);
+    if (last && last->child == pid)
+        last->due = bpf_ktime_get_boot_ns();
+}
+
+/* Takes note of a stop signal that was queued for a task, and that no response sent. */
+INLINE void follow_stop(struct env *env, u64 task, u64 signal, bool to_process, bool from_itself)
+{
+    u32 pid = pid_of(task);
+    struct hold *hold = holds.lookup(&pid);
+    /* A debugger sends SIGSTOP to get a thread's attention, and as a rule takes it back. */
+    bool stops = !(signal == SIGSTOP && is_traced_by_current(task)) &&
+                 is_sure_to_stop(task, signal, to_process);
+    if (!from_itself) /* so if it now stops itself, that is not for its child's sake */
+        held_children.delete(&pid);
+    if (!stops) {
+        if (hold)
+            hold->owed |= signal_bit(signal);
+    } else if (hold || !from_itself || !hold_with_child(env, task)) {
+        give_up_hold(env, task);
+    }
+}
+
+/* Takes note that the current thread is acting on a SIGSTOP, which its debugger let through. */
+INLINE void follow_delivered_stop(struct env *env)
+{
+    u32 pid = current_pid();
+    struct hold *hold = holds.lookup(&pid);
+    if (hold && hold->owed & signal_bit(SIGSTOP))
+        give_up_hold(env, bpf_get_current_task());
+}
