@@ -11,6 +11,14 @@ INLINE void slide_window(struct window *window, u64 call)
     words[0] = words[0] << 16 | call;
 }
 
+/* Takes the newest call out of a window. */
+INLINE void unslide_window(struct window *window)
+{
+    window_word *words = (window_word *)window;
+    words[0] = words[0] >> 16 | words[1] << 48;
+    words[1] >>= 16;
+}
+
 INLINE void empty_window(struct window *window)
 {
     ((window_word *)window)[0] = ((window_word *)window)[1] = 0;

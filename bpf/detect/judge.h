@@ -51,7 +51,11 @@ INLINE struct verdict judge(struct env *env, struct thread *thread, struct block
     u64 status = ONCE(profile->head.status), lfc_before = thread->detect.lfc;
     struct verdict verdict = {};
     verdict.missing = missing_pairs(profile, checked_set(status), &thread->hot.window, call);
-    verdict.anomaly = verdict.missing && is_testing(status);
+    /* While another CPU turns the profile normal, the training set is the testing set to be. */
+    bool ripening = thread->call.tried_ripening && status == STATUS_FROZEN;
+    /* The status is read again, since a reset may have emptied the testing set meanwhile. */
+    verdict.anomaly = verdict.missing &&
+                      (ripening || (is_testing(status) && is_testing(ONCE(profile->head.status))));
 
     COUNT(env, syscalls);
     ADD(profile->head.count, 1);
@@ -63,7 +67,7 @@ INLINE struct verdict judge(struct env *env, struct thread *thread, struct block
     if (thread->detect.lfc > limit)
         verdict.tolerizes = verdict.anomaly && status == STATUS_NORMAL && lfc_before <= limit;
     else
-        verdict.trains = status != STATUS_LOCKED;
+        verdict.trains = status != STATUS_LOCKED && !(ripening && verdict.anomaly);
     return verdict;
 }
 

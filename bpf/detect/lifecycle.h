@@ -28,13 +28,33 @@ INLINE bool change_status(struct block *profile, u64 from, u64 to)
     return true;
 }
 
-/* Turns a profile normal, once its testing set is made. Tells whether it was not testing before. */
-INLINE bool start_normal(struct env *env, struct block *profile, u64 from, s64 boot_time)
+/*
+ * Claims the sole right to copy or empty a profile's sets, and tells whether it was free. What
+ * called for the change must be checked after this: a late copy would bring into the testing set
+ * the anomalies that training has learnt meanwhile. Nothing waits for the claim.
+ */
+INLINE bool begin_change(struct block *profile)
+{
+    return !__sync_val_compare_and_swap(&profile->changing, 0, 1);
+}
+
+INLINE void end_change(struct block *profile)
+{
+    asm volatile("" : : : "memory");
+    ONCE(profile->changing) = 0;
+}
+
+/*
+ * Gives a profile a testing status, once its testing set is made within the same change. That holds
+ * even if a call which was judged before has just unfrozen it, since the old testing set is gone.
+ */
+INLINE void start_testing(struct env *env, struct block *profile, u64 status, s64 boot_time)
 {
     profile->head.limit_progress = 0;
     profile->head.normal_count = profile->head.count;
     profile->head.normal_at = boot_time + env->control->wall_offset;
-    return change_status(profile, from, STATUS_NORMAL) && !is_testing(from);
+    ONCE(profile->head.status) = status;
+    restamp(profile);
 }
 
 /* Whether a profile is frozen, and has waited long enough to turn normal. */
@@ -62,12 +82,36 @@ INLINE void freeze_if_stable(struct env *env, struct block *profile)
     change_status(profile, STATUS_TRAINING, STATUS_FROZEN);
 }
 
-/* Makes a profile forget what it has learnt since it last turned normal. */
-INLINE void forget_recent_training(struct block *profile)
+/* Turns a profile normal if it is due and no other CPU is at it, and tells whether it did. */
+INLINE bool ripen(struct env *env, struct block *profile)
 {
-    copy_set(profile, SET_TRAIN);
-    profile->head.limit_progress = 0;
-    restamp(profile);
+    if (!begin_change(profile))
+        return false;
+    bool due = is_due(profile);
+    if (due) {
+        copy_set(profile, SET_TEST);
+        start_testing(env, profile, STATUS_NORMAL, profile->head.due);
+    }
+    end_change(profile);
+    return due;
+}
+
+/*
+ * Makes a normal profile forget what it has learnt since it turned so, and tells whether it did. An
+ * operator's command that came first stands.
+ */
+INLINE bool forget_recent_training(struct block *profile)
+{
+    if (!begin_change(profile))
+        return false;
+    bool normal = ONCE(profile->head.status) == STATUS_NORMAL;
+    if (normal) {
+        copy_set(profile, SET_TRAIN);
+        profile->head.limit_progress = 0;
+        restamp(profile);
+    }
+    end_change(profile);
+    return normal;
 }
 
 /* Makes a profile forget everything. The caller restamps it afterwards. */

@@ -14,6 +14,8 @@ INLINE enum result refusal(struct block *profile, u64 command, u64 status)
     case COMMAND_UNLOCK:
         return status == STATUS_LOCKED ? RESULT_DONE : RESULT_NOT_LOCKED;
     case COMMAND_SENSITIZE:
+        if (status == STATUS_LOCKED && profile->head.train_size == profile->head.test_size)
+            return RESULT_NOTHING_LEARNT;
         return profile->head.normal_at ? RESULT_DONE : RESULT_NEVER_NORMAL;
     case COMMAND_NORMALIZE:
     case COMMAND_TOLERIZE:
@@ -25,11 +27,9 @@ INLINE enum result refusal(struct block *profile, u64 command, u64 status)
     }
 }
 
-INLINE enum result profile_command(struct env *env, u64 command, u64 ref)
+/* Carries out a command of the life cycle, between begin_change() and end_change(). */
+INLINE enum result change_life_cycle(struct env *env, struct block *profile, u64 command)
 {
-    struct block *profile = find_profile(ref);
-    if (!profile)
-        return RESULT_NO_PROFILE;
     u64 status = ONCE(profile->head.status);
     enum result result = refusal(profile, command, status);
     if (result != RESULT_DONE)
@@ -40,8 +40,10 @@ INLINE enum result profile_command(struct env *env, u64 command, u64 ref)
         ripe || command == COMMAND_NORMALIZE || (command == COMMAND_LOCK && !is_testing(status));
     if (begins || command == COMMAND_SENSITIZE)
         copy_set(profile, begins ? SET_TEST : SET_TRAIN);
-    if (begins && start_normal(env, profile, ripe ? STATUS_FROZEN : status,
-                               ripe ? profile->head.due : (s64)bpf_ktime_get_boot_ns()))
+    if (begins)
+        start_testing(env, profile, command == COMMAND_LOCK ? STATUS_LOCKED : STATUS_NORMAL,
+                      ripe ? profile->head.due : (s64)bpf_ktime_get_boot_ns());
+    if (begins && !is_testing(status))
         report_notice(env, EVENT_START_NORMAL, profile, 0);
 
     /* An operator's order stands even if a thread changed the status meanwhile. */
@@ -50,7 +52,6 @@ INLINE enum result profile_command(struct env *env, u64 command, u64 ref)
         profile->head.limit_progress = 0;
         break;
     case COMMAND_UNLOCK:
-    case COMMAND_NORMALIZE:
         profile->head.limit_progress = 0;
         profile->head.status = STATUS_NORMAL;
         break;
@@ -64,7 +65,6 @@ INLINE enum result profile_command(struct env *env, u64 command, u64 ref)
         reset_profile(profile);
         break;
     case COMMAND_DELETE:
-    case COMMAND_DISCARD:
         discard_profile(profile);
         break;
     }
@@ -73,11 +73,8 @@ INLINE enum result profile_command(struct env *env, u64 command, u64 ref)
 }
 
 /* Adds a pair to both sets of a profile, or counts a trigram. */
-INLINE enum result teach(struct env *env, u64 command, u64 ref, u64 detail)
+INLINE enum result teach(struct env *env, struct block *profile, u64 command, u64 detail)
 {
-    struct block *profile = find_profile(ref);
-    if (!profile)
-        return RESULT_NO_PROFILE;
     if (command == COMMAND_TEACH_TRIGRAM) {
         count_trigram(profile, detail);
     } else {
@@ -87,6 +84,26 @@ INLINE enum result teach(struct env *env, u64 command, u64 ref, u64 detail)
     }
     restamp(profile);
     return RESULT_DONE;
+}
+
+INLINE enum result profile_command(struct env *env, u64 command, u64 ref, u64 detail)
+{
+    struct block *profile = find_profile(ref);
+    if (!profile)
+        return RESULT_NO_PROFILE;
+    if (command == COMMAND_DISCARD)
+        discard_profile(profile);
+    if (command == COMMAND_DISCARD || command == COMMAND_RESTAMP) {
+        restamp(profile);
+        return RESULT_DONE;
+    }
+    if (!begin_change(profile))
+        return RESULT_BUSY;
+    enum result result = command == COMMAND_TEACH_PAIR || command == COMMAND_TEACH_TRIGRAM
+                             ? teach(env, profile, command, detail)
+                             : change_life_cycle(env, profile, command);
+    end_change(profile);
+    return result;
 }
 
 /* Identifies a file that the daemon has open, and for COMMAND_ENROL gives it a profile. */
@@ -111,8 +128,9 @@ INLINE enum result file_command(struct env *env, u64 command, u64 fd)
 }
 
 /* Starts to watch a running thread, and gives it `ref` unless it has a profile. */
-INLINE enum result adopt(struct env *env, u32 pid, u32 tid, u64 ref)
+INLINE enum result adopt(struct env *env, u64 subject, u64 ref)
 {
+    u32 pid = (subject & ~(1ULL << ADOPT_LOADER_BIT)) >> 32, tid = subject;
     struct thread *thread = ensure_thread(env, tid, pid);
     if (!thread)
         return RESULT_FULL;
@@ -120,8 +138,11 @@ INLINE enum result adopt(struct env *env, u32 pid, u32 tid, u64 ref)
     if (follow_profile(thread))
         return RESULT_DONE;
     /* The thread may exec at this moment, and then its own choice stands. */
-    if (__sync_val_compare_and_swap(&thread->hot.ref, old, ref == REF_EXCLUDED ? 0 : ref) == old)
-        thread->identity.excluded = ref == REF_EXCLUDED;
+    if (__sync_val_compare_and_swap(&thread->hot.ref, old, ref == REF_EXCLUDED ? 0 : ref) != old)
+        return RESULT_DONE;
+    thread->identity.excluded = ref == REF_EXCLUDED;
+    if (subject >> ADOPT_LOADER_BIT && !thread->identity.loading)
+        thread->identity.loading = LOADING_POSSIBLE;
     return RESULT_DONE;
 }
 
@@ -131,6 +152,8 @@ INLINE enum result pause(struct env *env, u32 tid)
     struct thread *thread = own_thread(tid);
     if (thread) {
         flush(env, thread, find_profile(thread->hot.ref));
+        if (thread->identity.loading)
+            leave_to_adoption(thread);
         start_over(thread);
         thread->signals.joined_late = true;
     }
@@ -185,15 +208,14 @@ INLINE enum result carry_out(struct env *env, u64 command, u64 subject, u64 deta
     case COMMAND_RIPEN:
     case COMMAND_RESTAMP:
     case COMMAND_DISCARD:
-        return profile_command(env, command, subject);
     case COMMAND_TEACH_PAIR:
     case COMMAND_TEACH_TRIGRAM:
-        return teach(env, command, subject, detail);
+        return profile_command(env, command, subject, detail);
     case COMMAND_IDENTIFY:
     case COMMAND_ENROL:
         return file_command(env, command, subject);
     case COMMAND_ADOPT:
-        return adopt(env, subject >> 32, subject, detail);
+        return adopt(env, subject, detail);
     case COMMAND_PAUSE:
         return pause(env, subject);
     case COMMAND_FORGET:

@@ -7,6 +7,7 @@
  */
 #include "common.h"
 #include "../identity/assign.h"
+#include "../identity/loaders.h"
 #include "../record/records.h"
 #include "../report/findings.h"
 #include "../respond/execs.h"
@@ -21,7 +22,7 @@ INLINE void add_first_generation(struct env *env, u64 task, u32 pid)
     child->hot.flags = THREAD_NEWBORN;
     pass_on_session(env, child);
     if (env->control->scope.monitoring && in_cgroup())
-        run_file(env, child, read64(read64(task + AT_TASK_MM) + AT_MM_EXE_FILE), false);
+        run_file(env, child, read64(read64(task + AT_TASK_MM) + AT_MM_EXE_FILE), SCRATCH_FORK);
 }
 
 /* sched_process_fork(struct task_struct *parent, struct task_struct *child) */
@@ -108,6 +109,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
     flush(&env, thread, old);
     if (thread->detect.lfc && old && env.control->scope.monitoring && in_cgroup())
         anomalous_exec(&env, thread, old, ctx->args[2]);
+    thread->identity.loading = LOADING_NONE;
     start_over(thread);
     thread->signals.altstack_size = thread->report.described_at = 0;
     thread->signals.joined_late = !env.control->scope.monitoring;
@@ -122,7 +124,9 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
     if (!file)
         return 0;
     note_launch_name(ctx->args[2]);
-    run_file(&env, thread, file, true);
+    run_file(&env, thread, file, SCRATCH_EXEC);
+    if (file == read64(ctx->args[2] + AT_BPRM_FILE) && starts_without_interpreter())
+        thread->identity.loading = LOADING_POSSIBLE;
     struct block *profile = find_profile(thread->hot.ref);
     if (profile)
         ADD(profile->head.execs, 1);

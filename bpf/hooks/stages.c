@@ -41,12 +41,6 @@ INLINE enum stage stage_after_report(struct verdict *verdict)
     return verdict->trains && verdict->missing ? STAGE_LEARN : STAGE_SETTLE;
 }
 
-INLINE int go_to_stage(void *ctx, u32 stage)
-{
-    stages.call(ctx, stage);
-    return PASS_ON;
-}
-
 /* Hands in the thread's pending calls, and has detect/ give its verdict on this one. */
 int on_judge(void *ctx)
 {
@@ -63,11 +57,12 @@ int on_judge(void *ctx)
         end_call(&env, thread, tid);
         return PASS_ON;
     }
-    if (is_due(profile))
+    if (!thread->call.tried_ripening && is_due(profile))
         stages.call(ctx, STAGE_RIPEN);
     take_pardon(thread);
     struct verdict *verdict = &thread->call.verdict;
     *verdict = judge(&env, thread, profile, thread->call.code);
+    thread->call.tried_ripening = false;
     return go_to_stage(ctx, verdict->anomaly || verdict->rare ? STAGE_REPORT
                                                               : stage_after_report(verdict));
 }
@@ -78,8 +73,8 @@ int on_ripen(void *ctx)
     struct judged_call call;
     if (!open_stage(&call, ctx))
         return PASS_ON;
-    copy_set(call.profile, SET_TEST);
-    if (start_normal(&call.env, call.profile, STATUS_FROZEN, call.profile->head.due))
+    call.thread->call.tried_ripening = true;
+    if (ripen(&call.env, call.profile))
         report_notice(&call.env, EVENT_START_NORMAL, call.profile, 0);
     return go_to_stage(ctx, STAGE_JUDGE);
 }
@@ -107,8 +102,8 @@ int on_tolerize(void *ctx)
     struct judged_call call;
     if (!open_stage(&call, ctx))
         return PASS_ON;
-    forget_recent_training(call.profile);
-    report_tolerize_limit(&call.env, call.profile, call.thread->detect.lfc);
+    if (forget_recent_training(call.profile))
+        report_tolerize_limit(&call.env, call.profile, call.thread->detect.lfc);
     return go_to_stage(ctx, STAGE_SETTLE);
 }
 

@@ -60,20 +60,6 @@ INLINE bool is_plain(u64 number, s64 result)
            (u64)(result + ERESTART_RESTARTBLOCK) > ERESTART_RESTARTBLOCK - ERESTARTSYS;
 }
 
-/* Takes the call of a thread that is not cached, unless it needs the full rules. */
-INLINE bool take_quietly(struct env *env, struct thread *thread, u64 call)
-{
-    OPAQUE(call);
-    if (unlikely(thread->respond.grace) && is_excused(env, thread, call))
-        return true;
-    thread->call.code = call;
-    copy_window(&thread->call.window_before, &thread->hot.window);
-    if (!thread->identity.excluded)
-        return pass_quietly(&thread->hot, call);
-    slide_window(&thread->hot.window, call);
-    return true;
-}
-
 /* Makes sure that nothing which the kernel skipped (see preemption.c) leads to a false pair. */
 INLINE void notice_gap(struct env *env, struct thread *thread, void *task)
 {
@@ -85,7 +71,7 @@ INLINE void notice_gap(struct env *env, struct thread *thread, void *task)
         return;
     if (missed_exec) { /* until the daemon adopts it, its calls count as unwatched */
         flush(env, thread, find_profile(thread->hot.ref));
-        assign_profile(thread, 0);
+        leave_to_adoption(thread);
     }
     u8 grace = thread->respond.grace;
     start_over(thread);
@@ -103,7 +89,7 @@ INLINE void leave_cgroup(struct env *env, struct thread *thread)
     flush(env, thread, find_profile(thread->hot.ref));
     start_over(thread);
     thread->signals.joined_late = true;
-    assign_profile(thread, 0);
+    leave_to_adoption(thread);
     if (!OPTION(OPTION_UNDER))
         remove_thread(env, current_tid());
 }
@@ -140,6 +126,10 @@ int on_sys_exit(void *ctx)
     thread->call.code = 0;
     if (thread->hot.flags || !plain)
         call = unusual_call(&env, thread, regs, result, compat);
+    if (unlikely(thread->identity.loading) && call && !(thread->call.flags & THREAD_EXECED)) {
+        thread->call.code = call;
+        stages.call(ctx, STAGE_LOAD);
+    }
     if (!call || take_quietly(&env, thread, call))
         end_call(&env, thread, tid);
     else

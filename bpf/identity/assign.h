@@ -16,6 +16,13 @@ INLINE void assign_profile(struct thread *thread, u64 ref)
     thread->hot.ref = thread->identity.excluded ? 0 : ref;
 }
 
+/* Takes its profile from a thread whose program is in doubt, until the daemon adopts it. */
+INLINE void leave_to_adoption(struct thread *thread)
+{
+    thread->identity.loading = LOADING_NONE;
+    assign_profile(thread, 0);
+}
+
 /* The thread's profile, or the one that took its place when the same content was installed anew. */
 INLINE struct block *follow_profile(struct thread *thread)
 {
@@ -33,17 +40,16 @@ INLINE struct block *follow_profile(struct thread *thread)
     return NULL;
 }
 
-/* Gives a thread the profile of an open file. */
-INLINE void run_file(struct env *env, struct thread *thread, u64 file, bool at_exec)
+/* Gives a thread the profile of an open file. `scratch` is the calling program's slot. */
+INLINE void run_file(struct env *env, struct thread *thread, u64 file, enum scratch scratch)
 {
     struct file_id id;
-    struct file_event *event =
-        scratch_event((at_exec ? SCRATCH_EXEC : SCRATCH_FORK) + OPTION(OPTION_COPY));
+    struct file_event *event = scratch_event(scratch + OPTION(OPTION_COPY));
     if (!event)
         return;
     u64 dentry = backing_dentry(read64(file + AT_FILE_DENTRY));
     identify(&id, event, dentry);
-    assign_profile(thread, enrol(env, event, &id, file, dentry, at_exec));
+    assign_profile(thread, enrol(env, event, &id, file, dentry, scratch != SCRATCH_FORK));
 }
 
 /* Whether a path is env's. `#!/usr/bin/env python3` takes two execs to reach the interpreter. */

@@ -5,7 +5,8 @@
 #define TS_COMPAT 0x2
 #define X32_SYSCALL_BIT 0x40000000
 #define SYSCALL_INSTRUCTION 0x050fULL
-#define MOV_TO_RAX 0xc0c7ULL /* after its prefix, and before its four-byte operand */
+#define MOV_TO_RAX 0xc0c7ULL       /* after its prefix, and before its four-byte operand */
+#define VSYSCALL_RETURN 0xc3595a5d /* pop %ebp; pop %edx; pop %ecx; ret */
 
 /* The kernel puts at least this much between the interrupted code's stack and the handler's. */
 #define SIGNAL_FRAME_BYTES 768
@@ -32,6 +33,21 @@ INLINE s64 return_value(void *regs)
 INLINE u64 stack_pointer(void *regs)
 {
     return DIRECT(u64, regs, AT_REGS_SP);
+}
+
+INLINE u64 instruction_pointer(void *regs)
+{
+    return DIRECT(u64, regs, AT_REGS_IP);
+}
+
+/* The code that made a call. An i386 program may call through the vDSO, which pushes three words.
+ */
+INLINE u64 call_site(void *regs, bool i386)
+{
+    u64 address = instruction_pointer(regs);
+    if (i386 && read_user32(address) == VSYSCALL_RETURN)
+        return read_user32(stack_pointer(regs) + 3 * sizeof(u32));
+    return address;
 }
 
 /* The first three arguments of a function that has a uprobe. */

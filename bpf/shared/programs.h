@@ -12,8 +12,12 @@ enum option {
     OPTION_COPY,       /* which copy of a process hook's program this is, from 0 */
 };
 
-/* The programs that on_sys_exit() hands a call on to. See hooks/stages.c. */
+/* The programs that on_sys_exit() hands a call on to. See hooks/loaders.c and hooks/stages.c. */
 enum stage {
+    STAGE_LOAD,
+    STAGE_ARRIVE,
+    STAGE_JOIN,
+    STAGE_TAKE,
     STAGE_JUDGE,
     STAGE_RIPEN,
     STAGE_REPORT,

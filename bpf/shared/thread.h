@@ -4,6 +4,8 @@
 #define WINDOW_CALLS 8
 #define HANDLER_DEPTH 4
 #define THREAD_CACHE_SLOTS 16384
+/* Set in the subject of COMMAND_ADOPT for a loader that has mapped no program yet. */
+#define ADOPT_LOADER_BIT 63
 
 /* It is moved as two words, so every struct that holds one keeps it aligned to 8 bytes. */
 struct window {
@@ -22,7 +24,17 @@ struct thread_hot {
     u32 flags;   /* of enum thread_flag; any of them takes the next call off the straight path */
 };
 
+/* How far a thread is with running a program through a dynamic loader. See identity/loaders.h. */
+enum loading {
+    LOADING_NONE,
+    LOADING_POSSIBLE, /* its executable has no interpreter, and is yet to be examined */
+    LOADING_BEGUN,    /* its executable is a loader */
+    LOADING_MAPPED,   /* the loader has mapped the program, and control has not reached that */
+};
+
 struct thread_identity {
+    u32 load;   /* from LOADING_BEGUN on, its key in `loads` */
+    u8 loading; /* an enum loading */
     u8 via_env; /* it runs env for a script, whose profile it keeps across the next exec */
     u8 excluded;
 };
@@ -57,6 +69,7 @@ struct thread_call {
     u16 code;  /* what it counted as, or 0 if it did not count */
     u16 flags; /* the thread's, when it returned */
     struct verdict verdict;
+    u8 tried_ripening; /* it found its profile due, and has been through on_ripen() */
 };
 
 struct handler {

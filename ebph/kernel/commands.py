@@ -2,12 +2,13 @@
 
 import ctypes
 import threading
+import time
 from typing import Literal, NamedTuple, cast
 
 from ebph.errors import EbphError, UnfitError
 from ebph.kernel.assets import LIBEBPH
 from ebph.kernel.control import Control
-from ebph.kernel.layout import ENUMS, numbers
+from ebph.kernel.layout import CONSTANTS, ENUMS, numbers
 from ebph.kernel.loader.hooks import Hooks
 from ebph.model.state import FileId
 
@@ -34,7 +35,21 @@ Command = Literal[
     "hand_over",
 ]
 """The functions of libebph/libebph.c, which says what each one's subject and detail are."""
-Result = Literal["done", "no_profile", "locked", "not_locked", "never_normal", "no_file", "full"]
+Result = Literal[
+    "done",
+    "no_profile",
+    "locked",
+    "not_locked",
+    "never_normal",
+    "nothing_learnt",
+    "busy",
+    "no_file",
+    "full",
+]
+
+# A CPU changes a profile in microseconds, unless it is preempted meanwhile.
+_BUSY_TRIES = 200
+_BUSY_SECONDS = 0.0005
 
 
 class Answer(NamedTuple):
@@ -66,7 +81,23 @@ class Commands:
         hooks.attach("uprobe:ebph_submit", "on_command")
 
     def send(self, command: Command, subject: int, detail: int = 0) -> Answer:
-        """Carry out one command."""
+        """Carry out one command, after any change that another CPU is making to its profile."""
+        for _ in range(_BUSY_TRIES):
+            answer = self._try(command, subject, detail)
+            if answer.result != "busy":
+                return answer
+            time.sleep(_BUSY_SECONDS)
+        raise EbphError(f"the profile was too busy for `{command}`", "Try again.")
+
+    def adopt(self, pid: int, tid: int, ref: int, *, loading: bool) -> bool:
+        """Start to watch a thread, and tell whether there was room.
+
+        `loading` says that it runs a dynamic loader which has yet to map its program.
+        """
+        subject = loading << CONSTANTS["ADOPT_LOADER_BIT"] | pid << 32 | tid
+        return self.send("adopt", subject, ref).result == "done"
+
+    def _try(self, command: Command, subject: int, detail: int) -> Answer:
         function, answer = getattr(self._library, f"ebph_{command}"), self._answer
         with self._lock:
             answer.result = ENUMS["result"].index("unanswered")

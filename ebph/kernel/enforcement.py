@@ -41,7 +41,7 @@ class Enforcement:
             self._hooks.attach(hook, self._programs[hook])
 
     def detach(self) -> None:
-        """Detach the hooks that only enforcing needs, and forget the holds that others took over."""
+        """Detach the hooks that only enforcing needs, and forget the holds that are left."""
         if self._programs.keys() & self._hooks.attached:
             self.holds.clear()
         for hook in self._programs:

@@ -9,7 +9,7 @@ import time
 
 from ebph.daemon.outputs import Health
 from ebph.daemon.workers import Worker
-from ebph.host import procfs, scripts
+from ebph.host import loaders, procfs, scripts
 from ebph.kernel.loader.hooks import PROCESS_HOOKS
 from ebph.kernel.monitor import Monitor, Watched
 from ebph.kernel.program import Scope
@@ -94,14 +94,14 @@ class Adopter:
         program = _program_of(tids[0])
         try:
             script = self._open_script(tids[0]) if settings.scripts == "own" else None
-            fd = os.open(f"/proc/{tids[0]}/exe", os.O_PATH) if script is None else script
+            fd, loading = loaders.open_program(tids[0]) if script is None else (script, False)
         except OSError:
             return 0
         try:
             ref = self._monitor.commands.send("enrol", fd).ref
         finally:
             os.close(fd)
-        entered = self._enter(pid, tids, ref, program)
+        entered = self._enter(pid, tids, ref, program, loading=loading)
         return entered if ref else 0
 
     def _open_script(self, tid: int) -> int | None:
@@ -111,13 +111,16 @@ class Adopter:
             self._health.counts["scripts_missed"] += 1
             return None
 
-    def _enter(self, pid: int, tids: list[int], ref: int, program: object) -> int:
-        send, entered = self._monitor.commands.send, 0
+    def _enter(
+        self, pid: int, tids: list[int], ref: int, program: object, *, loading: bool = False
+    ) -> int:
+        commands, entered = self._monitor.commands, 0
         for tid in tids:
-            entered += send("adopt", pid << 32 | tid, ref).result == "done"
+            entered += commands.adopt(pid, tid, ref, loading=loading)
             # Had it ended or changed programs just before, no hook would put the entry right.
-            if not _runs_a_program(pid, tid) or (ref and _program_of(tid) != program):
-                send("forget", tid)
+            changed = (ref and _program_of(tid) != program) or (loading and loaders.mapped(tid))
+            if changed or not _runs_a_program(pid, tid):
+                commands.send("forget", tid)
         return entered
 
 

@@ -72,8 +72,9 @@ def start(program):
             try:
                 yield target
             finally:
-                with suppress(ProcessLookupError):
-                    os.kill(target.pid, signal.SIGKILL)
+                for pid in procfs.descendants({process.pid}):
+                    with suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
 
     return started
 
