@@ -10,7 +10,7 @@ BPF_F_TABLE("hash", u32, struct hold, holds, 4096, 0);
 /* For each held process and its parent: until when a hold may be what interrupts it. */
 BPF_TABLE("lru_hash", u32, u64, disturbed, 8192);
 /* By the parent of a process that is held, or just was: the hold that it gets if it stops too. */
-BPF_TABLE("lru_hash", u32, struct hold, held_children, 4096);
+BPF_TABLE("lru_hash", u32, struct hold, held_children, 8192);
 
 /* The boot time at which a task's process started. */
 INLINE u64 start_time(u64 task)
