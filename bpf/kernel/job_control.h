@@ -14,7 +14,7 @@
 #define SIZE_HLIST_NODE 16
 
 #define STOP_SIGNALS (0xfULL << (SIGSTOP - 1)) /* up to SIGTTOU */
-#define TASKS_SEARCHED 256
+#define TASKS_SEARCHED 64
 
 INLINE bool is_stop_signal(u64 signal)
 {

@@ -135,7 +135,7 @@ def test_listing_the_libraries_is_no_run(daemon, folder, status):
 @pytest.mark.parametrize("kind", ["static-pie", "pie"])
 def test_a_program_that_loads_a_library_keeps_its_profile(daemon, folder, kind):
     program = folder / kind
-    with running(program, "+./library.so", ".") as process:
+    with running(program, "+./bare.so", ".") as process:
         at_pause(process)
         assert [row["path"] for row in daemon.threads(folder)] == [str(program)]
 
@@ -150,7 +150,7 @@ def test_running_processes_are_adopted(own, folder):
         commands = [(loader, f"./{kind}", ".", *ODD["late"]) for kind, loader in LOADERS.items()]
         commands[0] = GLIBC, "--preload", "./library.so", *commands[0][1:]
         processes = [stack.enter_context(running(*command)) for command in commands]
-        static = stack.enter_context(running("./static-pie", "+./library.so", "."))
+        static = stack.enter_context(running("./static-pie", "+./bare.so", "."))
         for process in (*processes, static):
             at_pause(process)
         own.start()
