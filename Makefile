@@ -10,13 +10,16 @@ REPLAY_PACKAGES := python3-numpy python3-matplotlib
 INSTALL_PACKAGES := python3-argparse-manpage python3-shtab
 TEST_PACKAGES := $(INSTALL_PACKAGES) clang-format git strace procps util-linux man-db tmux
 TEST_PACKAGES += prometheus rsyslog lintian
+LOADER_PACKAGES := musl-tools libc6-i386
 GUEST_PACKAGES := qemu-system-x86 mmdebstrap busybox-static e2fsprogs kmod xz-utils
 BENCH_PACKAGES := bpftrace redis-server
 TRIAL_PACKAGES := nginx-light redis-server postgresql apache2-utils curl
 PREFIX ?= /usr/local
 KERNEL ?= trixie
 C_SOURCES := $(wildcard bpf/*.[ch] bpf/*/*.[ch] libebph/*.[ch] demo/*.c bench/*.c tests/programs/*.[ch])
+C_SOURCES += $(wildcard tests/programs/loaded/*.c)
 PROGRAMS := $(patsubst tests/programs/%.c,build/programs/%,$(wildcard tests/programs/*.c))
+PROGRAMS += build/programs/loaded/ready
 
 .PHONY: help setup packages tools run demo install uninstall deb test soak bench trial quick guest lint format clean
 
@@ -75,6 +78,21 @@ build/programs/i386: CFLAGS += -m32
 build/programs/%: tests/programs/%.c | packages
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(WARNINGS) -D_GNU_SOURCE -fno-inline -pthread -o $@ $<
+
+# One program for each kind of loader. Those that a guest lacks are copied, and found in the cwd.
+build/programs/loaded/ready: $(addprefix tests/programs/loaded/,caller.c library.c bare.c) | packages
+	@$(NEED) $(LOADER_PACKAGES)
+	@mkdir -p $(@D)
+	cp /lib/ld-musl-x86_64.so.1 /lib32/ld-linux.so.2 /lib32/libc.so.6 $(@D)
+	$(CC) $(CFLAGS) $(WARNINGS) -o $(@D)/pie $<
+	$(CC) $(CFLAGS) $(WARNINGS) -no-pie -o $(@D)/fixed $<
+	$(CC) $(CFLAGS) $(WARNINGS) -static-pie -Wl,--no-warnings -o $(@D)/static-pie $<
+	$(CC) $(CFLAGS) $(WARNINGS) -m32 -fno-pie -no-pie -nostdlib -o $(@D)/i386 $< /lib32/libc.so.6 \
+	    -Wl,--dynamic-linker=ld-linux.so.2,-rpath=.
+	musl-gcc $(CFLAGS) $(WARNINGS) -Wl,--dynamic-linker=ld-musl-x86_64.so.1 -o $(@D)/musl $<
+	$(CC) $(CFLAGS) $(WARNINGS) -fPIC -shared -o $(@D)/library.so $(word 2,$^)
+	$(CC) $(CFLAGS) $(WARNINGS) -fPIC -shared -nostdlib -o $(@D)/bare.so $(word 3,$^)
+	@touch $@
 
 .venv/ready: requirements-dev.txt requirements-top.txt | packages
 	@$(NEED) python3-venv

@@ -13,6 +13,7 @@
  *     ebph.h, shared/               what user space also reads
  */
 #include "hooks/syscalls.c"
+#include "hooks/loaders.c"
 #include "hooks/stages.c"
 #include "hooks/signals.c"
 #include "hooks/processes.c"

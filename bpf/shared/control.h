@@ -72,6 +72,8 @@ enum result {
     RESULT_LOCKED,
     RESULT_NOT_LOCKED,
     RESULT_NEVER_NORMAL,
+    RESULT_NOTHING_LEARNT,
+    RESULT_BUSY, /* another CPU is changing the profile: ask again */
     RESULT_NO_FILE,
     RESULT_FULL,
 };

@@ -83,6 +83,7 @@ struct block {
     u8 pairs[2][PAGE_BYTES]; /* training, testing */
     u16 ids[CALL_CODES];
     u32 pages[GRID_PAGES];      /* the index of each overflow page's block, or 0 */
-    u8 padding[48];             /* to whole cache lines */
+    u64 changing;               /* see begin_change() in detect/lifecycle.h */
+    u8 padding[40];             /* to whole cache lines */
     u8 trigrams[TRIGRAM_BYTES]; /* two counters a byte */
 };

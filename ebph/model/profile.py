@@ -130,6 +130,8 @@ class Profile:
 
     def sensitize(self) -> None:
         """Forget what has been learnt since the profile became normal."""
+        if self.status is Status.LOCKED and self.train == self.test:
+            raise RefusedError("nothing learnt")
         if not self.was_normal:
             raise RefusedError("never normal")
         self.train = dict(self.test)

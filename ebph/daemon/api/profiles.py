@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import cast
 
+from ebph.daemon.api.life_cycle import REFUSALS, Stage, outcome
 from ebph.daemon.api.profile_rows import caveats, outlook, profile_row
 from ebph.daemon.configuration import Configuration
 from ebph.daemon.pacing import pace, paced
@@ -17,13 +18,6 @@ from ebph.kernel.pool import BLOCK_BYTES
 from ebph.model.pairs import named
 from ebph.wire import replies
 from ebph.wire.requests import Request, target
-
-_REFUSALS = {
-    "no_profile": ("has just been dropped", "See `ebph-ps -p`."),
-    "locked": ("is locked", "Run `ebph-admin unlock` on it first."),
-    "not_locked": ("is not locked", "Nothing was changed."),
-    "never_normal": ("has never been normal", "To empty it, run `ebph-admin reset`."),
-}
 
 
 def _subject(entry: Entry) -> str:
@@ -96,16 +90,16 @@ class ProfileCommands:
 
     async def change(self, request: Request) -> replies.ChangedProfile:
         """Normalize, tolerize, sensitize, reset, lock or unlock a profile, as the request says."""
-        entry = await self._pass_to_kernel(request)
-        row = self._row(entry)
-        message = f"After {request['command']}, {_subject(entry)} is {row['status']}"
+        entry, before = await self._pass_to_kernel(request)
+        row, after = self._row(entry), Stage.of(self._monitor.profiles, entry.ref)
+        message = outcome(str(request["command"]), _subject(entry), before, after)
         if self._profiles.is_superseded(entry):
             message += "; its file has been replaced, and the new one's profile is unchanged"
         return {**row, "message": message}
 
     async def delete(self, request: Request) -> replies.Deleted:
         """Remove a profile and its file."""
-        entry = await self._pass_to_kernel(request)
+        entry, _ = await self._pass_to_kernel(request)
         self._profiles.drop(entry)
         message = f"Deleted {_subject(entry)}"
         if not await self._profiles.save_quietly():
@@ -145,14 +139,15 @@ class ProfileCommands:
         state = self._monitor.profiles.state(entry.ref)
         return profile_row(entry, state, self._configuration.settings)
 
-    async def _pass_to_kernel(self, request: Request) -> Entry:
-        """Have the kernel side carry out the command of the same name, and return its target."""
+    async def _pass_to_kernel(self, request: Request) -> tuple[Entry, Stage]:
+        """Have the kernel side carry out a command. Returns its target, and where that stood."""
         command = cast(Command, request["command"])
         named_target = await self._profiles.find.look_at(*target(request))
         async with self._turns.take(command):
             entry = self._profiles.find.resolve(named_target)
+            before = Stage.of(self._monitor.profiles, entry.ref)
             result = self._monitor.commands.send(command, entry.ref).result
         if result != "done":
-            problem, hint = _REFUSALS[result]
+            problem, hint = REFUSALS[result]
             raise EbphError(f"{_subject(entry)} {problem}", hint)
-        return entry
+        return entry, before
