@@ -1,6 +1,7 @@
 """What the commands share: options, and ways to print."""
 
 import argparse
+import contextlib
 import io
 import os
 import shutil
@@ -14,6 +15,9 @@ from ebph.errors import EbphError, reason, run_command
 from ebph.store.folder import replace_files
 from ebph.text import printable
 from ebph.wire import protocol
+
+_MAX_PADDED_WIDTH = 256
+"""A longer cell sticks out, or one long path would lengthen every row."""
 
 DAEMON_COMMANDS = {
     "start": "start the daemon in the background, and wait until it is monitoring",
@@ -138,10 +142,11 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     numeric = [isinstance(cell, int) for cell in (body[0] if body else headings)]
     lines = [headings, *([printable(str(cell)) for cell in row] for row in body)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    widths = [min(width, _MAX_PADDED_WIDTH) for width in widths]
     form = "  ".join(
         f"{{:{'>' if right else '<'}{width}}}" for right, width in zip(numeric, widths, strict=True)
     )
-    print("\n".join(form.format(*line).rstrip() for line in lines))
+    sys.stdout.writelines(form.format(*line).rstrip() + "\n" for line in lines)
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:
@@ -152,14 +157,15 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
         print(f"{label + ':':<{width}}{printable(str(value))}")
 
 
-def write_file(path: Path, content: bytes) -> None:
+def write_file(path: Path, *pieces: bytes) -> None:
     """Put a file of mode 600 in place whole, or not at all; a device or a pipe is written to."""
     try:
         if path.exists() and not path.is_file():
-            path.write_bytes(content)
+            with path.open("wb") as stream:
+                stream.writelines(pieces)
         else:
             real = path.resolve()
-            replace_files(real.parent, [(real.name, content)])
+            replace_files(real.parent, [(real.name, list(pieces))])
     except OSError as error:
         raise EbphError(f"cannot write {path}: {reason(error)}", "Check its folder.") from None
 
@@ -180,4 +186,10 @@ def run(
     arguments = parser.parse_args()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run_command(parser.prog, lambda: body(arguments)))
+
+    def work() -> int | None:
+        with contextlib.suppress(MemoryError):  # leaving this frees what the work held
+            return body(arguments)
+        raise EbphError("there is not enough memory", "Give it more, or give it less at a time.")
+
+    sys.exit(run_command(parser.prog, work))

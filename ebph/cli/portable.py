@@ -3,15 +3,11 @@
 import argparse
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any
 
 from ebph import console
 from ebph.client import Client
-from ebph.text import printable, valid_unicode
-from ebph.wire import commands, replies
-
-if TYPE_CHECKING:
-    from ebph.store.format import Stored
+from ebph.wire import commands
 
 
 def add_commands(subcommands: Any) -> None:
@@ -72,75 +68,13 @@ def _import(arguments: argparse.Namespace) -> None:
 def _merge(arguments: argparse.Namespace) -> None:
     from ebph.store import bundle
 
-    profiles = [stored for name in arguments.files for stored in bundle.read(name)]
-    merged = bundle.merged(profiles, as_one=arguments.as_one)
-    console.write_file(arguments.output, bundle.pack(merged))
-    message = f"Merged {len(profiles)} profiles into {len(merged)}, in {arguments.output}"
-    console.show(arguments, {"read": len(profiles), "profiles": len(merged)}, message)
-
-
-def _profiles_of(name: str, root: str | None) -> "list[Stored]":
-    from ebph.store import bundle
-
-    path = console.executable_path(name)
-    try:
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
-            is_program = stream.read(4).startswith((b"\x7fELF", b"#!"))
-    except OSError:
-        is_program = False
-    if is_program:
-        return bundle.unpack(Client(root).ask(commands.EXPORT, path=path)["content"].encode())
-    return bundle.merged(bundle.read(name))
-
-
-class _Difference(TypedDict):
-    paths: list[str | None]
-    statuses: list[str | None]
-    only_first: replies.Pairs
-    only_second: replies.Pairs
-
-
-def _compare(first: "Stored | None", second: "Stored | None") -> _Difference:
-    """Compare two profiles by the sets that calls are, or would be, checked against."""
-    from ebph.model.merge import without
-    from ebph.model.pairs import named
-
-    sides = first, second
-    one, other = (each.pairs.sets()[each.state.status.testing] if each else {} for each in sides)
-    return {
-        "paths": [valid_unicode(each.executable.path) if each else None for each in sides],
-        "statuses": [each.state.status.value if each else None for each in sides],
-        "only_first": named(without(one, other)),
-        "only_second": named(without(other, one)),
-    }
+    records, count = bundle.merge_files(arguments.files, as_one=arguments.as_one)
+    console.write_file(arguments.output, bundle.heading(len(records)), *records)
+    message = f"Merged {count} profiles into {len(records)}, in {arguments.output}"
+    console.show(arguments, {"read": count, "profiles": len(records)}, message)
 
 
 def _diff(arguments: argparse.Namespace) -> None:
-    firsts, seconds = (_profiles_of(n, arguments.root) for n in (arguments.first, arguments.second))
-    if len(firsts) == len(seconds) == 1:
-        rows = [_compare(firsts[0], seconds[0])]
-    else:
-        rows, left = [], {each.executable.sha256 or id(each): each for each in seconds}
-        by_path = {each.executable.path: key for key, each in left.items()}
-        for first in firsts:
-            key = first.executable.sha256 or 0
-            key = key if key in left else by_path.get(first.executable.path, 0)
-            rows.append(_compare(first, left.pop(key, None)))
-        rows += [_compare(None, second) for second in left.values()]
-    rows = [
-        row
-        for row in rows
-        if row["only_first"] or row["only_second"] or len({*row["statuses"]}) > 1
-    ]
-    if arguments.json:
-        console.print_json(rows)
-        return
-    for row in rows:
-        for sign, path, status in zip("-+", row["paths"], row["statuses"], strict=True):
-            print(printable(f"{sign * 3} {path} ({status})" if path else f"{sign * 3} no profile"))
-        if not all(row["paths"]):
-            continue
-        for sign, pairs in (("-", row["only_first"]), ("+", row["only_second"])):
-            for call, earlier, distances in pairs:
-                print(f"{sign} {call} after {earlier} at {','.join(map(str, distances))}")
-    print(f"{len(rows)} profiles differ")
+    from ebph.cli.diff import print_differences
+
+    print_differences(arguments.first, arguments.second, arguments.root, as_json=arguments.json)

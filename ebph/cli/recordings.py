@@ -128,7 +128,7 @@ def _show(arguments: argparse.Namespace) -> None:
     from ebph.store.folder import DamagedError
 
     try:
-        recording = Recording.open(arguments.file)
+        recording = Recording.open(arguments.file, pipes=True)
     except DamagedError as error:
         message = f"cannot show {arguments.file}: {error}"
         raise EbphError(message, "Make one with `ebph-admin record`.") from None

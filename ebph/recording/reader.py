@@ -1,6 +1,7 @@
 """From a recording's bytes to its records, in order of time."""
 
 import heapq
+import io
 import ipaddress
 import mmap
 import os
@@ -12,7 +13,6 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from ebph.errors import reason
 from ebph.model.calls import code_of, name_of
 from ebph.recording.format import (
     CHUNK,
@@ -28,13 +28,16 @@ from ebph.recording.format import (
     chunk_at,
 )
 from ebph.recording.signatures import SIGNATURES, Wire
-from ebph.store.folder import DamagedError
 from ebph.store.format import ARCHITECTURE
+from ebph.store.reading import DamagedError, open_input, read_rest, unreadable_as_damaged
 from ebph.store.seal import unseal
 from ebph.text import valid_unicode
 
 _MAX_HEADER_BYTES = 1 << 16
 _MAX_CHUNK_BYTES = 1 << 15
+_MAX_PIPED_BYTES = 1 << 30
+_MAX_CPUS = 8192
+_PLACE_BITS = 48
 _LAST_TIME = 10**17
 _NUMBERS = [struct.Struct(f"<{letter}").unpack_from for letter in "bhiq"]
 _HEAD, _TID = struct.Struct("<HH").unpack_from, struct.Struct("<I").unpack_from
@@ -139,18 +142,23 @@ class Recording:
         """None if the file is cut short, or still being written."""
         self.lost = 0
         self.damaged_bytes = 0
-        self._chunks = sorted(self._scan(start))
+        self._chunks = sorted(time << _PLACE_BITS | place for time, place in self._scan(start))
+        """The time and the place of each, as one number: a file can have millions."""
 
     @classmethod
-    def open(cls, path: str | Path) -> "Recording":
-        """The recording in a file; DamagedError says why there is none."""
-        try:
-            with open(path, "rb") as stream:
-                if not os.fstat(stream.fileno()).st_size:  # or a pipe
-                    return cls(stream.read(1 << 30))
-                return cls(mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ))
-        except OSError as error:
-            raise DamagedError(f"it cannot be read: {reason(error)}") from None
+    def open(cls, path: str | Path, *, pipes: bool = False) -> "Recording":
+        """The recording in a file, or with `pipes` a pipe; DamagedError says why there is none."""
+        with unreadable_as_damaged(), open_input(path, pipes=pipes) as stream:
+            if not os.fstat(stream.fileno()).st_size:
+                return cls.read(stream, _MAX_PIPED_BYTES)
+            return cls(mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ))
+
+    @classmethod
+    def read(cls, stream: io.BufferedIOBase, limit: int) -> "Recording":
+        """The recording in a stream of up to `limit` bytes. Its header is checked first."""
+        start = stream.read(_MAX_HEADER_BYTES)
+        cls(start)
+        return cls(read_rest(start, stream, limit))
 
     def wall_time(self, record: Record) -> float:
         """When a record was made, in seconds since the epoch."""
@@ -165,17 +173,21 @@ class Recording:
                 heapq.heappush(heap, (record.time, place, record, records))
 
         def until(time: float) -> Iterator[Record]:
-            while heap and heap[0][0] < time:
+            # Only a forged file has more chunks at one time than a host can have CPUs.
+            while heap and (heap[0][0] < time or len(heap) > _MAX_CPUS):
                 _, place, record, records = heapq.heappop(heap)
                 yield record
                 push(place, records)
 
-        for time, place, chunk in self._chunks:
+        for number in self._chunks:
+            time, place = divmod(number, 1 << _PLACE_BITS)
+            chunk = chunk_at(self._content, place - CHUNK.size)
             yield from until(time)
             push(place, _records(chunk, self._content[place : place + chunk.length]))
         yield from until(float("inf"))
 
-    def _scan(self, at: int) -> Iterator[tuple[int, int, Chunk]]:
+    def _scan(self, at: int) -> Iterator[tuple[int, int]]:
+        """The time of each chunk, and the place of its records."""
         content, size = self._content, len(self._content)
         while (data := at + FRAME.size + CHUNK.size) <= size:
             mark, crc = FRAME.unpack_from(content, at)
@@ -188,7 +200,7 @@ class Recording:
                 self.ending = ENDINGS[chunk.tag]
             elif mark == CHUNK_MARK and (whole or (sane and following < 0 and after > size)):
                 self.lost += chunk.lost
-                yield chunk.time, data, chunk
+                yield chunk.time, data
             else:
                 self.damaged_bytes += (size if following < 0 else following) - at
             at = size if following < 0 else following

@@ -14,7 +14,7 @@ from ebph.replay.traces import CODES, CONTEXT, Batch, Codes
 _SLICE = 1 << 18
 
 Bytes = NDArray[np.uint8]
-Sums = NDArray[np.int32]
+Sums = NDArray[np.uint16]
 
 
 def windows(stream: Codes) -> Iterator[list[Codes]]:
@@ -96,18 +96,23 @@ class Learnt:
 
 def frame_sums(batch: Batch, weights: Bytes) -> Sums:
     """At each call, the sum of the weights of its thread's last FRAME_CALLS calls."""
-    starts = (np.cumsum(batch.lengths) - batch.lengths).astype(np.int32)
-    total = np.concatenate([np.zeros(1, np.int32), np.cumsum(weights, dtype=np.int32)])
-    since = np.arange(1 - FRAME_CALLS, len(total) - FRAME_CALLS, dtype=np.int32)
-    sums: Sums = total[1:] - total[np.maximum(since, np.repeat(starts, batch.lengths))]
+    starts = np.cumsum(batch.lengths) - batch.lengths
+    total = np.zeros(len(weights) + 1, np.uint16)  # it wraps around, but no difference does
+    total[1:] = weights
+    np.cumsum(total, out=total, dtype=np.uint16)
+    sums: Sums = total[1:].copy()
+    for start in range(0, len(sums), _SLICE):
+        places = np.arange(start, min(start + _SLICE, len(sums)))
+        first = starts[starts.searchsorted(places, "right") - 1]
+        sums[start : start + _SLICE] -= total[np.maximum(places + 1 - FRAME_CALLS, first)]
     inherited: dict[int, Bytes] = {}
     for child, (parent, made) in batch.forks.items():
         own = weights[starts[parent] :][max(0, made - FRAME_CALLS) : made]
         frame = np.concatenate([inherited.get(parent, own[:0]), own])[1 - FRAME_CALLS :]
         if frame.any():
-            inherited[child] = frame
+            inherited[child] = frame.copy()
             padded = np.pad(frame, (FRAME_CALLS - 1 - len(frame), 0))
-            left = np.cumsum(padded[::-1], dtype=np.int32)[::-1][: batch.lengths[child]]
+            left = np.cumsum(padded[::-1], dtype=np.uint16)[::-1][: batch.lengths[child]]
             sums[starts[child] :][: len(left)] += left
     return sums
 

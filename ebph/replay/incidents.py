@@ -6,6 +6,7 @@ what is flagged goes through the daemon's own grouping.
 
 import dataclasses
 import os
+from collections import OrderedDict
 from collections.abc import Iterator
 
 from ebph.model import rarity
@@ -21,12 +22,13 @@ from ebph.recording.reader import Record, Recording
 from ebph.recording.timeline import files_of, starts_thread
 from ebph.replay.programs import ProgramMatcher
 from ebph.replay.recorded import is_counted_call, window_in
-from ebph.replay.traces import FORKS
+from ebph.replay.traces import FORKS, check_threads
 from ebph.settings.fields import Settings
 from ebph.store.format import Stored
 
 _TICK = SECOND // 2
 _COMM_LENGTH = 15
+_MAX_UNSTARTED_CHILDREN = 1 << 16
 _PROFILE = "the only one"
 
 
@@ -46,7 +48,7 @@ def _profile_from(stored: Stored) -> Profile:
     )
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(slots=True)
 class _Task:
     """A recorded thread."""
 
@@ -67,13 +69,15 @@ class IncidentReplay:
         )
         self._programs = programs
         self._profile = _profile_from(stored)
+        self._unchecked = Profile()
         self._known_calls = known_calls(self._profile.test)
         self._trained_calls = stored.state.normal_count or stored.state.count
         self._grouping = Grouping(settings.drift_after)
         self._buckets = {Finding.ANOMALY: TokenBucket(), Finding.RARE_CALL: TokenBucket()}
         self._reserve = Reserve()
         self._tasks: dict[int, _Task] = {}
-        self._at_fork: dict[tuple[int, int], Thread] = {}
+        self._since_gap: set[int] = set()
+        self._at_fork: OrderedDict[tuple[int, int], Thread] = OrderedDict()
         """A thread as its child begins, by its ID and the number of calls that it had made."""
         self._ended: list[Report] = []
         self._last_id = 0
@@ -105,10 +109,12 @@ class IncidentReplay:
     def _take(self, record: Record) -> None:
         task = self._tasks.get(record.tid)
         if record.name == "gap":  # whose calls are missing is not known, so no pair spans it
-            for each in self._tasks.values():
-                each.thread.window = ()
+            for tid in self._since_gap:
+                self._tasks[tid].thread.window = ()
+            self._since_gap = set()
         elif record.name == "thread":
             self._tasks[record.tid] = self._new_task(record)
+            check_threads(len(self._tasks))
         elif task and record.name == "window":
             task.thread.window = window_in(record)
         elif task and is_counted_call(record):
@@ -116,8 +122,12 @@ class IncidentReplay:
                 self._execute(task, record)
             elif record.name in FORKS and record.result > 0:
                 self._at_fork[record.tid, task.calls] = task.thread.fork()
+                if len(self._at_fork) > _MAX_UNSTARTED_CHILDREN:
+                    self._at_fork.popitem(last=False)
             task.calls += 1
             self._judge(task, record)
+        if record.tid in self._tasks:
+            self._since_gap.add(record.tid)
 
     def _new_task(self, record: Record) -> _Task:
         pid, arguments = record.result, record.arguments
@@ -130,7 +140,7 @@ class IncidentReplay:
 
     def _profile_of(self, path: str | None) -> Profile:
         """The profile that a program has. Any other than ours is taken to be unchecked."""
-        return self._profile if self._programs.matches(path or "") else Profile()
+        return self._profile if self._programs.matches(path or "") else self._unchecked
 
     def _execute(self, task: _Task, record: Record) -> None:
         thread, path = task.thread, record.arguments.get("path") or ""

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,8 @@ from ebph.replay import engine, rates
 from ebph.replay.incidents import IncidentReplay
 from ebph.replay.programs import ProgramMatcher
 from ebph.replay.recorded import warn_of_flaws
-from ebph.replay.sources import FORMATS, Reader, open_recording
+from ebph.replay.sources import FORMATS, Reader
+from ebph.replay.streams import explained, open_recording
 from ebph.replay.traces import Batch, Vocabulary
 from ebph.settings.sources import Sources, parse_assignments
 from ebph.store import bundle
@@ -90,12 +92,15 @@ def build_parser() -> argparse.ArgumentParser:
     for command in (evaluate, train, check):
         command.add_argument("--format", choices=FORMATS, help="where it cannot be recognised")
         command.add_argument("--program", help="count only the calls of this executable")
+        command.add_argument(
+            "--partial", action="store_true", help="take output of strace's that lacks calls"
+        )
     return parser
 
 
 def _learn(reader: Reader, paths: list[Path]) -> tuple[engine.Learnt, int]:
     learnt, traces = engine.Learnt(), 0
-    for _, batch in (each for path in paths for each in reader.read(path)):
+    for _, batch in reader.read(*paths):
         learnt.train(batch)
         traces += int(np.count_nonzero(batch.lengths))
     return learnt, traces
@@ -104,16 +109,16 @@ def _learn(reader: Reader, paths: list[Path]) -> tuple[engine.Learnt, int]:
 def _evaluate(arguments: argparse.Namespace, reader: Reader) -> None:
     learnt, traces = _learn(reader, [arguments.train])
     normal, attack = (
-        [
+        Counter(
             score
             for _, batch in reader.read(path)
             for score in engine.trace_scores(learnt, batch, arguments.detector)
-        ]
+        )
         for path in (arguments.normal, arguments.attack)
     )
     result = {
         "detector": arguments.detector,
-        "traces": {"train": traces, "normal": len(normal), "attack": len(attack)},
+        "traces": {"train": traces, "normal": normal.total(), "attack": attack.total()},
         "pairs": count_pairs(bytes(learnt.pairs().values())),
         **rates.evaluate(normal, attack, arguments.fpr),
     }
@@ -172,26 +177,21 @@ def _anomalies(learnt: engine.Learnt, batch: Batch, detector: str) -> Iterator[d
         done += len(columns[0])
 
 
-def _read_profile(path: str) -> Stored:
-    profiles = bundle.read(path)
-    if len(profiles) != 1:
-        raise EbphError(f"{path} holds {len(profiles)} profiles", "Export one program's alone.")
-    return profiles[0]
-
-
 def _check(arguments: argparse.Namespace, reader: Reader) -> None:
-    stored = _read_profile(arguments.profile)
+    stored = bundle.read_only_profile(arguments.profile)
     if not stored.state.normal_at:
         message = f"the profile in {arguments.profile} has never been normal"
         raise EbphError(message, "Run `ebph-admin normalize` on it, and save it again.")
     learnt, count = engine.Learnt(stored.pairs), 0
-    for file, batch in (each for path in arguments.traces for each in reader.read(path)):
+    for source, batch in reader.read(*arguments.traces):
         for row in _anomalies(learnt, batch, arguments.detector):
+            label = row[batch.unit.lower()]
+            file = batch.files.get(label, source)
             if arguments.json:  # a list, without holding it all
                 print("," if count else "[", end="")
                 console.print_json({"file": valid_unicode(str(file))} | row)
             else:
-                place = f"{file}, {batch.unit} {row[batch.unit.lower()]}, call {row['call']}"
+                place = f"{file}, {batch.unit} {label}, call {row['call']}"
                 sequence = ", ".join(row["sequence"]).upper()
                 print(printable(f"{place} (score {row['score']}): {sequence}"))
             count += 1
@@ -199,7 +199,10 @@ def _check(arguments: argparse.Namespace, reader: Reader) -> None:
 
 
 def _incidents(arguments: argparse.Namespace) -> None:
-    overrides, stored = parse_assignments(arguments.set), _read_profile(arguments.profile)
+    overrides, stored = (
+        parse_assignments(arguments.set),
+        bundle.read_only_profile(arguments.profile),
+    )
     settings = Sources.given(Paths(arguments.root), arguments.config, overrides).read()
     if not stored.state.status.testing:
         message = f"the profile in {arguments.profile} is {stored.state.status}, and checks nothing"
@@ -213,7 +216,9 @@ def _incidents(arguments: argparse.Namespace) -> None:
     programs = ProgramMatcher(path, arguments.program)
     replay = IncidentReplay(stored, settings, programs)
     name = os.path.basename(path)
-    rows = [summarize(it, name, comm, recording.wall_offset) for it, comm in replay.run(recording)]
+    with explained(arguments.recording):
+        found = replay.run(recording)
+        rows = [summarize(it, name, comm, recording.wall_offset) for it, comm in found]
     rows.sort(key=lambda row: row["id"])
     others = listing(programs.seen(matching=False) or ["no program"], _NAMES_SHOWN)
     if not replay.calls:
@@ -237,7 +242,7 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         _incidents(arguments)
         return
     vocabulary = Vocabulary(keep_foreign=arguments.command == "evaluate")
-    reader = Reader(vocabulary, arguments.format, arguments.program)
+    reader = Reader(vocabulary, arguments.format, arguments.program, arguments.partial)
     {"evaluate": _evaluate, "train": _train, "check": _check}[arguments.command](arguments, reader)
     if vocabulary.foreign and arguments.command != "evaluate":
         names = listing(list(vocabulary.foreign))

@@ -1,35 +1,44 @@
 """How well scores tell attacks from normal traces."""
 
-import bisect
+import itertools
 import math
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from ebph.errors import EbphError, UsageError, reason
 
 
-def _above(ordered: list[int], threshold: int) -> int:
-    return len(ordered) - bisect.bisect_right(ordered, threshold)
+def evaluate(normal: Iterable[int], attack: Iterable[int], fpr_limit: float) -> dict[str, Any]:
+    """The rates when traces are flagged above what at most `fpr_limit` of normal ones exceed.
 
+    The scores of each kind may be given as a Counter.
+    """
+    normals, attacks = Counter(normal), Counter(attack)
+    negatives, positives = normals.total(), attacks.total()
+    levels = [*sorted({*normals, *attacks}, reverse=True), -1]
 
-def evaluate(normal: list[int], attack: list[int], fpr_limit: float) -> dict[str, Any]:
-    """The rates when traces are flagged above what at most `fpr_limit` of normal ones exceed."""
-    normal, attack = sorted(normal), sorted(attack)
-    doubled = sum(bisect.bisect_left(normal, s) + bisect.bisect_right(normal, s) for s in attack)
-    threshold = normal[-1 - math.floor(round(len(normal) * fpr_limit, 9))]
-    false, true = _above(normal, threshold), _above(attack, threshold)
-    levels = [*sorted({*normal, *attack}, reverse=True), -1]
+    def above(counts: Counter[int]) -> dict[int, int]:
+        totals = itertools.accumulate((counts[level] for level in levels), initial=0)
+        return dict(zip(levels, totals, strict=False))
+
+    false_at, true_at = above(normals), above(attacks)
+    doubled = sum(count * (2 * true_at[score] + attacks[score]) for score, count in normals.items())
+    allowed = math.floor(round(negatives * fpr_limit, 9))
+    threshold = min(score for score in normals if false_at[score] <= allowed)
+    false, true = false_at[threshold], true_at[threshold]
     return {
-        "auc": doubled / (2 * len(normal) * len(attack)),
-        "detection_at_fpr": true / len(attack),
+        "auc": doubled / (2 * negatives * positives),
+        "detection_at_fpr": true / positives,
         "fpr_limit": fpr_limit,
         "threshold": threshold,
-        "fpr": false / len(normal),
-        "fnr": 1 - true / len(attack),
-        "tpr": true / len(attack),
-        "tnr": 1 - false / len(normal),
+        "fpr": false / negatives,
+        "fnr": 1 - true / positives,
+        "tpr": true / positives,
+        "tnr": 1 - false / negatives,
         "alarm_precision": true / (true + false) if true + false else None,
-        "roc": [[_above(each, level) / len(each) for each in (normal, attack)] for level in levels],
+        "roc": [[false_at[level] / negatives, true_at[level] / positives] for level in levels],
     }
 
 

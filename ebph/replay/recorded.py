@@ -4,7 +4,7 @@ import struct
 import sys
 from collections.abc import Iterator
 
-from ebph.model.calls import code_of
+from ebph.model.calls import UNKNOWN, code_of, name_of
 from ebph.model.pairs import Window
 from ebph.recording.format import CODE_BITS, RECORD
 from ebph.recording.reader import Record, Recording
@@ -18,10 +18,18 @@ def is_counted_call(record: Record) -> bool:
     return is_call and not record.flags & RECORD["UNCOUNTED"]
 
 
+def _known(code: int) -> int:
+    """A code, or UNKNOWN if no call has it."""
+    try:
+        return code_of(name_of(code))
+    except IndexError:
+        return UNKNOWN
+
+
 def window_in(record: Record) -> Window:
     """The window that a `window` record gives its thread."""
     codes = struct.unpack("<8H", struct.pack("<qq", record.result, record.arguments["older"]))
-    return tuple(code & CODE_BITS for code in codes if code)
+    return tuple(_known(code & CODE_BITS) for code in codes if code & CODE_BITS)
 
 
 def warn_of_flaws(recording: Recording) -> None:
@@ -39,12 +47,14 @@ def read_recording(recording: Recording, program: str | None) -> Iterator[Batch]
     """The traces in a recording, one for each thread."""
     warn_of_flaws(recording)
     tracks, threads = Tracks(program), dict[int, Track]()
+    since_gap: set[int] = set()
     for record in recording:
         _, tid, name, _, arguments, flags, _ = record
         track = threads.get(tid)
         if name == "gap":  # whose calls are missing is not known, so no pair spans it
-            for each in threads.values():
-                each.set_window(())
+            for each in since_gap:
+                threads[each].set_window(())
+            since_gap = set()
         elif name == "thread":
             parent = threads.get(arguments["parent"])
             track = threads[tid] = tracks.begin(tid, parent, max(0, arguments["made"]))
@@ -56,4 +66,7 @@ def read_recording(recording: Recording, program: str | None) -> Iterator[Batch]
             if flags & RECORD["EXECED"]:
                 tracks.execute(track, arguments.get("path") or "")
             track.call(code_of(name))
+        if tid in threads:
+            since_gap.add(tid)
+    threads.clear()
     yield tracks.batch()

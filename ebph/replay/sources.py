@@ -1,33 +1,25 @@
-"""Finding trace files, opening them, and telling their formats apart."""
+"""Finding trace files, and telling their formats apart."""
 
-import codecs
-import gzip
+import functools
 import io
-import lzma
 import os
 import stat
-import sys
-import time
-import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
-from ebph.errors import EbphError, reason
+from ebph.errors import EbphError
 from ebph.recording.format import MAGIC
-from ebph.recording.reader import Recording
 from ebph.replay import strace, words
 from ebph.replay.recorded import read_recording
+from ebph.replay.strace.lines import is_strace, read_lines
+from ebph.replay.strace.separate import SeparateFiles, run_and_pid
+from ebph.replay.streams import Content, Progress, explained, open_content
 from ebph.replay.traces import BadTraceError, Batch, Vocabulary
-from ebph.store.folder import DamagedError
-from ebph.text import printable
 
 FORMATS = "lines", "unm", "strace"
-_SAMPLE_BYTES = 1 << 16
-_MAX_RECORDING_BYTES = 512 << 20
-_PROGRESS_SECONDS = 2
 
 
 def recognise(sample: str) -> str:
@@ -35,7 +27,7 @@ def recognise(sample: str) -> str:
     rows = [(n, line) for n, line in enumerate(sample.split("\n"), 1) if line.strip()]
     if not rows:
         return "lines"
-    if strace.LINE.match(rows[0][1]) or strace.REMARK.match(rows[0][1]):
+    if is_strace(rows[0][1]):
         return "strace"
     words.check_names(sample)
     split = [line.split() for _, line in rows]
@@ -66,82 +58,29 @@ def _files(path: Path) -> list[Path]:
     return sorted(each for each in found if stat.S_ISREG(each.stat().st_mode))
 
 
-class _Resumed(io.RawIOBase):
-    """A stream whose start was read to see what it is, whole again. It may be a pipe."""
-
-    def __init__(self, source: Any, progress: "Progress | None" = None) -> None:
-        self.start: bytes = source.read(_SAMPLE_BYTES)
-        self._parts = [io.BytesIO(self.start), source]
-        self._progress = progress
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        count: int = self._parts[0].readinto(buffer) or self._parts[1].readinto(buffer)
-        if self._progress:
-            self._progress.advance(count)
-        return count
-
-
-class Progress:
-    """Says on stderr how far a long read has come."""
-
-    def __init__(self, path: Path, total: int) -> None:
-        self._label = f"ebph-replay: reading {printable(str(path))}"
-        self._total = total
-        self._done = 0
-        self._due = time.monotonic() + _PROGRESS_SECONDS
-
-    def advance(self, count: int) -> None:
-        """Count some bytes as read, and say so now and then."""
-        self._done += count
-        if time.monotonic() >= self._due:
-            self._due = time.monotonic() + _PROGRESS_SECONDS
-            share = f"{self._done / self._total:.0%}" if self._total else f"{self._done >> 20} MiB"
-            print(f"{self._label}: {share}", file=sys.stderr, flush=True)
-
-
 @contextmanager
-def _explained(file: Path) -> Iterator[None]:
-    """Turn what goes wrong in reading a file into an EbphError."""
-    try:
-        yield
-    except BadTraceError as error:
-        line, cause, hint = error.args
-        place = f"{file}, line {line}" if line else file
-        raise EbphError(f"{place}: {cause}", hint) from None
-    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
-        raise EbphError(f"{file} is damaged: {error}", "Fetch or make it again.") from None
-    except OSError as error:
-        hint = "Try sudo." if isinstance(error, PermissionError) else "Check its path."
-        raise EbphError(f"cannot read {error.filename or file}: {reason(error)}", hint) from None
+def _open_text(file: Path, progress: Progress) -> Iterator[TextIO]:
+    with open_content(file, progress) as content:
+        yield content.text()
 
 
-def _decompressed(stack: ExitStack, file: Path, progress: Progress | None = None) -> _Resumed:
-    raw = _Resumed(stack.enter_context(file.open("rb")), progress)
-    if raw.start.startswith(b"\x1f\x8b"):
-        return _Resumed(stack.enter_context(gzip.open(io.BufferedReader(raw))))
-    if raw.start.startswith(b"\xfd7zXZ"):
-        return _Resumed(stack.enter_context(lzma.open(io.BufferedReader(raw))))
-    return raw
+def _is_of_one_thread(file: Path) -> bool:
+    """Whether a file begins as those of `strace -ff` do, with lines that give no PID."""
+    with explained(file), open_content(file) as content, suppress(BadTraceError):
+        sample = content.sample()
+        first = next(read_lines(io.StringIO(sample)), None)
+        return not sample or (is_strace(sample) and not (first and first.pid))
+    return False
 
 
-def _recording_in(raw: _Resumed) -> Recording:
-    content = io.BufferedReader(raw).read(_MAX_RECORDING_BYTES + 1)
-    if len(content) > _MAX_RECORDING_BYTES:
-        raise BadTraceError(0, "it is larger than 512 MiB", "Record for less long.")
-    try:
-        return Recording(content)
-    except DamagedError as error:
-        hint = "Make one with `ebph-admin record --every-call`."
-        raise BadTraceError(0, str(error), hint) from None
-
-
-def open_recording(file: Path) -> Recording:
-    """The recording in a file, which may be compressed."""
-    with _explained(file), ExitStack() as stack:
-        return _recording_in(_decompressed(stack, file))
+def _runs_of_separate_files(files: list[Path]) -> list[dict[int, Path]]:
+    """Each set of files that one `strace -ff` wrote, by PID."""
+    runs: dict[Path, dict[int, Path]] = {}
+    for file in files:
+        named = run_and_pid(file)
+        if named and file.is_file() and _is_of_one_thread(file):
+            runs.setdefault(named[0], {}).setdefault(named[1], file)
+    return [run for run in runs.values() if len(run) > 1]
 
 
 @dataclass
@@ -151,39 +90,61 @@ class Reader:
     vocabulary: Vocabulary
     format: str | None = None
     program: str | None = None
+    partial: bool = False
+    """Whether strace's output may lack calls."""
 
-    def read(self, path: Path) -> Iterator[tuple[Path, Batch]]:
-        """The traces in a file or a tree, of which there is at least one."""
-        found = False
-        with _explained(path):
-            files = _files(path)
-            progress = Progress(path, sum(each.stat().st_size for each in files))
-        for file in files:
-            with _explained(file):
-                for batch in self._read_file(file, progress):
+    def read(self, *paths: Path) -> Iterator[tuple[Path, Batch]]:
+        """The traces in some files or trees. Each path has at least one, or its -ff run does."""
+        origins: list[tuple[Path, Path]] = []
+        total = 0
+        for path in paths:
+            with explained(path):
+                files = _files(path)
+                origins += [(file, path) for file in files]
+                total += sum(file.stat().st_size for file in files)
+        runs = []
+        if self.format in (None, "strace"):
+            runs = _runs_of_separate_files([file for file, _ in origins])
+        run_of = {file: place for place, run in enumerate(runs) for file in run.values()}
+        total += sum(file.stat().st_size for file in run_of)  # those are read twice
+        progress, fruitful = Progress(paths[0], total), set()
+        done: dict[int, bool] = {}  # whether each run that has been read had any calls
+        for file, path in origins:
+            place = run_of.get(file)
+            found = place is not None and done.get(place, False)
+            if place not in done:
+                run = {} if place is None else runs[place]
+                for source, batch in self._read(file, run, progress):
                     found = found or bool(batch.lengths.any())
-                    yield file, batch
-        if not found:
-            whose = f" of {self.program}" if self.program else ""
-            raise EbphError(f"{path} holds no calls{whose}", "Check that it is the right path.")
+                    yield source, batch
+            if place is not None:
+                done[place] = found
+            if found:
+                fruitful.add(path)
+        for path in paths:
+            if path not in fruitful:
+                whose = f" of {self.program}" if self.program else ""
+                raise EbphError(f"{path} holds no calls{whose}", "Check that it is the right path.")
 
-    def _read_file(self, file: Path, progress: Progress) -> Iterator[Batch]:
-        with ExitStack() as stack:
-            raw = _decompressed(stack, file, progress)
-            if raw.start.startswith(MAGIC):
-                yield from read_recording(_recording_in(raw), self.program)
-                return
-            wide = raw.start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            encoding = "utf-16" if wide else "utf-8-sig"
-            sample = io.TextIOWrapper(io.BytesIO(raw.start), encoding, "replace").read()
-            if len(raw.start) == _SAMPLE_BYTES:
-                sample = sample.rpartition("\n")[0] or sample
-            text = io.TextIOWrapper(io.BufferedReader(raw, _SAMPLE_BYTES), encoding, "replace")
-            kind = self.format or recognise(sample)
-            if kind == "strace":
-                yield from strace.read_strace(text, self.vocabulary, self.program)
-            elif self.program:
-                raise BadTraceError(0, "it does not name programs", "Leave out --program.")
-            else:
-                read = words.read_unm if kind == "unm" else words.read_lines
-                yield from read(text, self.vocabulary)
+    def _read(
+        self, file: Path, run: dict[int, Path], progress: Progress
+    ) -> Iterator[tuple[Path, Batch]]:
+        """The traces in a file; or in all those of its `run`, if it is part of one."""
+        if run:
+            opener = functools.partial(_open_text, progress=progress)
+            yield from SeparateFiles(
+                run, opener, self.vocabulary, self.program, self.partial
+            ).read()
+            return
+        with explained(file), open_content(file, progress) as content:
+            yield from ((file, batch) for batch in self._batches(content))
+
+    def _batches(self, content: Content) -> Iterator[Batch]:
+        if content.start.startswith(MAGIC):
+            return read_recording(content.recording(), self.program)
+        kind, text = self.format or recognise(content.sample()), content.text()
+        if kind == "strace":
+            return strace.read_strace(text, self.vocabulary, self.program, partial=self.partial)
+        if self.program:
+            raise BadTraceError(0, "it does not name programs", "Leave out --program.")
+        return (words.read_unm if kind == "unm" else words.read_lines)(text, self.vocabulary)

@@ -2,22 +2,25 @@
 
 import re
 from array import array
-from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ebph.model import calls
 from ebph.model.pairs import WINDOW_CALLS, Window
-from ebph.model.profile import Profile
-from ebph.model.thread import Thread
+from ebph.model.thread import HANDLER_DEPTH
 
 CODES = 2048
 CONTEXT = 0x8000
 """Marks a call in a stream that only fills the window."""
 FORKS = frozenset(("clone", "clone3", "fork", "vfork"))
 MAX_BATCH_CALLS = 50_000_000
+MAX_THREADS = 1 << 22
+"""As many as Linux can have PIDs."""
+MAX_SPELLINGS = 1 << 14
+"""How many words are remembered. Case and leading zeros give one call any number of them."""
 _FIRST_FOREIGN = 1024
 _WORD = re.compile(r"(?:syscall_)?(\d{1,10}|0x[0-9a-f]{1,8})|([a-z_][a-z0-9_]{0,63})", re.ASCII)
 
@@ -42,14 +45,16 @@ class Vocabulary(dict[str, int]):
             raise KeyError(word)
         name = match[2] or f"syscall_{int(match[1], 16 if 'x' in match[1] else 10)}"
         try:
-            self[word] = calls.code_of(name)
+            code = calls.code_of(name)
         except KeyError:
             code = self.foreign.setdefault(name, _FIRST_FOREIGN + len(self.foreign))
             if code >= CODES:
                 message = f"it has more than {CODES - _FIRST_FOREIGN} calls that Linux lacks"
                 raise BadTraceError(0, message, "Check that it holds traces.") from None
-            self[word] = code if self._keep_foreign else calls.UNKNOWN
-        return self[word]
+            code = code if self._keep_foreign else calls.UNKNOWN
+        if len(self) < MAX_SPELLINGS:
+            self[word] = code
+        return code
 
 
 @dataclass
@@ -64,6 +69,8 @@ class Batch:
     """The line or the PID of each, as `unit` says."""
     forks: dict[int, tuple[int, int]] = field(default_factory=dict)
     """For a child: its parent's trace, which is an earlier one, and the calls it had made."""
+    files: dict[int, Path] = field(default_factory=dict)
+    """The file of each label, if they came from several."""
 
 
 def check_size(count: int) -> None:
@@ -73,56 +80,106 @@ def check_size(count: int) -> None:
         raise BadTraceError(0, message, "Split it into several files in one folder.")
 
 
+def check_threads(count: int) -> None:
+    """Refuse more threads than can be held at once."""
+    if count > MAX_THREADS:
+        message = f"it has more than {MAX_THREADS:,} threads"
+        raise BadTraceError(0, message, "Split it into several files in one folder.")
+
+
 def is_program(path: str, program: str | None) -> bool:
     """Whether an executable is the one that --program names, by its path or by its name."""
     return program in (None, path, path.rpartition("/")[2])
 
 
 class Track:
-    """One thread's trace, as it is built from a log of several."""
+    """One thread's trace, as it is built from a log of several. A log can have millions."""
 
-    def __init__(self, index: int, tid: int) -> None:
+    __slots__ = (
+        *("_depth", "_next_window", "_saved", "_suspect", "_tracks"),
+        *("index", "length", "seen", "stream", "tid", "wanted"),
+    )
+
+    def __init__(self, tracks: "Tracks", index: int, tid: int, *, wanted: bool) -> None:
+        self._tracks = tracks
         self.index = index
         self.tid = tid
+        self.wanted = wanted
         self.stream = array("H", [0])
         self.length = 0
         self.seen = 0
         """How many calls the thread has made, wanted or not."""
-        self.wanted = True
-        self._thread = Thread(Profile())
+        self._next_window: Window | None = None
+        """The window of the next call, if it is not that of the stream's end."""
+        self._depth = 0
+        self._saved: tuple[Window, ...] = ()
+        """The windows that the first HANDLER_DEPTH of `_depth` signal handlers interrupted."""
+        self._suspect: tuple[int, Window] | None = None
+        """Where in the stream a handler may have begun, and the window there."""
 
     @property
     def window(self) -> Window:
         """The thread's last calls, newest first."""
+        if self._next_window is not None:
+            return self._next_window
         recent = [code & ~CONTEXT for code in self.stream[: -WINDOW_CALLS - 1 : -1]]
         return tuple(recent[: recent.index(0)] if 0 in recent else recent)
 
-    def set_window(self, window: Iterable[int]) -> None:
+    def set_window(self, window: Window) -> None:
         """Go on from another window."""
-        self.stream.extend([0, *[code | CONTEXT for code in window][::-1]])
+        self._next_window = window
+
+    def _write_window(self) -> None:
+        if self._next_window is not None:
+            self.stream.extend([0, *[code | CONTEXT for code in reversed(self._next_window)]])
+            self._next_window = None
 
     def call(self, code: int) -> None:
         """Add a call."""
         self.seen += 1
         if self.wanted:
+            self._write_window()
             self.stream.append(code)
             self.length += 1
+            self._tracks.calls += 1
+            check_size(self._tracks.calls)
 
     def inherit(self, parent: "Track") -> None:
         """Begin as a copy of another thread."""
-        self._thread, self.wanted = parent._thread.fork(), parent.wanted
-        self.set_window(parent.window)
+        self.wanted, self._next_window = parent.wanted, parent.window
+        self._depth, self._saved = parent._depth, parent._saved
+        if parent._suspect:
+            self._suspect = 0, parent._suspect[1]
 
     def execute(self) -> None:
         """Start another program."""
-        self._thread.execute(self._thread.profile)
-        self.set_window(())
+        self._next_window, self._depth, self._saved, self._suspect = (), 0, (), None
 
-    def switch_handler(self, *, entering: bool) -> None:
-        """Enter or leave a signal handler."""
-        self._thread.window = self.window
-        (self._thread.enter_handler if entering else self._thread.leave_handler)()
-        self.set_window(self._thread.window)
+    def enter_handler(self) -> None:
+        """Start a signal handler."""
+        self._saved = (*self._saved, self.window)[:HANDLER_DEPTH]
+        self._depth, self._next_window = self._depth + 1, ()
+
+    def suspect_handler(self) -> None:
+        """Note a signal that seems to run no handler. A return from one will show that it did."""
+        if not self._depth:
+            self._suspect = len(self.stream), self.window
+
+    def leave_handler(self) -> bool:
+        """Return from a signal handler, and tell whether one can have begun."""
+        if self._depth:
+            self._depth -= 1
+            self._next_window = self._saved[self._depth] if self._depth < HANDLER_DEPTH else ()
+            self._saved = self._saved[: self._depth]
+            return True
+        suspect, self._suspect = self._suspect, None
+        start, self._next_window = suspect or (0, ())
+        if start:
+            first_call = start
+            while first_call < len(self.stream) and not 0 < self.stream[first_call] < CONTEXT:
+                first_call += 1
+            self.stream.insert(first_call, 0)
+        return bool(suspect)
 
 
 class Tracks:
@@ -132,11 +189,12 @@ class Tracks:
         self._program = program
         self._all: list[Track] = []
         self._forks: dict[int, tuple[int, int]] = {}
+        self.calls = 0
 
     def begin(self, tid: int, parent: Track | None = None, made: int | None = None) -> Track:
         """A new thread. Its parent had made all its calls so far, or only `made` of them."""
-        track = Track(len(self._all), tid)
-        track.wanted = self._program is None
+        check_threads(len(self._all) + 1)
+        track = Track(self, len(self._all), tid, wanted=self._program is None)
         self._all.append(track)
         if parent:
             track.inherit(parent)
@@ -151,8 +209,10 @@ class Tracks:
 
     def batch(self) -> Batch:
         """The traces of all the threads."""
-        check_size(sum(track.length for track in self._all))
-        stream = np.frombuffer(b"".join(track.stream.tobytes() for track in self._all), np.uint16)
-        lengths = np.array([track.length for track in self._all], np.int64)
-        tids = np.array([track.tid for track in self._all], np.int64)
-        return Batch(stream, lengths, "PID", tids, self._forks)
+        stream = array("H")
+        for track in self._all:
+            stream += track.stream
+        lengths = np.fromiter((track.length for track in self._all), np.int64)
+        tids = np.fromiter((track.tid for track in self._all), np.int64)
+        self._all = []  # each refers back to this, so they would wait for the collector
+        return Batch(np.frombuffer(stream, np.uint16), lengths, "PID", tids, self._forks)

@@ -7,7 +7,15 @@ from typing import NoReturn, TextIO
 import numpy as np
 
 from ebph.model.calls import UNKNOWN
-from ebph.replay.traces import BadTraceError, Batch, Codes, Numbers, Vocabulary, check_size
+from ebph.replay.traces import (
+    MAX_SPELLINGS,
+    BadTraceError,
+    Batch,
+    Codes,
+    Numbers,
+    Vocabulary,
+    check_size,
+)
 
 _BLOCK_CHARACTERS = 1 << 20
 _LINE_END = "\0"
@@ -42,7 +50,9 @@ class _Spelling(dict[str, int]):
         code = self._vocabulary[word]
         if self.numeric not in (None, word[0].isdigit()):
             raise KeyError(word)
-        self[word], self.numeric = code, word[0].isdigit()
+        self.numeric = word[0].isdigit()
+        if len(self) < MAX_SPELLINGS:
+            self[word] = code
         return code
 
     def codes(self, words: list[str], line: int, block: str) -> Codes:
@@ -73,13 +83,16 @@ def check_names(sample: str) -> None:
 
 def read_lines(text: TextIO, vocabulary: Vocabulary) -> Iterator[Batch]:
     """The traces in a text that has one on each line."""
-    spelling, first = _Spelling(vocabulary), 1
+    spelling, first, unended = _Spelling(vocabulary), 1, 0
     held: list[Codes] = [np.zeros(1, np.uint16)]
     for line, block in _blocks(text):
-        held.append(spelling.codes(_words(block), line, block))
-        check_size(sum(map(len, held)))
-        if block.endswith("\n"):
-            stream, held = np.concatenate(held), held[:1]
+        codes = spelling.codes(_words(block), line, block)
+        held += [codes] if len(codes) else []
+        ends_line = block.endswith("\n")
+        unended += int(codes.argmin()) if ends_line else len(codes)
+        check_size(unended)
+        if ends_line:
+            stream, held, unended = np.concatenate(held), held[:1], 0
             lengths = np.diff(np.flatnonzero(stream == 0)) - 1
             yield Batch(stream, lengths, "line", np.arange(first, first + len(lengths)))
             first += len(lengths)
@@ -110,12 +123,23 @@ def _columns(line: int, block: str, spelling: _Spelling) -> tuple[Numbers, Codes
 
 def read_unm(text: TextIO, vocabulary: Vocabulary) -> Iterator[Batch]:
     """The traces in a text of `PID call` lines, one for each PID."""
-    spelling, parts, total = _Spelling(vocabulary), [], 0
+    spelling, total = _Spelling(vocabulary), 0
+    parts: list[tuple[Numbers, Numbers, Codes]] = []  # a block's PIDs, their counts, their calls
     for line, block in _blocks(text):
-        parts.append(_columns(line, block, spelling))
-        check_size(total := total + len(parts[-1][0]))
-    pids, codes = (np.concatenate(column) for column in zip(*parts, strict=True))
+        pids, codes = _columns(line, block, spelling)
+        check_size(total := total + len(pids))
+        if len(pids) or not parts:
+            pids_once, counts = np.unique(pids, return_counts=True)
+            parts.append((pids_once, counts, codes[np.argsort(pids, kind="stable")]))
+    labels = np.unique(np.concatenate([pids for pids, _, _ in parts]))
+    lengths = np.zeros(len(labels), np.int64)
+    for pids, counts, _ in parts:
+        lengths[labels.searchsorted(pids)] += counts
+    stream, free = np.zeros(total + len(labels), np.uint16), np.cumsum(lengths + 1) - lengths
+    for pids, counts, codes in parts:
+        traces = labels.searchsorted(pids)
+        shifts = free[traces] - (np.cumsum(counts) - counts)
+        stream[np.repeat(shifts, counts) + np.arange(len(codes))] = codes
+        free[traces] += counts
     parts.clear()
-    codes = codes[np.argsort(pids, kind="stable")]
-    labels, lengths = np.unique(pids, return_counts=True)
-    yield Batch(np.insert(codes, np.cumsum(lengths) - lengths, 0), lengths, "PID", labels)
+    yield Batch(stream, lengths, "PID", labels)

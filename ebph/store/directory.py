@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from ebph.store.folder import DamagedError, Folder, read_start, replace_files
+from ebph.store.folder import Folder, replace_files
 from ebph.store.format import MAX_BYTES, Stored, decode, encode
+from ebph.store.reading import DamagedError, read_start
 
 
 def read_file(path: str | Path) -> Stored:

@@ -2,34 +2,18 @@
 
 import itertools
 import os
-import stat
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
 from ebph.errors import reason
+from ebph.store.reading import DamagedError as DamagedError
 
 _PARTIAL = ".partial-"
 
 
-class DamagedError(Exception):
-    """A file is not one that this version can read."""
-
-
-def read_start(path: str | Path, limit: int) -> bytes:
-    """The content of a regular file, up to one byte more than `limit`."""
-    try:
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
-            status = os.fstat(stream.fileno())
-            if not stat.S_ISREG(status.st_mode):
-                raise DamagedError("it is not a regular file")
-            return stream.read(min(status.st_size, limit) + 1)
-    except OSError as error:
-        raise DamagedError(f"it cannot be read: {reason(error)}") from None
-
-
 def replace_files(
-    directory: Path, files: Iterable[tuple[object, bytes]], mode: int = 0o600
+    directory: Path, files: Iterable[tuple[object, bytes | list[bytes]]], mode: int = 0o600
 ) -> None:
     """Replace some files, in order. All are written before any is synced, to share the wait."""
     with ExitStack() as cleanup:
@@ -40,7 +24,7 @@ def replace_files(
             fd = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
             cleanup.callback(partial.unlink, missing_ok=True)
             stream = cleanup.enter_context(open(fd, "wb"))
-            stream.write(content)
+            stream.writelines([content] if isinstance(content, bytes) else content)
             stream.flush()
             written.append((fd, partial, directory / str(name)))
         for fd, _, _ in written:

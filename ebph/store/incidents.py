@@ -1,15 +1,21 @@
 """The folder of incidents, each named by its ID."""
 
-from collections.abc import Mapping
-from typing import cast
+from collections.abc import Callable, Mapping
+from typing import Any, cast
 
-from ebph.store.folder import Folder, read_start, replace_files
+from ebph.model.calls import code_of
+from ebph.model.incident import SEVERITIES
+from ebph.model.pairs import WINDOW_CALLS
+from ebph.model.rarity import SLOTS
+from ebph.store.folder import Folder, replace_files
+from ebph.store.reading import DamagedError, check_length, read_start
 from ebph.store.seal import seal, unseal
 from ebph.wire.replies import Incident, Pairs
 
 VERSION = 1
 _MAX_BYTES = 4 << 20
 _LAST_ID = "last-id"
+_ID_DIGITS = 18
 
 
 class StoredIncident(Incident):
@@ -19,21 +25,72 @@ class StoredIncident(Incident):
     trigrams: list[int]
 
 
+def _is_text(value: object) -> bool:
+    return isinstance(value, str)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and abs(value) < 1 << 63
+
+
+def _is_time(value: Any) -> bool:
+    return _is_number(value) and abs(value) < 1 << 37
+
+
+def _is_pair(value: Any) -> bool:
+    call, earlier, distances = value
+    known = code_of(call) and code_of(earlier) and len(distances) <= WINDOW_CALLS
+    return bool(known) and all(type(it) is int and 1 <= it <= WINDOW_CALLS for it in distances)
+
+
+def _list_of(is_item: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, list) and all(map(is_item, value))
+
+
+# The fields that the daemon computes with. It only passes the others on.
+_CHECKS: dict[str, Callable[[Any], bool]] = {
+    **dict.fromkeys(("id", "pid", "uid", "anomalies"), _is_number),
+    **dict.fromkeys(("time", "last_time"), _is_time),
+    **dict.fromkeys(("path", "comm", "reason", "cmdline"), _is_text),
+    **dict.fromkeys(("new_calls", "programs", "recordings"), _list_of(_is_text)),
+    "key": lambda value: value.isdecimal() and _is_number(int(value) >> 1),
+    "sha256": lambda value: value is None or _is_text(value),
+    "severity": lambda value: value in SEVERITIES,
+    "accepted": lambda value: value is None or _is_time(value),
+    "pairs": _list_of(_is_pair),
+    "trigrams": _list_of(lambda slot: type(slot) is int and 0 <= slot < SLOTS),
+}
+
+
+def _checked(fields: dict[str, Any], number: int) -> StoredIncident:
+    for name, is_valid in _CHECKS.items():
+        try:
+            valid = is_valid(fields[name])
+        except (KeyError, ValueError, TypeError, AttributeError):
+            valid = False
+        if not valid:
+            raise DamagedError(f"its field {name} is not valid")
+    if fields["id"] != number:
+        raise DamagedError(f"it holds incident {fields['id']}")
+    return cast(StoredIncident, fields)
+
+
 class IncidentStore(Folder):
     """Incidents by ID. An ID is never used twice, even after its incident has expired."""
 
     def last_id(self) -> int:
         """The highest ID so far."""
         try:
-            noted = int((self.directory / _LAST_ID).read_bytes())
-        except (OSError, ValueError):
+            noted = int(read_start(self.directory / _LAST_ID, _ID_DIGITS))
+        except (DamagedError, ValueError):
             noted = 0
         return max([noted, *self.saved_keys()])
 
     def read(self, number: int) -> StoredIncident:
         """One incident; DamagedError says why there is none."""
         content = read_start(self.directory / str(number), _MAX_BYTES)
-        return cast(StoredIncident, unseal("incident", VERSION, content))
+        check_length(len(content), _MAX_BYTES)
+        return _checked(unseal("incident", VERSION, content), number)
 
     def update(self, changes: Mapping[int, StoredIncident | None], last_id: int) -> None:
         """Write some incidents, and remove those that are None."""

@@ -7,9 +7,11 @@ from typing import Any
 
 import ujson
 
-from ebph.store.folder import DamagedError
+from ebph.store.reading import DamagedError
 
 _FIRST_LINE = re.compile(rb"ebpH ([a-z]+) (\d{1,9}) ([0-9a-f]{64})\r?\n")
+_MAX_VALUES = 100_000
+"""Several times what any record has. Parsed, a value takes some thirty times its bytes."""
 
 
 def seal(kind: str, version: int, fields: Mapping[str, object]) -> bytes:
@@ -30,6 +32,8 @@ def unseal(kind: str, version: int, content: bytes) -> dict[str, Any]:
     body = content[first.end() :].strip()
     if hashlib.sha256(body).hexdigest().encode() != first[3]:
         raise DamagedError("its checksum does not match")
+    if sum(map(body.count, (b",", b"[", b"{"))) > _MAX_VALUES:
+        raise DamagedError(f"it has more values than any {kind}")
     try:
         fields = ujson.loads(body)
     except (ValueError, RecursionError):

@@ -1,10 +1,21 @@
 """What travels on the socket: one JSON object a line, each way."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import ujson
 
 from ebph.errors import EbphError, UsageError
 
 VERSION = 1
+_ITEMS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class LongText:
+    """Stands in a result for a string that would take too long to join and encode at once."""
+
+    parts: list[str]
 
 
 def encode(value: object) -> bytes:
@@ -16,6 +27,30 @@ def encode(value: object) -> bytes:
 def encode_result(result: object) -> bytes:
     """The reply to a request that succeeded."""
     return encode({"version": VERSION, "ok": True, "result": result})
+
+
+def _pieces(value: object) -> Iterator[bytes]:
+    if isinstance(value, LongText):
+        yield b'"'
+        yield from (encode(part)[1:-2] for part in value.parts)
+        yield b'"'
+    elif isinstance(value, list) and len(value) > _ITEMS_AT_ONCE:
+        for start in range(0, len(value), _ITEMS_AT_ONCE):
+            yield (b"," if start else b"[") + encode(value[start : start + _ITEMS_AT_ONCE])[1:-2]
+        yield b"]"
+    elif isinstance(value, dict) and value:
+        for place, (name, item) in enumerate(list(value.items())):
+            yield (b"," if place else b"{") + encode(str(name))[:-1] + b":"
+            yield from _pieces(item)
+        yield b"}"
+    else:
+        yield encode(value)[:-1]
+
+
+def encode_result_in_pieces(result: object) -> Iterator[bytes]:
+    """The reply to a request that succeeded, in pieces that are each quick to make."""
+    yield from _pieces({"version": VERSION, "ok": True, "result": result})
+    yield b"\n"
 
 
 def encode_failure(error: EbphError) -> bytes:

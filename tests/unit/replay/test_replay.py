@@ -47,7 +47,7 @@ def act(profile, script):
             tracks.execute(track, "/bin/other")
             thread.execute(profile)
         elif step in ("enter", "leave"):
-            track.switch_handler(entering=step == "enter")
+            getattr(track, f"{step}_handler")()
             getattr(thread, f"{step}_handler")()
         else:
             for call in step:

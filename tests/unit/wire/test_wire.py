@@ -49,3 +49,10 @@ def test_every_counter_of_the_kernel_side_reaches_status():
 def test_every_type_of_event_has_its_fields_and_its_line():
     kinds = [name for each in get_args(Event) for name in get_args(each.__annotations__["type"])]
     assert sorted(kinds) == sorted(TYPES)
+
+
+@given(st.lists(st.text(st.characters())), st.integers(0, 600), values)
+def test_a_reply_in_pieces_is_the_same_reply(parts, length, value):
+    result = {"rows": [{"n": n} for n in range(length)], "other": value, "none": {}}
+    pieces = protocol.encode_result_in_pieces(result | {"text": protocol.LongText(parts)})
+    assert b"".join(pieces) == protocol.encode_result(result | {"text": "".join(parts)})
