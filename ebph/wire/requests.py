@@ -8,9 +8,19 @@ from ebph.errors import UsageError
 from ebph.wire.protocol import VERSION
 
 MAX_REQUEST_BYTES = 65536
+MAX_REQUEST_DEPTH = 32
 TARGET_ARGUMENTS = "path", "key", "tid"
 
 Request = Mapping[str, object]
+
+
+def _depth(value: object) -> int:
+    """How deep lists and objects are nested. Too deep a value cannot even be put in a message."""
+    depth, level = 0, [value]
+    while nested := [each for each in level if isinstance(each, list | dict)]:
+        level = [it for each in nested for it in (each.values() if type(each) is dict else each)]
+        depth += 1
+    return depth
 
 
 def parse_request(line: bytes) -> Request:
@@ -24,6 +34,8 @@ def parse_request(line: bytes) -> Request:
         raise UsageError("the request names no command", example)
     if type(request.get("version")) is not int or request["version"] != VERSION:
         raise UsageError(f"the request's version is not {VERSION}", example)
+    if _depth(request) > MAX_REQUEST_DEPTH:
+        raise UsageError(f"the request is nested more than {MAX_REQUEST_DEPTH} deep", example)
     return request
 
 

@@ -15,11 +15,34 @@ from ebph.wire.requests import MAX_REQUEST_BYTES, parse_request
 
 MAX_CLIENTS = 256
 CLIENT_SECONDS = 10
+_BLOCK_BYTES = 1 << 18
 
 
 def _caller(writer: asyncio.StreamWriter) -> Caller:
     peer = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
     return Caller.of(*struct.unpack("iII", peer)[:2])
+
+
+async def _encoded(result: object) -> list[bytes]:
+    """A reply in blocks. Events get their turn between those of a long one."""
+    blocks, block = [], bytearray()
+    for piece in protocol.encode_result_in_pieces(result):
+        block += piece
+        if len(block) >= _BLOCK_BYTES:
+            blocks.append(bytes(block))
+            block.clear()
+            await asyncio.sleep(0)
+    return [*blocks, bytes(block)]
+
+
+def _failure(error: Exception) -> bytes:
+    """The reply to a request that raised an error. One that nobody expected is also logged."""
+    if not isinstance(error, EbphError):
+        context = {"message": "a request failed", "exception": error}
+        asyncio.get_running_loop().call_exception_handler(context)
+        message = f"the daemon failed on this request: {error!r:.200}"
+        error = EbphError(message, "This is a fault in ebpH; events.jsonl has its trace.")
+    return protocol.encode_failure(error)
 
 
 class Server:
@@ -77,19 +100,24 @@ class Server:
         while line := await self._next_line(reader):
             if not line.strip():
                 continue
+            streaming = False
             try:
                 request = parse_request(line)
                 route = self._routes.find(request)
                 if isinstance(route, Stream):
+                    streaming = True
                     await route.handler(request, Connection(caller, reader, writer))
-                    await asyncio.wait_for(writer.drain(), CLIENT_SECONDS)
-                    return
-                reply = protocol.encode_result(await self._routes.answer(request, caller))
-            except EbphError as error:
-                reply = protocol.encode_failure(error)
-            await self._reply(writer, reply)
+                    break
+                reply = await _encoded(await self._routes.answer(request, caller))
+            except Exception as error:
+                if streaming and isinstance(error, ConnectionError):
+                    return  # the client has gone
+                reply = [_failure(error)]
+            await self._reply(writer, *reply)
+        await asyncio.wait_for(writer.drain(), CLIENT_SECONDS)
 
     async def _next_line(self, reader: asyncio.StreamReader) -> bytes:
+        await asyncio.sleep(0)  # lines that have already come would be read without a pause
         try:
             return await asyncio.wait_for(reader.readline(), CLIENT_SECONDS)
         except TimeoutError:
@@ -99,9 +127,10 @@ class Server:
             message = f"the request is longer than {MAX_REQUEST_BYTES} bytes"
             raise UsageError(message, "Send one JSON object a line.") from None
 
-    async def _reply(self, writer: asyncio.StreamWriter, reply: bytes) -> None:
-        writer.write(reply)
-        await asyncio.wait_for(writer.drain(), CLIENT_SECONDS)
+    async def _reply(self, writer: asyncio.StreamWriter, *blocks: bytes) -> None:
+        for block in blocks:
+            writer.write(block)
+            await asyncio.wait_for(writer.drain(), CLIENT_SECONDS)
 
     async def _let_finish(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Read what a refused client still sends. Closing now would keep it from reading why."""

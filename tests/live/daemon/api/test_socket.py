@@ -41,6 +41,8 @@ def connect(daemon):
         (b'{"version": 1, "command": "lock", "path": 3}\n', "absolute path"),
         (b'{"version": 1, "command": "lock", "path": "/\\ud800"}\n', "no profile"),
         (b'{"version": 1, "command": "lock", "key": [1]}\n', "whole number"),
+        (b'{"version": 1, "command": "import", "files": ["/\\ud800"]}\n', "no file can have"),
+        (b'{"version": 1, "command": "lock", "key": %s}\n' % (b"[" * 1000 + b"]" * 1000), "nested"),
         (b'{"version": 1, "command": "set", "name": 3}\n', "a name and a value"),
     ],
     ids=lambda value: str(value)[:40],
