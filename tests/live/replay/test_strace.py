@@ -72,7 +72,10 @@ def test_threads_execs_and_orphans_give_the_kernels_pairs(
     first, second = program(words[0]), program("true")
     arguments = [str(word).replace("/bin/true", str(second)) for word in words[1:]]
     folder = traced(tmp_path / "trace", manner, options, first, *arguments)
-    for path in [first, second] if "true" in str(words) else [first]:
+    paths = [first, second] if "true" in str(words) else [first]
+    if words[0] == "exec_from_thread":  # strace gives no result for the call that its exec cuts off
+        paths.remove(first)
+    for path in paths:
         learnt = daemon.inspect(path)["train"]
         assert list(map(list, pairs(folder, program=str(path)))) == learnt
 
