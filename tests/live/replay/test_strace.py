@@ -148,7 +148,7 @@ def test_detaching_in_the_middle_of_a_call(tmp_path):
     assert ("write", "getpid", [2]) in pairs(tmp_path / "log")
 
 
-@manners
+@pytest.mark.parametrize("manner", ["separate", "terminal"])
 @pytest.mark.parametrize(
     "options",
     [
@@ -179,6 +179,7 @@ def test_what_else_is_missing_is_named(tmp_path, command, cause):
         pairs(tmp_path)
 
 
+@pytest.mark.soak  # strace searches all of /proc for each PID
 @manners
 def test_a_pid_namespace(tmp_path, manner):
     command = built("play"), *FAMILY

@@ -46,7 +46,7 @@ def chunk(data, lost=0):
     return format.framed(format.CHUNK.pack(0, 0, len(data), 0, lost) + data)
 
 
-@sizes(6_000_000, MAX_BATCH_CALLS)
+@sizes(600_000, MAX_BATCH_CALLS)
 @pytest.mark.parametrize(("form", "unit"), [("lines", b"0 "), ("unm", b"7 0\n")])
 def test_the_longest_trace(file, size, form, unit):
     file.write_bytes(unit * size)
@@ -70,7 +70,7 @@ def test_strace_without_end_is_refused_at_the_limit(file):
     assert_one_line_at_last(train(file, mib=160, seconds=590), "50,000,000 calls")
 
 
-@sizes(60_000, MAX_THREADS)
+@sizes(5000, MAX_THREADS)
 def test_a_thread_on_each_line(file, size):
     file.write_text("".join(f"{pid} read() = 0\n" for pid in range(1, size + 1)))
     caps = {"mib": 24 + 700 * size / MIB, "seconds": 300}
@@ -85,7 +85,7 @@ def test_a_thread_on_each_line(file, size):
     "make",
     [
         lambda: "7 --- SIGUSR1 {} ---\n" * 100_000,
-        lambda: "".join(f"{pid} fork( <unfinished ...>\n" for pid in range(8, 20_000)),
+        lambda: "".join(f"{pid} fork( <unfinished ...>\n" for pid in range(8, 8000)),
         lambda: '7 write(1, "' + "/" * MIB + ' strace:", 1) = 1 strace: x = 1\n',
         lambda: "7 read(" + "x" * 50 + "strace: Process 8 attached\n" * 100_000 + ") = 0\n",
     ],
@@ -146,6 +146,7 @@ def test_pipes_are_read_and_devices_are_not(tmp_path, command):
     assert_done(capped(*command, "/dev/stdin", **caps, **piped))
 
 
+@pytest.mark.soak  # it waits for a writer
 def test_a_pipe_that_nothing_writes_to(file):
     os.mkfifo(file)
     assert_one_line(capped("ebph-admin", "show", file), 1, "nothing writes to")

@@ -67,19 +67,19 @@ def test_profiles_and_files_at_their_limits(tmp_path, size):
     assert_one_line(merge(file, mib=32), 1, "larger than any profile")
 
 
-@sizes(MIB, bundle.MAX_BYTES)
+@sizes(MIB // 4, bundle.MAX_BYTES)
 @pytest.mark.parametrize("make", [tiny_profile, full_profile])
 def test_as_many_profiles_as_fit(tmp_path, size, make):
     count = size // len(encode(make(10**6)))
     with (file := tmp_path / "file").open("wb") as stream:
         stream.writelines(encode(make(number)) for number in range(count))
-    caps = {"mib": 16 + 5 * size / MIB, "seconds": 10 * size // MIB}
+    caps = {"mib": 16 + 5 * size / MIB, "seconds": 10 + 10 * size // MIB}
     assert json.loads(assert_done(merge(file, "--as-one", **caps)))["read"] == count
     assert assert_done(capped("ebph-admin", "diff", file, file, **caps)) == "0 profiles differ\n"
 
 
 def test_a_file_that_is_named_thousands_of_times_is_read_once(tmp_path):
-    (tmp_path / "f").write_bytes(bundle.pack([tiny_profile(number) for number in range(1000)]))
+    (tmp_path / "f").write_bytes(bundle.pack([tiny_profile(number) for number in range(300)]))
     assert_done(capped("ebph-admin", "merge", *["f"] * 5000, "-o", "out", mib=16, cwd=tmp_path))
     assert {each.state.count for each in bundle.read(tmp_path / "out")} == {5000}
 

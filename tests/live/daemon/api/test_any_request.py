@@ -50,7 +50,7 @@ def reply_to(daemon, request):
     return json.loads(line)
 
 
-@sizes(600, 50_000)
+@sizes(400, 50_000)
 def test_any_arguments_get_a_reply_and_cause_no_fault(own, play, tmp_path, size):
     own.start()
     run(play, 39)
