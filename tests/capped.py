@@ -3,13 +3,14 @@
 import dataclasses
 import hashlib
 import os
+import subprocess
 
 from ebph.model import rarity
 from ebph.model.pairs import PairTable
 from ebph.model.profile import Status
 from ebph.model.state import FileId, State
 from ebph.store.format import Executable, Stored
-from tests.harness import BIN, run
+from tests.harness import BIN
 
 MIB = 1 << 20
 _AT_REST_MIB = {"ebph-admin": 48, "ebph-replay": 176}
@@ -22,8 +23,10 @@ def capped(command, *arguments, mib=0, seconds=60, **options):
     `seconds` is processor time, and is there to end work that grows faster than its input.
     """
     limits = f"--as={int((_AT_REST_MIB[command] + mib) * MIB)}", f"--cpu={seconds}"
-    options = {"check": False, "env": os.environ | {"OPENBLAS_NUM_THREADS": "1"}} | options
-    return run("prlimit", *limits, BIN / command, *arguments, **options)
+    words = [str(word) for word in ("prlimit", *limits, BIN / command, *arguments)]
+    options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True} | options
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    return subprocess.run(words, env=environment, timeout=10 * seconds, **options)
 
 
 def assert_done(result):

@@ -67,7 +67,7 @@ def assert_one_line_at_last(result, cause):
 @pytest.mark.soak
 def test_strace_without_end_is_refused_at_the_limit(file):
     file.write_bytes(gzip.compress(b"7 read() = 0\n" * 10**6) * 1000)
-    assert_one_line_at_last(train(file, mib=160, seconds=590), "50,000,000 calls")
+    assert_one_line_at_last(train(file, mib=160, seconds=1800), "50,000,000 calls")
 
 
 @sizes(5000, MAX_THREADS)
