@@ -20,6 +20,16 @@ from ebph.store.seal import seal, unseal
 VERSION = 1
 ARCHITECTURE = "x86_64"
 MAX_BYTES = 4 << 20
+_MAX_PATH_ESCAPES = 1 << 16
+_INVALID = (
+    ValueError,
+    KeyError,
+    TypeError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+    zlib.error,
+)
 _COUNTERS = [field.name for field in dataclasses.fields(State) if field.type is int]
 _OPTIONAL = {
     "trigrams": "",
@@ -108,8 +118,9 @@ def decode(content: bytes) -> Stored:
         raise DamagedError("it is larger than any profile")
     try:
         return _from_fields(_OPTIONAL | unseal("profile", VERSION, content))
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, zlib.error) as error:
-        raise DamagedError(f"its content is not valid ({type(error).__name__}: {error})") from None
+    except _INVALID as error:
+        cause = f"{type(error).__name__}: {error!s:.80}"
+        raise DamagedError(f"its content is not valid ({cause})") from None
 
 
 def _number(value: object, bits: int = 63) -> int:
@@ -119,6 +130,8 @@ def _number(value: object, bits: int = 63) -> int:
 
 
 def _path(text: str) -> str:
+    if text.count("%") > _MAX_PATH_ESCAPES:  # undoing one takes a hundred times its size
+        raise ValueError("a path is longer than any can be")
     raw = unquote_to_bytes(text)
     if b"\0" in raw:
         raise ValueError("a path holds NUL")

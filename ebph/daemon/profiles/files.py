@@ -1,5 +1,6 @@
 """Looking at executables. Paths are hostile, so none is read until it proves to be the file."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Generator, Iterable
@@ -63,13 +64,22 @@ def hash_in_slices(
             return
 
 
+@functools.lru_cache(1024)
+def _hash_as_of(_ctime: int, commands: Commands, file: FileId, path: str) -> str | None:
+    """A file's hash, kept until it changes: thousands of imports may name one large file."""
+    return next(filter(None, hash_in_slices(commands, file, [path])), None)
+
+
 def enrol(commands: Commands, path: str, sha256: str | None) -> int:
     """Give the program at a path a profile, and return its ref; 0 if it lacks a given content."""
     found = identify(commands, path) if os.path.isfile(path) else None
-    if not found or (sha256 and sha256 not in hash_in_slices(commands, found.file, [path])):
+    if not found:
         return 0
     try:
         with handle(path) as fd:
+            ctime = os.fstat(fd).st_ctime_ns
+            if sha256 and _hash_as_of(ctime, commands, found.file, path) != sha256:
+                return 0
             answer = commands.send("enrol", fd)
     except OSError:
         return 0

@@ -67,7 +67,10 @@ class Importer:
             entries = [*entries, *filter(None, map(self._identity.entry_for, refs))]
             entries = [entry for entry in dict.fromkeys(entries) if entry.ref]
             if entries:
-                outcomes += [self._add_to(entry, imported) for entry in entries]
+                for entry in entries:  # thousands of files can have the same content
+                    if entry.ref:
+                        outcomes.append(self._add_to(entry, imported))
+                    await asyncio.sleep(0)
             elif to is not None:
                 raise EbphError(f"{to} cannot have a profile", _NO_PROFILE_HINT)
             elif sha256:

@@ -1,8 +1,13 @@
 """Export, import, diff and merge; and the typed client."""
 
+import os
+from dataclasses import replace
+from pathlib import Path
+
 from ebph import replies
 from ebph.store import bundle
 from ebph.store.seal import seal, unseal
+from tests.capped import MIB, tiny_profile
 from tests.harness import BIN, assert_one_line, at_pause, run, running, wait_for
 
 
@@ -121,3 +126,19 @@ def test_the_client(daemon, play):
         replies.Incident: client.incidents()[0],
     }.items():
         assert kind.__required_keys__ <= reply.keys()
+
+
+def test_imports_that_all_name_one_file_have_it_hashed_once(own, play, tmp_path):
+    def bytes_read():
+        return int(Path(f"/proc/{own.pid}/io").read_text().split()[1])
+
+    os.truncate(play, 16 * MIB)
+    profiles = [
+        replace(each, executable=replace(each.executable, path=str(play)))
+        for each in map(tiny_profile, range(20))
+    ]
+    (tmp_path / "file").write_bytes(bundle.pack(profiles))
+    own.start()
+    before = bytes_read()
+    own.ask("import", files=[str(tmp_path / "file")])
+    assert bytes_read() - before < 64 * MIB

@@ -19,6 +19,7 @@ from ebph.store.directory import Store, read_file
 from ebph.store.folder import DamagedError
 from ebph.store.format import Executable, Stored, decode, encode
 from ebph.store.incidents import IncidentStore
+from ebph.store.seal import seal, unseal
 from tests.harness import HOME
 
 counts = st.integers(0, 2**63 - 1)
@@ -114,3 +115,11 @@ def test_setting_aside_overwrites_nothing(tmp_path):
 def test_a_clock_that_went_back_does_not_lengthen_the_wait(now, due):
     stored = Stored(SAMPLE.executable, State(Status.FROZEN, due=2000), PairTable(), saved_at=1000)
     assert resumed_state(stored, now).due == due
+
+
+@pytest.mark.parametrize(
+    "change", [{"key": float("inf")}, {"path": "%41" * 10**6}, {"calls": ["x" * 10**6]}], ids=len
+)
+def test_a_huge_field_is_refused_in_few_words(change):
+    with pytest.raises(DamagedError, match=r"^.{1,200}$"):
+        decode(seal("profile", 1, unseal("profile", 1, encode(SAMPLE)) | change))
