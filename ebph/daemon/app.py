@@ -125,6 +125,7 @@ class App:
         chores = (
             self._tick,
             lambda: self.profiles.save_if_due(_TICK_SECONDS),
+            self.incidents.prune,
             self.incidents.save,
             self.responder.tick,
             release_memory_as_it_grows,

@@ -8,6 +8,7 @@ import struct
 
 from ebph.daemon.api.caller import Caller
 from ebph.daemon.api.routing import Connection, Routes, Stream
+from ebph.daemon.pacing import pace
 from ebph.errors import EbphError, UnfitError, UsageError, reason
 from ebph.paths import Paths
 from ebph.wire import protocol
@@ -31,7 +32,7 @@ async def _encoded(result: object) -> list[bytes]:
         if len(block) >= _BLOCK_BYTES:
             blocks.append(bytes(block))
             block.clear()
-            await asyncio.sleep(0)
+            await pace()
     return [*blocks, bytes(block)]
 
 
@@ -113,6 +114,7 @@ class Server:
                 if streaming and isinstance(error, ConnectionError):
                     return  # the client has gone
                 reply = [_failure(error)]
+            await self._routes.before_reply()
             await self._reply(writer, *reply)
         await asyncio.wait_for(writer.drain(), CLIENT_SECONDS)
 

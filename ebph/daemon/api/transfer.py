@@ -1,12 +1,15 @@
 """The commands that take profiles out, and bring them in."""
 
 import asyncio
+import functools
+import os
 from collections.abc import AsyncIterator, Iterator
 from typing import cast
 
 from ebph.daemon.dispatch import Dispatcher
 from ebph.daemon.profiles import Profiles
-from ebph.daemon.workers import Worker
+from ebph.daemon.turns import Turns
+from ebph.daemon.workers import Errands, Worker
 from ebph.errors import EbphError, UsageError
 from ebph.store import bundle
 from ebph.store.format import Stored, decode, encode
@@ -40,9 +43,11 @@ def _decode_some(records: Iterator[bytes]) -> list[Stored]:
 class TransferCommands:
     """Handles `export` and `import`."""
 
-    def __init__(self, profiles: Profiles, dispatcher: Dispatcher) -> None:
+    def __init__(self, profiles: Profiles, dispatcher: Dispatcher, turns: Turns) -> None:
         self._profiles = profiles
         self._dispatcher = dispatcher
+        self._turns = turns
+        self._errands = Errands()
         self._worker = Worker("transfer")
 
     async def export(self, request: Request) -> replies.Export:
@@ -68,6 +73,8 @@ class TransferCommands:
             raise UsageError("import needs files", "Give a list of absolute paths.")
         paths = [absolute_path(name) for name in names]
         to = None if request.get("to") is None else absolute_path(request["to"])
+        for path in filter(None, [*paths, to]):  # one that hangs must not get hold of a worker
+            await self._errands.run(path, functools.partial(os.path.exists, path))
         records, _ = await self._worker.run(bundle.merge_files, paths)
         if to is not None and len(records) != 1:
             message = f"--to takes the profile of one program, and these are {len(records)}"
@@ -76,11 +83,12 @@ class TransferCommands:
         await self._dispatcher.catch_up(_NEW_FILES_SECONDS if refs else _OTHER_FILES_SECONDS)
         rows: list[replies.ImportOutcome] = []
         done = 0
-        async for some in self._decoded(records):
-            imports = [(stored, refs.get(place, [])) for place, stored in some]
-            outcomes = await self._profiles.add_imports(imports, to)
-            done += sum(not row["outcome"].startswith("skipped") for row in outcomes)
-            rows += outcomes
+        async with self._turns.take("import"):
+            async for some in self._decoded(records):
+                imports = [(stored, refs.get(place, [])) for place, stored in some]
+                outcomes = await self._profiles.add_imports(imports, to)
+                done += sum(not row["outcome"].startswith("skipped") for row in outcomes)
+                rows += outcomes
         if rows and not done:
             raise EbphError(f"{rows[0]['path']} was {rows[0]['outcome']}", "Nothing was changed.")
         await self._profiles.save_quietly()

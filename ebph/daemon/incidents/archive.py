@@ -1,9 +1,11 @@
 """The incident archive: an index in memory, and the whole of each incident on disk."""
 
 import time
+from collections.abc import AsyncIterator, Mapping
 from typing import cast
 
 from ebph.daemon.outputs import Outputs
+from ebph.daemon.pacing import paced
 from ebph.daemon.workers import Worker
 from ebph.errors import EbphError, reason
 from ebph.model.incident import SEVERITIES
@@ -27,6 +29,13 @@ def holding_of(row: replies.Incident) -> Holding:
     return Holding(row["uid"], row["path"], rank)
 
 
+def _past_the_limit(rows: Mapping[int, replies.Incident], most: int) -> list[int]:
+    """The incidents that must go for `most` to be left, accepted ones first."""
+    holdings = {number: holding_of(rows[number]) for number in sorted(rows)}
+    accepted = {n: holdings.pop(n) for n in list(holdings) if rows[n]["accepted"]}
+    return giving_way(accepted, max(most - len(holdings), 0)) + giving_way(holdings, most)
+
+
 class IncidentArchive:
     """The incidents that are kept, open or ended. It reads the saved ones when it is made."""
 
@@ -34,6 +43,11 @@ class IncidentArchive:
         self._store = store
         self._health = outputs.health
         self._worker = Worker("incidents")
+        self._chooser = Worker("archive")
+        self._oldest_time = 0.0
+        """No incident's `last_time` is before this."""
+        self.version = 0
+        """Differs whenever the rows do."""
         self._unsaved: dict[int, StoredIncident | None] = {}
         self._last_id = store.last_id()
         self.rows: dict[int, replies.Incident] = {}
@@ -52,6 +66,8 @@ class IncidentArchive:
         """Keep an incident, in place of any with its ID."""
         if self.rows.get(record["id"]) != (row := row_of(record)):
             self.rows[record["id"]], self._unsaved[record["id"]] = row, record
+            self._oldest_time = min(self._oldest_time, row["last_time"])
+            self.version += 1
 
     async def get(self, number: int) -> StoredIncident:
         """The whole of the incident with an ID."""
@@ -63,22 +79,27 @@ class IncidentArchive:
             message = f"the file of incident {number} is damaged: {error}"
             raise EbphError(message, "Its event is in the log.") from None
 
-    def expire(self, retention: float) -> None:
+    async def expire(self, retention: float) -> None:
         """Drop the incidents older than `retention` seconds."""
         since = time.time() - retention
-        for number in [number for number, row in self.rows.items() if row["last_time"] < since]:
-            self._drop(number)
+        if self._oldest_time >= since:
+            return
+        self._oldest_time = time.time()
+        async for number in paced(list(self.rows)):
+            if (last_time := self.rows[number]["last_time"]) < since:
+                self._drop(number)
+            else:
+                self._oldest_time = min(self._oldest_time, last_time)
 
-    def cut_down(self, most: int) -> list[int]:
-        """Drop incidents until `most` are left, accepted ones first, and return their IDs."""
+    async def cut_down(self, most: int) -> AsyncIterator[int]:
+        """Drop incidents until `most` are left, and give the ID of each as it goes."""
         if len(self.rows) <= most:
-            return []
-        holdings = {number: holding_of(self.rows[number]) for number in sorted(self.rows)}
-        accepted = {n: holdings.pop(n) for n in list(holdings) if self.rows[n]["accepted"]}
-        dropped = giving_way(accepted, max(most - len(holdings), 0)) + giving_way(holdings, most)
-        for number in dropped:
-            self._drop(number)
-        return dropped
+            return
+        rows = dict(self.rows)
+        async for number in paced(await self._chooser.run(_past_the_limit, rows, most)):
+            if holding_of(self.rows[number]) == holding_of(rows[number]):  # or it grew graver
+                self._drop(number)
+                yield number
 
     async def save(self) -> None:
         """Bring the folder up to date. One call must end before the next begins."""
@@ -99,3 +120,4 @@ class IncidentArchive:
     def _drop(self, number: int) -> None:
         del self.rows[number]
         self._unsaved[number] = None
+        self.version += 1

@@ -1,8 +1,9 @@
 """Carrying out what model/grouping.py decides: logging anomalies, and filing their incidents."""
 
 import asyncio
+import functools
 import time
-from collections.abc import Iterable, Set
+from collections.abc import Callable, Iterable, Set
 from pathlib import Path
 
 from ebph.daemon.incidents.archive import IncidentArchive, holding_of, row_of
@@ -21,6 +22,15 @@ from ebph.settings.fields import Settings
 from ebph.store.incidents import IncidentStore, StoredIncident
 from ebph.text import valid_unicode
 from ebph.wire import events, replies
+
+
+def _holders_of_evidence(
+    rows: list[replies.Incident], of_open_ones: list[tuple[Holding, list[str]]]
+) -> dict[str, Holding]:
+    """The files that incidents refer to, each held by the gravest one that does."""
+    claims = [(holding_of(row), row["recordings"]) for row in rows] + of_open_ones
+    claims.sort(key=lambda claim: claim[0].rank)
+    return {name: holding for holding, names in claims for name in names}
 
 
 class Incidents:
@@ -101,18 +111,21 @@ class Incidents:
         return self._grouping.last_id_of(event.pid, event.ppid)
 
     def advance(self) -> None:
-        """Report the incidents that are due, end those that are over, and keep to the limits."""
+        """Report the incidents that are due, and end those that are over."""
         self._known_calls.clear()
         self._file(self._grouping.advance(boot_time()))
-        self._archive.expire(self._settings.incident_retention)
-        for number in self._archive.cut_down(self._settings.max_incidents):
+
+    async def prune(self) -> None:
+        """Keep the archive to its limits. One call must end before the next begins."""
+        await self._archive.expire(self._settings.incident_retention)
+        async for number in self._archive.cut_down(self._settings.max_incidents):
             self._count_drop(number)
         self._returned = {number for number in self._returned if number in self._archive.rows}
 
     def rows(self) -> list[replies.Incident]:
         """Every incident that is kept, as it stands now, oldest first."""
         self._file_open_ones()
-        return [row for _, row in sorted(self._archive.rows.items())]
+        return [self._archive.rows[number] for number in sorted(self._archive.rows)]
 
     async def whole(self, number: int, *, with_evidence: bool) -> replies.WholeIncident:
         """One incident as it stands now, with its pairs."""
@@ -139,7 +152,7 @@ class Incidents:
         """Bring incidents and their evidence on disk up to date."""
         async with self._saving:
             self._evidence.close_finished()
-            await self._evidence.save(self._holders_of_evidence())
+            await self._evidence.save(self._claims(), (self._archive.version, set(self._open)))
             await self._archive.save()
 
     async def stop(self) -> None:
@@ -226,9 +239,7 @@ class Incidents:
         if opened := self._open.get(number):
             opened.was_dropped = True
 
-    def _holders_of_evidence(self) -> dict[str, Holding]:
-        """The files that incidents refer to, each held by the gravest one that does."""
-        claims = [(holding_of(row), row["recordings"]) for row in self._archive.rows.values()]
-        claims += [(each.holding, each.circumstances.recordings) for each in self._open.values()]
-        claims.sort(key=lambda claim: claim[0].rank)
-        return {name: holding for holding, names in claims for name in names}
+    def _claims(self) -> Callable[[], dict[str, Holding]]:
+        """Works out, in any thread, who holds each file of evidence at this moment."""
+        opened = [(it.holding, list(it.circumstances.recordings)) for it in self._open.values()]
+        return functools.partial(_holders_of_evidence, list(self._archive.rows.values()), opened)

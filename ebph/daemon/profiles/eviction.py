@@ -5,6 +5,7 @@ import itertools
 import time
 
 from ebph.daemon.outputs import Outputs
+from ebph.daemon.pacing import paced
 from ebph.daemon.profiles.catalog import Catalog
 from ebph.daemon.profiles.expiry import expire
 from ebph.kernel.monitor import Monitor
@@ -13,7 +14,6 @@ from ebph.model.profile import Status
 from ebph.settings.fields import Settings
 
 _REASON = "the table is nearly full, and others have earned more"
-_AT_ONCE = 64
 _PAUSE_IN_VAIN = 20
 """After a search that finds too few, wait this many times as long as it took."""
 
@@ -42,13 +42,11 @@ class Evictor:
             if len(refs) < wanted:
                 self._paused_until = began + _PAUSE_IN_VAIN * (time.monotonic() - began)
             versions = {ref: self._monitor.profiles.version(ref) for ref in refs}
-            for number, ref in enumerate(refs, 1):
+            async for ref in paced(refs):
                 entry = self._catalog.by_ref.get(ref)
                 if entry and self._monitor.profiles.version(ref) == versions[ref]:
                     expire(entry, _REASON, self._catalog, self._outputs)
                     self._outputs.health.counts["profiles_evicted"] += 1
-                if number % _AT_ONCE == 0:
-                    await asyncio.sleep(0)
         finally:
             self._task = None
 

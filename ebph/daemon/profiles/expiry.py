@@ -3,6 +3,7 @@
 import time
 
 from ebph.daemon.outputs import Outputs, now
+from ebph.daemon.pacing import paced
 from ebph.daemon.profiles import files
 from ebph.daemon.profiles.catalog import Catalog, Entry
 from ebph.daemon.profiles.identity import Identity
@@ -68,7 +69,7 @@ class Expiry:
             return
         absent = await self._worker.run(_absent, [entry.executable.location for entry in entries])
         gone = []
-        for entry, is_absent in zip(entries, absent, strict=True):
+        async for entry, is_absent in paced(zip(entries, absent, strict=True)):
             if entry.ref and not self._identity.is_being_hashed(entry):
                 if is_absent or self._catalog.is_superseded(entry):
                     gone.append(entry)
@@ -76,8 +77,8 @@ class Expiry:
                     self._catalog.update(entry, missing_since=0)
         if gone:
             running = {thread.ref for thread in self._monitor.threads()}
-            for entry in gone:
-                if entry.ref not in running:
+            async for entry in paced(gone):
+                if entry.ref and entry.ref not in running:
                     self._consider(entry, settings, crowded=crowded)
         self._counts = {ref: n for ref, n in self._counts.items() if ref in self._catalog.by_ref}
 

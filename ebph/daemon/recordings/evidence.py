@@ -1,7 +1,7 @@
 """The recordings that anomalies begin: when they end, and which are kept within the budget."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 
 from ebph.daemon.outputs import Health
@@ -19,11 +19,26 @@ _MAX_UNWRITTEN_BYTES = 32 << 20
 _RESERVE_BYTES = 1 << 20
 """What one user's program may still have waiting past that, while under twice as much waits."""
 _DISK_BLOCK = 4096
+_Holders = Callable[[], Mapping[str, Holding]]
 
 
 def _on_disk(size: int) -> int:
     """The bytes that a file takes: whole blocks, and at least one."""
     return max(size + -size % _DISK_BLOCK, _DISK_BLOCK)
+
+
+def _unwanted(
+    sizes: Mapping[str, int], going_on: set[str], holders: _Holders, budget: int
+) -> tuple[list[str], list[str]]:
+    """The files that nobody holds, and those that give way. One being written goes when it ends."""
+    held = holders()
+    unheld = [name for name in sizes if name not in held and name not in going_on]
+    on_disk = {name: _on_disk(size) for name, size in sizes.items() if name in held}
+    if sum(on_disk.values()) <= budget:
+        return unheld, []
+    oldest_first = sorted(on_disk, key=evidence_files.owner)
+    holdings = {name: held[name]._replace(weight=on_disk[name]) for name in oldest_first}
+    return unheld, [name for name in giving_way(holdings, budget) if name not in going_on]
 
 
 class EvidenceRecorder:
@@ -48,6 +63,8 @@ class EvidenceRecorder:
         self._abandoned: set[int] = set()
         """Tags that stayed unclaimed though the kernel's events were read: their event was lost."""
         self._begun = 0
+        self._chooser = Worker("budget")
+        self._last_weighed: object = None
         self._unwritten: dict[str, bytes] = {}
         self._unwritten_bytes = 0
         self._offered: Counter[Hashable] = Counter()
@@ -94,12 +111,19 @@ class EvidenceRecorder:
             last = self._router.remove(tag).ending(endings[tag], progress[tag].lost)
             self._queue(self._names.pop(tag), last)
 
-    async def save(self, holders: Mapping[str, Holding]) -> None:
+    async def save(self, holders: _Holders, version: object) -> None:
         """Write what has come. Keep only the files in `holders`, and those within the budget.
 
-        One call must end before the next begins.
+        `version` differs whenever `holders` does. One call must end before the next begins.
         """
-        unwanted = self._unwanted(holders)
+        unwanted, weighed = [], (version, self._budget, set(self._names))
+        if self._unwritten or weighed != self._last_weighed:
+            self._last_weighed, going_on = weighed, set(self._names.values())
+            unheld, dropped = await self._chooser.run(
+                _unwanted, dict(self._sizes), going_on, holders, self._budget
+            )
+            self._health.counts["evidence_dropped"] += len(dropped)
+            unwanted = unheld + dropped
         for name in unwanted:
             del self._sizes[name]
             self._unwritten.pop(name, None)
@@ -153,16 +177,3 @@ class EvidenceRecorder:
         self._unwritten[name] = self._unwritten.get(name, b"") + content
         self._unwritten_bytes += len(content)
         self._sizes[name] = self._sizes.get(name, 0) + len(content)
-
-    def _unwanted(self, holders: Mapping[str, Holding]) -> list[str]:
-        """The files to remove. One that must give way while it is written goes when it ends."""
-        closed = self._sizes.keys() - self._names.values()
-        wanted = self._sizes.keys() & holders.keys()
-        dropped: list[str] = []
-        on_disk = {name: _on_disk(self._sizes[name]) for name in wanted}
-        if sum(on_disk.values()) > self._budget:
-            oldest_first = sorted(wanted, key=evidence_files.owner)
-            holdings = {name: holders[name]._replace(weight=on_disk[name]) for name in oldest_first}
-            dropped = [name for name in giving_way(holdings, self._budget) if name in closed]
-        self._health.counts["evidence_dropped"] += len(dropped)
-        return [*(closed - holders.keys()), *dropped]

@@ -93,6 +93,9 @@ class FaultyRoutes:
     async def answer(self, *_):
         raise self.error
 
+    async def before_reply(self):
+        pass
+
 
 @pytest.mark.parametrize("error", [KeyError("\ud800"), OSError(5, "I/O"), TimeoutError()], ids=repr)
 def test_an_unexpected_error_is_answered_and_logged(tmp_path, error):
