@@ -3,6 +3,7 @@
 #include "env.h"
 
 BPF_F_TABLE("hash", u32, struct thread, threads, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+BPF_ARRAY(thread_counts, s64, THREAD_SHARES + 1); /* by share, and last of all shares */
 
 enum thread_flag {
     THREAD_EXECED = 1,
@@ -19,20 +20,66 @@ INLINE struct thread *find_thread(u32 tid)
     return threads.lookup(&tid);
 }
 
+/* The share of the table that a thread started now would take. Root's is 0. */
+INLINE u32 current_share(void)
+{
+    u32 uid = bpf_get_current_uid_gid();
+    return uid ? 1 + uid % (THREAD_SHARES - 1) : 0;
+}
+
+/* Adds to how many entries a share has, and returns that. */
+INLINE s64 count_threads(u32 share, s64 change)
+{
+    s64 *count = thread_counts.lookup(&share);
+    if (!count)
+        return 0;
+    ADD(*count, change);
+    return ONCE(*count);
+}
+
+/* Removes a thread's entry, if it has one. */
+INLINE void delete_thread(u32 tid)
+{
+    struct thread *thread = find_thread(tid);
+    if (!thread)
+        return;
+    u32 share = thread->identity.share;
+    if (threads.delete(&tid))
+        return;
+    count_threads(share, -1);
+    count_threads(THREAD_SHARES, -1);
+}
+
+/*
+ * The entry of `tid`, made as a copy of `initial` if it has none. A user other than root must leave
+ * an eighth as much room as it takes, so it cannot keep others' threads from being watched.
+ */
+INLINE struct thread *insert_thread(struct env *env, u32 tid, struct thread *initial, u32 share)
+{
+    s64 taken = count_threads(THREAD_SHARES, 0) + count_threads(share, 0) / 8ULL;
+    bool fits = !share || taken < env->control->scope.max_threads;
+    bool inserted = fits && !threads.insert(&tid, initial);
+    struct thread *thread = find_thread(tid);
+    if (!thread) {
+        COUNT(env, threads_refused);
+    } else if (inserted) {
+        thread->identity.share = share;
+        count_threads(share, 1);
+        count_threads(THREAD_SHARES, 1);
+    }
+    return thread;
+}
+
 /* Gives `tid` a copy of `initial` as its entry, in place of any that it has. */
 INLINE struct thread *add_thread(struct env *env, u32 tid, struct thread *initial)
 {
-    if (threads.update(&tid, initial))
-        COUNT(env, threads_refused);
-    return find_thread(tid);
+    delete_thread(tid);
+    return insert_thread(env, tid, initial, current_share());
 }
 
 /* The entry of `tid`, made blank if it has none. */
-INLINE struct thread *ensure_thread(struct env *env, u32 tid, u32 pid)
+INLINE struct thread *ensure_thread(struct env *env, u32 tid, u32 pid, u32 share)
 {
     struct thread blank = {.pid = pid, .signals.joined_late = true};
-    long error = threads.insert(&tid, &blank);
-    if (error && error != -EEXIST)
-        COUNT(env, threads_refused);
-    return find_thread(tid);
+    return insert_thread(env, tid, &blank, share);
 }

@@ -130,8 +130,8 @@ INLINE enum result file_command(struct env *env, u64 command, u64 fd)
 /* Starts to watch a running thread, and gives it `ref` unless it has a profile. */
 INLINE enum result adopt(struct env *env, u64 subject, u64 ref)
 {
-    u32 pid = (subject & ~(1ULL << ADOPT_LOADER_BIT)) >> 32, tid = subject;
-    struct thread *thread = ensure_thread(env, tid, pid);
+    u32 pid = subject % (1ULL << ADOPT_SHARE_BIT) >> 32, tid = subject;
+    struct thread *thread = ensure_thread(env, tid, pid, (u8)(subject >> ADOPT_SHARE_BIT));
     if (!thread)
         return RESULT_FULL;
     u64 old = ONCE(thread->hot.ref);
@@ -164,7 +164,7 @@ INLINE enum result pause(struct env *env, u32 tid)
 INLINE enum result forget(u32 tid)
 {
     exhaust_cached_budget(tid);
-    threads.delete(&tid);
+    delete_thread(tid);
     return RESULT_DONE;
 }
 

@@ -56,5 +56,5 @@ INLINE void remove_thread(struct env *env, u32 tid)
     if (!thread)
         return;
     flush(env, thread, find_profile(thread->hot.ref));
-    threads.delete(&tid);
+    delete_thread(tid);
 }

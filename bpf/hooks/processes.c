@@ -16,7 +16,7 @@
 /* Starts to watch a child of the --under process, which itself has no entry to copy. */
 INLINE void add_first_generation(struct env *env, u64 task, u32 pid)
 {
-    struct thread *child = ensure_thread(env, pid, pid);
+    struct thread *child = ensure_thread(env, pid, pid, current_share());
     if (!child)
         return;
     child->hot.flags = THREAD_NEWBORN;
@@ -67,11 +67,11 @@ INLINE struct thread *thread_after_exec(struct env *env, u32 old_tid)
     u32 tid = current_tid();
     struct thread *thread = own_thread(old_tid);
     if (!thread)
-        return belongs_in_scope(env) ? ensure_thread(env, tid, tid) : NULL;
+        return belongs_in_scope(env) ? ensure_thread(env, tid, tid, current_share()) : NULL;
     if (old_tid != tid) {
         descend_from(thread, old_tid);
         thread = add_thread(env, tid, thread);
-        threads.delete(&old_tid);
+        delete_thread(old_tid);
     }
     return thread;
 }

@@ -11,6 +11,7 @@ struct control_scope {
     u64 daemon;   /* its PID */
     u64 guardian; /* its PID, or 0 */
     u64 monitoring;
+    s64 max_threads;
     u64 under; /* the PID given to --under; the kernel clears it when that process ends */
 };
 

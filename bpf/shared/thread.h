@@ -6,6 +6,8 @@
 #define THREAD_CACHE_SLOTS 16384
 /* Set in the subject of COMMAND_ADOPT for a loader that has mapped no program yet. */
 #define ADOPT_LOADER_BIT 63
+#define ADOPT_SHARE_BIT 55 /* and from this bit up to that one, it has the thread's share */
+#define THREAD_SHARES 256
 
 /* It is moved as two words, so every struct that holds one keeps it aligned to 8 bytes. */
 struct window {
@@ -37,6 +39,7 @@ struct thread_identity {
     u8 loading; /* an enum loading */
     u8 via_env; /* it runs env for a script, whose profile it keeps across the next exec */
     u8 excluded;
+    u8 share; /* of the table of threads: see core/threads.h */
 };
 
 struct thread_respond {

@@ -66,6 +66,12 @@ def is_process(pid: int) -> bool:
     return b"\nTgid:\t%d\n" % pid in read(f"/proc/{pid}/status")
 
 
+def real_uid(pid: int) -> int:
+    """Whose a process is; 0 if it is gone."""
+    fields = read(f"/proc/{pid}/status").partition(b"\nUid:")[2].split()
+    return int(fields[0]) if fields else 0
+
+
 def check_under(pid: int) -> None:
     """Refuse a PID given to --under unless it is that of a running process."""
     if not is_process(pid):

@@ -89,12 +89,14 @@ class Commands:
             time.sleep(_BUSY_SECONDS)
         raise EbphError(f"the profile was too busy for `{command}`", "Try again.")
 
-    def adopt(self, pid: int, tid: int, ref: int, *, loading: bool) -> bool:
+    def adopt(self, pid: int, tid: int, ref: int, *, uid: int, loading: bool) -> bool:
         """Start to watch a thread, and tell whether there was room.
 
         `loading` says that it runs a dynamic loader which has yet to map its program.
         """
-        subject = loading << CONSTANTS["ADOPT_LOADER_BIT"] | pid << 32 | tid
+        share = 1 + uid % (CONSTANTS["THREAD_SHARES"] - 1) if uid else 0
+        subject = loading << CONSTANTS["ADOPT_LOADER_BIT"] | share << CONSTANTS["ADOPT_SHARE_BIT"]
+        subject |= pid << 32 | tid
         return self.send("adopt", subject, ref).result == "done"
 
     def _try(self, command: Command, subject: int, detail: int) -> Answer:

@@ -19,6 +19,7 @@ class ControlScope(Protocol):
     daemon: int
     guardian: int
     monitoring: int
+    max_threads: int
     under: int
 
 
@@ -133,6 +134,7 @@ def open_control(module: Module) -> Control:
 
 def write_settings(control: Control, settings: Settings) -> None:
     """Put the settings that the kernel side uses in force."""
+    control.scope.max_threads = settings.max_threads
     control.detect.normal_wait = round(settings.normal_wait * 1e9)
     control.detect.normal_factor = round(settings.normal_factor * 1000)
     control.detect.anomaly_limit = settings.anomaly_limit

@@ -115,8 +115,9 @@ class Adopter:
         self, pid: int, tids: list[int], ref: int, program: object, *, loading: bool = False
     ) -> int:
         commands, entered = self._monitor.commands, 0
+        uid = procfs.real_uid(pid) if tids else 0
         for tid in tids:
-            entered += commands.adopt(pid, tid, ref, loading=loading)
+            entered += commands.adopt(pid, tid, ref, uid=uid, loading=loading)
             # Had it ended or changed programs just before, no hook would put the entry right.
             changed = (ref and _program_of(tid) != program) or (loading and loaders.mapped(tid))
             if changed or not _runs_a_program(pid, tid):

@@ -1,4 +1,4 @@
-"""No user's programs keep another's from a profile, or from its hash."""
+"""No user's programs keep another's from a profile, from its hash, or from being watched."""
 
 import os
 import tempfile
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import install, run, wait_for
+from tests.harness import at_pause, install, run, running, wait_for
 
 NOBODY = 65534
 
@@ -65,3 +65,25 @@ def test_huge_files_do_not_hold_up_a_small_ones_hash(own, play, program):
     [event] = wait_for(lambda: own.events("executable_replaced", play))
     assert own.inspect(huge[-1])["sha256"] is None
     assert [row["sha256"] for row in own.incidents(play)] == [event["sha256"]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("adopted", [False, True], ids=["forked", "adopted"])
+def test_one_users_many_threads_leave_room_for_anothers(own, play, public, adopted):
+    def start():
+        own.start(max_threads=64)
+        own.train(play, 39, then="lock")
+
+    if not adopted:
+        start()
+    with running(install("crowd", public / "crowd"), 100, user=NOBODY) as crowd:
+        at_pause(crowd)
+        if adopted:
+            start()
+        run(play, "{", "{", "{", 110, "}", "}", "}")
+        assert "getppid" in [event["sequence"][-1] for event in own.events("anomaly", play)]
+        assert own.counter("threads_refused") > 0
+    wait_for(lambda: not own.threads(public))
+    with running(public / "crowd", 40, user=NOBODY) as crowd:
+        at_pause(crowd)
+        assert len(own.threads(public)) == 41
