@@ -140,10 +140,10 @@ class Catalog:
         self._by_name.setdefault(entry.executable.name, set()).add(entry)
         self._apply_protect(entry)
 
-    def move(self, entry: Entry, path: str, location: str | None) -> None:
-        """Record where a profile's file is now."""
+    def move(self, entry: Entry, path: str, location: str | None, seen_at: int) -> None:
+        """Record where a profile's file was seen, and when."""
         self._leave_location(entry)
-        self.update(entry, path=path, location=location, seen_at=time.time_ns(), missing_since=0)
+        self.update(entry, path=path, location=location, seen_at=seen_at, missing_since=0)
         if location:
             self.by_location[location] = entry
 

@@ -6,6 +6,7 @@ Here the file is hashed, off the main thread, and a wrong guess is put right.
 
 import asyncio
 import os
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ _LONGEST_RETRY_SECONDS = 3600
 class _Visit(NamedTuple):
     """A reason to look at a file."""
 
+    heard_at: int
     event: KernelEvent | None = None
     is_new: bool = False
     predecessor: Entry | None = None
@@ -103,13 +105,13 @@ class Identity:
     def sighted(self, event: KernelEvent) -> None:
         """Take in a file that is new to the kernel side, or whose name or metadata changed."""
         if entry := self._catalog.by_ref.get(event.ref):
-            self._queue(entry, _Visit(event))
+            self._queue(entry, _Visit(time.time_ns(), event))
         else:
             self._register(event.ref, event)
 
     def examine(self, entry: Entry) -> None:
         """Hash a profile's file in the background, and act on the result."""
-        self._queue(entry, _Visit())
+        self._queue(entry, _Visit(time.time_ns()))
 
     def is_being_hashed(self, entry: Entry) -> bool:
         """Whether a profile may yet be changed by the hash of its file."""
@@ -134,14 +136,14 @@ class Identity:
             self._catalog.update(entry, run_by=event.uid)
             if guess and guess.executable.aliases:
                 by_alias = set(guess.trail).isdisjoint(sighting.trail)
-            displaced = self._move(entry, sighting, self._note(entry, sighting))
+            displaced = self._move(entry, sighting, self._note(entry, sighting), time.time_ns())
         predecessor = displaced if by_alias else guess or displaced
         if self.excludes(entry.executable):
             self._exclude_on_sight(entry)
             return None
         if not predecessor and not by_alias:
             self.inheritance.report_created(entry)
-        self._queue(entry, _Visit(event, True, predecessor, by_alias))
+        self._queue(entry, _Visit(time.time_ns(), event, True, predecessor, by_alias))
         return entry
 
     def _note(self, entry: Entry, sighting: Sighting) -> str | None:
@@ -155,7 +157,9 @@ class Identity:
         device = entry.executable.file.st_dev
         return self._mounts.locate(device, sighting.inner_path, sighting.path)
 
-    def _move(self, entry: Entry, sighting: Sighting, location: str | None) -> Entry | None:
+    def _move(
+        self, entry: Entry, sighting: Sighting, location: str | None, heard_at: int
+    ) -> Entry | None:
         """Put a file where it was sighted, and return the entry whose file was there before."""
         if entry.executable.file == NAMELESS or not sighting.path:
             return None
@@ -163,9 +167,12 @@ class Identity:
             self._catalog.update(entry, path=sighting.path)
             return None
         before = self._catalog.by_location.get(location or "")
+        if before and heard_at < before.executable.seen_at <= time.time_ns():
+            return None  # a later file has taken the place while this one waited for its visit
         # Any user can mount a program of the host's at a path that `exclude` or `protect` lists.
         is_of_host = before is not None and location and before.executable.path == location
-        self._catalog.move(entry, location if is_of_host and location else sighting.path, location)
+        path = location if is_of_host and location else sighting.path
+        self._catalog.move(entry, path, location, heard_at)
         return before if before is not entry else None
 
     def _queue(self, entry: Entry, visit: _Visit) -> None:
@@ -211,7 +218,8 @@ class Identity:
         if event and event.sighting:
             location = self._note(entry, event.sighting)
             if location == before.location or not await self._predecessors.is_still_in_place(entry):
-                displaced = self._move(entry, event.sighting, location) if entry.ref else None
+                if entry.ref:
+                    displaced = self._move(entry, event.sighting, location, visit.heard_at)
             elif location and entry.ref and location in self._catalog.by_location:  # a hard link
                 namesake = self._predecessors.by_alias(entry, location)
             if entry.ref and self.excludes(entry.executable):

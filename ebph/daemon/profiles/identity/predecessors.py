@@ -70,13 +70,13 @@ class Predecessors:
     def by_alias(self, entry: Entry, path: str) -> Entry | None:
         """Give a profile a path that leads to its file, and return the one that had it before."""
         catalog = self._catalog
-        before = catalog.by_alias.get(path) or catalog.by_location.get(path)
-        is_news = before is not None and entry not in catalog.line_of(before)
+        before = catalog.by_alias.get(path)
         if path == entry.executable.location:
             catalog.remove_alias(path)
         else:
+            before = before or catalog.by_location.get(path)
             catalog.add_alias(entry, path)
-        return before if is_news else None
+        return before if before and entry not in catalog.line_of(before) else None
 
     async def by_version(self, entry: Entry) -> Entry | None:
         """The checked program that a new file is another version of, if that one's file is gone.

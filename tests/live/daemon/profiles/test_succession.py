@@ -183,3 +183,20 @@ def test_a_short_program_in_another_mount_namespace_is_hashed(daemon, tmp_path):
             at_pause(stack.enter_context(running("unshare", "--mount", "sh", "-ec", script)))
         digest = wait_for(lambda: daemon.inspect(tmp_path / "play")["sha256"])
     assert digest == hashlib.sha256(built("play").read_bytes()).hexdigest()
+
+
+@pytest.mark.parametrize("first", ["known", "new"])
+def test_upgrades_that_the_daemon_hears_of_all_at_once(daemon, play, first):
+    lock(daemon, play)
+    with daemon.stalled():
+        if first == "new":
+            release(play.with_name("next"), b"1").rename(play)
+        play.chmod(0o700)
+        run(play, 39)
+        release(play.with_name("next"), b"22").rename(play)
+        run(play, 39)
+    digest = hashlib.sha256(play.read_bytes()).hexdigest()
+    wait_for(lambda: digest in [it["sha256"] for it in daemon.events("executable_replaced", play)])
+    profile = daemon.inspect(play)
+    assert (profile["status"], profile["superseded"]) == ("locked", False)
+    assert len(daemon.events("executable_replaced", play)) == (2 if first == "new" else 1)
