@@ -143,7 +143,7 @@ INLINE void put_arguments(struct cache *cache, struct arguments *arguments, u64 
                           bool failed)
 {
 #pragma nounroll
-    for (int i = 0; i < 6; i++) {
+    for (u32 i = 0; i < 6; i++) {
         u64 kind = kinds >> 4 * i & 15, first = paths & 7, second = paths >> 4 & 7;
         OPAQUE(kind);
         OPAQUE(first);

@@ -91,8 +91,8 @@ INLINE u64 going_on(struct tally *tally)
 INLINE u32 begin_recording(struct env *env, struct event_head *event, enum gravity gravity)
 {
     struct control *control = env->control;
-    struct recording recording = {event->time + control->record.evidence_time,
-                                  control->record.evidence_size};
+    struct recording recording = {.until = event->time + control->record.evidence_time,
+                                  .room = control->record.evidence_size};
     u64 account_name = hash_in(hash_in(event->ref, event->uid), gravity);
     recording.tallies[HOLDER_USER] = tally_index(env, HOLDER_USER, event->uid);
     recording.tallies[HOLDER_PROGRAM] = tally_index(env, HOLDER_PROGRAM, event->ref);

@@ -21,7 +21,7 @@ INLINE bool is_new_call(struct block *profile, u64 call)
     OPAQUE(row);
     u64 *words = (u64 *)&page->pairs[SET_TEST][row % PAGE_SIDE * PAGE_SIDE];
 #pragma unroll
-    for (int i = 0; i < PAGE_SIDE / sizeof(u64); i++)
+    for (u32 i = 0; i < PAGE_SIDE / sizeof(u64); i++)
         pairs |= words[i];
     return !pairs;
 }

@@ -9,7 +9,7 @@ from ebph.wire import replies
 from ebph.wire.counters import LOSSES, total_losses
 
 _ACTIVITY = (
-    *("rare_calls", "runs_of_drift", "profiles_expired", "hashes_missed"),
+    *("rare_calls", "runs_of_drift", "profiles_expired"),
     *("delays", "delays_audited", "execs_refused", "execs_audited"),
 )
 """The counters that `status` prints beside the losses."""

@@ -93,6 +93,7 @@ LOSSES: dict[CounterName, str | None] = {
     "windows_cut": None,
     "calls_excused": None,
     "subscriber_lines_lost": None,
+    "hashes_missed": None,
     "profiles_damaged": None,
     "profiles_left_out": None,
 }

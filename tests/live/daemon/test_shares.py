@@ -201,7 +201,9 @@ def test_a_flood_by_ever_new_processes_is_bounded_and_hides_no_other(own, progra
     assert [row["new_calls"] for row in own.incidents(play)[-2:]] == [["ptrace"], ["socket"]]
     produced, delivered, lost, limited = fates(own)
     assert produced == delivered + lost + limited >= size
-    assert delivered <= 20 + 64 + 4 + 2 * (time.monotonic() - began)
+    calls = [event["sequence"][-1] for event in own.events("anomaly", play)]
+    assert sorted(calls[-5:]) == ["fork", "fork", "ptrace", "socket", "wait4"]
+    assert delivered - 5 <= 20 + 64 + 2 * (time.monotonic() - began)
 
 
 def test_a_full_buffer_hides_no_first_call(own, program):
@@ -211,7 +213,7 @@ def test_a_full_buffer_hides_no_first_call(own, program):
     with own.stalled():
         run(*on_one_cpu, noisy, "[12000", 110, "]")
         run(*on_one_cpu, quiet, SOCKET)
-    assert [row["severity"] for row in own.incidents(quiet)] == ["high"]
+    assert [row["severity"] for row in wait_for(lambda: own.incidents(quiet))] == ["high"]
     produced, delivered, lost, limited = fates(own)
     assert lost > 0
     assert produced == delivered + lost + limited

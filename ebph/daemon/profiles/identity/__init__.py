@@ -244,7 +244,8 @@ class Identity:
         if entry.ref and digest:
             self._catalog.update(entry, sha256=digest)
         elif entry.ref and entry.executable.file.size <= files.MAX_HASHED_BYTES:
-            self._outputs.health.counts["hashes_missed"] += 1
+            if not entry.executable.location:  # otherwise it has only been removed or replaced
+                self._outputs.health.counts["hashes_missed"] += 1
             asyncio.get_running_loop().call_later(entry.retry_seconds, self._ask_again, entry)
             entry.retry_seconds = min(2 * entry.retry_seconds + 0.1, _LONGEST_RETRY_SECONDS)
         return digest
