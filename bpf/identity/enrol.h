@@ -101,11 +101,11 @@ INLINE void discard_profile(struct block *profile)
     profile->head.ref = 0;
 }
 
-/* Tells the daemon where a profile's file is. A lost event is sent again at the next exec. */
-INLINE void announce(struct env *env, struct file_event *event, struct block *profile, u64 file)
+/* Tells the daemon where a file is, and returns whether that was sent. */
+INLINE bool announce(struct env *env, struct file_event *event, u64 ref, u64 file)
 {
     u32 inner_length = event->head.text_length;
-    begin_event(&event->head, EVENT_FILE, profile->head.ref);
+    begin_event(&event->head, EVENT_FILE, ref);
     event->head.text_length = event->inner_end = inner_length;
     append_name(&event->head, event->text[0], sizeof(event->text), (u64)event->launch.text);
     event->name_end = event->head.text_length;
@@ -115,10 +115,10 @@ INLINE void announce(struct env *env, struct file_event *event, struct block *pr
     OPAQUE(size);
     if (size > sizeof(*event) || notice_buffer.perf_submit(env->ctx, event, size)) {
         COUNT(env, notices_lost);
-        return;
+        return false;
     }
-    profile->head.announced = event->ctime;
     names_announced.update(&event->launch, &event->head.ref);
+    return true;
 }
 
 /* Makes a profile the parent of the next new file with this lineage. */
@@ -152,17 +152,20 @@ INLINE u64 enrol(struct env *env, struct file_event *event, struct file_id *id, 
         return ref;
 
     trace_lineage(env, event, id, dentry);
-    if (!profile) {
-        u64 *excluded_at = excluded.lookup(id);
-        if (excluded_at && *excluded_at == event->lineage.place)
-            return REF_EXCLUDED;
+    u64 *excluded_at = profile ? NULL : excluded.lookup(id);
+    if (excluded_at && *excluded_at == event->lineage.place) {
+        ref = REF_EXCLUDED;
+        if (!is_new_name(event, ref)) /* a new one may have been a checked program's */
+            return ref;
+    } else if (!profile) {
         ref = create_profile(env, id, dentry, named ? find_ancestor(event) : NULL);
         profile = find_profile(ref);
         if (!profile)
             return 0;
     }
-    if (named)
+    if (profile && named)
         leave_trail(env, &event->lineage, ref);
-    announce(env, event, profile, file);
+    if (announce(env, event, ref, file) && profile) /* or else it is sent at the next exec */
+        profile->head.announced = event->ctime;
     return ref;
 }

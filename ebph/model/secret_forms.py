@@ -76,6 +76,7 @@ class Option(NamedTuple):
 # Programs, what their option takes, and its spellings. A long one is followed by `=` or nothing.
 _OPTIONS: list[tuple[str, Value, str]] = [
     (r"mysql\w*|mariadb[\w-]*|mycli|7z[ar]?", "attached", r"-p(?!\d+:\d+$)"),
+    (r"mysqladmin|mariadb-admin", "whole", r"password$"),
     (r"rar|unrar", "attached", r"-h?p"),
     (r"sshpass|mongo\w*|login|useradd|usermod|groupadd|cqlsh|hdiutil", "whole", r"-p"),
     (r"zip|unzip|ipmitool|mosquitto_[ps]ub|sqlcmd|bcp|osql|isql", "whole", r"-P"),
@@ -99,7 +100,7 @@ _LAUNCHERS = _words("sshpass")
 _BY_PROGRAM = [(re.compile(names), value, re.compile(flag)) for names, value, flag in _OPTIONS]
 _ANY_PROGRAM = re.compile("|".join(names for names, _, _ in _OPTIONS))
 _BEFORE_A_PROGRAM = re.compile(r"[/;|&(`]")
-_LOGIN = re.compile(r"[^:%]*[:%]?")
+_LOGIN = re.compile(r"[^:%,]*[:%,]?")
 _NAME_ENDINGS = "|".join(sorted({*_SURE, *_LIKELY, *QUERY_NAMES, "identified"}))
 _HINT = re.compile(rf"@|://|(?i:{_NAME_ENDINGS})(?![a-z])")
 _PROGRAM_NAME = re.compile(r"[\w-]+")

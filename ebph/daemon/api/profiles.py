@@ -16,6 +16,7 @@ from ebph.kernel.commands import Command
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.pool import BLOCK_BYTES
 from ebph.model.pairs import named
+from ebph.text import listing
 from ebph.wire import replies
 from ebph.wire.requests import Request, target
 
@@ -95,6 +96,10 @@ class ProfileCommands:
         message = outcome(str(request["command"]), _subject(entry), before, after)
         if self._profiles.is_superseded(entry):
             message += "; its file has been replaced, and the new one's profile is unchanged"
+        if isinstance(path := request.get("path"), str):
+            message += self._about_older_files(entry)
+            if after.status.testing:
+                await self._profiles.note_path(entry, path)
         return {**row, "message": message}
 
     async def delete(self, request: Request) -> replies.Deleted:
@@ -134,6 +139,15 @@ class ProfileCommands:
                     "held": thread.pid in held,
                 }
         return list(rows.values())
+
+    def _about_older_files(self, entry: Entry) -> str:
+        """A remark on the checked profiles that processes from before an upgrade still have."""
+        state, older = self._monitor.profiles.state, self._profiles.forebears_of(entry)
+        checked = [each for each in older if state(each.ref).status.testing]
+        running = {thread.ref for thread in self._monitor.threads()} if checked else set()
+        keys = [f"--key {each.executable.key}" for each in checked if each.ref in running]
+        remark = "; processes still run an older file, whose profile is unchanged: "
+        return remark + listing(keys) if keys else ""
 
     def _row(self, entry: Entry) -> replies.Profile:
         state = self._monitor.profiles.state(entry.ref)

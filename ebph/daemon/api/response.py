@@ -32,7 +32,9 @@ class ResponseCommands:
         if request.keys().isdisjoint(TARGET_ARGUMENTS):
             return await self._set({"name": "response", "value": mode.value})
         entry = await self._profiles.find.by_target(*target(request))
-        self._monitor.profiles.set_response(entry.ref, mode)
+        # A path names the program, whose processes may still run the files that it had before.
+        for each in [entry, *(self._profiles.forebears_of(entry) if "path" in request else ())]:
+            self._monitor.profiles.set_response(each.ref, mode)
         names = entry.names()
         message = f"Set the response of {names['path']} to {mode}"
         if self._responder.mode_of(entry.ref) == "protected":

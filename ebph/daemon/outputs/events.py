@@ -50,16 +50,19 @@ class Outputs:
         self._forwarder.configure(settings)
         self.masks = Masks(settings.redact)
 
-    def say(self, kind: Literal["daemon", "warning", "error"], message: str) -> None:
-        """Send an event that is only a message."""
-        self.emit(Message(type=kind, time=now(), message=message))
+    def say(
+        self, kind: Literal["daemon", "warning", "error"], message: str, *, user: int | None = None
+    ) -> None:
+        """Send an event that is only a message. One that a `user` can cause is held to a rate."""
+        self.emit(Message(type=kind, time=now(), message=message), user=user)
 
     def emit(self, event: Event, *, user: int | None = None) -> None:
         """Send an event everywhere, unless its user or its program is over its rate.
 
         `user` is who caused an event that has no `uid`, if that is known.
         """
-        if TYPES[event["type"]].limited and not self._is_within_rate(event, user):
+        is_limited = TYPES[event["type"]].limited or user is not None
+        if is_limited and not self._is_within_rate(event, user):
             self.health.counts["notices_limited"] += 1
             return
         event = self.masks.for_event(_with_valid_unicode(event))

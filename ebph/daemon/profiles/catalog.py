@@ -191,6 +191,11 @@ class Catalog:
             line.append(heir)
         return line
 
+    def forebears_of(self, entry: Entry) -> list[Entry]:
+        """The profiles whose line of heirs has this one in it."""
+        followed = (each for each in self if each is not entry and self.heir_of(each))
+        return [each for each in followed if entry in self.line_of(each)]
+
     def is_superseded(self, entry: Entry) -> bool:
         """Whether another file has taken the place of a profile's."""
         location = entry.executable.location

@@ -133,6 +133,10 @@ class Profiles:
         """Whether another file has taken the place of a profile's."""
         return self._catalog.is_superseded(entry)
 
+    def forebears_of(self, entry: Entry) -> list[Entry]:
+        """The profiles of the files that a profile's file has replaced, however long ago."""
+        return self._catalog.forebears_of(entry)
+
     def copy_of(self, entry: Entry) -> Stored:
         """A profile as a file would hold it now."""
         return self._catalog.copy_of(entry)
@@ -165,6 +169,10 @@ class Profiles:
                 self._identity.exclude(entry)
         if self._monitor.monitoring:
             await self.adopt_threads(excluded_too=True)
+
+    async def note_path(self, entry: Entry, path: str) -> None:
+        """Follow a program through a link by which an operator has named it."""
+        await self._identity.note_path(entry, path)
 
     def drop(self, entry: Entry) -> None:
         """Delete a profile. Its file goes at the next save."""

@@ -120,6 +120,9 @@ class Lookup:
         """The profile that an incident came from and those that followed it, the newest last."""
         catalog, origin = self._catalog, self._origin_of(incident)
         if not origin:
+            for shelved in catalog.shelved.values():
+                if shelved.path == incident["path"]:
+                    raise self._why_shelved(shelved)
             hint = "Nothing was changed. If it happens again, accept that incident."
             raise EbphError(f"the profile of {incident['path']} is gone", hint)
         line, file = catalog.line_of(origin), origin.executable

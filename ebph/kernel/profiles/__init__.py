@@ -136,6 +136,10 @@ class Profiles:
         head = self._head(ref)
         return Origin(file_id(head.file), head.name, head.parent, bool(head.inherited))
 
+    def status(self, ref: int) -> Status:
+        """A profile's status alone, which is quicker to read than its state."""
+        return _STATUSES[self._head(ref).status]
+
     def state(self, ref: int) -> State:
         """A profile's status and counters."""
         head = self._head(ref)

@@ -45,6 +45,8 @@ curl -u alice:§ example.org
 /usr/bin/curl -sSu alice:§ -ualice:§ --user alice:§ --proxy-user=bob:§ example.org
 smbclient -U alice%§ //host/share
 mysql -u root -p§ app
+mysqladmin -u root password §
+lftp -u me,§ host
 sudo -u mysql /usr/bin/mysqldump -p§ app
 sshpass -p § ssh -p 22 host
 docker login -u alice -p § registry

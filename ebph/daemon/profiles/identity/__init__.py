@@ -15,12 +15,13 @@ from ebph.daemon.profiles import files
 from ebph.daemon.profiles.catalog import Catalog, Entry, usual_key
 from ebph.daemon.profiles.identity.hashing import Hasher
 from ebph.daemon.profiles.identity.inheritance import Inheritance
-from ebph.daemon.profiles.identity.predecessors import Predecessors
+from ebph.daemon.profiles.identity.predecessors import NOW_EXCLUDED, Predecessors
 from ebph.daemon.profiles.patterns import matcher
 from ebph.daemon.profiles.saving import Saver
 from ebph.host.mounts import Mounts, paths_in_other_namespaces
 from ebph.kernel.events import KernelEvent, Sighting
 from ebph.kernel.monitor import Monitor
+from ebph.kernel.profiles import EXCLUDED
 from ebph.model.state import NAMELESS
 from ebph.settings.fields import Settings
 from ebph.store.format import Executable
@@ -106,12 +107,19 @@ class Identity:
         """Take in a file that is new to the kernel side, or whose name or metadata changed."""
         if entry := self._catalog.by_ref.get(event.ref):
             self._queue(entry, _Visit(time.time_ns(), event))
+        elif event.ref == EXCLUDED and event.sighting:
+            self._predecessors.check_excluded(event.sighting)
         else:
             self._register(event.ref, event)
 
     def examine(self, entry: Entry) -> None:
         """Hash a profile's file in the background, and act on the result."""
         self._queue(entry, _Visit(time.time_ns()))
+
+    async def note_path(self, entry: Entry, path: str) -> None:
+        """Remember a link by which an operator has named a program, as if it had been run by it."""
+        if path not in self._catalog.by_alias and path not in self._catalog.by_location:
+            await self._predecessors.by_name(entry, path)
 
     def is_being_hashed(self, entry: Entry) -> bool:
         """Whether a profile may yet be changed by the hash of its file."""
@@ -139,7 +147,8 @@ class Identity:
             displaced = self._move(entry, sighting, self._note(entry, sighting), time.time_ns())
         predecessor = displaced if by_alias else guess or displaced
         if self.excludes(entry.executable):
-            self._exclude_on_sight(entry)
+            if not self._exclude_on_sight(entry) and event and event.sighting:
+                self._predecessors.check_excluded(event.sighting)
             return None
         if not predecessor and not by_alias:
             self.inheritance.report_created(entry)
@@ -195,7 +204,12 @@ class Identity:
         event, predecessors = visit.event, self._predecessors
         saved = await self._saver.unshelve(entry.executable.file)
         namesake = await predecessors.by_launch_name(entry, event) if event else None
-        predecessor = visit.predecessor or namesake or await predecessors.by_version(entry)
+        predecessor = (
+            visit.predecessor
+            or namesake
+            or await predecessors.by_links_of_namesakes(entry)
+            or await predecessors.by_version(entry)
+        )
         if entry.ref and visit.guessed_by_alias and not predecessor:
             self.inheritance.disinherit(entry)
             self.inheritance.report_created(entry)
@@ -260,10 +274,11 @@ class Identity:
         if old:
             self.inheritance.report_replaced(entry, old, event.pid if event else 0)
 
-    def _exclude_on_sight(self, entry: Entry) -> None:
-        """Exclude a file that has run at a listed path, and say so if it was checked until now."""
+    def _exclude_on_sight(self, entry: Entry) -> bool:
+        """Exclude a file that has run at a listed path. Logs and returns whether it was checked."""
         status = self._profiles.state(entry.ref).status
         if status.testing:
-            message = f"A {status.value} program now runs as {entry.executable.path}"
-            self._outputs.say("warning", f"{message}, which `exclude` lists: it is not checked.")
+            message = NOW_EXCLUDED.format(status.value, entry.executable.path)
+            self._outputs.say("warning", message, user=entry.executable.run_by)
         self.exclude(entry, shelve=status.testing or entry.saved is not None)
+        return status.testing

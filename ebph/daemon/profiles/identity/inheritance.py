@@ -51,23 +51,24 @@ class Inheritance:
 
     def settle_known(self, entry: Entry, predecessor: Entry, *, moved: bool, pid: int) -> None:
         """Have a file with a profile of its own follow one whose place or name it has taken."""
-        if not predecessor.ref or not self.profiles.state(predecessor.ref).status.testing:
+        if not predecessor.ref:
             return
         same_content = _have_same_content(entry, predecessor)
         same_name = succession.is_same_name(entry.executable.name, predecessor.executable.name)
+        theirs = self.profiles.state(predecessor.ref).status
         inherited = succession.takes_over(
             self.on_replace,
             own=self.profiles.state(entry.ref).status,
-            theirs=self.profiles.state(predecessor.ref).status,
+            theirs=theirs,
             same_content=same_content,
             same_program=moved or same_name,
         )
         if moved or same_name or same_content:
             self.catalog.link(predecessor, entry)
-        if inherited:
             self._pass_on_response(predecessor, entry)
+        if inherited:
             self.refill(entry, *self.catalog.learning_of(predecessor))
-        if not same_content:
+        if theirs.testing and not same_content:
             self.report_replaced(entry, predecessor.executable, pid, inherited=inherited)
 
     def settle_rewritten(self, entry: Entry) -> None:

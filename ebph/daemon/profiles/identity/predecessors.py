@@ -3,8 +3,11 @@
 Paths are followed off the main thread, since a mount may hang.
 """
 
+import asyncio
+import heapq
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from typing import ParamSpec, TypeVar
 
 from ebph.daemon.outputs import Outputs
@@ -13,22 +16,25 @@ from ebph.daemon.profiles.catalog import Catalog, Entry
 from ebph.daemon.workers import PATH_SECONDS, StuckError, Worker, within
 from ebph.host import links
 from ebph.kernel.commands import Commands
-from ebph.kernel.events import KernelEvent
+from ebph.kernel.events import KernelEvent, Sighting
 from ebph.kernel.monitor import Monitor
+from ebph.kernel.profiles import EXCLUDED
 from ebph.model import succession
 from ebph.model.state import FileId
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 _MOST_WORKERS_GIVEN_UP = 64
-_VERSIONS_TRIED = 8
+_MOST_NAMESAKES = 64
+_NAMESAKES_TRIED = 8
+NOW_EXCLUDED = "A {} program now runs as {}, which `exclude` lists: it is not checked."
 _NEW_VERSION = (
     "{new} looks like another version of {old}, which is {status}, but it is not checked. "
     "To carry the profile over, `ebph-admin export` it, and `ebph-admin import --to` the new file."
 )
 
 
-def _alias(commands: Commands, file: FileId, name: str, pids: tuple[int, int]) -> str:
+def _alias(commands: Commands, file: FileId, name: str, pids: Sequence[int]) -> str:
     """The name by which a file was run as an absolute path; empty unless in its owner's hands."""
     for pid in pids:  # a short process is gone, and its parent is most often in the same folder
         try:
@@ -41,6 +47,10 @@ def _alias(commands: Commands, file: FileId, name: str, pids: tuple[int, int]) -
     return ""
 
 
+def _precedence(entry: Entry) -> tuple[bool, int]:
+    return entry.executable.run_by != 0, -entry.executable.seen_at
+
+
 class Predecessors:
     """Follows a program through a link that is pointed elsewhere, or a folder of versions."""
 
@@ -51,6 +61,8 @@ class Predecessors:
         self._outputs = outputs
         self._worker = Worker("paths")
         self._workers_given_up = 0
+        self._searches: dict[str, tuple[float, list[Entry]]] = {}
+        self._checks: dict[Entry, asyncio.Task[None]] = {}
 
     async def is_still_in_place(self, entry: Entry) -> bool:
         """Whether a profile's location still leads to its file."""
@@ -59,13 +71,49 @@ class Predecessors:
 
     async def by_launch_name(self, entry: Entry, event: KernelEvent) -> Entry | None:
         """Note the name by which a file was run, and return the program that had it before."""
-        name, executable = event.sighting.launch_name if event.sighting else "", entry.executable
+        name = event.sighting.launch_name if event.sighting else ""
+        return await self.by_name(entry, name, (event.pid, event.ppid))
+
+    async def by_name(self, entry: Entry, name: str, pids: Sequence[int] = (0,)) -> Entry | None:
+        """Note a name if it leads to a profile's file, and return the program that had it before.
+
+        A relative name starts from the working folder of one of `pids`.
+        """
+        executable = entry.executable
         if not name or not executable.location:
             return None
         if name != executable.location:
-            pids = event.pid, event.ppid
             name = await self._ask(_alias, self._commands, executable.file, name, pids) or ""
         return self.by_alias(entry, name) if name and entry.ref else None
+
+    async def by_links_of_namesakes(self, entry: Entry) -> Entry | None:
+        """The checked program of the same name, if any, whose link now leads to a new file."""
+        linked = [each for each in self._checked_namesakes(entry) if each.executable.aliases]
+        for other in linked[:_NAMESAKES_TRIED]:
+            for alias in other.executable.aliases:
+                if found := await self.by_name(entry, alias):
+                    return found
+        return None
+
+    def check_excluded(self, sighting: Sighting) -> None:
+        """Warn, in a moment, if an excluded file was run by the path of a checked program."""
+        name, catalog = sighting.launch_name, self._catalog
+        holder = catalog.by_alias.get(name) or catalog.by_location.get(name)
+        if holder and self._is_checked(holder) and holder not in self._checks:
+            self._checks[holder] = asyncio.create_task(self._check_excluded(holder, sighting))
+
+    async def _check_excluded(self, holder: Entry, sighting: Sighting) -> None:
+        try:  # in another mount namespace, any user can make a path lead anywhere
+            found = await self._ask(files.identify, self._commands, sighting.launch_name)
+            if found and found.ref == EXCLUDED and holder.ref:
+                status = self._profiles.state(holder.ref).status
+                message = NOW_EXCLUDED.format(status.value, sighting.path)
+                self._outputs.say("warning", message, user=holder.executable.run_by)
+        finally:
+            del self._checks[holder]
+
+    def _is_checked(self, entry: Entry) -> bool:
+        return self._profiles.status(entry.ref).testing
 
     def by_alias(self, entry: Entry, path: str) -> Entry | None:
         """Give a profile a path that leads to its file, and return the one that had it before."""
@@ -84,7 +132,7 @@ class Predecessors:
         If it is still there the two may be meant to differ, so that is only reported.
         """
         location = entry.executable.location or ""
-        for other, folder in self._other_versions(entry)[:_VERSIONS_TRIED]:
+        for other, folder in self._other_versions(entry)[:_NAMESAKES_TRIED]:
             if not await self._ask(links.is_of_folders_owner, folder, location):
                 continue
             gone = await self._ask(files.is_absent, other.executable.location or "")
@@ -101,14 +149,30 @@ class Predecessors:
         return None
 
     def _other_versions(self, entry: Entry) -> list[tuple[Entry, str]]:
-        """Checked programs without an heir, newest first, each with the folder of both versions."""
+        """Checked programs without an heir, each with the folder that holds both versions."""
         found, location = [], entry.executable.location or ""
-        for other in self._catalog.named(entry.executable.name):
+        for other in self._checked_namesakes(entry):
             folder = succession.folder_of_versions(location, other.executable.location or "")
-            is_last = folder and not self._catalog.heir_of(other)
-            if folder and is_last and self._profiles.state(other.ref).status.testing:
+            if folder and not self._catalog.heir_of(other):
                 found.append((other, folder))
-        return sorted(found, key=lambda pair: -pair[0].executable.seen_at)
+        return found
+
+    def _checked_namesakes(self, entry: Entry) -> list[Entry]:
+        """The other checked programs with a file's name: root's first, and then the newest.
+
+        Any user can give thousands of files one name, so a long search is kept for a second.
+        """
+        name, now = entry.executable.name, time.monotonic()
+        self._searches = {key: it for key, it in self._searches.items() if now - it[0] < 1}
+        if name in self._searches:
+            found = self._searches[name][1]
+        else:
+            named = self._catalog.named(name)
+            checked = filter(self._is_checked, named)
+            found = heapq.nsmallest(_MOST_NAMESAKES, checked, key=_precedence)
+            if len(named) > _MOST_NAMESAKES:
+                self._searches[name] = now, found
+        return [each for each in found if each.ref and each is not entry]
 
     async def _ask(
         self, job: Callable[_Arguments, _Result], *args: _Arguments.args, **kw: _Arguments.kwargs

@@ -200,3 +200,57 @@ def test_upgrades_that_the_daemon_hears_of_all_at_once(daemon, play, first):
     profile = daemon.inspect(play)
     assert (profile["status"], profile["superseded"]) == ("locked", False)
     assert len(daemon.events("executable_replaced", play)) == (2 if first == "new" else 1)
+
+
+@pytest.mark.parametrize("way", ["real path", "from its folder"])
+def test_a_new_release_that_is_not_run_through_the_link(daemon, tmp_path, way):
+    old, new = release(tmp_path / "blue/tool"), release(tmp_path / "green/tool", b"new")
+    lock(daemon, point(tmp_path / "current", old.parent) / "tool")
+    point(tmp_path / "current", new.parent)
+    run(new if way == "real path" else "./tool", 39, cwd=tmp_path / "current")
+    becomes(daemon, new, "locked")
+
+
+def test_a_link_that_only_lock_was_given(daemon, tmp_path):
+    old, new = release(tmp_path / "blue/tool"), release(tmp_path / "green/tool", b"new")
+    link = point(tmp_path / "current", old.parent) / "tool"
+    run(old, 39)
+    daemon.ask("lock", link)
+    point(tmp_path / "current", new.parent)
+    run(link, 110)
+    assert len(daemon.events("anomaly", new)) == 1
+
+
+@pytest.mark.parametrize("ran_before", [False, True])
+@pytest.mark.parametrize("was", ["file", "link"])
+def test_a_link_into_an_excluded_folder_is_reported(daemon, tmp_path, was, ran_before):
+    daemon.set(exclude=f"{PYTHON},{tmp_path}/build/*")
+    name, new = tmp_path / "tool", release(tmp_path / "build/tool", b"new")
+    lock(daemon, release(name) if was == "file" else point(name, release(tmp_path / "old/tool")))
+    if ran_before:
+        run(new, 39)
+        assert daemon.profiles(new) == []
+    run(point(name, new), 39)
+    assert "not checked" in wait_for(lambda: warnings(daemon, new))[0]
+
+
+def test_a_release_that_was_locked_beforehand_takes_the_response(daemon, play, tmp_path):
+    lock(daemon, play)
+    daemon.ask("response", play, mode="audit")
+    lock(daemon, new := release(tmp_path / "build/play", b"new"))
+    run(new.rename(play), 39)
+    wait_for(lambda: daemon.events("executable_replaced", play))
+    assert daemon.inspect(play)["own_response"] == "audit"
+
+
+def test_commands_by_path_mind_the_processes_of_an_older_release(daemon, play):
+    lock(daemon, play)
+    daemon.ask("response", play, mode="audit")
+    with running(play, ".") as old:
+        at_pause(old)
+        run(release(play.with_name("next"), b"new").rename(play), 39)
+        wait_for(lambda: daemon.events("executable_replaced", play))
+        daemon.ask("response", play, mode="off")
+        older = daemon.ask("inspect", tid=old.pid)
+        assert (older["superseded"], older["own_response"]) == (True, "off")
+        assert f"--key {older['key']}" in daemon.ask("unlock", play)["message"]
