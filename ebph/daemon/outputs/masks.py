@@ -16,18 +16,22 @@ _WITH_TEXT = frozenset(
 _TEXTS_REMEMBERED = 1024
 # Events may take this share of the daemon's time to mask, and this many seconds at once.
 _SHARE, _BURST = 0.25, 0.1
+_LONG_TEXT = 1200  # longer than a command line can be; such texts get half of that burst
 
 
 def _apply(fields: Fields, mask: Callable[[str], str]) -> Fields:
     def masked(value: Any) -> Any:
         if isinstance(value, list):
-            return list(map(masked, value))
+            items = list(map(masked, value))
+            return value if items == value else items
         if isinstance(value, dict):
             return _apply(value, mask)
         return mask(value) if isinstance(value, str) else value
 
-    changed = {name: masked(fields[name]) for name in _WITH_TEXT.intersection(fields)}
-    return cast(Fields, {**fields, **changed})
+    texts = {name: masked(fields[name]) for name in _WITH_TEXT.intersection(fields)}
+    if all(fields[name] == text for name, text in texts.items()):
+        return fields  # a copy of each incident in a long list is slow to free
+    return cast(Fields, {**fields, **texts})
 
 
 class Masks:
@@ -40,7 +44,7 @@ class Masks:
         """When the time that events took to mask will have been within their share."""
 
     def for_event(self, event: Fields) -> Fields:
-        """An event without its secrets. In a flood, a text that may have one is left out."""
+        """An event without its secrets. In a flood, a long text or a suspect one is left out."""
         return _apply(event, self._in_haste)
 
     async def for_reply(self, incident: Fields) -> Fields:
@@ -52,8 +56,9 @@ class Masks:
         if text in self._known:
             return self._known[text]
         now, began = time.monotonic(), time.thread_time()
-        if self._paid_at - now > _BURST / _SHARE:
-            return MASK + CUT if self._masker.may_mask(text) else text
+        is_long = len(text) > _LONG_TEXT
+        if (self._paid_at - now) * _SHARE > (_BURST / 2 if is_long else _BURST):
+            return MASK + CUT if is_long or self._masker.may_mask(text) else text
         masked = self._masked(text)
         self._paid_at = max(self._paid_at, now) + (time.thread_time() - began) / _SHARE
         return masked
