@@ -24,15 +24,14 @@ def files(folder, *names):
 inside = functools.partial(files, "guest/inside")
 CORE = files("live/bpf", "verifier", "equivalence", "uprobes")
 CORE += files("live/daemon/response", "response") + files("guest/inside/kernel", "kretprobe")
-DESCRIPTORS = files("guest/inside/kernel", "descriptors")
 ALL = ["tests/test_build.py::test_no_compiler_warnings", "tests/live", "tests/guest/inside/kernel"]
 DEMO = ["tests/test_build.py::test_demo"]
 SERVICE = inside("service", "upgrade", "service_identity", "before_reboot")
 REBOOTED = inside("rebooted")
 # What each system runs before its reboot, and after. They start in this order.
 CI_PLANS = {
-    "6.1": (CORE + DESCRIPTORS + SERVICE, []),
-    "trixie": (DEMO + CORE + inside("service", "before_reboot"), REBOOTED),
+    "6.1": (CORE + SERVICE, []),
+    "trixie": (CORE + inside("service", "before_reboot"), REBOOTED),
 }
 SOAK_PLANS = {
     "6.1": (inside("export") + ALL + SERVICE, REBOOTED),
@@ -53,7 +52,7 @@ if [ -e /rebooted ]; then
     tests second {second}
 else
     uname -r > /exchange/release
-    if command -v make; then rm build/anomaly libebph/libebph.so; fi  # for `make demo` to build
+    case '{first}' in *test_demo*) rm build/anomaly libebph/libebph.so;; esac  # it builds them
     tests first {first}
     if [ -n '{second}' ]; then touch /rebooted && systemctl reboot && sleep infinity; fi
 fi
@@ -116,6 +115,7 @@ def test_everything(everything, system):
     assert_passed(system, *everything[system])
 
 
+@pytest.mark.soak
 def test_make_guest_runs_a_command_as_typed():
     command = """echo "$(uname -r)" 'costs $5' >&2; exit 3"""
     result = run(*MAKE_GUEST, "KERNEL=6.1", f"RUN={command}", cwd=HOME, check=False)

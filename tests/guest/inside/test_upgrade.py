@@ -3,10 +3,13 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from tests.guest.inside.service import SERVICE, TRAINED, unit
 from tests.harness import run
 
 
+@pytest.mark.slow
 def test_the_package_leaves_the_service_alone_where_the_policy_says_so():
     policy, before = Path("/usr/sbin/policy-rc.d"), SERVICE.pid
     policy.write_text("#!/bin/sh\nexit 101\n")

@@ -45,7 +45,7 @@ def compare_events(daemon, play, reference):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3, 4, 5))]
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3, 4, 5))]
 )
 def test_random_calls_and_commands(both, play, seed):
     rng = random.Random(seed)
