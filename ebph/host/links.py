@@ -3,7 +3,7 @@
 import os
 import stat
 
-_MAX_LINKS = 40
+MAX_LINKS = 40  # the kernel's limit
 
 
 def is_in_owners_hands(path: str) -> bool:
@@ -23,7 +23,7 @@ def is_in_owners_hands(path: str) -> bool:
             if not stat.S_ISLNK(status.st_mode):
                 folder = step
                 continue
-            if step in followed or len(followed) == _MAX_LINKS:
+            if step in followed or len(followed) == MAX_LINKS:
                 return False
             followed.add(step)
             target = os.readlink(step)

@@ -7,11 +7,11 @@ import struct
 from contextlib import suppress
 
 from ebph.host.files import handle
+from ebph.host.links import MAX_LINKS
 from ebph.host.procfs import read
 
 _AT_EXECFN = 31
 _ENV = (b"/usr/bin/env", b"/bin/env")
-_MAX_LINKS = 40  # the kernel's limit
 _MAX_NAMES = 4096
 
 
@@ -53,7 +53,7 @@ def open_in_root(root: int, cwd: int, path: bytes) -> int:
             finally:
                 os.close(found)
             links += 1
-            if links > _MAX_LINKS:
+            if links > MAX_LINKS:
                 break
             if target.startswith(b"/"):
                 os.dup2(root, here, inheritable=False)

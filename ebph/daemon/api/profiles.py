@@ -142,8 +142,8 @@ class ProfileCommands:
 
     def _about_older_files(self, entry: Entry) -> str:
         """A remark on the checked profiles that processes from before an upgrade still have."""
-        state, older = self._monitor.profiles.state, self._profiles.forebears_of(entry)
-        checked = [each for each in older if state(each.ref).status.testing]
+        status, older = self._monitor.profiles.status, self._profiles.forebears_of(entry)
+        checked = [each for each in older if status(each.ref).testing]
         running = {thread.ref for thread in self._monitor.threads()} if checked else set()
         keys = [f"--key {each.executable.key}" for each in checked if each.ref in running]
         remark = "; processes still run an older file, whose profile is unchanged: "

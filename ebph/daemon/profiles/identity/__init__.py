@@ -276,7 +276,7 @@ class Identity:
 
     def _exclude_on_sight(self, entry: Entry) -> bool:
         """Exclude a file that has run at a listed path. Logs and returns whether it was checked."""
-        status = self._profiles.state(entry.ref).status
+        status = self._profiles.status(entry.ref)
         if status.testing:
             message = NOW_EXCLUDED.format(status.value, entry.executable.path)
             self._outputs.say("warning", message, user=entry.executable.run_by)

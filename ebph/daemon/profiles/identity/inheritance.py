@@ -28,8 +28,7 @@ class Inheritance:
 
     def disinherit(self, entry: Entry) -> None:
         """Empty a new profile that the kernel side took for the heir of an unrelated one."""
-        self.profiles.set_response(entry.ref, Response.DEFAULT)
-        self.refill(entry, *_NOTHING)
+        self.restore(entry, _NOTHING)
 
     def settle_new(self, entry: Entry, predecessor: Entry) -> Executable | None:
         """Put right what a new file inherited. Returns the predecessor's file, if it differs."""
@@ -55,10 +54,10 @@ class Inheritance:
             return
         same_content = _have_same_content(entry, predecessor)
         same_name = succession.is_same_name(entry.executable.name, predecessor.executable.name)
-        theirs = self.profiles.state(predecessor.ref).status
+        theirs = self.profiles.status(predecessor.ref)
         inherited = succession.takes_over(
             self.on_replace,
-            own=self.profiles.state(entry.ref).status,
+            own=self.profiles.status(entry.ref),
             theirs=theirs,
             same_content=same_content,
             same_program=moved or same_name,
@@ -84,10 +83,10 @@ class Inheritance:
             self.refill(entry, *succession.with_import(*learnings))
             catalog.drop(waiting, into=entry)
 
-    def restore(self, entry: Entry, saved: Learning) -> None:
-        """Give a new profile what was saved for its file and not loaded."""
-        self.profiles.set_response(entry.ref, saved[0].response)
-        self.refill(entry, *saved)
+    def restore(self, entry: Entry, learning: Learning) -> None:
+        """Replace what a new profile has learnt, and its response too."""
+        self.profiles.set_response(entry.ref, learning[0].response)
+        self.refill(entry, *learning)
 
     def refill(self, entry: Entry, state: State, pairs: PairTable) -> bool:
         """Replace what a profile has learnt, and tell whether there was memory for it."""
@@ -119,7 +118,7 @@ class Inheritance:
             "old_path": valid_unicode(old.path),
             "old_sha256": old.sha256,
             "inherited": inherited and succession.inherits(self.on_replace, same_content=False),
-            "status": self.profiles.state(entry.ref).status.value,
+            "status": self.profiles.status(entry.ref).value,
         }
         self.outputs.emit(replaced, user=old.run_by)
 

@@ -106,7 +106,7 @@ class Predecessors:
         try:  # in another mount namespace, any user can make a path lead anywhere
             found = await self._ask(files.identify, self._commands, sighting.launch_name)
             if found and found.ref == EXCLUDED and holder.ref:
-                status = self._profiles.state(holder.ref).status
+                status = self._profiles.status(holder.ref)
                 message = NOW_EXCLUDED.format(status.value, sighting.path)
                 self._outputs.say("warning", message, user=holder.executable.run_by)
         finally:
@@ -142,7 +142,7 @@ class Predecessors:
                 return other
             if not other.warned_of_version:
                 other.warned_of_version = True
-                status = self._profiles.state(other.ref).status.value
+                status = self._profiles.status(other.ref).value
                 names = {"new": entry.executable.path, "old": other.executable.path}
                 self._outputs.say("warning", _NEW_VERSION.format(**names, status=status))
             break
