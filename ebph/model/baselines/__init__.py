@@ -1,0 +1,1 @@
+"""What each workload runs, opens and talks to, and what departs from that."""

@@ -1,0 +1,38 @@
+"""One thing that a workload ran, opened or talked to."""
+
+from typing import Literal, NamedTuple, get_args
+
+Kind = Literal["run", "load", "read", "write", "connect", "listen", "privilege"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+WorkloadKind = Literal["container", "unit", "tree"]
+
+
+class Access(NamedTuple):
+    """An access, with what the kernel knew of its object at that moment.
+
+    The object of a file is its absolute path, which begins with `...` if it was too long. That of a
+    socket is `tcp 127.0.0.1:80`, `udp [::1]:53`, a path, or `@name`. That of a privilege is one of
+    `ptrace`, `root`, `mount`, `namespace`, `module`, `bpf` and `raw socket`.
+    """
+
+    kind: Kind
+    object: str
+    refused: bool = False
+    mode: int = 0
+    """The file's type and permissions, as in `st_mode`; 0 if they are not known."""
+    owner: int = 0
+    user: int = 0
+    """Whose rights the process had."""
+    made_folder: bool = False
+    removed: bool = False
+    """The write took this name away, by removing or renaming it."""
+    deleted: bool = False
+    """The file has no name left, or never had one."""
+    memfd: bool = False
+    """The file is only memory, and its object is `memfd:NAME`."""
+    shared_folder: bool = False
+    """Anyone may write to the folder that the file is in."""
+    network_input: bool = False
+    """The program that was run has a network socket as its standard input."""
+    any_port: bool = False
+    """The kernel chose the port that is listened on."""
