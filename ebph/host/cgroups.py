@@ -2,21 +2,32 @@
 
 import os
 import re
+from contextlib import suppress
 
 from ebph.errors import UsageError
 from ebph.host.mounts import Mounts
+from ebph.model.baselines.workloads import CONTAINER
 from ebph.wire.replies import CgroupFields
 
 _UNIT = re.compile(r".+\.(service|scope|socket|mount|swap)", re.DOTALL)
-_CONTAINER = re.compile(r"(?:[a-z-]+[-:])?([0-9a-f]{64})(?:\.scope)?|lxc\.payload\.(.+)")
 
 
 def describe_cgroup(path: str) -> CgroupFields:
     """The cgroup, the innermost systemd unit and the innermost container; None for none."""
     parts = path.split("/")[::-1]
     unit = next((part for part in parts if _UNIT.fullmatch(part)), None)
-    match = next(filter(None, map(_CONTAINER.fullmatch, parts)), None)
+    match = next(filter(None, map(CONTAINER.fullmatch, parts)), None)
     return {"cgroup": path, "unit": unit, "container": match[1] or match[2] if match else None}
+
+
+def only_root_writes(cgroup: str) -> bool:
+    """Whether a cgroup, as /proc/PID/cgroup names it, is delegated to no user. For `place_of`."""
+    for mount in Mounts().all():
+        if mount.type == "cgroup2":
+            with suppress(OSError):
+                status = os.stat(f"{mount.point}/{cgroup}")
+                return status.st_uid == 0 and not status.st_mode & 0o022
+    return False
 
 
 def find_cgroup(path: str) -> str:

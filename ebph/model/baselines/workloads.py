@@ -1,0 +1,255 @@
+"""What a workload is called, from its first program or from its cgroup. All input is hostile.
+
+`arguments` is always the whole of argv, the program's own name first. In the tables of base names,
+which the kernel side is given too, a trailing `*` stands for any ending.
+"""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+MAX_NAME = 512
+MAX_ARGUMENT_BYTES = 1024
+"""As much of a command line as the kernel side reports."""
+
+# fmt: off
+LAUNCHERS = (
+    "catatonit", "choom", "chpst", "chroot", "chrt", "daemonize", "doas", "docker-init",
+    "dumb-init", "env", "envdir", "flock", "gosu", "ionice", "nice", "nohup", "nsenter", "numactl",
+    "prlimit", "runcon", "runuser", "setarch", "setpriv", "setsid", "setuidgid",
+    "start-stop-daemon", "stdbuf", "su", "su-exec", "sudo", "systemd-cat", "systemd-executor",
+    "taskset", "time", "timeout", "tini", "tini-static", "unshare",
+)
+"""Programs that only start another."""
+SHELLS = ("ash", "bash", "busybox", "dash", "ksh", "ksh93", "mksh", "sh", "zsh")
+"""Launchers, unless they are given a script."""
+INTERPRETERS = (
+    "java", "ld-*", "ld.so*", "lua*", "node", "nodejs", "perl*", "php*", "platform-python*",
+    "pypy*", "python*", "ruby*",
+)
+"""Programs whose arguments may name the tree. `tree_name` knows php8.2 from php-fpm8.2."""
+LOGIN_PROGRAMS = (
+    "dropbear", "gdm-session-worker", "greetd", "lightdm", "login", "sddm-helper", "sshd",
+    "sshd-auth", "sshd-session", "xdm", "xrdp-sesexec", "xrdp-sesman",
+)
+"""Programs that start a session for a person."""
+# fmt: on
+
+CONTAINER = re.compile(
+    r"(?:[\w-]+\.slice:)?(?:[a-z-]+[-:])?([0-9a-f]{64})(?:\.scope)?|lxc\.payload\.(.+)"
+)
+"""A part of a cgroup's path that is a container's. The group that matched is its ID."""
+_LOGIN = re.compile(r"session-.+\.scope|user@\d+\.service")
+_NOT_A_SERVICE = (".scope", ".socket", ".mount", ".swap")
+
+
+class _Syntax(NamedTuple):
+    """How an interpreter reads its options. Each field but the first lists some, with spaces."""
+
+    base_name: str
+    """A regular expression."""
+    valued: str = ""
+    """Options whose value is the rest of the word, or else the next word."""
+    attached: str = ""
+    """Options whose value, if any, is the rest of the word."""
+    inline: str = ""
+    """Options after which there is no script, as the code comes some other way."""
+    script: str = ""
+    """Options whose value is the script."""
+    module: str = ""
+    folder: str = ""
+    """Options whose value is the folder in which the script is looked for."""
+
+
+_VERSION = r"(?:-?\d[\d.]*[dmt]*)?(?:-dbg|-\w+-linux-\w+)?"
+_SHELL = _Syntax("|".join(SHELLS), valued="-o +o -O +O --rcfile --init-file", inline="-c -s")
+_JAVA = _Syntax(
+    "java",
+    valued="-cp -classpath --class-path -p --module-path --upgrade-module-path --add-modules"
+    " --limit-modules --add-reads --add-exports --add-opens --patch-module --source"
+    " --enable-native-access",
+    module="-m --module",
+)
+_SYNTAXES = (
+    _SHELL,
+    _JAVA,
+    _Syntax(
+        f"(?:python|pypy|platform-python){_VERSION}",
+        valued="-W -X -Q --check-hash-based-pycs --jit",
+        inline="-c",
+        module="-m",
+    ),
+    _Syntax(f"perl{_VERSION}", valued="-I", attached="-C -d -D -F -i -m -M -V -x", inline="-e -E"),
+    _Syntax(
+        f"ruby{_VERSION}",
+        valued="-E -I -r --enable --disable --encoding --external-encoding --internal-encoding",
+        attached="-F -i -K -W -x",
+        inline="-e",
+        folder="-C -X",
+    ),
+    _Syntax(
+        "node|nodejs",
+        valued="-r --require --import --loader --experimental-loader -C --conditions --title"
+        " --env-file --env-file-if-exists --inspect-port --input-type --icu-data-dir"
+        " --openssl-config --redirect-warnings --disable-warning --unhandled-rejections"
+        " --dns-result-order --max-http-header-size --watch-path --report-dir --diagnostic-dir",
+        inline="-e --eval -p --print",
+    ),
+    _Syntax(
+        f"php{_VERSION}",
+        valued="-c --php-ini -d --define -S --server -t --docroot -z --zend-extension",
+        inline="-r --run -B -R -E -a --",
+        script="-f --file -F --process-file",
+    ),
+    _Syntax(f"lua(?:jit)?{_VERSION}", valued="-e -l -j", attached="-O"),
+    _Syntax(
+        r"ld(?:-linux[\w-]*|-musl[\w-]*|-[\d.]+)?\.so[\d.]*",
+        valued="--library-path --preload --audit --argv0 --inhibit-rpath --glibc-hwcaps-prepend"
+        " --glibc-hwcaps-mask",
+    ),
+)
+_BASE_NAMES = [(re.compile(syntax.base_name), syntax) for syntax in _SYNTAXES]
+
+
+class Operand(NamedTuple):
+    """What an interpreter was told to run."""
+
+    text: str
+    is_path: bool = True
+
+
+class Placement(NamedTuple):
+    """What a cgroup is. The name of a container is its ID."""
+
+    kind: Literal["container", "unit", "login"]
+    name: str
+
+
+def _whole(arguments: list[str]) -> list[str]:
+    """The arguments that cannot have been cut, so that a name is the same whoever read them."""
+    size = 0
+    for count, argument in enumerate(arguments):
+        size += len(argument.encode(errors="replace")) + 1
+        if size >= MAX_ARGUMENT_BYTES:
+            return arguments[:count]
+    return arguments
+
+
+def _command(program: str, arguments: list[str]) -> tuple[str, list[str]]:
+    """The base name of a program, or the applet of BusyBox, and the words after it."""
+    name, words = posixpath.basename(program), _whole(arguments)
+    if name == "busybox" and words:
+        if posixpath.basename(words[0]) == name and words[1:]:
+            words = words[1:]
+        name = posixpath.basename(words[0]).removeprefix("-") or name
+    return name, words[1:]
+
+
+def _options(word: str, syntax: _Syntax) -> Iterator[tuple[str, str]]:
+    """Each option that may be in a word, with the rest of the word."""
+    if word.startswith("--") or syntax is _JAVA:
+        option, _, rest = word.partition("=")
+        yield option, rest
+    else:
+        for at in range(1, len(word)):
+            yield word[0] + word[at], word[at + 1 :]
+
+
+def _parse(syntax: _Syntax, words: Iterator[str]) -> Operand | None:
+    marks = ("-", "+") if syntax is _SHELL else ("-", "@") if syntax is _JAVA else ("-",)
+    valued = f"{syntax.valued} {syntax.script} {syntax.module} {syntax.folder}".split()
+    folder, is_jar = "", False
+    for word in words:
+        if word in syntax.inline.split() or (word == "-" and syntax is not _SHELL):
+            return None
+        if word in ("-", "--") or not word.startswith(marks):
+            text = next(words, "") if word in ("-", "--") else word
+            if syntax is _JAVA and not is_jar and not text.endswith(".java"):
+                return Operand(text, is_path=False)
+            return Operand(text and posixpath.join(folder, text))
+        is_jar |= word == "-jar"
+        for option, rest in _options(word, syntax):
+            if option in syntax.inline.split():
+                return None
+            if option in syntax.attached.split():
+                break
+            if option not in valued:
+                continue
+            if syntax is _SHELL:  # In `-oc NAME` the value is the next word, and c an option.
+                next(words, "")
+                continue
+            value = rest or next(words, "")
+            if option in f"{syntax.script} {syntax.module}".split():
+                return Operand(value, is_path=option in syntax.script.split())
+            if option in syntax.folder.split():
+                folder = posixpath.join(folder, value)
+            break
+    return None
+
+
+def operand_of(program: str, arguments: list[str]) -> Operand | None:
+    """The script, module or class that a shell or an interpreter runs, if its arguments tell."""
+    name, words = _command(program, arguments)
+    syntax = next((syntax for pattern, syntax in _BASE_NAMES if pattern.fullmatch(name)), None)
+    operand = _parse(syntax, iter(words)) if syntax else None
+    return operand if operand and operand.text.strip() else None
+
+
+def is_launcher(program: str, arguments: list[str]) -> bool:
+    """Whether a program only starts others, and so does not name a tree."""
+    name, _ = _command(program, arguments)
+    return name in LAUNCHERS or (name in SHELLS and not operand_of(program, arguments))
+
+
+def is_login_program(program: str) -> bool:
+    """Whether a program starts sessions for people."""
+    return posixpath.basename(program) in LOGIN_PROGRAMS
+
+
+def _bounded(name: str) -> str:
+    return name if len(name) <= MAX_NAME else "..." + name[3 - MAX_NAME :]
+
+
+def tree_name(program: str, arguments: list[str], cwd: str) -> str:
+    """The name of a tree whose first program this is, started in the folder `cwd`.
+
+    `program` is the absolute path of the executable, or of the script if it was run by `#!`.
+    """
+    operand = operand_of(program, arguments)
+    if not operand:
+        applet, _ = _command(program, arguments)
+        return _bounded(program if applet == posixpath.basename(program) else f"{program} {applet}")
+    if not operand.is_path:
+        return _bounded(operand.text)
+    return _bounded(posixpath.normpath("/" + posixpath.join(cwd, operand.text).lstrip("/")))
+
+
+def place_of(
+    cgroup: str, only_root_writes: Callable[[str], bool] | None = None
+) -> Placement | None:
+    """The service, login or container that a cgroup is part of, if any.
+
+    The outermost decides, because whoever was delegated a cgroup chooses the names below it. Yet
+    some runtimes keep containers below their own unit. Those count if `only_root_writes` says of
+    the unit's cgroup that nobody else can make one there.
+    """
+    parts = cgroup.split("/")
+    unit, in_unit = None, False
+    for depth, part in enumerate(parts, 1):
+        # A container's monitor runs outside it, in a scope with the same ID.
+        if (match := CONTAINER.fullmatch(part)) and "conmon-" not in part:
+            return Placement("container", _bounded(match[1] or match[2]))
+        if not in_unit and _LOGIN.fullmatch(part):
+            return Placement("login", _bounded(part))
+        if part.endswith((".service", *_NOT_A_SERVICE)):
+            if not in_unit and part.endswith(".service"):
+                template, at, _ = part.partition("@")
+                unit = Placement("unit", _bounded(f"{template}@.service" if at else part))
+            in_unit = True
+            has_container = any(map(CONTAINER.fullmatch, parts[depth:]))
+            if not (
+                has_container and only_root_writes and only_root_writes("/".join(parts[:depth]))
+            ):
+                break
+    return unit
