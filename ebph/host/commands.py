@@ -1,0 +1,107 @@
+"""How a running process was started, as far as /proc still tells. All of it is hostile."""
+
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from ebph.host import procfs
+from ebph.host.files import handle
+from ebph.host.scripts import ScriptGoneError, open_in_root, open_script
+from ebph.model.baselines.workloads import MAX_ARGUMENT_BYTES, operand_of
+
+_DELETED = " (deleted)"
+_MAX_ENVIRONMENT_BYTES = 1 << 16
+
+
+class Link(NamedTuple):
+    """A file as /proc names it: by its path in the mount namespace in which it was opened."""
+
+    path: str
+    deleted: bool = False
+    memfd: bool = False
+
+
+class Command(NamedTuple):
+    """What `tree_name` takes."""
+
+    program: str
+    arguments: list[str]
+    cwd: str
+
+
+def parse_link(text: str) -> Link:
+    """The target of a link in /proc, or a name in /proc/PID/maps."""
+    path = text.removesuffix(_DELETED)
+    memfd = path != text and path.startswith("/memfd:")
+    return Link(path[1:] if memfd else path, path != text, memfd)
+
+
+def read_link(path: str) -> Link:
+    """Where a link in /proc leads; the path is empty if it is gone. No file system is asked."""
+    try:
+        return parse_link(os.readlink(path))
+    except OSError:
+        return Link("")
+
+
+def executable(pid: int) -> tuple[int, Link]:
+    """A thread of a process that still runs, as the first may not, and its executable."""
+    if (link := read_link(f"/proc/{pid}/exe")).path:
+        return pid, link
+    links = ((tid, read_link(f"/proc/{tid}/exe")) for tid in procfs.tids(pid))
+    return next((each for each in links if each[1].path), (pid, link))
+
+
+def arguments(tid: int) -> list[str]:
+    """The start of a command line, with the program's own name."""
+    return os.fsdecode(procfs.read(f"/proc/{tid}/cmdline", MAX_ARGUMENT_BYTES)).split("\0")
+
+
+def _resolve(tid: int, path: str) -> str:
+    """An absolute path of a process without its links; empty if it leads nowhere."""
+    with suppress(OSError), handle(f"/proc/{tid}/root") as root:
+        return _path_of(open_in_root(root, root, os.fsencode(path)))
+    return ""
+
+
+def _path_of(fd: int) -> str:
+    """The path of a handle, which is then closed."""
+    path = read_link(f"/proc/self/fd/{fd}").path
+    os.close(fd)
+    return path
+
+
+def _first_folder(tid: int, parent: int, script: str) -> str:
+    """The folder in which a process was started, which it may have left, by a relative path."""
+    cwd = read_link(f"/proc/{tid}/cwd").path
+    if os.path.lexists(f"/proc/{tid}/cwd/{script}"):
+        return cwd
+    environment = b"\0" + procfs.read(f"/proc/{tid}/environ", _MAX_ENVIRONMENT_BYTES)
+    pwd = os.fsdecode(environment.partition(b"\0PWD=")[2].partition(b"\0")[0])
+    for folder in filter(None, (pwd, read_link(f"/proc/{parent}/cwd").path)):
+        if _resolve(tid, f"{folder}/{script}"):
+            return _resolve(tid, folder)
+    # The script is gone, or was named without its extension. Daemons move to the root.
+    return (pwd and cwd == "/" and _resolve(tid, pwd)) or cwd
+
+
+def first_command(tid: int, parent: int, program: str) -> Command:
+    """The command that started a thread whose executable is `program`.
+
+    This looks for its script, and so waits for the file system that holds it.
+    """
+    words, by_first_line = arguments(tid), False
+    try:
+        if (script := open_script(tid)) is not None:
+            return Command(_path_of(script), [], "/")
+    except ScriptGoneError:
+        by_first_line = True
+    except OSError:
+        pass
+    operand = operand_of(program, words)
+    if not operand or not operand.is_path or operand.text.startswith("/"):
+        return Command(program, words, "/")
+    folder = _first_folder(tid, parent, operand.text)
+    if by_first_line and (found := _resolve(tid, f"{folder}/{operand.text}")):
+        return Command(found, [], "/")
+    return Command(program, words, folder)

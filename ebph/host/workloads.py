@@ -1,0 +1,189 @@
+"""Where processes belong that started unseen, by the rules that the kernel side has for others."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cache, cached_property
+from typing import Literal, NamedTuple
+
+from ebph.host import commands, procfs
+from ebph.host.cgroups import only_root_writes
+from ebph.model.baselines.workloads import (
+    Placement,
+    is_launcher,
+    is_login_program,
+    place_of,
+    tree_name,
+)
+
+_PF_FORKNOEXEC = 0x40
+_MAX_CGROUP_BYTES = 1 << 16
+_CGROUP_USER = re.compile(r"/user[-@](\d{1,10})\.(?:slice|service)")
+
+
+class Belonging(NamedTuple):
+    """Where a process belongs. A launcher belongs nowhere yet, and has no name."""
+
+    kind: Literal["container", "unit", "tree", "login", "launcher"]
+    name: str
+    cgroup: str
+    """The process's own."""
+    container: str | None = None
+    """The ID of the container that it is in."""
+    uid: int = 0
+    """Whose login it is."""
+
+
+class _Process(NamedTuple):
+    pid: int
+    parent: int
+    leads_session: bool
+    only_forked: bool
+    started: int
+    cgroup: str
+    tid: int
+    """A thread that still runs."""
+    program: str
+    """Empty for a zombie or a thread of the kernel."""
+
+
+class _Heritage(NamedTuple):
+    """What a process hands down to its children."""
+
+    belonging: Belonging | int
+    place: Placement | None = None
+    opens_logins: bool = False
+
+
+_UNNAMED = _Heritage(Belonging("launcher", "", ""))
+
+
+def _cgroup(pid: int) -> str:
+    text = b"\n" + procfs.read(f"/proc/{pid}/cgroup", _MAX_CGROUP_BYTES)
+    return os.fsdecode(text.partition(b"\n0::")[2].removesuffix(b"\n"))
+
+
+def _read_process(pid: int) -> _Process | None:
+    cgroup, (tid, executable) = _cgroup(pid), commands.executable(pid)
+    # Read last, this shows that the process was there for the rest. It begins with field 3.
+    fields = procfs.read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    if not fields:
+        return None
+    parent, session, flags, started = (int(fields[number - 3]) for number in (4, 6, 9, 22))
+    only_forked = bool(flags & _PF_FORKNOEXEC)
+    return _Process(pid, parent, session == pid, only_forked, started, cgroup, tid, executable.path)
+
+
+def _name(process: _Process) -> str | None:
+    """The name that a process would give to a tree, unless it is a launcher."""
+    if not process.program:
+        return None
+    command = commands.first_command(process.tid, process.parent, process.program)
+    return None if is_launcher(command.program, command.arguments) else tree_name(*command)
+
+
+def _begins_login(process: _Process) -> bool:
+    """Whether a child of a login program is what that started for a person."""
+    if is_login_program(process.program):
+        return False
+    return process.leads_session or commands.arguments(process.tid)[0].startswith("-")
+
+
+class _Survey:
+    """One look at the processes, in which each is read once."""
+
+    def __init__(self, wanted: set[int], top: int, known: Mapping[int, int]) -> None:
+        self._wanted, self._top, self._known = wanted, top, known
+        self._process = cache(_read_process)
+        self._places: dict[str, Placement | None] = {_cgroup(top): None}
+        self._container_names: dict[str, str | None] = {}
+        self._heritages: dict[int, _Heritage | None] = {top: _UNNAMED}
+        """None for a process that is gone, or is neither wanted nor below `top` or one that is."""
+
+    def belonging(self, pid: int) -> Belonging | int | None:
+        """Where a process belongs, unless it is gone."""
+        line, ancestor = [], pid
+        while ancestor not in self._heritages:
+            self._heritages[ancestor] = None  # a PID that is used again could make a loop
+            if process := self._process(ancestor):
+                line.append(process)
+                ancestor = process.parent
+        heritage = self._heritages[ancestor]
+        for process in reversed(line):
+            if heritage or process.pid in self._wanted or process.pid in self._known:
+                heritage = self._inherit(process, heritage or _UNNAMED)
+                self._heritages[process.pid] = heritage
+        if not heritage or not (process := self._process(pid)):
+            return None
+        found = heritage.belonging
+        return found if isinstance(found, int) else found._replace(cgroup=process.cgroup)
+
+    def _place(self, cgroup: str) -> Placement | None:
+        if cgroup not in self._places:
+            self._places[cgroup] = place_of(cgroup, only_root_writes)
+        return self._places[cgroup]
+
+    def _inherit(self, process: _Process, parent: _Heritage) -> _Heritage:
+        place = self._place(process.cgroup) or parent.place
+        belonging, names_tree = parent.belonging, False
+        if process.pid in self._known:
+            belonging, names_tree = self._known[process.pid], parent == _UNNAMED and not place
+        elif place and place != parent.place:
+            belonging = self._by_cgroup(process, place)
+        elif parent.opens_logins and _begins_login(process):
+            container = place.name if place and place.kind == "container" else None
+            if isinstance(belonging, int) or belonging.kind != "login":
+                belonging = Belonging("login", "", "", container, procfs.real_uid(process.pid))
+        elif parent == _UNNAMED and not self._is_fork_of_top(process) and (name := _name(process)):
+            belonging, names_tree = Belonging("tree", name, ""), True
+        # sshd gives up root before it starts the shell, so the right is handed down.
+        opens = is_login_program(process.program) and (
+            names_tree or parent.opens_logins or procfs.real_uid(process.pid) == 0
+        )
+        return _Heritage(belonging, place, opens)
+
+    def _is_fork_of_top(self, process: _Process) -> bool:
+        top = self._process(self._top)
+        if not (top and process.only_forked and process.program == top.program):
+            return False
+        return commands.arguments(process.tid) == commands.arguments(top.tid)
+
+    def _by_cgroup(self, process: _Process, place: Placement) -> Belonging:
+        if place.kind == "unit":
+            return Belonging("unit", place.name, "")
+        if place.kind == "login":
+            user = _CGROUP_USER.search(process.cgroup)
+            uid = int(user[1]) if user else procfs.real_uid(process.pid)
+            return Belonging("login", "", "", None, uid)
+        if place.name not in self._container_names:
+            members = filter(None, map(self._process, self._containers[place.name]))
+            oldest_first = sorted(members, key=lambda member: (member.started, member.pid))
+            self._container_names[place.name] = next(filter(None, map(_name, oldest_first)), None)
+        name = self._container_names[place.name]
+        return Belonging("container" if name else "launcher", name or "", "", place.name)
+
+    @cached_property
+    def _containers(self) -> dict[str, list[int]]:
+        """The processes of each. One that joined a container is not below its first program."""
+        members = defaultdict(list)
+        for pid in procfs.pids():
+            place = self._place(_cgroup(pid))
+            if place and place.kind == "container":
+                members[place.name].append(pid)
+        return members
+
+
+def survey(wanted: set[int], top: int, known: Mapping[int, int]) -> dict[int, Belonging | int]:
+    """Where each wanted process belongs. Those that have ended are left out.
+
+    `top` is the process whose children name trees. `known` has a number for each process that
+    already belongs somewhere, so for no launcher; a descendant that inherits it gets that number.
+    """
+    look = _Survey(wanted, top, known)
+    return {pid: found for pid in wanted if (found := look.belonging(pid)) is not None}
+
+
+def opens_logins(pid: int) -> bool:
+    """Whether a process runs a login program."""
+    return is_login_program(commands.executable(pid)[1].path)

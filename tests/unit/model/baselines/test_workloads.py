@@ -1,0 +1,136 @@
+"""Naming a workload by its first program or its cgroup."""
+
+import posixpath
+from fnmatch import fnmatchcase
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ebph.model.baselines.workloads import (
+    INTERPRETERS,
+    LAUNCHERS,
+    MAX_ARGUMENT_BYTES,
+    MAX_NAME,
+    SHELLS,
+    is_launcher,
+    place_of,
+    tree_name,
+)
+
+ID, OTHER_ID = "a1" * 32, "b2" * 32
+ITSELF = None
+NAMES = [
+    ("nginx -c nginx.conf", ITSELF),
+    ("python3.11 app.py --port 1", "/srv/app.py"),
+    ("python3.13t -W ignore -Xutf8 -uB ../lib/./app.py", "/lib/app.py"),
+    ("python3 -um http.server 80", "http.server"),
+    ("python3 -mhttp.server", "http.server"),
+    ("python3 --check-hash-based-pycs never -- -odd.py", "/srv/-odd.py"),
+    ("python3 //opt//app.py", "/opt/app.py"),
+    ("python3 -Ic pass app.py", ITSELF),
+    ("python3 - app.py", ITSELF),
+    ("python3 -m", ITSELF),
+    ("python3-config app.py", ITSELF),
+    ("perl5.36.0 -I lib -Mfeature=say -wT app.pl", "/srv/app.pl"),
+    ("perl -lne print log", ITSELF),
+    ("ruby3.1 -r json -C sub -W:no-deprecated app.rb", "/srv/sub/app.rb"),
+    ("node --require ./hook.js --max-old-space-size=64 --title x index.js", "/srv/index.js"),
+    ("node --eval=1 word", ITSELF),
+    ("php8.2 -d a=b -c php.ini -f worker.php", "/srv/worker.php"),
+    ("php -S 127.0.0.1:80 -t public router.php", "/srv/router.php"),
+    ("php -r echo", ITSELF),
+    ("php-fpm8.2 --fpm-config /etc/fpm.conf", ITSELF),
+    ("java -Xmx1g -Dcp=x @options -jar -server app.jar", "/srv/app.jar"),
+    ("java -cp a:b --add-opens x/y=z org.example.Main run", "org.example.Main"),
+    ("java -p mods --module=app/org.Main", "app/org.Main"),
+    ("java --source 17 Main.java", "/srv/Main.java"),
+    ("lua5.4 -l lib -e x=1 app.lua", "/srv/app.lua"),
+    ("ld-linux-x86-64.so.2 --library-path lib bin/app -v", "/srv/bin/app"),
+    ("ld-musl-aarch64.so.1 -- /bin/app", "/bin/app"),
+    ("bash -euo pipefail +x --norc job.sh -c", "/srv/job.sh"),
+    ("dash - job.sh", "/srv/job.sh"),
+    ("busybox sh job.sh", "/srv/job.sh"),
+    ("busybox httpd -f", "/bin/busybox httpd"),
+]
+PROGRAMS = st.sampled_from(sorted({f"/bin/{line.split()[0]}" for line, _ in NAMES}))
+WORDS = st.sampled_from(sorted({word for line, _ in NAMES for word in line.split()}))
+ARGUMENTS = st.lists(WORDS | st.text("-+@=/.cemoé\udcff ", max_size=5) | st.just("é" * 250))
+
+
+@pytest.mark.parametrize(("line", "name"), NAMES)
+def test_a_tree_is_named_by_what_it_runs(line, name):
+    base, *_ = arguments = line.split()
+    assert tree_name(f"/bin/{base}", arguments, "/srv") == (name or f"/bin/{base}")
+    assert not is_launcher(f"/bin/{base}", arguments)
+    if name:
+        assert any(fnmatchcase(base, each) for each in INTERPRETERS + SHELLS)
+
+
+@pytest.mark.parametrize(
+    "line", ["env A=b app", "sh", "sh -ec app", "bash -oc posix app", "bash -s a", "busybox env a"]
+)
+def test_launchers(line):
+    assert is_launcher(f"/bin/{line.split()[0]}", line.split())
+
+
+def test_a_program_cannot_pass_for_a_launcher_by_its_arguments():
+    assert not is_launcher("/bin/app", ["env"])
+    assert is_launcher("/bin/busybox", ["-sh"])
+    assert not set(LAUNCHERS) & set(SHELLS)
+
+
+@pytest.mark.parametrize("arguments", [[], ["app: worker process"], ["app", "", ""], ["app", " "]])
+def test_a_title_leaves_the_interpreter(arguments):
+    assert tree_name("/bin/perl", arguments, "/srv") == "/bin/perl"
+
+
+@given(PROGRAMS, ARGUMENTS, st.sampled_from(["/", "", "/srv", "/long" * 200]))
+def test_any_arguments_give_a_bounded_name(program, arguments, cwd):
+    name = tree_name(program, arguments, cwd)
+    assert 0 < len(name) <= MAX_NAME
+    assert not (is_launcher(program, arguments) and posixpath.basename(program) == "nginx")
+
+
+@given(st.integers(960, 1040), st.sampled_from([MAX_ARGUMENT_BYTES - 1, MAX_ARGUMENT_BYTES]))
+def test_the_name_is_the_same_from_arguments_that_were_cut(length, kept):
+    arguments = ["java", "-cp", "x" * length, "org.example.Main", "run"]
+    cut = "\0".join(arguments)[:kept].rstrip("\0").split("\0")
+    name = tree_name("/bin/java", cut, "/")
+    assert name == tree_name("/bin/java", arguments, "/")
+    assert name in ("org.example.Main", "/bin/java")
+
+
+@pytest.mark.parametrize(
+    ("cgroup", "place"),
+    [
+        ("/", None),
+        ("/init.scope", None),
+        ("/system.slice/nginx.service/workers", ("unit", "nginx.service")),
+        ("/system.slice/system-getty.slice/getty@tty1.service", ("unit", "getty@.service")),
+        ("/user.slice/user-7.slice/session-c2.scope", ("login", "session-c2.scope")),
+        ("/user.slice/user-7.slice/user@7.service/a.slice/a.service", ("login", "user@7.service")),
+        (f"/system.slice/docker-{ID}.scope/system.slice/a.service", ("container", ID)),
+        (f"/docker/{ID}/docker/{OTHER_ID}", ("container", ID)),
+        ("/lxc.payload.web/init.scope", ("container", "web")),
+        (f"/machine.slice/libpod-conmon-{ID}.scope", None),
+        ("/machine.slice/machine-a.scope/payload/system.slice/nginx.service", None),
+    ],
+)
+def test_places(cgroup, place):
+    assert place_of(cgroup) == place
+
+
+def test_a_runtime_of_root_may_keep_containers_in_its_unit():
+    unit = "/system.slice/runtime.service"
+    cgroup = f"{unit}/kubepods-pod1_2.slice:cri-containerd:{ID}"
+    assert place_of(cgroup, lambda path: path == unit) == ("container", ID)
+    assert place_of(cgroup) == ("unit", "runtime.service")
+
+
+@given(
+    st.sampled_from(["/a.service", "/user@7.service", "/a.scope", f"/docker/{ID}"]),
+    st.lists(st.sampled_from(["b.service", "session-1.scope", OTHER_ID, ".."]) | st.text()),
+)
+def test_nothing_below_a_delegated_cgroup_changes_its_place(cgroup, below):
+    assert place_of("/".join([cgroup, *below]), lambda _: False) == place_of(cgroup)
