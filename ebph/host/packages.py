@@ -29,8 +29,8 @@ def _read(path: str | Path) -> bytes:
 
 
 def _mark(path: bytes) -> bytes:
-    """Two bytes that stand for a base name."""
-    return (zlib.crc32(path.rpartition(b"/")[2]) & 0xFFFF).to_bytes(2, "big")
+    """Three bytes that stand for a base name."""
+    return (zlib.crc32(path.rpartition(b"/")[2]) & 0xFFFFFF).to_bytes(3, "big")
 
 
 def _aliases(path: str) -> list[bytes]:
@@ -42,7 +42,7 @@ def _aliases(path: str) -> list[bytes]:
 
 
 class _Database:
-    """dpkg's folder. It keeps two bytes for each file of a package, and reads the likely lists."""
+    """dpkg's folder. It keeps three bytes for each packaged file, and reads the likely lists."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
