@@ -1,96 +1,77 @@
-"""The programs that the host has run."""
+"""Patterns for what is run or loaded: versions and generated names fold, and nothing else."""
 
-import hashlib
-import heapq
-from array import array
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import compress
-from typing import NamedTuple
+import re
 
-MAX_PROGRAMS = 32_768
-_BATCHES = 32
-"""A full table gives up one such part at once, as choosing means going through all of it."""
-_SECOND = 10**9
-_HOUR_SECONDS = 3600
-_MAX_SECONDS = 2**32 - 1
+from ebph.model.baselines import shapes
+from ebph.model.baselines.access import Access
+from ebph.model.baselines.patterns import Patterns, Use, checksum
+
+_LIBRARY_VERSION = re.compile(r"(?<=\.so)\.\{n\}$")
 
 
-class Program(NamedTuple):
-    """A path that was run."""
+class Libraries(Patterns):
+    """Paths by their shapes."""
 
-    digest: int
-    user: int
-    """Who ran it first, and whose share it takes."""
-    last_run: int
-    """In seconds."""
+    def __init__(self) -> None:
+        super().__init__()
+        self._masks: set[str] = set()
+
+    def find(self, access: Access) -> Use | None:
+        """The use of an entry that covers an access."""
+        path = shapes.escape(access.object)
+        if use := self.uses.get(path):
+            return use
+        shape = self._shape(access.object)
+        use = self.uses.get(shape)
+        if use or not self._masks:
+            return use
+        others = shapes.spellings(path, shape, shapes.CODE_FOLD, self._masks)
+        return next(filter(None, map(self.uses.get, others)), None)
+
+    def learn(self, access: Access, now: float, grants: tuple[str, ...] = ()) -> None:
+        """Cover an access from now on."""
+        self.include(self._shape(access.object), Use(now, now, grants=grants))
+
+    def parse(self, text: str) -> str:
+        """The entry that a person means; ValueError says what is wrong with the text."""
+        if not text.startswith(("/", "memfd:", "...")) or text.endswith("/"):
+            raise ValueError("give the absolute path of a file")
+        if "*" in text:
+            raise ValueError("programs and libraries take no *; {n} stands for a version")
+        return shapes.as_shape(text)
+
+    def _shape(self, path: str) -> str:
+        return _LIBRARY_VERSION.sub("", shapes.generated_shape(path))
+
+    def _index(self, text: str) -> None:
+        self._masks.update(shapes.masks_in(text))
 
 
-def _digest(path: str) -> int:
-    hashed = hashlib.blake2b(path.encode(errors="surrogatepass"), digest_size=8)
-    return int.from_bytes(hashed.digest(), "big")
+class Programs(Libraries):
+    """Paths of programs. A generated name folds only once two of its shape have been run.
 
-
-class KnownPrograms:
-    """A set of paths, in 16 bytes each. Times are in nanoseconds since 1970.
-
-    When it is full, the user who has the most gives up those that were run least recently.
+    The kernel knows a pattern only by its text up to the first placeholder, so a needless one would
+    let a locked workload run everything beside it.
     """
 
-    def __init__(
-        self, since: int, programs: Iterable[Program] = (), limit: int = MAX_PROGRAMS
-    ) -> None:
-        self.since = since
-        """When recording began."""
-        self.version = 0
-        """Moves when there is something to save: a new path, or one first run in this hour."""
-        self.forgotten = 0
-        """How many paths gave way."""
-        self._limit = limit
-        self._digests, self._users, self._last_runs = array("Q"), array("I"), array("I")
-        for program in sorted(programs):
-            self._insert(len(self), program)
+    def find(self, access: Access) -> Use | None:
+        """The use of an entry that covers an access."""
+        exact = self.uses.get(shapes.escape(access.object))
+        return exact or self.uses.get(shapes.versioned_shape(access.object)) or super().find(access)
 
-    def __len__(self) -> int:
-        return len(self._digests)
+    def learn(self, access: Access, now: float, grants: tuple[str, ...] = ()) -> None:
+        """Cover an access from now on."""
+        text, general = shapes.versioned_shape(access.object), self._shape(access.object)
+        if general != text and general in self.uses:
+            text = general
+        samples = (checksum(general),) if general != text else ()
+        kin = [it for it, use in self.uses.items() if use.samples == samples] if samples else []
+        if kin and kin != [text]:
+            self._replace(kin, general, Use(now, now, grants=grants))
+        else:
+            self.put(text, Use(now, now, samples, grants))
 
-    def __iter__(self) -> Iterator[Program]:
-        return map(Program, self._digests, self._users, self._last_runs)
-
-    def meet(self, path: str, user: int, now: int, wait: int) -> bool:
-        """Note that a path was run. True if it never was before, and `wait` has passed."""
-        digest, second = _digest(path), min(max(now // _SECOND, 0), _MAX_SECONDS)
-        at = bisect_left(self._digests, digest)
-        if at < len(self) and self._digests[at] == digest:
-            if second // _HOUR_SECONDS != self._last_runs[at] // _HOUR_SECONDS:
-                self.version += 1
-            self._last_runs[at] = second
-            return False
-        if len(self) >= self._limit:
-            self._forget(len(self) - self._limit + max(self._limit // _BATCHES, 1))
-        self._insert(bisect_left(self._digests, digest), Program(digest, user, second))
-        self.version += 1
-        return now - self.since >= wait
-
-    def _insert(self, at: int, program: Program) -> None:
-        for column, value in zip(self._columns(), program, strict=True):
-            column.insert(at, value)
-
-    def _columns(self) -> "tuple[array[int], ...]":
-        return self._digests, self._users, self._last_runs
-
-    def _forget(self, count: int) -> None:
-        newest_first = defaultdict(list)
-        for at in sorted(range(len(self)), key=self._last_runs.__getitem__, reverse=True):
-            newest_first[self._users[at]].append(at)
-        line = [(-len(own), user) for user, own in newest_first.items()]
-        heapq.heapify(line)
-        stays = [True] * len(self)
-        for _ in range(count):
-            lightness, user = line[0]
-            stays[newest_first[user].pop()] = False
-            heapq.heapreplace(line, (lightness + 1, user))
-        for column in self._columns():
-            column[:] = array(column.typecode, compress(column, stays))
-        self.forgotten += count
+    def runnable(self) -> list[tuple[str, bool]]:
+        """Each exact path with True, and each pattern's literal beginning with False."""
+        splits = (shapes.PLACEHOLDER.split(text, maxsplit=1) for text in self.uses)
+        return sorted({(shapes.unescape(parts[0]), len(parts) == 1) for parts in splits})

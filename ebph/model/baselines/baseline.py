@@ -1,0 +1,472 @@
+"""A workload's baseline: for each kind of access, what is covered and whether it is checked."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from ebph.model.baselines import fields as stored
+from ebph.model.baselines import shapes, signs
+from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind
+from ebph.model.baselines.departures import Departure as Departure
+from ebph.model.baselines.departures import Departures
+from ebph.model.baselines.files import Files
+from ebph.model.baselines.patterns import MAX_ENTRIES as MAX_ENTRIES
+from ebph.model.baselines.patterns import MAX_OBJECT, Patterns, Use, room_for
+from ebph.model.baselines.places import File, Guard
+from ebph.model.baselines.programs import Libraries, Programs
+from ebph.model.baselines.progress import (
+    MAX_FOLDERS,
+    MAX_LISTED,
+    MAX_MISSED_READS,
+    Census,
+    Progress,
+)
+from ebph.model.baselines.sockets import Sockets
+from ebph.model.incident import Severity
+from ebph.model.state import Response
+
+BaselineStatus = Literal["learning", "watching", "open", "locked"]
+Outcome = Literal["covered", "learnt", "new", "repeat", "unchecked"]
+
+_SAVE_SECONDS = 600
+"""A time of last use, or progress in a wait, is worth saving each time the clock passes this."""
+_GRANTED_BY_NAME = {
+    "run": tuple(sorted(it.name for it in (signs.MEMFD, signs.DELETED, signs.SHARED_FOLDER))),
+    "write": (signs.PERSISTENCE.name,),
+}
+"""The rules that are waived for an object that an operator names. Naming a shell allows no socket."""
+
+
+class Verdict(NamedTuple):
+    """What a baseline makes of an access. Only what is new or a repeat has a severity above low."""
+
+    outcome: Outcome
+    severity: Severity = "low"
+    rule: signs.Rule | None = None
+    covers_siblings: bool = False
+    """So is every file that differs only before its extension, unless its name is guarded."""
+
+
+class Entry(NamedTuple):
+    """An object or pattern that a baseline covers."""
+
+    kind: Kind
+    object: str
+    first_use: float
+    last_use: float
+
+
+_COVERED = Verdict("covered")
+_ALL_COVERED = Verdict("covered", covers_siblings=True)
+_UNCHECKED = Verdict("unchecked")
+
+
+def _no_patterns(kind: Kind) -> Patterns:
+    if kind in ("read", "write"):
+        return Files(writes=kind == "write")
+    if kind in ("connect", "listen"):
+        return Sockets()
+    return {"run": Programs, "load": Libraries, "privilege": Patterns}[kind]()
+
+
+def _bounded(access: Access) -> Access:
+    if len(access.object) <= MAX_OBJECT:
+        return access
+    return access._replace(object="..." + access.object[3 - MAX_OBJECT :])
+
+
+class Baseline:
+    """What a workload runs, opens and talks to. Times are wall-clock seconds."""
+
+    def __init__(self, name: str, workload_kind: WorkloadKind, now: float) -> None:
+        self.name = name
+        self.workload_kind = workload_kind
+        self.created = now
+        self.locked = False
+        self.version = 0
+        """Moves at any change that is worth saving."""
+        self._response = Response.DEFAULT
+        self._advanced = now
+        self._clear(now)
+
+    def _clear(self, now: float) -> None:
+        self._patterns = {kind: _no_patterns(kind) for kind in KINDS}
+        self._progress = {kind: Progress(now, now) for kind in KINDS}
+        self._departures = Departures()
+        self._unannounced: set[Kind] = set()
+        self._listed, self._read_in = Census(MAX_LISTED), Census(MAX_FOLDERS)
+
+    @property
+    def response(self) -> Response:
+        """What is done about a program outside the baseline, once that is locked."""
+        return self._response
+
+    @response.setter
+    def response(self, response: Response) -> None:
+        self._response = response
+        self.version += 1
+
+    @property
+    def forgotten(self) -> int:
+        """How many departures were dropped for want of room."""
+        return self._departures.forgotten
+
+    def meet(self, access: Access, now: float) -> Verdict:
+        """Judge an access, and learn it or remember it as a departure."""
+        access = _bounded(access)
+        phase = self._progress[access.kind].phase
+        file = File(access) if access.kind in ("read", "write") else None
+        rule = signs.file_rule(file) if file else signs.first_minute(access, is_login=False)
+        if rule:
+            return _COVERED if self._waives(rule, access, now) else self._depart(access, rule, now)
+        if phase == "open":
+            return _UNCHECKED
+        verdict = self._cover(access, file, now)
+        if phase == "learning":
+            return self._learn(access, file, verdict, now)
+        return verdict or self._depart(access, None, now)
+
+    def seed(self, access: Access, now: float) -> None:
+        """Learn an access that was made before monitoring began, if its kind is learning."""
+        is_learning = self._progress[access.kind].phase == "learning"
+        if is_learning and not signs.first_minute(access, is_login=False):
+            self.meet(access, now)
+
+    def _files(self, kind: Kind) -> Files:
+        patterns = self._patterns[kind]
+        assert isinstance(patterns, Files)
+        return patterns
+
+    def _cover(self, access: Access, file: File | None, now: float | None) -> Verdict | None:
+        """The verdict on an access if it is covered. With a time, the use is noted."""
+        if file is None:
+            return self._used(self._patterns[access.kind].find(access), now, _COVERED)
+        sources = [self._files(access.kind)]
+        if access.kind == "read":
+            if file.is_distributed():
+                return _ALL_COVERED if file.is_like_siblings() else _COVERED
+            if file.guard is not Guard.STRICT:
+                sources.append(self._files("write"))
+        for files in sources:
+            if use := files.find_wildcard(file):
+                return self._used(use, now, _ALL_COVERED if file.is_like_siblings() else _COVERED)
+        for files in sources:
+            if use := files.find_shape(file):
+                return self._used(use, now, _COVERED)
+        return None
+
+    def _used(self, use: Use | None, now: float | None, verdict: Verdict) -> Verdict | None:
+        if use is None:
+            return None
+        if now is not None:
+            if now // _SAVE_SECONDS != use.last // _SAVE_SECONDS:
+                self.version += 1
+            use.last = max(now, use.first)
+        return verdict
+
+    def _waives(self, rule: signs.Rule, access: Access, now: float | None) -> bool:
+        use = self._patterns[access.kind].find(access)
+        # An upgrade deletes the file of a running program, which may then run itself again.
+        was_upgraded = rule is signs.DELETED and not access.shared_folder
+        is_waived = use is not None and (was_upgraded or rule.name in use.grants)
+        return is_waived and self._used(use, now, _COVERED) is not None
+
+    def _learn(
+        self, access: Access, file: File | None, verdict: Verdict | None, now: float
+    ) -> Verdict:
+        kind, patterns = access.kind, self._patterns[access.kind]
+        if file and kind == "read" and self._is_crawling(file):
+            self._open(kind, "it reads whole trees of folders")
+            return _UNCHECKED
+        if not (file and kind == "read" and file.is_distributed()):
+            changes = patterns.changes
+            patterns.learn(access, now)
+            self.version += patterns.changes - changes
+        if patterns.size > MAX_ENTRIES[kind]:
+            self._open(kind, f"it had more than {MAX_ENTRIES[kind]} entries")
+            return _UNCHECKED
+        if file and file.is_folder and kind == "read" and verdict:
+            return _COVERED  # each folder that is listed must be seen, to tell a crawler
+        if verdict:
+            return verdict
+        self._progress[kind].restart_wait(now)
+        after = self._cover(access, file, None) if file and not file.is_folder else None
+        return Verdict("learnt", covers_siblings=after is _ALL_COVERED)
+
+    def _is_crawling(self, file: File) -> bool:
+        """Count the folder of a read, unless it is a process's or of the workload's own making."""
+        if file.folder.startswith("/proc"):
+            return False
+        writes = self._files("write")
+        if file.is_folder:
+            is_own = writes.find_wildcard(file) or writes.find_shape(file)
+            return not is_own and self._listed.overflows_with(file.access.object)
+        is_own = writes.find_wildcard(file)
+        return not is_own and self._read_in.overflows_with(shapes.folder_shape(file.folder))
+
+    def _depart(self, access: Access, rule: signs.Rule | None, now: float) -> Verdict:
+        self.version += 1
+        severity = signs.severity_of(access)
+        if known := self._departures.find(access):
+            known.count += 1
+            known.last_time = now
+            return Verdict("repeat", severity, rule)
+        self._departures.add(Departure(access, now, now))
+        return Verdict("new", severity, rule)
+
+    def _open(self, kind: Kind, why: str) -> None:
+        """Stop checking a kind. Only entries that waive a first-minute rule still matter."""
+        kept = [(text, use) for text, use in self._patterns[kind].uses.items() if use.grants]
+        self._patterns[kind] = _no_patterns(kind)
+        for text, use in kept:
+            if self._patterns[kind].size < stored.most_entries(kind):
+                self._patterns[kind].put(text, use)
+        self._progress[kind].phase, self._progress[kind].why_open = "open", why
+        self._unannounced.add(kind)
+        self.version += 1
+
+    def advance(
+        self, now: float, wait: float, *, alive: float, starts: int
+    ) -> list[tuple[Kind, BaselineStatus]]:
+        """Let time pass, and give the kinds whose status has changed by itself since the last call.
+
+        `alive` is the seconds for which the workload had processes since then, and `starts` how
+        often it began.
+        """
+        before, self._advanced = self._advanced, now
+        for kind, progress in self._progress.items():
+            if progress.phase != "learning":
+                continue
+            progress.advance(now, now - before, wait, alive, starts)
+            if progress.never_settles():
+                self._open(kind, "it never stopped growing")
+            elif self.status(kind) != "learning":
+                self._unannounced.add(kind)
+            elif starts or (alive and now // _SAVE_SECONDS != before // _SAVE_SECONDS):
+                self.version += 1
+        changes = [(kind, self.status(kind)) for kind in KINDS if kind in self._unannounced]
+        if changes:
+            self._unannounced.clear()
+            self._changed()
+        return changes
+
+    def missed(self, kind: Kind, count: int, now: float) -> None:
+        """Note that the kernel dropped some first sightings. They may have been new."""
+        progress = self._progress[kind]
+        if progress.phase != "learning" or count <= 0:
+            return
+        progress.restart_wait(now)
+        progress.missed += count
+        self.version += 1
+        if kind == "read" and progress.missed >= MAX_MISSED_READS:
+            self._open(kind, "it reads new files faster than they can be followed")
+
+    def status(self, kind: Kind) -> BaselineStatus:
+        """Whether a kind of access is learnt, checked or neither."""
+        phase = self._progress[kind].phase
+        return "locked" if self.locked and phase != "open" else phase
+
+    def waits_for(self, kind: Kind, now: float, wait: float) -> str:
+        """A sentence on what would change a kind's status."""
+        progress = self._progress[kind]
+        if progress.phase == "open":
+            return f"It is not checked, since {progress.why_open}."
+        if progress.phase == "learning":
+            return progress.waits_for(now, wait)
+        return "Anything new is reported, and joins the baseline only if it is accepted."
+
+    def history(self, kind: Kind, now: float) -> float:
+        """For how many seconds a kind has been observed."""
+        return max(now - self._progress[kind].since, 0.0)
+
+    def normalize(self, now: float) -> None:
+        """Watch every kind that is learning."""
+        for progress in self._progress.values():
+            if progress.phase == "learning":
+                progress.phase = "watching"
+        self._advanced = now
+        self._changed()
+
+    def tolerize(self, now: float) -> None:
+        """Let every kind learn again, from what it has."""
+        for kind, progress in self._progress.items():
+            self._progress[kind] = Progress(
+                now if progress.phase == "open" else progress.since, now
+            )
+        self._listed, self._read_in = Census(MAX_LISTED), Census(MAX_FOLDERS)
+        self._unannounced.clear()
+        self.version += 1
+
+    def lock(self, now: float) -> None:
+        """Watch every kind that is not open, by an operator's order."""
+        self.locked = True
+        self.normalize(now)
+
+    def unlock(self, now: float) -> None:
+        """Take the order back. The kinds go on watching."""
+        self.locked = False
+        self._advanced = now
+        self.version += 1
+
+    def reset(self, now: float) -> None:
+        """Forget all entries and departures, and learn anew."""
+        self._clear(now)
+        self.locked = False
+        self.version += 1
+
+    def add(self, kind: Kind, text: str, now: float) -> None:
+        """Cover an object or pattern; ValueError says why that cannot be."""
+        if not 0 < len(text) <= MAX_OBJECT or "\0" in text:
+            raise ValueError(f"an entry has 1 to {MAX_OBJECT} characters, and no NUL")
+        patterns = self._patterns[kind]
+        entry = patterns.parse(text)
+        if entry not in patterns.uses:
+            self._check_room(kind, entry)
+        grants = _GRANTED_BY_NAME.get(kind, ())
+        if kind == "write" and not File(Access(kind, text.split(" {")[0])).grants_persistence():
+            grants = ()
+        patterns.include(entry, Use(now, now, grants=grants))
+        self._changed()
+
+    def _check_room(self, kind: Kind, text: str) -> None:
+        if self._patterns[kind].size + room_for(text) > MAX_ENTRIES[kind]:
+            raise ValueError(f"a baseline has at most {MAX_ENTRIES[kind]} entries for {kind}")
+
+    def remove(self, kind: Kind, text: str) -> bool:
+        """Take out an entry, as `entries` shows it, and say whether there was one."""
+        patterns = self._patterns[kind]
+        texts = [it for it in patterns.uses if patterns.shown(it) == text]
+        if not texts:
+            meant = patterns.shown(patterns.parse(text))
+            texts = [it for it in patterns.uses if patterns.shown(it) == meant]
+        for each in texts:
+            patterns.drop(each)
+            if kind == "write" and each in self._patterns["read"].uses:
+                self._patterns["read"].drop(each)  # it was not shown beside this one
+            self.version += 1
+        return bool(texts)
+
+    def accept(self, accesses: Iterable[Access], now: float) -> None:
+        """Teach some accesses, whatever the status. Their departures tell what else is known.
+
+        Accepting can take a kind to twice its limit of entries. What finds no room stays a departure.
+        """
+        for given in map(_bounded, accesses):
+            patterns = self._patterns[given.kind]
+            if patterns.size >= stored.most_entries(given.kind):
+                continue
+            known = [it.access for it in self._departures.naming(given)]
+            is_bare = not known and given == Access(given.kind, given.object)
+            for access in known or [given]:
+                rule = signs.first_minute(access, is_login=False)
+                grants = (rule.name,) if rule else ()
+                if is_bare and access.kind == "run":
+                    grants = _GRANTED_BY_NAME["run"]
+                if rule or is_bare or self._progress[access.kind].phase != "open":
+                    patterns.learn(access, now, grants)
+            if is_bare and isinstance(patterns, Files):
+                patterns.learn_at_any_guard(given, now)
+        self._changed()
+
+    def _changed(self) -> None:
+        """Forget the departures that are no longer any."""
+        for departure in self._departures:
+            access = departure.access
+            if rule := signs.first_minute(access, is_login=False):
+                is_covered = self._waives(rule, access, None)
+            else:
+                file = File(access) if access.kind in ("read", "write") else None
+                is_covered = self._cover(access, file, None) is not None
+            if is_covered:
+                self._departures.remove(departure)
+        self.version += 1
+
+    def entries(self) -> list[Entry]:
+        """All entries, by kind and text. There is none for reading what may be written."""
+        found: dict[tuple[Kind, str], Entry] = {}
+        writes = self._files("write")
+        for kind, patterns in self._patterns.items():
+            for text, use in sorted(patterns.uses.items()):
+                if kind == "read" and writes.includes(text):
+                    continue
+                entry = Entry(kind, patterns.shown(text), use.first, use.last)
+                twin = found.get(entry[:2], entry)
+                first, last = min(use.first, twin.first_use), max(use.last, twin.last_use)
+                found[entry[:2]] = entry._replace(first_use=first, last_use=last)
+        return list(found.values())
+
+    def departures(self) -> list[Departure]:
+        """What has been reported and not accepted, oldest first."""
+        return list(self._departures)
+
+    def _departure_of(self, access: Access) -> Departure | None:
+        access = _bounded(access)
+        return self._departures.find(access) or next(iter(self._departures.naming(access)), None)
+
+    def note_incident(self, access: Access, number: int) -> None:
+        """Remember which incident tells of a departure."""
+        if departure := self._departure_of(access):
+            departure.incident = number
+            self.version += 1
+
+    def count_repeats(self, access: Access, n: int, now: float) -> None:
+        """Count repeats of a departure that ended in the kernel."""
+        if n > 0 and (departure := self._departure_of(access)):
+            departure.count += n
+            departure.last_time = now
+            self.version += 1
+
+    def runnable(self) -> list[tuple[str, bool]]:
+        """What may be run: each exact path with True, and each pattern's beginning with False."""
+        programs = self._patterns["run"]
+        assert isinstance(programs, Programs)
+        return programs.runnable()
+
+    def merge(self, other: "Baseline") -> None:
+        """Also cover what another baseline does. A kind that is open in either is open.
+
+        A kind that is watching in either is watching. Departures, lock and response stay as they are.
+        """
+        for kind, progress in self._progress.items():
+            theirs, patterns = other._progress[kind], self._patterns[kind]
+            patterns.merge(other._patterns[kind])
+            progress.since = min(progress.since, theirs.since)
+            if "open" in (progress.phase, theirs.phase):
+                self._open(kind, progress.why_open or theirs.why_open)
+            elif patterns.size > stored.most_entries(kind):
+                self._open(kind, f"it had more than {MAX_ENTRIES[kind]} entries")
+            elif theirs.phase == "watching":
+                progress.phase = "watching"
+        self.created = min(self.created, other.created)
+        self._changed()
+
+    def copy_as(self, name: str) -> "Baseline":
+        """The same baseline for another workload, which has made no departures yet."""
+        return Baseline.from_fields({**self.to_fields(), "name": name, "departures": []})
+
+    def to_fields(self) -> dict[str, Any]:
+        """All of it, as values that JSON can hold."""
+        kinds = {it: stored.of_kind(self._progress[it], self._patterns[it]) for it in KINDS}
+        return {
+            "name": self.name,
+            "workload_kind": self.workload_kind,
+            "created": self.created,
+            "locked": self.locked,
+            "response": self.response.value,
+            "kinds": kinds,
+            "departures": [stored.of_departure(it) for it in self._departures],
+        }
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, Any]) -> "Baseline":
+        """The baseline that `to_fields` gave; ValueError names a field that is not valid."""
+        header = stored.read_header(fields)
+        baseline = cls(header.name, header.workload_kind, header.created)
+        baseline.locked, baseline._response = header.locked, header.response
+        for kind in KINDS:
+            progress = stored.read_kind(fields, kind, baseline._patterns[kind])
+            if header.locked and progress.phase == "learning":
+                raise ValueError("its field locked is not valid")
+            baseline._progress[kind] = progress
+        for departure in stored.read_departures(fields):
+            baseline._departures.add(departure)
+        return baseline

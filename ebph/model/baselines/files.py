@@ -1,0 +1,291 @@
+"""Patterns for what is read or written.
+
+An entry is the shape of a path, or a wildcard: `F/*.ext` for the files of a folder with an extension,
+`F/*` for those with none, `F/**/*.ext` for those at any depth. A final `/` means folders. Only by hand
+is there `F/**`, for everything beneath. A tag at the end tells the guard, if it is not the lowest.
+"""
+
+import re
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+from itertools import takewhile
+
+from ebph.model.baselines import shapes
+from ebph.model.baselines.access import Access
+from ebph.model.baselines.patterns import MANY, Patterns, Use, checksum
+from ebph.model.baselines.places import File, Guard, extension_of
+
+_TAGS = ("", " {private}", " {guarded}")
+_WILDCARD_TAGS = (_TAGS[:2], _TAGS[1:2], ())
+"""By a file's guard, the tags of the wildcards that cover it."""
+_FOLDERS = "/"
+"""Stands for the extension of a folder."""
+_MANY_MADE = 4
+"""A workload that makes more folders than this in one place will make others there."""
+_BUCKET = re.compile(r"(?:[0-9a-f]{1,2}|\{n\}|.*\{\d+\}.*)/")
+_SYSTEM_FOLDER = re.compile(
+    r"|/(?:bin|boot|dev|etc|home|lib|lib64|media|mnt|opt|proc|root|run|sbin|srv|sys|tmp|usr|var)"
+    r"|/var/(?:backups|cache|lib|local|lock|log|mail|opt|run|spool|tmp)|/(?:home|usr)/[^/]+"
+    r"|/dev/shm|/run/(?:lock|user|user/[^/]+)|/proc/(?:self|\{n\})|\.\.\.[^/]*"
+)
+_WRITTEN_WILDCARD = re.compile(r"[^*]*(?:/\*\*|(?:/\*\*)?/\*(?:/|\.[^*./]*)?)")
+
+
+def _untagged(text: str) -> tuple[str, str]:
+    for tag in _TAGS[1:]:
+        if text.endswith(tag):
+            return text.removesuffix(tag), tag
+    return text, ""
+
+
+def _split(shape: str) -> tuple[str, str, str]:
+    """The folder, name and extension of a shape. A folder's name keeps its final slash."""
+    cut = shape.rfind("/", 0, len(shape) - 1)
+    folder, name = shape[: max(cut, 0)], shape[cut + 1 :]
+    if name.endswith(_FOLDERS):
+        return folder, name, _FOLDERS
+    return folder, name, name[1:] if name.startswith("*.") else extension_of(name)
+
+
+def _upwards(folder: str) -> Iterator[str]:
+    """A folder, and each above it up to the root, which is the empty text."""
+    while folder:
+        yield folder
+        folder = folder.rpartition("/")[0]
+    yield ""
+
+
+def _is_system(folder: str) -> bool:
+    """Whether unrelated things share a folder, so that no wildcard should span its children."""
+    return bool(_SYSTEM_FOLDER.fullmatch(folder))
+
+
+def _plain_name(file: File) -> str:
+    """A file's escaped name, as it was before any rotation."""
+    name = shapes.escape(file.name)
+    return name if file.is_folder else shapes.without_rotation(name)
+
+
+def _fold_for(file: File) -> shapes.Fold | None:
+    if file.guard is not Guard.STRICT:
+        return shapes.data_fold(file.folder)
+    if file.grants_persistence():
+        return None
+    return shapes.fold_ids if file.has_secret_name() else shapes.data_fold(file.folder)
+
+
+def _shape(file: File) -> str:
+    fold = _fold_for(file)
+    name = shapes.shape_of(_plain_name(file), fold) if fold else shapes.escape(file.name)
+    return f"{shapes.folder_shape(file.folder)}/{name}"
+
+
+class Files(Patterns):
+    """Shapes of paths, which give way to wildcards as they grow many."""
+
+    def __init__(self, *, writes: bool) -> None:
+        super().__init__()
+        self._writes = writes
+        self._masks: set[str] = set()
+        self._sorted: dict[str, list[str]] = {}
+        """The entries that a wildcard could replace, by extension and tag."""
+
+    def find(self, access: Access) -> Use | None:
+        """The use of an entry that covers an access."""
+        file = File(access)
+        return self.find_wildcard(file) or self.find_shape(file)
+
+    def find_wildcard(self, file: File) -> Use | None:
+        """The use of a wildcard that covers a file whatever comes before its extension."""
+        if not self.uses:
+            return None
+        extension = _FOLDERS if file.is_folder else shapes.escape(file.extension)
+        return self._wildcard(shapes.folder_shape(file.folder), extension, self._guard(file))
+
+    def find_shape(self, file: File) -> Use | None:
+        """The use of an entry that covers a file by its name."""
+        if not self.uses:
+            return None
+        guard, path = self._guard(file), shapes.escape(file.access.object)
+        # Where the mode is not known, the object may be a folder as well as a file.
+        ends = (_FOLDERS,) if file.is_folder else ("",) if file.access.mode else ("", _FOLDERS)
+        for end in (*ends, ""):
+            for tag in _TAGS:
+                if use := self.uses.get(path + end + tag):
+                    return use
+        for shape in self._shapes(file):
+            for end in ends:
+                if use := self._covering(shape + end, guard):
+                    return use
+        return self._everything(file.folder, guard)
+
+    def learn(self, access: Access, now: float, grants: tuple[str, ...] = ()) -> None:
+        """Cover an access from now on."""
+        file = File(access)
+        shape = _shape(file) + (_FOLDERS if file.is_folder else "")
+        name = _split(shape)[1]
+        varies = file.guard is not Guard.STRICT and shapes.PLACEHOLDER.search(name)
+        samples = (checksum(_plain_name(file)),) if varies else ()
+        self.include(shape + _TAGS[file.guard], Use(now, now, samples, grants))
+
+    def learn_at_any_guard(self, access: Access, now: float) -> None:
+        """Cover an access whose mode and owner are not known, whatever they turn out to be."""
+        shape = _shape(File(access))
+        if shape != shapes.escape(access.object) or shape not in self.uses:
+            self.put(shapes.escape(access.object) + _TAGS[Guard.STRICT], Use(now, now))
+
+    def include(self, text: str, use: Use) -> None:
+        """Add an entry, and any wildcard that it completes."""
+        shape, tag = _untagged(text)
+        folder, name, extension = _split(shape)
+        if tag == _TAGS[Guard.STRICT] or name == "**":
+            self.put(text, use)
+            return
+        ending = extension + tag
+        is_deep = folder.endswith("/**")
+        folder = folder.removesuffix("/**")
+        wider = [f"{above}/**/*{ending}" for above in _upwards(folder)]
+        for wildcard in wider if is_deep else (f"{folder}/*{ending}", *wider):
+            if wildcard in self.uses:
+                self.put(wildcard, Use(use.first, use.last))
+                return
+        if name.startswith("*"):
+            self._widen(folder, ending, use, deep=is_deep)
+        else:
+            self.put(text, use)
+            self._fold_names(folder, name, ending, use)
+        self._fold_folders(folder, ending, use)
+
+    def includes(self, text: str) -> bool:
+        """Whether all that an entry for reading covers is covered here too."""
+        shape, tag = _untagged(text)
+        return bool(self._covering(shape, Guard(_TAGS.index(tag)))) and tag != _TAGS[Guard.STRICT]
+
+    def parse(self, text: str) -> str:
+        """The entry that a person means; ValueError says what is wrong with the text."""
+        path, tag = _untagged(text)
+        if not path.startswith(("/", "memfd:", "...")):
+            raise ValueError("give an absolute path")
+        if "//" in path or "/../" in f"{path}/" or "/./" in f"{path}/":
+            raise ValueError("give a path without //, . or .. in it")
+        shape = shapes.as_shape(path)
+        if "*" not in path:
+            return shape + (tag if shapes.PLACEHOLDER.search(shape) else _TAGS[Guard.STRICT])
+        if not _WRITTEN_WILDCARD.fullmatch(path):
+            raise ValueError("a pattern ends in /*.EXT, /*, /**/*.EXT, /**/* or /**")
+        example = File(Access("read", path.replace("/**/", "/").replace("*", "x")))
+        if tag == _TAGS[Guard.STRICT] or example.guard is Guard.STRICT:
+            raise ValueError("no pattern covers a secret or a place of persistence; name each file")
+        folder, star, rest = shape.partition("/*")
+        if shape == path and "{" not in folder and rest != "*":
+            folder = shapes.folder_shape(folder)
+        return folder + star + rest + tag
+
+    def shown(self, text: str) -> str:
+        """An entry as a person sees it. An exact path covers its file at any guard."""
+        shape = _untagged(text)[0]
+        return text if "*" in shape or shapes.PLACEHOLDER.search(shape) else shape
+
+    def _guard(self, file: File) -> Guard:
+        """Who may read a file does not matter to writing it, and changes as logs are rotated."""
+        is_private_write = file.guard is Guard.PRIVATE and file.access.kind == "write"
+        return Guard.PUBLIC if is_private_write else file.guard
+
+    def _shapes(self, file: File) -> Iterator[str]:
+        shape = _shape(file)
+        yield shape
+        if self._masks and not file.grants_persistence():
+            path = f"{shapes.escape(file.folder)}/{_plain_name(file)}"
+            yield from shapes.spellings(path, shape, shapes.data_fold(file.folder), self._masks)
+
+    def _covering(self, shape: str, guard: Guard) -> Use | None:
+        for tag in _TAGS[guard:]:
+            if use := self.uses.get(shape + tag):
+                return use
+        folder, _, extension = _split(shape)
+        return self._wildcard(folder, extension, guard)
+
+    def _wildcard(self, folder: str, extension: str, guard: Guard) -> Use | None:
+        get = self.uses.get
+        for tag in _WILDCARD_TAGS[guard]:
+            ending = extension + tag
+            if ending not in self._sorted:
+                continue
+            if use := get(f"{folder}/*{ending}"):
+                return use
+            for above in _upwards(folder):
+                if use := get(f"{above}/**/*{ending}"):
+                    return use
+        return None
+
+    def _everything(self, folder: str, guard: Guard) -> Use | None:
+        folders = (*_upwards(shapes.escape(folder)), *_upwards(shapes.folder_shape(folder)))
+        texts = (f"{above}/**{tag}" for tag in _WILDCARD_TAGS[guard] for above in folders)
+        return next(filter(None, map(self.uses.get, texts)), None)
+
+    def _beneath(self, folder: str, ending: str) -> list[str]:
+        texts, prefix = self._sorted.get(ending, []), f"{folder}/"
+        rest = texts[bisect_left(texts, prefix) :]
+        return list(takewhile(lambda text: text.startswith(prefix), rest))
+
+    def _contents(self, folder: str, ending: str) -> tuple[list[str], int]:
+        """The entries right in a folder, and how many of its children have any."""
+        texts, prefix = self._sorted.get(ending, []), f"{folder}/"
+        direct, children = [], 0
+        at = bisect_left(texts, prefix)
+        while at < len(texts) and (text := texts[at]).startswith(prefix):
+            slash = text.find("/", len(prefix), len(text) - 1)
+            if slash < 0:
+                direct.append(text)
+                at += 1
+            else:
+                children += 1
+                at = bisect_left(texts, f"{text[:slash]}0", at)  # 0 comes right after the slash
+        return direct, children
+
+    def _fold_names(self, folder: str, name: str, ending: str, use: Use) -> None:
+        texts = self._contents(folder, ending)[0]
+        is_own = not _is_system(folder)
+        count = sum(len(self.uses[text].samples) or 1 for text in texts) if is_own else len(texts)
+        if self._writes and ending == _FOLDERS and is_own:
+            if count > _MANY_MADE or _BUCKET.fullmatch(name):
+                self._widen(folder, ending, use, deep=True)
+        elif count > MANY:
+            self._widen(folder, ending, use, deep=False)
+
+    def _fold_folders(self, folder: str, ending: str, use: Use) -> None:
+        for above in reversed(list(_upwards(folder))[1:]):
+            if _is_system(above):
+                continue
+            makes_folders = self._writes and f"{above}/**/*{_FOLDERS}" in self.uses
+            if makes_folders or self._contents(above, ending)[1] > MANY:
+                self._widen(above, ending, use, deep=True)
+                return
+
+    def _widen(self, folder: str, ending: str, use: Use, *, deep: bool) -> None:
+        texts = self._beneath(folder, ending) if deep else self._contents(folder, ending)[0]
+        wildcard = f"{folder}/**/*{ending}" if deep else f"{folder}/*{ending}"
+        self._replace(texts, wildcard, Use(use.first, use.last))
+        if deep and self._writes and ending == _FOLDERS and not _is_system(folder):
+            for other in [it for it in self._sorted if it != _FOLDERS]:
+                if self._contents(folder, other)[1]:
+                    self._widen(folder, other, use, deep=True)
+
+    def _index(self, text: str) -> None:
+        self._masks.update(shapes.masks_in(_untagged(text)[0]))
+        if (ending := _ending(text)) is not None:
+            insort(self._sorted.setdefault(ending, []), text)
+
+    def _unindex(self, text: str) -> None:
+        if (ending := _ending(text)) is not None:
+            texts = self._sorted[ending]
+            del texts[bisect_left(texts, text)]
+            if not texts:
+                del self._sorted[ending]
+
+
+def _ending(text: str) -> str | None:
+    """The extension and tag of an entry, if a wildcard could replace it."""
+    shape, tag = _untagged(text)
+    _, name, extension = _split(shape)
+    return None if tag == _TAGS[Guard.STRICT] or name == "**" else extension + tag

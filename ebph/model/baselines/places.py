@@ -1,0 +1,192 @@
+"""What a path says of a file: that it is a secret, grants persistence, or is the system's own.
+
+Places are known by their last components, since a container or a chroot has them under another root.
+Whatever depends on a file's name depends only on its extension or on a prefix in GUARDED_NAMES,
+except in folders that are not `uniform`. That lets the kernel treat a folder's files alike.
+"""
+
+import re
+import stat
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+from ebph.model.baselines.access import Access
+
+GUARDED_NAMES = (
+    *(".", "id_", "ssh_host", "shadow", "gshadow", "secret", "token", "credenti", "passw", "priv"),
+    *("authoriz", "crontab", "ld.so.", "sudoers", "rc.local"),
+)
+"""How the names begin that may be guarded in any folder. None is longer than 8 bytes."""
+
+_EXTENSION_BYTES = 16
+_SECRET_NAME = re.compile(
+    r"id_(rsa|dsa|ecdsa|ed25519)|ssh_host_\w+_key$|g?shadow(?![a-z])|priv(ate)?[-_.]?key"
+    r"|(secret|token|credential|password)s?(?![a-z])"
+    r"|\.(env|netrc|pgpass|my\.cnf|htpasswd|git-credentials|npmrc|pypirc|vault-token|\w+_history"
+    r"|secrets?|tokens?|credentials?)(?![a-z])"
+)
+_SECRET_EXTENSION = re.compile(
+    r"\.(key|pem|p12|pfx|jks|keystore|keytab|kdbx|ppk|env|secrets?|token|credentials)(?![a-z])"
+)
+_KEY_FOLDERS = frozenset((".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store"))
+_SECRET_FOLDER = re.compile(
+    r"/((ssl|tls)/private|\.?secrets?|credentials)$|/run/(secrets|credentials)/"
+)
+_CERTIFICATE_FOLDER = re.compile(r"/(certs|ca-certificates|ca-trust)(/|$)")
+_PUBLISHED = frozenset(
+    ".py .pyc .pyi .js .mjs .cjs .ts .map .php .rb .pm .lua .go .rs .java .class .jar .c .h .so"
+    " .css .html .svg .png .jpg .gif .pub".split()
+)
+"""Extensions of code and artwork, where a name such as `token.py` tells of no secret."""
+_HINT = re.compile(
+    r"key|token|secret|passw|cred|shadow|private|confidential|wallet|vault", re.IGNORECASE
+)
+
+_PERSISTENT_NAME = re.compile(
+    r"authorized_keys2?$|(crontab|ld\.so\.preload|ld\.so\.conf|sudoers|rc\.local)$"
+    r"|\.(bashrc|bash_profile|bash_login|bash_logout|profile|zshrc|zshenv|zprofile|zlogin|cshrc)$"
+)
+_PERSISTENT_FOLDER = re.compile(
+    r"/(cron\.(d|hourly|daily|weekly|monthly)|crontabs|spool/cron|sudoers\.d|ld\.so\.conf\.d"
+    r"|init\.d|pam\.d|profile\.d|update-motd\.d|authorized_keys(\.d)?|sshd_config\.d"
+    r"|systemd/(system|user)-generators|(\.config|xdg)/autostart)$"
+)
+_UNIT_FOLDER = re.compile(r"/systemd/(system|user)(/[^/]+\.(d|wants|requires))?$")
+_UNIT_EXTENSIONS = frozenset((".service", ".timer", ".socket", ".path", ".mount", ".conf"))
+_PERSISTENT_IN = {
+    "etc": frozenset(("passwd", "shadow", "profile", "bash.bashrc", "bashrc", "anacrontab")),
+    "ssh": frozenset(("sshd_config", "sshrc")),
+    ".ssh": frozenset(("rc",)),
+}
+_BOOKKEEPING = frozenset((".lock", ".pid"))
+
+_OTHER_PROCESS = re.compile(r"/proc/\d+(/task/\d+)?$")
+_PROCESS_SECRETS = frozenset(("environ", "mem"))
+_DISTRIBUTION = re.compile(r"/(usr|lib|lib32|lib64|bin|sbin)(/|$)")
+
+
+class Guard(IntEnum):
+    """How closely a file is kept. A pattern covers files up to the guard it was learnt from."""
+
+    PUBLIC = 0
+    PRIVATE = 1
+    """Not everyone may read it."""
+    STRICT = 2
+    """A secret or a place of persistence, which no wildcard covers."""
+
+
+class _Folder(NamedTuple):
+    holds_keys: bool
+    holds_secrets: bool
+    holds_certificates: bool
+    is_process: bool
+    is_distribution: bool
+    is_persistent: bool
+    holds_units: bool
+    persistent_names: frozenset[str]
+
+
+_NO_NAMES: frozenset[str] = frozenset()
+
+
+@lru_cache(maxsize=1024)
+def _folder(path: str) -> _Folder:
+    parts = path.split("/")
+    return _Folder(
+        holds_keys=not _KEY_FOLDERS.isdisjoint(parts),
+        holds_secrets=bool(_SECRET_FOLDER.search(path)),
+        holds_certificates=bool(_CERTIFICATE_FOLDER.search(path)),
+        is_process=bool(_OTHER_PROCESS.search(path)),
+        is_distribution=bool(_DISTRIBUTION.match(path)),
+        is_persistent=bool(_PERSISTENT_FOLDER.search(path)),
+        holds_units=bool(_UNIT_FOLDER.search(path)),
+        persistent_names=_PERSISTENT_IN.get(parts[-1], _NO_NAMES),
+    )
+
+
+def extension_of(name: str) -> str:
+    """A name from its last dot on, if that is among its last 16 bytes, as the kernel takes it."""
+    dot = name.rfind(".", -_EXTENSION_BYTES)
+    if dot < 0:
+        return ""
+    extension = name[dot:]
+    if extension.isascii() or len(extension.encode(errors="replace")) <= _EXTENSION_BYTES:
+        return extension
+    return ""
+
+
+class File:
+    """The file of an access, and what its path and mode say of it."""
+
+    __slots__ = ("_place", "access", "extension", "folder", "guard", "is_folder", "name")
+
+    def __init__(self, access: Access) -> None:
+        self.access = access
+        self.folder, _, self.name = access.object.rpartition("/")
+        self.extension = extension_of(self.name)
+        self.is_folder = access.made_folder or stat.S_ISDIR(access.mode)
+        self._place = _folder(self.folder)
+        self.guard = self._guard()
+
+    def _guard(self) -> Guard:
+        if self.is_folder:
+            keys = self._place.holds_keys or self.name in _KEY_FOLDERS
+            return Guard.STRICT if keys else Guard.PUBLIC
+        if self.is_secret() or self.grants_persistence():
+            return Guard.STRICT
+        mode = self.access.mode
+        return Guard.PRIVATE if mode and not mode & stat.S_IROTH else Guard.PUBLIC
+
+    def is_secret(self) -> bool:
+        """Whether it is a key, a token or the like, or another user's private file."""
+        access = self.access
+        if self.is_folder:
+            return False
+        if access.owner != access.user and access.mode and not access.mode & 0o044:
+            return True
+        return self.has_secret_name()
+
+    def has_secret_name(self) -> bool:
+        """Whether its folder, extension or name is that of a secret."""
+        place, extension = self._place, self.extension
+        if extension in _PUBLISHED:
+            return False
+        if place.holds_keys or place.holds_secrets or _SECRET_NAME.match(self.name):
+            return True
+        if place.is_process:
+            return self.name in _PROCESS_SECRETS
+        if extension == ".pem" and self.access.mode & stat.S_IROTH:
+            return not (place.holds_certificates or place.is_distribution)
+        if extension[1:].isdigit():
+            extension = extension_of(self.name.removesuffix(extension))
+        return bool(_SECRET_EXTENSION.match(extension))
+
+    def hints_at_secret(self) -> bool:
+        """Whether its name, or that of its folder, has a word that secrets are often named by."""
+        last_two = f"{self.folder.rpartition('/')[2]}/{self.name}"
+        return self.extension not in _PUBLISHED and bool(_HINT.search(last_two))
+
+    def grants_persistence(self) -> bool:
+        """Whether what is written here is run, or lets someone in, later."""
+        place = self._place
+        if self.is_folder or self.extension in _BOOKKEEPING:
+            return False
+        return (
+            place.is_persistent
+            or (place.holds_units and self.extension in _UNIT_EXTENSIONS)
+            or self.name in place.persistent_names
+            or bool(_PERSISTENT_NAME.match(self.name))
+        )
+
+    def is_distributed(self) -> bool:
+        """Whether it is one of root's files under /usr that anyone may read."""
+        access = self.access
+        is_roots = access.owner == 0 and bool(access.mode & stat.S_IROTH) and not access.refused
+        return is_roots and self._place.is_distribution and self.guard is Guard.PUBLIC
+
+    def is_like_siblings(self) -> bool:
+        """Whether files that differ only in name, before the extension, have the same guard."""
+        uniform = not (self._place.is_process or self._place.persistent_names)
+        is_plain = not (self.name.startswith(GUARDED_NAMES) or self.extension[1:].isdigit())
+        return uniform and is_plain

@@ -1,0 +1,121 @@
+"""The life cycle of one kind of access: when it has learnt enough, or never will."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from ebph.model.baselines.patterns import checksum
+
+Phase = Literal["learning", "watching", "open"]
+STARTS = 3
+"""How often a short job must start without meeting anything new."""
+MAX_LISTED = 1000
+MAX_FOLDERS = 5000
+MAX_MISSED_READS = 5000
+
+_WAITS_PER_ROUND = 5
+_STEADY_NEWS = 40
+_STEADY_SHARE = 0.7
+_STEADY_ROUNDS = 2
+_MAX_ROUNDS = 6
+_PATIENCE_SECONDS = 3600
+_CENSUS_BITS = 8192
+
+
+@dataclass(slots=True)
+class Progress:
+    """How far a kind has come. A *round* is five waits, over which its growth is measured."""
+
+    since: float
+    """When it began to be observed."""
+    last_new: float
+    phase: Phase = "learning"
+    why_open: str = ""
+    alive: float = 0.0
+    """Seconds with processes since the last new access."""
+    starts: int = 0
+    is_fresh: bool = False
+    """Something was new since the last `advance`."""
+    age: float = 0.0
+    """Seconds of learning, without steps of the clock."""
+    round_age: float = 0.0
+    news: int = 0
+    earlier_news: int = 0
+    missed: int = 0
+    rounds: int = 0
+    """How many rounds brought anything new."""
+    steady_rounds: int = 0
+    """How many rounds in a row brought much, and about as much as the one before."""
+
+    def restart_wait(self, now: float) -> None:
+        """Note that something was new."""
+        self.last_new, self.alive, self.starts, self.is_fresh = now, 0.0, 0, True
+        self.news += 1
+
+    def advance(self, now: float, elapsed: float, wait: float, alive: float, starts: int) -> None:
+        """Let some time pass while learning."""
+        self.last_new = min(self.last_new, now)
+        if self.is_fresh:
+            alive, starts = min(alive, now - self.last_new), 0
+        self.is_fresh = False
+        self.alive += max(alive, 0.0)
+        self.starts += starts
+        if now - self.last_new >= wait and (self.alive >= wait or self.starts >= STARTS):
+            self.phase = "watching"
+            return
+        elapsed = min(max(elapsed, 0.0), wait)
+        self.age += elapsed
+        self.round_age += elapsed
+        if self.round_age >= _WAITS_PER_ROUND * wait:
+            self._end_round()
+
+    def _end_round(self) -> None:
+        is_much = min(self.news, self.earlier_news) >= _STEADY_NEWS
+        is_steady = is_much and self.news >= _STEADY_SHARE * self.earlier_news
+        self.steady_rounds = self.steady_rounds + 1 if is_steady else 0
+        if self.news:
+            self.rounds += 1
+        self.earlier_news, self.news, self.missed, self.round_age = self.news, 0, 0, 0.0
+
+    def never_settles(self) -> bool:
+        """Whether it has kept growing, wait after wait."""
+        is_overdue = self.rounds >= _MAX_ROUNDS and self.age >= _PATIENCE_SECONDS
+        return self.phase == "learning" and (is_overdue or self.steady_rounds >= _STEADY_ROUNDS)
+
+    def waits_for(self, now: float, wait: float) -> str:
+        """A sentence on what must happen before a learning kind is watched."""
+        quiet, running = wait - max(now - self.last_new, 0.0), wait - self.alive
+        if self.starts >= STARTS or running <= quiet + max(1.0, wait / 20):
+            return f"It is watched after {_span(quiet)} more with nothing new."
+        starts = STARTS - self.starts
+        either = (
+            f"{_span(running)} more of running or {starts} more start{'s' if starts > 1 else ''}"
+        )
+        if quiet <= 0:
+            return f"It is watched after {either}, with nothing new."
+        return f"It is watched after {_span(quiet)} more with nothing new, and {either}."
+
+
+def _span(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{round(seconds / length)} {unit}"
+    return f"{max(math.ceil(seconds), 1)} s"
+
+
+class Census:
+    """Tells when about `limit` different texts have been seen, in one kilobyte."""
+
+    __slots__ = ("_bits", "_left")
+
+    def __init__(self, limit: int) -> None:
+        self._bits = bytearray(_CENSUS_BITS // 8)
+        self._left = round(_CENSUS_BITS * (1 - math.exp(-limit / _CENSUS_BITS)))
+
+    def overflows_with(self, text: str) -> bool:
+        """Count a text, and say whether there are too many now."""
+        byte, bit = divmod(checksum(text) % _CENSUS_BITS, 8)
+        if not self._bits[byte] >> bit & 1:
+            self._bits[byte] |= 1 << bit
+            self._left -= 1
+        return self._left < 0

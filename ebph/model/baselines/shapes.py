@@ -1,0 +1,206 @@
+"""The shape of a name: what stays of it when its versions and generated parts change.
+
+In a shape, `{n}` stands for a number, a version or a hexadecimal ID, and a *mask* such as `{6}` for
+that many letters, digits or underscores. A name's own `{` and `*` are written `{brace}` and `{star}`.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Set
+from functools import lru_cache
+from itertools import islice, product
+
+Fold = Callable[[str], str]
+NUMBER = "{n}"
+MASK = re.compile(r"\{\d{1,3}\}")
+PLACEHOLDER = re.compile(r"\{(?:n|\d{1,3})\}")
+_MARKUP = re.compile(r"\{(?:n|\d{1,3}|brace|star)\}")
+
+_START, _END = r"(?<![A-Za-z0-9])", r"(?![A-Za-z0-9])"
+_ID = (
+    r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+    rf"|{_START}(?:[0-9a-f]{{8,}}|[0-9A-F]{{8,}}|(?=[a-f]*\d)[0-9a-f]{{6,7}}){_END}"
+    rf"|[0-9a-f]{{16,}}{_END}|\d{{4}}-\d\d-\d\d(?:[T_ -]\d\d(?:[-:.]?\d\d){{0,2}})?|\d{{4,}}"
+)
+_DOTTED = r"\d+(?:\.\d+)+(?:[a-z](?![a-z])|[-.]?(?:rc|alpha|beta)\d+)?"
+_IDS = re.compile(rf"{_ID}|(?<=^#)\d+$")
+_VERSIONS = re.compile(rf"{_DOTTED}|(?:(?<=[a-z]-)|(?<=\.so\.)|(?<=^v)|^)\d+{_END}")
+_NUMBERS = re.compile(rf"{_DOTTED}|{_ID}|(?:{_START}|(?<=^v))\d+{_END}")
+_DIGITS = re.compile(rf"{_ID}|\d+")
+_SERIES = re.compile(r"\{n\}(?:[-_.:+]?\{n\})+")
+_RELEASE = re.compile(r"\d[\d_.T-]*Z?|(?:\d+[-_])?(?=[a-f]*\d)[0-9a-f]{7,64}")
+_ROTATION = re.compile(
+    r"(?<=[A-Za-z_])(?:\.\d{1,3}|[-.]20\d{6}(?:-?\d{2,10})?|[-.]20\d\d-\d\d-\d\d(?:_[\d-]{2,8})?)"
+    r"(?:\.(?:gz|xz|bz2|zst))?$|(?<=\.log)\.(?:gz|xz|bz2|zst)$"
+)
+
+_RUN = re.compile(r"[A-Za-z0-9_]{6,255}")
+_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+|_")
+_WORDS = re.compile(r"[A-Za-z]?[a-z_]*|[A-Z_]+")
+_WORDS_AND_IDS = re.compile(r"(?:(?:[A-Z]?[a-z]{2,}+\d{0,2}|[0-9a-f]{8,}+|\d++)(?:_|$))++")
+_TEMPORARY = re.compile(r"(?:tmp|temp)[-_.]?$")
+_RANDOM_PIECE_LENGTH = 2.7
+"""Words are longer than this, on average, between changes of case or to digits."""
+_MAX_SPELLINGS = 32
+_TEMPORARY_FOLDERS = frozenset(("tmp", "temp", "shm"))
+_KERNEL_FOLDERS = ("/proc/", "/sys/", "/dev/")
+
+
+def escape(text: str) -> str:
+    """Some text as a shape that stands only for itself."""
+    return text.replace("{", "{brace}").replace("*", "{star}")
+
+
+def unescape(shape: str) -> str:
+    """The text that a shape without placeholders stands for."""
+    return shape.replace("{star}", "*").replace("{brace}", "{")
+
+
+def as_shape(text: str) -> str:
+    """What a person wrote as a shape: placeholders stay, and any other brace is meant as it is."""
+    return re.sub(rf"{_MARKUP.pattern}|\{{", lambda it: "{brace}" if it[0] == "{" else it[0], text)
+
+
+def _folded(pattern: re.Pattern[str], text: str) -> str:
+    folded = pattern.sub(NUMBER, text)
+    return folded if folded is text else _SERIES.sub(NUMBER, folded)
+
+
+def fold_ids(name: str) -> str:
+    """Fold hexadecimal IDs, UUIDs, dates and numbers of four digits or more."""
+    return _folded(_IDS, name)
+
+
+def fold_numbers(name: str) -> str:
+    """Fold IDs, versions, and every number that is not part of a word."""
+    return _folded(_NUMBERS, name)
+
+
+def fold_digits(name: str) -> str:
+    """Fold IDs and every number, as in `cpu3`."""
+    return _folded(_DIGITS, name)
+
+
+def fold_versions(name: str) -> str:
+    """Fold versions, as in `python3.11`, `gcc-12` and `libssl.so.3`."""
+    return _folded(_VERSIONS, name)
+
+
+def _fold_versions_and_ids(name: str) -> str:
+    return fold_versions(fold_ids(name))
+
+
+def is_release(folder: str) -> bool:
+    """Whether a folder's whole name is a number, a date or a commit."""
+    return bool(_RELEASE.fullmatch(folder))
+
+
+def without_rotation(name: str) -> str:
+    """The name that a rotated file had at first: `a.log` for `a.log.2.gz` or `a.log-20261225`."""
+    return _ROTATION.sub("", name)
+
+
+def _tails(name: str) -> Iterator[tuple[int, int, int]]:
+    """Where a random part could be: the start of its run of letters, its own start, and its end."""
+    for run in reversed(list(_RUN.finditer(name))[-3:]):
+        start, end = run.span()
+        after_word = len(run[0].partition("_")[2])
+        for length in sorted({6, 8, 10, after_word, end - start}):
+            if 6 <= length <= end - start:
+                yield start, end - length, end
+
+
+def _is_random(name: str, run: int, start: int, end: int) -> bool:
+    tail = name[start:end]
+    if _TEMPORARY.search(name, 0, start) and (start > run or not tail.isalpha()):
+        return not tail.isdigit() and fold_ids(tail) != NUMBER or start > run
+    if not _WORDS.fullmatch(name, run, start) or _WORDS_AND_IDS.fullmatch(name, run, end):
+        return False
+    if len(tail) == 6 and end - run >= 8 and tail == tail.lower():
+        return False  # where there are no capitals, generators take eight
+    pieces = len(_PIECE.findall(tail))
+    has_variety = not tail.replace("_", "").isalpha() or tail not in (tail.lower(), tail.upper())
+    return has_variety and pieces >= 3 and len(tail) / pieces <= _RANDOM_PIECE_LENGTH
+
+
+def _masked(name: str, start: int, end: int, fold: Fold) -> str:
+    return f"{fold(name[:start])}{{{end - start}}}{fold(name[end:])}"
+
+
+@lru_cache(maxsize=2048)
+def shape_of(name: str, fold: Fold) -> str:
+    """The shape of an escaped name, with a mask if a part of it looks random."""
+    folded = fold(name)
+    if _RUN.search(folded) or (folded != name and _RUN.search(name)):
+        for run, start, end in _tails(name):
+            if _is_random(name, run, start, end) and _keeps_variety(name, run, end, fold):
+                return _masked(name, start, end, fold)
+    return folded
+
+
+def _keeps_variety(name: str, start: int, end: int, fold: Fold) -> bool:
+    """Whether folding leaves more of a run of letters than a placeholder."""
+    return fold(name[start:end]) != NUMBER
+
+
+def masks_of(name: str, fold: Fold) -> Iterator[str]:
+    """Every mask that an escaped name fits. A random name may happen to look like a word."""
+    return (_masked(name, start, end, fold) for _, start, end in _tails(name))
+
+
+def masks_in(shape: str) -> Iterator[str]:
+    """The components of a path's shape that have a mask."""
+    return filter(MASK.search, shape.split("/")) if "{" in shape else iter(())
+
+
+def spellings(path: str, shape: str, fold: Fold, known: Set[str]) -> Iterator[str]:
+    """The other shapes of an escaped path that can be made with some known masks."""
+    choices = [
+        [usual, *(mask for mask in masks_of(name, fold) if mask in known and mask != usual)]
+        for name, usual in zip(path.split("/"), shape.split("/"), strict=True)
+    ]
+    return map("/".join, islice(product(*choices), 1, _MAX_SPELLINGS))
+
+
+def data_fold(folder: str) -> Fold:
+    """How the names in a folder of data are folded. The kernel numbers all that it has."""
+    is_kernels = f"{folder}/".startswith(_KERNEL_FOLDERS) and not folder.startswith("/dev/shm")
+    return fold_digits if is_kernels else fold_numbers
+
+
+@lru_cache(maxsize=1024)
+def folder_shape(folder: str) -> str:
+    """The shape of a folder in which files are read or written."""
+    fold = data_fold(folder)
+    return "/".join(shape_of(name, fold) for name in escape(folder).split("/"))
+
+
+def versioned_shape(path: str) -> str:
+    """The shape of a program's path in which only versions and folders of releases are folded."""
+    *folders, name = escape(path).split("/")
+    parts, parent = [], ""
+    for folder in folders:
+        if parent in _TEMPORARY_FOLDERS:
+            parts.append(folder)
+        else:
+            parts.append(NUMBER if is_release(folder) else fold_versions(folder))
+        parent = folder
+    return "/".join([*parts, fold_versions(name)])
+
+
+def generated_shape(path: str) -> str:
+    """The shape of a program, library or socket. Only in temporary folders are names masked."""
+    parts = []
+    is_temporary = not path.startswith("/")
+    for name in escape(path).split("/"):
+        if is_release(name):
+            parts.append(NUMBER)
+        elif is_temporary or "tmp" in name:
+            parts.append(shape_of(name, CODE_FOLD))
+        else:
+            parts.append(CODE_FOLD(name))
+        is_temporary = name in _TEMPORARY_FOLDERS
+    return "/".join(parts)
+
+
+CODE_FOLD: Fold = _fold_versions_and_ids
+"""How the names in a `generated_shape` are folded."""

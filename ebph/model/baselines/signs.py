@@ -1,0 +1,73 @@
+"""The accesses that are reported from the first minute, and how severe any new access is."""
+
+import stat
+from typing import NamedTuple
+
+from ebph.model.baselines.access import Access
+from ebph.model.baselines.places import GUARDED_NAMES as GUARDED_NAMES
+from ebph.model.baselines.places import File
+from ebph.model.incident import Severity
+
+SHELLS = frozenset(
+    "sh ash dash bash rbash zsh ksh ksh93 mksh csh bsd-csh tcsh fish yash busybox".split()
+)
+
+
+class Rule(NamedTuple):
+    """A reason to report an access even while learning. Its phrase can follow the object."""
+
+    name: str
+    phrase: str
+    severity: Severity
+
+
+MEMFD = Rule("memfd", "a program that exists only in memory", "high")
+DELETED = Rule("deleted", "a file that has been deleted", "high")
+NETWORK_SHELL = Rule("network_shell", "a shell whose input is a network socket", "high")
+SHARED_FOLDER = Rule("shared_folder", "a file in a folder that anyone may write to", "medium")
+PERSISTENCE = Rule("persistence", "a place that grants persistence", "high")
+RULES = {rule.name: rule for rule in (MEMFD, DELETED, NETWORK_SHELL, SHARED_FOLDER, PERSISTENCE)}
+
+
+def is_shell(path: str) -> bool:
+    """Whether a program has the name of a shell."""
+    return path.rpartition("/")[2] in SHELLS
+
+
+def first_minute(access: Access, *, is_login: bool) -> Rule | None:
+    """The rule by which an access is reported whatever has been learnt, if there is one."""
+    if access.kind == "run":
+        if access.network_input and is_shell(access.object):
+            return NETWORK_SHELL
+        if access.memfd:
+            return MEMFD
+        if access.deleted:
+            return DELETED
+        if access.shared_folder:
+            return SHARED_FOLDER
+    elif access.kind == "write" and not is_login:
+        return file_rule(File(access))
+    return None
+
+
+def file_rule(file: File) -> Rule | None:
+    """The first-minute rule for a service's read or write."""
+    access = file.access
+    plants = access.kind == "write" and not access.removed and file.grants_persistence()
+    return PERSISTENCE if plants else None
+
+
+def severity_of(access: Access) -> Severity:
+    """How severe it is that a workload made an access that is not in its baseline."""
+    rule = first_minute(access, is_login=False)
+    if access.kind == "privilege" or (access.kind == "run" and is_shell(access.object)):
+        return "high"
+    if rule:
+        return rule.severity
+    if access.kind != "read":
+        return "medium"
+    file = File(access)
+    if file.is_secret():
+        return "high"
+    is_public = access.mode & stat.S_IROTH and not access.refused
+    return "low" if is_public and not file.hints_at_secret() else "medium"
