@@ -13,7 +13,10 @@ TEST_PACKAGES += prometheus rsyslog lintian
 LOADER_PACKAGES := musl-tools libc6-i386
 GUEST_PACKAGES := qemu-system-x86 mmdebstrap busybox-static e2fsprogs kmod xz-utils
 BENCH_PACKAGES := bpftrace redis-server
-TRIAL_PACKAGES := nginx-light redis-server postgresql apache2-utils curl
+TRIAL_PACKAGES := nginx-light redis-server postgresql apache2-utils curl strace
+# Apache comes without its service, and sshd is only unpacked, so neither is started on the host.
+TRIAL_PACKAGES += apache2-bin libapache2-mod-php php-cli php-sqlite3 php-gd mediawiki
+TRIAL_PACKAGES += default-jdk-headless openssh-client libwrap0 procps
 PREFIX ?= /usr/local
 KERNEL ?= trixie
 C_SOURCES := $(wildcard bpf/*.[ch] bpf/*/*.[ch] libebph/*.[ch] demo/*.c bench/*.c tests/programs/*.[ch])
@@ -116,8 +119,14 @@ bench: setup build/micro build/programs/crowd ## measure the cost; ARGS=--help s
 	@$(NEED) $(BENCH_PACKAGES)
 	$(PYTHON) -m bench $(ARGS)
 
-trial: setup ## count false and true incidents on real services; takes up to an hour
+build/openssh-server/ready: | packages
+	rm -rf $(@D) && mkdir -p $(@D)
+	cd $(@D) && apt-get -qq -o APT::Sandbox::User=root download openssh-server && dpkg-deb -x *.deb .
+	@touch $@
+
+trial: setup ## count false and true incidents on real services; ARGS='--part baselines' takes minutes
 	@$(NEED) $(TRIAL_PACKAGES)
+	@$(MAKE) --silent --no-print-directory build/openssh-server/ready
 	$(PYTHON) -m bench.trial $(ARGS)
 
 # The command reaches the guest as it was typed, with each $ and quote in it.

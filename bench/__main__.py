@@ -5,10 +5,11 @@ import json
 import tempfile
 from pathlib import Path
 
-from bench import lateness, overhead, recording, report, scale
+from bench import lateness, overhead, recording, report, scale, workloads
 from bench.rig import RESULTS, Rig, machine
 
-_PARTS = "overhead", "scale", "recording", "lateness"
+_TABLES = {"scale": scale, "workloads": workloads, "recording": recording, "lateness": lateness}
+_PARTS = "overhead", *_TABLES
 
 
 def main() -> None:
@@ -30,8 +31,7 @@ def main() -> None:
                 text += report.overhead_tables(samples)
                 report.chart(samples, RESULTS / "overhead.png")
             else:
-                parts = {"scale": scale, "recording": recording, "lateness": lateness}
-                results[part] = rows = parts[part].measure(Rig(Path(folder)))
+                results[part] = rows = _TABLES[part].measure(Rig(Path(folder)))
                 text += report.table(rows)
     (RESULTS / "results.json").write_text(json.dumps(results))
     (RESULTS / "results.md").write_text(text)

@@ -67,6 +67,11 @@ static void op_open_close(void)
     check(close(open("/dev/null", O_RDONLY)));
 }
 
+static void op_open_close_file(void)
+{
+    check(close(open(self, O_RDONLY)));
+}
+
 static void op_select(void)
 {
     fd_set set = {0};
@@ -176,6 +181,7 @@ static const struct {
     {"write", op_write},
     {"stat", op_stat},
     {"open/close", op_open_close},
+    {"open/close file", op_open_close_file},
     {"select", op_select},
     {"signal install", op_signal_install},
     {"signal handler", op_signal_handler},

@@ -88,12 +88,19 @@ class Cases:
         for status in ("training", "normal"):
             for member in ("", *(f".{number}" for number in range(1, 64))):
                 shutil.copy(HOME / "build/micro", folder / f"{status}{member}")
+        self.watched = str(shutil.copy(HOME / "build/micro", folder / "watched"))
         make_tree(folder)
         self.groups: dict[str, dict[str, Callable[[Shell], float]]] = {
             name: {
                 f"{name}, {each}": functools.partial(self._micro, name, each) for each in _VARIANTS
             }
             for name in (*CALLS, *FORKS)
+        }
+        self.groups["open/close"] |= {
+            "open/close, baseline watching": functools.partial(self._watched, "open/close"),
+            "open/close, baseline watching a file": functools.partial(
+                self._watched, "open/close file"
+            ),
         }
         sources = f"{HOME}/tests/programs/*.c"
         lines = {
@@ -114,6 +121,9 @@ class Cases:
         jobs = "".join(f"taskset -c {cpu} {program} '{name}' {length} {start} & " for cpu in cpus)
         return statistics.mean(map(float, shell.run(f"({jobs} wait)").split()))
 
+    def _watched(self, name: str, shell: Shell) -> float:
+        return float(shell.run(f"taskset -c {CPUS[-1]} {self.watched} '{name}' {_MILLISECONDS}"))
+
     @staticmethod
     def _line(line: str, shell: Shell) -> float:
         return shell.time(line) * 1e9
@@ -128,12 +138,14 @@ class Cases:
             )
 
 
-def _prepare(rig: Rig, cases: list[Callable[[Shell], float]]) -> None:
+def _prepare(rig: Rig, cases: list[Callable[[Shell], float]], watched: str | None) -> None:
     for case in 2 * cases:
         case(rig.inside)
     for row in rig.ask("profiles"):
         if not row["comm"].startswith("training"):
             rig.ask("normalize", key=row["key"])
+    if watched:
+        rig.command("ebph-admin", "normalize", "--workload", watched)
     rig.ask("off")
 
 
@@ -144,11 +156,9 @@ def measure(folder: Path, rounds: int, wanted: list[str]) -> Samples:
     the next begins. Daemons are therefore switched on and off. bpftrace cannot be, and comes last.
     """
     outside, samples, order = Shell(), Samples(lambda: defaultdict(list)), random.Random(0)
-    groups = [
-        cases
-        for name, cases in Cases(folder, outside).groups.items()
-        if name in wanted or not wanted
-    ]
+    cases = Cases(folder, outside)
+    groups = [group for name, group in cases.groups.items() if name in wanted or not wanted]
+    watched = cases.watched if cases.groups["open/close"] in groups else None
     idle = {name: Hooks(Module(IDLE, {})) for name in ("sys_enter", "sys_exit")}
     setups: list[tuple[str, Shell, Callable[[], AbstractContextManager[None]]]] = [
         ("nothing", outside, nullcontext),
@@ -159,7 +169,7 @@ def measure(folder: Path, rounds: int, wanted: list[str]) -> Samples:
         for name, settings in _DAEMONS.items():
             rig = Rig(folder / name)
             stack.enter_context(rig.daemon(**_STEADY, **settings))
-            _prepare(rig, [case for group in groups for case in group.values()])
+            _prepare(rig, [case for group in groups for case in group.values()], watched)
             setups.append((name, rig.inside, functools.partial(_on, rig)))
         for number in range(rounds):
             print(f"round {number + 1} of {rounds}", end="\r", file=sys.stderr)

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import socket
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -65,14 +66,19 @@ def answers(port: int) -> bool:
 
 
 class Shell:
-    """A shell that lives as long as the benchmark, and runs its lines."""
+    """A shell that lives as long as the benchmark, and runs its lines one at a time."""
 
     def __init__(self) -> None:
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(["dash"], stdin=pipe, stdout=pipe, text=True, group=GROUP)
+        self._turn = threading.Lock()
 
     def run(self, line: str) -> str:
         """What a line prints."""
+        with self._turn:
+            return self._run(line)
+
+    def _run(self, line: str) -> str:
         assert self.process.stdin and self.process.stdout
         print(
             f"{{ {line}\n}} </dev/null; printf '\\n\\1%s\\n' $?",
@@ -93,7 +99,7 @@ class Shell:
         try:
             yield pid
         finally:
-            self.run(f"kill {pid}; wait {pid}; true")
+            self.run(f"kill {pid}; wait {pid} 2>/dev/null; true")
 
     def time(self, line: str) -> float:
         """How many seconds a line takes."""

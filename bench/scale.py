@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from bench.memory import anonymous_bytes, map_bytes
 from bench.rig import HOME, Rig, wait_for
-from ebph.host import procfs
 
 SIZES = 1000, 2000, 5000, 10_000
 _LOAD = "-lR /usr/include/linux/netfilter"
@@ -21,22 +21,6 @@ def _seconds(action: Callable[[], object], times: int = 5) -> float:
         return time.perf_counter() - began
 
     return round(statistics.median(once() for _ in range(times)), 3)
-
-
-def _field(text: str, name: str) -> int:
-    return int((text.partition(f"\n{name}:")[2] or "0").split()[0])
-
-
-def _map_bytes(status: dict[str, int]) -> int:
-    """The bytes of the daemon's maps as the kernel accounts them, each map counted once."""
-    texts = [
-        procfs.read(str(path)).decode() for path in Path(f"/proc/{status['pid']}/fdinfo").iterdir()
-    ]
-    return sum(
-        {
-            _field(text, "map_id"): _field(text, "memlock") for text in texts if "map_type" in text
-        }.values()
-    )
 
 
 def _files(rig: Rig) -> dict[Path, int]:
@@ -78,10 +62,9 @@ def _measure(rig: Rig, before: int, size: int) -> dict[str, float]:
             row["ebph-ps -t, s"] = _seconds(lambda: rig.command("ebph-ps", "-t"))
             row["ebph-ps -p, s"] = _seconds(lambda: rig.command("ebph-ps", "-p"))
             row["ebph-admin status, s"] = _seconds(lambda: rig.command("ebph-admin", "status"))
-            status = rig.ask("status")
-            row["all maps, MiB"] = round(_map_bytes(status) / 2**20, 1)
-            anonymous = _field(Path(f"/proc/{status['pid']}/status").read_text(), "RssAnon")
-            row["daemon, MB"] = round(anonymous * 1024 / 1e6, 1)
+            pid = rig.client.status()["pid"]
+            row["all maps, MiB"] = round(map_bytes(pid).total() / 2**20, 1)
+            row["daemon, MB"] = round(anonymous_bytes(pid) / 1e6, 1)
     return row
 
 

@@ -1,0 +1,54 @@
+"""`make trial`: false and true incidents on real services. Results land in build/trial/."""
+
+import argparse
+import json
+import signal
+
+from bench.report import table
+from bench.rig import HOME, machine
+from bench.services import SERVICES
+from bench.trial import baselines, profiles
+from bench.trial.site import Options, open_site
+from ebph.settings.sources import parse_assignments
+
+_PARTS = {"baselines": baselines, "profiles": profiles}
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="make trial", description=__doc__)
+    parser.add_argument("--part", choices=_PARTS, action="append", help="run only this part")
+    parser.add_argument("--seed", type=int, default=30, help="of training; the check has the next")
+    parser.add_argument(
+        "--calls",
+        type=float,
+        default=20,
+        help="millions to check: in all for baselines, and per service for profiles",
+    )
+    parser.add_argument("--minutes", type=float, help="the longest that a part's load may last")
+    names = [kind.name for kind in SERVICES]
+    parser.add_argument("--service", choices=names, action="append", help="try only this service")
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
+    return parser.parse_args()
+
+
+def main() -> None:
+    """Run the parts of the trial that `make trial` asks for."""
+    arguments = _arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the services are stopped
+    for name in arguments.part or _PARTS:
+        part, folder = _PARTS[name], HOME / "build/trial" / name
+        kinds = [kind for kind in part.SERVICES if kind.name in (arguments.service or [kind.name])]
+        if not kinds:
+            continue
+        settings = part.SETTINGS | parse_assignments(arguments.set)
+        options = Options(arguments.seed, arguments.calls * 1e6, arguments.minutes or part.MINUTES)
+        with open_site(kinds, settings, folder) as site:
+            results = part.measure(site, options)
+        text = f"{machine()}; seed {options.seed}; {settings}\n\n"
+        text += "".join(map(table, results.values()))
+        (folder / "results.json").write_text(json.dumps(results))
+        (folder / "results.md").write_text(text)
+        print(f"{text}These tables and the daemon's logs are in {folder}.")
+
+
+main()
