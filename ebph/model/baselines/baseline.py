@@ -1,6 +1,6 @@
 """A workload's baseline: for each kind of access, what is covered and whether it is checked."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from ebph.model.baselines import fields as stored
@@ -8,7 +8,7 @@ from ebph.model.baselines import shapes, signs
 from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind
 from ebph.model.baselines.departures import Departure as Departure
 from ebph.model.baselines.departures import Departures
-from ebph.model.baselines.files import Files
+from ebph.model.baselines.files import Files, untagged
 from ebph.model.baselines.patterns import MAX_ENTRIES as MAX_ENTRIES
 from ebph.model.baselines.patterns import MAX_OBJECT, Patterns, Use, room_for
 from ebph.model.baselines.places import File, Guard
@@ -29,11 +29,6 @@ Outcome = Literal["covered", "learnt", "new", "repeat", "unchecked"]
 
 _SAVE_SECONDS = 600
 """A time of last use, or progress in a wait, is worth saving each time the clock passes this."""
-_GRANTED_BY_NAME = {
-    "run": tuple(sorted(it.name for it in (signs.MEMFD, signs.DELETED, signs.SHARED_FOLDER))),
-    "write": (signs.PERSISTENCE.name,),
-}
-"""The rules that are waived for an object that an operator names. Naming a shell allows no socket."""
 
 
 class Verdict(NamedTuple):
@@ -66,6 +61,14 @@ def _no_patterns(kind: Kind) -> Patterns:
     if kind in ("connect", "listen"):
         return Sockets()
     return {"run": Programs, "load": Libraries, "privilege": Patterns}[kind]()
+
+
+def _grants_by_name(access: Access) -> tuple[str, ...]:
+    """The rules that are waived for an object that an operator names. No shell gets a socket."""
+    if access.kind == "run":
+        return (signs.DELETED.name, signs.MEMFD.name, signs.SHARED_FOLDER.name)
+    rule = signs.first_minute(access, is_login=False)
+    return (rule.name,) if rule else ()
 
 
 def _bounded(access: Access) -> Access:
@@ -321,9 +324,7 @@ class Baseline:
         entry = patterns.parse(text)
         if entry not in patterns.uses:
             self._check_room(kind, entry)
-        grants = _GRANTED_BY_NAME.get(kind, ())
-        if kind == "write" and not File(Access(kind, text.split(" {")[0])).grants_persistence():
-            grants = ()
+        grants = _grants_by_name(Access(kind, untagged(entry)[0]))
         patterns.include(entry, Use(now, now, grants=grants))
         self._changed()
 
@@ -338,33 +339,43 @@ class Baseline:
         if not texts:
             meant = patterns.shown(patterns.parse(text))
             texts = [it for it in patterns.uses if patterns.shown(it) == meant]
+        if not texts:
+            return False
+        hidden = set(self._hidden())
         for each in texts:
             patterns.drop(each)
-            if kind == "write" and each in self._patterns["read"].uses:
-                self._patterns["read"].drop(each)  # it was not shown beside this one
-            self.version += 1
-        return bool(texts)
+        for its_kind, each in hidden.difference(self._hidden()):
+            if each in self._patterns[its_kind].uses:
+                self._patterns[its_kind].drop(each)
+        self.version += 1
+        return True
+
+    def _hidden(self) -> Iterator[tuple[Kind, str]]:
+        """The entries that others cover. They are kept since they count towards wildcards."""
+        writes = self._files("write")
+        for kind, patterns in self._patterns.items():
+            for text in patterns.uses:
+                if patterns.is_redundant(text) or (kind == "read" and writes.includes(text)):
+                    yield kind, text
 
     def accept(self, accesses: Iterable[Access], now: float) -> None:
         """Teach some accesses, whatever the status. Their departures tell what else is known.
 
-        Accepting can take a kind to twice its limit of entries. What finds no room stays a departure.
+        This can take a kind to twice its limit of entries. What finds no room stays a departure.
         """
         for given in map(_bounded, accesses):
             patterns = self._patterns[given.kind]
             if patterns.size >= stored.most_entries(given.kind):
                 continue
             known = [it.access for it in self._departures.naming(given)]
-            is_bare = not known and given == Access(given.kind, given.object)
-            for access in known or [given]:
-                rule = signs.first_minute(access, is_login=False)
-                grants = (rule.name,) if rule else ()
-                if is_bare and access.kind == "run":
-                    grants = _GRANTED_BY_NAME["run"]
-                if rule or is_bare or self._progress[access.kind].phase != "open":
-                    patterns.learn(access, now, grants)
-            if is_bare and isinstance(patterns, Files):
-                patterns.learn_at_any_guard(given, now)
+            if known or given != Access(given.kind, given.object):
+                for access in known or [given]:
+                    rule = signs.first_minute(access, is_login=False)
+                    patterns.learn(access, now, (rule.name,) if rule else ())
+            elif isinstance(patterns, Files):
+                patterns.learn_exactly(given.object, Use(now, now, grants=_grants_by_name(given)))
+            else:
+                patterns.learn(given, now, _grants_by_name(given))
         self._changed()
 
     def _changed(self) -> None:
@@ -383,10 +394,10 @@ class Baseline:
     def entries(self) -> list[Entry]:
         """All entries, by kind and text. There is none for reading what may be written."""
         found: dict[tuple[Kind, str], Entry] = {}
-        writes = self._files("write")
+        hidden = set(self._hidden())
         for kind, patterns in self._patterns.items():
             for text, use in sorted(patterns.uses.items()):
-                if kind == "read" and writes.includes(text):
+                if (kind, text) in hidden:
                     continue
                 entry = Entry(kind, patterns.shown(text), use.first, use.last)
                 twin = found.get(entry[:2], entry)
@@ -424,7 +435,7 @@ class Baseline:
     def merge(self, other: "Baseline") -> None:
         """Also cover what another baseline does. A kind that is open in either is open.
 
-        A kind that is watching in either is watching. Departures, lock and response stay as they are.
+        Else it is watching if it is in either. Departures, lock and response stay as they are.
         """
         for kind, progress in self._progress.items():
             theirs, patterns = other._progress[kind], self._patterns[kind]

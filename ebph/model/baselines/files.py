@@ -1,8 +1,8 @@
 """Patterns for what is read or written.
 
-An entry is the shape of a path, or a wildcard: `F/*.ext` for the files of a folder with an extension,
-`F/*` for those with none, `F/**/*.ext` for those at any depth. A final `/` means folders. Only by hand
-is there `F/**`, for everything beneath. A tag at the end tells the guard, if it is not the lowest.
+An entry is the shape of a path, or a wildcard: `F/*.ext` for a folder's files with an extension,
+`F/*` for those with none, `F/**/*.ext` for those at any depth. A final `/` means folders. Only by
+hand is there `F/**`, for everything beneath. A tag at the end tells the guard, unless it is public.
 """
 
 import re
@@ -31,7 +31,8 @@ _SYSTEM_FOLDER = re.compile(
 _WRITTEN_WILDCARD = re.compile(r"[^*]*(?:/\*\*|(?:/\*\*)?/\*(?:/|\.[^*./]*)?)")
 
 
-def _untagged(text: str) -> tuple[str, str]:
+def untagged(text: str) -> tuple[str, str]:
+    """An entry's shape or wildcard, and its tag."""
     for tag in _TAGS[1:]:
         if text.endswith(tag):
             return text.removesuffix(tag), tag
@@ -122,21 +123,33 @@ class Files(Patterns):
     def learn(self, access: Access, now: float, grants: tuple[str, ...] = ()) -> None:
         """Cover an access from now on."""
         file = File(access)
-        shape = _shape(file) + (_FOLDERS if file.is_folder else "")
+        shape = self._learnt_shape(file)
         name = _split(shape)[1]
         varies = file.guard is not Guard.STRICT and shapes.PLACEHOLDER.search(name)
         samples = (checksum(_plain_name(file)),) if varies else ()
         self.include(shape + _TAGS[file.guard], Use(now, now, samples, grants))
 
-    def learn_at_any_guard(self, access: Access, now: float) -> None:
-        """Cover an access whose mode and owner are not known, whatever they turn out to be."""
-        shape = _shape(File(access))
-        if shape != shapes.escape(access.object) or shape not in self.uses:
-            self.put(shapes.escape(access.object) + _TAGS[Guard.STRICT], Use(now, now))
+    def _learnt_shape(self, file: File) -> str:
+        """A file's shape. A random folder that looks like a word takes the mask that it fits.
+
+        Only here can order matter. Such folders would otherwise each bring entries without end.
+        """
+        end = _FOLDERS if file.is_folder else ""
+        usual, *others = self._shapes(file)
+        folder, _, name = usual.rpartition("/")
+        for shape in others:
+            masked = shape.rpartition("/")[0]
+            if masked != folder and self._covering(shape + end, file.guard):
+                return f"{masked}/{name}{end}"
+        return usual + end
+
+    def learn_exactly(self, path: str, use: Use) -> None:
+        """Cover one file, whatever its mode and owner turn out to be."""
+        self.put(shapes.escape(path) + _TAGS[Guard.STRICT], use)
 
     def include(self, text: str, use: Use) -> None:
         """Add an entry, and any wildcard that it completes."""
-        shape, tag = _untagged(text)
+        shape, tag = untagged(text)
         folder, name, extension = _split(shape)
         if tag == _TAGS[Guard.STRICT] or name == "**":
             self.put(text, use)
@@ -158,12 +171,12 @@ class Files(Patterns):
 
     def includes(self, text: str) -> bool:
         """Whether all that an entry for reading covers is covered here too."""
-        shape, tag = _untagged(text)
+        shape, tag = untagged(text)
         return bool(self._covering(shape, Guard(_TAGS.index(tag)))) and tag != _TAGS[Guard.STRICT]
 
     def parse(self, text: str) -> str:
         """The entry that a person means; ValueError says what is wrong with the text."""
-        path, tag = _untagged(text)
+        path, tag = untagged(text)
         if not path.startswith(("/", "memfd:", "...")):
             raise ValueError("give an absolute path")
         if "//" in path or "/../" in f"{path}/" or "/./" in f"{path}/":
@@ -183,8 +196,16 @@ class Files(Patterns):
 
     def shown(self, text: str) -> str:
         """An entry as a person sees it. An exact path covers its file at any guard."""
-        shape = _untagged(text)[0]
+        shape = untagged(text)[0]
         return text if "*" in shape or shapes.PLACEHOLDER.search(shape) else shape
+
+    def is_redundant(self, text: str) -> bool:
+        """Whether an entry is a random name that looks like a word, and that a mask covers too."""
+        shape, tag = untagged(text)
+        if not self._masks or tag == _TAGS[Guard.STRICT] or "*" in shape:
+            return False
+        others = shapes.spellings(shape, shape, shapes.data_fold(shape), self._masks)
+        return any(self._covering(other, Guard(_TAGS.index(tag))) for other in others)
 
     def _guard(self, file: File) -> Guard:
         """Who may read a file does not matter to writing it, and changes as logs are rotated."""
@@ -194,9 +215,14 @@ class Files(Patterns):
     def _shapes(self, file: File) -> Iterator[str]:
         shape = _shape(file)
         yield shape
-        if self._masks and not file.grants_persistence():
-            path = f"{shapes.escape(file.folder)}/{_plain_name(file)}"
-            yield from shapes.spellings(path, shape, shapes.data_fold(file.folder), self._masks)
+        if not (fold := _fold_for(file)):
+            return
+        name, plain = shapes.escape(file.name), _plain_name(file)
+        if name != plain:  # what looks like a rotation may be a generated number
+            yield f"{shapes.folder_shape(file.folder)}/{shapes.shape_of(name, fold)}"
+        if self._masks:
+            path = f"{shapes.escape(file.folder)}/{plain}"
+            yield from shapes.spellings(path, shape, fold, self._masks)
 
     def _covering(self, shape: str, guard: Guard) -> Use | None:
         for tag in _TAGS[guard:]:
@@ -272,7 +298,7 @@ class Files(Patterns):
                     self._widen(folder, other, use, deep=True)
 
     def _index(self, text: str) -> None:
-        self._masks.update(shapes.masks_in(_untagged(text)[0]))
+        self._masks.update(shapes.masks_in(untagged(text)[0]))
         if (ending := _ending(text)) is not None:
             insort(self._sorted.setdefault(ending, []), text)
 
@@ -286,6 +312,6 @@ class Files(Patterns):
 
 def _ending(text: str) -> str | None:
     """The extension and tag of an entry, if a wildcard could replace it."""
-    shape, tag = _untagged(text)
+    shape, tag = untagged(text)
     _, name, extension = _split(shape)
     return None if tag == _TAGS[Guard.STRICT] or name == "**" else extension + tag

@@ -84,6 +84,10 @@ class Patterns:
         """An entry as a person sees it."""
         return text
 
+    def is_redundant(self, text: str) -> bool:
+        """Whether another entry says all that one does, so that it need not be shown."""
+        return False
+
     def include(self, text: str, use: Use) -> None:
         """Add an entry, and any wildcard that it completes."""
         self.put(text, use)

@@ -1,6 +1,6 @@
 """What a path says of a file: that it is a secret, grants persistence, or is the system's own.
 
-Places are known by their last components, since a container or a chroot has them under another root.
+Places are known by their last components, since a container has them under another root.
 Whatever depends on a file's name depends only on its extension or on a prefix in GUARDED_NAMES,
 except in folders that are not `uniform`. That lets the kernel treat a folder's files alike.
 """
@@ -34,11 +34,9 @@ _SECRET_FOLDER = re.compile(
     r"/((ssl|tls)/private|\.?secrets?|credentials)$|/run/(secrets|credentials)/"
 )
 _CERTIFICATE_FOLDER = re.compile(r"/(certs|ca-certificates|ca-trust)(/|$)")
-_PUBLISHED = frozenset(
-    ".py .pyc .pyi .js .mjs .cjs .ts .map .php .rb .pm .lua .go .rs .java .class .jar .c .h .so"
-    " .css .html .svg .png .jpg .gif .pub".split()
-)
-"""Extensions of code and artwork, where a name such as `token.py` tells of no secret."""
+_CODE = ".py .pyc .pyi .js .mjs .cjs .ts .map .php .rb .pm .lua .go .rs .java .class .jar .c .h .so"
+_PUBLISHED = frozenset((*_CODE.split(), ".css", ".html", ".svg", ".png", ".jpg", ".gif", ".pub"))
+"""Extensions of code, pages and public keys, where a name such as `token.py` tells of no secret."""
 _HINT = re.compile(
     r"key|token|secret|passw|cred|shadow|private|confidential|wallet|vault", re.IGNORECASE
 )

@@ -1,7 +1,7 @@
 """The shape of a name: what stays of it when its versions and generated parts change.
 
 In a shape, `{n}` stands for a number, a version or a hexadecimal ID, and a *mask* such as `{6}` for
-that many letters, digits or underscores. A name's own `{` and `*` are written `{brace}` and `{star}`.
+that many letters, digits or underscores. A name's own `{` and `*` are `{brace}` and `{star}`.
 """
 
 import re
@@ -23,7 +23,7 @@ _ID = (
 )
 _DOTTED = r"\d+(?:\.\d+)+(?:[a-z](?![a-z])|[-.]?(?:rc|alpha|beta)\d+)?"
 _IDS = re.compile(rf"{_ID}|(?<=^#)\d+$")
-_VERSIONS = re.compile(rf"{_DOTTED}|(?:(?<=[a-z]-)|(?<=\.so\.)|(?<=^v)|^)\d+{_END}")
+_VERSIONS = re.compile(rf"{_DOTTED}|(?:(?<=[A-Za-z]-)|(?<=\.so\.)|(?<=^v)|^)\d+{_END}")
 _NUMBERS = re.compile(rf"{_DOTTED}|{_ID}|(?:{_START}|(?<=^v))\d+{_END}")
 _DIGITS = re.compile(rf"{_ID}|\d+")
 _SERIES = re.compile(r"\{n\}(?:[-_.:+]?\{n\})+")
@@ -35,9 +35,9 @@ _ROTATION = re.compile(
 
 _RUN = re.compile(r"[A-Za-z0-9_]{6,255}")
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+|_")
-_WORDS = re.compile(r"[A-Za-z]?[a-z_]*|[A-Z_]+")
+_WORDS = re.compile(r"[a-z_]*|[A-Z][a-z_]{2,}|[A-Z_]{4,}")
 _WORDS_AND_IDS = re.compile(r"(?:(?:[A-Z]?[a-z]{2,}+\d{0,2}|[0-9a-f]{8,}+|\d++)(?:_|$))++")
-_TEMPORARY = re.compile(r"(?:tmp|temp)[-_.]?$")
+_TEMPORARY = re.compile(r"(?:tmp[-_.]?|temp[-_.])$")
 _RANDOM_PIECE_LENGTH = 2.7
 """Words are longer than this, on average, between changes of case or to digits."""
 _MAX_SPELLINGS = 32
@@ -109,13 +109,18 @@ def _tails(name: str) -> Iterator[tuple[int, int, int]]:
                 yield start, end - length, end
 
 
+def _is_temporary(name: str, run: int, start: int, end: int) -> bool:
+    """Whether a part follows `tmp`, and is not a word of its own such as `tmp_upload`."""
+    is_word = start == run and name[start:end].isalpha() and name[start:end].islower()
+    return bool(_TEMPORARY.search(name, 0, start)) and not is_word
+
+
 def _is_random(name: str, run: int, start: int, end: int) -> bool:
+    """Whether a part follows only words, and itself changes often between cases and digits."""
     tail = name[start:end]
-    if _TEMPORARY.search(name, 0, start) and (start > run or not tail.isalpha()):
-        return not tail.isdigit() and fold_ids(tail) != NUMBER or start > run
     if not _WORDS.fullmatch(name, run, start) or _WORDS_AND_IDS.fullmatch(name, run, end):
         return False
-    if len(tail) == 6 and end - run >= 8 and tail == tail.lower():
+    if len(tail) < 8 <= end - run and tail == tail.lower():
         return False  # where there are no capitals, generators take eight
     pieces = len(_PIECE.findall(tail))
     has_variety = not tail.replace("_", "").isalpha() or tail not in (tail.lower(), tail.upper())
@@ -129,17 +134,12 @@ def _masked(name: str, start: int, end: int, fold: Fold) -> str:
 @lru_cache(maxsize=2048)
 def shape_of(name: str, fold: Fold) -> str:
     """The shape of an escaped name, with a mask if a part of it looks random."""
-    folded = fold(name)
-    if _RUN.search(folded) or (folded != name and _RUN.search(name)):
-        for run, start, end in _tails(name):
-            if _is_random(name, run, start, end) and _keeps_variety(name, run, end, fold):
+    tails = [it for it in _tails(name) if fold(name[it[0] : it[2]]) != NUMBER]
+    for is_generated in (_is_temporary, _is_random):
+        for run, start, end in tails:
+            if is_generated(name, run, start, end):
                 return _masked(name, start, end, fold)
-    return folded
-
-
-def _keeps_variety(name: str, start: int, end: int, fold: Fold) -> bool:
-    """Whether folding leaves more of a run of letters than a placeholder."""
-    return fold(name[start:end]) != NUMBER
+    return fold(name)
 
 
 def masks_of(name: str, fold: Fold) -> Iterator[str]:

@@ -8,9 +8,8 @@ from ebph.model.baselines.places import GUARDED_NAMES as GUARDED_NAMES
 from ebph.model.baselines.places import File
 from ebph.model.incident import Severity
 
-SHELLS = frozenset(
-    "sh ash dash bash rbash zsh ksh ksh93 mksh csh bsd-csh tcsh fish yash busybox".split()
-)
+_SHELLS = "sh ash dash bash rbash zsh ksh ksh93 mksh csh bsd-csh tcsh fish yash busybox"
+SHELLS = frozenset(_SHELLS.split())
 
 
 class Rule(NamedTuple):
