@@ -88,7 +88,7 @@ class Baseline:
         self.version = 0
         """Moves at any change that is worth saving."""
         self._response = Response.DEFAULT
-        self._advanced = now
+        self._advanced: float | None = None
         self._clear(now)
 
     def _clear(self, now: float) -> None:
@@ -235,7 +235,8 @@ class Baseline:
         `alive` is the seconds for which the workload had processes since then, and `starts` how
         often it began.
         """
-        before, self._advanced = self._advanced, now
+        before = now if self._advanced is None else self._advanced
+        self._advanced = now
         for kind, progress in self._progress.items():
             if progress.phase != "learning":
                 continue
@@ -286,7 +287,6 @@ class Baseline:
         for progress in self._progress.values():
             if progress.phase == "learning":
                 progress.phase = "watching"
-        self._advanced = now
         self._changed()
 
     def tolerize(self, now: float) -> None:
@@ -307,7 +307,6 @@ class Baseline:
     def unlock(self, now: float) -> None:
         """Take the order back. The kinds go on watching."""
         self.locked = False
-        self._advanced = now
         self.version += 1
 
     def reset(self, now: float) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ebph.model.baselines import shapes
 from ebph.model.baselines.access import KINDS, Access, Kind
@@ -43,6 +44,7 @@ class Departure:
         return severity_of(self.access)
 
 
+@lru_cache(maxsize=8)
 def _key(access: Access) -> _Key:
     """What is the same for accesses that differ only in a generated name, and are as grave."""
     text = endpoint_of(access)
@@ -83,14 +85,18 @@ class Departures:
         table = self._kinds.setdefault(departure.kind, {})
         if self._counts[departure.kind] >= MAX_DEPARTURES:
             harmless = (key for key in table if key[0].startswith("low "))
-            self.remove(table[next(harmless, next(iter(table)))][0])
+            key = next(harmless, next(iter(table)))
+            self._remove(key, table[key][0])
             self.forgotten += 1
         table.setdefault(_key(departure.access), []).append(departure)
         self._counts[departure.kind] += 1
 
     def remove(self, departure: Departure) -> None:
         """Forget a departure."""
-        table, key = self._kinds[departure.kind], _key(departure.access)
+        self._remove(_key(departure.access), departure)
+
+    def _remove(self, key: _Key, departure: Departure) -> None:
+        table = self._kinds[departure.kind]
         table[key].remove(departure)
         if not table[key]:
             del table[key]

@@ -186,7 +186,7 @@ class Files(Patterns):
             return shape + (tag if shapes.PLACEHOLDER.search(shape) else _TAGS[Guard.STRICT])
         if not _WRITTEN_WILDCARD.fullmatch(path):
             raise ValueError("a pattern ends in /*.EXT, /*, /**/*.EXT, /**/* or /**")
-        example = File(Access("read", path.replace("/**/", "/").replace("*", "x")))
+        example = File(Access("read", path.replace("/**", "/x/x").replace("*", "x")))
         if tag == _TAGS[Guard.STRICT] or example.guard is Guard.STRICT:
             raise ValueError("no pattern covers a secret or a place of persistence; name each file")
         folder, star, rest = shape.partition("/*")

@@ -19,9 +19,10 @@ _START, _END = r"(?<![A-Za-z0-9])", r"(?![A-Za-z0-9])"
 _ID = (
     r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
     rf"|{_START}(?:[0-9a-f]{{8,}}|[0-9A-F]{{8,}}|(?=[a-f]*\d)[0-9a-f]{{6,7}}){_END}"
-    rf"|[0-9a-f]{{16,}}{_END}|\d{{4}}-\d\d-\d\d(?:[T_ -]\d\d(?:[-:.]?\d\d){{0,2}})?|\d{{4,}}"
+    rf"|(?<![0-9a-f])[0-9a-f]{{16,}}+{_END}"
+    r"|\d{4}-\d\d-\d\d(?:[T_ -]\d\d(?:[-:.]?\d\d){0,2})?|\d{4,}"
 )
-_DOTTED = r"\d+(?:\.\d+)+(?:[a-z](?![a-z])|[-.]?(?:rc|alpha|beta)\d+)?"
+_DOTTED = r"(?<!\d)\d++(?:\.\d+)+(?:[a-z](?![a-z])|[-.]?(?:rc|alpha|beta)\d+)?"
 _IDS = re.compile(rf"{_ID}|(?<=^#)\d+$")
 _VERSIONS = re.compile(rf"{_DOTTED}|(?:(?<=[A-Za-z]-)|(?<=\.so\.)|(?<=^v)|^)\d+{_END}")
 _NUMBERS = re.compile(rf"{_DOTTED}|{_ID}|(?:{_START}|(?<=^v))\d+{_END}")
@@ -36,7 +37,7 @@ _ROTATION = re.compile(
 _RUN = re.compile(r"[A-Za-z0-9_]{6,255}")
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+|_")
 _WORDS = re.compile(r"[a-z_]*|[A-Z][a-z_]{2,}|[A-Z_]{4,}")
-_WORDS_AND_IDS = re.compile(r"(?:(?:[A-Z]?[a-z]{2,}+\d{0,2}|[0-9a-f]{8,}+|\d++)(?:_|$))++")
+_WORDS_AND_IDS = re.compile(r"(?:(?:[A-Z]?[a-z]{2,}+\d{0,2}|x86|[0-9a-f]{8,}+|\d++)(?:_|$))++")
 _TEMPORARY = re.compile(r"(?:tmp[-_.]?|temp[-_.])$")
 _RANDOM_PIECE_LENGTH = 2.7
 """Words are longer than this, on average, between changes of case or to digits."""

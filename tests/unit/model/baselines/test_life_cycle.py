@@ -225,3 +225,15 @@ def test_the_version_stays_while_nothing_is_worth_saving():
     baseline.meet(SHELL, 5000.0)
     assert baseline.version > version
     assert baseline.entries()[0][2:] == (1.0, 5000.0)
+
+
+def test_a_copy_keeps_what_was_learnt_and_a_reset_forgets_it():
+    baseline = taught([SHELL])
+    baseline.meet(peer(1), 3.0)
+    copy = baseline.copy_as("next.service")
+    baseline.reset(4.0)
+    assert (copy.name, shown(copy, "run")) == ("next.service", [SHELL.object])
+    assert copy.departures() == []
+    assert (copy.history("run", 9.0), baseline.history("run", 9.0)) == (9.0, 5.0)
+    assert (baseline.entries(), baseline.departures()) == ([], [])
+    assert (copy.status("run"), baseline.status("run")) == ("watching", "learning")
