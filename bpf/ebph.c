@@ -5,7 +5,8 @@
  * A folder uses only those on the lines below its own:
  *
  *     hooks/                        the programs; only they join one feature to another
- *     identity/  respond/  record/  which profile a file has; holds and refusals; recordings
+ *     access/  identity/            what a workload accesses; which profile a file has
+ *     respond/  record/             holds and refusals; recordings. Neither uses the line above.
  *     report/                       events for the daemon
  *     detect/                       the rules, which return what happened
  *     core/                         the control struct, counters, blocks and threads
@@ -13,6 +14,9 @@
  *     ebph.h, shared/               what user space also reads
  */
 #include "hooks/syscalls.c"
+#include "hooks/accesses.c"
+#include "hooks/names.c"
+#include "hooks/sockets.c"
 #include "hooks/loaders.c"
 #include "hooks/stages.c"
 #include "hooks/signals.c"

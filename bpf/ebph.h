@@ -10,4 +10,5 @@
 #include "shared/recording.h"
 #include "shared/control.h"
 #include "shared/events.h"
+#include "shared/access.h"
 #include "shared/counters.h"

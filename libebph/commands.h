@@ -22,4 +22,5 @@ enum command {
     COMMAND_PARDON,
     COMMAND_ADD_TO_SESSION,
     COMMAND_HAND_OVER,
+    COMMAND_PLACE,
 };

@@ -38,6 +38,7 @@ COMMAND(ebph_enrol, COMMAND_ENROL)
 
 /* The subject is a thread: (pid << 32) + tid. */
 COMMAND(ebph_adopt, COMMAND_ADOPT) /* the detail is the ref that it gets, if it has no profile */
+COMMAND(ebph_place, COMMAND_PLACE) /* the detail is its origin; see bpf/shared/access.h */
 COMMAND(ebph_pause, COMMAND_PAUSE) /* hand in its counts and empty its window */
 COMMAND(ebph_forget, COMMAND_FORGET)
 COMMAND(ebph_pardon, COMMAND_PARDON)                 /* clear its LFC */

@@ -3,6 +3,7 @@
 #include "env.h"
 
 BPF_F_TABLE("hash", u32, struct thread, threads, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+BPF_ARRAY(blank_thread, struct thread, 1);        /* one is too large for the stack */
 BPF_ARRAY(thread_counts, s64, THREAD_SHARES + 1); /* by share, and last of all shares */
 
 enum thread_flag {
@@ -12,6 +13,12 @@ enum thread_flag {
     THREAD_IN_HANDLER = 8,
     THREAD_SIGRETURN = 16,
     THREAD_SCRIPT = 32, /* only beside THREAD_EXECED */
+};
+
+enum due {
+    DUE_RUN = 1,
+    DUE_ROOT = 2,
+    DUE_NAMESPACE = 4,
 };
 
 /* A thread's entry. While the thread is cached, its window and pending calls here are stale. */
@@ -80,6 +87,12 @@ INLINE struct thread *add_thread(struct env *env, u32 tid, struct thread *initia
 /* The entry of `tid`, made blank if it has none. */
 INLINE struct thread *ensure_thread(struct env *env, u32 tid, u32 pid, u32 share)
 {
-    struct thread blank = {.pid = pid, .signals.joined_late = true};
-    return insert_thread(env, tid, &blank, share);
+    u32 zero = 0;
+    struct thread *blank = blank_thread.lookup(&zero);
+    struct thread *thread = blank ? insert_thread(env, tid, blank, share) : NULL;
+    if (thread && !thread->pid) {
+        thread->pid = pid;
+        thread->signals.joined_late = true;
+    }
+    return thread;
 }

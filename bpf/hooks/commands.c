@@ -168,6 +168,19 @@ INLINE enum result forget(u32 tid)
     return RESULT_DONE;
 }
 
+/* Gives a running thread an origin, unless it has one by now. */
+INLINE enum result place(u32 tid, u64 detail)
+{
+    struct thread *thread = find_thread(tid);
+    if (!thread || thread->hot.origin > ORIGIN_LAUNCHER)
+        return RESULT_DONE;
+    thread->hot.origin = detail;
+    thread->access.opens_logins = detail >> ADOPT_LOGINS_BIT & 1;
+    thread->access.is_user = detail >> ADOPT_USER_BIT & 1;
+    exhaust_cached_budget(tid);
+    return RESULT_DONE;
+}
+
 INLINE enum result pardon(u32 tid)
 {
     struct thread *thread = find_thread(tid);
@@ -216,6 +229,8 @@ INLINE enum result carry_out(struct env *env, u64 command, u64 subject, u64 deta
         return file_command(env, command, subject);
     case COMMAND_ADOPT:
         return adopt(env, subject, detail);
+    case COMMAND_PLACE:
+        return place(subject, detail);
     case COMMAND_PAUSE:
         return pause(env, subject);
     case COMMAND_FORGET:

@@ -43,6 +43,12 @@ INLINE bool take_quietly(struct env *env, struct thread *thread, u64 call)
     return true;
 }
 
+/* Whether a thread's call must first pass the stages of loaders.c. */
+INLINE bool follows_loader(struct thread *thread)
+{
+    return thread->identity.loading && thread->call.code && !(thread->call.flags & THREAD_EXECED);
+}
+
 INLINE int go_to_stage(void *ctx, u32 stage)
 {
     stages.call(ctx, stage);

@@ -60,7 +60,7 @@ int on_take(void *ctx)
     struct thread *thread = find_thread(tid);
     if (!thread || !open_env(&env, ctx))
         return PASS_ON;
-    if (!take_quietly(&env, thread, thread->call.code))
+    if (thread->call.code && !take_quietly(&env, thread, thread->call.code))
         return go_to_stage(ctx, STAGE_JUDGE);
     end_call(&env, thread, tid);
     return PASS_ON;

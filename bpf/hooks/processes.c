@@ -6,12 +6,14 @@
  * times. The first copy that runs does the work, and the others find it done.
  */
 #include "common.h"
+#include "../access/privileges.h"
 #include "../identity/assign.h"
 #include "../identity/loaders.h"
 #include "../record/records.h"
 #include "../report/findings.h"
 #include "../respond/execs.h"
 #include "../respond/holds.h"
+#include "../respond/programs.h"
 
 /* Starts to watch a child of the --under process, which itself has no entry to copy. */
 INLINE void add_first_generation(struct env *env, u64 task, u32 pid)
@@ -20,6 +22,7 @@ INLINE void add_first_generation(struct env *env, u64 task, u32 pid)
     if (!child)
         return;
     child->hot.flags = THREAD_NEWBORN;
+    child->hot.origin = ORIGIN_LAUNCHER;
     pass_on_session(env, child);
     if (env->control->scope.monitoring && in_cgroup())
         run_file(env, child, read64(read64(task + AT_TASK_MM) + AT_MM_EXE_FILE), SCRATCH_FORK);
@@ -46,6 +49,10 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
     if (!child)
         return 0;
     child->pid = pid;
+    child->access.described_at = 0;
+    child->access.due = has_new_namespace(task) ? DUE_NAMESPACE : 0;
+    if (!child->access.cgroup)
+        child->access.cgroup = bpf_get_current_cgroup_id();
     descend_from(child, current_tid());
     pass_on_session(&env, child);
     slide_rare_frame(child, child->hot.pending);
@@ -110,8 +117,10 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
     if (thread->detect.lfc && old && env.control->scope.monitoring && in_cgroup())
         anomalous_exec(&env, thread, old, ctx->args[2]);
     thread->identity.loading = LOADING_NONE;
+    thread->access.due = DUE_RUN;
+    thread->access.is_protected = is_protected(thread, old);
     start_over(thread);
-    thread->signals.altstack_size = thread->report.described_at = 0;
+    thread->signals.altstack_size = thread->report.described_at = thread->access.described_at = 0;
     thread->signals.joined_late = !env.control->scope.monitoring;
     if (!env.control->scope.monitoring || !in_cgroup()) {
         thread->identity.via_env = false;

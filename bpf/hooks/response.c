@@ -1,8 +1,15 @@
 /* The hooks that are attached only while a response can be enforced. */
 #include "../core/scope.h"
+#include "../access/placement.h"
 #include "../identity/assign.h"
 #include "../respond/execs.h"
+#include "../respond/programs.h"
 #include "../respond/stops.h"
+
+/* By thread, as `program_events` is. An entry begins as a copy of the blank one. */
+AS_BYTES(path_walk);
+BPF_F_TABLE("hash", u32, struct path_walk_bytes, program_walks, 128, 0);
+BPF_ARRAY(blank_walk, struct path_walk_bytes, 1);
 
 /*
  * Follows the stops and continues of held processes. It runs under the target's signal lock, so it
@@ -33,6 +40,35 @@ int on_signal_generate(struct bpf_raw_tracepoint_args *ctx)
     return 0;
 }
 
+/*
+ * Whether a locked baseline refuses the file that an exec was given. What is not settled here, such
+ * as an exec that takes the thread out of its workload, is left to on_permit().
+ */
+INLINE bool is_refused_program(struct env *env, struct thread *thread, u64 bprm)
+{
+    u32 zero = 0, tid = current_tid();
+    struct origin *origin = origin_at(thread->hot.origin);
+    if (!origin || response_to_programs(env, &origin->orders) != RESPONSE_ENFORCE)
+        return false;
+    if (runs_script(bprm) || thread->access.opens_logins || was_moved(thread) ||
+        is_protected(thread, find_profile(thread->hot.ref)))
+        return false;
+    void *blank = blank_walk.lookup(&zero);
+    if (blank)
+        program_walks.update(&tid, blank);
+    struct path_walk *walk = (struct path_walk *)program_walks.lookup(&tid);
+    if (!walk)
+        return false;
+    u64 file = read64(bprm + AT_BPRM_FILE);
+    begin_walk(walk, read64(file + AT_FILE_MOUNT) - AT_MOUNT_VFSMOUNT,
+               read64(file + AT_FILE_DENTRY));
+    finish_walk(walk);
+    struct runnable_key key = {};
+    copy_path(key.path, sizeof(key.path), walk);
+    program_walks.delete(&tid);
+    return !is_runnable(&key, &origin->orders);
+}
+
 /* Refuses an exec, where there is BPF LSM. Auditing one is left to on_exec(). */
 /* bprm_check_security(struct linux_binprm *bprm), followed by the other modules' answer so far */
 int on_bprm_check(struct bpf_raw_tracepoint_args *ctx)
@@ -41,12 +77,19 @@ int on_bprm_check(struct bpf_raw_tracepoint_args *ctx)
     struct thread *thread = find_thread(current_tid());
     if (ctx->args[1])
         return -EPERM;
-    if (!thread || !thread->detect.lfc || !in_cgroup() || !open_env(&env, ctx))
-        return 0;
-    struct block *profile = follow_profile(thread);
-    if (!profile || response_to_exec(&env, thread, profile) != RESPONSE_ENFORCE)
+    if (!thread || !in_cgroup() || !open_env(&env, ctx))
         return 0;
     u64 bprm = ctx->args[0];
+    if (is_refused_program(&env, thread, bprm)) {
+        count_refusal(&env, true);
+        /* A file that is dropped lasts until the call returns, so on_run() can tell of it. */
+        thread->access.refused_file = read64(bprm + AT_BPRM_FILE);
+        thread->access.due = DUE_RUN;
+        return -EPERM;
+    }
+    struct block *profile = thread->detect.lfc ? follow_profile(thread) : NULL;
+    if (!profile || response_to_exec(&env, thread, profile) != RESPONSE_ENFORCE)
+        return 0;
     struct program_event *event = open_program_event(&env, bprm);
     if (event)
         find_place(&event->place, read64(bprm + AT_BPRM_FILE) + AT_FILE_PATH, PLACE_KIND_FILE);

@@ -2,7 +2,7 @@
  * Every system call on the host comes through here. A call is counted at its return, where one that
  * seccomp refused shows too, and where a restart can be told from a result.
  */
-#include "common.h"
+#include "accesses.h"
 #include "../detect/handlers.h"
 #include "../identity/assign.h"
 #include "../respond/holds.h"
@@ -72,6 +72,8 @@ INLINE void notice_gap(struct env *env, struct thread *thread, void *task)
     if (missed_exec) { /* until the daemon adopts it, its calls count as unwatched */
         flush(env, thread, find_profile(thread->hot.ref));
         leave_to_adoption(thread);
+        thread->access.due = DUE_RUN;
+        thread->access.is_protected = true; /* for all that is known */
     }
     u8 grace = thread->respond.grace;
     start_over(thread);
@@ -89,6 +91,7 @@ INLINE void leave_cgroup(struct env *env, struct thread *thread)
     flush(env, thread, find_profile(thread->hot.ref));
     start_over(thread);
     thread->signals.joined_late = true;
+    thread->hot.origin = ORIGIN_UNKNOWN;
     leave_to_adoption(thread);
     if (!OPTION(OPTION_UNDER))
         remove_thread(env, current_tid());
@@ -104,8 +107,12 @@ int on_sys_exit(void *ctx)
     s64 result = return_value(regs);
     bool plain = !compat && is_plain(number, result);
     struct cached_thread *slot = thread_slot(tid);
-    if (likely(slot && slot->tid == tid && plain && in_cgroup() && pass_quietly(&slot->hot, call)))
-        return PASS_ON;
+    if (likely(slot && slot->tid == tid && plain && in_cgroup())) {
+        u64 entry = access_call(call);
+        if ((likely(!entry) || is_routine(entry, slot->hot.origin, task, regs, result)) &&
+            likely(pass_quietly(&slot->hot, call)))
+            return PASS_ON;
+    }
 
     struct env env;
     struct thread *thread = own_thread(tid);
@@ -126,10 +133,11 @@ int on_sys_exit(void *ctx)
     thread->call.code = 0;
     if (thread->hot.flags || !plain)
         call = unusual_call(&env, thread, regs, result, compat);
-    if (unlikely(thread->identity.loading) && call && !(thread->call.flags & THREAD_EXECED)) {
-        thread->call.code = call;
+    thread->call.code = call;
+    if (thread->access.due || access_call(code_of(number, compat)))
+        stages.call(ctx, STAGE_ACCESS);
+    if (unlikely(follows_loader(thread)))
         stages.call(ctx, STAGE_LOAD);
-    }
     if (!call || take_quietly(&env, thread, call))
         end_call(&env, thread, tid);
     else

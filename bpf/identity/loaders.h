@@ -9,8 +9,6 @@
 #include "assign.h"
 #include "../kernel/elf.h"
 
-#define PROT_EXEC 0x4
-#define MAP_ANONYMOUS 0x20
 #define WORDS_BELOW_ARGUMENTS 4
 #define STACK_WORDS_SEARCHED 512
 

@@ -10,6 +10,9 @@
 
 #define EPERM 1
 #define EINTR 4
+#define EACCES 13
+#define ETXTBSY 26
+#define EROFS 30
 #define ENOSYS 38
 #define EEXIST 17
 #define ERESTARTSYS 512
@@ -25,6 +28,8 @@
 #define SEND_SIG_PRIV 1
 #define CLD_STOPPED 5
 #define JOBCTL_STOP_PENDING 0x20000
+#define PROT_EXEC 0x4
+#define MAP_ANONYMOUS 0x20
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
 

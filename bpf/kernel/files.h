@@ -25,6 +25,13 @@ INLINE u64 filesystem_magic(u64 inode)
     return read64(read64(inode + AT_INODE_SB) + AT_SB_MAGIC);
 }
 
+/* Whether a mount with no parent is the current thread's root, and not detached or another's. */
+INLINE bool is_root_mount(u64 mount)
+{
+    u64 mounts = read64(read64(bpf_get_current_task() + AT_TASK_NAMESPACES) + AT_NS_MOUNTS);
+    return mount == read64(mounts + AT_MOUNTS_ROOT);
+}
+
 /* Whether `dentry` can be the file in a layer that an overlayfs inode shows. */
 INLINE bool backs(u64 dentry, u64 overlay_inode)
 {

@@ -14,8 +14,7 @@ INLINE bool step_up(struct place *place)
         ONCE(place->mount) = read64(mount + AT_MOUNT_PARENT);
         if (ONCE(place->mount) != mount)
             return true;
-        u64 mounts = read64(read64(bpf_get_current_task() + AT_TASK_NAMESPACES) + AT_NS_MOUNTS);
-        if (mount != read64(mounts + AT_MOUNTS_ROOT)) /* it is detached, or another namespace's */
+        if (!is_root_mount(mount))
             place->state = PLACE_STATE_CUT;
         return false;
     }

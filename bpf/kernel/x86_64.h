@@ -55,6 +55,11 @@ INLINE u64 call_site(void *regs, bool i386)
 #define FUNCTION_ARGUMENT_2(regs) DIRECT(u64, regs, AT_REGS_SI)
 #define FUNCTION_ARGUMENT_3(regs) DIRECT(u64, regs, AT_REGS_DX)
 
+/* Some arguments of a native system call. */
+#define SECOND_ARGUMENT(regs) DIRECT(u64, regs, AT_REGS_SI)
+#define THIRD_ARGUMENT(regs) DIRECT(u64, regs, AT_REGS_DX)
+#define FOURTH_ARGUMENT(regs) DIRECT(u64, regs, AT_REGS_R10)
+
 /* The six argument registers, and a mask for the pointers of the caller's mode. */
 struct arguments {
     u64 values[7];
@@ -74,6 +79,15 @@ INLINE void read_arguments(struct arguments *arguments, void *regs, bool i386)
     arguments->values[3] = (i386 ? si : r10) & mask;
     arguments->values[4] = (i386 ? di : r8) & mask;
     arguments->values[5] = (i386 ? bp : r9) & mask;
+}
+
+/* For i386's oldest mmap, whose arguments are in memory, behind the first. */
+INLINE void read_packed_arguments(struct arguments *arguments)
+{
+    u64 words = arguments->values[0];
+#pragma unroll
+    for (u32 i = 0; i < 6; i++)
+        arguments->values[i] = read_user32(words + i * sizeof(u32));
 }
 
 /* The first argument of a system call, where that is an int. */

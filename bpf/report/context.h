@@ -23,10 +23,15 @@ INLINE bool submit_scratch(struct env *env, struct event_head *event, u64 fixed)
            !anomaly_buffer.perf_submit(env->ctx, event, size);
 }
 
+INLINE u64 current_cgroup(void)
+{
+    return read64(read64(bpf_get_current_task() + AT_TASK_CGROUPS) + AT_CSS_SET_CGROUP);
+}
+
 /* Adds the thread's cgroup by name, since it may be gone before the daemon could look. */
 INLINE void add_cgroup(struct anomaly_event *event)
 {
-    u64 cgroup = read64(read64(bpf_get_current_task() + AT_TASK_CGROUPS) + AT_CSS_SET_CGROUP);
+    u64 cgroup = current_cgroup();
 #pragma nounroll
     for (int i = 0; i <= CGROUP_DEPTH; i++) {
         u64 parent = read64(cgroup + AT_CGROUP_PARENT);
@@ -93,11 +98,10 @@ INLINE void add_surroundings(struct context_event *event, u64 task)
         read32(users + AT_USER_NS_LEVEL) | read32(read64(task + AT_TASK_THREAD_PID) + AT_PID_LEVEL);
 }
 
-/* Sends the current thread's command line and ancestors, with the head that `event` already has. */
-INLINE void report_context(struct env *env, struct context_event *event)
+/* Adds the current thread's command line, surroundings and ancestors. */
+INLINE void add_context(struct context_event *event)
 {
     u64 task = bpf_get_current_task();
-    event->head.kind = EVENT_CONTEXT;
     add_command_line(event, read64(task + AT_TASK_MM));
     add_surroundings(event, task);
 #pragma nounroll
@@ -108,6 +112,13 @@ INLINE void report_context(struct env *env, struct context_event *event)
                               (void *)(task + AT_TASK_COMM));
     }
     event->more_ancestors = read32(read64(task + AT_TASK_PARENT) + AT_TASK_TGID);
+}
+
+/* Sends the current thread's context, with the head that `event` already has. */
+INLINE void report_context(struct env *env, struct context_event *event)
+{
+    event->head.kind = EVENT_CONTEXT;
+    add_context(event);
     if (!submit_scratch(env, &event->head, __builtin_offsetof(struct context_event, command_line)))
         COUNT(env, notices_lost);
 }

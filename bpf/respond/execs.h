@@ -16,7 +16,7 @@ INLINE enum response response_to_exec(struct env *env, struct thread *thread, st
 INLINE void report_refusal(struct env *env, struct thread *thread, struct block *profile,
                            struct program_event *event, bool enforced)
 {
-    ADD(*(enforced ? &env->counters->execs_refused : &env->counters->execs_audited), 1);
+    count_refusal(env, enforced);
     if (!event)
         return;
     begin_event(&event->head, EVENT_REFUSE_EXEC, thread->hot.ref);

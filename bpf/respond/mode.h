@@ -14,15 +14,27 @@ INLINE void take_pardon(struct thread *thread)
     clear_frame(thread);
 }
 
-/* What is done about an anomaly of the current thread: nothing, audit or enforce. */
-INLINE enum response response_to(struct env *env, struct block *profile)
+/* The response of a profile or a baseline that has `own`: nothing, audit or enforce. */
+INLINE enum response response_in_force(struct env *env, u64 own)
 {
-    u64 mode = profile->head.response ? profile->head.response : env->control->respond.mode;
-    if (mode == RESPONSE_OFF || !is_testing(ONCE(profile->head.status)) ||
-        !profile->head.may_respond || current_pid() == 1 || !env->control->scope.monitoring)
+    u64 mode = own ? own : env->control->respond.mode;
+    if (mode == RESPONSE_OFF || current_pid() == 1 || !env->control->scope.monitoring)
         return RESPONSE_OFF;
     bool tended = bpf_ktime_get_boot_ns() < env->control->respond.enforce_until;
     return mode == RESPONSE_ENFORCE && tended ? RESPONSE_ENFORCE : RESPONSE_AUDIT;
+}
+
+/* What is done about an anomaly of the current thread. */
+INLINE enum response response_to(struct env *env, struct block *profile)
+{
+    if (!is_testing(ONCE(profile->head.status)) || !profile->head.may_respond)
+        return RESPONSE_OFF;
+    return response_in_force(env, profile->head.response);
+}
+
+INLINE void count_refusal(struct env *env, bool enforced)
+{
+    ADD(*(enforced ? &env->counters->execs_refused : &env->counters->execs_audited), 1);
 }
 
 /* Sends a response's event. Holds are not rate-limited here: the daemon must hear of each one. */

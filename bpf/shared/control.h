@@ -66,6 +66,10 @@ struct control_record {
     u64 ring_bytes;    /* how many the kernel has sent to the ring */
 };
 
+struct control_access {
+    u64 enabled;
+};
+
 enum result {
     RESULT_UNANSWERED,
     RESULT_DONE,
@@ -95,6 +99,7 @@ struct control {
     struct control_session session;
     struct control_identity identity;
     struct control_record record;
+    struct control_access access;
     struct control_answer answer;
     s64 wall_offset;  /* wall time less boot time */
     u64 blocks_taken; /* from `free_blocks`, counted by the kernel */

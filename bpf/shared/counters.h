@@ -27,5 +27,9 @@ struct counters {
     u64 handlers_too_deep;
     u64 handlers_by_kretprobe;
     u64 handlers_by_tracepoint;
-    u64 padding[7]; /* to whole cache lines */
+    u64 accesses_missed;
+    u64 accesses_unplaced;
+    u64 origins_refused;
+    u64 names_in_doubt;
+    u64 padding[3]; /* to whole cache lines */
 };

@@ -28,6 +28,9 @@ enum event {
     EVENT_DELAY,
     EVENT_REFUSE_EXEC,
     EVENT_FOREIGN_STOP,
+    EVENT_ORIGIN,
+    EVENT_CALLER,
+    EVENT_ACCESS,
 };
 
 struct event_head {

@@ -12,8 +12,20 @@ enum option {
     OPTION_COPY,       /* which copy of a process hook's program this is, from 0 */
 };
 
-/* The programs that on_sys_exit() hands a call on to. See hooks/loaders.c and hooks/stages.c. */
+/* The programs that on_sys_exit() hands a call on to. Each is in hooks/, as on_NAME(). */
 enum stage {
+    STAGE_RESUME,
+    STAGE_ACCESS,
+    STAGE_RUN,
+    STAGE_NAME,
+    STAGE_SOCKET,
+    STAGE_TRACE,
+    STAGE_PLACE,
+    STAGE_ENTER,
+    STAGE_ANNOUNCE,
+    STAGE_PERMIT,
+    STAGE_SIGHT,
+    STAGE_SEND,
     STAGE_LOAD,
     STAGE_ARRIVE,
     STAGE_JOIN,

@@ -24,6 +24,8 @@ struct thread_hot {
     u16 set;     /* which set of pairs its calls are checked against */
     u16 rarity;  /* whether the second signal is on */
     u32 flags;   /* of enum thread_flag; any of them takes the next call off the straight path */
+    u32 origin;  /* its index in `origins` */
+    u32 padding;
 };
 
 /* How far a thread is with running a program through a dynamic loader. See identity/loaders.h. */
@@ -112,6 +114,16 @@ struct thread_record {
     u32 calls;                     /* counted calls that the session has of it, or of `parent` */
 };
 
+struct thread_access {
+    u64 cgroup;       /* the ID of its cgroup at its last exec, or 0 if that is not known */
+    u64 described_at; /* boot time of its last caller_event */
+    u64 refused_file; /* the `struct file` of an exec that is being refused */
+    u8 due;           /* of enum due: accesses that its next return is to tell of */
+    u8 is_user;       /* it was not root when last seen */
+    u8 opens_logins;  /* it runs a login program, with the right to */
+    u8 is_protected;  /* the program that made its last exec is one that `protect` lists */
+};
+
 struct thread {
     struct thread_hot hot;
     u32 pid;
@@ -123,4 +135,5 @@ struct thread {
     struct thread_signals signals;
     struct thread_report report;
     struct thread_record record;
+    struct thread_access access;
 };

@@ -28,6 +28,7 @@ Command = Literal[
     "identify",
     "enrol",
     "adopt",
+    "place",
     "pause",
     "forget",
     "pardon",

@@ -93,6 +93,12 @@ class ControlRecord(Protocol):
     evidence_tags: int
 
 
+class ControlAccess(Protocol):
+    """The settings of bpf/access/."""
+
+    enabled: int
+
+
 class Lineage(Protocol):
     """The two keys by which a file that was replaced is found again."""
 
@@ -119,6 +125,7 @@ class Control(Protocol):
     session: ControlSession
     identity: ControlIdentity
     record: ControlRecord
+    access: ControlAccess
     answer: ControlAnswer
     wall_offset: int
     blocks_taken: int

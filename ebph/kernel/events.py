@@ -4,6 +4,7 @@ import ctypes
 import os
 from typing import NamedTuple
 
+from ebph.kernel.access_events import NewOrigin, SeenAccess, new_origin, seen_access
 from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS, locate
 from ebph.kernel.loader.buffers import PerfBuffers
 from ebph.kernel.loader.module import Module
@@ -17,7 +18,14 @@ _FILE_TEXT, _COMMAND_LINE = locate("file_event", "text"), locate("context_event"
 _PLACE, _NAMES = (locate("program_event", f"place.{name}").start for name in ("kind", "names"))
 _MINOR_BITS = 20
 # Pages for each CPU. They are read in this order, so no event comes ahead of one that it builds on.
-_PAGES = {"response_buffer": 64, "anomaly_buffer": 256, "notice_buffer": 64, "sequence_buffer": 64}
+_PAGES = {
+    "response_buffer": 64,
+    "access_buffer": 256,
+    "anomaly_buffer": 256,
+    "notice_buffer": 64,
+    "sequence_buffer": 64,
+}
+_CALLER_CONTEXT = locate("caller_event", "context").start
 
 
 class Sighting(NamedTuple):
@@ -66,11 +74,13 @@ class KernelEvent(NamedTuple):
     kind: str
     sequence: list[int]
     path: str = ""
-    """The cgroup of an anomaly or a rare call, or the program of an exec."""
+    """The cgroup of an anomaly, a rare call, a caller or an origin; or the program of an exec."""
     sighting: Sighting | None = None
     context: Context | None = None
     starts_thread: bool = False
     """The call is a clone that makes a thread, and no process."""
+    seen: SeenAccess | None = None
+    origin: NewOrigin | None = None
 
     @property
     def window(self) -> Window:
@@ -106,9 +116,9 @@ def _sighting(record: bytes, length: int) -> Sighting:
     return Sighting(path, inner_path, event.ctime, trail, deleted, name)
 
 
-def _context(record: bytes, length: int) -> Context:
+def _context(record: bytes) -> Context:
     event = _padded(_CONTEXT, record)
-    text, is_cut = record[_COMMAND_LINE][:length], bool(event.head.text_cut)
+    text, is_cut = record[_COMMAND_LINE][: event.head.text_length], bool(event.head.text_cut)
     if event.has_title:  # what follows its end is the environment
         text, ended, _ = text.partition(b"\0")
         is_cut = is_cut and not ended
@@ -140,12 +150,18 @@ def decode(record: bytes) -> KernelEvent:
     if kind == "file":
         fields["sighting"] = _sighting(record, length)
     elif kind == "context":
-        fields["context"] = _context(record, length)
+        fields["context"] = _context(record)
+    elif kind == "access":
+        fields["seen"] = seen_access(record, length)
     elif kind in ("exec", "refuse_exec"):
         fields["path"] = _program(record)
     else:
         fields["path"] = (CUT if head.text_cut else "") + _path(text)
         fields["starts_thread"] = bool(head.starts_thread)
+        if kind in ("caller", "origin"):
+            fields["context"] = _context(record[_CALLER_CONTEXT:])
+        if kind == "origin":
+            fields["origin"] = new_origin(record)
     sequence = [call for call in (*head.window.calls[::-1], head.call) if call]
     return KernelEvent(kind=kind, sequence=sequence, **fields)
 

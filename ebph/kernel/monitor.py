@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ebph.errors import UnfitError
 from ebph.kernel import program
+from ebph.kernel.accesses import Accesses
 from ebph.kernel.commands import Commands
 from ebph.kernel.control import open_control, write_settings
 from ebph.kernel.enforcement import Enforcement
@@ -38,6 +39,7 @@ class Watched(NamedTuple):
     pardoned: int
     evidence: int
     session: int
+    origin: int
 
 
 # Where `struct thread` has each field of Watched but `tid`, which is its key.
@@ -49,6 +51,7 @@ _THREAD_FIELDS = {
     "pardoned": "respond.pardoned",
     "evidence": "record.evidence",
     "session": "record.session",
+    "origin": "hot.origin",
 }
 
 
@@ -88,6 +91,7 @@ class Monitor:
         self.commands = Commands(self.hooks, control)
         self.buffers = Buffers(module)
         self.enforcement = Enforcement(module, control, self.hooks, self.commands)
+        self.accesses = Accesses(module, control, self.hooks, self.commands)
         self.recorder = KernelRecorder(module, control, self.commands)
         self.pool = Pool(module, control, program.max_segments(settings))
         self.profiles = Profiles(module, control, self.pool, self.commands)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ebph.errors import UnfitError
 from ebph.kernel import program
+from ebph.kernel.accesses import sockets
 from ebph.kernel.commands import Commands
 from ebph.kernel.control import Control, open_control
 from ebph.kernel.loader import host, perf_events
@@ -53,7 +54,7 @@ def check_hook(hook: str) -> None:
 
 def check_programs(cache: Path) -> None:
     """Raise UnfitError unless the real programs compile and verify. They are not attached."""
-    for hook, function in TRACEPOINTS.items():
+    for hook, function in (TRACEPOINTS | sockets.hooks()).items():
         _real(cache).module.load(function, hook)
     program.load_stages(_real(cache).module)
 

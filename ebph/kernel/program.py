@@ -121,6 +121,8 @@ def source(file: str = "ebph.c") -> str:
         "CODE_MMAP2": calls.code_of("mmap2"),
         "CODE_MUNMAP": calls.code_of("munmap"),
         "CODE_PRLIMIT64": calls.code_of("prlimit64"),
+        "CODE_PTRACE": calls.code_of("ptrace"),
+        "CODE_UNSHARE": calls.code_of("unshare"),
         "CODE_UGETRLIMIT": calls.code_of("ugetrlimit"),
         "CODE_RESTART_SYSCALL": calls.code_of("restart_syscall"),
         "CODE_RT_SIGRETURN": calls.code_of("rt_sigreturn"),

@@ -8,7 +8,7 @@ from ebph.kernel.loader.abi import BtfMember, BtfType
 from ebph.kernel.loader.toolchain import native
 
 VMLINUX = "/sys/kernel/btf/vmlinux"
-STRUCT, UNION, TYPEDEF, FUNCTION = 4, 5, 8, 12
+STRUCT, UNION, ENUM, TYPEDEF, FUNCTION = 4, 5, 6, 8, 12
 
 
 class Btf:
@@ -48,6 +48,18 @@ class Btf:
                 return None
             type_id, total = member[0], total + member[1]
         return total
+
+    def enumerator(self, path: str) -> int | None:
+        """The value of `enum.MEMBER`, if this kernel has it."""
+        name, member = path.split(".")
+        if (type_id := self.find(name, ENUM)) <= 0:
+            return None
+        address = self._type(self._btf, type_id)
+        first, count = address + ctypes.sizeof(BtfType), BtfType.from_address(address).vlen
+        for name_offset, value in (ctypes.c_uint32 * 2 * count).from_address(first):
+            if self._name(self._btf, name_offset).decode() == member:
+                return int(value)
+        return None
 
     def find(self, name: str, kind: int) -> int:
         """The ID of a type; negative for none."""

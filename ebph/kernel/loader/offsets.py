@@ -4,6 +4,7 @@ import functools
 
 from ebph.errors import UnfitError
 from ebph.kernel.loader.btf import FUNCTION, TYPEDEF, Btf
+from ebph.kernel.loader.fields import accesses, names, sockets
 
 _KERNELS = "The README lists the kernels that ebpH runs on."
 LSM_HOOK = "lsm:bprm_check_security"
@@ -124,13 +125,19 @@ def _read_btf() -> tuple[dict[str, int], dict[str, int]]:
     btf = Btf()
     try:
         offsets = {"SIZE_INODE": btf.size("inode"), "SIZE_SIGACTION": btf.size("k_sigaction")}
-        for name, paths in _FIELDS.items():
+        needed = _FIELDS | accesses.FIELDS | names.FIELDS | sockets.FIELDS
+        for name, paths in (needed | names.OPTIONAL_FIELDS | sockets.OPTIONAL_FIELDS).items():
             offset = next((at for at in map(btf.offset, paths.split()) if at is not None), None)
-            if offset is None:
+            if offset is not None:
+                offsets[f"AT_{name}"] = offset
+            elif name in needed:
                 message = f"this kernel has no field {paths.split()[0]}"
                 raise UnfitError(message, _KERNELS)
-            offsets[f"AT_{name}"] = offset
-        hooks = {name: btf.find(f"btf_trace_{name}", TYPEDEF) for name in _TRACEPOINTS.split()}
+        for path, default in (names.ENUMERATORS | sockets.ENUMERATORS).items():
+            value = btf.enumerator(path)
+            offsets[path.partition(".")[2]] = default if value is None else value
+        tracepoints = *_TRACEPOINTS.split(), *sockets.TRACEPOINTS
+        hooks = {name: btf.find(f"btf_trace_{name}", TYPEDEF) for name in tracepoints}
         return offsets, hooks | {LSM_HOOK: btf.find("bpf_lsm_bprm_check_security", FUNCTION)}
     finally:
         btf.close()
@@ -139,6 +146,11 @@ def _read_btf() -> tuple[dict[str, int], dict[str, int]]:
 def kernel_offsets() -> dict[str, int]:
     """The AT_* and SIZE_* constants that bpf/kernel/fields.h speaks of."""
     return _read_btf()[0]
+
+
+def has_hook(hook: str) -> bool:
+    """Whether this kernel has a hook that not all kernels have."""
+    return _read_btf()[1][hook] > 0
 
 
 def attach_point(hook: str) -> int:

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from ebph.kernel import probes, program
+from ebph.kernel.accesses import sockets
 from ebph.kernel.layout import ENUMS
 from ebph.kernel.loader.compiler import compile_source
 from ebph.kernel.loader.hooks import KRETPROBE
@@ -15,7 +16,7 @@ from tests.harness import CACHE, IN_GUEST
 
 MOST_STEPS = 250_000
 HOOKS = {
-    **{function: hook for hook, function in probes.TRACEPOINTS.items()},
+    **{function: hook for hook, function in (probes.TRACEPOINTS | sockets.hooks()).items()},
     **{f"on_{name}": "sys_exit" for name in (*ENUMS["stage"], "preemption_probe")},
     "on_get_signal_return": KRETPROBE,
     "on_command": "uprobe:ebph_submit",

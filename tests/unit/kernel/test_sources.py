@@ -14,7 +14,7 @@ MOST_FILES = 15
 LAYERS = [
     ["ebph.c", "timing.c"],
     ["hooks"],
-    ["identity", "respond", "record"],
+    ["access", "identity", "respond", "record"],
     ["report"],
     ["detect"],
     ["core"],

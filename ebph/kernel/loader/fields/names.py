@@ -32,4 +32,4 @@ OPTIONAL_FIELDS = {
     "DEVICE_MAPPING": "block_device.bd_mapping",
     "DEVICE_INODE": "block_device.bd_inode",
 }
-ENUMERATORS = {"DCACHE_MOUNTED": 0x10000}
+ENUMERATORS = {"dentry_flags.DCACHE_MOUNTED": 0x10000}

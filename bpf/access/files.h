@@ -1,0 +1,92 @@
+/* Files that a call opened or mapped, by the descriptor that leads to the kernel's own record. */
+#pragma once
+#include "objects.h"
+#include "../kernel/calls.h"
+
+#define FMODE_READ 0x1
+#define FMODE_WRITE 0x2
+#define FMODE_CREATED 0x100000
+#define O_TRUNC 0x200
+#define NO_ACCESS KIND_GUARDED
+
+/* The straight path reads each of these in one piece. */
+#define FILE_FROM ((AT_FILE_MODE < AT_FILE_PATH ? AT_FILE_MODE : AT_FILE_PATH) / 8 * 8)
+#define FILE_TO (AT_FILE_MODE < AT_FILE_PATH ? AT_FILE_DENTRY + 8 : AT_FILE_MODE + 4)
+#define DENTRY_BYTES (AT_DENTRY_INODE + 8 - AT_DENTRY_PARENT)
+_Static_assert(AT_DENTRY_PARENT < AT_DENTRY_HASH && AT_DENTRY_HASH < AT_DENTRY_INODE, "a dentry");
+
+struct open_file {
+    u64 mount; /* a `struct vfsmount` */
+    u64 dentry;
+    u32 mode;
+};
+
+INLINE void read_open_file(struct open_file *opened, u64 file)
+{
+    u64 words[(FILE_TO - FILE_FROM + 7) / 8];
+    bpf_probe_read_kernel(words, sizeof(words), (void *)(file + FILE_FROM));
+    opened->mount = words[(AT_FILE_MOUNT - FILE_FROM) / 8];
+    opened->dentry = words[(AT_FILE_DENTRY - FILE_FROM) / 8];
+    opened->mode = words[(AT_FILE_MODE - FILE_FROM) / 8] >> AT_FILE_MODE % 8 * 8;
+}
+
+/* What opening a file amounts to. One that is opened for reading is still emptied by O_TRUNC. */
+INLINE u32 kind_of_open(u32 mode, u64 flags)
+{
+    if (mode & (FMODE_WRITE | FMODE_CREATED) || (mode & FMODE_READ && flags & O_TRUNC))
+        return KIND_WRITE;
+    return mode & FMODE_READ ? KIND_READ : NO_ACCESS;
+}
+
+INLINE u64 flags_of_open(u64 where, u64 second, u64 third)
+{
+    if (where == OPEN_FLAGS_BEHIND_THIRD)
+        return read_user32(third);
+    return where == OPEN_FLAGS_THIRD ? third : where == OPEN_FLAGS_SECOND ? second : 0;
+}
+
+/*
+ * A key for one name of one file, without a walk. The name's hash has its folder in it, so a rename
+ * changes the key, as does a dentry that is used again.
+ */
+INLINE u64 key_of_file(u64 salt, u32 kind, struct open_file *opened)
+{
+    u64 words[DENTRY_BYTES / 8];
+    bpf_probe_read_kernel(words, sizeof(words), (void *)(opened->dentry + AT_DENTRY_PARENT));
+    u64 key = hash_in(hash_in(salt + kind, opened->mount), opened->dentry);
+    key = hash_in(key, words[(AT_DENTRY_HASH - AT_DENTRY_PARENT) / 8]);
+    return hash_in(key, words[(AT_DENTRY_INODE - AT_DENTRY_PARENT) / 8]);
+}
+
+/* The `struct file` behind a descriptor that the kernel has just checked, with one helper call. */
+INLINE u64 file_in_use(void *task, u64 fd)
+{
+    void *table = DIRECT(void *, DIRECT(void *, task, AT_TASK_FILES), AT_FILES_TABLE);
+    return read64(read64((u64)table + AT_FDTABLE_FILES) + fd * sizeof(u64));
+}
+
+/* Whether an access to an open file needs no closer look. */
+INLINE bool is_known_file(u32 index, u32 kind, struct open_file *opened)
+{
+    struct origin *origin = origin_at(index);
+    if (!origin || kind == NO_ACCESS || is_unchecked(origin, kind))
+        return true;
+    u64 salt = origin->orders.salt;
+    return find_sighting(salt, key_of_file(salt, kind, opened));
+}
+
+INLINE bool maps_code(u64 protection, u64 flags)
+{
+    return protection & PROT_EXEC && !(flags & MAP_ANONYMOUS);
+}
+
+/* Gives an access an open file as its object. False if there is nothing to tell. */
+INLINE bool describe_descriptor(struct access_event *event, struct open_file *opened)
+{
+    struct origin *origin = origin_at(event->origin);
+    if (!origin)
+        return false;
+    event->file_key = key_of_file(origin->orders.salt, event->facts.kind, opened);
+    return !find_sighting(origin->orders.salt, event->file_key) &&
+           describe_file(event, opened->mount - AT_MOUNT_VFSMOUNT, opened->dentry);
+}

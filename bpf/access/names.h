@@ -1,0 +1,3 @@
+/* Calls that name a file and leave no descriptor. */
+#pragma once
+#include "objects.h"

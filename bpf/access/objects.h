@@ -1,0 +1,216 @@
+/*
+ * The access that a program has in hand. Whoever sees one begins it, and gives it an object:
+ *
+ *     begin_access() -> describe_file() -> trace_object() -> is_first_sighting()
+ *                    -> set_object() ---------------------->
+ */
+#pragma once
+#include "origins.h"
+#include "paths.h"
+#include "sightings.h"
+
+#define S_IFMT 0170000
+#define S_IFDIR 0040000
+#define S_IFSOCK 0140000
+#define S_IROTH 04
+#define S_IWOTH 02
+#define MINOR_BITS 20
+#define SUFFIX_BYTES 16
+
+AS_BYTES(access_event);
+BPF_PERCPU_ARRAY(access_scratch, struct access_event_bytes, SCRATCH_SLOTS);
+/* By the code of a call: its enum call_class and its detail. All are 0 while baselines are off. */
+BPF_F_TABLE("array", u32, u64, access_calls, CALL_CODES, MAPPED);
+/* By a file's name with its NUL, or by the beginning of a name: the bits of its enum role. */
+BPF_LPM_TRIE(roles, struct role_key, u32, 1024);
+
+INLINE u64 access_call(u32 code)
+{
+    u64 *entry = access_calls.lookup(&code);
+    return entry ? *entry : 0;
+}
+
+/* Whether a call failed for want of rights. Looking for what is not there is no access. */
+INLINE bool is_refusal(s64 result)
+{
+    return result == -EPERM || result == -EACCES || result == -EROFS || result == -ETXTBSY;
+}
+
+INLINE u32 credential(u64 field)
+{
+    return read32(read64(bpf_get_current_task() + AT_TASK_CRED) + field);
+}
+
+INLINE struct access_event *access_in_hand(u32 scratch)
+{
+    return (struct access_event *)access_scratch.lookup(&scratch);
+}
+
+/* Makes an event that of a new access by the current task. */
+INLINE void reset_access(struct access_event *event, u32 origin, u32 kind)
+{
+    __builtin_memset(&event->facts, 0, sizeof(event->facts));
+    event->facts.kind = kind;
+    event->facts.user = credential(AT_CRED_FSUID);
+    event->origin = origin;
+    event->file_key = event->siblings.tag = event->walk.leaf = event->head.text_length = 0;
+    event->refusal = event->roles = event->alone = event->is_script = 0;
+    event->then = STAGE_RESUME;
+}
+
+/* A new access of a thread, or NULL if it is of no interest. `scratch` is the program's slot. */
+INLINE struct access_event *begin_access(struct env *env, u32 scratch, struct thread *thread,
+                                         u32 kind)
+{
+    u32 index = ONCE(thread->hot.origin);
+    struct origin *origin = origin_at(index);
+    if (!env->control->access.enabled || !origin || is_unchecked(origin, kind))
+        return NULL;
+    if (index == ORIGIN_UNKNOWN) {
+        COUNT(env, accesses_unplaced); /* which also asks the daemon to adopt it */
+        return NULL;
+    }
+    struct access_event *event = access_in_hand(scratch);
+    if (event)
+        reset_access(event, index, kind);
+    return event;
+}
+
+/* Gives an access an object that is no path, from kernel memory. */
+INLINE void set_object(struct access_event *event, enum form form, void *text, u64 length)
+{
+    length %= NAME_BYTES;
+    event->facts.form = form;
+    event->head.text_length = length;
+    bpf_probe_read_kernel(event->text, length, text);
+}
+
+INLINE void set_privilege(struct access_event *event, u8 privilege)
+{
+    event->facts.form = FORM_PRIVILEGE;
+    event->head.text_length = 1;
+    event->text[0] = privilege;
+}
+
+INLINE u16 mode_of(u64 inode)
+{
+    return read32(inode + AT_INODE_MODE);
+}
+
+/*
+ * Gives an access a file as its object; `mount` is a `struct mount`. False for what is in no file
+ * system and is not code: a pipe that was opened through /proc, for one.
+ */
+INLINE bool describe_file(struct access_event *event, u64 mount, u64 dentry)
+{
+    struct facts *facts = &event->facts;
+    u64 inode = inode_of(dentry), parent = read64(dentry + AT_DENTRY_PARENT);
+    facts->mode = mode_of(inode);
+    facts->owner = read32(inode + AT_INODE_OWNER);
+    facts->deleted = inode && !read32(inode + AT_INODE_LINKS);
+    facts->shared_folder = (mode_of(inode_of(parent)) & S_IWOTH) != 0;
+    begin_walk(&event->walk, mount, dentry);
+    if (parent != dentry || dentry == read64(mount + AT_MOUNT_ROOT))
+        return true;
+    facts->shared_folder = false;
+    facts->memfd = facts->deleted;
+    return facts->kind <= KIND_LOAD ||
+           read32(read64(dentry + AT_DENTRY_SB) + AT_SB_DEVICE) >> MINOR_BITS;
+}
+
+INLINE bool describe_open_file(struct access_event *event, u64 file)
+{
+    return describe_file(event, read64(file + AT_FILE_MOUNT) - AT_MOUNT_VFSMOUNT,
+                         read64(file + AT_FILE_DENTRY));
+}
+
+/* Finishes the walk that describe_file() began, and makes its path the event's text. */
+INLINE void trace_object(struct access_event *event)
+{
+    finish_walk(&event->walk);
+    u64 length = copy_path(event->text, OBJECT_BYTES, &event->walk);
+    event->head.text_length = length;
+    event->text[length] = 0;
+    event->facts.cut = event->walk.cut;
+
+    struct role_key key = {.bits = 8 * ROLE_NAME_BYTES};
+    u64 leaf_at = (ONCE(event->head.text_length) - event->walk.leaf) % OBJECT_BYTES;
+    bpf_probe_read_kernel_str(key.name, sizeof(key.name), event->text + leaf_at);
+    u32 *found = roles.lookup(&key);
+    event->roles = found ? *found : 0;
+}
+
+INLINE bool has_role(struct access_event *event, enum role role)
+{
+    return ONCE(event->roles) >> role & 1;
+}
+
+/* Adds at most `most` bytes of a text to a hash. Both are in a map, and the text has slack. */
+INLINE void hash_bytes(u64 *hash, char *text, u32 from, u32 length, u32 most)
+{
+#pragma nounroll
+    for (u32 done = 0; done < most; done += sizeof(u64)) {
+        u64 at = from + done, left = (u64)length - done;
+        OPAQUE(at);
+        OPAQUE(left); /* or each length would be a state of its own for the verifier */
+        if ((s64)left <= 0)
+            return;
+        u64 word = *(u64 *)(text + at % OBJECT_BYTES);
+        u64 short_by = (sizeof(u64) - left) & (s64)(left - sizeof(u64)) >> 63;
+        ONCE(*hash) = hash_in(ONCE(*hash), word << 8 * short_by);
+    }
+}
+
+/* A hash of what follows the last dot near the end of the event's last name; 0 if there is none. */
+INLINE u64 hash_suffix(struct access_event *event)
+{
+    u64 hash = 1;
+#pragma nounroll
+    for (u32 back = 1; back <= SUFFIX_BYTES && back <= ONCE(event->walk.leaf); back++) {
+        char letter = event->text[(ONCE(event->head.text_length) - back) % OBJECT_BYTES];
+        if (letter == '.')
+            return hash;
+        hash = hash_in(hash, letter);
+    }
+    return 0;
+}
+
+/* Lets the straight path take the next access to this file. */
+INLINE void remember_file(struct access_event *event, u64 salt)
+{
+    struct mark mark;
+    if (!event->file_key)
+        return;
+    choose_mark(&mark, salt, event->file_key);
+    set_mark(&mark, mark.tag);
+}
+
+/* Whether the daemon should hear of an access. If so, its marks are chosen but not yet set. */
+INLINE bool is_first_sighting(struct access_event *event, struct origin *origin)
+{
+    u64 salt = origin->orders.salt, *facts = (u64 *)&event->facts;
+    u32 folder = ONCE(event->head.text_length) - ONCE(event->walk.leaf);
+    event->hash = hash_in(hash_in(hash_in(salt, facts[0]), facts[1]), facts[2]);
+    hash_bytes(&event->hash, event->text, 0, folder, OBJECT_BYTES);
+    ONCE(event->siblings.tag) = ONCE(event->hash);
+    ONCE(event->siblings.tag) = hash_in(~ONCE(event->siblings.tag), hash_suffix(event));
+    hash_bytes(&event->hash, event->text, ONCE(event->head.text_length) - ONCE(event->walk.leaf),
+               ONCE(event->walk.leaf), NAME_BYTES);
+    u64 key = hash_in(ONCE(event->hash), event->head.text_length);
+    u64 like_it = ONCE(event->siblings.tag);
+
+    u64 *seen = event->refusal ? NULL : find_sighting(salt, key);
+    if (seen && count_repeat(seen))
+        return false;
+    bool has_siblings = event->walk.leaf && !event->alone && !event->refusal && !event->facts.cut &&
+                        !has_role(event, ROLE_GUARDED);
+    if (seen || (has_siblings && find_sighting(salt, like_it))) {
+        remember_file(event, salt);
+        return false;
+    }
+    event->siblings.tag = 0;
+    if (has_siblings)
+        choose_mark(&event->siblings, salt, like_it);
+    choose_mark(&event->mark, salt, key);
+    return true;
+}

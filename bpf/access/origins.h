@@ -1,0 +1,35 @@
+/* The table of origins. ebph/daemon/baselines/ names them, and frees those that are idle. */
+#pragma once
+#include "../core/env.h"
+
+#define ORIGIN_WAYS 16
+
+BPF_F_TABLE("array", u32, struct origin, origins, DAEMON_ORIGINS + KERNEL_ORIGINS, MAPPED);
+
+INLINE struct origin *origin_at(u32 index)
+{
+    return origins.lookup(&index);
+}
+
+/* Whether an origin's accesses of a kind are of no interest. */
+INLINE bool is_unchecked(struct origin *origin, u32 kind)
+{
+    return origin->orders.unchecked >> kind & 1;
+}
+
+/* The index of the origin with a key, which is made if there is none; or ORIGIN_UNKNOWN. */
+INLINE u32 claim_origin(u64 key)
+{
+    u32 first = DAEMON_ORIGINS + (key >> 32) % (KERNEL_ORIGINS / ORIGIN_WAYS) * ORIGIN_WAYS;
+    key |= 1;
+#pragma nounroll
+    for (u32 step = 0; step < 2 * ORIGIN_WAYS; step++) {
+        u32 index = first + step % ORIGIN_WAYS;
+        struct origin *origin = origin_at(index);
+        if (origin && step >= ORIGIN_WAYS)
+            __sync_val_compare_and_swap(&origin->key, 0, key);
+        if (origin && ONCE(origin->key) == key)
+            return index;
+    }
+    return ORIGIN_UNKNOWN;
+}

@@ -1,0 +1,115 @@
+/*
+ * Which origin a thread has. A child has its parent's, and only an exec changes it: that of a
+ * launcher's program, of a login, or in a cgroup that only root can have put it in.
+ * ebph/host/workloads.py applies the same rules to processes that were running before.
+ */
+#pragma once
+#include "objects.h"
+#include "../report/callers.h"
+
+#define SHELL_OPTION_BYTES 32
+#define SESSION_PID 3 /* PIDTYPE_SID */
+#define AF_INET 2
+#define AF_INET6 10
+
+/* Whether the current thread is in another cgroup than at its last exec, and one of root's. */
+INLINE bool was_moved(struct thread *thread)
+{
+    if (!thread->access.cgroup || thread->access.cgroup == bpf_get_current_cgroup_id())
+        return false;
+    u64 attributes = read64(read64(current_cgroup() + AT_CGROUP_NODE) + AT_KERNFS_ATTRIBUTES);
+    return !read32(attributes + AT_KERNFS_OWNER);
+}
+
+INLINE bool has_network_input(void)
+{
+    u64 file = file_of_descriptor(0);
+    if ((mode_of(read64(file + AT_FILE_INODE)) & S_IFMT) != S_IFSOCK)
+        return false;
+    u16 family = read32(read64(read64(file + AT_FILE_PRIVATE) + AT_SOCKET_SOCK) + AT_SOCK_FAMILY);
+    return family == AF_INET || family == AF_INET6;
+}
+
+/* Whether a shell's arguments name a script, and neither `-c` nor nothing at all. */
+INLINE bool names_a_script(struct context_event *context)
+{
+    u64 mm = read64(bpf_get_current_task() + AT_TASK_MM);
+    u64 at = read64(mm + AT_MM_ARG_START), end = read64(mm + AT_MM_ARG_END);
+    char *text = context->command_line;
+    at += bpf_probe_read_user_str(text, COMMAND_LINE_BYTES, (void *)at);
+    bpf_probe_read_user(text + 1, SHELL_OPTION_BYTES, (void *)at);
+    text[0] = 0;
+    ONCE(context->head.text_length) = end - at;
+#pragma nounroll
+    for (u32 i = 1; i <= SHELL_OPTION_BYTES && i <= ONCE(context->head.text_length); i++) {
+        if (!text[i - 1] && text[i] != '-' && text[i] != '+')
+            return true;
+        if (text[i] == 'c' && (!text[i + 1] || text[i - 1] == '-'))
+            return false;
+    }
+    return false;
+}
+
+/* Whether the program that was just run only starts another. Only root's can. */
+INLINE bool is_launcher(struct access_event *run, struct context_event *scratch)
+{
+    struct facts *facts = &run->facts;
+    if (run->is_script || facts->owner || facts->memfd || facts->shared_folder)
+        return false;
+    if (has_role(run, ROLE_SHELL))
+        return !facts->network_input && !names_a_script(scratch);
+    return has_role(run, ROLE_LAUNCHER);
+}
+
+/* Whether a login program has just run a user's shell or command, and not a helper of its own. */
+INLINE bool begins_login(struct thread *thread, struct access_event *run)
+{
+    if (!thread->access.opens_logins || has_role(run, ROLE_LOGIN))
+        return false;
+    u64 task = bpf_get_current_task();
+    u64 session = read64(read64(task + AT_TASK_SIGNAL) + AT_SIGNAL_PIDS + 8 * SESSION_PID);
+    char first = read_user32(read64(read64(task + AT_TASK_MM) + AT_MM_ARG_START));
+    return first == '-' || session == read64(task + AT_TASK_THREAD_PID);
+}
+
+/* Adds the names of the current cgroup to the event's hash. They outlast a service's restart. */
+INLINE void hash_cgroup(struct access_event *run)
+{
+    u64 cgroup = current_cgroup();
+#pragma nounroll
+    for (int i = 0; i < CGROUP_DEPTH && cgroup + AT_CGROUP_SELF; i++) {
+        u32 name = read32(read64(cgroup + AT_CGROUP_NODE) + AT_KERNFS_HASH);
+        ONCE(run->hash) = hash_in(ONCE(run->hash), name);
+        cgroup = read64(cgroup + AT_CGROUP_PARENT) - AT_CGROUP_SELF;
+    }
+}
+
+/* Adds what tells one script of an interpreter from another: the arguments, and the folder. */
+INLINE void hash_arguments(struct access_event *run, struct context_event *scratch)
+{
+    add_command_line(scratch, read64(bpf_get_current_task() + AT_TASK_MM));
+    u64 folder = inode_of(read64(path_of_descriptor(AT_FDCWD) + AT_PATH_DENTRY));
+    run->hash = hash_in(run->hash, read64(folder + AT_INODE_NUMBER));
+    run->hash = hash_in(run->hash, read32(folder + AT_INODE_GENERATION));
+    hash_bytes(&run->hash, scratch->command_line, 0, ONCE(scratch->head.text_length),
+               COMMAND_LINE_BYTES);
+}
+
+/* Gives a thread the origin that has `key`, and returns that; or NULL if there is no room. */
+INLINE struct origin *enter_origin(struct env *env, struct thread *thread, u64 key, u64 cause)
+{
+    u32 index = claim_origin(key);
+    if (index == ORIGIN_UNKNOWN)
+        COUNT(env, origins_refused);
+    ONCE(thread->hot.origin) = index;
+    struct origin *origin = origin_at(ONCE(thread->hot.origin));
+    if (!origin || index == ORIGIN_UNKNOWN)
+        return NULL;
+    origin->used_at = bpf_ktime_get_boot_ns();
+    ADD(origin->starts, 1);
+    if (!origin->orders.salt) {
+        origin->orders.salt = key;
+        origin->orders.unchecked = cause == CAUSE_LOGIN ? ~(1U << KIND_RUN) : 0;
+    }
+    return origin;
+}

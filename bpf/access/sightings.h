@@ -1,0 +1,73 @@
+/*
+ * The accesses that the daemon has been told of, so that a repeated one ends here.
+ *
+ * This is a cache: what it forgets is only sent again. A workload's salt picks the few buckets that
+ * it can use, a thirty-second of them, and so bounds what it can take from any other. An access has
+ * up to three entries: by the kernel's own addresses for its file, which the straight path can
+ * check at once; by its text; and one that the daemon sets for all the files like it in a folder.
+ */
+#pragma once
+#include "../report/reserve.h"
+
+#define BUCKETS_OF_A_WORKLOAD 4096
+#define SIGHTING_REPEATS ((1ULL << SIGHTING_TAG_SHIFT) - 1)
+
+struct bucket {
+    u64 ways[SIGHTING_WAYS];
+};
+
+BPF_F_TABLE("array", u32, struct bucket, sightings, SIGHTING_BUCKETS, MAPPED);
+
+/* `key` is a hash that began as `salt`. */
+INLINE u32 bucket_index(u64 salt, u64 key)
+{
+    return ((salt ^ key % BUCKETS_OF_A_WORKLOAD) * TRIGRAM_MULTIPLIER >> 40) % SIGHTING_BUCKETS;
+}
+
+INLINE u64 tag_of(u64 key)
+{
+    return (key | 1ULL << 63) & ~SIGHTING_REPEATS;
+}
+
+INLINE u64 *find_sighting(u64 salt, u64 key)
+{
+    u32 index = bucket_index(salt, key);
+    struct bucket *bucket = sightings.lookup(&index);
+    if (!bucket)
+        return NULL;
+#pragma unroll
+    for (u32 way = 0; way < SIGHTING_WAYS; way++)
+        if ((bucket->ways[way] & ~SIGHTING_REPEATS) == tag_of(key))
+            return &bucket->ways[way];
+    return NULL;
+}
+
+/* Chooses a place for a key: a free one, or else any, so that no two keys evict each other ever. */
+INLINE void choose_mark(struct mark *mark, u64 salt, u64 key)
+{
+    u32 index = bucket_index(salt, key), way = bpf_get_prandom_u32() % SIGHTING_WAYS;
+    struct bucket *bucket = sightings.lookup(&index);
+    ONCE(mark->index) = index * SIGHTING_WAYS + way;
+#pragma unroll
+    for (way = 0; way < SIGHTING_WAYS; way++)
+        if (bucket && !bucket->ways[way])
+            ONCE(mark->index) = index * SIGHTING_WAYS + way;
+    mark->tag = tag_of(key);
+}
+
+INLINE void set_mark(struct mark *mark, u64 value)
+{
+    u32 index = ONCE(mark->index) / SIGHTING_WAYS;
+    struct bucket *bucket = sightings.lookup(&index);
+    if (bucket)
+        bucket->ways[ONCE(mark->index) % SIGHTING_WAYS] = value;
+}
+
+/* Counts a repeat of what the daemon has not found covered, and tells whether this was one. */
+INLINE bool count_repeat(u64 *sighting)
+{
+    u64 value = ONCE(*sighting);
+    if (value & SIGHTING_COUNTS && (value & SIGHTING_REPEATS) < SIGHTING_REPEATS / 2)
+        ADD(*sighting, 2);
+    return value & SIGHTING_COUNTS;
+}

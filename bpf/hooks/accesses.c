@@ -1,0 +1,276 @@
+/*
+ * The stages before all others, for a call that may be an access which was not seen before:
+ *
+ *     access -> [name or socket] -> [trace] -> [place -> [enter -> [announce]] -> permit]
+ *            -> sight -> [send] -> resume
+ *
+ * The access in hand is in SCRATCH_CALL. Its `then` leads back for a call that has a second one.
+ */
+#include "accesses.h"
+#include "../access/placement.h"
+#include "../access/privileges.h"
+#include "../respond/programs.h"
+
+/* Where a call goes once its access in hand has been seen to. */
+INLINE int go_on_from(void *ctx, struct access_event *event)
+{
+    return go_to_stage(ctx, event ? event->then : STAGE_RESUME);
+}
+
+INLINE enum stage take_privilege(struct seen_call *call, u8 privilege, bool refused)
+{
+    struct access_event *event =
+        begin_access(&call->env, SCRATCH_CALL, call->thread, KIND_PRIVILEGE);
+    if (!event)
+        return STAGE_RESUME;
+    set_privilege(event, privilege);
+    event->facts.refused = refused;
+    return STAGE_SIGHT;
+}
+
+/* The file that the current thread has begun to run, or that on_bprm_check() has just refused. */
+INLINE u64 file_to_run(struct seen_call *call, struct access_event *event)
+{
+    u64 task = bpf_get_current_task(), file = call->thread->access.refused_file;
+    call->thread->access.refused_file = 0;
+    if (file) {
+        event->refusal = RESPONSE_ENFORCE;
+        event->facts.refused = true;
+        return file;
+    }
+    if (call->thread->call.flags & THREAD_SCRIPT)
+        file = dropped_script(task);
+    event->is_script = file != 0;
+    return file ? file : read64(read64(task + AT_TASK_MM) + AT_MM_EXE_FILE);
+}
+
+/* Begins the access of an exec. Any origin may change with it, so it is always of interest. */
+int on_run(void *ctx)
+{
+    struct seen_call call;
+    struct access_event *event = access_in_hand(SCRATCH_CALL);
+    if (!open_access_stage(&call, ctx) || !event)
+        return PASS_ON;
+    reset_access(event, call.thread->hot.origin, KIND_RUN);
+    ONCE(event->hash) = file_to_run(&call, event);
+    describe_open_file(event, ONCE(event->hash));
+    event->facts.network_input = has_network_input();
+    if (has_become_root(call.thread)) {
+        call.thread->access.due |= DUE_ROOT;
+        event->then = STAGE_ACCESS;
+    }
+    return go_to_stage(ctx, STAGE_TRACE);
+}
+
+INLINE enum stage take_descriptor(struct seen_call *call, u32 kind, struct open_file *opened)
+{
+    if (!opened->dentry) /* another thread has closed it already */
+        COUNT(&call->env, accesses_missed);
+    if (!opened->dentry || kind == NO_ACCESS)
+        return STAGE_RESUME;
+    struct access_event *event = begin_access(&call->env, SCRATCH_CALL, call->thread, kind);
+    return event && describe_descriptor(event, opened) ? STAGE_TRACE : STAGE_RESUME;
+}
+
+/* The next stage for a call that `access_calls` lists. */
+INLINE enum stage take_call(struct seen_call *call)
+{
+    void *task = bpf_get_current_task_btf(), *regs = call_registers(call->env.ctx, task);
+    u64 code = code_of(call_number(regs), is_compat(task)), entry = access_call(code);
+    s64 result = return_value(regs);
+    struct arguments arguments;
+    struct open_file opened;
+    u64 *values = arguments.values;
+    read_arguments(&arguments, regs, is_compat(task));
+    switch ((u8)entry) {
+    case CALL_CLASS_OPEN:
+        if (result < 0)
+            return is_refusal(result) ? STAGE_NAME : STAGE_RESUME;
+        read_open_file(&opened, file_of_descriptor(result));
+        u64 flags = flags_of_open(entry >> 8, values[1], values[2]);
+        return take_descriptor(call, kind_of_open(opened.mode, flags), &opened);
+    case CALL_CLASS_MAP:
+        if (code == CODE_MMAP && is_compat(task))
+            read_packed_arguments(&arguments);
+        if (result < 0 || !maps_code(values[2], values[3]))
+            return STAGE_RESUME;
+        read_open_file(&opened, file_of_descriptor((u32)values[4]));
+        return take_descriptor(call, KIND_LOAD, &opened);
+    case CALL_CLASS_EXEC:
+        return is_refusal(result) ? STAGE_NAME : STAGE_RESUME;
+    case CALL_CLASS_NAME:
+        return result >= 0 || is_refusal(result) ? STAGE_NAME : STAGE_RESUME;
+    case CALL_CLASS_SOCKET:
+        return STAGE_SOCKET;
+    case CALL_CLASS_SET_USER:
+        if (has_become_root(call->thread) || (result == -EPERM && !(u32)values[0]))
+            return take_privilege(call, PRIVILEGE_ROOT, result < 0);
+        return STAGE_RESUME;
+    case CALL_CLASS_PRIVILEGE:
+        if (uses_privilege(code, values[0], result))
+            return take_privilege(call, entry >> 8, result < 0);
+    }
+    return STAGE_RESUME;
+}
+
+/* Finds out what kind of access a call is, or takes one that an earlier hook has left due. */
+int on_access(void *ctx)
+{
+    struct seen_call call;
+    if (!open_access_stage(&call, ctx))
+        return PASS_ON;
+    u8 due = call.thread->access.due;
+    call.thread->access.due = 0;
+    if (!call.env.control->access.enabled) {
+        if (due & DUE_RUN)
+            call.thread->hot.origin = ORIGIN_UNKNOWN;
+        call.thread->access.refused_file = 0;
+        return go_to_stage(ctx, STAGE_RESUME);
+    }
+    if (due & DUE_RUN)
+        return go_to_stage(ctx, STAGE_RUN);
+    if (due)
+        return go_to_stage(
+            ctx, take_privilege(&call, due & DUE_ROOT ? PRIVILEGE_ROOT : PRIVILEGE_NAMESPACE, 0));
+    return go_to_stage(ctx, take_call(&call));
+}
+
+/* Writes the path of the file in hand. */
+int on_trace(void *ctx)
+{
+    struct access_event *event = access_in_hand(SCRATCH_CALL);
+    if (!event)
+        return PASS_ON;
+    trace_object(event);
+    bool has_run = event->facts.kind == KIND_RUN && !event->facts.refused;
+    return go_to_stage(ctx, has_run ? STAGE_PLACE : STAGE_SIGHT);
+}
+
+/* Finds out whether the program that was just run takes its thread to another origin. */
+int on_place(void *ctx)
+{
+    struct seen_call call;
+    struct access_event *run = access_in_hand(SCRATCH_CALL);
+    struct origin_event *news = caller_in_hand(SCRATCH_CALL);
+    if (!open_access_stage(&call, ctx) || !run || !news)
+        return PASS_ON;
+    struct thread *thread = call.thread;
+    if (run->origin == ORIGIN_UNKNOWN) {
+        COUNT(&call.env, accesses_unplaced);
+        return go_to_stage(ctx, STAGE_RESUME);
+    }
+    bool is_first = run->origin == ORIGIN_LAUNCHER, is_login = begins_login(thread, run);
+    ONCE(news->cause) = is_first ? CAUSE_START : is_login ? CAUSE_LOGIN : CAUSE_MOVE;
+    ONCE(run->hash) = is_first || is_login || was_moved(thread);
+    thread->access.cgroup = bpf_get_current_cgroup_id();
+    /* A service that runs a login program without being root opens no way out of its workload. */
+    thread->access.opens_logins =
+        has_role(run, ROLE_LOGIN) && !run->is_script &&
+        (is_first || thread->access.opens_logins || !(u32)bpf_get_current_uid_gid());
+    if (ONCE(news->cause) == CAUSE_START && is_launcher(run, &news->caller.context))
+        return go_to_stage(ctx, STAGE_RESUME);
+    return go_to_stage(ctx, ONCE(run->hash) ? STAGE_ENTER : STAGE_PERMIT);
+}
+
+/* Works out the key of the origin that on_place() found, and takes the thread there. */
+int on_enter(void *ctx)
+{
+    struct seen_call call;
+    struct access_event *run = access_in_hand(SCRATCH_CALL);
+    struct origin_event *news = caller_in_hand(SCRATCH_CALL);
+    struct origin *previous = run ? origin_at(run->origin) : NULL;
+    if (!open_access_stage(&call, ctx) || !run || !news || !previous)
+        return PASS_ON;
+    run->hash = hash_in(call.env.control->identity.seed, news->cause);
+    if (ONCE(news->cause) == CAUSE_LOGIN) {
+        run->hash = hash_in(run->hash, (u32)bpf_get_current_uid_gid());
+    } else {
+        run->hash = hash_in(run->hash, previous->key);
+        hash_cgroup(run);
+    }
+    if (ONCE(news->cause) == CAUSE_START) {
+        hash_bytes(&run->hash, run->text, 0, ONCE(run->head.text_length), OBJECT_BYTES);
+        if (!run->is_script && (has_role(run, ROLE_SHELL) || has_role(run, ROLE_INTERPRETER)))
+            hash_arguments(run, &news->caller.context);
+    }
+    news->previous = run->origin;
+    struct origin *origin = enter_origin(&call.env, call.thread, ONCE(run->hash), news->cause);
+    news->origin = run->origin = call.thread->hot.origin;
+    if (!origin)
+        return go_to_stage(ctx, STAGE_RESUME);
+    return go_to_stage(ctx, origin->announced ? STAGE_PERMIT : STAGE_ANNOUNCE);
+}
+
+/* Tells the daemon all that it needs to name a new origin. */
+int on_announce(void *ctx)
+{
+    struct seen_call call;
+    struct access_event *run = access_in_hand(SCRATCH_CALL);
+    struct origin_event *news = caller_in_hand(SCRATCH_CALL);
+    struct origin *origin = run ? origin_at(run->origin) : NULL;
+    if (!open_access_stage(&call, ctx) || !run || !news || !origin)
+        return PASS_ON;
+    describe_caller(&news->caller, EVENT_ORIGIN, call.thread->hot.ref);
+    u32 leaf = run->walk.leaf;
+    news->is_script = run->is_script;
+    bpf_probe_read_kernel(news->program, sizeof(news->program), run->text);
+    begin_walk(&run->walk, read64(path_of_descriptor(AT_FDCWD) + AT_PATH_MOUNT) - AT_MOUNT_VFSMOUNT,
+               read64(path_of_descriptor(AT_FDCWD) + AT_PATH_DENTRY));
+    finish_walk(&run->walk);
+    news->folder[copy_path(news->folder, OBJECT_BYTES, &run->walk)] = 0;
+    run->walk.leaf = leaf;
+    origin->announced = !access_buffer.perf_submit(ctx, news, sizeof(*news));
+    if (!origin->announced)
+        COUNT(&call.env, notices_lost);
+    return go_to_stage(ctx, STAGE_PERMIT);
+}
+
+/* Responds to a program that a locked baseline does not have, before its first instruction. */
+int on_permit(void *ctx)
+{
+    struct seen_call call;
+    struct access_event *run = access_in_hand(SCRATCH_CALL);
+    struct origin *origin = run ? origin_at(run->origin) : NULL;
+    if (!open_access_stage(&call, ctx) || !run || !origin)
+        return PASS_ON;
+    enum response mode = response_to_programs(&call.env, &origin->orders);
+    if (mode == RESPONSE_OFF || call.thread->access.is_protected)
+        return go_to_stage(ctx, STAGE_SIGHT);
+    struct runnable_key key = {};
+    bpf_probe_read_kernel(key.path, sizeof(key.path), run->text);
+    if (!is_runnable(&key, &origin->orders)) {
+        run->facts.refused = mode == RESPONSE_ENFORCE && !bpf_send_signal(SIGKILL);
+        run->refusal = run->facts.refused ? RESPONSE_ENFORCE : RESPONSE_AUDIT;
+        count_refusal(&call.env, run->facts.refused);
+    }
+    return go_to_stage(ctx, STAGE_SIGHT);
+}
+
+/* Ends an access that the daemon has heard of. */
+int on_sight(void *ctx)
+{
+    struct access_event *event = access_in_hand(SCRATCH_CALL);
+    struct origin *origin = event ? origin_at(event->origin) : NULL;
+    if (event && origin && is_first_sighting(event, origin))
+        return go_to_stage(ctx, STAGE_SEND);
+    return go_on_from(ctx, event);
+}
+
+/* Sends a first sighting, and who is behind it. */
+int on_send(void *ctx)
+{
+    struct seen_call call;
+    struct access_event *event = access_in_hand(SCRATCH_CALL);
+    if (!open_access_stage(&call, ctx) || !event)
+        return PASS_ON;
+    if (send_access(&call.env, call.thread, event))
+        report_caller(&call.env, call.thread, SCRATCH_CALL, event->head.time);
+    return go_on_from(ctx, event);
+}
+
+/* Goes on with the call as on_sys_exit() would have. */
+int on_resume(void *ctx)
+{
+    struct thread *thread = find_thread(current_tid());
+    return go_to_stage(ctx, thread && follows_loader(thread) ? STAGE_LOAD : STAGE_TAKE);
+}

@@ -1,0 +1,127 @@
+/* The steps that all programs on accesses share. */
+#pragma once
+#include "common.h"
+#include "../access/files.h"
+#include "../access/sockets.h"
+#include "../report/callers.h"
+
+#define ACCESS_BURST 4096
+#define ACCESS_INTERVAL (SECOND / 1000)
+
+/* What a stage of an access works on. */
+struct seen_call {
+    struct env env;
+    struct thread *thread;
+};
+
+INLINE bool open_access_stage(struct seen_call *call, void *ctx)
+{
+    call->thread = find_thread(current_tid());
+    return call->thread && open_env(&call->env, ctx);
+}
+
+/* Whether a native call that `access_calls` lists is nothing new. This is on the straight path. */
+INLINE bool is_routine(u64 entry, u32 origin, void *task, void *regs, s64 result)
+{
+    struct open_file opened;
+    switch ((u8)entry) {
+    case CALL_CLASS_OPEN: {
+        if (result < 0)
+            return !is_refusal(result);
+        read_open_file(&opened, file_in_use(task, result));
+        u64 flags = flags_of_open(entry >> 8, SECOND_ARGUMENT(regs), THIRD_ARGUMENT(regs));
+        return opened.dentry && is_known_file(origin, kind_of_open(opened.mode, flags), &opened);
+    }
+    case CALL_CLASS_MAP:
+        return !maps_code(THIRD_ARGUMENT(regs), FOURTH_ARGUMENT(regs));
+    case CALL_CLASS_NAME:
+        return result < 0 && !is_refusal(result);
+    case CALL_CLASS_SOCKET:
+        return is_routine_socket_call(entry >> 8, task, regs);
+    default:
+        return false;
+    }
+}
+
+/* Whether the table of what is reported from the first minute may have this access. */
+INLINE bool is_suspect(struct access_event *event)
+{
+    struct facts *facts = &event->facts;
+    if (facts->kind == KIND_RUN)
+        return facts->deleted || facts->shared_folder ||
+               (facts->network_input && has_role(event, ROLE_SHELL));
+    return false;
+}
+
+/* Which rate an access is held to. A flood of ordinary files cannot hide a secret's. */
+INLINE u32 rate_of(struct access_event *event)
+{
+    struct facts *facts = &event->facts;
+    bool is_foreign = facts->mode && !(facts->mode & S_IROTH) && facts->owner != facts->user;
+    bool is_file = facts->kind == KIND_READ || facts->kind == KIND_WRITE;
+    bool is_guarded = is_foreign || facts->refused || has_role(event, ROLE_GUARDED);
+    return is_file && is_guarded ? KIND_GUARDED : facts->kind;
+}
+
+INLINE void miss_access(struct env *env, struct origin *origin, struct access_event *event)
+{
+    COUNT(env, accesses_missed);
+    ADD(origin->missed[ONCE(event->facts.kind) % 8], 1);
+}
+
+/* Has a thread recorded from this call on. The daemon ends that if the access is not new. */
+INLINE void begin_access_evidence(struct env *env, struct thread *thread, struct event_head *head)
+{
+    if (!env->control->record.evidence_time)
+        return;
+    if (!recording_for(env, thread, thread->record.evidence, head->time)) {
+        thread->record.evidence = begin_recording(env, head, GRAVITY_MEDIUM);
+        exhaust_cached_budget(head->tid);
+    }
+    head->evidence = thread->record.evidence;
+}
+
+/* Sends a first sighting, if its origin's rate allows. One that is not sent is not marked. */
+INLINE bool send_access(struct env *env, struct thread *thread, struct access_event *event)
+{
+    struct origin *origin = origin_at(event->origin);
+    if (!origin)
+        return false;
+    u32 length = ONCE(event->head.text_length);
+    begin_event(&event->head, EVENT_ACCESS, thread->hot.ref);
+    ONCE(event->head.text_length) = length;
+    event->head.lfc = thread->detect.lfc;
+    ONCE(event->hash) = rate_of(event);
+    u64 *debt = &origin->debts[ONCE(event->hash) % 8];
+    u64 later = after_token(*debt, event->head.time, ACCESS_INTERVAL, ACCESS_BURST);
+    if (!later) {
+        miss_access(env, origin, event);
+        return false;
+    }
+    *debt = later;
+    bool may_be_new = origin->orders.watched >> event->facts.kind & 1 || is_suspect(event);
+    set_mark(&event->mark, event->mark.tag | (may_be_new ? SIGHTING_COUNTS : 0));
+    if (may_be_new)
+        begin_access_evidence(env, thread, &event->head);
+
+    u64 size = __builtin_offsetof(struct access_event, text) + ONCE(event->head.text_length);
+    OPAQUE(size);
+    if (size > sizeof(*event))
+        return false;
+    if (!access_buffer.perf_submit(env->ctx, event, size))
+        return true;
+    bool is_ordinary = ONCE(event->hash) == KIND_READ || ONCE(event->hash) == KIND_WRITE;
+    if (!is_ordinary && !sequence_buffer.perf_submit(env->ctx, event, size))
+        return true;
+    set_mark(&event->mark, 0);
+    miss_access(env, origin, event);
+    return false;
+}
+
+/* The last step of an access, for a program that has no stages to hand it to. */
+INLINE void sight(struct env *env, struct thread *thread, struct access_event *event, u32 scratch)
+{
+    struct origin *origin = origin_at(event->origin);
+    if (origin && is_first_sighting(event, origin) && send_access(env, thread, event))
+        report_caller(env, thread, scratch, event->head.time);
+}

@@ -1,0 +1,100 @@
+"""The kernel side of baselines: which calls it looks at, its origins, and its cache."""
+
+import os
+from collections.abc import Iterable, Mapping
+
+from ebph.kernel.access_events import Mark
+from ebph.kernel.accesses import calls, names, sockets
+from ebph.kernel.accesses.origins import LAUNCHER, UNKNOWN, Orders, Origins
+from ebph.kernel.commands import Commands
+from ebph.kernel.control import Control
+from ebph.kernel.layout import CONSTANTS, ENUMS
+from ebph.kernel.loader.hooks import Hooks
+from ebph.kernel.loader.maps import u32
+from ebph.kernel.loader.module import Module
+
+__all__ = ["LAUNCHER", "UNKNOWN", "Accesses", "Orders"]
+
+_BELOW_TAG = (1 << CONSTANTS["SIGHTING_TAG_SHIFT"]) - 1
+Runnable = tuple[str, bool]
+"""A path, and whether it is a whole one or only the beginning of some."""
+
+
+def _trie_key(head: bytes, text: str, room: int, *, is_whole: bool) -> bytes:
+    """The key that matches a text, or whatever begins with it. What has no room is left out."""
+    data = (os.fsencode(text) + (b"\0" if is_whole else b""))[:room]
+    return u32(8 * len(head + data)) + head + data.ljust(room, b"\0")
+
+
+class Accesses:
+    """Has the kernel side send each workload's first sightings, while it is switched on."""
+
+    def __init__(self, module: Module, control: Control, hooks: Hooks, commands: Commands) -> None:
+        self._control = control
+        self._hooks = hooks
+        self._calls = module.memory("access_calls").cast("Q")
+        self._sightings = module.memory("sightings").cast("Q")
+        self._roles = module.map("roles")
+        self._runnable = module.map("runnable")
+        self.origins = Origins(module, commands)
+        names.prepare(module, commands)
+
+    def name_roles(self, names_by_role: Mapping[str, Iterable[str]]) -> None:
+        """Give the names that have each member of `enum role`. A `*` stands for any ending."""
+        roles: dict[str, int] = {}
+        for role, role_names in names_by_role.items():
+            for name in role_names:
+                roles[name] = roles.get(name, 0) | 1 << ENUMS["role"].index(role)
+        prefixes = {name[:-1]: bits for name, bits in roles.items() if name.endswith("*")}
+        for name, bits in roles.items():  # only the longest match is found, so it has them all
+            for prefix, more in prefixes.items():
+                bits |= more if name.startswith(prefix) else 0
+            text, room = name.removesuffix("*"), CONSTANTS["ROLE_NAME_BYTES"] - 1
+            self._roles.put(_trie_key(b"", text, room, is_whole=text == name) + b"\0", u32(bits))
+
+    def switch(self, *, on: bool) -> None:
+        """Begin or cease to look at accesses. While it is off, calls cost nothing more."""
+        self._control.access.enabled = on
+        for code, entry in calls.entries().items():
+            self._calls[code] = entry if on else 0
+        for hook, function in sockets.hooks().items():
+            if not on:
+                self._hooks.detach(hook)
+            elif hook not in self._hooks.attached:
+                self._hooks.attach(hook, function)
+
+    def settle(self, mark: Mark) -> None:
+        """Stop counting the repeats of a sighting, so that they take the straight path."""
+        if self._sightings[mark.place] & ~_BELOW_TAG == mark.tag:
+            self._sightings[mark.place] = mark.tag
+
+    def cover(self, siblings: Mark) -> None:
+        """Hear no more of the files that a mark stands for."""
+        self._sightings[siblings.place] = siblings.tag
+
+    def forget(self, mark: Mark) -> None:
+        """Hear again of a sighting, when it next comes."""
+        if self._sightings[mark.place] & ~_BELOW_TAG == mark.tag:
+            self._sightings[mark.place] = 0
+
+    def repeats(self, mark: Mark) -> int | None:
+        """How often a sighting has come again, or None if the cache no longer has it."""
+        value = self._sightings[mark.place]
+        return (value & _BELOW_TAG) >> 1 if value & ~_BELOW_TAG == mark.tag else None
+
+    def allow(self, workload: int, now: Iterable[Runnable], before: Iterable[Runnable]) -> None:
+        """Change what the workload with a number may run."""
+        new, old = self._keys(workload, now), self._keys(workload, before)
+        for key in new - old:
+            self._runnable.put(key, b"\1")
+        for key in old - new:
+            self._runnable.remove(key)
+
+    @staticmethod
+    def _keys(workload: int, programs: Iterable[Runnable]) -> set[bytes]:
+        keys = set()
+        for text, is_whole in programs:
+            path = text.removeprefix("...")  # the kernel side has only a slash before either
+            path = f"/{path}" if path.startswith("memfd:") else path
+            keys.add(_trie_key(u32(workload), path, CONSTANTS["RUNNABLE_BYTES"], is_whole=is_whole))
+        return keys

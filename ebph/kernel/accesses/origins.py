@@ -1,0 +1,90 @@
+"""The kernel's table of origins. bpf/shared/access.h says what one is."""
+
+import ctypes
+from collections.abc import Iterable, Set
+from typing import NamedTuple
+
+from ebph.kernel.commands import Commands
+from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS, column
+from ebph.kernel.loader.module import Module
+from ebph.model.baselines.access import KINDS, Kind
+from ebph.model.state import Response
+
+UNKNOWN, LAUNCHER = CONSTANTS["ORIGIN_UNKNOWN"], CONSTANTS["ORIGIN_LAUNCHER"]
+_OURS, _KERNELS = CONSTANTS["DAEMON_ORIGINS"], CONSTANTS["KERNEL_ORIGINS"]
+
+
+class Orders(NamedTuple):
+    """How the kernel side is to treat a workload's accesses."""
+
+    salt: int
+    """With another, every access is a first sighting again."""
+    unchecked: Set[Kind] = frozenset()
+    watched: Set[Kind] = frozenset()
+    locked_as: int = 0
+    """The number under which it has programs that it may run; 0 if it may run any."""
+    response: Response = Response.DEFAULT
+
+
+def _bits(kinds: Iterable[Kind]) -> int:
+    return sum(1 << ENUMS["kind"].index(kind) for kind in kinds)
+
+
+class Origins:
+    """Gives origins their orders, reads their counts, and frees them."""
+
+    room = _KERNELS
+    """How many the kernel side can make."""
+
+    def __init__(self, module: Module, commands: Commands) -> None:
+        self._memory = module.memory("origins")
+        self._table = (STRUCTS["origin"] * (_OURS + _KERNELS)).from_buffer(self._memory)
+        self._commands = commands
+        self._unused = list(range(_OURS - 1, LAUNCHER, -1))
+        self.instruct(LAUNCHER, Orders(salt=1, unchecked=frozenset(KINDS)))
+
+    def make(self) -> int | None:
+        """An origin for threads that are adopted, if there is room."""
+        if not self._unused:
+            return None
+        index = self._unused.pop()
+        self._table[index].key = index
+        return index
+
+    def place(self, tid: int, origin: int, *, opens_logins: bool, is_user: bool) -> None:
+        """Give a thread an origin, unless it has one by now."""
+        detail = opens_logins << CONSTANTS["ADOPT_LOGINS_BIT"] | origin
+        self._commands.send("place", tid, detail | is_user << CONSTANTS["ADOPT_USER_BIT"])
+
+    def instruct(self, origin: int, orders: Orders) -> None:
+        """Put orders in force. The salt goes last, so what is seen anew is seen under them."""
+        fields = self._table[origin].orders
+        fields.unchecked, fields.watched = _bits(orders.unchecked), _bits(orders.watched)
+        fields.response = ENUMS["response"].index(orders.response.value)
+        fields.workload, fields.salt = orders.locked_as, orders.salt
+
+    def starts(self, origin: int) -> int:
+        """How many processes have entered an origin, and not been born in it."""
+        return int(self._table[origin].starts)
+
+    def missed(self, origin: int) -> dict[Kind, int]:
+        """How many first sightings of each kind were not sent."""
+        return dict(zip(KINDS, self._table[origin].missed, strict=False))
+
+    def last_entered(self) -> dict[int, int]:
+        """The boot time at which a process last entered each origin that the kernel side made."""
+        made = self._memory[_OURS * ctypes.sizeof(STRUCTS["origin"]) :]
+        times = column(made, "origin", "used_at")
+        return {index: time for index, time in enumerate(times, _OURS) if time}
+
+    def free(self, origin: int, last_entered: int = 0) -> bool:
+        """Free an origin that has no threads, unless one has entered it since a time."""
+        entry = self._table[origin]
+        if entry.used_at != last_entered:
+            return False
+        blank = STRUCTS["origin"](key=entry.key)
+        self._table[origin] = blank
+        entry.key = 0  # last, since the kernel side may then take it at once
+        if origin < _OURS:
+            self._unused.append(origin)
+        return True

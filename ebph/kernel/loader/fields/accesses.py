@@ -1,0 +1,19 @@
+"""The fields that every access and origin needs."""
+
+FIELDS = {
+    "FILE_MODE": "file.f_mode",
+    "FILE_PRIVATE": "file.private_data",
+    "DENTRY_HASH": "dentry.d_name.hash_len",
+    "DENTRY_LENGTH": "dentry.d_name.len",
+    "INODE_MODE": "inode.i_mode",
+    "INODE_OWNER": "inode.i_uid",
+    "PROC_INODE_PID": "proc_inode.pid",
+    "PROC_INODE_VFS": "proc_inode.vfs_inode",
+    "CRED_EUID": "cred.euid",
+    "CRED_FSUID": "cred.fsuid",
+    "KERNFS_HASH": "kernfs_node.hash",
+    "KERNFS_ATTRIBUTES": "kernfs_node.iattr",
+    "KERNFS_OWNER": "kernfs_iattrs.ia_uid",
+    "SOCKET_SOCK": "socket.sk",
+    "SOCK_FAMILY": "sock_common.skc_family",
+}
