@@ -10,16 +10,19 @@ from typing import Any, Literal, cast
 import ujson
 
 from ebph.errors import EbphError, NoDaemonError, reason
+from ebph.model.baselines.access import Kind
 from ebph.paths import Paths
 from ebph.wire import commands, protocol, replies
 from ebph.wire.commands import Command, Result
 from ebph.wire.events import Event
+from ebph.wire.workloads import WholeBaseline, Workload
 
 REPLY_SECONDS = 120
 
 Target = str | os.PathLike[str]
 """The path of an executable, or the key of a profile."""
 ProfileCommand = Literal["normalize", "tolerize", "sensitize", "reset", "delete", "lock", "unlock"]
+WorkloadCommand = Literal["normalize", "tolerize", "reset", "delete", "lock", "unlock"]
 
 
 def _named(target: Target) -> dict[str, object]:
@@ -62,8 +65,29 @@ class Client:
         """Change a profile, and return what was done, in words."""
         return self.ask(Command[replies.Change](command), **_named(target))["message"]
 
+    def workloads(self) -> list[Workload]:
+        """Every workload that has a baseline, running or not."""
+        return self.ask(commands.WORKLOADS)
+
+    def baseline(self, workload: str) -> WholeBaseline:
+        """A workload's baseline, with its entries and its new accesses."""
+        return self.ask(commands.BASELINE, name=workload)
+
+    def change_workload(self, command: WorkloadCommand, workload: str) -> str:
+        """Change a workload's baseline, and return what was done, in words."""
+        return self.ask(Command[replies.Change](command), workload=workload)["message"]
+
+    def add_entry(self, workload: str, kind: Kind, entry: str) -> str:
+        """Have a baseline cover an object or pattern, and return what was done."""
+        return self.ask(commands.ADD_ENTRY, workload=workload, kind=kind, object=entry)["message"]
+
+    def remove_entry(self, workload: str, kind: Kind, entry: str) -> str:
+        """Take an entry out of a baseline, and return what was done."""
+        result = self.ask(commands.REMOVE_ENTRY, workload=workload, kind=kind, object=entry)
+        return result["message"]
+
     def accept(self, incident: int) -> str:
-        """Teach a profile the pairs of an incident, and return what was done, in words."""
+        """Teach the pairs or accesses of an incident, and return what was done, in words."""
         return self.ask(commands.ACCEPT, id=incident)["message"]
 
     def release(self, tid: int | None = None) -> str:

@@ -1,5 +1,16 @@
 """The types that the methods of `ebph.client.Client` return."""
 
 from ebph.wire.replies import Incident, Inspection, Pairs, Process, Profile, Status, WholeIncident
+from ebph.wire.workloads import WholeBaseline, Workload
 
-__all__ = ["Incident", "Inspection", "Pairs", "Process", "Profile", "Status", "WholeIncident"]
+__all__ = [
+    "Incident",
+    "Inspection",
+    "Pairs",
+    "Process",
+    "Profile",
+    "Status",
+    "WholeBaseline",
+    "WholeIncident",
+    "Workload",
+]

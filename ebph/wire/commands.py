@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from ebph.wire import replies
+from ebph.wire import replies, workloads
 
 Result = TypeVar("Result")
 
@@ -20,6 +20,8 @@ PROCESSES = Command[list[replies.Process]]("processes")
 THREADS = Command[list[replies.Process]]("threads")
 PROFILES = Command[list[replies.Profile]]("profiles")
 INSPECT = Command[replies.Inspection]("inspect")
+WORKLOADS = Command[list[workloads.Workload]]("workloads")
+BASELINE = Command[workloads.WholeBaseline]("baseline")
 INCIDENTS = Command[list[replies.Incident]]("incidents")
 INCIDENT = Command[replies.WholeIncident]("incident")
 METRICS = Command[replies.Metrics]("metrics")
@@ -40,5 +42,7 @@ RESET = Command[replies.ChangedProfile]("reset")
 DELETE = Command[replies.Deleted]("delete")
 LOCK = Command[replies.ChangedProfile]("lock")
 UNLOCK = Command[replies.ChangedProfile]("unlock")
+ADD_ENTRY = Command[workloads.ChangedBaseline]("add_entry")
+REMOVE_ENTRY = Command[workloads.ChangedBaseline]("remove_entry")
 SUBSCRIBE = Command[replies.Subscription]("subscribe")
 RECORD = Command[replies.RecordSession]("record")
