@@ -153,10 +153,18 @@ def masks_in(shape: str) -> Iterator[str]:
     return filter(MASK.search, shape.split("/")) if "{" in shape else iter(())
 
 
+def _is_known(mask: str, name: str, known: Set[str]) -> bool:
+    """Whether a mask is known, whole or as a wildcard's extension. That never covers a word."""
+    _, dot, extension = mask.rpartition(".")
+    ending = name.rpartition(".")[2]
+    is_word = ending.isalpha() and ending.islower()
+    return mask in known or (not is_word and f"*{dot}{extension}" in known)
+
+
 def spellings(path: str, shape: str, fold: Fold, known: Set[str]) -> Iterator[str]:
     """The other shapes of an escaped path that can be made with some known masks."""
     choices = [
-        [usual, *(mask for mask in masks_of(name, fold) if mask in known and mask != usual)]
+        [usual, *(it for it in masks_of(name, fold) if it != usual and _is_known(it, name, known))]
         for name, usual in zip(path.split("/"), shape.split("/"), strict=True)
     ]
     return map("/".join, islice(product(*choices), 1, _MAX_SPELLINGS))

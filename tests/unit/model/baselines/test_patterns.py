@@ -6,6 +6,7 @@ import string
 import pytest
 
 from ebph.model.baselines.access import Access
+from ebph.model.baselines.baseline import Baseline
 from ebph.model.baselines.lineage import lineage
 from tests.accesses import PRIVATE, PUBLIC, WORDS, covers, mkdir, read, shown, taught, write
 
@@ -193,3 +194,11 @@ def test_an_upgraded_tree_keeps_its_lineage():
     assert lineage("/srv/releases/20261225/a.py") == lineage("/srv/releases/3f9a8b7/a.py")
     assert lineage("/srv/svc1/a.py") != lineage("/srv/svc2/a.py")
     assert lineage("/srv/svc-1") != lineage("/srv/svc-2")
+
+
+def test_a_random_extension_stays_covered_in_a_stored_baseline():
+    learnt = taught([write(f"/srv/run/server.pid.A{it}x3Kq") for it in range(10)])
+    stored = Baseline.from_fields(learnt.to_fields())
+    assert covers(stored, write("/srv/run/server.pid.UpgMve"))
+    assert covers(stored, write("/srv/run/server.pid.vzbkq1"))
+    assert not covers(stored, write("/srv/run/server.config"))
