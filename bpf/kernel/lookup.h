@@ -65,6 +65,7 @@ struct lookup {
     u64 hash_and_length; /* of the part, as in a `struct qstr` */
     u64 link;            /* in a hash chain, or in a list of mounts */
     u32 at;              /* where the text that is left begins */
+    u32 end;             /* where its NUL is */
     u32 length;          /* of the part, as far as it is hashed */
     u32 compared;
     u8 flags;   /* of enum lookup_flag */
@@ -189,6 +190,7 @@ INLINE void miss_part(struct lookup *lookup)
         return;
     }
     *lookup_text(lookup, end) = 0;
+    lookup->end = end;
     end_lookup(lookup, LOOKUP_ABSENT);
 }
 
@@ -344,16 +346,24 @@ INLINE void follow_link(struct lookup *lookup)
     begin_text(lookup);
 }
 
+INLINE bool end_name(struct lookup *lookup, s64 size)
+{
+    lookup->end = PATH_BYTES + (size > 0 ? size - 1 : 0);
+    return size > 0;
+}
+
 /* Reads the name to look up from the process's memory. False if it cannot be read. */
 INLINE bool read_user_name(struct lookup *lookup, u64 name)
 {
-    return bpf_probe_read_user_str(lookup->text + PATH_BYTES, PATH_BYTES, (void *)name) > 0;
+    char *text = lookup->text + PATH_BYTES;
+    return end_name(lookup, bpf_probe_read_user_str(text, PATH_BYTES, (void *)name));
 }
 
 /* Reads the name to look up from the kernel's memory. False if it cannot be read. */
 INLINE bool read_kernel_name(struct lookup *lookup, u64 name)
 {
-    return bpf_probe_read_kernel_str(lookup->text + PATH_BYTES, PATH_BYTES, (void *)name) > 0;
+    char *text = lookup->text + PATH_BYTES;
+    return end_name(lookup, bpf_probe_read_kernel_str(text, PATH_BYTES, (void *)name));
 }
 
 /*
