@@ -11,4 +11,5 @@
 #include "shared/control.h"
 #include "shared/events.h"
 #include "shared/access.h"
+#include "shared/names.h"
 #include "shared/counters.h"

@@ -35,6 +35,7 @@ COMMAND(ebph_teach_trigram, COMMAND_TEACH_TRIGRAM) /* count one sighting; the de
 /* The subject is a file descriptor of the daemon. */
 COMMAND(ebph_identify, COMMAND_IDENTIFY)
 COMMAND(ebph_enrol, COMMAND_ENROL)
+COMMAND(ebph_find_dentries, COMMAND_FIND_DENTRIES) /* their hash table; the detail is another */
 
 /* The subject is a thread: (pid << 32) + tid. */
 COMMAND(ebph_adopt, COMMAND_ADOPT) /* the detail is the ref that it gets, if it has no profile */

@@ -1,3 +1,167 @@
-/* Calls that name a file and leave no descriptor. */
+/* Calls that name a file and leave no descriptor, and opens and execs that were refused. */
 #pragma once
-#include "objects.h"
+#include "entered_names.h"
+#include "files.h"
+#include "../kernel/lookup.h"
+
+#define O_ACCMODE 0x3
+#define O_CREAT 0x40
+#define O_EXCL 0x80
+#define O_NOFOLLOW 0x20000
+#define O_PATH 0x200000
+#define OPEN_HOW_RESOLVE 16 /* its offset in a `struct open_how` */
+#define RESOLVE_IN_ROOT 0x10
+#define AT_SYMLINK_NOFOLLOW 0x100
+#define AT_SYMLINK_FOLLOW 0x400
+#define RENAME_EXCHANGE 0x2
+
+/* Each name of a call as it is now, and then as it was when the call began. */
+#define READINGS (2 * NAMES_IN_A_CALL)
+
+/* What a call did, or tried to do, with one of its names. */
+struct name_use {
+    s32 folder;
+    u8 lookup_flags;
+    u8 made_folder;
+    u8 removed;
+    u8 linked; /* it is the file that was given another name */
+};
+
+/* The names of the call in hand, which take their turns in one lookup. */
+struct call_names {
+    struct name_use uses[NAMES_IN_A_CALL];
+    u8 kind;
+    u8 refused;
+    u8 waiting;     /* a bit for each reading that is yet to be looked up */
+    u8 current;     /* the reading that is being looked up */
+    u8 spare_calls; /* tail calls that no reading has a claim on */
+    struct entered_name entered[NAMES_IN_A_CALL];
+    char texts[NAMES_IN_A_CALL][PATH_BYTES];
+    struct lookup lookup;
+};
+
+AS_BYTES(call_names);
+BPF_PERCPU_ARRAY(names_scratch, struct call_names_bytes, 1);
+
+INLINE struct call_names *names_in_hand(void)
+{
+    u32 only = 0;
+    return (struct call_names *)names_scratch.lookup(&only);
+}
+
+INLINE u32 kind_of_refused_open(u64 flags)
+{
+    if (flags & O_PATH)
+        return NO_ACCESS;
+    return flags & (O_ACCMODE | O_CREAT | O_TRUNC) ? KIND_WRITE : KIND_READ;
+}
+
+/* Works out the kind of a call's accesses, and how it used each name. */
+INLINE void read_uses(struct call_names *names, u8 act, u64 flags)
+{
+    struct name_use *target = &names->uses[0], *source = &names->uses[1];
+    __builtin_memset(names->uses, 0, sizeof(names->uses));
+    names->kind = act == ACT_RUN ? KIND_RUN : KIND_WRITE;
+    switch (act) {
+    case ACT_CHANGE:
+    case ACT_RUN:
+        target->lookup_flags = flags & AT_SYMLINK_NOFOLLOW ? 0 : LOOKUP_FOLLOW;
+        break;
+    case ACT_MAKE_FOLDER:
+        target->made_folder = !names->refused;
+        break;
+    case ACT_REMOVE:
+        target->removed = !names->refused;
+        break;
+    case ACT_RENAME:
+        source->removed = !names->refused && !(flags & RENAME_EXCHANGE);
+        break;
+    case ACT_LINK:
+        source->lookup_flags = flags & AT_SYMLINK_FOLLOW ? LOOKUP_FOLLOW : 0;
+        source->linked = true;
+        break;
+    case ACT_OPEN_HOW:
+        if (read_user32(flags + OPEN_HOW_RESOLVE) & RESOLVE_IN_ROOT)
+            target->lookup_flags = LOOKUP_IN_ROOT;
+        flags = read_user32(flags);
+        __attribute__((fallthrough));
+    case ACT_OPEN:
+        if (!(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL))
+            target->lookup_flags |= LOOKUP_FOLLOW;
+        names->kind = kind_of_refused_open(flags);
+    }
+}
+
+/* Reads one name of a call, and has it wait for a lookup: twice, if it has been rewritten. */
+INLINE void read_name(struct env *env, struct call_names *names, int which, u64 address)
+{
+    struct entered_name *entered = &names->entered[which];
+    char *text = names->texts[which];
+    text[0] = 0; /* with no name, a call is about its descriptor */
+    if (!address || read_user_text(text, PATH_BYTES, address) > 0)
+        names->waiting |= 1 << which;
+    else
+        COUNT(env, accesses_missed);
+    if (entered->size <= 0 || entered->address != address || !differs_from_entered(entered, text))
+        return;
+    COUNT(env, names_in_doubt);
+    if (ONCE(entered->size) < ENTERED_BYTES)
+        names->waiting |= 1 << (NAMES_IN_A_CALL + which);
+}
+
+/* Begins the lookup of the next reading that waits. */
+INLINE void begin_next_reading(struct call_names *names)
+{
+    u64 waiting = ONCE(names->waiting), first = waiting & -waiting;
+    names->waiting = waiting - first;
+    ONCE(names->current) = (first >> 1) - (first >> 3); /* 1, 2, 4, 8 to 0, 1, 2, 3 */
+    u64 which = ONCE(names->current) % NAMES_IN_A_CALL;
+    if (ONCE(names->current) < NAMES_IN_A_CALL)
+        read_kernel_name(&names->lookup, (u64)names->texts[which]);
+    else
+        read_kernel_name(&names->lookup, (u64)names->entered[which].text);
+    struct name_use *use = &names->uses[ONCE(names->current) % NAMES_IN_A_CALL];
+    begin_lookup(&names->lookup, path_of_descriptor(use->folder), use->lookup_flags);
+}
+
+/* Makes what is left of a name the end of a path, or as much of its end as fits. */
+INLINE void end_path_with_remainder(struct path_walk *walk, struct lookup *lookup)
+{
+    u64 end = ONCE(lookup->end), length = end - ONCE(lookup->at);
+    bpf_probe_read_kernel(walk->text, OBJECT_BYTES, lookup_text(lookup, end - OBJECT_BYTES));
+    ONCE(walk->start) = length < OBJECT_BYTES ? OBJECT_BYTES - 1 - length : 0;
+    walk->text[ONCE(walk->start) % OBJECT_BYTES] = '/';
+    walk->leaf = lookup->outcome == LOOKUP_ABSENT ? length % NAME_BYTES : 0;
+}
+
+/*
+ * Gives an access the outcome of a lookup as its object, and writes its path. False if there is
+ * nothing to tell. Where the kernel got further than the lookup, the path counts as cut, since no
+ * pattern for the folder that was reached should cover what may be somewhere else.
+ */
+INLINE bool trace_lookup(struct env *env, struct access_event *event, struct lookup *lookup)
+{
+    struct facts *facts = &event->facts;
+    if (!describe_file(event, lookup->mount, lookup->dentry))
+        return false;
+    if (ONCE(lookup->outcome) != LOOKUP_FOUND) {
+        facts->shared_folder = lookup->outcome == LOOKUP_ABSENT && facts->mode & S_IWOTH;
+        facts->mode = facts->owner = facts->deleted = 0;
+        end_path_with_remainder(&event->walk, lookup);
+    }
+    trace_object(event);
+    if (ONCE(lookup->outcome) != LOOKUP_UNSURE)
+        return true;
+    event->alone = true;
+    if (!facts->refused || !ONCE(event->walk.start)) {
+        facts->cut = true;
+        COUNT(env, names_in_doubt);
+    }
+    return true;
+}
+
+/* Whether a file that was found had no name to begin with, as one made with O_TMPFILE. */
+INLINE bool is_nameless(struct lookup *lookup)
+{
+    return lookup->outcome == LOOKUP_FOUND && !read64(lookup->dentry + AT_DENTRY_CHAIN_BACK);
+}

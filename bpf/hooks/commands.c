@@ -5,6 +5,7 @@
 #include "../../libebph/commands.h"
 #include "common.h"
 #include "../identity/assign.h"
+#include "../kernel/dentry_table.h"
 #include "../record/caches.h"
 
 /* Why a command on a profile cannot be carried out, or RESULT_DONE if it can. */
@@ -227,6 +228,8 @@ INLINE enum result carry_out(struct env *env, u64 command, u64 subject, u64 deta
     case COMMAND_IDENTIFY:
     case COMMAND_ENROL:
         return file_command(env, command, subject);
+    case COMMAND_FIND_DENTRIES:
+        return find_dentry_table(subject, detail) ? RESULT_DONE : RESULT_NO_FILE;
     case COMMAND_ADOPT:
         return adopt(env, subject, detail);
     case COMMAND_PLACE:

@@ -1,9 +1,96 @@
-/* The stages for a call that names a file and leaves no descriptor. */
+/*
+ * The stages for a call that names a file and leaves no descriptor. Each reading of a name passes
+ * through all but the first:
+ *
+ *     name -> look_up -> [look_up ...] -> found -> [send]
+ */
 #include "accesses.h"
 #include "../access/names.h"
+
+/* Of the 33 that the kernel allows, the stages of the pairs may need the rest. */
+#define TAIL_CALLS_FOR_NAMES 14
+#define TAIL_CALLS_FOR_A_READING 3
+
+INLINE enum stage stage_after_reading(struct call_names *names)
+{
+    return ONCE(names->waiting) ? STAGE_LOOK_UP : STAGE_RESUME;
+}
 
 /* Takes a call of CALL_CLASS_NAME that did not just fail, or an open or exec that was refused. */
 int on_name(void *ctx)
 {
-    return go_to_stage(ctx, STAGE_RESUME);
+    struct seen_call call;
+    struct named_call *named = current_named_call();
+    struct call_names *names = names_in_hand();
+    if (!open_access_stage(&call, ctx) || !named || !names || !named->act)
+        return go_to_stage(ctx, STAGE_RESUME);
+    struct arguments arguments;
+    read_current_arguments(&arguments);
+    names->refused = return_value(call_registers(ctx, bpf_get_current_task_btf())) < 0;
+    read_uses(names, named->act, argument(&arguments, named->flags, 0));
+    if (ONCE(names->kind) == NO_ACCESS ||
+        !begin_access(&call.env, SCRATCH_CALL, call.thread, ONCE(names->kind)))
+        return go_to_stage(ctx, STAGE_RESUME);
+
+    take_entered_names(names->entered);
+    names->waiting = 0;
+#pragma unroll
+    for (int which = 0; which < NAMES_IN_A_CALL; which++) {
+        names->uses[which].folder = argument(&arguments, named->folders[which], AT_FDCWD);
+        if (!which || named->names[which])
+            read_name(&call.env, names, which, argument(&arguments, named->names[which], 0));
+    }
+    names->lookup.outcome = LOOKUP_FOUND; /* so that none is pending */
+    names->spare_calls = TAIL_CALLS_FOR_NAMES - 1;
+#pragma unroll
+    for (int reading = 0; reading < READINGS; reading++)
+        names->spare_calls -= (ONCE(names->waiting) >> reading & 1) * TAIL_CALLS_FOR_A_READING;
+    return go_to_stage(ctx, stage_after_reading(names));
+}
+
+/* Begins or goes on with the lookup of a name. */
+int on_look_up(void *ctx)
+{
+    struct call_names *names = names_in_hand();
+    if (!names)
+        return PASS_ON;
+    if (names->lookup.outcome != LOOKUP_PENDING)
+        begin_next_reading(names);
+    if (continue_lookup(&names->lookup))
+        return go_to_stage(ctx, STAGE_FOUND);
+    if (names->spare_calls) {
+        names->spare_calls--;
+        return go_to_stage(ctx, STAGE_LOOK_UP);
+    }
+    give_up_lookup(&names->lookup);
+    return go_to_stage(ctx, STAGE_FOUND);
+}
+
+/* Makes an access of what a lookup found. It does the work of on_trace() and on_sight() too. */
+int on_found(void *ctx)
+{
+    struct seen_call call;
+    struct call_names *names = names_in_hand();
+    if (!open_access_stage(&call, ctx) || !names)
+        return PASS_ON;
+    struct name_use *use = &names->uses[names->current % NAMES_IN_A_CALL];
+    struct access_event *event = begin_access(&call.env, SCRATCH_CALL, call.thread, names->kind);
+    if (!event || (use->linked && is_nameless(&names->lookup)))
+        return go_to_stage(ctx, stage_after_reading(names));
+    if (!names->lookup.dentry) { /* the descriptor has been closed, or was never open */
+        if (!names->refused)
+            COUNT(&call.env, accesses_missed);
+        return go_to_stage(ctx, stage_after_reading(names));
+    }
+    if (names->lookup.outcome == LOOKUP_ABSENT && !names->refused && !use->removed)
+        COUNT(&call.env, names_in_doubt); /* it is gone already, or was found by another name */
+    event->facts.refused = names->refused;
+    event->facts.made_folder = use->made_folder;
+    event->facts.removed = use->removed;
+    ONCE(event->then) = stage_after_reading(names);
+    struct origin *origin = origin_at(event->origin);
+    if (origin && trace_lookup(&call.env, event, &names->lookup) &&
+        is_first_sighting(event, origin))
+        return go_to_stage(ctx, STAGE_SEND);
+    return go_to_stage(ctx, ONCE(event->then));
 }

@@ -3,14 +3,20 @@
  * seccomp refused shows too, and where a restart can be told from a result.
  */
 #include "accesses.h"
+#include "../access/entered_names.h"
 #include "../detect/handlers.h"
 #include "../identity/assign.h"
 #include "../respond/holds.h"
 
-/* Notes a sigreturn, so that on_sys_exit() need not infer the end of a handler. */
+/*
+ * Notes a sigreturn, so that on_sys_exit() need not infer the end of a handler, and keeps the names
+ * that a call is to write by.
+ */
 /* sys_enter(struct pt_regs *regs, long id); a perf event's record has `id` in the same place. */
 int on_sys_enter(struct bpf_raw_tracepoint_args *ctx)
 {
+    if (unlikely(begins_named_call(ctx->args[1])))
+        keep_entered_names(ctx);
     if (likely(!may_be_sigreturn(ctx->args[1])))
         return PASS_ON;
     struct thread *thread = own_thread(current_tid());

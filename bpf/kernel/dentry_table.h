@@ -35,8 +35,8 @@ INLINE bool find_dentry_table(u64 fd, u64 other_fd)
     u64 other = read64(file_of_descriptor(other_fd) + AT_FILE_DENTRY);
     u64 hash = read32(one + AT_DENTRY_HASH), other_hash = read32(other + AT_DENTRY_HASH);
     u64 bucket = read64(one + AT_DENTRY_CHAIN_BACK);
-    u64 distance = (read64(other + AT_DENTRY_CHAIN_BACK) - bucket) / sizeof(u64);
-    if (!table || distance < TELLING_DISTANCE)
+    u64 distance = (s64)(read64(other + AT_DENTRY_CHAIN_BACK) - bucket) >> 3; /* in buckets */
+    if (!table || distance + TELLING_DISTANCE <= 2 * TELLING_DISTANCE)
         return false;
 #pragma nounroll
     for (u64 shift = 0; shift < 32; shift++) {

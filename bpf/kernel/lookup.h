@@ -19,14 +19,10 @@
 #define LOOKUP_LINK_BYTES 1024
 /* One continue_lookup() follows a link a round. A part of up to 7 bytes takes about one step. */
 #define LOOKUP_ROUNDS 4
-#define LOOKUP_STEPS 24
+#define LOOKUP_STEPS 20
 
-#ifndef S_IFMT
 #define S_IFMT 0170000
-#endif
-#ifndef S_IFLNK
 #define S_IFLNK 0120000
-#endif
 
 #define EACH_BYTE 0x0101010101010101ULL
 #define NAME_DOT 0x2eULL
@@ -346,6 +342,13 @@ INLINE void follow_link(struct lookup *lookup)
     begin_text(lookup);
 }
 
+/* Reads a text, and returns its size with the NUL. Older kernels give 0 for an empty one. */
+INLINE s64 read_user_text(char *to, u32 room, u64 address)
+{
+    s64 size = bpf_probe_read_user_str(to, room, (void *)address);
+    return size ? size : 1;
+}
+
 INLINE bool end_name(struct lookup *lookup, s64 size)
 {
     lookup->end = PATH_BYTES + (size > 0 ? size - 1 : 0);
@@ -355,8 +358,7 @@ INLINE bool end_name(struct lookup *lookup, s64 size)
 /* Reads the name to look up from the process's memory. False if it cannot be read. */
 INLINE bool read_user_name(struct lookup *lookup, u64 name)
 {
-    char *text = lookup->text + PATH_BYTES;
-    return end_name(lookup, bpf_probe_read_user_str(text, PATH_BYTES, (void *)name));
+    return end_name(lookup, read_user_text(lookup->text + PATH_BYTES, PATH_BYTES, name));
 }
 
 /* Reads the name to look up from the kernel's memory. False if it cannot be read. */

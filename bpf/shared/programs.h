@@ -18,6 +18,8 @@ enum stage {
     STAGE_ACCESS,
     STAGE_RUN,
     STAGE_NAME,
+    STAGE_LOOK_UP,
+    STAGE_FOUND,
     STAGE_SOCKET,
     STAGE_TRACE,
     STAGE_PLACE,

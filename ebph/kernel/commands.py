@@ -27,6 +27,7 @@ Command = Literal[
     "teach_trigram",
     "identify",
     "enrol",
+    "find_dentries",
     "adopt",
     "place",
     "pause",

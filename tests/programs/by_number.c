@@ -4,7 +4,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -15,10 +15,8 @@
 /* A text is copied to where a 32-bit pointer reaches it. */
 static long value_of(const char *argument)
 {
-    long number;
-    char more;
-    if (sscanf(argument, "%ld%c", &number, &more) == 1)
-        return number;
+    if (argument[0] && !argument[strspn(argument, "-0123456789")])
+        return atoi(argument);
     if (argument[0] == '@')
         return open(argument + 1, O_RDONLY);
     char *text = mmap(NULL, TEXT_BYTES, PROT_READ | PROT_WRITE,

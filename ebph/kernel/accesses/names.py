@@ -1,11 +1,101 @@
 """The calls that name a file and leave no descriptor, for bpf/access/names.h."""
 
-from ebph.kernel.commands import Commands
-from ebph.kernel.loader.module import Module
+import contextlib
+import itertools
+import os
 
-CALLS: dict[str, int] = {}
-"""The detail of each call in `access_calls`, in up to 56 bits."""
+from ebph.kernel.commands import Commands
+from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS
+from ebph.kernel.loader.maps import u32
+from ebph.kernel.loader.module import Module
+from ebph.model import calls
+
+# By `enum act`, the calls that have each list of arguments. `name` is what a call makes or changes,
+# and `old` what it begins with; `dir` and `old_dir` are the descriptors that they are relative to.
+_WRITES = {
+    "change": {
+        "name": "truncate truncate64 chmod chown chown32 setxattr removexattr",
+        "dir": "fchmod fchown fchown32 fsetxattr fremovexattr",
+        "dir name": "fchmodat",
+        "dir name flags": "setxattrat removexattrat",
+        "dir name - flags": "fchmodat2",
+        "dir name - - flags": "fchownat",
+    },
+    "change_name": {
+        "name": "mknod lchown lchown32 lsetxattr lremovexattr",
+        "dir name": "mknodat",
+        "- name": "symlink",
+        "- dir name": "symlinkat",
+    },
+    "make_folder": {"name": "mkdir", "dir name": "mkdirat"},
+    "remove": {"name": "unlink rmdir", "dir name": "unlinkat"},
+    "rename": {
+        "old name": "rename",
+        "old_dir old dir name": "renameat",
+        "old_dir old dir name flags": "renameat2",
+    },
+    "link": {"old name": "link", "old_dir old dir name flags": "linkat"},
+}
+# These have their names looked up only when they are refused.
+_REFUSALS = {
+    "change": {"name": "creat"},
+    "open": {"name flags": "open", "dir name flags": "openat"},
+    "open_how": {"dir name flags": "openat2"},
+    "run": {"name": "execve", "dir name - - flags": "execveat"},
+}
+_NEW_DENTRIES = "/proc/thread-self"
+_DENTRIES_TRIED = 32
+
+
+def _named_call(act: str, arguments: str) -> bytes:
+    numbers = {role: number for number, role in enumerate(arguments.split(), 1)}
+    call = STRUCTS["named_call"](act=ENUMS["act"].index(act), flags=numbers.get("flags", 0))
+    call.names[:] = numbers.get("name", 0), numbers.get("old", 0)
+    call.folders[:] = numbers.get("dir", 0), numbers.get("old_dir", 0)
+    return bytes(call)
+
+
+def _named_calls(table: dict[str, dict[str, str]]) -> dict[str, bytes]:
+    return {
+        call: _named_call(act, arguments)
+        for act, forms in table.items()
+        for arguments, names in forms.items()
+        for call in names.split()
+    }
+
+
+CALLS = dict.fromkeys(_named_calls(_WRITES), 0)
+"""The detail of each call in `access_calls`. They need none, as they have a map of their own."""
+
+
+def _modes_of(number: int) -> int:
+    """In which modes the call with a number writes by name."""
+    codes = {"NATIVE": calls.native_code(number), "I386": calls.i386_code(number)}
+    named = [mode for mode, code in codes.items() if calls.name_of(code) in CALLS]
+    return sum(CONSTANTS[f"NAMED_IF_{mode}"] for mode in named)
+
+
+def _find_dentry_table(commands: Commands) -> None:
+    """Show the kernel side new dentries, until two of them give away where their table is.
+
+    Without it, names are reported as they were written, and counted as in doubt.
+    """
+    with contextlib.ExitStack() as stack:
+        fds = []
+        for name in os.listdir(_NEW_DENTRIES)[:_DENTRIES_TRIED]:
+            fds.append(os.open(f"{_NEW_DENTRIES}/{name}", os.O_PATH | os.O_NOFOLLOW))
+            stack.callback(os.close, fds[-1])
+        for fd, other in itertools.combinations(fds, 2):
+            if commands.send("find_dentries", fd, other).result == "done":
+                return
 
 
 def prepare(module: Module, commands: Commands) -> None:
     """Fill the maps that these calls need, before any is seen."""
+    named = _named_calls(_WRITES) | _named_calls(_REFUSALS)
+    codes = [u32(calls.code_of(call)) for call in named]
+    module.map("named_calls").put_many(codes, list(named.values()))
+    numbers = range(calls.NATIVE_CALLS)
+    modes = [bytes([_modes_of(number)]) for number in numbers]
+    module.map("named_numbers").put_many([u32(number) for number in numbers], modes)
+    _find_dentry_table(commands)

@@ -1,0 +1,29 @@
+/* Where a call has the names of its files. ebph/kernel/accesses/names.py lists the calls. */
+#pragma once
+
+#define NAMES_IN_A_CALL 2
+#define NAMED_IF_NATIVE 1 /* the bits of `named_numbers` */
+#define NAMED_IF_I386 2
+
+/* What a call does with its names. */
+enum act {
+    ACT_NONE,
+    ACT_CHANGE,      /* the file, through a last link unless its flags say otherwise */
+    ACT_CHANGE_NAME, /* makes or changes the name itself, even if it is a link */
+    ACT_MAKE_FOLDER,
+    ACT_REMOVE,
+    ACT_RENAME,
+    ACT_LINK,
+    ACT_OPEN,
+    ACT_OPEN_HOW, /* its flags are in a `struct open_how` */
+    ACT_RUN,
+};
+
+/* Arguments are numbered from 1, and 0 is one that the call does not have. */
+struct named_call {
+    u8 act;
+    u8 flags;
+    u8 names[NAMES_IN_A_CALL];   /* the one that it makes or changes; then the one it began with */
+    u8 folders[NAMES_IN_A_CALL]; /* the descriptor that each is relative to, or else stands for */
+    u8 padding[2];
+};
