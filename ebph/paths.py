@@ -16,6 +16,7 @@ class Paths:
         self.pid_file = self.root / "var/run/ebph.pid"
         self.profiles = self.root / "var/lib/ebpH"
         self.incidents = self.profiles / "incidents"
+        self.baselines = self.profiles / "baselines"
         self.evidence = self.profiles / "evidence"
         self.cache = self.root / "var/cache/ebpH"
         self.logs = self.root / "var/log/ebpH"

@@ -50,6 +50,14 @@ def duration(seconds: float) -> str:
     return text + (f"{milliseconds}ms" if milliseconds else "") or "0s"
 
 
+def roughly(seconds: float) -> str:
+    """A length of time in its largest fitting unit, such as `9 days`."""
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{seconds:.0f} seconds" if round(seconds) != 1 else "1 second"
+
+
 def unit_seconds(unit: str) -> float:
     """The length of one of the units that `duration` writes."""
     return 0.001 if unit == "ms" else _UNITS[unit]

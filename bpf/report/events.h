@@ -27,6 +27,7 @@ INLINE void add_sequence(struct event_head *event, struct thread *thread, u64 ca
     event->call = call;
     event->missing = missing;
     event->lfc = thread->detect.lfc;
+    event->origin = thread->hot.origin;
     event->rare = rare_count(thread);
 }
 

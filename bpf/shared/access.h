@@ -4,15 +4,15 @@
 
 #define DAEMON_ORIGINS 2048 /* the first ones, which the daemon gives to threads that it adopts */
 #define KERNEL_ORIGINS 4096
-#define ORIGIN_UNKNOWN 0 /* the daemon has yet to adopt it */
-#define ORIGIN_LAUNCHER 1 /* its next program begins a workload, or is a launcher too */
+#define ORIGIN_UNKNOWN 0    /* the daemon has yet to adopt it */
+#define ORIGIN_LAUNCHER 1   /* its next program begins a workload, or is a launcher too */
 #define ADOPT_LOGINS_BIT 32 /* set in the detail of COMMAND_PLACE for a login program */
 #define ADOPT_USER_BIT 33   /* and for a process that is not root's */
 
 #define SIGHTING_BUCKETS 131072
 #define SIGHTING_WAYS 4
-#define SIGHTING_TAG_SHIFT 24 /* below its tag, a sighting has its count of repeats and this bit:  \
-                               */
+/* Below its tag, a sighting has its count of repeats, and a bit that says whether it counts. */
+#define SIGHTING_TAG_SHIFT 24
 #define SIGHTING_COUNTS 1
 
 #define OBJECT_BYTES 1024

@@ -52,6 +52,8 @@ struct event_head {
     u32 text_length;   /* of what follows: names, last component first, each ending in NUL */
     u32 text_cut;      /* there was more than `text_length` has */
     u32 starts_thread; /* the call is a clone that makes a thread, and no process */
+    u32 origin;        /* of the thread of a finding */
+    u32 padding;
 };
 
 /* What a place is to the path that a process gave. Recordings hold these numbers. */

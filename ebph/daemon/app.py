@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from ebph import __version__
+from ebph.daemon.baselines import Baselines
 from ebph.daemon.configuration import Configuration
 from ebph.daemon.dispatch import Dispatcher
 from ebph.daemon.incidents import Incidents
@@ -55,13 +56,30 @@ class App:
         self.incidents = incidents = Incidents(
             paths.incidents, monitor, profiles, evidence, outputs, settings
         )
-        self.responder = responder = Responder(monitor, profiles, incidents, outputs, settings)
-        self.dispatcher = Dispatcher(monitor, profiles, incidents, responder, router, evidence)
+        self.baselines = baselines = Baselines(
+            paths.baselines, monitor, scope, profiles, incidents, outputs, settings
+        )
+        self.responder = responder = Responder(
+            monitor, profiles, baselines, incidents, outputs, settings
+        )
+        self.dispatcher = Dispatcher(
+            monitor, profiles, baselines, incidents, responder, router, evidence
+        )
         self.status = status = StatusReader(
-            monitor, scope, outputs.health, profiles, incidents, responder, settings
+            monitor, scope, outputs.health, profiles, baselines, incidents, responder, settings
         )
         self.exporter = exporter = MetricsExporter(status.read, outputs.health, settings)
-        parts = outputs, monitor, profiles, evidence, incidents, responder, status, exporter
+        parts = (
+            outputs,
+            monitor,
+            profiles,
+            baselines,
+            evidence,
+            incidents,
+            responder,
+            status,
+            exporter,
+        )
         self.turns = turns = Turns()
         self.configuration = Configuration(sources, settings, parts, turns, profiles, exporter)
         self._losses = LossWarnings(outputs)
@@ -72,11 +90,13 @@ class App:
         await self.exporter.listen_if_down()
         await self.profiles.load()
         loaded = len(self.profiles)
+        self.baselines.start()
         self.dispatcher.listen()
         self.monitor.track_processes()
         self.monitor.resume()
         await self.profiles.adopt_threads()
         await self.dispatcher.catch_up()
+        await self.baselines.adopt()
         await self.responder.review()
         release_unused_memory()
         pid = os.getpid()
@@ -97,11 +117,12 @@ class App:
         # Side by side, so that disks which hang are waited for only once.
         incidents = asyncio.create_task(self._stop_incidents())
         metrics = asyncio.create_task(self.exporter.stop())
+        baselines = asyncio.create_task(self._stop_baselines())
         try:
             await self.dispatcher.catch_up(_LAST_HASHES_SECONDS)
             await self.profiles.save()
         finally:
-            await asyncio.gather(incidents, metrics)
+            await asyncio.gather(incidents, metrics, baselines)
             for timer in self._timers:
                 timer.cancel()
             self._losses.report(self.status.counters(), final=True)
@@ -114,6 +135,11 @@ class App:
             saving.result()
         else:
             self.outputs.say("error", "The last incidents are only in the log: their disk hangs.")
+
+    async def _stop_baselines(self) -> None:
+        if not await self.baselines.save_quietly(DISK_SECONDS):
+            problem = self.outputs.health.problem["baselines"] or "their disk hangs"
+            self.outputs.say("error", f"The last changes to baselines are lost: {problem}.")
 
     def _start_timers(self, on_fault: Callable[[BaseException], None]) -> None:
         """Each chore has a task of its own, so that one which waits for a disk delays no other."""
@@ -133,6 +159,10 @@ class App:
             self.exporter.write_if_due,
             self.profiles.adopt_strays,
             self.profiles.expire,
+            self.baselines.tick,
+            self.baselines.adopt_strays,
+            self.baselines.report_programs,
+            lambda: self.baselines.save_if_due(_TICK_SECONDS),
         )
         self._timers = [asyncio.create_task(self._repeat(chore)) for chore in chores]
         for timer in self._timers:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from ebph.daemon.baselines import Baselines
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.profiles import Profiles
 from ebph.daemon.recordings import ChunkRouter, EvidenceRecorder
@@ -18,6 +19,7 @@ class Dispatcher:
         self,
         monitor: Monitor,
         profiles: Profiles,
+        baselines: Baselines,
         incidents: Incidents,
         responder: Responder,
         router: ChunkRouter,
@@ -25,6 +27,9 @@ class Dispatcher:
     ) -> None:
         self._monitor = monitor
         self._profiles = profiles
+        self._baselines = baselines
+        self._incidents = incidents
+        self._responder = responder
         self._router = router
         self._evidence = evidence
         self._owners: dict[str, Callable[[KernelEvent], None]] = {
@@ -33,10 +38,13 @@ class Dispatcher:
             "anomaly_limit": profiles.on_life_cycle,
             "tolerize_limit": profiles.on_life_cycle,
             "new_sequence": profiles.on_life_cycle,
-            "anomaly": incidents.on_flagged_call,
-            "rare_call": incidents.on_flagged_call,
+            "anomaly": self._on_flagged_call,
+            "rare_call": self._on_flagged_call,
             "context": incidents.on_context,
             "exec": incidents.on_exec,
+            "origin": baselines.on_origin,
+            "caller": incidents.on_caller,
+            "access": self._on_access,
             "delay": responder.on_response,
             "refuse_exec": responder.on_response,
             "foreign_stop": responder.on_hold_changed,
@@ -74,6 +82,13 @@ class Dispatcher:
         self.drain()
         if hash_seconds:
             await self._profiles.wait_for_hashes(hash_seconds)
+
+    def _on_flagged_call(self, event: KernelEvent) -> None:
+        self._incidents.on_flagged_call(event, self._baselines.name_of(event.origin))
+
+    def _on_access(self, event: KernelEvent) -> None:
+        self._baselines.on_access(event)
+        self._responder.on_access(event)
 
     def _on_chunks(self) -> None:
         self._router.collect()

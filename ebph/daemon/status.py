@@ -6,6 +6,7 @@ from collections import Counter
 from typing import get_args
 
 from ebph import __version__
+from ebph.daemon.baselines import Baselines
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Health
 from ebph.daemon.profiles import Profiles
@@ -27,6 +28,7 @@ class StatusReader:
         scope: Scope,
         health: Health,
         profiles: Profiles,
+        baselines: Baselines,
         incidents: Incidents,
         responder: Responder,
         settings: Settings,
@@ -35,6 +37,7 @@ class StatusReader:
         self._scope = scope
         self._health = health
         self._profiles = profiles
+        self._baselines = baselines
         self._incidents = incidents
         self._responder = responder
         self._settings = settings
@@ -56,6 +59,9 @@ class StatusReader:
         statuses, problems = monitor.profiles.statuses(), self._health.problems()
         tally = Counter(statuses.values())
         checked = {each.pid for each in threads if statuses.get(each.ref, Status.TRAINING).testing}
+        origins, baselines = self._baselines.checked_origins(), self._baselines.all()
+        checked |= {each.pid for each in threads if each.origin in origins}
+        stages = Counter(baseline.stage() for baseline in baselines)
         if len(monitor.profiles) >= settings.max_profiles:
             problems.append("the profile table is full: raise max_profiles")
         if len(entries) >= settings.max_threads:
@@ -71,6 +77,9 @@ class StatusReader:
             "thread_entries": len(entries),
             "profiles": len(self._profiles),
             "profiles_by_status": {each.value: tally[each] for each in Status},
+            "workloads": len(baselines),
+            "workloads_by_status": {it: stages[it] for it in ("learning", "watching", "locked")},
+            "new_accesses": self._baselines.reported,
             "anomalies": kernel["anomalies"],
             "incidents": self._incidents.reported,
             "incidents_by_severity": self._incidents.reached,

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from ebph.errors import UsageError
 from ebph.host.mounts import Mounts
-from ebph.model.baselines.workloads import CONTAINER
+from ebph.model.workloads.naming import CONTAINER
 from ebph.wire.replies import CgroupFields
 
 _UNIT = re.compile(r".+\.(service|scope|socket|mount|swap)", re.DOTALL)

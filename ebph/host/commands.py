@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ebph.host import procfs
 from ebph.host.files import handle
 from ebph.host.scripts import ScriptGoneError, open_in_root, open_script
-from ebph.model.baselines.workloads import MAX_ARGUMENT_BYTES, operand_of
+from ebph.model.workloads.naming import MAX_ARGUMENT_BYTES, operand_of
 
 _DELETED = " (deleted)"
 _MAX_ENVIRONMENT_BYTES = 1 << 16

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from ebph.host import commands, procfs
 from ebph.host.cgroups import only_root_writes
-from ebph.model.baselines.workloads import (
+from ebph.model.workloads.naming import (
     Placement,
     is_launcher,
     is_login_program,
@@ -59,13 +59,14 @@ class _Heritage(NamedTuple):
 _UNNAMED = _Heritage(Belonging("launcher", "", ""))
 
 
-def _cgroup(pid: int) -> str:
+def cgroup_of(pid: int) -> str:
+    """A process's cgroup v2; empty if it is gone."""
     text = b"\n" + procfs.read(f"/proc/{pid}/cgroup", _MAX_CGROUP_BYTES)
     return os.fsdecode(text.partition(b"\n0::")[2].removesuffix(b"\n"))
 
 
 def _read_process(pid: int) -> _Process | None:
-    cgroup, (tid, executable) = _cgroup(pid), commands.executable(pid)
+    cgroup, (tid, executable) = cgroup_of(pid), commands.executable(pid)
     # Read last, this shows that the process was there for the rest. It begins with field 3.
     fields = procfs.read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
     if not fields:
@@ -96,7 +97,7 @@ class _Survey:
     def __init__(self, wanted: set[int], top: int, known: Mapping[int, int]) -> None:
         self._wanted, self._top, self._known = wanted, top, known
         self._process = cache(_read_process)
-        self._places: dict[str, Placement | None] = {_cgroup(top): None}
+        self._places: dict[str, Placement | None] = {cgroup_of(top): None}
         self._container_names: dict[str, str | None] = {}
         self._heritages: dict[int, _Heritage | None] = {top: _UNNAMED}
         """None for a process that is gone, or is neither wanted nor below `top` or one that is."""
@@ -168,7 +169,7 @@ class _Survey:
         """The processes of each. One that joined a container is not below its first program."""
         members = defaultdict(list)
         for pid in procfs.pids():
-            place = self._place(_cgroup(pid))
+            place = self._place(cgroup_of(pid))
             if place and place.kind == "container":
                 members[place.name].append(pid)
         return members

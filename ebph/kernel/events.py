@@ -80,7 +80,9 @@ class KernelEvent(NamedTuple):
     starts_thread: bool = False
     """The call is a clone that makes a thread, and no process."""
     seen: SeenAccess | None = None
-    origin: NewOrigin | None = None
+    new_origin: NewOrigin | None = None
+    origin: int = 0
+    """That of the thread of an anomaly or a rare call."""
 
     @property
     def window(self) -> Window:
@@ -157,11 +159,11 @@ def decode(record: bytes) -> KernelEvent:
         fields["path"] = _program(record)
     else:
         fields["path"] = (CUT if head.text_cut else "") + _path(text)
-        fields["starts_thread"] = bool(head.starts_thread)
+        fields["starts_thread"], fields["origin"] = bool(head.starts_thread), head.origin
         if kind in ("caller", "origin"):
             fields["context"] = _context(record[_CALLER_CONTEXT:])
         if kind == "origin":
-            fields["origin"] = new_origin(record)
+            fields["new_origin"] = new_origin(record)
     sequence = [call for call in (*head.window.calls[::-1], head.call) if call]
     return KernelEvent(kind=kind, sequence=sequence, **fields)
 

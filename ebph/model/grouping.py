@@ -36,10 +36,10 @@ def is_over(incident: Incident, now: int) -> bool:
 
 
 def is_due(incident: Incident, now: int) -> bool:
-    """Whether an incident has a severity to report, and has paused or waited long enough."""
+    """Whether an incident has a severity or news to report, and has paused or waited long enough."""
     paused = now - incident.last_time > _REPORT_AFTER_QUIET
     waited = now - incident.first.time > _REPORT_WITHIN
-    return (paused or waited) and incident.announced != severity(incident)
+    return (paused or waited) and (incident.announced != severity(incident) or incident.has_news)
 
 
 class Report(NamedTuple):
@@ -123,13 +123,14 @@ class Grouping:
         return reports
 
     def report(self, incident: Incident) -> Report:
-        """Report an incident as it stands. It has an event once for each severity it reaches."""
+        """Report an incident as it stands. It has an event for each new severity, and for news."""
         if self.is_drift(incident):
             return Report(incident, drift=True)
         before, incident.announced = incident.announced, severity(incident)
-        if incident.announced == "low":
+        if incident.announced == "low" and incident.steps:
             self._steps_reported_today.setdefault(incident.profile, set()).update(incident.steps)
-        if incident.announced == before:
+        had_news, incident.has_news = incident.has_news, False
+        if incident.announced == before and not had_news:
             return Report(incident, drift=False)
         return Report(incident, drift=False, event="incident_update" if before else "incident")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
 from ebph.model import rarity
+from ebph.model.baselines.access import Kind
 from ebph.model.calls import code_of, name_of
 from ebph.model.pairs import PairSet, Window, add_distances, is_new_step, missing_pairs
 
@@ -16,6 +17,7 @@ Step = tuple[int, int]
 
 MAX_PAIRS = 2048
 MAX_PROGRAMS = 16
+MAX_ACCESSES = 64
 _BURST_LFC = 12
 _SENSITIVE = (
     # To run code. `x32` stands for every call of that mode.
@@ -56,6 +58,19 @@ class FlaggedCall(NamedTuple):
     """The call is a clone that makes a thread, and no process."""
 
 
+class NewAccess(NamedTuple):
+    """An access outside a baseline, or one that is reported from the first minute."""
+
+    kind: Kind
+    object: str
+    severity: Severity
+    refused: bool = False
+    rule: str | None = None
+    """What makes it suspect, whatever has been learnt."""
+    history: float | None = None
+    """For how many seconds its workload had been seen not to make it."""
+
+
 def known_calls(test: PairSet) -> frozenset[int]:
     """The calls in a testing set. The execve that every program begins with does not count."""
     earlier_calls = {earlier for _, earlier in test} - {code_of("execve")}
@@ -64,7 +79,7 @@ def known_calls(test: PairSet) -> frozenset[int]:
 
 @dataclass(eq=False)
 class Incident:
-    """The flagged calls of one process and of its children, under one profile."""
+    """The flagged calls of a process and its children under one profile, or their new accesses."""
 
     id: int
     profile: Hashable
@@ -91,8 +106,15 @@ class Incident:
     trigrams: set[int] = field(default_factory=set)
     programs: list[str] = field(default_factory=list)
     responses: Counter[str] = field(default_factory=Counter)
-    cut: set[Literal["pairs", "programs"]] = field(default_factory=set)
+    cut: set[Literal["pairs", "programs", "accesses"]] = field(default_factory=set)
     """The fields that had no room for all."""
+    accesses: list[NewAccess] = field(default_factory=list)
+    access_count: int = 0
+    """How often its accesses were made, with their repeats."""
+    has_news: bool = False
+    """An access above `low` has joined since it was last reported."""
+    pids: set[int] = field(default_factory=set)
+    """The processes of its chain of accesses."""
 
     def add_call(self, flagged: FlaggedCall) -> None:
         """Take in an anomaly or a rare call."""
@@ -119,6 +141,25 @@ class Incident:
         if flagged.rare:
             self.trigrams.add(rarity.slot_of(window, call))
 
+    def has_room_for(self, access: NewAccess) -> bool:
+        """Whether an access would be listed, if need be in place of a milder one."""
+        rank = SEVERITIES.index(access.severity)
+        has_milder = any(SEVERITIES.index(it.severity) < rank for it in self.accesses)
+        return len(self.accesses) < MAX_ACCESSES or has_milder
+
+    def add_access(self, access: NewAccess, time: int) -> None:
+        """Take in a new access."""
+        self.last_time = max(self.last_time, time)
+        self.access_count += 1
+        if len(self.accesses) >= MAX_ACCESSES:
+            self.cut.add("accesses")
+        if self.has_room_for(access):
+            self.accesses.append(access)
+            self.has_news |= access.severity != "low"
+        if len(self.accesses) > MAX_ACCESSES:
+            mildest = min(reversed(self.accesses), key=lambda it: SEVERITIES.index(it.severity))
+            self.accesses.remove(mildest)
+
     def add_exec(self, program: str) -> None:
         """Take in a program that one of its threads went on to run."""
         if program in self.programs:
@@ -142,7 +183,12 @@ class Incident:
 
 
 def severity(incident: Incident) -> Severity:
-    """High for a sensitive new call, or an exec with another sign; medium for any one sign."""
+    """High for a sensitive new call, or an exec with another sign; medium for any one sign.
+
+    An incident of accesses is as severe as the gravest of them.
+    """
+    if incident.accesses:
+        return max((access.severity for access in incident.accesses), key=SEVERITIES.index)
     other_sign = bool(incident.new_calls) or incident.highest_lfc > _BURST_LFC
     if incident.sensitive_calls or (incident.programs and other_sign):
         return "high"

@@ -65,6 +65,14 @@ class Settings:
         kinds.whole(0, 10**15),
         "In a profile of this many calls, known steps in a new order are not an incident.",
     )
+    baselines: bool = _setting(
+        True, kinds.SWITCH, "Learn what each workload runs, opens and talks to, and report news."
+    )
+    baseline_wait: float = _setting(
+        86400,
+        kinds.time_span(0),
+        "How long a kind of access must meet nothing new before it is watched.",
+    )
     incident_retention: float = _setting(
         30 * 86400, kinds.time_span(1), "How long an incident is kept."
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
+from ebph.model.baselines.access import KINDS
 from ebph.model.calls import code_of
 from ebph.model.incident import SEVERITIES
 from ebph.model.pairs import WINDOW_CALLS
@@ -49,12 +50,14 @@ def _list_of(is_item: Callable[[Any], bool]) -> Callable[[Any], bool]:
 
 # The fields that the daemon computes with. It only passes the others on.
 _CHECKS: dict[str, Callable[[Any], bool]] = {
-    **dict.fromkeys(("id", "pid", "uid", "anomalies"), _is_number),
+    **dict.fromkeys(("id", "pid", "uid", "anomalies", "count"), _is_number),
     **dict.fromkeys(("time", "last_time"), _is_time),
     **dict.fromkeys(("path", "comm", "reason", "cmdline"), _is_text),
     **dict.fromkeys(("new_calls", "programs", "recordings"), _list_of(_is_text)),
     "key": lambda value: value.isdecimal() and _is_number(int(value) >> 1),
     "sha256": lambda value: value is None or _is_text(value),
+    "workload": lambda value: value is None or _is_text(value),
+    "accesses": _list_of(lambda access: access["kind"] in KINDS and _is_text(access["object"])),
     "severity": lambda value: value in SEVERITIES,
     "accepted": lambda value: value is None or _is_time(value),
     "pairs": _list_of(_is_pair),
@@ -63,6 +66,9 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
 
 
 def _checked(fields: dict[str, Any], number: int) -> StoredIncident:
+    """An incident's fields, with those that a file from before baselines lacks."""
+    state = "open" if fields.get("accepted") is None else "accepted"
+    fields = {"workload": None, "accesses": [], "count": 1, "state": state} | fields
     for name, is_valid in _CHECKS.items():
         try:
             valid = is_valid(fields[name])

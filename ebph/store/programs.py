@@ -6,7 +6,7 @@ import struct
 from itertools import starmap
 from pathlib import Path
 
-from ebph.model.baselines.programs import MAX_PROGRAMS, KnownPrograms, Program
+from ebph.model.workloads.programs import MAX_PROGRAMS, KnownPrograms, Program
 from ebph.store.reading import DamagedError, check_length, read_start
 from ebph.store.seal import seal, unseal
 

@@ -27,6 +27,10 @@ CounterName = Literal[
     "handlers_too_deep",
     "handlers_by_kretprobe",
     "handlers_by_tracepoint",
+    "accesses_missed",
+    "accesses_unplaced",
+    "origins_refused",
+    "names_in_doubt",
     # Kept by the daemon.
     "anomalies_delivered",
     "log_lines_lost",
@@ -44,6 +48,9 @@ CounterName = Literal[
     "runs_of_drift",
     "incidents_dropped",
     "incidents_cut",
+    "workloads_refused",
+    "baselines_evicted",
+    "baselines_damaged",
 ]
 Counters = dict[CounterName, int]
 
@@ -84,6 +91,13 @@ LOSSES: dict[CounterName, str | None] = {
     "delays_skipped": (
         "{} calls were not held: their process was traced or stopping, or too many were held."
     ),
+    "accesses_missed": (
+        "{} accesses were not judged: their workload met new objects too fast. "
+        "Each is judged if it comes again."
+    ),
+    "origins_refused": "{} processes began in no workload until adopted: too many began at once.",
+    "workloads_refused": "{} workloads got no baseline: too many are running or locked.",
+    "baselines_evicted": "{} baselines of idle workloads gave way to new ones.",
     "log_lines_lost": "{} lines did not reach a log.",
     "journald_lost": "{} events did not reach journald.",
     "syslog_lost": "{} events did not reach syslog.",
@@ -94,12 +108,15 @@ LOSSES: dict[CounterName, str | None] = {
     "calls_excused": None,
     "subscriber_lines_lost": None,
     "hashes_missed": None,
+    "accesses_unplaced": None,
+    "names_in_doubt": None,
+    "baselines_damaged": None,
     "profiles_damaged": None,
     "profiles_left_out": None,
 }
 """Each counter of something dropped, refused or missed, with the warning that it raises, if any."""
 
-CONSEQUENCES = "unwatched_calls", "windows_cut", "calls_excused"
+CONSEQUENCES = "unwatched_calls", "windows_cut", "calls_excused", "accesses_unplaced"
 """The losses that follow from another loss, a command or a hold."""
 
 

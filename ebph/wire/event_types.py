@@ -36,6 +36,14 @@ TYPES = {
     "rare_call": EventType(
         "WARNING", "Rare calls in PID {pid} " + _WHO + ": {sequence}", frequent=True
     ),
+    "new_access": EventType(
+        "WARNING", "New access in PID {pid} of {workload}: {kind} {object}{refusal}", limited=True
+    ),
+    "new_executable": EventType(
+        "WARNING", "New executable {path} in PID {pid}, run by {user}: {cmdline}", limited=True
+    ),
+    "start_watching": EventType("INFO", "{workload} is now watched for {kinds}"),
+    "baseline_open": EventType("INFO", "{workload} never settles on {kinds}, which is not checked"),
     "incident": EventType("WARNING", "Incident {id} ({severity}) in PID {pid}: {reason}"),
     "incident_update": EventType("WARNING", "Incident {id} is now {severity}: {reason}"),
     "response": EventType(
@@ -70,6 +78,9 @@ def describe(event: Event) -> str:
         name: "unset" if value is None else value for name, value in event.items()
     }
     fields["sequence"] = ", ".join(fields.get("sequence", ())).upper()
+    fields["kinds"] = ", ".join(fields.get("kinds", ()))
+    fields["refusal"] = " (refused)" if fields.get("refused") else ""
+    fields["workload"] = event.get("workload") or "a login"
     fields["deed"] = _DEEDS.get(fields.get("action", ""), "").format_map(fields)
     return printable(TYPES[event["type"]].template.format_map(fields))
 

@@ -2,9 +2,11 @@
 
 from typing import Literal, NotRequired, TypedDict
 
+from ebph.model.baselines.access import Kind
+from ebph.model.incident import Severity
 from ebph.model.profile import StatusName
 from ebph.wire.counters import CounterName
-from ebph.wire.replies import CgroupFields, Incident, Pairs, ProfileName
+from ebph.wire.replies import CgroupFields, Incident, Pairs, ProcessFields, ProfileName
 
 IncidentEventType = Literal["incident", "incident_update"]
 
@@ -87,8 +89,37 @@ class Anomaly(Timed, ProfileIfKnown, ThreadFields, CallFields, CgroupFields):
     incident: int | None
 
 
+class NewAccess(Timed, ProfileIfKnown, ThreadFields):
+    """An access outside a baseline, or one that is always reported. A login has no `workload`."""
+
+    type: Literal["new_access"]
+    workload: str | None
+    kind: Kind
+    object: str
+    refused: bool
+    severity: Severity
+    incident: int
+
+
+class NewExecutable(Timed, ProcessFields):
+    """The host ran a program that it never had, and that no package owns."""
+
+    type: Literal["new_executable"]
+    path: str
+    workload: str | None
+    pid: int
+
+
+class BaselineEvent(Timed):
+    """Some kinds of a baseline stopped learning."""
+
+    type: Literal["start_watching", "baseline_open"]
+    workload: str
+    kinds: list[Kind]
+
+
 class IncidentEvent(Incident):
-    """An incident began, or grew more severe. The `time` of an update is that of the update."""
+    """An incident began, or grew in severity or accesses. An update has its own `time`."""
 
     type: IncidentEventType
     start_time: float
@@ -103,6 +134,8 @@ class Response(Timed, ProfileIfKnown, ThreadFields):
     delay: float | None
     program: str | None
     incident: int | None
+    workload: str | None
+    """The one whose locked baseline does not have the program, if that is the cause."""
 
 
 class CommandSubject(TypedDict, total=False):
@@ -113,6 +146,7 @@ class CommandSubject(TypedDict, total=False):
     name: str
     value: object
     id: int
+    workload: str | None
 
 
 class CommandEvent(Timed, CommandSubject):
@@ -143,6 +177,9 @@ Event = (
     | LimitPassed
     | NewSequence
     | Anomaly
+    | NewAccess
+    | NewExecutable
+    | BaselineEvent
     | IncidentEvent
     | Response
     | CommandEvent

@@ -1,10 +1,48 @@
 """An incident in words and in fields, for the daemon and for replay alike."""
 
 from ebph.model.calls import name_of
-from ebph.model.incident import Incident, severity
+from ebph.model.incident import Incident, NewAccess, severity
 from ebph.model.pairs import distances
-from ebph.text import amount, listing
+from ebph.text import amount, listing, roughly
 from ebph.wire.replies import IncidentSummary
+
+# By kind, in the order of telling: what was done, and what was tried.
+_VERBS = {
+    "run": ("ran", "run"),
+    "privilege": ("used the privilege", "use the privilege"),
+    "write": ("wrote to", "write to"),
+    "connect": ("connected to", "connect to"),
+    "listen": ("listened on", "listen on"),
+    "read": ("read", "read"),
+    "load": ("loaded", "load"),
+}
+
+
+def _worth_telling(accesses: list[NewAccess]) -> list[NewAccess]:
+    """Leaves out what follows from the rest: harmless reads, and a new program's libraries."""
+    has_run = any(access.kind == "run" for access in accesses)
+    return [
+        access
+        for access in accesses
+        if access.severity != "low"
+        and not (has_run and access.kind == "load" and access.object.startswith(("/usr/", "/lib")))
+    ] or accesses
+
+
+def _deeds(incident: Incident) -> str:
+    told, clauses = _worth_telling(incident.accesses), []
+    for kind, (done, tried) in _VERBS.items():
+        for verb, refused in ((done, False), (f"tried to {tried}", True)):
+            alike = [it for it in told if (it.kind, it.refused) == (kind, refused)]
+            alike.sort(key=lambda it: it.severity != "high")
+            if objects := [f"{it.object} ({it.rule})" if it.rule else it.object for it in alike]:
+                is_cut = "accesses" in incident.cut and len(told) == len(incident.accesses)
+                clauses.append(f"{verb} {listing(list(dict.fromkeys(objects)), is_cut=is_cut)}")
+    text = ", and ".join(filter(None, (", ".join(clauses[:-1]), clauses[-1])))
+    histories = [access.history for access in told if access.history is not None]
+    if len(histories) < len(told):
+        return text
+    return f"{text}, which it never did in {roughly(min(histories))}"
 
 
 def _deed(incident: Incident) -> str:
@@ -26,7 +64,7 @@ def summarize(incident: Incident, program: str, comm: str, wall_offset: int) -> 
     `wall_offset` is wall time less boot time, in nanoseconds.
     """
     who = program if program.startswith(comm) else f"{comm} ({program})"
-    reason = f"{who} {_deed(incident)}"
+    reason = f"{who} {_deeds(incident) if incident.accesses else _deed(incident)}"
     if incident.programs:
         programs = listing(incident.programs, is_cut="programs" in incident.cut)
         reason += f", and then called execve to run {programs}"

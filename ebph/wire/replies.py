@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from ebph.model.baselines.access import Kind
 from ebph.model.incident import Severity
 from ebph.model.profile import StatusName
 from ebph.wire.counters import Counters
@@ -30,6 +31,9 @@ class Status(TypedDict):
     thread_entries: int
     profiles: int
     profiles_by_status: dict[StatusName, int]
+    workloads: int
+    workloads_by_status: dict[str, int]
+    new_accesses: int
     anomalies: int
     incidents: int
     incidents_by_severity: dict[Severity, int]
@@ -116,6 +120,23 @@ class Ancestor(TypedDict):
     comm: str
 
 
+class ProcessFields(CgroupFields):
+    """Whose a process is, and how it came to run."""
+
+    ppid: int
+    uid: int
+    user: str
+    cmdline: str
+    ancestry: list[Ancestor]
+
+
+class NamedAccess(TypedDict):
+    """An access, as an incident lists it."""
+
+    kind: Kind
+    object: str
+
+
 class IncidentSummary(TypedDict):
     """What the calls of an incident say by themselves. Replay reports this much."""
 
@@ -136,15 +157,14 @@ class IncidentSummary(TypedDict):
     """The fields that do not have all that there was. Older files of incidents do not say."""
 
 
-class Incident(IncidentSummary, ProfileName, CgroupFields):
+class Incident(IncidentSummary, ProfileName, ProcessFields):
     """A row of `ebph-admin incidents`."""
 
     sha256: str | None
-    ppid: int
-    uid: int
-    user: str
-    cmdline: str
-    ancestry: list[Ancestor]
+    workload: str | None
+    accesses: list[NamedAccess]
+    count: int
+    state: Literal["open", "accepted", "dismissed"]
     responses: dict[str, int]
     accepted: float | None
     recordings: list[str]
@@ -264,9 +284,11 @@ class Deleted(Change, ProfileName):
 
 
 class Accepted(Change, ProfileName):
-    """The result of `accept`: the pairs that the profile was taught."""
+    """The result of `accept`: the pairs that a profile, or the accesses that a baseline, learnt."""
 
     id: int
+    workload: str | None
+    accesses: list[NamedAccess]
     pairs: Pairs
 
 

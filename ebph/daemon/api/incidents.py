@@ -1,7 +1,9 @@
 """The commands that list, show and accept incidents."""
 
+import time
 from dataclasses import dataclass
 
+from ebph.daemon.baselines import Baselines
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import paced
@@ -9,8 +11,11 @@ from ebph.daemon.profiles import Entry, Profiles
 from ebph.daemon.response import Responder
 from ebph.daemon.turns import Turns
 from ebph.daemon.workers import DISK_SECONDS, within
+from ebph.errors import EbphError
 from ebph.kernel.monitor import Monitor
+from ebph.model.baselines.access import Access
 from ebph.model.pairs import PairSet, from_named
+from ebph.store.incidents import StoredIncident
 from ebph.wire import replies
 from ebph.wire.requests import Request, whole_number
 
@@ -32,6 +37,7 @@ class IncidentCommands:
     _responder: Responder
     _outputs: Outputs
     _turns: Turns
+    _baselines: Baselines
 
     async def incidents(self, _request: Request) -> list[replies.Incident]:
         """Every incident that is kept, oldest first."""
@@ -49,9 +55,11 @@ class IncidentCommands:
         return await self._outputs.masks.for_reply(incident)
 
     async def accept(self, request: Request) -> replies.Accepted:
-        """Teach an incident's pairs to its profile and any heirs, and release its processes."""
+        """Teach an incident to its baseline, or to its profile and any heirs."""
         number = _id(request)
         record = await within(DISK_SECONDS, _FOLDER, self._incidents.end(number))
+        if record["accesses"]:
+            return await self._accept_accesses(record)
         pairs = from_named(record["pairs"])
         async with self._turns.take("accept"):
             taught: list[Entry] = []
@@ -70,7 +78,42 @@ class IncidentCommands:
         if "pairs" in record.get("cut", ()):
             message += "; it had more than are kept, so it may come again"
         await self._profiles.save_quietly()
-        return {**names, "id": number, "pairs": record["pairs"], "message": message}
+        return {
+            **names,
+            "id": number,
+            "pairs": record["pairs"],
+            "workload": None,
+            "accesses": [],
+            "message": message,
+        }
+
+    async def _accept_accesses(self, record: StoredIncident) -> replies.Accepted:
+        number, name = record["id"], record["workload"]
+        result: replies.Accepted = {
+            "key": record["key"],
+            "comm": record["comm"],
+            "path": record["path"],
+            "id": number,
+            "pairs": [],
+            "workload": name,
+            "accesses": record["accesses"] if name else [],
+            "message": f"Accepted incident {number}; a login has no baseline, so nothing was taught",
+        }
+        async with self._turns.take("accept"):
+            if name:
+                if not (baseline := self._baselines.get(name)):
+                    raise EbphError(f"{name} no longer has a baseline", "Nothing was changed.")
+                # The incident may have had no room to list them all.
+                departures = [it for it in baseline.departures() if it.incident == number]
+                named = [(it["kind"], it["object"]) for it in record["accesses"]]
+                named = list(dict.fromkeys([*named, *((it.kind, it.object) for it in departures)]))
+                baseline.accept([Access(kind, text) for kind, text in named], time.time())
+                self._baselines.changed(baseline)
+                taught = "its access" if len(named) == 1 else f"its {len(named)} accesses"
+                result["message"] = f"Accepted incident {number}, and taught {name} {taught}"
+            self._incidents.mark_accepted(record)
+        await self._baselines.save_quietly()
+        return result
 
     async def _teach(self, entry: Entry, pairs: PairSet, trigram_slots: list[int]) -> None:
         async for pair, distances in paced(pairs.items()):

@@ -30,7 +30,13 @@ def build_routes(app: App) -> Routes:
         app.monitor, app.profiles, app.responder, app.configuration, app.turns
     )
     incidents = IncidentCommands(
-        app.monitor, app.incidents, app.profiles, app.responder, app.outputs, app.turns
+        app.monitor,
+        app.incidents,
+        app.profiles,
+        app.responder,
+        app.outputs,
+        app.turns,
+        app.baselines,
     )
     response = ResponseCommands(app.monitor, app.profiles, app.responder, daemon.set)
     transfer = TransferCommands(app.profiles, app.dispatcher, app.turns)

@@ -1,5 +1,6 @@
 """The incident archive: an index in memory, and the whole of each incident on disk."""
 
+import contextlib
 import time
 from collections.abc import AsyncIterator, Mapping
 from typing import cast
@@ -26,7 +27,7 @@ def row_of(record: StoredIncident) -> replies.Incident:
 def holding_of(row: replies.Incident) -> Holding:
     """Whose an incident is, and how grave. An accepted one ranks below all others."""
     rank = 0 if row["accepted"] else 1 + SEVERITIES.index(row["severity"])
-    return Holding(row["uid"], row["path"], rank)
+    return Holding(row["uid"], (row["accesses"] and row["workload"]) or row["path"], rank)
 
 
 def _past_the_limit(rows: Mapping[int, replies.Incident], most: int) -> list[int]:
@@ -49,6 +50,8 @@ class IncidentArchive:
         self.version = 0
         """Differs whenever the rows do."""
         self._unsaved: dict[int, StoredIncident | None] = {}
+        self._recounted: set[int] = set()
+        """Incidents whose `count` has moved since their file was written."""
         self._last_id = store.last_id()
         self.rows: dict[int, replies.Incident] = {}
         for number in sorted(store.saved_keys()):
@@ -69,15 +72,30 @@ class IncidentArchive:
             self._oldest_time = min(self._oldest_time, row["last_time"])
             self.version += 1
 
+    def count_repeats(self, number: int, repeats: int) -> None:
+        """Add to the count of an incident that has ended. Its file follows at `save_counts`."""
+        if row := self.rows.get(number):
+            self.rows[number] = {**row, "count": row["count"] + repeats}
+            self._recounted.add(number)
+
+    async def save_counts(self) -> None:
+        """Have the next `save` write the incidents whose count has moved."""
+        while self._recounted:
+            with contextlib.suppress(EbphError):  # it was dropped, or is damaged
+                record = await self.get(number := self._recounted.pop())
+                if number in self.rows and number not in self._unsaved:
+                    self._unsaved[number] = record
+
     async def get(self, number: int) -> StoredIncident:
         """The whole of the incident with an ID."""
         if number not in self.rows:
             raise EbphError(f"there is no incident {number}", "See `ebph-admin incidents`.")
         try:
-            return self._unsaved.get(number) or await self._worker.run(self._store.read, number)
+            record = self._unsaved.get(number) or await self._worker.run(self._store.read, number)
         except DamagedError as error:
             message = f"the file of incident {number} is damaged: {error}"
             raise EbphError(message, "Its event is in the log.") from None
+        return {**record, "count": self.rows.get(number, record)["count"]}
 
     async def expire(self, retention: float) -> None:
         """Drop the incidents older than `retention` seconds."""

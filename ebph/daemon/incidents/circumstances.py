@@ -1,11 +1,9 @@
 """What the daemon knows of an open incident beyond its calls: whose it is, and its evidence."""
 
-import shlex
 from dataclasses import dataclass, field
 
+from ebph.daemon.incidents.callers import LOST_CONTEXT, process_fields
 from ebph.daemon.profiles import Entry
-from ebph.host.cgroups import describe_cgroup
-from ebph.host.users import own_root, user_name
 from ebph.kernel.events import Context, KernelEvent
 from ebph.model.incident import Incident
 from ebph.model.pairs import named
@@ -15,12 +13,6 @@ from ebph.wire.incidents import summarize
 from ebph.wire.replies import ProfileName
 
 MAX_RECORDINGS = 8
-_LOST_CONTEXT = Context("", [], [], arguments_cut=True, ancestors_cut=True)
-
-
-def _command_line(context: Context) -> str:
-    """Arguments as a shell would take them, or a title as it is."""
-    return context.arguments[0] if context.is_title else shlex.join(context.arguments)
 
 
 @dataclass
@@ -28,10 +20,11 @@ class Circumstances:
     """The program and the process in which an incident began."""
 
     profile: ProfileName
-    entry: Entry
-    """Its file may be hashed after the incident has begun."""
+    entry: Entry | None
+    """Its file may be hashed after the incident has begun. An access may have no profile."""
     first: KernelEvent
     context: Context | None = None
+    workload: str | None = None
     recordings: list[str] = field(default_factory=list)
     _recordings_cut: bool = False
     _user: str | None = None
@@ -47,10 +40,15 @@ class Circumstances:
 
     def record(self, incident: Incident, wall_offset: int) -> StoredIncident:
         """All that is known of the incident, as it is stored."""
-        context = self.context or _LOST_CONTEXT
-        cgroup = describe_cgroup(valid_unicode(self.first.path))
-        if context.root == own_root() and not cgroup["container"]:
-            self._user = self._user or user_name(self.first.uid)
+        context = self.context or LOST_CONTEXT
+        process = process_fields(self.first, context, self._user)
+        self._user = process["user"] if self.context else None
+        comm, profile = valid_unicode(context.comm), self.profile
+        if not self.entry:
+            profile = {**profile, "comm": comm, "path": profile["path"] or comm}
+        who = profile["comm"], comm
+        if incident.accesses:
+            who = self.workload or f"A login of {process['user']}", ""
         cut = {
             "cmdline": context.arguments_cut,
             "ancestry": context.ancestors_cut,
@@ -58,15 +56,14 @@ class Circumstances:
             "recordings": self._recordings_cut,
         }
         return {
-            **summarize(incident, self.profile["comm"], valid_unicode(context.comm), wall_offset),
-            **self.profile,
-            "sha256": self.entry.executable.sha256,
-            "ppid": self.first.ppid,
-            "uid": self.first.uid,
-            "user": self._user or str(self.first.uid),
-            "cmdline": valid_unicode(_command_line(context)),
-            "ancestry": [{"pid": pid, "comm": valid_unicode(it)} for pid, it in context.ancestors],
-            **cgroup,
+            **summarize(incident, *who, wall_offset),
+            **profile,
+            "sha256": self.entry.executable.sha256 if self.entry else None,
+            **process,
+            "workload": self.workload,
+            "accesses": [{"kind": it.kind, "object": it.object} for it in incident.accesses],
+            "count": incident.access_count or 1,
+            "state": "open",
             "cut": sorted([*incident.cut, *(name for name in cut if cut[name])]),
             "responses": dict(incident.responses),
             "accepted": None,

@@ -22,6 +22,8 @@ class OpenIncident:
     def holding(self) -> Holding:
         """Whose it is, and how grave, on the scale of the archive."""
         user, program = self.circumstances.first.uid, self.circumstances.profile["path"]
+        if self.incident.accesses:
+            program = self.circumstances.workload or program
         return Holding(user, program, 1 + SEVERITIES.index(severity(self.incident)))
 
     def offer_recording(self, name: str, *, grew_graver: bool) -> None:

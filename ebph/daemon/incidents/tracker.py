@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Set
 from pathlib import Path
 
 from ebph.daemon.incidents.archive import IncidentArchive, holding_of, row_of
+from ebph.daemon.incidents.callers import LOST_CONTEXT, Callers, process_fields, program_of
 from ebph.daemon.incidents.circumstances import Circumstances
 from ebph.daemon.incidents.open_incident import OpenIncident
 from ebph.daemon.outputs import Outputs, call_fields, now, thread_fields
@@ -16,12 +17,15 @@ from ebph.host.cgroups import describe_cgroup
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor, boot_time
 from ebph.model.grouping import Grouping, Report
-from ebph.model.incident import SEVERITIES, FlaggedCall, Incident, known_calls, severity
+from ebph.model.incident import SEVERITIES, FlaggedCall, Incident, NewAccess, known_calls, severity
 from ebph.model.shares import Holding
+from ebph.model.workloads.chains import Chains
 from ebph.settings.fields import Settings
 from ebph.store.incidents import IncidentStore, StoredIncident
 from ebph.text import valid_unicode
 from ebph.wire import events, replies
+
+_RECOUNT_SECONDS = 60
 
 
 def _holders_of_evidence(
@@ -52,6 +56,9 @@ class Incidents:
         self._counts = outputs.health.counts
         self._archive = IncidentArchive(IncidentStore(folder), outputs)
         self._grouping = Grouping(settings.drift_after)
+        self._chains = Chains()
+        self._callers = Callers()
+        self._recounted_at = time.monotonic()
         self._open: dict[int, OpenIncident] = {}
         self._returned: set[int] = set()
         """Incidents in the archive that were dropped from it once, and then grew more severe."""
@@ -73,10 +80,10 @@ class Incidents:
         """How many incidents the archive holds."""
         return len(self._archive.rows)
 
-    def on_flagged_call(self, event: KernelEvent) -> None:
+    def on_flagged_call(self, event: KernelEvent, workload: str | None) -> None:
         """Log an anomaly or a rare call, and put it in an incident unless its profile is gone."""
         entry = self._profiles.entry_for(event.ref)
-        incident = self._add(event, entry) if entry else None
+        incident = self._add(event, entry, workload) if entry else None
         if event.missing:
             self._counts["anomalies_delivered"] += 1
         anomaly: events.Anomaly = {
@@ -99,6 +106,50 @@ class Incidents:
             circumstances = self._open[incident.id].circumstances
             circumstances.context = circumstances.context or event.context
 
+    def on_caller(self, event: KernelEvent) -> None:
+        """Take in who is behind an access. That can be read before the access or after it."""
+        self._callers.add(event)
+        incident = self._chains.open_for(event.pid, 0)
+        if incident and (incident.first.pid, incident.first.time) == (event.pid, event.time + 1):
+            circumstances = self._open[incident.id].circumstances
+            circumstances.first = self._callers.complete(circumstances.first)
+            circumstances.context = event.context
+
+    def process_of(self, event: KernelEvent) -> replies.ProcessFields:
+        """The process behind an access."""
+        event = self._callers.complete(event)
+        return process_fields(event, event.context or LOST_CONTEXT)
+
+    def hold_evidence(self, tag: int) -> None:
+        """Keep for a moment what is recorded after an access that may not be new."""
+        self._evidence.hold(tag)
+
+    def on_new_access(
+        self, event: KernelEvent, workload: str | None, access: NewAccess, entry: Entry | None
+    ) -> int:
+        """Put a new access of a workload, or else of a login, in an incident, and return its ID."""
+        chains, owner = self._chains, workload or event.uid
+        incident = chains.joined_by(owner, access, {event.pid, event.ppid}, event.time)
+        if not incident:
+            event = self._callers.complete(event)
+            first = FlaggedCall(event.time, event.pid, event.tid, event.ppid, 0, (), 0, 0, 0)
+            incident = Incident(self._archive.new_id(), owner, first, frozenset(), 0)
+            program = access.object if access.kind == "run" else program_of(event.pid)
+            names = entry.names() if entry else replies.ProfileName(key="0", comm="", path=program)
+            self._enter(
+                chains, incident, Circumstances(names, entry, event, event.context, workload)
+            )
+        chains.link(incident, access, event.pid, event.ppid, event.time)
+        self._claim_evidence(event, incident, grew_graver=False)
+        return incident.id
+
+    def count_repeats(self, number: int, repeats: int) -> None:
+        """Count that an incident's accesses were made again."""
+        if opened := self._open.get(number):
+            opened.incident.access_count += repeats
+        else:
+            self._archive.count_repeats(number, repeats)
+
     def on_exec(self, event: KernelEvent) -> None:
         """Take in the program that an anomalous thread went on to run."""
         if incident := self._grouping.open_for(event.pid, event.ppid):
@@ -106,14 +157,15 @@ class Incidents:
 
     def add_response(self, event: KernelEvent, name: str) -> int | None:
         """Count a response, which keeps its incident from ending, and return the incident's ID."""
-        if incident := self._grouping.open_for(event.pid, event.ppid):
+        grouping = self._chains if event.seen else self._grouping
+        if incident := grouping.open_for(event.pid, event.ppid):
             incident.add_response(name, event.time, event.delay * 10**6 if event.enforced else 0)
-        return self._grouping.last_id_of(event.pid, event.ppid)
+        return grouping.last_id_of(event.pid, event.ppid)
 
     def advance(self) -> None:
         """Report the incidents that are due, and end those that are over."""
         self._known_calls.clear()
-        self._file(self._grouping.advance(boot_time()))
+        self._file(self._grouping.advance(boot_time()) + self._chains.advance(boot_time()))
 
     async def prune(self) -> None:
         """Keep the archive to its limits. One call must end before the next begins."""
@@ -139,13 +191,13 @@ class Incidents:
 
     async def end(self, number: int) -> StoredIncident:
         """End an incident if it is open, and return the whole of it."""
-        self._file(self._grouping.end(number))
+        self._file(self._grouping.end(number) + self._chains.end(number))
         return await self._archive.get(number)
 
     def mark_accepted(self, record: StoredIncident) -> set[int]:
         """Note that an ended incident was harmless, and return the PIDs that belong to it."""
         if record["id"] in self._archive.rows:
-            self._archive.put({**record, "accepted": round(time.time(), 3)})
+            self._archive.put({**record, "accepted": round(time.time(), 3), "state": "accepted"})
         return self._grouping.pids_of(record["id"])
 
     async def save(self) -> None:
@@ -153,15 +205,19 @@ class Incidents:
         async with self._saving:
             self._evidence.close_finished()
             await self._evidence.save(self._claims(), (self._archive.version, set(self._open)))
+            if time.monotonic() - self._recounted_at > _RECOUNT_SECONDS:
+                self._recounted_at = time.monotonic()
+                await self._archive.save_counts()
             await self._archive.save()
 
     async def stop(self) -> None:
         """End every incident and its evidence, and save them."""
-        self._file(self._grouping.end(*self._grouping.open))
+        self._file(self._grouping.end(*self._open) + self._chains.end(*self._open))
+        self._recounted_at -= _RECOUNT_SECONDS
         self._evidence.close_finished(everything=True)
         await self.save()
 
-    def _add(self, event: KernelEvent, entry: Entry) -> Incident:
+    def _add(self, event: KernelEvent, entry: Entry, workload: str | None) -> Incident:
         flagged = FlaggedCall(
             time=event.time,
             pid=event.pid,
@@ -174,34 +230,45 @@ class Incidents:
             rare=event.rare,
             starts_thread=event.starts_thread,
         )
-        incident = self._grouping.continued_by(flagged, entry) or self._begin(flagged, event, entry)
-        before, opened = severity(incident), self._open[incident.id]
+        incident = self._grouping.continued_by(flagged, entry)
+        incident = incident or self._begin(flagged, event, entry, workload)
+        before = severity(incident)
         self._grouping.add(incident, flagged)
+        self._claim_evidence(event, incident, grew_graver=severity(incident) != before)
+        return incident
+
+    def _claim_evidence(self, event: KernelEvent, incident: Incident, *, grew_graver: bool) -> None:
+        opened = self._open[incident.id]
         if event.evidence and (
             name := self._evidence.claim(event.evidence, incident.id, opened.holding)
         ):
-            opened.offer_recording(name, grew_graver=severity(incident) != before)
-        return incident
+            opened.offer_recording(name, grew_graver=grew_graver)
 
-    def _begin(self, flagged: FlaggedCall, event: KernelEvent, entry: Entry) -> Incident:
+    def _begin(
+        self, flagged: FlaggedCall, event: KernelEvent, entry: Entry, workload: str | None
+    ) -> Incident:
         profiles = self._monitor.profiles
         version, state = profiles.testing_version(entry.ref), profiles.state(entry.ref)
         if version not in self._known_calls:
             self._known_calls[version] = known_calls(profiles.pairs(entry.ref).sets()[1])
         number, trained = self._archive.new_id(), state.normal_count or state.count
         incident = Incident(number, entry, flagged, self._known_calls[version], trained)
-        circumstances = Circumstances(entry.names(), entry, event)
-        self._open[number] = OpenIncident(incident, circumstances)
-        cut_short = self._grouping.begin(incident, event.uid)
+        circumstances = Circumstances(entry.names(), entry, event, workload=workload)
+        self._enter(self._grouping, incident, circumstances)
+        return incident
+
+    def _enter(self, grouping: Grouping, incident: Incident, circumstances: Circumstances) -> None:
+        self._open[incident.id] = OpenIncident(incident, circumstances)
+        cut_short = grouping.begin(incident, circumstances.first.uid)
         self._counts["incidents_cut"] += sum(not report.drift for report in cut_short)
         self._file(cut_short)
-        return incident
 
     def _file_open_ones(self) -> None:
         """Bring the archive up to the moment, but for incidents whose context is on its way."""
         for incident in self._grouping.open.values():
             if incident.announced or self._open[incident.id].circumstances.context:
                 self._file([self._grouping.report(incident)])
+        self._file([self._chains.report(incident) for incident in self._chains.open.values()])
 
     def _file(self, reports: Iterable[Report]) -> None:
         for incident, drift, event, ended in reports:
@@ -221,7 +288,8 @@ class Incidents:
 
     def _announce(self, kind: events.IncidentEventType, record: StoredIncident) -> None:
         self.reported += kind == "incident"
-        self.reached[record["severity"]] += 1
+        if kind == "incident" or not record["accesses"]:  # those never grow graver
+            self.reached[record["severity"]] += 1
         announcement: events.IncidentEvent = {
             "type": kind,
             "time": record["time"],  # second, as in every event

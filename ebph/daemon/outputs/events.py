@@ -97,7 +97,7 @@ class Outputs:
         Events of a type that differ in weight have buckets apart: delays do not crowd out a refused
         exec, nor do programs in training the replacement of one that is checked.
         """
-        kind = event["type"], event.get("action"), event.get("mode"), event.get("status")
-        who = event.get("uid", user)
-        limits = shared_limits(kind, who, event.get("path"), self._rate, self._burst)
+        kind = event["type"], *(event.get(it) for it in ("action", "mode", "status", "severity"))
+        who, program = event.get("uid", user), event.get("workload") or event.get("path")
+        limits = shared_limits(kind, who, program, self._rate, self._burst)
         return self._buckets.take(time.monotonic_ns(), limits)

@@ -8,6 +8,7 @@ from ebph.wire.counters import CounterName
 Subject = Literal[
     "response",
     "profiles",
+    "baselines",
     "incidents",
     "evidence",
     "metrics_listen",

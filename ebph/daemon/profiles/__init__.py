@@ -2,5 +2,6 @@
 
 from ebph.daemon.profiles.catalog import Entry, name_if_known
 from ebph.daemon.profiles.keeper import Profiles
+from ebph.daemon.profiles.patterns import is_listed
 
-__all__ = ["Entry", "Profiles", "name_if_known"]
+__all__ = ["Entry", "Profiles", "is_listed", "name_if_known"]

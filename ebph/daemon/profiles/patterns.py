@@ -137,3 +137,8 @@ def matcher(*lists: Iterable[str]) -> Callable[[Executable], bool]:
         if path
         for patterns in ready
     )
+
+
+def is_listed(path: str, patterns: tuple[str, ...]) -> bool:
+    """Whether a path matches one of some patterns."""
+    return compiled(patterns).matching(path) is not None

@@ -59,6 +59,9 @@ class EvidenceRecorder:
         self._worker = Worker("evidence")
         self._names: dict[int, str] = {}
         """The file of each recording that goes on, by its tag."""
+        self._accounts: dict[int, Hashable] = {}
+        self._held: dict[int, list[bytes]] = {}
+        """What has come of the recordings that an incident may yet claim."""
         self._unclaimed: set[int] = set()
         self._abandoned: set[int] = set()
         """Tags that stayed unclaimed though the kernel's events were read: their event was lost."""
@@ -77,13 +80,20 @@ class EvidenceRecorder:
         self._budget = settings.evidence_budget_mib << 20
         self._redact = settings.redact
 
+    def hold(self, tag: int) -> None:
+        """Keep a recording in memory. Unless an incident claims it within a tick or two, it ends."""
+        if tag not in self._names and tag not in self._held and self._monitor.recorder.is_open(tag):
+            self._held[tag] = []
+            self._router.add(tag, Sink(lambda content: self._take(tag, content)))
+
     def claim(self, tag: int, incident: int, holding: Holding) -> str | None:
         """The file of a recording, begun for this incident if it has none; None if it has ended."""
-        if tag not in self._names and self._monitor.recorder.is_open(tag):
+        self.hold(tag)
+        if tag in self._held:
             name = self._names[tag] = f"{incident}-{tag}"
             self._queue(name, format.header(self._monitor.wall_offset, every_call=False))
-            account = holding.user, holding.program
-            self._router.add(tag, Sink(lambda content: self._offer(name, account, content)))
+            self._queue(name, b"".join(self._held.pop(tag)))
+            self._accounts[tag] = holding.user, holding.program
         return self._names.get(tag)
 
     def collect(self) -> None:
@@ -110,6 +120,10 @@ class EvidenceRecorder:
         for tag in endings.keys() & self._names.keys():
             last = self._router.remove(tag).ending(endings[tag], progress[tag].lost)
             self._queue(self._names.pop(tag), last)
+            del self._accounts[tag]
+        for tag in endings.keys() & self._held.keys():
+            self._router.remove(tag)
+            del self._held[tag]
 
     async def save(self, holders: _Holders, version: object) -> None:
         """Write what has come. Keep only the files in `holders`, and those within the budget.
@@ -162,11 +176,15 @@ class EvidenceRecorder:
                 endings[tag] = "processes ended"
             elif ending != "none" or now > until:
                 endings[tag] = "size limit" if ending == "size" else "time limit"
-            elif everything:
+            elif everything or tag in self._held:
                 endings[tag] = "stopped"
         return endings
 
-    def _offer(self, name: str, account: Hashable, content: bytes) -> bool:
+    def _take(self, tag: int, content: bytes) -> bool:
+        if tag in self._held:
+            self._held[tag].append(content)
+            return True
+        name, account = self._names[tag], self._accounts[tag]
         most = _MAX_UNWRITTEN_BYTES * (2 if self._offered[account] < _RESERVE_BYTES else 1)
         if fits := self._unwritten_bytes < most:
             self._offered[account] += len(content)

@@ -52,13 +52,13 @@ def read(folder: Path, incident: replies.Incident, redact: Sequence[str]) -> rep
         except DamagedError as error:
             gone = not (folder / name).exists()
             notes.append(f"Recording {name}: {'it is no longer kept' if gone else error}.")
-    # A recording that an ancestor's incident began has calls from before this one.
-    shared = any(owner(name) != incident["id"] for name in incident["recordings"])
+    # A recording that an ancestor's incident or a harmless access began has earlier calls.
+    since = incident["time"] - (0.000002 if incident["accesses"] else 0.001)
     summary, calls, total = Summary(), [], 0
     masker = Masker(redact)
     timelines = [timeline(recording, masker) for recording in recordings]
     for call in heapq.merge(*timelines, key=lambda call: call["time"]):
-        if not shared or call["time"] >= incident["time"] - 0.001:
+        if call["time"] >= since:
             summary.add(call)
             total += 1
             if total <= MAX_CALLS_SHOWN:

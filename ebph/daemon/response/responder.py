@@ -5,6 +5,7 @@ import time
 from collections.abc import Set
 from typing import Literal, NamedTuple
 
+from ebph.daemon.baselines import Baselines
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs, thread_fields
 from ebph.daemon.profiles import Profiles, name_if_known
@@ -38,12 +39,14 @@ class Responder:
         self,
         monitor: Monitor,
         profiles: Profiles,
+        baselines: Baselines,
         incidents: Incidents,
         outputs: Outputs,
         settings: Settings,
     ) -> None:
         self._monitor = monitor
         self._profiles = profiles
+        self._baselines = baselines
         self._incidents = incidents
         self._outputs = outputs
         self._settings = settings
@@ -53,8 +56,8 @@ class Responder:
         self._lock = asyncio.Lock()
         self._wanted = False
         self._tended: dict[int, _Tended] = {}
-        self._acted_on: dict[int, float] = {}
-        """For each profile by ref, until when it counts toward `max_responding`."""
+        self._acted_on: dict[int | str, float] = {}
+        """By ref or workload, until when each counts toward `max_responding`."""
 
     def configure(self, settings: Settings) -> None:
         """Take up new settings. The kernel side is armed or disarmed by the next `review`."""
@@ -92,6 +95,7 @@ class Responder:
     async def review(self) -> None:
         """Arm or disarm the kernel side, after a change of settings or profiles."""
         wanted = self._settings.response == "enforce" or self._monitor.profiles.any_enforced()
+        wanted = wanted or self._baselines.any_enforced()
         if not wanted:
             self.end_fallback()
         self._wanted = wanted and self._monitor.monitoring
@@ -112,6 +116,12 @@ class Responder:
                 await self._guardian.start()
             self._kernel.enforce_until(0 if self._fallen_back else boot_time() + _TRUSTED)
 
+    def on_access(self, event: KernelEvent) -> None:
+        """Log what a locked baseline did about a program, if that is what an access tells of."""
+        if event.seen and event.seen.refusal:
+            enforced = event.seen.refusal == "enforce"
+            self.on_response(event._replace(enforced=enforced, path=event.seen.access.object))
+
     def on_response(self, event: KernelEvent) -> None:
         """Log a delay or a refused exec, count it in its incident, and see to any hold."""
         action: Literal["delay", "refuse_exec", "kill_at_exec"] = "delay"
@@ -128,11 +138,12 @@ class Responder:
             "delay": event.delay / 1000 if action == "delay" else None,
             "program": None if action == "delay" else event.path,
             "incident": self._incidents.add_response(event, f"{action} ({mode})"),
+            "workload": self._baselines.name_of(event.seen.origin) if event.seen else None,
         }
         self._outputs.emit(response)
         self.on_hold_changed(event)
         if event.enforced and not self._fallen_back:
-            self._fall_back_if_too_many(event)
+            self._fall_back_if_too_many(response["workload"] or event.ref, event.delay / 1000)
 
     def on_hold_changed(self, event: KernelEvent) -> None:
         """Follow a process's hold, which has just begun, or been overtaken by another's stop."""
@@ -150,9 +161,9 @@ class Responder:
             released += [parent for parent in parents if self._end(parent, holds[parent])]
         return released
 
-    def _fall_back_if_too_many(self, event: KernelEvent) -> None:
+    def _fall_back_if_too_many(self, subject: int | str, delay: float) -> None:
         now, most = time.monotonic(), self._settings.max_responding
-        self._acted_on[event.ref] = now + event.delay / 1000 + _AT_ONCE_SECONDS
+        self._acted_on[subject] = now + delay + _AT_ONCE_SECONDS
         self._acted_on = {ref: until for ref, until in self._acted_on.items() if until > now}
         if len(self._acted_on) > most:
             problem = self._outputs.health.problem["response"] = _FALLEN_BACK.format(most)

@@ -63,6 +63,11 @@ class Origins:
         fields.response = ENUMS["response"].index(orders.response.value)
         fields.workload, fields.salt = orders.locked_as, orders.salt
 
+    def disown(self, origin: int) -> None:
+        """Have an origin announced again when a process next enters it."""
+        self.instruct(origin, Orders(salt=0))
+        self._table[origin].announced = self._table[origin].starts = 0
+
     def starts(self, origin: int) -> int:
         """How many processes have entered an origin, and not been born in it."""
         return int(self._table[origin].starts)

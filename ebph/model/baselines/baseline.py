@@ -269,6 +269,12 @@ class Baseline:
         phase = self._progress[kind].phase
         return "locked" if self.locked and phase != "open" else phase
 
+    def stage(self) -> BaselineStatus:
+        """The baseline as a whole. It is learning for as long as any kind is."""
+        if any(progress.phase == "learning" for progress in self._progress.values()):
+            return "learning"
+        return "locked" if self.locked else "watching"
+
     def waits_for(self, kind: Kind, now: float, wait: float) -> str:
         """A sentence on what would change a kind's status."""
         progress = self._progress[kind]
@@ -417,6 +423,16 @@ class Baseline:
         if departure := self._departure_of(access):
             departure.incident = number
             self.version += 1
+
+    def incident_of(self, access: Access) -> int | None:
+        """The incident that tells of a departure."""
+        departure = self._departure_of(access)
+        return departure.incident if departure else None
+
+    def last_use(self) -> float:
+        """When an entry was last used, or else when the baseline began."""
+        uses = (use.last for patterns in self._patterns.values() for use in patterns.uses.values())
+        return max(uses, default=self.created)
 
     def count_repeats(self, access: Access, n: int, now: float) -> None:
         """Count repeats of a departure that ended in the kernel."""

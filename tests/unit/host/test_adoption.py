@@ -9,7 +9,7 @@ import pytest
 
 from ebph.host import procfs
 from ebph.host.workloads import opens_logins, survey
-from ebph.model.baselines.workloads import place_of
+from ebph.model.workloads.naming import place_of
 from tests.harness import new_cgroup, running, wait_for
 
 ID = "a1" * 32

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ebph.model.baselines.programs import MAX_PROGRAMS, KnownPrograms, Program
+from ebph.model.workloads.programs import MAX_PROGRAMS, KnownPrograms, Program
 from ebph.store import programs
 from ebph.store.reading import DamagedError
 from ebph.store.seal import seal

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ebph.model.baselines.workloads import (
+from ebph.model.workloads.naming import (
     INTERPRETERS,
     LAUNCHERS,
     MAX_ARGUMENT_BYTES,

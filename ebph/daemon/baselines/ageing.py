@@ -1,0 +1,75 @@
+"""Moving each baseline's life cycle on, by how long its workload runs and how often it starts."""
+
+import time
+from collections.abc import Set
+
+from ebph.daemon.baselines.catalog import Catalog, Workload
+from ebph.daemon.outputs import Outputs, now
+from ebph.daemon.pacing import paced
+from ebph.kernel.monitor import Monitor
+from ebph.wire import events
+
+_ANEW_SECONDS = 3600
+"""How often a workload's accesses are all sent again, which is what tells of their last use."""
+
+
+class Ageing:
+    """Reads what the kernel side counts for each origin, and tells the baselines."""
+
+    def __init__(self, monitor: Monitor, catalog: Catalog, outputs: Outputs) -> None:
+        self._origins = monitor.accesses.origins
+        self._catalog = catalog
+        self._outputs = outputs
+        self._last = time.monotonic()
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds since the last `advance`."""
+        return time.monotonic() - self._last
+
+    async def take_missed(self) -> None:
+        """Tell each baseline of the first sightings that were over its rate."""
+        async for origin, binding in paced(list(self._catalog.bindings.items())):
+            before, binding.missed = binding.missed, self._origins.missed(origin)
+            if binding.workload and any(binding.missed.values()) and binding.missed != before:
+                for kind, count in binding.missed.items():
+                    binding.workload.baseline.missed(kind, count - before.get(kind, 0), time.time())
+                self._catalog.instruct(binding.workload)
+
+    async def advance(self, in_use: Set[int], wait: float, longest: float) -> None:
+        """Let time pass. A workload with an origin in use ran for it, up to `longest` seconds."""
+        catalog, before, self._last = self._catalog, self._last, time.monotonic()
+        catalog.alive = {workload for workload in map(catalog.workload_of, in_use) if workload}
+        if before // _ANEW_SECONDS != self._last // _ANEW_SECONDS:
+            catalog.see_logins_anew()
+        async for workload in paced(catalog):
+            alive = min(self._last - before, longest) if workload in catalog.alive else 0
+            starts = self._take_starts(workload)
+            if alive or starts:
+                workload.last_alive = time.time()
+            changes = workload.baseline.advance(time.time(), wait, alive=alive, starts=starts)
+            turn = workload.salt % _ANEW_SECONDS  # so that not all come at once
+            anew = (before + turn) // _ANEW_SECONDS != (self._last + turn) // _ANEW_SECONDS
+            if (changes or anew) and catalog.get(workload.baseline.name) is workload:
+                catalog.instruct(workload, anew=anew)
+            for status in dict.fromkeys(status for _, status in changes):
+                event: events.BaselineEvent = {
+                    "type": "baseline_open" if status == "open" else "start_watching",
+                    "time": now(),
+                    "workload": workload.baseline.name,
+                    "kinds": [kind for kind, its in changes if its == status],
+                }
+                self._outputs.emit(event)
+
+    def _take_starts(self, workload: Workload) -> int:
+        """How often a workload began since the last call.
+
+        A unit's commands each have an origin, and begin together. A tree's origins differ in their
+        arguments.
+        """
+        counts = [0]
+        for origin in workload.origins:
+            binding = self._catalog.bindings[origin]
+            before, binding.starts = binding.starts, self._origins.starts(origin)
+            counts.append(binding.starts - before)
+        return sum(counts) if workload.baseline.workload_kind == "tree" else max(counts)

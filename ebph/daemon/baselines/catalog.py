@@ -1,0 +1,197 @@
+"""The workloads by name and by origin, and the orders that the kernel side has for each."""
+
+import itertools
+import secrets
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ebph.daemon.outputs import Health
+from ebph.daemon.profiles import is_listed
+from ebph.kernel.accesses import Accesses, Orders
+from ebph.model.baselines.access import KINDS, Kind, WorkloadKind
+from ebph.model.baselines.baseline import Baseline
+from ebph.model.baselines.lineage import lineage
+from ebph.model.state import Response
+from ebph.settings.fields import Settings
+from ebph.text import valid_unicode
+
+MAX_WORKLOADS = 2000
+_ALWAYS_SENT = frozenset[Kind](("run", "write"))
+"""The table of the first minute applies to these, even once they are open."""
+
+
+def _new_salt() -> int:
+    return secrets.randbits(64) | 1
+
+
+@dataclass(eq=False)
+class Workload:
+    """A baseline in the daemon's hands."""
+
+    baseline: Baseline
+    number: int
+    last_alive: float
+    salt: int = field(default_factory=_new_salt)
+    origins: set[int] = field(default_factory=set)
+    runnable: list[tuple[str, bool]] = field(default_factory=list)
+    """What the kernel side has been told that it may run."""
+    saved_version: int | None = None
+
+
+@dataclass(eq=False)
+class Binding:
+    """An origin, with its counts as they were last read."""
+
+    workload: Workload | None
+    """None for a login, and for a workload that there was no room for."""
+    container: str | None = None
+    starts: int = 0
+    missed: dict[Kind, int] = field(default_factory=dict)
+
+
+class Catalog:
+    """Every workload. One that has no processes gives way to a new one if there are too many."""
+
+    def __init__(self, accesses: Accesses, health: Health, settings: Settings) -> None:
+        self._accesses = accesses
+        self._health = health
+        self._numbers = itertools.count(1)
+        self._by_name: dict[str, Workload] = {}
+        self._by_lineage: dict[tuple[str, WorkloadKind], Workload] = {}
+        self.bindings: dict[int, Binding] = {}
+        self.alive: set[Workload] = set()
+        """Those that had processes when last counted, or have begun since."""
+        self.removed: set[str] = set()
+        """The names whose files are to go at the next save."""
+        self.protect = settings.protect
+
+    def __iter__(self) -> Iterator[Workload]:
+        return iter(list(self._by_name.values()))
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def get(self, name: str) -> Workload | None:
+        """The workload with exactly this name."""
+        return self._by_name.get(name)
+
+    def named(self, name: str, kind: WorkloadKind) -> Workload | None:
+        """The workload of a process, which is made if there is room.
+
+        A tree whose path has a new version in it begins with the baseline of the one before.
+        """
+        name = valid_unicode(name)
+        if (other := self.get(name)) and other.baseline.workload_kind != kind:
+            name = f"{name} ({kind})"
+        if not (workload := self.get(name)):
+            earlier = self._by_lineage.get((lineage(name), kind)) if kind != "unit" else None
+            workload = self.add(
+                earlier.baseline.copy_as(name) if earlier else Baseline(name, kind, time.time())
+            )
+        if workload:
+            self._by_lineage[lineage(name), kind] = workload
+        else:
+            self._health.counts["workloads_refused"] += 1
+        return workload
+
+    def add(self, baseline: Baseline) -> Workload | None:
+        """Take in a baseline whose name is new, if there is room."""
+        if len(self) >= MAX_WORKLOADS and not self._make_room():
+            return None
+        workload = Workload(baseline, next(self._numbers), baseline.created)
+        self._by_name[baseline.name] = workload
+        key = lineage(baseline.name), baseline.workload_kind
+        if key not in self._by_lineage or self._by_lineage[key].last_alive < workload.last_alive:
+            self._by_lineage[key] = workload
+        self.removed.discard(baseline.name)
+        self.instruct(workload)
+        return workload
+
+    def remove(self, workload: Workload) -> None:
+        """Drop a workload. Its origins are left to whoever calls this."""
+        baseline = workload.baseline
+        del self._by_name[baseline.name]
+        key = lineage(baseline.name), baseline.workload_kind
+        if self._by_lineage.get(key) is workload:
+            del self._by_lineage[key]
+        self.alive.discard(workload)
+        self.removed.add(baseline.name)
+        self._accesses.allow(workload.number, [], workload.runnable)
+
+    def bind(self, origin: int, workload: Workload | None, container: str | None = None) -> None:
+        """Count an origin's accesses as a workload's from now on, or else as a login's."""
+        self.unbind(origin)
+        self.bindings[origin] = Binding(workload, container)
+        if workload:
+            workload.origins.add(origin)
+            self.alive.add(workload)
+        self._accesses.origins.instruct(origin, self._orders(workload))
+
+    def rebind(self, origin: int, workload: Workload) -> None:
+        """Move an origin to another workload, with its counts so far."""
+        binding = self.bindings[origin]
+        self.bind(origin, workload)
+        self.bindings[origin], binding.workload = binding, workload
+
+    def unbind(self, origin: int) -> None:
+        """Forget an origin."""
+        if (binding := self.bindings.pop(origin, None)) and binding.workload:
+            binding.workload.origins.discard(origin)
+
+    def workload_of(self, origin: int) -> Workload | None:
+        """The workload that an origin is bound to."""
+        binding = self.bindings.get(origin)
+        return binding.workload if binding else None
+
+    def is_protected(self, baseline: Baseline) -> bool:
+        """Whether `protect` lists the program that a workload is named by."""
+        return is_listed(baseline.name, self.protect)
+
+    def instruct(self, workload: Workload, *, anew: bool = False) -> None:
+        """Tell the kernel side how a baseline stands. `anew` has it send every access again."""
+        if anew:
+            workload.salt = _new_salt()
+        before = workload.runnable
+        workload.runnable = workload.baseline.runnable() if self._refuses(workload) else []
+        self._accesses.allow(workload.number, workload.runnable, [])
+        orders = self._orders(workload)
+        for origin in workload.origins:
+            self._accesses.origins.instruct(origin, orders)
+        self._accesses.allow(workload.number, workload.runnable, before)
+
+    def see_logins_anew(self) -> None:
+        """Have the kernel side send again what logins run."""
+        for origin, binding in self.bindings.items():
+            if not binding.workload:
+                self._accesses.origins.instruct(origin, self._orders(None))
+
+    def _refuses(self, workload: Workload) -> bool:
+        baseline = workload.baseline
+        return baseline.status("run") == "locked" and not self.is_protected(baseline)
+
+    def _orders(self, workload: Workload | None) -> Orders:
+        if not workload:
+            return Orders(_new_salt(), unchecked=frozenset(KINDS) - {"run"})
+        statuses = {kind: workload.baseline.status(kind) for kind in KINDS}
+        refuses = self._refuses(workload)
+        return Orders(
+            workload.salt,
+            unchecked={kind for kind in KINDS if statuses[kind] == "open"} - _ALWAYS_SENT,
+            watched={kind for kind in KINDS if statuses[kind] in ("watching", "locked")},
+            locked_as=workload.number if refuses else 0,
+            response=workload.baseline.response if refuses else Response.DEFAULT,
+        )
+
+    def _make_room(self) -> bool:
+        """Drop the workload that has been idle longest, of those still learning if there are any."""
+        idle = [it for it in self._by_name.values() if not (it in self.alive or it.baseline.locked)]
+        if not idle:
+            return False
+        loser = min(idle, key=lambda it: (it.baseline.status("run") != "learning", it.last_alive))
+        self.remove(loser)
+        for origin in list(loser.origins):
+            self.unbind(origin)
+            self._accesses.origins.disown(origin)
+        self._health.counts["baselines_evicted"] += 1
+        return True

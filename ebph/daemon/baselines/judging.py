@@ -1,0 +1,164 @@
+"""Giving each first sighting to its baseline, and reporting and counting those that are new."""
+
+import time
+from collections import deque
+from dataclasses import dataclass
+
+from ebph.daemon.baselines.catalog import Catalog, Workload
+from ebph.daemon.baselines.programs import NewPrograms
+from ebph.daemon.incidents import Incidents
+from ebph.daemon.outputs import Outputs, thread_fields
+from ebph.daemon.pacing import paced
+from ebph.daemon.profiles import Profiles, name_if_known
+from ebph.kernel.access_events import Mark
+from ebph.kernel.events import KernelEvent
+from ebph.kernel.monitor import Monitor
+from ebph.model.baselines import signs
+from ebph.model.baselines.access import Access
+from ebph.model.baselines.baseline import Verdict
+from ebph.model.incident import NewAccess
+from ebph.text import valid_unicode
+from ebph.wire import events
+
+_MAX_WAITING = 16384
+_MAX_COUNTED = 8192
+
+
+@dataclass
+class _Counted:
+    """A departure whose repeats the kernel side counts."""
+
+    workload: Workload
+    access: Access
+    repeats: int = 0
+
+
+class Judge:
+    """Takes the kernel side's accesses."""
+
+    def __init__(
+        self,
+        monitor: Monitor,
+        catalog: Catalog,
+        programs: NewPrograms,
+        profiles: Profiles,
+        incidents: Incidents,
+        outputs: Outputs,
+    ) -> None:
+        self._monitor = monitor
+        self._accesses = monitor.accesses
+        self._catalog = catalog
+        self._programs = programs
+        self._profiles = profiles
+        self._incidents = incidents
+        self._outputs = outputs
+        self._counted: dict[Mark, _Counted] = {}
+        self.waiting: deque[KernelEvent] = deque()
+        """Accesses whose origin is not bound yet: its event came through another CPU, or was lost."""
+        self.reported = 0
+
+    def on_access(self, event: KernelEvent) -> None:
+        """Judge an access, or keep it until its origin is bound."""
+        assert event.seen
+        if event.evidence:
+            self._incidents.hold_evidence(event.evidence)
+        if event.seen.origin in self._catalog.bindings:
+            self._judge(event)
+        elif len(self.waiting) < _MAX_WAITING:
+            self.waiting.append(event)
+        else:
+            self._miss(event)
+
+    def take_waiting(self, give_up_before: int = 0) -> None:
+        """Judge what can be judged by now. What came before a boot time and cannot is missed."""
+        for _ in range(len(self.waiting)):
+            event = self.waiting.popleft()
+            if event.seen and event.seen.origin in self._catalog.bindings:
+                self._judge(event)
+            elif event.time < give_up_before:
+                self._miss(event)
+            else:
+                self.waiting.append(event)
+
+    async def count_repeats(self) -> None:
+        """Hand the kernel side's counts to the departures and their incidents."""
+        async for mark, counted in paced(list(self._counted.items())):
+            repeats = self._accesses.repeats(mark)
+            if repeats is None or repeats < counted.repeats:
+                self._counted.pop(mark, None)
+            elif more := repeats - counted.repeats:
+                counted.repeats = repeats
+                counted.workload.baseline.count_repeats(counted.access, more, time.time())
+                self._count_in_incident(counted.workload, counted.access, more)
+
+    def _miss(self, event: KernelEvent) -> None:
+        assert event.seen
+        self._accesses.forget(event.seen.mark)
+        self._outputs.health.counts["accesses_missed"] += 1
+
+    def _judge(self, event: KernelEvent) -> None:
+        seen = event.seen
+        assert seen
+        binding, now = self._catalog.bindings[seen.origin], self._monitor.wall_time(event.time)
+        access, workload = seen.access, binding.workload
+        if not access.object.isascii():
+            access = access._replace(object=valid_unicode(access.object))
+        if access.kind == "run" and not (access.refused or binding.container):
+            self._programs.meet(event, access, workload.baseline.name if workload else None)
+        if not workload:
+            if rule := signs.first_minute(access, is_login=True):
+                self._report(event, None, access, Verdict("new", rule.severity, rule))
+            return
+        verdict = workload.baseline.meet(access, now)
+        if verdict.outcome == "new":
+            self._report(event, workload, access, verdict)
+        elif verdict.outcome == "repeat":
+            self._count_in_incident(workload, access, 1)
+        else:
+            self._accesses.settle(seen.mark)
+            if verdict.covers_siblings and seen.siblings:
+                self._accesses.cover(seen.siblings)
+            if verdict.outcome == "unchecked" and access.kind not in ("run", "write"):
+                self._catalog.instruct(workload)
+            return
+        self._counted[seen.mark] = _Counted(workload, access)
+        if len(self._counted) > _MAX_COUNTED:  # then its repeats are counted as they are sent
+            oldest = next(iter(self._counted))
+            del self._counted[oldest]
+            self._accesses.forget(oldest)
+
+    def _count_in_incident(self, workload: Workload, access: Access, repeats: int) -> None:
+        if number := workload.baseline.incident_of(access):
+            self._incidents.count_repeats(number, repeats)
+
+    def _report(
+        self, event: KernelEvent, workload: Workload | None, access: Access, verdict: Verdict
+    ) -> None:
+        baseline, now = workload.baseline if workload else None, self._monitor.wall_time(event.time)
+        is_watched = baseline and baseline.status(access.kind) in ("watching", "locked")
+        news = NewAccess(
+            access.kind,
+            access.object,
+            verdict.severity,
+            access.refused,
+            verdict.rule.phrase if verdict.rule else None,
+            baseline.history(access.kind, now) if baseline and is_watched else None,
+        )
+        name, entry = baseline.name if baseline else None, self._profiles.entry_for(event.ref)
+        number = self._incidents.on_new_access(event, name, news, entry)
+        if baseline:
+            baseline.note_incident(access, number)
+        self.reported += 1
+        report: events.NewAccess = {
+            "type": "new_access",
+            "time": now,
+            "workload": name,
+            "kind": access.kind,
+            "object": access.object,
+            "refused": access.refused,
+            "severity": verdict.severity,
+            "incident": number,
+            **name_if_known(entry),
+            **thread_fields(event),
+        }
+        self._outputs.emit(report)

@@ -1,0 +1,285 @@
+"""The face that the rest of the daemon sees of workloads and their baselines."""
+
+import asyncio
+import posixpath
+import time
+from collections import Counter
+from pathlib import Path
+
+from ebph.daemon.baselines.ageing import Ageing
+from ebph.daemon.baselines.catalog import MAX_WORKLOADS, Catalog
+from ebph.daemon.baselines.judging import Judge
+from ebph.daemon.baselines.placing import Placer
+from ebph.daemon.baselines.programs import NewPrograms
+from ebph.daemon.baselines.saving import Saver
+from ebph.daemon.incidents import Incidents
+from ebph.daemon.outputs import Outputs
+from ebph.daemon.pacing import pace
+from ebph.daemon.profiles import Profiles
+from ebph.daemon.workers import PATH_SECONDS, finishes
+from ebph.errors import EbphError
+from ebph.kernel.accesses import LAUNCHER
+from ebph.kernel.events import KernelEvent
+from ebph.kernel.monitor import Monitor, boot_time
+from ebph.kernel.program import Scope
+from ebph.model.baselines import signs
+from ebph.model.baselines.access import KINDS
+from ebph.model.baselines.baseline import Baseline
+from ebph.model.state import Response
+from ebph.model.workloads import naming
+from ebph.settings.fields import Settings
+from ebph.text import listing
+
+_ROLES = {
+    "launcher": naming.LAUNCHERS,
+    "shell": tuple(signs.SHELLS),
+    "interpreter": naming.INTERPRETERS,
+    "login": naming.LOGIN_PROGRAMS,
+    "guarded": tuple(f"{prefix}*" for prefix in signs.GUARDED_NAMES),
+}
+_CENSUSES_IN_A_WAIT = 10
+_CENSUS_SECONDS = 0.4, 30
+_NEW_ORIGINS_BETWEEN_CENSUSES = 256
+_SAVE_RETRY_SECONDS = 5
+_LONGEST_PAUSE = 30
+
+
+class Baselines:
+    """Keeps the baselines, the kernel side's orders and the saved files in step."""
+
+    def __init__(
+        self,
+        folder: Path,
+        monitor: Monitor,
+        scope: Scope,
+        profiles: Profiles,
+        incidents: Incidents,
+        outputs: Outputs,
+        settings: Settings,
+    ) -> None:
+        self._monitor = monitor
+        self._settings = settings
+        self._catalog = catalog = Catalog(monitor.accesses, outputs.health, settings)
+        self._programs = programs = NewPrograms(monitor, incidents, outputs, settings)
+        self._placer = Placer(monitor, scope, catalog)
+        self._judge = Judge(monitor, catalog, programs, profiles, incidents, outputs)
+        self._ageing = Ageing(monitor, catalog, outputs)
+        self._saver = Saver(folder, catalog, programs, outputs)
+        self._health = outputs.health
+        self._remembered: dict[int, str] = {}
+        self._adopting = asyncio.Lock()
+        self._strays: int | None = None
+        """The count of unplaced accesses at the last adoption; None if one is due anyway."""
+        self._adopt_after = self._pause = 0.0
+        self._missed = self._new_origins = 0
+        self._last_attempt_to_save = time.monotonic()
+
+    def start(self) -> None:
+        """Load the saved baselines, and have the kernel side look at accesses if they are on."""
+        self._remembered = self._saver.load()
+        self._monitor.accesses.name_roles(_ROLES)
+        self._monitor.accesses.switch(on=self._settings.baselines)
+
+    def configure(self, settings: Settings) -> None:
+        """Take up new settings."""
+        old, self._settings = self._settings, settings
+        self._programs.configure(settings)
+        if settings.baselines != old.baselines:
+            self._monitor.accesses.switch(on=settings.baselines)
+            self._strays = None
+        if settings.protect != old.protect:
+            self._catalog.protect = settings.protect
+            for workload in self._catalog:
+                if workload.baseline.locked:
+                    self._catalog.instruct(workload)
+
+    # Kernel events
+
+    def on_origin(self, event: KernelEvent) -> None:
+        """Name an origin that the kernel side has made."""
+        self._placer.on_origin(event)
+        self._new_origins += 1
+        self._judge.take_waiting()
+
+    def on_access(self, event: KernelEvent) -> None:
+        """Learn or report a first sighting."""
+        self._judge.on_access(event)
+
+    # Reading
+
+    @property
+    def wait(self) -> float:
+        """The setting `baseline_wait`."""
+        return self._settings.baseline_wait
+
+    @property
+    def reported(self) -> int:
+        """How many new accesses there have been."""
+        return self._judge.reported
+
+    def all(self) -> list[Baseline]:
+        """Every baseline, by name."""
+        return sorted((it.baseline for it in self._catalog), key=lambda baseline: baseline.name)
+
+    def get(self, name: str) -> Baseline | None:
+        """The baseline with exactly this name."""
+        workload = self._catalog.get(name)
+        return workload.baseline if workload else None
+
+    def find(self, name: str) -> Baseline:
+        """The baseline with a name, or the only one with that base name or that unit."""
+        if baseline := self.get(name):
+            return baseline
+        spellings = name, f"{name}.service"
+        found = [it for it in self.all() if posixpath.basename(it.name) in spellings]
+        if len(found) > 1:
+            names = listing([it.name for it in found])
+            raise EbphError(
+                f"several workloads are called {name[:80]!r}: {names}", "Give it whole."
+            )
+        if not found:
+            raise EbphError(f"there is no workload {name[:512]!r}", "See `ebph-ps -w`.")
+        return found[0]
+
+    def name_of(self, origin: int) -> str | None:
+        """The workload of a thread with this origin; None for a login or a launcher."""
+        workload = self._catalog.workload_of(origin)
+        return workload.baseline.name if workload else None
+
+    def checked_origins(self) -> set[int]:
+        """The origins whose baseline reports what is new in some kind of access."""
+        if not self._settings.baselines:
+            return set()
+        return {
+            origin
+            for workload in self._catalog
+            if workload.origins
+            and any(workload.baseline.status(kind) in ("watching", "locked") for kind in KINDS)
+            for origin in workload.origins
+        }
+
+    def is_protected(self, baseline: Baseline) -> bool:
+        """Whether `protect` keeps a baseline from ever refusing a program."""
+        return self._catalog.is_protected(baseline)
+
+    def any_enforced(self) -> bool:
+        """Whether a baseline has enforce as its own response."""
+        return any(it.baseline.response is Response.ENFORCE for it in self._catalog)
+
+    async def process_counts(self) -> Counter[str]:
+        """How many processes each workload has. Counts of repeats are brought up to date too."""
+        await self._judge.count_repeats()
+        await pace()
+        return Counter(self._names_by_pid().values())
+
+    # Changing
+
+    def changed(self, baseline: Baseline) -> None:
+        """Put an operator's change to a baseline in force."""
+        if workload := self._catalog.get(baseline.name):
+            self._catalog.instruct(workload, anew=True)
+
+    def add(self, baseline: Baseline) -> None:
+        """Take in a baseline whose name is new."""
+        if not self._catalog.add(baseline):
+            message = f"there are {MAX_WORKLOADS} workloads already, all running or locked"
+            raise EbphError(message, "Delete one first.")
+
+    def delete(self, baseline: Baseline) -> None:
+        """Drop a baseline. If its workload still has processes, they begin another."""
+        catalog = self._catalog
+        if not (workload := catalog.get(baseline.name)):
+            return
+        catalog.remove(workload)
+        running = {thread.origin for thread in self._monitor.threads()}
+        fresh = None
+        if workload.origins & running:
+            fresh = catalog.add(Baseline(baseline.name, baseline.workload_kind, time.time()))
+        for origin in list(workload.origins):
+            if fresh:
+                catalog.rebind(origin, fresh)
+            else:
+                catalog.unbind(origin)
+                self._monitor.accesses.origins.disown(origin)
+
+    async def adopt(self) -> None:
+        """Place the processes that have no workload. After a while it goes on unattended."""
+        await finishes(asyncio.create_task(self._adopt()), PATH_SECONDS)
+
+    async def save(self) -> int:
+        """Write the baselines that changed, and return their number. A failure raises EbphError."""
+        self._last_attempt_to_save = time.monotonic()
+        await pace()
+        trees = {it.baseline.name for it in self._catalog if it.baseline.workload_kind == "tree"}
+        members = {pid: name for pid, name in self._names_by_pid().items() if name in trees}
+        return await self._saver.save(members)
+
+    async def save_quietly(self, seconds: float | None = None) -> bool:
+        """Save, and tell whether that was done within `seconds`. `status` shows a failure."""
+        save = asyncio.create_task(self.save())
+        if not await finishes(save, seconds):
+            return False
+        try:
+            save.result()
+        except EbphError:
+            return False
+        return True
+
+    # By the clock
+
+    async def tick(self) -> None:
+        """Take in the kernel side's counts, and now and then a census of the workloads."""
+        await self._judge.count_repeats()
+        if (missed := self._monitor.counters()["accesses_missed"]) != self._missed:
+            self._missed = missed
+            await self._ageing.take_missed()
+        shortest, longest = _CENSUS_SECONDS
+        interval = min(max(self.wait / _CENSUSES_IN_A_WAIT, shortest), longest)
+        if self._ageing.elapsed < interval and self._new_origins < _NEW_ORIGINS_BETWEEN_CENSUSES:
+            return
+        self._new_origins = 0
+        await pace()
+        in_use = {thread.origin for thread in self._monitor.threads()}
+        if not self._adopting.locked():
+            self._placer.free_idle(in_use)
+        if in_use - {LAUNCHER} - self._catalog.bindings.keys():
+            self._strays = None
+        is_on = self._settings.baselines and self._monitor.monitoring
+        await self._ageing.advance(in_use, self.wait, 2 * interval + 1 if is_on else 0)
+
+    async def adopt_strays(self) -> None:
+        """Adopt if accesses have no workload; less and less often while that does not help."""
+        if (
+            self._strays == self._monitor.counters()["accesses_unplaced"]
+            and not self._judge.waiting
+        ):
+            self._pause = 0
+        elif time.monotonic() >= self._adopt_after:
+            await self._adopt()
+            self._adopt_after = time.monotonic() + self._pause
+            self._pause = min(2 * self._pause + 0.25, _LONGEST_PAUSE)
+
+    async def report_programs(self) -> None:
+        """Tell of the programs that the host has never run."""
+        await self._programs.report()
+
+    async def save_if_due(self, within: float) -> None:
+        """Save if `save_interval`, or after a failure a short wait, ends `within` seconds."""
+        interval = self._settings.save_interval
+        if self._health.problem["baselines"]:
+            interval = min(interval, _SAVE_RETRY_SECONDS)
+        if time.monotonic() - self._last_attempt_to_save >= interval - within:
+            await self.save_quietly()
+
+    async def _adopt(self) -> None:
+        async with self._adopting:
+            began, self._strays = boot_time(), self._monitor.counters()["accesses_unplaced"]
+            if self._settings.baselines:
+                threads = self._monitor.threads()
+                self._programs.note_running(await self._placer.adopt(threads, self._remembered))
+                self._remembered = {}
+            self._judge.take_waiting(give_up_before=began)
+
+    def _names_by_pid(self) -> dict[int, str]:
+        threads = self._monitor.threads()
+        return {it.pid: name for it in threads if (name := self.name_of(it.origin))}

@@ -1,0 +1,67 @@
+"""Telling of a program that the host has never run, and that no package owns."""
+
+import time
+from collections import deque
+from collections.abc import Iterable
+
+from ebph.daemon.incidents import Incidents
+from ebph.daemon.outputs import Outputs
+from ebph.daemon.workers import Worker
+from ebph.host.packages import is_packaged
+from ebph.kernel.events import KernelEvent
+from ebph.kernel.monitor import Monitor
+from ebph.model.baselines.access import Access
+from ebph.model.workloads.programs import KnownPrograms
+from ebph.settings.fields import Settings
+from ebph.wire import events
+
+_MAX_UNASKED = 4096
+
+
+class NewPrograms:
+    """Knows what the host has run. dpkg's lists are read in a thread."""
+
+    def __init__(
+        self, monitor: Monitor, incidents: Incidents, outputs: Outputs, settings: Settings
+    ) -> None:
+        self._monitor = monitor
+        self._incidents = incidents
+        self._outputs = outputs
+        self._worker = Worker("packages")
+        self._unasked: deque[events.NewExecutable] = deque()
+        self.known = KnownPrograms(time.time_ns())
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        """Take up new settings."""
+        self._wait = round(settings.baseline_wait * 1e9)
+
+    def meet(self, event: KernelEvent, run: Access, workload: str | None) -> None:
+        """Take in a program that was run."""
+        if not self.known.meet(run.object, event.uid, time.time_ns(), self._wait):
+            return
+        if len(self._unasked) >= _MAX_UNASKED:
+            self._outputs.health.counts["notices_limited"] += 1
+            return
+        self._unasked.append(
+            {
+                "type": "new_executable",
+                "time": self._monitor.wall_time(event.time),
+                "path": run.object,
+                "workload": workload,
+                "pid": event.pid,
+                **self._incidents.process_of(event),
+            }
+        )
+
+    def note_running(self, runs: Iterable[Access]) -> None:
+        """Take in programs that were running before they could be seen to start."""
+        for run in runs:
+            self.known.meet(run.object, run.user, time.time_ns(), self._wait)
+
+    async def report(self) -> None:
+        """Tell of each new program so far, unless a package owns it."""
+        while self._unasked:
+            event = self._unasked.popleft()
+            if not await self._worker.run(is_packaged, event["path"]):
+                self._outputs.emit(event)

@@ -1,0 +1,53 @@
+"""Who is behind an event: a process's user, command line, ancestry and cgroup."""
+
+import shlex
+
+from ebph.host.cgroups import describe_cgroup
+from ebph.host.commands import executable
+from ebph.host.users import own_root, user_name
+from ebph.kernel.events import Context, KernelEvent
+from ebph.text import valid_unicode
+from ebph.wire.replies import ProcessFields
+
+LOST_CONTEXT = Context("", [], [], arguments_cut=True, ancestors_cut=True)
+_MAX_CALLERS = 1024
+
+
+def process_fields(event: KernelEvent, context: Context, user: str | None = None) -> ProcessFields:
+    """The process of an event whose `path` is its cgroup. The host's names hold only on the host."""
+    cgroup = describe_cgroup(valid_unicode(event.path))
+    if not user and context.root == own_root() and not cgroup["container"]:
+        user = user_name(event.uid)
+    line = context.arguments[0] if context.is_title else shlex.join(context.arguments)
+    return {
+        "ppid": event.ppid,
+        "uid": event.uid,
+        "user": user or str(event.uid),
+        "cmdline": valid_unicode(line),
+        "ancestry": [{"pid": pid, "comm": valid_unicode(it)} for pid, it in context.ancestors],
+        **cgroup,
+    }
+
+
+def program_of(pid: int) -> str:
+    """The executable of a process that has no profile; empty if it has ended."""
+    return valid_unicode(executable(pid)[1].path)
+
+
+class Callers:
+    """What the kernel side last said of the processes that made an access lately."""
+
+    def __init__(self) -> None:
+        self._by_pid: dict[int, KernelEvent] = {}
+
+    def add(self, caller: KernelEvent) -> None:
+        """Take in a `caller` event."""
+        self._by_pid.pop(caller.pid, None)
+        self._by_pid[caller.pid] = caller
+        if len(self._by_pid) > _MAX_CALLERS:
+            del self._by_pid[next(iter(self._by_pid))]
+
+    def complete(self, event: KernelEvent) -> KernelEvent:
+        """An access with its process's cgroup as its `path` and its context, if those are known."""
+        caller = self._by_pid.get(event.pid)
+        return event._replace(path=caller.path, context=caller.context) if caller else event

@@ -1,0 +1,96 @@
+"""The programs that the host has run."""
+
+import hashlib
+import heapq
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import compress
+from typing import NamedTuple
+
+MAX_PROGRAMS = 32_768
+_BATCHES = 32
+"""A full table gives up one such part at once, as choosing means going through all of it."""
+_SECOND = 10**9
+_HOUR_SECONDS = 3600
+_MAX_SECONDS = 2**32 - 1
+
+
+class Program(NamedTuple):
+    """A path that was run."""
+
+    digest: int
+    user: int
+    """Who ran it first, and whose share it takes."""
+    last_run: int
+    """In seconds."""
+
+
+def _digest(path: str) -> int:
+    hashed = hashlib.blake2b(path.encode(errors="surrogatepass"), digest_size=8)
+    return int.from_bytes(hashed.digest(), "big")
+
+
+class KnownPrograms:
+    """A set of paths, in 16 bytes each. Times are in nanoseconds since 1970.
+
+    When it is full, the user who has the most gives up those that were run least recently.
+    """
+
+    def __init__(
+        self, since: int, programs: Iterable[Program] = (), limit: int = MAX_PROGRAMS
+    ) -> None:
+        self.since = since
+        """When recording began."""
+        self.version = 0
+        """Moves when there is something to save: a new path, or one first run in this hour."""
+        self.forgotten = 0
+        """How many paths gave way."""
+        self._limit = limit
+        self._digests, self._users, self._last_runs = array("Q"), array("I"), array("I")
+        for program in sorted(programs):
+            self._insert(len(self), program)
+
+    def __len__(self) -> int:
+        return len(self._digests)
+
+    def __iter__(self) -> Iterator[Program]:
+        return map(Program, self._digests, self._users, self._last_runs)
+
+    def meet(self, path: str, user: int, now: int, wait: int) -> bool:
+        """Note that a path was run. True if it never was before, and `wait` has passed."""
+        digest, second = _digest(path), min(max(now // _SECOND, 0), _MAX_SECONDS)
+        at = bisect_left(self._digests, digest)
+        if at < len(self) and self._digests[at] == digest:
+            if second // _HOUR_SECONDS != self._last_runs[at] // _HOUR_SECONDS:
+                self.version += 1
+            self._last_runs[at] = second
+            return False
+        if len(self) >= self._limit:
+            self._forget(len(self) - self._limit + max(self._limit // _BATCHES, 1))
+        self._insert(bisect_left(self._digests, digest), Program(digest, user, second))
+        self.version += 1
+        return now - self.since >= wait
+
+    def _insert(self, at: int, program: Program) -> None:
+        for column, value in zip(self._columns(), program, strict=True):
+            column.insert(at, value)
+
+    def _columns(self) -> "tuple[array[int], ...]":
+        return self._digests, self._users, self._last_runs
+
+    def _forget(self, count: int) -> None:
+        newest_first = defaultdict(list)
+        for at in sorted(range(len(self)), key=self._last_runs.__getitem__, reverse=True):
+            newest_first[self._users[at]].append(at)
+        line = [(-len(own), user) for user, own in newest_first.items()]
+        heapq.heapify(line)
+        stays = [True] * len(self)
+        for _ in range(count):
+            lightness, user = line[0]
+            stays[newest_first[user].pop()] = False
+            heapq.heapreplace(line, (lightness + 1, user))
+        for column in self._columns():
+            column[:] = array(column.typecode, compress(column, stays))
+        self.forgotten += count
