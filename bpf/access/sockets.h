@@ -1,9 +1,221 @@
-/* Connecting and listening. */
+/*
+ * Connecting and listening. Whoever sees a call on a socket fills in a `struct socket_use`:
+ *
+ *     kind_of_use() -> begin_access() -> describe_use() -> [a lookup -> defer_to_peer()]
+ *
+ * An address is taken from the socket where that has it. Only for a datagram, and for an attempt
+ * that left no trace, is it the one that the call was given.
+ */
 #pragma once
-#include "objects.h"
+#include "names.h"
+#include "../core/thread_cache.h"
+#include "../kernel/sockets.h"
+
+/* The detail of each call in `access_calls`: its number for socketcall(2). */
+enum socket_call {
+    SOCKET_CALL_ANY, /* socketcall itself */
+    SOCKET_CALL_SOCKET,
+    SOCKET_CALL_BIND,
+    SOCKET_CALL_CONNECT,
+    SOCKET_CALL_LISTEN,
+    SOCKET_CALL_SENDTO = 11,
+    SOCKET_CALL_SENDMSG = 16,
+    SOCKET_CALL_SENDMMSG = 20,
+};
+
+struct socket_use {
+    struct address address;
+    u64 sock;
+    u64 mount;  /* the `struct vfsmount` of a Unix socket's file, if the socket tells */
+    u64 dentry; /* and its dentry */
+    s64 result;
+    u16 call; /* an enum socket_call; SOCKET_CALL_SENDTO for any datagram */
+    u16 family;
+    u16 type;
+    u16 protocol;
+};
+
+/* What is left to do for an access's object. */
+enum object_state {
+    OBJECT_NONE, /* there is no access after all */
+    OBJECT_NAMED,
+    OBJECT_READY,
+};
+
+/* A key for a datagram's address, or 0 if the address alone does not tell where it leads. */
+INLINE u64 key_of_address(u64 salt, struct address *address)
+{
+    if (address->family == AF_INET)
+        return hash_in(~salt, address->words[0]);
+    if (address->family == AF_INET6)
+        return hash_in(hash_in(hash_in(~salt, address->port), address->ipv6[0]), address->ipv6[1]);
+    if (address->family != AF_UNIX || (address->name[0] && address->name[0] != '/'))
+        return 0;
+    u64 key = ~salt;
+#pragma unroll
+    for (u32 i = 0; i < ADDRESS_WORDS; i++)
+        key = hash_in(key, address->words[i]);
+    return key;
+}
+
+/* Whether a datagram to an address needs no closer look. */
+INLINE bool is_known_address(u32 index, struct address *address)
+{
+    struct origin *origin = origin_at(index);
+    if (!origin || is_unchecked(origin, KIND_CONNECT) || address->family == AF_NETLINK)
+        return true;
+    u64 salt = origin->orders.salt, key = key_of_address(salt, address);
+    return key && find_sighting(salt, key);
+}
 
 /* Whether a native call of CALL_CLASS_SOCKET is no access. This is on the straight path. */
-INLINE bool is_routine_socket_call(UNUSED u64 detail, UNUSED void *task, UNUSED void *regs)
+INLINE bool is_routine_socket_call(u64 call, void *task, void *regs)
 {
-    return false;
+    u64 name[2]; /* and its length, as at the head of a `struct msghdr` */
+    if (call == SOCKET_CALL_SENDTO) {
+        name[0] = DIRECT(u64, regs, AT_REGS_R8);
+        name[1] = DIRECT(u64, regs, AT_REGS_R9);
+    } else if (call == SOCKET_CALL_SENDMSG) {
+        if (bpf_probe_read_user(name, sizeof(name), (void *)SECOND_ARGUMENT(regs)))
+            return false;
+    } else {
+        return call == SOCKET_CALL_SOCKET &&
+               !is_raw_socket(first_int_argument(regs, false), SECOND_ARGUMENT(regs));
+    }
+    if (likely(!name[0]))
+        return true;
+    struct address address;
+    struct cached_thread *slot = thread_slot(DIRECT(u32, task, AT_TASK_PID));
+    read_address(&address, name[0], name[1], true);
+    return slot && is_known_address(slot->hot.origin, &address);
+}
+
+/* Whether a call failed because it may not, or cannot, reach what it named. */
+INLINE bool is_turned_away(s64 result)
+{
+    return is_refusal(result) || result == -ECONNREFUSED || result == -ENETUNREACH ||
+           result == -EHOSTUNREACH || result == -ETIMEDOUT || result == -EADDRNOTAVAIL;
+}
+
+INLINE void use_socket(struct socket_use *use, u64 sock)
+{
+    use->sock = sock;
+    use->family = read32(sock + AT_SOCK_FAMILY);
+    use->type = read32(sock + AT_SOCK_TYPE);
+    use->protocol = read32(sock + AT_SOCK_PROTOCOL);
+}
+
+INLINE bool is_listening_call(u16 call)
+{
+    return call == SOCKET_CALL_BIND || call == SOCKET_CALL_LISTEN;
+}
+
+/* The kind of access that a use may be, or NO_ACCESS. */
+INLINE u32 kind_of_use(struct socket_use *use)
+{
+    s64 result = use->result;
+    if (use->family != AF_UNIX && !is_internet(use->family))
+        return NO_ACCESS;
+    if (use->call == SOCKET_CALL_LISTEN)
+        return result ? NO_ACCESS : KIND_LISTEN;
+    if (use->call == SOCKET_CALL_BIND)
+        return is_refusal(result) || (!result && use->type == SOCK_DGRAM) ? KIND_LISTEN : NO_ACCESS;
+    if (result >= 0 && use->call == SOCKET_CALL_SENDTO && use->type == SOCK_STREAM &&
+        use->protocol == PROTOCOL_TCP) /* which ignores the address, once it is connected */
+        return NO_ACCESS;
+    return result >= 0 || result == -EINPROGRESS || is_turned_away(result) ? KIND_CONNECT
+                                                                           : NO_ACCESS;
+}
+
+INLINE void set_endpoint(struct access_event *event, struct address *address, u16 protocol)
+{
+    struct endpoint *endpoint = (struct endpoint *)event->text;
+    u64 *words = (u64 *)endpoint->address;
+    event->facts.form = FORM_ENDPOINT;
+    event->head.text_length = sizeof(*endpoint);
+    endpoint->family = address->family;
+    endpoint->protocol = protocol;
+    endpoint->port = __builtin_bswap16(address->port);
+    endpoint->padding = 0;
+    words[0] = address->family == AF_INET ? address->ipv4 : address->ipv6[0];
+    words[1] = address->family == AF_INET ? 0 : address->ipv6[1];
+}
+
+INLINE enum object_state describe_internet_use(struct access_event *event, struct socket_use *use)
+{
+    struct address *address = &use->address;
+    bool has_ports =
+        use->type != SOCK_RAW && use->protocol != PROTOCOL_ICMP && use->protocol != PROTOCOL_ICMPV6;
+    if (use->sock && !event->facts.refused && event->facts.kind == KIND_LISTEN) {
+        read_internet_address(address, use->sock, false);
+        event->facts.any_port = !has_named_port(use->sock);
+        if (use->call == SOCKET_CALL_BIND && (event->facts.any_port || !has_ports))
+            return OBJECT_NONE;
+    } else if (use->call == SOCKET_CALL_CONNECT && !event->facts.refused &&
+               (u16)read32(use->sock + AT_SOCK_PEER_PORT)) {
+        read_internet_address(address, use->sock, true);
+    } else if (use->call == SOCKET_CALL_SENDTO && address->family == AF_UNSPEC &&
+               use->family == AF_INET) {
+        address->family = AF_INET; /* as the kernel takes it */
+    }
+    if (!has_ports && address->port) {
+        address->port = 0;
+        event->file_key = 0; /* it would stand for that port of UDP too */
+    }
+    if (!is_internet(address->family) || (has_ports && !address->port))
+        return OBJECT_NONE;
+    set_endpoint(event, address, use->protocol);
+    return OBJECT_READY;
+}
+
+INLINE enum object_state describe_unix_use(struct access_event *event, struct socket_use *use)
+{
+    struct address *address = &use->address;
+    struct origin *origin = origin_at(event->origin);
+    u64 named = event->facts.kind == KIND_LISTEN ? use->sock : UNIX_FIELD(use->sock, AT_UNIX_PEER);
+    if (event->facts.refused || use->call == SOCKET_CALL_SENDTO)
+        named = 0;
+    if (use->call == SOCKET_CALL_BIND && !address->name[0] && !address->name[1])
+        return OBJECT_NONE; /* the kernel chose the name, so that a client can get answers */
+    use->mount = UNIX_FIELD(named, AT_UNIX_PATH + AT_PATH_MOUNT);
+    use->dentry = UNIX_FIELD(named, AT_UNIX_PATH + AT_PATH_DENTRY);
+    if (origin && use->dentry) {
+        struct open_file bound = {.mount = use->mount, .dentry = use->dentry};
+        event->file_key = key_of_file(origin->orders.salt, event->facts.kind, &bound);
+        return find_sighting(origin->orders.salt, event->file_key) ? OBJECT_NONE : OBJECT_NAMED;
+    }
+    if (!(u8)(read32(UNIX_FIELD(named, AT_UNIX_ADDRESS) + AT_UNIX_NAME) >> 16))
+        read_unix_address(address, named); /* an abstract one */
+    if (address->family != AF_UNIX)
+        return OBJECT_NONE;
+    if (address->name[0])
+        return OBJECT_NAMED;
+    set_object(event, FORM_ABSTRACT, address->name + 1, sizeof(address->name) - 1);
+    return OBJECT_READY;
+}
+
+/* Gives an access its object. For OBJECT_NAMED, that is the file which `address.name` leads to. */
+INLINE enum object_state describe_use(struct access_event *event, struct socket_use *use)
+{
+    struct origin *origin = origin_at(event->origin);
+    event->facts.refused = is_turned_away(use->result);
+    event->alone = true;
+    if (origin && use->call == SOCKET_CALL_SENDTO && !event->facts.refused)
+        event->file_key = key_of_address(origin->orders.salt, &use->address);
+    if (ONCE(use->family) == AF_UNIX)
+        return describe_unix_use(event, use);
+    return describe_internet_use(event, use);
+}
+
+/*
+ * Corrects the lookup of a socket's name by its peer. That has the last word on which file it is,
+ * but its path is that of its own mount namespace, so the name's is kept where they agree.
+ */
+INLINE void defer_to_peer(struct lookup *lookup, struct socket_use *use)
+{
+    if (!use->dentry || inode_of(use->dentry) == inode_of(ONCE(lookup->dentry)))
+        return;
+    lookup->mount = use->mount - AT_MOUNT_VFSMOUNT;
+    lookup->dentry = use->dentry;
+    end_lookup(lookup, LOOKUP_FOUND);
 }

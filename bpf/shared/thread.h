@@ -118,6 +118,7 @@ struct thread_access {
     u64 cgroup;       /* the ID of its cgroup at its last exec, or 0 if that is not known */
     u64 described_at; /* boot time of its last caller_event */
     u64 refused_file; /* the `struct file` of an exec that is being refused */
+    u64 peer[3];      /* the `struct address` that its call has begun to connect to, or zeros */
     u8 due;           /* of enum due: accesses that its next return is to tell of */
     u8 is_user;       /* it was not root when last seen */
     u8 opens_logins;  /* it runs a login program, with the right to */
