@@ -17,7 +17,7 @@ MINUTES = 12
 # A minute and a half stands in for the default day, so every chore comes several times in it.
 SETTINGS: dict[str, object] = {"baseline_wait": "90s"}
 _OVERDUE_SECONDS = 20
-_LEAST_CHECK_SECONDS = 180
+_LEAST_CHECK_SECONDS = 90
 _PROMPT_SECONDS = 2
 _SEVERITIES = "low", "medium", "high"
 
