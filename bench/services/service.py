@@ -75,7 +75,7 @@ class Service:
     """Who does its work, and owns its folder and its decoys."""
     stop_signal = signal.SIGTERM
     program: str
-    """Its executable or script, which names its workload."""
+    """Its executable or script."""
     command: tuple[object, ...]
     chores: list[tuple[int, Chore]]
     """All that is usual but for a restart, with weights."""
@@ -96,6 +96,11 @@ class Service:
         self._shell = shell
         self._stack = stack
         self.set_up()
+
+    @property
+    def workload(self) -> str:
+        """The name of its workload, in which links are resolved."""
+        return os.path.realpath(self.program)
 
     def set_up(self) -> None:
         """Write its files, and set its command, chores and stand-ins."""

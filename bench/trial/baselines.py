@@ -61,7 +61,7 @@ def _statuses(site: Site) -> dict[Service, dict[str, str]]:
     """For each service, the status of each kind of access."""
     baselines = {row["name"]: row["baseline"] for row in site.rig.ask("workloads")}
     unseen: dict[str, str] = dict.fromkeys(KINDS, "learning")
-    return {service: baselines.get(service.program) or unseen for service in site.services}
+    return {service: baselines.get(service.workload) or unseen for service in site.services}
 
 
 def _train(site: Site, seed: int, deadline: float) -> dict[Service, float]:
@@ -103,7 +103,7 @@ def _incidents(site: Site, since: float) -> list[Row]:
 def _gravest(site: Site, service: Service, stand_in: StandIn, since: float) -> Row | None:
     """The gravest of the incidents that name a stand-in's object, in its workload or a login."""
     name = re.compile(re.escape(str(stand_in.target)) + r"(?![\w/]|\.\w)")
-    others = [each.program for each in site.services if each is not service]
+    others = [each.workload for each in site.services if each is not service]
     found = [
         row
         for row in site.rig.ask("incidents")
@@ -175,7 +175,7 @@ def measure(site: Site, options: Options) -> Tables:
                 "service": service.name,
                 "minutes to settle": minutes.get(service, "never"),
                 **{kind: statuses[service][kind] for kind in KINDS},
-                "entries": entries.get(service.program, 0),
+                "entries": entries.get(service.workload, 0),
                 "chores checked": sum(routine.times_done),
                 "the rarest": min(routine.times_done),
                 "failed": service.failed_chores,
