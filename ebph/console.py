@@ -61,14 +61,21 @@ def add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentPars
     return parser
 
 
-def add_target(parser: argparse.ArgumentParser, *, required: bool = True) -> Any:
-    """Add the ways to name a profile, and return their group, which can take one more."""
+def add_target(
+    parser: argparse.ArgumentParser, *, required: bool = True, workload: bool = True
+) -> Any:
+    """Add the ways to name a profile or a baseline, and return their group, which can take more.
+
+    Without `workload` that option is hidden, and is there only for the daemon to explain.
+    """
     group = parser.add_mutually_exclusive_group(required=required)
     group.add_argument(
         "path", nargs="?", metavar="PATH", help="an executable, or a name on PATH or in ebph-ps"
     )
     group.add_argument("--key", help="a profile's key, from `ebph-ps -p`")
     group.add_argument("--tid", help="a thread or process that uses the profile")
+    summary = "a workload's baseline, by its name in `ebph-ps -w`"
+    group.add_argument("--workload", help=summary if workload else argparse.SUPPRESS)
     return group
 
 
@@ -80,10 +87,11 @@ def executable_path(name: str) -> str:
 
 
 def target(arguments: argparse.Namespace) -> dict[str, str]:
-    """The PATH, --key or --tid of a command line, as a request has it."""
+    """The PATH, --key, --tid or --workload of a command line, as a request has it."""
     path = None if arguments.path is None else executable_path(arguments.path)
     comm = None if path is None or "/" in arguments.path else arguments.path
     given = {"path": path, "comm": comm, "key": arguments.key, "tid": arguments.tid}
+    given["workload"] = arguments.workload
     return {name: value for name, value in given.items() if value is not None}
 
 

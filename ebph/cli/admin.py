@@ -1,11 +1,11 @@
-"""ebph-admin: commands for the daemon and its profiles."""
+"""ebph-admin: commands for the daemon, its profiles and its baselines."""
 
 import argparse
 import sys
 from collections.abc import Callable
 
 from ebph import console
-from ebph.cli import portable, recordings, views
+from ebph.cli import baselines, portable, recordings, views
 from ebph.client import Client
 from ebph.model.state import Response
 from ebph.wire import commands, replies
@@ -16,30 +16,32 @@ _PLAIN_COMMANDS = {
     "incidents": "list the incidents that are kept, oldest first",
     "metrics": "print Prometheus metrics",
     "on": "resume monitoring",
-    "off": "pause monitoring; profiles are kept",
-    "save": "write changed profiles to disk now",
+    "off": "pause monitoring; profiles and baselines are kept",
+    "save": "write changed profiles and baselines to disk now",
     "reload": "read the settings file again; a bad one changes nothing",
 }
 PROFILE_COMMANDS = {
-    "normalize": "make a profile normal now, with all that it has learnt",
-    "tolerize": "return a profile to training",
+    "normalize": "make a profile normal, or a baseline watching, with all it has learnt",
+    "tolerize": "return a profile to training, or a baseline to learning",
     "sensitize": "forget what a profile has learnt since it became normal",
-    "reset": "empty a profile",
-    "delete": "remove a profile and its file",
-    "lock": "keep a profile normal: it learns nothing and no limit ends it",
-    "unlock": "return a locked profile to normal",
+    "reset": "empty a profile or a baseline",
+    "delete": "remove a profile or a baseline, and its file",
+    "lock": "keep a profile normal, or a baseline watching: it learns nothing",
+    "unlock": "return a locked profile to normal, or a baseline to watching",
 }
 _TARGET_COMMANDS = {"inspect": "show a profile, its pairs, and when it could be normal"}
 _TARGET_COMMANDS |= PROFILE_COMMANDS
 _INCIDENT_COMMANDS = {
     "incident": "show one incident, with its evidence",
-    "accept": "teach a profile the pairs of an incident that was harmless",
+    "accept": "teach the pairs or accesses of an incident that was harmless",
 }
 
 
 def build_parser() -> argparse.ArgumentParser:
     """The command line."""
-    parser = console.new_parser("ebph-admin", "Control the ebpH daemon and its profiles.")
+    parser = console.new_parser(
+        "ebph-admin", "Control the ebpH daemon, its profiles and its baselines."
+    )
     subcommands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in _PLAIN_COMMANDS.items():
         console.add_command(subcommands, name, summary)
@@ -51,7 +53,9 @@ def build_parser() -> argparse.ArgumentParser:
     sequences = console.add_command(subcommands, "log-sequences", "log each new sequence, or stop")
     sequences.add_argument("value", choices=("0", "1"), help="1 to log them, 0 to stop")
     for name, summary in _TARGET_COMMANDS.items():
-        console.add_target(console.add_command(subcommands, name, summary))
+        command = console.add_command(subcommands, name, summary)
+        console.add_target(command, workload=name not in ("inspect", "sensitize"))
+    baselines.add_command(subcommands)
     for name, summary in _INCIDENT_COMMANDS.items():
         command = console.add_command(subcommands, name, summary)
         command.add_argument("id", metavar="ID", help="from `ebph-admin incidents`")
@@ -60,7 +64,7 @@ def build_parser() -> argparse.ArgumentParser:
         "mode",
         type=str.lower,
         choices=[each.value for each in Response],
-        help="for all profiles, or for one; default makes that one follow the setting again",
+        help="for all, or for one TARGET; default makes that one follow the setting again",
     )
     console.add_target(response, required=False)
     release = console.add_command(

@@ -1,17 +1,27 @@
-"""`ebph-admin diff`: the pairs that only one of two profiles has, for one program at a time."""
+"""`ebph-admin diff`: what only one of two profiles or baselines has, for one at a time."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ebph import console
 from ebph.client import Client
+from ebph.errors import UsageError
+from ebph.model.baselines.access import KINDS, Kind
 from ebph.model.merger import Rows, only_in, rows_of
 from ebph.model.pairs import named
-from ebph.store import bundle
+from ebph.store import baselines, bundle
 from ebph.store.format import decode
 from ebph.store.reading import DamagedError, read_start
 from ebph.text import printable, valid_unicode
 from ebph.wire import commands
+from ebph.wire.workloads import BaselineStatus, status_in_words
+
+
+class Source(NamedTuple):
+    """One of the two things to compare: a file or an executable, or else a workload."""
+
+    name: str
+    is_workload: bool
 
 
 class _Side(NamedTuple):
@@ -31,16 +41,19 @@ def _side(record: bytes | None) -> _Side:
     return _Side(valid_unicode(stored.executable.path), status.value, pairs)
 
 
-def _records_of(name: str, root: str | None) -> list[bytes]:
-    """The profiles in a file, or the daemon's profile of an executable."""
-    path = console.executable_path(name)
+def _records_of(source: Source, root: str | None) -> tuple[list[bytes], list[bytes]]:
+    """The profiles and the baselines in a file, or the daemon's of an executable or a workload."""
+    if source.is_workload:
+        return [], [Client(root).ask(commands.EXPORT, workload=source.name)["content"].encode()]
+    path = console.executable_path(source.name)
     try:
         is_program = read_start(path, 4).startswith((b"\x7fELF", b"#!"))
     except DamagedError:
         is_program = False
     if is_program:
-        return [Client(root).ask(commands.EXPORT, path=path)["content"].encode()]
-    return bundle.merge_files([name])[0]
+        return [Client(root).ask(commands.EXPORT, path=path)["content"].encode()], []
+    merged = bundle.merge_files([source.name])
+    return merged.profiles, merged.baselines
 
 
 def _matched(
@@ -82,10 +95,79 @@ def _as_json(first: _Side, second: _Side) -> str:
     return console.json_line(row).rstrip()
 
 
-def print_differences(one: str, other: str, root: str | None, *, as_json: bool) -> None:
-    """Print how the profiles of two files or executables differ."""
+class _Covered(NamedTuple):
+    """A baseline's name, statuses and entries; or no baseline."""
+
+    name: str | None
+    statuses: dict[Kind, BaselineStatus]
+    entries: list[tuple[Kind, str]]
+
+    @property
+    def status(self) -> str | None:
+        return status_in_words(self.statuses) if self.name else None
+
+    def without(self, other: "_Covered") -> list[tuple[Kind, str]]:
+        theirs = set(other.entries)
+        return [entry for entry in self.entries if entry not in theirs]
+
+
+def _covered(record: bytes | None) -> _Covered:
+    if not record:
+        return _Covered(None, {}, [])
+    baseline = baselines.decode(record)
+    return _Covered(
+        valid_unicode(baseline.name),
+        {kind: baseline.status(kind) for kind in KINDS},
+        [(entry.kind, valid_unicode(entry.object)) for entry in baseline.entries()],
+    )
+
+
+def _matched_by_name(
+    firsts: list[bytes], seconds: list[bytes], one: Source, other: Source
+) -> list[tuple[bytes | None, bytes | None]]:
+    """Each baseline with its namesake. A workload is compared with its own counterpart alone."""
+    if len(firsts) == len(seconds) == 1:
+        return [(firsts[0], seconds[0])]
+    left, right = ({baselines.decode(it).name: it for it in side} for side in (firsts, seconds))
+    names = left if one.is_workload else right if other.is_workload else left | right
+    return [(left.get(name), right.get(name)) for name in names]
+
+
+def _print_baselines(first: _Covered, second: _Covered) -> None:
+    for sign, side in (("-", first), ("+", second)):
+        title = f"baseline of {side.name} ({side.status})" if side.name else "no baseline"
+        print(printable(f"{sign * 3} {title}"))
+    if first.name and second.name:
+        for sign, one, other in (("-", first, second), ("+", second, first)):
+            for kind, text in one.without(other):
+                print(printable(f"{sign} {kind} {text}"))
+
+
+def _baselines_as_json(first: _Covered, second: _Covered) -> str:
+    """A row that also has the fields of a profile's row, for programs that expect only those."""
+    row = {
+        "workloads": [first.name, second.name],
+        "baselines": [first.statuses or None, second.statuses or None],
+        "entries_only_first": [{"kind": k, "object": text} for k, text in first.without(second)],
+        "entries_only_second": [{"kind": k, "object": text} for k, text in second.without(first)],
+        "paths": [first.name, second.name],
+        "statuses": [first.status, second.status],
+        "only_first": [],
+        "only_second": [],
+    }
+    return console.json_line(row).rstrip()
+
+
+def print_differences(one: Source, other: Source, root: str | None, *, as_json: bool) -> None:
+    """Print how the profiles and baselines of two files, executables or workloads differ."""
+    profiles, workloads = zip(_records_of(one, root), _records_of(other, root), strict=True)
+    if one.is_workload or other.is_workload:
+        if not all(workloads):
+            name = (other if one.is_workload else one).name
+            raise UsageError(f"{name} has no baseline", "Make one with `export --workload`.")
+        profiles = [], []
     count = 0
-    for records in _matched(_records_of(one, root), _records_of(other, root)):
+    for records in _matched(profiles[0], profiles[1]):
         first, second = map(_side, records)
         if (first.status, first.pairs) == (second.status, second.pairs):
             continue
@@ -94,4 +176,16 @@ def print_differences(one: str, other: str, root: str | None, *, as_json: bool) 
         else:
             _print_text(first, second)
         count += 1
-    print(("]" if count else "[]") if as_json else f"{count} profiles differ")
+    totals = [f"{count} profiles"] if any(profiles) or not any(workloads) else []
+    of_profiles = count
+    for records in _matched_by_name(workloads[0], workloads[1], one, other):
+        left, right = map(_covered, records)
+        if (left.statuses, set(left.entries)) == (right.statuses, set(right.entries)):
+            continue
+        if as_json:
+            print("," if count else "[", _baselines_as_json(left, right), sep="", end="")
+        else:
+            _print_baselines(left, right)
+        count += 1
+    totals += [f"{count - of_profiles} baselines"] if any(workloads) else []
+    print(("]" if count else "[]") if as_json else f"{' and '.join(totals)} differ")

@@ -7,35 +7,65 @@ from typing import Any
 
 from ebph import console
 from ebph.client import Client
+from ebph.errors import UsageError
 from ebph.wire import commands
+
+
+class _AddSide(argparse.Action):
+    """Collects the files and workloads of `diff` in the order in which they were given."""
+
+    def __call__(
+        self, _parser: object, namespace: argparse.Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        namespace.sides = [*namespace.sides, (value, flag is not None)]
+
+
+def _counted(profiles: int, baselines: int) -> str:
+    if profiles and baselines:
+        return f"{profiles} profiles and {baselines} baselines"
+    return f"{baselines} baselines" if baselines else f"{profiles} profiles"
 
 
 def add_commands(subcommands: Any) -> None:
     """Add `export`, `import`, `diff` and `merge` to ebph-admin."""
     export = console.add_command(
-        subcommands, "export", "write profiles to a file, for another host"
+        subcommands, "export", "write profiles and baselines to a file, for another host"
     )
-    console.add_target(export).add_argument("--all", action="store_true", help="every profile")
+    targets = console.add_target(export)
+    targets.add_argument("--all", action="store_true", help="every profile and baseline")
+    export.add_argument(
+        "--no-baselines", action="store_true", help="with --all: only profiles, for an older ebpH"
+    )
     export.set_defaults(run=_export)
     command = console.add_command(
-        subcommands, "import", "add profiles to those of the same content"
+        subcommands, "import", "add profiles and baselines to those of the same content or name"
     )
     command.add_argument("files", nargs="+", metavar="FILE", help="from export, merge or replay")
-    command.add_argument(
-        "--to", metavar="PATH", help="add it to this executable's, whatever its hash"
+    destination = command.add_mutually_exclusive_group()
+    destination.add_argument(
+        "--to", metavar="PATH", help="add a profile to this executable's, whatever its hash"
     )
+    destination.add_argument("--workload", help="add a baseline to this one's, whatever its name")
     command.set_defaults(run=_import)
     command = console.add_command(
-        subcommands, "diff", "list the pairs that only one of two profiles has"
+        subcommands, "diff", "list what only one of two profiles or baselines has"
     )
     for name in ("first", "second"):
-        command.add_argument(name, metavar="FILE", help="a file of profiles, or an executable")
-    command.set_defaults(run=_diff)
+        side = command.add_argument(
+            name, action=_AddSide, metavar="FILE", help="from export, or an executable"
+        )
+        side.required = False  # with nargs="?", no option could stand between the two
+    command.add_argument(
+        "--workload", action=_AddSide, help="a workload's baseline here, in place of a FILE"
+    )
+    command.set_defaults(run=_diff, sides=[])
     merge = console.add_command(
-        subcommands, "merge", "join profiles of the same content; needs no daemon"
+        subcommands, "merge", "join profiles by content and baselines by name; needs no daemon"
     )
     merge.add_argument("files", nargs="+", metavar="FILE", help="from export")
-    merge.add_argument("--as-one", action="store_true", help="join them all, whatever their hashes")
+    merge.add_argument(
+        "--as-one", action="store_true", help="join them all, whatever their hashes or names"
+    )
     merge.set_defaults(run=_merge)
     for each in (export, merge):
         each.add_argument(
@@ -44,23 +74,36 @@ def add_commands(subcommands: Any) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    target = {"all": True} if arguments.all else console.target(arguments)
+    if arguments.no_baselines and not arguments.all:
+        raise UsageError("--no-baselines goes only with --all", "Leave it out.")
+    everything = {"all": True, "baselines": not arguments.no_baselines}
+    target = everything if arguments.all else console.target(arguments)
     result = Client(arguments.root).ask(commands.EXPORT, **target)
     console.write_file(arguments.output, result["content"].encode())
-    message = f"Exported {result['profiles']} profiles to {arguments.output}"
+    message = f"Exported {_counted(result['profiles'], result['baselines'])} to {arguments.output}"
     if result["left_out"]:
         message += f", and left out {result['left_out']} with no content hash"
-    counts = {"profiles": result["profiles"], "left_out": result["left_out"]}
+    counts = {
+        "profiles": result["profiles"],
+        "baselines": result["baselines"],
+        "left_out": result["left_out"],
+    }
     console.show(arguments, counts, message)
 
 
 def _import(arguments: argparse.Namespace) -> None:
     files = [os.path.realpath(name) for name in arguments.files]
     to = arguments.to and console.executable_path(arguments.to)
-    result = Client(arguments.root).ask(commands.IMPORT, files=files, to=to)
-    if not arguments.json:
+    result = Client(arguments.root).ask(
+        commands.IMPORT, files=files, to=to, workload=arguments.workload
+    )
+    if not arguments.json and (result["profiles"] or not result["baselines"]):
         console.print_table(
             ["PATH", "OUTCOME"], ((r["path"], r["outcome"]) for r in result["profiles"])
+        )
+    if not arguments.json and result["baselines"]:
+        console.print_table(
+            ["WORKLOAD", "OUTCOME"], ((r["workload"], r["outcome"]) for r in result["baselines"])
         )
     console.show(arguments, result, result["message"])
 
@@ -68,13 +111,28 @@ def _import(arguments: argparse.Namespace) -> None:
 def _merge(arguments: argparse.Namespace) -> None:
     from ebph.store import bundle
 
-    records, count = bundle.merge_files(arguments.files, as_one=arguments.as_one)
-    console.write_file(arguments.output, bundle.heading(len(records)), *records)
-    message = f"Merged {count} profiles into {len(records)}, in {arguments.output}"
-    console.show(arguments, {"read": count, "profiles": len(records)}, message)
+    merged = bundle.merge_files(arguments.files, as_one=arguments.as_one)
+    profiles, baselines = len(merged.profiles), len(merged.baselines)
+    heading = bundle.heading(profiles, baselines)
+    console.write_file(arguments.output, heading, *merged.profiles, *merged.baselines)
+    parts = (
+        [f"{merged.profiles_read} profiles into {profiles}"] if profiles or not baselines else []
+    )
+    parts += [f"{merged.baselines_read} baselines into {baselines}"] if baselines else []
+    counts = {
+        "read": merged.profiles_read,
+        "profiles": profiles,
+        "baselines_read": merged.baselines_read,
+        "baselines": baselines,
+    }
+    console.show(arguments, counts, f"Merged {' and '.join(parts)}, in {arguments.output}")
 
 
 def _diff(arguments: argparse.Namespace) -> None:
-    from ebph.cli.diff import print_differences
+    from ebph.cli.diff import Source, print_differences
 
-    print_differences(arguments.first, arguments.second, arguments.root, as_json=arguments.json)
+    if len(arguments.sides) != 2:
+        hint = "Give two, each a FILE or --workload NAME."
+        raise UsageError(f"diff compares two things, and was given {len(arguments.sides)}", hint)
+    one, other = (Source(*side) for side in arguments.sides)
+    print_differences(one, other, arguments.root, as_json=arguments.json)

@@ -1,15 +1,20 @@
-"""ebph-ps: the watched processes, threads or profiles."""
+"""ebph-ps: the watched processes, threads, profiles or workloads."""
 
 import argparse
 import functools
+import shutil
+from collections import Counter
 from collections.abc import Sequence
 
 from ebph import console
 from ebph.client import Client
-from ebph.text import local_time, printable
+from ebph.text import CUT, local_time, printable
 from ebph.wire import replies
+from ebph.wire.workloads import Workload, status_in_words
 
 _COMM_WIDTH = 20
+_LINE_WIDTH = 80
+_BASELINE_WIDTH = 30
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -21,6 +26,9 @@ def build_parser() -> argparse.ArgumentParser:
     kind.add_argument("-t", "--threads", action="store_true", help="list every thread")
     kind.add_argument(
         "-p", "--profiles", action="store_true", help="list every profile, running or not"
+    )
+    kind.add_argument(
+        "-w", "--workloads", action="store_true", help="list every workload, running or not"
     )
     return parser
 
@@ -41,8 +49,30 @@ def _cells(row: replies.Profile, columns: list[str]) -> list[object]:
     return [shown[column] for column in columns]
 
 
+def _baseline_cell(row: Workload) -> str:
+    """A baseline's statuses with their kinds, or if that is too long, with their counts."""
+    words = status_in_words(row["baseline"])
+    counts = Counter(row["baseline"].values()).most_common()
+    return words if len(words) <= _BASELINE_WIDTH else ", ".join(f"{n} {it}" for it, n in counts)
+
+
+def print_workloads(rows: list[Workload]) -> None:
+    """Print the result of `workloads`. A name that does not fit loses its beginning."""
+    headings = ["NAME", "KIND", "PROCESSES", "BASELINE"]
+    rest = [(row["kind"], row["processes"], _baseline_cell(row)) for row in rows]
+    columns = zip(headings[1:], *rest, strict=True)
+    taken = sum(2 + max(len(str(cell)) for cell in column) for column in columns)
+    room = max(shutil.get_terminal_size().columns, _LINE_WIDTH) - taken
+    names = [printable(row["name"]) for row in rows]
+    names = [name if len(name) <= room else CUT + name[len(CUT) - room :] for name in names]
+    console.print_table(headings, ((name, *cells) for name, cells in zip(names, rest, strict=True)))
+
+
 def _list(arguments: argparse.Namespace) -> None:
     client = Client(arguments.root)
+    if arguments.workloads:
+        (console.print_json if arguments.json else print_workloads)(client.workloads())
+        return
     rows: Sequence[replies.Profile]
     if arguments.profiles:
         rows, columns = client.profiles(), ["key", "comm", "status", "train_count"]

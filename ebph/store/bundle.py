@@ -1,31 +1,49 @@
-"""A file of profiles for another host: one as it is stored, or a count and then several.
+"""A file of profiles and baselines for another host: one as it is stored, or counts and several.
 
 A profile can be a hundred times larger in memory than in its file. So many are held as *records*,
-the bytes that `encode` gives, and decoded one at a time.
+the bytes that `encode` gives, and decoded one at a time. Only a bundle with baselines has format 2.
 """
 
+import codecs
 import dataclasses
 import io
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from ebph.errors import EbphError
+from ebph.model.baselines.baseline import Baseline
 from ebph.model.merger import Merger
-from ebph.store import format
+from ebph.model.state import Response
+from ebph.store import baselines, format
 from ebph.store.format import Stored, decode, encode
 from ebph.store.reading import DamagedError, check_length, open_input, unreadable_as_damaged
 from ebph.store.seal import seal, unseal
 
-_KIND, _VERSION = "bundle", 1
+_KIND = "bundle"
+_PROFILES_ONLY, _WITH_BASELINES = 1, 2
 MAX_BYTES = 256 << 20
 _BLOCK_BYTES = 1 << 16
 
 
-def heading(profiles: int) -> bytes:
-    """What stands before the records in a file of so many profiles."""
-    return seal(_KIND, _VERSION, {"profiles": profiles}) if profiles != 1 else b""
+class Merged(NamedTuple):
+    """The records that some files come to, and how many of each sort went in."""
+
+    profiles: list[bytes]
+    baselines: list[bytes]
+    profiles_read: int
+    baselines_read: int
+
+
+def heading(profiles: int, baselines: int = 0) -> bytes:
+    """What stands before the records in a file of so many profiles and baselines."""
+    if profiles + baselines == 1:
+        return b""
+    if baselines:
+        return seal(_KIND, _WITH_BASELINES, {"profiles": profiles, "baselines": baselines})
+    return seal(_KIND, _PROFILES_ONLY, {"profiles": profiles})
 
 
 def pack(profiles: list[Stored]) -> bytes:
@@ -33,46 +51,69 @@ def pack(profiles: list[Stored]) -> bytes:
     return heading(len(profiles)) + b"".join(map(encode, profiles))
 
 
+def _begins(record: bytes, words: str) -> bool:
+    return f"ebpH {words} ".encode() in record[:20]
+
+
 def _lines(stream: io.BufferedIOBase) -> Iterator[bytes]:
     """The lines that are not blank, however they end."""
-    unended, length = bytearray(), 0
+    unended, length, sort = bytearray(), 0, "profile"
     while block := stream.read(_BLOCK_BYTES):
         check_length(length := length + len(block), MAX_BYTES)
         ended, line_end, rest = block.replace(b"\r", b"\n").rpartition(b"\n")
         if line_end:
-            yield from filter(None, map(bytes.strip, bytes(unended + ended).strip().split(b"\n")))
+            for line in filter(None, map(bytes.strip, bytes(unended + ended).strip().split(b"\n"))):
+                sort = "baseline" if _begins(line, "baseline") else "profile"
+                yield line
             unended.clear()
         unended += rest if unended else rest.lstrip()
-        if len(unended) > format.MAX_BYTES:
-            if unended[format.MAX_BYTES :].strip():
-                raise DamagedError("it has a line that is larger than any profile")
-            del unended[format.MAX_BYTES :]
+        most = baselines.MAX_BYTES if sort == "baseline" else format.MAX_BYTES
+        if len(unended) > most:
+            if unended[most:].strip():
+                raise DamagedError(f"it has a line that is larger than any {sort}")
+            del unended[most:]
     if last := bytes(unended).strip():
         yield last
 
 
-def _profiles(stream: io.BufferedIOBase) -> Iterator[tuple[Stored, bytes]]:
-    """Each profile with its record. Reading stops at the first fault, with a DamagedError."""
+def _decoded(record: bytes) -> Stored | Baseline:
+    return baselines.decode(record) if _begins(record, "baseline") else decode(record)
+
+
+def _promises(first: bytes) -> dict[str, float]:
+    """How many profiles and baselines a heading announces."""
+    is_old = _begins(first, f"{_KIND} {_PROFILES_ONLY}")
+    fields = unseal(_KIND, _PROFILES_ONLY if is_old else _WITH_BASELINES, first)
+    promised = {"baselines": 0.0}
+    for sort in ("profiles",) if is_old else ("profiles", "baselines"):
+        if not isinstance(fields.get(sort), int | float):
+            raise DamagedError(f"it does not say how many {sort} it has")
+        promised[sort] = fields[sort]
+    return promised
+
+
+def _contents(stream: io.BufferedIOBase) -> Iterator[tuple[Stored | Baseline, bytes]]:
+    """Each profile or baseline with its record. The first fault raises a DamagedError."""
     lines = _lines(stream)
     records = (line + b"\n" + next(lines, b"") for line in lines)
     first = next(records, b"")
-    if b"ebpH bundle " not in first[:20]:
-        yield decode(first), first
-        yield from ((decode(record), record) for record in records)
+    if not _begins(first, _KIND):
+        yield _decoded(first), first
+        yield from ((_decoded(record), record) for record in records)
         return
-    promised, found = unseal(_KIND, _VERSION, first).get("profiles"), 0
-    if not isinstance(promised, int | float):
-        raise DamagedError("it does not say how many profiles it has")
+    promised, found = _promises(first), {"profiles": 0, "baselines": 0}
     for record in records:
-        yield decode(record), record
-        found += 1
-    if found != promised:
-        raise DamagedError(f"it has {found} of its {promised!s:.20} profiles")
+        item = _decoded(record)
+        yield item, record
+        found["baselines" if isinstance(item, Baseline) else "profiles"] += 1
+    for sort, count in found.items():
+        if count != promised[sort]:
+            raise DamagedError(f"it has {count} of its {promised[sort]!s:.20} {sort}")
 
 
 def unpack(content: bytes) -> list[Stored]:
     """The profiles in a file's content; DamagedError says why it is not whole."""
-    return [stored for stored, _ in _profiles(io.BytesIO(content))]
+    return [item for item, _ in _contents(io.BytesIO(content)) if isinstance(item, Stored)]
 
 
 @contextmanager
@@ -88,15 +129,19 @@ def _explained(path: str | Path) -> Iterator[None]:
         raise EbphError(f"cannot use {path}: {error}", hint) from None
 
 
-def _profiles_in(path: str | Path) -> Iterator[tuple[Stored, bytes]]:
+def _contents_of(path: str | Path) -> Iterator[tuple[Stored | Baseline, bytes]]:
     with _explained(path), open_input(path) as stream:
         check_length(os.fstat(stream.fileno()).st_size, MAX_BYTES)
-        yield from _profiles(stream)
+        yield from _contents(stream)
+
+
+def _profiles_in(path: str | Path) -> Iterator[Stored]:
+    return (item for item, _ in _contents_of(path) if isinstance(item, Stored))
 
 
 def read(path: str | Path) -> list[Stored]:
     """The profiles in a file that a user named, all in memory at once."""
-    return [stored for stored, _ in _profiles_in(path)]
+    return list(_profiles_in(path))
 
 
 def read_only_profile(path: str | Path) -> Stored:
@@ -106,7 +151,7 @@ def read_only_profile(path: str | Path) -> Stored:
     count = bool(first) + sum(1 for _ in profiles)
     if not first or count != 1:
         raise EbphError(f"{path} holds {count} profiles", "Export one program's alone.")
-    return first[0]
+    return first
 
 
 def _distinct(paths: Iterable[str | Path]) -> Iterable[list[str | Path]]:
@@ -132,16 +177,45 @@ def _joined(parts: list[tuple[bytes, int]]) -> bytes:
     return encode(dataclasses.replace(decode(first), state=state, pairs=pairs))
 
 
-def merge_files(paths: Iterable[str | Path], *, as_one: bool = False) -> tuple[list[bytes], int]:
-    """A record for each content hash, or with `as_one` a single one; and how many went in.
+def portable(baseline: Baseline, name: str) -> Baseline:
+    """A copy without what belongs to one host: departures, lock and response."""
+    copy = baseline.copy_as(name)
+    copy.locked, copy.response = False, Response.DEFAULT
+    return copy
+
+
+def _joined_baselines(records: list[bytes]) -> bytes:
+    """One record that covers all that some do, under the name of the first."""
+    if len(records) == 1:
+        return records[0] + b"\n"
+    first = baselines.decode(records[0])
+    joined = portable(first, first.name)
+    for record in records[1:]:
+        joined.merge(baselines.decode(record))
+    return baselines.encode(joined)
+
+
+def merge_files(paths: Iterable[str | Path], *, as_one: bool = False) -> Merged:
+    """A record for each content hash and each workload, or with `as_one` one of either sort.
 
     A file that is named several times counts that often, and is read once.
     """
-    groups: dict[object, list[tuple[bytes, int]]] = {}
-    count = 0
+    programs: dict[object, list[tuple[bytes, int]]] = {}
+    workloads: dict[object, list[bytes]] = {}
+    profiles_read = baselines_read = 0
     for names in _distinct(paths):
-        for stored, record in _profiles_in(names[0]):
-            key = as_one or stored.executable.sha256 or stored.executable.path
-            groups.setdefault(key, []).append((record.removeprefix(b"\xef\xbb\xbf"), len(names)))
-            count += len(names)
-    return [_joined(groups.pop(key)) for key in list(groups)], count
+        for item, marked in _contents_of(names[0]):
+            record = marked.removeprefix(codecs.BOM_UTF8)
+            if isinstance(item, Baseline):
+                workloads.setdefault(as_one or item.name, []).append(record)
+                baselines_read += len(names)
+            else:
+                key = as_one or item.executable.sha256 or item.executable.path
+                programs.setdefault(key, []).append((record, len(names)))
+                profiles_read += len(names)
+    return Merged(
+        [_joined(programs.pop(key)) for key in list(programs)],
+        [_joined_baselines(workloads.pop(key)) for key in list(workloads)],
+        profiles_read,
+        baselines_read,
+    )

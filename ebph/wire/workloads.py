@@ -1,9 +1,11 @@
 """The results of the socket's commands about workloads and their baselines."""
 
+from collections import Counter
+from collections.abc import Mapping
 from typing import Literal, TypedDict
 
 from ebph.model.baselines.access import Kind, WorkloadKind
-from ebph.wire.replies import Change
+from ebph.wire.replies import Change, Export, Imported, Process
 
 BaselineStatus = Literal["learning", "watching", "open", "locked"]
 """As in the model, which is too slow to import for every command."""
@@ -67,3 +69,38 @@ class AssignedToWorkload(WorkloadChange):
 
     name: str
     value: str
+
+
+class ProcessInWorkload(Process):
+    """A row of `ebph-ps`. A login or a launcher has no workload."""
+
+    workload: str | None
+
+
+class ExportWithBaselines(Export):
+    """The result of `export`. Baselines are counted apart from profiles."""
+
+    baselines: int
+
+
+class BaselineOutcome(TypedDict):
+    """What became of one baseline of an import."""
+
+    workload: str
+    outcome: str
+
+
+class ImportedWithBaselines(Imported):
+    """The result of `import`."""
+
+    baselines: list[BaselineOutcome]
+
+
+def status_in_words(statuses: Mapping[Kind, BaselineStatus]) -> str:
+    """The commonest status, and then the kinds that have another: `watching; read open`."""
+    usual, *others = [status for status, _ in Counter(statuses.values()).most_common()]
+    exceptions = [
+        f"{', '.join(kind for kind in statuses if statuses[kind] == status)} {status}"
+        for status in others
+    ]
+    return "; ".join([usual, *exceptions])

@@ -6,6 +6,7 @@ from typing import cast
 
 from ebph.daemon.api.life_cycle import REFUSALS, Stage, outcome
 from ebph.daemon.api.profile_rows import caveats, outlook, profile_row
+from ebph.daemon.baselines import Baselines
 from ebph.daemon.configuration import Configuration
 from ebph.daemon.pacing import pace, paced
 from ebph.daemon.profiles import Entry, Profiles
@@ -16,9 +17,10 @@ from ebph.kernel.commands import Command
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.pool import BLOCK_BYTES
 from ebph.model.pairs import named
-from ebph.text import listing
+from ebph.text import listing, valid_unicode
 from ebph.wire import replies
 from ebph.wire.requests import Request, target
+from ebph.wire.workloads import ProcessInWorkload
 
 
 def _subject(entry: Entry) -> str:
@@ -31,6 +33,7 @@ class ProfileCommands:
 
     _monitor: Monitor
     _profiles: Profiles
+    _baselines: Baselines
     _responder: Responder
     _configuration: Configuration
     _turns: Turns
@@ -45,12 +48,12 @@ class ProfileCommands:
             entries.sort(key=lambda entry: (entry.executable.name, entry.executable.key))
             return [self._row(entry) async for entry in paced(entries) if entry.ref]
 
-    async def threads(self, _request: Request) -> list[replies.Process]:
+    async def threads(self, _request: Request) -> list[ProcessInWorkload]:
         """The threads that have a profile, by process, each leader first."""
         async with self._listing:
             return await self._listed(one_per_process=False)
 
-    async def processes(self, _request: Request) -> list[replies.Process]:
+    async def processes(self, _request: Request) -> list[ProcessInWorkload]:
         """The processes that have a profile, each as its leader with its threads' highest LFC."""
         async with self._listing:
             return await self._listed(one_per_process=True)
@@ -112,11 +115,14 @@ class ProfileCommands:
         return {**entry.names(), "message": message}
 
     async def save(self, _request: Request) -> replies.Saved:
-        """Write the profiles that changed."""
-        written = await self._profiles.save()
-        return {"message": f"Saved {written} changed profiles", "saved": written}
+        """Write the profiles and baselines that changed. Only profiles count as `saved`."""
+        written, baselines = await self._profiles.save(), await self._baselines.save()
+        message = f"Saved {written} changed profiles"
+        if baselines:
+            message += f" and {baselines} changed baselines"
+        return {"message": message, "saved": written}
 
-    async def _listed(self, *, one_per_process: bool) -> list[replies.Process]:
+    async def _listed(self, *, one_per_process: bool) -> list[ProcessInWorkload]:
         await pace()
         watched, held = self._monitor.threads(), self._responder.held()
         profiles: dict[int, replies.Profile] = {}
@@ -124,19 +130,21 @@ class ProfileCommands:
             if entry := self._profiles.entry_if_announced(ref):
                 profiles[ref] = self._row(entry)
         watched.sort(key=lambda each: (each.pid, each.tid != each.pid, each.tid))
-        rows: dict[int, replies.Process] = {}
+        rows: dict[int, ProcessInWorkload] = {}
         async for thread in paced(watched):
             lfc = 0 if thread.pardoned else thread.lfc
             number = thread.pid if one_per_process else thread.tid
             if number in rows:
                 rows[number]["lfc"] = max(rows[number]["lfc"], lfc)
             elif thread.ref in profiles:
+                workload = self._baselines.name_of(thread.origin)
                 rows[number] = {
                     "pid": thread.pid,
                     "tid": thread.tid,
                     **profiles[thread.ref],
                     "lfc": lfc,
                     "held": thread.pid in held,
+                    "workload": workload and valid_unicode(workload),
                 }
         return list(rows.values())
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from ebph.daemon.profiles import Profiles
 from ebph.daemon.response import Responder
-from ebph.errors import EbphError, UsageError
+from ebph.errors import EbphError
 from ebph.kernel.monitor import Monitor
 from ebph.model.state import Response
 from ebph.wire import replies
-from ebph.wire.requests import TARGET_ARGUMENTS, Request, target, whole_number
+from ebph.wire.requests import TARGET_ARGUMENTS, Request, response_mode, target, whole_number
 
 _SAVE_SECONDS = 1
 
@@ -26,9 +26,7 @@ class ResponseCommands:
 
     async def response(self, request: Request) -> replies.Assigned:
         """Give one profile a response of its own; or without a target, change the setting."""
-        if request.get("mode") not in list(Response):
-            raise UsageError("the mode is not one of response", f"Give {' or '.join(Response)}.")
-        mode = Response(str(request["mode"]))
+        mode = response_mode(request)
         if request.keys().isdisjoint(TARGET_ARGUMENTS):
             return await self._set({"name": "response", "value": mode.value})
         entry = await self._profiles.find.by_target(*target(request))

@@ -78,6 +78,13 @@ class Stream(_Routed[Result]):
     handler: Callable[[Request, Connection[Result]], Awaitable[None]]
 
 
+@dataclass(frozen=True)
+class ForWorkload:
+    """The route that a command takes instead of its usual one, if its request has `workload`."""
+
+    route: Route
+
+
 def _is_urgent(route: Route, request: Request) -> bool:
     sets_response = route.name == commands.SET.name and request.get("name") == "response"
     return isinstance(route, UrgentChange) or sets_response
@@ -92,14 +99,17 @@ class Routes:
         responder: Responder,
         outputs: Outputs,
         turns: Turns,
-        *routes: Route,
+        *routes: Route | ForWorkload,
     ) -> None:
         self._dispatcher = dispatcher
         self._responder = responder
         self._outputs = outputs
         self._turns = turns
         self._urgent_requests, self._other_requests = Pacer(), Pacer()
-        self._by_name = {route.name: route for route in routes}
+        self._by_name = {it.name: it for it in routes if not isinstance(it, ForWorkload)}
+        self._for_workload = {
+            it.route.name: it.route for it in routes if isinstance(it, ForWorkload)
+        }
 
     def find(self, request: Request) -> Route:
         """The route of a request's command."""
@@ -107,6 +117,8 @@ class Routes:
         if name not in self._by_name:
             hint = f"The commands are {', '.join(self._by_name)}."
             raise UsageError(f"unknown command {name[:80]!r}", hint)
+        if "workload" in request and name in self._for_workload:
+            return self._for_workload[name]
         return self._by_name[name]
 
     async def answer(self, request: Request, caller: Caller) -> object:
@@ -122,6 +134,8 @@ class Routes:
             await self._dispatcher.catch_up()  # what it caused is logged before it
             event = caller.did(route.name, result["message"])
             subject = {it: result[it] for it in CommandSubject.__annotations__ if it in result}
+            if "value" not in subject:
+                subject.pop("name", None)  # in an event, only a setting has a name
             self._outputs.emit({**event, **cast(CommandSubject, subject)})
             await self._responder.review()
         return result

@@ -4,9 +4,10 @@ from ebph.daemon.api.daemon import DaemonCommands
 from ebph.daemon.api.incidents import IncidentCommands
 from ebph.daemon.api.profiles import ProfileCommands
 from ebph.daemon.api.response import ResponseCommands
-from ebph.daemon.api.routing import Change, Query, Routes, Stream, UrgentChange
+from ebph.daemon.api.routing import Change, ForWorkload, Query, Routes, Stream, UrgentChange
 from ebph.daemon.api.streams import StreamCommands
 from ebph.daemon.api.transfer import TransferCommands
+from ebph.daemon.api.workloads import WorkloadCommands
 from ebph.daemon.app import App
 from ebph.wire import commands
 
@@ -27,8 +28,9 @@ def build_routes(app: App) -> Routes:
         app.outputs,
     )
     profiles = ProfileCommands(
-        app.monitor, app.profiles, app.responder, app.configuration, app.turns
+        app.monitor, app.profiles, app.baselines, app.responder, app.configuration, app.turns
     )
+    workloads = WorkloadCommands(app.baselines, app.responder, app.outputs, app.turns)
     incidents = IncidentCommands(
         app.monitor,
         app.incidents,
@@ -39,7 +41,7 @@ def build_routes(app: App) -> Routes:
         app.baselines,
     )
     response = ResponseCommands(app.monitor, app.profiles, app.responder, daemon.set)
-    transfer = TransferCommands(app.profiles, app.dispatcher, app.turns)
+    transfer = TransferCommands(app.profiles, app.baselines, app.dispatcher, app.turns)
     streams = StreamCommands(app.monitor, app.router, app.outputs)
     return Routes(
         app.dispatcher,
@@ -51,6 +53,8 @@ def build_routes(app: App) -> Routes:
         Query(commands.THREADS, profiles.threads, _BRIEFLY),
         Query(commands.PROFILES, profiles.profiles, _BRIEFLY),
         Query(commands.INSPECT, profiles.inspect, _BRIEFLY),
+        Query(commands.WORKLOADS, workloads.workloads),
+        Query(commands.BASELINE, workloads.baseline),
         Query(commands.INCIDENTS, incidents.incidents),
         Query(commands.INCIDENT, incidents.incident),
         Query(commands.METRICS, daemon.metrics),
@@ -71,6 +75,12 @@ def build_routes(app: App) -> Routes:
         Change(commands.DELETE, profiles.delete, _BRIEFLY),
         Change(commands.LOCK, profiles.change, _BRIEFLY),
         Change(commands.UNLOCK, profiles.change, _BRIEFLY),
+        Change(commands.ADD_ENTRY, workloads.add_entry),
+        Change(commands.REMOVE_ENTRY, workloads.remove_entry),
+        *(ForWorkload(Change(each, workloads.change)) for each in commands.CHANGES_OF_BASELINE),
+        ForWorkload(Change(commands.DELETE_BASELINE, workloads.delete)),
+        ForWorkload(UrgentChange(commands.WORKLOAD_RESPONSE, workloads.response)),
+        ForWorkload(Query(commands.EXPORT, transfer.export_baseline)),
         Stream(commands.SUBSCRIBE, streams.subscribe),
         Stream(commands.RECORD, streams.record),
     )

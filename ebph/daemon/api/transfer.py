@@ -1,21 +1,34 @@
-"""The commands that take profiles out, and bring them in."""
+"""The commands that take profiles and baselines out, and bring them in."""
 
 import asyncio
 import functools
 import os
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from typing import cast
 
+from ebph.daemon.api.workload_rows import find_baseline, statuses
+from ebph.daemon.baselines import Baselines
 from ebph.daemon.dispatch import Dispatcher
+from ebph.daemon.pacing import paced
 from ebph.daemon.profiles import Profiles
 from ebph.daemon.turns import Turns
 from ebph.daemon.workers import Errands, Worker
 from ebph.errors import EbphError, UsageError
+from ebph.model.baselines.baseline import Baseline
+from ebph.store import baselines as stored_baselines
 from ebph.store import bundle
 from ebph.store.format import Stored, decode, encode
+from ebph.text import valid_unicode
 from ebph.wire import replies
 from ebph.wire.protocol import LongText
-from ebph.wire.requests import Request, absolute_path, target
+from ebph.wire.requests import Request, absolute_path, target, workload_name, workload_target
+from ebph.wire.workloads import (
+    BaselineOutcome,
+    ExportWithBaselines,
+    ImportedWithBaselines,
+    status_in_words,
+)
 
 # An import must be added to what a new file inherits, which is known only once it is hashed.
 _NEW_FILES_SECONDS = 60
@@ -40,60 +53,138 @@ def _decode_some(records: Iterator[bytes]) -> list[Stored]:
     return profiles
 
 
+def _decode_baseline(record: bytes, name: str | None) -> Baseline:
+    """A baseline as it is imported, under its own name or another."""
+    baseline = stored_baselines.decode(record)
+    if name and name.startswith("/"):
+        baseline.workload_kind = "tree"
+    elif name and name.endswith(".service"):
+        baseline.workload_kind = "unit"
+    return bundle.portable(baseline, name or baseline.name)
+
+
+def _chosen(merged: bundle.Merged, to: str | None, workload: str | None) -> bundle.Merged:
+    """What is imported. With a destination, that is the one record which can go there."""
+    hint = "Export one alone, or join them first with `ebph-admin merge --as-one`."
+    if to is not None:
+        if (count := len(merged.profiles)) != 1:
+            raise UsageError(f"--to takes the profile of one program, and these are {count}", hint)
+        return merged._replace(baselines=[])
+    if workload is not None:
+        if (count := len(merged.baselines)) != 1:
+            raise UsageError(f"--workload takes one baseline, and these are {count}", hint)
+        return merged._replace(profiles=[])
+    return merged
+
+
+def _summary(profiles: list[replies.ImportOutcome], baselines: list[BaselineOutcome]) -> str:
+    """What an import did, in words. If all of it was skipped, raise EbphError."""
+    named = [(row["path"], row["outcome"]) for row in profiles]
+    named += [(row["workload"], row["outcome"]) for row in baselines]
+    done = [not outcome.startswith("skipped") for _, outcome in named]
+    if named and not any(done):
+        raise EbphError("{} was {}".format(*named[0]), "Nothing was changed.")
+    counts = [f"{sum(done[: len(profiles)])} profiles"] if profiles or not baselines else []
+    counts += [f"{sum(done[len(profiles) :])} baselines"] if baselines else []
+    return f"Imported {' and '.join(counts)}, and skipped {done.count(False)}"
+
+
 class TransferCommands:
     """Handles `export` and `import`."""
 
-    def __init__(self, profiles: Profiles, dispatcher: Dispatcher, turns: Turns) -> None:
+    def __init__(
+        self, profiles: Profiles, baselines: Baselines, dispatcher: Dispatcher, turns: Turns
+    ) -> None:
         self._profiles = profiles
+        self._baselines = baselines
         self._dispatcher = dispatcher
         self._turns = turns
         self._errands = Errands()
         self._worker = Worker("transfer")
 
-    async def export(self, request: Request) -> replies.Export:
-        """One profile, or all that can be found again by their content, as a file's text."""
+    async def export(self, request: Request) -> ExportWithBaselines:
+        """One profile, or all that can be found again by their content, as a file's text.
+
+        Baselines come with all only if asked for, so an older client gets a file that it can read.
+        """
         profiles = self._profiles
         if request.get("all") is not True:
             copy = profiles.copy_of(await profiles.find.by_target(*target(request)))
             content = await self._worker.run(_as_text, [copy])
-            return {"profiles": 1, "left_out": 0, "content": content}
+            return {"profiles": 1, "baselines": 0, "left_out": 0, "content": content}
         entries, parts, count, left_out = profiles.entries(), [], 0, 0
         for start in range(0, len(entries), _EXPORTS_AT_ONCE):
             present = [entry for entry in entries[start : start + _EXPORTS_AT_ONCE] if entry.ref]
             copies = [profiles.copy_of(entry) for entry in present if entry.executable.sha256]
             count, left_out = count + len(copies), left_out + len(present) - len(copies)
             parts.append(await self._worker.run(_as_text, copies))
-        text = LongText([bundle.heading(count).decode(), *parts])
-        return {"profiles": count, "left_out": left_out, "content": cast(str, text)}
+        baselines = self._baselines.all() if request.get("baselines") is True else []
+        parts += [await self._baseline_as_text(baseline) async for baseline in paced(baselines)]
+        text = LongText([bundle.heading(count, len(baselines)).decode(), *parts])
+        return {
+            "profiles": count,
+            "baselines": len(baselines),
+            "left_out": left_out,
+            "content": cast(str, text),
+        }
 
-    async def import_(self, request: Request) -> replies.Imported:
-        """Add the profiles in some files. Every file is checked before anything changes."""
+    async def export_baseline(self, request: Request) -> ExportWithBaselines:
+        """One workload's baseline, as a file's text."""
+        baseline = find_baseline(self._baselines, workload_target(request))
+        content = await self._baseline_as_text(baseline)
+        return {"profiles": 0, "baselines": 1, "left_out": 0, "content": content}
+
+    async def import_(self, request: Request) -> ImportedWithBaselines:
+        """Add what some files hold. Every file is checked before anything changes."""
         names = request.get("files")
         if not isinstance(names, list) or not names:
             raise UsageError("import needs files", "Give a list of absolute paths.")
         paths = [absolute_path(name) for name in names]
         to = None if request.get("to") is None else absolute_path(request["to"])
+        workload = None if request.get("workload") is None else workload_name(request["workload"])
+        if to and workload:
+            raise UsageError("import takes one destination", "Give --to or --workload.")
         for path in filter(None, [*paths, to]):  # one that hangs must not get hold of a worker
             await self._errands.run(path, functools.partial(os.path.exists, path))
-        records, _ = await self._worker.run(bundle.merge_files, paths)
-        if to is not None and len(records) != 1:
-            message = f"--to takes the profile of one program, and these are {len(records)}"
-            raise UsageError(message, "Join them first with `ebph-admin merge --as-one`.")
-        refs = await self._enrol(records, to)
+        merged = _chosen(await self._worker.run(bundle.merge_files, paths), to, workload)
+        refs = await self._enrol(merged.profiles, to)
         await self._dispatcher.catch_up(_NEW_FILES_SECONDS if refs else _OTHER_FILES_SECONDS)
         rows: list[replies.ImportOutcome] = []
-        done = 0
         async with self._turns.take("import"):
-            async for some in self._decoded(records):
+            async for some in self._decoded(merged.profiles):
                 imports = [(stored, refs.get(place, [])) for place, stored in some]
-                outcomes = await self._profiles.add_imports(imports, to)
-                done += sum(not row["outcome"].startswith("skipped") for row in outcomes)
-                rows += outcomes
-        if rows and not done:
-            raise EbphError(f"{rows[0]['path']} was {rows[0]['outcome']}", "Nothing was changed.")
+                rows += await self._profiles.add_imports(imports, to)
+            baselines = [await self._add_baseline(it, workload) for it in merged.baselines]
+        message = _summary(rows, baselines)
         await self._profiles.save_quietly()
-        message = f"Imported {done} profiles, and skipped {len(rows) - done}"
-        return {"message": message, "profiles": rows}
+        if baselines:
+            await self._baselines.save_quietly()
+        return {"message": message, "profiles": rows, "baselines": baselines}
+
+    async def _baseline_as_text(self, baseline: Baseline) -> str:
+        copy = baseline.copy_as(baseline.name)
+        return (await self._worker.run(stored_baselines.encode, copy)).decode()
+
+    async def _add_baseline(self, record: bytes, workload: str | None) -> BaselineOutcome:
+        """Merge a baseline into the one of its name, or of `workload`; or keep it as a new one."""
+        if workload:
+            with suppress(EbphError):
+                workload = find_baseline(self._baselines, workload).name
+        imported = await self._worker.run(_decode_baseline, record, workload)
+        own = self._baselines.get(imported.name)
+        if own is None:
+            try:
+                self._baselines.add(imported)
+                outcome = "waiting: no workload of that name has run here yet"
+            except EbphError as error:
+                outcome = f"skipped: {error.message}"
+        elif own.locked:
+            outcome = "skipped: its baseline here is locked"
+        else:
+            own.merge(imported)
+            self._baselines.changed(own)
+            outcome = status_in_words(statuses(own))
+        return {"workload": valid_unicode(imported.name), "outcome": outcome}
 
     async def _enrol(self, records: list[bytes], to: str | None) -> dict[int, list[int]]:
         """Give a profile to the programs that records are for: their refs, by a record's place."""

@@ -9,12 +9,13 @@ import pytest
 
 from ebph.daemon.api.routing import Stream
 from ebph.daemon.api.server import Server
+from ebph.model.baselines.access import KINDS
 from ebph.paths import Paths
 from ebph.settings.fields import FIELDS
 from ebph.wire import commands
 from tests.harness import PATIENCE, run, sizes
 
-TARGET = "path", "key", "tid"
+TARGET = "path", "key", "tid", "workload"
 ARGUMENTS = {
     "set": ("name", "value"),
     "incident": ("id", "evidence"),
@@ -22,7 +23,10 @@ ARGUMENTS = {
     "response": ("mode", *TARGET),
     "release": ("tid", "all"),
     "export": ("all", *TARGET),
-    "import": ("files", "to"),
+    "import": ("files", "to", "workload"),
+    "baseline": ("name",),
+    "add_entry": ("workload", "kind", "object"),
+    "remove_entry": ("workload", "kind", "object"),
     "record": ("under", "cgroup", "all", "every_call", "max_bytes", "milliseconds"),
     "subscribe": ("types",),
 }
@@ -60,6 +64,8 @@ def test_any_arguments_get_a_reply_and_cause_no_fault(own, play, tmp_path, size)
         "name": [name for name in FIELDS if name not in OUTWARD],
         "path": [str(play)],
         "files": [[str(tmp_path / "file")]],
+        "workload": [str(play)],
+        "kind": list(KINDS),
         "mode": ["audit"],
         "all": [True],
     }
@@ -67,9 +73,8 @@ def test_any_arguments_get_a_reply_and_cause_no_fault(own, play, tmp_path, size)
     for command in rng.choices([*COMMANDS, *list(ARGUMENTS) * 4], k=size):
         names = ARGUMENTS.get(command, TARGET)
         request = {"command": command}
-        for name in rng.sample(
-            names, rng.randint(1, min(2, len(names))) if command != "set" else 2
-        ):
+        needs_all = command in ("set", "add_entry", "remove_entry")
+        for name in names if needs_all else rng.sample(names, rng.randint(1, min(2, len(names)))):
             is_sound = name in sound and rng.random() < 0.7
             request[name] = rng.choice(sound[name] if is_sound else odd)
         requests.append(request)

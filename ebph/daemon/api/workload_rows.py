@@ -1,0 +1,110 @@
+"""A baseline as a client names it and sees it: a row, all of it, and a change to it in words."""
+
+import time
+from typing import NamedTuple, Self
+
+from ebph.daemon.baselines import Baselines
+from ebph.model.baselines.access import KINDS, Kind
+from ebph.model.baselines.baseline import Baseline, BaselineStatus
+from ebph.text import listing, printable, valid_unicode
+from ebph.wire import workloads
+
+
+def find_baseline(baselines: Baselines, name: str) -> Baseline:
+    """The baseline that a name means, which may be spelled with escapes as listings have it."""
+    if "\\" in name and not baselines.get(name):
+        for baseline in baselines.all():
+            if name in (valid_unicode(baseline.name), printable(baseline.name)):
+                return baseline
+    return baselines.find(name)
+
+
+def subject(baseline: Baseline) -> str:
+    """How a message refers to a baseline."""
+    return f"the baseline of {valid_unicode(baseline.name)}"
+
+
+def statuses(baseline: Baseline) -> dict[Kind, BaselineStatus]:
+    """The status of each kind of access."""
+    return {kind: baseline.status(kind) for kind in KINDS}
+
+
+def workload_row(baseline: Baseline, processes: int) -> workloads.Workload:
+    """A workload as `ebph-ps -w` lists it."""
+    return {
+        "name": valid_unicode(baseline.name),
+        "kind": baseline.workload_kind,
+        "processes": processes,
+        "baseline": statuses(baseline),
+    }
+
+
+def whole_baseline(
+    baseline: Baseline, row: workloads.Workload, response: str, wait: float
+) -> workloads.WholeBaseline:
+    """A workload's row with all that its baseline holds. `response` is the one in force."""
+    now = time.time()
+    return {
+        **row,
+        "created": round(baseline.created, 3),
+        "entries": [
+            {
+                "kind": entry.kind,
+                "object": valid_unicode(entry.object),
+                "first_use": round(entry.first_use, 3),
+                "last_use": round(entry.last_use, 3),
+            }
+            for entry in baseline.entries()
+        ],
+        "waits_for": {kind: baseline.waits_for(kind, now, wait) for kind in KINDS},
+        "departures": [
+            {
+                "kind": departure.kind,
+                "object": valid_unicode(departure.object),
+                "refused": departure.access.refused,
+                "count": departure.count,
+                "first_time": round(departure.first_time, 3),
+                "last_time": round(departure.last_time, 3),
+                "incident": departure.incident,
+            }
+            for departure in baseline.departures()
+        ],
+        "departures_forgotten": baseline.forgotten,
+        "response": response,
+        "own_response": baseline.response.value,
+    }
+
+
+class Standing(NamedTuple):
+    """Where a baseline stands: its statuses, its lock, and how many entries it has."""
+
+    statuses: dict[Kind, BaselineStatus]
+    locked: bool
+    entries: int
+
+    @classmethod
+    def of(cls, baseline: Baseline) -> Self:
+        """Where a baseline stands now."""
+        return cls(statuses(baseline), baseline.locked, len(baseline.entries()))
+
+
+_AIMS = {"tolerize": "learning", "reset": "learning", "lock": "locked"}
+
+
+def outcome(command: str, baseline: Baseline, before: Standing) -> str:
+    """The message for a command of the life cycle that has just been carried out."""
+    after = Standing.of(baseline)
+    parts = [f"After {command}, {subject(baseline)} is {_AIMS.get(command, 'watching')}"]
+    if command == "reset":
+        entries = "1 entry" if before.entries == 1 else f"{before.entries} entries"
+        parts.append(f"it forgot {entries}" if before.entries else "it had no entries")
+    elif after == before and command == "tolerize":
+        parts.append("it already was, and its waits begin again")
+    elif after == before:
+        parts.append("it already was, so nothing was changed")
+    if unchecked := [str(kind) for kind in KINDS if after.statuses[kind] == "open"]:
+        verb = "is" if len(unchecked) == 1 else "are"
+        parts.append(f"{listing(unchecked, len(KINDS))} {verb} still open, and not checked")
+    if command in ("normalize", "lock") and not after.entries:
+        parts.append("it has no entries, so nearly every access will be new")
+    return "; ".join(parts)
