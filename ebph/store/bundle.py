@@ -84,7 +84,7 @@ def _promises(first: bytes) -> dict[str, float]:
     """How many profiles and baselines a heading announces."""
     is_old = _begins(first, f"{_KIND} {_PROFILES_ONLY}")
     fields = unseal(_KIND, _PROFILES_ONLY if is_old else _WITH_BASELINES, first)
-    promised = {"baselines": 0.0}
+    promised: dict[str, float] = {"baselines": 0}
     for sort in ("profiles",) if is_old else ("profiles", "baselines"):
         if not isinstance(fields.get(sort), int | float):
             raise DamagedError(f"it does not say how many {sort} it has")

@@ -43,7 +43,11 @@ def test_any_workloads_fit_80_columns(capsys, monkeypatch):
 def test_many_libraries_are_summed_up_and_a_stray_one_is_not(capsys):
     paths = [*(f"/usr/lib/lib{letter}.so" for letter in "abcdefghi"), "/tmp/stray.so"]
     baseline = {
-        **{"name": "a.service", "kind": "unit", "processes": 1, "created": 0, "response": "off"},
+        "name": "a.service",
+        "kind": "unit",
+        "processes": 1,
+        "created": 0,
+        "response": "off",
         "baseline": WATCHING | {"read": "open"},
         "entries": [{"kind": "load", "object": it, "first_use": 0, "last_use": 0} for it in paths],
         "waits_for": dict.fromkeys(KINDS, "It waits."),
