@@ -18,6 +18,7 @@ from tests.harness import CACHE, HOME, IN_GUEST
 BY_NUMBER = HOME / "build/programs/by_number"
 NOBODY = 65534
 CWD, NOFOLLOW, FOLLOW, EMPTY, REMOVEDIR, EXCHANGE = -100, 0x100, 0x400, 0x1000, 0x200, 2
+RESOLVE_IN_ROOT = 0x10
 FIFO = stat.S_IFIFO | 0o600
 # With this, a link is too long for ext4 to keep in its inode.
 PADDING = "./" * 32
@@ -254,6 +255,22 @@ def test_refusals(scene, call, expected):
     assert (access.refused, access.user) == (True, NOBODY)
     assert not access.removed
     assert not access.made_folder
+
+
+def test_a_write_to_a_read_only_mount(scene):
+    found = in_namespace(scene, "mount --bind -o ro d d", "native rename d/file d/new")
+    assert scene.status == errno.EROFS
+    assert [path for path, access in found.items() if access.refused] == ["d/new", "d/file"]
+
+
+def test_a_refused_open_within_a_root(scene):
+    script = f"""if True:
+        import ctypes, os, struct
+        folder, how = os.open("d", os.O_PATH), struct.pack("3Q", os.O_WRONLY, 0, {RESOLVE_IN_ROOT})
+        os.setuid({NOBODY})
+        ctypes.CDLL(None).syscall({number_of("openat2", "native")}, folder, b"/../link", how, 24)
+    """
+    assert scene.run(sys.executable, "-ISc", script)["d/file"].refused
 
 
 @pytest.mark.parametrize(
