@@ -13,6 +13,7 @@ _ACTIVITY = (
     *("delays", "delays_audited", "execs_refused", "execs_audited"),
 )
 """The counters that `status` prints beside the losses."""
+_NO_PROFILE = "0"
 _EXEC_REFUSALS = {"lsm": "EPERM, through BPF LSM", "kill": "SIGKILL, for lack of BPF LSM"}
 
 
@@ -20,6 +21,13 @@ def _scope(scope: replies.Scope) -> str:
     parts = [f"descendants of PID {scope['under']}"] if scope["under"] else []
     parts += [f"cgroup {scope['cgroup']}"] if scope["cgroup"] else []
     return ", within ".join(parts) or "the whole host"
+
+
+def _workloads(status: replies.Status) -> str:
+    if not status["settings"]["baselines"]:
+        return f"{status['workloads']:,}, but baselines are off"
+    parts = [f"{count:,} {name}" for name, count in status["workloads_by_status"].items() if count]
+    return f"{status['workloads']:,}" + (f" ({', '.join(parts)})" if parts else "")
 
 
 def print_status(status: replies.Status) -> None:
@@ -45,8 +53,10 @@ def print_status(status: replies.Status) -> None:
             ("Processes", f"{status['processes']:,}"),
             ("Threads", f"{status['threads']:,} of {settings['max_threads']:,}"),
             ("Profiles", f"{status['profiles']:,} of {settings['max_profiles']:,}"),
+            ("Workloads", _workloads(status)),
             ("Last save", local_time(status["last_save"]) if status["last_save"] else "none yet"),
             ("Anomalies", f"{status['anomalies']:,}"),
+            ("New accesses", f"{status['new_accesses']:,}"),
             ("Incidents", f"{status['incidents']:,}"),
             ("Losses", f"{total_losses(status['counters']):,}"),
             ("Lost events", f"{status['lost_events']:,}"),
@@ -86,20 +96,24 @@ def print_profile(profile: replies.Inspection) -> None:
         )
 
 
+def _reason(incident: replies.Incident) -> str:
+    return incident["reason"] + (f" ({incident['count']:,} times)" if incident["count"] > 1 else "")
+
+
 def print_incidents(rows: list[replies.Incident]) -> None:
     """Print the result of `incidents`."""
     print_table(
         ["ID", "TIME", "SEVERITY", "PID", "REASON"],
         (
-            (row["id"], local_time(row["time"]), verdict(row), row["pid"], row["reason"])
+            (row["id"], local_time(row["time"]), verdict(row), row["pid"], _reason(row))
             for row in rows
         ),
     )
 
 
 def verdict(incident: replies.Incident) -> str:
-    """An incident's severity, until it is accepted."""
-    return "accepted" if incident["accepted"] else incident["severity"]
+    """An incident's severity, until it is accepted or dismissed."""
+    return incident["severity"] if incident["state"] == "open" else incident["state"]
 
 
 def incident_fields(incident: replies.Incident) -> list[tuple[str, object]]:
@@ -108,17 +122,23 @@ def incident_fields(incident: replies.Incident) -> list[tuple[str, object]]:
     ancestry += f" < {CUT}" if "ancestry" in incident.get("cut", ()) else ""
     findings = f"{incident['anomalies']:,} anomalies, LFC up to {incident['lfc']}"
     findings += f", {incident['rare_calls']:,} rare calls" if incident["rare_calls"] else ""
+    last = local_time(incident["last_time"])
+    has_calls = incident["anomalies"] or incident["rare_calls"] or not incident["accesses"]
+    key = f" (key {incident['key']})" if incident["key"] != _NO_PROFILE else ""
     fields = [
         ("Incident", f"{incident['id']} ({verdict(incident)})"),
         ("Reason", incident["reason"]),
         ("Time", local_time(incident["time"])),
-        ("Program", f"{incident['path']} (key {incident['key']})"),
+        ("Count", f"{incident['count']:,}, last at {last}" if incident["count"] > 1 else ""),
+        ("Workload", incident["workload"]),
+        *(("Access", f"{each['kind']} {each['object']}") for each in incident["accesses"]),
+        ("Program", incident["path"] + key),
         ("Command", incident["cmdline"]),
         ("Process", f"PID {incident['pid']}, user {incident['user']}"),
         ("Ancestry", ancestry),
         ("Unit", incident["unit"]),
         ("Container", incident["container"]),
-        ("Findings", findings),
+        ("Findings", findings if has_calls else ""),
         ("Responses", ", ".join(f"{n:,} {name}" for name, n in incident["responses"].items())),
         ("Cut short", ", ".join(incident.get("cut", ()))),
     ]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ebph.daemon.baselines import Baselines
 from ebph.daemon.configuration import Configuration
 from ebph.daemon.outputs import MetricsExporter, Outputs
 from ebph.daemon.profiles import Profiles
@@ -22,6 +23,7 @@ class DaemonCommands:
     _configuration: Configuration
     _status: StatusReader
     _profiles: Profiles
+    _baselines: Baselines
     _responder: Responder
     _exporter: MetricsExporter
     _outputs: Outputs
@@ -71,4 +73,6 @@ class DaemonCommands:
             self._responder.end_fallback()
         elif name == "response" and self._monitor.profiles.any_enforced():
             message += "; profiles that have enforce as their own response keep it"
+        if name == "response" and value != "enforce" and self._baselines.any_enforced():
+            message += "; workloads that have enforce as their own response keep it"
         return {"message": message, "name": name, "value": value}

@@ -23,6 +23,7 @@ def build_routes(app: App) -> Routes:
         app.configuration,
         app.status,
         app.profiles,
+        app.baselines,
         app.responder,
         app.exporter,
         app.outputs,

@@ -56,11 +56,11 @@ def _decode_some(records: Iterator[bytes]) -> list[Stored]:
 def _decode_baseline(record: bytes, name: str | None) -> Baseline:
     """A baseline as it is imported, under its own name or another."""
     baseline = stored_baselines.decode(record)
-    if name and name.startswith("/"):
-        baseline.workload_kind = "tree"
-    elif name and name.endswith(".service"):
+    if name and name.endswith(".service"):
         baseline.workload_kind = "unit"
-    return bundle.portable(baseline, name or baseline.name)
+    elif name and baseline.workload_kind == "unit":
+        baseline.workload_kind = "tree" if name.startswith("/") else "container"
+    return bundle.portable(baseline, valid_unicode(name or baseline.name))
 
 
 def _chosen(merged: bundle.Merged, to: str | None, workload: str | None) -> bundle.Merged:
@@ -180,11 +180,13 @@ class TransferCommands:
                 outcome = f"skipped: {error.message}"
         elif own.locked:
             outcome = "skipped: its baseline here is locked"
+        elif own.workload_kind != imported.workload_kind and not workload:
+            outcome = f"skipped: here that name is a {own.workload_kind}'s, so give --workload"
         else:
             own.merge(imported)
             self._baselines.changed(own)
             outcome = status_in_words(statuses(own))
-        return {"workload": valid_unicode(imported.name), "outcome": outcome}
+        return {"workload": imported.name, "outcome": outcome}
 
     async def _enrol(self, records: list[bytes], to: str | None) -> dict[int, list[int]]:
         """Give a profile to the programs that records are for: their refs, by a record's place."""

@@ -1,6 +1,5 @@
 """The commands that list workloads, and show and change their baselines."""
 
-import asyncio
 import time
 from dataclasses import dataclass
 
@@ -18,7 +17,6 @@ from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import pace, paced
 from ebph.daemon.response import Responder
 from ebph.daemon.turns import Turns
-from ebph.daemon.workers import finishes
 from ebph.errors import EbphError, UsageError
 from ebph.model.baselines.access import Kind
 from ebph.model.baselines.baseline import Baseline
@@ -108,9 +106,7 @@ class WorkloadCommands:
         message = f"Deleted {subject(baseline)}"
         if counts[baseline.name]:
             message += "; it is still running, and starts a new one"
-        try:
-            await self._baselines.save()
-        except EbphError:
+        if not await self._baselines.save_quietly():
             message += "; its file stays until baselines can be saved again"
         return {"workload": valid_unicode(baseline.name), "message": message}
 
@@ -177,7 +173,7 @@ class WorkloadCommands:
         elif in_force != "off" and baseline.status("run") == "open":
             message += "; it has no effect while run is open"
         await self._responder.review()
-        await finishes(asyncio.create_task(self._baselines.save_quietly()), _SAVE_SECONDS)
+        await self._baselines.save_quietly(_SAVE_SECONDS)
         return {"workload": name, "name": "response", "value": mode.value, "message": message}
 
     def _mode_of(self, baseline: Baseline) -> str:
@@ -194,5 +190,5 @@ class WorkloadCommands:
     async def _changed(self, baseline: Baseline, message: str) -> ChangedBaseline:
         counts = await self._baselines.process_counts()
         row = workload_row(baseline, counts[baseline.name])
-        await finishes(asyncio.create_task(self._baselines.save_quietly()), _SAVE_SECONDS)
+        await self._baselines.save_quietly(_SAVE_SECONDS)
         return {**row, "workload": row["name"], "message": message}

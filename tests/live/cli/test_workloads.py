@@ -124,10 +124,14 @@ def test_a_new_access_is_shown(daemon, program, tmp_path):
         wait_for(lambda: row_of(daemon, name) and objects(daemon, name, "write"))
         process.stdin.close()
     daemon.client.change_workload("normalize", name)
-    with running(BIN / "ebph-watch", "--root", daemon.root, stderr=-2) as watch:
-        assert b"waiting" in watch.stdout.readline()
+    watched = tmp_path / "watched"
+    with (
+        watched.open("w") as output,
+        running(BIN / "ebph-watch", "--root", daemon.root, stdout=output, stderr=output),
+    ):
+        wait_for(lambda: "waiting" in watched.read_text())
         with running(name, second):
-            wait_for(lambda: os.fsencode(second) in watch.stdout.readline())
+            wait_for(lambda: f"write {second}" in watched.read_text())
     [incident] = wait_for(
         lambda: [it for it in daemon.client.incidents() if it["workload"] == name]
     )
