@@ -96,8 +96,15 @@ def print_profile(profile: replies.Inspection) -> None:
         )
 
 
+def _count(incident: replies.Incident) -> str:
+    """An incident's count in words, if it says more than the incident's reason and accesses."""
+    if incident["count"] <= max(1, len(incident["accesses"])):
+        return ""
+    return f"{incident['count']:,} {'accesses' if incident['accesses'] else 'times'}"
+
+
 def _reason(incident: replies.Incident) -> str:
-    return incident["reason"] + (f" ({incident['count']:,} times)" if incident["count"] > 1 else "")
+    return f"{incident['reason']} ({count})" if (count := _count(incident)) else incident["reason"]
 
 
 def print_incidents(rows: list[replies.Incident]) -> None:
@@ -122,14 +129,14 @@ def incident_fields(incident: replies.Incident) -> list[tuple[str, object]]:
     ancestry += f" < {CUT}" if "ancestry" in incident.get("cut", ()) else ""
     findings = f"{incident['anomalies']:,} anomalies, LFC up to {incident['lfc']}"
     findings += f", {incident['rare_calls']:,} rare calls" if incident["rare_calls"] else ""
-    last = local_time(incident["last_time"])
+    count, last = _count(incident), local_time(incident["last_time"])
     has_calls = incident["anomalies"] or incident["rare_calls"] or not incident["accesses"]
     key = f" (key {incident['key']})" if incident["key"] != _NO_PROFILE else ""
     fields = [
         ("Incident", f"{incident['id']} ({verdict(incident)})"),
         ("Reason", incident["reason"]),
         ("Time", local_time(incident["time"])),
-        ("Count", f"{incident['count']:,}, last at {last}" if incident["count"] > 1 else ""),
+        ("Count", f"{count}, the last at {last}" if count else ""),
         ("Workload", incident["workload"]),
         *(("Access", f"{each['kind']} {each['object']}") for each in incident["accesses"]),
         ("Program", incident["path"] + key),
