@@ -1,0 +1,140 @@
+"""From a baseline's life cycle to its incidents, and back by `accept`."""
+
+import json
+import socket
+
+import pytest
+
+from tests.harness import run, wait_for
+from tests.services import Service
+
+
+def test_a_service_settles_by_itself_and_then_names_a_chain(daemon, tmp_path):
+    daemon.set(baseline_wait="500ms")
+    with Service(daemon, tmp_path / "app.py") as service:
+        service.do("open('usual.log', 'a').close()")
+        service.wait_until(run="watching", read="watching", write="watching")
+        assert "write" in [kind for it in service.events("start_watching") for kind in it["kinds"]]
+        assert not service.news("open('usual.log', 'a').close()")
+        service.do("subprocess.run(['sh', '-c', 'id; :'], stdout=subprocess.PIPE, close_fds=False)")
+        [event] = wait_for(lambda: service.events("incident"))
+        [row] = service.incidents()
+    assert event["id"] == row["id"]
+    assert (row["severity"], row["state"], row["user"]) == ("high", "open", "root")
+    assert row["reason"].startswith(f"{service.name} ran /usr/bin/dash and /usr/bin/id")
+    assert "which it never did in" in row["reason"]
+    assert row["accesses"][0] == {"kind": "run", "object": "/usr/bin/dash"}
+    assert row["ancestry"][0]["pid"] == service.process.pid
+    assert {it["incident"] for it in service.events()} == {row["id"]}
+
+
+def test_a_short_job_must_run_a_few_times(daemon, program):
+    daemon.set(baseline_wait="200ms")
+    job = program("true", "job")
+
+    def status():
+        return daemon.ask("baseline", name=str(job))["baseline"]["run"]
+
+    run(job)
+    with Service(daemon, job.parent / "clock.py") as clock:
+        clock.wait_until(run="watching")
+    assert status() == "learning"
+    wait_for(lambda: run(job) and status() == "watching")
+
+
+def test_a_new_access_is_reported_once_counted_and_taught_only_by_accept(service):
+    write = "open('dropped.sh', 'w').close()"
+    assert len(service.news(f"open('/etc/ld.so.cache').close(); {write}")) == 1
+    assert not service.news(f"for _ in range(99): {write}")
+    wait_for(lambda: service.incidents()[0]["count"] == 100)
+    [incident] = service.incidents()
+    assert incident["severity"] == "medium"
+    first = service.daemon.ask("incident", id=incident["id"])["evidence"]["calls"][0]
+    assert (first["call"], '"dropped.sh"' in first["text"]) == ("openat", True)
+
+    path = str(service.folder / "dropped.sh")
+    assert path not in [entry["object"] for entry in service.baseline()["entries"]]
+    service.daemon.ask("accept", id=incident["id"])
+    assert path in [entry["object"] for entry in service.baseline()["entries"]]
+    assert not service.news(write)
+    assert [(it["state"], it["count"]) for it in service.incidents()] == [("accepted", 100)]
+
+
+def test_what_is_graver_has_an_incident_of_its_own(service):
+    (service.folder / "notes.txt").touch()
+    (service.folder / "id_rsa").touch(0o600)
+    service.news("open('notes.txt').close(); open('a.sh', 'w').close(); open('id_rsa').close()")
+    assert [row["severity"] for row in service.incidents()] == ["low", "medium", "high"]
+    service.news("open('b.sh', 'w').close()")
+    assert "b.sh" in service.incidents()[-1]["reason"]
+    assert "b.sh" in service.events("incident_update")[-1]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        (
+            "fd = os.memfd_create('decoy'); os.write(fd, open('/bin/true', 'rb').read())\n"
+            "subprocess.run([f'/proc/self/fd/{fd}'], pass_fds=[fd])",
+            "ran memfd:decoy (a program that exists only in memory)",
+        ),
+        (
+            "fd = os.open(shutil.copy('/bin/true', 'gone'), 0); os.unlink('gone')\n"
+            "subprocess.run([f'/proc/self/fd/{fd}'], pass_fds=[fd])",
+            "/gone (a file that has been deleted)",
+        ),
+        (
+            "os.mkdir('t'); os.chmod('t', 0o1777); subprocess.run(shutil.copy('/bin/true', 't/x'))",
+            "/t/x (a file in a folder that anyone may write to)",
+        ),
+        (
+            "subprocess.run(['sh', '-c', ':'], stdin=socket.socket())",
+            "ran /usr/bin/dash (a shell whose input is a network socket)",
+        ),
+        (
+            "os.mkdir('cron.d'); open('cron.d/decoy', 'w').close()",
+            "/cron.d/decoy (a place that grants persistence)",
+        ),
+    ],
+    ids=["memfd", "deleted", "shared", "shell", "cron"],
+)
+def test_the_first_minute(daemon, tmp_path, code, words):
+    with Service(daemon, tmp_path / "app.py") as service:
+        assert len(service.news(f"os.system(':'); {code}")) == 1
+        [incident] = service.incidents()
+        assert incident["reason"].endswith(words)
+        assert incident["severity"] != "low"
+        assert set(service.baseline()["baseline"].values()) == {"learning"}
+
+
+def test_a_launcher_whose_input_is_a_socket_is_not_passed_over(daemon):
+    with socket.socket() as peer:
+        before = len(daemon.events("new_access"))
+        run("sh", "-c", ":", stdin=peer)
+    daemon.status()
+    assert [it["object"] for it in daemon.events("new_access")[before:]] == ["/usr/bin/dash"]
+
+
+def test_a_program_that_no_package_owns_is_new_once(service, program):
+    early, late, last = (program("true", name) for name in ("early", "late", "last"))
+    service.do(f"subprocess.run('{early}')")
+    service.daemon.set(baseline_wait=0)
+    for path in (early, "/usr/bin/tty", late, late, last):
+        service.do(f"subprocess.run(['{path}', '-s'])")
+    wait_for(lambda: service.daemon.events("new_executable", last))
+    event, _ = service.events("new_executable")
+    assert (event["path"], event["user"], event["cmdline"]) == (str(late), "root", f"{late} -s")
+    assert event["ancestry"][0]["pid"] == event["ppid"] == service.process.pid
+
+
+def test_a_watching_baseline_counts_its_processes_as_checked(daemon, program):
+    sleeper = program("sleep", "service")
+    with Service(daemon, sleeper.parent / "app.py") as service:
+        service.do(f"child = subprocess.Popen(['{sleeper}', '60'])")
+        wait_for(lambda: daemon.threads(sleeper))
+        before = daemon.status()["processes_checked"]
+        service.normalize()
+        assert daemon.status()["processes_checked"] == before + 1
+        rows = json.loads(daemon.command("ebph-ps", "--json").stdout)
+        assert [it["workload"] for it in rows if it["path"] == str(sleeper)] == [service.name]
+        service.do("child.kill(); child.wait()")

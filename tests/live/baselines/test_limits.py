@@ -1,0 +1,67 @@
+"""Crawlers and floods: what they cost, and whom."""
+
+import pytest
+
+from tests.harness import run, wait_for
+from tests.services import Service
+
+pytestmark = pytest.mark.slow
+FLOOD = "for n in range({}): os.close(os.open(f'flood/{{n}}.e{{n}}', {}))"
+
+
+@pytest.fixture
+def flood(tmp_path):
+    """More files than may be sent at once, no two alike."""
+    (tmp_path / "flood").mkdir()
+    for number in range(7000):
+        (tmp_path / f"flood/{number}.e{number}").touch()
+    return FLOOD.format(7000, "os.O_RDONLY")
+
+
+def test_a_crawler_opens_its_own_reads_and_is_then_not_heard(daemon, program, tmp_path):
+    find = program("find", "crawler")
+    for number in range(1500):
+        (tmp_path / f"tree/{number % 30}/{number}").mkdir(parents=True)
+
+    def statuses():
+        return daemon.ask("baseline", name=str(find))["baseline"]
+
+    run(find, tmp_path / "tree", "-false")
+    wait_for(lambda: statuses()["read"] == "open")
+    assert statuses()["run"] == "learning"
+    before = daemon.counter("accesses_missed")
+    with daemon.stalled():  # what was sent would fill its rate and the buffer
+        run(find, "/usr", "-xdev", "-false")
+    assert daemon.counter("accesses_missed") == before
+
+
+def test_a_flood_is_counted_and_hides_neither_a_secret_nor_another_workload(service, flood):
+    daemon = service.daemon
+    (secret := service.folder / "id_rsa").touch(0o600)
+    with Service(daemon, service.folder / "other.py") as other:
+        other.normalize()
+        before = daemon.counter("accesses_missed")
+        with daemon.stalled():
+            service.do(f"{flood}\nopen('id_rsa').close(); open('a.sh', 'w').close()")
+            other.do("open('flood/1.e1').close()")
+        assert other.news() == [("read", str(service.folder / "flood/1.e1"))]
+    assert daemon.counter("accesses_missed") > before
+    assert {("read", str(secret)), ("write", str(service.folder / "a.sh"))} <= {*service.news()}
+    assert service.baseline()["baseline"]["read"] == "watching"
+    assert len(service.incidents()) <= 10
+
+
+def test_files_that_a_pattern_covers_end_in_the_kernel(daemon, tmp_path):
+    make = "for n in range({}): open(f'cache/{{n * 7919:x}}.bin', 'w').close()"
+    (tmp_path / "cache").mkdir()
+    with Service(daemon, tmp_path / "app.py") as service:
+        service.do(make.format(200))
+        service.normalize()
+        service.news(make.format(300))
+        before = daemon.counter("accesses_missed")
+        with daemon.stalled():
+            service.do(make.format(7000))
+        assert daemon.counter("accesses_missed") == before
+        assert service.news("open('cache/x.php', 'w').close()") == [
+            ("write", str(tmp_path / "cache/x.php"))
+        ]

@@ -1,0 +1,79 @@
+"""A locked baseline refuses to run a program outside it."""
+
+import signal
+
+import pytest
+
+from tests.harness import IN_GUEST
+from tests.services import Service
+
+RUN = "result = subprocess.run({!r}).returncode"
+
+
+@pytest.fixture
+def locked(daemon, tmp_path, program):
+    """A locked service, a program that it runs, and one that would leave a trace."""
+    usual, other = program("true", "tool1"), program("mkdir", "tool2")
+    with Service(daemon, tmp_path / "app.py") as service:
+        service.do(RUN.format([str(usual)]))
+        service.ask("lock")
+        yield service, RUN.format([str(usual)]), RUN.format([str(other), "ran"])
+
+
+def responses(service):
+    service.daemon.status()
+    return [(it["action"], it["mode"], it["program"]) for it in service.events("response")]
+
+
+def test_enforce_refuses_until_the_program_is_accepted(locked):
+    service, usual, other = locked
+    daemon, path = service.daemon, str(service.folder / "bin/tool2")
+    daemon.set(response="enforce")
+    assert service.do(usual) == 0
+    refusal = daemon.status()["exec_refusal"]
+    assert refusal == "lsm" or not IN_GUEST
+    for _ in range(2):
+        outcome = service.do(other)
+        assert "PermissionError" in outcome if refusal == "lsm" else outcome == -signal.SIGKILL
+    assert not (service.folder / "ran").exists()
+    action = "refuse_exec" if refusal == "lsm" else "kill_at_exec"
+    assert responses(service) == [(action, "enforce", path)] * 2
+    [event] = [it for it in service.events() if it["kind"] == "run"]
+    assert (event["object"], event["refused"]) == (path, True)
+    assert f"tried to run {path}" in service.incidents()[-1]["reason"]
+    daemon.ask("accept", id=event["incident"])
+    assert service.do(other) == 0
+
+
+def test_audit_says_what_it_would_have_refused(locked):
+    service, _, other = locked
+    service.ask("response", mode="audit")
+    assert service.do(other) == 0
+    assert [it[1:] for it in responses(service)] == [("audit", str(service.folder / "bin/tool2"))]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("safeguard", ["unlocked", "protected", "own response"])
+def test_safeguards(locked, safeguard):
+    service, _, other = locked
+    service.daemon.set(response="enforce")
+    if safeguard == "unlocked":
+        service.ask("unlock")
+    elif safeguard == "protected":
+        service.daemon.set(protect="*/app.py")
+    else:
+        service.ask("response", mode="off")
+    assert service.do(other) == 0
+    assert not responses(service)
+
+
+@pytest.mark.slow
+def test_too_many_refusing_workloads_fall_back_to_audit(locked):
+    first, _, other = locked
+    with Service(first.daemon, first.folder / "second.py") as second:
+        second.ask("lock")
+        first.daemon.set(max_responding=1, response="enforce")
+        assert first.do(other) != 0
+        assert second.do(other) != 0
+        assert first.daemon.status()["response"] == "audit"
+        assert first.do(other) == 0
