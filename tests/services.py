@@ -53,6 +53,11 @@ class Service:
     def baseline(self):
         return self.daemon.ask("baseline", name=self.name)
 
+    def last_names(self, kind):
+        """The end of each entry of a kind. The number in pytest's folder is folded."""
+        entries = self.baseline()["entries"]
+        return {it["object"].rpartition("/")[2] for it in entries if it["kind"] == kind}
+
     def events(self, kind="new_access"):
         return [it for it in self.daemon.events(kind) if it.get("workload") == self.name]
 

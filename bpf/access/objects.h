@@ -124,6 +124,11 @@ INLINE bool describe_open_file(struct access_event *event, u64 file)
                          read64(file + AT_FILE_DENTRY));
 }
 
+INLINE char *last_name(struct access_event *event)
+{
+    return event->text + (ONCE(event->head.text_length) - event->walk.leaf) % OBJECT_BYTES;
+}
+
 /* Finishes the walk that describe_file() began, and makes its path the event's text. */
 INLINE void trace_object(struct access_event *event)
 {
@@ -134,8 +139,7 @@ INLINE void trace_object(struct access_event *event)
     event->facts.cut = event->walk.cut;
 
     struct role_key key = {.bits = 8 * ROLE_NAME_BYTES};
-    u64 leaf_at = (ONCE(event->head.text_length) - event->walk.leaf) % OBJECT_BYTES;
-    bpf_probe_read_kernel_str(key.name, sizeof(key.name), event->text + leaf_at);
+    bpf_probe_read_kernel_str(key.name, sizeof(key.name), last_name(event));
     u32 *found = roles.lookup(&key);
     event->roles = found ? *found : 0;
 }

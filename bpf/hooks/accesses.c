@@ -236,9 +236,7 @@ int on_permit(void *ctx)
     enum response mode = response_to_programs(&call.env, &origin->orders);
     if (mode == RESPONSE_OFF || call.thread->access.is_protected)
         return go_to_stage(ctx, STAGE_SIGHT);
-    struct runnable_key key = {};
-    bpf_probe_read_kernel(key.path, sizeof(key.path), run->text);
-    if (!is_runnable(&key, &origin->orders)) {
+    if (!is_runnable(&origin->orders, run->text, last_name(run))) {
         run->facts.refused = mode == RESPONSE_ENFORCE && !bpf_send_signal(SIGKILL);
         run->refusal = run->facts.refused ? RESPONSE_ENFORCE : RESPONSE_AUDIT;
         count_refusal(&call.env, run->facts.refused);

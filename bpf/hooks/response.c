@@ -63,10 +63,11 @@ INLINE bool is_refused_program(struct env *env, struct thread *thread, u64 bprm)
     begin_walk(walk, read64(file + AT_FILE_MOUNT) - AT_MOUNT_VFSMOUNT,
                read64(file + AT_FILE_DENTRY));
     finish_walk(walk);
-    struct runnable_key key = {};
-    copy_path(key.path, sizeof(key.path), walk);
+    char *path = walk->text + ONCE(walk->start) % OBJECT_BYTES; /* the blank has NULs after it */
+    char *name = walk->text + (OBJECT_BYTES - ONCE(walk->leaf)) % OBJECT_BYTES;
+    bool is_allowed = is_runnable(&origin->orders, path, name);
     program_walks.delete(&tid);
-    return !is_runnable(&key, &origin->orders);
+    return !is_allowed;
 }
 
 /* Refuses an exec, where there is BPF LSM. Auditing one is left to on_exec(). */

@@ -5,12 +5,16 @@
 /* What each locked baseline may run. The daemon keeps it. */
 BPF_LPM_TRIE(runnable, struct runnable_key, u8, 1 << 20);
 
-/* Whether a workload may run the program whose path, with its NUL if that fits, is in `key`. */
-INLINE bool is_runnable(struct runnable_key *key, struct orders *orders)
+/* Whether a workload may run the program at a path in kernel memory, whose last name is `name`. */
+INLINE bool is_runnable(struct orders *orders, char *path, char *name)
 {
-    key->bits = 8 * (sizeof(*key) - sizeof(key->bits));
-    key->workload = orders->workload;
-    return runnable.lookup(key);
+    struct runnable_key key = {.bits = 8 * (sizeof(key) - sizeof(key.bits)),
+                               .workload = orders->workload};
+    bpf_probe_read_kernel(key.path, sizeof(key.path), path);
+    if (runnable.lookup(&key))
+        return true;
+    bpf_probe_read_kernel_str(key.name, sizeof(key.name), name);
+    return runnable.lookup(&key);
 }
 
 /* Whether a thread that has `profile`, or none, may never be refused a program. */

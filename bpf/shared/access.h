@@ -19,7 +19,7 @@
 #define OBJECT_TEXT_BYTES 1032  /* with its NUL, in whole words */
 #define OBJECT_SLACK_BYTES 1288 /* a name may begin at the object's last byte */
 #define ROLE_NAME_BYTES 28
-#define RUNNABLE_BYTES 248
+#define RUNNABLE_BYTES 224
 
 enum kind {
     KIND_RUN,
@@ -80,6 +80,7 @@ struct role_key {
 struct runnable_key {
     u32 bits;
     u32 workload;
+    char name[ROLE_NAME_BYTES]; /* the last name that they all have, if any */
     char path[RUNNABLE_BYTES];
 };
 

@@ -12,6 +12,7 @@ from ebph.kernel.accesses import Accesses, Orders
 from ebph.model.baselines.access import KINDS, Kind, WorkloadKind
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.baselines.lineage import lineage
+from ebph.model.baselines.programs import Runnable
 from ebph.model.state import Response
 from ebph.settings.fields import Settings
 from ebph.text import valid_unicode
@@ -34,7 +35,7 @@ class Workload:
     last_alive: float
     salt: int = field(default_factory=_new_salt)
     origins: set[int] = field(default_factory=set)
-    runnable: list[tuple[str, bool]] = field(default_factory=list)
+    runnable: list[Runnable] = field(default_factory=list)
     """What the kernel side has been told that it may run."""
     saved_version: int | None = None
 

@@ -12,12 +12,11 @@ from ebph.kernel.layout import CONSTANTS, ENUMS
 from ebph.kernel.loader.hooks import Hooks
 from ebph.kernel.loader.maps import u32
 from ebph.kernel.loader.module import Module
+from ebph.model.baselines.programs import Runnable
 
 __all__ = ["LAUNCHER", "UNKNOWN", "Accesses", "Orders"]
 
 _BELOW_TAG = (1 << CONSTANTS["SIGHTING_TAG_SHIFT"]) - 1
-Runnable = tuple[str, bool]
-"""A path, and whether it is a whole one or only the beginning of some."""
 
 
 def _trie_key(head: bytes, text: str, room: int, *, is_whole: bool) -> bytes:
@@ -93,8 +92,10 @@ class Accesses:
     @staticmethod
     def _keys(workload: int, programs: Iterable[Runnable]) -> set[bytes]:
         keys = set()
-        for text, is_whole in programs:
+        name_room, room = CONSTANTS["ROLE_NAME_BYTES"], CONSTANTS["RUNNABLE_BYTES"]
+        for text, is_whole, name in programs:
             path = text.removeprefix("...")  # the kernel side has only a slash before either
             path = f"/{path}" if path.startswith("memfd:") else path
-            keys.add(_trie_key(u32(workload), path, CONSTANTS["RUNNABLE_BYTES"], is_whole=is_whole))
+            head = u32(workload) + os.fsencode(name)[: name_room - 1].ljust(name_room, b"\0")
+            keys.add(_trie_key(head, path, room, is_whole=is_whole))
         return keys

@@ -12,7 +12,7 @@ from ebph.model.baselines.files import Files, untagged
 from ebph.model.baselines.patterns import MAX_ENTRIES as MAX_ENTRIES
 from ebph.model.baselines.patterns import MAX_OBJECT, Patterns, Use, room_for
 from ebph.model.baselines.places import File, Guard
-from ebph.model.baselines.programs import Libraries, Programs
+from ebph.model.baselines.programs import Libraries, Programs, Runnable
 from ebph.model.baselines.progress import (
     MAX_FOLDERS,
     MAX_LISTED,
@@ -441,8 +441,8 @@ class Baseline:
             departure.last_time = now
             self.version += 1
 
-    def runnable(self) -> list[tuple[str, bool]]:
-        """What may be run: each exact path with True, and each pattern's beginning with False."""
+    def runnable(self) -> list[Runnable]:
+        """What may be run, as the kernel side can match it."""
         programs = self._patterns["run"]
         assert isinstance(programs, Programs)
         return programs.runnable()

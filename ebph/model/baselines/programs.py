@@ -1,12 +1,23 @@
 """Patterns for what is run or loaded: versions and generated names fold, and nothing else."""
 
 import re
+from typing import NamedTuple
 
 from ebph.model.baselines import shapes
 from ebph.model.baselines.access import Access
 from ebph.model.baselines.patterns import Patterns, Use, checksum
 
 _LIBRARY_VERSION = re.compile(r"(?<=\.so)\.\{n\}$")
+
+
+class Runnable(NamedTuple):
+    """A program's path, or what is fixed in a pattern for several."""
+
+    path: str
+    is_whole: bool
+    """If not, `path` is the pattern's text up to its first placeholder."""
+    name: str = ""
+    """The last name of a pattern whose placeholders are all in its folders."""
 
 
 class Libraries(Patterns):
@@ -50,8 +61,8 @@ class Libraries(Patterns):
 class Programs(Libraries):
     """Paths of programs. A generated name folds only once two of its shape have been run.
 
-    The kernel knows a pattern only by its text up to the first placeholder, so a needless one would
-    let a locked workload run everything beside it.
+    The kernel knows a pattern only by its beginning and its last name, so a needless placeholder
+    would let a locked workload run everything beside it.
     """
 
     def find(self, access: Access) -> Use | None:
@@ -71,7 +82,13 @@ class Programs(Libraries):
         else:
             self.put(text, Use(now, now, samples, grants))
 
-    def runnable(self) -> list[tuple[str, bool]]:
-        """Each exact path with True, and each pattern's literal beginning with False."""
-        splits = (shapes.PLACEHOLDER.split(text, maxsplit=1) for text in self.uses)
-        return sorted({(shapes.unescape(parts[0]), len(parts) == 1) for parts in splits})
+    def runnable(self) -> list[Runnable]:
+        """Each entry as the kernel side can match it."""
+        return sorted(set(map(_as_runnable, self.uses)))
+
+
+def _as_runnable(text: str) -> Runnable:
+    beginning, *rest = shapes.PLACEHOLDER.split(text, maxsplit=1)
+    name = text.rpartition("/")[2]
+    has_name = rest and not shapes.PLACEHOLDER.search(name)
+    return Runnable(shapes.unescape(beginning), not rest, shapes.unescape(name) if has_name else "")

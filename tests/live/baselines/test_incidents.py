@@ -52,10 +52,9 @@ def test_a_new_access_is_reported_once_counted_and_taught_only_by_accept(service
     first = service.daemon.ask("incident", id=incident["id"])["evidence"]["calls"][0]
     assert (first["call"], '"dropped.sh"' in first["text"]) == ("openat", True)
 
-    path = str(service.folder / "dropped.sh")
-    assert path not in [entry["object"] for entry in service.baseline()["entries"]]
+    assert "dropped.sh" not in service.last_names("write")
     service.daemon.ask("accept", id=incident["id"])
-    assert path in [entry["object"] for entry in service.baseline()["entries"]]
+    assert "dropped.sh" in service.last_names("write")
     assert not service.news(write)
     assert [(it["state"], it["count"]) for it in service.incidents()] == [("accepted", 100)]
 

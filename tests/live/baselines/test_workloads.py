@@ -110,9 +110,8 @@ def test_adoption_and_a_restart(own, tmp_path):
     with Service(own, tmp_path / "early.py") as early:
         early.do("log = open('held.log', 'a'); server = socket.create_server(('127.0.0.1', 0))")
         own.start()
-        entries = {(it["kind"], it["object"]) for it in early.baseline()["entries"]}
-        assert ("write", str(tmp_path / "held.log")) in entries
-        assert {"run", "load", "listen"} <= {kind for kind, _ in entries}
+        assert "held.log" in early.last_names("write")
+        assert all(early.last_names(kind) for kind in ("run", "load", "listen"))
         with Service(own, tmp_path / "late.py", within=[wrapper]) as late:
             late.name = str(wrapper)
             for service in (early, late):

@@ -135,10 +135,11 @@ def test_programs_get_no_wildcard_and_a_generated_name_folds_on_its_second_sight
     tools = [Access("run", f"/opt/bin/{word}") for word in WORDS]
     assert not covers(taught(tools[:-1]), tools[-1])
     first, second, third = (Access("run", f"/tmp/go-build{n}/exe") for n in (1234, 5678, 9012))
-    assert taught([first]).runnable() == [(first.object, True)]
+    assert taught([first]).runnable() == [(first.object, True, "")]
     assert covers(taught([first, second]), third)
     baseline = taught([Access("run", "/usr/bin/python3.11"), Access("run", "/opt/a{*")])
-    assert baseline.runnable() == [("/opt/a{*", True), ("/usr/bin/python", False)]
+    assert baseline.runnable() == [("/opt/a{*", True, ""), ("/usr/bin/python", False, "")]
+    assert taught([Access("run", "/opt/15/bin/db")]).runnable() == [("/opt/", False, "db")]
 
 
 def test_ports_and_addresses_fold_only_when_they_are_many_or_the_kernel_chose():
