@@ -61,7 +61,9 @@ def _findings(client: Client, types: list[str]) -> Iterator[Finding]:
 
 def _source(event: Finding) -> tuple[str, str | None]:
     """What the notifications that are spaced out have in common."""
-    return event["type"], event["key"] if event["type"] == "anomaly" else event["workload"]
+    if event["type"] == "new_access" or event["type"] == "new_executable":
+        return event["type"], event["workload"]
+    return event["type"], event["key"]
 
 
 def _notify(event: Finding) -> None:
