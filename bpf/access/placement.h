@@ -7,7 +7,7 @@
 #include "objects.h"
 #include "../report/callers.h"
 
-#define SHELL_OPTION_BYTES 32
+#define SHELL_OPTION_BYTES 48
 #define SESSION_PID 3 /* PIDTYPE_SID */
 #define AF_INET 2
 #define AF_INET6 10
@@ -35,16 +35,18 @@ INLINE bool names_a_script(struct context_event *context)
 {
     u64 mm = read64(bpf_get_current_task() + AT_TASK_MM);
     u64 at = read64(mm + AT_MM_ARG_START), end = read64(mm + AT_MM_ARG_END);
-    char *text = context->command_line;
-    at += bpf_probe_read_user_str(text, COMMAND_LINE_BYTES, (void *)at);
-    bpf_probe_read_user(text + 1, SHELL_OPTION_BYTES, (void *)at);
-    text[0] = 0;
+    at += bpf_probe_read_user_str(context->command_line, COMMAND_LINE_BYTES, (void *)at);
+    char *text = context->command_line + 2;
+    text[-2] = text[-1] = 0;
+    bpf_probe_read_user(text, SHELL_OPTION_BYTES + 1, (void *)at);
     ONCE(context->head.text_length) = end - at;
 #pragma nounroll
-    for (u32 i = 1; i <= SHELL_OPTION_BYTES && i <= ONCE(context->head.text_length); i++) {
-        if (!text[i - 1] && text[i] != '-' && text[i] != '+')
+    for (u32 i = 0; i < SHELL_OPTION_BYTES && i < ONCE(context->head.text_length); i++) {
+        char *letter = text + i;
+        /* The word after -o or -O is that option's value. */
+        if (!letter[-1] && *letter != '-' && *letter != '+' && (letter[-2] | 0x20) != 'o')
             return true;
-        if (text[i] == 'c' && (!text[i + 1] || text[i - 1] == '-'))
+        if (*letter == 'c' && (!letter[1] || letter[-1] == '-'))
             return false;
     }
     return false;

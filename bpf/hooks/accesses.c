@@ -159,6 +159,8 @@ int on_place(void *ctx)
         COUNT(&call.env, accesses_unplaced);
         return go_to_stage(ctx, STAGE_RESUME);
     }
+    if (current_pid() == 1) /* init stays a launcher when it runs itself anew */
+        return go_to_stage(ctx, STAGE_RESUME);
     bool is_first = run->origin == ORIGIN_LAUNCHER, is_login = begins_login(thread, run);
     ONCE(news->cause) = is_first ? CAUSE_START : is_login ? CAUSE_LOGIN : CAUSE_MOVE;
     ONCE(run->hash) = is_first || is_login || was_moved(thread);

@@ -60,7 +60,7 @@ class StatusReader:
         tally = Counter(statuses.values())
         checked = {each.pid for each in threads if statuses.get(each.ref, Status.TRAINING).testing}
         origins, baselines = self._baselines.checked_origins(), self._baselines.all()
-        checked |= {each.pid for each in threads if each.origin in origins}
+        checked |= {each.pid for each in entries if each.origin in origins}
         stages = Counter(baseline.stage() for baseline in baselines)
         if len(monitor.profiles) >= settings.max_profiles:
             problems.append("the profile table is full: raise max_profiles")
@@ -71,7 +71,7 @@ class StatusReader:
             "degraded": bool(problems),
             "problems": problems,
             "syscalls": kernel["syscalls"],
-            "processes": len({thread.pid for thread in threads}),
+            "processes": len({thread.pid for thread in threads} | checked),
             "processes_checked": len(checked),
             "threads": len(threads),
             "thread_entries": len(entries),

@@ -32,8 +32,8 @@ from ebph.text import listing
 
 _ROLES = {
     "launcher": naming.LAUNCHERS,
-    "shell": tuple(signs.SHELLS),
-    "interpreter": naming.INTERPRETERS,
+    "shell": tuple(signs.SHELLS - {"busybox"}),  # its name does not say which program it is
+    "interpreter": (*naming.INTERPRETERS, "busybox"),
     "login": naming.LOGIN_PROGRAMS,
     "guarded": tuple(f"{prefix}*" for prefix in signs.GUARDED_NAMES),
 }
@@ -240,8 +240,7 @@ class Baselines:
         self._new_origins = 0
         await pace()
         in_use = {thread.origin for thread in self._monitor.threads()}
-        if not self._adopting.locked():
-            self._placer.free_idle(in_use)
+        self._placer.free_idle(in_use, adopted_too=not self._adopting.locked())
         if in_use - {LAUNCHER} - self._catalog.bindings.keys():
             self._strays = None
         is_on = self._settings.baselines and self._monitor.monitoring

@@ -99,10 +99,10 @@ class Placer:
                     self._catalog.bind(thread.origin, self._catalog.workload_of(origin))
         return [run for it, pids in members.items() if it for run in await self._seed(it, pids)]
 
-    def free_idle(self, in_use: Set[int]) -> None:
+    def free_idle(self, in_use: Set[int], *, adopted_too: bool) -> None:
         """Free the origins that have no threads. The kernel side's stay while there is room."""
         for key, origin in list(self._made.items()):
-            if origin not in in_use:
+            if adopted_too and origin not in in_use:
                 del self._made[key]
                 self._catalog.unbind(origin)
                 self._origins.free(origin)

@@ -139,6 +139,8 @@ class Incidents:
             self._enter(
                 chains, incident, Circumstances(names, entry, event, event.context, workload)
             )
+            if self._settings.evidence and not event.evidence and access.history is not None:
+                self._counts["evidence_refused"] += 1
         chains.link(incident, access, event.pid, event.ppid, event.time)
         self._claim_evidence(event, incident, grew_graver=False)
         return incident.id

@@ -1,5 +1,6 @@
 """The recordings that anomalies begin: when they end, and which are kept within the budget."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
@@ -19,6 +20,7 @@ _MAX_UNWRITTEN_BYTES = 32 << 20
 _RESERVE_BYTES = 1 << 20
 """What one user's program may still have waiting past that, while under twice as much waits."""
 _DISK_BLOCK = 4096
+_HOLD_SECONDS = 0.05
 _Holders = Callable[[], Mapping[str, Holding]]
 
 
@@ -81,10 +83,11 @@ class EvidenceRecorder:
         self._redact = settings.redact
 
     def hold(self, tag: int) -> None:
-        """Keep a recording in memory. Unless an incident claims it within a tick or two, it ends."""
+        """Keep a recording in memory. Unless an incident claims it in a moment, it ends."""
         if tag not in self._names and tag not in self._held and self._monitor.recorder.is_open(tag):
             self._held[tag] = []
             self._router.add(tag, Sink(lambda content: self._take(tag, content)))
+            asyncio.get_running_loop().call_later(_HOLD_SECONDS, self._drop_if_held, tag)
 
     def claim(self, tag: int, incident: int, holding: Holding) -> str | None:
         """The file of a recording, begun for this incident if it has none; None if it has ended."""
@@ -121,9 +124,6 @@ class EvidenceRecorder:
             last = self._router.remove(tag).ending(endings[tag], progress[tag].lost)
             self._queue(self._names.pop(tag), last)
             del self._accounts[tag]
-        for tag in endings.keys() & self._held.keys():
-            self._router.remove(tag)
-            del self._held[tag]
 
     async def save(self, holders: _Holders, version: object) -> None:
         """Write what has come. Keep only the files in `holders`, and those within the budget.
@@ -170,15 +170,22 @@ class EvidenceRecorder:
         if progress.keys() - running:  # one listing can miss both a parent that ends and its child
             running |= {thread.evidence for thread in self._monitor.threads()}
         endings = {}
-        for tag in progress.keys() - on_its_way:
+        for tag in progress.keys() - on_its_way - self._held.keys():
             until, _, ending = progress[tag]
             if tag not in running and ending == "none":
                 endings[tag] = "processes ended"
             elif ending != "none" or now > until:
                 endings[tag] = "size limit" if ending == "size" else "time limit"
-            elif everything or tag in self._held:
+            elif everything:
                 endings[tag] = "stopped"
         return endings
+
+    def _drop_if_held(self, tag: int) -> None:
+        if tag in self._held:
+            self._monitor.recorder.end_evidence(tag)
+            self.collect()
+            self._router.remove(tag)
+            del self._held[tag]
 
     def _take(self, tag: int, content: bytes) -> bool:
         if tag in self._held:

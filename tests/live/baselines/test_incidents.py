@@ -133,7 +133,7 @@ def test_a_watching_baseline_counts_its_processes_as_checked(daemon, program):
         wait_for(lambda: daemon.threads(sleeper))
         before = daemon.status()["processes_checked"]
         service.normalize()
-        assert daemon.status()["processes_checked"] == before + 1
+        assert daemon.status()["processes_checked"] == before + 2
         rows = json.loads(daemon.command("ebph-ps", "--json").stdout)
         assert [it["workload"] for it in rows if it["path"] == str(sleeper)] == [service.name]
         service.do("child.kill(); child.wait()")

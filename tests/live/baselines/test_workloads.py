@@ -33,8 +33,13 @@ def programs(daemon, name):
 
 @pytest.mark.parametrize(
     "launchers",
-    [[], ["env", "A=1", "setsid", "setpriv", "--nnp"], ["sh", "-ec", 'cd /; exec "$@"', "sh"]],
-    ids=["direct", "env", "sh"],
+    [
+        [],
+        ["env", "A=1", "setsid", "setpriv", "--nnp"],
+        ["sh", "-ec", 'cd /; exec "$@"', "sh"],
+        ["bash", "-euo", "pipefail", "-c", 'exec "$@"', "bash"],
+    ],
+    ids=["direct", "env", "sh", "bash"],
 )
 def test_a_tree_is_named_by_its_script_and_not_by_a_launcher(daemon, tmp_path, launchers):
     with Service(daemon, tmp_path / "app.py", within=launchers) as service:
