@@ -15,7 +15,7 @@ from ebph.paths import Paths
 from ebph.wire import commands, protocol, replies
 from ebph.wire.commands import Command, Result
 from ebph.wire.events import Event
-from ebph.wire.workloads import ProcessInWorkload, WholeBaseline, Workload
+from ebph.wire.workloads import WholeBaseline, Workload
 
 REPLY_SECONDS = 120
 
@@ -49,7 +49,7 @@ class Client:
         """What the daemon is doing, and what it has lost."""
         return self.ask(commands.STATUS)
 
-    def processes(self, *, threads: bool = False) -> list[ProcessInWorkload]:
+    def processes(self, *, threads: bool = False) -> list[replies.Process]:
         """The watched processes, or each of their threads."""
         return self.ask(commands.THREADS if threads else commands.PROCESSES)
 

@@ -9,11 +9,6 @@
 #include "paths.h"
 #include "sightings.h"
 
-#define S_IFMT 0170000
-#define S_IFDIR 0040000
-#define S_IFSOCK 0140000
-#define S_IROTH 04
-#define S_IWOTH 02
 #define MINOR_BITS 20
 #define SUFFIX_BYTES 16
 

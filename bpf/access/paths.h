@@ -6,7 +6,6 @@
 #include "../kernel/files.h"
 
 #define OBJECT_STEPS 64
-#define PROC_MAGIC 0x9fa0
 #define SELF 0x666c6573
 
 /* `mount` is a `struct mount`. What lies below the dentry can be given to prepend_name() next. */
@@ -44,7 +43,7 @@ INLINE bool is_own_proc_folder(struct path_walk *walk, u64 dentry, u64 parent)
 {
     return ONCE(walk->own_pid) && parent == read64(parent + AT_DENTRY_PARENT) &&
            filesystem_magic(inode_of(dentry)) == PROC_MAGIC &&
-           read64(inode_of(dentry) - AT_PROC_INODE_VFS + AT_PROC_INODE_PID) == walk->own_pid;
+           read64(inode_of(dentry) - AT_PROC_INODE + AT_PROC_PID) == walk->own_pid;
 }
 
 /* One step toward the root: out of a mount, or to a parent. False once there is no further. */

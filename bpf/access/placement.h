@@ -5,12 +5,11 @@
  */
 #pragma once
 #include "objects.h"
+#include "../kernel/sockets.h"
 #include "../report/callers.h"
 
 #define SHELL_OPTION_BYTES 48
 #define SESSION_PID 3 /* PIDTYPE_SID */
-#define AF_INET 2
-#define AF_INET6 10
 
 /* Whether the current thread is in another cgroup than at its last exec, and one of root's. */
 INLINE bool was_moved(struct thread *thread)

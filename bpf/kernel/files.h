@@ -3,6 +3,12 @@
 #include "fields.h"
 
 #define FMODE_EXEC 0x20
+#define S_IFMT 0170000
+#define S_IFLNK 0120000
+#define S_IFSOCK 0140000
+#define S_IROTH 04
+#define S_IWOTH 02
+#define PROC_MAGIC 0x9fa0
 #define OVERLAYFS_MAGIC 0x794c7630
 #define BTRFS_MAGIC 0x9123683e
 #define BTRFS_SUBVOLUME_INODE 256

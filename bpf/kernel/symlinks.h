@@ -2,7 +2,6 @@
 #pragma once
 #include "files.h"
 
-#define PROC_MAGIC 0x9fa0
 #define EXT4_MAGIC 0xef53
 #define XFS_MAGIC 0x58465342
 

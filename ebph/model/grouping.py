@@ -36,7 +36,7 @@ def is_over(incident: Incident, now: int) -> bool:
 
 
 def is_due(incident: Incident, now: int) -> bool:
-    """Whether an incident has a severity or news to report, and has paused or waited long enough."""
+    """Whether an incident has news to report, and has paused or waited long enough."""
     paused = now - incident.last_time > _REPORT_AFTER_QUIET
     waited = now - incident.first.time > _REPORT_WITHIN
     return (paused or waited) and (incident.announced != severity(incident) or incident.has_news)

@@ -88,6 +88,8 @@ class Process(Profile):
     tid: int
     lfc: int
     held: bool
+    workload: str | None
+    """None for a login or a launcher."""
 
 
 class Inspection(Profile):
@@ -218,6 +220,7 @@ class Export(TypedDict):
 
     profiles: int
     left_out: int
+    baselines: int
     content: str
 
 
@@ -300,7 +303,15 @@ class ImportOutcome(TypedDict):
     outcome: str
 
 
+class BaselineOutcome(TypedDict):
+    """What became of one baseline of an import."""
+
+    workload: str
+    outcome: str
+
+
 class Imported(Change):
     """The result of `import`."""
 
     profiles: list[ImportOutcome]
+    baselines: list[BaselineOutcome]

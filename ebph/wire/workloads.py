@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Literal, TypedDict
 
 from ebph.model.baselines.access import Kind, WorkloadKind
-from ebph.wire.replies import Change, Export, Imported, Process
+from ebph.wire.replies import Change
 
 BaselineStatus = Literal["learning", "watching", "open", "locked"]
 """As in the model, which is too slow to import for every command."""
@@ -69,31 +69,6 @@ class AssignedToWorkload(WorkloadChange):
 
     name: str
     value: str
-
-
-class ProcessInWorkload(Process):
-    """A row of `ebph-ps`. A login or a launcher has no workload."""
-
-    workload: str | None
-
-
-class ExportWithBaselines(Export):
-    """The result of `export`. Baselines are counted apart from profiles."""
-
-    baselines: int
-
-
-class BaselineOutcome(TypedDict):
-    """What became of one baseline of an import."""
-
-    workload: str
-    outcome: str
-
-
-class ImportedWithBaselines(Imported):
-    """The result of `import`."""
-
-    baselines: list[BaselineOutcome]
 
 
 def status_in_words(statuses: Mapping[Kind, BaselineStatus]) -> str:

@@ -97,7 +97,7 @@ class IncidentCommands:
             "pairs": [],
             "workload": name,
             "accesses": record["accesses"] if name else [],
-            "message": f"Accepted incident {number}; a login has no baseline, so nothing was taught",
+            "message": f"Accepted incident {number}, of a login, so nothing was taught",
         }
         async with self._turns.take("accept"):
             if name:

@@ -20,7 +20,6 @@ from ebph.model.pairs import named
 from ebph.text import listing, valid_unicode
 from ebph.wire import replies
 from ebph.wire.requests import Request, target
-from ebph.wire.workloads import ProcessInWorkload
 
 
 def _subject(entry: Entry) -> str:
@@ -48,12 +47,12 @@ class ProfileCommands:
             entries.sort(key=lambda entry: (entry.executable.name, entry.executable.key))
             return [self._row(entry) async for entry in paced(entries) if entry.ref]
 
-    async def threads(self, _request: Request) -> list[ProcessInWorkload]:
+    async def threads(self, _request: Request) -> list[replies.Process]:
         """The threads that have a profile, by process, each leader first."""
         async with self._listing:
             return await self._listed(one_per_process=False)
 
-    async def processes(self, _request: Request) -> list[ProcessInWorkload]:
+    async def processes(self, _request: Request) -> list[replies.Process]:
         """The processes that have a profile, each as its leader with its threads' highest LFC."""
         async with self._listing:
             return await self._listed(one_per_process=True)
@@ -122,7 +121,7 @@ class ProfileCommands:
             message += f" and {baselines} changed baselines"
         return {"message": message, "saved": written}
 
-    async def _listed(self, *, one_per_process: bool) -> list[ProcessInWorkload]:
+    async def _listed(self, *, one_per_process: bool) -> list[replies.Process]:
         await pace()
         watched, held = self._monitor.threads(), self._responder.held()
         profiles: dict[int, replies.Profile] = {}
@@ -130,7 +129,7 @@ class ProfileCommands:
             if entry := self._profiles.entry_if_announced(ref):
                 profiles[ref] = self._row(entry)
         watched.sort(key=lambda each: (each.pid, each.tid != each.pid, each.tid))
-        rows: dict[int, ProcessInWorkload] = {}
+        rows: dict[int, replies.Process] = {}
         async for thread in paced(watched):
             lfc = 0 if thread.pardoned else thread.lfc
             number = thread.pid if one_per_process else thread.tid

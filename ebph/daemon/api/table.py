@@ -31,7 +31,7 @@ def build_routes(app: App) -> Routes:
     profiles = ProfileCommands(
         app.monitor, app.profiles, app.baselines, app.responder, app.configuration, app.turns
     )
-    workloads = WorkloadCommands(app.baselines, app.responder, app.outputs, app.turns)
+    workloads = WorkloadCommands(app.baselines, app.responder, app.turns)
     incidents = IncidentCommands(
         app.monitor,
         app.incidents,

@@ -24,9 +24,6 @@ from ebph.wire import replies
 from ebph.wire.protocol import LongText
 from ebph.wire.requests import Request, absolute_path, target, workload_name, workload_target
 from ebph.wire.workloads import (
-    BaselineOutcome,
-    ExportWithBaselines,
-    ImportedWithBaselines,
     status_in_words,
 )
 
@@ -77,7 +74,9 @@ def _chosen(merged: bundle.Merged, to: str | None, workload: str | None) -> bund
     return merged
 
 
-def _summary(profiles: list[replies.ImportOutcome], baselines: list[BaselineOutcome]) -> str:
+def _summary(
+    profiles: list[replies.ImportOutcome], baselines: list[replies.BaselineOutcome]
+) -> str:
     """What an import did, in words. If all of it was skipped, raise EbphError."""
     named = [(row["path"], row["outcome"]) for row in profiles]
     named += [(row["workload"], row["outcome"]) for row in baselines]
@@ -102,7 +101,7 @@ class TransferCommands:
         self._errands = Errands()
         self._worker = Worker("transfer")
 
-    async def export(self, request: Request) -> ExportWithBaselines:
+    async def export(self, request: Request) -> replies.Export:
         """One profile, or all that can be found again by their content, as a file's text.
 
         Baselines come with all only if asked for, so an older client gets a file that it can read.
@@ -128,13 +127,13 @@ class TransferCommands:
             "content": cast(str, text),
         }
 
-    async def export_baseline(self, request: Request) -> ExportWithBaselines:
+    async def export_baseline(self, request: Request) -> replies.Export:
         """One workload's baseline, as a file's text."""
         baseline = find_baseline(self._baselines, workload_target(request))
         content = await self._baseline_as_text(baseline)
         return {"profiles": 0, "baselines": 1, "left_out": 0, "content": content}
 
-    async def import_(self, request: Request) -> ImportedWithBaselines:
+    async def import_(self, request: Request) -> replies.Imported:
         """Add what some files hold. Every file is checked before anything changes."""
         names = request.get("files")
         if not isinstance(names, list) or not names:
@@ -165,7 +164,7 @@ class TransferCommands:
         copy = baseline.copy_as(baseline.name)
         return (await self._worker.run(stored_baselines.encode, copy)).decode()
 
-    async def _add_baseline(self, record: bytes, workload: str | None) -> BaselineOutcome:
+    async def _add_baseline(self, record: bytes, workload: str | None) -> replies.BaselineOutcome:
         """Merge a baseline into the one of its name, or of `workload`; or keep it as a new one."""
         if workload:
             with suppress(EbphError):

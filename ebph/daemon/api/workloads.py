@@ -13,7 +13,6 @@ from ebph.daemon.api.workload_rows import (
     workload_row,
 )
 from ebph.daemon.baselines import Baselines
-from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import pace, paced
 from ebph.daemon.response import Responder
 from ebph.daemon.turns import Turns
@@ -65,7 +64,6 @@ class WorkloadCommands:
 
     _baselines: Baselines
     _responder: Responder
-    _outputs: Outputs
     _turns: Turns
 
     async def workloads(self, _request: Request) -> list[Workload]:
@@ -180,12 +178,7 @@ class WorkloadCommands:
         """What is done about a program outside a baseline while that is locked, or `protected`."""
         if self._baselines.is_protected(baseline):
             return "protected"
-        if baseline.response is Response.DEFAULT:
-            return self._responder.mode
-        has_fallen_back = self._outputs.health.problem["response"]
-        if baseline.response is Response.ENFORCE and has_fallen_back:
-            return "audit"
-        return baseline.response.value
+        return self._responder.mode_for(baseline.response)
 
     async def _changed(self, baseline: Baseline, message: str) -> ChangedBaseline:
         counts = await self._baselines.process_counts()

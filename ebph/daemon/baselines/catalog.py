@@ -185,7 +185,7 @@ class Catalog:
         )
 
     def _make_room(self) -> bool:
-        """Drop the workload that has been idle longest, of those still learning if there are any."""
+        """Drop the workload that has been idle longest. Those that are learning go first."""
         idle = [it for it in self._by_name.values() if not (it in self.alive or it.baseline.locked)]
         if not idle:
             return False

@@ -54,7 +54,7 @@ class Judge:
         self._outputs = outputs
         self._counted: dict[Mark, _Counted] = {}
         self.waiting: deque[KernelEvent] = deque()
-        """Accesses whose origin is not bound yet: its event came through another CPU, or was lost."""
+        """Accesses whose origin is not bound yet: its event is on another CPU, or was lost."""
         self.reported = 0
 
     def on_access(self, event: KernelEvent) -> None:

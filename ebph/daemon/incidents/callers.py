@@ -14,7 +14,7 @@ _MAX_CALLERS = 1024
 
 
 def process_fields(event: KernelEvent, context: Context, user: str | None = None) -> ProcessFields:
-    """The process of an event whose `path` is its cgroup. The host's names hold only on the host."""
+    """The process of an event whose `path` is its cgroup. A user is named only on the host."""
     cgroup = describe_cgroup(valid_unicode(event.path))
     if not user and context.root == own_root() and not cgroup["container"]:
         user = user_name(event.uid)

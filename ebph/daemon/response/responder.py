@@ -82,7 +82,10 @@ class Responder:
         """What is done about a profile's anomalies while it is normal, or `protected`."""
         if not self._monitor.profiles.may_respond(ref):
             return "protected"
-        own = self._monitor.profiles.state(ref).response
+        return self.mode_for(self._monitor.profiles.state(ref).response)
+
+    def mode_for(self, own: Response) -> str:
+        """The response in force for a profile or a baseline that has this as its own."""
         if own is Response.DEFAULT:
             return self.mode
         return "audit" if own is Response.ENFORCE and self._fallen_back else own.value

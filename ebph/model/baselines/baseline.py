@@ -123,6 +123,8 @@ class Baseline:
             return _COVERED if self._waives(rule, access, now) else self._depart(access, rule, now)
         if phase == "open":
             return _UNCHECKED
+        if file and file.is_plumbing() and not (access.removed or access.refused):
+            return _COVERED
         verdict = self._cover(access, file, now)
         if phase == "learning":
             return self._learn(access, file, verdict, now)

@@ -61,6 +61,7 @@ _BOOKKEEPING = frozenset((".lock", ".pid"))
 
 _OTHER_PROCESS = re.compile(r"/proc/\d+(/task/\d+)?$")
 _PROCESS_SECRETS = frozenset(("environ", "mem"))
+_PLUMBING = frozenset(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom"))
 _DISTRIBUTION = re.compile(r"/(usr|lib|lib32|lib64|bin|sbin)(/|$)")
 
 
@@ -176,6 +177,10 @@ class File:
             or self.name in place.persistent_names
             or bool(_PERSISTENT_NAME.match(self.name))
         )
+
+    def is_plumbing(self) -> bool:
+        """Whether it is a device such as /dev/null, that neither keeps nor tells anything."""
+        return self.access.object in _PLUMBING and stat.S_ISCHR(self.access.mode)
 
     def is_distributed(self) -> bool:
         """Whether it is one of root's files under /usr that anyone may read."""

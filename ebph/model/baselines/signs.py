@@ -10,6 +10,8 @@ from ebph.model.incident import Severity
 
 _SHELLS = "sh ash dash bash rbash zsh ksh ksh93 mksh csh bsd-csh tcsh fish yash busybox"
 SHELLS = frozenset(_SHELLS.split())
+_OWN_FILES = "/proc/self/fd"
+"""Only its owner may list it, as programs do to close their descriptors."""
 
 
 class Rule(NamedTuple):
@@ -68,5 +70,5 @@ def severity_of(access: Access) -> Severity:
     file = File(access)
     if file.is_secret():
         return "high"
-    is_public = access.mode & stat.S_IROTH and not access.refused
+    is_public = (access.mode & stat.S_IROTH or access.object == _OWN_FILES) and not access.refused
     return "low" if is_public and not file.hints_at_secret() else "medium"

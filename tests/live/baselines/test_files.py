@@ -64,7 +64,8 @@ def test_what_changes_a_file_is_a_write_even_after_it_was_read(service, decoy, f
     assert service.news(f"os.open('link', os.{flags})") == [("write", str(decoy))]
 
 
-def test_looking_for_a_missing_file_and_opening_a_pipe_are_nothing(service):
+def test_a_missing_file_a_pipe_and_the_null_device_are_nothing(service):
+    assert not service.news("open('/dev/null', 'w').close()")
     assert not service.news("libc.open(b'missing', 0); os.open(f'/dev/fd/{os.pipe()[0]}', 0)")
 
 

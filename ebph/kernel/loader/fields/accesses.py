@@ -7,8 +7,6 @@ FIELDS = {
     "DENTRY_LENGTH": "dentry.d_name.len",
     "INODE_MODE": "inode.i_mode",
     "INODE_OWNER": "inode.i_uid",
-    "PROC_INODE_PID": "proc_inode.pid",
-    "PROC_INODE_VFS": "proc_inode.vfs_inode",
     "CRED_EUID": "cred.euid",
     "CRED_FSUID": "cred.fsuid",
     "KERNFS_HASH": "kernfs_node.hash",
