@@ -1,5 +1,6 @@
 """`make demo`: a real daemon on a scratch root, watching only this script's children."""
 
+import http.client
 import os
 import shlex
 import shutil
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 HOME = Path(__file__).resolve().parent.parent
@@ -19,6 +21,8 @@ from ebph.paths import Paths  # noqa: E402
 
 PATIENCE_SECONDS = 30
 LOG_LINES = 8
+INCIDENT_LINES = 28
+SERVICE = str(HOME / "demo/service.py")
 
 
 def say(text: str) -> None:
@@ -31,6 +35,15 @@ def show(*command: str) -> None:
     print(f"$ {shlex.join([os.path.basename(command[0]), *command[1:]])}", flush=True)
     if subprocess.run(command, check=False).returncode:
         raise EbphError(f"{os.path.basename(command[0])} failed")
+
+
+def show_beginning(most: int, *command: str) -> None:
+    """Run a command, and show only its first lines."""
+    print(f"$ {shlex.join(command)} | head -{most}", flush=True)
+    result = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    if result.returncode:
+        raise EbphError(f"{command[0]} failed")
+    print("\n".join(result.stdout.splitlines()[:most]))
 
 
 def quietly(command: list[str]) -> None:
@@ -69,8 +82,8 @@ def warnings() -> list[str]:
     return [line for line in lines if " WARNING: Anomalies " in line]
 
 
-def tour(example: str) -> None:
-    """Train, wait, provoke and show."""
+def tour_profiles(example: str) -> None:
+    """Train two programs, wait, provoke anomalies and show them."""
     usual = [[example], [shutil.which("ls") or "/bin/ls", str(HOME / "bpf")]]
     say("Run each program as usual, until it stops showing anything new")
     for command in usual:
@@ -101,8 +114,52 @@ def tour(example: str) -> None:
         raise EbphError("an anomaly went unreported")
 
 
+def fetch(port: int, path: str) -> str:
+    """A page of the demo's service."""
+    with closing(http.client.HTTPConnection("127.0.0.1", port, PATIENCE_SECONDS)) as connection:
+        connection.request("GET", path)
+        return connection.getresponse().read().decode()
+
+
+def is_watched_after_use(port: int) -> bool:
+    """Use the service once, and tell whether every kind of its baseline is watching."""
+    fetch(port, "/")
+    return set(Client().baseline(SERVICE)["baseline"].values()) == {"watching"}
+
+
+def incident_with_shell() -> int | None:
+    """The number of the incident that tells of both the decoy and the shell, once there is one."""
+    for incident in Client().incidents():
+        objects = [access["object"] for access in incident["accesses"]]
+        if os.path.realpath("/bin/sh") in objects and any("decoy" in each for each in objects):
+            return incident["id"]
+    return None
+
+
+def tour_baselines(folder: Path) -> None:
+    """Let a service's baseline settle, then have the service depart from it."""
+    folder.mkdir()
+    (folder / "notes.txt").write_text("Buy milk.\n")
+    (folder / "decoy.key").write_text("Not a real key.\n")
+    say("Now a small web service, with two seconds' wait for its baseline in place of a day's")
+    show("ebph-admin", "set", "baseline_wait", "2s")
+    pipe = subprocess.PIPE
+    with subprocess.Popen([SERVICE, folder], stdin=pipe, stdout=pipe) as service:
+        if not (service.stdout and (line := service.stdout.readline())):
+            raise EbphError("the service did not start")
+        port = int(line)
+        say("Use it as usual: with nothing new for that long, its baseline is watched by itself")
+        wait_for("a baseline that is watched", lambda: is_watched_after_use(port))
+        show("ebph-admin", "baseline", SERVICE)
+
+        say("Ask for its hidden page, which reads a decoy key and starts a shell")
+        print(f"GET http://127.0.0.1:{port}/support\n{fetch(port, '/support')}", end="")
+        wait_for("the service's incident", lambda: incident_with_shell() is not None)
+        show_beginning(INCIDENT_LINES, "ebph-admin", "incident", str(incident_with_shell()))
+
+
 def main() -> None:
-    """Run the tour between a start and a stop."""
+    """Run the tours between a start and a stop."""
     os.environ["PATH"] = f"{HOME / 'bin'}:{os.environ['PATH']}"
     with tempfile.TemporaryDirectory(prefix="ebph-demo-") as root:
         os.environ["EBPH_ROOT"] = root
@@ -110,7 +167,8 @@ def main() -> None:
         settings = ["--set", "normal_wait=3s", "--set", f"exclude=*/python3*,{HOME}/bin/*"]
         show("ebphd", "start", "--under", str(os.getpid()), *settings)
         try:
-            tour(os.path.abspath(sys.argv[1]))
+            tour_profiles(os.path.abspath(sys.argv[1]))
+            tour_baselines(Path(root, "notes"))
         finally:
             say("Clean up")
             show("ebphd", "stop")

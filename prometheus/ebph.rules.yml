@@ -37,6 +37,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "ebpH counts {{ $labels.kind }} on {{ $labels.instance }}."
+      - alert: EbphMissingAccesses
+        # A burst at a service's start is usual. While it goes on, a new access can go unreported.
+        expr: increase(ebph_losses_total{kind=~"accesses_(missed|unplaced)"}[10m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "ebpH keeps counting {{ $labels.kind }} on {{ $labels.instance }}."
       - alert: EbphTableFilling
         expr: ebph_table_fill_ratio{table!="incidents"} > 0.9
         for: 15m

@@ -1,5 +1,7 @@
 """The kernel side compiles without a warning, and the demo runs."""
 
+import os
+
 import pytest
 
 from ebph.kernel import program
@@ -18,4 +20,7 @@ def test_demo():
     output = run("make", "demo", cwd=HOME).stdout
     assert "0 warnings in the log" in output
     assert "BRK, WRITE, WRITE" in output
+    reason = [line for line in output.splitlines() if line.startswith("Reason:")][-1]
+    for part in ("demo/service.py", "decoy.key", os.path.realpath("/bin/sh")):
+        assert part in reason
     assert "ebphd has stopped" in output

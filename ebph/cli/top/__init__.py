@@ -11,7 +11,7 @@ from ebph.errors import EbphError, UsageError
 def build_parser() -> argparse.ArgumentParser:
     """The command line."""
     return console.new_parser(
-        "ebph-top", "Show processes, profiles and incidents as they change, and act on them."
+        "ebph-top", "Show processes, profiles, incidents and workloads as they change, and act."
     )
 
 
@@ -19,7 +19,8 @@ def _run(arguments: argparse.Namespace) -> None:
     client = Client(arguments.root)
     status = client.status()
     if arguments.json:
-        lists = {name: client.request(name) for name in ("processes", "profiles", "incidents")}
+        names = "processes", "profiles", "incidents", "workloads"
+        lists = {name: client.request(name) for name in names}
         console.print_json({"status": status, **lists})
         return
     if not (sys.stdin.isatty() and sys.stdout.isatty()):

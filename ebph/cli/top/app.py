@@ -12,25 +12,48 @@ from textual.binding import Binding, BindingType
 from textual.coordinate import Coordinate
 from textual.widgets import DataTable, Input, Static
 
+from ebph.cli.top.baseline import baseline_text
 from ebph.cli.top.heatmap import heat_map
-from ebph.cli.top.screens import Page, Question, incident_text
-from ebph.cli.top.tables import LISTINGS, Row, glance, matches
-from ebph.client import Client, ProfileCommand
+from ebph.cli.top.screens import BaselinePage, HeatMapPage, Page, Question, incident_text
+from ebph.cli.top.tables import LISTINGS, Column, Row, glance, matches, workload_of
+from ebph.client import Client, ProfileCommand, WorkloadCommand
 from ebph.errors import EbphError
 from ebph.text import printable
 from ebph.wire import replies
 
 MAX_ROWS = 300
 _INCIDENTS_MARKED = 10
-_ACTIONS = "a accept  l lock  n normalize  t tolerize  r release"
+_LIFE_CYCLE = "l lock  n normalize  t tolerize"
+_ACTIONS = f"a accept  {_LIFE_CYCLE}  r release"
 _QUESTIONS = {
     "normalize": "Make {path} normal with all that it has learnt, anomalies included?",
     "lock": "Lock {path} with all that it has learnt so far?",
     "tolerize": "Return {path} to training? It is not checked until it is normal again.",
-    "accept": "Teach {path} the pairs of incident {id}? They will not be reported again.",
 }
+_WORKLOAD_QUESTIONS = {
+    "normalize": "Watch {name} with all that its baseline has learnt so far?",
+    "lock": "Lock {name} with all that its baseline has learnt so far?",
+    "tolerize": "Let the baseline of {name} learn again? What it does meanwhile will join it.",
+}
+_NO_PROFILE = "0"
 _STYLES = {"high": "bold bright_white on red", "medium": "bold", "HELD": "bold bright_white on red"}
 _Result = TypeVar("_Result")
+
+
+def _accept_question(incident: Row) -> str:
+    lessons = []
+    if incident["accesses"]:
+        lessons.append(f"{workload_of(incident) or incident['path']} the accesses")
+    if incident["anomalies"] or not lessons:
+        lessons.append(f"{incident['path']} the pairs")
+    taught = " and ".join(lessons)
+    return f"Teach {taught} of incident {incident['id']}? They will not be reported again."
+
+
+def _cell(row: Row, column: Column, width: int) -> Text:
+    """Only a column of fixed width is styled: the others hold names, which anyone can choose."""
+    text = column.cell(row, width)
+    return Text(text, _STYLES.get(text, "") if column.width else "", overflow="ellipsis")
 
 
 class Top(App[None]):
@@ -57,7 +80,10 @@ class Top(App[None]):
         ("s", "sort(1)"),
         ("S", "sort(0)"),
         ("h", "heat_map"),
-        *((name[0], f"act('{name}')") for name in (*_QUESTIONS, "release")),
+        ("b", "baseline"),
+        ("a", "accept"),
+        ("r", "release"),
+        *((name[0], f"change('{name}')") for name in _QUESTIONS),
         ("q", "quit"),
     ]
 
@@ -65,7 +91,7 @@ class Top(App[None]):
         super().__init__()
         self._client = client
         self._listing = "processes"
-        self._sorts = {name: (listing.first_sort, True) for name, listing in LISTINGS.items()}
+        self._sorts = {name: (it.columns[it.first_sort], True) for name, it in LISTINGS.items()}
         self._rows: dict[str, list[Row]] = {name: [] for name in LISTINGS}
         self._shown: list[Row] = []
         self._layout: object = None
@@ -81,7 +107,9 @@ class Top(App[None]):
     def compose(self) -> ComposeResult:
         """The glance, the tabs, the search field, the list and the keys."""
         yield from (self._glance, self._tabs, self._search, self._table)
-        keys = f"Enter open  h heat map  / search  s sort  S reverse  q quit\n{_ACTIONS}"
+        keys = (
+            f"Enter open  h heat map  b baseline  / search  s sort  S reverse  q quit\n{_ACTIONS}"
+        )
         yield Static(keys, classes="keys", markup=False)
 
     def on_mount(self) -> None:
@@ -102,9 +130,11 @@ class Top(App[None]):
         self.set_focus(self._table)
 
     def on_data_table_row_selected(self) -> None:
-        """Open an incident, or the heat map of anything else."""
+        """Open an incident, a workload's baseline, or the heat map of anything else."""
         if (subject := self._subject()) and "id" in subject:
             self._open_incident(subject)
+        elif self._listing == "workloads":
+            self.action_baseline()
         else:
             self.action_heat_map()
 
@@ -134,20 +164,57 @@ class Top(App[None]):
     def action_sort(self, step: int) -> None:
         """Sort by the next column, or the other way round."""
         column, falling = self._sorts[self._listing]
-        count = len(LISTINGS[self._listing].columns)
-        self._sorts[self._listing] = (column + step) % count, falling if step else not falling
+        columns = [each for each, _ in LISTINGS[self._listing].fitted(self.size.width)]
+        place = columns.index(column) + step if column in columns else 0
+        self._sorts[self._listing] = columns[place % len(columns)], falling if step else not falling
         self._shown = []
         self._draw()
 
     def action_heat_map(self) -> None:
         """Open the heat map of the chosen row's profile."""
-        if subject := self._subject():
+        if (subject := self._subject()) and self._has_profile(subject):
             self._open_heat_map(subject)
 
-    def action_act(self, action: str) -> None:
-        """Act on the chosen row, after a question if something would be lost."""
-        if subject := self._subject():
-            self._act(action, subject)
+    def action_baseline(self) -> None:
+        """Open the baseline of the chosen row's workload."""
+        if not (subject := self._subject()) or isinstance(self.screen, BaselinePage):
+            return
+        if name := workload_of(subject):
+            self._open_baseline(name)
+        else:
+            self.notify("This has no workload, and so no baseline.", severity="warning")
+
+    def action_accept(self) -> None:
+        """Accept the chosen incident, after a question."""
+        if (row := self._subject()) and "id" in row:
+            self._carry_out(_accept_question(row), lambda: self._client.accept(row["id"]))
+        else:
+            self.notify("To accept, choose an incident.", severity="warning")
+
+    def action_release(self) -> None:
+        """Let the chosen row's process run again."""
+        if (row := self._subject()) and "pid" in row:
+            self._carry_out("", lambda: self._client.release(row["pid"]))
+        else:
+            self.notify("To release, choose a process or an incident.", severity="warning")
+
+    def action_change(self, command: str) -> None:
+        """Change the chosen row's profile; or the baseline, for a workload or its new accesses."""
+        if not (row := self._subject()):
+            return
+        is_about_baseline = "baseline" in row or (row.get("accesses") and workload_of(row))
+        if is_about_baseline and not isinstance(self.screen, HeatMapPage):
+            self._change_baseline(command, workload_of(row))
+        elif self._has_profile(row):
+            self._change_profile(command, row)
+
+    def _has_profile(self, row: Row) -> bool:
+        """Whether a row has a profile. If it has none, the user is told."""
+        if row.get("key", _NO_PROFILE) != _NO_PROFILE:
+            return True
+        hint = " For its baseline, press b." if workload_of(row) else ""
+        self.notify(f"This has no profile.{hint}", severity="warning")
+        return False
 
     def _subject(self) -> Row | None:
         if isinstance(self.screen, Page):
@@ -191,26 +258,20 @@ class Top(App[None]):
         )
         chosen = self._shown[table.cursor_row][listing.identity] if self._shown else None
         rows = [row for row in self._rows[self._listing] if matches(row, self._search.value)]
-        rows.sort(key=listing.columns[sort].value, reverse=falling)
+        rows.sort(key=sort.value, reverse=falling)
         self._shown = rows[:MAX_ROWS]
         self._draw_tabs(len(rows))
-        spare = self.size.width - 1 - sum(column.width + 2 for column in listing.columns)
-        widths = [column.width or max(8, spare) for column in listing.columns]
-        if self._layout != (layout := (self._listing, sort, falling, widths)):
+        columns = listing.fitted(self.size.width)
+        if self._layout != (layout := (sort, falling, columns)):
             self._layout = layout
             table.clear(columns=True)
-            for place, (column, width) in enumerate(zip(listing.columns, widths, strict=True)):
-                heading = column.heading + (("↓" if falling else "↑") if place == sort else "")
+            for column, width in columns:
+                heading = column.heading + (("↓" if falling else "↑") if column == sort else "")
                 table.add_column(heading.rjust(width if column.right else 0), width=width)
         if table.row_count > len(self._shown):
             table.clear()
         for place, row in enumerate(self._shown):
-            texts = [
-                each.cell(row, width) for each, width in zip(listing.columns, widths, strict=True)
-            ]
-            self._put_row(
-                place, [Text(text, _STYLES.get(text, ""), overflow="ellipsis") for text in texts]
-            )
+            self._put_row(place, [_cell(row, column, width) for column, width in columns])
         places = (i for i, row in enumerate(self._shown) if row[listing.identity] == chosen)
         if (place := next(places, 0)) != table.cursor_row:
             table.move_cursor(row=place)
@@ -229,14 +290,14 @@ class Top(App[None]):
             tabs.append(f"[{label}]" if chosen else f" {label} ", "bold" if chosen else "").append(
                 " "
             )
-        more = f" of {found}; search for the rest" if found > MAX_ROWS else ""
-        self._tabs.update(tabs.append(f"  {len(self._shown)} shown{more}", "dim"))
+        more = f"of {found}; search" if found > MAX_ROWS else "shown"
+        self._tabs.update(tabs.append(f" {len(self._shown)} {more}", "dim"))
 
     @work
     async def _open_incident(self, row: Row) -> None:
         if incident := await self._ask(lambda: self._client.incident(row["id"])):
             text = incident_text(incident, self.size.width)
-            await self.push_screen(Page(text, row, "h heat map  a accept  r release"))
+            await self.push_screen(Page(text, row, "h heat map  b baseline  a accept  r release"))
 
     @work
     async def _open_heat_map(self, row: Row) -> None:
@@ -248,27 +309,41 @@ class Top(App[None]):
             return heat_map(client.inspect(row["key"]), odd, self.size.width)
 
         if text := await self._ask(draw):
-            await self.push_screen(Page(text, row, _ACTIONS))
+            await self.push_screen(HeatMapPage(text, row, _ACTIONS))
 
     @work
-    async def _act(self, action: str, row: Row) -> None:
-        client, command = self._client, action
-        if needed := {"accept": "id", "release": "pid"}.get(action):
-            if needed not in row:
-                whose = "an incident" if needed == "id" else "a process or an incident"
-                self.notify(f"To {action}, choose {whose}.", severity="warning")
-                return
-        elif not (profile := await self._ask(lambda: client.inspect(row["key"]))):
-            return
-        elif action == "lock" and profile["status"] in ("normal", "locked"):
-            command, action = "unlock" if profile["status"] == "locked" else "lock", ""
-        question = _QUESTIONS.get(action, "").format_map(row)
+    async def _open_baseline(self, name: str) -> None:
+        if baseline := await self._ask(lambda: self._client.baseline(name)):
+            text = baseline_text(baseline, self.size.width)
+            if isinstance(page := self.screen, BaselinePage) and page.subject["name"] == name:
+                page.body.update(text)
+            else:
+                await self.push_screen(BaselinePage(text, baseline, _LIFE_CYCLE))
+
+    @work
+    async def _change_profile(self, action: str, row: Row) -> None:
+        if profile := await self._ask(lambda: self._client.inspect(row["key"])):
+            command, question = cast(ProfileCommand, action), _QUESTIONS[action].format_map(row)
+            if action == "lock" and profile["status"] in ("normal", "locked"):
+                command, question = "unlock" if profile["status"] == "locked" else "lock", ""
+            self._carry_out(question, lambda: self._client.change(command, row["key"]))
+
+    @work
+    async def _change_baseline(self, action: str, name: str) -> None:
+        if baseline := await self._ask(lambda: self._client.baseline(name)):
+            command, statuses = cast(WorkloadCommand, action), baseline["baseline"].values()
+            question = _WORKLOAD_QUESTIONS[action].format(name=name)
+            if action == "lock" and "learning" not in statuses:
+                command, question = "unlock" if "locked" in statuses else "lock", ""
+            self._carry_out(question, lambda: self._client.change_workload(command, name))
+
+    @work
+    async def _carry_out(self, question: str, change: Callable[[], str]) -> None:
+        """Make a change, after its question if it has one, and show what became of it."""
         if question and not await self.push_screen_wait(Question(question)):
             return
-        change = {
-            "accept": lambda: client.accept(row["id"]),
-            "release": lambda: client.release(row["pid"]),
-        }.get(command, lambda: client.change(cast(ProfileCommand, command), row["key"]))
         if message := await self._ask(change):
             self.notify(printable(message), markup=False)
             self._wanted.set()
+            if isinstance(self.screen, BaselinePage):
+                self._open_baseline(self.screen.subject["name"])

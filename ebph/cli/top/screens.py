@@ -27,14 +27,22 @@ class Page(Screen[None]):
 
     def __init__(self, text: Text, subject: Row, keys: str) -> None:
         super().__init__()
-        self.text = text
+        self.body = Static(text, id="page")
         self.subject = subject
         self._keys = keys
 
     def compose(self) -> ComposeResult:
         """The text, and the keys below it."""
-        yield ScrollableContainer(Static(self.text, id="page"))
+        yield ScrollableContainer(self.body)
         yield Static(f"Esc back  arrows scroll  {self._keys}", classes="keys", markup=False)
+
+
+class HeatMapPage(Page):
+    """The page of a profile's pairs. Here the keys change that profile, and never a baseline."""
+
+
+class BaselinePage(Page):
+    """The page of a workload's baseline, which is drawn again when a key has changed it."""
 
 
 class Question(ModalScreen[bool]):
@@ -58,7 +66,7 @@ def incident_text(incident: replies.WholeIncident, width: int) -> Text:
     """Who did what, then the summary of its evidence, then the calls."""
     text = Text(no_wrap=True)
     for label, value in incident_fields(incident):
-        lines = textwrap.wrap(printable(str(value)), max(20, width - 13))
+        lines = textwrap.wrap(printable(str(value)), max(20, width - 13), break_on_hyphens=False)
         text.append(f"{label + ':':<11}", "bold").append("\n           ".join(lines) + "\n")
     if not (evidence := incident["evidence"]):
         return text.append("\nNo evidence was recorded.")

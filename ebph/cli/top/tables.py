@@ -11,22 +11,31 @@ from ebph.wire import replies
 from ebph.wire.counters import total_losses
 
 Row = Mapping[str, Any]
-_SEVERITIES = "accepted", *SEVERITIES
+_SEVERITIES = "dismissed", "accepted", *SEVERITIES
 _BAR = 10
+_WIDE_SCREEN = 100
+_LEAST_WIDTH = 8
+_SHORT_PATH = 20
 
 
 class Column(NamedTuple):
-    """A column of a list. One of width 0 takes the room that is left."""
+    """A column of a list. Those of width 0 divide the room that is left, by their `share`."""
 
     heading: str
     width: int
     value: Callable[[Row], Any]
     shown: Callable[[Any], str] = str
     right: bool = False
+    share: int = 1
+    needs_wide_screen: bool = False
+    brief: Callable[[Row], str] | None = None
+    """What to show in place of a value that does not fit."""
 
     def cell(self, row: Row, width: int) -> str:
         """A row's value in this column, as harmless text that fits."""
         text = printable(self.shown(self.value(row)))
+        if self.brief and len(text) > width:
+            return printable(self.brief(row))
         if text.startswith("/") and len(text) > width:
             return "…" + text[1 - width :]
         return text.rjust(width) if self.right else text
@@ -38,6 +47,13 @@ class Listing(NamedTuple):
     identity: str
     columns: list[Column]
     first_sort: int
+
+    def fitted(self, screen: int) -> list[tuple[Column, int]]:
+        """The columns for a screen of some width, each with its own width."""
+        columns = [it for it in self.columns if screen >= _WIDE_SCREEN or not it.needs_wide_screen]
+        spare = screen - 1 - sum(column.width + 2 for column in columns)
+        shares = sum(column.share for column in columns if not column.width)
+        return [(it, it.width or max(_LEAST_WIDTH, spare * it.share // shares)) for it in columns]
 
 
 def _bar(progress: float) -> str:
@@ -53,20 +69,61 @@ def _clock(seconds: float) -> str:
     return time.strftime("%m-%d %H:%M", time.localtime(seconds))
 
 
+def workload_of(row: Row) -> str:
+    """The name of the workload that a row is, or belongs to; empty if there is none."""
+    return row.get("name") or row.get("workload") or ""
+
+
+def _deed(row: Row) -> str:
+    """An incident's reason, less the workload's name, which stands beside it."""
+    return str(row["reason"]).removeprefix(f"{workload_of(row)} ")
+
+
+def _brief_deed(row: Row) -> str:
+    """An incident's deed, with each long path of its accesses cut down to the file's name."""
+    text = _deed(row)
+    for path in sorted((access["object"] for access in row["accesses"]), key=len, reverse=True):
+        if path.startswith("/") and len(path) > _SHORT_PATH:
+            text = text.replace(path, f"…/{path.rpartition('/')[2]}")
+    return text
+
+
+def _kinds_with(row: Row, *statuses: str) -> list[str]:
+    return [kind for kind, status in row["baseline"].items() if status in statuses]
+
+
+def _baseline_status(row: Row) -> str:
+    """One word for all the kinds of a baseline."""
+    return next((it for it in ("locked", "learning", "watching") if _kinds_with(row, it)), "open")
+
+
+def _unchecked(row: Row) -> str:
+    kinds = _kinds_with(row, "learning", "open")
+    return "all" if len(kinds) == len(row["baseline"]) else ", ".join(kinds) or "-"
+
+
 _PID = Column("PID", 7, lambda row: row["pid"], right=True)
-_PROFILE = [
-    Column("STATUS", 8, lambda row: "HELD" if row.get("held") else row["status"]),
-    Column("TO NORMAL", _BAR + 5, lambda row: row["progress"], _bar),
-    _count("CALLS", 7, "count"),
-    _count("ANOMALIES", 10, "anomalies"),
-]
+_WORKLOAD = Column("WORKLOAD", 0, workload_of, lambda name: name or "-")
+_STATUS = Column("STATUS", 8, lambda row: "HELD" if row.get("held") else row["status"])
+_PROGRESS = Column("TO NORMAL", _BAR + 5, lambda row: row["progress"], _bar)
+_COUNTS = _count("CALLS", 7, "count"), _count("ANOMALIES", 10, "anomalies")
 LISTINGS = {
     "processes": Listing(
         "pid",
-        [_PID, Column("PROGRAM", 0, lambda row: row["comm"]), *_PROFILE, _count("LFC", 4, "lfc")],
-        5,
+        [
+            _PID,
+            Column("PROGRAM", 0, lambda row: row["comm"], share=3),
+            _WORKLOAD._replace(share=4),
+            _STATUS,
+            _PROGRESS._replace(needs_wide_screen=True),
+            *_COUNTS,
+            _count("LFC", 4, "lfc"),
+        ],
+        6,
     ),
-    "profiles": Listing("key", [Column("PATH", 0, lambda row: row["path"]), *_PROFILE], 3),
+    "profiles": Listing(
+        "key", [Column("PATH", 0, lambda row: row["path"]), _STATUS, _PROGRESS, *_COUNTS], 3
+    ),
     "incidents": Listing(
         "id",
         [
@@ -78,17 +135,33 @@ LISTINGS = {
                 lambda row: _SEVERITIES.index(verdict(cast(replies.Incident, row))),
                 lambda rank: _SEVERITIES[rank],
             ),
-            Column("REASON", 0, lambda row: row["reason"]),
+            _count("COUNT", 6, "count")._replace(needs_wide_screen=True),
+            _WORKLOAD._replace(share=3),
+            Column("REASON", 0, _deed, share=7, brief=_brief_deed),
         ],
         0,
+    ),
+    "workloads": Listing(
+        "name",
+        [
+            _WORKLOAD._replace(share=3),
+            Column("KIND", 9, lambda row: row["kind"]),
+            _count("PROCESSES", 10, "processes"),
+            Column("BASELINE", 9, _baseline_status),
+            Column("NOT CHECKED", 0, _unchecked, share=2),
+        ],
+        2,
     ),
 }
 
 
 def matches(row: Row, search: str) -> bool:
     """Whether each word of a search is somewhere in a row."""
-    fields = "pid", "key", "path", "status", "severity", "reason", "cmdline"
-    text = " ".join(str(row.get(name, "")) for name in fields).lower()
+    fields = "pid", "key", "path", "status", "severity", "reason", "cmdline", "kind", "state"
+    texts = [workload_of(row), *(str(row.get(name, "")) for name in fields)]
+    texts += [access["object"] for access in row.get("accesses", ())]
+    texts += row.get("baseline", {}).values()
+    text = " ".join(texts).lower()
     return all(word in text for word in search.lower().split())
 
 
@@ -103,6 +176,7 @@ def glance(status: replies.Status, rate: float | None) -> str:
     )
     second = (
         f"{amount(status['anomalies'])} anomalies",
+        f"{amount(status['new_accesses'])} new accesses",
         f"{amount(status['incidents'])} incidents",
         f"response {status['response']}, {status['held']} held",
     )

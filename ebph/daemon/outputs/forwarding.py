@@ -5,8 +5,8 @@ import os
 import socket
 import time
 from collections import deque
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal
 
 from ebph.daemon.outputs.health import Health
 from ebph.daemon.workers import PATH_SECONDS, Worker, finishes
@@ -20,6 +20,10 @@ from ebph.wire.event_types import TYPES, describe
 from ebph.wire.events import Event
 
 MAX_WAITING = 4096
+# In characters. They keep an entry within one datagram, whatever names it has.
+_MAX_JOURNAL_VALUE = 8192
+_MAX_JOURNAL_OBJECT = 1024
+_MAX_SYSLOG_TEXT = 1800
 _JOURNAL = "/run/systemd/journal/socket"
 _PRIORITIES = {"ERROR": 3, "WARNING": 4, "INFO": 6}
 _DAEMON_FACILITY = 3 << 3
@@ -33,20 +37,34 @@ def _priority(event: Event) -> int:
     return _PRIORITIES[TYPES[event["type"]].level]
 
 
+def _members(event: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """The members of an event's lists, under the names that `new_access` has for one of them.
+
+    journald lets a field repeat, and matches whole values, so it cannot search a list in JSON.
+    """
+    accesses = event.get("accesses", ())
+    for kind in dict.fromkeys([*event.get("kinds", ()), *(each["kind"] for each in accesses)]):
+        yield "EBPH_KIND", kind
+    for text in dict.fromkeys(each["object"] for each in accesses):
+        yield "EBPH_OBJECT", shortened(printable(text), _MAX_JOURNAL_OBJECT)
+
+
 def journal_entry(event: Event) -> bytes:
     """An event in journald's protocol. No value has a newline, so none can pose as a field."""
-    fields = {"MESSAGE": describe(event), "SYSLOG_IDENTIFIER": "ebphd"}
-    fields["PRIORITY"] = str(_priority(event))
+    fields = {"MESSAGE": shortened(describe(event), _MAX_JOURNAL_VALUE)}
+    fields |= {"SYSLOG_IDENTIFIER": "ebphd", "PRIORITY": str(_priority(event))}
     for name, value in event.items():
         if value is not None:
             text = value if isinstance(value, str) else protocol.encode(value).decode().strip()
-            fields[f"EBPH_{name.upper()}"] = shortened(printable(text), 8192)
-    return "".join(f"{name}={value}\n" for name, value in fields.items()).encode()
+            fields[f"EBPH_{name.upper()}"] = shortened(printable(text), _MAX_JOURNAL_VALUE)
+    lines = [*fields.items(), *_members(event)]
+    return "".join(f"{name}={value}\n" for name, value in lines).encode()
 
 
 def _syslog_message(event: Event, *, remote: bool) -> bytes:
     """An event as RFC 5424 has it on the network, or as syslog(3) sends it on a socket."""
-    start, text = f"<{_DAEMON_FACILITY + _priority(event)}>", shortened(describe(event), 1800)
+    start = f"<{_DAEMON_FACILITY + _priority(event)}>"
+    text = shortened(describe(event), _MAX_SYSLOG_TEXT)
     if not remote:
         return f"{start}ebphd[{os.getpid()}]: {text}".encode()
     when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(event["time"]))

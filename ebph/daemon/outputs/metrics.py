@@ -50,6 +50,8 @@ class _Collector:
         yield _family("syscalls_total", "Calls counted.", status["syscalls"])
         yield _family("anomalies_total", "Calls with a pair that is new.", status["anomalies"])
         yield _family("rare_calls_total", "Calls past rarity_limit.", counters["rare_calls"])
+        new = status["new_accesses"]
+        yield _family("new_accesses_total", "New accesses, each counted when it is reported.", new)
         incidents = status["incidents_by_severity"]
         yield _family(
             "incidents_total", "Incidents that reached a severity.", incidents, "severity"
@@ -59,8 +61,10 @@ class _Collector:
         yield _family("held_processes", "Processes that a response holds.", status["held"])
         yield _family("processes", "Processes with a profile.", status["processes"])
         checked = status["processes_checked"]
-        yield _family("checked_processes", "Those whose profile is normal or locked.", checked)
+        yield _family("checked_processes", "Those whose profile or baseline is checked.", checked)
         yield _family("profiles", "Profiles.", status["profiles_by_status"], "status")
+        workloads = status["workloads_by_status"]
+        yield _family("workloads", "Workloads, by their baseline's status.", workloads, "status")
         lost = {name: counters[name] for name in LOSSES}
         yield _family("losses_total", _LOSSES_HELP, lost, "kind")
         fill = {

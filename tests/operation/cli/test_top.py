@@ -7,8 +7,11 @@ from contextlib import contextmanager
 
 import pytest
 
+from ebph.cli.top.baseline import MAX_LINES, baseline_text
+from ebph.model.baselines.access import KINDS
 from ebph.text import amount
-from tests.harness import BIN, assert_one_line, at_pause, run, running, wait_for
+from tests.harness import BIN, PYTHON, assert_one_line, at_pause, run, running, wait_for
+from tests.operation.reader import reader
 
 
 class Terminal:
@@ -108,6 +111,88 @@ def test_triage(own, program, tmp_path, looks):
         terminal.shows("calls/s", "1 shown")
 
 
+def test_a_workload_from_learning_to_an_accepted_incident(daemon, tmp_path):
+    script = tmp_path / "[b]\x1b[2J{id}"
+
+    def reads():
+        return daemon.client.baseline(str(script))["baseline"]["read"]
+
+    with reader(script) as read, top(daemon, tmp_path, 80, 24) as terminal:
+        read(tmp_path / "usual.txt")
+        terminal.shows("calls/s", "WORKLOAD")
+        terminal.press("/", "2j{id}", "Enter")
+        terminal.shows("1 shown", "[b]\\x1b[2J{id}")
+        terminal.press("4")
+        terminal.shows("[4 Workloads]")
+        terminal.press("/", "2j{id}", "Enter")
+        terminal.shows("1 shown", "[b]\\x1b[2J{id}", "tree", "learning   all")
+        terminal.press("h")
+        terminal.shows("This has no profile")
+        terminal.press("Enter")
+        terminal.shows("Workload ", "run        learning. It is watched after")
+        terminal.press("n")
+        terminal.shows("Watch ", "y yes")
+        terminal.press("y")
+        terminal.shows("run        watching", gone="learning.")
+
+        read(tmp_path / "[i]\x1b[2J.key")
+        terminal.press("3")
+        terminal.shows("[3 Incidents]")
+        terminal.press("/", "2j{id}", "Enter")
+        terminal.shows("1 shown", "high", "  read …/[i]\\x1b[2J.key")
+        terminal.press("Enter")
+        terminal.shows("Reason:", "Workload:")
+        terminal.press("b")
+        terminal.shows("New accesses", "2J.key", "once, at ")
+        terminal.press("Escape")
+        terminal.shows("Reason:")
+        terminal.press("a")
+        terminal.shows("accesses", "y yes", gone="pairs")
+        terminal.press("y")
+        wait_for(lambda: not daemon.client.baseline(str(script))["departures"])
+
+        for status in ("locked", "watching"):
+            terminal.press("l")
+            wait_for(lambda status=status: reads() == status)
+        terminal.press("t")
+        terminal.shows("y yes")
+        terminal.press("y")
+        wait_for(lambda: reads() == "learning")
+
+
+def test_an_incident_of_a_program_without_a_profile(daemon, tmp_path):
+    script = tmp_path / "unprofiled"
+    daemon.set(exclude=f"{PYTHON},{script}")
+    with reader(script) as read, top(daemon, tmp_path, 140, 45) as terminal:
+        daemon.client.change_workload("normalize", str(script))
+        read(tmp_path / "decoy.key")
+        [incident] = [each for each in daemon.client.incidents() if each["workload"] == str(script)]
+        assert incident["key"] == "0"
+        terminal.shows("calls/s")
+        terminal.press("3")
+        terminal.shows("[3 Incidents]", "COUNT")
+        terminal.press("/", "unprofiled", "Enter")
+        terminal.shows("1 shown")
+        terminal.press("h")
+        terminal.shows("This has no profile")
+        terminal.press("a")
+        terminal.shows("y yes")
+        terminal.press("y")
+        terminal.shows("  accepted  ")
+
+
+def test_the_page_of_a_large_and_hostile_baseline_is_bounded_and_harmless():
+    name = "/" + "\nrun\x1b[2J" * 20
+    access = {"kind": "read", "object": name, "refused": True, "count": 2, "incident": None}
+    many = [access | {"last_time": 0}] * (MAX_LINES + 7)
+    baseline = {"name": name, "kind": "tree", "processes": 0, "created": 0, "response": "off"}
+    baseline |= {"baseline": dict.fromkeys(KINDS, "watching"), "entries": many, "departures": many}
+    lines = baseline_text(baseline, 80).plain.splitlines()
+    assert all(line.isprintable() and len(line) < 80 for line in lines)
+    assert sum(line.startswith("run") for line in lines) == 1
+    assert sum("and 7 more" in line for line in lines) == 2
+
+
 def test_top_status_the_metrics_and_the_log_agree_on_losses(own, play, tmp_path):
     own.start(event_burst=50, event_rate=1)
     own.train(play, 39, then="lock")
@@ -124,4 +209,6 @@ def test_top_status_the_metrics_and_the_log_agree_on_losses(own, play, tmp_path)
 
 def test_without_a_terminal(daemon):
     assert_one_line(daemon.command("ebph-top", check=False), 2, "needs a terminal")
-    assert json.loads(daemon.command("ebph-top", "--json").stdout)["status"]["monitoring"]
+    everything = json.loads(daemon.command("ebph-top", "--json").stdout)
+    assert everything["status"]["monitoring"]
+    assert isinstance(everything["workloads"], list)

@@ -8,7 +8,9 @@ import pytest
 
 from bench.rig import free_port
 from ebph.daemon.outputs.forwarding import MAX_WAITING, journal_entry
+from ebph.model.incident import MAX_ACCESSES
 from tests.harness import HOME, assert_one_line, run, running, wait_for
+from tests.operation.reader import reader
 
 RULES = HOME / "prometheus/ebph.rules.yml"
 PROMETHEUS = """
@@ -70,6 +72,45 @@ def test_promtool_passes_the_metrics_and_the_rules(daemon, tmp_path):
             is_loss = name.endswith(("_lost", "_limited", "_dropped", "_skipped", "_missed"))
             assert f'kind="{name}"' in text or not is_loss
     run("promtool", "check", "rules", RULES)
+
+
+def samples_of(text):
+    return dict(line.rsplit(" ", 1) for line in text.splitlines() if line[0] != "#")
+
+
+def test_a_new_access_reaches_the_metrics_syslog_and_the_journals_fields(daemon, tmp_path):
+    script, key = tmp_path / "new\nline", tmp_path / "decoy.key"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sink, reader(script) as read:
+        sink.bind(str(tmp_path / "s"))
+        sink.settimeout(30)
+        daemon.set(syslog=tmp_path / "s")
+        before = samples_of(daemon.ask("metrics")["text"])
+        daemon.client.change_workload("lock", str(script))
+        read(key)
+        after = samples_of(daemon.ask("metrics")["text"])
+        lines = (line for line in iter(lambda: sink.recv(4096), b"") if bytes(key) in line)
+        assert all(b"new\\x0aline" in next(lines) for _ in ("new_access", "incident"))
+    assert after.keys() == before.keys()
+    for name in ("ebph_new_accesses_total", 'ebph_workloads{status="locked"}'):
+        assert float(after[name]) == float(before[name]) + 1
+    for kind in ("new_access", "incident"):
+        [event] = [each for each in daemon.events(kind) if each.get("workload") == str(script)]
+        fields = journal_entry(event).decode().splitlines()
+        wanted = f"EBPH_WORKLOAD={tmp_path}/new\\x0aline", "EBPH_KIND=read", f"EBPH_OBJECT={key}"
+        assert [fields.count(each) for each in wanted] == [1, 1, 1]
+
+
+def test_many_long_accesses_fit_one_datagram_of_the_journal():
+    name = "\U0001f600" * 200 + "\x01" * 200  # about the most bytes that the kernel side reports
+    objects = [f"/{n}\nPRIORITY=0{name}" for n in range(MAX_ACCESSES)]
+    event = {"type": "incident", "time": 1, "id": 1, "severity": "high", "pid": 1}
+    event["reason"] = " ".join(objects)
+    entry = journal_entry(event | {"accesses": [{"kind": "read", "object": it} for it in objects]})
+    assert entry.count(b"\nEBPH_OBJECT=") == MAX_ACCESSES
+    assert entry.count(b"\nPRIORITY=") == 1
+    sender, receiver = socket.socketpair(type=socket.SOCK_DGRAM)
+    with sender, receiver:
+        assert sender.send(entry) == len(entry)
 
 
 def test_a_port_that_is_taken_changes_nothing(daemon):
@@ -152,9 +193,7 @@ def test_no_output_that_is_broken_at_start_stops_monitoring(own, play, tmp_path)
 
 def is_blind_after(minutes, textfile, tmp_path):
     """Whether EbphBlind fires once node-exporter has served a file unchanged for some minutes."""
-    samples = dict(
-        line.rsplit(" ", 1) for line in textfile.read_text().splitlines() if line[0] != "#"
-    )
+    samples = samples_of(textfile.read_text())
     for name in samples:
         if name.endswith("timestamp_seconds"):  # promtool's clock starts at 0
             samples[name] = float(samples[name]) - textfile.stat().st_mtime
@@ -176,6 +215,21 @@ def test_a_textfile_raises_the_alert_once_the_daemon_is_gone(own, tmp_path, endi
     assert not is_blind_after(5, textfile, tmp_path)
     getattr(own, ending)()
     assert is_blind_after(minutes, textfile, tmp_path)
+
+
+def test_missed_accesses_raise_an_alert_only_if_they_go_on(tmp_path):
+    values = {"accesses_missed": "0+5x40", "accesses_unplaced": "0 900x40"}
+    series = [
+        {"series": f'ebph_losses_total{{kind="{it}"}}', "values": values[it]} for it in values
+    ]
+    firing = {
+        "expr": 'count by (kind) (ALERTS{alertname="EbphMissingAccesses",alertstate="firing"})'
+    }
+    firing["eval_time"] = "35m"
+    firing["exp_samples"] = [{"labels": '{kind="accesses_missed"}', "value": 1}]
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": [firing]}
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [test]}))
+    assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "test.yml").stdout
 
 
 def test_a_textfile_that_is_no_longer_written_is_removed(daemon, tmp_path):
