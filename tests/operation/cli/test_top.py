@@ -38,10 +38,9 @@ class Terminal:
 
 @contextmanager
 def top(daemon, folder, width, height, *variables):
-    terminal, command = (
-        Terminal(folder),
-        ["env", *variables, BIN / "ebph-top", "--root", daemon.root],
-    )
+    terminal = Terminal(folder)
+    # readline, which pytest imports, exports a size that would override the terminal's.
+    command = "env", "-uCOLUMNS", "-uLINES", *variables, BIN / "ebph-top", "--root", daemon.root
     terminal.tmux(
         "new-session", "-d", "-x", width, "-y", height, *command, ";", "set", "status", "off"
     )
