@@ -8,6 +8,7 @@ hand is there `F/**`, for everything beneath. A tag at the end tells the guard, 
 import re
 from bisect import bisect_left, insort
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import takewhile
 
 from ebph.model.baselines import shapes
@@ -300,7 +301,7 @@ class Files(Patterns):
     def _index(self, text: str) -> None:
         self._masks.update(shapes.masks_in(untagged(text)[0]))
         if (ending := _ending(text)) is not None:
-            insort(self._sorted.setdefault(ending, []), text)
+            insort(self._sorted.setdefault(_shared(ending), []), text)
 
     def _unindex(self, text: str) -> None:
         if (ending := _ending(text)) is not None:
@@ -308,6 +309,12 @@ class Files(Patterns):
             del texts[bisect_left(texts, text)]
             if not texts:
                 del self._sorted[ending]
+
+
+@lru_cache(maxsize=1024)
+def _shared(text: str) -> str:
+    """One copy of a text that many baselines hold."""
+    return text
 
 
 def _ending(text: str) -> str | None:
