@@ -23,15 +23,16 @@ def files(folder, *names):
 
 inside = functools.partial(files, "guest/inside")
 CORE = files("live/bpf", "verifier", "equivalence", "uprobes")
-CORE += files("live/daemon/response", "response") + files("guest/inside/kernel", "kretprobe")
+CORE += files("live/daemon/response", "response") + files("live/baselines", "refusal")
+CORE += files("guest/inside/kernel", "kretprobe")
 ALL = ["tests/test_build.py::test_no_compiler_warnings", "tests/live", "tests/guest/inside/kernel"]
 DEMO = ["tests/test_build.py::test_demo"]
-SERVICE = inside("service", "upgrade", "service_identity", "before_reboot")
+SERVICE = inside("service", "units", "upgrade", "service_identity", "before_reboot")
 REBOOTED = inside("rebooted")
 # What each system runs before its reboot, and after. They start in this order.
 CI_PLANS = {
     "6.1": (CORE + SERVICE, []),
-    "trixie": (CORE + inside("service", "before_reboot"), REBOOTED),
+    "trixie": (CORE + inside("service", "units", "before_reboot"), REBOOTED),
 }
 SOAK_PLANS = {
     "6.1": (inside("export") + ALL + SERVICE, REBOOTED),

@@ -15,6 +15,7 @@ class Service(Daemon):
 
 SERVICE = Service(Path("/"), Path("/usr/bin"))
 TRAINED = Path("/opt/anomaly")
+JOB = "job@.service"
 DISK, ON_DISK = "/opt/disk", Path("/mnt/play")
 LATE_ADDRESS = "192.0.2.1"  # given to the guest's loopback, some time after boot
 EXPORTED = Path("/exchange/exported")

@@ -3,7 +3,15 @@
 import os
 import signal
 
-from tests.guest.inside.service import LATE_ADDRESS, ON_DISK, SERVICE, TRAINED, mount_disk, unit
+from tests.guest.inside.service import (
+    JOB,
+    LATE_ADDRESS,
+    ON_DISK,
+    SERVICE,
+    TRAINED,
+    mount_disk,
+    unit,
+)
 from tests.harness import run, wait_for
 
 
@@ -12,6 +20,7 @@ def test_the_profile_is_back_and_an_anomaly_reaches_the_log():
     basic = run("systemctl", "show", "--value", "-pActiveEnterTimestampMonotonic", "basic.target")
     assert int(unit("ActiveEnterTimestampMonotonic")) <= int(basic.stdout)
     assert SERVICE.inspect(TRAINED)["status"] == "normal"
+    assert SERVICE.ask("baseline", name=JOB)["baseline"]["write"] == "watching"
     run(TRAINED)
     assert SERVICE.events("anomaly", TRAINED) == []
     run(TRAINED, "please")
