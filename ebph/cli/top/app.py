@@ -76,6 +76,7 @@ class Top(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         *((str(place), f"show('{name}')") for place, name in enumerate(LISTINGS, 1)),
         Binding("slash", "search", priority=True),  # or keys typed ahead would act as commands
+        Binding("enter", "keep_search", priority=True),  # or they would join the search
         ("escape", "end_search"),
         ("s", "sort(1)"),
         ("S", "sort(0)"),
@@ -125,10 +126,6 @@ class Top(App[None]):
         """Search while it is typed."""
         self._draw()
 
-    def on_input_submitted(self) -> None:
-        """Keep the search, and go back to the list."""
-        self.set_focus(self._table)
-
     def on_data_table_row_selected(self) -> None:
         """Open an incident, a workload's baseline, or the heat map of anything else."""
         if (subject := self._subject()) and "id" in subject:
@@ -140,6 +137,8 @@ class Top(App[None]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Let `/` begin a search only from a list, so that a search may hold a slash."""
+        if action == "keep_search":
+            return self.focused is self._search
         return action != "search" or self.focused is self._table
 
     def action_show(self, listing: str) -> None:
@@ -154,6 +153,10 @@ class Top(App[None]):
         """Begin a search."""
         self._search.display = True
         self.set_focus(self._search)
+
+    def action_keep_search(self) -> None:
+        """Keep the search, and go back to the list."""
+        self.set_focus(self._table)
 
     def action_end_search(self) -> None:
         """Show every row again."""
