@@ -102,6 +102,7 @@ def test_triage(own, program, tmp_path, looks):
             if asks:
                 terminal.shows("y yes")
                 terminal.press("y")
+                terminal.shows(gone="y yes")
             wait_for(lambda status=status: own.inspect(play)["status"] == status)
 
         own.stop()
