@@ -67,7 +67,13 @@ INLINE void set_mark(struct mark *mark, u64 value)
 INLINE bool count_repeat(u64 *sighting)
 {
     u64 value = ONCE(*sighting);
-    if (value & SIGHTING_COUNTS && (value & SIGHTING_REPEATS) < SIGHTING_REPEATS / 2)
+    if (!(value & SIGHTING_COUNTS))
+        return false;
+    if ((value & SIGHTING_REPEATS) < SIGHTING_REPEATS / 2)
         ADD(*sighting, 2);
-    return value & SIGHTING_COUNTS;
+    u32 zero = 0;
+    struct control *control = control_map.lookup(&zero);
+    if (control && !control->access.repeated) /* other CPUs read what lies beside it */
+        control->access.repeated = true;
+    return true;
 }

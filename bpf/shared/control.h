@@ -68,6 +68,7 @@ struct control_record {
 
 struct control_access {
     u64 enabled;
+    u64 repeated; /* set by the kernel when it has counted a repeat */
 };
 
 enum result {

@@ -97,6 +97,7 @@ class ControlAccess(Protocol):
     """The settings of bpf/access/."""
 
     enabled: int
+    repeated: int
 
 
 class Lineage(Protocol):

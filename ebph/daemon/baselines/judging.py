@@ -22,6 +22,7 @@ from ebph.wire import events
 
 _MAX_WAITING = 16384
 _MAX_COUNTED = 8192
+_SECONDS_FOR_EACH_COUNTED = 0.001
 
 
 @dataclass
@@ -53,6 +54,9 @@ class Judge:
         self._incidents = incidents
         self._outputs = outputs
         self._counted: dict[Mark, _Counted] = {}
+        self._count_after = 0.0
+        self._has_unread = False
+        """A departure may have been repeated before the daemon heard of it."""
         self.waiting: deque[KernelEvent] = deque()
         """Accesses whose origin is not bound yet: its event is on another CPU, or was lost."""
         self.reported = 0
@@ -80,8 +84,17 @@ class Judge:
             else:
                 self.waiting.append(event)
 
+    async def count_repeats_if_due(self) -> None:
+        """Count repeats, the less often the more departures there are to look at."""
+        if time.monotonic() >= self._count_after:
+            await self.count_repeats()
+
     async def count_repeats(self) -> None:
         """Hand the kernel side's counts to the departures and their incidents."""
+        if not (self._accesses.any_repeated() or self._has_unread):
+            return
+        self._has_unread = False
+        self._count_after = time.monotonic() + len(self._counted) * _SECONDS_FOR_EACH_COUNTED
         async for mark, counted in paced(list(self._counted.items())):
             repeats = self._accesses.repeats(mark)
             if repeats is None or repeats < counted.repeats:
@@ -122,6 +135,7 @@ class Judge:
                 self._catalog.instruct(workload)
             return
         self._counted[seen.mark] = _Counted(workload, access)
+        self._has_unread = True
         if len(self._counted) > _MAX_COUNTED:  # then its repeats are counted as they are sent
             oldest = next(iter(self._counted))
             del self._counted[oldest]

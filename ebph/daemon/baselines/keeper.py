@@ -229,7 +229,7 @@ class Baselines:
 
     async def tick(self) -> None:
         """Take in the kernel side's counts, and now and then a census of the workloads."""
-        await self._judge.count_repeats()
+        await self._judge.count_repeats_if_due()
         if (missed := self._monitor.counters()["accesses_missed"]) != self._missed:
             self._missed = missed
             await self._ageing.take_missed()

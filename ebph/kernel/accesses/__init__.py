@@ -76,6 +76,12 @@ class Accesses:
         if self._sightings[mark.place] & ~_BELOW_TAG == mark.tag:
             self._sightings[mark.place] = 0
 
+    def any_repeated(self) -> bool:
+        """Whether a repeat has been counted since the last call."""
+        if repeated := bool(self._control.access.repeated):
+            self._control.access.repeated = False
+        return repeated
+
     def repeats(self, mark: Mark) -> int | None:
         """How often a sighting has come again, or None if the cache no longer has it."""
         value = self._sightings[mark.place]
