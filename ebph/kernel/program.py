@@ -76,9 +76,11 @@ def load_signs(module: Module) -> None:
 
 
 def load_stages(module: Module) -> None:
-    """Load the programs of `enum stage`."""
+    """Load the programs of `enum stage` and `enum ring_stage`."""
     for index, name in enumerate(ENUMS["stage"]):
         module.map("stages").put(u32(index), u32(module.load(f"on_{name}", "sys_exit")))
+    for index, name in enumerate(ENUMS["ring_stage"]):
+        module.map("ring_stages").put(u32(index), u32(module.load(f"on_ring_{name}", "raw:")))
 
 
 def adapt_to_preemption(module: Module, control: Control) -> bool:

@@ -54,7 +54,7 @@ class Hooks:
         return list(self._links)
 
     def attach(self, hook: str, function: str, copies: int = 1) -> None:
-        """Attach to a tracepoint, `lsm:HOOK`, KRETPROBE, or `uprobe:SYMBOL` in libebph.so."""
+        """Attach to a tracepoint, `raw:` one, `lsm:HOOK`, KRETPROBE, or libebph's `uprobe:NAME`."""
         programs = [self._module.load(function, hook, copy) for copy in range(copies)]
         self._last_copies[hook] = programs[-1]
         try:
@@ -73,7 +73,7 @@ class Hooks:
         if kind == "perf_event":
             return perf_events.attach(name, program)
         attach = native("bpf_raw_tracepoint_open", ctypes.c_int, ctypes.c_char_p, ctypes.c_int)
-        return checked(attach(None, program))
+        return checked(attach(name.encode() if kind == "raw" else None, program))
 
     def detach(self, hook: str) -> None:
         """Detach from a hook, if attached."""

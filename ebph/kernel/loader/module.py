@@ -13,12 +13,13 @@ from ebph.kernel.loader.toolchain import ASK_DOCTOR, complaint, native
 
 CALL_TRACEPOINTS = "sys_enter", "sys_exit"
 _PERF_EVENT_ARRAY, _PERCPU_ARRAY = 4, 6  # of enum bpf_map_type
-_KPROBE, _TRACEPOINT, _TRACING, _LSM = 2, 5, 26, 29  # of enum bpf_prog_type
+_KPROBE, _TRACEPOINT, _RAW, _TRACING, _LSM = 2, 5, 17, 26, 29  # of enum bpf_prog_type
 _TRACE_RAW_TP, _LSM_MAC = 23, 27  # of enum bpf_attach_type
 _INNER_MAPS = {"segments": "first_segment"}
 # For each kind of hook: the type of program, and how it attaches if BTF names the hook.
 _KINDS = {
     "": (_TRACING, _TRACE_RAW_TP),
+    "raw": (_RAW, 0),  # untyped, so that programs on different tracepoints can share stages
     "lsm": (_LSM, _LSM_MAC),
     "kretprobe": (_KPROBE, 0),
     "uprobe": (_KPROBE, 0),

@@ -4,7 +4,7 @@ import functools
 
 from ebph.errors import UnfitError
 from ebph.kernel.loader.btf import FUNCTION, TYPEDEF, Btf
-from ebph.kernel.loader.fields import accesses, names, sockets
+from ebph.kernel.loader.fields import accesses, names, rings, sockets
 
 _KERNELS = "The README lists the kernels that ebpH runs on."
 LSM_HOOK = "lsm:bprm_check_security"
@@ -126,17 +126,20 @@ def _read_btf() -> tuple[dict[str, int], dict[str, int]]:
     try:
         offsets = {"SIZE_INODE": btf.size("inode"), "SIZE_SIGACTION": btf.size("k_sigaction")}
         needed = _FIELDS | accesses.FIELDS | names.FIELDS | sockets.FIELDS
-        for name, paths in (needed | names.OPTIONAL_FIELDS | sockets.OPTIONAL_FIELDS).items():
+        optional = names.OPTIONAL_FIELDS | sockets.OPTIONAL_FIELDS | rings.OPTIONAL_FIELDS
+        for name, paths in (needed | optional | rings.FIELDS).items():
             offset = next((at for at in map(btf.offset, paths.split()) if at is not None), None)
             if offset is not None:
                 offsets[f"AT_{name}"] = offset
             elif name in needed:
                 message = f"this kernel has no field {paths.split()[0]}"
                 raise UnfitError(message, _KERNELS)
+        lacking = {f"AT_{name}": 0 for name in rings.FIELDS if f"AT_{name}" not in offsets}
+        offsets |= lacking | {"HAS_RING_FIELDS": int(not lacking)}
         for path, default in (names.ENUMERATORS | sockets.ENUMERATORS).items():
             value = btf.enumerator(path)
             offsets[path.partition(".")[2]] = default if value is None else value
-        tracepoints = *_TRACEPOINTS.split(), *sockets.TRACEPOINTS
+        tracepoints = *_TRACEPOINTS.split(), *sockets.TRACEPOINTS, *rings.TRACEPOINTS
         hooks = {name: btf.find(f"btf_trace_{name}", TYPEDEF) for name in tracepoints}
         return offsets, hooks | {LSM_HOOK: btf.find("bpf_lsm_bprm_check_security", FUNCTION)}
     finally:
