@@ -17,6 +17,7 @@
 #include "hooks/accesses.c"
 #include "hooks/names.c"
 #include "hooks/sockets.c"
+#include "hooks/rings.c"
 #include "hooks/loaders.c"
 #include "hooks/stages.c"
 #include "hooks/signals.c"

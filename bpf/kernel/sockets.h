@@ -55,6 +55,8 @@ INLINE bool read_address(struct address *address, u64 from, u64 length, bool is_
 {
     __builtin_memset(address, 0, sizeof(*address));
     length = (u32)length;
+    if (!length)
+        return true;
     OPAQUE(length);
     if (length > ADDRESS_BYTES)
         length = ADDRESS_BYTES;

@@ -46,6 +46,15 @@ enum stage {
     STAGE_RECORD,
 };
 
+/* The stages of a request of io_uring, which RING_HOOKS programs lead to. See hooks/rings.c. */
+#define RING_HOOKS 3
+enum ring_stage {
+    RING_STAGE_TAKE,
+    RING_STAGE_LOOK_UP,
+    RING_STAGE_FOUND,
+    RING_STAGE_SEND,
+};
+
 /* Whether this kernel can preempt a tracepoint's program. See hooks/preemption.c. */
 enum preemption {
     PREEMPTION_UNKNOWN,

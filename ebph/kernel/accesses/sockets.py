@@ -1,4 +1,4 @@
-"""The calls and hooks that show sockets, for bpf/access/sockets.h."""
+"""The calls and hooks that show sockets and io_uring, for bpf/hooks/sockets.c and rings.c."""
 
 from ebph.kernel.loader.offsets import has_hook
 
@@ -13,9 +13,16 @@ CALLS = {
     "sendmmsg": 20,
 }
 """The detail of each call in `access_calls`, which is its number for socketcall(2)."""
-_HOOKS = {"inet_sock_set_state": "on_socket_state"}
+# In order of attaching: no request is kept until its completion would be seen.
+_HOOKS = {
+    "inet_sock_set_state": "on_socket_state",
+    "raw:io_uring_complete": "on_ring_complete",
+    "raw:io_uring_cqe_overflow": "on_ring_overflow",
+    "raw:io_uring_submit_req": "on_ring_submit",
+    "raw:io_uring_submit_sqe": "on_ring_submit",  # its name in older kernels
+}
 
 
 def hooks() -> dict[str, str]:
     """The tracepoints that this kernel has for these, each with its program."""
-    return {hook: function for hook, function in _HOOKS.items() if has_hook(hook)}
+    return {hook: name for hook, name in _HOOKS.items() if has_hook(hook.removeprefix("raw:"))}
