@@ -1,9 +1,8 @@
 import os
-from contextlib import contextmanager
 
 import pytest
 
-from tests.harness import Daemon, install
+from tests.harness import Daemon, install, lent
 
 
 def pytest_configure(config):
@@ -28,32 +27,23 @@ def shared(tmp_path_factory):
         daemon.kill()
 
 
-@contextmanager
-def _lent(daemon):
-    yield daemon
-    daemon.ask("reload")
-    if not daemon.status()["monitoring"]:
-        daemon.ask("on")
-    daemon.assert_no_faults()
-
-
 @pytest.fixture
 def daemon(shared):
-    with _lent(shared("full")) as daemon:
+    with lent(shared("full")) as daemon:
         yield daemon
 
 
 @pytest.fixture(params=["full", "exit-only"])
 def either(request, shared):
     """The daemon, under each hook set in turn."""
-    with _lent(shared(request.param)) as daemon:
+    with lent(shared(request.param)) as daemon:
         yield daemon
 
 
 @pytest.fixture
 def both(shared):
     """A daemon for each hook set. They see the same processes."""
-    with _lent(shared("full")) as full, _lent(shared("exit-only")) as exit_only:
+    with lent(shared("full")) as full, lent(shared("exit-only")) as exit_only:
         yield full, exit_only
 
 

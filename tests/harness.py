@@ -226,3 +226,13 @@ class Daemon:
         with suppress(FileNotFoundError, NotADirectoryError):
             log = (self.paths.logs / "events.jsonl").read_text(errors="replace")
             assert not [line for line in log.splitlines() if "Internal error" in line]
+
+
+@contextmanager
+def lent(daemon):
+    """A daemon that several tests share. It gets its settings back after each."""
+    yield daemon
+    daemon.ask("reload")
+    if not daemon.status()["monitoring"]:
+        daemon.ask("on")
+    daemon.assert_no_faults()

@@ -11,23 +11,6 @@
 #include "../access/privileges.h"
 #include "../respond/programs.h"
 
-/* Where a call goes once its access in hand has been seen to. */
-INLINE int go_on_from(void *ctx, struct access_event *event)
-{
-    return go_to_stage(ctx, event ? event->then : STAGE_RESUME);
-}
-
-INLINE enum stage take_privilege(struct seen_call *call, u8 privilege, bool refused)
-{
-    struct access_event *event =
-        begin_access(&call->env, SCRATCH_CALL, call->thread, KIND_PRIVILEGE);
-    if (!event)
-        return STAGE_RESUME;
-    set_privilege(event, privilege);
-    event->facts.refused = refused;
-    return STAGE_SIGHT;
-}
-
 /* The file that the current thread has begun to run, or that on_bprm_check() has just refused. */
 INLINE u64 file_to_run(struct seen_call *call, struct access_event *event)
 {

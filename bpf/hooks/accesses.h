@@ -6,6 +6,7 @@
 #include "../report/callers.h"
 
 #define ACCESS_BURST 4096
+#define MODEST_BURST 128
 #define ACCESS_INTERVAL (SECOND / 1000)
 
 /* What a stage of an access works on. */
@@ -18,6 +19,23 @@ INLINE bool open_access_stage(struct seen_call *call, void *ctx)
 {
     call->thread = find_thread(current_tid());
     return call->thread && open_env(&call->env, ctx);
+}
+
+/* Where a call goes once its access in hand has been seen to. */
+INLINE int go_on_from(void *ctx, struct access_event *event)
+{
+    return go_to_stage(ctx, event ? event->then : STAGE_RESUME);
+}
+
+INLINE enum stage take_privilege(struct seen_call *call, u8 privilege, bool refused)
+{
+    struct access_event *event =
+        begin_access(&call->env, SCRATCH_CALL, call->thread, KIND_PRIVILEGE);
+    if (!event)
+        return STAGE_RESUME;
+    set_privilege(event, privilege);
+    event->facts.refused = refused;
+    return STAGE_SIGHT;
 }
 
 /* Whether a native call that `access_calls` lists is nothing new. This is on the straight path. */
@@ -110,8 +128,9 @@ INLINE bool send_access(struct env *env, struct thread *thread, struct access_ev
         return false;
     if (!access_buffer.perf_submit(env->ctx, event, size))
         return true;
-    bool is_ordinary = ONCE(event->hash) == KIND_READ || ONCE(event->hash) == KIND_WRITE;
-    if (!is_ordinary && !sequence_buffer.perf_submit(env->ctx, event, size))
+    /* The buffer is full. The spare one is for those who did not fill it. */
+    if (later - event->head.time <= MODEST_BURST * ACCESS_INTERVAL &&
+        !sequence_buffer.perf_submit(env->ctx, event, size))
         return true;
     set_mark(&event->mark, 0);
     miss_access(env, origin, event);

@@ -1,6 +1,21 @@
 import pytest
 
+from tests.harness import Daemon, lent
 from tests.services import Service
+
+
+@pytest.fixture(scope="package")
+def apart(tmp_path_factory):
+    """A daemon for these tests, whose short waits would leave every other workload watching."""
+    daemon = Daemon(tmp_path_factory.mktemp("root-baselines")).start()
+    yield daemon
+    daemon.kill()
+
+
+@pytest.fixture
+def daemon(apart):
+    with lent(apart):
+        yield apart
 
 
 @pytest.fixture
