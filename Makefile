@@ -24,7 +24,7 @@ C_SOURCES += $(wildcard tests/programs/loaded/*.c)
 PROGRAMS := $(patsubst tests/programs/%.c,build/programs/%,$(wildcard tests/programs/*.c))
 PROGRAMS += build/programs/loaded/ready
 
-.PHONY: help setup packages tools run demo install uninstall deb test soak bench trial quick guest lint format clean
+.PHONY: help setup packages tools run demo install uninstall deb test test-live test-others soak bench trial quick guest lint format clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -106,8 +106,16 @@ build/programs/loaded/ready: $(addprefix tests/programs/loaded/,caller.c library
 tools: setup .venv/ready build/anomaly build/micro $(PROGRAMS)
 	@$(NEED) $(TEST_PACKAGES) $(GUEST_PACKAGES)
 
+# The live tests mostly wait, so the others run beside them. The guests take two cores to themselves.
 test: lint ## every check and test
-	$(VENV)/pytest -m "not soak"
+	@$(MAKE) --jobs 2 --keep-going --output-sync --no-print-directory test-live test-others
+	$(VENV)/pytest -m "not soak" tests/guest
+
+test-live:
+	$(VENV)/pytest -m "not soak" tests/live
+
+test-others:
+	MAKEFLAGS= $(VENV)/pytest -m "not soak" --ignore tests/live --ignore tests/guest
 
 soak: tools ## the long tests, which CI leaves out
 	$(VENV)/pytest -m soak --timeout 3600
