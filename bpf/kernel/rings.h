@@ -95,6 +95,20 @@ INLINE void find_address(struct address_source *source, u64 request, u8 opcode)
     }
 }
 #else
+/*
+ * Whether the data of a connect or bind is only an address, and not a message that has one. That
+ * changed within stable series, and no type tells. A message may begin with a stale pointer that
+ * looks like a family, so one whose address begins like the process's own is believed.
+ */
+INLINE bool is_bare_address(u64 request, u8 opcode, u64 data)
+{
+    u32 head = read32(data);
+    u32 given = opcode == OP_CONNECT ? read_user32(read64(request + AT_CONNECT_ADDRESS)) : 0;
+    if (given && given != head && given == read32(data + AT_MESSAGE_ADDRESS))
+        return false;
+    return (u16)head == AF_UNIX || is_internet(head);
+}
+
 INLINE void find_address(struct address_source *source, u64 request, u8 opcode)
 {
     u64 data = read64(request + AT_REQUEST_DATA);
@@ -110,11 +124,7 @@ INLINE void find_address(struct address_source *source, u64 request, u8 opcode)
     if (opcode == OP_BIND)
         source->length = read32(request + AT_BIND_LENGTH);
 #endif
-#ifdef AT_MESSAGE_VECTOR
-    /* The data may be a bare address. A message begins with a pointer, which no family is like. */
-    u16 family = read32(data);
-    if (source->at && (family == AF_UNIX || is_internet(family)))
+    if (source->at && is_bare_address(request, opcode, data))
         source->at = data;
-#endif
 }
 #endif

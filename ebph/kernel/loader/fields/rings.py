@@ -50,7 +50,6 @@ OPTIONAL_FIELDS = {
     "LATE_CONNECT": "io_async_connect.address",
     "SEND_ADDRESS": "io_sr_msg.addr",
     "SEND_LENGTH": "io_sr_msg.addr_len",
-    "MESSAGE_VECTOR": "io_async_msghdr.vec",
     "BIND_LENGTH": "io_bind.addr_len",
 }
 TRACEPOINTS = (
