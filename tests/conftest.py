@@ -2,7 +2,10 @@ import os
 
 import pytest
 
-from tests.harness import Daemon, install, lent
+from ebph.kernel.monitor import Monitor
+from ebph.kernel.program import Scope
+from ebph.settings.fields import Settings
+from tests.harness import CACHE, Daemon, install, lent
 
 
 def pytest_configure(config):
@@ -54,6 +57,18 @@ def own(tmp_path):
     yield daemon
     daemon.kill()
     daemon.assert_no_faults()
+
+
+@pytest.fixture(scope="module")
+def access_monitor():
+    """The kernel side without a daemon, for a test that reads first sightings for itself."""
+    monitor = Monitor(Settings(), Scope(under=os.getpid()), CACHE)
+    monitor.accesses.switch(on=True)
+    monitor.track_processes()
+    monitor.resume()
+    yield monitor
+    for hook in monitor.hooks.attached:
+        monitor.hooks.detach(hook)
 
 
 @pytest.fixture

@@ -80,9 +80,9 @@ def finish(process):
 
 
 @contextmanager
-def new_cgroup(*names):
+def new_cgroup(*names, below=None):
     own = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
-    folders = [Path(find_cgroup(own), f"ebph-test-{os.getpid()}")]
+    folders = [Path(find_cgroup(below or own), f"ebph-test-{os.getpid()}")]
     for name in names:
         folders.append(folders[-1] / name)
     folders[-1].mkdir(parents=True)

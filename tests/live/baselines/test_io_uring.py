@@ -8,10 +8,7 @@ from socket import AF_INET, AF_UNIX, SOCK_DGRAM, SOCK_RAW, SOCK_STREAM
 
 import pytest
 
-from ebph.kernel.monitor import Monitor
-from ebph.kernel.program import Scope
-from ebph.settings.fields import Settings
-from tests.harness import CACHE, HOME
+from tests.harness import HOME
 
 RING = HOME / "build/programs/ring"
 NO_RING, NOBODY = 77, 65534
@@ -53,8 +50,7 @@ class Scene:
             command = f"/proc/self/fd/{program.fileno()}", mode, *requests
             options |= {"cwd": self.folder, "pass_fds": [program.fileno()], "timeout": 60}
             done = subprocess.run(command, check=False, stdout=subprocess.PIPE, **options)
-        if done.returncode == NO_RING:
-            pytest.skip("this host has no io_uring")
+        assert done.returncode != NO_RING, "these tests need io_uring"
         assert not done.returncode
         self.results = [int(word) for word in done.stdout.split()]
         seen = [event.seen.access for event in self.monitor.buffers.drain() if event.seen]
@@ -69,20 +65,9 @@ class Scene:
         return self.monitor.counters()["accesses_missed"]
 
 
-@pytest.fixture(scope="module")
-def monitor():
-    monitor = Monitor(Settings(), Scope(under=os.getpid()), CACHE)
-    monitor.accesses.switch(on=True)
-    monitor.track_processes()
-    monitor.resume()
-    yield monitor
-    for hook in monitor.hooks.attached:
-        monitor.hooks.detach(hook)
-
-
 @pytest.fixture
-def scene(monitor, tmp_path):
-    scene = Scene(monitor, tmp_path)
+def scene(access_monitor, tmp_path):
+    scene = Scene(access_monitor, tmp_path)
     missed = scene.missed()
     yield scene
     assert scene.missed() == missed
@@ -152,16 +137,11 @@ def test_a_refusal_is_marked(scene):
         (MKDIRAT, {"fd": "@d", "addr": "new"}, "d/new"),
         (SYMLINKAT, {"addr": "text", "addr2": "new"}, "new"),
         (LINKAT, {"addr": "d/file", "len": CWD, "addr2": "new"}, "d/file new"),
-        (SETXATTR, {"addr": "user.a", "addr2": "b", "len": 1, "addr3": "link"}, "d/file"),
-        (FSETXATTR, {"fd": "@link", "addr": "user.a", "addr2": "b", "len": 1}, "d/file"),
+        (SETXATTR, {"addr": "trusted.a", "addr2": "b", "len": 1, "addr3": "link"}, "d/file"),
+        (FSETXATTR, {"fd": "@link", "addr": "trusted.a", "addr2": "b", "len": 1}, "d/file"),
     ],
 )
 def test_a_write_by_name_is_seen(scene, mode, flags, opcode, fields, expected):
-    if opcode in (SETXATTR, FSETXATTR):
-        try:
-            os.setxattr(scene.folder, "user.a", b"b")
-        except OSError:
-            pytest.skip("this file system has no attributes for users")
     change = request(opcode, **{"fd": CWD, "flags": flags | CHAIN, **fields})
     found = [each for each in scene.run(change, NOP, mode=mode) if each.startswith("write")]
     assert min(scene.results) >= 0
@@ -210,9 +190,8 @@ def test_listening_is_seen(scene):
         port = free.getsockname()[1]
     bind = request(BIND, fd=0, addr=f":{port}", addr2=16, flags=FIXED | CHAIN)
     found = scene.run(new_socket(AF_INET, SOCK_STREAM), bind, request(LISTEN, fd=0, flags=FIXED))
-    if -errno.EINVAL in scene.results:
-        pytest.skip("this kernel's io_uring cannot bind")
-    assert found == [f"listen tcp 127.0.0.1:{port}"]
+    can_bind = -errno.EINVAL not in scene.results  # from Linux 6.11 on
+    assert found == ([f"listen tcp 127.0.0.1:{port}"] if can_bind else [])
 
 
 def test_a_watching_workload_has_a_new_access(service):

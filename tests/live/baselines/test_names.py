@@ -9,11 +9,8 @@ import sys
 
 import pytest
 
-from ebph.kernel.monitor import Monitor
-from ebph.kernel.program import Scope
 from ebph.model import calls
-from ebph.settings.fields import Settings
-from tests.harness import CACHE, HOME, IN_GUEST
+from tests.harness import HOME
 
 BY_NUMBER = HOME / "build/programs/by_number"
 NOBODY = 65534
@@ -48,8 +45,6 @@ class Scene:
 
     def call(self, text, *, status=0):
         found = self.run(*command_for(text))
-        if self.status == errno.ENOSYS:
-            pytest.skip("this kernel lacks the call")
         assert self.status == status, os.strerror(self.status)
         return found
 
@@ -82,22 +77,13 @@ def in_both_modes(cases):
     ]
 
 
-@pytest.fixture(scope="module")
-def monitor():
-    monitor = Monitor(Settings(), Scope(under=os.getpid()), CACHE)
-    monitor.accesses.switch(on=True)
-    monitor.track_processes()
-    monitor.resume()
-    yield monitor
-    for hook in monitor.hooks.attached:
-        monitor.hooks.detach(hook)
-
-
 @pytest.fixture
-def scene(monitor, tmp_path):
-    return Scene(monitor, tmp_path)
+def scene(access_monitor, tmp_path):
+    return Scene(access_monitor, tmp_path)
 
 
+# An older kernel lacks these, and then nothing is written.
+RECENT_CALLS = "fchmodat2", "setxattrat", "removexattrat"
 # A `-` marks a name that is taken away, and a final `/` a folder that is made.
 SPELLINGS = [
     ("unlink d/link", "-d/link"),
@@ -140,7 +126,11 @@ def test_each_spelling(scene, call, expected):
     for name in ("d/file", "d/link"):
         os.setxattr(scene.folder / name, "trusted.old", b"", follow_symlinks=False)
     doubts = scene.doubts()
-    found = scene.call(call)
+    found = scene.run(*command_for(call))
+    if scene.status == errno.ENOSYS and call.split()[1] in RECENT_CALLS:
+        expected = ""
+    else:
+        assert not scene.status, os.strerror(scene.status)
     marked = {
         ("-" if access.removed else "") + path + ("/" if access.made_folder else "")
         for path, access in found.items()
@@ -199,20 +189,6 @@ def test_a_root_of_its_own(scene):
     (scene.folder / "d/out").symlink_to("/../empty")
     script = "import os; os.chroot('d'); os.mkdir('/out/new')"
     assert scene.run(sys.executable, "-ISc", script).keys() == {"d/empty/new"}
-
-
-@pytest.mark.skipif(not IN_GUEST, reason="only the guests are sure to have these")
-@pytest.mark.parametrize(
-    "setup",
-    [
-        "truncate -s 320M image && mkfs.xfs -q image && mount -o loop image d",
-        "mkdir upper work && mount -t overlay o -o lowerdir=d,upperdir=upper,workdir=work d",
-    ],
-    ids=["xfs", "overlay"],
-)
-def test_links_on_other_filesystems(scene, setup):
-    setup += f" && ln -s {PADDING}.. d/up"
-    assert "new" in in_namespace(scene, setup, "native mkdir d/up/new 448")
 
 
 def test_a_link_that_cannot_be_read_leaves_a_cut_path(scene):

@@ -10,10 +10,7 @@ from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM, SOCK_STREAM
 
 import pytest
 
-from ebph.kernel.monitor import Monitor
-from ebph.kernel.program import Scope
-from ebph.settings.fields import Settings
-from tests.harness import CACHE, HOME
+from tests.harness import HOME
 
 DATAGRAMS = HOME / "build/programs/datagrams"
 PRELUDE = """
@@ -43,12 +40,7 @@ class Scene:
         return server.getsockname()
 
     def port(self, kind, family=AF_INET, host="127.0.0.1", *, listens=True):
-        try:
-            return self.bound(family, kind, (host, 0), listens=listens)[1]
-        except OSError:
-            if family == AF_INET6:
-                pytest.skip("this host has no IPv6")
-            raise
+        return self.bound(family, kind, (host, 0), listens=listens)[1]
 
     def run(self, *command):
         """What a command connected to, listened on or gained. A `!` marks what was refused."""
@@ -69,21 +61,10 @@ class Scene:
         return self.monitor.counters()["accesses_missed"]
 
 
-@pytest.fixture(scope="module")
-def monitor():
-    monitor = Monitor(Settings(), Scope(under=os.getpid()), CACHE)
-    monitor.accesses.switch(on=True)
-    monitor.track_processes()
-    monitor.resume()
-    yield monitor
-    for hook in monitor.hooks.attached:
-        monitor.hooks.detach(hook)
-
-
 @pytest.fixture
-def scene(monitor, tmp_path):
+def scene(access_monitor, tmp_path):
     with contextlib.ExitStack() as stack:
-        yield Scene(monitor, tmp_path, stack)
+        yield Scene(access_monitor, tmp_path, stack)
 
 
 @pytest.mark.parametrize(("family", "host", "shown"), LOOPBACKS)

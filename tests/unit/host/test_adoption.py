@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from ebph.host import procfs
-from ebph.host.workloads import opens_logins, survey
+from ebph.host.workloads import cgroup_of, opens_logins, survey
 from ebph.model.workloads.naming import place_of
 from tests.harness import new_cgroup, running, wait_for
 
@@ -132,12 +132,9 @@ def test_a_service_cannot_leave_through_a_login_program_of_its_own(folder):
         assert places(pids) == [("tree", f"{folder}/service")] * 3
 
 
-@contextmanager
 def cgroup(*names):
-    with new_cgroup(*names) as folders:
-        if place_of(str(folders[0])):
-            pytest.skip("the tests themselves run in a unit, a login or a container")
-        yield folders
+    """New cgroups, outside any unit, login or container that the tests themselves run in."""
+    return new_cgroup(*names, below="/" if place_of(cgroup_of(TOP)) else None)
 
 
 def enter(folder):

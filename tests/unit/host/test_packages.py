@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from ebph.host.packages import DPKG, is_packaged
+from ebph.host.packages import is_packaged
 
 
 def install(database, package, *paths):
@@ -62,7 +62,6 @@ def test_a_package_owns_its_own_scripts(database):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not (DPKG / "info").is_dir(), reason="dpkg is not this host's package manager")
 def test_the_real_database():
     assert is_packaged(os.path.realpath("/bin/sh"))
     assert not is_packaged(__file__)
