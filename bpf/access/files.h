@@ -9,17 +9,36 @@
 #define O_TRUNC 0x200
 #define NO_ACCESS KIND_GUARDED
 
-/* The straight path reads each of these in one piece. */
-#define FILE_FROM ((AT_FILE_MODE < AT_FILE_PATH ? AT_FILE_MODE : AT_FILE_PATH) / 8 * 8)
-#define FILE_TO (AT_FILE_MODE < AT_FILE_PATH ? AT_FILE_DENTRY + 8 : AT_FILE_MODE + 4)
-#define DENTRY_BYTES (AT_DENTRY_INODE + 8 - AT_DENTRY_PARENT)
-_Static_assert(AT_DENTRY_PARENT < AT_DENTRY_HASH && AT_DENTRY_HASH < AT_DENTRY_INODE, "a dentry");
-
 struct open_file {
     u64 mount; /* a `struct vfsmount` */
     u64 dentry;
     u32 mode;
 };
+
+/* What tells one name of one file from all others, beside the address of its dentry. */
+struct file_name {
+    u64 hash;
+    u64 inode;
+};
+
+#ifdef CAST_FUNCTION
+INLINE void read_open_file(struct open_file *opened, u64 file)
+{
+    opened->mount = read64(file + AT_FILE_MOUNT);
+    opened->dentry = read64(file + AT_FILE_DENTRY);
+    opened->mode = read32(file + AT_FILE_MODE);
+}
+
+INLINE void read_file_name(struct file_name *name, u64 dentry)
+{
+    name->hash = read64(dentry + AT_DENTRY_HASH);
+    name->inode = read64(dentry + AT_DENTRY_INODE);
+}
+#else
+/* Each read is a helper call here, so the straight path takes each structure in one piece. */
+#define FILE_FROM ((AT_FILE_MODE < AT_FILE_PATH ? AT_FILE_MODE : AT_FILE_PATH) / 8 * 8)
+#define FILE_TO (AT_FILE_MODE < AT_FILE_PATH ? AT_FILE_DENTRY + 8 : AT_FILE_MODE + 4)
+_Static_assert(AT_DENTRY_HASH < AT_DENTRY_INODE, "a dentry");
 
 INLINE void read_open_file(struct open_file *opened, u64 file)
 {
@@ -29,6 +48,15 @@ INLINE void read_open_file(struct open_file *opened, u64 file)
     opened->dentry = words[(AT_FILE_DENTRY - FILE_FROM) / 8];
     opened->mode = words[(AT_FILE_MODE - FILE_FROM) / 8] >> AT_FILE_MODE % 8 * 8;
 }
+
+INLINE void read_file_name(struct file_name *name, u64 dentry)
+{
+    u64 words[(AT_DENTRY_INODE - AT_DENTRY_HASH) / 8 + 1];
+    bpf_probe_read_kernel(words, sizeof(words), (void *)(dentry + AT_DENTRY_HASH));
+    name->hash = words[0];
+    name->inode = words[(AT_DENTRY_INODE - AT_DENTRY_HASH) / 8];
+}
+#endif
 
 /* What opening a file amounts to. One that is opened for reading is still emptied by O_TRUNC. */
 INLINE u32 kind_of_open(u32 mode, u64 flags)
@@ -51,14 +79,13 @@ INLINE u64 flags_of_open(u64 where, u64 second, u64 third)
  */
 INLINE u64 key_of_file(u64 salt, u32 kind, struct open_file *opened)
 {
-    u64 words[DENTRY_BYTES / 8];
-    bpf_probe_read_kernel(words, sizeof(words), (void *)(opened->dentry + AT_DENTRY_PARENT));
+    struct file_name name;
+    read_file_name(&name, opened->dentry);
     u64 key = hash_in(hash_in(salt + kind, opened->mount), opened->dentry);
-    key = hash_in(key, words[(AT_DENTRY_HASH - AT_DENTRY_PARENT) / 8]);
-    return hash_in(key, words[(AT_DENTRY_INODE - AT_DENTRY_PARENT) / 8]);
+    return hash_in(hash_in(key, name.hash), name.inode);
 }
 
-/* The `struct file` behind a descriptor that the kernel has just checked, with one helper call. */
+/* The `struct file` behind a descriptor that the kernel has just checked. */
 INLINE u64 file_in_use(void *task, u64 fd)
 {
     void *table = DIRECT(void *, DIRECT(void *, task, AT_TASK_FILES), AT_FILES_TABLE);

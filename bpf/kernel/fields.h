@@ -33,10 +33,32 @@
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
 
+/*
+ * read64() and read32() read any address of the kernel's, and give 0 if it is not mapped. Where the
+ * kernel has bpf_rdonly_cast(), which the verifier turns into a move, that takes no helper call.
+ * The loads are in assembly so that the compiler cannot merge one with a load from a map.
+ */
+#ifdef CAST_FUNCTION
+static void *(*const cast_to)(u64, u32) = (void *)(KERNEL_FUNCTION_MARK | CAST_FUNCTION);
+
 INLINE u64 read64(u64 address)
 {
     u64 value;
-    bpf_probe_read_kernel(&value, sizeof(value), (void *)address); /* zero on failure */
+    asm volatile("%0 = *(u64 *)(%1 + 0)" : "=r"(value) : "r"(cast_to(address, CAST_TYPE)));
+    return value;
+}
+
+INLINE u32 read32(u64 address)
+{
+    u64 value;
+    asm volatile("%0 = *(u32 *)(%1 + 0)" : "=r"(value) : "r"(cast_to(address, CAST_TYPE)));
+    return value;
+}
+#else
+INLINE u64 read64(u64 address)
+{
+    u64 value;
+    bpf_probe_read_kernel(&value, sizeof(value), (void *)address);
     return value;
 }
 
@@ -46,6 +68,7 @@ INLINE u32 read32(u64 address)
     bpf_probe_read_kernel(&value, sizeof(value), (void *)address);
     return value;
 }
+#endif
 
 INLINE u64 read_user64(u64 address)
 {

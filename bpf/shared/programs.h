@@ -5,6 +5,8 @@
 
 /* Fixed when a program is loaded, so that the verifier removes the code that is not needed. */
 #define OPTION_MARK 1869640809
+/* Set in the number of a helper, it makes the rest the BTF ID of a function of the kernel's. */
+#define KERNEL_FUNCTION_MARK 1073741824
 enum option {
     OPTION_UNDER,
     OPTION_CGROUP,

@@ -1,16 +1,20 @@
 """The kernel side's source, completed and set up with what only the running daemon knows."""
 
+import functools
 import os
 from dataclasses import dataclass
 
+from ebph.errors import UnfitError
 from ebph.kernel.assets import BPF_SOURCES, inline_includes
 from ebph.kernel.control import Control
 from ebph.kernel.layout import CONSTANTS, ENUMS, GENERATED, HEADER
 from ebph.kernel.loader import perf_events
+from ebph.kernel.loader.abi import Instruction
+from ebph.kernel.loader.bytecode import Bytecode
 from ebph.kernel.loader.hooks import Hooks
 from ebph.kernel.loader.maps import possible_cpus, u32
 from ebph.kernel.loader.module import Module
-from ebph.kernel.loader.offsets import kernel_offsets
+from ebph.kernel.loader.offsets import cast_ids, kernel_offsets
 from ebph.model import calls, rarity, rate
 from ebph.model.pairs import ANYWHERE
 from ebph.recording.format import RECORD
@@ -106,6 +110,29 @@ def options(scope: Scope) -> dict[str, int]:
     return {name: 1 for name, value in vars(scope).items() if value is not None}
 
 
+@functools.cache
+def _cast_constants() -> dict[str, int]:
+    """What bpf/kernel/fields.h needs to read by casts, if they load here: it takes the JIT."""
+    if not (ids := cast_ids()):
+        return {}
+    function, type_id = ids
+    move, call, leave = 0xB7, 0x85, 0x95
+    steps = [
+        Instruction(move, dst_reg=1),
+        Instruction(move, dst_reg=2, imm=type_id),
+        Instruction(call, imm=CONSTANTS["KERNEL_FUNCTION_MARK"] | function),
+        Instruction(move),
+        Instruction(leave),
+    ]
+    try:
+        os.close(
+            Module(Bytecode({}, {"cast": b"".join(map(bytes, steps))}), {}).load("cast", "raw:")
+        )
+    except UnfitError:
+        return {}
+    return {"CAST_FUNCTION": function, "CAST_TYPE": type_id}
+
+
 def source(file: str = "ebph.c") -> str:
     """The text that bcc compiles."""
     constants = {
@@ -143,4 +170,9 @@ def source(file: str = "ebph.c") -> str:
     }
     anywhere = " || ".join(f"(call) == {code}" for code in sorted(ANYWHERE))
     body = f"#define COMES_ANYWHERE(call) ({anywhere})\n" + inline_includes(BPF_SOURCES / file)
-    return defines(constants | kernel_offsets()) + GENERATED + body + HEADER.assertions()
+    return (
+        defines(constants | kernel_offsets() | _cast_constants())
+        + GENERATED
+        + body
+        + HEADER.assertions()
+    )

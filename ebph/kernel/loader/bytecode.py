@@ -18,6 +18,7 @@ from ebph.kernel.loader.maps import MapSpec
 _FORMAT = 1
 _KEPT = 4
 _WIDE_LOAD, _OF_A_MAP = 0x18, 1  # BPF_LD_IMM64, and BPF_PSEUDO_MAP_FD as its source
+_CALL, _OF_THE_KERNEL = 0x85, 2  # BPF_CALL, and BPF_PSEUDO_KFUNC_CALL as its source
 INSTRUCTION_BYTES = ctypes.sizeof(Instruction)
 
 
@@ -45,7 +46,10 @@ class Bytecode(NamedTuple):
 def relink(
     program: bytes, numbers: Mapping[int, int], options: Mapping[str, int] | None = None
 ) -> bytes:
-    """A program with other numbers for its maps, and the value of each OPTION() if given."""
+    """A program with other numbers for its maps, and the value of each OPTION() if given.
+
+    A call with KERNEL_FUNCTION_MARK becomes one of a kernel function, which bcc cannot compile.
+    """
     result = (Instruction * (len(program) // INSTRUCTION_BYTES)).from_buffer_copy(program)
     opcodes = program[::INSTRUCTION_BYTES]
     at = -1
@@ -55,6 +59,9 @@ def relink(
             low.imm, high.imm = numbers[low.imm], 0
         elif options is not None and high.imm == CONSTANTS["OPTION_MARK"]:
             low.imm, high.imm = options.get(ENUMS["option"][low.imm], 0), 0
+    while (at := opcodes.find(_CALL, at + 1)) >= 0:
+        if result[at].imm > (mark := CONSTANTS["KERNEL_FUNCTION_MARK"]):
+            result[at].src_reg, result[at].imm = _OF_THE_KERNEL, result[at].imm - mark
     return bytes(result)
 
 

@@ -1,9 +1,10 @@
 """Where the running kernel keeps the fields that bpf/ reads, from its BTF."""
 
 import functools
+from typing import NamedTuple
 
 from ebph.errors import UnfitError
-from ebph.kernel.loader.btf import FUNCTION, TYPEDEF, Btf
+from ebph.kernel.loader.btf import FUNCTION, STRUCT, TYPEDEF, Btf
 from ebph.kernel.loader.fields import accesses, names, rings, sockets
 
 _KERNELS = "The README lists the kernels that ebpH runs on."
@@ -119,8 +120,14 @@ _FIELDS = {
 }
 
 
+class _Facts(NamedTuple):
+    offsets: dict[str, int]
+    hooks: dict[str, int]
+    cast: tuple[int, int] | None
+
+
 @functools.cache
-def _read_btf() -> tuple[dict[str, int], dict[str, int]]:
+def _read_btf() -> _Facts:
     """All that is needed of the BTF, so that it is parsed once."""
     btf = Btf()
     try:
@@ -141,23 +148,31 @@ def _read_btf() -> tuple[dict[str, int], dict[str, int]]:
             offsets[path.partition(".")[2]] = default if value is None else value
         tracepoints = *_TRACEPOINTS.split(), *sockets.TRACEPOINTS, *rings.TRACEPOINTS
         hooks = {name: btf.find(f"btf_trace_{name}", TYPEDEF) for name in tracepoints}
-        return offsets, hooks | {LSM_HOOK: btf.find("bpf_lsm_bprm_check_security", FUNCTION)}
+        hooks[LSM_HOOK] = btf.find("bpf_lsm_bprm_check_security", FUNCTION)
+        # Any struct would do that begins with a number of 64 bits.
+        cast = btf.find("bpf_rdonly_cast", FUNCTION), btf.find("timespec64", STRUCT)
+        return _Facts(offsets, hooks, cast if min(cast) > 0 else None)
     finally:
         btf.close()
 
 
 def kernel_offsets() -> dict[str, int]:
     """The AT_* and SIZE_* constants that bpf/kernel/fields.h speaks of."""
-    return _read_btf()[0]
+    return _read_btf().offsets
+
+
+def cast_ids() -> tuple[int, int] | None:
+    """The IDs of bpf_rdonly_cast() and of a type to read words through, if this kernel has them."""
+    return _read_btf().cast
 
 
 def has_hook(hook: str) -> bool:
     """Whether this kernel has a hook that not all kernels have."""
-    return _read_btf()[1][hook] > 0
+    return _read_btf().hooks[hook] > 0
 
 
 def attach_point(hook: str) -> int:
     """The ID by which a program names its hook, so that the verifier knows the arguments' types."""
-    if (found := _read_btf()[1][hook]) <= 0:
+    if (found := _read_btf().hooks[hook]) <= 0:
         raise UnfitError(f"this kernel has no hook {hook}", _KERNELS)
     return found
