@@ -24,7 +24,7 @@ C_SOURCES += $(wildcard tests/programs/loaded/*.c)
 PROGRAMS := $(patsubst tests/programs/%.c,build/programs/%,$(wildcard tests/programs/*.c))
 PROGRAMS += build/programs/loaded/ready
 
-.PHONY: help setup packages tools run demo install uninstall deb test test-live test-others soak bench trial quick guest lint format clean
+.PHONY: help setup packages tools run demo install uninstall deb test test-live test-others guest-images soak bench trial quick guest lint format clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -108,7 +108,7 @@ tools: setup .venv/ready build/anomaly build/micro $(PROGRAMS)
 
 # The live tests mostly wait, so the others run beside them. The guests take two cores to themselves.
 test: lint ## every check and test
-	@$(MAKE) --jobs 2 --keep-going --output-sync --no-print-directory test-live test-others
+	@$(MAKE) --jobs 2 --keep-going --output-sync --no-print-directory test-live test-others guest-images
 	$(VENV)/pytest -m "not soak" tests/guest
 
 test-live:
@@ -116,6 +116,9 @@ test-live:
 
 test-others:
 	MAKEFLAGS= $(VENV)/pytest -m "not soak" --ignore tests/live --ignore tests/guest
+
+guest-images:
+	$(VENV)/python -m tests.guest.image 6.1 trixie
 
 soak: tools ## the long tests, which CI leaves out
 	$(VENV)/pytest -m soak --timeout 3600

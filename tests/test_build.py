@@ -8,7 +8,8 @@ from ebph.kernel import program
 from ebph.kernel.loader import compiler
 from tests.harness import HOME, run
 
-STRICT = "".join(f'#pragma clang diagnostic error "-W{name}"\n' for name in ("all", "extra"))
+WARNINGS = "all", "extra", "macro-redefined"
+STRICT = "".join(f'#pragma clang diagnostic error "-W{name}"\n' for name in WARNINGS)
 
 
 @pytest.mark.parametrize("file", ["ebph.c", "timing.c"])

@@ -30,7 +30,7 @@
 #define EHOSTUNREACH 113
 #define EINPROGRESS 115
 
-#define ADDRESS_BYTES 110 /* of a `struct sockaddr_un`, the longest that is of interest */
+#define SOCKET_NAME_BYTES 110 /* of a `struct sockaddr_un`, the longest that is of interest */
 #define ADDRESS_WORDS 14
 
 /* A `struct sockaddr` of any family, with zeros after it. */
@@ -45,7 +45,7 @@ struct address {
         };
         struct {
             u16 unix_family;
-            char name[ADDRESS_BYTES];
+            char name[SOCKET_NAME_BYTES];
         };
     };
 };
@@ -58,8 +58,8 @@ INLINE bool read_address(struct address *address, u64 from, u64 length, bool is_
     if (!length)
         return true;
     OPAQUE(length);
-    if (length > ADDRESS_BYTES)
-        length = ADDRESS_BYTES;
+    if (length > SOCKET_NAME_BYTES)
+        length = SOCKET_NAME_BYTES;
     if (is_users)
         return !bpf_probe_read_user(address, length, (void *)from);
     return !bpf_probe_read_kernel(address, length, (void *)from);

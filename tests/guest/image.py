@@ -160,3 +160,8 @@ def image(name):
             _build(suite, folder)
             ready.touch()
     return folder
+
+
+if __name__ == "__main__":
+    for system in sys.argv[1:]:
+        image(system)

@@ -101,7 +101,8 @@ def main() -> None:
     with open(os.dup(1), "wb") as output:
         os.dup2(2, 1)  # whatever bcc prints is a message
         try:
-            module = bcc().BPF(text=sys.stdin.buffer.read())
+            # Nothing uses the debugging information, which takes an eighth of the time.
+            module = bcc().BPF(text=sys.stdin.buffer.read(), cflags=["-g0"])
         except Exception as error:  # bcc raises nothing narrower
             sys.exit(str(error))
         output.write(_extract(module).encode())
