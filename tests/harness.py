@@ -15,6 +15,8 @@ from ebph.client import Client
 from ebph.daemon.service.pidfile import running_pid
 from ebph.errors import NoDaemonError, UsageError
 from ebph.host.cgroups import find_cgroup
+from ebph.host.workloads import cgroup_of
+from ebph.model.workloads.naming import place_of
 from ebph.paths import Paths
 
 HOME = Path(__file__).resolve().parent.parent
@@ -91,6 +93,11 @@ def new_cgroup(*names, below=None):
     finally:
         for folder in reversed(folders):
             folder.rmdir()
+
+
+def separate_cgroup(*names):
+    """New cgroups, outside any unit, login or container that the tests themselves run in."""
+    return new_cgroup(*names, below="/" if place_of(cgroup_of(os.getpid())) else None)
 
 
 def built(name):

@@ -10,9 +10,9 @@ from tests.services import Service
 
 
 def test_a_service_settles_by_itself_and_then_names_a_chain(daemon, tmp_path):
-    daemon.set(baseline_wait="500ms")
     with Service(daemon, tmp_path / "app.py") as service:
         service.do("open('usual.log', 'a').close()")
+        daemon.set(baseline_wait="500ms")
         service.wait_until(run="watching", read="watching", write="watching")
         assert "write" in [kind for it in service.events("start_watching") for kind in it["kinds"]]
         assert not service.news("open('usual.log', 'a').close()")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import new_cgroup, run, running, wait_for
+from tests.harness import run, running, separate_cgroup, wait_for
 from tests.services import Service
 
 ENTER = "sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"'
@@ -75,7 +75,7 @@ def test_nothing_that_a_service_does_takes_it_out(service):
 def test_instances_of_a_unit_share_a_workload(daemon, tmp_path):
     name = f"test{os.getpid()}x@"
     for instance in "ab":
-        with new_cgroup("a.slice", f"{name}{instance}.service", "sub") as folders:
+        with separate_cgroup("a.slice", f"{name}{instance}.service", "sub") as folders:
             run(*ENTER, folders[-1], "/bin/true" if instance == "a" else "/bin/echo")
     assert workload(daemon, f"{name}.service")["kind"] == "unit"
     assert programs(daemon, f"{name}.service") == {"true", "echo"}
@@ -83,11 +83,11 @@ def test_instances_of_a_unit_share_a_workload(daemon, tmp_path):
 
 def test_root_moves_a_process_into_a_container_but_a_delegate_cannot(service, program):
     first = program("true", "entry")
-    with new_cgroup(f"docker-{'ab' * 32}.scope") as (_, container):
+    with separate_cgroup(f"docker-{'ab' * 32}.scope") as (_, container):
         code = f"subprocess.run({[*ENTER, str(container), str(first)]!r})"
         assert ("run", str(first)) not in service.news(code)
     assert workload(service.daemon, first)["kind"] == "container"
-    with new_cgroup("other.service") as (_, delegated):
+    with separate_cgroup("other.service") as (_, delegated):
         os.chown(delegated, 65534, 65534)
         code = f"subprocess.run({[*ENTER, str(delegated), '/usr/bin/echo']!r}, stdout=-3)"
         assert ("run", "/usr/bin/echo") in service.news(code)

@@ -8,9 +8,8 @@ from contextlib import contextmanager
 import pytest
 
 from ebph.host import procfs
-from ebph.host.workloads import cgroup_of, opens_logins, survey
-from ebph.model.workloads.naming import place_of
-from tests.harness import new_cgroup, running, wait_for
+from ebph.host.workloads import opens_logins, survey
+from tests.harness import running, separate_cgroup, wait_for
 
 ID = "a1" * 32
 TOP = os.getpid()
@@ -132,11 +131,6 @@ def test_a_service_cannot_leave_through_a_login_program_of_its_own(folder):
         assert places(pids) == [("tree", f"{folder}/service")] * 3
 
 
-def cgroup(*names):
-    """New cgroups, outside any unit, login or container that the tests themselves run in."""
-    return new_cgroup(*names, below="/" if place_of(cgroup_of(TOP)) else None)
-
-
 def enter(folder):
     return f"echo $$ > {folder}/cgroup.procs;"
 
@@ -149,7 +143,10 @@ def enter(folder):
     ],
 )
 def test_a_cgroup_decides(folder, names, expected):
-    with cgroup(*names) as folders, started(folder, f"{enter(folders[-1])} ./job; :") as pids:
+    with (
+        separate_cgroup(*names) as folders,
+        started(folder, f"{enter(folders[-1])} ./job; :") as pids,
+    ):
         [found] = set(survey(set(pids), TOP, {TOP: 1}).values())
         assert (found.kind, found.name, found.container, found.uid) == expected
         assert found.cgroup.endswith("/".join(names))
@@ -158,7 +155,7 @@ def test_a_cgroup_decides(folder, names, expected):
 
 def test_a_container_is_named_by_its_first_program(folder):
     with (
-        cgroup("runtime.service", f"docker-{ID}.scope") as (_, unit, container),
+        separate_cgroup("runtime.service", f"docker-{ID}.scope") as (_, unit, container),
         started(folder, f"{enter(container)} ./job; :") as first,
         started(folder, f"{enter(container)} exec ./by-env") as [joined],
     ):
