@@ -98,6 +98,18 @@ async def finishes(work: asyncio.Future[Any], seconds: float | None) -> bool:
     return work.done()
 
 
+async def succeeds(work: Coroutine[Any, Any, object], seconds: float | None) -> bool:
+    """Run some work, and tell whether it ended in time and without an EbphError."""
+    task = asyncio.create_task(work)
+    if not await finishes(task, seconds):
+        return False
+    try:
+        task.result()
+    except EbphError:
+        return False
+    return True
+
+
 async def within(seconds: float, place: object, work: Coroutine[Any, Any, _Result]) -> _Result:
     """The result of some work that waits for `place`. If it takes too long, raise StuckError."""
     task = asyncio.create_task(work)

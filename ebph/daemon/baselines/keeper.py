@@ -16,7 +16,7 @@ from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import pace
 from ebph.daemon.profiles import Profiles
-from ebph.daemon.workers import PATH_SECONDS, finishes
+from ebph.daemon.workers import PATH_SECONDS, finishes, succeeds
 from ebph.errors import EbphError
 from ebph.kernel.accesses import LAUNCHER
 from ebph.kernel.events import KernelEvent
@@ -216,14 +216,7 @@ class Baselines:
 
     async def save_quietly(self, seconds: float | None = None) -> bool:
         """Save, and tell whether that was done within `seconds`. `status` shows a failure."""
-        save = asyncio.create_task(self.save())
-        if not await finishes(save, seconds):
-            return False
-        try:
-            save.result()
-        except EbphError:
-            return False
-        return True
+        return await succeeds(self.save(), seconds)
 
     # By the clock
 

@@ -16,8 +16,7 @@ from ebph.daemon.profiles.loading import Loader, Shelf
 from ebph.daemon.profiles.lookup import Lookup
 from ebph.daemon.profiles.patterns import compiled
 from ebph.daemon.profiles.saving import Saver
-from ebph.daemon.workers import PATH_SECONDS, Worker, finishes
-from ebph.errors import EbphError
+from ebph.daemon.workers import PATH_SECONDS, Worker, finishes, succeeds
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.program import Scope
@@ -205,14 +204,7 @@ class Profiles:
         A failure is logged, and tried again.
         """
         self._last_attempt_to_save = time.monotonic()
-        save = asyncio.create_task(self._saver.save())
-        if not await finishes(save, seconds):
-            return False
-        try:
-            save.result()
-        except EbphError:
-            return False
-        return True
+        return await succeeds(self._saver.save(), seconds)
 
     # By the clock
 
