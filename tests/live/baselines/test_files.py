@@ -92,7 +92,7 @@ def test_a_library_is_loaded(service):
         ("os.setuid(65534); libc.setuid(0)", "root"),
         ("os.setuid(65534); libc.mount(b'none', b'/', b'tmpfs', 0, None)", "mount"),
         (
-            "r, w = os.pipe(); pid = os.fork() or os._exit(len(os.read(r, 1)))\n"
+            "r, w = os.pipe(); pid = libc.fork() or os._exit(len(os.read(r, 1)))\n"
             "libc.ptrace(0x4206, pid, 0, 0); os.write(w, b'.'); os.waitpid(pid, 0)",
             "ptrace",
         ),
