@@ -246,7 +246,7 @@ INLINE void add_outcome(struct request *request, u64 from)
 INLINE bool foresee_socket(struct socket_use *use)
 {
     if (use->call == SOCKET_CALL_LISTEN)
-        return use->family == AF_UNIX || (u16)read32(use->sock + AT_SOCK_OWN_PORT);
+        return use->family == AF_UNIX || (u16)read32(addressed_sock(use->sock) + AT_SOCK_OWN_PORT);
     u16 family = use->address.family;
     if (family && family != use->family && !(is_internet(family) && is_internet(use->family))) {
         use->family = family;

@@ -103,6 +103,8 @@ INLINE void use_socket(struct socket_use *use, u64 sock)
     use->family = read32(sock + AT_SOCK_FAMILY);
     use->type = read32(sock + AT_SOCK_TYPE);
     use->protocol = read32(sock + AT_SOCK_PROTOCOL);
+    if (use->protocol == PROTOCOL_MPTCP)
+        use->protocol = PROTOCOL_TCP;
 }
 
 INLINE bool is_listening_call(u16 call)
@@ -144,16 +146,17 @@ INLINE void set_endpoint(struct access_event *event, struct address *address, u1
 INLINE enum object_state describe_internet_use(struct access_event *event, struct socket_use *use)
 {
     struct address *address = &use->address;
+    u64 sock = addressed_sock(use->sock);
     bool has_ports =
         use->type != SOCK_RAW && use->protocol != PROTOCOL_ICMP && use->protocol != PROTOCOL_ICMPV6;
-    if (use->sock && !event->facts.refused && event->facts.kind == KIND_LISTEN) {
-        read_internet_address(address, use->sock, false);
-        event->facts.any_port = !has_named_port(use->sock);
+    if (sock && !event->facts.refused && event->facts.kind == KIND_LISTEN) {
+        read_internet_address(address, sock, false);
+        event->facts.any_port = has_chosen_port(sock);
         if (use->call == SOCKET_CALL_BIND && (event->facts.any_port || !has_ports))
             return OBJECT_NONE;
     } else if (use->call == SOCKET_CALL_CONNECT && !event->facts.refused &&
-               (u16)read32(use->sock + AT_SOCK_PEER_PORT)) {
-        read_internet_address(address, use->sock, true);
+               (u16)read32(sock + AT_SOCK_PEER_PORT)) {
+        read_internet_address(address, sock, true);
     } else if (use->call == SOCKET_CALL_SENDTO && address->family == AF_UNSPEC &&
                use->family == AF_INET) {
         address->family = AF_INET; /* as the kernel takes it */

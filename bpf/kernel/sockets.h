@@ -21,6 +21,8 @@
 #define PROTOCOL_TCP 6
 #define PROTOCOL_UDP 17
 #define PROTOCOL_ICMPV6 58
+#define PROTOCOL_UDP_LITE 136
+#define PROTOCOL_MPTCP 262
 #define STATE_SYN_SENT 2
 
 #define EADDRNOTAVAIL 99
@@ -85,11 +87,27 @@ INLINE u64 sock_of_file(u64 file)
     return read64(socket + AT_SOCKET_FILE) == file ? read64(socket + AT_SOCKET_SOCK) : 0;
 }
 
-/* Whether a socket's program named its port. Older kernels keep the locks behind four flags. */
-INLINE bool has_named_port(u64 sock)
+/* The socket that has another's address. That of multipath TCP is kept by its first subflow. */
+INLINE u64 addressed_sock(u64 sock)
 {
+#ifdef AT_MPTCP_FIRST
+    if ((u16)read32(sock + AT_SOCK_PROTOCOL) == PROTOCOL_MPTCP)
+        return read64(sock + AT_MPTCP_FIRST);
+#endif
+    return sock;
+}
+
+/*
+ * Whether the kernel chose a socket's port. Only TCP and UDP note that a program named one, and
+ * older kernels keep the note behind four flags.
+ */
+INLINE bool has_chosen_port(u64 sock)
+{
+    u16 protocol = read32(sock + AT_SOCK_PROTOCOL);
     u32 locks = read32(sock + AT_SOCK_LOCKS);
-    return (AT_SOCK_LOCKS == AT_SOCK_CHECK_FLAG ? locks >> 4 : locks) & SOCK_BINDPORT_LOCK;
+    if (protocol != PROTOCOL_TCP && protocol != PROTOCOL_UDP && protocol != PROTOCOL_UDP_LITE)
+        return false;
+    return !((AT_SOCK_LOCKS == AT_SOCK_CHECK_FLAG ? locks >> 4 : locks) & SOCK_BINDPORT_LOCK);
 }
 
 /* The address of an internet socket's peer, or its own. */

@@ -159,6 +159,22 @@ print(*[s.getsockname()[1] for s in (a, b, c)])""")
     assert [access.any_port for access in scene.accesses] == [True, False, False]
 
 
+@pytest.mark.parametrize(("family", "host", "shown"), LOOPBACKS)
+def test_multipath_tcp_is_tcp(scene, family, host, shown):
+    """Go listens with it unasked."""
+    peer, other = (scene.port(SOCK_STREAM, family, host) for _ in range(2))
+    found = scene.python(f"""
+a, b, c = (socket({family}, SOCK_STREAM, IPPROTO_MPTCP) for _ in range(3))
+s = socket({family}); s.bind(("{host}", 0)); free = s.getsockname()[1]; s.close()
+a.bind(("{host}", 0)); a.listen()
+b.bind(("{host}", free)); b.listen()
+c.connect(("{host}", {peer})); c.sendto(b"x", ("{host}", {other}))
+print(*[s.getsockname()[1] for s in (a, b)])""")
+    listens = [f"listen tcp {shown}:{port}" for port in scene.output.split()]
+    assert found == [*listens, f"connect tcp {shown}:{peer}"]
+    assert [access.any_port for access in scene.accesses] == [True, False, False]
+
+
 def test_a_unix_socket_has_its_real_path(scene):
     (scene.folder / "d").mkdir()
     (scene.folder / "link").symlink_to("d")

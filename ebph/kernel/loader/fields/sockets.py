@@ -14,6 +14,7 @@ FIELDS = {
 OPTIONAL_FIELDS = {
     "SOCK_PEER_IPV6": "sock_common.skc_v6_daddr",
     "SOCK_OWN_IPV6": "sock_common.skc_v6_rcv_saddr",
+    "MPTCP_FIRST": "mptcp_sock.first",
     "UNIX_PEER": "unix_sock.peer",
     "UNIX_PATH": "unix_sock.path",
     "UNIX_ADDRESS": "unix_sock.addr",
