@@ -84,6 +84,7 @@ int on_found(void *ctx)
     }
     if (names->lookup.outcome == LOOKUP_ABSENT && !names->refused && !use->removed)
         COUNT(&call.env, names_in_doubt); /* it is gone already, or was found by another name */
+    event->named_call = current_code();
     event->facts.refused = names->refused;
     event->facts.made_folder = use->made_folder;
     event->facts.removed = use->removed;

@@ -8,14 +8,15 @@ from typing import NamedTuple, cast
 
 from ebph.kernel.layout import ENUMS, STRUCTS, locate
 from ebph.model.baselines.access import Access, Kind
+from ebph.model.calls import name_of
 from ebph.text import CUT
 
 _TEXT = locate("access_event", "text").start
-_FIELDS = [field for field in STRUCTS["access_event"]._fields_[:6] if field[0] != "text"]
+_FIELDS = [field for field in STRUCTS["access_event"]._fields_[:7] if field[0] != "text"]
 _Fixed = type("Fixed", (ctypes.Structure,), {"_fields_": _FIELDS})
 """The fields before the text. The whole struct is mostly scratch space that is not sent."""
 _FLAGS = Access._fields[Access._fields.index("user") + 1 :]
-_PROTOCOLS = {1: "icmp", 6: "tcp", 17: "udp", 58: "icmp", 132: "sctp", 136: "udp", 262: "tcp"}
+_PROTOCOLS = {1: "icmp", 6: "tcp", 17: "udp", 58: "icmp", 132: "sctp", 136: "udp"}
 
 
 class Mark(NamedTuple):
@@ -35,6 +36,8 @@ class SeenAccess(NamedTuple):
     """What would stand for all files like this one in its folder."""
     refusal: str | None
     """For a program that a locked baseline does not have: `audit` or `enforce`."""
+    named_call: str | None
+    """The call, such as `chmod`, if it gave the object by name and left no descriptor."""
 
 
 class NewOrigin(NamedTuple):
@@ -90,6 +93,7 @@ def seen_access(record: bytes, length: int) -> SeenAccess:
         Mark(mark.index, mark.tag),
         Mark(siblings.index, siblings.tag) if siblings.tag else None,
         ENUMS["response"][event.refusal] if event.refusal else None,
+        name_of(event.named_call) if event.named_call else None,
     )
 
 

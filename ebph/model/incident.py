@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
 from ebph.model import rarity
-from ebph.model.baselines.access import Kind
+from ebph.model.baselines.access import Kind, Way
 from ebph.model.calls import code_of, name_of
 from ebph.model.pairs import PairSet, Window, add_distances, is_new_step, missing_pairs
 
@@ -69,6 +69,7 @@ class NewAccess(NamedTuple):
     """What makes it suspect, whatever has been learnt."""
     history: float | None = None
     """For how many seconds its workload had been seen not to make it."""
+    way: Way | None = None
 
 
 def known_calls(test: PairSet) -> frozenset[int]:

@@ -1,16 +1,27 @@
 """An incident in words and in fields, for the daemon and for replay alike."""
 
+from os.path import basename
+
 from ebph.model.calls import name_of
 from ebph.model.incident import Incident, NewAccess, severity
 from ebph.model.pairs import distances
 from ebph.text import amount, listing, roughly
 from ebph.wire.replies import IncidentSummary
 
-# By kind, in the order of telling: what was done, and what was tried.
+# By kind or way of writing, in the order of telling: what was done, and what was tried.
 _VERBS = {
     "run": ("ran", "run"),
     "privilege": ("used the privilege", "use the privilege"),
     "write": ("wrote to", "write to"),
+    "folder": ("made the folder", "make the folder"),
+    "rename": ("renamed", "rename"),
+    "rename to": ("renamed a file to", "rename a file to"),
+    "link": ("linked", "link"),
+    "symlink": ("made the link", "make the link"),
+    "mode": ("changed the mode of", "change the mode of"),
+    "owner": ("changed the owner of", "change the owner of"),
+    "attribute": ("changed an attribute of", "change an attribute of"),
+    "remove": ("removed", "remove"),
     "connect": ("connected to", "connect to"),
     "listen": ("listened on", "listen on"),
     "read": ("read", "read"),
@@ -19,21 +30,26 @@ _VERBS = {
 
 
 def _worth_telling(accesses: list[NewAccess]) -> list[NewAccess]:
-    """Leaves out what follows from the rest: harmless reads, and a new program's libraries."""
-    has_run = any(access.kind == "run" for access in accesses)
+    """Leaves out harmless reads, a new program's libraries, and the search for it along PATH."""
+    runs = [access for access in accesses if access.kind == "run"]
+    found = {basename(access.object) for access in runs if not access.refused}
+
+    def follows_from_a_run(access: NewAccess) -> bool:
+        if access.kind == "load":
+            return bool(runs) and access.object.startswith(("/usr/", "/lib"))
+        is_search = access.kind == "run" and access.refused and not access.rule
+        return is_search and basename(access.object) in found
+
     return [
-        access
-        for access in accesses
-        if access.severity != "low"
-        and not (has_run and access.kind == "load" and access.object.startswith(("/usr/", "/lib")))
+        it for it in accesses if it.severity != "low" and not follows_from_a_run(it)
     ] or accesses
 
 
 def _deeds(incident: Incident) -> str:
     told, clauses = _worth_telling(incident.accesses), []
-    for kind, (done, tried) in _VERBS.items():
+    for act, (done, tried) in _VERBS.items():
         for verb, refused in ((done, False), (f"tried to {tried}", True)):
-            alike = [it for it in told if (it.kind, it.refused) == (kind, refused)]
+            alike = [it for it in told if (it.way or it.kind, it.refused) == (act, refused)]
             alike.sort(key=lambda it: it.severity != "high")
             if objects := [f"{it.object} ({it.rule})" if it.rule else it.object for it in alike]:
                 is_cut = "accesses" in incident.cut and len(told) == len(incident.accesses)

@@ -16,6 +16,7 @@ from ebph.kernel.monitor import Monitor
 from ebph.model.baselines.access import Access
 from ebph.model.pairs import PairSet, from_named
 from ebph.store.incidents import StoredIncident
+from ebph.text import listing
 from ebph.wire import replies
 from ebph.wire.requests import Request, whole_number
 
@@ -107,10 +108,13 @@ class IncidentCommands:
                 departures = [it for it in baseline.departures() if it.incident == number]
                 named = [(it["kind"], it["object"]) for it in record["accesses"]]
                 named = list(dict.fromkeys([*named, *((it.kind, it.object) for it in departures)]))
+                known = {entry[:2] for entry in baseline.entries()}.union(named)
                 baseline.accept([Access(kind, text) for kind, text in named], time.time())
                 self._baselines.changed(baseline)
                 taught = "its access" if len(named) == 1 else f"its {len(named)} accesses"
                 result["message"] = f"Accepted incident {number}, and taught {name} {taught}"
+                if patterns := [it.object for it in baseline.entries() if it[:2] not in known]:
+                    result["message"] += f". It now covers {listing(patterns)}"
             self._incidents.mark_accepted(record)
         await self._baselines.save_quietly()
         return result

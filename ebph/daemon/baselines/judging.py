@@ -14,7 +14,7 @@ from ebph.kernel.access_events import Mark
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor
 from ebph.model.baselines import signs
-from ebph.model.baselines.access import Access
+from ebph.model.baselines.access import Access, way_of
 from ebph.model.baselines.baseline import Verdict
 from ebph.model.incident import NewAccess
 from ebph.text import valid_unicode
@@ -157,6 +157,7 @@ class Judge:
             access.refused,
             verdict.rule.phrase if verdict.rule else None,
             baseline.history(access.kind, now) if baseline and is_watched else None,
+            way_of(access, event.seen.named_call if event.seen else None),
         )
         name, entry = baseline.name if baseline else None, self._profiles.entry_for(event.ref)
         number = self._incidents.on_new_access(event, name, news, entry)

@@ -226,7 +226,7 @@ class Lookup:
         if found:
             return EbphError(f"there is no profile for {target.value}", self._how_to_get_one())
         if comm:
-            hint = "See `ebph-ps -p`. A number needs --key or --tid."
+            hint = "See `ebph-ps -p`. A number needs --key or --tid, and a workload --workload."
             return EbphError(f"there is no profile for {comm}, nor a program of that name", hint)
         message = f"there is no profile for {target.value}, nor a file there"
         return EbphError(message, "See `ebph-ps -p`.")

@@ -5,6 +5,23 @@ from typing import Literal, NamedTuple, get_args
 Kind = Literal["run", "load", "read", "write", "connect", "listen", "privilege"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 WorkloadKind = Literal["container", "unit", "tree"]
+Way = Literal[
+    "mode", "owner", "attribute", "symlink", "remove", "link", "rename", "rename to", "folder"
+]
+"""How a path was written to, if not by its contents."""
+
+# By a part of a call's name. `symlink` and `unlink` must come before `link`.
+_WAYS: dict[str, Way] = {
+    "chmod": "mode",
+    "chown": "owner",
+    "xattr": "attribute",
+    "symlink": "symlink",
+    "unlink": "remove",
+    "rmdir": "remove",
+    "link": "link",
+    "rename": "rename",
+    "mkdir": "folder",
+}
 
 
 class Access(NamedTuple):
@@ -36,3 +53,11 @@ class Access(NamedTuple):
     """The program that was run has a network socket as its standard input."""
     any_port: bool = False
     """The kernel chose the port that is listened on."""
+
+
+def way_of(access: Access, call: str | None) -> Way | None:
+    """How a write changed its path. A request of io_uring has no call, and so tells less."""
+    if not call:
+        return "folder" if access.made_folder else "remove" if access.removed else None
+    way = next((way for part, way in _WAYS.items() if part in call), None)
+    return "rename to" if way == "rename" and not (access.removed or access.refused) else way

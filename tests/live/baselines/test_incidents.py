@@ -59,6 +59,43 @@ def test_a_new_access_is_reported_once_counted_and_taught_only_by_accept(service
     assert [(it["state"], it["count"]) for it in service.incidents()] == [("accepted", 100)]
 
 
+@pytest.mark.parametrize(
+    ("code", "deed"),
+    [
+        ("os.truncate('a', 0)", "wrote to a"),
+        ("os.chmod('a', 0o666)", "changed the mode of a"),
+        ("os.chown('a', 1, 1)", "changed the owner of a"),
+        ("os.unlink('a')", "removed a"),
+        ("os.rename('a', 'b')", "renamed a, and renamed a file to b"),
+        ("os.link('a', 'b')", "linked b and a"),
+        ("os.symlink('a', 'b')", "made the link b"),
+        ("os.mkdir('b')", "made the folder b"),
+        ("os.seteuid(1); libc.chmod(b'a', 0)", "tried to change the mode of a"),
+    ],
+)
+def test_a_reason_says_how_a_file_was_written(service, code, deed):
+    (service.folder / "a").touch()
+    assert service.news(code)
+    [incident] = service.incidents()
+    told = incident["reason"].removeprefix(service.name).replace(f"{service.folder}/", "")
+    assert told.startswith(f" {deed}, which it never did")
+
+
+def test_a_reason_leaves_out_the_search_for_a_program(service):
+    (closed := service.folder / "closed").mkdir(mode=0)
+    search = f"env={{'PATH': '{closed}:/usr/bin'}}, user=65534"
+    assert ("run", f"{closed}/true") in service.news(f"subprocess.run('true', {search})")
+    [incident] = service.incidents()
+    assert incident["reason"].startswith(f"{service.name} ran /usr/bin/true, which")
+
+
+def test_accept_shows_an_entry_that_is_wider_than_its_access(service):
+    assert service.news("open('report-20261226.sh', 'w').close()")
+    [incident] = service.incidents()
+    message = service.daemon.ask("accept", id=incident["id"])["message"]
+    assert message.endswith("/report-{n}.sh")
+
+
 def test_what_is_graver_has_an_incident_of_its_own(service):
     (service.folder / "notes.txt").touch()
     (service.folder / "id_rsa").touch(0o600)
