@@ -47,8 +47,10 @@ INLINE u32 claimed_scratch(void)
     for (u32 index = 1; index < RING_HOOKS; index++) {
         struct ring_work *work = work_in(SCRATCH_RING + index);
         u64 difference = work ? work->task ^ bpf_get_current_task() : 1;
-        u64 differs = (difference | -difference) >> 63;
-        OPAQUE(differs); /* a branch would have the verifier go through a stage for each slot */
+        u64 negated = -difference;
+        OPAQUE(negated); /* a branch would have the verifier go through a stage for each slot */
+        u64 differs = (difference | negated) >> 63;
+        OPAQUE(differs);
         scratch += index * (1 - differs);
     }
     return scratch;
