@@ -246,8 +246,7 @@ int on_send(void *ctx)
     struct access_event *event = access_in_hand(SCRATCH_CALL);
     if (!open_access_stage(&call, ctx) || !event)
         return PASS_ON;
-    if (send_access(&call.env, call.thread, event))
-        report_caller(&call.env, call.thread, SCRATCH_CALL, event->head.time);
+    send_access(&call.env, call.thread, event, SCRATCH_CALL);
     return go_on_from(ctx, event);
 }
 

@@ -99,12 +99,16 @@ INLINE void begin_access_evidence(struct env *env, struct thread *thread, struct
     head->evidence = thread->record.evidence;
 }
 
-/* Sends a first sighting, if its origin's rate allows. One that is not sent is not marked. */
-INLINE bool send_access(struct env *env, struct thread *thread, struct access_event *event)
+/*
+ * Sends a first sighting and who is behind it, if its origin's rate allows. One that is not sent is
+ * not marked. `scratch` is the program's slot.
+ */
+INLINE void send_access(struct env *env, struct thread *thread, struct access_event *event,
+                        u32 scratch)
 {
     struct origin *origin = origin_at(event->origin);
     if (!origin)
-        return false;
+        return;
     u32 length = ONCE(event->head.text_length);
     begin_event(&event->head, EVENT_ACCESS, thread->hot.ref);
     ONCE(event->head.text_length) = length;
@@ -114,33 +118,33 @@ INLINE bool send_access(struct env *env, struct thread *thread, struct access_ev
     u64 later = after_token(*debt, event->head.time, ACCESS_INTERVAL, ACCESS_BURST);
     if (!later) {
         miss_access(env, origin, event);
-        return false;
+        return;
     }
     *debt = later;
     bool may_be_new = origin->orders.watched >> event->facts.kind & 1 || is_suspect(event);
     set_mark(&event->mark, event->mark.tag | (may_be_new ? SIGHTING_COUNTS : 0));
     if (may_be_new)
         begin_access_evidence(env, thread, &event->head);
+    report_caller(env, thread, scratch, event->head.time); /* first: the daemon may read between */
 
     u64 size = __builtin_offsetof(struct access_event, text) + ONCE(event->head.text_length);
     OPAQUE(size);
     if (size > sizeof(*event))
-        return false;
+        return;
     if (!access_buffer.perf_submit(env->ctx, event, size))
-        return true;
+        return;
     /* The buffer is full. The spare one is for those who did not fill it. */
     if (later - event->head.time <= MODEST_BURST * ACCESS_INTERVAL &&
         !sequence_buffer.perf_submit(env->ctx, event, size))
-        return true;
+        return;
     set_mark(&event->mark, 0);
     miss_access(env, origin, event);
-    return false;
 }
 
 /* The last step of an access, for a program that has no stages to hand it to. */
 INLINE void sight(struct env *env, struct thread *thread, struct access_event *event, u32 scratch)
 {
     struct origin *origin = origin_at(event->origin);
-    if (origin && is_first_sighting(event, origin) && send_access(env, thread, event))
-        report_caller(env, thread, scratch, event->head.time);
+    if (origin && is_first_sighting(event, origin))
+        send_access(env, thread, event, scratch);
 }
