@@ -241,16 +241,21 @@ INLINE void add_outcome(struct request *request, u64 from)
 
 /*
  * Makes the most of a request on a socket that has yet to run. The socket itself may be made by the
- * same batch, and is then taken for the usual kind. False if there is no telling its address.
+ * same batch, so one that does not suit the request is taken for the usual kind. False if there is
+ * no telling its address.
  */
 INLINE bool foresee_socket(struct socket_use *use)
 {
     if (use->call == SOCKET_CALL_LISTEN)
         return use->family == AF_UNIX || (u16)read32(addressed_sock(use->sock) + AT_SOCK_OWN_PORT);
+    bool is_datagram = use->call == SOCKET_CALL_SENDTO;
+    if (is_datagram && use->address.family == AF_UNSPEC)
+        use->address.family = AF_INET; /* as UDP takes it */
     u16 family = use->address.family;
-    if (family && family != use->family && !(is_internet(family) && is_internet(use->family))) {
+    bool fits = family == use->family || (is_internet(family) && is_internet(use->family));
+    if (family && (!fits || (is_datagram && use->protocol == PROTOCOL_TCP))) {
         use->family = family;
-        use->protocol = use->call == SOCKET_CALL_SENDTO ? PROTOCOL_UDP : PROTOCOL_TCP;
+        use->protocol = is_datagram ? PROTOCOL_UDP : PROTOCOL_TCP;
         use->type = SOCK_DGRAM;
     }
     if (use->call == SOCKET_CALL_BIND)

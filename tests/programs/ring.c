@@ -32,6 +32,7 @@ static struct io_uring_params params;
 static struct io_uring_sqe *entries;
 static char *queues;
 static int ring;
+static unsigned tail; /* shown to the kernel only by enter(), so that a poller gets whole chains */
 
 static const struct {
     const char *name;
@@ -77,7 +78,7 @@ static unsigned *word_at(unsigned offset)
 /* Queues a request, and tells whether its success will show. */
 static int queue(char *request)
 {
-    unsigned tail = *word_at(params.sq_off.tail), index = tail % ENTRIES;
+    unsigned index = tail % ENTRIES;
     struct io_uring_sqe *entry = memset(&entries[index], 0, sizeof(*entry));
     entry->opcode = atoi(strsep(&request, ","));
     entry->user_data = tail;
@@ -89,13 +90,14 @@ static int queue(char *request)
                 memcpy((char *)entry + fields[i].offset, &value, fields[i].size);
     }
     word_at(params.sq_off.array)[index] = index;
-    __atomic_store_n(word_at(params.sq_off.tail), tail + 1, __ATOMIC_RELEASE);
+    tail++;
     return !(entry->flags & IOSQE_CQE_SKIP_SUCCESS);
 }
 
 static void enter(unsigned submitted, unsigned awaited)
 {
     unsigned flags = IORING_ENTER_GETEVENTS | IORING_ENTER_SQ_WAKEUP;
+    __atomic_store_n(word_at(params.sq_off.tail), tail, __ATOMIC_RELEASE);
     if (syscall(SYS_io_uring_enter, ring, submitted, awaited, flags, NULL, 0) < 0)
         exit(errno);
 }

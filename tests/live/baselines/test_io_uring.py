@@ -176,6 +176,20 @@ def test_sockets_that_the_batch_makes_are_seen(scene, mode, flags):
     assert found == ["connect d/socket", f"connect tcp 127.0.0.1:{ports[0]}", *sent]
 
 
+def test_a_datagram_is_seen_while_its_slot_still_has_a_stream(scene):
+    with socket.socket(type=SOCK_DGRAM) as peer:
+        peer.bind(("127.0.0.1", 0))
+        port = peer.getsockname()[1]
+        found = scene.run(
+            request(SOCKET, fd=int(AF_INET), addr2=int(SOCK_STREAM), file_index=1),
+            new_socket(AF_INET, SOCK_DGRAM, SKIP),
+            request(SENDMSG, fd=0, addr=f"^:{port}", flags=SKIP | FIXED | CHAIN),
+            NOP,
+        )
+    assert min(scene.results) >= 0
+    assert found == [f"connect udp 127.0.0.1:{port}"]
+
+
 def test_a_connection_that_is_refused_is_one_access(scene):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

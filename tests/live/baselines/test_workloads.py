@@ -65,7 +65,7 @@ def test_nothing_that_a_service_does_takes_it_out(service):
     }
     service.do(f"os.chmod('.', 0o755); os.chmod('{fake}', 0o755)")
     for folder in service.folder.parents[:2]:
-        folder.chmod(0o755)
+        folder.chmod(folder.stat().st_mode | 0o011)
     for words in ways.values():
         assert service.do(f"subprocess.run({words}, user=65534, stdin=subprocess.DEVNULL)") is None
     wanted = {f"/usr/bin/{name}" for name in ways}
