@@ -2,10 +2,9 @@ import os
 
 import pytest
 
-from ebph.kernel.monitor import Monitor
-from ebph.kernel.program import Scope
 from ebph.settings.fields import Settings
-from tests.harness import CACHE, Daemon, install, lent
+from tests.harness import Daemon, install, lent
+from tests.kernel_side import monitoring
 
 
 def pytest_configure(config):
@@ -62,13 +61,8 @@ def own(tmp_path):
 @pytest.fixture(scope="module")
 def access_monitor():
     """The kernel side without a daemon, for a test that reads first sightings for itself."""
-    monitor = Monitor(Settings(), Scope(under=os.getpid()), CACHE)
-    monitor.accesses.switch(on=True)
-    monitor.track_processes()
-    monitor.resume()
-    yield monitor
-    for hook in monitor.hooks.attached:
-        monitor.hooks.detach(hook)
+    with monitoring(Settings(), accesses=True) as monitor:
+        yield monitor
 
 
 @pytest.fixture

@@ -23,7 +23,9 @@ class Pending:
         self._socket.sendall(protocol.encode({"version": 1, "command": command, **arguments}))
 
     def is_answered(self):
-        return bool(select.select([self._socket], [], [], 0)[0])
+        poll = select.poll()
+        poll.register(self._socket, select.POLLIN)
+        return bool(poll.poll(0))
 
     def next_line(self):
         return self._lines.readline()

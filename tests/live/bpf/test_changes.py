@@ -1,6 +1,5 @@
 """Changes to a profile that race. The kernel side runs in this process, so a race can be staged."""
 
-import os
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -10,11 +9,10 @@ from ebph.errors import EbphError
 from ebph.host.files import handle
 from ebph.kernel.layout import STRUCTS
 from ebph.kernel.loader.hooks import Hooks
-from ebph.kernel.monitor import Monitor
-from ebph.kernel.program import Scope
 from ebph.model.profile import Status
 from ebph.settings.fields import Settings
-from tests.harness import CACHE, at_pause, finish, run, running
+from tests.harness import at_pause, finish, run, running
+from tests.kernel_side import monitoring
 
 SETTINGS = Settings(max_profiles=100, hooks="exit-only")
 USUAL = ["[60", 39, "]", "."]
@@ -24,12 +22,8 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def monitor():
-    monitor = Monitor(SETTINGS, Scope(under=os.getpid()), CACHE)
-    monitor.track_processes()
-    monitor.resume()
-    yield monitor
-    for hook in monitor.hooks.attached:
-        monitor.hooks.detach(hook)
+    with monitoring(SETTINGS) as monitor:
+        yield monitor
 
 
 @pytest.fixture

@@ -13,10 +13,10 @@ from ebph.daemon.outputs import Health
 from ebph.daemon.profiles.adoption import Adopter
 from ebph.kernel.layout import CONSTANTS
 from ebph.kernel.loader.perf_events import TRACEFS
-from ebph.kernel.monitor import Monitor
 from ebph.kernel.program import Scope
 from ebph.settings.fields import Settings
-from tests.harness import CACHE, at_pause, finish, go_on, run, running
+from tests.harness import at_pause, finish, go_on, run, running
+from tests.kernel_side import monitoring
 
 BUSY_CALLS = 1_000_000
 ONE_CPU = ["taskset", "--cpu-list", max(os.sched_getaffinity(0))]
@@ -76,12 +76,8 @@ def test_execs_that_preempt_each_other_keep_their_own_identity(own, program, tmp
 @pytest.fixture
 def monitor():
     """The kernel side alone, so that a test can take a hook away as if it were skipped."""
-    monitor = Monitor(Settings(), Scope(under=os.getpid()), CACHE)
-    monitor.track_processes()
-    monitor.resume()
-    yield monitor
-    for hook in monitor.hooks.attached:
-        monitor.hooks.detach(hook)
+    with monitoring(Settings()) as monitor:
+        yield monitor
 
 
 def entry_of(monitor, pid):

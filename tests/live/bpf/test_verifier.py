@@ -1,7 +1,5 @@
 """Every program stays far below the verifier's million steps, with this kernel and compiler."""
 
-import os
-
 import pytest
 
 from ebph.kernel import probes, program
@@ -13,6 +11,7 @@ from ebph.kernel.loader.module import Module, statistic
 from ebph.kernel.loader.offsets import LSM_HOOK
 from ebph.settings.fields import Settings
 from tests.harness import CACHE, IN_GUEST
+from tests.kernel_side import unload
 
 MOST_STEPS = 250_000
 HOOKS = {
@@ -37,7 +36,6 @@ def test_steps(options, record_testsuite_property):
         if hook != LSM_HOOK or IN_GUEST:  # only the guests' kernels are sure to have BPF LSM
             loaded = module.load(function, hook, copy=int("copy" in options))
             steps[function] = statistic(loaded, "verified_insns")
-    for fd in (*module.loaded.values(), *module.maps.values()):
-        os.close(fd)
+    unload(module)
     record_testsuite_property(f"steps with {options}", steps)
     assert max(steps.values()) < MOST_STEPS, steps
