@@ -1,6 +1,7 @@
 /* The table of origins. ebph/daemon/baselines/ names them, and frees those that are idle. */
 #pragma once
 #include "../core/env.h"
+#include "../report/reserve.h"
 
 #define ORIGIN_WAYS 16
 
@@ -20,6 +21,7 @@ INLINE bool is_unchecked(struct origin *origin, u32 kind)
 /* The index of the origin with a key, which is made if there is none; or ORIGIN_UNKNOWN. */
 INLINE u32 claim_origin(u64 key)
 {
+    key = spread(key);
     u32 first = DAEMON_ORIGINS + (key >> 32) % (KERNEL_ORIGINS / ORIGIN_WAYS) * ORIGIN_WAYS;
     key |= 1;
 #pragma nounroll

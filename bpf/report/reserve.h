@@ -54,6 +54,13 @@ INLINE u64 hash_in(u64 hash, u64 value)
     return hash ^ hash >> 32;
 }
 
+/* Ends a hash that is to choose a place. The last value's high bytes reach only some of its bits.
+ */
+INLINE u64 spread(u64 hash)
+{
+    return hash_in(hash, 0);
+}
+
 /*
  * The current thread's bucket at a level, given a hash of its profile and its sign. It is worked
  * out at each use, since on_exec() has little stack to spare.

@@ -71,7 +71,7 @@ class Baselines:
         self._strays: int | None = None
         """The count of unplaced accesses at the last adoption; None if one is due anyway."""
         self._adopt_after = self._pause = 0.0
-        self._missed = self._new_origins = 0
+        self._missed = self._refused = self._new_origins = 0
         self._last_attempt_to_save = time.monotonic()
 
     def start(self) -> None:
@@ -223,17 +223,21 @@ class Baselines:
     async def tick(self) -> None:
         """Take in the kernel side's counts, and now and then a census of the workloads."""
         await self._judge.count_repeats_if_due()
-        if (missed := self._monitor.counters()["accesses_missed"]) != self._missed:
+        counters = self._monitor.counters()
+        if (missed := counters["accesses_missed"]) != self._missed:
             self._missed = missed
             await self._ageing.take_missed()
         shortest, longest = _CENSUS_SECONDS
         interval = min(max(self.wait / _CENSUSES_IN_A_WAIT, shortest), longest)
-        if self._ageing.elapsed < interval and self._new_origins < _NEW_ORIGINS_BETWEEN_CENSUSES:
+        was_full = counters["origins_refused"] != self._refused
+        is_filling = was_full or self._new_origins >= _NEW_ORIGINS_BETWEEN_CENSUSES
+        if self._ageing.elapsed < interval and not is_filling:
             return
-        self._new_origins = 0
+        self._refused, self._new_origins = counters["origins_refused"], 0
         await pace()
         in_use = {thread.origin for thread in self._monitor.threads()}
-        self._placer.free_idle(in_use, adopted_too=not self._adopting.locked())
+        # What a burst leaves behind counts as new again, so that the next census comes soon.
+        self._new_origins += self._placer.free_idle(in_use, adopted_too=not self._adopting.locked())
         if in_use - {LAUNCHER} - self._catalog.bindings.keys():
             self._strays = None
         is_on = self._settings.baselines and self._monitor.monitoring

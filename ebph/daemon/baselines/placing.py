@@ -99,18 +99,23 @@ class Placer:
                     self._catalog.bind(thread.origin, self._catalog.workload_of(origin))
         return [run for it, pids in members.items() if it for run in await self._seed(it, pids)]
 
-    def free_idle(self, in_use: Set[int], *, adopted_too: bool) -> None:
-        """Free the origins that have no threads. The kernel side's stay while there is room."""
+    def free_idle(self, in_use: Set[int], *, adopted_too: bool) -> int:
+        """Free the origins that have no threads. The kernel side's stay while there is room.
+
+        Returns how many more should go, and were entered too lately for that.
+        """
         for key, origin in list(self._made.items()):
             if adopted_too and origin not in in_use:
                 del self._made[key]
                 self._catalog.unbind(origin)
                 self._origins.free(origin)
         entered, before = self._origins.last_entered(), boot_time() - _IDLE
-        idle = sorted((at, it) for it, at in entered.items() if it not in in_use and at < before)
-        for at, origin in idle[: max(len(entered) - self._origins.room // 4, 0)]:
-            if self._origins.free(origin, at):
+        idle = sorted((at, it) for it, at in entered.items() if it not in in_use)
+        surplus = idle[: max(len(entered) - self._origins.room // 8, 0)]
+        for at, origin in surplus:
+            if at < before and self._origins.free(origin, at):
                 self._catalog.unbind(origin)
+        return sum(at >= before for at, _ in surplus)
 
     async def _seed(self, workload: Workload, pids: list[int]) -> list[Access]:
         accesses = await self._worker.run(_holdings, pids)

@@ -1,7 +1,14 @@
 """Crawlers and floods: what they cost, and whom."""
 
+import os
+
 import pytest
 
+from ebph.daemon.baselines.catalog import Catalog
+from ebph.daemon.baselines.placing import Placer
+from ebph.daemon.outputs import Health
+from ebph.kernel.program import Scope
+from ebph.settings.fields import Settings
 from tests.harness import run, wait_for
 from tests.services import Service
 
@@ -65,3 +72,24 @@ def test_files_that_a_pattern_covers_end_in_the_kernel(daemon, tmp_path):
         assert service.news("open('cache/x.php', 'w').close()") == [
             ("write", str(tmp_path / "cache/x.php"))
         ]
+
+
+def test_the_origins_of_a_burst_find_room_and_are_then_freed(access_monitor, tmp_path):
+    accesses, script = access_monitor.accesses, tmp_path / "job.sh"
+    catalog = Catalog(accesses, Health(), Settings())
+    placer, kept = (
+        Placer(access_monitor, Scope(under=os.getpid()), catalog),
+        accesses.origins.room // 8,
+    )
+    accesses.name_roles({"shell": ["dash"]})
+    script.touch()
+    for number in range(kept + 400):
+        run("dash", script, number)
+    assert not access_monitor.counters()["origins_refused"]
+
+    def surplus():
+        owed = placer.free_idle(set(), adopted_too=False)
+        assert len(accesses.origins.last_entered()) == kept + owed
+        return owed
+
+    wait_for(lambda: not surplus())
