@@ -135,10 +135,12 @@ def test_with_everything_hung_each_command_is_answered_and_the_daemon_stops(
             wait_for(lambda: threads_waiting_in(own.pid) >= 2)
             reloads = [Pending(own, "reload") for _ in range(4)]
             assert f"{away}/x does not answer" in inspect.refusal()
-            assert "ebph.toml does not answer" in reloads[0].refusal()
             wait_for(lambda: "ebph.prom: it does not answer" in str(own.status()["problems"]))
             assert "it does not answer" in save.refusal()
-            assert "still busy with `reload`" in reloads[-1].refusal()
+            refusals = [reload.refusal() for reload in reloads]  # connections have no order
+            hung = sum("ebph.toml does not answer" in it for it in refusals)
+            assert 0 < hung < len(reloads)
+            assert sum("still busy with `reload`" in it for it in refusals) == len(reloads) - hung
             lifting.result()
             assert_detects(lifted, play)
             for start in (first, second, third):
