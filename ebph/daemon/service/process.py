@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import faulthandler
 import os
 import resource
 import signal
@@ -30,6 +31,7 @@ from ebph.wire.events import Message
 
 _SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 _FROZEN_SECONDS = 20
+_STANDARD_ERROR = 2
 # The loop gives up the GIL at each system call, and waits this long if a worker is computing.
 _GIL_SECONDS = 0.001
 
@@ -37,6 +39,7 @@ _GIL_SECONDS = 0.001
 def run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
     """Monitor until told to stop."""
     os.umask(0o022)
+    faulthandler.enable(file=_STANDARD_ERROR)  # systemd's watchdog sends SIGABRT
     sys.setswitchinterval(_GIL_SECONDS)
     keep_collections_short()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -147,6 +148,15 @@ def test_run_stays_in_the_foreground_and_reloads(own):
         assert process.wait(PATIENCE) == 0
     logged = [(event["command"], event["caller_pid"]) for event in own.events("command")]
     assert logged == [("reload", os.getpid()), ("stop", os.getpid())]
+
+
+def test_an_abort_says_where_the_daemon_was(own):
+    own.share_cache()
+    command = BIN / "ebphd", "run", "--root", own.root, "--under", os.getpid()
+    with running("prlimit", "--core=0", *command, stderr=subprocess.PIPE) as process:
+        wait_for(own.answers)
+        process.send_signal(signal.SIGABRT)
+        assert b"in run_until_complete" in process.stderr.read()
 
 
 @pytest.mark.parametrize(
