@@ -113,8 +113,8 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
     begin_event(&event->head, EVENT_ACCESS, thread->hot.ref);
     ONCE(event->head.text_length) = length;
     event->head.lfc = thread->detect.lfc;
-    ONCE(event->hash) = rate_of(event);
-    u64 *debt = &origin->debts[ONCE(event->hash) % 8];
+    ONCE(event->rate) = rate_of(event);
+    u64 *debt = &origin->debts[ONCE(event->rate) % 8];
     u64 later = after_token(*debt, event->head.time, ACCESS_INTERVAL, ACCESS_BURST);
     if (!later) {
         miss_access(env, origin, event);

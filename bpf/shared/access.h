@@ -189,7 +189,8 @@ struct access_event {
     struct mark mark;
     struct mark siblings; /* to be set if all files like it are covered; its tag is 0 if none are */
     u32 origin;
-    u16 refusal;    /* an enum response: what a locked baseline did about the program */
+    u8 rate;        /* an enum kind: which of its origin's rates it is held to */
+    u8 refusal;     /* an enum response: what a locked baseline did about the program */
     u16 named_call; /* the code of the call, if it gave the object by name; or else 0 */
     char text[OBJECT_TEXT_BYTES];
     /* The rest is not sent. */

@@ -186,7 +186,7 @@ class App:
         self.monitor.follow_clock()
         self.monitor.profiles.ripen(boot_time())
         await pace()
-        await self.dispatcher.catch_up()
+        self.dispatcher.drain()
         self.incidents.advance()
         await pace()
         self.profiles.tick()

@@ -69,6 +69,7 @@ class Dispatcher:
         """Give every event that is waiting to its owner."""
         for event in self._monitor.buffers.drain():
             self._owners[event.kind](event)
+        self._baselines.events_were_read()
         self._router.events_were_read()
         self._evidence.events_were_read()
         self._monitor.pool.supply_kernel()
@@ -80,6 +81,7 @@ class Dispatcher:
         does. `hash_seconds` is how long to wait for that.
         """
         self.drain()
+        await self._baselines.catch_up()
         if hash_seconds:
             await self._profiles.wait_for_hashes(hash_seconds)
 

@@ -4,6 +4,7 @@ import ctypes
 import ipaddress
 import os
 import socket
+from itertools import takewhile
 from typing import NamedTuple, cast
 
 from ebph.kernel.layout import ENUMS, STRUCTS, locate
@@ -12,7 +13,7 @@ from ebph.model.calls import name_of
 from ebph.text import CUT
 
 _TEXT = locate("access_event", "text").start
-_FIELDS = [field for field in STRUCTS["access_event"]._fields_[:7] if field[0] != "text"]
+_FIELDS = list(takewhile(lambda field: field[0] != "text", STRUCTS["access_event"]._fields_))
 _Fixed = type("Fixed", (ctypes.Structure,), {"_fields_": _FIELDS})
 """The fields before the text. The whole struct is mostly scratch space that is not sent."""
 _FLAGS = Access._fields[Access._fields.index("user") + 1 :]
@@ -31,6 +32,8 @@ class SeenAccess(NamedTuple):
 
     access: Access
     origin: int
+    rate: int
+    """Which of its origin's rates it was sent under: its kind's, or that of possible secrets."""
     mark: Mark
     siblings: Mark | None
     """What would stand for all files like this one in its folder."""
@@ -90,6 +93,7 @@ def seen_access(record: bytes, length: int) -> SeenAccess:
     return SeenAccess(
         access,
         event.origin,
+        event.rate,
         Mark(mark.index, mark.tag),
         Mark(siblings.index, siblings.tag) if siblings.tag else None,
         ENUMS["response"][event.refusal] if event.refusal else None,

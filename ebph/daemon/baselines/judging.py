@@ -1,10 +1,9 @@
 """Giving each first sighting to its baseline, and reporting and counting those that are new."""
 
 import time
-from collections import deque
 from dataclasses import dataclass
 
-from ebph.daemon.baselines.catalog import Catalog, Workload
+from ebph.daemon.baselines.catalog import Binding, Catalog, Workload
 from ebph.daemon.baselines.programs import NewPrograms
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs, thread_fields
@@ -20,7 +19,6 @@ from ebph.model.incident import NewAccess
 from ebph.text import valid_unicode
 from ebph.wire import events
 
-_MAX_WAITING = 16384
 _MAX_COUNTED = 8192
 _SECONDS_FOR_EACH_COUNTED = 0.001
 
@@ -35,7 +33,7 @@ class _Counted:
 
 
 class Judge:
-    """Takes the kernel side's accesses."""
+    """Acts on what a baseline makes of each access."""
 
     def __init__(
         self,
@@ -57,32 +55,7 @@ class Judge:
         self._count_after = 0.0
         self._has_unread = False
         """A departure may have been repeated before the daemon heard of it."""
-        self.waiting: deque[KernelEvent] = deque()
-        """Accesses whose origin is not bound yet: its event is on another CPU, or was lost."""
         self.reported = 0
-
-    def on_access(self, event: KernelEvent) -> None:
-        """Judge an access, or keep it until its origin is bound."""
-        assert event.seen
-        if event.evidence:
-            self._incidents.hold_evidence(event.evidence)
-        if event.seen.origin in self._catalog.bindings:
-            self._judge(event)
-        elif len(self.waiting) < _MAX_WAITING:
-            self.waiting.append(event)
-        else:
-            self._miss(event)
-
-    def take_waiting(self, give_up_before: int = 0) -> None:
-        """Judge what can be judged by now. What came before a boot time and cannot is missed."""
-        for _ in range(len(self.waiting)):
-            event = self.waiting.popleft()
-            if event.seen and event.seen.origin in self._catalog.bindings:
-                self._judge(event)
-            elif event.time < give_up_before:
-                self._miss(event)
-            else:
-                self.waiting.append(event)
 
     async def count_repeats_if_due(self) -> None:
         """Count repeats, the less often the more departures there are to look at."""
@@ -104,15 +77,18 @@ class Judge:
                 counted.workload.baseline.count_repeats(counted.access, more, time.time())
                 self._count_in_incident(counted.workload, counted.access, more)
 
-    def _miss(self, event: KernelEvent) -> None:
-        assert event.seen
-        self._accesses.forget(event.seen.mark)
-        self._outputs.health.counts["accesses_missed"] += 1
+    def missed(self, access: Access, binding: Binding) -> None:
+        """Tell a baseline of an access that there was no room to keep."""
+        if workload := binding.workload:
+            before = workload.baseline.status(access.kind)
+            workload.baseline.missed(access.kind, 1, time.time())
+            if workload.baseline.status(access.kind) != before:
+                self._catalog.instruct(workload)
 
-    def _judge(self, event: KernelEvent) -> None:
-        seen = event.seen
+    def judge(self, event: KernelEvent, binding: Binding) -> None:
+        """Learn, report or count an access, given what its origin is bound to."""
+        seen, now = event.seen, self._monitor.wall_time(event.time)
         assert seen
-        binding, now = self._catalog.bindings[seen.origin], self._monitor.wall_time(event.time)
         access, workload = seen.access, binding.workload
         if not access.object.isascii():
             access = access._replace(object=valid_unicode(access.object))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ebph.daemon.baselines.ageing import Ageing
 from ebph.daemon.baselines.catalog import MAX_WORKLOADS, Catalog
+from ebph.daemon.baselines.intake import Intake
 from ebph.daemon.baselines.judging import Judge
 from ebph.daemon.baselines.placing import Placer
 from ebph.daemon.baselines.programs import NewPrograms
@@ -63,6 +64,7 @@ class Baselines:
         self._programs = programs = NewPrograms(monitor, incidents, outputs, settings)
         self._placer = Placer(monitor, scope, catalog)
         self._judge = Judge(monitor, catalog, programs, profiles, incidents, outputs)
+        self._intake = Intake(monitor.accesses, catalog, self._judge, incidents, outputs.health)
         self._ageing = Ageing(monitor, catalog, outputs)
         self._saver = Saver(folder, catalog, programs, outputs)
         self._health = outputs.health
@@ -99,11 +101,19 @@ class Baselines:
         """Name an origin that the kernel side has made."""
         self._placer.on_origin(event)
         self._new_origins += 1
-        self._judge.take_waiting()
+        self._intake.retry_unbound()
 
     def on_access(self, event: KernelEvent) -> None:
         """Learn or report a first sighting."""
-        self._judge.on_access(event)
+        self._intake.on_access(event)
+
+    def events_were_read(self) -> None:
+        """Note the end of one reading of the kernel's events."""
+        self._intake.events_were_read()
+
+    async def catch_up(self) -> None:
+        """Wait until the first sightings so far have been judged: a while, in a flood."""
+        await self._intake.catch_up()
 
     # Reading
 
@@ -247,7 +257,7 @@ class Baselines:
         """Adopt if accesses have no workload; less and less often while that does not help."""
         if (
             self._strays == self._monitor.counters()["accesses_unplaced"]
-            and not self._judge.waiting
+            and not self._intake.unbound
         ):
             self._pause = 0
         elif time.monotonic() >= self._adopt_after:
@@ -274,7 +284,7 @@ class Baselines:
                 threads = self._monitor.threads()
                 self._programs.note_running(await self._placer.adopt(threads, self._remembered))
                 self._remembered = {}
-            self._judge.take_waiting(give_up_before=began)
+            self._intake.retry_unbound(give_up_before=began)
 
     def _names_by_pid(self) -> dict[int, str]:
         threads = self._monitor.threads()

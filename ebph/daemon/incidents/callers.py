@@ -49,5 +49,5 @@ class Callers:
 
     def complete(self, event: KernelEvent) -> KernelEvent:
         """An access with its process's cgroup as its `path` and its context, if those are known."""
-        caller = self._by_pid.get(event.pid)
+        caller = None if event.context else self._by_pid.get(event.pid)
         return event._replace(path=caller.path, context=caller.context) if caller else event

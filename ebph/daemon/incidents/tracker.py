@@ -112,7 +112,9 @@ class Incidents:
         incident = self._chains.open_for(event.pid, 0)
         if incident and (incident.first.pid, incident.first.time) == (event.pid, event.time + 1):
             circumstances = self._open[incident.id].circumstances
-            circumstances.first = self._callers.complete(circumstances.first)
+            circumstances.first = circumstances.first._replace(
+                path=event.path, context=event.context
+            )
             circumstances.context = event.context
 
     def process_of(self, event: KernelEvent) -> replies.ProcessFields:
@@ -120,9 +122,13 @@ class Incidents:
         event = self._callers.complete(event)
         return process_fields(event, event.context or LOST_CONTEXT)
 
-    def hold_evidence(self, tag: int) -> None:
-        """Keep for a moment what is recorded after an access that may not be new."""
-        self._evidence.hold(tag)
+    def with_caller(self, event: KernelEvent) -> KernelEvent:
+        """An access with what is known by now of its process, which may go on to run another."""
+        return self._callers.complete(event)
+
+    def hold_evidence(self, tag: int, is_awaited: Callable[[int], bool]) -> None:
+        """Keep what is recorded after an access that may not be new, until that is known."""
+        self._evidence.hold(tag, is_awaited)
 
     def on_new_access(
         self, event: KernelEvent, workload: str | None, access: NewAccess, entry: Entry | None

@@ -82,12 +82,14 @@ class EvidenceRecorder:
         self._budget = settings.evidence_budget_mib << 20
         self._redact = settings.redact
 
-    def hold(self, tag: int) -> None:
-        """Keep a recording in memory. Unless an incident claims it in a moment, it ends."""
+    def hold(self, tag: int, is_awaited: Callable[[int], bool] = lambda _tag: False) -> None:
+        """Keep a recording in memory for a moment, or while it is awaited. Unclaimed, it ends."""
         if tag not in self._names and tag not in self._held and self._monitor.recorder.is_open(tag):
             self._held[tag] = []
             self._router.add(tag, Sink(lambda content: self._take(tag, content)))
-            asyncio.get_running_loop().call_later(_HOLD_SECONDS, self._drop_if_held, tag)
+            asyncio.get_running_loop().call_later(
+                _HOLD_SECONDS, self._drop_if_held, tag, is_awaited
+            )
 
     def claim(self, tag: int, incident: int, holding: Holding) -> str | None:
         """The file of a recording, begun for this incident if it has none; None if it has ended."""
@@ -180,8 +182,12 @@ class EvidenceRecorder:
                 endings[tag] = "stopped"
         return endings
 
-    def _drop_if_held(self, tag: int) -> None:
-        if tag in self._held:
+    def _drop_if_held(self, tag: int, is_awaited: Callable[[int], bool]) -> None:
+        if tag in self._held and is_awaited(tag):
+            asyncio.get_running_loop().call_later(
+                _HOLD_SECONDS, self._drop_if_held, tag, is_awaited
+            )
+        elif tag in self._held:
             self._monitor.recorder.end_evidence(tag)
             self.collect()
             self._router.remove(tag)

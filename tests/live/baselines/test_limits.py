@@ -58,6 +58,36 @@ def test_a_flood_is_counted_and_hides_neither_a_secret_nor_another_workload(serv
     assert len(service.incidents()) <= 10
 
 
+def test_a_flood_delays_neither_a_secret_nor_another_workload(service, flood):
+    daemon, secret = service.daemon, service.folder / "id_rsa"
+    secret.touch(0o600)
+    with Service(daemon, service.folder / "other.py") as other:
+        other.normalize()
+        with daemon.stalled():
+            service.do(FLOOD.format(900, "os.O_RDONLY") + "\nopen('id_rsa').close()")
+            other.do("open('a.sh', 'w').close()")
+        assert len(service.news()) == 901
+    ours = service.name, other.name
+    told = [it["object"] for it in daemon.events("new_access") if it["workload"] in ours]
+    assert {str(secret), str(service.folder / "a.sh")} <= set(told[:300])
+    flooded = [it for it in told if "/flood/" in it]
+    assert flooded == [str(service.folder / f"flood/{n}.e{n}") for n in range(900)]
+
+
+def test_an_access_that_waited_behind_a_flood_has_its_evidence_and_its_process(service, flood):
+    daemon = service.daemon
+    (service.folder / "last.conf").touch()
+    with Service(daemon, service.folder / "other.py") as other:
+        other.ask("add_entry", kind="read", object=f"{service.folder}/flood/**")
+        other.normalize()
+        with daemon.stalled():
+            other.do(FLOOD.format(3000, "os.O_RDONLY") + "\nopen('last.conf').close()")
+        [incident] = other.incidents()
+    assert incident["accesses"] == [{"kind": "read", "object": str(service.folder / "last.conf")}]
+    assert incident["cmdline"].endswith("other.py")
+    assert daemon.ask("incident", id=incident["id"])["evidence"]["calls"]
+
+
 def test_files_that_a_pattern_covers_end_in_the_kernel(daemon, tmp_path):
     make = "for n in range({}): open(f'cache/{{n * 7919:x}}.bin', 'w').close()"
     (tmp_path / "cache").mkdir()

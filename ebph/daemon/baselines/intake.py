@@ -1,0 +1,116 @@
+"""When each first sighting is judged: at once, once its origin is bound, or in its turn."""
+
+import asyncio
+from collections import Counter, deque
+
+from ebph.daemon.baselines.catalog import Binding, Catalog
+from ebph.daemon.baselines.judging import Judge
+from ebph.daemon.incidents import Incidents
+from ebph.daemon.outputs import Health
+from ebph.kernel.accesses import Accesses
+from ebph.kernel.events import KernelEvent
+from ebph.kernel.monitor import boot_time
+from ebph.model.workloads.lanes import Lanes
+
+_MAX_WAITING = 16384
+_MODEST_LANE = 128
+_AT_ONCE = 256
+"""How many accesses of one reading are judged in the order of time. More make a flood."""
+_TURNS_IN_A_SLICE = 32
+
+
+class Intake:
+    """Takes the kernel side's accesses to the judge.
+
+    A flood is judged in slices, between which the daemon does its other work. Each of an origin's
+    rates has a lane of its own, and the lanes take turns.
+    """
+
+    def __init__(
+        self,
+        accesses: Accesses,
+        catalog: Catalog,
+        judge: Judge,
+        incidents: Incidents,
+        health: Health,
+    ) -> None:
+        self._accesses = accesses
+        self._catalog = catalog
+        self._judge = judge
+        self._incidents = incidents
+        self._health = health
+        self._at_once = _AT_ONCE
+        self._lanes = Lanes[tuple[KernelEvent, Binding]](_MAX_WAITING, _MODEST_LANE)
+        self._recordings = Counter[int]()
+        """How many accesses in the lanes have each tag as their evidence."""
+        self.unbound: deque[KernelEvent] = deque()
+        """Accesses whose origin is not bound yet: its event is on another CPU, or was lost."""
+
+    def on_access(self, event: KernelEvent) -> None:
+        """Have an access judged, now or later."""
+        if event.evidence:
+            self._incidents.hold_evidence(event.evidence, lambda tag: tag in self._recordings)
+        if self._admit(event):
+            return
+        if len(self.unbound) < _MAX_WAITING:
+            self.unbound.append(event)
+        else:
+            self._miss(event)
+
+    def events_were_read(self) -> None:
+        """Note the end of one reading of the kernel's events."""
+        self._at_once = _AT_ONCE
+
+    def retry_unbound(self, give_up_before: int = 0) -> None:
+        """Admit the accesses whose origin is bound by now. Others before a boot time are missed."""
+        for _ in range(len(self.unbound)):
+            event = self.unbound.popleft()
+            if self._admit(event):
+                continue
+            if event.time < give_up_before:
+                self._miss(event)
+            else:
+                self.unbound.append(event)
+
+    async def catch_up(self) -> None:
+        """Wait until the accesses that are in the lanes now have been judged."""
+        now = boot_time()
+        while any(event.time < now for event, _ in self._lanes.firsts()):
+            await asyncio.sleep(0)
+
+    def _admit(self, event: KernelEvent) -> bool:
+        """Judge an access or put it in its lane, unless its origin is not bound."""
+        seen = event.seen
+        assert seen
+        if not (binding := self._catalog.bindings.get(seen.origin)):
+            return False
+        lane = seen.origin, seen.rate
+        # A response to a run is counted in its incident right after this.
+        if seen.refusal or (self._at_once > 0 and lane not in self._lanes):
+            self._at_once -= 1
+            self._judge.judge(event, binding)
+        elif self._lanes.add(lane, (self._incidents.with_caller(event), binding)):
+            self._recordings[event.evidence] += 1
+            if len(self._lanes) == 1:
+                asyncio.get_running_loop().call_soon(self._take_turns)
+        else:
+            self._miss(event)
+            self._judge.missed(seen.access, binding)
+        return True
+
+    def _take_turns(self) -> None:
+        try:
+            for _ in range(min(len(self._lanes), _TURNS_IN_A_SLICE)):
+                event, binding = self._lanes.take()
+                self._recordings[event.evidence] -= 1
+                if not self._recordings[event.evidence]:
+                    del self._recordings[event.evidence]
+                self._judge.judge(event, binding)
+        finally:
+            if self._lanes:
+                asyncio.get_running_loop().call_soon(self._take_turns)
+
+    def _miss(self, event: KernelEvent) -> None:
+        assert event.seen
+        self._accesses.forget(event.seen.mark)
+        self._health.counts["accesses_missed"] += 1
