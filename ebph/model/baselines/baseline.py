@@ -1,18 +1,16 @@
-"""A workload's baseline: for each kind of access, what is covered and whether it is checked."""
+"""A workload's baseline: its verdict on each access, and the life cycle of each kind."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from ebph.model.baselines import fields as stored
 from ebph.model.baselines import shapes, signs
 from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind
-from ebph.model.baselines.departures import Departure as Departure
-from ebph.model.baselines.departures import Departures
-from ebph.model.baselines.files import Files, untagged
-from ebph.model.baselines.patterns import MAX_ENTRIES as MAX_ENTRIES
-from ebph.model.baselines.patterns import MAX_OBJECT, Patterns, Use, room_for
-from ebph.model.baselines.places import File, Guard
-from ebph.model.baselines.programs import Libraries, Programs, Runnable
+from ebph.model.baselines.coverage import Coverage, Entry, Match, file_of
+from ebph.model.baselines.departures import Departure, Departures
+from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT
+from ebph.model.baselines.places import File
+from ebph.model.baselines.programs import Runnable
 from ebph.model.baselines.progress import (
     MAX_FOLDERS,
     MAX_LISTED,
@@ -20,7 +18,6 @@ from ebph.model.baselines.progress import (
     Census,
     Progress,
 )
-from ebph.model.baselines.sockets import Sockets
 from ebph.model.incident import Severity
 from ebph.model.state import Response
 
@@ -41,34 +38,9 @@ class Verdict(NamedTuple):
     """So is every file that differs only before its extension, unless its name is guarded."""
 
 
-class Entry(NamedTuple):
-    """An object or pattern that a baseline covers."""
-
-    kind: Kind
-    object: str
-    first_use: float
-    last_use: float
-
-
 _COVERED = Verdict("covered")
 _ALL_COVERED = Verdict("covered", covers_siblings=True)
 _UNCHECKED = Verdict("unchecked")
-
-
-def _no_patterns(kind: Kind) -> Patterns:
-    if kind in ("read", "write"):
-        return Files(writes=kind == "write")
-    if kind in ("connect", "listen"):
-        return Sockets()
-    return {"run": Programs, "load": Libraries, "privilege": Patterns}[kind]()
-
-
-def _grants_by_name(access: Access) -> tuple[str, ...]:
-    """The rules that are waived for an object that an operator names. No shell gets a socket."""
-    if access.kind == "run":
-        return (signs.DELETED.name, signs.MEMFD.name, signs.SHARED_FOLDER.name)
-    rule = signs.first_minute(access, is_login=False)
-    return (rule.name,) if rule else ()
 
 
 def _bounded(access: Access) -> Access:
@@ -92,7 +64,7 @@ class Baseline:
         self._clear(now)
 
     def _clear(self, now: float) -> None:
-        self._patterns = {kind: _no_patterns(kind) for kind in KINDS}
+        self._coverage = Coverage()
         self._progress = {kind: Progress(now, now) for kind in KINDS}
         self._departures = Departures()
         self._unannounced: set[Kind] = set()
@@ -117,15 +89,17 @@ class Baseline:
         """Judge an access, and learn it or remember it as a departure."""
         access = _bounded(access)
         phase = self._progress[access.kind].phase
-        file = File(access) if access.kind in ("read", "write") else None
+        file = file_of(access)
         rule = signs.file_rule(file) if file else signs.first_minute(access, is_login=False)
         if rule:
-            return _COVERED if self._waives(rule, access, now) else self._depart(access, rule, now)
+            waiver = self._coverage.find_waiver(rule, access)
+            return self._used(waiver, now) if waiver else self._depart(access, rule, now)
         if phase == "open":
             return _UNCHECKED
         if file and file.is_plumbing() and not (access.removed or access.refused):
             return _COVERED
-        verdict = self._cover(access, file, now)
+        match = self._coverage.find(access, file)
+        verdict = self._used(match, now) if match else None
         if phase == "learning":
             return self._learn(access, file, verdict, now)
         return verdict or self._depart(access, None, now)
@@ -136,49 +110,18 @@ class Baseline:
         if is_learning and not signs.first_minute(access, is_login=False):
             self.meet(access, now)
 
-    def _files(self, kind: Kind) -> Files:
-        patterns = self._patterns[kind]
-        assert isinstance(patterns, Files)
-        return patterns
-
-    def _cover(self, access: Access, file: File | None, now: float | None) -> Verdict | None:
-        """The verdict on an access if it is covered. With a time, the use is noted."""
-        if file is None:
-            return self._used(self._patterns[access.kind].find(access), now, _COVERED)
-        sources = [self._files(access.kind)]
-        if access.kind == "read":
-            if file.is_distributed():
-                return _ALL_COVERED if file.is_like_siblings() else _COVERED
-            if file.guard is not Guard.STRICT:
-                sources.append(self._files("write"))
-        for files in sources:
-            if use := files.find_wildcard(file):
-                return self._used(use, now, _ALL_COVERED if file.is_like_siblings() else _COVERED)
-        for files in sources:
-            if use := files.find_shape(file):
-                return self._used(use, now, _COVERED)
-        return None
-
-    def _used(self, use: Use | None, now: float | None, verdict: Verdict) -> Verdict | None:
-        if use is None:
-            return None
-        if now is not None:
+    def _used(self, match: Match, now: float) -> Verdict:
+        """Note that an entry covered an access, and give the verdict."""
+        if use := match.use:
             if now // _SAVE_SECONDS != use.last // _SAVE_SECONDS:
                 self.version += 1
             use.last = max(now, use.first)
-        return verdict
-
-    def _waives(self, rule: signs.Rule, access: Access, now: float | None) -> bool:
-        use = self._patterns[access.kind].find(access)
-        # An upgrade deletes the file of a running program, which may then run itself again.
-        was_upgraded = rule is signs.DELETED and not access.shared_folder
-        is_waived = use is not None and (was_upgraded or rule.name in use.grants)
-        return is_waived and self._used(use, now, _COVERED) is not None
+        return _ALL_COVERED if match.covers_siblings else _COVERED
 
     def _learn(
         self, access: Access, file: File | None, verdict: Verdict | None, now: float
     ) -> Verdict:
-        kind, patterns = access.kind, self._patterns[access.kind]
+        kind, patterns = access.kind, self._coverage[access.kind]
         if file and kind == "read" and self._is_crawling(file):
             self._open(kind, "it reads whole trees of folders")
             return _UNCHECKED
@@ -194,14 +137,14 @@ class Baseline:
         if verdict:
             return verdict
         self._progress[kind].restart_wait(now)
-        after = self._cover(access, file, None) if file and not file.is_folder else None
-        return Verdict("learnt", covers_siblings=after is _ALL_COVERED)
+        after = self._coverage.find(access, file) if file and not file.is_folder else None
+        return Verdict("learnt", covers_siblings=bool(after and after.covers_siblings))
 
     def _is_crawling(self, file: File) -> bool:
         """Count the folder of a read, unless it is a process's or of the workload's own making."""
         if file.folder.startswith("/proc"):
             return False
-        writes = self._files("write")
+        writes = self._coverage.files("write")
         if file.is_folder:
             is_own = writes.find_wildcard(file) or writes.find_shape(file)
             return not is_own and self._listed.overflows_with(file.access.object)
@@ -220,11 +163,7 @@ class Baseline:
 
     def _open(self, kind: Kind, why: str) -> None:
         """Stop checking a kind. Only entries that waive a first-minute rule still matter."""
-        kept = [(text, use) for text, use in self._patterns[kind].uses.items() if use.grants]
-        self._patterns[kind] = _no_patterns(kind)
-        for text, use in kept:
-            if self._patterns[kind].size < stored.most_entries(kind):
-                self._patterns[kind].put(text, use)
+        self._coverage.keep_only_waivers(kind)
         self._progress[kind].phase, self._progress[kind].why_open = "open", why
         self._unannounced.add(kind)
         self.version += 1
@@ -325,45 +264,14 @@ class Baseline:
 
     def add(self, kind: Kind, text: str, now: float) -> None:
         """Cover an object or pattern; ValueError says why that cannot be."""
-        if not 0 < len(text) <= MAX_OBJECT or "\0" in text:
-            raise ValueError(f"an entry has 1 to {MAX_OBJECT} characters, and no NUL")
-        patterns = self._patterns[kind]
-        entry = patterns.parse(text)
-        if entry not in patterns.uses:
-            self._check_room(kind, entry)
-        grants = _grants_by_name(Access(kind, untagged(entry)[0]))
-        patterns.include(entry, Use(now, now, grants=grants))
+        self._coverage.add(kind, text, now)
         self._changed()
-
-    def _check_room(self, kind: Kind, text: str) -> None:
-        if self._patterns[kind].size + room_for(text) > MAX_ENTRIES[kind]:
-            raise ValueError(f"a baseline has at most {MAX_ENTRIES[kind]} entries for {kind}")
 
     def remove(self, kind: Kind, text: str) -> bool:
         """Take out an entry, as `entries` shows it, and say whether there was one."""
-        patterns = self._patterns[kind]
-        texts = [it for it in patterns.uses if patterns.shown(it) == text]
-        if not texts:
-            meant = patterns.shown(patterns.parse(text))
-            texts = [it for it in patterns.uses if patterns.shown(it) == meant]
-        if not texts:
-            return False
-        hidden = set(self._hidden())
-        for each in texts:
-            patterns.drop(each)
-        for its_kind, each in hidden.difference(self._hidden()):
-            if each in self._patterns[its_kind].uses:
-                self._patterns[its_kind].drop(each)
-        self.version += 1
-        return True
-
-    def _hidden(self) -> Iterator[tuple[Kind, str]]:
-        """The entries that others cover. They are kept since they count towards wildcards."""
-        writes = self._files("write")
-        for kind, patterns in self._patterns.items():
-            for text in patterns.uses:
-                if patterns.is_redundant(text) or (kind == "read" and writes.includes(text)):
-                    yield kind, text
+        was_there = self._coverage.remove(kind, text)
+        self.version += was_there
+        return was_there
 
     def accept(self, accesses: Iterable[Access], now: float) -> None:
         """Teach some accesses, whatever the status. Their departures tell what else is known.
@@ -371,46 +279,20 @@ class Baseline:
         This can take a kind to twice its limit of entries. What finds no room stays a departure.
         """
         for given in map(_bounded, accesses):
-            patterns = self._patterns[given.kind]
-            if patterns.size >= stored.most_entries(given.kind):
-                continue
             known = [it.access for it in self._departures.naming(given)]
-            if known or given != Access(given.kind, given.object):
-                for access in known or [given]:
-                    rule = signs.first_minute(access, is_login=False)
-                    patterns.learn(access, now, (rule.name,) if rule else ())
-            elif isinstance(patterns, Files):
-                patterns.learn_exactly(given.object, Use(now, now, grants=_grants_by_name(given)))
-            else:
-                patterns.learn(given, now, _grants_by_name(given))
+            self._coverage.accept(given, known, now)
         self._changed()
 
     def _changed(self) -> None:
         """Forget the departures that are no longer any."""
         for departure in self._departures:
-            access = departure.access
-            if rule := signs.first_minute(access, is_login=False):
-                is_covered = self._waives(rule, access, None)
-            else:
-                file = File(access) if access.kind in ("read", "write") else None
-                is_covered = self._cover(access, file, None) is not None
-            if is_covered:
+            if self._coverage.covers(departure.access):
                 self._departures.remove(departure)
         self.version += 1
 
     def entries(self) -> list[Entry]:
         """All entries, by kind and text. There is none for reading what may be written."""
-        found: dict[tuple[Kind, str], Entry] = {}
-        hidden = set(self._hidden())
-        for kind, patterns in self._patterns.items():
-            for text, use in sorted(patterns.uses.items()):
-                if (kind, text) in hidden:
-                    continue
-                entry = Entry(kind, patterns.shown(text), use.first, use.last)
-                twin = found.get(entry[:2], entry)
-                first, last = min(use.first, twin.first_use), max(use.last, twin.last_use)
-                found[entry[:2]] = entry._replace(first_use=first, last_use=last)
-        return list(found.values())
+        return self._coverage.entries()
 
     def departures(self) -> list[Departure]:
         """What has been reported and not accepted, oldest first."""
@@ -433,8 +315,7 @@ class Baseline:
 
     def last_use(self) -> float:
         """When an entry was last used, or else when the baseline began."""
-        uses = (use.last for patterns in self._patterns.values() for use in patterns.uses.values())
-        return max(uses, default=self.created)
+        return max((use.last for use in self._coverage.uses()), default=self.created)
 
     def count_repeats(self, access: Access, n: int, now: float) -> None:
         """Count repeats of a departure that ended in the kernel."""
@@ -445,9 +326,7 @@ class Baseline:
 
     def runnable(self) -> list[Runnable]:
         """What may be run, as the kernel side can match it."""
-        programs = self._patterns["run"]
-        assert isinstance(programs, Programs)
-        return programs.runnable()
+        return self._coverage.runnable()
 
     def merge(self, other: "Baseline") -> None:
         """Also cover what another baseline does. A kind that is open in either is open.
@@ -455,8 +334,8 @@ class Baseline:
         Else it is watching if it is in either. Departures, lock and response stay as they are.
         """
         for kind, progress in self._progress.items():
-            theirs, patterns = other._progress[kind], self._patterns[kind]
-            patterns.merge(other._patterns[kind])
+            theirs, patterns = other._progress[kind], self._coverage[kind]
+            patterns.merge(other._coverage[kind])
             progress.since = min(progress.since, theirs.since)
             if "open" in (progress.phase, theirs.phase):
                 self._open(kind, progress.why_open or theirs.why_open)
@@ -473,7 +352,7 @@ class Baseline:
 
     def to_fields(self) -> dict[str, Any]:
         """All of it, as values that JSON can hold."""
-        kinds = {it: stored.of_kind(self._progress[it], self._patterns[it]) for it in KINDS}
+        kinds = {it: stored.of_kind(self._progress[it], self._coverage[it]) for it in KINDS}
         return {
             "name": self.name,
             "workload_kind": self.workload_kind,
@@ -491,7 +370,7 @@ class Baseline:
         baseline = cls(header.name, header.workload_kind, header.created)
         baseline.locked, baseline._response = header.locked, header.response
         for kind in KINDS:
-            progress = stored.read_kind(fields, kind, baseline._patterns[kind])
+            progress = stored.read_kind(fields, kind, baseline._coverage[kind])
             if header.locked and progress.phase == "learning":
                 raise ValueError("its field locked is not valid")
             baseline._progress[kind] = progress

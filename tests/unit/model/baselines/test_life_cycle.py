@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from ebph.model.baselines import signs
 from ebph.model.baselines.access import KINDS, Access
-from ebph.model.baselines.baseline import MAX_ENTRIES, Baseline
+from ebph.model.baselines.baseline import Baseline
 from ebph.model.baselines.departures import MAX_ALIKE, MAX_DEPARTURES
+from ebph.model.baselines.patterns import MAX_ENTRIES
 from tests.accesses import FOLDER, PRIVATE, PUBLIC, covers, mkdir, read, shown, taught, write
 
 WAIT = 10
