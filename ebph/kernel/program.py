@@ -9,7 +9,7 @@ from ebph.kernel.assets import BPF_SOURCES, inline_includes
 from ebph.kernel.control import Control
 from ebph.kernel.layout import CONSTANTS, ENUMS, GENERATED, HEADER
 from ebph.kernel.loader import perf_events
-from ebph.kernel.loader.abi import Instruction
+from ebph.kernel.loader.abi import CALL, EXIT, MOVE, Instruction
 from ebph.kernel.loader.bytecode import Bytecode
 from ebph.kernel.loader.hooks import Hooks
 from ebph.kernel.loader.maps import possible_cpus, u32
@@ -116,13 +116,12 @@ def _cast_constants() -> dict[str, int]:
     if not (ids := cast_ids()):
         return {}
     function, type_id = ids
-    move, call, leave = 0xB7, 0x85, 0x95
     steps = [
-        Instruction(move, dst_reg=1),
-        Instruction(move, dst_reg=2, imm=type_id),
-        Instruction(call, imm=CONSTANTS["KERNEL_FUNCTION_MARK"] | function),
-        Instruction(move),
-        Instruction(leave),
+        Instruction(MOVE, dst_reg=1),
+        Instruction(MOVE, dst_reg=2, imm=type_id),
+        Instruction(CALL, imm=CONSTANTS["KERNEL_FUNCTION_MARK"] | function),
+        Instruction(MOVE),
+        Instruction(EXIT),
     ]
     try:
         os.close(

@@ -48,6 +48,8 @@ class Placer:
         self._worker = Worker("workloads")
         self._made: dict[tuple[object, str | None], int] = {}
         """The origins of adopted processes, by workload or user, and by container."""
+        self.origins_kept = self._origins.room // 8
+        """The kernel side's idle origins are freed down to this many, so that a burst finds room."""
 
     def on_origin(self, event: KernelEvent) -> None:
         """Bind an origin that the kernel side has just made."""
@@ -111,7 +113,7 @@ class Placer:
                 self._origins.free(origin)
         entered, before = self._origins.last_entered(), boot_time() - _IDLE
         idle = sorted((at, it) for it, at in entered.items() if it not in in_use)
-        surplus = idle[: max(len(entered) - self._origins.room // 8, 0)]
+        surplus = idle[: max(len(entered) - self.origins_kept, 0)]
         for at, origin in surplus:
             if at < before and self._origins.free(origin, at):
                 self._catalog.unbind(origin)

@@ -15,6 +15,9 @@ from ctypes import (
     c_void_p,
 )
 
+# Opcodes: BPF_MOV64_IMM, BPF_LD_IMM64, BPF_CALL and BPF_EXIT.
+MOVE, WIDE_LOAD, CALL, EXIT = 0xB7, 0x18, 0x85, 0x95
+
 
 class Instruction(Structure):
     """`struct bpf_insn`. A load of 64 bits takes two, with half of the value in each `imm`."""

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import ujson
 
 from ebph.kernel.layout import CONSTANTS, ENUMS
-from ebph.kernel.loader.abi import Instruction
+from ebph.kernel.loader.abi import CALL, WIDE_LOAD, Instruction
 from ebph.kernel.loader.maps import MapSpec
 
 _FORMAT = 1
 _KEPT = 4
-_WIDE_LOAD, _OF_A_MAP = 0x18, 1  # BPF_LD_IMM64, and BPF_PSEUDO_MAP_FD as its source
-_CALL, _OF_THE_KERNEL = 0x85, 2  # BPF_CALL, and BPF_PSEUDO_KFUNC_CALL as its source
+_OF_A_MAP = 1  # BPF_PSEUDO_MAP_FD, as the source of a wide load
+_OF_THE_KERNEL = 2  # BPF_PSEUDO_KFUNC_CALL, as the source of a call
 INSTRUCTION_BYTES = ctypes.sizeof(Instruction)
 
 
@@ -53,13 +53,13 @@ def relink(
     result = (Instruction * (len(program) // INSTRUCTION_BYTES)).from_buffer_copy(program)
     opcodes = program[::INSTRUCTION_BYTES]
     at = -1
-    while (at := opcodes.find(_WIDE_LOAD, at + 1)) >= 0:
+    while (at := opcodes.find(WIDE_LOAD, at + 1)) >= 0:
         low, high = result[at], result[at + 1]
         if low.src_reg == _OF_A_MAP:
             low.imm, high.imm = numbers[low.imm], 0
         elif options is not None and high.imm == CONSTANTS["OPTION_MARK"]:
             low.imm, high.imm = options.get(ENUMS["option"][low.imm], 0), 0
-    while (at := opcodes.find(_CALL, at + 1)) >= 0:
+    while (at := opcodes.find(CALL, at + 1)) >= 0:
         if result[at].imm > (mark := CONSTANTS["KERNEL_FUNCTION_MARK"]):
             result[at].src_reg, result[at].imm = _OF_THE_KERNEL, result[at].imm - mark
     return bytes(result)

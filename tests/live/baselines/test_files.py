@@ -1,12 +1,11 @@
 """What is opened, run and loaded is known by the kernel's own record of it."""
 
 import shutil
-import subprocess
 
 import pytest
 
 from ebph.kernel.events import decode
-from tests.harness import built
+from tests.harness import built, run
 
 REWRITING = """
 name, stop = ctypes.create_string_buffer(b"usual.txt"), False
@@ -114,8 +113,8 @@ def test_a_hostile_name_stays_text(service):
 def test_a_caller_is_sent_before_its_access(access_monitor, program):
     """The daemon may read between the two."""
     job = program("true", "job")
-    subprocess.run(["sh", "-c", f"{job}; :"], check=True)
+    run("sh", "-c", f"{job}; :")
     sent = [decode(record) for record in access_monitor.buffers.read()]
-    [run] = [it for it in sent if it.seen and it.seen.access[:2] == ("run", str(job))]
-    callers = [it.context.arguments for it in sent[: sent.index(run)] if it.kind == "caller"]
+    [access] = [it for it in sent if it.seen and it.seen.access[:2] == ("run", str(job))]
+    callers = [it.context.arguments for it in sent[: sent.index(access)] if it.kind == "caller"]
     assert [str(job)] in callers

@@ -107,10 +107,8 @@ def test_files_that_a_pattern_covers_end_in_the_kernel(daemon, tmp_path):
 def test_the_origins_of_a_burst_find_room_and_are_then_freed(access_monitor, tmp_path):
     accesses, script = access_monitor.accesses, tmp_path / "job.sh"
     catalog = Catalog(accesses, Health(), Settings())
-    placer, kept = (
-        Placer(access_monitor, Scope(under=os.getpid()), catalog),
-        accesses.origins.room // 8,
-    )
+    placer = Placer(access_monitor, Scope(under=os.getpid()), catalog)
+    kept = placer.origins_kept
     accesses.name_roles({"shell": ["dash"]})
     script.touch()
     for number in range(kept + 400):

@@ -10,10 +10,9 @@ import pytest
 
 from ebph.cli.admin import PROFILE_COMMANDS
 from ebph.kernel.assets import LIBEBPH
-from ebph.kernel.monitor import Monitor
-from ebph.kernel.program import Scope
 from ebph.settings.fields import Settings
-from tests.harness import BIN, CACHE, assert_one_line, at_pause, finish, run, running, wait_for
+from tests.harness import BIN, assert_one_line, at_pause, finish, run, running, wait_for
+from tests.kernel_side import monitoring
 
 ROW = {
     "key",
@@ -154,8 +153,7 @@ def test_another_process_that_loads_libebph_changes_nothing(daemon, play):
     assert daemon.inspect(play) == before
 
     # Those calls never fired the daemon's uprobe. One that does needs this process as the daemon.
-    monitor = Monitor(Settings(), Scope(under=os.getpid()), CACHE)
-    try:
+    with monitoring(Settings()) as monitor:
         monitor.pool.supply_kernel()
         with open(play, "rb") as file:
             ref = monitor.commands.send("enrol", file.fileno()).ref
@@ -163,9 +161,6 @@ def test_another_process_that_loads_libebph_changes_nothing(daemon, play):
         assert monitor.profiles.state(ref).status == "training"
         library.ebph_lock(ctypes.c_uint64(ref))
         assert monitor.profiles.state(ref).status == "locked"
-    finally:
-        for hook in monitor.hooks.attached:
-            monitor.hooks.detach(hook)
 
 
 def test_watch_follows_and_notifies(daemon, play, tmp_path):
