@@ -21,7 +21,6 @@ INLINE bool is_unchecked(struct origin *origin, u32 kind)
 /* The index of the origin with a key, which is made if there is none; or ORIGIN_UNKNOWN. */
 INLINE u32 claim_origin(u64 key)
 {
-    key = spread(key);
     u32 first = DAEMON_ORIGINS + (key >> 32) % (KERNEL_ORIGINS / ORIGIN_WAYS) * ORIGIN_WAYS;
     key |= 1;
 #pragma nounroll

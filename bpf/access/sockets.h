@@ -46,10 +46,9 @@ enum object_state {
 INLINE u64 key_of_address(u64 salt, struct address *address)
 {
     if (address->family == AF_INET)
-        return spread(hash_in(~salt, address->words[0]));
+        return hash_in(~salt, address->words[0]);
     if (address->family == AF_INET6)
-        return spread(
-            hash_in(hash_in(hash_in(~salt, address->port), address->ipv6[0]), address->ipv6[1]));
+        return hash_in(hash_in(hash_in(~salt, address->port), address->ipv6[0]), address->ipv6[1]);
     if (address->family != AF_UNIX || (address->name[0] && address->name[0] != '/'))
         return 0;
     u64 key = ~salt;

@@ -13,6 +13,7 @@ INLINE struct file_event *scratch_event(u32 scratch)
     return (struct file_event *)file_scratch.lookup(&scratch);
 }
 
+/* Adds a word to a hash. Saved profiles hold hashes of btrfs volumes, so this cannot change. */
 INLINE u64 mix(u64 hash, u64 word)
 {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15;

@@ -46,19 +46,16 @@ enum passage {
     PASSAGE_FIRST,  /* never */
 };
 
-/* Adds a value to a hash, which begins as the daemon's seed so that no user can aim at another's.
+/*
+ * Adds a value to a hash, which begins as the daemon's seed so that no user can aim at another's.
+ * After one multiplication a value's top bit would change the same two bits whatever the seed, and
+ * the next value could undo that.
  */
 INLINE u64 hash_in(u64 hash, u64 value)
 {
     hash = (hash ^ value) * TRIGRAM_MULTIPLIER;
+    hash = (hash ^ hash >> 32) * TRIGRAM_MULTIPLIER;
     return hash ^ hash >> 32;
-}
-
-/* Ends a hash that is to choose a place. The last value's high bytes reach only some of its bits.
- */
-INLINE u64 spread(u64 hash)
-{
-    return hash_in(hash, 0);
 }
 
 /*

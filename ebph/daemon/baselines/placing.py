@@ -49,7 +49,7 @@ class Placer:
         self._made: dict[tuple[object, str | None], int] = {}
         """The origins of adopted processes, by workload or user, and by container."""
         self.origins_kept = self._origins.room // 8
-        """The kernel side's idle origins are freed down to this many, so that a burst finds room."""
+        """The kernel side keeps this many origins, even idle. The rest is room for bursts."""
 
     def on_origin(self, event: KernelEvent) -> None:
         """Bind an origin that the kernel side has just made."""

@@ -118,3 +118,12 @@ def test_a_caller_is_sent_before_its_access(access_monitor, program):
     [access] = [it for it in sent if it.seen and it.seen.access[:2] == ("run", str(job))]
     callers = [it.context.arguments for it in sent[: sent.index(access)] if it.kind == "caller"]
     assert [str(job)] in callers
+
+
+def test_no_name_passes_for_another_under_every_salt(service):
+    """Top bits that one multiplication and shift would carry from a word into the next."""
+    usual = b"usual-report-of-the-day.txt"
+    twin = bytes(letter | 0x80 if at in (7, 11, 15) else letter for at, letter in enumerate(usual))
+    service.ask("add_entry", kind="write", object=str(service.folder / usual.decode()))
+    assert not service.news(f"open({usual}, 'w').close()")
+    assert [kind for kind, _ in service.news(f"open({twin}, 'w').close()")] == ["write"]
