@@ -12,40 +12,50 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "slow: too slow under emulation; guests run it only in soak")
 
 
+class SharedDaemons:
+    """Daemons that several tests use, each started when first needed: that is slow in a guest."""
+
+    def __init__(self, folders):
+        self._folders, self._running = folders, {}
+
+    def get(self, hooks, purpose="general"):
+        if (hooks, purpose) not in self._running:
+            daemon = Daemon(self._folders.mktemp(f"root-{hooks}-{purpose}"))
+            self._running[hooks, purpose] = daemon
+            daemon.start(hooks=hooks)
+        return self._running[hooks, purpose]
+
+    def kill(self):
+        """End them all. A test that needs one again starts another."""
+        while self._running:
+            self._running.popitem()[1].kill()
+
+
 @pytest.fixture(scope="session")
 def shared(tmp_path_factory):
-    """A daemon for each hook set, started when first needed: compiling is slow in a guest."""
     assert os.geteuid() == 0, "the live tests need root"
-    daemons = {}
-
-    def get(hooks):
-        if hooks not in daemons:
-            daemons[hooks] = Daemon(tmp_path_factory.mktemp(f"root-{hooks}"))
-            daemons[hooks].start(hooks=hooks)
-        return daemons[hooks]
-
-    yield get
-    for daemon in daemons.values():
-        daemon.kill()
+    daemons = SharedDaemons(tmp_path_factory)
+    yield daemons
+    daemons.kill()
 
 
 @pytest.fixture
 def daemon(shared):
-    with lent(shared("full")) as daemon:
+    with lent(shared.get("full")) as daemon:
         yield daemon
 
 
 @pytest.fixture(params=["full", "exit-only"])
 def either(request, shared):
     """The daemon, under each hook set in turn."""
-    with lent(shared(request.param)) as daemon:
+    with lent(shared.get(request.param)) as daemon:
         yield daemon
 
 
 @pytest.fixture
 def both(shared):
     """A daemon for each hook set. They see the same processes."""
-    with lent(shared("full")) as full, lent(shared("exit-only")) as exit_only:
+    with lent(shared.get("full")) as full, lent(shared.get("exit-only")) as exit_only:
         yield full, exit_only
 
 

@@ -23,7 +23,8 @@ from tests.harness import HOME, assert_one_line, finish, install, run, running, 
 SETTINGS = SERVICE.paths.settings
 
 
-def test_install_and_enable():
+def test_install_and_enable(shared):
+    shared.kill()  # they would each follow all that the service does, on the same emulated CPU
     run("dpkg", "--install", "/exchange/ebph_1_amd64.deb")
     spare_compiling()
     run("systemctl", "enable", "--now", "ebphd")

@@ -1,15 +1,14 @@
 import pytest
 
-from tests.harness import Daemon, lent
+from tests.harness import lent
 from tests.services import Service
 
 
 @pytest.fixture(scope="package")
-def apart(tmp_path_factory):
+def apart(shared):
     """A daemon for these tests, whose short waits would leave every other workload watching."""
-    daemon = Daemon(tmp_path_factory.mktemp("root-baselines")).start()
-    yield daemon
-    daemon.kill()
+    yield shared.get("full", "baselines")
+    shared.kill()
 
 
 @pytest.fixture
