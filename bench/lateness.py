@@ -100,6 +100,17 @@ def _run_copies(rig: Rig, folder: Path, count: int) -> None:
         rig.ask("status")  # or a busy machine could leave the kernel side short of blocks
 
 
+def _write_new_files(rig: Rig, workloads: int, files: int) -> None:
+    """No two files share an extension, so that each is a first sighting."""
+    jobs = []
+    for number in range(workloads):
+        (folder := rig.folder / f"written{number}").mkdir()
+        touch = rig.copy("touch", f"writer{number}")
+        jobs.append(f"(cd {folder} && {touch} $(seq -f file.e%g {files})) &")
+    rig.inside.run(f"({' '.join(jobs)} wait)")
+    rig.ask("status")
+
+
 def _actions(rig: Rig) -> Iterator[tuple[str, Callable[[], object]]]:
     def ask(command: str, times: int = 1, **arguments: object) -> Callable[[], None]:
         return lambda: _send(rig, command, times, **arguments)
@@ -127,6 +138,7 @@ def _actions(rig: Rig) -> Iterator[tuple[str, Callable[[], object]]]:
         "200 new programs with hostile paths",
         lambda: _run_copies(rig, rig.folder.joinpath(*names), 200),
     )
+    yield "4 workloads write 4,000 new files each", lambda: _write_new_files(rig, 4, 4000)
     rig.paths.settings.parent.mkdir(parents=True)
     lists = {"exclude": _patterns("work"), "protect": _patterns("safe")}
     rig.paths.settings.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in lists.items()))
