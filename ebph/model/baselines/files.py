@@ -89,6 +89,8 @@ class Files(Patterns):
         super().__init__()
         self._writes = writes
         self._masks: set[str] = set()
+        self._has_had_trees = False
+        """Whether any entry was for everything beneath a folder."""
         self._sorted: dict[str, list[str]] = {}
         """The entries that a wildcard could replace, by extension and tag."""
 
@@ -119,7 +121,7 @@ class Files(Patterns):
             for end in ends:
                 if use := self._covering(shape + end, guard):
                     return use
-        return self._everything(file.folder, guard)
+        return self._everything(file.folder, guard) if self._has_had_trees else None
 
     def learn(self, access: Access, now: float, grants: tuple[str, ...] = ()) -> None:
         """Cover an access from now on."""
@@ -299,7 +301,9 @@ class Files(Patterns):
                     self._widen(folder, other, use, deep=True)
 
     def _index(self, text: str) -> None:
-        self._masks.update(shapes.masks_in(untagged(text)[0]))
+        shape = untagged(text)[0]
+        self._masks.update(shapes.masks_in(shape))
+        self._has_had_trees |= shape.endswith("/**")
         if (ending := _ending(text)) is not None:
             insort(self._sorted.setdefault(_shared(ending), []), text)
 

@@ -143,9 +143,10 @@ def shape_of(name: str, fold: Fold) -> str:
     return fold(name)
 
 
-def masks_of(name: str, fold: Fold) -> Iterator[str]:
+@lru_cache(maxsize=256)
+def _masks_of(name: str, fold: Fold) -> tuple[str, ...]:
     """Every mask that an escaped name fits. A random name may happen to look like a word."""
-    return (_masked(name, start, end, fold) for _, start, end in _tails(name))
+    return tuple(_masked(name, start, end, fold) for _, start, end in _tails(name))
 
 
 def masks_in(shape: str) -> Iterator[str]:
@@ -164,7 +165,7 @@ def _is_known(mask: str, name: str, known: Set[str]) -> bool:
 def spellings(path: str, shape: str, fold: Fold, known: Set[str]) -> Iterator[str]:
     """The other shapes of an escaped path that can be made with some known masks."""
     choices = [
-        [usual, *(it for it in masks_of(name, fold) if it != usual and _is_known(it, name, known))]
+        [usual, *[it for it in _masks_of(name, fold) if it != usual and _is_known(it, name, known)]]
         for name, usual in zip(path.split("/"), shape.split("/"), strict=True)
     ]
     return map("/".join, islice(product(*choices), 1, _MAX_SPELLINGS))
