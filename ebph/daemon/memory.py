@@ -43,10 +43,11 @@ def release_unused_memory() -> None:
 
 
 async def release_memory_as_it_grows() -> None:
-    """Until cancelled, give unused memory back to the system whenever the daemon has grown."""
-    size = _anonymous_bytes()
+    """Until cancelled, give unused memory back while the daemon grows, and once more after that."""
+    size, has_grown = _anonymous_bytes(), False
     while True:
         await asyncio.sleep(_LOOK_SECONDS)
-        if _anonymous_bytes() > size + _GROWTH:
+        had_grown, has_grown = has_grown, _anonymous_bytes() > size + _GROWTH
+        if has_grown or had_grown:
             release_unused_memory()
             size = _anonymous_bytes()

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import sys
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ebph.kernel.access_events import NewOrigin, SeenAccess, new_origin, seen_access
@@ -25,6 +27,7 @@ _PAGES = {
     "notice_buffer": 64,
     "sequence_buffer": 64,
 }
+_TIME = locate("event_head", "time")
 _CALLER_CONTEXT = locate("caller_event", "context").start
 
 
@@ -83,6 +86,8 @@ class KernelEvent(NamedTuple):
     new_origin: NewOrigin | None = None
     origin: int = 0
     """That of the thread of an anomaly or a rare call."""
+    record: bytes = b""
+    """The bytes of an access, in which it takes a fraction of the room while it waits."""
 
     @property
     def window(self) -> Window:
@@ -143,6 +148,11 @@ def _program(record: bytes) -> str:
     return whole_path(given, os.fsdecode(place))
 
 
+def time_of(record: bytes) -> int:
+    """The time of an event, from its bytes."""
+    return int.from_bytes(record[_TIME], sys.byteorder)
+
+
 def decode(record: bytes) -> KernelEvent:
     """An event from its bytes."""
     head = _HEAD.from_buffer_copy(record)
@@ -154,7 +164,7 @@ def decode(record: bytes) -> KernelEvent:
     elif kind == "context":
         fields["context"] = _context(record)
     elif kind == "access":
-        fields["seen"] = seen_access(record, length)
+        fields["seen"], fields["record"] = seen_access(record, length), record
     elif kind in ("exec", "refuse_exec"):
         fields["path"] = _program(record)
     else:
@@ -174,6 +184,6 @@ class Buffers(PerfBuffers):
     def __init__(self, module: Module) -> None:
         super().__init__(module, _PAGES)
 
-    def drain(self) -> list[KernelEvent]:
-        """Take the waiting events, in order of time."""
-        return sorted(map(decode, self.read()), key=lambda event: event.time)
+    def drain(self) -> Iterator[KernelEvent]:
+        """Take the waiting events, in order of time. Each stays bytes until it is asked for."""
+        return map(decode, sorted(self.read(), key=time_of))

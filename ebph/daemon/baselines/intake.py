@@ -2,13 +2,14 @@
 
 import asyncio
 from collections import Counter, deque
+from typing import NamedTuple
 
 from ebph.daemon.baselines.catalog import Binding, Catalog
 from ebph.daemon.baselines.judging import Judge
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Health
 from ebph.kernel.accesses import Accesses
-from ebph.kernel.events import KernelEvent
+from ebph.kernel.events import Context, KernelEvent, decode, time_of
 from ebph.kernel.monitor import boot_time
 from ebph.model.workloads.lanes import Lanes
 
@@ -17,6 +18,14 @@ _MODEST_LANE = 128
 _AT_ONCE = 256
 """How many accesses of one reading are judged in the order of time. More make a flood."""
 _TURNS_IN_A_SLICE = 32
+
+
+class _Arrival(NamedTuple):
+    """What held of an access's origin and process when it arrived, and may not in its turn."""
+
+    binding: Binding
+    cgroup: str
+    context: Context | None
 
 
 class Intake:
@@ -40,7 +49,7 @@ class Intake:
         self._incidents = incidents
         self._health = health
         self._at_once = _AT_ONCE
-        self._lanes = Lanes[tuple[KernelEvent, Binding]](_MAX_WAITING, _MODEST_LANE)
+        self._lanes = Lanes[_Arrival](_MAX_WAITING, _MODEST_LANE)
         self._recordings = Counter[int]()
         """How many accesses in the lanes have each tag as their evidence."""
         self.unbound: deque[KernelEvent] = deque()
@@ -75,7 +84,7 @@ class Intake:
     async def catch_up(self) -> None:
         """Wait until the accesses that are in the lanes now have been judged."""
         now = boot_time()
-        while any(event.time < now for event, _ in self._lanes.firsts()):
+        while any(time_of(record) < now for record in self._lanes.firsts()):
             await asyncio.sleep(0)
 
     def _admit(self, event: KernelEvent) -> bool:
@@ -89,7 +98,7 @@ class Intake:
         if seen.refusal or (self._at_once > 0 and lane not in self._lanes):
             self._at_once -= 1
             self._judge.judge(event, binding)
-        elif self._lanes.add(lane, (self._incidents.with_caller(event), binding)):
+        elif self._lanes.add(lane, event.record, self._arrival(event, binding)):
             self._recordings[event.evidence] += 1
             if len(self._lanes) == 1:
                 asyncio.get_running_loop().call_soon(self._take_turns)
@@ -98,10 +107,15 @@ class Intake:
             self._judge.missed(seen.access, binding)
         return True
 
+    def _arrival(self, event: KernelEvent, binding: Binding) -> _Arrival:
+        whole = self._incidents.with_caller(event)
+        return _Arrival(binding, whole.path, whole.context)
+
     def _take_turns(self) -> None:
         try:
             for _ in range(min(len(self._lanes), _TURNS_IN_A_SLICE)):
-                event, binding = self._lanes.take()
+                record, (binding, cgroup, context) = self._lanes.take()
+                event = decode(record)._replace(path=cgroup, context=context)
                 self._recordings[event.evidence] -= 1
                 if not self._recordings[event.evidence]:
                     del self._recordings[event.evidence]

@@ -1,44 +1,75 @@
 """Queues that take turns, so that a flood in one neither delays nor displaces another."""
 
+import struct
 from collections import OrderedDict, deque
 from collections.abc import Hashable, Iterator
 from typing import Generic, TypeVar
 
-_Item = TypeVar("_Item")
+_Note = TypeVar("_Note")
+_LENGTH = struct.Struct("I")
 
 
-class Lanes(Generic[_Item]):
-    """Holds `room` items. Past that only a lane with fewer than `modest` grows, to twice `room`."""
+class _Lane(Generic[_Note]):
+    """Records, end to end in one block, and a note for each. Neighbours share an equal note.
+
+    Python could not give back the memory of many small objects: longer-lived ones lie among them.
+    """
+
+    def __init__(self) -> None:
+        self._block = bytearray()
+        self._notes: deque[_Note] = deque()
+
+    def __len__(self) -> int:
+        return len(self._notes)
+
+    def append(self, record: bytes, note: _Note) -> None:
+        self._block += _LENGTH.pack(len(record)) + record
+        self._notes.append(self._notes[-1] if self._notes and self._notes[-1] == note else note)
+
+    def first(self) -> bytes:
+        [length] = _LENGTH.unpack_from(self._block)
+        return bytes(self._block[_LENGTH.size : _LENGTH.size + length])
+
+    def pop_first(self) -> tuple[bytes, _Note]:
+        record = self.first()
+        del self._block[: _LENGTH.size + len(record)]
+        return record, self._notes.popleft()
+
+
+class Lanes(Generic[_Note]):
+    """Holds `room` records. Past that a lane grows only up to `modest`, and all to twice `room`."""
 
     def __init__(self, room: int, modest: int) -> None:
         self._room = room
         self._modest = modest
-        self._lanes: OrderedDict[Hashable, deque[_Item]] = OrderedDict()
+        self._lanes: OrderedDict[Hashable, _Lane[_Note]] = OrderedDict()
         self._size = 0
 
     def __len__(self) -> int:
         return self._size
 
-    def __contains__(self, lane: Hashable) -> bool:
-        return lane in self._lanes
+    def __contains__(self, name: Hashable) -> bool:
+        return name in self._lanes
 
-    def add(self, lane: Hashable, item: _Item) -> bool:
-        """Put an item at the end of a lane, and say whether there was room."""
-        is_modest = len(self._lanes.get(lane, ())) < self._modest
+    def add(self, name: Hashable, record: bytes, note: _Note) -> bool:
+        """Put a record and a note on it at the end of a lane, and say whether there was room."""
+        is_modest = len(self._lanes.get(name, ())) < self._modest
         if self._size >= self._room * (2 if is_modest else 1):
             return False
-        self._lanes.setdefault(lane, deque()).append(item)
+        if name not in self._lanes:
+            self._lanes[name] = _Lane()
+        self._lanes[name].append(record, note)
         self._size += 1
         return True
 
-    def take(self) -> _Item:
-        """Take the first item of the lane whose turn it is."""
-        lane, items = self._lanes.popitem(last=False)
-        if len(items) > 1:
-            self._lanes[lane] = items
+    def take(self) -> tuple[bytes, _Note]:
+        """Take the first record of the lane whose turn it is, with its note."""
+        name, lane = self._lanes.popitem(last=False)
+        if len(lane) > 1:
+            self._lanes[name] = lane
         self._size -= 1
-        return items.popleft()
+        return lane.pop_first()
 
-    def firsts(self) -> Iterator[_Item]:
-        """The first item of each lane."""
-        return (items[0] for items in self._lanes.values())
+    def firsts(self) -> Iterator[bytes]:
+        """The first record of each lane."""
+        return (lane.first() for lane in self._lanes.values())
