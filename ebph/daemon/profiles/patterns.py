@@ -109,8 +109,8 @@ class Patterns:
         for pattern in patterns:
             clue = min(sorted(pattern.clues()), key=popularity.__getitem__, default="")
             self._by_clue.setdefault(clue, []).append(pattern)
-        self.matching = functools.lru_cache(16)(self._matching)
-        """A pattern that matches a path, or None. A new file is asked about several times."""
+        self.matching = functools.lru_cache(256)(self._matching)
+        """A pattern that matches a path, or None. Each of a burst of new files is asked twice."""
 
     def _matching(self, path: str) -> str | None:
         if not self._by_clue:

@@ -81,11 +81,13 @@ def fold_digits(name: str) -> str:
     return _folded(_DIGITS, name)
 
 
+@lru_cache(maxsize=256)
 def fold_versions(name: str) -> str:
     """Fold versions, as in `python3.11`, `gcc-12` and `libssl.so.3`."""
     return _folded(_VERSIONS, name)
 
 
+@lru_cache(maxsize=256)
 def _fold_versions_and_ids(name: str) -> str:
     return fold_versions(fold_ids(name))
 
