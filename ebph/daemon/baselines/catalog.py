@@ -1,5 +1,6 @@
 """The workloads by name and by origin, and the orders that the kernel side has for each."""
 
+import heapq
 import itertools
 import secrets
 import time
@@ -18,6 +19,8 @@ from ebph.settings.fields import Settings
 from ebph.text import valid_unicode
 
 MAX_WORKLOADS = 2000
+_LINE_LENGTH = 100
+"""How many workloads are lined up to give way at once, as choosing means going through all."""
 _ALWAYS_SENT = frozenset[Kind](("run", "write"))
 """The table of the first minute applies to these, even once they are open."""
 
@@ -40,6 +43,10 @@ class Workload:
     saved_version: int | None = None
 
 
+def _is_learning(workload: Workload) -> bool:
+    return workload.baseline.status("run") == "learning"
+
+
 @dataclass(eq=False)
 class Binding:
     """An origin, with its counts as they were last read."""
@@ -60,6 +67,8 @@ class Catalog:
         self._numbers = itertools.count(1)
         self._by_name: dict[str, Workload] = {}
         self._by_lineage: dict[tuple[str, WorkloadKind], Workload] = {}
+        self._next_to_go: list[tuple[Workload, float]] = []
+        """Idle workloads that are learning, with their `last_alive`. The longest idle is last."""
         self.bindings: dict[int, Binding] = {}
         self.alive: set[Workload] = set()
         """Those that had processes when last counted, or have begun since."""
@@ -186,13 +195,29 @@ class Catalog:
 
     def _make_room(self) -> bool:
         """Drop the workload that has been idle longest. Those that are learning go first."""
-        idle = [it for it in self._by_name.values() if not (it in self.alive or it.baseline.locked)]
-        if not idle:
+        if not (loser := self._next_in_line() or self._longest_idle()):
             return False
-        loser = min(idle, key=lambda it: (it.baseline.status("run") != "learning", it.last_alive))
         self.remove(loser)
         for origin in list(loser.origins):
             self.unbind(origin)
             self._accesses.origins.disown(origin)
         self._health.counts["baselines_evicted"] += 1
         return True
+
+    def _next_in_line(self) -> Workload | None:
+        """The next one that was lined up, and has neither gone, run nor settled since."""
+        while self._next_to_go:
+            workload, last_alive = self._next_to_go.pop()
+            is_idle = workload not in self.alive and workload.last_alive == last_alive
+            if is_idle and _is_learning(workload) and self.get(workload.baseline.name) is workload:
+                return workload
+        return None
+
+    def _longest_idle(self) -> Workload | None:
+        """The first of all to give way. Those after it that are learning are lined up."""
+        idle = [it for it in self._by_name.values() if not (it in self.alive or it.baseline.locked)]
+        line = heapq.nsmallest(
+            _LINE_LENGTH, idle, key=lambda it: (not _is_learning(it), it.last_alive)
+        )
+        self._next_to_go = [(it, it.last_alive) for it in reversed(line[1:]) if _is_learning(it)]
+        return line[0] if line else None

@@ -1,0 +1,67 @@
+"""Which workload gives way when there are too many."""
+
+import pytest
+
+from ebph.daemon.baselines.catalog import MAX_WORKLOADS, Catalog
+from ebph.daemon.outputs import Health
+from ebph.model.baselines.baseline import Baseline
+from ebph.settings.fields import Settings
+
+
+@pytest.fixture
+def health():
+    return Health()
+
+
+@pytest.fixture
+def catalog(access_monitor, health):
+    """Full of idle workloads that are learning. The lowest number has been idle longest."""
+    catalog = Catalog(access_monitor.accesses, health, Settings())
+    for number in reversed(range(MAX_WORKLOADS)):
+        catalog.add(Baseline(str(number), "unit", number))
+    return catalog
+
+
+def loser_to(catalog, name):
+    before = set(catalog)
+    assert catalog.named(name, "unit")
+    (loser,) = before - set(catalog)
+    return loser.baseline.name
+
+
+def test_the_longest_idle_goes_first_throughout_a_burst(catalog, health):
+    assert [loser_to(catalog, f"new{n}") for n in range(250)] == list(map(str, range(250)))
+    assert health.counts["baselines_evicted"] == 250
+
+
+def test_one_that_has_run_settled_or_gone_during_a_burst_is_passed_over(catalog):
+    assert loser_to(catalog, "first") == "0"
+    catalog.alive.add(catalog.get("1"))
+    catalog.get("2").last_alive = MAX_WORKLOADS
+    catalog.get("3").baseline.normalize(0)
+    catalog.get("4").baseline.lock(0)
+    catalog.remove(catalog.get("5"))
+    catalog.named("5", "unit")
+    assert loser_to(catalog, "second") == "6"
+
+
+def test_a_burst_takes_the_place_of_only_one_that_has_settled(catalog):
+    for workload in catalog:
+        workload.baseline.normalize(0)
+    assert [loser_to(catalog, name) for name in "abc"] == ["0", "a", "b"]
+
+
+def test_a_workload_is_refused_if_all_are_running_or_locked(catalog, health):
+    locked, *running = catalog
+    locked.baseline.lock(0)
+    catalog.alive.update(running)
+    assert catalog.named("new", "unit") is None
+    assert (len(catalog), health.counts["workloads_refused"]) == (MAX_WORKLOADS, 1)
+
+
+def test_a_burst_does_not_look_at_every_baseline_for_each_newcomer(catalog, monkeypatch):
+    looks, status = [], Baseline.status
+    monkeypatch.setattr(Baseline, "status", lambda it, kind: looks.append(it) or status(it, kind))
+    for number in range(200):
+        catalog.named(f"new{number}", "unit")
+    assert len(looks) < 200 * MAX_WORKLOADS / 20
