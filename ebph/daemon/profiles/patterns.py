@@ -40,8 +40,9 @@ def _expression(token: str) -> str:
     return fnmatch.translate(token)[:-2] if _is_wild(token) else re.escape(token)
 
 
-def _clues(text: str) -> set[str]:
-    return {text[at : at + _CLUE_LENGTH] for at in range(len(text) - _CLUE_LENGTH + 1)}
+@functools.lru_cache(2)  # a file's path and location are tried on each list in turn
+def _clues(text: str) -> frozenset[str]:
+    return frozenset([text[at : at + _CLUE_LENGTH] for at in range(len(text) - _CLUE_LENGTH + 1)])
 
 
 class _Piece:
