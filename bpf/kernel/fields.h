@@ -84,6 +84,13 @@ INLINE u32 read_user32(u64 address)
     return value;
 }
 
+/* Reads a text, and returns its size with the NUL. Older kernels give 0 for an empty one. */
+INLINE s64 read_user_text(char *to, u32 room, u64 address)
+{
+    s64 size = bpf_probe_read_user_str(to, room, (void *)address);
+    return size ? size : 1;
+}
+
 /* For the pointers that the verifier knows the type of: a plain load, without a helper call. */
 #define DIRECT(type, pointer, offset) (*(type *)((char *)(pointer) + (offset)))
 

@@ -339,13 +339,6 @@ INLINE void follow_link(struct lookup *lookup)
     begin_text(lookup);
 }
 
-/* Reads a text, and returns its size with the NUL. Older kernels give 0 for an empty one. */
-INLINE s64 read_user_text(char *to, u32 room, u64 address)
-{
-    s64 size = bpf_probe_read_user_str(to, room, (void *)address);
-    return size ? size : 1;
-}
-
 INLINE bool end_name(struct lookup *lookup, s64 size)
 {
     lookup->end = PATH_BYTES + (size > 0 ? size - 1 : 0);
