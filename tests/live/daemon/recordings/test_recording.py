@@ -91,6 +91,8 @@ def straced_calls(folder):
         calls = threads[int(path.suffix[1:])] = []
         for line in path.read_text().splitlines():
             name = LINE.match(line)[2]
+            if name == "???":  # the thread was killed as it entered a call, which never ran
+                continue
             if name and (name.startswith("exit") or code_of(name) in SIGNATURES):
                 words, result = re.fullmatch(r"\w+\((.*)\) += (.*)", line).groups()
                 words, result = split_arguments(words), result.split()
