@@ -19,6 +19,7 @@ USUAL = [*[39] * 9, 110, *[39] * 9, ".", *[39] * 9, "{", 39, "}", *[39] * 9]
 NEW_ORDER = [110, 110]
 FLOOD = ["[300", 110, "]"]
 """Known calls only, so it gives no more than `medium`."""
+ON_ONE_CPU = "taskset", "-c", min(os.sched_getaffinity(0))
 
 
 def run_as(user, path, *words, times=1):
@@ -196,7 +197,8 @@ def test_replay_hears_a_first_call_in_a_flood_too(daemon, program, tmp_path):
 def test_a_flood_by_ever_new_processes_is_bounded_and_hides_no_other(own, program, size):
     own.start(event_burst=20, event_rate=1)
     [play], began = locked(own, program, "play"), time.monotonic()
-    run(play, f"[{size}", "[9", 39, "]", "{", SOCKET, "}", "]", "{", PTRACE, "}")
+    # On another CPU the last child could leave fork before its parent, and not join its incident.
+    run(*ON_ONE_CPU, play, f"[{size}", "[9", 39, "]", "{", SOCKET, "}", "]", "{", PTRACE, "}")
     run(play, SOCKET)
     assert [row["new_calls"] for row in own.incidents(play)[-2:]] == [["ptrace"], ["socket"]]
     produced, delivered, lost, limited = fates(own)
@@ -209,10 +211,9 @@ def test_a_flood_by_ever_new_processes_is_bounded_and_hides_no_other(own, progra
 def test_a_full_buffer_hides_no_first_call(own, program):
     own.start(event_burst=10**6)
     quiet, noisy = locked(own, program, "quiet", "noisy")
-    on_one_cpu = "taskset", "-c", min(os.sched_getaffinity(0))
     with own.stalled():
-        run(*on_one_cpu, noisy, "[12000", 110, "]")
-        run(*on_one_cpu, quiet, SOCKET)
+        run(*ON_ONE_CPU, noisy, "[12000", 110, "]")
+        run(*ON_ONE_CPU, quiet, SOCKET)
     assert [row["severity"] for row in wait_for(lambda: own.incidents(quiet))] == ["high"]
     produced, delivered, lost, limited = fates(own)
     assert lost > 0
