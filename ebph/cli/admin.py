@@ -2,18 +2,15 @@
 
 import argparse
 import sys
-from collections.abc import Callable
 
 from ebph import console
-from ebph.cli import baselines, portable, recordings, views
-from ebph.client import Client
+from ebph.cli import baselines, incidents, portable, profiles, recordings, status
+from ebph.cli.asking import change, show
 from ebph.model.state import Response
-from ebph.wire import commands, replies
-from ebph.wire.commands import Command, Result
+from ebph.wire import commands
 
 _PLAIN_COMMANDS = {
     "status": "show what the daemon is doing, and what it has lost",
-    "incidents": "list the incidents that are kept, oldest first",
     "metrics": "print Prometheus metrics",
     "on": "resume monitoring",
     "off": "pause monitoring; profiles and baselines are kept",
@@ -31,10 +28,6 @@ PROFILE_COMMANDS = {
 }
 _TARGET_COMMANDS = {"inspect": "show a profile, its pairs, and when it could be normal"}
 _TARGET_COMMANDS |= PROFILE_COMMANDS
-_INCIDENT_COMMANDS = {
-    "incident": "show one incident, with its evidence",
-    "accept": "teach the pairs or accesses of an incident that was harmless",
-}
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -45,20 +38,18 @@ def build_parser() -> argparse.ArgumentParser:
     subcommands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in _PLAIN_COMMANDS.items():
         console.add_command(subcommands, name, summary)
-    change = console.add_command(
+    setting = console.add_command(
         subcommands, "set", "change a setting until the next reload or restart"
     )
-    change.add_argument("name", metavar="NAME", help="a setting, such as normal_wait")
-    change.add_argument("value", metavar="VALUE", help="its value, such as 1d12h")
+    setting.add_argument("name", metavar="NAME", help="a setting, such as normal_wait")
+    setting.add_argument("value", metavar="VALUE", help="its value, such as 1d12h")
     sequences = console.add_command(subcommands, "log-sequences", "log each new sequence, or stop")
     sequences.add_argument("value", choices=("0", "1"), help="1 to log them, 0 to stop")
     for name, summary in _TARGET_COMMANDS.items():
         command = console.add_command(subcommands, name, summary)
         console.add_target(command, workload=name not in ("inspect", "sensitize"))
     baselines.add_command(subcommands)
-    for name, summary in _INCIDENT_COMMANDS.items():
-        command = console.add_command(subcommands, name, summary)
-        command.add_argument("id", metavar="ID", help="from `ebph-admin incidents`")
+    incidents.add_commands(subcommands)
     response = console.add_command(subcommands, "response", "choose how to respond to anomalies")
     response.add_argument(
         "mode",
@@ -79,25 +70,6 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _show(
-    arguments: argparse.Namespace,
-    command: Command[Result],
-    view: Callable[[Result], None],
-    **fields: object,
-) -> None:
-    """Send a command, and print its result as JSON or through a view."""
-    result = Client(arguments.root).ask(command, **fields)
-    if arguments.json:
-        console.print_json(result)
-    else:
-        view(result)
-
-
-def _change(arguments: argparse.Namespace, name: str, /, **fields: object) -> None:
-    result = Client(arguments.root).ask(Command[replies.Change](name), **fields)
-    console.show(arguments, result, result["message"])
-
-
 def _dispatch(arguments: argparse.Namespace) -> None:
     match command := arguments.command:
         case _ if command in console.DAEMON_COMMANDS:
@@ -105,29 +77,23 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         case _ if "run" in arguments:
             arguments.run(arguments)
         case "status":
-            _show(arguments, commands.STATUS, views.print_status)
+            show(arguments, commands.STATUS, status.print_status)
         case "metrics":
-            _show(arguments, commands.METRICS, lambda result: print(result["text"], end=""))
+            show(arguments, commands.METRICS, lambda result: print(result["text"], end=""))
         case "inspect":
-            _show(arguments, commands.INSPECT, views.print_profile, **console.target(arguments))
-        case "incidents":
-            _show(arguments, commands.INCIDENTS, views.print_incidents)
-        case "incident":
-            _show(arguments, commands.INCIDENT, views.print_incident, id=arguments.id)
-        case "accept":
-            _change(arguments, command, id=arguments.id)
+            show(arguments, commands.INSPECT, profiles.print_profile, **console.target(arguments))
         case "set":
-            _change(arguments, command, name=arguments.name, value=arguments.value)
+            change(arguments, command, name=arguments.name, value=arguments.value)
         case "log-sequences":
-            _change(arguments, "set", name="log_sequences", value=arguments.value)
+            change(arguments, "set", name="log_sequences", value=arguments.value)
         case "response":
-            _change(arguments, command, mode=arguments.mode, **console.target(arguments))
+            change(arguments, command, mode=arguments.mode, **console.target(arguments))
         case "release":
-            _change(arguments, command, all=arguments.all, tid=arguments.tid)
+            change(arguments, command, all=arguments.all, tid=arguments.tid)
         case _ if command in PROFILE_COMMANDS:
-            _change(arguments, command, **console.target(arguments))
+            change(arguments, command, **console.target(arguments))
         case _:
-            _change(arguments, command)
+            change(arguments, command)
 
 
 def main() -> None:

@@ -47,8 +47,9 @@ class Settings:
     )
     settle_on: str = _setting(
         Rules.settle_on,
-        kinds.one_of("pairs", "steps"),
-        "What delays normal and counts toward anomaly_limit: any new pair, or only a new step.",
+        kinds.one_of("auto", "pairs", "steps"),
+        "What delays normal: any new pair, only a new step, or with auto any new pair until a "
+        "program is busy, and then only a call that it never made.",
     )
     detectors: str = _setting(
         Rules.detectors,
@@ -93,6 +94,11 @@ class Settings:
         "off",
         kinds.one_of("off", "audit", "enforce"),
         "Whether anomalous processes are slowed and refused exec, or that is only logged.",
+    )
+    response_severity: Literal["low", "medium"] = _setting(
+        "low",
+        kinds.one_of("low", "medium"),
+        "The mildest incident that the response acts on. With low, it acts on every anomaly.",
     )
     delay_factor: float = _setting(
         1,

@@ -1,7 +1,7 @@
 """The folder of incidents, each named by its ID."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, cast
+from typing import Any, NotRequired, cast
 
 from ebph.model.baselines.access import KINDS
 from ebph.model.calls import code_of
@@ -24,6 +24,14 @@ class StoredIncident(Incident):
 
     pairs: Pairs
     trigrams: list[int]
+    lead_up: NotRequired[list[str]]
+    """The names of the calls before its first finding."""
+    marks: NotRequired[list[tuple[int, float]]]
+    """The thread and the time of its first findings, by which the evidence shows them as new."""
+
+
+UNLISTED = StoredIncident.__annotations__.keys() - Incident.__annotations__.keys()
+"""The fields that a file has, and lists and events do not."""
 
 
 def _is_text(value: object) -> bool:
@@ -62,6 +70,8 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "accepted": lambda value: value is None or _is_time(value),
     "pairs": _list_of(_is_pair),
     "trigrams": _list_of(lambda slot: type(slot) is int and 0 <= slot < SLOTS),
+    "lead_up": _list_of(_is_text),
+    "marks": _list_of(lambda mark: len(mark) == 2 and all(map(_is_number, mark))),
 }
 
 
@@ -69,6 +79,7 @@ def _checked(fields: dict[str, Any], number: int) -> StoredIncident:
     """An incident's fields, with those that a file from before baselines lacks."""
     state = "open" if fields.get("accepted") is None else "accepted"
     fields = {"workload": None, "accesses": [], "count": 1, "state": state} | fields
+    fields = {"lead_up": [], "marks": []} | fields
     for name, is_valid in _CHECKS.items():
         try:
             valid = is_valid(fields[name])

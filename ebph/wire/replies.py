@@ -139,6 +139,14 @@ class NamedAccess(TypedDict):
     object: str
 
 
+class Upgrade(TypedDict):
+    """A package that was upgraded shortly before an incident, and whose code its process runs."""
+
+    package: str
+    version: str
+    time: float
+
+
 class IncidentSummary(TypedDict):
     """What the calls of an incident say by themselves. Replay reports this much."""
 
@@ -170,6 +178,7 @@ class Incident(IncidentSummary, ProfileName, ProcessFields):
     responses: dict[str, int]
     accepted: float | None
     recordings: list[str]
+    upgrades: NotRequired[list[Upgrade]]
 
 
 class RecordedCall(TypedDict):
@@ -185,6 +194,8 @@ class RecordedCall(TypedDict):
     text: str
     files: NotRequired[dict[str, str]]
     """By argument, the file that a path meant, where the path alone does not say."""
+    new: NotRequired[bool]
+    """In evidence: the call is an anomaly, or made a new access."""
 
 
 class RecordingSummary(TypedDict):
@@ -206,6 +217,17 @@ class Evidence(TypedDict):
     lost: int
     notes: list[str]
     files: list[str]
+    lead_up: list[str]
+    """The names of the thread's calls before the first finding, oldest first."""
+
+
+class EarlierIncident(TypedDict):
+    """An incident that came shortly before another, in the same workload or program."""
+
+    id: int
+    time: float
+    severity: Severity
+    reason: str
 
 
 class WholeIncident(Incident):
@@ -213,6 +235,7 @@ class WholeIncident(Incident):
 
     pairs: Pairs
     evidence: Evidence | None
+    earlier: list[EarlierIncident]
 
 
 class Export(TypedDict):

@@ -10,9 +10,9 @@ from textual.containers import ScrollableContainer
 from textual.screen import ModalScreen, Screen
 from textual.widgets import Static
 
+from ebph.cli.incidents.views import incident_fields
 from ebph.cli.recordings import call_line, summary_lines
 from ebph.cli.top.tables import Row
-from ebph.cli.views import incident_fields
 from ebph.text import printable
 from ebph.wire import replies
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
-from ebph.cli.views import verdict
+from ebph.cli.incidents.views import verdict
 from ebph.model.incident import SEVERITIES
 from ebph.text import amount, printable
 from ebph.wire import replies

@@ -28,6 +28,10 @@ def _id(request: Request) -> int:
     return whole_number(request, "id", "ebph-admin incidents")
 
 
+def _accepted(record: StoredIncident) -> StoredIncident:
+    return {**record, "accepted": round(time.time(), 3), "state": "accepted"}
+
+
 @dataclass(frozen=True)
 class IncidentCommands:
     """Handles `incidents`, `incident` and `accept`."""
@@ -71,7 +75,7 @@ class IncidentCommands:
                 for entry in left:
                     await self._teach(entry, pairs, record["trigrams"])
                 taught += left
-            self._responder.release(self._incidents.mark_accepted(record))
+            self._responder.release(self._incidents.amend(_accepted(record)))
         names, count = taught[-1].names(), sum(bits.bit_count() for bits in pairs.values())
         message = f"Accepted incident {number}, and taught {names['path']} its {count} pairs"
         if len(taught) > 1:
@@ -115,7 +119,7 @@ class IncidentCommands:
                 result["message"] = f"Accepted incident {number}, and taught {name} {taught}"
                 if patterns := [it.object for it in baseline.entries() if it[:2] not in known]:
                     result["message"] += f". It now covers {listing(patterns)}"
-            self._incidents.mark_accepted(record)
+            self._incidents.amend(_accepted(record))
         await self._baselines.save_quietly()
         return result
 

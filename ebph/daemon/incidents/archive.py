@@ -12,29 +12,29 @@ from ebph.errors import EbphError, reason
 from ebph.model.incident import SEVERITIES
 from ebph.model.shares import Holding, giving_way
 from ebph.store.folder import DamagedError
-from ebph.store.incidents import IncidentStore, StoredIncident
+from ebph.store.incidents import UNLISTED, IncidentStore, StoredIncident
 from ebph.wire import replies
 
 _FILES_AT_ONCE = 64
 
 
 def row_of(record: StoredIncident) -> replies.Incident:
-    """An incident as lists and events have it, without its pairs and trigrams."""
-    row = {name: value for name, value in record.items() if name not in ("pairs", "trigrams")}
+    """An incident as lists and events have it, without what only its file has."""
+    row = {name: value for name, value in record.items() if name not in UNLISTED}
     return cast(replies.Incident, row)
 
 
 def holding_of(row: replies.Incident) -> Holding:
-    """Whose an incident is, and how grave. An accepted one ranks below all others."""
-    rank = 0 if row["accepted"] else 1 + SEVERITIES.index(row["severity"])
+    """Whose an incident is, and how grave. A closed one ranks below all others."""
+    rank = 0 if row["state"] != "open" else 1 + SEVERITIES.index(row["severity"])
     return Holding(row["uid"], (row["accesses"] and row["workload"]) or row["path"], rank)
 
 
 def _past_the_limit(rows: Mapping[int, replies.Incident], most: int) -> list[int]:
-    """The incidents that must go for `most` to be left, accepted ones first."""
+    """The incidents that must go for `most` to be left, closed ones first."""
     holdings = {number: holding_of(rows[number]) for number in sorted(rows)}
-    accepted = {n: holdings.pop(n) for n in list(holdings) if rows[n]["accepted"]}
-    return giving_way(accepted, max(most - len(holdings), 0)) + giving_way(holdings, most)
+    closed = {n: holdings.pop(n) for n in list(holdings) if rows[n]["state"] != "open"}
+    return giving_way(closed, max(most - len(holdings), 0)) + giving_way(holdings, most)
 
 
 class IncidentArchive:

@@ -68,6 +68,9 @@ class Circumstances:
             "responses": dict(incident.responses),
             "accepted": None,
             "recordings": list(self.recordings),
+            "upgrades": [],
+            "lead_up": [],
+            "marks": [],
             "pairs": named(incident.pairs),
             "trigrams": sorted(incident.trigrams),
         }

@@ -195,17 +195,17 @@ class Incidents:
             self._evidence.collect()
             await self.save()
             evidence = await self._evidence.read(record)
-        return {**row_of(record), "pairs": record["pairs"], "evidence": evidence}
+        return {**row_of(record), "pairs": record["pairs"], "evidence": evidence, "earlier": []}
 
     async def end(self, number: int) -> StoredIncident:
         """End an incident if it is open, and return the whole of it."""
         self._file(self._grouping.end(number) + self._chains.end(number))
         return await self._archive.get(number)
 
-    def mark_accepted(self, record: StoredIncident) -> set[int]:
-        """Note that an ended incident was harmless, and return the PIDs that belong to it."""
+    def amend(self, record: StoredIncident) -> set[int]:
+        """Keep a changed copy of what `end` returned, and return the PIDs that belong to it."""
         if record["id"] in self._archive.rows:
-            self._archive.put({**record, "accepted": round(time.time(), 3), "state": "accepted"})
+            self._archive.put(record)
         return self._grouping.pids_of(record["id"])
 
     async def save(self) -> None:

@@ -74,4 +74,5 @@ def read(folder: Path, incident: replies.Incident, redact: Sequence[str]) -> rep
         "lost": sum(recording.lost for recording in recordings),
         "notes": list(dict.fromkeys(notes)),
         "files": [str(folder / name) for name in incident["recordings"]],
+        "lead_up": [],
     }

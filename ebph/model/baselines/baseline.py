@@ -225,6 +225,11 @@ class Baseline:
             return progress.waits_for(now, wait)
         return "Anything new is reported, and joins the baseline only if it is accepted."
 
+    def watched_by(self, now: float, wait: float) -> float | None:
+        """The earliest time at which no kind is learning any more; None if none is now."""
+        learning = [it for it in self._progress.values() if it.phase == "learning"]
+        return max((max(it.last_new + wait, now) for it in learning), default=None)
+
     def history(self, kind: Kind, now: float) -> float:
         """For how many seconds a kind has been observed."""
         return max(now - self._progress[kind].since, 0.0)
@@ -301,6 +306,12 @@ class Baseline:
     def _departure_of(self, access: Access) -> Departure | None:
         access = _bounded(access)
         return self._departures.find(access) or next(iter(self._departures.naming(access)), None)
+
+    def forget(self, access: Access) -> None:
+        """Forget a departure without learning it, so that it is reported when it comes again."""
+        if departure := self._departure_of(access):
+            self._departures.remove(departure)
+            self.version += 1
 
     def note_incident(self, access: Access, number: int) -> None:
         """Remember which incident tells of a departure."""
