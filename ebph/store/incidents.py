@@ -11,12 +11,20 @@ from ebph.model.rarity import SLOTS
 from ebph.store.folder import Folder, replace_files
 from ebph.store.reading import DamagedError, check_length, read_start
 from ebph.store.seal import seal, unseal
-from ebph.wire.replies import Incident, Pairs
+from ebph.wire.replies import Incident, Pairs, ProfileName
 
 VERSION = 1
 _MAX_BYTES = 4 << 20
 _LAST_ID = "last-id"
 _ID_DIGITS = 18
+
+
+class ProgramFindings(ProfileName):
+    """The pairs and the slots of the trigrams that one program's profile lacked in an incident."""
+
+    sha256: str | None
+    pairs: Pairs
+    trigrams: list[int]
 
 
 class StoredIncident(Incident):
@@ -30,7 +38,14 @@ class StoredIncident(Incident):
     """The thread and the time of its first findings, by which the evidence shows them as new."""
 
 
-UNLISTED = StoredIncident.__annotations__.keys() - Incident.__annotations__.keys()
+class FiledIncident(StoredIncident):
+    """All that the file of an incident can hold."""
+
+    others: NotRequired[list[ProgramFindings]]
+    """The pairs and trigrams of each further program that it spans."""
+
+
+UNLISTED = FiledIncident.__annotations__.keys() - Incident.__annotations__.keys()
 """The fields that a file has, and lists and events do not."""
 
 
@@ -56,30 +71,41 @@ def _list_of(is_item: Callable[[Any], bool]) -> Callable[[Any], bool]:
     return lambda value: isinstance(value, list) and all(map(is_item, value))
 
 
+_PROGRAM_CHECKS: dict[str, Callable[[Any], bool]] = {
+    **dict.fromkeys(("path", "comm"), _is_text),
+    "key": lambda value: value.isdecimal() and _is_number(int(value) >> 1),
+    "sha256": lambda value: value is None or _is_text(value),
+    "pairs": _list_of(_is_pair),
+    "trigrams": _list_of(lambda slot: type(slot) is int and 0 <= slot < SLOTS),
+}
+
+
+def _is_program(value: Any) -> bool:
+    return all(is_valid(value[name]) for name, is_valid in _PROGRAM_CHECKS.items())
+
+
 # The fields that the daemon computes with. It only passes the others on.
 _CHECKS: dict[str, Callable[[Any], bool]] = {
     **dict.fromkeys(("id", "pid", "uid", "anomalies", "count"), _is_number),
     **dict.fromkeys(("time", "last_time"), _is_time),
-    **dict.fromkeys(("path", "comm", "reason", "cmdline"), _is_text),
+    **dict.fromkeys(("reason", "cmdline"), _is_text),
     **dict.fromkeys(("new_calls", "programs", "recordings"), _list_of(_is_text)),
-    "key": lambda value: value.isdecimal() and _is_number(int(value) >> 1),
-    "sha256": lambda value: value is None or _is_text(value),
+    **_PROGRAM_CHECKS,
     "workload": lambda value: value is None or _is_text(value),
     "accesses": _list_of(lambda access: access["kind"] in KINDS and _is_text(access["object"])),
     "severity": lambda value: value in SEVERITIES,
     "accepted": lambda value: value is None or _is_time(value),
-    "pairs": _list_of(_is_pair),
-    "trigrams": _list_of(lambda slot: type(slot) is int and 0 <= slot < SLOTS),
+    "others": _list_of(_is_program),
     "lead_up": _list_of(_is_text),
     "marks": _list_of(lambda mark: len(mark) == 2 and all(map(_is_number, mark))),
 }
 
 
-def _checked(fields: dict[str, Any], number: int) -> StoredIncident:
+def _checked(fields: dict[str, Any], number: int) -> FiledIncident:
     """An incident's fields, with those that a file from before baselines lacks."""
     state = "open" if fields.get("accepted") is None else "accepted"
     fields = {"workload": None, "accesses": [], "count": 1, "state": state} | fields
-    fields = {"lead_up": [], "marks": []} | fields
+    fields = {"others": [], "lead_up": [], "marks": []} | fields
     for name, is_valid in _CHECKS.items():
         try:
             valid = is_valid(fields[name])
@@ -89,7 +115,7 @@ def _checked(fields: dict[str, Any], number: int) -> StoredIncident:
             raise DamagedError(f"its field {name} is not valid")
     if fields["id"] != number:
         raise DamagedError(f"it holds incident {fields['id']}")
-    return cast(StoredIncident, fields)
+    return cast(FiledIncident, fields)
 
 
 class IncidentStore(Folder):
@@ -103,7 +129,7 @@ class IncidentStore(Folder):
             noted = 0
         return max([noted, *self.saved_keys()])
 
-    def read(self, number: int) -> StoredIncident:
+    def read(self, number: int) -> FiledIncident:
         """One incident; DamagedError says why there is none."""
         content = read_start(self.directory / str(number), _MAX_BYTES)
         check_length(len(content), _MAX_BYTES)
