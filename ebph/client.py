@@ -12,7 +12,7 @@ import ujson
 from ebph.errors import EbphError, NoDaemonError, reason
 from ebph.model.baselines.access import Kind
 from ebph.paths import Paths
-from ebph.wire import commands, protocol, replies
+from ebph.wire import commands, protocol, replies, triage
 from ebph.wire.commands import Command, Result
 from ebph.wire.events import Event
 from ebph.wire.workloads import WholeBaseline, Workload
@@ -89,6 +89,29 @@ class Client:
     def accept(self, incident: int) -> str:
         """Teach the pairs or accesses of an incident, and return what was done, in words."""
         return self.ask(commands.ACCEPT, id=incident)["message"]
+
+    def mute(
+        self,
+        seconds: float,
+        *,
+        program: str | os.PathLike[str] | None = None,
+        workload: str | None = None,
+        kind: str | None = None,
+    ) -> str:
+        """Silence the findings that fit all that is given, and return what was done."""
+        path = None if program is None else os.path.abspath(program)
+        result = self.ask(
+            commands.MUTE, seconds=seconds, program=path, workload=workload, kind=kind
+        )
+        return result["message"]
+
+    def mutes(self) -> list[triage.Mute]:
+        """The mutes that are in force, oldest first."""
+        return self.ask(commands.MUTES)
+
+    def unmute(self, mute: int) -> str:
+        """End a mute before its time, and return what was done."""
+        return self.ask(commands.UNMUTE, ids=[mute])["message"]
 
     def release(self, tid: int | None = None) -> str:
         """Let one thread's process run again, or every process, and return what was done."""

@@ -17,6 +17,7 @@ class Paths:
         self.profiles = self.root / "var/lib/ebpH"
         self.incidents = self.profiles / "incidents"
         self.baselines = self.profiles / "baselines"
+        self.mutes = self.profiles / "mutes"
         self.evidence = self.profiles / "evidence"
         self.cache = self.root / "var/cache/ebpH"
         self.logs = self.root / "var/log/ebpH"

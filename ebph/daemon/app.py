@@ -48,7 +48,7 @@ class App:
 
     def __init__(self, paths: Paths, sources: Sources, scope: Scope) -> None:
         settings, store = sources.read(), _open_store(paths)
-        self.outputs = outputs = Outputs(paths.logs, settings)
+        self.outputs = outputs = Outputs(paths, settings)
         self.monitor = monitor = Monitor(settings, scope, paths.cache)
         self.profiles = profiles = Profiles(store, monitor, scope, outputs, settings)
         self.router = router = ChunkRouter(monitor.recorder, outputs.health)
@@ -118,11 +118,12 @@ class App:
         incidents = asyncio.create_task(self._stop_incidents())
         metrics = asyncio.create_task(self.exporter.stop())
         baselines = asyncio.create_task(self._stop_baselines())
+        mutes = asyncio.create_task(self.outputs.mutes.save())
         try:
             await self.dispatcher.catch_up(_LAST_HASHES_SECONDS)
             await self.profiles.save()
         finally:
-            await asyncio.gather(incidents, metrics, baselines)
+            await asyncio.gather(incidents, metrics, baselines, mutes)
             for timer in self._timers:
                 timer.cancel()
             self._losses.report(self.status.counters(), final=True)
@@ -153,6 +154,7 @@ class App:
             lambda: self.profiles.save_if_due(_TICK_SECONDS),
             self.incidents.prune,
             self.incidents.save,
+            self.outputs.mutes.tick,
             self.responder.tick,
             release_memory_as_it_grows,
             self.exporter.listen_if_down,

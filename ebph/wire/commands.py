@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from ebph.wire import replies, workloads
+from ebph.wire import replies, triage, workloads
 
 Result = TypeVar("Result")
 
@@ -34,6 +34,9 @@ SET = Command[replies.Assigned]("set")
 RESPONSE = Command[replies.Assigned]("response")
 RELEASE = Command[replies.Released]("release")
 ACCEPT = Command[replies.Accepted]("accept")
+MUTES = Command[list[triage.Mute]]("mutes")
+MUTE = Command[triage.ChangedMutes]("mute")
+UNMUTE = Command[triage.ChangedMutes]("unmute")
 IMPORT = Command[replies.Imported]("import")
 NORMALIZE = Command[replies.ChangedProfile]("normalize")
 TOLERIZE = Command[replies.ChangedProfile]("tolerize")

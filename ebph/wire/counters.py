@@ -46,6 +46,7 @@ CounterName = Literal[
     "evidence_dropped",
     "evidence_skipped",
     "runs_of_drift",
+    "findings_muted",
     "incidents_dropped",
     "incidents_cut",
     "workloads_refused",

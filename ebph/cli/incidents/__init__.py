@@ -5,7 +5,7 @@ from typing import Any
 
 from ebph import console
 from ebph.cli.asking import change, show
-from ebph.cli.incidents import views
+from ebph.cli.incidents import mutes, views
 from ebph.wire import commands
 
 
@@ -20,6 +20,7 @@ def add_commands(subcommands: Any) -> None:
     command = console.add_command(subcommands, "accept", summary)
     command.add_argument("id", metavar="ID", help="from `ebph-admin incidents`")
     command.set_defaults(run=_accept)
+    mutes.add_commands(subcommands)
 
 
 def _list(arguments: argparse.Namespace) -> None:

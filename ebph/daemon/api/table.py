@@ -1,7 +1,7 @@
 """The socket's one table of commands: who handles each, and what it waits for first."""
 
 from ebph.daemon.api.daemon import DaemonCommands
-from ebph.daemon.api.incidents import IncidentCommands
+from ebph.daemon.api.incidents import IncidentCommands, MuteCommands
 from ebph.daemon.api.profiles import ProfileCommands
 from ebph.daemon.api.response import ResponseCommands
 from ebph.daemon.api.routing import Change, ForWorkload, Query, Routes, Stream, UrgentChange
@@ -41,6 +41,7 @@ def build_routes(app: App) -> Routes:
         app.turns,
         app.baselines,
     )
+    mutes = MuteCommands(app.outputs.mutes, app.profiles, app.baselines)
     response = ResponseCommands(app.monitor, app.profiles, app.responder, daemon.set)
     transfer = TransferCommands(app.profiles, app.baselines, app.dispatcher, app.turns)
     streams = StreamCommands(app.monitor, app.router, app.outputs)
@@ -58,6 +59,7 @@ def build_routes(app: App) -> Routes:
         Query(commands.BASELINE, workloads.baseline),
         Query(commands.INCIDENTS, incidents.incidents),
         Query(commands.INCIDENT, incidents.incident),
+        Query(commands.MUTES, mutes.mutes),
         Query(commands.METRICS, daemon.metrics),
         Query(commands.EXPORT, transfer.export, _PATIENTLY),
         UrgentChange(commands.ON, daemon.on),
@@ -68,6 +70,8 @@ def build_routes(app: App) -> Routes:
         UrgentChange(commands.RESPONSE, response.response, _BRIEFLY),
         UrgentChange(commands.RELEASE, response.release),
         Change(commands.ACCEPT, incidents.accept, _BRIEFLY),
+        Change(commands.MUTE, mutes.mute, _BRIEFLY),
+        Change(commands.UNMUTE, mutes.unmute),
         Change(commands.IMPORT, transfer.import_),
         Change(commands.NORMALIZE, profiles.change, _BRIEFLY),
         Change(commands.TOLERIZE, profiles.change, _BRIEFLY),

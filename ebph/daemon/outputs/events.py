@@ -3,14 +3,15 @@
 import asyncio
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Literal, cast
 
 from ebph.daemon.outputs.forwarding import Forwarder
 from ebph.daemon.outputs.health import Health
 from ebph.daemon.outputs.logfile import LogFile
 from ebph.daemon.outputs.masks import Masks
+from ebph.daemon.outputs.mutes import Mutes
 from ebph.model.rate import Buckets, shared_limits
+from ebph.paths import Paths
 from ebph.settings.fields import Settings
 from ebph.text import valid_unicode
 from ebph.wire import protocol
@@ -34,12 +35,13 @@ def _with_valid_unicode(event: Event) -> Event:
 class Outputs:
     """Events are written when the event loop next comes round, so a burst takes one write."""
 
-    def __init__(self, directory: Path, settings: Settings) -> None:
+    def __init__(self, paths: Paths, settings: Settings) -> None:
         self.health = health = Health()
         self.subscribers: set[Subscriber] = set()
+        self.mutes = Mutes(paths.mutes, health, self.say)
         self._forwarder = Forwarder(health)
-        self._human = LogFile(directory, "ebph.log", health)
-        self._json = LogFile(directory, "events.jsonl", health)
+        self._human = LogFile(paths.logs, "ebph.log", health)
+        self._json = LogFile(paths.logs, "events.jsonl", health)
         self._buckets = Buckets()
         self._flush_due = False
         self.configure(settings)

@@ -11,6 +11,7 @@ Subject = Literal[
     "baselines",
     "incidents",
     "evidence",
+    "mutes",
     "metrics_listen",
     "metrics_file",
     "ebph.log",

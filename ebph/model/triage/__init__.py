@@ -1,0 +1,1 @@
+"""The rules of triage: choosing incidents, their repeats, what an accept adds, and mutes."""
