@@ -27,7 +27,9 @@ TYPES = {
         "INFO", "Dropped the profile of {path} " + _WHO + ": {reason}", frequent=True, limited=True
     ),
     "executable_replaced": EventType(
-        "WARNING", "{path} has new content " + _WHO + ", and its profile is {status}", limited=True
+        "WARNING",
+        "{path} has new content " + _WHO + ", and its profile is {status}{source}",
+        limited=True,
     ),
     "start_normal": EventType("INFO", "{path} is now normal " + _WHO),
     "anomaly": EventType(
@@ -70,6 +72,13 @@ _DEEDS = {
     "refuse_exec": "refuse the exec of {program}",
     "kill_at_exec": "kill at the exec of {program}",
 }
+_SOURCES = {
+    "packaged": "; it is what the package {package} {version} shipped",
+    "modified": "; it was changed by hand, and is not what the package {package} {version} shipped",
+    "unverified": "; it is in the package {package} {version}, but could not be compared with it",
+    "unpackaged": "; no package owns it",
+    "container": "; it is a container's file, which the host's packages do not cover",
+}
 
 
 def describe(event: Event) -> str:
@@ -82,6 +91,7 @@ def describe(event: Event) -> str:
     fields["refusal"] = " (refused)" if fields.get("refused") else ""
     fields["workload"] = event.get("workload") or "a login"
     fields["deed"] = _DEEDS.get(fields.get("action", ""), "").format_map(fields)
+    fields["source"] = _SOURCES.get(fields.get("provenance", ""), "").format_map(fields)
     return printable(TYPES[event["type"]].template.format_map(fields))
 
 

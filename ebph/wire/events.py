@@ -9,6 +9,8 @@ from ebph.wire.counters import CounterName
 from ebph.wire.replies import CgroupFields, Incident, Pairs, ProcessFields, ProfileName
 
 IncidentEventType = Literal["incident", "incident_update"]
+Provenance = Literal["modified", "unpackaged", "unverified", "unknown", "container", "packaged"]
+"""Where a file's content is from. Those that most deserve a look come first."""
 
 
 class Timed(TypedDict):
@@ -55,7 +57,15 @@ class ProfileExpired(Timed, ProfileName):
     reason: str
 
 
-class ExecutableReplaced(Timed, ProfileName):
+class PackageFields(TypedDict):
+    """The host's package that owns a file, if any, and how the file stands to it."""
+
+    package: str | None
+    version: str | None
+    provenance: Provenance
+
+
+class ExecutableReplaced(Timed, ProfileName, PackageFields):
     """A known path has new content."""
 
     type: Literal["executable_replaced"]

@@ -13,7 +13,7 @@ from ebph.host.packages.installs import Install, Installs
 from ebph.host.packages.lists import FileLists
 from ebph.host.packages.records import Records
 
-__all__ = ["Install", "Provenance", "is_packaged", "provenance", "recent_installs"]
+__all__ = ["Install", "Provenance", "has_database", "is_packaged", "provenance", "recent_installs"]
 
 _DEFAULT_FOLDER = "/var/lib/dpkg"
 
@@ -39,17 +39,27 @@ def _can_be_listed(path: str) -> bool:
     return path.startswith("/") and "\n" not in path and "\0" not in path
 
 
+def has_database(database: Path | None = None) -> bool:
+    """Whether dpkg knows any package. If not, that none owns a file says nothing about it."""
+    return bool(_database(database).records.current())
+
+
 def is_packaged(path: str, database: Path | None = None) -> bool:
     """Whether a package owns an absolute path of the host. Its content is not looked at."""
     return _can_be_listed(path) and _database(database).lists.owns(path)
 
 
-def provenance(path: str, database: Path | None = None) -> Provenance | None:
-    """The package that owns an absolute path of the host, and whether the file is as shipped."""
+def provenance(
+    path: str, database: Path | None = None, *, sha256: str | None = None
+) -> Provenance | None:
+    """The package that owns an absolute path of the host, and whether the file is as shipped.
+
+    With `sha256`, the question is about that content: if the file has another, `intact` is None.
+    """
     if not _can_be_listed(path):
         return None
     found = _database(database)
-    return trace(path, found.folder, found.lists, found.records)
+    return trace(path, sha256, found.folder, found.lists, found.records)
 
 
 def recent_installs(since: float, database: Path | None = None) -> list[Install]:

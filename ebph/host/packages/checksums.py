@@ -15,6 +15,7 @@ from ebph.host.packages.lists import Claim, FileLists, claim_on
 from ebph.host.packages.records import Record, Records, incoming
 
 MAX_CHECKED_BYTES = 1 << 30
+_CHUNK_BYTES = 1 << 16
 _TRIES = 8
 
 
@@ -41,13 +42,17 @@ def _conffile_md5(record: Record, names: list[bytes]) -> str | None:
     return found[1].decode() if found else None
 
 
-def _md5_of(path: str) -> str | None:
+def _md5_of(path: str, sha256: str | None) -> str | None:
+    """The MD5 of a regular file. If a SHA-256 is given, the same reading must have that."""
     with suppress(OSError), handle(path) as fd:
         status = os.fstat(fd)
         if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_CHECKED_BYTES:
+            md5, strong = hashlib.md5(usedforsecurity=False), hashlib.sha256()
             with open(f"/proc/self/fd/{fd}", "rb") as stream:
-                digest = hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False))
-            return digest.hexdigest()
+                while stream.tell() <= status.st_size and (chunk := stream.read(_CHUNK_BYTES)):
+                    md5.update(chunk)
+                    strong.update(chunk)
+            return md5.hexdigest() if sha256 in (None, strong.hexdigest()) else None
     return None
 
 
@@ -58,19 +63,21 @@ def _is_later(path: Path, other: Path) -> bool:
     return False
 
 
-def trace(path: str, folder: Path, lists: FileLists, records: Records) -> Provenance | None:
+def trace(
+    path: str, sha256: str | None, folder: Path, lists: FileLists, records: Records
+) -> Provenance | None:
     """The provenance of a path. It is looked up again if dpkg took a step meanwhile."""
     moving = path, folder / "info", folder / "tmp.ci/control", folder / "tmp.ci/md5sums"
     for _ in range(_TRIES):
         stamps, known = [stamp_of(each) for each in moving], records.current()
-        found = _look_up(path, folder, lists, known)
+        found = _look_up(path, sha256, folder, lists, known)
         if stamps == [stamp_of(each) for each in moving] and known == records.current():
             break
     return found
 
 
 def _look_up(
-    path: str, folder: Path, lists: FileLists, records: dict[str, Record]
+    path: str, sha256: str | None, folder: Path, lists: FileLists, records: dict[str, Record]
 ) -> Provenance | None:
     parent, _, name = path.rpartition("/")
     if parent in (f"{folder}/tmp.ci", f"{folder}/info"):
@@ -80,7 +87,7 @@ def _look_up(
     shipped = list(_shipped(claim_on(path, folder), folder, lists, records))
     if not shipped:
         return None
-    actual = _md5_of(path) if any(md5 for _, md5 in shipped) else None
+    actual = _md5_of(path, sha256) if any(md5 for _, md5 in shipped) else None
     for record, md5 in shipped:
         if actual and md5 == actual:
             return Provenance(record.package, record.version, True)

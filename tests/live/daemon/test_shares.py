@@ -236,7 +236,7 @@ def test_a_flood_of_events_suppresses_none_of_another_user(own, program, tmp_pat
     come_change_and_go(NOBODY, noisy)
     come_change_and_go(SOMEBODY, [quiet])
     assert len(own.events("profile_created", quiet)) == 2
-    assert len(own.events("executable_replaced", quiet)) == 1
+    assert len(wait_for(lambda: own.events("executable_replaced", quiet))) == 1
     assert own.counter("notices_limited") > 0
     wait_for(lambda: not own.profiles(quiet.parent))
     assert len(own.events("profile_expired", quiet)) == 2

@@ -1,5 +1,6 @@
 """Provenance and recent installs, against the real dpkg with a database of its own."""
 
+import hashlib
 import os
 import random
 import time
@@ -65,6 +66,13 @@ def test_a_file_is_followed_through_upgrade_edit_and_removal(dpkg, tool, md5sums
     assert provenance(str(tool)) == ("tool", "1:2.0~rc1-1", False)
     dpkg.remove("tool")
     assert (provenance(str(tool)), versions()) == (None, [])
+
+
+def test_a_file_that_was_put_back_does_not_vouch_for_what_ran(dpkg, tool):
+    dpkg.install("tool", "1", {tool: ONE})
+    one, two = (hashlib.sha256(text.encode()).hexdigest() for text in (ONE, TWO))
+    assert provenance(str(tool), sha256=one) == ("tool", "1", True)
+    assert provenance(str(tool), sha256=two) == ("tool", "1", None)
 
 
 def test_what_cannot_be_compared_is_neither_intact_nor_changed(dpkg, tool):

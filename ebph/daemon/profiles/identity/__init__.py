@@ -16,6 +16,7 @@ from ebph.daemon.profiles.catalog import Catalog, Entry, usual_key
 from ebph.daemon.profiles.identity.hashing import Hasher
 from ebph.daemon.profiles.identity.inheritance import Inheritance
 from ebph.daemon.profiles.identity.predecessors import NOW_EXCLUDED, Predecessors
+from ebph.daemon.profiles.identity.replacements import Replacements
 from ebph.daemon.profiles.patterns import matcher
 from ebph.daemon.profiles.saving import Saver
 from ebph.host.mounts import Mounts, paths_in_other_namespaces
@@ -69,7 +70,10 @@ class Identity:
         self._mounts = Mounts()
         self._hasher = Hasher(monitor.commands)
         self._predecessors = Predecessors(monitor, catalog, outputs)
-        self.inheritance = Inheritance(monitor.profiles, catalog, outputs, settings.on_replace)
+        self._replacements = Replacements(monitor, outputs)
+        self.inheritance = Inheritance(
+            monitor.profiles, catalog, outputs, self._replacements, settings.on_replace
+        )
         self._visits: dict[Entry, list[_Visit]] = {}
         self._tasks: dict[Entry, asyncio.Task[None]] = {}
         self._unannounced: set[int] = set()
@@ -126,9 +130,11 @@ class Identity:
         return entry in self._visits
 
     async def wait_for_hashes(self, seconds: float) -> None:
-        """Wait for the files that are being hashed, for some seconds at most."""
+        """Wait for the files that are being hashed or looked up, for some seconds at most."""
+        deadline = time.monotonic() + seconds
         if self._tasks:
             await asyncio.wait(self._tasks.values(), timeout=seconds)
+        await self._replacements.wait(max(deadline - time.monotonic(), 0))
 
     def _register(self, ref: int, event: KernelEvent | None) -> Entry | None:
         if not self._profiles.exists(ref):

@@ -4,6 +4,7 @@ import dataclasses
 
 from ebph.daemon.outputs import Outputs, now
 from ebph.daemon.profiles.catalog import Catalog, Entry
+from ebph.daemon.profiles.identity.replacements import Replacements, without_package
 from ebph.kernel.profiles import Profiles
 from ebph.model import succession
 from ebph.model.merge import Learning
@@ -24,6 +25,7 @@ class Inheritance:
     profiles: Profiles
     catalog: Catalog
     outputs: Outputs
+    replacements: Replacements
     on_replace: str
 
     def disinherit(self, entry: Entry) -> None:
@@ -119,8 +121,9 @@ class Inheritance:
             "old_sha256": old.sha256,
             "inherited": inherited and succession.inherits(self.on_replace, same_content=False),
             "status": self.profiles.status(entry.ref).value,
+            **without_package(),
         }
-        self.outputs.emit(replaced, user=old.run_by)
+        self.replacements.report(replaced, entry.executable, old)
 
     def _pass_on_response(self, predecessor: Entry, entry: Entry) -> None:
         response = self.profiles.state(predecessor.ref).response

@@ -76,7 +76,7 @@ def test_new_content_inherits_and_its_first_run_is_checked(daemon, play, earned,
     profile = settled(daemon, play)
     assert (profile["status"], profile["test"]) == ("normal", earned["test"])
     assert [event["sequence"][-1] for event in daemon.events("anomaly", play)] == ["getppid"]
-    [event] = daemon.events("executable_replaced", play)
+    [event] = wait_for(lambda: daemon.events("executable_replaced", play))
     assert (event["old_sha256"], event["sha256"]) == (earned["sha256"], profile["sha256"])
 
 
@@ -87,7 +87,8 @@ def test_new_content_starts_again_when_fresh(daemon, play, earned, replace):
     run(play, 110)
     profile = settled(daemon, play)
     assert (profile["status"], profile["test"], profile["count"]) == ("training", [], 5)
-    assert [event["inherited"] for event in daemon.events("executable_replaced", play)] == [False]
+    [event] = wait_for(lambda: daemon.events("executable_replaced", play))
+    assert event["inherited"] is False
 
 
 def test_new_content_that_keeps_the_size_and_the_time(daemon, play, earned):
@@ -96,7 +97,7 @@ def test_new_content_that_keeps_the_size_and_the_time(daemon, play, earned):
     os.utime(play, ns=(before.st_atime_ns, before.st_mtime_ns))
     run(play, 39)
     settled(daemon, play)
-    assert len(daemon.events("executable_replaced", play)) == 1
+    assert len(wait_for(lambda: daemon.events("executable_replaced", play))) == 1
 
 
 def test_processes_of_the_old_file_keep_the_old_profile(daemon, play):

@@ -53,6 +53,7 @@ def test_a_link_that_is_pointed_at_a_new_release(daemon, tmp_path, layout, extra
     profile = daemon.inspect(new)
     assert (profile["status"], profile["own_response"]) == ("locked", "audit")
     assert [event["sequence"][-1] for event in daemon.events("anomaly", new)] == ["getppid"]
+    wait_for(lambda: not extra or daemon.events("executable_replaced", new))
     replaced = [event["old_path"] for event in daemon.events("executable_replaced", new)]
     assert replaced == ([str(old)] if extra else [])
 
@@ -106,7 +107,9 @@ def test_a_release_that_was_tried_before_it_was_installed(daemon, play, tmp_path
     put(new, play)
     run(play, 39)
     becomes(daemon, play, "locked")
-    [event] = [it for it in daemon.events("executable_replaced") if it["old_path"] == str(play)]
+    [event] = wait_for(
+        lambda: [it for it in daemon.events("executable_replaced") if it["old_path"] == str(play)]
+    )
     assert (event["inherited"], event["status"]) == (True, "locked")
 
 

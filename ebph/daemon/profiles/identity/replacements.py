@@ -1,0 +1,91 @@
+"""Telling of new content at a known path, with what dpkg says of it."""
+
+import asyncio
+from collections import deque
+from functools import partial
+from typing import NamedTuple
+
+from ebph.daemon.outputs import Outputs
+from ebph.daemon.workers import DISK_SECONDS, Errands, StuckError, finishes
+from ebph.host import packages
+from ebph.kernel.monitor import Monitor
+from ebph.store.format import Executable
+from ebph.wire.events import ExecutableReplaced, PackageFields, Provenance
+
+_MAX_WAITING = 4096
+_GLANCE_SECONDS = 0.5
+_BY_INTACT: dict[bool | None, Provenance] = {
+    True: "packaged",
+    False: "modified",
+    None: "unverified",
+}
+
+
+class _Waiting(NamedTuple):
+    event: ExecutableReplaced
+    new: Executable
+    old: Executable
+
+
+def without_package(provenance: Provenance = "unknown") -> PackageFields:
+    """The fields of a file for which no package can be named."""
+    return {"package": None, "version": None, "provenance": provenance}
+
+
+def _ask_dpkg(new: Executable, old: Executable) -> PackageFields:
+    """Go by the file's location on the host: a container has other files at the same paths."""
+    if not new.location:  # if the old one had a place here, the new one has been deleted since
+        return without_package("unknown" if old.location else "container")
+    if found := packages.provenance(new.location, sha256=new.sha256):
+        # Without a hash, what is there now cannot be shown to be what ran.
+        provenance = _BY_INTACT[found.intact if new.sha256 else None]
+        return {"package": found.package, "version": found.version, "provenance": provenance}
+    if new.location != new.path:
+        return without_package("container")
+    return without_package("unpackaged" if packages.has_database() else "unknown")
+
+
+class Replacements:
+    """Sends `executable_replaced` events in order. If dpkg's disk hangs, they go without it."""
+
+    def __init__(self, monitor: Monitor, outputs: Outputs) -> None:
+        self._monitor = monitor
+        self._outputs = outputs
+        self._errands = Errands(DISK_SECONDS, tries=1)
+        self._waiting: deque[_Waiting] = deque()
+        self._sending: asyncio.Task[None] | None = None
+
+    def report(self, event: ExecutableReplaced, new: Executable, old: Executable) -> None:
+        """Send an event once its package has been looked up."""
+        if len(self._waiting) >= _MAX_WAITING:
+            self._outputs.emit(event, user=old.run_by)
+            return
+        self._waiting.append(_Waiting(event, new, old))
+        if not self._sending or self._sending.done():
+            self._sending = asyncio.create_task(self._send_all())
+
+    async def wait(self, seconds: float) -> None:
+        """Wait until the events so far have been sent, for some seconds at most."""
+        if self._sending and not self._sending.done():
+            await asyncio.wait([self._sending], timeout=seconds)
+
+    async def _send_all(self) -> None:
+        is_answering = True
+        while self._waiting:
+            event, new, old = self._waiting.popleft()
+            if is_answering and (fields := await self._look_up(new, old)):
+                event = {**event, **fields}
+            else:
+                is_answering = False
+            self._outputs.emit(event, user=old.run_by)
+
+    async def _look_up(self, new: Executable, old: Executable) -> PackageFields | None:
+        """A file's package, or None if that takes too long."""
+        lookup = asyncio.create_task(self._errands.run("dpkg", partial(_ask_dpkg, new, old)))
+        while not await finishes(lookup, _GLANCE_SECONDS):
+            if not self._monitor.monitoring:  # the daemon may be stopping, and would lose the event
+                return None
+        try:
+            return lookup.result()
+        except (StuckError, OSError):
+            return None
