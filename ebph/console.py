@@ -105,7 +105,7 @@ def add_settings_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         action="append",
         default=[],
-        help="override one setting, as in normal_wait=3s; may be repeated",
+        help="override one setting, as in normal_wait=3s or protect+=/bin/x; may be repeated",
     )
 
 
@@ -158,11 +158,11 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:
-    """Print a value after each label."""
+    """Print a value after each label. A value with no label goes on from the one above it."""
     rows = list(fields)
     width = max(len(label) for label, _ in rows) + 2
     for label, value in rows:
-        print(f"{label + ':':<{width}}{printable(str(value))}")
+        print(f"{label and label + ':':<{width}}{printable(str(value))}")
 
 
 def write_file(path: Path, *pieces: bytes) -> None:

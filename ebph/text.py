@@ -35,6 +35,21 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - len(CUT)] + CUT
 
 
+def shortened_path(path: str, most: int) -> str:
+    """A name of at most so many characters, which begins with CUT if it had more."""
+    return path if len(path) <= most else CUT + path[len(CUT) - most :]
+
+
+def counted(count: int, one: str, several: str = "") -> str:
+    """A number with its noun, such as `1 program` or `1,200 programs`."""
+    return f"{count:,} {one if count == 1 else several or one + 's'}"
+
+
+def local_minute(seconds: float) -> str:
+    """A moment in the local time zone, to the minute."""
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
 def local_time(seconds: float) -> str:
     """A moment in the local time zone, to the second."""
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))

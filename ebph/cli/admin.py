@@ -41,7 +41,11 @@ def build_parser() -> argparse.ArgumentParser:
     setting = console.add_command(
         subcommands, "set", "change a setting until the next reload or restart"
     )
-    setting.add_argument("name", metavar="NAME", help="a setting, such as normal_wait")
+    setting.add_argument(
+        "name",
+        metavar="NAME",
+        help="a setting, such as normal_wait; for a list also NAME.add or NAME.remove",
+    )
     setting.add_argument("value", metavar="VALUE", help="its value, such as 1d12h")
     sequences = console.add_command(subcommands, "log-sequences", "log each new sequence, or stop")
     sequences.add_argument("value", choices=("0", "1"), help="1 to log them, 0 to stop")

@@ -45,20 +45,21 @@ class Configuration:
         self._errands = Errands()
         self._times_response_was_set = 0
 
-    async def set(self, name: str, value: object) -> None:
-        """Change one setting, or raise EbphError and change nothing."""
-        if name == "response":
-            self._tell_parts(self.settings.changed({name: value}))
-            self._times_response_was_set += 1
-        else:  # a long list is slow to parse, so this too is done in a thread
-            await self._change("set", name, lambda: self.settings.changed({name: value}))
+    async def set(self, name: str, value: object) -> Settings:
+        """Change one setting and return the old settings, or raise EbphError and change nothing."""
+        if name != "response":  # a long list is slow to parse, so this too is done in a thread
+            return await self._change("set", name, lambda: self.settings.changed({name: value}))
+        old = self.settings
+        self._tell_parts(old.changed({name: value}))
+        self._times_response_was_set += 1
+        return old
 
     async def reload(self) -> None:
         """Put the settings of the file and the command line in force, or raise EbphError."""
         await self._change("reload", self._sources.file, self._sources.read)
 
-    async def _change(self, command: str, source: object, read: Callable[[], Settings]) -> None:
-        """Put new settings in force. All that can fail comes before any part is told."""
+    async def _change(self, command: str, source: object, read: Callable[[], Settings]) -> Settings:
+        """Put new settings in force, and return the old. All that can fail comes first."""
         times_set = self._times_response_was_set
         async with self._turns.take(command):
             settings = await self._errands.run(source, read)
@@ -71,8 +72,10 @@ class Configuration:
             await self._exporter.move_listener(settings.metrics_listen)
             if self._times_response_was_set != times_set:
                 settings = dataclasses.replace(settings, response=self.settings.response)
+            old = self.settings
             self._tell_parts(settings)
             await finish_profiles()
+        return old
 
     def _tell_parts(self, settings: Settings) -> None:
         self.settings = settings

@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 from ebph.errors import UsageError
 from ebph.model.profile import Rules
-from ebph.settings import kinds
+from ebph.settings import kinds, lists
+from ebph.text import listing
 from ebph.wire.event_types import TYPES
 
 _PROTECTED = (
@@ -185,16 +186,11 @@ class Settings:
     )
 
     def changed(self, values: Mapping[str, object]) -> "Settings":
-        """These settings with some values replaced, each one checked."""
-        parsed = {}
-        for spelling, value in values.items():
-            name = setting_name(spelling)
-            kind = FIELDS[name]["kind"]
-            try:
-                parsed[name] = kind.parse(value)
-            except (ValueError, OverflowError, RecursionError):
-                message = f"{name} cannot be {str(value)[:80]!r}"
-                raise UsageError(message, f"Give {kind.expected}.") from None
+        """These settings with some values replaced, or some lists edited, each one checked."""
+        parsed: dict[str, Any] = {}
+        for spelling, given in values.items():
+            name, value = assignment(spelling, given)
+            parsed[name] = value_after(name, parsed.get(name, getattr(self, name)), value)
         return dataclasses.replace(self, **parsed)
 
     def shown(self) -> dict[str, object]:
@@ -208,6 +204,34 @@ class Settings:
 
 
 FIELDS = {field.name: field.metadata for field in dataclasses.fields(Settings)}
+
+
+def assignment(spelling: str, value: object) -> tuple[str, object]:
+    """The setting that a name such as `Normal-Wait` or `protect.add` means, and a value or edit."""
+    bare, value = lists.split_edit(spelling, value)
+    return setting_name(bare), value
+
+
+def edit_of(name: str, value: object) -> lists.Edit | None:
+    """The edit that a value makes to a list setting; None if it replaces the setting."""
+    if not isinstance(value, Mapping):
+        return None
+    if FIELDS[name]["kind"].max_items:
+        return lists.parse_edit(name, FIELDS[name]["kind"], value)
+    names = [each for each, about in FIELDS.items() if about["kind"].max_items]
+    hint = f"Give it one value. The lists are {listing(names, len(names))}."
+    raise UsageError(f"{name} is not a list, so nothing can be added to it or removed", hint)
+
+
+def value_after(name: str, old: Any, value: object) -> Any:
+    """What a setting is once it has been given a value or an edit."""
+    kind = FIELDS[name]["kind"]
+    if (edit := edit_of(name, value)) is None:
+        return kind.checked(name, value)
+    if len(items := edit.applied_to(old)) > kind.max_items:
+        message = f"{name} would have {len(items)} items, and can have {kind.max_items}"
+        raise UsageError(message, f"Take some out with {name}.remove.")
+    return items
 
 
 def setting_name(spelling: str) -> str:

@@ -7,6 +7,7 @@ import tomllib
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ebph.errors import UsageError
 from ebph.text import duration, unit_seconds
 
 MAX_PATTERNS = 1000
@@ -23,6 +24,18 @@ class Kind:
     expected: str
     parse: Callable[[object], Any]
     show: Callable[[Any], object] = lambda value: value
+    max_items: int = 0
+    """How many items a list can have; 0 for a setting that is no list."""
+
+    def checked(self, name: str, value: object) -> Any:
+        """A value as the daemon uses it, or a UsageError that says what the setting takes."""
+        try:
+            return self.parse(value)
+        except (ValueError, OverflowError, RecursionError):
+            hint = f"Give {self.expected}."
+            if self.max_items and str(value).startswith(("+", "['+")):
+                hint += f" To add to the list, set {name.partition('.')[0]}.add, with no +."
+            raise UsageError(f"{name} cannot be {str(value)[:80]!r}", hint) from None
 
 
 def _number(value: object, low: float, high: float) -> float:
@@ -97,7 +110,7 @@ def list_of(
             raise ValueError
         return tuple(map(parse_item, value))
 
-    return Kind(expected, parse, list)
+    return Kind(expected, parse, list, most)
 
 
 def _pattern(value: object) -> str:

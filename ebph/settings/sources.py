@@ -10,20 +10,34 @@ from pathlib import Path
 
 from ebph.errors import UnfitError, UsageError, reason
 from ebph.paths import Paths
-from ebph.settings.fields import Settings, setting_name
+from ebph.settings.fields import Settings, assignment, edit_of, value_after
 
 MAX_FILE_BYTES = 1 << 20
 _SWITCH_VALUE = re.compile(r"^[\w \t-]+=[ \t]*(true|false)\b", re.IGNORECASE | re.MULTILINE)
+_EDIT_OPERATOR = re.compile(r"^[ \t]*(\w{1,32})[ \t]*([+-])=", re.MULTILINE)
 
 
 def parse_assignments(assignments: list[str]) -> dict[str, object]:
-    """The values of `--set NAME=VALUE` options."""
+    """The values of `--set NAME=VALUE` options, and the edits of `NAME+=ITEM` and its like."""
     values: dict[str, object] = {}
-    for assignment in assignments:
-        name, equals, value = assignment.partition("=")
+    for text in assignments:
+        name, equals, value = text.partition("=")
         if not equals:
-            raise UsageError(f"--set {assignment} has no value", "Write --set NAME=VALUE.")
-        values[setting_name(name)] = value
+            raise UsageError(f"--set {text} has no value", "Write --set NAME=VALUE.")
+        values = combined(values, dict([assignment(name, value)]))
+    return values
+
+
+def combined(earlier: Mapping[str, object], later: Mapping[str, object]) -> dict[str, object]:
+    """Overrides that do what two sets do in turn. An edit builds on what came before it."""
+    values = {**earlier, **later}
+    for name in earlier.keys() & later.keys():
+        if (edit := edit_of(name, later[name])) is None:
+            continue
+        if (first := edit_of(name, earlier[name])) is None:
+            values[name] = value_after(name, value_after(name, (), earlier[name]), later[name])
+        else:
+            values[name] = first.then(edit)._asdict()
     return values
 
 
@@ -42,8 +56,13 @@ def parse_file(content: bytes) -> Settings:
         values = tomllib.loads(_SWITCH_VALUE.sub(lambda value: value[0].lower(), text))
     except (ValueError, RecursionError) as error:
         hint = 'Write one NAME = VALUE a line, with quotes around text, as in normal_wait = "3d".'
+        if edit := _EDIT_OPERATOR.search(text):
+            verb = "add" if edit[2] == "+" else "remove"
+            hint = f"TOML has no {edit[2]}=: write {edit[1]}.{verb} = [...]."
+        elif str(error).startswith(("Cannot overwrite", "Cannot mutate")):
+            hint = "Set each name once. A list is either replaced, or added to and removed from."
         raise UsageError(f"it is not TOML: {error}", hint) from None
-    names = [setting_name(spelling) for spelling in values]
+    names = [assignment(spelling, value)[0] for spelling, value in values.items()]
     for name in names:
         if names.count(name) > 1:
             raise UsageError(f"{name} is set twice", "Remove one of them.")

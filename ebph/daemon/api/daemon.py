@@ -10,9 +10,27 @@ from ebph.daemon.response import Responder
 from ebph.daemon.status import StatusReader
 from ebph.errors import EbphError, UsageError
 from ebph.kernel.monitor import Monitor
-from ebph.settings.fields import setting_name
+from ebph.settings.fields import assignment, edit_of
+from ebph.settings.lists import Edit
+from ebph.text import counted, listing
 from ebph.wire import replies
 from ebph.wire.requests import Request
+
+
+def _edited(name: str, edit: Edit, old: tuple[object, ...]) -> str:
+    """What an edit did to a list setting, and what of it had no effect."""
+    had = set(old)
+    outcomes = {
+        "added {}": [item for item in edit.add if item not in had],
+        "removed {}": [item for item in edit.remove if item in had],
+        "it already had {}": [item for item in edit.add if item in had],
+        "it did not have {}": [item for item in edit.remove if item not in had],
+    }
+    parts = [f"{name} has {counted(len(edit.applied_to(old)), 'item')}"]
+    for words, items in outcomes.items():
+        if items:
+            parts.append(words.format(listing([str(item) for item in dict.fromkeys(items)])))
+    return "The list " + "; ".join(parts)
 
 
 @dataclass(frozen=True)
@@ -65,10 +83,12 @@ class DaemonCommands:
         configuration, spelling = self._configuration, request.get("name")
         if not isinstance(spelling, str) or "value" not in request:
             raise UsageError("set needs a name and a value", "Give both.")
-        name = setting_name(spelling)
-        await configuration.set(name, request["value"])
+        name, given = assignment(spelling, request["value"])
+        old = await configuration.set(name, given)
         value = configuration.settings.shown()[name]
         message = f"Set {name} to {str(value).lower() if isinstance(value, bool) else value}"
+        if (edit := edit_of(name, given)) is not None:
+            message = _edited(name, edit, getattr(old, name))
         if name == "response" and value == "enforce":
             self._responder.end_fallback()
         elif name == "response" and self._monitor.profiles.any_enforced():
