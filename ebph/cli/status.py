@@ -1,7 +1,11 @@
 """The result of `ebph-admin status`, laid out for people."""
 
+import time
+from collections.abc import Mapping
+
 from ebph.console import print_fields
-from ebph.text import local_time
+from ebph.model.incident import SEVERITIES, Severity
+from ebph.text import counted, local_minute, local_time, printable, roughly, shortened_path
 from ebph.wire import replies
 from ebph.wire.counters import LOSSES, total_losses
 
@@ -10,6 +14,7 @@ _ACTIVITY = (
     *("delays", "delays_audited", "execs_refused", "execs_audited"),
 )
 """The counters that `status` prints beside the losses."""
+_NAME_WIDTH = 60
 _EXEC_REFUSALS = {"lsm": "EPERM, through BPF LSM", "kill": "SIGKILL, for lack of BPF LSM"}
 
 
@@ -26,16 +31,75 @@ def _workloads(status: replies.Status) -> str:
     return f"{status['workloads']:,}" + (f" ({', '.join(parts)})" if parts else "")
 
 
+def _protected(status: replies.Status) -> str:
+    total, checked, coverage = status["processes"], status["processes_checked"], status["coverage"]
+    if not status["monitoring"]:
+        return "nothing, since monitoring is off; `ebph-admin on` resumes it"
+    if not total:
+        return "no process is running in scope"
+    share = f"{checked:,} of {counted(total, 'process', 'processes')} ({100 * checked // total}%)"
+    ways = f": {coverage['by_baseline']:,} by a baseline, {coverage['by_profile']:,} by a profile"
+    return share + (ways if checked else "")
+
+
+def _until(when: float) -> str:
+    left = when - time.time()
+    return f"until {local_minute(when)} or later" + (f" ({roughly(left)})" if left >= 1 else "")
+
+
+def _learning(coverage: replies.Coverage) -> list[str]:
+    sorts = {"workload": coverage["workloads"], "program": coverage["programs"]}
+    return [
+        f"{it['learning']:,} of {counted(it['running'], f'running {noun}')}, {_until(it['until'])}"
+        for noun, it in sorts.items()
+        if it["until"] is not None
+    ]
+
+
+def _unchecked(coverage: replies.Coverage) -> list[str]:
+    lines = [
+        f"{shortened_path(printable(it['name']), _NAME_WIDTH)} "
+        f"({counted(it['processes'], 'process', 'processes')}), "
+        f"{it['status']} until {local_minute(it['until'])} or later"
+        for it in coverage["unchecked"]
+    ]
+    if more := coverage["more_unchecked"]:
+        lines.append(f"and {more:,} more; see `ebph-ps` and `ebph-ps -w`")
+    return lines
+
+
+def _labelled(label: str, lines: list[str]) -> list[tuple[str, str]]:
+    return [("" if place else label, line) for place, line in enumerate(lines)]
+
+
+def coverage_fields(status: replies.Status) -> list[tuple[str, str]]:
+    """How much is protected, what is still learning and until when, as labels and values."""
+    fields = [("Protected", _protected(status))]
+    if status["monitoring"]:
+        fields += _labelled(
+            "Learning", _learning(status["coverage"]) or ["nothing that is running"]
+        )
+        fields += _labelled("Not checked", _unchecked(status["coverage"]))
+    return fields
+
+
+def by_severity(counts: Mapping[Severity, int]) -> str:
+    """Numbers of incidents in words, the gravest first: `1 high, 3 low`."""
+    return ", ".join(f"{counts[it]:,} {it}" for it in reversed(SEVERITIES) if counts[it]) or "none"
+
+
 def print_status(status: replies.Status) -> None:
     """Print the result of `status`."""
     settings = status["settings"]
-    counted = [
+    counters = [
         (name.replace("_", " ").capitalize(), f"{count:,}")
         for name, count in status["counters"].items()
         if count and (name in LOSSES or name in _ACTIVITY)
     ]
     print_fields(
         [
+            *coverage_fields(status),
+            ("Open incidents", by_severity(status["incidents_open"])),
             ("Monitoring", "on" if status["monitoring"] else "off"),
             ("Health", "degraded" if status["degraded"] else "good"),
             *(("Problem", problem) for problem in status["problems"]),
@@ -53,9 +117,9 @@ def print_status(status: replies.Status) -> None:
             ("Last save", local_time(status["last_save"]) if status["last_save"] else "none yet"),
             ("Anomalies", f"{status['anomalies']:,}"),
             ("New accesses", f"{status['new_accesses']:,}"),
-            ("Incidents", f"{status['incidents']:,}"),
+            ("Incidents", f"{status['incidents']:,} since the start"),
             ("Losses", f"{total_losses(status['counters']):,}"),
             ("Lost events", f"{status['lost_events']:,}"),
-            *counted,
+            *counters,
         ]
     )

@@ -7,12 +7,14 @@ from typing import get_args
 
 from ebph import __version__
 from ebph.daemon.baselines import Baselines
+from ebph.daemon.coverage import CoverageReader
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Health
 from ebph.daemon.profiles import Profiles
 from ebph.daemon.response import Responder
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.program import Scope
+from ebph.model.incident import SEVERITIES
 from ebph.model.profile import Status
 from ebph.settings.fields import Settings
 from ebph.wire import replies
@@ -41,6 +43,7 @@ class StatusReader:
         self._incidents = incidents
         self._responder = responder
         self._settings = settings
+        self._coverage = CoverageReader(monitor, profiles, baselines)
         self._started = round(time.time(), 3)
 
     def configure(self, settings: Settings) -> None:
@@ -58,9 +61,11 @@ class StatusReader:
         threads = [thread for thread in entries if thread.ref]
         statuses, problems = monitor.profiles.statuses(), self._health.problems()
         tally = Counter(statuses.values())
-        checked = {each.pid for each in threads if statuses.get(each.ref, Status.TRAINING).testing}
-        origins, baselines = self._baselines.checked_origins(), self._baselines.all()
-        checked |= {each.pid for each in entries if each.origin in origins}
+        census = self._coverage.read(entries, statuses, settings)
+        baselines = self._baselines.all()
+        still_open = Counter(
+            it["severity"] for it in self._incidents.rows() if it["state"] == "open"
+        )
         stages = Counter(baseline.stage() for baseline in baselines)
         if len(monitor.profiles) >= settings.max_profiles:
             problems.append("the profile table is full: raise max_profiles")
@@ -71,8 +76,9 @@ class StatusReader:
             "degraded": bool(problems),
             "problems": problems,
             "syscalls": kernel["syscalls"],
-            "processes": len({thread.pid for thread in threads} | checked),
-            "processes_checked": len(checked),
+            "processes": census.processes,
+            "processes_checked": census.checked,
+            "coverage": census.coverage,
             "threads": len(threads),
             "thread_entries": len(entries),
             "profiles": len(self._profiles),
@@ -83,6 +89,7 @@ class StatusReader:
             "anomalies": kernel["anomalies"],
             "incidents": self._incidents.reported,
             "incidents_by_severity": self._incidents.reached,
+            "incidents_open": {each: still_open[each] for each in SEVERITIES},
             "incidents_kept": self._incidents.kept,
             "lost_events": lost_events(counters),
             "rate_limited_events": counters["anomalies_limited"] + counters["notices_limited"],

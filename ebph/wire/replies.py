@@ -18,6 +18,39 @@ class Scope(TypedDict):
     cgroup: str | None
 
 
+class Learning(TypedDict):
+    """How many workloads or programs are running, and how many of those are still learning."""
+
+    running: int
+    learning: int
+    until: float | None
+    """The earliest time at which none of them is; anything new that they do puts it off."""
+
+
+class Unchecked(TypedDict):
+    """A workload or a program whose processes nothing checks yet."""
+
+    name: str
+    kind: Literal["workload", "program"]
+    status: str
+    """`learning` for a workload; `training` or `frozen` for a program."""
+    processes: int
+    until: float
+    """The earliest time at which it has done learning."""
+
+
+class Coverage(TypedDict):
+    """What is checked of all that is running. A process can be checked in both ways."""
+
+    by_baseline: int
+    by_profile: int
+    workloads: Learning
+    programs: Learning
+    unchecked: list[Unchecked]
+    """The first few, servers before one-off tools."""
+    more_unchecked: int
+
+
 class Status(TypedDict):
     """The daemon at a glance."""
 
@@ -27,6 +60,7 @@ class Status(TypedDict):
     syscalls: int
     processes: int
     processes_checked: int
+    coverage: Coverage
     threads: int
     thread_entries: int
     profiles: int
@@ -37,6 +71,7 @@ class Status(TypedDict):
     anomalies: int
     incidents: int
     incidents_by_severity: dict[Severity, int]
+    incidents_open: dict[Severity, int]
     incidents_kept: int
     lost_events: int
     rate_limited_events: int

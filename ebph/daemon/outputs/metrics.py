@@ -56,6 +56,8 @@ class _Collector:
         yield _family(
             "incidents_total", "Incidents that reached a severity.", incidents, "severity"
         )
+        still_open = status["incidents_open"]
+        yield _family("open_incidents", "Incidents that are open now.", still_open, "severity")
         responses = {labels: counters[name] for labels, name in _RESPONSES.items()}
         yield _family("responses_total", "Delays and refusals.", responses, "action", "mode")
         yield _family("held_processes", "Processes that a response holds.", status["held"])

@@ -1,0 +1,164 @@
+"""How much of what is running is checked, what is still learning, and until when."""
+
+import heapq
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from ebph.daemon.baselines import Baselines
+from ebph.daemon.profiles import Profiles
+from ebph.kernel.monitor import Monitor, Watched
+from ebph.model.baselines.baseline import Baseline
+from ebph.model.profile import Status
+from ebph.settings.fields import Settings
+from ebph.text import valid_unicode
+from ebph.wire import replies
+
+MAX_NAMED = 5
+_SURVEY_SECONDS = 0.005
+
+
+class Census(NamedTuple):
+    """How many processes are watched, how many of them are checked, and the details."""
+
+    processes: int
+    checked: int
+    coverage: replies.Coverage
+
+
+class _Survey(NamedTuple):
+    """What a look at a baseline's entries found."""
+
+    time: float = 0
+    version: int = -1
+    listens: bool = False
+
+
+class _Waiting(NamedTuple):
+    """A workload or a program with processes that are not checked, and how like a server it is."""
+
+    likeness: tuple[float, ...]
+    row: replies.Unchecked
+
+
+def _learning(times: Collection[float], running: int) -> replies.Learning:
+    until = round(max(times), 3) if times else None
+    return {"running": running, "learning": len(times), "until": until}
+
+
+class CoverageReader:
+    """Works out `coverage` of `status`. It reads no file, since it is asked every second."""
+
+    def __init__(self, monitor: Monitor, profiles: Profiles, baselines: Baselines) -> None:
+        self._monitor = monitor
+        self._profiles = profiles
+        self._baselines = baselines
+        self._surveys: WeakKeyDictionary[Baseline, _Survey] = WeakKeyDictionary()
+
+    def read(
+        self, threads: list[Watched], statuses: Mapping[int, Status], settings: Settings
+    ) -> Census:
+        """Count the processes of some threads, given the status of every profile."""
+        threads = self._with_current_refs(threads, statuses)
+        now, origins = time.time(), self._baselines.checked_origins()
+        by_profile = {it.pid for it in threads if statuses.get(it.ref, Status.TRAINING).testing}
+        by_baseline = {it.pid for it in threads if it.origin in origins}
+        checked = by_profile | by_baseline
+        workloads = self._workloads_of(threads) if settings.baselines else {}
+        watched_by = {
+            baseline: when
+            for baseline in set(workloads.values())
+            if (when := baseline.watched_by(now, settings.baseline_wait)) is not None
+        }
+        refs = {it.ref for it in threads} & statuses.keys()
+        normal_by = {
+            ref: self._normal_by(ref, statuses[ref], now, settings.normal_wait)
+            for ref in refs
+            if not statuses[ref].testing
+        }
+
+        # A process is named by its workload if that is learning, as a baseline is ready sooner.
+        in_workload: Counter[Baseline] = Counter()
+        in_program: Counter[int] = Counter()
+        for thread in {it.pid: it for it in threads if it.ref and it.pid not in checked}.values():
+            if (baseline := workloads.get(thread.origin)) and baseline in watched_by:
+                in_workload[baseline] += 1
+            elif thread.ref in normal_by:
+                in_program[thread.ref] += 1
+        self._survey(in_workload)
+        waiting = [self._workload(it, count, watched_by[it]) for it, count in in_workload.items()]
+        waiting += self._programs(in_program, normal_by)
+        first = heapq.nlargest(MAX_NAMED, waiting, key=lambda each: each.likeness)
+        coverage: replies.Coverage = {
+            "by_baseline": len(by_baseline),
+            "by_profile": len(by_profile),
+            "workloads": _learning(watched_by.values(), len(set(workloads.values()))),
+            "programs": _learning(normal_by.values(), len(refs)),
+            "unchecked": [each.row for each in first],
+            "more_unchecked": len(in_workload) + len(in_program) - len(first),
+        }
+        watched = {it.pid for it in threads if it.ref} | checked
+        return Census(len(watched), len(checked), coverage)
+
+    def _with_current_refs(
+        self, threads: list[Watched], statuses: Mapping[int, Status]
+    ) -> list[Watched]:
+        """A thread learns only at its next call that its profile was replaced or dropped."""
+        stale = {it.ref for it in threads if it.ref} - statuses.keys()
+        current = {ref: self._monitor.profiles.follow(ref) for ref in stale}
+        return [it._replace(ref=current[it.ref]) if it.ref in stale else it for it in threads]
+
+    def _workloads_of(self, threads: list[Watched]) -> dict[int, Baseline]:
+        """The baseline of each origin that has a thread."""
+        return {
+            origin: baseline
+            for origin in {it.origin for it in threads}
+            if (name := self._baselines.name_of(origin)) and (baseline := self._baselines.get(name))
+        }
+
+    def _normal_by(self, ref: int, status: Status, now: float, wait: float) -> float:
+        """The earliest time at which a profile is normal. One in training has all its wait left."""
+        due = self._monitor.profiles.state(ref).due if status is Status.FROZEN else 0
+        return max(due / 1e9, now) if due else now + wait
+
+    def _survey(self, baselines: Iterable[Baseline]) -> None:
+        """Find out which baselines listen. That is slow, so the rest wait for the next call."""
+        known = {it: self._surveys.get(it, _Survey()) for it in baselines}
+        due = [it for it, last in known.items() if not last.listens and last.version != it.version]
+        deadline = time.thread_time() + _SURVEY_SECONDS
+        for baseline in sorted(due, key=known.__getitem__):
+            listens = any(entry.kind == "listen" for entry in baseline.entries())
+            self._surveys[baseline] = _Survey(time.monotonic(), baseline.version, listens)
+            if time.thread_time() > deadline:
+                break
+
+    def _workload(self, baseline: Baseline, processes: int, until: float) -> _Waiting:
+        listens = self._surveys.get(baseline, _Survey()).listens
+        is_service = baseline.workload_kind != "tree"
+        row: replies.Unchecked = {
+            "name": valid_unicode(baseline.name),
+            "kind": "workload",
+            "status": "learning",
+            "processes": processes,
+            "until": round(until, 3),
+        }
+        return _Waiting((True, listens, is_service, processes, -baseline.created), row)
+
+    def _programs(self, processes: Counter[int], normal_by: dict[int, float]) -> list[_Waiting]:
+        """The programs most like servers: those that make the most calls each time they are run."""
+        states = {ref: self._monitor.profiles.state(ref) for ref in processes}
+        calls_a_run = {ref: it.count / max(it.execs, 1) for ref, it in states.items()}
+        waiting = []
+        for ref in heapq.nlargest(MAX_NAMED, processes, key=calls_a_run.__getitem__):
+            if entry := self._profiles.entry_if_announced(ref):
+                row: replies.Unchecked = {
+                    "name": entry.names()["path"],
+                    "kind": "program",
+                    "status": states[ref].status.value,
+                    "processes": processes[ref],
+                    "until": round(normal_by[ref], 3),
+                }
+                waiting.append(_Waiting((False, calls_a_run[ref]), row))
+        return waiting

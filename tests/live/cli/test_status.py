@@ -1,0 +1,82 @@
+"""What `status` says of protection, of what is learning, and of open incidents."""
+
+import re
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from tests.harness import at_pause, run, running, wait_for
+from tests.services import Service
+
+DAY, WEEK = 86400, 7 * 86400
+
+
+def first_lines(daemon):
+    """The values of `status` that stand before its open incidents, with single spaces."""
+    text = daemon.admin("status").stdout.partition("Open incidents")[0]
+    return [" ".join(line.split()) for line in text.splitlines()]
+
+
+def test_a_server_is_named_first_until_it_is_checked(own, program, tmp_path):
+    host = own.start(exclude="")
+    tools = [program("play", f"tool{n}") for n in range(7)]
+    with ExitStack() as stack:
+        for tool in tools:
+            at_pause(stack.enter_context(running(tool, ".")))
+        server = stack.enter_context(Service(host, tmp_path / "\x1b[2Jserver.py"))
+        server.do("kept = socket.create_server(('127.0.0.1', 0))")
+        wait_for(lambda: host.status()["coverage"]["unchecked"][0]["name"] == server.name)
+        coverage = host.status()["coverage"]
+        assert (len(coverage["unchecked"]), coverage["more_unchecked"]) == (5, 3)
+        assert coverage["unchecked"][0]["until"] == pytest.approx(time.time() + DAY, abs=60)
+        assert coverage["workloads"]["until"] == pytest.approx(time.time() + DAY, abs=60)
+        assert coverage["programs"]["until"] == pytest.approx(time.time() + WEEK, abs=60)
+        lines = first_lines(host)
+        assert lines[0] == "Protected: 0 of 9 processes (0%)"  # with ebph-admin itself
+        assert lines[1].startswith("Learning: 9 of 9 running workloads, until 20")
+        assert "\\x1b[2Jserver.py (1 process), learning until 20" in lines[3]
+
+        server.normalize()
+        host.ask("lock", tools[0])
+        names = [each["name"] for each in host.status()["coverage"]["unchecked"]]
+        assert not {server.name, str(tools[0])} & set(names)
+        assert first_lines(host)[0].endswith(
+            "2 of 9 processes (22%): 1 by a baseline, 1 by a profile"
+        )
+        host.ask("off")
+        [line] = first_lines(host)
+        assert line.startswith("Protected: nothing, since monitoring is off")
+
+
+def test_without_baselines_programs_are_named_and_a_frozen_one_has_its_time(own, program):
+    own.start(baselines=False)
+    assert first_lines(own)[0] == "Protected: no process is running in scope"
+    busy, idle = program("play", "busy"), program("play", "idle")
+    with running(idle, ".") as one, running(busy, *[39] * 200, ".") as other:
+        at_pause(one)
+        at_pause(other)
+        own.set(normal_wait="1h")
+        coverage = own.status()["coverage"]
+        assert coverage["workloads"] == {"running": 0, "learning": 0, "until": None}
+        first, second = coverage["unchecked"]
+        assert (first["name"], first["kind"]) == (str(busy), "program")
+        assert (second["name"], second["status"]) == (str(idle), "training")
+        assert second["until"] == pytest.approx(time.time() + 3600, abs=60)
+        for _ in range(20):
+            run(busy, *[39] * 200)
+        frozen = own.status()["coverage"]["unchecked"][0]
+        assert (frozen["status"], frozen["until"]) == ("frozen", own.inspect(busy)["normal_time"])
+
+
+def test_open_incidents_outlast_a_restart_until_they_are_accepted(own, play):
+    own.start().train(play, 39, then="lock")
+    run(play, 110)
+    [incident] = wait_for(lambda: own.incidents(play))
+    own.restart()
+    severity = incident["severity"]
+    assert own.status()["incidents_open"] == {"low": 0, "medium": 0, "high": 0} | {severity: 1}
+    assert f"Open incidents: 1 {severity}\n" in re.sub(" +", " ", own.admin("status").stdout)
+    assert f'ebph_open_incidents{{severity="{severity}"}} 1.0' in own.ask("metrics")["text"]
+    own.ask("accept", id=incident["id"])
+    assert not any(own.status()["incidents_open"].values())
