@@ -9,12 +9,11 @@ import shutil
 import subprocess
 import sys
 
-from tests.guest.image import SYSTEMS, image
+from bench.guest.qemu import qemu_command
+from tests.guest.image import SYSTEMS, image_of
 from tests.harness import HOME, run
 
 _BUILT = ["build/anomaly", "build/programs", "libebph/libebph.so"]
-# With addresses that stay the same, the emulator translates each program's code only once.
-_KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 norandmaps mitigations=off cryptomgr.notests"
 _PREAMBLE = """
 [ "$0" = /job ] || { cp "$0" /job && exec bash /job; }  # so that /exchange can be unmounted
 [ -d /checkout ] || { mkdir /checkout && tar -C /checkout -xf /exchange/checkout.tar; }
@@ -52,18 +51,9 @@ class Guest:
         (self.exchange / "job").write_text(_PREAMBLE + job)
 
     def command(self, serial):
-        """With a thread for each CPU, QEMU 7.2 can hang while the kernel patches its own code."""
-        folder = image(self.system)
-        return [
-            *("qemu-system-x86_64", "-accel", "tcg,thread=single", "-smp", "2", "-m", "3G"),
-            *("-nic", "none", "-nodefaults", "-display", "none", "-serial", serial),
-            *("-kernel", folder / f"vmlinuz-{self.system}"),
-            *("-initrd", folder / f"initramfs-{self.system}"),
-            *("-append", f"{_KERNEL_OPTIONS} {SYSTEMS[self.system].options}"),
-            *("-action", "panic=shutdown", "-device", "pvpanic"),
-            *("-drive", f"file={folder / 'disk'},format=raw,if=virtio,snapshot=on"),
-            *("-virtfs", f"local,path={self.exchange},mount_tag=exchange,security_model=none"),
-        ]
+        """QEMU's command line, with the console on the character device `serial`."""
+        options = SYSTEMS[self.system].options
+        return qemu_command(image_of(self.system), self.system, self.exchange, serial, options)
 
     def run(self, seconds):
         """Boot, and wait until the job has powered the guest off."""
