@@ -135,9 +135,16 @@ build/openssh-server/ready: | packages
 	cd $(@D) && apt-get -qq -o APT::Sandbox::User=root download openssh-server && dpkg-deb -x *.deb .
 	@touch $@
 
+# The part `host` has its services in a guest, so by itself it installs none here.
+TRIAL_PARTS := $(or $(filter baselines profiles host,$(subst =, ,$(ARGS))),baselines profiles host)
 trial: setup ## count false and true incidents on real services; ARGS='--part baselines' takes minutes
+ifneq ($(filter baselines profiles,$(TRIAL_PARTS)),)
 	@$(NEED) $(TRIAL_PACKAGES)
 	@$(MAKE) --silent --no-print-directory build/openssh-server/ready
+endif
+ifneq ($(filter host,$(TRIAL_PARTS)),)
+	@$(NEED) $(INSTALL_PACKAGES) $(GUEST_PACKAGES)
+endif
 	$(PYTHON) -m bench.trial $(ARGS)
 
 # The command reaches the guest as it was typed, with each $ and quote in it.

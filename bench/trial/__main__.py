@@ -3,15 +3,17 @@
 import argparse
 import json
 import signal
+from pathlib import Path
 
 from bench.report import table
 from bench.rig import HOME, machine
 from bench.services import SERVICES
 from bench.trial import baselines, profiles
-from bench.trial.site import Options, open_site
+from bench.trial.host import trial as host
+from bench.trial.site import Options, Tables, open_site
 from ebph.settings.sources import parse_assignments
 
-_PARTS = {"baselines": baselines, "profiles": profiles}
+_PARTS = {"baselines": baselines, "profiles": profiles, "host": host}
 
 
 def _arguments() -> argparse.Namespace:
@@ -31,19 +33,36 @@ def _arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def _measure(
+    name: str,
+    services: list[str] | None,
+    settings: dict[str, object],
+    options: Options,
+    folder: Path,
+) -> Tables | None:
+    """The tables of one part, or None if it cannot try just the services that are asked for."""
+    part = _PARTS[name]
+    if part is host:
+        return None if services else host.measure(settings, options, folder)
+    kinds = [kind for kind in part.SERVICES if kind.name in (services or [kind.name])]
+    if not kinds:
+        return None
+    with open_site(kinds, settings, folder) as site:
+        results: Tables = part.measure(site, options)
+    return results
+
+
 def main() -> None:
     """Run the parts of the trial that `make trial` asks for."""
     arguments = _arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the services are stopped
     for name in arguments.part or _PARTS:
         part, folder = _PARTS[name], HOME / "build/trial" / name
-        kinds = [kind for kind in part.SERVICES if kind.name in (arguments.service or [kind.name])]
-        if not kinds:
-            continue
         settings = part.SETTINGS | parse_assignments(arguments.set)
         options = Options(arguments.seed, arguments.calls * 1e6, arguments.minutes or part.MINUTES)
-        with open_site(kinds, settings, folder) as site:
-            results = part.measure(site, options)
+        results = _measure(name, arguments.service, settings, options, folder)
+        if results is None:
+            continue
         text = f"{machine()}; seed {options.seed}; {settings}\n\n"
         text += "".join(map(table, results.values()))
         (folder / "results.json").write_text(json.dumps(results))
