@@ -59,6 +59,8 @@ INLINE struct verdict judge(struct env *env, struct thread *thread, struct block
 
     COUNT(env, syscalls);
     ADD(profile->head.count, 1);
+    if (!lfc_before)
+        thread->detect.has_strayed = thread->respond.is_grave = false;
     slide_frame(thread, verdict.anomaly);
     if (verdict.anomaly)
         ADD(profile->head.anomalies, 1);
@@ -68,13 +70,34 @@ INLINE struct verdict judge(struct env *env, struct thread *thread, struct block
         verdict.tolerizes = verdict.anomaly && status == STATUS_NORMAL && lfc_before <= limit;
     else
         verdict.trains = status != STATUS_LOCKED && !(ripening && verdict.anomaly);
+    verdict.busy = is_busy(env, profile);
     return verdict;
+}
+
+/* Completes the verdict on a call with missing pairs: is the call itself new to the profile? */
+INLINE void weigh(struct thread *thread, struct block *profile, bool is_sensitive)
+{
+    struct verdict *verdict = &thread->call.verdict;
+    u64 set = checked_set(ONCE(profile->head.status));
+    ONCE(verdict->new_call) = is_new_call(profile, set, thread->call.code);
+    thread->detect.has_strayed |= verdict->anomaly & verdict->new_call & is_sensitive;
+}
+
+/*
+ * A busy profile stays normal at `anomaly_limit`, and takes in what it has learnt. So it learns
+ * nothing from around a sensitive call that it never made.
+ */
+INLINE void distrust_if_strayed(struct thread *thread, struct block *profile)
+{
+    if (thread->call.verdict.busy && thread->detect.has_strayed && thread->detect.lfc &&
+        ONCE(profile->head.status) == STATUS_NORMAL)
+        thread->call.verdict.trains = false;
 }
 
 /* Whether some new pairs bear on a profile's status. */
 INLINE bool unsettles(struct env *env, struct thread *thread, u64 call, u64 new_pairs)
 {
-    if (!env->control->detect.settle_on_steps)
+    if (env->control->detect.settle_on != SETTLE_ON_STEPS)
         return new_pairs;
     return new_pairs & 1 && !COMES_ANYWHERE(call) && !COMES_ANYWHERE(thread->hot.window.calls[0]);
 }
@@ -90,15 +113,15 @@ INLINE void train(struct env *env, struct thread *thread, struct block *profile,
     }
     profile->head.last_mod = 0;
     ADD(profile->head.growths, 1);
-    if (!change_status(profile, STATUS_FROZEN, STATUS_TRAINING))
+    bool thaws = !thread->call.verdict.busy || thread->call.verdict.new_call;
+    if (!thaws || !change_status(profile, STATUS_FROZEN, STATUS_TRAINING))
         restamp(profile);
 }
 
-/* Counts an anomaly toward `anomaly_limit`, and tells whether the profile is now training. */
-INLINE bool count_toward_limit(struct env *env, struct block *profile)
+/* Counts an anomaly toward `anomaly_limit`, and tells whether it passes that. */
+INLINE bool passes_limit(struct env *env, struct block *profile)
 {
-    return fetch_add(&profile->head.limit_progress, 1) >= env->control->detect.anomaly_limit &&
-           change_status(profile, STATUS_NORMAL, STATUS_TRAINING);
+    return fetch_add(&profile->head.limit_progress, 1) >= env->control->detect.anomaly_limit;
 }
 
 /*
@@ -111,10 +134,10 @@ INLINE bool settle(struct env *env, struct thread *thread, struct block *profile
     bool passed_limit = false;
     if (verdict->trains) {
         train(env, thread, profile, call, verdict->learnt);
-        if (verdict->anomaly && unsettles(env, thread, call, verdict->missing))
-            passed_limit = count_toward_limit(env, profile);
-        else
+        if (!verdict->anomaly || !unsettles(env, thread, call, verdict->missing))
             freeze_if_stable(env, profile);
+        else if (!verdict->busy && passes_limit(env, profile))
+            passed_limit = change_status(profile, STATUS_NORMAL, STATUS_TRAINING);
     }
     grant_budget(env, thread, profile);
     return passed_limit;

@@ -70,7 +70,17 @@ INLINE s64 calls_to_freeze(struct env *env, struct block *profile)
     u64 last_mod = ONCE(profile->head.last_mod), count = ONCE(profile->head.train_count);
     u64 grew_at = count > last_mod ? count - last_mod : 0,
         factor = env->control->detect.normal_factor;
-    return grew_at / 1000 * factor + grew_at % 1000 * factor / 1000 + 1 - count;
+    u64 enough = grew_at / 1000 * factor + grew_at % 1000 * factor / 1000 + 1;
+    if (env->control->detect.settle_on == SETTLE_ON_AUTO && enough > BUSY_CALLS)
+        enough = BUSY_CALLS;
+    return enough - count;
+}
+
+/* Whether a profile has made too many calls to wait until it meets no new pair. */
+INLINE bool is_busy(struct env *env, struct block *profile)
+{
+    return env->control->detect.settle_on == SETTLE_ON_AUTO &&
+           ONCE(profile->head.train_count) >= BUSY_CALLS;
 }
 
 INLINE void freeze_if_stable(struct env *env, struct block *profile)
@@ -97,16 +107,17 @@ INLINE bool ripen(struct env *env, struct block *profile)
 }
 
 /*
- * Makes a normal profile forget what it has learnt since it turned so, and tells whether it did. An
- * operator's command that came first stands.
+ * Makes one set of a normal profile a copy of the other, and tells whether it did. So the profile
+ * forgets what it has learnt since it turned normal, or is checked against that too. An operator's
+ * command that came first stands.
  */
-INLINE bool forget_recent_training(struct block *profile)
+INLINE bool level_sets(struct block *profile, enum set to)
 {
     if (!begin_change(profile))
         return false;
     bool normal = ONCE(profile->head.status) == STATUS_NORMAL;
     if (normal) {
-        copy_set(profile, SET_TRAIN);
+        copy_set(profile, to);
         profile->head.limit_progress = 0;
         restamp(profile);
     }

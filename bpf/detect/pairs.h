@@ -60,6 +60,32 @@ INLINE u64 missing_pairs(struct block *profile, u64 set, struct window *window, 
     return missing;
 }
 
+/* Whether a set has any pair in a row, within the page that is `across` squares from the left. */
+INLINE bool row_has_pairs(struct block *profile, u64 set, u64 row, u64 across)
+{
+    struct block *page = page_at(profile, square(row, across * PAGE_SIDE));
+    if (!page)
+        return false;
+    OPAQUE(row);
+    OPAQUE(set);
+    u64 *words = (u64 *)&page->pairs[set & 1][row % PAGE_SIDE * PAGE_SIDE], pairs = 0;
+#pragma unroll
+    for (u32 i = 0; i < PAGE_SIDE / sizeof(u64); i++)
+        pairs |= words[i];
+    return pairs;
+}
+
+/* Whether a set has no pair that ends in `call`. */
+INLINE bool is_new_call(struct block *profile, u64 set, u64 call)
+{
+    u64 row = id_of(profile, call);
+#pragma nounroll
+    for (u64 across = 0; across < GRID_SIDE; across++)
+        if (row_has_pairs(profile, set, row, across))
+            return false;
+    return true;
+}
+
 /* Whether the profile's first page has every pair of `call`: the straight path's whole check. */
 INLINE bool in_first_page(struct block *profile, u64 set, struct window *window, u64 call)
 {

@@ -2,7 +2,8 @@
  * A call that needs the full rules passes through these programs, by tail calls from on_sys_exit().
  * detect/ gives the verdict, and the stages act on it:
  *
- *     judge -> [ripen -> judge] -> [report] -> [tolerize or learn] -> settle -> [locate -> record]
+ *     judge -> [ripen -> judge] -> [weigh] -> [report] -> [tolerize, or learn -> [absorb]]
+ *           -> settle -> [locate -> record]
  *
  * The verifier walks a loop once for each state in which it can be reached, so in one program the
  * costs of successive loops multiply, by as much as the compiler's choice of registers decides.
@@ -63,6 +64,23 @@ int on_judge(void *ctx)
     struct verdict *verdict = &thread->call.verdict;
     *verdict = judge(&env, thread, profile, thread->call.code);
     thread->call.tried_ripening = false;
+    if (verdict->missing)
+        return go_to_stage(ctx, STAGE_WEIGH);
+    distrust_if_strayed(thread, profile);
+    return go_to_stage(ctx, verdict->rare ? STAGE_REPORT : STAGE_SETTLE);
+}
+
+/* Finds out whether a call with missing pairs is one that its profile has never made. */
+int on_weigh(void *ctx)
+{
+    struct judged_call call;
+    if (!open_stage(&call, ctx))
+        return PASS_ON;
+    struct verdict *verdict = &call.thread->call.verdict;
+    weigh(call.thread, call.profile, sign_if_new(call.thread->call.code) >= SIGN_SENSITIVE_CALL);
+    distrust_if_strayed(call.thread, call.profile);
+    if (verdict->anomaly && verdict->new_call && is_never_a_tool(call.profile))
+        call.thread->respond.is_grave = true;
     return go_to_stage(ctx, verdict->anomaly || verdict->rare ? STAGE_REPORT
                                                               : stage_after_report(verdict));
 }
@@ -102,7 +120,7 @@ int on_tolerize(void *ctx)
     struct judged_call call;
     if (!open_stage(&call, ctx))
         return PASS_ON;
-    if (forget_recent_training(call.profile))
+    if (level_sets(call.profile, SET_TRAIN))
         report_tolerize_limit(&call.env, call.profile, call.thread->detect.lfc);
     return go_to_stage(ctx, STAGE_SETTLE);
 }
@@ -118,6 +136,18 @@ int on_learn(void *ctx)
                 &thread->call.verdict.learnt);
     if (thread->call.verdict.learnt && call.env.control->report.log_sequences)
         report_sequence(&call.env, thread, thread->call.code, thread->call.verdict.learnt);
+    bool counts = thread->call.verdict.anomaly && thread->call.verdict.busy;
+    return go_to_stage(ctx, counts ? STAGE_ABSORB : STAGE_SETTLE);
+}
+
+/* Counts a busy profile's anomaly. Past `anomaly_limit`, all that it has learnt becomes normal. */
+int on_absorb(void *ctx)
+{
+    struct judged_call call;
+    if (!open_stage(&call, ctx))
+        return PASS_ON;
+    if (passes_limit(&call.env, call.profile) && level_sets(call.profile, SET_TEST))
+        report_absorption(&call.env, call.profile);
     return go_to_stage(ctx, STAGE_SETTLE);
 }
 

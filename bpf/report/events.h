@@ -63,6 +63,14 @@ INLINE void report_tolerize_limit(struct env *env, struct block *profile, u32 lf
         COUNT(env, notices_limited);
 }
 
+INLINE void report_absorption(struct env *env, struct block *profile)
+{
+    if (within_rate(env, &profile->head.event_debt))
+        report_notice(env, EVENT_PAIRS_ABSORBED, profile, 0);
+    else
+        COUNT(env, notices_limited);
+}
+
 /* Tells the daemon of a call that taught its profile the pairs in `learnt`. */
 INLINE void report_sequence(struct env *env, struct thread *thread, u64 call, u64 learnt)
 {

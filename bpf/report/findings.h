@@ -8,33 +8,20 @@
 
 BPF_ARRAY(new_call_signs, u32, CALL_CODES); /* by code: its sign, less SIGN_NEW_CALL */
 
-/*
- * Whether the testing set has no pair that ends in `call`. Only the first page of its row is read,
- * so a call that only ever followed the rarest ones passes for new, which costs one event.
- */
-INLINE bool is_new_call(struct block *profile, u64 call)
+/* The sign of a call, in a profile that has never made it. */
+INLINE u32 sign_if_new(u32 call)
 {
-    u64 row = id_of(profile, call), pairs = 0;
-    struct block *page = page_at(profile, square(row, 0));
-    if (!page)
-        return true;
-    OPAQUE(row);
-    u64 *words = (u64 *)&page->pairs[SET_TEST][row % PAGE_SIDE * PAGE_SIDE];
-#pragma unroll
-    for (u32 i = 0; i < PAGE_SIDE / sizeof(u64); i++)
-        pairs |= words[i];
-    return !pairs;
+    u32 *sign = new_call_signs.lookup(&call);
+    return SIGN_NEW_CALL + (sign ? *sign : 0);
 }
 
 /* The gravest sign of an anomaly, which has `missing` pairs, or else of a rare call. */
-INLINE u32 sign_of(struct thread *thread, struct block *profile, u32 call, u64 missing)
+INLINE u32 sign_of(struct thread *thread, u32 call, u64 missing)
 {
     if (!missing)
         return SIGN_RARE_CALL;
-    if (is_new_call(profile, call)) {
-        u32 *sign = new_call_signs.lookup(&call);
-        return SIGN_NEW_CALL + (sign ? *sign : 0);
-    }
+    if (thread->call.verdict.new_call)
+        return sign_if_new(call);
     if (thread->detect.lfc > BURST_LFC)
         return SIGN_BURST;
     bool is_step =
@@ -54,7 +41,7 @@ INLINE struct anomaly_event *begin_finding(struct env *env, struct thread *threa
     ADD(*(missing ? &counters->anomalies : &counters->rare_calls), 1);
     struct finding *finding = current_finding();
     if (event && finding) {
-        ONCE(finding->sign) = sign_of(thread, profile, call, missing);
+        ONCE(finding->sign) = sign_of(thread, call, missing);
         u64 *bucket = missing ? &profile->head.event_debt : &profile->head.rare_debt;
         ONCE(finding->passage) = passage_for(env, profile, bucket, ONCE(finding->sign));
     }

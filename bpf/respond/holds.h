@@ -94,7 +94,7 @@ INLINE bool hold_process(struct env *env, struct event_head *event, u64 delay)
 /* Holds or audits the current thread after a call, for a time that doubles with its LFC. */
 INLINE void delay_call(struct env *env, struct thread *thread, struct block *profile)
 {
-    enum response mode = response_to(env, profile);
+    enum response mode = response_to(env, thread, profile);
     u64 unit = env->control->respond.delay_unit, most = env->control->respond.max_delay,
         lfc = thread->detect.lfc;
     if (mode == RESPONSE_OFF || !unit)

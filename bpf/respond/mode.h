@@ -4,6 +4,8 @@
 #include "../report/events.h"
 
 BPF_PERF_OUTPUT(response_buffer);
+/* By PID: until when the daemon has a process in an incident of medium or more. */
+BPF_TABLE("lru_hash", u32, u64, grave_processes, 4096);
 
 /* Clears the current thread's LFC if an operator asked. No one else may change its frame. */
 INLINE void take_pardon(struct thread *thread)
@@ -24,10 +26,39 @@ INLINE enum response response_in_force(struct env *env, u64 own)
     return mode == RESPONSE_ENFORCE && tended ? RESPONSE_ENFORCE : RESPONSE_AUDIT;
 }
 
+/* Whether the testing set has a call, judging by the first page of its row. */
+INLINE bool has_made(struct block *profile, u64 call)
+{
+    return row_has_pairs(profile, SET_TEST, id_of(profile, call), 0);
+}
+
+/*
+ * Whether a new call of a profile is medium or more wherever it is made, as in
+ * ebph/model/findings/severity.py: the profile is locked, or a server's. The daemon weighs the
+ * rest.
+ */
+INLINE bool is_never_a_tool(struct block *profile)
+{
+    return profile->head.status == STATUS_LOCKED || has_made(profile, CODE_LISTEN) ||
+           has_made(profile, CODE_ACCEPT) || has_made(profile, CODE_ACCEPT4);
+}
+
+/* Whether the current thread's incident is medium or more, as far as is known yet. */
+INLINE bool is_in_grave_incident(struct thread *thread)
+{
+    u32 pid = current_pid();
+    u64 *until = thread->respond.is_grave ? NULL : grave_processes.lookup(&pid);
+    if (until && bpf_ktime_get_boot_ns() < *until)
+        thread->respond.is_grave = true;
+    return thread->respond.is_grave;
+}
+
 /* What is done about an anomaly of the current thread. */
-INLINE enum response response_to(struct env *env, struct block *profile)
+INLINE enum response response_to(struct env *env, struct thread *thread, struct block *profile)
 {
     if (!is_testing(ONCE(profile->head.status)) || !profile->head.may_respond)
+        return RESPONSE_OFF;
+    if (env->control->respond.spares_low && !is_in_grave_incident(thread))
         return RESPONSE_OFF;
     return response_in_force(env, profile->head.response);
 }

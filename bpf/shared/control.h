@@ -15,12 +15,18 @@ struct control_scope {
     u64 under; /* the PID given to --under; the kernel clears it when that process ends */
 };
 
+enum settle_on {
+    SETTLE_ON_PAIRS,
+    SETTLE_ON_STEPS,
+    SETTLE_ON_AUTO,
+};
+
 struct control_detect {
     u64 normal_wait;
     u64 normal_factor; /* in thousandths */
     u64 anomaly_limit;
     u64 tolerize_limit;
-    u64 settle_on_steps;
+    u64 settle_on; /* an enum settle_on */
     u64 rarity;
     u64 rarity_limit;
 };
@@ -37,6 +43,7 @@ struct control_respond {
     u64 delay_unit;
     u64 max_delay;
     u64 exec_limit;
+    u64 spares_low; /* whether a thread is left alone until its incident is medium or more */
 };
 
 /* The recording that an operator asked for. */

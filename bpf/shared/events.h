@@ -31,6 +31,7 @@ enum event {
     EVENT_ORIGIN,
     EVENT_CALLER,
     EVENT_ACCESS,
+    EVENT_PAIRS_ABSORBED,
 };
 
 struct event_head {

@@ -47,6 +47,7 @@ struct thread_identity {
 struct thread_respond {
     u8 pardoned; /* its LFC is to be cleared */
     u8 grace;    /* calls left in which it may be reacting to a hold */
+    u8 is_grave; /* its incident is medium or more, and its LFC has not been 0 since */
 };
 
 struct thread_detect {
@@ -55,7 +56,8 @@ struct thread_detect {
     u64 resets;        /* the profile's, when the budget was granted */
     u64 growths;       /* the profile's, when the budget was granted */
     u32 lfc;
-    u8 learning; /* whether its pending calls count as training */
+    u8 learning;    /* whether its pending calls count as training */
+    u8 has_strayed; /* it made a new and sensitive call, and its LFC has not been 0 since */
 };
 
 /* What the rules found of a call, for the stages that act on it. */
@@ -66,6 +68,8 @@ struct verdict {
     u8 rare;      /* it is rare, and so were more than `rarity_limit` of the last 128 calls */
     u8 tolerizes; /* it took the LFC over `tolerize_limit` */
     u8 trains;    /* the profile trains on it */
+    u8 busy;      /* the profile is busy, as `settle_on = "auto"` has it */
+    u8 new_call;  /* the checked set has no pair that ends in it */
 };
 
 /* The thread's last call off the straight path, as one stage hands it to the next. */

@@ -37,6 +37,7 @@ class Dispatcher:
             "start_normal": profiles.on_life_cycle,
             "anomaly_limit": profiles.on_life_cycle,
             "tolerize_limit": profiles.on_life_cycle,
+            "pairs_absorbed": lambda _event: None,
             "new_sequence": profiles.on_life_cycle,
             "anomaly": self._on_flagged_call,
             "rare_call": self._on_flagged_call,

@@ -30,7 +30,7 @@ class ControlDetect(Protocol):
     normal_factor: int
     anomaly_limit: int
     tolerize_limit: int
-    settle_on_steps: int
+    settle_on: int
     rarity: int
     rarity_limit: int
 
@@ -51,6 +51,7 @@ class ControlRespond(Protocol):
     delay_unit: int
     max_delay: int
     exec_limit: int
+    spares_low: int
 
 
 class Recording(Protocol):
@@ -147,7 +148,7 @@ def write_settings(control: Control, settings: Settings) -> None:
     control.detect.normal_factor = round(settings.normal_factor * 1000)
     control.detect.anomaly_limit = settings.anomaly_limit
     control.detect.tolerize_limit = settings.tolerize_limit
-    control.detect.settle_on_steps = settings.settle_on == "steps"
+    control.detect.settle_on = ENUMS["settle_on"].index(settings.settle_on)
     control.detect.rarity = settings.detectors == "combined"
     control.detect.rarity_limit = settings.rarity_limit
     control.report.event_interval = 10**9 // settings.event_rate
@@ -157,6 +158,7 @@ def write_settings(control: Control, settings: Settings) -> None:
     control.respond.delay_unit = round(settings.delay_factor * 1e7)
     control.respond.max_delay = round(settings.max_delay * 1e9)
     control.respond.exec_limit = settings.exec_limit
+    control.respond.spares_low = settings.response_severity != "low"
     control.record.evidence_time = round(settings.evidence_time * 1e9) if settings.evidence else 0
     control.record.evidence_size = settings.evidence_kib << 10
     control.identity.max_profiles = settings.max_profiles

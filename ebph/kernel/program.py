@@ -17,6 +17,7 @@ from ebph.kernel.loader.module import Module
 from ebph.kernel.loader.offsets import cast_ids, kernel_offsets
 from ebph.model import calls, rarity, rate
 from ebph.model.pairs import ANYWHERE
+from ebph.model.profile import BUSY_CALLS
 from ebph.recording.format import RECORD
 from ebph.recording.signatures import URGENT, Wire
 from ebph.settings.fields import Settings
@@ -138,6 +139,8 @@ def source(file: str = "ebph.c") -> str:
         "NATIVE_CALLS": calls.NATIVE_CALLS,
         "CODE_X32": calls.X32,
         "CODE_UNKNOWN": calls.UNKNOWN,
+        "CODE_ACCEPT": calls.code_of("accept"),
+        "CODE_ACCEPT4": calls.code_of("accept4"),
         "CODE_BPF": calls.code_of("bpf"),
         "CODE_CLONE": calls.code_of("clone"),
         "CODE_CLONE3": calls.code_of("clone3"),
@@ -145,6 +148,7 @@ def source(file: str = "ebph.c") -> str:
         "CODE_EXIT": calls.code_of("exit"),
         "CODE_EXIT_GROUP": calls.code_of("exit_group"),
         "CODE_GETRANDOM": calls.code_of("getrandom"),
+        "CODE_LISTEN": calls.code_of("listen"),
         "CODE_MMAP": calls.code_of("mmap"),
         "CODE_MMAP2": calls.code_of("mmap2"),
         "CODE_MUNMAP": calls.code_of("munmap"),
@@ -163,6 +167,7 @@ def source(file: str = "ebph.c") -> str:
         "TRIGRAM_COMMON": rarity.COMMON,
         "TRIGRAM_MULTIPLIER": rarity.MULTIPLIER,
         "RARITY_EVIDENT_AFTER": rarity.EVIDENT_AFTER,
+        "BUSY_CALLS": BUSY_CALLS,
         "RECORD_URGENT": URGENT,
         **{f"RECORD_{name}": value for name, value in RECORD.items()},
         **{f"WIRE_{wire.name}": wire.value for wire in Wire},

@@ -38,6 +38,11 @@ def is_new_step(window: Window, call: int, missing: int) -> bool:
     return bool(missing & 1) and ANYWHERE.isdisjoint((call, window[0]))
 
 
+def is_new_call(pairs: PairSet, call: int) -> bool:
+    """Whether a set has no pair that ends in a call."""
+    return all(later != call for later, _ in pairs)
+
+
 def add_pairs(pairs: PairSet, window: Window, call: int) -> int:
     """Add the pairs of `call`, and return those that were new."""
     missing = missing_pairs(pairs, window, call)

@@ -5,9 +5,11 @@ from enum import StrEnum
 from typing import Literal
 
 from ebph.model import rarity
-from ebph.model.pairs import PairSet, Window, add_pairs, is_new_step
+from ebph.model.pairs import PairSet, Window, add_pairs, is_new_call, is_new_step, missing_pairs
 
 StatusName = Literal["training", "frozen", "normal", "locked"]
+BUSY_CALLS = 100_000
+"""With `settle_on = "auto"`, a profile that has trained on this many calls is *busy*."""
 
 
 class Status(StrEnum):
@@ -31,6 +33,7 @@ class Finding(StrEnum):
     ANOMALY = "anomaly"
     ANOMALY_LIMIT = "anomaly_limit"
     TOLERIZE_LIMIT = "tolerize_limit"
+    ABSORBED = "pairs_absorbed"
     NEW_SEQUENCE = "new_sequence"
     RARE_CALL = "rare_call"
 
@@ -43,21 +46,27 @@ class Rules:
     normal_factor: float = 4
     anomaly_limit: int = 30
     tolerize_limit: int = 12
-    settle_on: str = "pairs"
+    settle_on: str = "auto"
     detectors: str = "pairs"
     rarity_limit: int = 96
 
     def unsettles(self, window: Window, call: int, new_pairs: int) -> bool:
         """Whether some new pairs bear on a profile's status."""
-        return (
-            bool(new_pairs) if self.settle_on == "pairs" else is_new_step(window, call, new_pairs)
-        )
+        if self.settle_on == "steps":
+            return is_new_step(window, call, new_pairs)
+        return bool(new_pairs)
 
+    def is_busy(self, train_count: int) -> bool:
+        """Whether a profile has made too many calls to wait until it meets no new pair."""
+        return self.settle_on == "auto" and train_count >= BUSY_CALLS
 
-def calls_to_freeze(train_count: int, last_mod: int, normal_factor: float) -> int:
-    """How many more calls without a new pair would freeze a training profile."""
-    thousandths = round(normal_factor * 1000)
-    return max(0, (train_count - last_mod) * thousandths // 1000 + 1 - train_count)
+    def calls_to_freeze(self, train_count: int, last_mod: int) -> int:
+        """How many more calls without a new pair would freeze a training profile."""
+        thousandths = round(self.normal_factor * 1000)
+        enough = (train_count - last_mod) * thousandths // 1000 + 1
+        if self.settle_on == "auto":
+            enough = min(enough, BUSY_CALLS)
+        return max(0, enough - train_count)
 
 
 class RefusedError(Exception):
@@ -83,13 +92,19 @@ class Profile:
 
     def learn(self, window: Window, call: int, rules: Rules) -> bool:
         """Train on one call, and tell whether the training set grew."""
+        stays_frozen = rules.is_busy(self.train_count) and self._only_reorders(window, call)
         learnt = add_pairs(self.train, window, call)
         grew = rules.unsettles(window, call, learnt)
         self.train_count += 1
         self.last_mod = 0 if grew else self.last_mod + 1
-        if grew and self.status is Status.FROZEN:
+        if grew and self.status is Status.FROZEN and not stays_frozen:
             self.status = Status.TRAINING
         return bool(learnt)
+
+    def absorb(self) -> None:
+        """Check a normal profile's calls against all that it has learnt since it turned so."""
+        self.test = dict(self.train)
+        self.limit_progress = 0
 
     def is_rare(self, window: Window, call: int) -> bool:
         """Whether training saw the call after the last two only a few times, or never."""
@@ -103,7 +118,7 @@ class Profile:
 
     def freeze_if_stable(self, rules: Rules, now: float) -> None:
         """Freeze a training profile that has gone long enough without a new pair."""
-        stable = not calls_to_freeze(self.train_count, self.last_mod, rules.normal_factor)
+        stable = not rules.calls_to_freeze(self.train_count, self.last_mod)
         if self.status is Status.TRAINING and self.train and stable:
             self.status = Status.FROZEN
             self.normal_time = now + rules.normal_wait
@@ -154,6 +169,10 @@ class Profile:
             raise RefusedError("not locked")
         self.status = Status.NORMAL
         self.limit_progress = 0
+
+    def _only_reorders(self, window: Window, call: int) -> bool:
+        """Whether a call has a new pair, and is one that training has seen before."""
+        return bool(missing_pairs(self.train, window, call)) and not is_new_call(self.train, call)
 
     def _refuse_if_locked(self) -> None:
         if self.status is Status.LOCKED:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 
 from ebph.model import rarity
-from ebph.model.pairs import Window, missing_pairs, slide
+from ebph.model.calls import name_of
+from ebph.model.incident import SENSITIVE_CALLS
+from ebph.model.pairs import Window, is_new_call, missing_pairs, slide
 from ebph.model.profile import Finding, Profile, Rules, Status
 
 FRAME_CALLS = 128
@@ -19,6 +21,8 @@ class Thread:
     interrupted: tuple[Window, ...] = ()
     frame: int = 0
     rare_frame: int = 0
+    has_strayed: bool = False
+    """It made a sensitive call that its profile never did, and its LFC has not been 0 since."""
 
     @property
     def lfc(self) -> int:
@@ -56,6 +60,9 @@ class Thread:
         anomaly = bool(missing)
         lfc_before = self.lfc
         self.frame = (self.frame << 1 | anomaly) % (1 << FRAME_CALLS)
+        self.has_strayed &= bool(lfc_before)
+        if anomaly and name_of(call) in SENSITIVE_CALLS:
+            self.has_strayed |= is_new_call(profile.test, call)
         profile.count += 1
         if anomaly:
             profile.anomalies += 1
@@ -68,15 +75,7 @@ class Thread:
                 profile.sensitize()
                 findings.append(Finding.TOLERIZE_LIMIT)
         elif profile.status is not Status.LOCKED:
-            if profile.learn(self.window, call, rules):
-                findings.append(Finding.NEW_SEQUENCE)
-            if rules.unsettles(self.window, call, missing):
-                profile.limit_progress += 1
-                if profile.limit_progress > rules.anomaly_limit:
-                    profile.tolerize()
-                    findings.append(Finding.ANOMALY_LIMIT)
-            else:
-                profile.freeze_if_stable(rules, now)
+            findings += self._train(call, missing, rules, now)
         self.window = slide(self.window, call)
         return findings
 
@@ -84,6 +83,28 @@ class Thread:
         """Count one call that no profile checks. Earlier anomalies and rare calls grow older."""
         self.frame = (self.frame << 1) % (1 << FRAME_CALLS)
         self.rare_frame = (self.rare_frame << 1) % (1 << FRAME_CALLS)
+
+    def _train(self, call: int, missing: int, rules: Rules, now: float) -> list[Finding]:
+        """Teach the profile a call, whose `missing` pairs make it an anomaly if there are any.
+
+        A busy profile stays normal at `anomaly_limit`, and takes in what it has learnt. So it
+        learns nothing from around a sensitive call that it never made.
+        """
+        profile, is_busy = self.profile, rules.is_busy(self.profile.train_count)
+        if is_busy and profile.status is Status.NORMAL and self.has_strayed and self.lfc:
+            return []
+        findings = [Finding.NEW_SEQUENCE] if profile.learn(self.window, call, rules) else []
+        if not rules.unsettles(self.window, call, missing):
+            profile.freeze_if_stable(rules, now)
+            return findings
+        profile.limit_progress += 1
+        if profile.limit_progress <= rules.anomaly_limit:
+            return findings
+        if is_busy:
+            profile.absorb()
+            return [*findings, Finding.ABSORBED]
+        profile.tolerize()
+        return [*findings, Finding.ANOMALY_LIMIT]
 
     def _weigh_rarity(self, call: int, rules: Rules) -> bool:
         """Apply the second signal to a call, and tell whether it is to be reported."""

@@ -4,7 +4,7 @@ import math
 import time
 
 from ebph.daemon.profiles import Entry
-from ebph.model.profile import Status, calls_to_freeze
+from ebph.model.profile import BUSY_CALLS, Rules, Status
 from ebph.model.state import NAMELESS, State
 from ebph.settings.fields import Settings
 from ebph.store.format import Executable
@@ -12,11 +12,23 @@ from ebph.text import duration, local_time
 from ebph.wire import replies
 
 
+def _rules(settings: Settings) -> Rules:
+    return Rules(normal_factor=settings.normal_factor, settle_on=settings.settle_on)
+
+
+def _freezes_as_busy(state: State, settings: Settings) -> bool:
+    """Whether a training profile will be busy by the time that it freezes."""
+    rules = _rules(settings)
+    needed = rules.calls_to_freeze(state.train_count, state.last_mod)
+    return rules.is_busy(state.train_count + needed)
+
+
 def _progress(state: State, settings: Settings) -> float:
     """How near normal a profile is, from 0 to 1. Half is settling, and half is the wait."""
     if state.status is Status.TRAINING:
-        needed = calls_to_freeze(state.train_count, state.last_mod, settings.normal_factor)
-        return state.last_mod / (state.last_mod + max(1, needed)) / 2
+        needed = max(1, _rules(settings).calls_to_freeze(state.train_count, state.last_mod))
+        done = state.train_count if _freezes_as_busy(state, settings) else state.last_mod
+        return done / (done + needed) / 2
     left = max(0, state.due / 1e9 - time.time())
     return 1 - left / max(left, settings.normal_wait) / 2 if left else 1
 
@@ -56,21 +68,33 @@ def caveats(
 
 def outlook(state: State, settings: Settings, *, learnt: bool) -> str:
     """Why a profile has its status, and what would change it."""
-    wait, news = duration(settings.normal_wait), settings.settle_on.removesuffix("s")
+    rules, wait = _rules(settings), duration(settings.normal_wait)
+    news = "step" if settings.settle_on == "steps" else "pair"
+    is_busy = rules.is_busy(state.train_count)
     if state.status is Status.LOCKED:
         return "Locked: it reports anomalies and learns nothing until it is unlocked."
     if state.status is Status.NORMAL:
         left = max(1, settings.anomaly_limit + 1 - state.limit_progress)
+        if is_busy:
+            return (
+                f"Normal, and busy: after {left} more scattered anomalies, their pairs join its "
+                "testing set. A sensitive call that it never made joins only by accept."
+            )
         counted = "anomalies" if news == "pair" else "anomalies with a new step"
         return f"Normal: {left} more scattered {counted} would return it to training."
     if state.status is Status.FROZEN:
         left_time = duration(max(0, math.ceil(state.due / 1e9 - time.time())))
         when = f"{local_time(state.due / 1e9)}, in {left_time}"
-        unless = f"unless it sees a new {news}"
+        unless = "unless it makes a new call" if is_busy else f"unless it sees a new {news}"
         return f"Not yet normal: it is stable, and turns normal at {when}, {unless}."
     if not learnt:
         return f"Not yet normal: it has learnt nothing. It must run, settle, and then wait {wait}."
-    needed = max(1, calls_to_freeze(state.train_count, state.last_mod, settings.normal_factor))
+    needed = max(1, rules.calls_to_freeze(state.train_count, state.last_mod))
+    if _freezes_as_busy(state, settings):
+        return (
+            f"Not yet normal: after {needed:,} more calls it has made {BUSY_CALLS:,}, and freezes "
+            f"whatever their order. It turns normal {wait} later, unless it makes a new call."
+        )
     return (
         f"Not yet normal: its last new {news} came {state.last_mod:,} calls ago. After {needed:,} "
         f"more calls without one it freezes, and {wait} later it turns normal. The wait does not "

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from ebph.errors import EbphError
-from ebph.model.profile import Finding, RefusedError, Rules
+from ebph.model.profile import BUSY_CALLS, Finding, RefusedError, Rules
 from ebph.model.rarity import EVIDENT_AFTER
 from tests.harness import run, wait_for
 from tests.reference import Reference, number
@@ -86,6 +86,31 @@ def test_random_calls_and_commands(both, play, seed):
         compare_events(daemon, play, reference)
 
 
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+def test_random_calls_of_a_busy_program(daemon, play, seed):
+    """It turns busy on the way, and is made normal early, so that every rule of `auto` is met."""
+    rng, rules = random.Random(seed), Rules(normal_factor=10**6, anomaly_limit=8)
+    daemon.set(**vars(rules), event_burst=10**6)
+    known = rng.sample(range(16, 330), [8, 90][seed])
+    habits, novelties = [39, *known], [*map(number, ["bind", "ptrace", "chmod", "sync", "umask"])]
+    reference = Reference(rules)
+    run(play, f"[{BUSY_CALLS - 1000}", 39, "]")
+    reference.play([39] * (BUSY_CALLS - 1000))
+    statuses = [daemon.inspect(play)["status"]]
+    for step in range(40):
+        if step == 15:
+            daemon.ask("normalize", play)
+            reference.profile.normalize()
+        words = script(rng, habits, known if step % 4 else [rng.choice(novelties)])
+        run(play, *words)
+        reference.play(words)
+        reference.assert_matches(daemon.inspect(play))
+        statuses.append(reference.profile.status)
+    assert list(dict.fromkeys(statuses)) == ["training", "frozen", "normal"]
+    assert reference.count(Finding.ABSORBED) > reference.count(Finding.ANOMALY_LIMIT) == 0
+    compare_events(daemon, play, reference)
+
+
 def test_a_child_inherits_window_and_lfc(either, play):
     usual = [39, 110, "{", 102, 104, "}", 107]
     unusual = [39, 111, 111, "{", 102, 108, "}", 107]
@@ -109,7 +134,8 @@ def test_every_rule_of_the_pairs_is_reached(either, play):
     reference = Reference(rules)
     run(play, *words)
     reference.play(words)
-    assert {finding for finding, *_ in reference.findings} == set(Finding) - {Finding.RARE_CALL}
+    unreached = {Finding.RARE_CALL, Finding.ABSORBED}
+    assert {finding for finding, *_ in reference.findings} == set(Finding) - unreached
     reference.assert_matches(either.inspect(play))
     compare_events(either, play, reference)
 

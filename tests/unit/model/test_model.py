@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,7 +7,7 @@ from hypothesis import strategies as st
 from ebph.kernel.layout import CONSTANTS
 from ebph.model import calls
 from ebph.model.pairs import WINDOW_CALLS, PairTable, count_pairs, distances
-from ebph.model.profile import Finding, Profile, RefusedError, Rules, Status
+from ebph.model.profile import BUSY_CALLS, Finding, Profile, RefusedError, Rules, Status
 from ebph.model.thread import HANDLER_DEPTH, Thread
 
 traces = st.lists(st.integers(1, 6), max_size=200)
@@ -108,6 +110,52 @@ def test_life_cycle():
     while thread.profile.status is Status.TRAINING:
         thread.call(1, rules, now=200)
     assert thread.call(3, rules, now=210)[:2] == [Finding.START_NORMAL, Finding.ANOMALY]
+
+
+def busy(status):
+    """A profile of the calls 1 and 2, which met its last new pair just now."""
+    profile = Profile()
+    feed(profile, [*[1] * 9, 2, *[1] * 9])
+    profile.train_count, profile.last_mod = BUSY_CALLS, 0
+    profile.freeze_if_stable(Rules(normal_wait=10), now=0)
+    if status is Status.NORMAL:
+        profile.normalize()
+    assert profile.status is status
+    return profile
+
+
+@given(traces, rules)
+def test_auto_is_the_rule_of_pairs_until_a_profile_is_busy(trace, rules):
+    auto, pairs = Profile(), Profile()
+    assert feed(auto, trace, rules) == feed(pairs, trace, replace(rules, settle_on="pairs"))
+    assert auto == pairs
+
+
+@given(st.integers(0, 10**12), st.integers(0, 10**12))
+def test_with_auto_no_history_delays_a_freeze_beyond_busy(learnt_in, last_mod):
+    count = learnt_in + last_mod
+    assert Rules().calls_to_freeze(count, last_mod) <= max(0, BUSY_CALLS - count)
+
+
+@given(st.lists(st.integers(1, 2), max_size=200))
+def test_only_a_new_call_restarts_the_wait_of_a_busy_profile(trace):
+    profile, rules = busy(Status.FROZEN), Rules(normal_wait=10)
+    feed(profile, trace, rules, now=5)
+    assert (profile.status, profile.normal_time) == (Status.FROZEN, 10)
+    assert by_definition(trace) <= triples(profile.train)
+    feed(profile, [1, 3], rules, now=5)
+    assert (profile.status, profile.normal_time) == (Status.FROZEN, 15)
+
+
+@pytest.mark.parametrize(("name", "is_absorbed"), [("write", 1), ("sync", 1), ("connect", 0)])
+def test_a_busy_profile_absorbs_what_recurs_unless_an_intruder_needs_it(name, is_absorbed):
+    profile, call = busy(Status.NORMAL), calls.code_of(name)
+    for _ in range(Rules.anomaly_limit + 1):
+        findings = feed(profile, [1, call, call, 1], Rules())
+        assert profile.status is Status.NORMAL
+        feed(profile, [1, 2, 1, 2], Rules())
+    assert any(Finding.ANOMALY in each for each in findings) != is_absorbed
+    assert any(call in pair for pair in profile.test) == is_absorbed
 
 
 def test_a_profile_with_no_pair_never_freezes():
