@@ -25,6 +25,11 @@ DAEMON_COMMANDS = {
     "restart": "stop and start the daemon, keeping the options that are not given again",
     "doctor": "check that the daemon can run on this host; needs no daemon",
 }
+TARGET_HELP = {
+    "key": "a profile's key, from `ebph-ps -p`",
+    "tid": "a thread or process that uses the profile",
+    "workload": "a workload's baseline, by its name in `ebph-ps -w`",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -72,10 +77,11 @@ def add_target(
     group.add_argument(
         "path", nargs="?", metavar="PATH", help="an executable, or a name on PATH or in ebph-ps"
     )
-    group.add_argument("--key", help="a profile's key, from `ebph-ps -p`")
-    group.add_argument("--tid", help="a thread or process that uses the profile")
-    summary = "a workload's baseline, by its name in `ebph-ps -w`"
-    group.add_argument("--workload", help=summary if workload else argparse.SUPPRESS)
+    group.add_argument("--key", help=TARGET_HELP["key"])
+    group.add_argument("--tid", help=TARGET_HELP["tid"])
+    group.add_argument(
+        "--workload", help=TARGET_HELP["workload"] if workload else argparse.SUPPRESS
+    )
     return group
 
 
@@ -86,12 +92,16 @@ def executable_path(name: str) -> str:
     return name if os.path.isabs(name) else os.path.realpath(name)
 
 
+def path_target(name: str) -> dict[str, str]:
+    """A PATH of a command line, as a request has it."""
+    return {"path": executable_path(name)} | ({} if "/" in name else {"comm": name})
+
+
 def target(arguments: argparse.Namespace) -> dict[str, str]:
     """The PATH, --key, --tid or --workload of a command line, as a request has it."""
-    path = None if arguments.path is None else executable_path(arguments.path)
-    comm = None if path is None or "/" in arguments.path else arguments.path
-    given = {"path": path, "comm": comm, "key": arguments.key, "tid": arguments.tid}
-    given["workload"] = arguments.workload
+    if arguments.path is not None:
+        return path_target(arguments.path)
+    given = {"key": arguments.key, "tid": arguments.tid, "workload": arguments.workload}
     return {name: value for name, value in given.items() if value is not None}
 
 

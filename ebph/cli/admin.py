@@ -6,28 +6,16 @@ import sys
 from ebph import console
 from ebph.cli import baselines, incidents, portable, profiles, recordings, status
 from ebph.cli.asking import change, show
-from ebph.model.state import Response
 from ebph.wire import commands
 
 _PLAIN_COMMANDS = {
-    "status": "show what the daemon is doing, and what it has lost",
+    "status": "show how much is protected, what is learning, and what was lost",
     "metrics": "print Prometheus metrics",
     "on": "resume monitoring",
     "off": "pause monitoring; profiles and baselines are kept",
     "save": "write changed profiles and baselines to disk now",
     "reload": "read the settings file again; a bad one changes nothing",
 }
-PROFILE_COMMANDS = {
-    "normalize": "make a profile normal, or a baseline watching, with all it has learnt",
-    "tolerize": "return a profile to training, or a baseline to learning",
-    "sensitize": "forget what a profile has learnt since it became normal",
-    "reset": "empty a profile or a baseline",
-    "delete": "remove a profile or a baseline, and its file",
-    "lock": "keep a profile normal, or a baseline watching: it learns nothing",
-    "unlock": "return a locked profile to normal, or a baseline to watching",
-}
-_TARGET_COMMANDS = {"inspect": "show a profile, its pairs, and when it could be normal"}
-_TARGET_COMMANDS |= PROFILE_COMMANDS
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -49,19 +37,9 @@ def build_parser() -> argparse.ArgumentParser:
     setting.add_argument("value", metavar="VALUE", help="its value, such as 1d12h")
     sequences = console.add_command(subcommands, "log-sequences", "log each new sequence, or stop")
     sequences.add_argument("value", choices=("0", "1"), help="1 to log them, 0 to stop")
-    for name, summary in _TARGET_COMMANDS.items():
-        command = console.add_command(subcommands, name, summary)
-        console.add_target(command, workload=name not in ("inspect", "sensitize"))
+    profiles.add_commands(subcommands)
     baselines.add_command(subcommands)
     incidents.add_commands(subcommands)
-    response = console.add_command(subcommands, "response", "choose how to respond to anomalies")
-    response.add_argument(
-        "mode",
-        type=str.lower,
-        choices=[each.value for each in Response],
-        help="for all, or for one TARGET; default makes that one follow the setting again",
-    )
-    console.add_target(response, required=False)
     release = console.add_command(
         subcommands, "release", "let held processes run, and clear their LFC"
     )
@@ -84,18 +62,12 @@ def _dispatch(arguments: argparse.Namespace) -> None:
             show(arguments, commands.STATUS, status.print_status)
         case "metrics":
             show(arguments, commands.METRICS, lambda result: print(result["text"], end=""))
-        case "inspect":
-            show(arguments, commands.INSPECT, profiles.print_profile, **console.target(arguments))
         case "set":
             change(arguments, command, name=arguments.name, value=arguments.value)
         case "log-sequences":
             change(arguments, "set", name="log_sequences", value=arguments.value)
-        case "response":
-            change(arguments, command, mode=arguments.mode, **console.target(arguments))
         case "release":
             change(arguments, command, all=arguments.all, tid=arguments.tid)
-        case _ if command in PROFILE_COMMANDS:
-            change(arguments, command, **console.target(arguments))
         case _:
             change(arguments, command)
 

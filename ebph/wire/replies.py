@@ -340,6 +340,22 @@ class ChangedProfile(Change, Profile):
     """A profile as it is after `lock`, `reset` and their like."""
 
 
+class TargetOutcome(Change):
+    """What a command did to one of several targets, or why it did not."""
+
+    target: str
+    """As it was typed."""
+    ok: bool
+    result: Change | None
+    """What the command gives for that target alone."""
+
+
+class ChangedSeveral(Change):
+    """What ebph-admin prints for `lock` and its like, if they are given several targets."""
+
+    targets: list[TargetOutcome]
+
+
 class Deleted(Change, ProfileName):
     """The result of `delete`."""
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from ebph.cli.admin import PROFILE_COMMANDS
+from ebph.cli.profiles import PROFILE_COMMANDS
 from ebph.kernel.assets import LIBEBPH
 from ebph.settings.fields import Settings
 from tests.harness import BIN, assert_one_line, at_pause, finish, run, running, wait_for

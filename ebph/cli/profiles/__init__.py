@@ -1,0 +1,52 @@
+"""The commands of ebph-admin that show and change profiles and baselines."""
+
+import argparse
+from typing import Any
+
+from ebph import console
+from ebph.cli.asking import change, show
+from ebph.cli.profiles import several, view
+from ebph.model.state import Response
+from ebph.wire import commands
+
+PROFILE_COMMANDS = {
+    "normalize": "make a profile normal, or a baseline watching, with all it has learnt",
+    "tolerize": "return a profile to training, or a baseline to learning",
+    "sensitize": "forget what a profile has learnt since it became normal",
+    "reset": "empty a profile or a baseline",
+    "delete": "remove a profile or a baseline, and its file",
+    "lock": "keep a profile normal, or a baseline watching: it learns nothing",
+    "unlock": "return a locked profile to normal, or a baseline to watching",
+}
+
+
+def add_commands(subcommands: Any) -> None:
+    """Add `inspect`, `lock` and its like, and `response` to ebph-admin."""
+    summary = "show a profile, its pairs, and when it could be normal"
+    command = console.add_command(subcommands, "inspect", summary)
+    console.add_target(command, workload=False)
+    command.set_defaults(run=_inspect)
+    for name, summary in PROFILE_COMMANDS.items():
+        command = console.add_command(subcommands, name, summary)
+        several.add_targets(command, workload=name != "sensitize")
+        command.set_defaults(run=several.change_each)
+    command = console.add_command(subcommands, "response", "choose how to respond to anomalies")
+    command.add_argument(
+        "mode",
+        type=str.lower,
+        choices=[each.value for each in Response],
+        help="for all, or for some TARGETs; default makes those follow the setting again",
+    )
+    several.add_targets(command)
+    command.set_defaults(run=_respond)
+
+
+def _inspect(arguments: argparse.Namespace) -> None:
+    show(arguments, commands.INSPECT, view.print_profile, **console.target(arguments))
+
+
+def _respond(arguments: argparse.Namespace) -> None:
+    if several.targets_of(arguments):
+        several.change_each(arguments, mode=arguments.mode)
+    else:
+        change(arguments, "response", mode=arguments.mode)
