@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from ebph import console
-from ebph.cli import baselines, incidents, portable, profiles, recordings, status
+from ebph.cli import baselines, incidents, portable, profiles, recordings, report, status
 from ebph.cli.asking import change, show
 from ebph.wire import commands
 
@@ -40,6 +40,7 @@ def build_parser() -> argparse.ArgumentParser:
     profiles.add_commands(subcommands)
     baselines.add_command(subcommands)
     incidents.add_commands(subcommands)
+    report.add_command(subcommands)
     release = console.add_command(
         subcommands, "release", "let held processes run, and clear their LFC"
     )

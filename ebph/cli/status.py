@@ -8,9 +8,10 @@ from ebph.model.incident import SEVERITIES, Severity
 from ebph.text import counted, local_minute, local_time, printable, roughly, shortened_path
 from ebph.wire import replies
 from ebph.wire.counters import LOSSES, total_losses
+from ebph.wire.report import Protection
 
 _ACTIVITY = (
-    *("rare_calls", "runs_of_drift", "profiles_expired"),
+    *("rare_calls", "runs_of_drift", "findings_muted", "profiles_expired"),
     *("delays", "delays_audited", "execs_refused", "execs_audited"),
 )
 """The counters that `status` prints beside the losses."""
@@ -31,12 +32,12 @@ def _workloads(status: replies.Status) -> str:
     return f"{status['workloads']:,}" + (f" ({', '.join(parts)})" if parts else "")
 
 
-def _protected(status: replies.Status) -> str:
+def _protected(status: Protection) -> str:
     total, checked, coverage = status["processes"], status["processes_checked"], status["coverage"]
     if not status["monitoring"]:
         return "nothing, since monitoring is off; `ebph-admin on` resumes it"
     if not total:
-        return "no process is running in scope"
+        return "no process with a profile is running"
     share = f"{checked:,} of {counted(total, 'process', 'processes')} ({100 * checked // total}%)"
     ways = f": {coverage['by_baseline']:,} by a baseline, {coverage['by_profile']:,} by a profile"
     return share + (ways if checked else "")
@@ -68,18 +69,17 @@ def _unchecked(coverage: replies.Coverage) -> list[str]:
     return lines
 
 
-def _labelled(label: str, lines: list[str]) -> list[tuple[str, str]]:
+def labelled(label: str, lines: list[str]) -> list[tuple[str, str]]:
+    """Some lines as fields, of which the first has the label."""
     return [("" if place else label, line) for place, line in enumerate(lines)]
 
 
-def coverage_fields(status: replies.Status) -> list[tuple[str, str]]:
+def coverage_fields(status: Protection) -> list[tuple[str, str]]:
     """How much is protected, what is still learning and until when, as labels and values."""
     fields = [("Protected", _protected(status))]
     if status["monitoring"]:
-        fields += _labelled(
-            "Learning", _learning(status["coverage"]) or ["nothing that is running"]
-        )
-        fields += _labelled("Not checked", _unchecked(status["coverage"]))
+        fields += labelled("Learning", _learning(status["coverage"]) or ["nothing that is running"])
+        fields += labelled("Not checked", _unchecked(status["coverage"]))
     return fields
 
 

@@ -105,3 +105,11 @@ class Sources:
         except UsageError as error:
             raise UnfitError(f"{self.file}: {error.message}", error.hint) from None
         return settings.changed(self.overrides)
+
+
+def settings_if_readable(paths: Paths) -> Settings:
+    """The settings in an instance's file, or else the defaults: for commands with no daemon."""
+    try:
+        return Sources(paths.settings, required=False, overrides={}, read_once=False).read()
+    except UnfitError:
+        return Settings()

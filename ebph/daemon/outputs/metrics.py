@@ -58,6 +58,8 @@ class _Collector:
         )
         still_open = status["incidents_open"]
         yield _family("open_incidents", "Incidents that are open now.", still_open, "severity")
+        muted = counters["findings_muted"]
+        yield _family("findings_muted_total", "Findings that a mute kept quiet.", muted)
         responses = {labels: counters[name] for labels, name in _RESPONSES.items()}
         yield _family("responses_total", "Delays and refusals.", responses, "action", "mode")
         yield _family("held_processes", "Processes that a response holds.", status["held"])

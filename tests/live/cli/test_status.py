@@ -51,7 +51,7 @@ def test_a_server_is_named_first_until_it_is_checked(own, program, tmp_path):
 
 def test_without_baselines_programs_are_named_and_a_frozen_one_has_its_time(own, program):
     own.start(baselines=False)
-    assert first_lines(own)[0] == "Protected: no process is running in scope"
+    assert first_lines(own)[0] == "Protected: no process with a profile is running"
     busy, idle = program("play", "busy"), program("play", "idle")
     with running(idle, ".") as one, running(busy, *[39] * 200, ".") as other:
         at_pause(one)

@@ -1,0 +1,95 @@
+"""The result of `ebph-admin report`. docs/formats.md says what its fields mean."""
+
+from typing import Literal, TypedDict
+
+from ebph.model.incident import Severity
+from ebph.wire.events import PackageFields
+from ebph.wire.replies import Coverage
+
+GapCause = Literal["stopped", "died", "off"]
+
+
+class Gap(TypedDict):
+    """A time in which nothing was monitored. If the daemon died, it may have begun later."""
+
+    start: float
+    end: float
+    cause: GapCause
+
+
+class Protection(TypedDict):
+    """What the running daemon checks, as `status` has it."""
+
+    monitoring: bool
+    problems: list[str]
+    processes: int
+    processes_checked: int
+    coverage: Coverage
+
+
+class OpenIncident(TypedDict):
+    """An incident that has been neither accepted nor dismissed."""
+
+    id: int
+    time: float
+    last_time: float
+    severity: Severity
+    reason: str
+    path: str
+    workload: str | None
+    count: int
+
+
+class NewProgram(TypedDict):
+    """A program that the host had never run, and that no package owns."""
+
+    path: str
+    count: int
+    last_time: float
+
+
+class ChangedExecutable(NewProgram, PackageFields):
+    """The times that a path got new content of one provenance. The version is the latest."""
+
+
+class ResponseTotals(TypedDict):
+    """What was done to one program under `enforce`, or would have been under `audit`."""
+
+    path: str | None
+    workload: str | None
+    """The one whose locked baseline was the cause, if any."""
+    mode: str
+    calls_held: int
+    seconds_held: float
+    execs_refused: int
+    programs: list[str]
+    """The first few whose exec was refused."""
+    incidents: list[int]
+    """The first few."""
+    last_time: float
+
+
+class Report(TypedDict):
+    """What happened in a period, and how things stand at its end."""
+
+    since: float
+    until: float
+    history_since: float | None
+    """From when in the period the log tells; None if there is no log."""
+    notes: list[str]
+    """Each reason why the report may lack something."""
+    protection: Protection | None
+    """None if no daemon is running."""
+    gaps: list[Gap]
+    open_incidents: list[OpenIncident]
+    older_open_incidents: dict[Severity, int]
+    changed_executables: list[ChangedExecutable]
+    new_executables: list[NewProgram]
+    losses: dict[str, int]
+    losses_since_start: dict[str, int]
+    """Those that are never logged, of a daemon that started before the period."""
+    response: str | None
+    """The one in force; None if no daemon is running."""
+    response_changed: float | None
+    """When in the period a command last set it."""
+    responses: list[ResponseTotals]
