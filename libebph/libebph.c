@@ -31,6 +31,8 @@ COMMAND(ebph_restamp, COMMAND_RESTAMP)       /* end its threads' budgets */
 COMMAND(ebph_discard, COMMAND_DISCARD)       /* delete, even if locked */
 COMMAND(ebph_teach_pair, COMMAND_TEACH_PAIR) /* the detail is three u16: call, earlier, distance */
 COMMAND(ebph_teach_trigram, COMMAND_TEACH_TRIGRAM) /* count one sighting; the detail is the slot */
+COMMAND(ebph_unteach_pair, COMMAND_UNTEACH_PAIR)   /* as teach_pair, and a fourth u16: the set */
+COMMAND(ebph_unteach_trigram, COMMAND_UNTEACH_TRIGRAM) /* the detail is two u32: slot, count */
 
 /* The subject is a file descriptor of the daemon. */
 COMMAND(ebph_identify, COMMAND_IDENTIFY)

@@ -73,18 +73,53 @@ INLINE enum result change_life_cycle(struct env *env, struct block *profile, u64
     return RESULT_DONE;
 }
 
-/* Adds a pair to both sets of a profile, or counts a trigram. */
+/* Takes a pair out of a set, given the ids of its calls. Ids and pages stay, as in clear_sets(). */
+INLINE void remove_pair(struct block *profile, enum set set, u64 row, u64 column, u64 distance)
+{
+    struct block *page = row && column ? page_at(profile, square(row, column)) : NULL;
+    if (!page)
+        return;
+    u64 at = cell(row, column), shift = at % 8 * 8 + distance - 1;
+    u64 *word = (u64 *)page->pairs[set] + at / 8;
+    u64 removed = __sync_fetch_and_and(word, ~(1ULL << shift)) >> shift & 1;
+    ADD(*(set == SET_TRAIN ? &profile->head.train_size : &profile->head.test_size), -removed);
+}
+
+/* Lowers a trigram's counter. Other CPUs may be raising those that share its word. */
+INLINE enum result lower_trigram(struct block *profile, u64 slot, u64 count)
+{
+    u64 at = slot / 16, shift = slot % 16 * 4;
+    OPAQUE(at);
+    if (at >= TRIGRAM_BYTES / sizeof(u64))
+        return RESULT_DONE;
+    u64 *word = (u64 *)profile->trigrams + at, old = ONCE(*word);
+    u64 lowered = (old & ~(15ULL << shift)) | count << shift;
+    if (lowered >= old || __sync_val_compare_and_swap(word, old, lowered) == old)
+        return RESULT_DONE;
+    return RESULT_BUSY;
+}
+
+/* Adds a pair to both sets of a profile or counts a trigram; or takes one of those back. */
 INLINE enum result teach(struct env *env, struct block *profile, u64 command, u64 detail)
 {
+    enum result result = RESULT_DONE;
     if (command == COMMAND_TEACH_TRIGRAM) {
         count_trigram(profile, detail);
+    } else if (command == COMMAND_UNTEACH_TRIGRAM) {
+        result = lower_trigram(profile, (u32)detail, detail >> 32 & 15);
+    } else if (command == COMMAND_UNTEACH_PAIR) {
+        u64 row = id_of(profile, (u16)detail), column = id_of(profile, (u16)(detail >> 16));
+        if (detail >> 48 == SET_TEST)
+            remove_pair(profile, SET_TEST, row, column, (u16)(detail >> 32));
+        else
+            remove_pair(profile, SET_TRAIN, row, column, (u16)(detail >> 32));
     } else {
         u64 row = give_id(profile, (u16)detail), column = give_id(profile, (u16)(detail >> 16));
         add_pair(env, profile, SET_TRAIN, row, column, detail >> 32);
         add_pair(env, profile, SET_TEST, row, column, detail >> 32);
     }
     restamp(profile);
-    return RESULT_DONE;
+    return result;
 }
 
 INLINE enum result profile_command(struct env *env, u64 command, u64 ref, u64 detail)
@@ -100,9 +135,10 @@ INLINE enum result profile_command(struct env *env, u64 command, u64 ref, u64 de
     }
     if (!begin_change(profile))
         return RESULT_BUSY;
-    enum result result = command == COMMAND_TEACH_PAIR || command == COMMAND_TEACH_TRIGRAM
-                             ? teach(env, profile, command, detail)
-                             : change_life_cycle(env, profile, command);
+    bool is_lesson = command == COMMAND_TEACH_PAIR || command == COMMAND_TEACH_TRIGRAM ||
+                     command == COMMAND_UNTEACH_PAIR || command == COMMAND_UNTEACH_TRIGRAM;
+    enum result result =
+        is_lesson ? teach(env, profile, command, detail) : change_life_cycle(env, profile, command);
     end_change(profile);
     return result;
 }
@@ -224,6 +260,8 @@ INLINE enum result carry_out(struct env *env, u64 command, u64 subject, u64 deta
     case COMMAND_DISCARD:
     case COMMAND_TEACH_PAIR:
     case COMMAND_TEACH_TRIGRAM:
+    case COMMAND_UNTEACH_PAIR:
+    case COMMAND_UNTEACH_TRIGRAM:
         return profile_command(env, command, subject, detail);
     case COMMAND_IDENTIFY:
     case COMMAND_ENROL:

@@ -25,6 +25,8 @@ Command = Literal[
     "discard",
     "teach_pair",
     "teach_trigram",
+    "unteach_pair",
+    "unteach_trigram",
     "identify",
     "enrol",
     "find_dentries",

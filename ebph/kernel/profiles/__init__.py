@@ -231,6 +231,16 @@ class Profiles:
             for _ in range(rarity.COMMON):
                 self._commands.send("teach_trigram", ref, slot)
 
+    def unteach_pair(self, ref: int, pair: tuple[int, int], bits: int, *, testing: bool) -> None:
+        """Take a pair at some distances out of the testing set, or else the training set."""
+        for distance in distances(bits):
+            detail = pair[0] | pair[1] << 16 | distance << 32 | testing << 48
+            self._commands.send("unteach_pair", ref, detail)
+
+    def unteach_trigram(self, ref: int, slot: int, count: int) -> None:
+        """Lower the counter of a trigram to `count`."""
+        self._commands.send("unteach_trigram", ref, slot | count << 32)
+
     def discard(self, ref: int, successor: int = 0) -> None:
         """Delete a profile and free its memory. Its threads move on to `successor`."""
         if successor:
