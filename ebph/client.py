@@ -11,6 +11,7 @@ import ujson
 
 from ebph.errors import EbphError, NoDaemonError, reason
 from ebph.model.baselines.access import Kind
+from ebph.model.incident import Severity
 from ebph.paths import Paths
 from ebph.wire import commands, protocol, replies, triage
 from ebph.wire.commands import Command, Result
@@ -90,6 +91,14 @@ class Client:
         """Teach the pairs or accesses of an incident, and return what was done, in words."""
         return self.ask(commands.ACCEPT, id=incident)["message"]
 
+    def dismiss(self, incident: int) -> str:
+        """Close an incident without teaching it, and return what was done."""
+        return self.ask(commands.DISMISS, id=incident)["message"]
+
+    def undo(self, incident: int) -> str:
+        """Reopen an incident and take back what it taught, and return what was done."""
+        return self.ask(commands.UNDO, ids=[incident])["message"]
+
     def mute(
         self,
         seconds: float,
@@ -121,9 +130,24 @@ class Client:
         """Change a setting until the next reload or restart, and return what was done."""
         return self.ask(commands.SET, name=name, value=value)["message"]
 
-    def incidents(self) -> list[replies.Incident]:
-        """The incidents that are kept, oldest first."""
-        return self.ask(commands.INCIDENTS)
+    def incidents(
+        self,
+        *,
+        severity: Severity | None = None,
+        since: float | None = None,
+        program: str | None = None,
+        workload: str | None = None,
+        only_open: bool = False,
+    ) -> list[replies.Incident]:
+        """The incidents that are kept and fit all that is given, oldest first."""
+        return self.ask(
+            commands.INCIDENTS,
+            severity=severity,
+            since=since,
+            program=program,
+            workload=workload,
+            open=only_open,
+        )
 
     def incident(self, incident: int, *, evidence: bool = True) -> replies.WholeIncident:
         """One incident, with its pairs and its evidence."""

@@ -1,7 +1,7 @@
 """The folder of incidents, each named by its ID."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NotRequired, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from ebph.model.baselines.access import KINDS
 from ebph.model.calls import code_of
@@ -38,11 +38,21 @@ class StoredIncident(Incident):
     """The thread and the time of its first findings, by which the evidence shows them as new."""
 
 
+class Closure(TypedDict):
+    """How an incident was closed, so that it can be undone."""
+
+    lessons: str | None
+    """What accepting it added, as model/triage/packing.py has it; None if that is not known."""
+    repeats: list[int]
+    repeat_of: list[int]
+
+
 class FiledIncident(StoredIncident):
     """All that the file of an incident can hold."""
 
     others: NotRequired[list[ProgramFindings]]
     """The pairs and trigrams of each further program that it spans."""
+    closure: NotRequired[Closure | None]
 
 
 UNLISTED = FiledIncident.__annotations__.keys() - Incident.__annotations__.keys()
@@ -84,6 +94,12 @@ def _is_program(value: Any) -> bool:
     return all(is_valid(value[name]) for name, is_valid in _PROGRAM_CHECKS.items())
 
 
+def _is_closure(value: Any) -> bool:
+    are_ids = _list_of(lambda number: type(number) is int)
+    has_lessons = value["lessons"] is None or _is_text(value["lessons"])
+    return has_lessons and are_ids(value["repeats"]) and are_ids(value["repeat_of"])
+
+
 # The fields that the daemon computes with. It only passes the others on.
 _CHECKS: dict[str, Callable[[Any], bool]] = {
     **dict.fromkeys(("id", "pid", "uid", "anomalies", "count"), _is_number),
@@ -95,6 +111,8 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "accesses": _list_of(lambda access: access["kind"] in KINDS and _is_text(access["object"])),
     "severity": lambda value: value in SEVERITIES,
     "accepted": lambda value: value is None or _is_time(value),
+    "closure": lambda value: value is None or _is_closure(value),
+    "state": lambda value: value in ("open", "accepted", "dismissed"),
     "others": _list_of(_is_program),
     "lead_up": _list_of(_is_text),
     "marks": _list_of(lambda mark: len(mark) == 2 and all(map(_is_number, mark))),
@@ -105,7 +123,7 @@ def _checked(fields: dict[str, Any], number: int) -> FiledIncident:
     """An incident's fields, with those that a file from before baselines lacks."""
     state = "open" if fields.get("accepted") is None else "accepted"
     fields = {"workload": None, "accesses": [], "count": 1, "state": state} | fields
-    fields = {"others": [], "lead_up": [], "marks": []} | fields
+    fields = {"others": [], "closure": None, "lead_up": [], "marks": []} | fields
     for name, is_valid in _CHECKS.items():
         try:
             valid = is_valid(fields[name])

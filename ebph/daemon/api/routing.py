@@ -16,6 +16,7 @@ from ebph.wire import commands, protocol, replies
 from ebph.wire.commands import Command, Result
 from ebph.wire.events import CommandSubject
 from ebph.wire.requests import Request
+from ebph.wire.triage import switch
 
 ChangeResult = TypeVar("ChangeResult", bound=replies.Change)
 
@@ -56,6 +57,11 @@ class Change(_Routed[ChangeResult]):
 @dataclass(frozen=True)
 class UrgentChange(Change[ChangeResult]):
     """A change that an operator needs in an emergency. It passes the other requests that wait."""
+
+
+@dataclass(frozen=True)
+class PreviewableChange(Change[ChangeResult]):
+    """A change whose request may have `dry_run`. Then it changes nothing, and is not logged."""
 
 
 @dataclass(frozen=True)
@@ -127,10 +133,13 @@ class Routes:
         assert isinstance(route, Query | Change)
         await self._dispatcher.catch_up(route.hash_seconds)
         await (self._urgent_requests if _is_urgent(route, request) else self._other_requests).pace()
-        if isinstance(route, Change):
+        is_dry_run = isinstance(route, PreviewableChange) and switch(request, "dry_run")
+        if isinstance(route, Change) and not is_dry_run:
+            if request.get("dry_run"):
+                raise UsageError(f"{route.name} has no dry run", "Nothing was changed.")
             self._turns.check_open()
         result = await route.handler(request)
-        if isinstance(route, Change):
+        if isinstance(route, Change) and not is_dry_run:
             await self._dispatcher.catch_up()  # what it caused is logged before it
             event = caller.did(route.name, result["message"])
             subject = {it: result[it] for it in CommandSubject.__annotations__ if it in result}

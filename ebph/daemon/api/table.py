@@ -1,10 +1,24 @@
 """The socket's one table of commands: who handles each, and what it waits for first."""
 
 from ebph.daemon.api.daemon import DaemonCommands
-from ebph.daemon.api.incidents import IncidentCommands, MuteCommands
+from ebph.daemon.api.incidents import (
+    ClosingCommands,
+    IncidentCommands,
+    MuteCommands,
+    Records,
+    UndoCommands,
+)
 from ebph.daemon.api.profiles import ProfileCommands
 from ebph.daemon.api.response import ResponseCommands
-from ebph.daemon.api.routing import Change, ForWorkload, Query, Routes, Stream, UrgentChange
+from ebph.daemon.api.routing import (
+    Change,
+    ForWorkload,
+    PreviewableChange,
+    Query,
+    Routes,
+    Stream,
+    UrgentChange,
+)
 from ebph.daemon.api.streams import StreamCommands
 from ebph.daemon.api.transfer import TransferCommands
 from ebph.daemon.api.workloads import WorkloadCommands
@@ -32,14 +46,13 @@ def build_routes(app: App) -> Routes:
         app.monitor, app.profiles, app.baselines, app.responder, app.configuration, app.turns
     )
     workloads = WorkloadCommands(app.baselines, app.responder, app.turns)
-    incidents = IncidentCommands(
-        app.monitor,
-        app.incidents,
-        app.profiles,
-        app.responder,
-        app.outputs,
-        app.turns,
-        app.baselines,
+    incidents = IncidentCommands(app.incidents, app.outputs)
+    records = Records(app.incidents, app.paths.incidents)
+    closing = ClosingCommands(
+        app.monitor, records, app.profiles, app.baselines, app.responder, app.outputs, app.turns
+    )
+    undoing = UndoCommands(
+        app.monitor, records, app.profiles, app.baselines, app.outputs, app.turns
     )
     mutes = MuteCommands(app.outputs.mutes, app.profiles, app.baselines)
     response = ResponseCommands(app.monitor, app.profiles, app.responder, daemon.set)
@@ -69,7 +82,9 @@ def build_routes(app: App) -> Routes:
         Change(commands.SET, daemon.set),
         UrgentChange(commands.RESPONSE, response.response, _BRIEFLY),
         UrgentChange(commands.RELEASE, response.release),
-        Change(commands.ACCEPT, incidents.accept, _BRIEFLY),
+        PreviewableChange(commands.ACCEPT, closing.accept, _BRIEFLY),
+        PreviewableChange(commands.DISMISS, closing.dismiss),
+        Change(commands.UNDO, undoing.undo, _BRIEFLY),
         Change(commands.MUTE, mutes.mute, _BRIEFLY),
         Change(commands.UNMUTE, mutes.unmute),
         Change(commands.IMPORT, transfer.import_),

@@ -11,8 +11,10 @@ from ebph.wire.masking import MASK, Masker
 Fields = TypeVar("Fields", bound=Mapping[str, object])
 
 _WITH_TEXT = frozenset(
-    ("cmdline", "reason", "program", "programs", "ancestry", "comm", "path", "cgroup", "unit")
-) | {"message", "trace", "value", "workload", "object", "accesses", "earlier"}
+    {"cmdline", "reason", "program", "programs", "ancestry", "comm", "path", "cgroup", "unit"}
+    | {"message", "trace", "value", "workload", "object", "accesses", "earlier"}
+    | {"incidents", "profiles", "entries", "skipped", "notes"}
+)
 _TEXTS_REMEMBERED = 1024
 # Events may take this share of the daemon's time to mask, and this many seconds at once.
 _SHARE, _BURST = 0.25, 0.1

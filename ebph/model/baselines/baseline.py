@@ -1,6 +1,7 @@
 """A workload's baseline: its verdict on each access, and the life cycle of each kind."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from ebph.model.baselines import fields as stored
@@ -8,7 +9,7 @@ from ebph.model.baselines import shapes, signs
 from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind
 from ebph.model.baselines.coverage import Coverage, Entry, Match, file_of
 from ebph.model.baselines.departures import Departure, Departures
-from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT
+from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Use
 from ebph.model.baselines.places import File
 from ebph.model.baselines.programs import Runnable
 from ebph.model.baselines.progress import (
@@ -278,15 +279,30 @@ class Baseline:
         self.version += was_there
         return was_there
 
-    def accept(self, accesses: Iterable[Access], now: float) -> None:
-        """Teach some accesses, whatever the status. Their departures tell what else is known.
+    def accept(
+        self, accesses: Iterable[Access], now: float, is_meant: Callable[[Departure], bool] = bool
+    ) -> None:
+        """Teach some accesses, whatever the status. Departures that are meant add their facts.
 
         This can take a kind to twice its limit of entries. What finds no room stays a departure.
         """
         for given in map(_bounded, accesses):
-            known = [it.access for it in self._departures.naming(given)]
+            known = [it.access for it in self._departures.naming(given) if is_meant(it)]
             self._coverage.accept(given, known, now)
         self._changed()
+
+    def covers(self, access: Access) -> bool:
+        """Whether an access would pass while its kind is watched."""
+        return self._coverage.covers(_bounded(access))
+
+    def uses(self, kind: Kind) -> dict[str, Use]:
+        """A copy of the entries of a kind, shown or not."""
+        return {text: replace(use) for text, use in self._coverage[kind].uses.items()}
+
+    def revise(self, kind: Kind, uses: Mapping[str, Use | None]) -> None:
+        """Set some entries just as they are given, and take out those that are None."""
+        self._coverage[kind].revise(uses)
+        self.version += 1
 
     def _changed(self) -> None:
         """Forget the departures that are no longer any."""

@@ -5,7 +5,7 @@ So an access is learnt even if something else covers it already: it may count to
 """
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -112,6 +112,14 @@ class Patterns:
         self.changes += 1
         self._unindex(text)
         return self.uses.pop(text)
+
+    def revise(self, uses: Mapping[str, Use | None]) -> None:
+        """Set some entries just as they are given, and take out those that are None."""
+        for text, use in uses.items():
+            if text in self.uses:
+                self.drop(text)
+            if use:
+                self.put(text, replace(use))
 
     def merge(self, other: "Patterns") -> None:
         """Cover all that another set of the same kind covers."""

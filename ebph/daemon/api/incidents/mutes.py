@@ -83,7 +83,7 @@ class MuteCommands:
         if not (given := triage.name(request, "program")):
             return None
         path = valid_unicode(requests.absolute_path(given))
-        if any(entry.executable.path == given for entry in self._profiles.entries()):
+        if any(entry.names()["path"] == path for entry in self._profiles.entries()):
             return path  # in a container, where the host's links mean nothing
         target = await self._profiles.find.look_at("path", given, triage.name(request, "comm"))
         if not target.found:

@@ -1,0 +1,72 @@
+"""The whole records of incidents, as the commands that close and reopen them need them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import cast
+
+from ebph.daemon.incidents import Incidents
+from ebph.daemon.turns import Turns
+from ebph.daemon.workers import DISK_SECONDS, Worker, succeeds, within
+from ebph.errors import EbphError
+from ebph.store.incidents import Closure, FiledIncident, IncidentStore
+from ebph.store.reading import DamagedError
+from ebph.text import listing
+from ebph.wire import replies
+
+FOLDER = "the folder of incidents"
+LISTED_BY = "ebph-admin incidents"
+_IDS_IN_A_MESSAGE = 20
+
+
+def in_words(numbers: Iterable[int], noun: str = "incident") -> str:
+    """Some IDs as a phrase, such as `incidents 3 and 4`."""
+    words = [str(number) for number in sorted(numbers)]
+    return f"{noun}{'s' if len(words) > 1 else ''} {listing(words, _IDS_IN_A_MESSAGE)}"
+
+
+def closure_of(record: FiledIncident) -> Closure:
+    """How an incident was closed. Nothing is known of an accept by an earlier ebpH."""
+    return record.get("closure") or {"lessons": None, "repeats": [], "repeat_of": []}
+
+
+class Records:
+    """Reads and changes the records of incidents."""
+
+    def __init__(self, incidents: Incidents, folder: Path) -> None:
+        self._incidents = incidents
+        self._store = IncidentStore(folder)
+        self._worker = Worker("triage")
+        self.turns = Turns()
+        """One command at a time may close or reopen. It can wait for a disk within this turn."""
+
+    def rows(self, needed: Iterable[int] = ()) -> dict[int, replies.Incident]:
+        """Every incident by its ID. If one that is `needed` is not there, raise EbphError."""
+        rows = {row["id"]: row for row in self._incidents.rows()}
+        for number in needed:
+            if number not in rows:
+                raise EbphError(f"there is no incident {number}", f"See `{LISTED_BY}`.")
+        return rows
+
+    async def end(self, number: int) -> FiledIncident:
+        """End an incident if it is going on, and return its record."""
+        return cast(FiledIncident, await within(DISK_SECONDS, FOLDER, self._incidents.end(number)))
+
+    async def flush(self) -> None:
+        """Bring the files up to date, for `peek`."""
+        await within(DISK_SECONDS, FOLDER, self._incidents.save())
+
+    async def save_quietly(self) -> None:
+        """Bring the files up to date if their disk answers. `status` shows a failure."""
+        await succeeds(self._incidents.save(), DISK_SECONDS)
+
+    async def peek(self, number: int) -> FiledIncident:
+        """An incident's record as of the last `flush`. Unlike `end`, this lets it go on."""
+        try:
+            return await within(DISK_SECONDS, FOLDER, self._worker.run(self._store.read, number))
+        except DamagedError as error:
+            message = f"the file of incident {number} cannot be used: {error}"
+            raise EbphError(message, "See `ebph-admin status`.") from None
+
+    def amend(self, record: FiledIncident) -> set[int]:
+        """Keep a changed copy of what `end` returned, and return the PIDs that belong to it."""
+        return self._incidents.amend(record)
