@@ -8,13 +8,22 @@ import stat
 import sys
 import time
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from ebph import console
 from ebph.client import Client
 from ebph.errors import EbphError, reason
 from ebph.text import printable
 from ebph.wire.replies import RecordedCall, RecordingSummary
+
+ListName = Literal["programs", "changed", "addresses", "listening", "opened"]
+SUMMARY_HEADINGS: dict[ListName, str] = {
+    "programs": "Programs run",
+    "changed": "Files changed",
+    "addresses": "Addresses contacted",
+    "listening": "Addresses bound",
+    "opened": "Files opened",
+}
 
 
 def _positive(text: str) -> float:
@@ -89,17 +98,15 @@ def _record(arguments: argparse.Namespace) -> None:
 
 def summary_lines(summary: RecordingSummary, notes: list[str]) -> Iterable[str]:
     """What a recording adds up to, as harmless text."""
-    lists = {
-        "Programs run": summary["programs"],
-        "Files changed": summary["changed"],
-        "Addresses contacted": summary["addresses"],
-        "Addresses bound": summary["listening"],
-        "Files opened": summary["opened"],
-    }
-    for label, items in lists.items():
-        if items:
-            yield f"{label}:"
-            yield from (f"  {printable(each)}" for each in items)
+    for name, heading in SUMMARY_HEADINGS.items():
+        if summary[name]:
+            yield f"{heading}:"
+            yield from (f"  {printable(each)}" for each in summary[name])
+    yield from remarks(summary, notes)
+
+
+def remarks(summary: RecordingSummary, notes: list[str]) -> Iterable[str]:
+    """What a recording and its summary lack, as harmless text."""
     if summary["cut"]:
         yield "These lists are cut."
     yield from map(printable, notes)

@@ -1,4 +1,4 @@
-"""ebph-watch: anomalies, new accesses and new executables as they come."""
+"""ebph-watch: anomalies, new accesses and new executables as they come, or incidents."""
 
 import argparse
 import html
@@ -12,24 +12,28 @@ from typing import cast
 from ebph import console
 from ebph.client import Client
 from ebph.errors import EbphError, NoDaemonError
+from ebph.model.incident import SEVERITIES, Severity
 from ebph.wire.event_types import describe, log_line
-from ebph.wire.events import Anomaly, NewAccess, NewExecutable
+from ebph.wire.events import Anomaly, IncidentEvent, NewAccess, NewExecutable
 
 _NOTIFY_SECONDS = 5
 _RETRY_SECONDS = 0.25
-_TITLES = {
+_FINDING_TITLES = {
     "anomaly": "ebpH found an anomaly",
     "new_access": "ebpH found a new access",
     "new_executable": "ebpH found a new executable",
 }
+_INCIDENT_TITLES = {"incident": "ebpH has an incident", "incident_update": "An incident has grown"}
+_TITLES = _FINDING_TITLES | _INCIDENT_TITLES
 
-Finding = Anomaly | NewAccess | NewExecutable
+Finding = Anomaly | NewAccess | NewExecutable | IncidentEvent
 
 
 def build_parser() -> argparse.ArgumentParser:
     """The command line."""
     parser = console.new_parser(
-        "ebph-watch", "Print each anomaly, new access and new executable, until interrupted."
+        "ebph-watch",
+        "Print each anomaly, new access and new executable, or each incident, until interrupted.",
     )
     parser.add_argument(
         "--notify",
@@ -39,7 +43,16 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--all",
         action="store_true",
-        help="with --json, print new accesses and new executables too",
+        help="with --json or --incidents, print anomalies, new accesses and new executables too",
+    )
+    parser.add_argument(
+        "--incidents", action="store_true", help="print each incident and its updates instead"
+    )
+    parser.add_argument(
+        "--severity",
+        type=str.lower,
+        choices=SEVERITIES,
+        help="the same as --incidents, for those this grave or graver",
     )
     return parser
 
@@ -48,7 +61,8 @@ def _findings(client: Client, types: list[str]) -> Iterator[Finding]:
     """Every event of some types, through any number of restarts of the daemon."""
     stream = client.events(types)
     while True:
-        print("ebph-watch: waiting for anomalies", file=sys.stderr, flush=True)
+        awaited = "anomalies" if "anomaly" in types else "incidents"
+        print(f"ebph-watch: waiting for {awaited}", file=sys.stderr, flush=True)
         yield from (cast(Finding, event) for event in stream if event["type"] in types)
         print("ebph-watch: the daemon has stopped", file=sys.stderr, flush=True)
         while True:
@@ -63,7 +77,23 @@ def _source(event: Finding) -> tuple[str, str | None]:
     """What the notifications that are spaced out have in common."""
     if event["type"] == "new_access" or event["type"] == "new_executable":
         return event["type"], event["workload"]
+    if event["type"] == "incident" or event["type"] == "incident_update":
+        return event["severity"], event["workload"] or event["key"]  # a mild one hides no grave one
     return event["type"], event["key"]
+
+
+def _types(arguments: argparse.Namespace) -> list[str]:
+    """The types of event that a command line asks for."""
+    if arguments.incidents or arguments.severity:
+        return list(_TITLES if arguments.all else _INCIDENT_TITLES)
+    # A program that reads the JSON may count on the fields of an anomaly in every line.
+    return ["anomaly"] if arguments.json and not arguments.all else list(_FINDING_TITLES)
+
+
+def _is_too_mild(event: Finding, least: Severity | None) -> bool:
+    if least and (event["type"] == "incident" or event["type"] == "incident_update"):
+        return SEVERITIES.index(event["severity"]) < SEVERITIES.index(least)
+    return False
 
 
 def _notify(event: Finding) -> None:
@@ -81,9 +111,9 @@ def _watch(arguments: argparse.Namespace) -> None:
     if arguments.notify and not shutil.which("notify-send"):
         raise EbphError("notify-send is not installed", "On Debian it is in libnotify-bin.")
     quiet_until: dict[tuple[str, str | None], float] = {}
-    # A program that reads the JSON may count on the fields of an anomaly in every line.
-    types = ["anomaly"] if arguments.json and not arguments.all else list(_TITLES)
-    for event in _findings(Client(arguments.root), types):
+    for event in _findings(Client(arguments.root), _types(arguments)):
+        if _is_too_mild(event, arguments.severity):
+            continue
         console.show(arguments, event, log_line(event))
         sys.stdout.flush()
         now = time.monotonic()

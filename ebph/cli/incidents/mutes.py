@@ -42,9 +42,9 @@ def add_commands(subcommands: Any) -> None:
     command.set_defaults(run=_unmute)
 
 
-def time_left(mute: triage.Mute) -> str:
+def time_left(until: float) -> str:
     """How long a mute still lasts: to the minute, unless it is about to end."""
-    seconds = max(round(mute["until"] - time.time()), 0)
+    seconds = max(round(until - time.time()), 0)
     return duration(round(seconds / 60) * 60 if seconds > 120 else seconds)
 
 
@@ -54,7 +54,7 @@ def print_mutes(rows: list[triage.Mute]) -> None:
         ["ID", "UNTIL", "LEFT", "SILENCED", "KIND", "WORKLOAD", "PROGRAM"],
         (
             (
-                *(row["id"], local_time(row["until"]), time_left(row), row["count"]),
+                *(row["id"], local_time(row["until"]), time_left(row["until"]), row["count"]),
                 *(name or "any" for name in (row["kind"], row["workload"], row["program"])),
             )
             for row in rows

@@ -1,30 +1,41 @@
 """Incidents, laid out for people."""
 
-from ebph.cli.recordings import print_evidence
-from ebph.console import print_fields, print_table
-from ebph.text import CUT, local_time
+import shutil
+import sys
+from collections.abc import Iterator
+
+from ebph.cli.incidents.fitting import Fitted, Row, fit, labelled
+from ebph.cli.incidents.news import items_of, marked, split_calls
+from ebph.cli.recordings import SUMMARY_HEADINGS, ListName, call_line, remarks
+from ebph.console import print_table
+from ebph.text import CUT, local_time, printable, roughly
 from ebph.wire import replies
 
+WIDTH = 80
+SUMMARY_LINES = 22
+"""With the command above them and the prompt below, they fill a screen of 24."""
 _NO_PROFILE = "0"
-
-
-def _count(incident: replies.Incident) -> str:
-    """An incident's count in words, if it says more than the incident's reason and accesses."""
-    if incident["count"] <= max(1, len(incident["accesses"])):
-        return ""
-    return f"{incident['count']:,} {'accesses' if incident['accesses'] else 'times'}"
-
-
-def _reason(incident: replies.Incident) -> str:
-    return f"{incident['reason']} ({count})" if (count := _count(incident)) else incident["reason"]
+_LISTED_LINES = 4
+_SHORT_HEADINGS: dict[ListName, str] = {
+    "programs": "Ran",
+    "changed": "Changed",
+    "addresses": "Contacted",
+    "listening": "Bound",
+    "opened": "Opened",
+}
+_REASON, _CALLS = "Reason", "Calls"
+_FOLLOWS_ANYWAY = frozenset((*_SHORT_HEADINGS.values(), _CALLS))
 
 
 def print_incidents(rows: list[replies.Incident]) -> None:
     """Print the result of `incidents`."""
     print_table(
-        ["ID", "TIME", "SEVERITY", "PID", "REASON"],
+        ["ID", "TIME", "SEVERITY", "STATE", "COUNT", "PID", "REASON"],
         (
-            (row["id"], local_time(row["time"]), verdict(row), row["pid"], _reason(row))
+            (
+                *(row["id"], local_time(row["time"]), row["severity"], row["state"]),
+                *(row["count"], row["pid"], row["reason"]),
+            )
             for row in rows
         ),
     )
@@ -35,40 +46,150 @@ def verdict(incident: replies.Incident) -> str:
     return incident["severity"] if incident["state"] == "open" else incident["state"]
 
 
-def incident_fields(incident: replies.Incident) -> list[tuple[str, object]]:
-    """Who did what, as labels and values."""
+def _time(incident: replies.Incident) -> str:
+    """When an incident began; and its count, if that says more than its reason and accesses."""
+    first, count = local_time(incident["time"]), incident["count"]
+    if count <= max(1, len(incident["accesses"])):
+        return first
+    last = local_time(incident["last_time"]).removeprefix(first[: len("2026-12-25 ")])
+    return f"{first}; {count:,} {'accesses' if incident['accesses'] else 'times'}, until {last}"
+
+
+def _findings(incident: replies.Incident) -> str:
+    if incident["accesses"] and not (incident["anomalies"] or incident["rare_calls"]):
+        return ""
+    findings = f"{incident['anomalies']:,} anomalies, LFC up to {incident['lfc']}"
+    return findings + (f", {incident['rare_calls']:,} rare calls" if incident["rare_calls"] else "")
+
+
+def _before(incident: replies.Incident, time: float) -> str:
+    return f"{roughly(max(incident['time'] - time, 0))} before"
+
+
+def _text(label: str, text: str | None, most_lines: int = 1) -> Row:
+    return Row(label, [text] if text else [], most_lines)
+
+
+def _list(label: str, items: list[str], most_lines: int = _LISTED_LINES) -> Row:
+    return Row(label, items, most_lines, is_list=True)
+
+
+def _who_rows(incident: replies.WholeIncident) -> list[Row]:
+    """Which incident it is, and whose."""
     ancestry = " < ".join(f"{each['comm']} ({each['pid']})" for each in incident["ancestry"])
     ancestry += f" < {CUT}" if "ancestry" in incident.get("cut", ()) else ""
-    findings = f"{incident['anomalies']:,} anomalies, LFC up to {incident['lfc']}"
-    findings += f", {incident['rare_calls']:,} rare calls" if incident["rare_calls"] else ""
-    count, last = _count(incident), local_time(incident["last_time"])
-    has_calls = incident["anomalies"] or incident["rare_calls"] or not incident["accesses"]
     key = f" (key {incident['key']})" if incident["key"] != _NO_PROFILE else ""
-    fields = [
-        ("Incident", f"{incident['id']} ({verdict(incident)})"),
-        ("Reason", incident["reason"]),
-        ("Time", local_time(incident["time"])),
-        ("Count", f"{count}, the last at {last}" if count else ""),
-        ("Workload", incident["workload"]),
-        *(("Access", f"{each['kind']} {each['object']}") for each in incident["accesses"]),
-        ("Program", incident["path"] + key),
-        ("Command", incident["cmdline"]),
-        ("Process", f"PID {incident['pid']}, user {incident['user']}"),
-        ("Ancestry", ancestry),
-        ("Unit", incident["unit"]),
-        ("Container", incident["container"]),
-        ("Findings", findings if has_calls else ""),
-        ("Responses", ", ".join(f"{n:,} {name}" for name, n in incident["responses"].items())),
-        ("Cut short", ", ".join(incident.get("cut", ()))),
+    process = f"PID {incident['pid']}, user {incident['user']}"
+    process += f", unit {incident['unit']}" if incident["unit"] else ""
+    process += f", container {incident['container']}" if incident["container"] else ""
+    return [
+        _text("Incident", f"{incident['id']} ({incident['severity']}, {incident['state']})"),
+        _text(_REASON, incident["reason"], 5),
+        _text("Time", _time(incident)),
+        _text("Workload", incident["workload"]),
+        _text("Program", incident["path"] + key),
+        _text("Command", incident["cmdline"], 2),
+        _text("Process", process, 2),
+        _text("Ancestry", ancestry, 2),
     ]
-    return [(label, value) for label, value in fields if value]
+
+
+def _what_rows(incident: replies.WholeIncident) -> list[Row]:
+    """What an incident found, and what came before it."""
+    responses = ", ".join(f"{count:,} {name}" for name, count in incident["responses"].items())
+    findings = "; ".join(
+        filter(None, (_findings(incident), responses and f"response: {responses}"))
+    )
+    upgrades = [
+        f"{each['package']} to {each['version']}, {_before(incident, each['time'])}"
+        for each in incident.get("upgrades", ())
+    ]
+    earlier = [
+        f"{each['id']} ({each['severity']}), {_before(incident, each['time'])}: {each['reason']}"
+        for each in incident.get("earlier", ())
+    ]
+    lead_up = incident["evidence"].get("lead_up", []) if incident["evidence"] else []
+    return [
+        _text("Findings", findings, 2),
+        _list("Accesses", [f"{it['kind']} {it['object']}" for it in incident["accesses"]], 8),
+        _text("Cut short", ", ".join(incident.get("cut", ()))),
+        _list("Upgraded", upgrades, 2),
+        _list("Earlier", earlier, 3),
+        _text("Lead-up", ", ".join(lead_up), 2),
+    ]
+
+
+def _evidence_rows(incident: replies.WholeIncident) -> list[Row]:
+    """The beginning of each list of the evidence, with what is new first."""
+    calls = split_calls(incident)[1]
+    new_calls = [marked(call["text"], is_new=True) for call in calls if call.get("new")]
+    rows = [_list(_CALLS, new_calls or [marked(it["text"], is_new=False) for it in calls[:1]], 3)]
+    for name, heading in _SHORT_HEADINGS.items():
+        items = sorted(items_of(incident, name), key=lambda item: not item.is_new)
+        rows.append(_list(heading, [marked(it.text, is_new=it.is_new) for it in items]))
+    return rows
+
+
+def _rows(incident: replies.WholeIncident) -> list[Row]:
+    rows = _who_rows(incident) + _what_rows(incident) + _evidence_rows(incident)
+    return [row for row in rows if row.items]
+
+
+def summary(incident: replies.WholeIncident, width: int) -> list[Fitted]:
+    """An incident in at most SUMMARY_LINES lines of some width."""
+    return fit(_rows(incident), width, SUMMARY_LINES)
+
+
+def _in_full(incident: replies.WholeIncident, shown: list[Fitted]) -> Iterator[str]:
+    cut = {row.label for row in shown if not row.is_whole} - _FOLLOWS_ANYWAY
+    if cut:
+        yield from ("", "In full:")
+    for row in _rows(incident):
+        if row.label in cut:
+            yield from labelled(row.label, [printable(item) for item in row.items])
+
+
+def _whole_lists(incident: replies.WholeIncident, evidence: replies.Evidence) -> Iterator[str]:
+    for name, heading in SUMMARY_HEADINGS.items():
+        if items := items_of(incident, name):
+            yield f"{heading}:"
+            has_news = any(item.is_new for item in items)
+            for text, is_new in items:
+                line = marked(printable(text), is_new=is_new)
+                yield line if has_news else line.removeprefix("  ")
+    yield from remarks(evidence["summary"], evidence["notes"])
+
+
+def details(
+    incident: replies.WholeIncident, shown: list[Fitted], most_calls: int | None = None
+) -> Iterator[str]:
+    """The lines that follow a summary: what it had to cut, the whole lists, and the calls."""
+    yield from _in_full(incident, shown)
+    if not (evidence := incident["evidence"]):
+        yield from ("", "No evidence was recorded.")
+        return
+    if lists := list(_whole_lists(incident, evidence)):
+        yield from ("", *lists)
+    headings = "What led up to it:", "From its first finding on:"
+    for heading, calls in zip(headings, split_calls(incident), strict=True):
+        if calls:
+            yield from ("", heading)
+        for call in calls[:most_calls]:
+            yield marked(printable(call_line(call)), is_new=call.get("new", False))
+        if most_calls and len(calls) > most_calls:
+            yield f"For more, run `ebph-admin incident {incident['id']}`."
+
+
+def _is_wrapped_reason(row: Fitted) -> bool:
+    return row.label == _REASON and len(row.lines) > 1
 
 
 def print_incident(incident: replies.WholeIncident) -> None:
     """Print the result of `incident`."""
-    print_fields(incident_fields(incident))
-    print()
-    if evidence := incident["evidence"]:
-        print_evidence(evidence["summary"], evidence["notes"], evidence["calls"])
-    else:
-        print("No evidence was recorded.")
+    columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else WIDTH
+    shown = summary(incident, max(columns, WIDTH))
+    for row in shown:
+        print("\n".join(labelled(row.label, row.lines)))
+    if not sys.stdout.isatty():  # for grep, the whole of a reason is also on one line
+        shown = [it._replace(is_whole=False) if _is_wrapped_reason(it) else it for it in shown]
+    sys.stdout.writelines(f"{line}\n" for line in details(incident, shown))

@@ -19,7 +19,7 @@ def _run(arguments: argparse.Namespace) -> None:
     client = Client(arguments.root)
     status = client.status()
     if arguments.json:
-        names = "processes", "profiles", "incidents", "workloads"
+        names = "processes", "profiles", "incidents", "workloads", "mutes"
         lists = {name: client.request(name) for name in names}
         console.print_json({"status": status, **lists})
         return

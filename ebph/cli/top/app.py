@@ -12,42 +12,38 @@ from textual.binding import Binding, BindingType
 from textual.coordinate import Coordinate
 from textual.widgets import DataTable, Input, Static
 
+from ebph.cli.top import questions
 from ebph.cli.top.baseline import baseline_text
 from ebph.cli.top.heatmap import heat_map
 from ebph.cli.top.screens import BaselinePage, HeatMapPage, Page, Question, incident_text
-from ebph.cli.top.tables import LISTINGS, Column, Row, glance, matches, workload_of
+from ebph.cli.top.tables import (
+    LISTINGS,
+    Column,
+    Row,
+    glance,
+    is_about_baseline,
+    is_incident,
+    matches,
+    workload_of,
+)
 from ebph.client import Client, ProfileCommand, WorkloadCommand
 from ebph.errors import EbphError
 from ebph.text import printable
-from ebph.wire import replies
+from ebph.wire import commands, replies
 
 MAX_ROWS = 300
 _INCIDENTS_MARKED = 10
-_LIFE_CYCLE = "l lock  n normalize  t tolerize"
-_ACTIONS = f"a accept  {_LIFE_CYCLE}  r release"
-_QUESTIONS = {
-    "normalize": "Make {path} normal with all that it has learnt, anomalies included?",
-    "lock": "Lock {path} with all that it has learnt so far?",
-    "tolerize": "Return {path} to training? It is not checked until it is normal again.",
-}
-_WORKLOAD_QUESTIONS = {
-    "normalize": "Watch {name} with all that its baseline has learnt so far?",
-    "lock": "Lock {name} with all that its baseline has learnt so far?",
-    "tolerize": "Let the baseline of {name} learn again? What it does meanwhile will join it.",
+_LIFE_CYCLE = "l lock  n normalize  t tolerize  m mute"
+_ACTIONS = f"{_LIFE_CYCLE}  r release"
+_TRIAGE = "a accept  d dismiss  u undo"
+_LOOKING = "Enter open  h heat map  b baseline  / search  s sort  S reverse  q quit"
+_KEYS = {
+    "incidents": f"{_TRIAGE}  A accept all  D dismiss all  o only open\n{_ACTIONS}",
+    "mutes": "u unmute",
 }
 _NO_PROFILE = "0"
 _STYLES = {"high": "bold bright_white on red", "medium": "bold", "HELD": "bold bright_white on red"}
 _Result = TypeVar("_Result")
-
-
-def _accept_question(incident: Row) -> str:
-    lessons = []
-    if incident["accesses"]:
-        lessons.append(f"{workload_of(incident) or incident['path']} the accesses")
-    if incident["anomalies"] or not lessons:
-        lessons.append(f"{incident['path']} the pairs")
-    taught = " and ".join(lessons)
-    return f"Teach {taught} of incident {incident['id']}? They will not be reported again."
 
 
 def _cell(row: Row, column: Column, width: int) -> Text:
@@ -71,7 +67,7 @@ class Top(App[None]):
     Input { display: none; }
     #page { width: auto; }
     Question { align: center middle; }
-    #question { width: 60; border: round $warning; padding: 1 2; background: $surface; }
+    #question { width: 76; border: round $warning; padding: 1 2; background: $surface; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         *((str(place), f"show('{name}')") for place, name in enumerate(LISTINGS, 1)),
@@ -82,9 +78,15 @@ class Top(App[None]):
         ("S", "sort(0)"),
         ("h", "heat_map"),
         ("b", "baseline"),
-        ("a", "accept"),
+        ("a", "close('accept', False)"),
+        ("A", "close('accept', True)"),
+        ("d", "close('dismiss', False)"),
+        ("D", "close('dismiss', True)"),
+        ("u", "undo"),
+        ("m", "mute"),
+        ("o", "only_open"),
         ("r", "release"),
-        *((name[0], f"change('{name}')") for name in _QUESTIONS),
+        *((name[0], f"change('{name}')") for name in questions.ABOUT_PROFILE),
         ("q", "quit"),
     ]
 
@@ -95,11 +97,13 @@ class Top(App[None]):
         self._sorts = {name: (it.columns[it.first_sort], True) for name, it in LISTINGS.items()}
         self._rows: dict[str, list[Row]] = {name: [] for name in LISTINGS}
         self._shown: list[Row] = []
+        self._only_open = False
         self._layout: object = None
         self._last: tuple[replies.Status, float] | None = None
         self._wanted = asyncio.Event()
         self._glance = Static(id="glance", markup=False)
         self._tabs = Static(id="tabs")
+        self._keys = Static(classes="keys", markup=False)
         self._search = Input(
             placeholder="Search; Enter keeps it, Esc clears it", compact=True, select_on_focus=False
         )
@@ -107,11 +111,7 @@ class Top(App[None]):
 
     def compose(self) -> ComposeResult:
         """The glance, the tabs, the search field, the list and the keys."""
-        yield from (self._glance, self._tabs, self._search, self._table)
-        keys = (
-            f"Enter open  h heat map  b baseline  / search  s sort  S reverse  q quit\n{_ACTIONS}"
-        )
-        yield Static(keys, classes="keys", markup=False)
+        yield from (self._glance, self._tabs, self._search, self._table, self._keys)
 
     def on_mount(self) -> None:
         """Begin to ask the daemon, once a second."""
@@ -128,7 +128,7 @@ class Top(App[None]):
 
     def on_data_table_row_selected(self) -> None:
         """Open an incident, a workload's baseline, or the heat map of anything else."""
-        if (subject := self._subject()) and "id" in subject:
+        if (subject := self._subject()) and is_incident(subject):
             self._open_incident(subject)
         elif self._listing == "workloads":
             self.action_baseline()
@@ -187,12 +187,40 @@ class Top(App[None]):
         else:
             self.notify("This has no workload, and so no baseline.", severity="warning")
 
-    def action_accept(self) -> None:
-        """Accept the chosen incident, after a question."""
-        if (row := self._subject()) and "id" in row:
-            self._carry_out(_accept_question(row), lambda: self._client.accept(row["id"]))
+    def action_only_open(self) -> None:
+        """Hide the incidents that are closed, or show them again."""
+        self._only_open = not self._only_open
+        self._draw()
+
+    def action_close(self, command: str, all_shown: bool) -> None:
+        """Accept or dismiss the chosen incident, or all the open ones that the list shows."""
+        if not (row := self._subject()) or not is_incident(row):
+            self.notify(f"To {command}, choose an incident.", severity="warning")
+        elif not all_shown or isinstance(self.screen, Page):
+            self._close(command, [row["id"]])
+        elif numbers := [each["id"] for each in self._shown if each["state"] == "open"]:
+            self._close(command, numbers)
         else:
-            self.notify("To accept, choose an incident.", severity="warning")
+            self.notify("None of these incidents is open.", severity="warning")
+
+    def action_undo(self) -> None:
+        """Reopen the chosen incident, or end the chosen mute."""
+        if (row := self._subject()) and is_incident(row):
+            self._carry_out(questions.about_undoing(row), lambda: self._client.undo(row["id"]))
+        elif row and "until" in row:
+            self._carry_out("", lambda: self._client.unmute(row["id"]))
+        else:
+            self.notify("To undo, choose an incident or a mute.", severity="warning")
+
+    def action_mute(self) -> None:
+        """Mute the chosen row's program; or the workload, for a workload or its new accesses."""
+        row = self._subject() or {}
+        if is_about_baseline(row) and not isinstance(self.screen, HeatMapPage):
+            self._mute("workload", workload_of(row))
+        elif row.get("path"):
+            self._mute("program", row["path"])
+        else:
+            self.notify("To mute, choose a program, incident or workload.", severity="warning")
 
     def action_release(self) -> None:
         """Let the chosen row's process run again."""
@@ -205,8 +233,7 @@ class Top(App[None]):
         """Change the chosen row's profile; or the baseline, for a workload or its new accesses."""
         if not (row := self._subject()):
             return
-        is_about_baseline = "baseline" in row or (row.get("accesses") and workload_of(row))
-        if is_about_baseline and not isinstance(self.screen, HeatMapPage):
+        if is_about_baseline(row) and not isinstance(self.screen, HeatMapPage):
             self._change_baseline(command, workload_of(row))
         elif self._has_profile(row):
             self._change_profile(command, row)
@@ -261,6 +288,7 @@ class Top(App[None]):
         )
         chosen = self._shown[table.cursor_row][listing.identity] if self._shown else None
         rows = [row for row in self._rows[self._listing] if matches(row, self._search.value)]
+        rows = [it for it in rows if not self._only_open or it.get("state", "open") == "open"]
         rows.sort(key=sort.value, reverse=falling)
         self._shown = rows[:MAX_ROWS]
         self._draw_tabs(len(rows))
@@ -293,20 +321,23 @@ class Top(App[None]):
             tabs.append(f"[{label}]" if chosen else f" {label} ", "bold" if chosen else "").append(
                 " "
             )
-        more = f"of {found}; search" if found > MAX_ROWS else "shown"
+        more = "open" if self._only_open and self._listing == "incidents" else "shown"
+        more = f"of {found}" if found > MAX_ROWS else more
+        self._keys.update(f"{_LOOKING}\n{_KEYS.get(self._listing, _ACTIONS)}")
         self._tabs.update(tabs.append(f" {len(self._shown)} {more}", "dim"))
 
     @work
     async def _open_incident(self, row: Row) -> None:
         if incident := await self._ask(lambda: self._client.incident(row["id"])):
             text = incident_text(incident, self.size.width)
-            await self.push_screen(Page(text, row, "h heat map  b baseline  a accept  r release"))
+            keys = f"h heat map  b baseline\n{_TRIAGE}  m mute  r release"
+            await self.push_screen(Page(text, row, keys))
 
     @work
     async def _open_heat_map(self, row: Row) -> None:
         def draw() -> Text:
             client = self._client
-            own: list[Any] = [row] if "id" in row else client.incidents()
+            own: list[Any] = [row] if is_incident(row) else client.incidents()
             numbers = [each["id"] for each in own if each["key"] == row["key"]][-_INCIDENTS_MARKED:]
             odd = [pair for n in numbers for pair in client.incident(n, evidence=False)["pairs"]]
             return heat_map(client.inspect(row["key"]), odd, self.size.width)
@@ -326,19 +357,43 @@ class Top(App[None]):
     @work
     async def _change_profile(self, action: str, row: Row) -> None:
         if profile := await self._ask(lambda: self._client.inspect(row["key"])):
-            command, question = cast(ProfileCommand, action), _QUESTIONS[action].format_map(row)
+            command, question = (
+                cast(ProfileCommand, action),
+                questions.ABOUT_PROFILE[action].format_map(row),
+            )
             if action == "lock" and profile["status"] in ("normal", "locked"):
                 command, question = "unlock" if profile["status"] == "locked" else "lock", ""
-            self._carry_out(question, lambda: self._client.change(command, row["key"]))
+            self._carry_out(printable(question), lambda: self._client.change(command, row["key"]))
 
     @work
     async def _change_baseline(self, action: str, name: str) -> None:
         if baseline := await self._ask(lambda: self._client.baseline(name)):
             command, statuses = cast(WorkloadCommand, action), baseline["baseline"].values()
-            question = _WORKLOAD_QUESTIONS[action].format(name=name)
+            question = questions.ABOUT_BASELINE[action].format(name=name)
             if action == "lock" and "learning" not in statuses:
                 command, question = "unlock" if "locked" in statuses else "lock", ""
-            self._carry_out(question, lambda: self._client.change_workload(command, name))
+            self._carry_out(
+                printable(question), lambda: self._client.change_workload(command, name)
+            )
+
+    @work
+    async def _close(self, name: str, numbers: list[int]) -> None:
+        """Show the dry run of an accept or a dismiss, and offer to do just that."""
+        client, command = self._client, commands.ACCEPT if name == "accept" else commands.DISMISS
+        if plan := await self._ask(lambda: client.ask(command, ids=numbers, dry_run=True)):
+            self._carry_out(
+                questions.about_closing(name, plan),
+                lambda: client.ask(command, ids=numbers, digest=plan["digest"])["message"],
+            )
+
+    @work
+    async def _mute(self, what: str, name: str) -> None:
+        answers = {key: length.words for key, length in questions.MUTE_LENGTHS.items()}
+        if key := await self.push_screen_wait(
+            Question(questions.about_muting(what, name), answers)
+        ):
+            request = {what: name, "seconds": questions.MUTE_LENGTHS[key].seconds}
+            self._carry_out("", lambda: self._client.ask(commands.MUTE, **request)["message"])
 
     @work
     async def _carry_out(self, question: str, change: Callable[[], str]) -> None:

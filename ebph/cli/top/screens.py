@@ -1,22 +1,24 @@
 """The screens that open over the lists."""
 
-import textwrap
+from collections.abc import Mapping
 from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import ScrollableContainer
+from textual.events import Key
 from textual.screen import ModalScreen, Screen
 from textual.widgets import Static
 
-from ebph.cli.incidents.views import incident_fields
-from ebph.cli.recordings import call_line, summary_lines
+from ebph.cli.incidents.fitting import labelled
+from ebph.cli.incidents.news import MARK
+from ebph.cli.incidents.views import details, summary
 from ebph.cli.top.tables import Row
-from ebph.text import printable
 from ebph.wire import replies
 
 _CALLS_SHOWN = 1000
+_LEAST_WIDTH = 40
 
 
 class Page(Screen[None]):
@@ -45,34 +47,33 @@ class BaselinePage(Page):
     """The page of a workload's baseline, which is drawn again when a key has changed it."""
 
 
-class Question(ModalScreen[bool]):
-    """A question over the screen, answered with y or n."""
+class Question(ModalScreen[str]):
+    """A question in harmless text. Its result is the key of an answer, or is empty for no."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        ("y", "dismiss(True)"),
-        ("n,escape,q", "dismiss(False)"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [("n,escape,q", "dismiss('')")]
 
-    def __init__(self, question: str) -> None:
+    def __init__(self, question: str, answers: Mapping[str, str] | None = None) -> None:
         super().__init__()
         self._question = question
+        self._answers = answers or {"y": "yes"}
 
     def compose(self) -> ComposeResult:
-        """The question, and its two keys."""
-        yield Static(Text(f"{printable(self._question)}\n\ny yes   n no"), id="question")
+        """The question, and its keys."""
+        keys = "   ".join(f"{key} {words}" for key, words in self._answers.items())
+        yield Static(Text(f"{self._question}\n\n{keys}   n no"), id="question")
+
+    def on_key(self, event: Key) -> None:
+        """Take an answer."""
+        if event.key in self._answers and self.is_active:
+            event.stop()
+            self.dismiss(event.key)
 
 
 def incident_text(incident: replies.WholeIncident, width: int) -> Text:
-    """Who did what, then the summary of its evidence, then the calls."""
-    text = Text(no_wrap=True)
-    for label, value in incident_fields(incident):
-        lines = textwrap.wrap(printable(str(value)), max(20, width - 13), break_on_hyphens=False)
-        text.append(f"{label + ':':<11}", "bold").append("\n           ".join(lines) + "\n")
-    if not (evidence := incident["evidence"]):
-        return text.append("\nNo evidence was recorded.")
-    calls = evidence["calls"]
-    lines = ["", *summary_lines(evidence["summary"], evidence["notes"]), ""]
-    lines += map(call_line, calls[:_CALLS_SHOWN])
-    if len(calls) > _CALLS_SHOWN:
-        lines.append(f"For more, run `ebph-admin incident {incident['id']}`.")
-    return text.append("\n".join(lines))
+    """The summary of an incident, and then the whole lists and the calls of its evidence."""
+    shown = summary(incident, max(width - 1, _LEAST_WIDTH))
+    lines = [line for row in shown for line in labelled(row.label, row.lines)]
+    text = Text("\n".join([*lines, *details(incident, shown, _CALLS_SHOWN)]), no_wrap=True)
+    text.highlight_regex(r"(?m)^[A-Z][a-z][a-z -]*:", "bold")
+    text.highlight_regex(rf"(?m)^{MARK} .*", "bold")
+    return text

@@ -1,12 +1,13 @@
 """What each list shows, and the glance above them. Nothing here depends on colour."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, cast
 
+from ebph.cli.incidents.mutes import time_left
 from ebph.cli.incidents.views import verdict
 from ebph.model.incident import SEVERITIES
-from ebph.text import amount, printable
+from ebph.text import amount, local_time, printable
 from ebph.wire import replies
 from ebph.wire.counters import total_losses
 
@@ -16,6 +17,7 @@ _BAR = 10
 _WIDE_SCREEN = 100
 _LEAST_WIDTH = 8
 _SHORT_PATH = 20
+_TIMES = frozenset(("time", "last_time", "normal_time", "accepted", "since", "until"))
 
 
 class Column(NamedTuple):
@@ -67,6 +69,16 @@ def _count(heading: str, width: int, field: str) -> Column:
 
 def _clock(seconds: float) -> str:
     return time.strftime("%m-%d %H:%M", time.localtime(seconds))
+
+
+def is_incident(row: Row) -> bool:
+    """Whether a row is an incident."""
+    return "severity" in row
+
+
+def is_about_baseline(row: Row) -> bool:
+    """Whether a row is a workload, or an incident of a workload's accesses."""
+    return "baseline" in row or bool(row.get("accesses") and workload_of(row))
 
 
 def workload_of(row: Row) -> str:
@@ -152,17 +164,44 @@ LISTINGS = {
         ],
         2,
     ),
+    "mutes": Listing(
+        "id",
+        [
+            Column("ID", 4, lambda row: row["id"], right=True),
+            Column("LEFT", 10, lambda row: row["until"], time_left),
+            _count("SILENCED", 9, "count"),
+            Column("KIND", 9, lambda row: row["kind"] or "any"),
+            Column("WORKLOAD", 0, lambda row: row["workload"] or "any"),
+            Column("PROGRAM", 0, lambda row: row["program"] or "any"),
+        ],
+        0,
+    ),
 }
 
 
+def _texts(name: str, value: object) -> Iterator[str]:
+    """All that a field holds, at any depth, as a person would search for it."""
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from [key] if name == "responses" else _texts(key, each)
+    elif isinstance(value, list):
+        yield from (text for each in value for text in _texts(name, each))
+    elif isinstance(value, bool):
+        yield from [name] if value else []
+    elif name in _TIMES and isinstance(value, int | float):
+        yield local_time(value)
+    elif name == "progress":
+        yield f"{value:.0%}"
+    elif value is not None:
+        yield printable(str(value))
+
+
 def matches(row: Row, search: str) -> bool:
-    """Whether each word of a search is somewhere in a row."""
-    fields = "pid", "key", "path", "status", "severity", "reason", "cmdline", "kind", "state"
-    texts = [workload_of(row), *(str(row.get(name, "")) for name in fields)]
-    texts += [access["object"] for access in row.get("accesses", ())]
-    texts += row.get("baseline", {}).values()
-    text = " ".join(texts).lower()
-    return all(word in text for word in search.lower().split())
+    """Whether each word of a search is in some field of a row, shown or not."""
+    if not (words := search.lower().split()):
+        return True
+    text = " ".join(_texts("", dict(row))).lower()
+    return all(word in text for word in words)
 
 
 def glance(status: replies.Status, rate: float | None) -> str:

@@ -180,6 +180,40 @@ def test_an_incident_of_a_program_without_a_profile(daemon, tmp_path):
         terminal.shows("  accepted  ")
 
 
+def test_dismissing_accepting_all_undoing_and_muting(own, play, tmp_path):
+    own.start()
+    own.train(play, 39, then="lock")
+    for call in (110, 102, 41):
+        run(play, 39, call)
+
+    def answer(key, question, reply, *states):
+        terminal.press(key)
+        terminal.shows(question, "   n no")
+        terminal.press(reply)
+        terminal.shows(gone="   n no")
+        wait_for(lambda: tuple(it["state"] for it in own.incidents(play)) == states)
+
+    with top(own, tmp_path, 80, 24) as terminal:
+        terminal.shows("calls/s")
+        terminal.press("3")
+        terminal.shows("3 shown", "d dismiss", "m mute")
+        answer("d", "This incident is HIGH", "y", "open", "open", "dismissed")
+        terminal.press("o")
+        terminal.shows("2 open")
+        answer("A", "getppid after getpid", "y", "accepted", "accepted", "dismissed")
+        terminal.press("o", "/", "getuid", "Enter")
+        terminal.shows("1 shown", "accepted")
+        answer("u", "Reopen incident 2", "y", "accepted", "open", "dismissed")
+        answer("m", "Mute the program", "d", "accepted", "open", "dismissed")
+        [mute] = wait_for(own.client.mutes)
+        assert (mute["program"], round(mute["until"] - mute["since"])) == (str(play), 86400)
+        terminal.press("5")
+        terminal.shows("[5 Mutes]", "1 shown", "/play")
+        terminal.press("Enter", "a", "l", "b", "u")
+        terminal.shows("0 shown")
+        assert not own.client.mutes()
+
+
 def test_the_page_of_a_large_and_hostile_baseline_is_bounded_and_harmless():
     name = "/" + "\nrun\x1b[2J" * 20
     access = {"kind": "read", "object": name, "refused": True, "count": 2, "incident": None}

@@ -1,0 +1,122 @@
+"""`ebph-admin accept`, `dismiss` and `undo`."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from ebph import console
+from ebph.cli.asking import change, show
+from ebph.cli.incidents.filters import add_filters, filters_of
+from ebph.client import Client
+from ebph.errors import EbphError
+from ebph.text import listing, printable
+from ebph.wire import commands, triage
+
+
+def add_commands(subcommands: Any) -> None:
+    """Add the commands that close and reopen incidents to ebph-admin."""
+    summary = "close harmless incidents and their repeats, and teach what they did"
+    command = _add_closing(subcommands, "accept", summary)
+    command.add_argument("-y", "--yes", action="store_true", help="do not ask about a high one")
+    command.epilog = "`ebph-admin undo` takes an accept back."
+    command.set_defaults(run=_accept)
+    summary = "close incidents and their repeats, and teach nothing"
+    _add_closing(subcommands, "dismiss", summary).set_defaults(run=_dismiss)
+    summary = "reopen incidents, and take back what accepting them taught"
+    command = console.add_command(subcommands, "undo", summary)
+    command.add_argument("ids", nargs="*", metavar="ID", help="from `ebph-admin incidents`")
+    command.add_argument("--last", action="store_true", help="all that the latest accept closed")
+    command.set_defaults(run=_undo)
+
+
+def _add_closing(subcommands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    command = console.add_command(subcommands, name, summary)
+    command.add_argument(
+        "ids", nargs="*", metavar="ID", help="from `ebph-admin incidents`; or give filters"
+    )
+    add_filters(command)
+    command.add_argument(
+        "-n", "--dry-run", action="store_true", help="show what would be done, and change nothing"
+    )
+    return command
+
+
+def _request(arguments: argparse.Namespace) -> dict[str, object]:
+    ids = arguments.ids
+    named = {"ids": ids} if len(ids) > 1 else {"id": ids[0]} if ids else {}
+    return {**named, **filters_of(arguments), "dry_run": arguments.dry_run}
+
+
+def lesson_lines(incident: triage.ClosedIncident) -> Iterator[str]:
+    """All that an incident teaches that was not known: entries, pairs and trigrams."""
+    if incident["accesses"]:
+        whose = f"for the baseline of {incident['workload']}"
+        yield f"New accesses {whose}:" if incident["entries"] else f"No new entry {whose}"
+        yield from (f"  {entry['kind']} {entry['object']}" for entry in incident["entries"])
+    for profile in incident["profiles"]:
+        whose = f"for the profile of {profile['path']} (key {profile['key']})"
+        yield f"New pairs {whose}:" if profile["pairs"] else f"No new pair {whose}"
+        for call, earlier, distances in profile["pairs"]:
+            yield f"  {call} after {earlier}, at distance {listing(list(map(str, distances)), 8)}"
+        if profile["trigrams"]:
+            yield f"  trigrams that are no longer rare: {profile['trigrams']}"
+
+
+def _lines(result: triage.Closed) -> Iterator[str]:
+    for incident in result["incidents"]:
+        yield incident["message"]
+        if result["dry_run"]:
+            yield f"  {incident['severity']}: {incident['reason']}"
+            yield from (f"  {line}" for line in lesson_lines(incident))
+    for each in result["skipped"]:
+        yield f"Incident {each['id']} stays open: {each['message']}"
+    if not result["incidents"]:
+        yield result["message"]
+
+
+def _print_closed(result: triage.Closed) -> None:
+    sys.stdout.writelines(f"{printable(line)}\n" for line in _lines(result))
+
+
+def _has_a_high_one(client: Client, arguments: argparse.Namespace) -> bool:
+    if arguments.ids:
+        high = {str(row["id"]) for row in client.ask(commands.INCIDENTS, severity="high")}
+        return any(number.lstrip("0") in high for number in arguments.ids)
+    filters = filters_of(arguments) | {"severity": "high", "open": True}
+    return bool(client.ask(commands.INCIDENTS, **filters))
+
+
+def _confirmed(arguments: argparse.Namespace, request: dict[str, object]) -> dict[str, object]:
+    """Ask before a high incident is accepted. Returns a request for just what was shown."""
+    client = Client(arguments.root)
+    if not _has_a_high_one(client, arguments):
+        return request
+    plan = client.ask(commands.ACCEPT, **request | {"dry_run": True})
+    if not (high := [str(it["id"]) for it in plan["incidents"] if it["severity"] == "high"]):
+        return request
+    screen = sys.stderr if arguments.json else sys.stdout
+    screen.writelines(f"{printable(line)}\n" for line in _lines(plan))
+    which = f"Incidents {listing(high)} are" if high[1:] else f"Incident {high[0]} is"
+    print(f"{which} high. Accept? [y/N] ", end="", file=screen, flush=True)
+    if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):
+        raise EbphError("nothing was accepted")
+    shown = request if arguments.ids else {"ids": [it["id"] for it in plan["incidents"]]}
+    return {**shown, "digest": plan["digest"]}
+
+
+def _accept(arguments: argparse.Namespace) -> None:
+    request = _request(arguments)
+    has_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+    if has_terminal and not (arguments.yes or arguments.dry_run):
+        request = _confirmed(arguments, request)
+    show(arguments, commands.ACCEPT, _print_closed, **request)
+
+
+def _dismiss(arguments: argparse.Namespace) -> None:
+    show(arguments, commands.DISMISS, _print_closed, **_request(arguments))
+
+
+def _undo(arguments: argparse.Namespace) -> None:
+    named = {"ids": arguments.ids} if arguments.ids else {}
+    change(arguments, commands.UNDO.name, last=arguments.last, **named)
