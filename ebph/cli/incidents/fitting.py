@@ -17,6 +17,8 @@ class Row(NamedTuple):
     items: list[str]
     most_lines: int = 1
     is_list: bool = False
+    urgent_lines: int = 1
+    """These are granted before any row gets one that is not urgent."""
 
 
 class Fitted(NamedTuple):
@@ -85,8 +87,12 @@ def fit(rows: list[Row], width: int, height: int) -> list[Fitted]:
         return Fitted(row.label, *_fit_text(items[0], most, width))
 
     wanted = [len(fitted(row, row.most_lines).lines) for row in rows]
-    claims = sorted((line, place) for place, most in enumerate(wanted) for line in range(1, most))
-    granted = [place for _, place in claims[: max(height - len(rows), 0)]]
+    claims = sorted(
+        (line >= row.urgent_lines, line, place)
+        for place, row in enumerate(rows)
+        for line in range(1, wanted[place])
+    )
+    granted = [place for *_, place in claims[: max(height - len(rows), 0)]]
     return [fitted(row, 1 + granted.count(place)) for place, row in enumerate(rows)]
 
 

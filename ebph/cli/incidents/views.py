@@ -84,7 +84,7 @@ def _who_rows(incident: replies.WholeIncident) -> list[Row]:
     process += f", container {incident['container']}" if incident["container"] else ""
     return [
         _text("Incident", f"{incident['id']} ({incident['severity']}, {incident['state']})"),
-        _text(_REASON, incident["reason"], 5),
+        Row(_REASON, [incident["reason"]], most_lines=5, urgent_lines=5),
         _text("Time", _time(incident)),
         _text("Workload", incident["workload"]),
         _text("Program", incident["path"] + key),
@@ -108,10 +108,11 @@ def _what_rows(incident: replies.WholeIncident) -> list[Row]:
         f"{each['id']} ({each['severity']}), {_before(incident, each['time'])}: {each['reason']}"
         for each in incident.get("earlier", ())
     ]
+    accesses = [f"{each['kind']} {each['object']}" for each in incident["accesses"]]
     lead_up = incident["evidence"].get("lead_up", []) if incident["evidence"] else []
     return [
         _text("Findings", findings, 2),
-        _list("Accesses", [f"{it['kind']} {it['object']}" for it in incident["accesses"]], 8),
+        Row("Accesses", accesses, most_lines=8, is_list=True, urgent_lines=3),
         _text("Cut short", ", ".join(incident.get("cut", ()))),
         _list("Upgraded", upgrades, 2),
         _list("Earlier", earlier, 3),
@@ -126,7 +127,8 @@ def _evidence_rows(incident: replies.WholeIncident) -> list[Row]:
     rows = [_list(_CALLS, new_calls or [marked(it["text"], is_new=False) for it in calls[:1]], 3)]
     for name, heading in _SHORT_HEADINGS.items():
         items = sorted(items_of(incident, name), key=lambda item: not item.is_new)
-        rows.append(_list(heading, [marked(it.text, is_new=it.is_new) for it in items]))
+        row = _list(heading, [marked(it.text, is_new=it.is_new) for it in items])
+        rows.append(row._replace(urgent_lines=sum(item.is_new for item in items)))
     return rows
 
 

@@ -176,6 +176,16 @@ def test_what_has_grown_since_its_dry_run_is_refused(daemon, service):
         daemon.ask("accept", id=incident["id"], digest=digest)
 
 
+def test_a_dry_run_needs_no_folder_of_incidents(own, play):
+    own.start()
+    own.train(play, GETPID, then="lock")
+    own.paths.incidents.touch()
+    first, repeat = (provoke(own, play, GETPPID) for _ in range(2))
+    assert own.ask("accept", id=first, dry_run=True)["repeats"] == [repeat]
+    assert own.ask("accept", id=first)["repeats"] == [repeat]
+    assert own.ask("undo", last=True)["reopened"] == [first, repeat]
+
+
 def test_a_dismissed_access_comes_again_and_an_undone_one_too(daemon, service):
     write = "open('new.txt', 'w').close()"
     before = service.last_names("write")

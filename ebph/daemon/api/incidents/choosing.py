@@ -97,7 +97,7 @@ class Chooser:
             await self._records.flush()
         for number in numbers:
             try:
-                record = await (self._records.peek if self._dry_run else self._records.end)(number)
+                record = await self._record(rows[number])
                 check(record)
             except EbphError as error:
                 if named or isinstance(error, StuckError):
@@ -111,6 +111,9 @@ class Chooser:
             del rows[number]
         await self._add_repeats(list(rows.values()))
         return self._choice
+
+    async def _record(self, row: replies.Incident) -> FiledIncident:
+        return await (self._records.peek(row) if self._dry_run else self._records.end(row["id"]))
 
     def _sources(self, record: FiledIncident) -> list[int]:
         if record["state"] != "open":
@@ -133,19 +136,19 @@ class Chooser:
                 return row["key"] in keys
             return all((owner_of(row), each["object"]) in accesses for each in row["accesses"])
 
-        alike = [it["id"] async for it in paced(rows) if it["state"] == "open" and may_repeat(it)]
+        alike = [it async for it in paced(rows) if it["state"] == "open" and may_repeat(it)]
         if alike:
             await self._records.flush()
-        for number in alike[-MAX_REPEATS:]:
+        for row in alike[-MAX_REPEATS:]:
             await pace()
             try:
-                await self._add_if_repeat(number)
+                await self._add_if_repeat(row)
             except StuckError:
                 raise
             except EbphError:
                 continue
 
-    async def _add_if_repeat(self, number: int) -> None:
-        record = await self._records.peek(number)
+    async def _add_if_repeat(self, row: replies.Incident) -> None:
+        record = await self._records.peek(row)
         if self._sources(record):  # it may have grown by the time that it has ended
-            self._take_as_repeat(record if self._dry_run else await self._records.end(number))
+            self._take_as_repeat(record if self._dry_run else await self._record(row))

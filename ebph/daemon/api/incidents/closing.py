@@ -119,9 +119,10 @@ def _result(
 
 def _of_one(result: triage.Closed, record: FiledIncident) -> triage.AcceptedOne:
     """The result of `accept` with an `id`, which names the newest version that was taught."""
-    versions = [it for it in result["incidents"][0]["profiles"] if it["path"] == record["path"]]
-    profiles = versions or result["incidents"][0]["profiles"]
-    names = profiles[-1] if profiles and record["pairs"] else record
+    versions = result["incidents"][0]["profiles"]
+    if record.get("others"):
+        versions = [it for it in versions if it["path"] == record["path"]]
+    names = versions[-1] if versions else record
     return {
         **result,
         "id": record["id"],

@@ -1,5 +1,6 @@
 """The whole records of incidents, as the commands that close and reopen them need them."""
 
+import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import cast
@@ -59,13 +60,14 @@ class Records:
         """Bring the files up to date if their disk answers. `status` shows a failure."""
         await succeeds(self._incidents.save(), DISK_SECONDS)
 
-    async def peek(self, number: int) -> FiledIncident:
-        """An incident's record as of the last `flush`. Unlike `end`, this lets it go on."""
-        try:
-            return await within(DISK_SECONDS, FOLDER, self._worker.run(self._store.read, number))
-        except DamagedError as error:
-            message = f"the file of incident {number} cannot be used: {error}"
-            raise EbphError(message, "See `ebph-admin status`.") from None
+    async def peek(self, row: replies.Incident) -> FiledIncident:
+        """An incident's record after a `flush`. It goes on, unless its file could not be saved."""
+        with contextlib.suppress(DamagedError):
+            reading = self._worker.run(self._store.read, row["id"])
+            record = await within(DISK_SECONDS, FOLDER, reading)
+            if record["state"] == row["state"] and record["last_time"] >= row["last_time"]:
+                return record
+        return await self.end(row["id"])
 
     def amend(self, record: FiledIncident) -> set[int]:
         """Keep a changed copy of what `end` returned, and return the PIDs that belong to it."""
