@@ -1,10 +1,15 @@
 """Hostile names as harmless text, and times as people read them."""
 
+import re
 import time
+from collections.abc import Callable
 
 CUT = "..."
 """Stands where a part of a text is missing."""
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
+_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})")
+_CUT_END = re.compile(r"(\\(x[0-9a-f]?|u[0-9a-f]{0,3}|U[0-9a-f]{0,7})?)?\.\.\.\Z")
+"""How a long name ends in a list, with any escape that the cut went through."""
 
 
 def _escape(character: str) -> str:
@@ -28,6 +33,25 @@ def valid_unicode(text: str) -> str:
     if text.isascii():
         return text
     return "".join(_escape(each) if "\ud800" <= each <= "\udfff" else each for each in text)
+
+
+def unescaped(shown: str) -> str:
+    """A name that `printable` has made harmless, as it was. It is quicker than escaping all."""
+
+    def character(escape: re.Match[str]) -> str:
+        point = int(escape[1][1:], 16)
+        return (
+            bytes([point]).decode(errors="surrogateescape") if escape[1][0] == "x" else chr(point)
+        )
+
+    return _ESCAPE.sub(character, shown)
+
+
+def shown_as(shown: str) -> Callable[[str], bool]:
+    """Tells whether a name is the one shown, as it is or as `ebph-ps` escapes and cuts it."""
+    names, start = (shown, unescaped(shown)), _CUT_END.sub("", shown)
+    starts = (start, unescaped(start)) if start not in ("", shown) else ()
+    return lambda name: name in names or name.startswith(starts)
 
 
 def shortened(text: str, most: int) -> str:

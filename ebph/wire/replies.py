@@ -127,6 +127,13 @@ class Process(Profile):
     """None for a login or a launcher."""
 
 
+class SavedCopy(TypedDict):
+    """The file that a profile was read from, and when the profile was written there."""
+
+    file: str
+    time: float
+
+
 class Inspection(Profile):
     """A profile with its pairs."""
 
@@ -140,6 +147,12 @@ class Inspection(Profile):
     outlook: str
     train: Pairs
     test: Pairs
+
+
+class SavedInspection(Inspection):
+    """A profile that ebph-admin has read from a file, and not from the daemon."""
+
+    saved: SavedCopy
 
 
 class CgroupFields(TypedDict):

@@ -4,10 +4,9 @@ import argparse
 from typing import Any
 
 from ebph import console
-from ebph.cli.asking import change, show
-from ebph.cli.profiles import several, view
+from ebph.cli.asking import change
+from ebph.cli.profiles import inspecting, several
 from ebph.model.state import Response
-from ebph.wire import commands
 
 PROFILE_COMMANDS = {
     "normalize": "make a profile normal, or a baseline watching, with all it has learnt",
@@ -22,10 +21,7 @@ PROFILE_COMMANDS = {
 
 def add_commands(subcommands: Any) -> None:
     """Add `inspect`, `lock` and its like, and `response` to ebph-admin."""
-    summary = "show a profile, its pairs, and when it could be normal"
-    command = console.add_command(subcommands, "inspect", summary)
-    console.add_target(command, workload=False)
-    command.set_defaults(run=_inspect)
+    inspecting.add_command(subcommands)
     for name, summary in PROFILE_COMMANDS.items():
         command = console.add_command(subcommands, name, summary)
         several.add_targets(command, workload=name != "sensitize")
@@ -39,10 +35,6 @@ def add_commands(subcommands: Any) -> None:
     )
     several.add_targets(command)
     command.set_defaults(run=_respond)
-
-
-def _inspect(arguments: argparse.Namespace) -> None:
-    show(arguments, commands.INSPECT, view.print_profile, **console.target(arguments))
 
 
 def _respond(arguments: argparse.Namespace) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from ebph.daemon.api.life_cycle import REFUSALS, Stage, outcome
-from ebph.daemon.api.profile_rows import caveats, outlook, profile_row
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.configuration import Configuration
 from ebph.daemon.pacing import pace, paced
@@ -13,10 +12,10 @@ from ebph.daemon.profiles import Entry, Profiles
 from ebph.daemon.response import Responder
 from ebph.daemon.turns import Turns
 from ebph.errors import EbphError
+from ebph.inspection import inspection, profile_row
 from ebph.kernel.commands import Command
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.pool import BLOCK_BYTES
-from ebph.model.pairs import named
 from ebph.text import listing, valid_unicode
 from ebph.wire import replies
 from ebph.wire.requests import Request, target
@@ -64,32 +63,15 @@ class ProfileCommands:
         other_file = await find.has_other_file(find.resolve(named_target))
         await pace()
         entry = find.resolve(named_target)
-        superseded = self._profiles.is_superseded(entry)
-        stored, settings = self._profiles.copy_of(entry), self._configuration.settings
-        train, test = stored.pairs.sets()
-        sentences = [
-            *caveats(
-                entry.executable,
-                settings,
-                superseded=superseded,
-                other_file=other_file,
-                monitoring=self._monitor.monitoring,
-            ),
-            outlook(stored.state, settings, learnt=bool(train)),
-        ]
-        return {
-            **profile_row(entry, stored.state, settings),
-            "sha256": entry.executable.sha256,
-            "superseded": superseded,
-            "missing_since": round(entry.executable.missing_since / 1e9, 3) or None,
-            "limit_progress": stored.state.limit_progress,
-            "response": self._responder.mode_of(entry.ref),
-            "own_response": stored.state.response.value,
-            "memory": self._monitor.profiles.size(entry.ref) * BLOCK_BYTES,
-            "outlook": " ".join(sentences),
-            "train": named(train),
-            "test": named(test),
-        }
+        return inspection(
+            self._profiles.copy_of(entry),
+            self._configuration.settings,
+            superseded=self._profiles.is_superseded(entry),
+            response=self._responder.mode_of(entry.ref),
+            memory=self._monitor.profiles.size(entry.ref) * BLOCK_BYTES,
+            other_file=other_file,
+            monitoring=self._monitor.monitoring,
+        )
 
     async def change(self, request: Request) -> replies.ChangedProfile:
         """Normalize, tolerize, sensitize, reset, lock or unlock a profile, as the request says."""
@@ -158,7 +140,7 @@ class ProfileCommands:
 
     def _row(self, entry: Entry) -> replies.Profile:
         state = self._monitor.profiles.state(entry.ref)
-        return profile_row(entry, state, self._configuration.settings)
+        return profile_row(entry.executable, state, self._configuration.settings)
 
     async def _pass_to_kernel(self, request: Request) -> tuple[Entry, Stage]:
         """Have the kernel side carry out a command. Returns its target, and where that stood."""

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from ebph.daemon.profiles.patterns import matcher
+from ebph.inspection import names_of
 from ebph.kernel.profiles import Profiles
 from ebph.model.merge import Learning
 from ebph.model.state import NAMELESS, FileId
 from ebph.model.succession import MAX_ALIASES
 from ebph.settings.fields import Settings
 from ebph.store.format import Executable, Stored
-from ebph.text import valid_unicode
 from ebph.wire.events import ProfileIfKnown
 from ebph.wire.replies import ProfileName
 
@@ -47,9 +47,7 @@ class Entry:
 
     def names(self) -> ProfileName:
         """How events and lists refer to the profile."""
-        executable = self.executable
-        path, name = valid_unicode(executable.path), valid_unicode(executable.name)
-        return {"key": str(executable.key), "comm": name, "path": path}
+        return names_of(self.executable)
 
 
 def name_if_known(entry: Entry | None) -> ProfileIfKnown:

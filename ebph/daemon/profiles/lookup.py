@@ -2,8 +2,6 @@
 
 import contextlib
 import os
-import re
-from collections.abc import Callable
 from typing import NamedTuple
 
 from ebph.daemon.pacing import pace
@@ -18,14 +16,11 @@ from ebph.kernel.monitor import Monitor
 from ebph.kernel.profiles import EXCLUDED
 from ebph.settings.fields import Settings
 from ebph.store.format import Executable
-from ebph.text import listing
+from ebph.text import listing, shown_as, unescaped
 from ebph.wire import replies
 
 _CANDIDATES_SHOWN = 8
 _GLANCE_SECONDS = 1
-_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})")
-_CUT = re.compile(r"(\\(x[0-9a-f]?|u[0-9a-f]{0,3}|U[0-9a-f]{0,7})?)?\.\.\.\Z")
-"""How a long name ends in a list, with any escape that the cut went through."""
 
 
 class Target(NamedTuple):
@@ -37,23 +32,6 @@ class Target(NamedTuple):
     """The bare name that was typed, which counts if the path has no profile."""
     found: Answer | None = None
     real_path: str = ""
-
-
-def _unescaped(shown: str) -> str:
-    """A name that ebph/text.py has made harmless, as it was. It is quicker than escaping all."""
-
-    def character(escape: re.Match[str]) -> str:
-        point = int(escape[1][1:], 16)
-        return os.fsdecode(bytes([point])) if escape[1][0] == "x" else chr(point)
-
-    return _ESCAPE.sub(character, shown)
-
-
-def _called(comm: str) -> Callable[[Executable], bool]:
-    """Tells whether a name is a file's, as it is or as `ebph-ps` escapes and cuts it."""
-    names, start = (comm, _unescaped(comm)), _CUT.sub("", comm)
-    starts = (start, _unescaped(start)) if start not in ("", comm) else ()
-    return lambda file: file.name in names or file.name.startswith(starts)
 
 
 def _is_on_host(entry: Entry) -> bool:
@@ -160,7 +138,7 @@ class Lookup:
 
     def _at_path(self, path: str) -> list[Entry]:
         """The profiles whose processes saw this path. An import that waits has had none."""
-        spellings = path, _unescaped(path)
+        spellings = path, unescaped(path)
         named = [each for each in self._catalog if each.executable.path in spellings]
         return [each for each in named if each.executable.file.device or not each.executable.sha256]
 
@@ -200,8 +178,8 @@ class Lookup:
     def _by_comm(self, comm: str | None) -> Entry | None:
         if comm is None:
             return None
-        is_called = _called(comm)
-        named = [each for each in self._catalog if is_called(each.executable)]
+        is_called = shown_as(comm)
+        named = [each for each in self._catalog if is_called(each.executable.name)]
         return self._only(named, f"the name {comm}")
 
     def _only(self, entries: list[Entry], shared: str) -> Entry | None:
@@ -219,9 +197,9 @@ class Lookup:
         found, comm, real = target.found, target.comm, target.real_path
         if found and (found.ref == EXCLUDED or self._pattern_for(real)):
             return self._excluded(real)
-        is_called = _called(comm) if comm else None
+        is_called = shown_as(comm) if comm else None
         for file in self._catalog.shelved.values():
-            if real in (file.path, file.location) or (is_called and is_called(file)):
+            if real in (file.path, file.location) or (is_called and is_called(file.name)):
                 return self._why_shelved(file)
         if found:
             return EbphError(f"there is no profile for {target.value}", self._how_to_get_one())

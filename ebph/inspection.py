@@ -1,14 +1,14 @@
-"""A profile as a row, and its way to normal in words."""
+"""A profile as a row or in full, with its way to normal in words."""
 
 import math
 import time
 
-from ebph.daemon.profiles import Entry
+from ebph.model.pairs import named
 from ebph.model.profile import BUSY_CALLS, Rules, Status
 from ebph.model.state import NAMELESS, State
 from ebph.settings.fields import Settings
-from ebph.store.format import Executable
-from ebph.text import duration, local_time
+from ebph.store.format import Executable, Stored
+from ebph.text import duration, local_time, valid_unicode
 from ebph.wire import replies
 
 
@@ -33,10 +33,19 @@ def _progress(state: State, settings: Settings) -> float:
     return 1 - left / max(left, settings.normal_wait) / 2 if left else 1
 
 
-def profile_row(entry: Entry, state: State, settings: Settings) -> replies.Profile:
+def names_of(file: Executable) -> replies.ProfileName:
+    """How events and lists refer to the profile of a file."""
+    return {
+        "key": str(file.key),
+        "comm": valid_unicode(file.name),
+        "path": valid_unicode(file.path),
+    }
+
+
+def profile_row(file: Executable, state: State, settings: Settings) -> replies.Profile:
     """A profile as `ebph-ps -p` lists it."""
     return {
-        **entry.names(),
+        **names_of(file),
         "status": state.status.value,
         "count": state.count,
         "train_count": state.train_count,
@@ -47,7 +56,37 @@ def profile_row(entry: Entry, state: State, settings: Settings) -> replies.Profi
     }
 
 
-def caveats(
+def inspection(
+    stored: Stored,
+    settings: Settings,
+    *,
+    superseded: bool,
+    response: str,
+    memory: int,
+    other_file: bool = False,
+    monitoring: bool = True,
+) -> replies.Inspection:
+    """All that is known of a profile. `other_file`: one that has not run is now in its place."""
+    file, state, (train, test) = stored.executable, stored.state, stored.pairs.sets()
+    sentences = _caveats(
+        file, settings, superseded=superseded, other_file=other_file, monitoring=monitoring
+    )
+    return {
+        **profile_row(file, state, settings),
+        "sha256": file.sha256,
+        "superseded": superseded,
+        "missing_since": round(file.missing_since / 1e9, 3) or None,
+        "limit_progress": state.limit_progress,
+        "response": response,
+        "own_response": state.response.value,
+        "memory": memory,
+        "outlook": " ".join([*sentences, _outlook(state, settings, learnt=bool(train))]),
+        "train": named(train),
+        "test": named(test),
+    }
+
+
+def _caveats(
     file: Executable, settings: Settings, *, superseded: bool, other_file: bool, monitoring: bool
 ) -> list[str]:
     """What keeps a profile from seeing calls, whatever its status."""
@@ -66,7 +105,7 @@ def caveats(
     return found
 
 
-def outlook(state: State, settings: Settings, *, learnt: bool) -> str:
+def _outlook(state: State, settings: Settings, *, learnt: bool) -> str:
     """Why a profile has its status, and what would change it."""
     rules, wait = _rules(settings), duration(settings.normal_wait)
     news = "step" if settings.settle_on == "steps" else "pair"
