@@ -1,11 +1,10 @@
 """The result of `ebph-admin status`, laid out for people."""
 
-import time
 from collections.abc import Mapping
 
 from ebph.console import print_fields
 from ebph.model.incident import SEVERITIES, Severity
-from ebph.text import counted, local_minute, local_time, printable, roughly, shortened_path
+from ebph.text import counted, local_minute, local_time, printable, shortened_path
 from ebph.wire import replies
 from ebph.wire.counters import LOSSES, total_losses
 from ebph.wire.report import Protection
@@ -44,8 +43,7 @@ def _protected(status: Protection) -> str:
 
 
 def _until(when: float) -> str:
-    left = when - time.time()
-    return f"until {local_minute(when)} or later" + (f" ({roughly(left)})" if left >= 1 else "")
+    return f"until {local_minute(when)} or later"
 
 
 def _learning(coverage: replies.Coverage) -> list[str]:
@@ -61,7 +59,7 @@ def _unchecked(coverage: replies.Coverage) -> list[str]:
     lines = [
         f"{shortened_path(printable(it['name']), _NAME_WIDTH)} "
         f"({counted(it['processes'], 'process', 'processes')}), "
-        f"{it['status']} until {local_minute(it['until'])} or later"
+        f"{it['status']} {_until(it['until'])}"
         for it in coverage["unchecked"]
     ]
     if more := coverage["more_unchecked"]:

@@ -137,7 +137,7 @@ def _response_line(row: ResponseTotals) -> tuple[object, ...]:
         who += f" in {_name(row['workload'])}"
     programs = listing([_name(each) for each in row["programs"]], 2) if row["programs"] else "-"
     incidents = ",".join(map(str, row["incidents"])) or "-"
-    held = f"{row['seconds_held']:,.1f} s"
+    held = f"{row['seconds_held']:,.2f} s"
     return who, row["calls_held"], held, row["execs_refused"], programs, incidents
 
 
