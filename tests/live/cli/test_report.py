@@ -69,3 +69,16 @@ def test_losses_add_up_across_restarts(own, play):
     assert any("rate-limited" in note for note in week["notes"])
     own.stop()
     assert [it["id"] for it in report(own)["open_incidents"]]
+
+
+def test_secrets_are_masked_also_without_a_daemon(own, program):
+    own.paths.settings.parent.mkdir(parents=True)
+    own.paths.settings.write_text('redact.add = ["corp_*"]')
+    play = program("play", "corp_hunter2")
+    own.start().train(play, 39, then="lock")
+    run(play, 110)
+    [running] = wait_for(lambda: report(own)["open_incidents"])
+    own.stop()
+    assert "hunter2" in (own.paths.incidents / str(running["id"])).read_text()
+    assert report(own)["open_incidents"] == [running]
+    assert "hunter2" not in json.dumps(running)
