@@ -62,6 +62,14 @@ INLINE bool is_launcher(struct access_event *run, struct context_event *scratch)
     return has_role(run, ROLE_LAUNCHER);
 }
 
+/* Whether root has just run the host's package manager. */
+INLINE bool is_installer(struct access_event *run)
+{
+    struct facts *facts = &run->facts;
+    return has_role(run, ROLE_INSTALLER) && !(u32)bpf_get_current_uid_gid() && !facts->owner &&
+           !facts->memfd && !facts->shared_folder;
+}
+
 /* Whether a login program has just run a user's shell or command, and not a helper of its own. */
 INLINE bool begins_login(struct thread *thread, struct access_event *run)
 {

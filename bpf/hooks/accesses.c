@@ -148,6 +148,7 @@ int on_place(void *ctx)
     ONCE(news->cause) = is_first ? CAUSE_START : is_login ? CAUSE_LOGIN : CAUSE_MOVE;
     ONCE(run->hash) = is_first || is_login || was_moved(thread);
     thread->access.cgroup = bpf_get_current_cgroup_id();
+    thread->access.installs = is_installer(run) || (thread->access.installs && !ONCE(run->hash));
     /* A service that runs a login program without being root opens no way out of its workload. */
     thread->access.opens_logins =
         has_role(run, ROLE_LOGIN) && !run->is_script &&

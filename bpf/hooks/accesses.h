@@ -87,16 +87,14 @@ INLINE void miss_access(struct env *env, struct origin *origin, struct access_ev
     ADD(origin->missed[ONCE(event->facts.kind) % 8], 1);
 }
 
-/* Has a thread recorded from this call on. The daemon ends that if the access is not new. */
-INLINE void begin_access_evidence(struct env *env, struct thread *thread, struct event_head *head)
+/*
+ * Whether an access is part of an upgrade, which is no habit of the workload that began it. That
+ * the workload ran the package manager is.
+ */
+INLINE bool is_part_of_upgrade(struct thread *thread, struct access_event *event)
 {
-    if (!env->control->record.evidence_time)
-        return;
-    if (!recording_for(env, thread, thread->record.evidence, head->time)) {
-        thread->record.evidence = begin_recording(env, head, GRAVITY_MEDIUM);
-        exhaust_cached_budget(head->tid);
-    }
-    head->evidence = thread->record.evidence;
+    bool runs_installer = event->facts.kind == KIND_RUN && has_role(event, ROLE_INSTALLER);
+    return thread->access.installs && !runs_installer && !event->refusal && !is_suspect(event);
 }
 
 /*
@@ -107,12 +105,15 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
                         u32 scratch)
 {
     struct origin *origin = origin_at(event->origin);
-    if (!origin)
+    if (!origin || is_part_of_upgrade(thread, event))
         return;
     u32 length = ONCE(event->head.text_length);
     begin_event(&event->head, EVENT_ACCESS, thread->hot.ref);
     ONCE(event->head.text_length) = length;
     event->head.lfc = thread->detect.lfc;
+    copy_window(&event->head.window, thread->call.flags & THREAD_EXECED
+                                         ? &thread->call.window_before
+                                         : &thread->hot.window);
     ONCE(event->rate) = rate_of(event);
     u64 *debt = &origin->debts[ONCE(event->rate) % 8];
     u64 later = after_token(*debt, event->head.time, ACCESS_INTERVAL, ACCESS_BURST);
@@ -124,7 +125,7 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
     bool may_be_new = origin->orders.watched >> event->facts.kind & 1 || is_suspect(event);
     set_mark(&event->mark, event->mark.tag | (may_be_new ? SIGHTING_COUNTS : 0));
     if (may_be_new)
-        begin_access_evidence(env, thread, &event->head);
+        begin_grave_evidence(env, thread, &event->head);
     report_caller(env, thread, scratch, event->head.time); /* first: the daemon may read between */
 
     u64 size = __builtin_offsetof(struct access_event, text) + ONCE(event->head.text_length);

@@ -96,8 +96,11 @@ INLINE void anomalous_exec(struct env *env, struct thread *thread, struct block 
     bool killed = mode == RESPONSE_ENFORCE && !bpf_send_signal(SIGKILL);
     if (mode != RESPONSE_OFF)
         report_refusal(env, thread, profile, event, killed);
-    if (event && !killed && is_testing(profile->head.status))
-        report_exec(env, thread, profile, event);
+    if (event && !killed && is_testing(profile->head.status) &&
+        begin_exec_event(env, thread, profile, event)) {
+        begin_grave_evidence(env, thread, &event->head);
+        send_exec_event(env, thread, event);
+    }
     close_program_event();
 }
 
@@ -119,6 +122,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
     thread->identity.loading = LOADING_NONE;
     thread->access.due = DUE_RUN;
     thread->access.is_protected = is_protected(thread, old);
+    copy_window(&thread->call.window_before, &thread->hot.window);
     start_over(thread);
     thread->signals.altstack_size = thread->report.described_at = thread->access.described_at = 0;
     thread->signals.joined_late = !env.control->scope.monitoring;

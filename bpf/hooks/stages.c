@@ -114,6 +114,20 @@ int on_report(void *ctx)
     return go_to_stage(ctx, stage_after_report(verdict));
 }
 
+/* Sends the context that follows an anomalous thread's exec, and goes on to that as an access. */
+int on_describe(void *ctx)
+{
+    struct env env;
+    struct thread *thread = find_thread(current_tid());
+    struct context_event *event = finding_scratch(SCRATCH_CALL);
+    if (!thread || !event || !open_env(&env, ctx))
+        return PASS_ON;
+    thread->report.owes_context = false;
+    begin_event(&event->head, EVENT_CONTEXT, thread->hot.ref);
+    report_context(&env, event);
+    return go_to_stage(ctx, STAGE_ACCESS);
+}
+
 /* Keeps a burst of anomalies that passed `tolerize_limit` from being learnt. */
 int on_tolerize(void *ctx)
 {

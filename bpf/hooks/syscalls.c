@@ -140,6 +140,8 @@ int on_sys_exit(void *ctx)
     if (thread->hot.flags || !plain)
         call = unusual_call(&env, thread, regs, result, compat);
     thread->call.code = call;
+    if (unlikely(thread->report.owes_context))
+        stages.call(ctx, STAGE_DESCRIBE);
     if (thread->access.due || access_call(code_of(number, compat)))
         stages.call(ctx, STAGE_ACCESS);
     if (unlikely(follows_loader(thread)))

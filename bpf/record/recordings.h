@@ -1,6 +1,7 @@
 /* Which threads are recorded: as evidence after a finding, or in an operator's record session. */
 #pragma once
 #include "../core/env.h"
+#include "../core/thread_cache.h"
 #include "../report/gravity.h"
 
 #define KEPT_FOR_GRAVER 32 /* how much more room a finding must leave than a graver one */
@@ -123,26 +124,52 @@ INLINE u32 begin_recording(struct env *env, struct event_head *event, enum gravi
 }
 
 /*
+ * Moves the current thread to a recording of its own. A mild one is shared with whatever noise
+ * began it, and may be nearly over, so it serves a graver finding only as its lead-up.
+ */
+INLINE bool switch_recording(struct env *env, struct thread *thread, struct event_head *event,
+                             enum gravity gravity)
+{
+    u32 tag = begin_recording(env, event, gravity);
+    if (!tag)
+        return false;
+    event->lead_up = thread->record.evidence;
+    thread->record.evidence = tag;
+    thread->record.is_mild = gravity == GRAVITY_LOW;
+    return true;
+}
+
+/*
  * Gives a finding's event the tag of its evidence. A finding that begins a burst, that follows a
- * long quiet, or that may make its incident graver starts a new recording.
+ * long quiet, or that may be a grave one starts a new recording.
  */
 INLINE void begin_evidence(struct env *env, struct thread *thread, struct event_head *event)
 {
     struct control *control = env->control;
     struct finding *finding = current_finding();
-    bool is_graver = finding && finding->passage == PASSAGE_FIRST && finding->sign >= SIGN_BURST;
-    bool begins = is_graver || (event->missing && thread->detect.lfc == 1) ||
+    bool stands_out = finding && finding->passage == PASSAGE_FIRST && finding->sign >= SIGN_BURST;
+    bool begins = stands_out || (event->missing && thread->detect.lfc == 1) ||
                   event->time - thread->record.found_at > INCIDENT_GAP_SECONDS * SECOND;
     thread->record.found_at = event->time;
     u32 tag = thread->record.evidence;
     struct recording *old = tag ? recordings.lookup(&tag) : NULL;
-    if (begins && control->record.evidence_time &&
-        !(old && !old->ending && event->time < old->until)) {
-        tag = begin_recording(env, event, gravity_of(finding));
-        if (tag)
-            thread->record.evidence = tag;
-        else
-            COUNT(env, evidence_refused);
+    bool goes_on = old && !old->ending && event->time < old->until;
+    bool is_outranked = thread->record.is_mild && gravity_of(finding) != GRAVITY_LOW;
+    if (control->record.evidence_time && (goes_on ? is_outranked : begins) &&
+        !switch_recording(env, thread, event, gravity_of(finding)) && !goes_on)
+        COUNT(env, evidence_refused);
+    event->evidence = thread->record.evidence;
+}
+
+/* Has a thread recorded from an access or an exec on. The daemon ends that if it is nothing new. */
+INLINE void begin_grave_evidence(struct env *env, struct thread *thread, struct event_head *event)
+{
+    if (!env->control->record.evidence_time)
+        return;
+    if (!recording_for(env, thread, thread->record.evidence, event->time) ||
+        thread->record.is_mild) {
+        switch_recording(env, thread, event, GRAVITY_MEDIUM);
+        exhaust_cached_budget(event->tid);
     }
     event->evidence = thread->record.evidence;
 }

@@ -123,15 +123,28 @@ INLINE void report_context(struct env *env, struct context_event *event)
         COUNT(env, notices_lost);
 }
 
-/* Reports an anomalous thread's exec. No anomaly would, as that call belongs to the new program. */
-INLINE void report_exec(struct env *env, struct thread *thread, struct block *profile,
-                        struct program_event *event)
+/*
+ * Begins the event of an anomalous thread's exec, unless it is over its rate. No anomaly would tell
+ * of that call, as it belongs to the new program.
+ */
+INLINE bool begin_exec_event(struct env *env, struct thread *thread, struct block *profile,
+                             struct program_event *event)
 {
     if (!passage_for(env, profile, &profile->head.event_debt, SIGN_EXEC)) {
         COUNT(env, notices_limited);
-        return;
+        return false;
     }
     begin_event(&event->head, EVENT_EXEC, thread->hot.ref);
+    copy_window(&event->head.window, &thread->hot.window);
+    return true;
+}
+
+/* Sends an event from begin_exec_event(). The new program's context follows when the call returns.
+ */
+INLINE void send_exec_event(struct env *env, struct thread *thread, struct program_event *event)
+{
     if (anomaly_buffer.perf_submit(env->ctx, event, program_event_size(event)))
         COUNT(env, notices_lost);
+    else
+        thread->report.owes_context = true;
 }

@@ -27,7 +27,7 @@ INLINE struct finding *current_finding(void)
 
 INLINE enum gravity gravity_of(struct finding *finding)
 {
-    if (!finding || finding->passage == PASSAGE_REPEAT || finding->sign < SIGN_BURST)
+    if (!finding || finding->passage == PASSAGE_REPEAT || finding->sign <= SIGN_BURST)
         return GRAVITY_LOW;
     return finding->sign < SIGN_SENSITIVE_CALL ? GRAVITY_MEDIUM : GRAVITY_HIGH;
 }

@@ -14,7 +14,7 @@
 #define SIGN_STEP 2
 #define SIGN_TOLERIZE 3
 #define SIGN_RESPONSE 4 /* plus an enum event */
-#define SIGN_BURST 16   /* this and those above it make an incident graver */
+#define SIGN_BURST 16   /* those above it can make an incident grave */
 #define SIGN_EXEC 17
 #define SIGN_NEW_CALL 18       /* and up, by `new_call_signs` */
 #define SIGN_SENSITIVE_CALL 34 /* and up */

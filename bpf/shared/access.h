@@ -69,6 +69,7 @@ enum role {
     ROLE_INTERPRETER,
     ROLE_LOGIN,
     ROLE_GUARDED,
+    ROLE_INSTALLER,
 };
 
 struct role_key {

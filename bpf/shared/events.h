@@ -54,6 +54,8 @@ struct event_head {
     u32 text_cut;      /* there was more than `text_length` has */
     u32 starts_thread; /* the call is a clone that makes a thread, and no process */
     u32 origin;        /* of the thread of a finding */
+    u32 lead_up;       /* the tag of the milder evidence that its thread gave until now, or 0 */
+    u32 installs;      /* the thread of a finding is the package manager's */
     u32 padding;
 };
 

@@ -17,6 +17,7 @@ enum option {
 /* The programs that on_sys_exit() hands a call on to. Each is in hooks/, as on_NAME(). */
 enum stage {
     STAGE_RESUME,
+    STAGE_DESCRIBE,
     STAGE_ACCESS,
     STAGE_RUN,
     STAGE_NAME,

@@ -106,6 +106,7 @@ struct thread_gaps {
 
 struct thread_report {
     u64 described_at; /* boot time of its last context_event */
+    u8 owes_context;  /* its exec was reported, and its new command line is yet to be */
 };
 
 struct thread_record {
@@ -116,6 +117,7 @@ struct thread_record {
     u32 named_in[2];               /* by enum purpose: the tag that has its THREAD record */
     u32 parent;                    /* the thread that it was copied from */
     u32 calls;                     /* counted calls that the session has of it, or of `parent` */
+    u32 is_mild;                   /* `evidence` began with a finding of order alone */
 };
 
 struct thread_access {
@@ -127,6 +129,7 @@ struct thread_access {
     u8 is_user;       /* it was not root when last seen */
     u8 opens_logins;  /* it runs a login program, with the right to */
     u8 is_protected;  /* the program that made its last exec is one that `protect` lists */
+    u8 installs;      /* it is root's package manager, or descends from that */
 };
 
 struct thread {

@@ -37,7 +37,7 @@ class Dispatcher:
             "start_normal": profiles.on_life_cycle,
             "anomaly_limit": profiles.on_life_cycle,
             "tolerize_limit": profiles.on_life_cycle,
-            "pairs_absorbed": lambda _event: None,
+            "pairs_absorbed": profiles.on_life_cycle,
             "new_sequence": profiles.on_life_cycle,
             "anomaly": self._on_flagged_call,
             "rare_call": self._on_flagged_call,
@@ -83,11 +83,12 @@ class Dispatcher:
         """
         self.drain()
         await self._baselines.catch_up()
+        await self._incidents.catch_up()
         if hash_seconds:
             await self._profiles.wait_for_hashes(hash_seconds)
 
     def _on_flagged_call(self, event: KernelEvent) -> None:
-        self._incidents.on_flagged_call(event, self._baselines.name_of(event.origin))
+        self._incidents.on_flagged_call(event, self._baselines.whereabouts(event.origin))
 
     def _on_access(self, event: KernelEvent) -> None:
         self._baselines.on_access(event)

@@ -63,9 +63,7 @@ class StatusReader:
         tally = Counter(statuses.values())
         census = self._coverage.read(entries, statuses, settings)
         baselines = self._baselines.all()
-        still_open = Counter(
-            it["severity"] for it in self._incidents.rows() if it["state"] == "open"
-        )
+        still_open = self._incidents.open_by_severity()
         stages = Counter(baseline.stage() for baseline in baselines)
         if len(monitor.profiles) >= settings.max_profiles:
             problems.append("the profile table is full: raise max_profiles")

@@ -8,6 +8,7 @@ from ebph.kernel.commands import Commands
 from ebph.kernel.control import Control
 from ebph.kernel.holds import Holds
 from ebph.kernel.loader.hooks import ENFORCING_HOOKS, Hooks
+from ebph.kernel.loader.maps import u32, u64
 from ebph.kernel.loader.module import Module
 from ebph.kernel.loader.offsets import LSM_HOOK
 
@@ -29,6 +30,7 @@ class Enforcement:
         self._commands = commands
         holds = module.map("holds")
         self.holds = Holds(holds.fd, avoid_preemption=holds.avoid_preemption)
+        self._grave = module.map("grave_processes")
         self.exec_refusal = _exec_refusal()
         """How an exec is refused: with EPERM through BPF LSM, or else with SIGKILL."""
         self._programs = dict(ENFORCING_HOOKS)
@@ -65,3 +67,7 @@ class Enforcement:
     def pardon(self, tid: int) -> None:
         """Clear a thread's LFC, so that its next calls are not held."""
         self._commands.send("pardon", tid)
+
+    def note_grave(self, pid: int, until: int) -> None:
+        """Say that a process is in an incident of medium or more, up to a boot time."""
+        self._grave.put(u32(pid), u64(until))

@@ -73,6 +73,10 @@ class KernelEvent(NamedTuple):
     evidence: int
     delay: int
     enforced: int
+    lead_up: int
+    """The tag of the milder evidence that its thread gave until now, or 0."""
+    installs: int
+    """The thread of an anomaly or a rare call is the package manager's."""
     missing: int
     kind: str
     sequence: list[int]

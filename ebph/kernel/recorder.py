@@ -65,6 +65,15 @@ class KernelRecorder:
         """Whether a recording of evidence has not been ended."""
         return self._evidence.get(u32(tag)) is not None
 
+    def renew_evidence(self, tag: int, now: int) -> None:
+        """Give a recording of evidence that is going on its whole time and room again."""
+        if value := self._evidence.get(u32(tag)):
+            recording = STRUCTS["recording"].from_buffer_copy(value)
+            if not recording.ending:
+                recording.until = now + self._control.record.evidence_time
+                recording.room = self._control.record.evidence_size
+                self._evidence.put(u32(tag), bytes(recording))
+
     def end_evidence(self, tag: int) -> None:
         """End a recording of evidence. Its threads notice at their next call."""
         if value := self._evidence.get(u32(tag)):

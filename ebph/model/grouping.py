@@ -1,32 +1,30 @@
-"""Which flagged calls make one incident, and when an incident is reported and ended.
+"""Which findings make one incident, and when an incident is reported and ended.
 
 Times are nanoseconds since boot, and are always given: the daemon and replay share these rules.
 """
 
-from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from ebph.model.incident import SEVERITIES, FlaggedCall, Incident, Step, is_drift, severity
-from ebph.model.shares import Holding, giving_way
+from ebph.model.findings import severity
+from ebph.model.findings.digests import Digests
+from ebph.model.findings.members import Members, after_making_room, holding_of
+from ebph.model.incident import FlaggedCall, Incident, NewAccess, Severity, Source, rank
+from ebph.model.shares import giving_way
 
 SECOND = 10**9
 END_AFTER_QUIET = 10 * SECOND
 MAX_OPEN = 1024
-MAX_PIDS = 16384
+MAX_CHAINS = 8
+"""How many incidents of accesses one workload has going on before unrelated processes share one."""
 _LONGEST = 3600 * SECOND
 _REPORT_AFTER_QUIET = SECOND // 4
 _REPORT_WITHIN = 3 * SECOND // 2
-_DAY = 86400 * SECOND
-
-
-def _after_making_room(limit: int) -> int:
-    """What a full table is cut down to. Choosing takes a look at all of it, so a sixteenth goes."""
-    return limit - limit // 16
+_LEAD_UP = 2 * SECOND
 
 
 def has_gone_quiet(incident: Incident, now: int) -> bool:
-    """Whether an incident has had no call and no held process for long enough to end."""
+    """Whether an incident has had no finding and no held process for long enough to end."""
     return now - max(incident.last_time, incident.held_until) > END_AFTER_QUIET
 
 
@@ -37,126 +35,223 @@ def is_over(incident: Incident, now: int) -> bool:
 
 def is_due(incident: Incident, now: int) -> bool:
     """Whether an incident has news to report, and has paused or waited long enough."""
-    paused = now - incident.last_time > _REPORT_AFTER_QUIET
+    paused = now - incident.last_time > _REPORT_AFTER_QUIET and not incident.is_awaited
     waited = now - incident.first.time > _REPORT_WITHIN
-    return (paused or waited) and (incident.announced != severity(incident) or incident.has_news)
+    return (paused or waited) and (not incident.is_reported or incident.has_news)
+
+
+def _may_be_regraded(incident: Incident, now: int) -> bool:
+    """Whether an incident has only just begun, and nobody has been told of it."""
+    is_own = incident.shown_id == incident.id and not incident.is_shared
+    return is_own and not incident.is_reported and now - incident.first.time < _LEAD_UP
+
+
+def _takes(incident: Incident, level: Severity, source: Source, found: FlaggedCall) -> bool:
+    """Whether a finding of a related process can join an incident."""
+    if rank(level) > rank(incident.severity):
+        return False
+    if incident.severity != "low":  # noise does not keep a grave incident going
+        last = max(incident.last_grave_time, incident.held_until)
+        return level != "low" or found.time - last <= END_AFTER_QUIET
+    if found.call and incident.first.call:
+        return source.profile == incident.source.profile
+    return not found.call and not incident.first.call
 
 
 class Report(NamedTuple):
     """What is to be done about an incident now."""
 
     incident: Incident
-    drift: bool
-    """It is not to be kept or announced, as it stands."""
+    action: Literal["pass", "keep", "fold"]
+    """Nothing, as for drift; to keep it as it stands; or to add it to `incident.folds_into`."""
     event: Literal["incident", "incident_update"] | None = None
     ended: bool = False
 
 
-class Grouping:
-    """The incidents that have not ended, and the processes that belong to each."""
+class Placed(NamedTuple):
+    """Where a finding went."""
 
-    def __init__(self, drift_after: int) -> None:
+    incident: Incident
+    is_first: bool = False
+    """The incident takes its process and its time from this finding."""
+    cut_short: tuple[Report, ...] = ()
+    """Those of other incidents, which had to end to make room."""
+
+
+class Grouping:
+    """The incidents that have not ended, and the processes that belong to each.
+
+    What is graver never joins what is milder. If the milder one has only just begun, it becomes
+    the graver one's lead-up, and otherwise another incident begins.
+    """
+
+    def __init__(self, drift_after: int, new_id: Callable[[], int]) -> None:
         self.drift_after = drift_after
         self.open: dict[int, Incident] = {}
-        self._id_by_pid: dict[int, int] = {}
-        self._holdings: dict[int, Holding] = {}
-        """Whose each incident is, while it is open or in `_id_by_pid`."""
-        self._steps_reported_today: dict[Hashable, set[Step]] = {}
-        self._day = 0
+        self.digests = Digests()
+        self._new_id = new_id
+        self._members = Members(self.open)
 
-    def continued_by(self, flagged: FlaggedCall, profile: Hashable) -> Incident | None:
-        """The incident that a call joins: its process's or else its parent's, in its profile."""
-        for pid in (flagged.pid, flagged.ppid):
-            incident = self.open.get(self._id_by_pid.get(pid, 0))
-            if incident and incident.profile == profile:
-                return None if has_gone_quiet(incident, flagged.time) else incident
-        return None
+    def add_call(self, flagged: FlaggedCall, source: Source) -> Placed:
+        """Put an anomaly or a rare call, and with it its process, in an incident."""
+        level, related = severity.of_call(flagged, source), self._related(flagged, source)
+        joined = next((it for it in related if _takes(it, level, source, flagged)), None)
+        placed = Placed(joined) if joined else self._begin(level, flagged, source, related)
+        self._members.assign(flagged.pid, placed.incident.id)
+        placed.incident.add_call(flagged, source, level)
+        self._find_digest(placed.incident)
+        return placed
 
-    def begin(self, incident: Incident, user: int = 0) -> list[Report]:
-        """Open a user's incident. If there are too many, some of the heaviest holder's end."""
-        reports = []
-        if len(self.open) >= MAX_OPEN:
-            holdings = {number: self._holding(number) for number in self.open}
-            reports = self.end(*giving_way(holdings, _after_making_room(MAX_OPEN)))
-        if len(self._holdings) > 2 * (MAX_OPEN + len(self._id_by_pid)):
-            needed = {*self.open, *self._id_by_pid.values()}
-            self._holdings = {number: self._holdings[number] for number in needed}
-        self.open[incident.id] = incident
-        self._holdings[incident.id] = Holding(user, incident.profile, rank=0)
-        return reports
+    def add_access(self, access: NewAccess, found: FlaggedCall, source: Source) -> Placed:
+        """Put a new access in an incident. Any parent that started a program joins it too."""
+        related = self._related(found, source)
+        joined = self._joined_by(access, found, source, related)
+        placed = Placed(joined) if joined else self._begin(access.severity, found, source, related)
+        incident = placed.incident
+        self._members.assign(found.pid, incident.id)
+        parents = self.open.get(self._members.id_of(found.ppid))
+        has_graver = parents and rank(parents.severity) > rank(incident.severity)
+        if access.kind == "run" and found.ppid and not has_graver:
+            self._members.assign(found.ppid, incident.id)
+        incident.add_access(access, found.tid, found.time)
+        self._find_digest(incident)
+        return placed
 
-    def add(self, incident: Incident, flagged: FlaggedCall) -> None:
-        """Put a call, and with it its process, in an open incident."""
-        self._assign(flagged.pid, incident.id)
-        incident.add_call(flagged)
+    def add_exec(
+        self, incident: Incident, program: str, found: FlaggedCall, user: int = 0
+    ) -> Placed:
+        """Take in the program that a thread with anomalies went on to run, given its incident."""
+        level, placed = severity.of_exec(incident), Placed(incident)
+        if rank(level) > rank(incident.severity):
+            if _may_be_regraded(incident, found.time):
+                self._regrade(incident, level, incident.first, incident.source)
+            else:
+                placed = self._begin(level, found, incident.source._replace(user=user), [])
+                placed.incident.clearest = incident.clearest
+                placed.incident.new_calls = list(incident.new_calls)
+                self._members.assign(found.pid, placed.incident.id)
+        placed.incident.add_exec(program, found.tid, found.time, level)
+        return placed
 
-    def last_id_of(self, pid: int, ppid: int) -> int | None:
-        """The last incident of a process, even one that has ended. A child takes its parent's."""
-        number = self._id_by_pid.get(pid) or self._id_by_pid.get(ppid)
-        if number:
-            self._assign(pid, number)
-        return number
+    def add_response(self, name: str, found: FlaggedCall, hold: int) -> int | None:
+        """Count a response in its process's incident, and return the ID that lists it."""
+        if incident := self.open_for(found.pid, found.ppid):
+            incident.add_response(name, found.time, hold)
+            self._find_digest(incident)
+        number = self._members.id_of(found.pid)
+        return self._members.shown_id(number) if number else None
 
     def open_for(self, pid: int, ppid: int) -> Incident | None:
-        """The last incident of a process or else of its parent, unless that has ended."""
-        return self.open.get(self.last_id_of(pid, ppid) or 0)
+        """The last incident of a process, unless that has ended. A child takes its parent's."""
+        if number := self._members.id_of(pid) or self._members.id_of(ppid):
+            self._members.assign(pid, number)
+        return self.open.get(number)
 
     def pids_of(self, number: int) -> set[int]:
-        """The processes whose last incident has this ID."""
-        return {pid for pid, each in self._id_by_pid.items() if each == number}
+        """The processes whose last incident is listed under this ID."""
+        return self._members.pids_of(number)
 
     def is_drift(self, incident: Incident) -> bool:
-        """Whether a run of calls is only drift so far. One that was announced never is."""
-        reported = self._steps_reported_today.get(incident.profile, set())
-        return not incident.announced and is_drift(incident, self.drift_after, reported)
+        """Whether a run of calls is not to be kept or announced, as it stands."""
+        return severity.is_drift(incident, self.drift_after)
 
     def advance(self, now: int) -> list[Report]:
         """End the incidents that are over, and report those that are due."""
-        if now // _DAY != self._day:
-            self._day, self._steps_reported_today = now // _DAY, {}
         reports = []
         for incident in list(self.open.values()):
             if is_over(incident, now):
                 reports += self.end(incident.id)
             elif is_due(incident, now):
-                reports.append(self.report(incident))
+                reports += self.report(incident)
         return reports
 
-    def report(self, incident: Incident) -> Report:
-        """Report an incident as it stands. It has an event for each new severity, and for news."""
+    def report(self, incident: Incident) -> list[Report]:
+        """Report an incident as it stands, after the one that it folds into if that is new."""
+        self._find_digest(incident)
         if self.is_drift(incident):
-            return Report(incident, drift=True)
-        before, incident.announced = incident.announced, severity(incident)
-        if incident.announced == "low" and incident.steps:
-            self._steps_reported_today.setdefault(incident.profile, set()).update(incident.steps)
-        had_news, incident.has_news = incident.has_news, False
-        if incident.announced == before and not had_news:
-            return Report(incident, drift=False)
-        return Report(incident, drift=False, event="incident_update" if before else "incident")
+            return [Report(incident, "pass")]
+        was_reported, had_news = incident.is_reported, incident.has_news
+        incident.is_reported, incident.has_news = True, False
+        if incident.severity != "low":
+            update: Literal["incident_update"] | None = "incident_update" if had_news else None
+            return [Report(incident, "keep", update if was_reported else "incident")]
+        if incident.folds_into == incident.id and not was_reported:
+            return [Report(incident.hand_over(), "keep", "incident")]
+        digest = self.open.get(incident.shown_id)
+        before = self.report(digest) if digest and not digest.is_reported else []
+        return [*before, Report(incident.hand_over(), "fold" if had_news else "pass")]
 
     def end(self, *numbers: int) -> list[Report]:
-        """End those of some incidents that are open. The next flagged call begins another."""
-        ending = [self.open.pop(number) for number in numbers if number in self.open]
-        return [self.report(incident)._replace(ended=True) for incident in ending]
+        """End those of some incidents that are open. The next finding begins another."""
+        reports = []
+        for incident in [self.open[number] for number in numbers if number in self.open]:
+            *before, own = self.report(incident)
+            reports += [*before, own._replace(ended=True)]
+            del self.open[incident.id]
+            self._members.note_end(incident)
+        return reports
 
-    def _assign(self, pid: int, number: int) -> None:
-        self._id_by_pid.pop(pid, None)
-        self._id_by_pid[pid] = number
-        if len(self._id_by_pid) > MAX_PIDS:
-            self._forget_pids()
+    def end_listed_as(self, number: int) -> list[Report]:
+        """End an incident, and all that fold into it."""
+        return self.end(*(it.id for it in self.open.values() if it.shown_id == number))
 
-    def _forget_pids(self) -> None:
-        """Make room for more processes. Among equals, those of the most crowded incident go."""
-        sizes = Counter(self._id_by_pid.values())
-        holdings = {number: self._holding(number) for number in sizes}
-        in_order = sorted(self._id_by_pid.items(), key=lambda item: -sizes[item[1]])
-        by_pid = {pid: holdings[number] for pid, number in in_order}
-        for pid in giving_way(by_pid, _after_making_room(MAX_PIDS)):
-            del self._id_by_pid[pid]
+    def _related(self, found: FlaggedCall, source: Source) -> list[Incident]:
+        """The incidents that a finding's process and its parent have going on, the graver first."""
+        incidents = (self.open.get(self._members.id_of(pid)) for pid in (found.pid, found.ppid))
+        related = [
+            incident
+            for incident in incidents
+            if incident
+            and incident.source.owner == source.owner
+            and not has_gone_quiet(incident, found.time)
+        ]
+        return sorted(related, key=lambda incident: -rank(incident.severity))
 
-    def _holding(self, number: int) -> Holding:
-        """An incident as it stands. One that has ended ranks below any that is open."""
-        holding, incident = self._holdings[number], self.open.get(number)
-        if not incident:
-            return holding
-        return holding._replace(rank=1 + SEVERITIES.index(severity(incident)))
+    def _joined_by(
+        self, access: NewAccess, found: FlaggedCall, source: Source, related: list[Incident]
+    ) -> Incident | None:
+        """What is grave is not left unnamed for want of room, until its owner has too many."""
+        level = access.severity
+        as_grave = [it for it in related if _takes(it, level, source, found)]
+        if with_room := [it for it in as_grave if level == "low" or it.has_room_for(access)]:
+            return with_room[0]
+        going_on = [
+            it
+            for it in self.open.values()
+            if it.accesses
+            and it.source.owner == source.owner
+            and not has_gone_quiet(it, found.time)
+        ]
+        if len(going_on) < MAX_CHAINS:
+            return None
+        unrelated = (it for it in reversed(going_on) if rank(it.severity) >= rank(level))
+        return next(iter(as_grave), None) or next(unrelated, None)
+
+    def _begin(
+        self, level: Severity, first: FlaggedCall, source: Source, related: list[Incident]
+    ) -> Placed:
+        """An incident for a finding that can join none."""
+        for milder in related:
+            if rank(milder.severity) < rank(level) and _may_be_regraded(milder, first.time):
+                self._regrade(milder, level, first, source)
+                return Placed(milder, is_first=True)
+        cut_short = []
+        if len(self.open) >= MAX_OPEN:
+            holdings = {number: holding_of(incident) for number, incident in self.open.items()}
+            cut_short = self.end(*giving_way(holdings, after_making_room(MAX_OPEN)))
+        incident = Incident(self._new_id(), level, first, source)
+        self.open[incident.id] = incident
+        return Placed(incident, is_first=True, cut_short=tuple(cut_short))
+
+    def _regrade(
+        self, incident: Incident, level: Severity, first: FlaggedCall, source: Source
+    ) -> None:
+        self.digests.forget(incident.id)
+        incident.regrade(level, first, source)
+
+    def _find_digest(self, incident: Incident) -> None:
+        """Give a `low` incident its program's digest, as soon as it is more than drift."""
+        if incident.severity == "low" and not incident.folds_into and not self.is_drift(incident):
+            incident.folds_into = self.digests.id_for(incident)
+            if incident.folds_into != incident.id and (digest := self.open.get(incident.shown_id)):
+                digest.is_shared = True

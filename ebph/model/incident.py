@@ -1,5 +1,6 @@
-"""What a run of anomalies and rare calls adds up to: how severe it is, and whether it is drift."""
+"""An incident: the anomalies, rare calls and new accesses of one chain of events."""
 
+import copy
 from collections import Counter
 from collections.abc import Hashable, Set
 from dataclasses import dataclass, field
@@ -12,13 +13,13 @@ from ebph.model.pairs import PairSet, Window, add_distances, is_new_step, missin
 
 Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
-Step = tuple[int, int]
-"""A call, and the call right before it."""
 
 MAX_PAIRS = 2048
 MAX_PROGRAMS = 16
 MAX_ACCESSES = 64
-_BURST_LFC = 12
+MAX_MARKS = 256
+BURST_LFC = 12
+_OPENING_A_PORT = code_of("bind"), code_of("listen")
 _SENSITIVE = (
     # To run code. `x32` stands for every call of that mode.
     "execve execveat fork vfork clone clone3 memfd_create uselib io_uring_setup x32",
@@ -40,6 +41,11 @@ SENSITIVE_CALLS = frozenset(" ".join(_SENSITIVE).split())
 """What an intruder needs, in each of its spellings. A clone that starts a thread does not count."""
 
 
+def rank(severity: Severity) -> int:
+    """A severity as a number from 0 up."""
+    return SEVERITIES.index(severity)
+
+
 class FlaggedCall(NamedTuple):
     """An anomaly, which has `missing` pairs, or else a rare call."""
 
@@ -48,11 +54,12 @@ class FlaggedCall(NamedTuple):
     pid: int
     tid: int
     ppid: int
-    call: int
-    window: Window
-    missing: int
-    lfc: int
-    rare: int
+    call: int = 0
+    """0 where it only stands for the thread and the time of an access or an exec."""
+    window: Window = ()
+    missing: int = 0
+    lfc: int = 0
+    rare: int = 0
     """How many of its thread's last 128 calls were rare."""
     starts_thread: bool = False
     """The call is a clone that makes a thread, and no process."""
@@ -78,33 +85,87 @@ def known_calls(test: PairSet) -> frozenset[int]:
     return frozenset(earlier_calls.union(call for call, _ in test))
 
 
+class Habits(NamedTuple):
+    """What a profile knows, for weighing a call that departs from it."""
+
+    known_calls: Set[int] = frozenset()
+    trained_calls: int = 0
+    """How many calls it had seen when it turned normal."""
+    is_locked: bool = False
+
+
+class Surroundings(NamedTuple):
+    """Where a process runs. With baselines off nothing is known of that."""
+
+    workload: str | None = None
+    watched: Set[Kind] = frozenset()
+    """The kinds of access that the baseline of its workload checks."""
+    is_attended: bool = False
+    """It is part of a login or of an upgrade, so what it does is no habit."""
+    is_helper: bool = False
+    """It runs another program than the one that its workload began with."""
+
+
+class Source(NamedTuple):
+    """Whose a finding is."""
+
+    profile: Hashable
+    """None for an access by a program that has no profile."""
+    program: Hashable
+    """What stays the same when the profile's file is replaced."""
+    user: int = 0
+    habits: Habits = Habits()
+    surroundings: Surroundings = Surroundings()
+
+    @property
+    def owner(self) -> Hashable:
+        """What the findings of one chain have in common."""
+        if self.surroundings.workload:
+            return self.surroundings.workload
+        return self.user if self.surroundings.is_attended else self.profile
+
+
+@dataclass
+class Lesson:
+    """What accepting an incident would teach one profile."""
+
+    pairs: PairSet = field(default_factory=dict)
+    trigrams: set[int] = field(default_factory=set)
+
+
 @dataclass(eq=False)
 class Incident:
-    """The flagged calls of a process and its children under one profile, or their new accesses."""
+    """A finding, and those no graver that followed from it. Times are nanoseconds since boot."""
 
     id: int
-    profile: Hashable
+    severity: Severity
     first: FlaggedCall
-    known_calls: Set[int]
-    trained_calls: int
-    """How many calls the profile had seen when it turned normal."""
+    source: Source
     last_time: int = 0
+    last_grave_time: int = 0
+    """When it last had a finding above `low`."""
     held_until: int = 0
-    announced: Severity | None = None
-    """The severity that it was last reported with."""
+    is_reported: bool = False
+    has_news: bool = False
+    """Something has joined since it was last reported that is worth a report."""
+    folds_into: int | None = None
+    """For a `low` one: its program's incident of the day, which may be itself."""
+    is_shared: bool = False
+    """Others fold into it."""
+    is_awaited: bool = False
+    """More is being found out about it, which its report should wait for."""
+    times: int = 1
     anomalies: int = 0
     rare_calls: int = 0
     highest_lfc: int = 0
     highest_rare: int = 0
     highest_score: int = 0
     clearest: FlaggedCall | None = None
-    """The first new step, or else the first anomaly."""
-    steps: set[Step] = field(default_factory=set)
+    """The first anomaly of its own profile that is more than drift, or else the first."""
+    is_more_than_drift: bool = False
     new_calls: list[str] = field(default_factory=list)
-    sensitive_calls: set[str] = field(default_factory=set)
-    """Those of `new_calls` that an intruder needs."""
-    pairs: PairSet = field(default_factory=dict)
-    trigrams: set[int] = field(default_factory=set)
+    lessons: dict[Hashable, Lesson] = field(default_factory=dict)
+    """By profile."""
     programs: list[str] = field(default_factory=list)
     responses: Counter[str] = field(default_factory=Counter)
     cut: set[Literal["pairs", "programs", "accesses"]] = field(default_factory=set)
@@ -112,61 +173,56 @@ class Incident:
     accesses: list[NewAccess] = field(default_factory=list)
     access_count: int = 0
     """How often its accesses were made, with their repeats."""
-    has_news: bool = False
-    """An access above `low` has joined since it was last reported."""
-    pids: set[int] = field(default_factory=set)
-    """The processes of its chain of accesses."""
+    marks: list[tuple[int, int]] = field(default_factory=list)
+    """The thread and the time of its first findings, and of all above `low` that fit."""
 
-    def add_call(self, flagged: FlaggedCall) -> None:
+    @property
+    def shown_id(self) -> int:
+        """The ID under which its findings are listed."""
+        return self.folds_into or self.id
+
+    def add_call(self, flagged: FlaggedCall, source: Source, severity: Severity) -> None:
         """Take in an anomaly or a rare call."""
-        call, window = flagged.call, flagged.window
-        self.last_time = max(self.last_time, flagged.time)
+        self._note(flagged.tid, flagged.time, severity)
         if flagged.missing:
             self.anomalies += 1
-            self.clearest = self.clearest or flagged
         else:
             self.rare_calls += 1
+            self.is_more_than_drift = True
         self.highest_lfc = max(self.highest_lfc, flagged.lfc)
         self.highest_rare = max(self.highest_rare, flagged.rare)
         self.highest_score = max(self.highest_score, rarity.score(flagged.lfc, flagged.rare))
-        if is_new_step(window, call, flagged.missing):
-            if not self.steps:
-                self.clearest = flagged
-            self.steps.add((call, window[0]))
-        if call not in self.known_calls:
-            self._add_new_call(name_of(call), starts_thread=flagged.starts_thread)
-        if len(self.pairs) < MAX_PAIRS:
-            add_distances(self.pairs, window, call, flagged.missing)
-        elif flagged.missing & missing_pairs(self.pairs, window, call):
-            self.cut.add("pairs")
-        if flagged.rare:
-            self.trigrams.add(rarity.slot_of(window, call))
+        self._add_to_lesson(flagged, source.profile)
+        if flagged.missing and source.profile == self.source.profile:
+            self._describe(flagged, source.habits, severity)
 
     def has_room_for(self, access: NewAccess) -> bool:
         """Whether an access would be listed, if need be in place of a milder one."""
-        rank = SEVERITIES.index(access.severity)
-        has_milder = any(SEVERITIES.index(it.severity) < rank for it in self.accesses)
+        has_milder = any(rank(it.severity) < rank(access.severity) for it in self.accesses)
         return len(self.accesses) < MAX_ACCESSES or has_milder
 
-    def add_access(self, access: NewAccess, time: int) -> None:
+    def add_access(self, access: NewAccess, tid: int, time: int) -> None:
         """Take in a new access."""
-        self.last_time = max(self.last_time, time)
+        self._note(tid, time, access.severity)
         self.access_count += 1
+        self.is_more_than_drift = True
         if len(self.accesses) >= MAX_ACCESSES:
             self.cut.add("accesses")
         if self.has_room_for(access):
             self.accesses.append(access)
             self.has_news |= access.severity != "low"
         if len(self.accesses) > MAX_ACCESSES:
-            mildest = min(reversed(self.accesses), key=lambda it: SEVERITIES.index(it.severity))
-            self.accesses.remove(mildest)
+            self.accesses.remove(min(reversed(self.accesses), key=lambda it: rank(it.severity)))
 
-    def add_exec(self, program: str) -> None:
+    def add_exec(self, program: str, tid: int, time: int, severity: Severity) -> None:
         """Take in a program that one of its threads went on to run."""
         if program in self.programs:
             return
+        if severity != "low":
+            self._note(tid, time, severity)
         if len(self.programs) < MAX_PROGRAMS:
             self.programs.append(program)
+            self.has_news |= all(access.object != program for access in self.accesses)
         else:
             self.cut.add("programs")
 
@@ -175,33 +231,50 @@ class Incident:
         self.responses[name] += 1
         self.last_time = max(self.last_time, time)
         self.held_until = time + hold
+        self.has_news |= self.severity == "low"
 
-    def _add_new_call(self, name: str, *, starts_thread: bool) -> None:
-        if name not in self.new_calls:
-            self.new_calls.append(name)
-        if name in SENSITIVE_CALLS and not starts_thread:
-            self.sensitive_calls.add(name)
+    def regrade(self, severity: Severity, first: FlaggedCall, source: Source) -> None:
+        """Become the incident of a graver finding. What it has so far led up to that."""
+        if source.profile != self.source.profile:
+            self.new_calls, self.clearest = [], None
+        self.severity, self.first, self.source, self.folds_into = severity, first, source, None
 
+    def hand_over(self) -> "Incident":
+        """A copy with all that it has gathered, after which it counts from nothing again."""
+        gathered = copy.copy(self)
+        self.times = self.anomalies = self.rare_calls = self.access_count = 0
+        self.lessons, self.responses, self.accesses, self.marks = {}, Counter(), [], []
+        return gathered
 
-def severity(incident: Incident) -> Severity:
-    """High for a sensitive new call, or an exec with another sign; medium for any one sign.
+    def _note(self, tid: int, time: int, severity: Severity) -> None:
+        self.last_time = max(self.last_time, time)
+        if severity != "low":
+            self.last_grave_time = max(self.last_grave_time, time)
+        if len(self.marks) < (MAX_MARKS // 2 if severity == "low" else MAX_MARKS):
+            self.marks.append((tid, time))
+        self.has_news |= self.severity == "low"
 
-    An incident of accesses is as severe as the gravest of them.
-    """
-    if incident.accesses:
-        return max((access.severity for access in incident.accesses), key=SEVERITIES.index)
-    other_sign = bool(incident.new_calls) or incident.highest_lfc > _BURST_LFC
-    if incident.sensitive_calls or (incident.programs and other_sign):
-        return "high"
-    return "medium" if incident.programs or other_sign else "low"
+    def _add_to_lesson(self, flagged: FlaggedCall, profile: Hashable) -> None:
+        if profile not in self.lessons and len(self.lessons) >= MAX_PROGRAMS:
+            self.cut.add("pairs")
+            return
+        lesson = self.lessons.setdefault(profile, Lesson())
+        call, window = flagged.call, flagged.window
+        if len(lesson.pairs) < MAX_PAIRS:
+            add_distances(lesson.pairs, window, call, flagged.missing)
+        elif flagged.missing & missing_pairs(lesson.pairs, window, call):
+            self.cut.add("pairs")
+        if flagged.rare:
+            lesson.trigrams.add(rarity.slot_of(window, call))
 
-
-def is_drift(incident: Incident, drift_after: int, reported_steps: Set[Step]) -> bool:
-    """Whether a busy program only took known or already reported steps in a new order."""
-    return (
-        incident.trained_calls >= drift_after
-        and severity(incident) == "low"
-        and incident.steps <= reported_steps
-        and not incident.rare_calls
-        and not incident.responses
-    )
+    def _describe(self, flagged: FlaggedCall, habits: Habits, severity: Severity) -> None:
+        """Note what an anomaly of its own profile adds to its reason."""
+        call, is_new = flagged.call, flagged.call not in habits.known_calls
+        if is_new and name_of(call) not in self.new_calls:
+            self.new_calls.append(name_of(call))
+            self.has_news |= severity == "high"
+        stands_out = call in _OPENING_A_PORT or is_new_step(flagged.window, call, flagged.missing)
+        is_first_such = stands_out and not self.is_more_than_drift
+        if not self.clearest or is_first_such or (flagged is self.first and severity != "low"):
+            self.clearest = flagged
+        self.is_more_than_drift |= stands_out or is_new

@@ -9,15 +9,14 @@ from typing import NamedTuple
 
 from ebph.model.calls import name_of
 from ebph.model.grouping import END_AFTER_QUIET, SECOND
-from ebph.model.incident import SENSITIVE_CALLS, FlaggedCall
+from ebph.model.incident import BURST_LFC, SENSITIVE_CALLS, FlaggedCall
 from ebph.model.pairs import is_new_step
 
 SIGN_ANOMALY, SIGN_RARE_CALL, SIGN_STEP, SIGN_TOLERIZE, SIGN_RESPONSE = range(5)
 SIGN_BURST, SIGN_EXEC, SIGN_NEW_CALL = range(16, 19)
-"""A *sign* is what an event can add to an incident. From SIGN_BURST up it makes one graver."""
+"""A *sign* is what an event can add to an incident. Those above SIGN_BURST can make it grave."""
 _HARMLESS_SIGNS = 16
 SIGN_SENSITIVE_CALL = SIGN_NEW_CALL + _HARMLESS_SIGNS
-BURST_LFC = 12
 _FEWEST_TO_SWEEP = 1024
 
 

@@ -5,16 +5,17 @@ what is flagged goes through the daemon's own grouping.
 """
 
 import dataclasses
+import itertools
 import os
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from ebph.model import rarity
 from ebph.model.calls import code_of
-from ebph.model.grouping import SECOND, Grouping, Report
-from ebph.model.incident import FlaggedCall, Incident, known_calls
+from ebph.model.grouping import SECOND, Grouping, Placed, Report
+from ebph.model.incident import FlaggedCall, Habits, Source, known_calls
 from ebph.model.pairs import missing_pairs
-from ebph.model.profile import Finding, Profile, Rules
+from ebph.model.profile import Finding, Profile, Rules, Status
 from ebph.model.rate import SIGN_EXEC, Reserve, TokenBucket, sign_of
 from ebph.model.thread import Thread
 from ebph.recording.format import RECORD
@@ -25,6 +26,9 @@ from ebph.replay.recorded import is_counted_call, window_in
 from ebph.replay.traces import FORKS, check_threads
 from ebph.settings.fields import Settings
 from ebph.store.format import Stored
+from ebph.text import valid_unicode
+from ebph.wire.incidents import fold, summarize
+from ebph.wire.replies import IncidentSummary
 
 _TICK = SECOND // 2
 _COMM_LENGTH = 15
@@ -70,41 +74,52 @@ class IncidentReplay:
         self._programs = programs
         self._profile = _profile_from(stored)
         self._unchecked = Profile()
-        self._known_calls = known_calls(self._profile.test)
-        self._trained_calls = stored.state.normal_count or stored.state.count
-        self._grouping = Grouping(settings.drift_after)
+        self._name = os.path.basename(valid_unicode(stored.executable.path))
+        self._source = self._source_after(stored.state.normal_count or stored.state.count)
+        self._grouping = Grouping(settings.drift_after, itertools.count(1).__next__)
         self._buckets = {Finding.ANOMALY: TokenBucket(), Finding.RARE_CALL: TokenBucket()}
         self._reserve = Reserve()
         self._tasks: dict[int, _Task] = {}
         self._since_gap: set[int] = set()
         self._at_fork: OrderedDict[tuple[int, int], Thread] = OrderedDict()
         """A thread as its child begins, by its ID and the number of calls that it had made."""
-        self._ended: list[Report] = []
-        self._last_id = 0
+        self._rows: dict[int, IncidentSummary] = {}
+        self._wall_offset = 0
         self._comms: dict[int, str] = {}
         """The name of the process in which each open incident began."""
         self.calls = 0
         """How many calls the profile has judged."""
 
-    def run(self, recording: Recording) -> Iterator[tuple[Incident, str]]:
-        """Each incident in a recording as it ends, with the name of its first process."""
-        next_tick = 0
+    def run(self, recording: Recording) -> list[IncidentSummary]:
+        """The incidents in a recording, oldest first."""
+        next_tick, self._wall_offset = 0, recording.wall_offset
         for record in recording:
             if (now := record.time * 1000) >= next_tick:
                 next_tick = now - now % _TICK + _TICK
-                self._ended += self._grouping.advance(next_tick - _TICK)
-                yield from self._take_ended()
+                self._file(self._grouping.advance(next_tick - _TICK))
             self._take(record)
-        self._ended += self._grouping.end(*self._grouping.open)
-        yield from self._take_ended()
+        self._file(self._grouping.end(*self._grouping.open))
+        return [self._rows[number] for number in sorted(self._rows)]
 
-    def _take_ended(self) -> Iterator[tuple[Incident, str]]:
-        reports, self._ended = self._ended, []
-        for incident, drift, _, ended in reports:
-            if ended:
-                comm = self._comms.pop(incident.id)
-                if not drift:
-                    yield incident, comm
+    def _source_after(self, trained_calls: int) -> Source:
+        is_locked = self._profile.status is Status.LOCKED
+        habits = Habits(known_calls(self._profile.test), trained_calls, is_locked)
+        return Source(_PROFILE, _PROFILE, habits=habits)
+
+    def _file(self, reports: Iterable[Report]) -> None:
+        for incident, action, _, ended in reports:
+            comm = self._comms.pop(incident.id) if ended else self._comms[incident.id]
+            if action != "pass":
+                row, number = (
+                    summarize(incident, self._name, comm, self._wall_offset),
+                    incident.shown_id,
+                )
+                self._rows[number] = fold(self._rows[number], row) if action == "fold" else row
+
+    def _note(self, placed: Placed, comm: str) -> None:
+        if placed.is_first:
+            self._comms[placed.incident.id] = comm
+            self._file(placed.cut_short)
 
     def _take(self, record: Record) -> None:
         task = self._tasks.get(record.tid)
@@ -146,9 +161,10 @@ class IncidentReplay:
         thread, path = task.thread, record.arguments.get("path") or ""
         is_anomalous = thread.lfc and thread.profile.status.testing
         if is_anomalous and self._passes(Finding.ANOMALY, SIGN_EXEC, task, record):
-            incident = self._grouping.open_for(task.pid, task.ppid)
-            if incident:
-                incident.add_exec(files_of(record).get("path", path))
+            found = FlaggedCall(record.time * 1000, task.pid, record.tid, task.ppid)
+            if incident := self._grouping.open_for(task.pid, task.ppid):
+                program = files_of(record).get("path", path)
+                self._note(self._grouping.add_exec(incident, program, found), "")
         task.comm = os.path.basename(path)[:_COMM_LENGTH]
         thread.execute(self._profile_of(path))
 
@@ -160,8 +176,7 @@ class IncidentReplay:
         self.calls += 1
         findings = thread.call(call, self._rules, record.time / 1e6)
         if Finding.START_NORMAL in findings:
-            self._known_calls = known_calls(self._profile.test)
-            self._trained_calls = self._profile.count - 1
+            self._source = self._source_after(self._profile.count - 1)
         if kind := next((kind for kind in self._buckets if kind in findings), None):
             flagged = FlaggedCall(
                 time=record.time * 1000,
@@ -175,19 +190,8 @@ class IncidentReplay:
                 rare=thread.rare_frame.bit_count(),
                 starts_thread=starts_thread(record, task.pid),
             )
-            if not self._passes(kind, sign_of(flagged, self._known_calls), task, record):
-                return
-            incident = self._grouping.continued_by(flagged, _PROFILE) or self._begin(flagged, task)
-            self._grouping.add(incident, flagged)
-
-    def _begin(self, flagged: FlaggedCall, task: _Task) -> Incident:
-        self._last_id += 1
-        self._comms[self._last_id] = task.comm
-        incident = Incident(
-            self._last_id, _PROFILE, flagged, self._known_calls, self._trained_calls
-        )
-        self._ended += self._grouping.begin(incident)
-        return incident
+            if self._passes(kind, sign_of(flagged, self._source.habits.known_calls), task, record):
+                self._note(self._grouping.add_call(flagged, self._source), task.comm)
 
     def _passes(self, kind: Finding, sign: int, task: _Task, record: Record) -> bool:
         """Whether the kernel side would have sent an event, within `event_rate` or its reserve."""

@@ -1,7 +1,6 @@
 """The command line of ebph-replay."""
 
 import argparse
-import os
 import sys
 import time
 from collections import Counter
@@ -29,7 +28,6 @@ from ebph.settings.sources import Sources, parse_assignments
 from ebph.store import bundle
 from ebph.store.format import Executable, Stored, encode
 from ebph.text import listing, local_time, printable, valid_unicode
-from ebph.wire.incidents import summarize
 
 _NAMES_SHOWN = 12
 _TRACES = "a file of traces or a folder tree of them; plain, gzip or xz"
@@ -215,11 +213,8 @@ def _incidents(arguments: argparse.Namespace) -> None:
     path = valid_unicode(stored.executable.path)
     programs = ProgramMatcher(path, arguments.program)
     replay = IncidentReplay(stored, settings, programs)
-    name = os.path.basename(path)
     with explained(arguments.recording):
-        found = replay.run(recording)
-        rows = [summarize(it, name, comm, recording.wall_offset) for it, comm in found]
-    rows.sort(key=lambda row: row["id"])
+        rows = replay.run(recording)
     others = listing(programs.seen(matching=False) or ["no program"], _NAMES_SHOWN)
     if not replay.calls:
         message = f"{arguments.recording} holds no calls of {path}; it has {others}"

@@ -32,6 +32,9 @@ TYPES = {
         limited=True,
     ),
     "start_normal": EventType("INFO", "{path} is now normal " + _WHO),
+    "pairs_absorbed": EventType(
+        "INFO", "{path} has absorbed its recent harmless pairs " + _WHO, frequent=True
+    ),
     "anomaly": EventType(
         "WARNING", "Anomalies in PID {pid} " + _WHO + ": {sequence}", frequent=True
     ),

@@ -45,9 +45,9 @@ class CallFields(TypedDict):
 
 
 class ProfileEvent(Timed, ProfileName):
-    """A profile was made, or turned normal."""
+    """A profile was made, turned normal, or took what it has learnt into its testing set."""
 
-    type: Literal["profile_created", "start_normal"]
+    type: Literal["profile_created", "start_normal", "pairs_absorbed"]
 
 
 class ProfileExpired(Timed, ProfileName):

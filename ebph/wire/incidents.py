@@ -3,7 +3,7 @@
 from os.path import basename
 
 from ebph.model.calls import name_of
-from ebph.model.incident import Incident, NewAccess, severity
+from ebph.model.incident import MAX_PROGRAMS, SENSITIVE_CALLS, Incident, NewAccess
 from ebph.model.pairs import distances
 from ebph.text import amount, listing, roughly
 from ebph.wire.replies import IncidentSummary
@@ -62,9 +62,9 @@ def _deeds(incident: Incident) -> str:
 
 
 def _deed(incident: Incident) -> str:
-    history = f"in {amount(incident.trained_calls)} calls"
+    history = f"in {amount(incident.source.habits.trained_calls)} calls"
     if incident.new_calls:
-        calls = sorted(incident.new_calls, key=lambda call: call not in incident.sensitive_calls)
+        calls = sorted(incident.new_calls, key=lambda call: call not in SENSITIVE_CALLS)
         return f"called {listing(calls)}, which it never did {history}"
     if flagged := incident.clearest:
         distance = distances(flagged.missing)[0]
@@ -74,24 +74,39 @@ def _deed(incident: Incident) -> str:
     return f"made {incident.highest_rare} of 128 calls in orders that were rare {history}"
 
 
-def summarize(incident: Incident, program: str, comm: str, wall_offset: int) -> IncidentSummary:
-    """What an incident's calls say, given the names of its program and of its first process.
+def _reason(incident: Incident, program: str, owner: str) -> str:
+    """Accesses say more than calls, which are told only where they make an incident graver."""
+    told = []
+    if any(access.severity != "low" for access in incident.accesses) or (
+        incident.accesses and incident.severity == "low"
+    ):
+        told.append(f"{owner} {_deeds(incident)}")
+    if all(access.severity != incident.severity for access in incident.accesses):
+        calls = f"{program} {_deed(incident)}"
+        if incident.programs:
+            programs = listing(incident.programs, is_cut="programs" in incident.cut)
+            calls += f", and then called execve to run {programs}"
+        told.insert(0, calls)
+    return "; ".join(told)
 
-    `wall_offset` is wall time less boot time, in nanoseconds.
+
+def summarize(
+    incident: Incident, program: str, comm: str, wall_offset: int, owner: str = ""
+) -> IncidentSummary:
+    """What an incident's findings say, given the names of its program and of its first process.
+
+    `wall_offset` is wall time less boot time, in nanoseconds. `owner` made its accesses.
     """
     who = program if program.startswith(comm) else f"{comm} ({program})"
-    reason = f"{who} {_deeds(incident) if incident.accesses else _deed(incident)}"
-    if incident.programs:
-        programs = listing(incident.programs, is_cut="programs" in incident.cut)
-        reason += f", and then called execve to run {programs}"
     return {
         "id": incident.id,
         "time": round((incident.first.time + wall_offset) / 1e9, 6),
         "last_time": round((incident.last_time + wall_offset) / 1e9, 6),
-        "severity": severity(incident),
-        "reason": reason,
+        "severity": incident.severity,
+        "reason": _reason(incident, who, owner),
         "pid": incident.first.pid,
         "tid": incident.first.tid,
+        "count": incident.access_count or incident.times,
         "anomalies": incident.anomalies,
         "rare_calls": incident.rare_calls,
         "lfc": incident.highest_lfc,
@@ -99,4 +114,24 @@ def summarize(incident: Incident, program: str, comm: str, wall_offset: int) -> 
         "new_calls": list(incident.new_calls),
         "programs": list(incident.programs),
         "cut": sorted(incident.cut),
+    }
+
+
+def fold(digest: IncidentSummary, more: IncidentSummary) -> IncidentSummary:
+    """A program's `low` incident of the day, with further findings. Its reason stays."""
+    programs = list(dict.fromkeys(digest["programs"] + more["programs"]))
+    cut = {*digest.get("cut", ()), *more.get("cut", ())}
+    if len(programs) > MAX_PROGRAMS:
+        cut.add("programs")
+    return {
+        **digest,
+        "last_time": max(digest["last_time"], more["last_time"]),
+        "count": digest["count"] + more["count"],
+        "anomalies": digest["anomalies"] + more["anomalies"],
+        "rare_calls": digest["rare_calls"] + more["rare_calls"],
+        "lfc": max(digest["lfc"], more["lfc"]),
+        "score": max(digest["score"], more["score"]),
+        "new_calls": list(dict.fromkeys(digest["new_calls"] + more["new_calls"])),
+        "programs": programs[:MAX_PROGRAMS],
+        "cut": sorted(cut),
     }

@@ -205,6 +205,7 @@ class IncidentSummary(TypedDict):
     reason: str
     pid: int
     tid: int
+    count: int
     anomalies: int
     rare_calls: int
     lfc: int
@@ -221,7 +222,6 @@ class Incident(IncidentSummary, ProfileName, ProcessFields):
     sha256: str | None
     workload: str | None
     accesses: list[NamedAccess]
-    count: int
     state: Literal["open", "accepted", "dismissed"]
     responses: dict[str, int]
     accepted: float | None

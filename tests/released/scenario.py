@@ -13,7 +13,7 @@ from tests.harness import PATIENCE, running, wait_for
 from tests.released.facts import shape
 from tests.released.stage import LONG_TRAINING, RARE, USUAL, staged
 
-_SOCKET, _GETUID, _PTRACE = 41, 102, 101
+_SOCKET, _GETUID, _PTRACE, _CHROOT = 41, 102, 101, 161
 # Linux lets 335 and 336 past the filter that makes play's calls harmless.
 _EVERY_CALL = [*range(335), *range(424, 453)]
 _TALK_TO_SELF = """import socket, sys
@@ -122,9 +122,9 @@ def _incidents(stage, witness):
     with stage.paused(player, *USUAL, "."):
         pass
     daemon.ask("lock", player)
-    with stage.paused(player, *USUAL, 39, ".", _PTRACE):
+    with stage.paused(player, *USUAL, _PTRACE, ".", _CHROOT):
         wait_for(lambda: daemon.incidents(player), "an incident")
-    wait_for(lambda: daemon.events("incident_update"), "the incident to get worse")
+    wait_for(lambda: daemon.events("incident_update"), "news of the incident")
 
     stage.train(shell, "-c", ":")
     daemon.set(response="audit", exec_limit=1)
@@ -147,8 +147,9 @@ def _held_process(stage, witness):
     def wait_until_held():
         wait_for(lambda: any(row["held"] for row in daemon.ask("processes")), "a hold")
 
-    with stage.begun(player, 39, _GETUID, _SOCKET):
+    with stage.begun(player, 39, _SOCKET, _PTRACE):
         wait_until_held()
+        wait_for(lambda: daemon.incidents(player), "an incident")
         witness.ask("processes")
         witness.ask("profiles")
         [thread] = [row for row in witness.ask("threads") if row["held"]]
@@ -159,6 +160,7 @@ def _held_process(stage, witness):
         witness.both("status")
         witness.ask("release", tid=thread["tid"])
         wait_until_held()
+        daemon.incidents(player)  # so that its news is reported
         witness.run("ebph-admin release", "--all")
         daemon.ask("reload")
     witness.ask("release", all=True)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ebph.settings.fields import Settings
 from tests.harness import HOME
 from tests.released import command_lines, python_api, scenario
 from tests.released.facts import RELEASES, assert_kept, breaches, pinned, shape
@@ -29,9 +30,17 @@ def test_commands_and_flags_are_kept(release, commands):
 
 
 @each_release
-@pytest.mark.parametrize("part", ["socket", "outputs", "events", "metrics", "settings", "exits"])
+@pytest.mark.parametrize("part", ["socket", "outputs", "events", "metrics", "exits"])
 def test_what_a_running_ebph_says_is_kept(release, part, observed):
     assert_kept(release, part, observed[part])
+
+
+@each_release
+def test_settings_keep_their_defaults_but_for_settle_on(release, observed):
+    """`auto` is the rule of `pairs` until a program is busy. `pairs` can still be chosen."""
+    assert observed["settings"]["settle_on"] == ['default "auto"']
+    assert Settings().changed({"settle_on": "pairs"}).settle_on == "pairs"
+    assert_kept(release, "settings", observed["settings"] | {"settle_on": ['default "pairs"']})
 
 
 @each_release

@@ -54,6 +54,7 @@ class Binding:
     workload: Workload | None
     """None for a login, and for a workload that there was no room for."""
     container: str | None = None
+    is_login: bool = False
     starts: int = 0
     missed: dict[Kind, int] = field(default_factory=dict)
 
@@ -129,10 +130,17 @@ class Catalog:
         self.removed.add(baseline.name)
         self._accesses.allow(workload.number, [], workload.runnable)
 
-    def bind(self, origin: int, workload: Workload | None, container: str | None = None) -> None:
+    def bind(
+        self,
+        origin: int,
+        workload: Workload | None,
+        container: str | None = None,
+        *,
+        is_login: bool = False,
+    ) -> None:
         """Count an origin's accesses as a workload's from now on, or else as a login's."""
         self.unbind(origin)
-        self.bindings[origin] = Binding(workload, container)
+        self.bindings[origin] = Binding(workload, container, is_login)
         if workload:
             workload.origins.add(origin)
             self.alive.add(workload)
@@ -143,6 +151,11 @@ class Catalog:
         binding = self.bindings[origin]
         self.bind(origin, workload)
         self.bindings[origin], binding.workload = binding, workload
+
+    def bind_like(self, origin: int, other: int) -> None:
+        """Count an origin's accesses as those of another are counted."""
+        like = self.bindings.get(other) or Binding(None)
+        self.bind(origin, like.workload, is_login=like.is_login)
 
     def unbind(self, origin: int) -> None:
         """Forget an origin."""

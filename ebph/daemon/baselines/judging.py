@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ebph.daemon.baselines.catalog import Binding, Catalog, Workload
 from ebph.daemon.baselines.programs import NewPrograms
-from ebph.daemon.incidents import Incidents
+from ebph.daemon.incidents import Incidents, Whereabouts
 from ebph.daemon.outputs import Outputs, thread_fields
 from ebph.daemon.pacing import paced
 from ebph.daemon.profiles import Profiles, name_if_known
@@ -55,7 +55,21 @@ class Judge:
         self._count_after = 0.0
         self._has_unread = False
         """A departure may have been repeated before the daemon heard of it."""
+        self._muted: set[Workload | None] = set()
+        """The workloads that have had an access muted since a mute last ended. None is logins."""
+        self._mutes_ended = 0
         self.reported = 0
+
+    def review_mutes(self) -> None:
+        """Once a mute has ended, have the kernel side send again what it silenced."""
+        if self._mutes_ended == self._outputs.mutes.endings:
+            return
+        self._mutes_ended = self._outputs.mutes.endings
+        while self._muted:
+            if not (workload := self._muted.pop()):
+                self._catalog.see_logins_anew()
+            elif self._catalog.get(workload.baseline.name) is workload:
+                self._catalog.instruct(workload, anew=True)
 
     async def count_repeats_if_due(self) -> None:
         """Count repeats, the less often the more departures there are to look at."""
@@ -95,10 +109,14 @@ class Judge:
         if access.kind == "run" and not (access.refused or binding.container):
             self._programs.meet(event, access, workload.baseline.name if workload else None)
         if not workload:
-            if rule := signs.first_minute(access, is_login=True):
+            rule = signs.first_minute(access, is_login=True)
+            if rule and not self._is_muted(event, None, access):
                 self._report(event, None, access, Verdict("new", rule.severity, rule))
             return
         verdict = workload.baseline.meet(access, now)
+        if verdict.outcome == "new" and self._is_muted(event, workload, access):
+            workload.baseline.forget(access)
+            return
         if verdict.outcome == "new":
             self._report(event, workload, access, verdict)
         elif verdict.outcome == "repeat":
@@ -116,6 +134,13 @@ class Judge:
             oldest = next(iter(self._counted))
             del self._counted[oldest]
             self._accesses.forget(oldest)
+
+    def _is_muted(self, event: KernelEvent, workload: Workload | None, access: Access) -> bool:
+        program = name_if_known(self._profiles.entry_for(event.ref))["path"]
+        name = workload.baseline.name if workload else None
+        if is_muted := self._outputs.mutes.silences(program, name, access.kind):
+            self._muted.add(workload)
+        return is_muted
 
     def _count_in_incident(self, workload: Workload, access: Access, repeats: int) -> None:
         if number := workload.baseline.incident_of(access):
@@ -136,7 +161,9 @@ class Judge:
             way_of(access, event.seen.named_call if event.seen else None),
         )
         name, entry = baseline.name if baseline else None, self._profiles.entry_for(event.ref)
-        number = self._incidents.on_new_access(event, name, news, entry)
+        number = self._incidents.on_new_access(
+            event, Whereabouts(baseline, not baseline), news, entry
+        )
         if baseline:
             baseline.note_incident(access, number)
         self.reported += 1

@@ -13,7 +13,7 @@ from ebph.daemon.baselines.judging import Judge
 from ebph.daemon.baselines.placing import Placer
 from ebph.daemon.baselines.programs import NewPrograms
 from ebph.daemon.baselines.saving import Saver
-from ebph.daemon.incidents import Incidents
+from ebph.daemon.incidents import Incidents, Whereabouts
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import pace
 from ebph.daemon.profiles import Profiles
@@ -36,6 +36,7 @@ _ROLES = {
     "shell": tuple(signs.SHELLS - {"busybox"}),  # its name does not say which program it is
     "interpreter": (*naming.INTERPRETERS, "busybox"),
     "login": naming.LOGIN_PROGRAMS,
+    "installer": naming.INSTALLERS,
     "guarded": tuple(f"{prefix}*" for prefix in signs.GUARDED_NAMES),
 }
 _CENSUSES_IN_A_WAIT = 10
@@ -113,6 +114,7 @@ class Baselines:
 
     async def catch_up(self) -> None:
         """Wait until the first sightings so far have been judged: a while, in a flood."""
+        self._judge.review_mutes()
         await self._intake.catch_up()
 
     # Reading
@@ -155,6 +157,13 @@ class Baselines:
         """The workload of a thread with this origin; None for a login or a launcher."""
         workload = self._catalog.workload_of(origin)
         return workload.baseline.name if workload else None
+
+    def whereabouts(self, origin: int) -> Whereabouts:
+        """The baseline of a thread with this origin, or that it is in a login."""
+        binding = self._catalog.bindings.get(origin) if self._settings.baselines else None
+        if binding and binding.workload:
+            return Whereabouts(binding.workload.baseline)
+        return Whereabouts(is_login=bool(binding and binding.is_login))
 
     def checked_origins(self) -> set[int]:
         """The origins whose baseline reports what is new in some kind of access."""
@@ -232,6 +241,7 @@ class Baselines:
 
     async def tick(self) -> None:
         """Take in the kernel side's counts, and now and then a census of the workloads."""
+        self._judge.review_mutes()
         await self._judge.count_repeats_if_due()
         counters = self._monitor.counters()
         if (missed := counters["accesses_missed"]) != self._missed:

@@ -59,17 +59,19 @@ class Placer:
         first_program = functools.partial(tree_name, news.program, arguments, news.folder)
         place = place_of(event.path, only_root_writes) if event.path != self._top_cgroup else None
         container = place.name if place and place.kind == "container" else None
-        if news.cause == "login" or (place and place.kind == "login"):
+        is_login = news.cause == "login" or bool(place and place.kind == "login")
+        if is_login:
             workload = None
         elif container:
             workload = self._of_container(container) or catalog.named(first_program(), "container")
         elif place:
             workload = catalog.named(place.name, "unit")
         elif news.cause == "move":
-            workload = catalog.workload_of(news.previous)
+            catalog.bind_like(news.origin, news.previous)
+            return
         else:
             workload = catalog.named(first_program(), "tree")
-        catalog.bind(news.origin, workload, container)
+        catalog.bind(news.origin, workload, container, is_login=is_login)
 
     async def adopt(self, threads: list[Watched], remembered: dict[int, str]) -> list[Access]:
         """Place the threads that have no origin, or one whose announcement was lost.
@@ -98,7 +100,7 @@ class Placer:
                         thread.tid, origin, opens_logins=may_open_logins, is_user=is_user
                     )
                 elif thread.origin not in bound:
-                    self._catalog.bind(thread.origin, self._catalog.workload_of(origin))
+                    self._catalog.bind_like(thread.origin, origin)
         return [run for it, pids in members.items() if it for run in await self._seed(it, pids)]
 
     def free_idle(self, in_use: Set[int], *, adopted_too: bool) -> int:
@@ -134,15 +136,22 @@ class Placer:
         if belonging.kind == "launcher":
             return LAUNCHER
         if belonging.kind == "login":
-            return self._origin_for(belonging.uid, None, None)
+            return self._origin_for(belonging.uid, None, None, is_login=True)
         workload = self._of_container(container) if container else None
         workload = workload or self._catalog.named(belonging.name, belonging.kind)
         return self._origin_for(workload, workload, container)
 
-    def _origin_for(self, owner: object, workload: Workload | None, container: str | None) -> int:
+    def _origin_for(
+        self,
+        owner: object,
+        workload: Workload | None,
+        container: str | None,
+        *,
+        is_login: bool = False,
+    ) -> int:
         if (owner, container) not in self._made:
             if (origin := self._origins.make()) is None:
                 return UNKNOWN
             self._made[owner, container] = origin
-            self._catalog.bind(origin, workload, container)
+            self._catalog.bind(origin, workload, container, is_login=is_login)
         return self._made[owner, container]

@@ -5,20 +5,21 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from typing import cast
 
+from ebph.daemon.incidents.folding import Additions, fold_row
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import paced
 from ebph.daemon.workers import Worker
 from ebph.errors import EbphError, reason
-from ebph.model.incident import SEVERITIES
+from ebph.model.incident import rank
 from ebph.model.shares import Holding, giving_way
 from ebph.store.folder import DamagedError
-from ebph.store.incidents import UNLISTED, IncidentStore, StoredIncident
+from ebph.store.incidents import UNLISTED, FiledIncident, IncidentStore
 from ebph.wire import replies
 
 _FILES_AT_ONCE = 64
 
 
-def row_of(record: StoredIncident) -> replies.Incident:
+def row_of(record: FiledIncident) -> replies.Incident:
     """An incident as lists and events have it, without what only its file has."""
     row = {name: value for name, value in record.items() if name not in UNLISTED}
     return cast(replies.Incident, row)
@@ -26,8 +27,8 @@ def row_of(record: StoredIncident) -> replies.Incident:
 
 def holding_of(row: replies.Incident) -> Holding:
     """Whose an incident is, and how grave. A closed one ranks below all others."""
-    rank = 0 if row["state"] != "open" else 1 + SEVERITIES.index(row["severity"])
-    return Holding(row["uid"], (row["accesses"] and row["workload"]) or row["path"], rank)
+    grade = 0 if row["state"] != "open" else 1 + rank(row["severity"])
+    return Holding(row["uid"], (row["accesses"] and row["workload"]) or row["path"], grade)
 
 
 def _past_the_limit(rows: Mapping[int, replies.Incident], most: int) -> list[int]:
@@ -49,9 +50,10 @@ class IncidentArchive:
         """No incident's `last_time` is before this."""
         self.version = 0
         """Differs whenever the rows do."""
-        self._unsaved: dict[int, StoredIncident | None] = {}
+        self._unsaved: dict[int, FiledIncident | None] = {}
         self._recounted: set[int] = set()
-        """Incidents whose `count` has moved since their file was written."""
+        """Incidents whose row has moved on since their file was written."""
+        self._additions: dict[int, Additions] = {}
         self._last_id = store.last_id()
         self.rows: dict[int, replies.Incident] = {}
         for number in sorted(store.saved_keys()):
@@ -65,10 +67,11 @@ class IncidentArchive:
         self._last_id += 1
         return self._last_id
 
-    def put(self, record: StoredIncident) -> None:
+    def put(self, record: FiledIncident) -> None:
         """Keep an incident, in place of any with its ID."""
         if self.rows.get(record["id"]) != (row := row_of(record)):
             self.rows[record["id"]], self._unsaved[record["id"]] = row, record
+            self._additions.pop(record["id"], None)
             self._oldest_time = min(self._oldest_time, row["last_time"])
             self.version += 1
 
@@ -78,15 +81,25 @@ class IncidentArchive:
             self.rows[number] = {**row, "count": row["count"] + repeats}
             self._recounted.add(number)
 
-    async def save_counts(self) -> None:
-        """Have the next `save` write the incidents whose count has moved."""
-        while self._recounted:
-            with contextlib.suppress(EbphError):  # it was dropped, or is damaged
-                record = await self.get(number := self._recounted.pop())
-                if number in self.rows and number not in self._unsaved:
-                    self._unsaved[number] = record
+    def fold(self, number: int, more: FiledIncident) -> None:
+        """Add findings to an incident, if that is still kept. Its file follows at `save_counts`."""
+        if row := self.rows.get(number):
+            self.rows[number] = fold_row(row, more)
+            self._additions.setdefault(number, Additions()).add(more)
+            self._recounted.add(number)
+            self.version += self.rows[number]["recordings"] != row["recordings"]
 
-    async def get(self, number: int) -> StoredIncident:
+    async def save_counts(self) -> None:
+        """Have the next `save` write the incidents whose row has moved on."""
+        for number in list(self._recounted):
+            self._recounted.remove(number)
+            with contextlib.suppress(EbphError):  # it was dropped, or is damaged
+                record = await self.get(number)
+                if number in self.rows:
+                    self.rows[number], self._unsaved[number] = row_of(record), record
+                    self._additions.pop(number, None)
+
+    async def get(self, number: int) -> FiledIncident:
         """The whole of the incident with an ID."""
         if number not in self.rows:
             raise EbphError(f"there is no incident {number}", "See `ebph-admin incidents`.")
@@ -95,10 +108,14 @@ class IncidentArchive:
         except DamagedError as error:
             message = f"the file of incident {number} is damaged: {error}"
             raise EbphError(message, "Its event is in the log.") from None
-        return {**record, "count": self.rows.get(number, record)["count"]}
+        record = cast(
+            FiledIncident, {**(self._unsaved.get(number) or record), **self.rows.get(number, {})}
+        )
+        additions = self._additions.get(number)
+        return additions.applied_to(record) if additions else record
 
-    async def expire(self, retention: float) -> None:
-        """Drop the incidents older than `retention` seconds."""
+    async def expire(self, retention: float) -> AsyncIterator[int]:
+        """Drop the incidents older than `retention` seconds, and give the ID of each as it goes."""
         since = time.time() - retention
         if self._oldest_time >= since:
             return
@@ -106,6 +123,7 @@ class IncidentArchive:
         async for number in paced(list(self.rows)):
             if (last_time := self.rows[number]["last_time"]) < since:
                 self._drop(number)
+                yield number
             else:
                 self._oldest_time = min(self._oldest_time, last_time)
 
@@ -138,4 +156,5 @@ class IncidentArchive:
     def _drop(self, number: int) -> None:
         del self.rows[number]
         self._unsaved[number] = None
+        self._additions.pop(number, None)
         self.version += 1

@@ -35,17 +35,21 @@ def program_of(pid: int) -> str:
 
 
 class Callers:
-    """What the kernel side last said of the processes that made an access lately."""
+    """What the kernel side last said of the processes that had a finding lately."""
 
     def __init__(self) -> None:
         self._by_pid: dict[int, KernelEvent] = {}
 
     def add(self, caller: KernelEvent) -> None:
-        """Take in a `caller` event."""
+        """Take in a `caller` or a `context` event."""
         self._by_pid.pop(caller.pid, None)
         self._by_pid[caller.pid] = caller
         if len(self._by_pid) > _MAX_CALLERS:
             del self._by_pid[next(iter(self._by_pid))]
+
+    def context_of(self, pid: int) -> Context | None:
+        """The last context of a process, if that is known."""
+        return self._by_pid[pid].context if pid in self._by_pid else None
 
     def complete(self, event: KernelEvent) -> KernelEvent:
         """An access with its process's cgroup as its `path` and its context, if those are known."""

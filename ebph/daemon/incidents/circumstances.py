@@ -1,44 +1,73 @@
 """What the daemon knows of an open incident beyond its calls: whose it is, and its evidence."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import cast
 
 from ebph.daemon.incidents.callers import LOST_CONTEXT, process_fields
 from ebph.daemon.profiles import Entry
 from ebph.kernel.events import Context, KernelEvent
-from ebph.model.incident import Incident
+from ebph.model.baselines.baseline import Baseline
+from ebph.model.calls import name_of
+from ebph.model.incident import Incident, Lesson
 from ebph.model.pairs import named
-from ebph.store.incidents import StoredIncident
-from ebph.text import CUT, valid_unicode
+from ebph.store.incidents import FiledIncident, ProgramFindings, StoredIncident
+from ebph.text import CUT, listing, valid_unicode
 from ebph.wire.incidents import summarize
-from ebph.wire.replies import ProfileName
+from ebph.wire.replies import ProfileName, Upgrade
 
 MAX_RECORDINGS = 8
+_NO_LESSON = Lesson()
+
+
+def program_key(path: str, key: str, container: str | None) -> str:
+    """What the `low` incidents that fold into one have in common. Containers differ by file."""
+    return key if container else path
+
+
+def with_recordings(names: list[str], more: Iterable[str]) -> tuple[list[str], int]:
+    """Files of evidence with some more, and how many had no room. The first and the last stay."""
+    names = list(dict.fromkeys([*names, *more]))
+    surplus = max(len(names) - MAX_RECORDINGS, 0)
+    del names[MAX_RECORDINGS // 2 : MAX_RECORDINGS // 2 + surplus]
+    return names, surplus
+
+
+def _findings(entry: Entry, lesson: Lesson) -> ProgramFindings:
+    return {
+        **entry.names(),
+        "sha256": entry.executable.sha256,
+        "pairs": named(lesson.pairs),
+        "trigrams": sorted(lesson.trigrams),
+    }
 
 
 @dataclass
 class Circumstances:
-    """The program and the process in which an incident began."""
+    """The program and the process of an incident's first finding."""
 
     profile: ProfileName
     entry: Entry | None
     """Its file may be hashed after the incident has begun. An access may have no profile."""
     first: KernelEvent
     context: Context | None = None
-    workload: str | None = None
+    baseline: Baseline | None = None
     recordings: list[str] = field(default_factory=list)
+    """That of its first finding comes first."""
+    upgrades: list[Upgrade] = field(default_factory=list)
+    shipped: set[str] = field(default_factory=set)
+    """The libraries among its accesses that are as their packages shipped them."""
+    is_retraining: bool = False
     _recordings_cut: bool = False
     _user: str | None = None
 
     def add_recording(self, name: str) -> bool:
-        """Add a file of evidence, and tell whether one was dropped. The first and the last stay."""
-        if name not in self.recordings:
-            self.recordings.append(name)
-        if too_many := len(self.recordings) > MAX_RECORDINGS:
-            del self.recordings[MAX_RECORDINGS // 2]
-            self._recordings_cut = True
-        return too_many
+        """Add a file of evidence, and tell whether another was dropped for it."""
+        self.recordings, dropped = with_recordings(self.recordings, [name])
+        self._recordings_cut |= bool(dropped)
+        return bool(dropped)
 
-    def record(self, incident: Incident, wall_offset: int) -> StoredIncident:
+    def record(self, incident: Incident, wall_offset: int) -> FiledIncident:
         """All that is known of the incident, as it is stored."""
         context = self.context or LOST_CONTEXT
         process = process_fields(self.first, context, self._user)
@@ -46,31 +75,51 @@ class Circumstances:
         comm, profile = valid_unicode(context.comm), self.profile
         if not self.entry:
             profile = {**profile, "comm": comm, "path": profile["path"] or comm}
-        who = profile["comm"], comm
-        if incident.accesses:
-            who = self.workload or f"A login of {process['user']}", ""
+        workload = incident.source.surroundings.workload
+        summary = summarize(
+            incident,
+            profile["comm"],
+            comm if incident.first.call else "",
+            wall_offset,
+            workload or f"A login of {process['user']}",
+        )
         cut = {
             "cmdline": context.arguments_cut,
             "ancestry": context.ancestors_cut,
             "cgroup": self.first.path.startswith(CUT),
             "recordings": self._recordings_cut,
         }
-        return {
-            **summarize(incident, *who, wall_offset),
+        own = incident.lessons.get(self.entry, _NO_LESSON)
+        others = [(it, lesson) for it, lesson in incident.lessons.items() if it is not self.entry]
+        stored: StoredIncident = {
+            **summary,
+            "reason": summary["reason"] + self._about_upgrades(),
             **profile,
             "sha256": self.entry.executable.sha256 if self.entry else None,
             **process,
-            "workload": self.workload,
+            "workload": workload,
             "accesses": [{"kind": it.kind, "object": it.object} for it in incident.accesses],
-            "count": incident.access_count or 1,
             "state": "open",
             "cut": sorted([*incident.cut, *(name for name in cut if cut[name])]),
             "responses": dict(incident.responses),
             "accepted": None,
             "recordings": list(self.recordings),
-            "upgrades": [],
-            "lead_up": [],
-            "marks": [],
-            "pairs": named(incident.pairs),
-            "trigrams": sorted(incident.trigrams),
+            "upgrades": list(self.upgrades),
+            "lead_up": [name_of(call) for call in self._calls_before(incident)],
+            "marks": [(tid, round((time + wall_offset) / 1e9, 6)) for tid, time in incident.marks],
+            "pairs": named(own.pairs),
+            "trigrams": sorted(own.trigrams),
         }
+        findings = [_findings(cast(Entry, entry), lesson) for entry, lesson in others]
+        return cast(FiledIncident, {**stored, "others": findings})
+
+    def _calls_before(self, incident: Incident) -> list[int]:
+        return self.first.sequence[:-1] if incident.first.call else self.first.sequence
+
+    def _about_upgrades(self) -> str:
+        if not self.upgrades:
+            return ""
+        names = listing([f"{it['package']} to {it['version']}" for it in self.upgrades], 2)
+        return f", after the upgrade of {names}" + (
+            "; it is relearning" if self.is_retraining else ""
+        )

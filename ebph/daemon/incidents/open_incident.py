@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ebph.daemon.incidents.circumstances import Circumstances
-from ebph.model.incident import SEVERITIES, Incident, severity
+from ebph.model.incident import Incident, rank
 from ebph.model.shares import Holding
 
 
@@ -14,7 +14,7 @@ class OpenIncident:
     incident: Incident
     circumstances: Circumstances
     was_dropped: bool = False
-    """It had to give way in the archive, and returns there only by growing more severe."""
+    """It had to give way in the archive, and returns there only with news."""
     _offered: set[str] = field(default_factory=set)
     _skipped: int = 0
 
@@ -23,24 +23,14 @@ class OpenIncident:
         """Whose it is, and how grave, on the scale of the archive."""
         user, program = self.circumstances.first.uid, self.circumstances.profile["path"]
         if self.incident.accesses:
-            program = self.circumstances.workload or program
-        return Holding(user, program, 1 + SEVERITIES.index(severity(self.incident)))
+            program = self.incident.source.surroundings.workload or program
+        return Holding(user, program, 1 + rank(self.incident.severity))
 
-    def offer_recording(self, name: str, *, grew_graver: bool) -> None:
-        """Add a file of evidence, unless it was offered before.
-
-        An incident keeps its first files, so one in which it `grew_graver` moves in among those.
-        """
+    def offer_recording(self, name: str) -> None:
+        """Add a file of evidence, unless it was offered before."""
         if name not in self._offered:
             self._offered.add(name)
             self._skipped += self.circumstances.add_recording(name)
-        recordings = self.circumstances.recordings
-        if grew_graver:
-            if name not in recordings:
-                self.circumstances.add_recording(name)
-            if recordings[0] != name:
-                recordings.remove(name)
-                recordings.insert(1, name)
 
     def take_skipped(self) -> int:
         """How many files of evidence it has had no room for since the last call."""

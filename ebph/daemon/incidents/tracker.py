@@ -1,40 +1,66 @@
-"""Carrying out what model/grouping.py decides: logging anomalies, and filing their incidents."""
+"""Carrying out what model/grouping.py decides: logging findings, and opening their incidents."""
 
 import asyncio
-import functools
 import time
-from collections.abc import Callable, Iterable, Set
+from collections import Counter
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from ebph.daemon.incidents.archive import IncidentArchive, holding_of, row_of
+from ebph.daemon.incidents.archive import IncidentArchive, row_of
 from ebph.daemon.incidents.callers import LOST_CONTEXT, Callers, process_fields, program_of
-from ebph.daemon.incidents.circumstances import Circumstances
+from ebph.daemon.incidents.circumstances import Circumstances, program_key
+from ebph.daemon.incidents.filing import Filer
 from ebph.daemon.incidents.open_incident import OpenIncident
-from ebph.daemon.outputs import Outputs, call_fields, now, thread_fields
+from ebph.daemon.incidents.sources import Sources, Whereabouts
+from ebph.daemon.incidents.upgrades import Upgrades
+from ebph.daemon.outputs import Outputs, call_fields, thread_fields
 from ebph.daemon.profiles import Entry, Profiles, name_if_known
 from ebph.daemon.recordings import EvidenceRecorder
 from ebph.host.cgroups import describe_cgroup
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor, boot_time
-from ebph.model.grouping import Grouping, Report
-from ebph.model.incident import SEVERITIES, FlaggedCall, Incident, NewAccess, known_calls, severity
-from ebph.model.shares import Holding
-from ebph.model.workloads.chains import Chains
+from ebph.model.grouping import END_AFTER_QUIET, Grouping, Placed, Report
+from ebph.model.incident import FlaggedCall, NewAccess, Severity
 from ebph.settings.fields import Settings
-from ebph.store.incidents import IncidentStore, StoredIncident
+from ebph.store.incidents import FiledIncident, IncidentStore
 from ebph.text import valid_unicode
 from ebph.wire import events, replies
 
 _RECOUNT_SECONDS = 60
+_EARLIER_SECONDS = 3600
+_MAX_EARLIER = 5
 
 
-def _holders_of_evidence(
-    rows: list[replies.Incident], of_open_ones: list[tuple[Holding, list[str]]]
-) -> dict[str, Holding]:
-    """The files that incidents refer to, each held by the gravest one that does."""
-    claims = [(holding_of(row), row["recordings"]) for row in rows] + of_open_ones
-    claims.sort(key=lambda claim: claim[0].rank)
-    return {name: holding for holding, names in claims for name in names}
+def _moment(event: KernelEvent) -> FlaggedCall:
+    return FlaggedCall(event.time, event.pid, event.tid, event.ppid)
+
+
+def _flagged(event: KernelEvent) -> FlaggedCall:
+    return _moment(event)._replace(
+        call=event.sequence[-1],
+        window=event.window,
+        missing=event.missing,
+        lfc=event.lfc,
+        rare=event.rare,
+        starts_thread=event.starts_thread,
+    )
+
+
+def _earlier(
+    record: replies.Incident, rows: Iterable[replies.Incident]
+) -> list[replies.EarlierIncident]:
+    """The incidents of the same workload, or else program, that went on in the hour before one."""
+    whose = record["workload"] or record["path"]
+    before = [
+        row
+        for row in rows
+        if (row["workload"] or row["path"]) == whose
+        and row["time"] < record["time"] < row["last_time"] + _EARLIER_SECONDS
+    ]
+    return [
+        {"id": it["id"], "time": it["time"], "severity": it["severity"], "reason": it["reason"]}
+        for it in sorted(before, key=lambda row: row["time"])[-_MAX_EARLIER:]
+    ]
 
 
 class Incidents:
@@ -54,62 +80,109 @@ class Incidents:
         self._evidence = evidence
         self._outputs = outputs
         self._counts = outputs.health.counts
-        self._archive = IncidentArchive(IncidentStore(folder), outputs)
-        self._grouping = Grouping(settings.drift_after)
-        self._chains = Chains()
-        self._callers = Callers()
+        self._archive = archive = IncidentArchive(IncidentStore(folder), outputs)
+        self._grouping = Grouping(settings.drift_after, archive.new_id)
+        self._upgrades = Upgrades(monitor, profiles, outputs)
+        self._filer = Filer(archive, monitor, self._upgrades, outputs)
+        self._open = self._filer.open
+        self._sources = Sources(monitor)
+        self._callers, self._contexts = Callers(), Callers()
         self._recounted_at = time.monotonic()
-        self._open: dict[int, OpenIncident] = {}
-        self._returned: set[int] = set()
-        """Incidents in the archive that were dropped from it once, and then grew more severe."""
-        self._known_calls: dict[object, Set[int]] = {}
-        """By the version of a testing set, so that a flood of incidents reads it once a tick."""
         self._saving = asyncio.Lock()
-        self.reported = 0
-        self.reached = dict.fromkeys(SEVERITIES, 0)
-        """How many were reported with each severity, at first or later."""
+        self.reached = self._filer.reached
+        """How many were reported with each severity."""
         self.configure(settings)
+        self._resume_digests()
 
     def configure(self, settings: Settings) -> None:
         """Take up new settings."""
         self._settings = settings
         self._grouping.drift_after = settings.drift_after
 
-    @property
-    def kept(self) -> int:
-        """How many incidents the archive holds."""
-        return len(self._archive.rows)
+    # Kernel events
 
-    def on_flagged_call(self, event: KernelEvent, workload: str | None) -> None:
+    def on_flagged_call(self, event: KernelEvent, where: Whereabouts) -> None:
         """Log an anomaly or a rare call, and put it in an incident unless its profile is gone."""
-        entry = self._profiles.entry_for(event.ref)
-        incident = self._add(event, entry, workload) if entry else None
+        entry, number = self._profiles.entry_for(event.ref), None
+        names, workload = name_if_known(entry), where.baseline.name if where.baseline else None
         if event.missing:
             self._counts["anomalies_delivered"] += 1
+        if self._outputs.mutes.silences(names["path"], workload, "anomaly"):
+            return
+        if entry:
+            source = self._sources.of(event, entry, entry.names(), where)
+            placed = self._grouping.add_call(_flagged(event), source)
+            if placed.is_first:
+                context = self._contexts.context_of(event.pid)
+                self._enter(
+                    placed, Circumstances(entry.names(), entry, event, context, where.baseline)
+                )
+            self._follow(placed, event)
+            number = None if self._grouping.is_drift(placed.incident) else placed.incident.shown_id
         anomaly: events.Anomaly = {
             "type": "anomaly" if event.missing else "rare_call",
             "time": self._monitor.wall_time(event.time),
-            **name_if_known(entry),
+            **names,
             **thread_fields(event),
             **call_fields(event),
             "mismatches": event.missing.bit_count(),
             "score": event.score,
-            "incident": incident.id if incident and not self._grouping.is_drift(incident) else None,
+            "incident": number,
             **describe_cgroup(event.path),
         }
         self._outputs.emit(anomaly)
 
+    def on_new_access(
+        self, event: KernelEvent, where: Whereabouts, access: NewAccess, entry: Entry | None
+    ) -> int:
+        """Put a new access of a workload, or else of a login, in an incident, and return its ID."""
+        event = self._callers.complete(event)
+        program = access.object if access.kind == "run" or entry else program_of(event.pid)
+        names = entry.names() if entry else replies.ProfileName(key="0", comm="", path=program)
+        source = self._sources.of(event, entry, names, where)
+        found = _moment(event)
+        if self._sources.begins_workload(event):
+            found = found._replace(ppid=0)
+        placed = self._grouping.add_access(access, found, source)
+        if placed.is_first:
+            self._enter(placed, Circumstances(names, entry, event, event.context, where.baseline))
+            if self._settings.evidence and not event.evidence and access.history is not None:
+                self._counts["evidence_refused"] += 1
+        elif access.kind == "load":
+            self._upgrades.explain(self._open[placed.incident.id])
+        self._follow(placed, event)
+        return placed.incident.shown_id
+
+    def on_exec(self, event: KernelEvent) -> None:
+        """Take in the program that an anomalous thread went on to run."""
+        if event.evidence:
+            self._evidence.hold(event.evidence)
+        if not (before := self._grouping.open_for(event.pid, event.ppid)):
+            return
+        about = self._open[before.id].circumstances
+        placed = self._grouping.add_exec(
+            before, valid_unicode(event.path), _moment(event), event.uid
+        )
+        if placed.is_first:
+            first = event._replace(path=about.first.path)
+            self._enter(
+                placed, Circumstances(about.profile, about.entry, first, None, about.baseline)
+            )
+        self._follow(placed, event)
+
     def on_context(self, event: KernelEvent) -> None:
-        """Take in a process's command line and ancestry, if an incident began in it."""
+        """Take in a process's command line and ancestry, which follow a finding."""
+        self._contexts.add(event)
         incident = self._grouping.open_for(event.pid, event.ppid)
         if incident and incident.first.pid == event.pid:
             circumstances = self._open[incident.id].circumstances
-            circumstances.context = circumstances.context or event.context
+            if not circumstances.context or incident.first.time == event.time:
+                circumstances.context = event.context
 
     def on_caller(self, event: KernelEvent) -> None:
         """Take in who is behind an access. That can be read before the access or after it."""
         self._callers.add(event)
-        incident = self._chains.open_for(event.pid, 0)
+        incident = self._grouping.open_for(event.pid, 0)
         if incident and (incident.first.pid, incident.first.time) == (event.pid, event.time + 1):
             circumstances = self._open[incident.id].circumstances
             circumstances.first = circumstances.first._replace(
@@ -130,57 +203,40 @@ class Incidents:
         """Keep what is recorded after an access that may not be new, until that is known."""
         self._evidence.hold(tag, is_awaited)
 
-    def on_new_access(
-        self, event: KernelEvent, workload: str | None, access: NewAccess, entry: Entry | None
-    ) -> int:
-        """Put a new access of a workload, or else of a login, in an incident, and return its ID."""
-        chains, owner = self._chains, workload or event.uid
-        incident = chains.joined_by(owner, access, {event.pid, event.ppid}, event.time)
-        if not incident:
-            event = self._callers.complete(event)
-            first = FlaggedCall(event.time, event.pid, event.tid, event.ppid, 0, (), 0, 0, 0)
-            incident = Incident(self._archive.new_id(), owner, first, frozenset(), 0)
-            program = access.object if access.kind == "run" else program_of(event.pid)
-            names = entry.names() if entry else replies.ProfileName(key="0", comm="", path=program)
-            self._enter(
-                chains, incident, Circumstances(names, entry, event, event.context, workload)
-            )
-            if self._settings.evidence and not event.evidence and access.history is not None:
-                self._counts["evidence_refused"] += 1
-        chains.link(incident, access, event.pid, event.ppid, event.time)
-        self._claim_evidence(event, incident, grew_graver=False)
-        return incident.id
-
     def count_repeats(self, number: int, repeats: int) -> None:
         """Count that an incident's accesses were made again."""
-        if opened := self._open.get(number):
+        opened = self._open.get(number)
+        if opened and not (opened.incident.folds_into and opened.incident.is_reported):
             opened.incident.access_count += repeats
         else:
             self._archive.count_repeats(number, repeats)
 
-    def on_exec(self, event: KernelEvent) -> None:
-        """Take in the program that an anomalous thread went on to run."""
-        if incident := self._grouping.open_for(event.pid, event.ppid):
-            incident.add_exec(valid_unicode(event.path))
-
     def add_response(self, event: KernelEvent, name: str) -> int | None:
         """Count a response, which keeps its incident from ending, and return the incident's ID."""
-        grouping = self._chains if event.seen else self._grouping
-        if incident := grouping.open_for(event.pid, event.ppid):
-            incident.add_response(name, event.time, event.delay * 10**6 if event.enforced else 0)
-        return grouping.last_id_of(event.pid, event.ppid)
+        hold = event.delay * 10**6 if event.enforced else 0
+        return self._grouping.add_response(name, _moment(event), hold)
 
-    def advance(self) -> None:
-        """Report the incidents that are due, and end those that are over."""
-        self._known_calls.clear()
-        self._file(self._grouping.advance(boot_time()) + self._chains.advance(boot_time()))
+    async def catch_up(self) -> None:
+        """Wait a moment for what is being found out about the incidents that have just begun."""
+        await self._upgrades.catch_up()
 
-    async def prune(self) -> None:
-        """Keep the archive to its limits. One call must end before the next begins."""
-        await self._archive.expire(self._settings.incident_retention)
-        async for number in self._archive.cut_down(self._settings.max_incidents):
-            self._count_drop(number)
-        self._returned = {number for number in self._returned if number in self._archive.rows}
+    # Reading and changing
+
+    @property
+    def reported(self) -> int:
+        """How many incidents have been announced."""
+        return sum(self.reached.values())
+
+    @property
+    def kept(self) -> int:
+        """How many incidents the archive holds."""
+        return len(self._archive.rows)
+
+    def open_by_severity(self) -> Counter[Severity]:
+        """How many reported incidents nobody has closed. Unlike `rows`, this hurries no report."""
+        return Counter(
+            it["severity"] for it in self._archive.rows.values() if it["state"] == "open"
+        )
 
     def rows(self) -> list[replies.Incident]:
         """Every incident that is kept, as it stands now, oldest first."""
@@ -195,24 +251,49 @@ class Incidents:
             self._evidence.collect()
             await self.save()
             evidence = await self._evidence.read(record)
-        return {**row_of(record), "pairs": record["pairs"], "evidence": evidence, "earlier": []}
+        earlier = _earlier(record, self._archive.rows.values())
+        return {
+            **row_of(record),
+            "pairs": record["pairs"],
+            "evidence": evidence,
+            "earlier": earlier,
+        }
 
-    async def end(self, number: int) -> StoredIncident:
+    async def end(self, number: int) -> FiledIncident:
         """End an incident if it is open, and return the whole of it."""
-        self._file(self._grouping.end(number) + self._chains.end(number))
+        self._file(self._grouping.end_listed_as(number))
         return await self._archive.get(number)
 
-    def amend(self, record: StoredIncident) -> set[int]:
+    def amend(self, record: FiledIncident) -> set[int]:
         """Keep a changed copy of what `end` returned, and return the PIDs that belong to it."""
+        if record["state"] != "open":
+            self._close_digest(record["id"])
         if record["id"] in self._archive.rows:
             self._archive.put(record)
         return self._grouping.pids_of(record["id"])
+
+    # By the clock
+
+    def advance(self) -> None:
+        """Report the incidents that are due, and end those that are over."""
+        self._sources.forget()
+        self._file(self._grouping.advance(boot_time()))
+
+    async def prune(self) -> None:
+        """Keep the archive to its limits. One call must end before the next begins."""
+        async for number in self._archive.expire(self._settings.incident_retention):
+            self._close_digest(number)
+        async for number in self._archive.cut_down(self._settings.max_incidents):
+            self._filer.count_drop(number)
+            self._close_digest(number)
 
     async def save(self) -> None:
         """Bring incidents and their evidence on disk up to date."""
         async with self._saving:
             self._evidence.close_finished()
-            await self._evidence.save(self._claims(), (self._archive.version, set(self._open)))
+            await self._evidence.save(
+                self._filer.claims(), (self._archive.version, set(self._open))
+            )
             if time.monotonic() - self._recounted_at > _RECOUNT_SECONDS:
                 self._recounted_at = time.monotonic()
                 await self._archive.save_counts()
@@ -220,102 +301,58 @@ class Incidents:
 
     async def stop(self) -> None:
         """End every incident and its evidence, and save them."""
-        self._file(self._grouping.end(*self._open) + self._chains.end(*self._open))
+        self._file(self._grouping.end(*self._open))
         self._recounted_at -= _RECOUNT_SECONDS
         self._evidence.close_finished(everything=True)
         await self.save()
 
-    def _add(self, event: KernelEvent, entry: Entry, workload: str | None) -> Incident:
-        flagged = FlaggedCall(
-            time=event.time,
-            pid=event.pid,
-            tid=event.tid,
-            ppid=event.ppid,
-            call=event.sequence[-1],
-            window=event.window,
-            missing=event.missing,
-            lfc=event.lfc,
-            rare=event.rare,
-            starts_thread=event.starts_thread,
+    def _resume_digests(self) -> None:
+        """Let the `low` incidents of the last day go on gathering, across a restart."""
+        for row in reversed(self._archive.rows.values()):
+            if row["severity"] == "low" and row["state"] == "open":
+                program = program_key(row["path"], row["key"], row.get("container"))
+                began = round(row["time"] * 1e9) - self._monitor.wall_offset
+                self._grouping.digests.add(program, row["id"], began, row["workload"])
+
+    def _close_digest(self, number: int) -> None:
+        """Have what would have folded into an incident begin another."""
+        if self._grouping.digests.forget(number):
+            self._file(self._grouping.end_listed_as(number))
+
+    def _enter(self, placed: Placed, circumstances: Circumstances) -> None:
+        """Open an incident, or start one afresh from a graver finding."""
+        milder = self._open.get(placed.incident.id)
+        opened = self._open[placed.incident.id] = OpenIncident(placed.incident, circumstances)
+        event, is_grave = circumstances.first, placed.incident.severity != "low"
+        if is_grave and event.evidence:
+            self._evidence.renew(event.evidence)
+        self._claim(event.evidence, opened)
+        if is_grave and opened.circumstances.recordings:
+            for name in milder.circumstances.recordings if milder else ():
+                opened.offer_recording(name)
+            self._claim(event.lead_up, opened)
+        self._upgrades.explain(opened)
+        self._counts["incidents_cut"] += sum(
+            report.ended and report.incident.is_reported for report in placed.cut_short
         )
-        incident = self._grouping.continued_by(flagged, entry)
-        incident = incident or self._begin(flagged, event, entry, workload)
-        before = severity(incident)
-        self._grouping.add(incident, flagged)
-        self._claim_evidence(event, incident, grew_graver=severity(incident) != before)
-        return incident
+        self._file(placed.cut_short)
 
-    def _claim_evidence(self, event: KernelEvent, incident: Incident, *, grew_graver: bool) -> None:
-        opened = self._open[incident.id]
-        if event.evidence and (
-            name := self._evidence.claim(event.evidence, incident.id, opened.holding)
-        ):
-            opened.offer_recording(name, grew_graver=grew_graver)
+    def _follow(self, placed: Placed, event: KernelEvent) -> None:
+        """Keep the evidence of a finding, and let the response act on it if it waits for that."""
+        self._claim(event.evidence, self._open[placed.incident.id])
+        if self._settings.response_severity != "low" and placed.incident.severity != "low":
+            self._monitor.enforcement.note_grave(event.pid, event.time + END_AFTER_QUIET)
 
-    def _begin(
-        self, flagged: FlaggedCall, event: KernelEvent, entry: Entry, workload: str | None
-    ) -> Incident:
-        profiles = self._monitor.profiles
-        version, state = profiles.testing_version(entry.ref), profiles.state(entry.ref)
-        if version not in self._known_calls:
-            self._known_calls[version] = known_calls(profiles.pairs(entry.ref).sets()[1])
-        number, trained = self._archive.new_id(), state.normal_count or state.count
-        incident = Incident(number, entry, flagged, self._known_calls[version], trained)
-        circumstances = Circumstances(entry.names(), entry, event, workload=workload)
-        self._enter(self._grouping, incident, circumstances)
-        return incident
-
-    def _enter(self, grouping: Grouping, incident: Incident, circumstances: Circumstances) -> None:
-        self._open[incident.id] = OpenIncident(incident, circumstances)
-        cut_short = grouping.begin(incident, circumstances.first.uid)
-        self._counts["incidents_cut"] += sum(not report.drift for report in cut_short)
-        self._file(cut_short)
+    def _claim(self, tag: int, opened: OpenIncident) -> None:
+        if tag and (name := self._evidence.claim(tag, opened.incident.id, opened.holding)):
+            opened.offer_recording(name)
 
     def _file_open_ones(self) -> None:
         """Bring the archive up to the moment, but for incidents whose context is on its way."""
-        for incident in self._grouping.open.values():
-            if incident.announced or self._open[incident.id].circumstances.context:
-                self._file([self._grouping.report(incident)])
-        self._file([self._chains.report(incident) for incident in self._chains.open.values()])
+        for incident in list(self._grouping.open.values()):
+            has_context = self._open[incident.id].circumstances.context
+            if incident.is_reported or incident.accesses or has_context:
+                self._file(self._grouping.report(incident))
 
     def _file(self, reports: Iterable[Report]) -> None:
-        for incident, drift, event, ended in reports:
-            opened = self._open.pop(incident.id) if ended else self._open[incident.id]
-            if drift:
-                self._counts["runs_of_drift"] += ended
-                continue
-            self._counts["evidence_skipped"] += opened.take_skipped()
-            is_kept = incident.id in self._archive.rows
-            if event or is_kept or not opened.was_dropped:
-                record = opened.circumstances.record(incident, self._monitor.wall_offset)
-                self._archive.put(record)
-                if opened.was_dropped and not is_kept:
-                    self._returned.add(incident.id)
-                if event:
-                    self._announce(event, record)
-
-    def _announce(self, kind: events.IncidentEventType, record: StoredIncident) -> None:
-        self.reported += kind == "incident"
-        if kind == "incident" or not record["accesses"]:  # those never grow graver
-            self.reached[record["severity"]] += 1
-        announcement: events.IncidentEvent = {
-            "type": kind,
-            "time": record["time"],  # second, as in every event
-            **row_of(record),
-            "start_time": record["time"],
-        }
-        if kind == "incident_update":
-            announcement["time"] = now()
-        self._outputs.emit(announcement)
-
-    def _count_drop(self, number: int) -> None:
-        """Count an incident that had to give way, unless it has done so before."""
-        if number not in self._returned:
-            self._counts["incidents_dropped"] += 1
-        if opened := self._open.get(number):
-            opened.was_dropped = True
-
-    def _claims(self) -> Callable[[], dict[str, Holding]]:
-        """Works out, in any thread, who holds each file of evidence at this moment."""
-        opened = [(it.holding, list(it.circumstances.recordings)) for it in self._open.values()]
-        return functools.partial(_holders_of_evidence, list(self._archive.rows.values()), opened)
+        self._filer.file(reports, self._settings)

@@ -83,13 +83,15 @@ class Profiles:
         self._evictor.make_room(self._settings)
 
     def on_life_cycle(self, event: KernelEvent) -> None:
-        """Log that a profile turned normal, passed a limit, or learnt a new sequence."""
+        """Log that a profile turned normal, passed a limit, or learnt or absorbed pairs."""
         if not (entry := self.entry_for(event.ref)):
             return
         when, names = self._monitor.wall_time(event.time), entry.names()
         report: events.Event
         if event.kind == "start_normal":
             report = events.ProfileEvent({"type": "start_normal", "time": when, **names})
+        elif event.kind == "pairs_absorbed":
+            report = events.ProfileEvent({"type": "pairs_absorbed", "time": when, **names})
         elif event.kind == "new_sequence":
             report = events.NewSequence(
                 {

@@ -14,6 +14,7 @@ from ebph.kernel.monitor import Monitor, boot_time
 from ebph.model.shares import Holding, giving_way
 from ebph.recording import format
 from ebph.settings.fields import Settings
+from ebph.store.incidents import StoredIncident
 from ebph.wire import replies
 
 _MAX_UNWRITTEN_BYTES = 32 << 20
@@ -101,6 +102,11 @@ class EvidenceRecorder:
             self._accounts[tag] = holding.user, holding.program
         return self._names.get(tag)
 
+    def renew(self, tag: int) -> None:
+        """Let a recording that an earlier incident began last as long as a new one would."""
+        if tag in self._names:
+            self._monitor.recorder.renew_evidence(tag, boot_time())
+
     def collect(self) -> None:
         """Take in every call that has been recorded so far, for the next save."""
         self._router.collect(thoroughly=True)
@@ -156,7 +162,7 @@ class EvidenceRecorder:
                 self._unwritten[name] = content + self._unwritten.get(name, b"")
         self._unwritten_bytes = sum(map(len, self._unwritten.values()))
 
-    async def read(self, incident: replies.Incident) -> replies.Evidence | None:
+    async def read(self, incident: StoredIncident) -> replies.Evidence | None:
         """What has been saved of an incident's evidence, if it has any."""
         if not incident["recordings"]:
             return None

@@ -3,16 +3,21 @@
 import contextlib
 import heapq
 import os
-from collections.abc import Iterable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ebph.recording.reader import Recording
 from ebph.recording.timeline import Summary, flaws, timeline
 from ebph.store.folder import DamagedError
+from ebph.store.incidents import StoredIncident
 from ebph.wire import replies
 from ebph.wire.masking import Masker
 
 MAX_CALLS_SHOWN = 5000
+MAX_CALLS_BEFORE = 32
+_ROUNDING_SECONDS = 0.000002
+_RECORDED_WITHIN_SECONDS = 0.1
 
 
 def owner(name: str) -> int:
@@ -43,26 +48,70 @@ def update(folder: Path, additions: dict[str, bytes], unwanted: Iterable[str]) -
         del additions[name]
 
 
-def read(folder: Path, incident: replies.Incident, redact: Sequence[str]) -> replies.Evidence:
+def _tag(name: str) -> int:
+    """The number of a recording, which is higher for one that began later."""
+    number = name.partition("-")[2]
+    return int(number) if number.isdecimal() else 0
+
+
+class _Marks:
+    """Tells the call in which each of an incident's findings was made: its thread's next record."""
+
+    def __init__(self, marks: Iterable[tuple[int, float]]) -> None:
+        self._times: dict[int, deque[float]] = defaultdict(deque)
+        for tid, time in sorted(marks, key=lambda mark: mark[1]):
+            self._times[tid].append(time)
+
+    def take(self, call: replies.RecordedCall) -> bool:
+        """Whether a call is a finding. Each thread's calls must be given in order."""
+        times, is_finding = self._times.get(call["tid"], deque()), False
+        while times and times[0] <= call["time"] + _ROUNDING_SECONDS:
+            is_finding |= call["time"] - times.popleft() < _RECORDED_WITHIN_SECONDS
+        return is_finding
+
+
+def _calls(
+    recording: Recording, incident: StoredIncident, masker: Masker, *, is_lead_up: bool
+) -> Iterator[replies.RecordedCall]:
+    """What a recording has of an incident, with its findings marked.
+
+    Before the incident that is only its process and the parent. A recording that merely led up to
+    it has nothing else to add but findings.
+    """
+    marks, since = _Marks(incident.get("marks", ())), incident["time"] - _ROUNDING_SECONDS
+    for call in timeline(recording, masker):
+        if marks.take(call):
+            yield {**call, "new": True}
+        elif call["time"] >= since:
+            if not is_lead_up:
+                yield call
+        elif call["pid"] in (incident["pid"], incident.get("ppid")):
+            yield call
+
+
+def read(folder: Path, incident: StoredIncident, redact: Sequence[str]) -> replies.Evidence:
     """The recordings of an incident as one timeline, with its secrets masked."""
-    notes, recordings = [], []
+    notes, recordings, timelines, masker = [], [], [], Masker(redact)
+    own = _tag(incident["recordings"][0]) if incident["severity"] != "low" else 0
     for name in incident["recordings"]:
         try:
-            recordings.append(Recording.open(folder / name))
+            recording = Recording.open(folder / name)
         except DamagedError as error:
             gone = not (folder / name).exists()
             notes.append(f"Recording {name}: {'it is no longer kept' if gone else error}.")
-    # A recording that an ancestor's incident or a harmless access began has earlier calls.
-    since = incident["time"] - (0.000002 if incident["accesses"] else 0.001)
+        else:
+            recordings += [recording] if _tag(name) >= own else []
+            timelines.append(_calls(recording, incident, masker, is_lead_up=_tag(name) < own))
     summary, calls, total = Summary(), [], 0
-    masker = Masker(redact)
-    timelines = [timeline(recording, masker) for recording in recordings]
+    before: deque[replies.RecordedCall] = deque(maxlen=MAX_CALLS_BEFORE)
     for call in heapq.merge(*timelines, key=lambda call: call["time"]):
-        if call["time"] >= since:
-            summary.add(call)
-            total += 1
-            if total <= MAX_CALLS_SHOWN:
-                calls.append(call)
+        if not total and call["time"] < incident["time"] - _ROUNDING_SECONDS and "new" not in call:
+            before.append(call)
+            continue
+        summary.add(call)
+        total += 1
+        if total <= MAX_CALLS_SHOWN:
+            calls.append(call)
     notes += [note for recording in recordings for note in flaws(recording)]
     if "recordings" in incident.get("cut", ()):
         notes.append("The incident had more recordings than are kept. The middle ones are gone.")
@@ -70,9 +119,9 @@ def read(folder: Path, incident: replies.Incident, redact: Sequence[str]) -> rep
         notes.append(f"{total - len(calls):,} more calls are in the files; see `ebph-admin show`.")
     return {
         "summary": summary.result(),
-        "calls": calls,
+        "calls": [*before, *calls],
         "lost": sum(recording.lost for recording in recordings),
         "notes": list(dict.fromkeys(notes)),
         "files": [str(folder / name) for name in incident["recordings"]],
-        "lead_up": [],
+        "lead_up": incident.get("lead_up", []),
     }

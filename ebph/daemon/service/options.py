@@ -11,7 +11,7 @@ from ebph.daemon.workers import blocking_errand
 from ebph.host import procfs
 from ebph.host.cgroups import find_cgroup
 from ebph.paths import Paths
-from ebph.settings.sources import Sources
+from ebph.settings.sources import Sources, combined
 
 
 def _file(paths: Paths) -> Path:
@@ -52,7 +52,7 @@ class Options:
     def over(self, old: "Options") -> "Options":
         """These options, with the old ones where none is given."""
         scope = self if self.under or self.cgroup else old
-        overrides = old.overrides | self.overrides
+        overrides = combined(old.overrides, self.overrides)
         return Options(self.config or old.config, overrides, scope.under, scope.cgroup)
 
     def record(self, paths: Paths) -> None:

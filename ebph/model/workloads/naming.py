@@ -34,6 +34,8 @@ LOGIN_PROGRAMS = (
     "sshd-auth", "sshd-session", "xdm", "xrdp-sesexec", "xrdp-sesman",
 )
 """Programs that start a session for a person."""
+INSTALLERS = ("apt", "apt-get", "aptitude", "dpkg", "unattended-upgrade")
+"""The package manager. What it does for root, its descendants included, is no workload's habit."""
 # fmt: on
 
 CONTAINER = re.compile(

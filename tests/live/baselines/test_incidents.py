@@ -49,7 +49,8 @@ def test_a_new_access_is_reported_once_counted_and_taught_only_by_accept(service
     wait_for(lambda: service.incidents()[0]["count"] == 100)
     [incident] = service.incidents()
     assert incident["severity"] == "medium"
-    first = service.daemon.ask("incident", id=incident["id"])["evidence"]["calls"][0]
+    calls = service.daemon.ask("incident", id=incident["id"])["evidence"]["calls"]
+    [first] = [call for call in calls if call.get("new")]
     assert (first["call"], '"dropped.sh"' in first["text"]) == ("openat", True)
 
     assert "dropped.sh" not in service.last_names("write")
@@ -99,8 +100,9 @@ def test_accept_shows_an_entry_that_is_wider_than_its_access(service):
 def test_what_is_graver_has_an_incident_of_its_own(service):
     (service.folder / "notes.txt").touch()
     (service.folder / "id_rsa").touch(0o600)
-    service.news("open('notes.txt').close(); open('a.sh', 'w').close(); open('id_rsa').close()")
-    assert [row["severity"] for row in service.incidents()] == ["low", "medium", "high"]
+    for count, arguments in enumerate(("'notes.txt'", "'a.sh', 'w'", "'id_rsa'"), 1):
+        service.news(f"open({arguments}).close()")
+        assert [row["severity"] for row in service.incidents()] == ["low", "medium", "high"][:count]
     service.news("open('b.sh', 'w').close()")
     assert "b.sh" in service.incidents()[-1]["reason"]
     assert "b.sh" in service.events("incident_update")[-1]["reason"]

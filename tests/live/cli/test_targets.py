@@ -69,9 +69,11 @@ def test_an_excluded_program_is_said_to_be(daemon, program):
 def test_a_training_profile_is_promised_no_date(daemon, play):
     daemon.set(normal_wait="90s", normal_factor=200_000)
     run(play, 39)
-    outlook = daemon.inspect(play)["outlook"]
-    assert "After 999,996 more calls" in outlook
-    assert not re.search(r"\d\d:\d\d", outlook)
+    for settle_on, words in (("auto", "after 99,995 more"), ("pairs", "After 999,996 more")):
+        daemon.set(settle_on=settle_on)
+        outlook = daemon.inspect(play)["outlook"]
+        assert words in outlook
+        assert not re.search(r"\d\d:\d\d", outlook)
 
 
 def test_the_outlook_says_what_keeps_a_profile_idle(daemon, play, tmp_path):

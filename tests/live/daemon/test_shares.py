@@ -74,7 +74,7 @@ def test_a_flood_of_incidents_erases_none_of_another(own, program, size):
 def test_an_incident_that_goes_on_is_dropped_only_once(own, program):
     own.start(max_incidents=1)
     [play] = locked(own, program, "play")
-    with running(play, *NEW_ORDER, ".", SOCKET) as process:
+    with running(play, SOCKET, ".", PTRACE) as process:
         at_pause(process)
         for reported in (2, 3, 4):
             run(play, SOCKET)
@@ -160,15 +160,15 @@ def test_a_flood_of_anomalies_hides_no_first_call(daemon, program, status):
     with running(play, *words) as flooder:
         at_pause(flooder)
         [flooding] = daemon.incidents(play)
-        assert flooding["severity"] == "medium"
+        assert flooding["severity"] == "low"
         for user in (ROOT, NOBODY):
             for calls in ([SOCKET], [PTRACE], [GETUID], [*FLOOD, GETUID, SOCKET], NEW_ORDER):
                 run_as(user, play, *calls)
         go_on(flooder)
         at_pause(flooder)
-    flooding, *siblings = daemon.incidents(play)
-    assert (flooding["severity"], flooding["new_calls"]) == ("high", ["socket", "ptrace"])
-    assert [row["severity"] for row in siblings] == ["high", "high", "medium", "high", "low"] * 2
+    _, *siblings, child, parent = daemon.incidents(play)
+    assert (child["new_calls"], parent["new_calls"]) == (["socket"], ["ptrace"])
+    assert [row["severity"] for row in siblings] == ["high", "high", "medium", "high"] * 2
     assert "socket" in recorded_calls(daemon, siblings[0])
 
 
@@ -244,7 +244,7 @@ def test_a_flood_of_events_suppresses_none_of_another_user(own, program, tmp_pat
 
 def test_an_update_has_its_own_time(daemon, program):
     [play] = locked(daemon, program, "play")
-    with running(play, *NEW_ORDER, ".", SOCKET) as process:
+    with running(play, SOCKET, ".", PTRACE) as process:
         at_pause(process)
         [first] = wait_for(lambda: daemon.events("incident", play))
         before = time.time()

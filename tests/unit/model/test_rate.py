@@ -7,12 +7,21 @@ from hypothesis import strategies as st
 from ebph.kernel.layout import Header
 from ebph.model import rate
 from ebph.model.calls import code_of
+from ebph.model.findings.severity import of_call
 from ebph.model.grouping import END_AFTER_QUIET, SECOND
-from ebph.model.incident import SENSITIVE_CALLS, severity
-from ebph.model.rate import RESERVE, Buckets, Limit, Reserve, shared_limits, sign_of
+from ebph.model.incident import SENSITIVE_CALLS
+from ebph.model.rate import RESERVE, Buckets, Limit, Reserve, TokenBucket, shared_limits, sign_of
 from tests.harness import HOME
-from tests.unit.model.test_incident import KNOWN, calls, incident_of
+from tests.incidents import KNOWN, flagged, source
 from tests.unit.model.test_shares import FLOODS
+
+calls = st.builds(
+    flagged,
+    st.sampled_from(["read", "mmap", "getpid", "connect"]),
+    st.sampled_from(["write", "mmap"]),
+    missing=st.integers(1, 3),
+    lfc=st.integers(0, 20),
+)
 
 SOCKET, PTRACE = (rate.sign_of_new_call(code_of(name)) for name in ("socket", "ptrace"))
 
@@ -27,10 +36,10 @@ def test_the_kernel_side_has_the_same_numbers():
 
 
 @given(calls)
-def test_a_sign_tells_what_severity_its_anomaly_gives(flagged):
-    sign = sign_of(flagged := flagged._replace(missing=flagged.missing or 1), KNOWN)
-    gravity = (sign >= rate.SIGN_BURST) + (sign >= rate.SIGN_SENSITIVE_CALL)
-    assert severity(incident_of(flagged)) == ["low", "medium", "high"][gravity]
+def test_a_sign_tells_what_severity_its_anomaly_gives(call):
+    sign = sign_of(call, KNOWN)
+    gravity = (sign > rate.SIGN_BURST) + (sign >= rate.SIGN_SENSITIVE_CALL)
+    assert of_call(call, source()) == ["low", "medium", "high"][gravity]
 
 
 def test_each_sensitive_call_has_a_sign_of_its_own():
@@ -78,3 +87,11 @@ def test_buckets_that_are_full_again_are_forgotten():
     buckets = Buckets()
     assert all(buckets.take(time, [Limit(time, 10, 1)]) for time in range(5000))
     assert len(buckets) < 2000
+
+
+@given(st.lists(st.integers(0, 3 * SECOND), min_size=1), st.integers(1, 10), st.integers(1, 5))
+def test_a_bucket_passes_its_burst_and_then_no_more_than_its_rate(times, rate, burst):
+    bucket = TokenBucket()
+    passed = [bucket.take(time, rate, burst) for time in sorted(times)]
+    assert all(passed[:burst])
+    assert sum(passed) <= burst + (max(times) - min(times)) // (SECOND // rate)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 from tests.harness import assert_one_line, at_pause, finish, go_on, run, running, wait_for
 from tests.reference import number
@@ -41,7 +42,7 @@ def test_an_anomaly_wakes_the_daemon(daemon, play):
         assert len(daemon.events("anomaly", play)) == count
 
 
-def test_each_process_has_its_own_and_a_worse_turn_is_reported(daemon, play):
+def test_each_process_has_its_own_and_so_has_a_worse_turn(daemon, play):
     daemon.train(play, *USUAL, ".", then="lock")
     with running(play, *USUAL, 39, ".", number("ptrace")) as process:
         at_pause(process)
@@ -49,11 +50,14 @@ def test_each_process_has_its_own_and_a_worse_turn_is_reported(daemon, play):
         assert first["severity"] == "low"
         assert first["reason"].startswith("play called getpid 3 calls after getppid, which it")
         run(play, 102)
+        before = time.time()
         go_on(process)
         finish(process)
-    assert [row["severity"] for row in daemon.incidents(play)] == ["high", "medium"]
-    assert [event["id"] for event in daemon.events("incident_update", play)] == [first["id"]]
-    assert len(daemon.events("incident", play)) == 2
+    low, other, worse = daemon.incidents(play)
+    assert [row["severity"] for row in (low, other, worse)] == ["low", "medium", "high"]
+    assert (low["pid"], worse["pid"], worse["new_calls"]) == (process.pid, process.pid, ["ptrace"])
+    assert low["time"] == first["time"] < before <= worse["time"] + 0.001
+    assert len(daemon.events("incident", play)) == 3
 
 
 def test_an_exec_after_anomalies_is_named(daemon, program):
@@ -121,4 +125,5 @@ def test_known_steps_in_a_new_order_are_no_incident_in_a_busy_program(daemon, pl
     assert incident["anomalies"] == 2
     assert "called getuid right after getgid" in incident["reason"]
     run(play, *[39] * 9, 104, 102)
-    assert daemon.incidents(play) == [incident]
+    [again] = daemon.incidents(play)
+    assert (again["id"], again["count"], again["anomalies"]) == (incident["id"], 2, 3)

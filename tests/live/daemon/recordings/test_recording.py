@@ -160,9 +160,8 @@ def test_an_incident_names_the_file_the_port_and_the_shell(daemon, program, tmp_
     shown = daemon.admin("incident", row["id"]).stdout
     opening = f'openat(AT_FDCWD, "{tmp_path}/new\\x1b", O_WRONLY|O_CREAT|O_TRUNC, 0666) = 3'
     assert shown.index(f"Addresses contacted:\n  127.0.0.1:{port}") < shown.index(opening)
-    [file] = evidence["files"]
-    assert os.stat(file).st_mode & 0o777 == 0o600
-    assert opening in run(BIN / "ebph-admin", "show", file).stdout
+    assert {os.stat(file).st_mode & 0o777 for file in evidence["files"]} == {0o600}
+    assert any(opening in run(BIN / "ebph-admin", "show", it).stdout for it in evidence["files"])
 
 
 def test_evidence_has_bounds_and_can_be_turned_off(daemon, play):

@@ -1,0 +1,72 @@
+"""Whose a finding is: its profile's habits, and the workload or login that it was made in."""
+
+from collections.abc import Set
+from typing import NamedTuple
+
+from ebph.daemon.incidents.circumstances import program_key
+from ebph.daemon.profiles import Entry
+from ebph.host.cgroups import describe_cgroup
+from ebph.kernel.events import KernelEvent
+from ebph.kernel.monitor import Monitor
+from ebph.model.baselines.access import KINDS
+from ebph.model.baselines.baseline import Baseline
+from ebph.model.incident import Habits, Source, Surroundings, known_calls
+from ebph.model.profile import Status
+from ebph.wire.replies import ProfileName
+
+
+class Whereabouts(NamedTuple):
+    """The baseline that a thread counts toward, or that it is in a login. It may have neither."""
+
+    baseline: Baseline | None = None
+    is_login: bool = False
+
+
+def _surroundings(event: KernelEvent, where: Whereabouts, *, is_first: bool) -> Surroundings:
+    if not (baseline := where.baseline):
+        return Surroundings(is_attended=where.is_login)
+    return Surroundings(
+        baseline.name,
+        {kind for kind in KINDS if baseline.status(kind) in ("watching", "locked")},
+        is_attended=bool(event.installs),
+        is_helper=not is_first,
+    )
+
+
+class Sources:
+    """Makes the source of each finding."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._profiles = monitor.profiles
+        self._top = monitor.under or 1
+        self._habits: dict[object, tuple[Set[int], int]] = {}
+        """By the version of a testing set, so that a flood of anomalies reads it once a tick."""
+
+    def forget(self) -> None:
+        """Let go of what has been read of testing sets."""
+        self._habits.clear()
+
+    def begins_workload(self, event: KernelEvent) -> bool:
+        """Whether an event's process is a child of PID 1 or of the `--under` process."""
+        return event.ppid == self._top
+
+    def of(
+        self, event: KernelEvent, entry: Entry | None, names: ProfileName, where: Whereabouts
+    ) -> Source:
+        """The source of a flagged call or an access, whose event has its cgroup as its `path`."""
+        container = describe_cgroup(event.path)["container"]
+        is_namesake = where.baseline is not None and where.baseline.name == names["path"]
+        return Source(
+            entry,
+            program_key(names["path"], names["key"], container),
+            event.uid,
+            self._habits_of(entry.ref) if entry and not event.seen else Habits(),
+            _surroundings(event, where, is_first=is_namesake or self.begins_workload(event)),
+        )
+
+    def _habits_of(self, ref: int) -> Habits:
+        profiles = self._profiles
+        if (version := profiles.testing_version(ref)) not in self._habits:
+            state, known = profiles.state(ref), known_calls(profiles.pairs(ref).sets()[1])
+            self._habits[version] = known, state.normal_count or state.count
+        return Habits(*self._habits[version], is_locked=profiles.status(ref) is Status.LOCKED)

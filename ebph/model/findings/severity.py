@@ -1,0 +1,52 @@
+"""How severe a flagged call or an exec is, and which runs of them are no incident at all."""
+
+from ebph.model.baselines.access import Kind
+from ebph.model.calls import code_of, name_of
+from ebph.model.incident import BURST_LFC, SENSITIVE_CALLS, FlaggedCall, Incident, Severity, Source
+
+_LISTEN = code_of("listen")
+_SERVING = frozenset((_LISTEN, code_of("accept"), code_of("accept4")))
+_EFFECTS = frozenset[Kind](("run", "connect", "privilege"))
+"""A baseline that watches these reports for itself what a sensitive call achieves."""
+
+
+def of_call(flagged: FlaggedCall, source: Source) -> Severity:
+    """The severity of an anomaly or a rare call. Order alone is `low`.
+
+    A call that is new to a server or to a locked profile is never that mild. Any other program is a
+    *tool*, whose calls vary with its options and its input.
+    """
+    habits, around = source.habits, source.surroundings
+    if not flagged.missing:
+        return "low"
+    if flagged.call in habits.known_calls:
+        is_vouched_for = around.is_attended or "listen" in around.watched
+        return "medium" if flagged.call == _LISTEN and not is_vouched_for else "low"
+    if not habits.is_locked and _SERVING.isdisjoint(habits.known_calls):
+        if around.is_attended:
+            return "low"
+        if around.watched >= _EFFECTS:
+            return "low" if around.is_helper else "medium"
+    is_sensitive = name_of(flagged.call) in SENSITIVE_CALLS and not flagged.starts_thread
+    return "high" if is_sensitive else "medium"
+
+
+def of_exec(incident: Incident) -> Severity:
+    """The severity of an exec by one of an incident's threads, while its LFC is above 0.
+
+    Where a baseline watches what is run, that judges the program.
+    """
+    around = incident.source.surroundings
+    if "run" in around.watched or (around.is_attended and incident.severity == "low"):
+        return "low"
+    return "high" if incident.new_calls or incident.highest_lfc > BURST_LFC else "medium"
+
+
+def is_drift(incident: Incident, drift_after: int) -> bool:
+    """Whether some flagged calls are so far only new turns of a login's tool or a busy program."""
+    if incident.severity != "low" or incident.folds_into or incident.accesses or incident.responses:
+        return False
+    if incident.source.surroundings.is_attended:
+        return True
+    stands_out = incident.is_more_than_drift or incident.highest_lfc > BURST_LFC
+    return incident.source.habits.trained_calls >= drift_after and not stands_out

@@ -1,0 +1,91 @@
+"""Upgrades by the real dpkg: what incidents say of them, and what is learnt anew."""
+
+import pytest
+
+from tests.harness import built, run, wait_for
+from tests.packages import Dpkg
+from tests.reference import number
+from tests.services import Service
+
+USUAL = [39, 110, 39, 39]
+NEW_HABIT = [*USUAL, number("socket")]
+
+
+@pytest.fixture
+def dpkg(own, tmp_path):
+    dpkg = Dpkg(tmp_path)
+    own.start(within=dpkg.within)
+    return dpkg
+
+
+def release(dpkg, package, version, path, content):
+    """Install a version of a package with one file, whose content differs in each."""
+    (source := dpkg.folder / "source").write_bytes(content.read_bytes() + version.encode())
+    source.chmod(0o755)
+    dpkg.install(package, version, {path: source})
+
+
+def test_a_trusted_upgrade_says_so_once_and_relearns(own, dpkg, tmp_path):
+    app = tmp_path / "bin/app"
+    release(dpkg, "app", "1.0", app, built("play"))
+    own.train(app, *USUAL)
+    run(app, *USUAL, number("ptrace"))
+    release(dpkg, "app", "1.1", app, built("play"))
+    run(app, *NEW_HABIT)
+    before, after = own.incidents(app)
+    assert (before["severity"], before["upgrades"]) == ("high", [])
+    assert after["severity"] == "medium"
+    assert after["reason"].endswith(", after the upgrade of app to 1.1; it is relearning")
+
+    own.set(normal_wait="200ms")
+    wait_for(lambda: run(app, *NEW_HABIT) and own.inspect(app)["status"] == "normal")
+    run(app, *NEW_HABIT)
+    run(app, *USUAL, number("connect"))
+    *_, later = rows = own.incidents(app)
+    assert (len(rows), later["severity"], later["upgrades"]) == (3, "high", [])
+    assert own.inspect(app)["status"] == "normal"
+
+
+@pytest.mark.parametrize("how", ["locked", "changed by hand"])
+def test_nothing_else_is_relearnt(own, dpkg, tmp_path, how):
+    app = tmp_path / "bin/app"
+    release(dpkg, "app", "1.0", app, built("play"))
+    status = own.train(app, *USUAL, then="lock" if how == "locked" else "normalize")["status"]
+    release(dpkg, "app", "1.1", app, built("play"))
+    if how != "locked":
+        app.write_bytes(app.read_bytes() + b"more")
+    run(app, *NEW_HABIT)
+    [row] = own.incidents(app)
+    assert (row["severity"], own.inspect(app)["status"]) == ("high", status)
+    assert row["reason"].endswith("after the upgrade of app to 1.1") == (how == "locked")
+
+
+def test_the_upgrade_of_a_library_explains_a_service_and_hides_nothing(own, dpkg, tmp_path):
+    library, helper = tmp_path / "lib/libusual.so.1", tmp_path / "lib/libhelper.so"
+    code = built("loaded/library.so")
+    release(dpkg, "libusual", "1.0", library, code)
+    with Service(own, tmp_path / "app.py") as service:
+        service.do(f"ctypes.CDLL('{library}')")
+        service.normalize()
+        release(dpkg, "libusual", "1.1", library, code)
+        release(dpkg, "libhelper", "1.0", helper, code)
+        assert ("load", str(helper)) in service.news(f"ctypes.CDLL('{helper}')")
+        [row] = service.incidents()
+        assert row["reason"].endswith(", after the upgrade of libusual to 1.1")
+        assert "libhelper.so" in service.last_names("load")
+
+        assert service.news("subprocess.run(['sh', '-c', ':'])")
+        assert service.incidents()[-1]["severity"] == "high"
+        assert "dash" not in service.last_names("run")
+
+
+def test_what_the_package_manager_does_is_no_habit_of_the_service_that_runs_it(own, dpkg, tmp_path):
+    unit = tmp_path / "etc/systemd/system/decoy.service"
+    deb = dpkg.build("decoy", "1", {unit: "[Service]"}, scripts={"postinst": "id > /dev/null"})
+    with Service(own, tmp_path / "updater.py") as service:
+        command = [str(word) for word in dpkg.command("--install", deb)]
+        service.do("subprocess.run(['env', 'true'])")
+        service.normalize()
+        news = service.news(f"subprocess.run({command}, stdout=subprocess.DEVNULL, check=True)")
+        assert news == [("run", "/usr/bin/dpkg")]
+        assert service.news(f"open('{unit}', 'w').close()") == [("write", str(unit))]

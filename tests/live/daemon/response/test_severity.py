@@ -1,0 +1,37 @@
+"""With `response_severity = "medium"`, the response waits for an incident that is that grave."""
+
+import pytest
+
+from tests.harness import at_pause, finish, run, running, wait_for
+from tests.reference import number
+
+USUAL = [*[39] * 9, 102, *[39] * 9, ".", *[39] * 9]
+NEW_ORDER = ["[20", 102, 39, "]"]
+
+
+@pytest.mark.parametrize("mode", ["audit", "enforce"])
+def test_order_alone_is_left_alone_and_a_new_call_is_held_at_once(daemon, play, mode):
+    daemon.train(play, *USUAL, then="lock")
+    daemon.set(response=mode, response_severity="medium", max_delay="1ms")
+    run(play, *NEW_ORDER)
+    assert [row["severity"] for row in daemon.incidents(play)] == ["low"]
+    assert not daemon.events("response", play)
+
+    run(play, *NEW_ORDER, number("connect"), 39, 39)
+    _, grave = daemon.incidents(play)
+    assert [event["incident"] for event in daemon.events("response", play)] == [grave["id"]] * 3
+
+    daemon.set(response_severity="low")
+    run(play, *[39] * 9, 102, 102)
+    assert len(daemon.events("response", play)) == 4
+
+
+def test_what_only_the_daemon_can_weigh_is_held_a_moment_later(daemon, play):
+    daemon.train(play, *USUAL)
+    daemon.set(response="audit", response_severity="medium")
+    with running(play, *[39] * 9, 104, ".", 39) as process:
+        at_pause(process)
+        [row] = wait_for(lambda: daemon.incidents(play))
+        finish(process)
+    assert row["severity"] == "medium"
+    assert {event["incident"] for event in daemon.events("response", play)} == {row["id"]}
