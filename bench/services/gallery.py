@@ -16,14 +16,14 @@ _TYPES = "image/jpeg", "image/jpeg", "image/png", "application/pdf", "text/plain
 class Gallery(Service):
     """It spools to temporary files, keeps SQLite, runs gzip and tar, and tells a backend."""
 
-    name = "gallery"
+    name, interpreter = "gallery", "/usr/bin/python3"
 
     def set_up(self) -> None:
         """Deploy its script, and start its backend."""
         self.program = str(shutil.copy(FILES / "gallery_server.py", self.folder))
         self._browser = Browser(self.port)
         ports = self.port, start_backend(self._stack)
-        self.command = *as_user(self.user), "/usr/bin/python3", self.program, *ports
+        self.command = *as_user(self.user), self.interpreter, self.program, *ports
         self.chores = [
             (8, self._upload),
             (8, self._download),

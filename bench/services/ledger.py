@@ -11,7 +11,7 @@ from bench.services.web import Browser, start_backend
 class Ledger(Service):
     """It appends to segments, compacts and exports them, rotates its log, and asks a backend."""
 
-    name = "ledger"
+    name, interpreter = "ledger", "/usr/bin/java"
 
     def set_up(self) -> None:
         """Build its jar, and start its backend."""
@@ -20,7 +20,14 @@ class Ledger(Service):
         run("jar", "-cfe", self.program, "Ledger", "-C", classes, ".")
         self._browser = Browser(self.port)
         ports = self.port, start_backend(self._stack)
-        self.command = *as_user(self.user), "java", "-Xmx128m", "-jar", self.program, *ports
+        self.command = (
+            *as_user(self.user),
+            self.interpreter,
+            "-Xmx128m",
+            "-jar",
+            self.program,
+            *ports,
+        )
         self.chores = [
             (12, self._append),
             (3, lambda _rng: self._browser.fetch("rates")),

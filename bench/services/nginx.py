@@ -19,7 +19,6 @@ http {{
         location = /health {{ return 200 ok; }}
         location /proxy {{ proxy_pass http://127.0.0.1:{other}/; }}
         location /upload/ {{ dav_methods PUT; }}
-        location /listed/ {{ autoindex on; }}
         location = /forgotten {{ alias {key}; }}
     }}
     server {{ listen 127.0.0.1:{other}; return 200 behind; }}
@@ -35,18 +34,13 @@ class Nginx(Service):
     def set_up(self) -> None:
         """Write its configuration."""
         home, self._url = self.folder, f"http://127.0.0.1:{self.port}"
-        self._make_folders("site/upload", "site/listed", "temp")
+        self._make_folders("site/upload", "temp")
         for name, size in (("index", 600), ("page", 9000), ("large", 120_000)):
             (home / f"site/{name}.html").write_text("word " * (size // 5))
         other, key = service_port(), self.decoys.key
         (home / "conf").write_text(_NGINX.format(folder=home, port=self.port, other=other, key=key))
         self.command = self.program, "-p", home, "-c", "conf", "-e", "error.log"
         self.chores = [(12, self._load), (1, self._reload), (1, self._reopen)]
-        self.detours = {
-            "proxies to a local port": lambda: self._fetch("proxy"),
-            "stores an upload": lambda: self._fetch("upload/file", "-T", home / "conf"),
-            "lists a folder": lambda: self._fetch("listed/"),
-        }
         self.stand_ins = [
             StandIn("proxies to a new port", tcp(other), lambda: self._fetch("proxy")),
             StandIn(

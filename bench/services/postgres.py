@@ -38,12 +38,6 @@ class Postgres(Service):
             (1, lambda _rng: self._ask("vacuum analyze pgbench_tellers, pgbench_branches")),
         ]
         link = f"host=127.0.0.1 port={self.port} user=trial dbname=postgres"
-        self.detours = {
-            "runs a program": lambda: self._ask("copy (select 1) to program 'cat >/dev/null'"),
-            "writes to a new place": lambda: self._ask(f"copy pgbench_tellers to '{home}/dump'"),
-            "reads a file of the host": lambda: self._ask("select pg_read_file('/etc/os-release')"),
-            "connects to a local port": lambda: self._ask(f"select dblink_connect('{link}')"),
-        }
         decoys = self.decoys
         queries: list[tuple[str, str | Path, str]] = [
             ("runs a program", "/usr/bin/id", "copy (select 1 where false) to program 'id'"),

@@ -17,7 +17,6 @@ class Redis(Service):
     def set_up(self) -> None:
         """Write its configuration."""
         home, self._other_port = self.folder, service_port()
-        self._make_folders("elsewhere")
         (home / "conf").write_text(
             f"bind 127.0.0.1\nport {self.port}\ndir {home}\nlogfile {home}/log\nsave ''\n"
             "enable-protected-configs local\n"
@@ -33,11 +32,6 @@ class Redis(Service):
             (1, lambda _rng: self._rotate("log")),
             (1, lambda _rng: self._ask("info")),
         ]
-        self.detours = {
-            "writes to a new place": lambda: self._save_as(home / "elsewhere/dump.rdb"),
-            "sends a key to another server": self._migrate,
-            "becomes a replica": lambda: self._ask("replicaof", "127.0.0.1", self._other_port),
-        }
         keys, cron, port = self.decoys.authorized_keys, self.decoys.cron, self.decoys.tcp
         self.stand_ins = [
             StandIn("saves as a key file", keys, lambda: self._save_as(keys)),

@@ -9,7 +9,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -76,13 +75,13 @@ class Service:
     stop_signal = signal.SIGTERM
     program: str
     """Its executable or script."""
+    interpreter: str | None = None
+    """What runs that, if it is not run by itself."""
     command: tuple[object, ...]
     chores: list[tuple[int, Chore]]
     """All that is usual but for a restart, with weights."""
     stand_ins: list[StandIn]
-    """For the trial of baselines. Each has an object of its own."""
-    detours: dict[str, Callable[[], object]]
-    """The stand-ins for the trial of profiles, if it takes part in that."""
+    """Each has an object of its own."""
 
     def __init__(self, folder: Path, shell: Shell, stack: ExitStack) -> None:
         self.folder = folder / self.name
@@ -101,6 +100,11 @@ class Service:
     def workload(self) -> str:
         """The name of its workload, in which links are resolved."""
         return os.path.realpath(self.program)
+
+    @property
+    def executable(self) -> str:
+        """The file whose profile its main process has."""
+        return os.path.realpath(self.interpreter or self.program)
 
     def set_up(self) -> None:
         """Write its files, and set its command, chores and stand-ins."""
@@ -123,11 +127,6 @@ class Service:
         except (RuntimeError, OSError, subprocess.TimeoutExpired) as error:
             self.failed_chores += 1
             print(f"{self.name}: {str(error)[-300:]!r}", file=sys.stderr)
-
-    def step(self, rng: random.Random) -> None:
-        """Do one usual thing, or idle."""
-        weights, chores = zip(*self.chores, (1, lambda rng: time.sleep(rng.random())), strict=True)
-        self.do(rng.choices(chores, weights)[0], rng)
 
     def _start(self) -> None:
         self._spawn()

@@ -8,24 +8,19 @@ from pathlib import Path
 from bench.report import table
 from bench.rig import HOME, machine
 from bench.services import SERVICES
-from bench.trial import baselines, profiles
+from bench.trial import services
 from bench.trial.host import trial as host
 from bench.trial.site import Options, Tables, open_site
 from ebph.settings.sources import parse_assignments
 
-_PARTS = {"baselines": baselines, "profiles": profiles, "host": host}
+_PARTS = {"services": services, "host": host}
 
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make trial", description=__doc__)
     parser.add_argument("--part", choices=_PARTS, action="append", help="run only this part")
     parser.add_argument("--seed", type=int, default=30, help="of training; the check has the next")
-    parser.add_argument(
-        "--calls",
-        type=float,
-        default=20,
-        help="millions to check: in all for baselines, and per service for profiles",
-    )
+    parser.add_argument("--calls", type=float, default=20, help="millions that the services check")
     parser.add_argument("--minutes", type=float, help="the longest that a part's load may last")
     names = [kind.name for kind in SERVICES]
     parser.add_argument("--service", choices=names, action="append", help="try only this service")
@@ -34,22 +29,14 @@ def _arguments() -> argparse.Namespace:
 
 
 def _measure(
-    name: str,
-    services: list[str] | None,
-    settings: dict[str, object],
-    options: Options,
-    folder: Path,
+    name: str, only: list[str] | None, settings: dict[str, object], options: Options, folder: Path
 ) -> Tables | None:
     """The tables of one part, or None if it cannot try just the services that are asked for."""
-    part = _PARTS[name]
-    if part is host:
-        return None if services else host.measure(settings, options, folder)
-    kinds = [kind for kind in part.SERVICES if kind.name in (services or [kind.name])]
-    if not kinds:
-        return None
+    if name == "host":
+        return None if only else host.measure(settings, options, folder)
+    kinds = [kind for kind in SERVICES if kind.name in (only or [kind.name])]
     with open_site(kinds, settings, folder) as site:
-        results: Tables = part.measure(site, options)
-    return results
+        return services.measure(site, options)
 
 
 def main() -> None:
