@@ -62,6 +62,42 @@ def test_bad_input_changes_nothing(daemon, arguments, status, cause):
     assert daemon.client.mutes() == []
 
 
+def test_muted_anomalies_are_counted_and_learnt_but_not_reported(daemon, play, program):
+    other = program("play", "other")
+    for path in (play, other):
+        daemon.train(path, 39)
+    daemon.client.mute(3600, program=play)
+    before = daemon.counter("findings_muted")
+    for path in (play, other):
+        run(path, 39, 110)
+    profile, [mute] = daemon.inspect(play), daemon.client.mutes()
+    assert mute["count"] == daemon.counter("findings_muted") - before == profile["anomalies"] > 0
+    assert ["getppid", "getpid", [1]] in profile["train"]
+    assert daemon.events("anomaly", play) == daemon.incidents(play) == []
+    assert daemon.incidents(other)
+    daemon.client.unmute(mute["id"])
+    run(play, 39, 110)
+    assert daemon.incidents(play)
+
+
+@pytest.mark.parametrize("ending", ["early", "on time"])
+def test_a_muted_access_is_reported_when_it_comes_after_the_mute(daemon, tmp_path, ending):
+    write = "open('new.txt', 'w').close()"
+    with Service(daemon, tmp_path / "service.py") as service:
+        service.normalize()
+        daemon.client.mute(3600, workload=service.name, kind="write")
+        assert (service.news(write), service.incidents()) == ([], [])
+        assert service.news("open('/etc/passwd').close()") == [("read", "/etc/passwd")]
+        [mute] = daemon.client.mutes()
+        assert mute["count"] > 0
+        if ending == "early":
+            daemon.client.unmute(mute["id"])
+        else:
+            daemon.client.mute(1, workload=service.name, kind="write")
+            wait_for(lambda: not daemon.client.mutes())
+        assert wait_for(lambda: service.news(write)) == [("write", str(tmp_path / "new.txt"))]
+
+
 def test_mutes_are_limited_survive_a_restart_and_expire(own, program):
     own.start()
     for number in range(MAX_MUTES - 1):
