@@ -116,7 +116,7 @@ def _what_rows(incident: replies.WholeIncident) -> list[Row]:
         _text("Cut short", ", ".join(incident.get("cut", ()))),
         _list("Upgraded", upgrades, 2),
         _list("Earlier", earlier, 3),
-        _text("Lead-up", ", ".join(lead_up), 2),
+        _text("Lead-up", ", ".join(lead_up), 2)._replace(urgent_lines=2),
     ]
 
 

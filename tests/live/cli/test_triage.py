@@ -176,6 +176,16 @@ def test_what_has_grown_since_its_dry_run_is_refused(daemon, service):
         daemon.ask("accept", id=incident["id"], digest=digest)
 
 
+def test_the_summary_of_a_chain_marks_what_is_new(daemon, service):
+    service.news("subprocess.run('id > /dev/null; echo > out.txt', shell=True)")
+    [incident] = service.incidents()
+    wait_for(lambda: "out.txt" in str(daemon.client.incident(incident["id"])["evidence"]))
+    summary = daemon.admin("incident", incident["id"]).stdout.partition("\n\n")[0]
+    for words in ("Lead-up:", "Calls:     NEW execve(", "NEW /bin/sh -c", "NEW /usr/bin/id"):
+        assert words in summary
+    assert "NEW /dev/null" not in summary
+
+
 def test_a_dry_run_needs_no_folder_of_incidents(own, play):
     own.start()
     own.train(play, GETPID, then="lock")

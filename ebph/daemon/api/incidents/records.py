@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import cast
 
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.turns import Turns
@@ -50,7 +49,7 @@ class Records:
 
     async def end(self, number: int) -> FiledIncident:
         """End an incident if it is going on, and return its record."""
-        return cast(FiledIncident, await within(DISK_SECONDS, FOLDER, self._incidents.end(number)))
+        return await within(DISK_SECONDS, FOLDER, self._incidents.end(number))
 
     async def flush(self) -> None:
         """Bring the files up to date, for `peek`."""
