@@ -4,7 +4,7 @@ import math
 import time
 
 from ebph.model.pairs import named
-from ebph.model.profile import BUSY_CALLS, Rules, Status
+from ebph.model.profile import BUSY_CALLS, Status
 from ebph.model.state import NAMELESS, State
 from ebph.settings.fields import Settings
 from ebph.store.format import Executable, Stored
@@ -12,13 +12,9 @@ from ebph.text import duration, local_time, valid_unicode
 from ebph.wire import replies
 
 
-def _rules(settings: Settings) -> Rules:
-    return Rules(normal_factor=settings.normal_factor, settle_on=settings.settle_on)
-
-
 def _freezes_as_busy(state: State, settings: Settings) -> bool:
     """Whether a training profile will be busy by the time that it freezes."""
-    rules = _rules(settings)
+    rules = settings.rules
     needed = rules.calls_to_freeze(state.train_count, state.last_mod)
     return rules.is_busy(state.train_count + needed)
 
@@ -26,7 +22,7 @@ def _freezes_as_busy(state: State, settings: Settings) -> bool:
 def _progress(state: State, settings: Settings) -> float:
     """How near normal a profile is, from 0 to 1. Half is settling, and half is the wait."""
     if state.status is Status.TRAINING:
-        needed = max(1, _rules(settings).calls_to_freeze(state.train_count, state.last_mod))
+        needed = max(1, settings.rules.calls_to_freeze(state.train_count, state.last_mod))
         done = state.train_count if _freezes_as_busy(state, settings) else state.last_mod
         return done / (done + needed) / 2
     left = max(0, state.due / 1e9 - time.time())
@@ -107,7 +103,7 @@ def _caveats(
 
 def _outlook(state: State, settings: Settings, *, learnt: bool) -> str:
     """Why a profile has its status, and what would change it."""
-    rules, wait = _rules(settings), duration(settings.normal_wait)
+    rules, wait = settings.rules, duration(settings.normal_wait)
     news = "step" if settings.settle_on == "steps" else "pair"
     is_busy = rules.is_busy(state.train_count)
     if state.status is Status.LOCKED:

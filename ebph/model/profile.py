@@ -106,6 +106,12 @@ class Profile:
         self.test = dict(self.train)
         self.limit_progress = 0
 
+    def teach(self, pairs: PairSet) -> None:
+        """Add pairs to both sets."""
+        for calls, distances in pairs.items():
+            self.train[calls] = self.train.get(calls, 0) | distances
+            self.test[calls] = self.test.get(calls, 0) | distances
+
     def is_rare(self, window: Window, call: int) -> bool:
         """Whether training saw the call after the last two only a few times, or never."""
         return self.trigrams.get(rarity.slot_of(window, call), 0) < rarity.COMMON

@@ -12,10 +12,11 @@ from collections.abc import Iterable
 
 from ebph.model import rarity
 from ebph.model.calls import code_of
+from ebph.model.findings.recurrences import Recurrences
 from ebph.model.grouping import SECOND, Grouping, Placed, Report
 from ebph.model.incident import FlaggedCall, Habits, Source, known_calls
 from ebph.model.pairs import missing_pairs
-from ebph.model.profile import Finding, Profile, Rules, Status
+from ebph.model.profile import Finding, Profile, Status
 from ebph.model.rate import SIGN_EXEC, Reserve, TokenBucket, sign_of
 from ebph.model.thread import Thread
 from ebph.recording.format import RECORD
@@ -68,9 +69,8 @@ class IncidentReplay:
 
     def __init__(self, stored: Stored, settings: Settings, programs: ProgramMatcher) -> None:
         self._settings = settings
-        self._rules = Rules(
-            **{it.name: getattr(settings, it.name) for it in dataclasses.fields(Rules)}
-        )
+        self._rules = settings.rules
+        self._recurrences = Recurrences()
         self._programs = programs
         self._profile = _profile_from(stored)
         self._unchecked = Profile()
@@ -115,6 +115,8 @@ class IncidentReplay:
                     incident.shown_id,
                 )
                 self._rows[number] = fold(self._rows[number], row) if action == "fold" else row
+                if self._profile.status is Status.NORMAL:
+                    self._profile.teach(self._recurrences.absorbed_after(incident, self._rules))
 
     def _note(self, placed: Placed, comm: str) -> None:
         if placed.is_first:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import functools
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -192,6 +193,11 @@ class Settings:
             name, value = assignment(spelling, given)
             parsed[name] = value_after(name, parsed.get(name, getattr(self, name)), value)
         return dataclasses.replace(self, **parsed)
+
+    @functools.cached_property
+    def rules(self) -> Rules:
+        """Those that detection depends on."""
+        return Rules(**{it.name: getattr(self, it.name) for it in dataclasses.fields(Rules)})
 
     def shown(self) -> dict[str, object]:
         """Every value, as it would be written in the settings file."""

@@ -7,9 +7,12 @@ from ebph.daemon.incidents.archive import IncidentArchive, holding_of, row_of
 from ebph.daemon.incidents.open_incident import OpenIncident
 from ebph.daemon.incidents.upgrades import Upgrades
 from ebph.daemon.outputs import Outputs, now
+from ebph.daemon.profiles import Entry
 from ebph.kernel.monitor import Monitor
+from ebph.model.findings.recurrences import Recurrences
 from ebph.model.grouping import Report
-from ebph.model.incident import SEVERITIES
+from ebph.model.incident import SEVERITIES, Incident
+from ebph.model.profile import Status
 from ebph.model.shares import Holding
 from ebph.settings.fields import Settings
 from ebph.store.incidents import FiledIncident
@@ -42,6 +45,7 @@ class Filer:
         self._upgrades = upgrades
         self._outputs = outputs
         self._counts = outputs.health.counts
+        self._recurrences = Recurrences()
         self._returned: set[int] = set()
         """Incidents in the archive that were dropped from it once, and then had news."""
         self.open: dict[int, OpenIncident] = {}
@@ -61,6 +65,7 @@ class Filer:
             self._counts["evidence_skipped"] += skipped if incident.severity != "low" else 0
             if event or action == "fold":
                 self._upgrades.relearn(incident, opened.circumstances, settings)
+                self._absorb(incident, opened.circumstances.entry, settings)
             is_kept = incident.id in self._archive.rows
             if action == "keep" and opened.was_dropped and not (event or is_kept):
                 continue
@@ -87,6 +92,21 @@ class Filer:
         """Works out, in any thread, who holds each file of evidence at this moment."""
         opened = [(it.holding, list(it.circumstances.recordings)) for it in self.open.values()]
         return functools.partial(_holders_of_evidence, list(self._archive.rows.values()), opened)
+
+    def _absorb(self, incident: Incident, entry: Entry | None, settings: Settings) -> None:
+        """Teach a normal profile the pairs of an incident that have recurred often enough."""
+        profiles, pairs = (
+            self._monitor.profiles,
+            self._recurrences.absorbed_after(incident, settings.rules),
+        )
+        if pairs and entry and entry.ref and profiles.status(entry.ref) is Status.NORMAL:
+            profiles.teach(entry.ref, pairs, [])
+            absorbed: events.ProfileEvent = {
+                "type": "pairs_absorbed",
+                "time": now(),
+                **entry.names(),
+            }
+            self._outputs.emit(absorbed)
 
     def _announce(self, kind: events.IncidentEventType, record: FiledIncident) -> None:
         self.reached[record["severity"]] += kind == "incident"

@@ -15,7 +15,7 @@ from ebph.kernel.monitor import Monitor
 from ebph.model.baselines.access import Access
 from ebph.model.findings import upgrades as rules
 from ebph.model.incident import Incident
-from ebph.model.profile import Rules, Status
+from ebph.model.profile import Status
 from ebph.settings.fields import Settings
 from ebph.wire.replies import Upgrade
 
@@ -121,7 +121,7 @@ class Upgrades:
         if not (about.entry and about.entry.ref):
             return
         state = self._monitor.profiles.state(about.entry.ref)
-        is_busy = Rules(settle_on=settings.settle_on).is_busy(state.train_count)
+        is_busy = settings.rules.is_busy(state.train_count)
         is_outdated = state.status is Status.NORMAL and state.normal_at / 1e9 < latest
         if is_outdated and rules.calls_for_retraining(incident, is_busy=is_busy):
             about.is_retraining = (

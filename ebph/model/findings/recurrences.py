@@ -1,0 +1,55 @@
+"""Harmless pairs that keep coming in bursts, from which a profile learns nothing by itself."""
+
+from collections import Counter
+from collections.abc import Hashable
+
+from ebph.model.calls import name_of
+from ebph.model.incident import MAX_PAIRS, SENSITIVE_CALLS, Incident, Lesson
+from ebph.model.pairs import PairSet, distances
+from ebph.model.profile import Rules
+
+MAX_PROFILES = 64
+_APART = 10 * 10**9
+"""Within one long incident, this many nanoseconds make another occasion."""
+
+
+class _Tally:
+    """On how many occasions each pair of one profile has come."""
+
+    def __init__(self) -> None:
+        self.occasions: Counter[tuple[int, int, int]] = Counter()
+        self.last_id = self.last_time = 0
+
+
+class Recurrences:
+    """Counts the pairs of `low` findings, for the busy profiles that had some most lately."""
+
+    def __init__(self) -> None:
+        self._tallies: dict[Hashable, _Tally] = {}
+
+    def absorbed_after(self, incident: Incident, rules: Rules) -> PairSet:
+        """Count a report's pairs, and return those that have now passed `anomaly_limit`."""
+        profile, habits = incident.source.profile, incident.source.habits
+        if (
+            incident.severity != "low"
+            or habits.is_locked
+            or not rules.is_busy(habits.trained_calls)
+        ):
+            return {}
+        tally = self._tallies[profile] = self._tallies.pop(profile, None) or _Tally()
+        if len(self._tallies) > MAX_PROFILES:
+            del self._tallies[next(iter(self._tallies))]
+        if incident.id == tally.last_id and incident.last_time - tally.last_time < _APART:
+            return {}
+        tally.last_id, tally.last_time, absorbed = incident.id, incident.last_time, PairSet()
+        for calls, bits in incident.lessons.get(profile, Lesson()).pairs.items():
+            if any(it not in habits.known_calls and name_of(it) in SENSITIVE_CALLS for it in calls):
+                continue
+            for distance in distances(bits):
+                tally.occasions[*calls, distance] += 1
+                if tally.occasions[*calls, distance] > rules.anomaly_limit:
+                    del tally.occasions[*calls, distance]
+                    absorbed[calls] = absorbed.get(calls, 0) | 1 << distance - 1
+        if len(tally.occasions) > 2 * MAX_PAIRS:
+            tally.occasions = Counter(dict(tally.occasions.most_common(MAX_PAIRS)))
+        return absorbed
