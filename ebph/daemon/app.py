@@ -48,7 +48,6 @@ class App:
 
     def __init__(self, paths: Paths, sources: Sources, scope: Scope) -> None:
         settings, store = sources.read(), _open_store(paths)
-        self.paths = paths
         self.outputs = outputs = Outputs(paths, settings)
         self.monitor = monitor = Monitor(settings, scope, paths.cache)
         self.profiles = profiles = Profiles(store, monitor, scope, outputs, settings)

@@ -27,17 +27,6 @@ class ProgramFindings(ProfileName):
     trigrams: list[int]
 
 
-class StoredIncident(Incident):
-    """An incident with what `accept` would teach: its pairs, and the slots of its trigrams."""
-
-    pairs: Pairs
-    trigrams: list[int]
-    lead_up: NotRequired[list[str]]
-    """The names of the calls before its first finding."""
-    marks: NotRequired[list[tuple[int, float]]]
-    """The thread and the time of its first findings, by which the evidence shows them as new."""
-
-
 class Closure(TypedDict):
     """How an incident was closed, so that it can be undone."""
 
@@ -47,15 +36,21 @@ class Closure(TypedDict):
     repeat_of: list[int]
 
 
-class FiledIncident(StoredIncident):
-    """All that the file of an incident can hold."""
+class StoredIncident(Incident):
+    """All that the file of an incident holds, such as what `accept` would teach."""
 
+    pairs: Pairs
+    trigrams: list[int]
+    lead_up: NotRequired[list[str]]
+    """The names of the calls before its first finding."""
+    marks: NotRequired[list[tuple[int, float]]]
+    """The thread and the time of its first findings, by which the evidence shows them as new."""
     others: NotRequired[list[ProgramFindings]]
     """The pairs and trigrams of each further program that it spans."""
     closure: NotRequired[Closure | None]
 
 
-UNLISTED = FiledIncident.__annotations__.keys() - Incident.__annotations__.keys()
+UNLISTED = StoredIncident.__annotations__.keys() - Incident.__annotations__.keys()
 """The fields that a file has, and lists and events do not."""
 
 
@@ -119,7 +114,7 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
 }
 
 
-def _checked(fields: dict[str, Any], number: int) -> FiledIncident:
+def _checked(fields: dict[str, Any], number: int) -> StoredIncident:
     """An incident's fields, with those that a file from before baselines lacks."""
     state = "open" if fields.get("accepted") is None else "accepted"
     fields = {"workload": None, "accesses": [], "count": 1, "state": state} | fields
@@ -133,7 +128,7 @@ def _checked(fields: dict[str, Any], number: int) -> FiledIncident:
             raise DamagedError(f"its field {name} is not valid")
     if fields["id"] != number:
         raise DamagedError(f"it holds incident {fields['id']}")
-    return cast(FiledIncident, fields)
+    return cast(StoredIncident, fields)
 
 
 class IncidentStore(Folder):
@@ -147,7 +142,7 @@ class IncidentStore(Folder):
             noted = 0
         return max([noted, *self.saved_keys()])
 
-    def read(self, number: int) -> FiledIncident:
+    def read(self, number: int) -> StoredIncident:
         """One incident; DamagedError says why there is none."""
         content = read_start(self.directory / str(number), _MAX_BYTES)
         check_length(len(content), _MAX_BYTES)

@@ -47,7 +47,7 @@ def build_routes(app: App) -> Routes:
     )
     workloads = WorkloadCommands(app.baselines, app.responder, app.turns)
     incidents = IncidentCommands(app.incidents, app.outputs)
-    records = Records(app.incidents, app.paths.incidents)
+    records = Records(app.incidents)
     closing = ClosingCommands(
         app.monitor, records, app.profiles, app.baselines, app.responder, app.outputs, app.turns
     )

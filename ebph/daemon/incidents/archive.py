@@ -13,13 +13,13 @@ from ebph.errors import EbphError, reason
 from ebph.model.incident import rank
 from ebph.model.shares import Holding, giving_way
 from ebph.store.folder import DamagedError
-from ebph.store.incidents import UNLISTED, FiledIncident, IncidentStore
+from ebph.store.incidents import UNLISTED, IncidentStore, StoredIncident
 from ebph.wire import replies
 
 _FILES_AT_ONCE = 64
 
 
-def row_of(record: FiledIncident) -> replies.Incident:
+def row_of(record: StoredIncident) -> replies.Incident:
     """An incident as lists and events have it, without what only its file has."""
     row = {name: value for name, value in record.items() if name not in UNLISTED}
     return cast(replies.Incident, row)
@@ -50,7 +50,7 @@ class IncidentArchive:
         """No incident's `last_time` is before this."""
         self.version = 0
         """Differs whenever the rows do."""
-        self._unsaved: dict[int, FiledIncident | None] = {}
+        self._unsaved: dict[int, StoredIncident | None] = {}
         self._recounted: set[int] = set()
         """Incidents whose row has moved on since their file was written."""
         self._additions: dict[int, Additions] = {}
@@ -67,7 +67,7 @@ class IncidentArchive:
         self._last_id += 1
         return self._last_id
 
-    def put(self, record: FiledIncident) -> None:
+    def put(self, record: StoredIncident) -> None:
         """Keep an incident, in place of any with its ID."""
         if self.rows.get(record["id"]) != (row := row_of(record)):
             self.rows[record["id"]], self._unsaved[record["id"]] = row, record
@@ -81,7 +81,7 @@ class IncidentArchive:
             self.rows[number] = {**row, "count": row["count"] + repeats}
             self._recounted.add(number)
 
-    def fold(self, number: int, more: FiledIncident) -> None:
+    def fold(self, number: int, more: StoredIncident) -> None:
         """Add findings to an incident, if that is still kept. Its file follows at `save_counts`."""
         if row := self.rows.get(number):
             self.rows[number] = fold_row(row, more)
@@ -99,7 +99,7 @@ class IncidentArchive:
                     self.rows[number], self._unsaved[number] = row_of(record), record
                     self._additions.pop(number, None)
 
-    async def get(self, number: int) -> FiledIncident:
+    async def get(self, number: int) -> StoredIncident:
         """The whole of the incident with an ID."""
         if number not in self.rows:
             raise EbphError(f"there is no incident {number}", "See `ebph-admin incidents`.")
@@ -109,7 +109,7 @@ class IncidentArchive:
             message = f"the file of incident {number} is damaged: {error}"
             raise EbphError(message, "Its event is in the log.") from None
         record = cast(
-            FiledIncident, {**(self._unsaved.get(number) or record), **self.rows.get(number, {})}
+            StoredIncident, {**(self._unsaved.get(number) or record), **self.rows.get(number, {})}
         )
         additions = self._additions.get(number)
         return additions.applied_to(record) if additions else record

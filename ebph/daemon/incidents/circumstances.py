@@ -11,7 +11,7 @@ from ebph.model.baselines.baseline import Baseline
 from ebph.model.calls import name_of
 from ebph.model.incident import Incident, Lesson
 from ebph.model.pairs import named
-from ebph.store.incidents import FiledIncident, ProgramFindings, StoredIncident
+from ebph.store.incidents import ProgramFindings, StoredIncident
 from ebph.text import CUT, listing, valid_unicode
 from ebph.wire.incidents import summarize
 from ebph.wire.replies import ProfileName, Upgrade
@@ -67,7 +67,7 @@ class Circumstances:
         self._recordings_cut |= bool(dropped)
         return bool(dropped)
 
-    def record(self, incident: Incident, wall_offset: int) -> FiledIncident:
+    def record(self, incident: Incident, wall_offset: int) -> StoredIncident:
         """All that is known of the incident, as it is stored."""
         context = self.context or LOST_CONTEXT
         process = process_fields(self.first, context, self._user)
@@ -91,7 +91,7 @@ class Circumstances:
         }
         own = incident.lessons.get(self.entry, _NO_LESSON)
         others = [(it, lesson) for it, lesson in incident.lessons.items() if it is not self.entry]
-        stored: StoredIncident = {
+        return {
             **summary,
             "reason": summary["reason"] + self._about_upgrades(),
             **profile,
@@ -109,9 +109,9 @@ class Circumstances:
             "marks": [(tid, round((time + wall_offset) / 1e9, 6)) for tid, time in incident.marks],
             "pairs": named(own.pairs),
             "trigrams": sorted(own.trigrams),
+            "others": [_findings(cast(Entry, entry), lesson) for entry, lesson in others],
+            "closure": None,
         }
-        findings = [_findings(cast(Entry, entry), lesson) for entry, lesson in others]
-        return cast(FiledIncident, {**stored, "others": findings})
 
     def _calls_before(self, incident: Incident) -> list[int]:
         return self.first.sequence[:-1] if incident.first.call else self.first.sequence

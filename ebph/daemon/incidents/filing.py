@@ -15,7 +15,7 @@ from ebph.model.incident import SEVERITIES, Incident
 from ebph.model.profile import Status
 from ebph.model.shares import Holding
 from ebph.settings.fields import Settings
-from ebph.store.incidents import FiledIncident
+from ebph.store.incidents import StoredIncident
 from ebph.wire import events, replies
 
 
@@ -108,7 +108,7 @@ class Filer:
             }
             self._outputs.emit(absorbed)
 
-    def _announce(self, kind: events.IncidentEventType, record: FiledIncident) -> None:
+    def _announce(self, kind: events.IncidentEventType, record: StoredIncident) -> None:
         self.reached[record["severity"]] += kind == "incident"
         announcement: events.IncidentEvent = {
             "type": kind,

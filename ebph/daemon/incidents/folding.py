@@ -6,7 +6,7 @@ from typing import cast
 from ebph.daemon.incidents.circumstances import with_recordings
 from ebph.model.incident import MAX_ACCESSES, MAX_MARKS, MAX_PAIRS
 from ebph.model.pairs import PairSet, from_named, named
-from ebph.store.incidents import FiledIncident
+from ebph.store.incidents import StoredIncident
 from ebph.wire import replies
 from ebph.wire.incidents import fold
 
@@ -39,13 +39,13 @@ class Additions:
         self._marks: list[tuple[int, float]] = []
         self._is_cut = False
 
-    def add(self, more: FiledIncident) -> None:
+    def add(self, more: StoredIncident) -> None:
         """Take in the pairs, trigrams and marks of some further findings."""
         self._is_cut |= not _join(self._pairs, from_named(more["pairs"]))
         self._trigrams.update(more["trigrams"])
         self._marks = [*self._marks, *more.get("marks", ())][-MAX_MARKS:]
 
-    def applied_to(self, record: FiledIncident) -> FiledIncident:
+    def applied_to(self, record: StoredIncident) -> StoredIncident:
         """An incident's record with these additions. Its first and its latest marks stay."""
         pairs = from_named(record["pairs"])
         has_all = _join(pairs, self._pairs) and not self._is_cut

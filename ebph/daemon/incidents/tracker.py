@@ -22,7 +22,7 @@ from ebph.kernel.monitor import Monitor, boot_time
 from ebph.model.grouping import END_AFTER_QUIET, Grouping, Placed, Report
 from ebph.model.incident import FlaggedCall, NewAccess, Severity
 from ebph.settings.fields import Settings
-from ebph.store.incidents import FiledIncident, IncidentStore
+from ebph.store.incidents import IncidentStore, StoredIncident
 from ebph.text import valid_unicode
 from ebph.wire import events, replies
 
@@ -259,12 +259,16 @@ class Incidents:
             "earlier": earlier,
         }
 
-    async def end(self, number: int) -> FiledIncident:
+    async def record(self, number: int) -> StoredIncident:
+        """The whole of an incident as it was last filed. It goes on if it is open."""
+        return await self._archive.get(number)
+
+    async def end(self, number: int) -> StoredIncident:
         """End an incident if it is open, and return the whole of it."""
         self._file(self._grouping.end_listed_as(number))
         return await self._archive.get(number)
 
-    def amend(self, record: FiledIncident) -> set[int]:
+    def amend(self, record: StoredIncident) -> set[int]:
         """Keep a changed copy of what `end` returned, and return the PIDs that belong to it."""
         if record["state"] != "open":
             self._close_digest(record["id"])

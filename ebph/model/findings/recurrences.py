@@ -36,7 +36,7 @@ class Recurrences:
             or not rules.is_busy(habits.trained_calls)
         ):
             return {}
-        tally = self._tallies[profile] = self._tallies.pop(profile, None) or _Tally()
+        tally = self._tallies[profile] = self._tallies.pop(profile, _Tally())
         if len(self._tallies) > MAX_PROFILES:
             del self._tallies[next(iter(self._tallies))]
         if incident.id == tally.last_id and incident.last_time - tally.last_time < _APART:

@@ -16,7 +16,7 @@ from ebph.daemon.workers import StuckError
 from ebph.errors import EbphError, UsageError
 from ebph.model.triage.repeats import Cover
 from ebph.model.triage.selection import Filters
-from ebph.store.incidents import FiledIncident
+from ebph.store.incidents import StoredIncident
 from ebph.text import listing
 from ebph.wire import protocol, replies, triage
 from ebph.wire.requests import Request, whole_number
@@ -29,8 +29,8 @@ MAX_REPEATS = 1000
 class Choice:
     """The incidents that one command closes."""
 
-    chosen: list[FiledIncident] = field(default_factory=list)
-    repeats: list[tuple[FiledIncident, list[int]]] = field(default_factory=list)
+    chosen: list[StoredIncident] = field(default_factory=list)
+    repeats: list[tuple[StoredIncident, list[int]]] = field(default_factory=list)
     """Each with the IDs of the chosen ones that it repeats."""
     skipped: list[triage.Skipped] = field(default_factory=list)
     """Those that fit the filters, and cannot be closed."""
@@ -87,14 +87,12 @@ class Chooser:
         self._cover = Cover()
         self._choice = Choice()
 
-    async def choose(self, request: Request, check: Callable[[FiledIncident], None]) -> Choice:
+    async def choose(self, request: Request, check: Callable[[StoredIncident], None]) -> Choice:
         """What a request closes. `check` raises EbphError for an incident that cannot be closed."""
         filters = triage.filters(request)
         named = _named_ids(request, filters)
         rows = self._records.rows(named)
         numbers = named or await _fitting(list(rows.values()), filters)
-        if self._dry_run:
-            await self._records.flush()
         for number in numbers:
             try:
                 record = await self._record(rows[number])
@@ -112,15 +110,17 @@ class Chooser:
         await self._add_repeats(list(rows.values()))
         return self._choice
 
-    async def _record(self, row: replies.Incident) -> FiledIncident:
-        return await (self._records.peek(row) if self._dry_run else self._records.end(row["id"]))
+    async def _record(self, row: replies.Incident) -> StoredIncident:
+        return await (
+            self._records.peek(row["id"]) if self._dry_run else self._records.end(row["id"])
+        )
 
-    def _sources(self, record: FiledIncident) -> list[int]:
+    def _sources(self, record: StoredIncident) -> list[int]:
         if record["state"] != "open":
             return []
         return self._cover.repeated_by(findings_of(record, self._departures.of(record)))
 
-    def _take_as_repeat(self, record: FiledIncident) -> bool:
+    def _take_as_repeat(self, record: StoredIncident) -> bool:
         if sources := self._sources(record):
             self._choice.repeats.append((record, sources))
         return bool(sources)
@@ -137,8 +137,6 @@ class Chooser:
             return all((owner_of(row), each["object"]) in accesses for each in row["accesses"])
 
         alike = [it async for it in paced(rows) if it["state"] == "open" and may_repeat(it)]
-        if alike:
-            await self._records.flush()
         for row in alike[-MAX_REPEATS:]:
             await pace()
             try:
@@ -149,6 +147,6 @@ class Chooser:
                 continue
 
     async def _add_if_repeat(self, row: replies.Incident) -> None:
-        record = await self._records.peek(row)
+        record = await self._records.peek(row["id"])
         if self._sources(record):  # it may have grown by the time that it has ended
             self._take_as_repeat(record if self._dry_run else await self._record(row))

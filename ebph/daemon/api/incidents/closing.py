@@ -19,13 +19,13 @@ from ebph.errors import EbphError
 from ebph.kernel.monitor import Monitor
 from ebph.model.triage import packing
 from ebph.model.triage.lessons import Lesson
-from ebph.store.incidents import Closure, FiledIncident
+from ebph.store.incidents import Closure, StoredIncident
 from ebph.text import listing
 from ebph.wire import triage
 from ebph.wire.requests import Request
 
 
-def _closed(record: FiledIncident, closure: Closure, accepted: float | None) -> FiledIncident:
+def _closed(record: StoredIncident, closure: Closure, accepted: float | None) -> StoredIncident:
     """An incident as accepted at some time, or else as dismissed."""
     closed = record.copy()
     closed["state"] = "accepted" if accepted else "dismissed"
@@ -33,7 +33,7 @@ def _closed(record: FiledIncident, closure: Closure, accepted: float | None) -> 
     return closed
 
 
-def _with_lesson(record: FiledIncident, lesson: Lesson, repeats: list[int]) -> Closure:
+def _with_lesson(record: StoredIncident, lesson: Lesson, repeats: list[int]) -> Closure:
     """The closure of an accept. If the incident was accepted before, undoing takes back both."""
     lessons, earlier = [], closure_of(record)
     if record["state"] == "accepted":
@@ -51,13 +51,13 @@ def _repeat_closure(sources: list[int]) -> Closure:
     return {"lessons": packing.pack([]), "repeats": [], "repeat_of": sources}
 
 
-def _refuse_accepted(record: FiledIncident) -> None:
+def _refuse_accepted(record: StoredIncident) -> None:
     if record["state"] == "accepted":
         hint = f"`ebph-admin undo {record['id']}` takes that back."
         raise EbphError(f"incident {record['id']} is accepted already", hint)
 
 
-def _entry(record: FiledIncident, repeats: list[int], clauses: list[str]) -> triage.ClosedIncident:
+def _entry(record: StoredIncident, repeats: list[int], clauses: list[str]) -> triage.ClosedIncident:
     """The part of a result for an incident that taught nothing."""
     if repeats:
         clauses = [*clauses, f"with its {in_words(repeats, 'repeat')}"]
@@ -75,7 +75,7 @@ def _entry(record: FiledIncident, repeats: list[int], clauses: list[str]) -> tri
 
 
 def _taught_entry(
-    record: FiledIncident, taught: Taught, repeats: list[int], *, dry_run: bool
+    record: StoredIncident, taught: Taught, repeats: list[int], *, dry_run: bool
 ) -> triage.ClosedIncident:
     """The part of a result for an incident that was accepted, or would be."""
     accept, teach = ("Would accept", "teach") if dry_run else ("Accepted", "taught")
@@ -117,7 +117,7 @@ def _result(
     }
 
 
-def _of_one(result: triage.Closed, record: FiledIncident) -> triage.AcceptedOne:
+def _of_one(result: triage.Closed, record: StoredIncident) -> triage.AcceptedOne:
     """The result of `accept` with an `id`, which names the newest version that was taught."""
     versions = result["incidents"][0]["profiles"]
     if record.get("others"):

@@ -6,13 +6,13 @@ from ebph.daemon.baselines import Baselines
 from ebph.model.baselines.departures import Departure
 from ebph.model.baselines.signs import first_minute
 from ebph.model.triage.repeats import Findings
-from ebph.store.incidents import FiledIncident, ProgramFindings
+from ebph.store.incidents import ProgramFindings, StoredIncident
 from ebph.wire import replies
 
 _LISTS_OF_FINDINGS = frozenset(("accesses", "pairs", "programs", "others"))
 
 
-def programs_of(record: FiledIncident) -> list[ProgramFindings]:
+def programs_of(record: StoredIncident) -> list[ProgramFindings]:
     """The programs whose calls an incident is about, the one that it began in first."""
     own: ProgramFindings = {
         "key": record["key"],
@@ -50,7 +50,7 @@ class DeparturesByIncident:
         return self._by_workload[name].get(row["id"], [])
 
 
-def _items(record: FiledIncident, departures: list[Departure]) -> Iterator[Hashable]:
+def _items(record: StoredIncident, departures: list[Departure]) -> Iterator[Hashable]:
     owner = owner_of(record)
     # No baseline tells which rule a login broke, but the reason does.
     reason = None if record["workload"] else record["reason"]
@@ -67,7 +67,7 @@ def _items(record: FiledIncident, departures: list[Departure]) -> Iterator[Hasha
             yield from (("pair", profile, call, earlier, distance) for distance in distances)
 
 
-def findings_of(record: FiledIncident, departures: list[Departure]) -> Findings:
+def findings_of(record: StoredIncident, departures: list[Departure]) -> Findings:
     """All that an incident found, given its departures."""
     is_whole = _LISTS_OF_FINDINGS.isdisjoint(record.get("cut", ()))
     return Findings(record["id"], record["severity"], set(_items(record, departures)), is_whole)

@@ -1,15 +1,12 @@
 """The whole records of incidents, as the commands that close and reopen them need them."""
 
-import contextlib
 from collections.abc import Iterable
-from pathlib import Path
 
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.turns import Turns
-from ebph.daemon.workers import DISK_SECONDS, Worker, succeeds, within
+from ebph.daemon.workers import DISK_SECONDS, succeeds, within
 from ebph.errors import EbphError
-from ebph.store.incidents import Closure, FiledIncident, IncidentStore
-from ebph.store.reading import DamagedError
+from ebph.store.incidents import Closure, StoredIncident
 from ebph.text import listing
 from ebph.wire import replies
 
@@ -24,7 +21,7 @@ def in_words(numbers: Iterable[int], noun: str = "incident") -> str:
     return f"{noun}{'s' if len(words) > 1 else ''} {listing(words, _IDS_IN_A_MESSAGE)}"
 
 
-def closure_of(record: FiledIncident) -> Closure:
+def closure_of(record: StoredIncident) -> Closure:
     """How an incident was closed. Nothing is known of an accept by an earlier ebpH."""
     return record.get("closure") or {"lessons": None, "repeats": [], "repeat_of": []}
 
@@ -32,10 +29,8 @@ def closure_of(record: FiledIncident) -> Closure:
 class Records:
     """Reads and changes the records of incidents."""
 
-    def __init__(self, incidents: Incidents, folder: Path) -> None:
+    def __init__(self, incidents: Incidents) -> None:
         self._incidents = incidents
-        self._store = IncidentStore(folder)
-        self._worker = Worker("triage")
         self.turns = Turns()
         """One command at a time may close or reopen. It can wait for a disk within this turn."""
 
@@ -47,27 +42,18 @@ class Records:
                 raise EbphError(f"there is no incident {number}", f"See `{LISTED_BY}`.")
         return rows
 
-    async def end(self, number: int) -> FiledIncident:
+    async def end(self, number: int) -> StoredIncident:
         """End an incident if it is going on, and return its record."""
         return await within(DISK_SECONDS, FOLDER, self._incidents.end(number))
-
-    async def flush(self) -> None:
-        """Bring the files up to date, for `peek`."""
-        await within(DISK_SECONDS, FOLDER, self._incidents.save())
 
     async def save_quietly(self) -> None:
         """Bring the files up to date if their disk answers. `status` shows a failure."""
         await succeeds(self._incidents.save(), DISK_SECONDS)
 
-    async def peek(self, row: replies.Incident) -> FiledIncident:
-        """An incident's record after a `flush`. It goes on, unless its file could not be saved."""
-        with contextlib.suppress(DamagedError):
-            reading = self._worker.run(self._store.read, row["id"])
-            record = await within(DISK_SECONDS, FOLDER, reading)
-            if record["state"] == row["state"] and record["last_time"] >= row["last_time"]:
-                return record
-        return await self.end(row["id"])
+    async def peek(self, number: int) -> StoredIncident:
+        """The record of an incident, which goes on if it is going on."""
+        return await within(DISK_SECONDS, FOLDER, self._incidents.record(number))
 
-    def amend(self, record: FiledIncident) -> set[int]:
+    def amend(self, record: StoredIncident) -> set[int]:
         """Keep a changed copy of what `end` returned, and return the PIDs that belong to it."""
         return self._incidents.amend(record)

@@ -21,7 +21,7 @@ from ebph.model.triage.lessons import (
     count_of,
     teach_baseline,
 )
-from ebph.store.incidents import FiledIncident, ProgramFindings
+from ebph.store.incidents import ProgramFindings, StoredIncident
 from ebph.text import listing, valid_unicode
 from ebph.wire import replies, triage
 
@@ -62,7 +62,7 @@ class Teacher:
         self._knowledge: dict[int, Knowledge] = {}
         self._copies: dict[str, Baseline] = {}
 
-    def check(self, record: FiledIncident) -> None:
+    def check(self, record: StoredIncident) -> None:
         """Raise EbphError if all that an incident would teach is gone."""
         errors, programs = [], programs_of(record)
         for program in programs:
@@ -77,7 +77,7 @@ class Teacher:
         if len(errors) == len(programs) + bool(record["accesses"]):
             raise errors[0]
 
-    async def teach(self, record: FiledIncident) -> Taught:
+    async def teach(self, record: StoredIncident) -> Taught:
         """Teach an incident's accesses to its baseline, and its pairs to their profiles."""
         taught = Taught(Lesson(0, [], BaselineLesson([], [])), [], [], [], [], [])
         await pace()
@@ -92,7 +92,7 @@ class Teacher:
             taught.notes.append("it had more than are kept, so it may come again")
         return taught._replace(lesson=taught.lesson._replace(time=time.time()))
 
-    def _versions(self, record: FiledIncident, program: ProgramFindings) -> list[Entry]:
+    def _versions(self, record: StoredIncident, program: ProgramFindings) -> list[Entry]:
         incident = record.copy()
         incident["key"], incident["path"] = program["key"], program["path"]
         incident["sha256"] = program["sha256"]
@@ -105,7 +105,7 @@ class Teacher:
             self._copies[name] = Baseline.from_fields(baseline.to_fields())
         return self._copies[name]
 
-    def _teach_accesses(self, record: FiledIncident, name: str, taught: Taught) -> None:
+    def _teach_accesses(self, record: StoredIncident, name: str, taught: Taught) -> None:
         if not (baseline := self._baseline(name)):
             taught.notes.append(f"{name} no longer has a baseline to learn its accesses")
             return
@@ -130,7 +130,7 @@ class Teacher:
             taught.notes.append(f"the baseline now covers {listing(patterns)}")
 
     async def _teach_program(
-        self, record: FiledIncident, program: ProgramFindings, taught: Taught
+        self, record: StoredIncident, program: ProgramFindings, taught: Taught
     ) -> None:
         pairs, done = from_named(program["pairs"]), list[Entry]()
         # An upgrade may run for the first time while its predecessor is half taught.

@@ -21,7 +21,7 @@ from ebph.model.triage.lessons import (
     count_of,
     unteach_baseline,
 )
-from ebph.store.incidents import FiledIncident
+from ebph.store.incidents import StoredIncident
 from ebph.text import listing
 from ebph.wire import replies, triage
 from ebph.wire.requests import Request
@@ -34,7 +34,7 @@ def _last_accepted(rows: dict[int, replies.Incident]) -> list[int]:
     return [number for number, row in rows.items() if row["accepted"] == latest]
 
 
-def _lessons_of(record: FiledIncident) -> list[Lesson]:
+def _lessons_of(record: StoredIncident) -> list[Lesson]:
     """What accepting an incident added, oldest first. EbphError says if that is not known."""
     if record["state"] != "accepted":
         return []
@@ -46,7 +46,7 @@ def _lessons_of(record: FiledIncident) -> list[Lesson]:
         raise EbphError(message, hint) from None
 
 
-def _check(record: FiledIncident, numbers: set[int]) -> None:
+def _check(record: StoredIncident, numbers: set[int]) -> None:
     """Refuse an incident that has nothing to undo by itself."""
     if record["state"] == "open":
         raise EbphError(f"incident {record['id']} is open", "There is nothing to undo.")
@@ -56,7 +56,7 @@ def _check(record: FiledIncident, numbers: set[int]) -> None:
         raise EbphError(message, "Undo that one, which reopens both.")
 
 
-def _reopened(record: FiledIncident) -> FiledIncident:
+def _reopened(record: StoredIncident) -> StoredIncident:
     reopened = record.copy()
     reopened["state"], reopened["accepted"], reopened["closure"] = "open", None, None
     return reopened
@@ -130,7 +130,7 @@ class UndoCommands:
         return await self._outputs.masks.for_reply(result)
 
     async def _check_order(
-        self, lessons: list[tuple[Lesson, FiledIncident]], others: list[replies.Incident]
+        self, lessons: list[tuple[Lesson, StoredIncident]], others: list[replies.Incident]
     ) -> None:
         """Refuse to undo an accept whose entries are in the wildcard of another that stays."""
         taught = [(lesson, record) for lesson, record in lessons if lesson.baseline.changes]
@@ -148,14 +148,14 @@ class UndoCommands:
                     message = f"incident {row['id']} made a pattern of what {record['id']} taught"
                     raise EbphError(message, f"Undo {row['id']} too, or first.")
 
-    async def _repeats(self, records: list[FiledIncident], kept: set[int]) -> list[FiledIncident]:
+    async def _repeats(self, records: list[StoredIncident], kept: set[int]) -> list[StoredIncident]:
         """The incidents among `kept` that are still closed as repeats of some others."""
         numbers = {record["id"] for record in records}
         listed = {number for record in records for number in closure_of(record)["repeats"]}
         repeats = [await self._records.end(number) for number in sorted(listed & kept)]
         return [it for it in repeats if not numbers.isdisjoint(closure_of(it)["repeat_of"])]
 
-    async def _take_back(self, lesson: Lesson, record: FiledIncident, tally: _Tally) -> None:
+    async def _take_back(self, lesson: Lesson, record: StoredIncident, tally: _Tally) -> None:
         await pace()
         if lesson.baseline.changes:
             self._take_back_entries(lesson.baseline, record["workload"] or "", tally)
@@ -180,7 +180,7 @@ class UndoCommands:
         if covered:
             tally.notes.append(f"a later entry of {name} still covers {listing(covered)}")
 
-    def _holders(self, lesson: ProfileLesson, time: float, record: FiledIncident) -> list[Entry]:
+    def _holders(self, lesson: ProfileLesson, time: float, record: StoredIncident) -> list[Entry]:
         """The profile that had a lesson at some time, and those that have inherited it since."""
         source = record.copy()
         source["key"], source["path"], source["sha256"] = lesson.key, lesson.path, lesson.sha256

@@ -130,10 +130,10 @@ def test_a_busy_program_settles_unaided_and_absorbs_a_pair_that_recurs(daemon, p
 
 @pytest.mark.parametrize("status", ["normalize", "lock"])
 def test_a_burst_that_recurs_is_absorbed_too_unless_the_profile_is_locked(daemon, play, status):
-    daemon.set(anomaly_limit=3)
+    daemon.set(anomaly_limit=3, tolerize_limit=2)
     daemon.train(play, f"[{BUSY_CALLS}", 39, "]", *USUAL, then=status)
     for _ in range(6):
         run(play, "[20", 102, 104, "]")
         [row] = daemon.incidents(play)
-    assert (row["lfc"] > 12, daemon.inspect(play)["limit_progress"]) == (True, 0)
+    assert len(daemon.events("tolerize_limit", play)) == (0 if status == "lock" else 4)
     assert row["count"] == (6 if status == "lock" else 4)
