@@ -4,13 +4,19 @@ from collections import Counter
 from collections.abc import Hashable
 
 from ebph.model.calls import name_of
-from ebph.model.incident import MAX_PAIRS, SENSITIVE_CALLS, Incident, Lesson
+from ebph.model.incident import MAX_PAIRS, SENSITIVE_CALLS, Habits, Incident, Lesson
 from ebph.model.pairs import PairSet, distances
 from ebph.model.profile import Rules
 
 MAX_PROFILES = 64
 _APART = 10 * 10**9
 """Within one long incident, this many nanoseconds make another occasion."""
+
+
+def _is_around_sensitive_call(call: int, earlier: int, habits: Habits) -> bool:
+    """Whether a pair has a sensitive call that its profile never made. Each begins with execve."""
+    calls = (call,) if name_of(earlier) == "execve" else (call, earlier)
+    return any(it not in habits.known_calls and name_of(it) in SENSITIVE_CALLS for it in calls)
 
 
 class _Tally:
@@ -43,7 +49,7 @@ class Recurrences:
             return {}
         tally.last_id, tally.last_time, absorbed = incident.id, incident.last_time, PairSet()
         for calls, bits in incident.lessons.get(profile, Lesson()).pairs.items():
-            if any(it not in habits.known_calls and name_of(it) in SENSITIVE_CALLS for it in calls):
+            if _is_around_sensitive_call(*calls, habits):
                 continue
             for distance in distances(bits):
                 tally.occasions[*calls, distance] += 1
