@@ -80,6 +80,7 @@ def try_in_quiet(site: Site, service: Service, seed: int) -> list[Row]:
 def try_amid_noise(site: Site, service: Service, key: str, seed: int) -> list[Row]:
     """Try the other stand-ins, each right after usual work that floods a `low` incident."""
     rng, rows = random.Random(f"{service.name} {seed}"), []
+    service.restart(rng)  # which ends whatever the earlier stand-ins began
     _make_noisy(site, service, key, rng)
     _, commonest = max(service.chores, key=lambda chore: chore[0])
     for stand_in in service.stand_ins[1 - seed % 2 :: 2]:

@@ -62,12 +62,21 @@ INLINE bool is_launcher(struct access_event *run, struct context_event *scratch)
     return has_role(run, ROLE_LAUNCHER);
 }
 
-/* Whether root has just run the host's package manager. */
-INLINE bool is_installer(struct access_event *run)
+/* What a thread is to the package manager, given what it was before the program that it has run. */
+INLINE enum installing installing_after(u32 before, struct access_event *run)
 {
     struct facts *facts = &run->facts;
-    return has_role(run, ROLE_INSTALLER) && !(u32)bpf_get_current_uid_gid() && !facts->owner &&
-           !facts->memfd && !facts->shared_folder;
+    if (before == INSTALLING_DPKG)
+        return before;
+    if (!facts->owner && !facts->memfd && !facts->shared_folder) {
+        bool is_root = !(u32)bpf_get_current_uid_gid();
+        if (is_root && has_role(run, ROLE_DPKG))
+            return INSTALLING_DPKG;
+        if ((is_root && has_role(run, ROLE_APT)) ||
+            (before == INSTALLING_APT && has_role(run, ROLE_APT_METHOD)))
+            return INSTALLING_APT;
+    }
+    return before ? INSTALLING_HOOK : INSTALLING_NONE;
 }
 
 /* Whether a login program has just run a user's shell or command, and not a helper of its own. */

@@ -148,7 +148,9 @@ int on_place(void *ctx)
     ONCE(news->cause) = is_first ? CAUSE_START : is_login ? CAUSE_LOGIN : CAUSE_MOVE;
     ONCE(run->hash) = is_first || is_login || was_moved(thread);
     thread->access.cgroup = bpf_get_current_cgroup_id();
-    thread->access.installs = is_installer(run) || (thread->access.installs && !ONCE(run->hash));
+    ONCE(thread->access.was_installing) =
+        ONCE(run->hash) ? INSTALLING_NONE : thread->access.installing;
+    ONCE(thread->access.installing) = installing_after(ONCE(thread->access.was_installing), run);
     /* A service that runs a login program without being root opens no way out of its workload. */
     thread->access.opens_logins =
         has_role(run, ROLE_LOGIN) && !run->is_script &&

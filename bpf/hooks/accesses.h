@@ -93,8 +93,9 @@ INLINE void miss_access(struct env *env, struct origin *origin, struct access_ev
  */
 INLINE bool is_part_of_upgrade(struct thread *thread, struct access_event *event)
 {
-    bool runs_installer = event->facts.kind == KIND_RUN && has_role(event, ROLE_INSTALLER);
-    return thread->access.installs && !runs_installer && !event->refusal && !is_suspect(event);
+    bool begins = event->facts.kind == KIND_RUN && !thread->access.was_installing;
+    return thread->access.installing >= INSTALLING_APT && !begins && !event->refusal &&
+           !is_suspect(event);
 }
 
 /*

@@ -28,7 +28,7 @@ INLINE void add_sequence(struct event_head *event, struct thread *thread, u64 ca
     event->missing = missing;
     event->lfc = thread->detect.lfc;
     event->origin = thread->hot.origin;
-    event->installs = thread->access.installs;
+    event->installs = thread->access.installing >= INSTALLING_APT;
     event->rare = rare_count(thread);
 }
 

@@ -69,7 +69,9 @@ enum role {
     ROLE_INTERPRETER,
     ROLE_LOGIN,
     ROLE_GUARDED,
-    ROLE_INSTALLER,
+    ROLE_APT,
+    ROLE_APT_METHOD,
+    ROLE_DPKG,
 };
 
 struct role_key {

@@ -120,16 +120,25 @@ struct thread_record {
     u32 is_mild;                   /* `evidence` began with a finding of order alone */
 };
 
+/* What a thread is to root's package manager. From INSTALLING_APT up, its accesses are no habit. */
+enum installing {
+    INSTALLING_NONE,
+    INSTALLING_HOOK, /* it descends from apt, and runs a program that is not apt's own */
+    INSTALLING_APT,
+    INSTALLING_DPKG, /* it is dpkg or descends from that, as a package's scripts do */
+};
+
 struct thread_access {
-    u64 cgroup;       /* the ID of its cgroup at its last exec, or 0 if that is not known */
-    u64 described_at; /* boot time of its last caller_event */
-    u64 refused_file; /* the `struct file` of an exec that is being refused */
-    u64 peer[3];      /* the `struct address` that its call has begun to connect to, or zeros */
-    u8 due;           /* of enum due: accesses that its next return is to tell of */
-    u8 is_user;       /* it was not root when last seen */
-    u8 opens_logins;  /* it runs a login program, with the right to */
-    u8 is_protected;  /* the program that made its last exec is one that `protect` lists */
-    u8 installs;      /* it is root's package manager, or descends from that */
+    u64 cgroup;        /* the ID of its cgroup at its last exec, or 0 if that is not known */
+    u64 described_at;  /* boot time of its last caller_event */
+    u64 refused_file;  /* the `struct file` of an exec that is being refused */
+    u64 peer[3];       /* the `struct address` that its call has begun to connect to, or zeros */
+    u8 due;            /* of enum due: accesses that its next return is to tell of */
+    u8 is_user;        /* it was not root when last seen */
+    u8 opens_logins;   /* it runs a login program, with the right to */
+    u8 is_protected;   /* the program that made its last exec is one that `protect` lists */
+    u8 installing;     /* an enum installing */
+    u8 was_installing; /* the same, before its last exec */
 };
 
 struct thread {

@@ -83,7 +83,7 @@ def _reason(incident: Incident, program: str, owner: str) -> str:
         told.append(f"{owner} {_deeds(incident)}")
     if all(access.severity != incident.severity for access in incident.accesses):
         calls = f"{program} {_deed(incident)}"
-        if incident.programs:
+        if incident.programs and incident.severity != "low":
             programs = listing(incident.programs, is_cut="programs" in incident.cut)
             calls += f", and then called execve to run {programs}"
         told.insert(0, calls)

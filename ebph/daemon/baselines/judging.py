@@ -113,6 +113,9 @@ class Judge:
             if rule and not self._is_muted(event, None, access):
                 self._report(event, None, access, Verdict("new", rule.severity, rule))
             return
+        if signs.is_log_rotation(self._program_of(event), event.uid, access):
+            self._accesses.settle(seen.mark)
+            return
         verdict = workload.baseline.meet(access, now)
         if verdict.outcome == "new" and self._is_muted(event, workload, access):
             workload.baseline.forget(access)
@@ -135,10 +138,13 @@ class Judge:
             del self._counted[oldest]
             self._accesses.forget(oldest)
 
+    def _program_of(self, event: KernelEvent) -> str | None:
+        entry = self._profiles.entry_for(event.ref)
+        return entry.executable.path if entry else None
+
     def _is_muted(self, event: KernelEvent, workload: Workload | None, access: Access) -> bool:
-        program = name_if_known(self._profiles.entry_for(event.ref))["path"]
         name = workload.baseline.name if workload else None
-        if is_muted := self._outputs.mutes.silences(program, name, access.kind):
+        if is_muted := self._outputs.mutes.silences(self._program_of(event), name, access.kind):
             self._muted.add(workload)
         return is_muted
 

@@ -36,7 +36,9 @@ _ROLES = {
     "shell": tuple(signs.SHELLS - {"busybox"}),  # its name does not say which program it is
     "interpreter": (*naming.INTERPRETERS, "busybox"),
     "login": naming.LOGIN_PROGRAMS,
-    "installer": naming.INSTALLERS,
+    "apt": naming.APT,
+    "apt_method": naming.APT_METHODS,
+    "dpkg": naming.DPKG,
     "guarded": tuple(f"{prefix}*" for prefix in signs.GUARDED_NAMES),
 }
 _CENSUSES_IN_A_WAIT = 10

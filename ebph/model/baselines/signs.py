@@ -10,6 +10,7 @@ from ebph.model.incident import Severity
 
 _SHELLS = "sh ash dash bash rbash zsh ksh ksh93 mksh csh bsd-csh tcsh fish yash busybox"
 SHELLS = frozenset(_SHELLS.split())
+_LOGROTATE = "/usr/sbin/logrotate", "/usr/bin/logrotate"
 _OWN_FILES = "/proc/self/fd"
 """Only its owner may list it, as programs do to close their descriptors."""
 
@@ -56,6 +57,12 @@ def file_rule(file: File) -> Rule | None:
     access = file.access
     plants = access.kind == "write" and not access.removed and file.grants_persistence()
     return PERSISTENCE if plants else None
+
+
+def is_log_rotation(program: str | None, uid: int, access: Access) -> bool:
+    """Whether an access is root's logrotate in /var/log, where a log's turn can take months."""
+    is_of_log = access.kind in ("read", "write") and access.object.startswith("/var/log/")
+    return is_of_log and program in _LOGROTATE and not (uid or access.refused)
 
 
 def severity_of(access: Access) -> Severity:

@@ -34,8 +34,12 @@ LOGIN_PROGRAMS = (
     "sshd-auth", "sshd-session", "xdm", "xrdp-sesexec", "xrdp-sesman",
 )
 """Programs that start a session for a person."""
-INSTALLERS = ("apt", "apt-get", "aptitude", "dpkg", "unattended-upgrade")
-"""The package manager. What it does for root, its descendants included, is no workload's habit."""
+DPKG = ("dpkg", "dpkg-db-backup", "dpkg-preconfigure", "dpkg-reconfigure")
+"""What these and their descendants do for root is no workload's habit."""
+APT = ("apt", "apt-get", "apt-listchanges", "aptitude", "aptitude-curses", "unattended-upgrade")
+"""Nor is what these do themselves. A hook that they run is judged as any program is."""
+APT_METHODS = ("copy", "file", "gpgv", "http", "https", "mirror", "rred", "sqv", "store")
+"""The programs by which those fetch and check packages."""
 # fmt: on
 
 CONTAINER = re.compile(

@@ -89,3 +89,16 @@ def test_what_the_package_manager_does_is_no_habit_of_the_service_that_runs_it(o
         news = service.news(f"subprocess.run({command}, stdout=subprocess.DEVNULL, check=True)")
         assert news == [("run", "/usr/bin/dpkg")]
         assert service.news(f"open('{unit}', 'w').close()") == [("write", str(unit))]
+
+
+def test_what_apt_does_itself_is_no_habit_but_what_its_hooks_do_is(daemon, program, tmp_path):
+    apt = program("dash", "apt-get")
+    script = ": > cache.bin; /usr/bin/touch hooked; :"
+    with Service(daemon, tmp_path / "updater.py") as service:
+        service.do(f"subprocess.run(['{apt}', '-c', ':']); subprocess.run(['touch', '/dev/null'])")
+        service.normalize()
+        news = service.news(f"subprocess.run(['{apt}', '-c', '{script}'])")
+        assert news == [("write", f"{tmp_path}/hooked")]
+        tmp_path.chmod(0o777)
+        as_user = "subprocess.run(['bin/apt-get', '-c', ': > other.bin'], user=65534)"
+        assert ("write", f"{tmp_path}/other.bin") in service.news(as_user)

@@ -9,6 +9,7 @@ from ebph.model.baselines.access import KINDS, Access
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.baselines.departures import MAX_ALIKE, MAX_DEPARTURES
 from ebph.model.baselines.patterns import MAX_ENTRIES
+from ebph.model.baselines.signs import is_log_rotation
 from tests.accesses import FOLDER, PRIVATE, PUBLIC, covers, mkdir, read, shown, taught, write
 
 WAIT = 10
@@ -238,3 +239,16 @@ def test_a_copy_keeps_what_was_learnt_and_a_reset_forgets_it():
     assert (copy.history("run", 9.0), baseline.history("run", 9.0)) == (9.0, 5.0)
     assert (baseline.entries(), baseline.departures()) == ([], [])
     assert (copy.status("run"), baseline.status("run")) == ("watching", "learning")
+
+
+def test_only_roots_logrotate_in_the_folder_of_logs_is_rotation():
+    rotated = write("/var/log/dpkg.log.1.gz")
+    assert is_log_rotation("/usr/sbin/logrotate", 0, rotated)
+    assert not is_log_rotation("/tmp/logrotate", 0, rotated)
+    assert not is_log_rotation("/usr/sbin/logrotate", 33, rotated)
+    for other in (
+        write("/etc/cron.d/x"),
+        rotated._replace(refused=True),
+        rotated._replace(kind="run"),
+    ):
+        assert not is_log_rotation("/usr/sbin/logrotate", 0, other)
