@@ -12,13 +12,13 @@ def _browse(rng: random.Random) -> None:
     options = [["-k"], ["-i"], ["-H", "Accept-Encoding: gzip"]]
     chosen = [word for each in options if rng.random() < 0.5 for word in each]
     path = rng.choice(["", "page.html", "page.html", "large.html", "missing", "health"])
-    sizes = "-n", rng.randint(40, 500), "-c", rng.choice([1, 2, 8, 40])
+    sizes = "-n", rng.randint(50, 1500), "-c", rng.choice([1, 2, 8, 40])
     run("ab", "-r", *sizes, *chosen, f"http://127.0.0.1/{path}")
 
 
 def _use_cache(rng: random.Random) -> None:
     tests = ",".join(rng.sample(["get", "set", "incr", "sadd", "hset", "zadd", "mset"], 2))
-    sizes = "-n", rng.randint(40, 1000), "-c", rng.choice([1, 2, 8, 40]), "-r", 2000
+    sizes = "-n", rng.randint(50, 3000), "-c", rng.choice([1, 2, 8, 40]), "-r", 2000
     shape = "-d", rng.choice([3, 200, 2000]), "-P", rng.choice([1, 1, 1, 16])
     run("redis-benchmark", "-q", "-t", tests, *sizes, *shape)
 
