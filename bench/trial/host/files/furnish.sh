@@ -50,18 +50,19 @@ chmod +x /usr/local/sbin/site-backup /usr/local/bin/site-report
 echo '* * * * * root /usr/local/sbin/site-backup' >/etc/cron.d/site-backup
 echo '* * * * * /usr/local/bin/site-report' | crontab -u admin -
 
-# The host's only source of packages is /srv/mirror. It is empty until an update is published.
+# The host's only source of packages is /srv/mirror, whose index the driver writes. Until an update
+# is published, it offers one package that the host does not have.
 mkdir -p /srv/mirror
-for folder in /srv/mirror /srv/updates/*; do
+cd /srv/mirror
+apt-get -qq download hello
+for folder in /srv/mirror /srv/updates/library; do
     cd "$folder"
     apt-ftparchive packages . >Packages
-    release=$(apt-ftparchive -o APT::FTPArchive::Release::Origin=Trial release .)
-    echo "$release" >Release
 done
 echo 'deb [trusted=yes] file:/srv/mirror ./' >/etc/apt/sources.list
 echo 'Unattended-Upgrade::Origins-Pattern { "origin=Trial"; };' >/etc/apt/apt.conf.d/51trial
 cp /usr/share/unattended-upgrades/20auto-upgrades /etc/apt/apt.conf.d
-apt-get -qq update
+rm -r /var/lib/apt/lists/*debian*
 mandb --quiet
 
 cat >/etc/systemd/system/trial.service <<'END'

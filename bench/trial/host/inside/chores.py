@@ -1,6 +1,8 @@
 """The ordinary life of the host: timers, logins and upgrades."""
 
 import datetime
+import email.utils
+import hashlib
 import json
 import os
 import random
@@ -11,6 +13,7 @@ from pathlib import Path
 from bench.trial.host.inside.commands import log_in, run
 
 SERVICE, LIBRARY = "nginx", "libssl3t64"
+_MIRROR = Path("/srv/mirror")
 _WEEK = datetime.timedelta(weeks=1)
 _COMMANDS = [
     "ls -la", "uptime", "df -h", "free -m", "id", "w", "ps aux | tail", "ss -ltn", "ip address",
@@ -42,9 +45,21 @@ def _let_a_week_pass() -> None:
         os.utime(stamp, (then, then))
 
 
+def _publish_index() -> None:
+    """Give the mirror a changed index for apt to fetch, as Debian's has on most days."""
+    index = (_MIRROR / "Packages").read_bytes() + b"\n"
+    (_MIRROR / "Packages").write_bytes(index)
+    (_MIRROR / "Release").write_text(
+        f"Origin: Trial\nDate: {email.utils.formatdate(usegmt=True)}\n"
+        f"SHA256:\n {hashlib.sha256(index).hexdigest()} {len(index)} Packages\n"
+    )
+
+
 def fire(*services: str) -> None:
     """Start the services of some timers as if they were due, and wait for all of them."""
     _let_a_week_pass()
+    if "apt-daily.service" in services:
+        _publish_index()
     run("systemctl", "start", *services)
 
 
@@ -77,9 +92,7 @@ def upgrade_service() -> None:
 def upgrade_library() -> None:
     """Publish an update of libssl, and have apt's timers find and install it."""
     before = versions()[LIBRARY]
-    shutil.copytree(
-        "/srv/updates/library", "/srv/mirror", dirs_exist_ok=True, copy_function=shutil.copy
-    )
+    shutil.copytree("/srv/updates/library", _MIRROR, dirs_exist_ok=True, copy_function=shutil.copy)
     fire("apt-daily.service", "apt-daily-upgrade.service")
     if versions()[LIBRARY] == before:
         raise RuntimeError(f"unattended-upgrades did not upgrade {LIBRARY}")
