@@ -20,6 +20,9 @@ from installer import deb
 MINUTES = 60
 # The first stands in for the default day, and spans a boot. The second stands in for the week.
 SETTINGS: dict[str, object] = {"baseline_wait": "3m", "normal_wait": "4m"}
+# On a busy machine the guest's kernel would give up its emulated TSC. Every program would then
+# begin to call clock_gettime, which it had found in the vDSO.
+_KERNEL_OPTIONS = "tsc=reliable"
 
 
 def _fill(exchange: Path, settings: Mapping[str, object], seed: int) -> None:
@@ -35,7 +38,8 @@ def _fill(exchange: Path, settings: Mapping[str, object], seed: int) -> None:
 
 def _run_guest(exchange: Path, minutes: float) -> None:
     """Pass on what the driver says, until the guest powers off or its time is up."""
-    command = qemu_command(image(RECIPE), KERNEL, exchange, f"file:{exchange}/console.log")
+    console = f"file:{exchange}/console.log"
+    command = qemu_command(image(RECIPE), KERNEL, exchange, console, _KERNEL_OPTIONS)
     deadline = time.monotonic() + 60 * minutes
     with (
         open(exchange / "driver.log") as log,
