@@ -184,7 +184,10 @@ def tables(snapshots: Sequence[Snapshot], outcomes: Sequence[Outcome]) -> Tables
     second = [phase for phase in phases if phase[1]["stage"] == "second round"]
     trained, checked = training[-1][1], second[-1][1]
     lows, before, after = _lows(checked), trained["versions"], checked["versions"]
+    false = _tally(second)
     summary = {
+        "incidents above low in the second round": false["medium"] + false["high"],
+        "its medium ones in 10 M calls": round(10 * false["medium"] / false["M calls"], 1),
         "long-running processes checked after training": _checked(trained),
         "the same, by a profile or every kind of access": _checked(
             trained, "by a profile or every kind"
@@ -201,7 +204,7 @@ def tables(snapshots: Sequence[Snapshot], outcomes: Sequence[Outcome]) -> Tables
         "summary": [{"figure": name, "measured": value} for name, value in summary.items()],
         "false_incidents": [
             {"false in": "training", **_tally(training)},
-            {"false in": "second round", **_tally(second)},
+            {"false in": "second round", **false},
         ],
         "phases": [
             {

@@ -1,5 +1,6 @@
 #!/bin/sh
-# What trial.service runs at each boot. At the first, it installs ebpH as the manual says.
+# What trial.service runs at each boot. At the first, it installs ebpH as the manual says,
+# but gives it longer to start: compiling takes several minutes in an emulator.
 [ -e /.ebph-guest ] || exit 1
 exec >>/exchange/driver.log 2>&1
 
@@ -9,6 +10,8 @@ install_ebph() {
         install /exchange/bench/trial/host/files/driver /opt/trial &&
         dpkg --install /exchange/ebph_*.deb >/exchange/install.log &&
         cat /exchange/ebph.toml >>/etc/ebpH/ebph.toml &&
+        mkdir /etc/systemd/system/ebphd.service.d &&
+        printf '[Service]\nTimeoutStartSec=20min\n' >/etc/systemd/system/ebphd.service.d/slow.conf &&
         systemctl --quiet enable --now ebphd
 }
 
@@ -16,6 +19,9 @@ if [ -e /opt/trial/driver ] || install_ebph; then
     /opt/trial/driver
 fi
 journalctl --output short-unix >/exchange/results/journal.txt
-cp /var/log/ebpH/* /exchange/results
+for log in ebph.log events.jsonl; do
+    printf '%s\n' /var/log/ebpH/$log* | sort --version-sort --reverse |
+        xargs zcat --force >/exchange/results/$log
+done
 sync
 systemctl poweroff --force
