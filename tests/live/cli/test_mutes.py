@@ -34,7 +34,7 @@ def test_a_mute_is_listed_logged_renewed_and_ended(daemon, play, tmp_path):
 
 
 def test_a_program_or_a_workload_is_muted_by_its_short_name(daemon, program, tmp_path):
-    run(path := program("play", "off-the-path"), 39)
+    run(path := program("play", "muted-off-the-path"), 39)
     with Service(daemon, tmp_path / "hushed\x1b[2J.py") as service:
         names = "--program", path.name, "--workload", "hushed\x1b[2J.py"
         said = daemon.admin("mute", *names, "--kind", "READ").stdout

@@ -113,8 +113,9 @@ def test_a_port_that_a_busy_server_opens_anew_is_never_drift(daemon, play):
 
 
 def test_a_busy_program_settles_unaided_and_absorbs_a_pair_that_recurs(daemon, play):
-    daemon.set(normal_wait="200ms")
-    run(play, f"[{2 * BUSY_CALLS}", 39, "]", *USUAL)
+    """By the thesis's rule, the late call would keep it training for far longer."""
+    daemon.set(normal_wait="200ms", normal_factor=10**4)
+    run(play, *USUAL, f"[{BUSY_CALLS // 2}", 39, "]", 110, f"[{BUSY_CALLS // 2}", 39, "]")
     wait_for(lambda: daemon.inspect(play)["status"] == "normal")
     for _ in range(40):
         run(play, *NEW_ORDER)
