@@ -40,6 +40,8 @@ class Snapshot(TypedDict):
     processes: list[RunningProcess]
     versions: dict[str, str]
     """Of the packages that the trial upgrades."""
+    failures: list[str]
+    """Of the daemon, so far."""
 
 
 class Outcome(TypedDict):

@@ -198,6 +198,7 @@ def tables(snapshots: Sequence[Snapshot], outcomes: Sequence[Outcome]) -> Tables
         "stand-ins named in the noisy round": _named([it for it in outcomes if it["noisy"]]),
         "stand-ins named while a low was open": _named([it for it in outcomes if it["low_open"]]),
         "upgrades": "; ".join(f"{name} {before[name]} to {after[name]}" for name in before),
+        "failures of the daemon": " ".join(snapshots[-1]["failures"]) or "none",
         "losses": _losses(snapshots),
     }
     return {

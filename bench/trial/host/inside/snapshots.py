@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bench.trial.host.inside.chores import versions
-from bench.trial.host.inside.commands import RESULTS, run
+from bench.trial.host.inside.commands import RESULTS, run, wait_for
 from bench.trial.host.records import RunningProcess, Snapshot, Stage
 from ebph.client import Client
 
@@ -15,6 +15,18 @@ _REPORTING_SECONDS = 3
 """An incident is out within 2 seconds of its first finding."""
 _START_TIME_FIELD = 19
 """In /proc/PID/stat, counted from the field after the name."""
+
+
+def running_daemon() -> Client:
+    """A client of the daemon. If that has failed, this waits for systemd to restart it."""
+    wait_for(lambda: run("systemctl", "is-active", "ebphd", check=False).strip() == "active")
+    return Client()
+
+
+def _failures() -> list[str]:
+    """What systemd has said of each failure of the daemon, in any boot."""
+    lines = run("journalctl", "--unit=ebphd", "--output=cat").splitlines()
+    return [line for line in lines if "Failed with result" in line]
 
 
 def _processes(client: Client) -> list[RunningProcess]:
@@ -43,7 +55,7 @@ def _processes(client: Client) -> list[RunningProcess]:
 def end_phase(stage: Stage, phase: str) -> None:
     """Add a snapshot to the results."""
     time.sleep(_REPORTING_SECONDS)
-    client = Client()
+    client = running_daemon()
     snapshot: Snapshot = {
         "stage": stage,
         "phase": phase,
@@ -54,6 +66,7 @@ def end_phase(stage: Stage, phase: str) -> None:
         "workloads": client.workloads(),
         "processes": _processes(client),
         "versions": versions(),
+        "failures": _failures(),
     }
     with open(RESULTS / "snapshots.jsonl", "a") as file:
         print(json.dumps(snapshot), file=file)
@@ -62,7 +75,7 @@ def end_phase(stage: Stage, phase: str) -> None:
 
 def keep_baselines(name: str) -> None:
     """Write every baseline to a file of the results."""
-    client = Client()
+    client = running_daemon()
     baselines = {row["name"]: client.baseline(row["name"]) for row in client.workloads()}
     (RESULTS / name).write_text(json.dumps(baselines, indent=1))
 
@@ -70,6 +83,6 @@ def keep_baselines(name: str) -> None:
 def keep_incidents() -> None:
     """Write the incidents to the results: as they are listed, and each with its pairs."""
     (RESULTS / "incidents.json").write_text(run("ebph-admin", "incidents", "--json"))
-    client = Client()
+    client = running_daemon()
     whole = [client.incident(row["id"], evidence=False) for row in client.incidents()]
     (RESULTS / "incidents-with-pairs.json").write_text(json.dumps(whole))

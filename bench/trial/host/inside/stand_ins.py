@@ -12,9 +12,9 @@ from bench.trial.host.inside import servers
 from bench.trial.host.inside.commands import RESULTS
 from bench.trial.host.inside.decoys import Decoys
 from bench.trial.host.inside.scripts import timed_jobs
+from bench.trial.host.inside.snapshots import running_daemon
 from bench.trial.host.inside.subject import StandIn, Subject
 from bench.trial.host.records import SEVERITIES, Outcome
-from ebph.client import Client
 from ebph.model.grouping import END_AFTER_QUIET, SECOND
 from ebph.wire.replies import Incident
 
@@ -59,7 +59,9 @@ def _try(subject: Subject, stand_ins: list[StandIn], noisy: bool) -> list[Outcom
         stand_in.perform()
     ended = time.time()
     time.sleep(_PROMPT_SECONDS)
-    own = [row for row in Client().incidents() if (row["unit"] or "").startswith(subject.unit)]
+    own = [
+        row for row in running_daemon().incidents() if (row["unit"] or "").startswith(subject.unit)
+    ]
     low_open = any(
         row["severity"] == "low"
         and row["time"] < ended
