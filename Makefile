@@ -136,9 +136,9 @@ build/openssh-server/ready: | packages
 	@touch $@
 
 # The part `host` has its services in a guest, so by itself it installs none here.
-TRIAL_PARTS := $(or $(filter baselines profiles host,$(subst =, ,$(ARGS))),baselines profiles host)
+TRIAL_PARTS := $(or $(filter services host,$(subst =, ,$(ARGS))),services host)
 trial: setup ## count false and true incidents on real services; ARGS='--part services' takes 15 minutes
-ifneq ($(filter baselines profiles,$(TRIAL_PARTS)),)
+ifneq ($(filter services,$(TRIAL_PARTS)),)
 	@$(NEED) $(TRIAL_PACKAGES)
 	@$(MAKE) --silent --no-print-directory build/openssh-server/ready
 endif
