@@ -32,6 +32,8 @@ class Dispatcher:
         self._responder = responder
         self._router = router
         self._evidence = evidence
+        self.handled = 0
+        """How many events have been given to their owners."""
         self._owners: dict[str, Callable[[KernelEvent], None]] = {
             "file": profiles.on_file,
             "start_normal": profiles.on_life_cycle,
@@ -70,6 +72,7 @@ class Dispatcher:
         """Give every event that is waiting to its owner."""
         for event in self._monitor.buffers.drain():
             self._owners[event.kind](event)
+            self.handled += 1
         self._baselines.events_were_read()
         self._router.events_were_read()
         self._evidence.events_were_read()

@@ -8,7 +8,6 @@ import resource
 import signal
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -20,7 +19,8 @@ from ebph.daemon.api.table import build_routes
 from ebph.daemon.app import App
 from ebph.daemon.memory import keep_collections_short
 from ebph.daemon.outputs import Outputs, now
-from ebph.daemon.service import detach, pidfile, systemd
+from ebph.daemon.service import pidfile, systemd
+from ebph.daemon.service.liveness import Liveness
 from ebph.daemon.service.options import Options
 from ebph.daemon.service.terminal import Terminal
 from ebph.errors import EbphError, reason
@@ -30,7 +30,6 @@ from ebph.wire.event_types import log_line
 from ebph.wire.events import Message
 
 _SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
-_FROZEN_SECONDS = 20
 _STANDARD_ERROR = 2
 # The loop gives up the GIL at each system call, and waits this long if a worker is computing.
 _GIL_SECONDS = 0.001
@@ -67,9 +66,11 @@ async def _live(
     ending: asyncio.Queue[BaseException | None] = asyncio.Queue()
     signals: asyncio.Queue[tuple[int, Caller]] = asyncio.Queue()
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # before there is another thread
-    threading.Thread(target=_await_signals, args=(loop, signals), daemon=True).start()
+    liveness = Liveness(loop)
+    threading.Thread(target=_await_signals, args=(loop, signals, liveness), daemon=True).start()
 
     app = App(paths, options.sources(paths), Scope(options.under, options.cgroup))
+    liveness.events_handled = lambda: app.dispatcher.handled
     outputs, routes = app.outputs, build_routes(app)
     loop.set_exception_handler(lambda _loop, context: _report_fault(outputs, context))
     if sys.stdout.isatty():
@@ -82,13 +83,11 @@ async def _live(
         await outputs.written()
         systemd.notify("READY=1")
         on_ready()
-        helpers = [
-            loop.create_task(_obey(routes, outputs, signals, ending)),
-            loop.create_task(_watchdog()),
-        ]
+        obeying = loop.create_task(_obey(routes, outputs, signals, ending))
+        threading.Thread(target=liveness.feed_watchdog, daemon=True).start()
         fault = await ending.get()
         systemd.notify("STOPPING=1")
-        helpers[0].cancel()
+        obeying.cancel()
     finally:
         server.close()
         await app.stop()
@@ -106,7 +105,7 @@ def _report_fault(outputs: Outputs, context: dict[str, Any]) -> None:
 
 
 def _await_signals(
-    loop: asyncio.AbstractEventLoop, signals: asyncio.Queue[tuple[int, Caller]]
+    loop: asyncio.AbstractEventLoop, signals: asyncio.Queue[tuple[int, Caller]], liveness: Liveness
 ) -> None:
     """Queue each signal with its sender, of whom a signal handler would not be told."""
     while True:
@@ -114,18 +113,7 @@ def _await_signals(
         caller = Caller.of(info.si_pid, info.si_uid)
         loop.call_soon_threadsafe(signals.put_nowait, (info.si_signo, caller))
         if info.si_signo != signal.SIGHUP:
-            _leave_if_frozen(loop)
-
-
-def _leave_if_frozen(loop: asyncio.AbstractEventLoop) -> None:
-    """While the daemon stops, end the process if its loop is stuck, as on a mount that hangs."""
-    while True:
-        came_round = threading.Event()
-        loop.call_soon_threadsafe(came_round.set)
-        time.sleep(1)
-        # Second by second, so that time in which the whole process was stopped counts as one.
-        if not any(came_round.wait(1) for _ in range(_FROZEN_SECONDS)):
-            detach.leave(1)
+            liveness.leave_if_frozen()
 
 
 async def _obey(
@@ -143,9 +131,3 @@ async def _obey(
             reloads.create_task(reload(received[1]))
         outputs.emit(received[1].did("stop", "Told to stop"))
         ending.put_nowait(None)
-
-
-async def _watchdog() -> None:
-    while seconds := systemd.watchdog_seconds():
-        systemd.notify("WATCHDOG=1")
-        await asyncio.sleep(seconds / 4)
