@@ -78,7 +78,8 @@ class IncidentArchive:
     def count_repeats(self, number: int, repeats: int) -> None:
         """Add to the count of an incident that has ended. Its file follows at `save_counts`."""
         if row := self.rows.get(number):
-            self.rows[number] = {**row, "count": row["count"] + repeats}
+            count = row["count"] + repeats
+            self.rows[number] = {**row, "count": count, "last_time": round(time.time(), 6)}
             self._recounted.add(number)
 
     def fold(self, number: int, more: StoredIncident) -> None:

@@ -60,6 +60,16 @@ def test_a_new_access_is_reported_once_counted_and_taught_only_by_accept(service
     assert [(it["state"], it["count"]) for it in service.incidents()] == [("accepted", 100)]
 
 
+def test_a_repeat_after_the_end_makes_an_incident_recent(service):
+    write = "open('dropped.sh', 'w').close()"
+    service.news(write)
+    [before] = service.incidents()
+    service.daemon.restart()
+    service.news(write)
+    wait_for(lambda: service.incidents()[0]["count"] == 2)
+    assert service.incidents()[0]["last_time"] > before["last_time"]
+
+
 @pytest.mark.parametrize(
     ("code", "deed"),
     [
