@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar
 
 from rich.text import Text
 from textual import work
@@ -14,6 +13,7 @@ from textual.widgets import DataTable, Input, Static
 
 from ebph.cli.top import questions
 from ebph.cli.top.baseline import baseline_text
+from ebph.cli.top.changes import Changes, ask
 from ebph.cli.top.heatmap import heat_map
 from ebph.cli.top.screens import BaselinePage, HeatMapPage, Page, Question, incident_text
 from ebph.cli.top.tables import (
@@ -26,10 +26,10 @@ from ebph.cli.top.tables import (
     matches,
     workload_of,
 )
-from ebph.client import Client, ProfileCommand, WorkloadCommand
+from ebph.client import Client
 from ebph.errors import EbphError
 from ebph.text import printable
-from ebph.wire import commands, replies
+from ebph.wire import replies
 
 MAX_ROWS = 300
 _INCIDENTS_MARKED = 10
@@ -41,9 +41,14 @@ _KEYS = {
     "incidents": f"{_TRIAGE}  A accept all  D dismiss all  o only open\n{_ACTIONS}",
     "mutes": "u unmute",
 }
+_CHOOSING_ROWS = {
+    **{str(place): f"show('{name}')" for place, name in enumerate(LISTINGS, 1)},
+    "s": "sort(1)",
+    "S": "sort(0)",
+    "o": "only_open",
+}
 _NO_PROFILE = "0"
 _STYLES = {"high": "bold bright_white on red", "medium": "bold", "HELD": "bold bright_white on red"}
-_Result = TypeVar("_Result")
 
 
 def _cell(row: Row, column: Column, width: int) -> Text:
@@ -70,12 +75,12 @@ class Top(App[None]):
     #question { width: 76; border: round $warning; padding: 1 2; background: $surface; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        *((str(place), f"show('{name}')") for place, name in enumerate(LISTINGS, 1)),
-        Binding("slash", "search", priority=True),  # or keys typed ahead would act as commands
-        Binding("enter", "keep_search", priority=True),  # or they would join the search
+        # A key with priority acts before the next is read. Without that, what is typed ahead of a
+        # search would be lost, and the search itself would act as commands.
+        *(Binding(key, action, priority=True) for key, action in _CHOOSING_ROWS.items()),
+        Binding("slash", "search", priority=True),
+        Binding("enter", "keep_search", priority=True),
         ("escape", "end_search"),
-        ("s", "sort(1)"),
-        ("S", "sort(0)"),
         ("h", "heat_map"),
         ("b", "baseline"),
         ("a", "close('accept', False)"),
@@ -84,7 +89,6 @@ class Top(App[None]):
         ("D", "close('dismiss', True)"),
         ("u", "undo"),
         ("m", "mute"),
-        ("o", "only_open"),
         ("r", "release"),
         *((name[0], f"change('{name}')") for name in questions.ABOUT_PROFILE),
         ("q", "quit"),
@@ -93,6 +97,7 @@ class Top(App[None]):
     def __init__(self, client: Client) -> None:
         super().__init__()
         self._client = client
+        self._changes = Changes(self, client, self._show_change)
         self._listing = "processes"
         self._sorts = {name: (it.columns[it.first_sort], True) for name, it in LISTINGS.items()}
         self._rows: dict[str, list[Row]] = {name: [] for name in LISTINGS}
@@ -136,7 +141,9 @@ class Top(App[None]):
             self.action_heat_map()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Let `/` begin a search only from a list, so that a search may hold a slash."""
+        """Leave its keys to a question, and to a search, which may hold a slash."""
+        if isinstance(self.screen, Question):
+            return action == "quit"
         if action == "keep_search":
             return self.focused is self._search
         return action != "search" or self.focused is self._table
@@ -197,18 +204,22 @@ class Top(App[None]):
         if not (row := self._subject()) or not is_incident(row):
             self.notify(f"To {command}, choose an incident.", severity="warning")
         elif not all_shown or isinstance(self.screen, Page):
-            self._close(command, [row["id"]])
+            self.run_worker(self._changes.close(command, [row["id"]]))
         elif numbers := [each["id"] for each in self._shown if each["state"] == "open"]:
-            self._close(command, numbers)
+            self.run_worker(self._changes.close(command, numbers))
         else:
             self.notify("None of these incidents is open.", severity="warning")
 
     def action_undo(self) -> None:
         """Reopen the chosen incident, or end the chosen mute."""
         if (row := self._subject()) and is_incident(row):
-            self._carry_out(questions.about_undoing(row), lambda: self._client.undo(row["id"]))
+            self.run_worker(
+                self._changes.carry_out(
+                    questions.about_undoing(row), lambda: self._client.undo(row["id"])
+                )
+            )
         elif row and "until" in row:
-            self._carry_out("", lambda: self._client.unmute(row["id"]))
+            self.run_worker(self._changes.carry_out("", lambda: self._client.unmute(row["id"])))
         else:
             self.notify("To undo, choose an incident or a mute.", severity="warning")
 
@@ -216,16 +227,16 @@ class Top(App[None]):
         """Mute the chosen row's program; or the workload, for a workload or its new accesses."""
         row = self._subject() or {}
         if is_about_baseline(row) and not isinstance(self.screen, HeatMapPage):
-            self._mute("workload", workload_of(row))
+            self.run_worker(self._changes.mute("workload", workload_of(row)))
         elif row.get("path"):
-            self._mute("program", row["path"])
+            self.run_worker(self._changes.mute("program", row["path"]))
         else:
             self.notify("To mute, choose a program, incident or workload.", severity="warning")
 
     def action_release(self) -> None:
         """Let the chosen row's process run again."""
         if (row := self._subject()) and "pid" in row:
-            self._carry_out("", lambda: self._client.release(row["pid"]))
+            self.run_worker(self._changes.carry_out("", lambda: self._client.release(row["pid"])))
         else:
             self.notify("To release, choose a process or an incident.", severity="warning")
 
@@ -234,9 +245,9 @@ class Top(App[None]):
         if not (row := self._subject()):
             return
         if is_about_baseline(row) and not isinstance(self.screen, HeatMapPage):
-            self._change_baseline(command, workload_of(row))
+            self.run_worker(self._changes.change_baseline(command, workload_of(row)))
         elif self._has_profile(row):
-            self._change_profile(command, row)
+            self.run_worker(self._changes.change_profile(command, row))
 
     def _has_profile(self, row: Row) -> bool:
         """Whether a row has a profile. If it has none, the user is told."""
@@ -250,13 +261,6 @@ class Top(App[None]):
         if isinstance(self.screen, Page):
             return self.screen.subject
         return self._shown[self._table.cursor_row] if self._shown else None
-
-    async def _ask(self, request: Callable[[], _Result]) -> _Result | None:
-        try:
-            return await asyncio.to_thread(request)
-        except EbphError as error:
-            self.notify(printable(str(error)), severity="error", markup=False)
-            return None
 
     @work
     async def _follow(self) -> None:
@@ -328,7 +332,7 @@ class Top(App[None]):
 
     @work
     async def _open_incident(self, row: Row) -> None:
-        if incident := await self._ask(lambda: self._client.incident(row["id"])):
+        if incident := await ask(self, lambda: self._client.incident(row["id"])):
             text = incident_text(incident, self.size.width)
             keys = f"h heat map  b baseline\n{_TRIAGE}  m mute  r release"
             await self.push_screen(Page(text, row, keys))
@@ -342,66 +346,19 @@ class Top(App[None]):
             odd = [pair for n in numbers for pair in client.incident(n, evidence=False)["pairs"]]
             return heat_map(client.inspect(row["key"]), odd, self.size.width)
 
-        if text := await self._ask(draw):
+        if text := await ask(self, draw):
             await self.push_screen(HeatMapPage(text, row, _ACTIONS))
 
     @work
     async def _open_baseline(self, name: str) -> None:
-        if baseline := await self._ask(lambda: self._client.baseline(name)):
+        if baseline := await ask(self, lambda: self._client.baseline(name)):
             text = baseline_text(baseline, self.size.width)
             if isinstance(page := self.screen, BaselinePage) and page.subject["name"] == name:
                 page.body.update(text)
             else:
                 await self.push_screen(BaselinePage(text, baseline, _LIFE_CYCLE))
 
-    @work
-    async def _change_profile(self, action: str, row: Row) -> None:
-        if profile := await self._ask(lambda: self._client.inspect(row["key"])):
-            command, question = (
-                cast(ProfileCommand, action),
-                questions.ABOUT_PROFILE[action].format_map(row),
-            )
-            if action == "lock" and profile["status"] in ("normal", "locked"):
-                command, question = "unlock" if profile["status"] == "locked" else "lock", ""
-            self._carry_out(printable(question), lambda: self._client.change(command, row["key"]))
-
-    @work
-    async def _change_baseline(self, action: str, name: str) -> None:
-        if baseline := await self._ask(lambda: self._client.baseline(name)):
-            command, statuses = cast(WorkloadCommand, action), baseline["baseline"].values()
-            question = questions.ABOUT_BASELINE[action].format(name=name)
-            if action == "lock" and "learning" not in statuses:
-                command, question = "unlock" if "locked" in statuses else "lock", ""
-            self._carry_out(
-                printable(question), lambda: self._client.change_workload(command, name)
-            )
-
-    @work
-    async def _close(self, name: str, numbers: list[int]) -> None:
-        """Show the dry run of an accept or a dismiss, and offer to do just that."""
-        client, command = self._client, commands.ACCEPT if name == "accept" else commands.DISMISS
-        if plan := await self._ask(lambda: client.ask(command, ids=numbers, dry_run=True)):
-            self._carry_out(
-                questions.about_closing(name, plan),
-                lambda: client.ask(command, ids=numbers, digest=plan["digest"])["message"],
-            )
-
-    @work
-    async def _mute(self, what: str, name: str) -> None:
-        answers = {key: length.words for key, length in questions.MUTE_LENGTHS.items()}
-        if key := await self.push_screen_wait(
-            Question(questions.about_muting(what, name), answers)
-        ):
-            request = {what: name, "seconds": questions.MUTE_LENGTHS[key].seconds}
-            self._carry_out("", lambda: self._client.ask(commands.MUTE, **request)["message"])
-
-    @work
-    async def _carry_out(self, question: str, change: Callable[[], str]) -> None:
-        """Make a change, after its question if it has one, and show what became of it."""
-        if question and not await self.push_screen_wait(Question(question)):
-            return
-        if message := await self._ask(change):
-            self.notify(printable(message), markup=False)
-            self._wanted.set()
-            if isinstance(self.screen, BaselinePage):
-                self._open_baseline(self.screen.subject["name"])
+    def _show_change(self) -> None:
+        self._wanted.set()
+        if isinstance(self.screen, BaselinePage):
+            self._open_baseline(self.screen.subject["name"])
