@@ -67,26 +67,30 @@ INLINE u64 backing_dentry(u64 dentry)
     return backs(candidate, inode) ? candidate : dentry;
 }
 
+/* Whether an address is that of a `struct file` which the kernel opened in order to run it. */
+INLINE bool was_opened_to_run(u64 file)
+{
+    u64 inode = read64(file + AT_FILE_INODE);
+    return inode && inode == inode_of(read64(file + AT_FILE_DENTRY)) &&
+           read32(file + AT_FILE_FLAGS) & FMODE_EXEC;
+}
+
 /*
  * The script behind an exec, or 0. By sched_process_exec the kernel has swapped it for its
  * interpreter and dropped it, but a dropped file waits in the task's work list until the call
- * returns. The script was dropped first, so it is the last in that list.
+ * returns. Of the files that were run, the script was dropped first, so it is the last of them in
+ * that list. Behind it may be what a tick of the clock has queued.
  */
 INLINE u64 dropped_script(u64 task)
 {
-    u64 work = read64(task + AT_TASK_WORKS);
+    u64 work = read64(task + AT_TASK_WORKS), script = 0;
 #pragma nounroll
-    for (int i = 0; i < TASK_WORKS_SEARCHED; i++) {
-        u64 next = read64(work);
-        if (!next)
-            break;
-        work = next;
+    for (int i = 0; i <= TASK_WORKS_SEARCHED && work; i++) {
+        if (was_opened_to_run(work - AT_FILE_WORK))
+            script = work - AT_FILE_WORK;
+        work = read64(work);
     }
-    u64 file = work - AT_FILE_WORK;
-    u64 inode = read64(file + AT_FILE_INODE);
-    if (read64(work) || !inode || inode != inode_of(read64(file + AT_FILE_DENTRY)))
-        return 0;
-    return read32(file + AT_FILE_FLAGS) & FMODE_EXEC ? file : 0;
+    return work ? 0 : script;
 }
 
 /* The `struct file` behind a descriptor of the current process, or 0. */

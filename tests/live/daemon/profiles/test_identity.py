@@ -206,6 +206,23 @@ def test_hostile_names_stay_text(daemon, play):
         assert daemon.command(*command).stdout.replace("\n", "").isprintable()
 
 
+def test_a_script_is_known_when_a_timer_fires_during_its_exec(daemon, tmp_path):
+    """The timer's work is queued ahead of the script's file. Long arguments give it the time."""
+    script = tmp_path / "ticking.sh"
+    script.write_text("#!/bin/sh\n")
+    script.chmod(0o755)
+    code = (
+        "import os, signal, sys; signal.signal(signal.SIGPROF, signal.SIG_IGN);"
+        "words = ['x'] * 150_000; signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001);"
+        "os.execv(sys.argv[1], words)"
+    )
+    missed = daemon.counter("scripts_missed")
+    for _ in range(10):
+        run("/usr/bin/python3", "-IS", "-c", code, script)
+    assert daemon.counter("scripts_missed") == missed
+    assert daemon.inspect(script)["count"]
+
+
 def test_running_scripts_are_adopted_as_themselves_after_a_restart(own, program, tmp_path):
     shell, scripts = program("dash"), {}
     for name in ("direct", "env", "linked", "relative", "deleted"):
