@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 from bench.trial.host.inside.commands import run
 
+_LONGEST_BURST_SECONDS = 60
+
 
 def _browse(rng: random.Random) -> None:
     options = [["-k"], ["-i"], ["-H", "Accept-Encoding: gzip"]]
@@ -20,7 +22,8 @@ def _use_cache(rng: random.Random) -> None:
     tests = ",".join(rng.sample(["get", "set", "incr", "sadd", "hset", "zadd", "mset"], 2))
     sizes = "-n", rng.randint(50, 3000), "-c", rng.choice([1, 2, 8, 40]), "-r", 2000
     shape = "-d", rng.choice([3, 200, 2000]), "-P", rng.choice([1, 1, 1, 16])
-    run("redis-benchmark", "-q", "-t", tests, *sizes, *shape)
+    # It waits for ever if the server restarts at the wrong moment.
+    run("timeout", _LONGEST_BURST_SECONDS, "redis-benchmark", "-q", "-t", tests, *sizes, *shape)
 
 
 @contextmanager
