@@ -104,6 +104,8 @@ class Surroundings(NamedTuple):
     """It is part of a login or of an upgrade, so what it does is no habit."""
     is_helper: bool = False
     """It runs another program than the one that its workload began with."""
+    is_service_manager: bool = False
+    """It is init, or a child of that which has yet to run a service's program."""
 
 
 class Source(NamedTuple):

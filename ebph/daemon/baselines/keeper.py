@@ -161,11 +161,12 @@ class Baselines:
         return workload.baseline.name if workload else None
 
     def whereabouts(self, origin: int) -> Whereabouts:
-        """The baseline of a thread with this origin, or that it is in a login."""
+        """The baseline of a thread with this origin, or that it is in a login or a launcher."""
         binding = self._catalog.bindings.get(origin) if self._settings.baselines else None
         if binding and binding.workload:
             return Whereabouts(binding.workload.baseline)
-        return Whereabouts(is_login=bool(binding and binding.is_login))
+        is_login = bool(binding and binding.is_login)
+        return Whereabouts(is_login=is_login, is_launcher=origin == LAUNCHER)
 
     def checked_origins(self) -> set[int]:
         """The origins whose baseline reports what is new in some kind of access."""

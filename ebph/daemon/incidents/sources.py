@@ -1,5 +1,6 @@
 """Whose a finding is: its profile's habits, and the workload or login that it was made in."""
 
+import posixpath
 from collections.abc import Set
 from typing import NamedTuple
 
@@ -12,19 +13,24 @@ from ebph.model.baselines.access import KINDS
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.incident import Habits, Source, Surroundings, known_calls
 from ebph.model.profile import Status
+from ebph.model.workloads.naming import SERVICE_MANAGERS
 from ebph.wire.replies import ProfileName
 
 
 class Whereabouts(NamedTuple):
-    """The baseline that a thread counts toward, or that it is in a login. It may have neither."""
+    """The baseline that a thread counts toward, or else that it is in a login or a launcher."""
 
     baseline: Baseline | None = None
     is_login: bool = False
+    is_launcher: bool = False
 
 
-def _surroundings(event: KernelEvent, where: Whereabouts, *, is_first: bool) -> Surroundings:
+def _surroundings(
+    event: KernelEvent, where: Whereabouts, program: str, *, is_first: bool
+) -> Surroundings:
     if not (baseline := where.baseline):
-        return Surroundings(is_attended=where.is_login)
+        is_manager = where.is_launcher and posixpath.basename(program) in SERVICE_MANAGERS
+        return Surroundings(is_attended=where.is_login, is_service_manager=is_manager)
     return Surroundings(
         baseline.name,
         {kind for kind in KINDS if baseline.status(kind) in ("watching", "locked")},
@@ -56,12 +62,13 @@ class Sources:
         """The source of a flagged call or an access, whose event has its cgroup as its `path`."""
         container = describe_cgroup(event.path)["container"]
         is_namesake = where.baseline is not None and where.baseline.name == names["path"]
+        is_first = is_namesake or self.begins_workload(event)
         return Source(
             entry,
             program_key(names["path"], names["key"], container),
             event.uid,
             self._habits_of(entry.ref) if entry and not event.seen else Habits(),
-            _surroundings(event, where, is_first=is_namesake or self.begins_workload(event)),
+            _surroundings(event, where, names["path"], is_first=is_first),
         )
 
     def _habits_of(self, ref: int) -> Habits:

@@ -14,10 +14,11 @@ def of_call(flagged: FlaggedCall, source: Source) -> Severity:
     """The severity of an anomaly or a rare call. Order alone is `low`.
 
     A call that is new to a server or to a locked profile is never that mild. Any other program is a
-    *tool*, whose calls vary with its options and its input.
+    *tool*, whose calls vary with its options and its input. So is the service manager, though it
+    has sockets: its calls vary with root's orders.
     """
     habits, around = source.habits, source.surroundings
-    if not flagged.missing:
+    if not flagged.missing or (around.is_service_manager and not habits.is_locked):
         return "low"
     if flagged.call in habits.known_calls:
         is_vouched_for = around.is_attended or "listen" in around.watched
@@ -34,10 +35,12 @@ def of_call(flagged: FlaggedCall, source: Source) -> Severity:
 def of_exec(incident: Incident) -> Severity:
     """The severity of an exec by one of an incident's threads, while its LFC is above 0.
 
-    Where a baseline watches what is run, that judges the program.
+    Where a baseline watches what is run, that judges the program. To run programs is the ordinary
+    work of a login, an upgrade and the service manager.
     """
     around = incident.source.surroundings
-    if "run" in around.watched or (around.is_attended and incident.severity == "low"):
+    is_ordinary = around.is_attended or around.is_service_manager
+    if "run" in around.watched or (is_ordinary and incident.severity == "low"):
         return "low"
     return "high" if incident.new_calls or incident.highest_lfc > BURST_LFC else "medium"
 

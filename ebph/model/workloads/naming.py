@@ -22,6 +22,8 @@ LAUNCHERS = (
     "taskset", "time", "timeout", "tini", "tini-static", "unshare",
 )
 """Programs that only start another."""
+SERVICE_MANAGERS = ("init", "systemd", "systemd-executor")
+"""Launchers that do whatever root's units and commands ask for."""
 SHELLS = ("ash", "bash", "busybox", "dash", "ksh", "ksh93", "mksh", "sh", "zsh")
 """Launchers, unless they are given a script."""
 INTERPRETERS = (

@@ -35,6 +35,14 @@ def test_a_programs_low_findings_are_one_incident_a_day_even_across_a_restart(ow
     assert [it["state"] for it in own.incidents(play)] == ["accepted", "open"]
 
 
+@pytest.mark.parametrize(("name", "severity"), [("systemd-executor", "low"), ("server", "high")])
+def test_a_new_order_from_root_to_the_service_manager_is_low(daemon, program, name, severity):
+    manager, serving = program("play", name), [*USUAL, number("accept4")]
+    daemon.train(manager, *serving)
+    run(manager, *serving, number("mount"))
+    assert [row["severity"] for row in daemon.incidents(manager)] == [severity]
+
+
 def test_a_shell_amid_noise_has_its_own_process_user_time_and_evidence(daemon, program):
     """The server is known to start programs, so only a new order comes before the shell."""
     server, nobody = program("/usr/bin/python3", "server"), pwd.getpwnam("nobody").pw_uid

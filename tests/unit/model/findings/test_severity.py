@@ -4,7 +4,7 @@ import pytest
 
 from ebph.model.calls import code_of
 from ebph.model.findings.severity import is_drift, of_call
-from ebph.model.incident import FlaggedCall, known_calls
+from ebph.model.incident import FlaggedCall, Surroundings, known_calls
 from ebph.wire.incidents import summarize
 from tests.incidents import (
     BUSY,
@@ -21,6 +21,7 @@ from tests.incidents import (
 )
 
 HELPER = WATCHED._replace(is_helper=True)
+MANAGER = Surroundings(is_service_manager=True)
 
 
 def incident_of(*calls, **whose):
@@ -43,6 +44,8 @@ def incident_of(*calls, **whose):
         (flagged("connect"), {"around": WATCHED}, "medium"),
         (flagged("connect"), {"around": HELPER}, "low"),
         (flagged("connect"), {"around": LOGIN}, "low"),
+        (flagged("mount"), {"around": MANAGER, "known": SERVING}, "low"),
+        (flagged("mount"), {"around": MANAGER, "is_locked": True}, "high"),
     ],
 )
 def test_the_severity_of_a_call(call, whose, expected):
@@ -65,6 +68,7 @@ def test_a_call_that_a_server_or_a_locked_program_never_made_is_grave_anywhere(a
         (flagged(lfc=13), WATCHED, "low"),
         (flagged("getpid"), WATCHED, "medium"),
         (flagged("clone"), LOGIN, "low"),
+        (flagged("mount"), MANAGER, "low"),
     ],
 )
 def test_an_exec_is_a_sign_unless_a_baseline_judges_it_or_a_person_typed_it(call, around, expected):
