@@ -89,13 +89,19 @@ INLINE void miss_access(struct env *env, struct origin *origin, struct access_ev
 
 /*
  * Whether an access is part of an upgrade, which is no habit of the workload that began it. That
- * the workload ran the package manager is.
+ * the workload ran the package manager is. apt runs each hook by a shell, which is apt's own deed,
+ * while all that the shell then does is not.
  */
 INLINE bool is_part_of_upgrade(struct thread *thread, struct access_event *event)
 {
-    bool begins = event->facts.kind == KIND_RUN && !thread->access.was_installing;
-    return thread->access.installing >= INSTALLING_APT && !begins && !event->refusal &&
-           !is_suspect(event);
+    struct facts *facts = &event->facts;
+    if (event->refusal || is_suspect(event))
+        return false;
+    if (facts->kind != KIND_RUN)
+        return thread->access.installing >= INSTALLING_APT;
+    if (thread->access.was_installing == INSTALLING_APT && has_role(event, ROLE_SHELL))
+        return !facts->owner && !facts->memfd && !facts->refused && !event->is_script;
+    return thread->access.installing >= INSTALLING_APT && thread->access.was_installing;
 }
 
 /*

@@ -57,6 +57,8 @@ class Circumstances:
     upgrades: list[Upgrade] = field(default_factory=list)
     shipped: set[str] = field(default_factory=set)
     """The libraries among its accesses that are as their packages shipped them."""
+    runs_replaced_code: bool = False
+    """Its upgrades replaced the file that it still runs, so they vouch for nothing that it does."""
     is_retraining: bool = False
     _recordings_cut: bool = False
     _user: str | None = None

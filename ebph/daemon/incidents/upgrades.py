@@ -111,7 +111,7 @@ class Upgrades:
         """
         latest = max((upgrade["time"] for upgrade in about.upgrades), default=0)
         is_trusted = latest and time.time() - max(latest, self._started) < rules.TRUSTED_SECONDS
-        if not is_trusted or not rules.shows_only_new_habits(incident):
+        if not is_trusted or about.runs_replaced_code or not rules.shows_only_new_habits(incident):
             return
         if about.baseline and not about.baseline.locked:
             accesses = [Access(it.kind, it.object) for it in incident.accesses]
@@ -157,6 +157,10 @@ class Upgrades:
             {rules.without_versions(it.object): it.first_use for it in loads},
         )
         about.upgrades = await self._worker.run(self._finder.behind, code, installs)
+        if entry and not (is_current or about.upgrades):
+            latest = [it for it in installs if time.time() - it.time < rules.HANDOVER_SECONDS]
+            code, about.runs_replaced_code = _Code(entry.executable.location, {}), True
+            about.upgrades = await self._worker.run(self._finder.behind, code, latest)
         for access in list(incident.accesses) if about.upgrades else ():
             if access.kind == "load" and await self._worker.run(is_as_shipped, access.object):
                 about.shipped.add(access.object)

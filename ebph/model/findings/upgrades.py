@@ -8,6 +8,8 @@ NOTED_SECONDS = 7 * 86400
 """For how long after an upgrade the incidents of its code say so."""
 TRUSTED_SECONDS = 86400
 """For how long after an upgrade, or the next start of the daemon, they can lead to relearning."""
+HANDOVER_SECONDS = 600
+"""For how long after an upgrade the incidents of the code that it replaced say so too."""
 _VERSIONS = re.compile(r"\{n\}|[\d.]+")
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import built, run, wait_for
+from tests.harness import at_pause, built, finish, run, running, wait_for
 from tests.packages import Dpkg
 from tests.reference import number
 from tests.services import Service
@@ -60,6 +60,22 @@ def test_nothing_else_is_relearnt(own, dpkg, tmp_path, how):
     assert row["reason"].endswith("after the upgrade of app to 1.1") == (how == "locked")
 
 
+def test_a_process_of_the_old_version_names_the_upgrade_and_relearns_nothing(own, dpkg, tmp_path):
+    app = tmp_path / "bin/app"
+    release(dpkg, "app", "1.0", app, built("play"))
+    key = own.train(app, *USUAL)["key"]
+    with running(app, ".", *NEW_HABIT) as old:
+        at_pause(old)
+        release(dpkg, "app", "1.1", app, built("play"))
+        run(app, *USUAL)
+        wait_for(lambda: own.events("executable_replaced", app))
+        finish(old)
+    row = own.incidents(app)[-1]
+    assert (row["severity"], own.ask("inspect", key=row["key"])["status"]) == ("high", "normal")
+    assert (row["pid"], row["key"]) == (old.pid, key)
+    assert row["reason"].endswith(", after the upgrade of app to 1.1")
+
+
 def test_the_upgrade_of_a_library_explains_a_service_and_hides_nothing(own, dpkg, tmp_path):
     library, helper = tmp_path / "lib/libusual.so.1", tmp_path / "lib/libhelper.so"
     code = built("loaded/library.so")
@@ -93,12 +109,12 @@ def test_what_the_package_manager_does_is_no_habit_of_the_service_that_runs_it(o
 
 def test_what_apt_does_itself_is_no_habit_but_what_its_hooks_do_is(daemon, program, tmp_path):
     apt = program("dash", "apt-get")
-    script = ": > cache.bin; /usr/bin/touch hooked; :"
+    script = ': > cache.bin; /bin/sh -c ": > by-shell; /usr/bin/touch hooked; :"; :'
     with Service(daemon, tmp_path / "updater.py") as service:
         service.do(f"subprocess.run(['{apt}', '-c', ':']); subprocess.run(['touch', '/dev/null'])")
         service.normalize()
         news = service.news(f"subprocess.run(['{apt}', '-c', '{script}'])")
-        assert news == [("write", f"{tmp_path}/hooked")]
+        assert news == [("write", f"{tmp_path}/{name}") for name in ("by-shell", "hooked")]
         tmp_path.chmod(0o777)
         as_user = "subprocess.run(['bin/apt-get', '-c', ': > other.bin'], user=65534)"
         assert ("write", f"{tmp_path}/other.bin") in service.news(as_user)
