@@ -275,7 +275,9 @@ class Files(Patterns):
     def _fold_names(self, folder: str, name: str, ending: str, use: Use) -> None:
         texts = self._contents(folder, ending)[0]
         is_own = not _is_system(folder)
-        count = sum(len(self.uses[text].samples) or 1 for text in texts) if is_own else len(texts)
+        # A wildcard for a random extension would cover less: not one that happens to be a word.
+        by_name = is_own and not shapes.MASK.search(ending)
+        count = sum(len(self.uses[text].samples) or 1 for text in texts) if by_name else len(texts)
         if self._writes and ending == _FOLDERS and is_own:
             if count > _MANY_MADE or _BUCKET.fullmatch(name):
                 self._widen(folder, ending, use, deep=True)
