@@ -131,6 +131,14 @@ def test_a_few_random_names_settle_and_many_stay_few_entries(form, letters, leng
     assert len(shown(taught(write(name, PRIVATE) for name in names), "write")) <= 8
 
 
+def test_a_random_extension_that_happens_to_be_a_word_is_covered_only_after_its_stem():
+    generator = random.Random(1)
+    names = [f"/srv/out/tmp.{''.join(generator.choices(ALPHANUMERIC, k=6))}" for _ in range(50)]
+    baseline = taught(write(name, PRIVATE) for name in names)
+    assert covers(baseline, write("/srv/out/tmp.tqwwpa", PRIVATE))
+    assert not covers(baseline, write("/srv/out/shell.python", PRIVATE))
+
+
 def test_programs_get_no_wildcard_and_a_generated_name_folds_on_its_second_sight():
     tools = [Access("run", f"/opt/bin/{word}") for word in WORDS]
     assert not covers(taught(tools[:-1]), tools[-1])
