@@ -78,6 +78,8 @@ def coverage_fields(status: Protection) -> list[tuple[str, str]]:
     if status["monitoring"]:
         fields += labelled("Learning", _learning(status["coverage"]) or ["nothing that is running"])
         fields += labelled("Not checked", _unchecked(status["coverage"]))
+    if mutes := status["coverage"]["mutes"]:
+        fields.append(("Muted", f"{counted(mutes, 'mute')} in force; see `ebph-admin mutes`"))
     return fields
 
 

@@ -66,7 +66,7 @@ class App:
             monitor, profiles, baselines, incidents, responder, router, evidence
         )
         self.status = status = StatusReader(
-            monitor, scope, outputs.health, profiles, baselines, incidents, responder, settings
+            monitor, scope, outputs, profiles, baselines, incidents, responder, settings
         )
         self.exporter = exporter = MetricsExporter(status.read, outputs.health, settings)
         parts = (

@@ -58,7 +58,7 @@ class CoverageReader:
         self._surveys: WeakKeyDictionary[Baseline, _Survey] = WeakKeyDictionary()
 
     def read(
-        self, threads: list[Watched], statuses: Mapping[int, Status], settings: Settings
+        self, threads: list[Watched], statuses: Mapping[int, Status], settings: Settings, mutes: int
     ) -> Census:
         """Count the processes of some threads, given the status of every profile."""
         threads = self._with_current_refs(threads, statuses)
@@ -98,6 +98,7 @@ class CoverageReader:
             "programs": _learning(normal_by.values(), len(refs)),
             "unchecked": [each.row for each in first],
             "more_unchecked": len(in_workload) + len(in_program) - len(first),
+            "mutes": mutes,
         }
         watched = {it.pid for it in threads if it.ref} | checked
         return Census(len(watched), len(checked), coverage)

@@ -9,7 +9,7 @@ from ebph import __version__
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.coverage import CoverageReader
 from ebph.daemon.incidents import Incidents
-from ebph.daemon.outputs import Health
+from ebph.daemon.outputs import Outputs
 from ebph.daemon.profiles import Profiles
 from ebph.daemon.response import Responder
 from ebph.kernel.monitor import Monitor
@@ -28,7 +28,7 @@ class StatusReader:
         self,
         monitor: Monitor,
         scope: Scope,
-        health: Health,
+        outputs: Outputs,
         profiles: Profiles,
         baselines: Baselines,
         incidents: Incidents,
@@ -37,7 +37,8 @@ class StatusReader:
     ) -> None:
         self._monitor = monitor
         self._scope = scope
-        self._health = health
+        self._health = outputs.health
+        self._mutes = outputs.mutes
         self._profiles = profiles
         self._baselines = baselines
         self._incidents = incidents
@@ -61,7 +62,7 @@ class StatusReader:
         threads = [thread for thread in entries if thread.ref]
         statuses, problems = monitor.profiles.statuses(), self._health.problems()
         tally = Counter(statuses.values())
-        census = self._coverage.read(entries, statuses, settings)
+        census = self._coverage.read(entries, statuses, settings, len(self._mutes.in_force()))
         baselines = self._baselines.all()
         still_open = self._incidents.open_by_severity()
         stages = Counter(baseline.stage() for baseline in baselines)

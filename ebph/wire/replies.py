@@ -49,6 +49,7 @@ class Coverage(TypedDict):
     unchecked: list[Unchecked]
     """The first few, servers before one-off tools."""
     more_unchecked: int
+    mutes: int
 
 
 class Status(TypedDict):

@@ -6,7 +6,7 @@ from typing import Any
 from ebph import console
 from ebph.cli.asking import show
 from ebph.cli.incidents import closing, mutes, views
-from ebph.cli.incidents.filters import add_filters, filters_of
+from ebph.cli.incidents.filters import add_filters, check_names, filters_of
 from ebph.wire import commands
 
 
@@ -24,6 +24,7 @@ def add_commands(subcommands: Any) -> None:
 
 
 def _list(arguments: argparse.Namespace) -> None:
+    check_names(arguments)
     show(arguments, commands.INCIDENTS, views.print_incidents, **filters_of(arguments))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ebph import console
 from ebph.cli.asking import change, show
-from ebph.cli.incidents.filters import add_filters, filters_of
+from ebph.cli.incidents.filters import add_filters, check_names, filters_of
 from ebph.client import Client
 from ebph.errors import EbphError
 from ebph.text import listing, printable
@@ -43,7 +43,8 @@ def _add_closing(subcommands: Any, name: str, summary: str) -> argparse.Argument
 
 
 def _request(arguments: argparse.Namespace) -> dict[str, object]:
-    ids = arguments.ids
+    if not (ids := arguments.ids):
+        check_names(arguments)
     named = {"ids": ids} if len(ids) > 1 else {"id": ids[0]} if ids else {}
     return {**named, **filters_of(arguments), "dry_run": arguments.dry_run}
 

@@ -5,7 +5,11 @@ import os
 import shutil
 
 from ebph.cli import times
+from ebph.client import Client
+from ebph.errors import EbphError
 from ebph.model.incident import SEVERITIES
+from ebph.text import printable
+from ebph.wire import commands
 
 
 def add_filters(command: argparse.ArgumentParser) -> None:
@@ -42,3 +46,17 @@ def filters_of(arguments: argparse.Namespace) -> dict[str, object]:
     given |= {"open": True} if arguments.open else {}
     given |= {} if arguments.program is None else _spellings(arguments.program)
     return {name: value for name, value in given.items() if value is not None}
+
+
+def check_names(arguments: argparse.Namespace) -> None:
+    """Refuse a filter by a name that nothing has, since no incidents would pass for good news."""
+    client = Client(arguments.root)
+    if arguments.workload and not client.ask(commands.INCIDENTS, workload=arguments.workload):
+        client.baseline(arguments.workload)
+    spellings = _spellings(arguments.program) if arguments.program else {}
+    if spellings and not client.ask(commands.INCIDENTS, **spellings):
+        paths = [row["path"] for row in client.profiles()]
+        names = {printable(name) for path in paths for name in (path, os.path.basename(path))}
+        if names.isdisjoint(map(printable, spellings.values())):
+            message = f"no profile or incident has the program {arguments.program[:512]!r}"
+            raise EbphError(message, "See `ebph-ps -p`.")

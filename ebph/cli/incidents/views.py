@@ -1,5 +1,6 @@
 """Incidents, laid out for people."""
 
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -94,6 +95,11 @@ def _who_rows(incident: replies.WholeIncident) -> list[Row]:
     ]
 
 
+def _deed(reason: str, workload: str | None) -> str:
+    """The reason of another incident of the same workload, without what the two share."""
+    return re.sub(r", which it never did in [^,;]*", "", reason).removeprefix(f"{workload} ")
+
+
 def _what_rows(incident: replies.WholeIncident) -> list[Row]:
     """What an incident found, and what came before it."""
     responses = ", ".join(f"{count:,} {name}" for name, count in incident["responses"].items())
@@ -105,7 +111,8 @@ def _what_rows(incident: replies.WholeIncident) -> list[Row]:
         for each in incident.get("upgrades", ())
     ]
     earlier = [
-        f"{each['id']} ({each['severity']}), {_before(incident, each['time'])}: {each['reason']}"
+        f"{each['id']} ({each['severity']}), {_before(incident, each['time'])}: "
+        + _deed(each["reason"], incident["workload"])
         for each in incident.get("earlier", ())
     ]
     accesses = [f"{each['kind']} {each['object']}" for each in incident["accesses"]]

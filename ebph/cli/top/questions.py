@@ -56,7 +56,8 @@ def about_closing(command: str, plan: triage.Closed) -> str:
 
 def about_undoing(incident: Row) -> str:
     """The question before an incident is reopened."""
-    return f"Reopen incident {incident['id']} and its repeats, and take back what it taught?"
+    lesson = ", and take back what it taught" if incident["state"] == "accepted" else ""
+    return f"Reopen incident {incident['id']} and its repeats{lesson}?"
 
 
 def about_muting(what: str, name: str) -> str:

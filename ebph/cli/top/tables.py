@@ -212,6 +212,7 @@ def glance(status: replies.Status, rate: float | None) -> str:
         f"{calls} calls/s" if status["monitoring"] else "MONITORING IS OFF",
         f"{checked} of {total} processes protected ({checked / (total or 1):.0%})",
         f"{amount(total_losses(status['counters']))} losses",
+        *([f"{mutes} MUTED"] if (mutes := status["coverage"]["mutes"]) else []),
     )
     second = (
         f"{amount(status['anomalies'])} anomalies",

@@ -152,7 +152,9 @@ class Baselines:
                 f"several workloads are called {name[:80]!r}: {names}", "Give it whole."
             )
         if not found:
-            raise EbphError(f"there is no workload {name[:512]!r}", "See `ebph-ps -w`.")
+            alike = [repr(it.name) for it in self.all() if name in it.name]
+            hint = f"That is a part of {listing(alike)}." if alike else "See `ebph-ps -w`."
+            raise EbphError(f"there is no workload {name[:512]!r}", hint)
         return found[0]
 
     def name_of(self, origin: int) -> str | None:

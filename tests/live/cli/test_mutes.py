@@ -27,7 +27,10 @@ def test_a_mute_is_listed_logged_renewed_and_ended(daemon, play, tmp_path):
     [_, line] = daemon.admin("mutes").stdout.splitlines()
     assert line.split()[0] == str(mute["id"])
     assert line.split()[3:] == ["2d", "0", "any", "any", str(play)]
+    for page in ("status", "report"):
+        assert "1 mute in force" in daemon.admin(page).stdout
     daemon.admin("unmute", mute["id"])
+    assert "Muted:" not in daemon.admin("status").stdout
     assert daemon.client.mutes() == []
     logged = [it["command"] for it in daemon.events("command") if str(play) in it["message"]]
     assert logged == ["mute", "mute", "unmute"]

@@ -70,10 +70,29 @@ def test_filters(daemon, locked, service, tmp_path):
     assert listed("--program", locked, "--severity", "high") == [high]
     assert listed("--program", locked, "--open") == [high]
     assert listed("--workload", os.path.basename(service.name)) == [written["id"]]
-    assert listed("--since", "2200-01-01") == listed("--workload", "nowhere") == []
+    assert listed("--since", "2200-01-01") == []
     head, line, _ = daemon.admin("incidents", "--program", locked).stdout.splitlines()
     assert head.split()[2:5] == ["SEVERITY", "STATE", "COUNT"]
     assert line.split()[3:6] == ["medium", "dismissed", "1"]
+
+
+def test_a_filter_by_an_unknown_name_is_an_error_and_by_a_quiet_one_is_not(daemon, play, service):
+    run(play, GETPID)
+    assert result_of(daemon, "incidents", "--program", play, "--workload", service.name) == []
+    for command in ("incidents", "accept", "dismiss"):
+        result = daemon.admin(command, "--program", "nowhere", check=False)
+        assert (result.returncode, "'nowhere'" in result.stderr) == (1, True)
+        result = daemon.admin(command, "--workload", service.name[:-1], check=False)
+        assert (result.returncode, f"part of {service.name!r}" in result.stderr) == (1, True)
+
+
+def test_accepting_again_says_so_and_is_not_the_last_accept(daemon, locked):
+    first, second = provoke(daemon, locked, GETPPID), provoke(daemon, locked, GETUID)
+    daemon.admin("accept", first)
+    daemon.admin("accept", second)
+    assert daemon.admin("accept", first).stdout.startswith(f"Accepted incident {first}; it already")
+    daemon.admin("undo", "--last")
+    assert states(daemon, first, second) == ["accepted", "open"]
 
 
 def test_accept_closes_only_repeats_and_undo_takes_back_only_its_own(daemon, locked, program):

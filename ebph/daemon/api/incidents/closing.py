@@ -33,6 +33,10 @@ def _closed(record: StoredIncident, closure: Closure, accepted: float | None) ->
     return closed
 
 
+def _teaches(lesson: Lesson) -> bool:
+    return bool(lesson.profiles or lesson.baseline.changes)
+
+
 def _with_lesson(record: StoredIncident, lesson: Lesson, repeats: list[int]) -> Closure:
     """The closure of an accept. If the incident was accepted before, undoing takes back both."""
     lessons, earlier = [], closure_of(record)
@@ -42,7 +46,7 @@ def _with_lesson(record: StoredIncident, lesson: Lesson, repeats: list[int]) -> 
             lessons = packing.unpack(earlier["lessons"] or "")
         except ValueError:
             return {"lessons": None, "repeats": repeats, "repeat_of": []}
-    if lesson.profiles or lesson.baseline.changes:
+    if _teaches(lesson):
         lessons.append(lesson)
     return {"lessons": packing.pack(lessons), "repeats": repeats, "repeat_of": []}
 
@@ -214,9 +218,14 @@ class ClosingCommands:
             closure = _with_lesson(record, taught.lesson, repeats)
             if closure["lessons"] is None:
                 taught.notes.append("this cannot be undone")
+            accepted = now
+            if record["accepted"] and not (_teaches(taught.lesson) or repeats):
+                accepted = record["accepted"]  # so `undo --last` still means the latest lesson
+                taught.deeds.clear()
+                taught.notes.append("it already was")
             entries.append(_taught_entry(record, taught, repeats, dry_run=dry_run))
             if not dry_run:
-                pids |= self._records.amend(_closed(record, closure, now))
+                pids |= self._records.amend(_closed(record, closure, accepted))
         if not dry_run:
             async for record, sources in paced(choice.repeats):
                 pids |= self._records.amend(_closed(record, _repeat_closure(sources), now))
