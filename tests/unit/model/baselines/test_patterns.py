@@ -134,7 +134,7 @@ def test_a_few_random_names_settle_and_many_stay_few_entries(form, letters, leng
 def test_a_random_extension_that_happens_to_be_a_word_is_covered_only_after_its_stem():
     generator = random.Random(1)
     names = [f"/srv/out/tmp.{''.join(generator.choices(ALPHANUMERIC, k=6))}" for _ in range(50)]
-    baseline = taught(write(name, PRIVATE) for name in names)
+    baseline = Baseline.from_fields(taught(write(name, PRIVATE) for name in names).to_fields())
     assert covers(baseline, write("/srv/out/tmp.tqwwpa", PRIVATE))
     assert not covers(baseline, write("/srv/out/shell.python", PRIVATE))
 
