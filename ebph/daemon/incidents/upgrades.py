@@ -1,7 +1,9 @@
 """Finding the upgrades behind an incident, and having what a trusted one changed learnt anew."""
 
 import asyncio
+import os
 import time
+from functools import lru_cache
 from typing import NamedTuple
 
 from ebph.daemon.incidents.circumstances import Circumstances
@@ -31,47 +33,54 @@ class _Code(NamedTuple):
     """When each that its workload loads was first used, by its path without versions."""
 
 
+@lru_cache(maxsize=1024)
+def _checked(path: str, _version: object) -> bool | None:
+    found = provenance(path)
+    return found.intact if found else None
+
+
 class _Finder:
-    """Asks dpkg, in one thread. What it works out of an install is kept while that is recent."""
+    """Asks dpkg, in one thread. Every run of drift asks, so what it works out is kept."""
 
     def __init__(self) -> None:
         self._paths: dict[tuple[str, float], dict[str, str]] = {}
-        self._intact: dict[tuple[str, float], bool] = {}
+        self._last_install = 0.0
 
     def recent(self) -> list[Install]:
         """The installs that could explain anything."""
         installs = recent_installs(time.time() - rules.NOTED_SECONDS)
         times = {install.time for install in installs}
         self._paths = {key: it for key, it in self._paths.items() if key[1] in times}
-        self._intact = {key: it for key, it in self._intact.items() if key[1] in times}
+        self._last_install = max(times, default=0)
         return installs
 
     def behind(self, code: _Code, installs: list[Install]) -> list[Upgrade]:
         """The installs that brought some code, if that is still as its package shipped it."""
-        own = provenance(code.executable) if code.executable else None
-        if own and own.intact is False:
-            return []
-        return [
+        found = [
             Upgrade(package=it.package, version=it.version, time=round(it.time, 3))
             for it in installs
-            if (own and own.intact and code.executable in it.code) or self._has_library(it, code)
-        ][-_MAX_UPGRADES:]
+            if (code.executable in it.code and self.is_intact(code.executable))
+            or self._has_library(it, code)
+        ]
+        is_modified = found and self.is_intact(code.executable) is False
+        return [] if is_modified else found[-_MAX_UPGRADES:]
+
+    def is_intact(self, path: str | None) -> bool | None:
+        """Whether a file's content meets its package's checksum. None if there is no such sum."""
+        if not path:
+            return None
+        try:
+            status = os.stat(path)
+        except OSError:
+            return None
+        return _checked(path, (status.st_ino, status.st_ctime_ns, self._last_install))
 
     def _has_library(self, install: Install, code: _Code) -> bool:
         older = [name for name, first_use in code.libraries.items() if first_use < install.time]
         if older and (key := (install.package, install.time)) not in self._paths:
             self._paths[key] = {rules.without_versions(path): path for path in install.code}
         paths = [path for name in older if (path := self._paths[key].get(name))]
-        for path in paths:
-            if (path, install.time) not in self._intact:
-                self._intact[path, install.time] = is_as_shipped(path)
-        return bool(paths) and all(self._intact[path, install.time] for path in paths)
-
-
-def is_as_shipped(path: str) -> bool:
-    """Whether a package owns a file, and has a checksum that its content meets."""
-    found = provenance(path)
-    return bool(found and found.intact)
+        return bool(paths) and all(map(self.is_intact, paths))
 
 
 class Upgrades:
@@ -162,5 +171,7 @@ class Upgrades:
             code, about.runs_replaced_code = _Code(entry.executable.location, {}), True
             about.upgrades = await self._worker.run(self._finder.behind, code, latest)
         for access in list(incident.accesses) if about.upgrades else ():
-            if access.kind == "load" and await self._worker.run(is_as_shipped, access.object):
+            if access.kind != "load":
+                continue
+            if await self._worker.run(self._finder.is_intact, access.object):
                 about.shipped.add(access.object)

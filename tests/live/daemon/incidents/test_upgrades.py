@@ -95,6 +95,21 @@ def test_the_upgrade_of_a_library_explains_a_service_and_hides_nothing(own, dpkg
         assert "dash" not in service.last_names("run")
 
 
+def test_a_library_that_is_changed_by_hand_later_explains_no_more(own, dpkg, tmp_path):
+    library, code = tmp_path / "lib/libusual.so.1", built("loaded/library.so")
+    release(dpkg, "libusual", "1.0", library, code)
+    with Service(own, tmp_path / "app.py") as service:
+        service.do(f"ctypes.CDLL('{library}')")
+        service.normalize()
+        release(dpkg, "libusual", "1.1", library, code)
+        service.news("open('first.txt', 'w').close()")
+        [before] = service.incidents()
+        own.ask("dismiss", id=before["id"])
+        library.write_bytes(library.read_bytes() + b"more")
+        service.news("open('second.txt', 'w').close()")
+        assert [len(row["upgrades"]) for row in service.incidents()] == [1, 0]
+
+
 def test_what_the_package_manager_does_is_no_habit_of_the_service_that_runs_it(own, dpkg, tmp_path):
     unit = tmp_path / "etc/systemd/system/decoy.service"
     deb = dpkg.build("decoy", "1", {unit: "[Service]"}, scripts={"postinst": "id > /dev/null"})
