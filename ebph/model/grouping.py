@@ -18,6 +18,7 @@ MAX_OPEN = 1024
 MAX_CHAINS = 8
 """How many incidents of accesses one workload has going on before unrelated processes share one."""
 _LONGEST = 3600 * SECOND
+_LONGEST_AWAITED = 120 * SECOND
 _REPORT_AFTER_QUIET = SECOND // 4
 _REPORT_WITHIN = 3 * SECOND // 2
 _LEAD_UP = 2 * SECOND
@@ -29,7 +30,13 @@ def has_gone_quiet(incident: Incident, now: int) -> bool:
 
 
 def is_over(incident: Incident, now: int) -> bool:
-    """Whether an incident has gone quiet, or has lasted as long as one may."""
+    """Whether an incident has gone quiet, or has lasted as long as one may.
+
+    One above `low` is kept a while for what is still being found out about it.
+    """
+    is_awaited = incident.is_awaited and incident.severity != "low"
+    if is_awaited and now - incident.last_time < _LONGEST_AWAITED:
+        return now - incident.first.time > _LONGEST
     return has_gone_quiet(incident, now) or now - incident.first.time > _LONGEST
 
 

@@ -146,8 +146,11 @@ class Upgrades:
             batch, self._waiting = self._waiting, {}
             installs = await self._worker.run(self._finder.recent)
             async for number, opened in paced(batch.items()):
+                incident, was_explained = opened.incident, bool(opened.circumstances.upgrades)
                 await self._explain(opened, installs)
-                opened.incident.is_awaited = number in self._waiting
+                incident.is_awaited = number in self._waiting
+                is_news = bool(opened.circumstances.upgrades) and not was_explained
+                incident.has_news |= is_news and incident.severity != "low"
 
     async def _explain(self, opened: OpenIncident, installs: list[Install]) -> None:
         about, incident = opened.circumstances, opened.incident

@@ -1,5 +1,7 @@
 """Upgrades by the real dpkg: what incidents say of them, and what is learnt anew."""
 
+import os
+
 import pytest
 
 from tests.harness import at_pause, built, finish, run, running, wait_for
@@ -93,6 +95,24 @@ def test_the_upgrade_of_a_library_explains_a_service_and_hides_nothing(own, dpkg
         assert service.news("subprocess.run(['sh', '-c', ':'])")
         assert service.incidents()[-1]["severity"] == "high"
         assert "dash" not in service.last_names("run")
+
+
+def test_an_upgrade_that_dpkg_is_slow_to_confirm_follows_in_an_update(own, dpkg, tmp_path):
+    library, code = tmp_path / "lib/libusual.so.1", built("loaded/library.so")
+    release(dpkg, "libusual", "1.0", library, code)
+    with Service(own, tmp_path / "app.py") as service:
+        service.do(f"ctypes.CDLL('{library}')")
+        service.normalize()
+        release(dpkg, "libusual", "1.1", library, code)
+        sums = dpkg.database / "info/libusual.md5sums"
+        content = sums.read_bytes()
+        sums.unlink()
+        os.mkfifo(sums)
+        service.do("open('new.txt', 'w').close()")
+        [first] = wait_for(lambda: service.events("incident"))
+        sums.write_bytes(content)
+        [update] = wait_for(lambda: service.events("incident_update"))
+    assert update["reason"] == f"{first['reason']}, after the upgrade of libusual to 1.1"
 
 
 def test_a_library_that_is_changed_by_hand_later_explains_no_more(own, dpkg, tmp_path):

@@ -197,3 +197,14 @@ def test_a_flood_of_children_takes_no_process_from_another_incident(flooder):
         feed(grouping, flagged(pid=pid, ppid=3), profile, user=user)
     assert grouping.open_for(2, 1) is quiet
     assert len(grouping.pids_of(noisy.id)) < MAX_PIDS
+
+
+@pytest.mark.parametrize(("severity", "is_kept"), [("low", False), ("medium", True)])
+def test_a_grave_incident_waits_a_while_for_its_explanation(severity, is_kept):
+    grouping = new_grouping()
+    incident = access(grouping, "read", "/a", severity)
+    incident.is_awaited = True
+    grouping.advance(3 * END_AFTER_QUIET)
+    assert (incident.is_reported, incident.id in grouping.open) == (True, is_kept)
+    grouping.advance(600 * SECOND)
+    assert not grouping.open
