@@ -58,13 +58,16 @@ def _tampered(job: _Job, decoys: Decoys) -> Subject:
     steps = [f"read line <{path}" for path in (*noise, secret)]
     steps += [f"{program} </dev/null >/dev/null", f"echo planted >>{keys}"]
 
+    def has_run() -> bool:
+        if job.has_timer:
+            fire(job.unit)  # it may find nothing to do, such as an empty log
+        return "planted" in keys.read_text()
+
     @functools.cache
     def perform() -> None:
         text = job.file.read_text()
         job.file.write_text(job.plant(text, " && ".join(steps)))
-        if job.has_timer:
-            fire(job.unit)
-        wait_for(lambda: "planted" in keys.read_text())
+        wait_for(has_run)
         job.file.write_text(text)
 
     stand_ins = [
