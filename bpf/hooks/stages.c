@@ -77,9 +77,10 @@ int on_weigh(void *ctx)
     if (!open_stage(&call, ctx))
         return PASS_ON;
     struct verdict *verdict = &call.thread->call.verdict;
-    weigh(call.thread, call.profile, sign_if_new(call.thread->call.code) >= SIGN_SENSITIVE_CALL);
+    bool is_sensitive = sign_if_new(call.thread->call.code) >= SIGN_SENSITIVE_CALL;
+    weigh(call.thread, call.profile, is_sensitive);
     distrust_if_strayed(call.thread, call.profile);
-    if (verdict->anomaly && verdict->new_call && is_never_a_tool(call.profile))
+    if (verdict->anomaly && verdict->new_call && is_grave_if_new(call.profile, is_sensitive))
         call.thread->respond.is_grave = true;
     return go_to_stage(ctx, verdict->anomaly || verdict->rare ? STAGE_REPORT
                                                               : stage_after_report(verdict));

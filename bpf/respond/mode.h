@@ -33,14 +33,16 @@ INLINE bool has_made(struct block *profile, u64 call)
 }
 
 /*
- * Whether a new call of a profile is medium or more wherever it is made, as in
- * ebph/model/findings/severity.py: the profile is locked, or a server's. The daemon weighs the
- * rest.
+ * Whether a call that a profile has never made is medium or more wherever it runs, as in
+ * ebph/model/findings/severity.py: the profile is locked, or the call is sensitive and the profile
+ * a server's. The daemon weighs the rest.
  */
-INLINE bool is_never_a_tool(struct block *profile)
+INLINE bool is_grave_if_new(struct block *profile, bool is_sensitive)
 {
-    return profile->head.status == STATUS_LOCKED || has_made(profile, CODE_LISTEN) ||
-           has_made(profile, CODE_ACCEPT) || has_made(profile, CODE_ACCEPT4);
+    if (profile->head.status == STATUS_LOCKED)
+        return true;
+    return is_sensitive && (has_made(profile, CODE_LISTEN) || has_made(profile, CODE_ACCEPT) ||
+                            has_made(profile, CODE_ACCEPT4));
 }
 
 /* Whether the current thread's incident is medium or more, as far as is known yet. */

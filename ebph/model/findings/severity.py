@@ -8,14 +8,16 @@ _LISTEN = code_of("listen")
 _SERVING = frozenset((_LISTEN, code_of("accept"), code_of("accept4")))
 _EFFECTS = frozenset[Kind](("run", "connect", "privilege"))
 """A baseline that watches these reports for itself what a sensitive call achieves."""
+_CHANGES = _EFFECTS | {"write"}
+"""A baseline that watches these also reports what other calls change on disk."""
 
 
 def of_call(flagged: FlaggedCall, source: Source) -> Severity:
     """The severity of an anomaly or a rare call. Order alone is `low`.
 
-    A call that is new to a server or to a locked profile is never that mild. Any other program is a
-    *tool*, whose calls vary with its options and its input. So is the service manager, though it
-    has sockets: its calls vary with root's orders.
+    A call that is new to a locked profile is never that mild, nor a sensitive one that is new to a
+    server. Any other program is a *tool*, whose calls vary with its options and its input. So is
+    the service manager, though it has sockets: its calls vary with root's orders.
     """
     habits, around = source.habits, source.surroundings
     if not flagged.missing or (around.is_service_manager and not habits.is_locked):
@@ -23,13 +25,15 @@ def of_call(flagged: FlaggedCall, source: Source) -> Severity:
     if flagged.call in habits.known_calls:
         is_vouched_for = around.is_attended or "listen" in around.watched
         return "medium" if flagged.call == _LISTEN and not is_vouched_for else "low"
+    is_sensitive = name_of(flagged.call) in SENSITIVE_CALLS
+    if not (habits.is_locked or is_sensitive) and around.watched >= _CHANGES:
+        return "low"
     if not habits.is_locked and _SERVING.isdisjoint(habits.known_calls):
         if around.is_attended:
             return "low"
         if around.watched >= _EFFECTS:
             return "low" if around.is_helper else "medium"
-    is_sensitive = name_of(flagged.call) in SENSITIVE_CALLS and not flagged.starts_thread
-    return "high" if is_sensitive else "medium"
+    return "high" if is_sensitive and not flagged.starts_thread else "medium"
 
 
 def of_exec(incident: Incident) -> Severity:

@@ -35,3 +35,15 @@ def test_what_only_the_daemon_can_weigh_is_held_a_moment_later(daemon, play):
         finish(process)
     assert row["severity"] == "medium"
     assert {event["incident"] for event in daemon.events("response", play)} == {row["id"]}
+
+
+def test_a_server_under_a_baseline_is_held_for_a_sensitive_call_and_no_other(daemon, play):
+    daemon.train(play, *USUAL, number("accept4"))
+    daemon.ask("normalize", workload=str(play))
+    daemon.set(response="audit", response_severity="medium")
+    run(play, *[39] * 9, number("shutdown"), 39)
+    assert [row["severity"] for row in daemon.incidents(play)] == ["low"]
+    assert not daemon.events("response", play)
+    run(play, *[39] * 9, number("ptrace"), 39)
+    assert [row["severity"] for row in daemon.incidents(play)] == ["low", "high"]
+    assert len(daemon.events("response", play)) == 2

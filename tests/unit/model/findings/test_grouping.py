@@ -92,7 +92,7 @@ def test_what_is_reported_never_changes_and_no_finding_is_lost_or_made_milder(st
     for name, pid, profile, pause in steps:
         now += pause
         file(grouping.advance(now))
-        call, whose = flagged(name, pid=pid, ppid=pid - 1, time=now), {"known": SERVING}
+        call, whose = flagged(name, pid=pid, ppid=pid - 1, time=now), {"is_locked": True}
         incident = feed(grouping, call, profile, around=WATCHED, **whose)
         assert rank(incident.severity) >= rank(of_call(call, source(**whose)))
     file(grouping.end(*grouping.open))

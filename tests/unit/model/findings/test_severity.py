@@ -53,10 +53,27 @@ def test_the_severity_of_a_call(call, whose, expected):
 
 
 @pytest.mark.parametrize("around", [None, LEARNING, WATCHED, HELPER, LOGIN])
-@pytest.mark.parametrize("whose", [{"known": SERVING}, {"is_locked": True}])
-def test_a_call_that_a_server_or_a_locked_program_never_made_is_grave_anywhere(around, whose):
-    for name, expected in (("getpid", "medium"), ("connect", "high")):
-        assert of_call(flagged(name), source(around=around, trained=BUSY, **whose)) == expected
+def test_a_new_call_of_a_locked_program_or_a_sensitive_one_of_a_server_is_grave_anywhere(around):
+    locked, server = source(around=around, is_locked=True), source(around=around, known=SERVING)
+    assert of_call(flagged("getpid"), locked) == "medium"
+    assert of_call(flagged("connect"), locked) == of_call(flagged("connect"), server) == "high"
+
+
+@pytest.mark.parametrize(
+    ("around", "expected"),
+    [
+        (None, "medium"),
+        (LEARNING, "medium"),
+        (LOGIN, "medium"),
+        (WATCHED._replace(watched=WATCHED.watched - {"write"}), "medium"),
+        (WATCHED, "low"),
+    ],
+)
+def test_another_new_call_of_a_server_is_never_drift_and_low_only_under_a_baseline(
+    around, expected
+):
+    incident = incident_of(flagged("getpid"), around=around, known=SERVING, trained=BUSY)
+    assert (incident.severity, is_drift(incident, 1)) == (expected, False)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +83,7 @@ def test_a_call_that_a_server_or_a_locked_program_never_made_is_grave_anywhere(a
         (flagged(lfc=13), None, "high"),
         (flagged("getpid"), LEARNING, "high"),
         (flagged(lfc=13), WATCHED, "low"),
-        (flagged("getpid"), WATCHED, "medium"),
+        (flagged("connect"), WATCHED, "medium"),
         (flagged("clone"), LOGIN, "low"),
         (flagged("mount"), MANAGER, "low"),
     ],
