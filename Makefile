@@ -137,7 +137,7 @@ build/openssh-server/ready: | packages
 
 # The part `host` has its services in a guest, so by itself it installs none here.
 TRIAL_PARTS := $(or $(filter services host,$(subst =, ,$(ARGS))),services host)
-trial: setup ## count false and true incidents on real services; ARGS='--part services' takes 15 minutes
+trial: setup ## count false and true incidents on real services; ARGS='--part services' takes 10 minutes
 ifneq ($(filter services,$(TRIAL_PARTS)),)
 	@$(NEED) $(TRIAL_PACKAGES)
 	@$(MAKE) --silent --no-print-directory build/openssh-server/ready
