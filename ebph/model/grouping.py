@@ -35,9 +35,8 @@ def is_over(incident: Incident, now: int) -> bool:
     One above `low` is kept a while for what is still being found out about it.
     """
     is_awaited = incident.is_awaited and incident.severity != "low"
-    if is_awaited and now - incident.last_time < _LONGEST_AWAITED:
-        return now - incident.first.time > _LONGEST
-    return has_gone_quiet(incident, now) or now - incident.first.time > _LONGEST
+    is_kept = is_awaited and now - incident.last_time < _LONGEST_AWAITED
+    return (has_gone_quiet(incident, now) and not is_kept) or now - incident.first.time > _LONGEST
 
 
 def is_due(incident: Incident, now: int) -> bool:

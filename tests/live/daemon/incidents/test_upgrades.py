@@ -11,6 +11,7 @@ from tests.services import Service
 
 USUAL = [39, 110, 39, 39]
 NEW_HABIT = [*USUAL, number("socket")]
+LIBRARY = "lib/libusual.so.1"
 
 
 @pytest.fixture
@@ -25,6 +26,18 @@ def release(dpkg, package, version, path, content):
     (source := dpkg.folder / "source").write_bytes(content.read_bytes() + version.encode())
     source.chmod(0o755)
     dpkg.install(package, version, {path: source})
+
+
+@pytest.fixture
+def service(own, dpkg, tmp_path):
+    """A watched service whose library has just been upgraded."""
+    library, code = tmp_path / LIBRARY, built("loaded/library.so")
+    release(dpkg, "libusual", "1.0", library, code)
+    with Service(own, tmp_path / "app.py") as service:
+        service.do(f"ctypes.CDLL('{library}')")
+        service.normalize()
+        release(dpkg, "libusual", "1.1", library, code)
+        yield service
 
 
 def test_a_trusted_upgrade_says_so_once_and_relearns(own, dpkg, tmp_path):
@@ -78,56 +91,39 @@ def test_a_process_of_the_old_version_names_the_upgrade_and_relearns_nothing(own
     assert row["reason"].endswith(", after the upgrade of app to 1.1")
 
 
-def test_the_upgrade_of_a_library_explains_a_service_and_hides_nothing(own, dpkg, tmp_path):
-    library, helper = tmp_path / "lib/libusual.so.1", tmp_path / "lib/libhelper.so"
-    code = built("loaded/library.so")
-    release(dpkg, "libusual", "1.0", library, code)
-    with Service(own, tmp_path / "app.py") as service:
-        service.do(f"ctypes.CDLL('{library}')")
-        service.normalize()
-        release(dpkg, "libusual", "1.1", library, code)
-        release(dpkg, "libhelper", "1.0", helper, code)
-        assert ("load", str(helper)) in service.news(f"ctypes.CDLL('{helper}')")
-        [row] = service.incidents()
-        assert row["reason"].endswith(", after the upgrade of libusual to 1.1")
-        assert "libhelper.so" in service.last_names("load")
+def test_the_upgrade_of_a_library_explains_a_service_and_hides_nothing(dpkg, service, tmp_path):
+    helper = tmp_path / "lib/libhelper.so"
+    release(dpkg, "libhelper", "1.0", helper, built("loaded/library.so"))
+    assert ("load", str(helper)) in service.news(f"ctypes.CDLL('{helper}')")
+    [row] = service.incidents()
+    assert row["reason"].endswith(", after the upgrade of libusual to 1.1")
+    assert "libhelper.so" in service.last_names("load")
 
-        assert service.news("subprocess.run(['sh', '-c', ':'])")
-        assert service.incidents()[-1]["severity"] == "high"
-        assert "dash" not in service.last_names("run")
+    assert service.news("subprocess.run(['sh', '-c', ':'])")
+    assert service.incidents()[-1]["severity"] == "high"
+    assert "dash" not in service.last_names("run")
 
 
-def test_an_upgrade_that_dpkg_is_slow_to_confirm_follows_in_an_update(own, dpkg, tmp_path):
-    library, code = tmp_path / "lib/libusual.so.1", built("loaded/library.so")
-    release(dpkg, "libusual", "1.0", library, code)
-    with Service(own, tmp_path / "app.py") as service:
-        service.do(f"ctypes.CDLL('{library}')")
-        service.normalize()
-        release(dpkg, "libusual", "1.1", library, code)
-        sums = dpkg.database / "info/libusual.md5sums"
-        content = sums.read_bytes()
-        sums.unlink()
-        os.mkfifo(sums)
-        service.do("open('new.txt', 'w').close()")
-        [first] = wait_for(lambda: service.events("incident"))
-        sums.write_bytes(content)
-        [update] = wait_for(lambda: service.events("incident_update"))
+def test_an_upgrade_that_dpkg_is_slow_to_confirm_follows_in_an_update(dpkg, service):
+    sums = dpkg.database / "info/libusual.md5sums"
+    content = sums.read_bytes()
+    sums.unlink()
+    os.mkfifo(sums)
+    service.do("open('new.txt', 'w').close()")
+    [first] = wait_for(lambda: service.events("incident"))
+    sums.write_bytes(content)
+    [update] = wait_for(lambda: service.events("incident_update"))
     assert update["reason"] == f"{first['reason']}, after the upgrade of libusual to 1.1"
 
 
-def test_a_library_that_is_changed_by_hand_later_explains_no_more(own, dpkg, tmp_path):
-    library, code = tmp_path / "lib/libusual.so.1", built("loaded/library.so")
-    release(dpkg, "libusual", "1.0", library, code)
-    with Service(own, tmp_path / "app.py") as service:
-        service.do(f"ctypes.CDLL('{library}')")
-        service.normalize()
-        release(dpkg, "libusual", "1.1", library, code)
-        service.news("open('first.txt', 'w').close()")
-        [before] = service.incidents()
-        own.ask("dismiss", id=before["id"])
-        library.write_bytes(library.read_bytes() + b"more")
-        service.news("open('second.txt', 'w').close()")
-        assert [len(row["upgrades"]) for row in service.incidents()] == [1, 0]
+def test_a_library_that_is_changed_by_hand_later_explains_no_more(own, service, tmp_path):
+    service.news("open('first.txt', 'w').close()")
+    [before] = service.incidents()
+    own.ask("dismiss", id=before["id"])
+    library = tmp_path / LIBRARY
+    library.write_bytes(library.read_bytes() + b"more")
+    service.news("open('second.txt', 'w').close()")
+    assert [len(row["upgrades"]) for row in service.incidents()] == [1, 0]
 
 
 def test_what_the_package_manager_does_is_no_habit_of_the_service_that_runs_it(own, dpkg, tmp_path):
