@@ -24,7 +24,7 @@ C_SOURCES += $(wildcard tests/programs/loaded/*.c)
 PROGRAMS := $(patsubst tests/programs/%.c,build/programs/%,$(wildcard tests/programs/*.c))
 PROGRAMS += build/programs/loaded/ready
 
-.PHONY: help setup packages tools run demo install uninstall deb test test-live test-others guest-images soak bench trial quick guest lint format clean
+.PHONY: help setup packages tools run demo install uninstall deb image test test-live test-others guest-images soak bench trial quick guest lint format clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -65,6 +65,10 @@ uninstall: ## undo install, keeping settings, profiles and logs
 deb: setup ## build a Debian package in dist/
 	@$(NEED) $(INSTALL_PACKAGES)
 	$(PYTHON) -m installer.deb dist
+
+image: setup ## build an OCI image in dist/, from Debian's packages; it takes root
+	@$(NEED) $(INSTALL_PACKAGES) mmdebstrap
+	$(PYTHON) -m installer.image dist
 
 build/anomaly: demo/anomaly.c | packages
 	@mkdir -p $(@D)

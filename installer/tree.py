@@ -63,7 +63,8 @@ def files(prefix: str) -> dict[str, bytes | Link]:
         for path in HOME.glob(pattern)
         if path.is_file() and path.suffix != ".pyc"
     }
-    for path in (HOME / "README.md", *HOME.glob("docs/*"), *HOME.glob("prometheus/*")):
+    examples = *HOME.glob("prometheus/*"), *HOME.glob("kubernetes/*")
+    for path in (HOME / "README.md", *HOME.glob("docs/*"), *examples):
         tree[f"{prefix}/share/doc/ebph/{path.relative_to(HOME)}"] = path.read_bytes()
     for name in manuals.commands():
         tree[f"{prefix}/bin/{name}"] = Link(f"../lib/ebph/bin/{name}")

@@ -14,9 +14,8 @@ import pytest
 from ebph.client import Client
 from ebph.daemon.service.pidfile import running_pid
 from ebph.errors import NoDaemonError, UsageError
-from ebph.host.cgroups import find_cgroup
-from ebph.host.workloads import cgroup_of
-from ebph.model.workloads.naming import place_of
+from ebph.host.cgroups import cgroup_of, find_cgroup
+from ebph.model.workloads.cgroups import place_of
 from ebph.paths import Paths
 
 HOME = Path(__file__).resolve().parent.parent

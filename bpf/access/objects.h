@@ -53,6 +53,12 @@ INLINE void reset_access(struct access_event *event, u32 origin, u32 kind)
     event->then = STAGE_RESUME;
 }
 
+/* Whether a thread runs a runtime for root, and so makes no access that is of interest. */
+INLINE bool is_roots_runtime(struct thread *thread)
+{
+    return thread->access.runtime >= RUNTIME_ENGINE;
+}
+
 /* A new access of a thread, or NULL if it is of no interest. `scratch` is the program's slot. */
 INLINE struct access_event *begin_access(struct env *env, u32 scratch, struct thread *thread,
                                          u32 kind)
@@ -60,6 +66,8 @@ INLINE struct access_event *begin_access(struct env *env, u32 scratch, struct th
     u32 index = ONCE(thread->hot.origin);
     struct origin *origin = origin_at(index);
     if (!env->control->access.enabled || !origin || is_unchecked(origin, kind))
+        return NULL;
+    if (is_roots_runtime(thread))
         return NULL;
     if (index == ORIGIN_UNKNOWN) {
         COUNT(env, accesses_unplaced); /* which also asks the daemon to adopt it */

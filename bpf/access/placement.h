@@ -4,7 +4,7 @@
  * ebph/host/workloads.py applies the same rules to processes that were running before.
  */
 #pragma once
-#include "objects.h"
+#include "runtimes.h"
 #include "../kernel/sockets.h"
 #include "../report/callers.h"
 
@@ -14,7 +14,7 @@
 /* Whether the current thread is in another cgroup than at its last exec, and one of root's. */
 INLINE bool was_moved(struct thread *thread)
 {
-    if (!thread->access.cgroup || thread->access.cgroup == bpf_get_current_cgroup_id())
+    if (!thread->access.cgroup || thread->access.cgroup == current_cgroup_id())
         return false;
     u64 attributes = read64(read64(current_cgroup() + AT_CGROUP_NODE) + AT_KERNFS_ATTRIBUTES);
     return !read32(attributes + AT_KERNFS_OWNER);

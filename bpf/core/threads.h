@@ -19,6 +19,7 @@ enum due {
     DUE_RUN = 1,
     DUE_ROOT = 2,
     DUE_NAMESPACE = 4,
+    DUE_EXEC = 8,
 };
 
 /* A thread's entry. While the thread is cached, its window and pending calls here are stale. */

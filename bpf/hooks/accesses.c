@@ -1,8 +1,8 @@
 /*
  * The stages before all others, for a call that may be an access which was not seen before:
  *
- *     access -> [name or socket] -> [trace] -> [place -> [enter -> [announce]] -> permit]
- *            -> sight -> [send] -> resume
+ *     access -> [name or socket] -> [trace]
+ *            -> [runtime -> place -> [enter -> [announce]] -> permit] -> sight -> [send] -> resume
  *
  * The access in hand is in SCRATCH_CALL. Its `then` leads back for a call that has a second one.
  */
@@ -37,6 +37,8 @@ int on_run(void *ctx)
     reset_access(event, call.thread->hot.origin, KIND_RUN);
     ONCE(event->hash) = file_to_run(&call, event);
     describe_open_file(event, ONCE(event->hash));
+    event->facts.upper_layer = is_in_upper_layer(inode_of(ONCE(event->walk.dentry)));
+    event->file_size = read64(inode_of(ONCE(event->walk.dentry)) + AT_INODE_SIZE);
     event->facts.network_input = has_network_input();
     if (has_become_root(call.thread)) {
         call.thread->access.due |= DUE_ROOT;
@@ -90,6 +92,7 @@ INLINE enum stage take_call(struct seen_call *call)
             return take_privilege(call, PRIVILEGE_ROOT, result < 0);
         return STAGE_RESUME;
     case CALL_CLASS_PRIVILEGE:
+        notice_pivot(call->thread, code);
         if (uses_privilege(code, values[0], result))
             return take_privilege(call, entry >> 8, result < 0);
     }
@@ -112,6 +115,8 @@ int on_access(void *ctx)
     }
     if (due & DUE_RUN)
         return go_to_stage(ctx, STAGE_RUN);
+    if (due & DUE_EXEC)
+        return go_to_stage(ctx, take_privilege(&call, PRIVILEGE_EXEC, false));
     if (due)
         return go_to_stage(
             ctx, take_privilege(&call, due & DUE_ROOT ? PRIVILEGE_ROOT : PRIVILEGE_NAMESPACE, 0));
@@ -126,7 +131,30 @@ int on_trace(void *ctx)
         return PASS_ON;
     trace_object(event);
     bool has_run = event->facts.kind == KIND_RUN && !event->facts.refused;
-    return go_to_stage(ctx, has_run ? STAGE_PLACE : STAGE_SIGHT);
+    return go_to_stage(ctx, has_run ? STAGE_RUNTIME : STAGE_SIGHT);
+}
+
+/*
+ * Follows a container runtime through its execs, which stay in their origin. The daemon is told of
+ * an OCI runtime's arguments, and so knows a container's names before its first program runs.
+ */
+int on_runtime(void *ctx)
+{
+    struct seen_call call;
+    struct access_event *run = access_in_hand(SCRATCH_CALL);
+    if (!open_access_stage(&call, ctx) || !run)
+        return PASS_ON;
+    struct thread *thread = call.thread;
+    ONCE(run->was_runtime) = thread->access.runtime;
+    if (runs_own_copy(thread, run))
+        return go_on_from(ctx, run);
+    ONCE(thread->access.runtime) = runtime_after(ONCE(run->was_runtime), run);
+    thread->access.runtime_size = run->file_size;
+    if (ONCE(run->was_runtime) != RUNTIME_ENGINE || !ONCE(thread->access.runtime))
+        return go_to_stage(ctx, STAGE_PLACE);
+    if (ONCE(thread->access.runtime) == RUNTIME_OCI)
+        report_caller(&call.env, thread, SCRATCH_CALL, bpf_ktime_get_boot_ns());
+    return go_on_from(ctx, run);
 }
 
 /* Finds out whether the program that was just run takes its thread to another origin. */
@@ -147,7 +175,12 @@ int on_place(void *ctx)
     bool is_first = run->origin == ORIGIN_LAUNCHER, is_login = begins_login(thread, run);
     ONCE(news->cause) = is_first ? CAUSE_START : is_login ? CAUSE_LOGIN : CAUSE_MOVE;
     ONCE(run->hash) = is_first || is_login || was_moved(thread);
-    thread->access.cgroup = bpf_get_current_cgroup_id();
+    if (ONCE(run->hash) && has_joined_container(run->was_runtime)) {
+        ONCE(news->cause) = CAUSE_EXEC;
+        thread->access.due |= DUE_EXEC;
+        run->then = STAGE_ACCESS;
+    }
+    thread->access.cgroup = current_cgroup_id();
     ONCE(thread->access.was_installing) =
         ONCE(run->hash) ? INSTALLING_NONE : thread->access.installing;
     ONCE(thread->access.installing) = installing_after(ONCE(thread->access.was_installing), run);
@@ -176,9 +209,10 @@ int on_enter(void *ctx)
         run->hash = hash_in(run->hash, previous->key);
         hash_cgroup(run);
     }
-    if (ONCE(news->cause) == CAUSE_START) {
+    if (ONCE(news->cause) == CAUSE_START || ONCE(news->cause) == CAUSE_EXEC) {
         hash_bytes(&run->hash, run->text, 0, ONCE(run->head.text_length), OBJECT_BYTES);
-        if (!run->is_script && (has_role(run, ROLE_SHELL) || has_role(run, ROLE_INTERPRETER)))
+        bool interprets = has_role(run, ROLE_SHELL) || has_role(run, ROLE_INTERPRETER);
+        if (ONCE(news->cause) == CAUSE_EXEC || (interprets && !run->is_script))
             hash_arguments(run, &news->caller.context);
     }
     news->previous = run->origin;

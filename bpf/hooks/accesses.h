@@ -62,13 +62,14 @@ INLINE bool is_routine(u64 entry, u32 origin, void *task, void *regs, s64 result
 }
 
 /* Whether the table of what is reported from the first minute may have this access. */
-INLINE bool is_suspect(struct access_event *event)
+INLINE bool is_suspect(struct access_event *event, struct origin *origin)
 {
     struct facts *facts = &event->facts;
     if (facts->kind == KIND_RUN)
         return facts->deleted || facts->shared_folder ||
+               (facts->upper_layer && origin->orders.has_image) ||
                (facts->network_input && has_role(event, ROLE_SHELL));
-    return false;
+    return facts->kind == KIND_PRIVILEGE && event->text[0] == PRIVILEGE_EXEC;
 }
 
 /* Which rate an access is held to. A flood of ordinary files cannot hide a secret's. */
@@ -92,10 +93,11 @@ INLINE void miss_access(struct env *env, struct origin *origin, struct access_ev
  * the workload ran the package manager is. apt runs each hook by a shell, which is apt's own deed,
  * while all that the shell then does is not.
  */
-INLINE bool is_part_of_upgrade(struct thread *thread, struct access_event *event)
+INLINE bool is_part_of_upgrade(struct thread *thread, struct access_event *event,
+                               struct origin *origin)
 {
     struct facts *facts = &event->facts;
-    if (event->refusal || is_suspect(event))
+    if (event->refusal || is_suspect(event, origin))
         return false;
     if (facts->kind != KIND_RUN)
         return thread->access.installing >= INSTALLING_APT;
@@ -112,7 +114,7 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
                         u32 scratch)
 {
     struct origin *origin = origin_at(event->origin);
-    if (!origin || is_part_of_upgrade(thread, event))
+    if (!origin || is_part_of_upgrade(thread, event, origin))
         return;
     u32 length = ONCE(event->head.text_length);
     begin_event(&event->head, EVENT_ACCESS, thread->hot.ref);
@@ -129,7 +131,7 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
         return;
     }
     *debt = later;
-    bool may_be_new = origin->orders.watched >> event->facts.kind & 1 || is_suspect(event);
+    bool may_be_new = origin->orders.watched >> event->facts.kind & 1 || is_suspect(event, origin);
     set_mark(&event->mark, event->mark.tag | (may_be_new ? SIGHTING_COUNTS : 0));
     if (may_be_new)
         begin_grave_evidence(env, thread, &event->head);

@@ -52,7 +52,7 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
     child->access.described_at = 0;
     child->access.due = has_new_namespace(task) ? DUE_NAMESPACE : 0;
     if (!child->access.cgroup)
-        child->access.cgroup = bpf_get_current_cgroup_id();
+        child->access.cgroup = current_cgroup_id();
     descend_from(child, current_tid());
     pass_on_session(&env, child);
     slide_rare_frame(child, child->hot.pending);

@@ -67,6 +67,12 @@ INLINE u64 backing_dentry(u64 dentry)
     return backs(candidate, inode) ? candidate : dentry;
 }
 
+/* Whether a file is in the upper layer of an overlayfs, and so was made or changed through that. */
+INLINE bool is_in_upper_layer(u64 inode)
+{
+    return filesystem_magic(inode) == OVERLAYFS_MAGIC && read64(inode + SIZE_INODE);
+}
+
 /* Whether an address is that of a `struct file` which the kernel opened in order to run it. */
 INLINE bool was_opened_to_run(u64 file)
 {

@@ -27,6 +27,7 @@ INLINE void report_caller(struct env *env, struct thread *thread, u32 scratch, u
         return;
     thread->access.described_at = now;
     describe_caller(&event->caller, EVENT_CALLER, thread->hot.ref);
+    event->caller.cgroup.head.runtime = thread->access.runtime;
     event->caller.cgroup.head.time = now - 1; /* the daemon reads events in order of time */
     u64 size = __builtin_offsetof(struct caller_event, context.command_line) +
                ONCE(event->caller.context.head.text_length);

@@ -2,6 +2,7 @@
 #pragma once
 #include "programs.h"
 #include "../kernel/calls.h"
+#include "../kernel/cgroups.h"
 
 #define CGROUP_DEPTH 16
 #define CLONE_THREAD 0x10000
@@ -21,11 +22,6 @@ INLINE bool submit_scratch(struct env *env, struct event_head *event, u64 fixed)
     OPAQUE(size);
     return size <= sizeof(struct context_event) &&
            !anomaly_buffer.perf_submit(env->ctx, event, size);
-}
-
-INLINE u64 current_cgroup(void)
-{
-    return read64(read64(bpf_get_current_task() + AT_TASK_CGROUPS) + AT_CSS_SET_CGROUP);
 }
 
 /* Adds the thread's cgroup by name, since it may be gone before the daemon could look. */

@@ -29,6 +29,7 @@ INLINE void add_sequence(struct event_head *event, struct thread *thread, u64 ca
     event->lfc = thread->detect.lfc;
     event->origin = thread->hot.origin;
     event->installs = thread->access.installing >= INSTALLING_APT;
+    event->runtime = thread->access.runtime;
     event->rare = rare_count(thread);
 }
 

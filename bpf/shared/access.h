@@ -8,6 +8,7 @@
 #define ORIGIN_LAUNCHER 1   /* its next program begins a workload, or is a launcher too */
 #define ADOPT_LOGINS_BIT 32 /* set in the detail of COMMAND_PLACE for a login program */
 #define ADOPT_USER_BIT 33   /* and for a process that is not root's */
+#define ADOPT_ENGINE_BIT 34 /* and for root's container engine */
 
 #define SIGHTING_BUCKETS 131072
 #define SIGHTING_WAYS 4
@@ -40,6 +41,7 @@ enum privilege {
     PRIVILEGE_MODULE,
     PRIVILEGE_BPF,
     PRIVILEGE_RAW_SOCKET,
+    PRIVILEGE_EXEC, /* a runtime has put it into a container that was running */
 };
 
 /* How a call can be an access. `access_calls` has it in the low byte, and a detail above that. */
@@ -72,6 +74,9 @@ enum role {
     ROLE_APT,
     ROLE_APT_METHOD,
     ROLE_DPKG,
+    ROLE_ENGINE,
+    ROLE_ENGINE_HELPER,
+    ROLE_OCI_RUNTIME,
 };
 
 struct role_key {
@@ -88,15 +93,16 @@ struct runnable_key {
 };
 
 /*
- * Processes that began alike: by one program in one cgroup, or by one user's login. The daemon
- * binds each origin to a workload, and writes the same `orders` into all of that workload's.
+ * Processes that began alike: by one program in one cgroup, by one user's login, or by one command
+ * that entered a container. The daemon binds each origin to a workload, and writes its `orders`.
  */
 struct orders {
     u64 salt;      /* of its sightings; with another, all are seen anew */
     u32 unchecked; /* a bit for each kind that is not sent */
     u32 watched;   /* a bit for each kind that has stopped learning */
     u32 workload;  /* its number in `runnable`, if its baseline is locked; or else 0 */
-    u32 response;  /* an enum response */
+    u16 response;  /* an enum response */
+    u16 has_image; /* the workload is a container's */
 };
 
 struct origin {
@@ -114,6 +120,7 @@ enum cause {
     CAUSE_START, /* a launcher ran its program */
     CAUSE_MOVE,  /* root put it in another cgroup */
     CAUSE_LOGIN,
+    CAUSE_EXEC, /* a runtime put it into a container that was running */
 };
 
 /* Comes before a thread's accesses, since the process may be gone before the daemon could look. */
@@ -164,7 +171,8 @@ struct facts {
     u8 shared_folder;
     u8 network_input;
     u8 any_port;
-    u8 padding[3];
+    u8 upper_layer;
+    u8 padding[2];
 };
 
 /* A place in `sightings`, and what is or would be there. */
@@ -203,5 +211,7 @@ struct access_event {
     u32 alone; /* its last name is not certain, so what covers its siblings does not cover it */
     u32 then;  /* the stage that follows it */
     u32 is_script;
+    u32 file_size;   /* of a program that was run */
+    u32 was_runtime; /* an enum runtime: what its thread was until then */
     struct path_walk walk;
 };

@@ -56,7 +56,7 @@ struct event_head {
     u32 origin;        /* of the thread of a finding */
     u32 lead_up;       /* the tag of the milder evidence that its thread gave until now, or 0 */
     u32 installs;      /* the thread of a finding is the package manager's */
-    u32 padding;
+    u32 runtime;       /* an enum runtime: that of the thread of a finding, or of a caller */
 };
 
 /* What a place is to the path that a process gave. Recordings hold these numbers. */

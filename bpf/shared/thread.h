@@ -128,6 +128,15 @@ enum installing {
     INSTALLING_DPKG, /* it is dpkg or descends from that, as a package's scripts do */
 };
 
+/* What a thread is to the container runtimes. From RUNTIME_ENGINE up it is root's. */
+enum runtime {
+    RUNTIME_NONE,
+    RUNTIME_ROOTLESS, /* a user's OCI runtime */
+    RUNTIME_ENGINE,   /* dockerd, podman and their like, or a helper that one of them has run */
+    RUNTIME_OCI,      /* runc, crun and their like */
+    RUNTIME_STARTING, /* the same, once it has made a container's root folder */
+};
+
 struct thread_access {
     u64 cgroup;        /* the ID of its cgroup at its last exec, or 0 if that is not known */
     u64 described_at;  /* boot time of its last caller_event */
@@ -139,6 +148,8 @@ struct thread_access {
     u8 is_protected;   /* the program that made its last exec is one that `protect` lists */
     u8 installing;     /* an enum installing */
     u8 was_installing; /* the same, before its last exec */
+    u8 runtime;        /* an enum runtime */
+    u32 runtime_size;  /* of the file of its OCI runtime */
 };
 
 struct thread {

@@ -4,17 +4,24 @@ import argparse
 import functools
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from ebph import console
 from ebph.client import Client
 from ebph.text import CUT, local_time, printable
-from ebph.wire import replies
+from ebph.wire import containers, replies
 from ebph.wire.workloads import Workload, status_in_words
 
 _COMM_WIDTH = 20
 _LINE_WIDTH = 80
 _BASELINE_WIDTH = 30
+_ABOUT_CONTAINERS: dict[str, Callable[[Mapping[str, Any]], str]] = {
+    "CONTAINER": containers.short_name,
+    "IMAGE": lambda row: row.get("image") or "",
+    "POD": containers.pod_name,
+}
+"""Columns that are shown, last, only if some process has such a thing."""
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -85,7 +92,11 @@ def _list(arguments: argparse.Namespace) -> None:
         return
     columns += ["last_mod", "anomalies", "normal_time"]
     headings = [*(column.upper() for column in columns[:-1]), "NORMAL TIME"]
-    console.print_table(headings, (_cells(row, columns) for row in rows))
+    about = {name: cell for name, cell in _ABOUT_CONTAINERS.items() if any(map(cell, rows))}
+    console.print_table(
+        [*headings, *about],
+        ([*_cells(row, columns), *(cell(row) or "-" for cell in about.values())] for row in rows),
+    )
 
 
 def main() -> None:

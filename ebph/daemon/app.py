@@ -1,6 +1,7 @@
 """The daemon's parts wired together, and the timers that drive them."""
 
 import asyncio
+import fcntl
 import os
 import time
 from collections.abc import Awaitable, Callable
@@ -8,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from ebph import __version__
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.configuration import Configuration
+from ebph.daemon.containers import Containers
 from ebph.daemon.dispatch import Dispatcher
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.memory import release_memory_as_it_grows, release_unused_memory
@@ -36,7 +38,13 @@ _LAST_HASHES_SECONDS = 2
 def _open_store(paths: Paths) -> Store:
     store = Store(paths.profiles)
     try:
+        paths.profiles.mkdir(0o700, parents=True, exist_ok=True)
+        # The pid file does not keep out a daemon in a container. The lock lasts until the exit.
+        fcntl.flock(os.open(paths.profiles, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
         store.prepare()
+    except BlockingIOError:
+        message = f"another ebphd, on the host or in a container, is using {paths.profiles}"
+        raise EbphError(message, "Stop that one first.") from None
     except OSError as error:
         message = f"cannot use {paths.profiles}: {reason(error)}"
         raise UnfitError(message, "Make it a folder that root can write to.") from None
@@ -51,28 +59,30 @@ class App:
         self.outputs = outputs = Outputs(paths, settings)
         self.monitor = monitor = Monitor(settings, scope, paths.cache)
         self.profiles = profiles = Profiles(store, monitor, scope, outputs, settings)
+        self.containers = containers = Containers(outputs.health, settings)
         self.router = router = ChunkRouter(monitor.recorder, outputs.health)
         evidence = EvidenceRecorder(paths.evidence, monitor, router, outputs.health, settings)
         self.incidents = incidents = Incidents(
-            paths.incidents, monitor, profiles, evidence, outputs, settings
+            paths.incidents, monitor, profiles, containers, evidence, outputs, settings
         )
         self.baselines = baselines = Baselines(
-            paths.baselines, monitor, scope, profiles, incidents, outputs, settings
+            paths.baselines, monitor, scope, profiles, containers, incidents, outputs, settings
         )
         self.responder = responder = Responder(
             monitor, profiles, baselines, incidents, outputs, settings
         )
         self.dispatcher = Dispatcher(
-            monitor, profiles, baselines, incidents, responder, router, evidence
+            monitor, profiles, containers, baselines, incidents, responder, router, evidence
         )
         self.status = status = StatusReader(
-            monitor, scope, outputs, profiles, baselines, incidents, responder, settings
+            monitor, scope, outputs, profiles, containers, baselines, incidents, responder, settings
         )
         self.exporter = exporter = MetricsExporter(status.read, outputs.health, settings)
         parts = (
             outputs,
             monitor,
             profiles,
+            containers,
             baselines,
             evidence,
             incidents,
@@ -161,6 +171,7 @@ class App:
             self.exporter.write_if_due,
             self.profiles.adopt_strays,
             self.profiles.expire,
+            self.containers.forget_ended,
             self.baselines.tick,
             self.baselines.adopt_strays,
             self.baselines.report_programs,

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from ebph.daemon.baselines import Baselines
+from ebph.daemon.containers import Containers
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.profiles import Profiles
 from ebph.daemon.recordings import ChunkRouter, EvidenceRecorder
@@ -19,6 +20,7 @@ class Dispatcher:
         self,
         monitor: Monitor,
         profiles: Profiles,
+        containers: Containers,
         baselines: Baselines,
         incidents: Incidents,
         responder: Responder,
@@ -27,6 +29,7 @@ class Dispatcher:
     ) -> None:
         self._monitor = monitor
         self._profiles = profiles
+        self._containers = containers
         self._baselines = baselines
         self._incidents = incidents
         self._responder = responder
@@ -46,7 +49,7 @@ class Dispatcher:
             "context": incidents.on_context,
             "exec": incidents.on_exec,
             "origin": baselines.on_origin,
-            "caller": incidents.on_caller,
+            "caller": self._on_caller,
             "access": self._on_access,
             "delay": responder.on_response,
             "refuse_exec": responder.on_response,
@@ -92,6 +95,11 @@ class Dispatcher:
 
     def _on_flagged_call(self, event: KernelEvent) -> None:
         self._incidents.on_flagged_call(event, self._baselines.whereabouts(event.origin))
+
+    def _on_caller(self, event: KernelEvent) -> None:
+        if event.runtime:
+            self._containers.expect(event)
+        self._incidents.on_caller(event)
 
     def _on_access(self, event: KernelEvent) -> None:
         self._baselines.on_access(event)

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Callable
 
 from ebph.console import add_command, add_daemon_commands, add_daemon_options, new_parser, show
-from ebph.daemon.service import detach, pidfile, systemd
+from ebph.daemon.service import detach, image, pidfile, systemd
 from ebph.daemon.service.options import Options, cgroup_folder
 from ebph.errors import EbphError, UnfitError, UsageError, run_command
 from ebph.kernel.loader import host
@@ -37,6 +37,7 @@ def _given_options(arguments: argparse.Namespace) -> Options:
 
 def _check(paths: Paths, options: Options) -> None:
     """Refuse a bad host or bad options before a daemon is stopped or a new one detaches."""
+    image.check_container(paths)
     host.check_host()
     options.check(paths)
 

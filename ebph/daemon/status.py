@@ -7,6 +7,7 @@ from typing import get_args
 
 from ebph import __version__
 from ebph.daemon.baselines import Baselines
+from ebph.daemon.containers import Containers
 from ebph.daemon.coverage import CoverageReader
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs
@@ -30,6 +31,7 @@ class StatusReader:
         scope: Scope,
         outputs: Outputs,
         profiles: Profiles,
+        containers: Containers,
         baselines: Baselines,
         incidents: Incidents,
         responder: Responder,
@@ -40,6 +42,7 @@ class StatusReader:
         self._health = outputs.health
         self._mutes = outputs.mutes
         self._profiles = profiles
+        self._containers = containers
         self._baselines = baselines
         self._incidents = incidents
         self._responder = responder
@@ -84,6 +87,8 @@ class StatusReader:
             "profiles_by_status": {each.value: tally[each] for each in Status},
             "workloads": len(baselines),
             "workloads_by_status": {it: stages[it] for it in ("learning", "watching", "locked")},
+            "origins": self._baselines.origins,
+            "containers": len(self._containers),
             "new_accesses": self._baselines.reported,
             "anomalies": kernel["anomalies"],
             "incidents": self._incidents.reported,

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, ParamSpec, TypeVar
 
 from ebph.errors import EbphError
+from ebph.host.root import enter_host
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -27,10 +28,13 @@ class StuckError(EbphError):
 
 
 class Worker:
-    """One thread, which does its jobs in order. A hung mount holds up only this kind of job."""
+    """One thread, which does its jobs in order. A hung mount holds up only this kind of job.
 
-    def __init__(self, name: str) -> None:
-        self._executor = ThreadPoolExecutor(1, name)
+    `on_host` is for jobs on the host's files, as opposed to the daemon's own: see host/root.py.
+    """
+
+    def __init__(self, name: str, *, on_host: bool = False) -> None:
+        self._executor = ThreadPoolExecutor(1, name, enter_host if on_host else None)
 
     def start(self, job: Callable[[], _Result]) -> Future[_Result]:
         """Have the thread run a job after the earlier ones, without waiting for it."""
@@ -50,9 +54,13 @@ class Errands:
     """Runs each job in a thread of its own, so that one on a hung mount holds up no other.
 
     Such a thread cannot be ended. A place with `tries` of them is refused until one comes back.
+    `on_host` is as for a `Worker`.
     """
 
-    def __init__(self, seconds: float = PATH_SECONDS, tries: int = 16) -> None:
+    def __init__(
+        self, seconds: float = PATH_SECONDS, tries: int = 16, *, on_host: bool = False
+    ) -> None:
+        self._on_host = on_host
         self._seconds = seconds
         self._tries = tries
         self._stuck: dict[asyncio.Future[Any], object] = {}
@@ -62,7 +70,7 @@ class Errands:
         stuck = list(self._stuck.values())
         if stuck.count(place) >= self._tries or len(stuck) >= _MAX_STUCK_THREADS:
             raise StuckError(place)
-        outcome = asyncio.wrap_future(_in_new_thread(job))
+        outcome = asyncio.wrap_future(_in_new_thread(job, on_host=self._on_host))
         if await finishes(outcome, self._seconds):
             return outcome.result()
         self._stuck[outcome] = place
@@ -70,11 +78,13 @@ class Errands:
         raise StuckError(place)
 
 
-def _in_new_thread(job: Callable[[], _Result]) -> Future[_Result]:
+def _in_new_thread(job: Callable[[], _Result], *, on_host: bool = False) -> Future[_Result]:
     outcome: Future[_Result] = Future()
 
     def work() -> None:
         try:
+            if on_host:
+                enter_host()
             outcome.set_result(job())
         except Exception as error:
             outcome.set_exception(error)

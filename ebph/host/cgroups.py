@@ -1,32 +1,56 @@
-"""What a cgroup's path says about a process, and the cgroup given to --cgroup."""
+"""The cgroup of a process, who may write to a cgroup, and the one given to --cgroup."""
 
 import os
 import re
 from contextlib import suppress
+from typing import Literal
 
 from ebph.errors import UsageError
+from ebph.host import procfs
 from ebph.host.mounts import Mounts
-from ebph.model.workloads.naming import CONTAINER
-from ebph.wire.replies import CgroupFields
+from ebph.host.root import from_here
 
 _UNIT = re.compile(r".+\.(service|scope|socket|mount|swap)", re.DOTALL)
+_MAX_BYTES = 1 << 16
 
 
-def describe_cgroup(path: str) -> CgroupFields:
-    """The cgroup, the innermost systemd unit and the innermost container; None for none."""
-    parts = path.split("/")[::-1]
-    unit = next((part for part in parts if _UNIT.fullmatch(part)), None)
-    match = next(filter(None, map(CONTAINER.fullmatch, parts)), None)
-    return {"cgroup": path, "unit": unit, "container": match[1] or match[2] if match else None}
+def parse_cgroups(text: str) -> str:
+    """The cgroup v2 in /proc/PID/cgroup; or where that is the root, that of the pids controller.
+
+    bpf/kernel/cgroups.h has the same rule.
+    """
+    rows = [line.split(":", 2) for line in text.split("\n") if line.count(":") >= 2]
+    paths = {name: path for _, names, path in rows for name in names.split(",")}
+    unified = paths.get("", "")
+    return paths.get("pids", unified) if unified in ("", "/") else unified
+
+
+def cgroup_of(pid: int | Literal["self"]) -> str:
+    """A process's cgroup; empty if it is gone."""
+    return parse_cgroups(os.fsdecode(procfs.read(f"/proc/{pid}/cgroup", _MAX_BYTES)))
+
+
+def unit_of(cgroup: str) -> str | None:
+    """The innermost systemd unit in a cgroup's path."""
+    return next(filter(_UNIT.fullmatch, cgroup.split("/")[::-1]), None)
+
+
+def hierarchies() -> list[str]:
+    """The folders in which the cgroups that `cgroup_of` gives can be found."""
+    mounts = sorted(Mounts().all(), key=lambda mount: mount.type != "cgroup2")
+    return [
+        from_here(mount.point)
+        for mount in mounts
+        if mount.type == "cgroup2" or (mount.type == "cgroup" and mount.point.endswith("/pids"))
+    ]
 
 
 def only_root_writes(cgroup: str) -> bool:
     """Whether a cgroup, as /proc/PID/cgroup names it, is delegated to no user. For `place_of`."""
-    for mount in Mounts().all():
-        if mount.type == "cgroup2":
-            with suppress(OSError):
-                status = os.stat(f"{mount.point}/{cgroup}")
-                return status.st_uid == 0 and not status.st_mode & 0o022
+    for folder in hierarchies():
+        with suppress(OSError):
+            status = os.stat(f"{folder}/{cgroup}")
+            return status.st_uid == 0 and not status.st_mode & 0o022
     return False
 
 

@@ -1,4 +1,4 @@
-"""The daemon's view of the mounted file systems."""
+"""The daemon's view of the host's mounted file systems."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ebph.host import procfs
+from ebph.host.root import HOST
 
 
 class Mount(NamedTuple):
@@ -49,7 +50,11 @@ class Mounts:
         """Every mount."""
         if self._changes.poll(0) or not self._mounts:
             self._source.seek(0)
-            self._mounts = parse_mountinfo(self._source.readall())
+            self._mounts = [
+                mount._replace(point=mount.point.removeprefix(HOST) or "/")
+                for mount in parse_mountinfo(self._source.readall())
+                if f"{mount.point}/".startswith(f"{HOST}/")
+            ]
         return self._mounts
 
     def locate(self, device: int, inner_path: str, seen_as: str) -> str | None:

@@ -3,40 +3,58 @@
 import functools
 import os
 import stat
+from typing import NamedTuple
 
 from ebph.host.mounts import Mounts
+from ebph.host.root import from_here
 
 _PASSWD = "/etc/passwd"
 _MAX_BYTES = 4 << 20
 
 
-def parse_passwd(text: str) -> dict[str, str]:
-    """Names by UID. Of several with one UID, the first counts."""
+class User(NamedTuple):
+    """A line of /etc/passwd."""
+
+    name: str
+    home: str = ""
+
+
+def parse_passwd(text: str) -> dict[str, User]:
+    """Users by UID. Of several with one UID, the first counts."""
     rows = [line.split(":") for line in text.split("\n") if not line.startswith(("#", "+", "-"))]
-    return {row[2]: row[0] for row in reversed(rows) if len(row) > 2}
+    return {row[2]: User(row[0], *row[5:6]) for row in reversed(rows) if len(row) > 2}
 
 
 @functools.lru_cache(maxsize=1)
-def _names(_version: object) -> dict[str, str]:
-    with open(os.open(_PASSWD, os.O_RDONLY | os.O_NONBLOCK), "rb") as users:
+def _users(_version: object) -> dict[str, User]:
+    with open(os.open(from_here(_PASSWD), os.O_RDONLY | os.O_NONBLOCK), "rb") as users:
         return parse_passwd(users.read(_MAX_BYTES).decode(errors="replace"))
+
+
+def _user(uid: int) -> User:
+    try:
+        status = os.stat(from_here(_PASSWD))
+        is_file = stat.S_ISREG(status.st_mode)
+        users = _users((status.st_ino, status.st_size, status.st_ctime_ns)) if is_file else {}
+    except OSError:
+        users = {}
+    return users.get(str(uid), User(str(uid)))
 
 
 def user_name(uid: int) -> str:
     """A user's name from /etc/passwd, or else the number. A directory service could hang."""
-    try:
-        status = os.stat(_PASSWD)
-        is_file = stat.S_ISREG(status.st_mode)
-        names = _names((status.st_ino, status.st_size, status.st_ctime_ns)) if is_file else {}
-    except OSError:
-        names = {}
-    return names.get(str(uid), str(uid))
+    return _user(uid).name
+
+
+def home_of(uid: int) -> str:
+    """A user's home folder from /etc/passwd; empty if that does not have the user."""
+    return _user(uid).home
 
 
 @functools.cache
 def own_root() -> tuple[int, int]:
-    """The device and inode of our root folder. A process with another has another /etc/passwd."""
-    status = os.stat("/")
+    """The device and inode of the host's root folder. Under another, /etc/passwd differs."""
+    status = os.stat(from_here("/"))
     # On btrfs only the mount table has the device that the kernel side sees.
     devices = [mount.device for mount in Mounts().all() if mount.point == "/"]
     return devices[-1] if devices else status.st_dev, status.st_ino

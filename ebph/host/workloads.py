@@ -1,25 +1,17 @@
 """Where processes belong that started unseen, by the rules that the kernel side has for others."""
 
-import os
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 from ebph.host import commands, procfs
-from ebph.host.cgroups import only_root_writes
-from ebph.model.workloads.naming import (
-    Placement,
-    is_launcher,
-    is_login_program,
-    place_of,
-    tree_name,
-)
+from ebph.host.cgroups import cgroup_of, only_root_writes
+from ebph.model.workloads.cgroups import Placement, place_of, user_of
+from ebph.model.workloads.containers import is_engine
+from ebph.model.workloads.naming import is_launcher, is_login_program, tree_name
 
 _PF_FORKNOEXEC = 0x40
-_MAX_CGROUP_BYTES = 1 << 16
-_CGROUP_USER = re.compile(r"/user[-@](\d{1,10})\.(?:slice|service)")
 
 
 class Belonging(NamedTuple):
@@ -33,6 +25,16 @@ class Belonging(NamedTuple):
     """The ID of the container that it is in."""
     uid: int = 0
     """Whose login it is."""
+
+
+class Standing(NamedTuple):
+    """What decides how a process's later execs and accesses are taken."""
+
+    opens_logins: bool
+    is_user: bool
+    """It is not root's."""
+    is_engine: bool
+    """It is root's container engine."""
 
 
 class _Process(NamedTuple):
@@ -57,12 +59,6 @@ class _Heritage(NamedTuple):
 
 
 _UNNAMED = _Heritage(Belonging("launcher", "", ""))
-
-
-def cgroup_of(pid: int) -> str:
-    """A process's cgroup v2; empty if it is gone."""
-    text = b"\n" + procfs.read(f"/proc/{pid}/cgroup", _MAX_CGROUP_BYTES)
-    return os.fsdecode(text.partition(b"\n0::")[2].removesuffix(b"\n"))
 
 
 def _read_process(pid: int) -> _Process | None:
@@ -154,8 +150,8 @@ class _Survey:
         if place.kind == "unit":
             return Belonging("unit", place.name, "")
         if place.kind == "login":
-            user = _CGROUP_USER.search(process.cgroup)
-            uid = int(user[1]) if user else procfs.real_uid(process.pid)
+            user = user_of(process.cgroup)
+            uid = procfs.real_uid(process.pid) if user is None else user
             return Belonging("login", "", "", None, uid)
         if place.name not in self._container_names:
             members = filter(None, map(self._process, self._containers[place.name]))
@@ -185,6 +181,7 @@ def survey(wanted: set[int], top: int, known: Mapping[int, int]) -> dict[int, Be
     return {pid: found for pid in wanted if (found := look.belonging(pid)) is not None}
 
 
-def opens_logins(pid: int) -> bool:
-    """Whether a process runs a login program."""
-    return is_login_program(commands.executable(pid)[1].path)
+def standing_of(pid: int) -> Standing:
+    """What the kernel side would know of a process, had it seen its exec."""
+    program, is_user = commands.executable(pid)[1].path, procfs.real_uid(pid) != 0
+    return Standing(is_login_program(program), is_user, is_engine(program) and not is_user)

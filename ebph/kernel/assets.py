@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent.parent
-_HOME = _PACKAGE if (_PACKAGE / "bpf").is_dir() else _PACKAGE.parent
+HOME = _PACKAGE if (_PACKAGE / "bpf").is_dir() else _PACKAGE.parent
 
-BPF_SOURCES = _HOME / "bpf"
-LIBEBPH = _HOME / "libebph" / "libebph.so"
+BPF_SOURCES = HOME / "bpf"
+LIBEBPH = HOME / "libebph" / "libebph.so"
 
 
 def python_command(module: str) -> list[str]:
@@ -26,7 +26,7 @@ def inline_includes(path: Path, seen: set[Path] | None = None) -> str:
     if path in seen:
         return ""
     seen.add(path)
-    name = os.path.relpath(path, _HOME)
+    name = os.path.relpath(path, HOME)
     lines = [f'#line 1 "{name}"']
     for number, line in enumerate(path.read_text().splitlines(), 1):
         if include := re.fullmatch(r'#include "(.+)"', line):

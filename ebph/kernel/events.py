@@ -77,6 +77,8 @@ class KernelEvent(NamedTuple):
     """The tag of the milder evidence that its thread gave until now, or 0."""
     installs: int
     """The thread of an anomaly or a rare call is the package manager's."""
+    runtime: int
+    """The thread of such a finding, or of a caller, is a container runtime's."""
     missing: int
     kind: str
     sequence: list[int]

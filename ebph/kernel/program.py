@@ -152,6 +152,7 @@ def source(file: str = "ebph.c") -> str:
         "CODE_MMAP": calls.code_of("mmap"),
         "CODE_MMAP2": calls.code_of("mmap2"),
         "CODE_MUNMAP": calls.code_of("munmap"),
+        "CODE_PIVOT_ROOT": calls.code_of("pivot_root"),
         "CODE_PRLIMIT64": calls.code_of("prlimit64"),
         "CODE_PTRACE": calls.code_of("ptrace"),
         "CODE_UNSHARE": calls.code_of("unshare"),

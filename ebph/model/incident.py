@@ -101,11 +101,11 @@ class Surroundings(NamedTuple):
     watched: Set[Kind] = frozenset()
     """The kinds of access that the baseline of its workload checks."""
     is_attended: bool = False
-    """It is part of a login or of an upgrade, so what it does is no habit."""
+    """It is part of a login, an upgrade or a container runtime, so what it does is no habit."""
     is_helper: bool = False
     """It runs another program than the one that its workload began with."""
     is_service_manager: bool = False
-    """It is init, or a child of that which has yet to run a service's program."""
+    """It is init, a child of that which has yet to run a service's program, or a runtime."""
 
 
 class Source(NamedTuple):

@@ -170,6 +170,9 @@ class Settings:
         "Whose profile a script has when it is run by its #! line.",
     )
     exclude: tuple[str, ...] = _setting((), kinds.PATTERNS, "Executables that get no profile.")
+    runtime_folders: tuple[str, ...] = _setting(
+        (), kinds.FOLDERS, "Further folders in which container runtimes keep their files."
+    )
     expire_after: float = _setting(
         30 * 86400, kinds.time_span(1), "How long a profile outlives its file."
     )

@@ -11,6 +11,7 @@ from ebph.errors import UsageError
 from ebph.text import duration, unit_seconds
 
 MAX_PATTERNS = 1000
+_MAX_FOLDERS = 16
 _MAX_REDACTIONS = 100
 _REDACTION = re.compile(r"(?=.*\w)[\w.*-]{1,64}")
 _TEN_YEARS = 3650 * 86400
@@ -119,6 +120,12 @@ def _pattern(value: object) -> str:
     return value
 
 
+def _folder(value: object) -> str:
+    if not (isinstance(value, str) and value.startswith("/") and value.isprintable()):
+        raise ValueError
+    return value
+
+
 def _redaction(value: object) -> str:
     if not isinstance(value, str) or not _REDACTION.fullmatch(value):
         raise ValueError
@@ -154,6 +161,7 @@ SWITCH = _choice(
     "true or false",
 )
 PATTERNS = list_of(_pattern, f"up to {MAX_PATTERNS} path patterns that begin with / or *")
+FOLDERS = list_of(_folder, f"up to {_MAX_FOLDERS} absolute paths", _MAX_FOLDERS)
 REDACTIONS = list_of(
     _redaction,
     f"up to {_MAX_REDACTIONS} patterns such as --pin or corp_*, each of up to 64 letters, digits "

@@ -11,6 +11,7 @@ from ebph.model.rarity import SLOTS
 from ebph.store.folder import Folder, replace_files
 from ebph.store.reading import DamagedError, check_length, read_start
 from ebph.store.seal import seal, unseal
+from ebph.wire.containers import NO_CONTAINER
 from ebph.wire.replies import Incident, Pairs, ProfileName
 
 VERSION = 1
@@ -102,7 +103,7 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     **dict.fromkeys(("reason", "cmdline"), _is_text),
     **dict.fromkeys(("new_calls", "programs", "recordings"), _list_of(_is_text)),
     **_PROGRAM_CHECKS,
-    "workload": lambda value: value is None or _is_text(value),
+    **dict.fromkeys(("workload", *NO_CONTAINER), lambda value: value is None or _is_text(value)),
     "accesses": _list_of(lambda access: access["kind"] in KINDS and _is_text(access["object"])),
     "severity": lambda value: value in SEVERITIES,
     "accepted": lambda value: value is None or _is_time(value),
@@ -115,10 +116,10 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
 
 
 def _checked(fields: dict[str, Any], number: int) -> StoredIncident:
-    """An incident's fields, with those that a file from before baselines lacks."""
+    """An incident's fields, with those that an older file lacks."""
     state = "open" if fields.get("accepted") is None else "accepted"
     fields = {"workload": None, "accesses": [], "count": 1, "state": state} | fields
-    fields = {"others": [], "closure": None, "lead_up": [], "marks": []} | fields
+    fields = {"others": [], "closure": None, "lead_up": [], "marks": [], **NO_CONTAINER} | fields
     for name, is_valid in _CHECKS.items():
         try:
             valid = is_valid(fields[name])

@@ -52,6 +52,7 @@ CounterName = Literal[
     "workloads_refused",
     "baselines_evicted",
     "baselines_damaged",
+    "containers_unnamed",
 ]
 Counters = dict[CounterName, int]
 
@@ -99,6 +100,9 @@ LOSSES: dict[CounterName, str | None] = {
     "origins_refused": "{} processes began in no workload until adopted: too many began at once.",
     "workloads_refused": "{} workloads got no baseline: too many are running or locked.",
     "baselines_evicted": "{} baselines of idle workloads gave way to new ones.",
+    "containers_unnamed": (
+        "{} containers have no name: their runtime's files were not found. See runtime_folders."
+    ),
     "log_lines_lost": "{} lines did not reach a log.",
     "journald_lost": "{} events did not reach journald.",
     "syslog_lost": "{} events did not reach syslog.",

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from ebph.text import local_time, printable
+from ebph.wire import containers
 from ebph.wire.events import Event
 
 
@@ -95,7 +96,7 @@ def describe(event: Event) -> str:
     fields["workload"] = event.get("workload") or "a login"
     fields["deed"] = _DEEDS.get(fields.get("action", ""), "").format_map(fields)
     fields["source"] = _SOURCES.get(fields.get("provenance", ""), "").format_map(fields)
-    return printable(TYPES[event["type"]].template.format_map(fields))
+    return printable(containers.placed(TYPES[event["type"]].template.format_map(fields), event))
 
 
 def log_line(event: Event) -> str:

@@ -5,6 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 from ebph.model.baselines.access import Kind
 from ebph.model.incident import Severity
 from ebph.model.profile import StatusName
+from ebph.wire.containers import ContainerFields
 from ebph.wire.counters import CounterName
 from ebph.wire.replies import CgroupFields, Incident, Pairs, ProcessFields, ProfileName
 
@@ -99,7 +100,7 @@ class Anomaly(Timed, ProfileIfKnown, ThreadFields, CallFields, CgroupFields):
     incident: int | None
 
 
-class NewAccess(Timed, ProfileIfKnown, ThreadFields):
+class NewAccess(Timed, ProfileIfKnown, ThreadFields, ContainerFields):
     """An access outside a baseline, or one that is always reported. A login has no `workload`."""
 
     type: Literal["new_access"]
@@ -135,7 +136,7 @@ class IncidentEvent(Incident):
     start_time: float
 
 
-class Response(Timed, ProfileIfKnown, ThreadFields):
+class Response(Timed, ProfileIfKnown, ThreadFields, ContainerFields):
     """A call was delayed or an exec refused; or under audit, would have been."""
 
     type: Literal["response"]

@@ -10,6 +10,7 @@ from ebph.wire.replies import IncidentSummary
 
 # By kind or way of writing, in the order of telling: what was done, and what was tried.
 _VERBS = {
+    "exec": ("was entered with exec to run", ""),
     "run": ("ran", "run"),
     "privilege": ("used the privilege", "use the privilege"),
     "write": ("wrote to", "write to"),
@@ -45,13 +46,18 @@ def _worth_telling(accesses: list[NewAccess]) -> list[NewAccess]:
     ] or accesses
 
 
+def _object(access: NewAccess) -> str:
+    text = access.object.partition(" ")[2] if access.way == "exec" else access.object
+    return f"{text} ({access.rule})" if access.rule else text
+
+
 def _deeds(incident: Incident) -> str:
     told, clauses = _worth_telling(incident.accesses), []
     for act, (done, tried) in _VERBS.items():
         for verb, refused in ((done, False), (f"tried to {tried}", True)):
             alike = [it for it in told if (it.way or it.kind, it.refused) == (act, refused)]
             alike.sort(key=lambda it: it.severity != "high")
-            if objects := [f"{it.object} ({it.rule})" if it.rule else it.object for it in alike]:
+            if objects := list(map(_object, alike)):
                 is_cut = "accesses" in incident.cut and len(told) == len(incident.accesses)
                 clauses.append(f"{verb} {listing(list(dict.fromkeys(objects)), is_cut=is_cut)}")
     text = ", and ".join(filter(None, (", ".join(clauses[:-1]), clauses[-1])))

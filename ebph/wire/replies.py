@@ -5,6 +5,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from ebph.model.baselines.access import Kind
 from ebph.model.incident import Severity
 from ebph.model.profile import StatusName
+from ebph.wire.containers import ContainerFields
 from ebph.wire.counters import Counters
 
 Pairs = list[tuple[str, str, list[int]]]
@@ -68,6 +69,8 @@ class Status(TypedDict):
     profiles_by_status: dict[StatusName, int]
     workloads: int
     workloads_by_status: dict[str, int]
+    origins: int
+    containers: int
     new_accesses: int
     anomalies: int
     incidents: int
@@ -117,7 +120,7 @@ class Profile(ProfileName):
     progress: float
 
 
-class Process(Profile):
+class Process(Profile, ContainerFields):
     """A row of `ebph-ps`."""
 
     pid: int
@@ -156,12 +159,11 @@ class SavedInspection(Inspection):
     saved: SavedCopy
 
 
-class CgroupFields(TypedDict):
+class CgroupFields(ContainerFields):
     """A process's cgroup, with the systemd unit and the container that its path names."""
 
     cgroup: str
     unit: str | None
-    container: str | None
 
 
 class Ancestor(TypedDict):

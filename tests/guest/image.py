@@ -16,9 +16,11 @@ class System(NamedTuple):
     options: str = ""
 
 
+_CGROUP_V1 = "systemd.unified_cgroup_hierarchy=0 systemd.legacy_systemd_cgroup_controller=1"
 SYSTEMS = {
     "6.1": System("bookworm"),
     "6.12": System("bookworm", "linux-image-6.12-amd64"),
+    "cgroup1": System("bookworm", options=_CGROUP_V1),
     "trixie": System("trixie"),
     "sid": System("sid", options="preempt=full"),
     "bullseye": System("bullseye"),  # too old for ebpH
@@ -27,11 +29,12 @@ _BASE = """python3 python3-bpfcc python3-daemon python3-ujson systemd systemd-sy
     procps"""
 _TESTS = """python3-pytest python3-pytest-timeout strace btrfs-progs xfsprogs e2fsprogs logrotate
     python3-argparse-manpage python3-shtab python3-prometheus-client python3-numpy iproute2"""
+_RUNTIMES = "podman crun runc catatonit docker.io apparmor busybox-static"
 # No guest has kernel headers, and Debian 12's have no compiler either.
 PACKAGES = {
     "bullseye": _BASE,
-    "bookworm": f"{_BASE} {_TESTS}",
-    "trixie": f"{_BASE} {_TESTS} make gcc libc6-dev",
+    "bookworm": f"{_BASE} {_TESTS} {_RUNTIMES}",
+    "trixie": f"{_BASE} {_TESTS} {_RUNTIMES} docker-cli make gcc libc6-dev",
     "sid": f"{_BASE} {_TESTS} make gcc libc6-dev util-linux-extra",
 }
 
@@ -51,6 +54,7 @@ IgnoreSIGPIPE=no
 
 # They would cost time, or take the console from the job.
 MASKED = ["serial-getty@ttyS0", "getty@tty1", "getty-static", "systemd-logind", "e2scrub_reap"]
+MASKED += ["apparmor"]
 
 
 def _furnish(root):
@@ -60,12 +64,15 @@ def _furnish(root):
     for unit in MASKED:
         (units / f"{unit}.service").symlink_to("/dev/null")
     shutil.rmtree(units / "timers.target.wants", ignore_errors=True)
+    for runtime in ("docker*", "containerd*", "podman*", "netavark*"):  # their tests start them
+        for link in units.glob(f"*.wants/{runtime}"):
+            link.unlink()
 
 
 def image_of(name):
     """The folder with a system's disk and kernel. The systems of one suite share it."""
     suite = SYSTEMS[name].suite
-    kernels = {each: system.kernel for each, system in SYSTEMS.items() if system.suite == suite}
+    kernels = {system.kernel: system.kernel for system in SYSTEMS.values() if system.suite == suite}
     return image(Recipe(suite, suite, PACKAGES[suite].split(), kernels, _furnish, [Path(__file__)]))
 
 

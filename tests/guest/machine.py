@@ -52,8 +52,8 @@ class Guest:
 
     def command(self, serial):
         """QEMU's command line, with the console on the character device `serial`."""
-        options = SYSTEMS[self.system].options
-        return qemu_command(image_of(self.system), self.system, self.exchange, serial, options)
+        _, kernel, options = SYSTEMS[self.system]
+        return qemu_command(image_of(self.system), kernel, self.exchange, serial, options)
 
     def run(self, seconds):
         """Boot, and wait until the job has powered the guest off."""

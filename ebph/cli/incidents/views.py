@@ -10,7 +10,7 @@ from ebph.cli.incidents.news import items_of, marked, split_calls
 from ebph.cli.recordings import SUMMARY_HEADINGS, ListName, call_line, remarks
 from ebph.console import print_table
 from ebph.text import CUT, local_time, printable, roughly
-from ebph.wire import replies
+from ebph.wire import containers, replies
 
 WIDTH = 80
 SUMMARY_LINES = 22
@@ -35,7 +35,7 @@ def print_incidents(rows: list[replies.Incident]) -> None:
         (
             (
                 *(row["id"], local_time(row["time"]), row["severity"], row["state"]),
-                *(row["count"], row["pid"], row["reason"]),
+                *(row["count"], row["pid"], containers.placed(row["reason"], row)),
             )
             for row in rows
         ),
@@ -82,12 +82,15 @@ def _who_rows(incident: replies.WholeIncident) -> list[Row]:
     key = f" (key {incident['key']})" if incident["key"] != _NO_PROFILE else ""
     process = f"PID {incident['pid']}, user {incident['user']}"
     process += f", unit {incident['unit']}" if incident["unit"] else ""
-    process += f", container {incident['container']}" if incident["container"] else ""
+    container = containers.in_words(incident)
+    if incident["container_name"] and incident["container_name"] != incident["container"]:
+        container += f", ID {containers.short_name({'container': incident['container']})}"
     return [
         _text("Incident", f"{incident['id']} ({incident['severity']}, {incident['state']})"),
         Row(_REASON, [incident["reason"]], most_lines=5, urgent_lines=5),
         _text("Time", _time(incident)),
         _text("Workload", incident["workload"]),
+        _text("Container", container, 2),
         _text("Program", incident["path"] + key),
         _text("Command", incident["cmdline"], 2),
         _text("Process", process, 2),

@@ -174,7 +174,7 @@ class Top(App[None]):
     def action_sort(self, step: int) -> None:
         """Sort by the next column, or the other way round."""
         column, falling = self._sorts[self._listing]
-        columns = [each for each, _ in LISTINGS[self._listing].fitted(self.size.width)]
+        columns = [each for each, _ in self._columns()]
         place = columns.index(column) + step if column in columns else 0
         self._sorts[self._listing] = columns[place % len(columns)], falling if step else not falling
         self._shown = []
@@ -284,6 +284,9 @@ class Top(App[None]):
             await asyncio.wait([waiter := asyncio.create_task(self._wanted.wait())], timeout=1)
             waiter.cancel()
 
+    def _columns(self) -> list[tuple[Column, int]]:
+        return LISTINGS[self._listing].fitted(self.size.width, self._rows[self._listing])
+
     def _draw(self) -> None:
         table, listing, (sort, falling) = (
             self._table,
@@ -296,7 +299,7 @@ class Top(App[None]):
         rows.sort(key=sort.value, reverse=falling)
         self._shown = rows[:MAX_ROWS]
         self._draw_tabs(len(rows))
-        columns = listing.fitted(self.size.width)
+        columns = self._columns()
         if self._layout != (layout := (sort, falling, columns)):
             self._layout = layout
             table.clear(columns=True)

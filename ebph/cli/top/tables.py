@@ -1,14 +1,14 @@
 """What each list shows, and the glance above them. Nothing here depends on colour."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 from ebph.cli.incidents.mutes import time_left
 from ebph.cli.incidents.views import verdict
 from ebph.model.incident import SEVERITIES
 from ebph.text import amount, local_time, printable
-from ebph.wire import replies
+from ebph.wire import containers, replies
 from ebph.wire.counters import total_losses
 
 Row = Mapping[str, Any]
@@ -30,6 +30,8 @@ class Column(NamedTuple):
     right: bool = False
     share: int = 1
     needs_wide_screen: bool = False
+    needs_a_value: bool = False
+    """It is left out while no row has a value for it."""
     brief: Callable[[Row], str] | None = None
     """What to show in place of a value that does not fit."""
 
@@ -50,9 +52,10 @@ class Listing(NamedTuple):
     columns: list[Column]
     first_sort: int
 
-    def fitted(self, screen: int) -> list[tuple[Column, int]]:
-        """The columns for a screen of some width, each with its own width."""
+    def fitted(self, screen: int, rows: Sequence[Row]) -> list[tuple[Column, int]]:
+        """The columns for some rows on a screen of some width, each with its own width."""
         columns = [it for it in self.columns if screen >= _WIDE_SCREEN or not it.needs_wide_screen]
+        columns = [it for it in columns if not it.needs_a_value or any(map(it.value, rows))]
         spare = screen - 1 - sum(column.width + 2 for column in columns)
         shares = sum(column.share for column in columns if not column.width)
         return [(it, it.width or max(_LEAST_WIDTH, spare * it.share // shares)) for it in columns]
@@ -86,6 +89,11 @@ def workload_of(row: Row) -> str:
     return row.get("name") or row.get("workload") or ""
 
 
+def _container(row: Row) -> str:
+    """A row's container, after its pod if it has one. Its image is its workload."""
+    return "/".join(filter(None, (containers.pod_name(row), containers.short_name(row))))
+
+
 def _deed(row: Row) -> str:
     """An incident's reason, less the workload's name, which stands beside it."""
     return str(row["reason"]).removeprefix(f"{workload_of(row)} ")
@@ -116,6 +124,9 @@ def _unchecked(row: Row) -> str:
 
 _PID = Column("PID", 7, lambda row: row["pid"], right=True)
 _WORKLOAD = Column("WORKLOAD", 0, workload_of, lambda name: name or "-")
+_CONTAINER = Column(
+    "CONTAINER", 0, _container, lambda name: name or "-", share=3, needs_a_value=True
+)
 _STATUS = Column("STATUS", 8, lambda row: "HELD" if row.get("held") else row["status"])
 _PROGRESS = Column("TO NORMAL", _BAR + 5, lambda row: row["progress"], _bar)
 _COUNTS = _count("CALLS", 7, "count"), _count("ANOMALIES", 10, "anomalies")
@@ -126,12 +137,13 @@ LISTINGS = {
             _PID,
             Column("PROGRAM", 0, lambda row: row["comm"], share=3),
             _WORKLOAD._replace(share=4),
+            _CONTAINER,
             _STATUS,
             _PROGRESS._replace(needs_wide_screen=True),
             *_COUNTS,
             _count("LFC", 4, "lfc"),
         ],
-        6,
+        7,
     ),
     "profiles": Listing(
         "key", [Column("PATH", 0, lambda row: row["path"]), _STATUS, _PROGRESS, *_COUNTS], 3
@@ -149,6 +161,7 @@ LISTINGS = {
             ),
             _count("COUNT", 6, "count")._replace(needs_wide_screen=True),
             _WORKLOAD._replace(share=3),
+            _CONTAINER._replace(share=2, needs_wide_screen=True),
             Column("REASON", 0, _deed, share=7, brief=_brief_deed),
         ],
         0,

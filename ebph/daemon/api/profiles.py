@@ -7,6 +7,7 @@ from typing import cast
 from ebph.daemon.api.life_cycle import REFUSALS, Stage, outcome
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.configuration import Configuration
+from ebph.daemon.containers import Containers
 from ebph.daemon.pacing import pace, paced
 from ebph.daemon.profiles import Entry, Profiles
 from ebph.daemon.response import Responder
@@ -31,6 +32,7 @@ class ProfileCommands:
 
     _monitor: Monitor
     _profiles: Profiles
+    _containers: Containers
     _baselines: Baselines
     _responder: Responder
     _configuration: Configuration
@@ -106,6 +108,7 @@ class ProfileCommands:
     async def _listed(self, *, one_per_process: bool) -> list[replies.Process]:
         await pace()
         watched, held = self._monitor.threads(), self._responder.held()
+        container_of = await self._containers.of_processes({thread.pid for thread in watched})
         profiles: dict[int, replies.Profile] = {}
         async for ref in paced({thread.ref for thread in watched}):
             if entry := self._profiles.entry_if_announced(ref):
@@ -126,6 +129,7 @@ class ProfileCommands:
                     "lfc": lfc,
                     "held": thread.pid in held,
                     "workload": workload and valid_unicode(workload),
+                    **container_of(thread.pid),
                 }
         return list(rows.values())
 

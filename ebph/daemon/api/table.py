@@ -43,7 +43,13 @@ def build_routes(app: App) -> Routes:
         app.outputs,
     )
     profiles = ProfileCommands(
-        app.monitor, app.profiles, app.baselines, app.responder, app.configuration, app.turns
+        app.monitor,
+        app.profiles,
+        app.containers,
+        app.baselines,
+        app.responder,
+        app.configuration,
+        app.turns,
     )
     workloads = WorkloadCommands(app.baselines, app.responder, app.turns)
     incidents = IncidentCommands(app.incidents, app.outputs)

@@ -65,11 +65,8 @@ class Ageing:
         """How often a workload began since the last call.
 
         A unit's commands each have an origin, and begin together. A tree's origins differ in their
-        arguments.
+        arguments, and each container has its own.
         """
-        counts = [0]
-        for origin in workload.origins:
-            binding = self._catalog.bindings[origin]
-            before, binding.starts = binding.starts, self._origins.starts(origin)
-            counts.append(binding.starts - before)
-        return sum(counts) if workload.baseline.workload_kind == "tree" else max(counts)
+        counts, workload.starts_untold = [workload.starts_untold], 0
+        counts += map(self._catalog.take_starts, workload.origins)
+        return max(counts) if workload.baseline.workload_kind == "unit" else sum(counts)

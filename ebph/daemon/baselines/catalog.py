@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ebph.daemon.containers import Container
 from ebph.daemon.outputs import Health
 from ebph.daemon.profiles import is_listed
 from ebph.kernel.accesses import Accesses, Orders
@@ -15,6 +16,7 @@ from ebph.model.baselines.baseline import Baseline
 from ebph.model.baselines.lineage import lineage
 from ebph.model.baselines.programs import Runnable
 from ebph.model.state import Response
+from ebph.model.workloads.containers import Visit
 from ebph.settings.fields import Settings
 from ebph.text import valid_unicode
 
@@ -41,6 +43,8 @@ class Workload:
     runnable: list[Runnable] = field(default_factory=list)
     """What the kernel side has been told that it may run."""
     saved_version: int | None = None
+    starts_untold: int = 0
+    """How often it began in origins that are gone, which its baseline is yet to hear."""
 
 
 def _is_learning(workload: Workload) -> bool:
@@ -53,8 +57,14 @@ class Binding:
 
     workload: Workload | None
     """None for a login, and for a workload that there was no room for."""
-    container: str | None = None
+    container: Container | None = None
+    visit: Visit | None = None
+    """The command by which its processes entered the container. What they do is no habit."""
     is_login: bool = False
+    is_awaited: bool = False
+    """Its workload is not known yet, as its container is being read about."""
+    lasts_with: str | None = None
+    """The ID of the container after whose end no process will enter it again."""
     starts: int = 0
     missed: dict[Kind, int] = field(default_factory=dict)
 
@@ -130,37 +140,43 @@ class Catalog:
         self.removed.add(baseline.name)
         self._accesses.allow(workload.number, [], workload.runnable)
 
-    def bind(
-        self,
-        origin: int,
-        workload: Workload | None,
-        container: str | None = None,
-        *,
-        is_login: bool = False,
-    ) -> None:
+    def bind(self, origin: int, binding: Binding) -> None:
         """Count an origin's accesses as a workload's from now on, or else as a login's."""
         self.unbind(origin)
-        self.bindings[origin] = Binding(workload, container, is_login)
-        if workload:
+        self.bindings[origin] = binding
+        if workload := binding.workload:
             workload.origins.add(origin)
             self.alive.add(workload)
-        self._accesses.origins.instruct(origin, self._orders(workload))
+        if not binding.is_awaited:
+            self._instruct_origin(origin, self._orders(workload))
 
-    def rebind(self, origin: int, workload: Workload) -> None:
+    def rebind(self, origin: int, workload: Workload | None) -> None:
         """Move an origin to another workload, with its counts so far."""
         binding = self.bindings[origin]
-        self.bind(origin, workload)
-        self.bindings[origin], binding.workload = binding, workload
+        self.unbind(origin)
+        binding.workload, binding.is_awaited = workload, False
+        self.bind(origin, binding)
 
-    def bind_like(self, origin: int, other: int) -> None:
+    def bind_like(self, origin: int, other: int, lasts_with: str | None = None) -> None:
         """Count an origin's accesses as those of another are counted."""
         like = self.bindings.get(other) or Binding(None)
-        self.bind(origin, like.workload, is_login=like.is_login)
+        self.bind(
+            origin,
+            Binding(
+                like.workload, like.container, like.visit, like.is_login, lasts_with=lasts_with
+            ),
+        )
 
     def unbind(self, origin: int) -> None:
         """Forget an origin."""
         if (binding := self.bindings.pop(origin, None)) and binding.workload:
             binding.workload.origins.discard(origin)
+
+    def take_starts(self, origin: int) -> int:
+        """How often its workload has begun in an origin since the last call."""
+        binding = self.bindings[origin]
+        before, binding.starts = binding.starts, self._accesses.origins.starts(origin)
+        return 0 if binding.visit else binding.starts - before
 
     def workload_of(self, origin: int) -> Workload | None:
         """The workload that an origin is bound to."""
@@ -180,14 +196,21 @@ class Catalog:
         self._accesses.allow(workload.number, workload.runnable, [])
         orders = self._orders(workload)
         for origin in workload.origins:
-            self._accesses.origins.instruct(origin, orders)
+            self._instruct_origin(origin, orders)
         self._accesses.allow(workload.number, workload.runnable, before)
 
     def see_logins_anew(self) -> None:
         """Have the kernel side send again what logins run."""
         for origin, binding in self.bindings.items():
-            if not binding.workload:
+            if not (binding.workload or binding.is_awaited):
                 self._accesses.origins.instruct(origin, self._orders(None))
+
+    def _instruct_origin(self, origin: int, orders: Orders) -> None:
+        """Each visit has sightings of its own, or its coming would be taken for another's."""
+        if self.bindings[origin].visit:
+            unchecked = frozenset(KINDS) - {"run", "privilege"}
+            orders = Orders(orders.salt ^ origin << 1, unchecked, has_image=orders.has_image)
+        self._accesses.origins.instruct(origin, orders)
 
     def _refuses(self, workload: Workload) -> bool:
         baseline = workload.baseline
@@ -204,6 +227,7 @@ class Catalog:
             watched={kind for kind in KINDS if statuses[kind] in ("watching", "locked")},
             locked_as=workload.number if refuses else 0,
             response=workload.baseline.response if refuses else Response.DEFAULT,
+            has_image=workload.baseline.workload_kind == "container",
         )
 
     def _make_room(self) -> bool:

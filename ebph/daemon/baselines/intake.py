@@ -51,9 +51,9 @@ class Intake:
         self._at_once = _AT_ONCE
         self._lanes = Lanes[_Arrival](_MAX_WAITING, _MODEST_LANE)
         self._recordings = Counter[int]()
-        """How many accesses in the lanes have each tag as their evidence."""
+        """How many accesses that wait have each tag as their evidence."""
         self.unbound: deque[KernelEvent] = deque()
-        """Accesses whose origin is not bound yet: its event is on another CPU, or was lost."""
+        """Accesses whose origin is awaited, or whose origin's event is on another CPU or lost."""
 
     def on_access(self, event: KernelEvent) -> None:
         """Have an access judged, now or later."""
@@ -62,7 +62,8 @@ class Intake:
         if self._admit(event):
             return
         if len(self.unbound) < _MAX_WAITING:
-            self.unbound.append(event)
+            self._recordings[event.evidence] += 1
+            self.unbound.append(self._incidents.with_caller(event))
         else:
             self._miss(event)
 
@@ -75,8 +76,9 @@ class Intake:
         for _ in range(len(self.unbound)):
             event = self.unbound.popleft()
             if self._admit(event):
-                continue
-            if event.time < give_up_before:
+                self._release_recording(event)
+            elif event.time < give_up_before and not self._is_awaited(event):
+                self._release_recording(event)
                 self._miss(event)
             else:
                 self.unbound.append(event)
@@ -91,7 +93,7 @@ class Intake:
         """Judge an access or put it in its lane, unless its origin is not bound."""
         seen = event.seen
         assert seen
-        if not (binding := self._catalog.bindings.get(seen.origin)):
+        if not (binding := self._catalog.bindings.get(seen.origin)) or binding.is_awaited:
             return False
         lane = seen.origin, seen.rate
         # A response to a run is counted in its incident right after this.
@@ -107,6 +109,9 @@ class Intake:
             self._judge.missed(seen.access, binding)
         return True
 
+    def _is_awaited(self, event: KernelEvent) -> bool:
+        return bool(event.seen and event.seen.origin in self._catalog.bindings)
+
     def _arrival(self, event: KernelEvent, binding: Binding) -> _Arrival:
         whole = self._incidents.with_caller(event)
         return _Arrival(binding, whole.path, whole.context)
@@ -116,13 +121,16 @@ class Intake:
             for _ in range(min(len(self._lanes), _TURNS_IN_A_SLICE)):
                 record, (binding, cgroup, context) = self._lanes.take()
                 event = decode(record)._replace(path=cgroup, context=context)
-                self._recordings[event.evidence] -= 1
-                if not self._recordings[event.evidence]:
-                    del self._recordings[event.evidence]
+                self._release_recording(event)
                 self._judge.judge(event, binding)
         finally:
             if self._lanes:
                 asyncio.get_running_loop().call_soon(self._take_turns)
+
+    def _release_recording(self, event: KernelEvent) -> None:
+        self._recordings[event.evidence] -= 1
+        if not self._recordings[event.evidence]:
+            del self._recordings[event.evidence]
 
     def _miss(self, event: KernelEvent) -> None:
         assert event.seen

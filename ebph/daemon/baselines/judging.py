@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from ebph.daemon.baselines.catalog import Binding, Catalog, Workload
+from ebph.daemon.baselines.containers import access_of_entering
 from ebph.daemon.baselines.programs import NewPrograms
 from ebph.daemon.incidents import Incidents, Whereabouts
 from ebph.daemon.outputs import Outputs, thread_fields
@@ -19,6 +20,8 @@ from ebph.model.incident import NewAccess
 from ebph.text import valid_unicode
 from ebph.wire import events
 
+_ENTERING = "privilege", "exec"
+"""What the kernel side sends for a process that a runtime has put into a container."""
 _MAX_COUNTED = 8192
 _SECONDS_FOR_EACH_COUNTED = 0.001
 
@@ -30,6 +33,18 @@ class _Counted:
     workload: Workload
     access: Access
     repeats: int = 0
+
+
+def _to_be_judged(access: Access, binding: Binding) -> Access | None:
+    """An access as a baseline is to meet it. Of a visit, only its command and grave runs count."""
+    if not access.object.isascii():
+        access = access._replace(object=valid_unicode(access.object))
+    if access.upper_layer and not binding.container:
+        access = access._replace(upper_layer=False)
+    if (access.kind, access.object) == _ENTERING:
+        container, visit = binding.container, binding.visit
+        return access_of_entering(container, visit) if container and visit else None
+    return None if binding.visit and not signs.first_minute(access, is_login=True) else access
 
 
 class Judge:
@@ -103,15 +118,16 @@ class Judge:
         """Learn, report or count an access, given what its origin is bound to."""
         seen, now = event.seen, self._monitor.wall_time(event.time)
         assert seen
-        access, workload = seen.access, binding.workload
-        if not access.object.isascii():
-            access = access._replace(object=valid_unicode(access.object))
+        workload = binding.workload
+        if not (access := _to_be_judged(seen.access, binding)):
+            self._accesses.settle(seen.mark)
+            return
         if access.kind == "run" and not (access.refused or binding.container):
             self._programs.meet(event, access, workload.baseline.name if workload else None)
         if not workload:
             rule = signs.first_minute(access, is_login=True)
             if rule and not self._is_muted(event, None, access):
-                self._report(event, None, access, Verdict("new", rule.severity, rule))
+                self._report(event, binding, access, Verdict("new", rule.severity, rule))
             return
         if signs.is_log_rotation(self._program_of(event), event.uid, access):
             self._accesses.settle(seen.mark)
@@ -121,7 +137,7 @@ class Judge:
             workload.baseline.forget(access)
             return
         if verdict.outcome == "new":
-            self._report(event, workload, access, verdict)
+            self._report(event, binding, access, verdict)
         elif verdict.outcome == "repeat":
             self._count_in_incident(workload, access, 1)
         else:
@@ -153,22 +169,26 @@ class Judge:
             self._incidents.count_repeats(number, repeats)
 
     def _report(
-        self, event: KernelEvent, workload: Workload | None, access: Access, verdict: Verdict
+        self, event: KernelEvent, binding: Binding, access: Access, verdict: Verdict
     ) -> None:
+        workload = binding.workload
         baseline, now = workload.baseline if workload else None, self._monitor.wall_time(event.time)
         is_watched = baseline and baseline.status(access.kind) in ("watching", "locked")
+        is_shell = verdict.rule is signs.EXEC_SHELL  # it may have been entered by others before
         news = NewAccess(
             access.kind,
             access.object,
             verdict.severity,
             access.refused,
             verdict.rule.phrase if verdict.rule else None,
-            baseline.history(access.kind, now) if baseline and is_watched else None,
+            baseline.history(access.kind, now)
+            if baseline and is_watched and not is_shell
+            else None,
             way_of(access, event.seen.named_call if event.seen else None),
         )
         name, entry = baseline.name if baseline else None, self._profiles.entry_for(event.ref)
         number = self._incidents.on_new_access(
-            event, Whereabouts(baseline, not baseline), news, entry
+            event, Whereabouts(baseline, bool(binding.visit or not baseline)), news, entry
         )
         if baseline:
             baseline.note_incident(access, number)
@@ -184,5 +204,6 @@ class Judge:
             "incident": number,
             **name_if_known(entry),
             **thread_fields(event),
+            **self._incidents.container_of(event),
         }
         self._outputs.emit(report)

@@ -13,6 +13,7 @@ from ebph.daemon.baselines.judging import Judge
 from ebph.daemon.baselines.placing import Placer
 from ebph.daemon.baselines.programs import NewPrograms
 from ebph.daemon.baselines.saving import Saver
+from ebph.daemon.containers import Containers
 from ebph.daemon.incidents import Incidents, Whereabouts
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import pace
@@ -28,6 +29,7 @@ from ebph.model.baselines.access import KINDS
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.state import Response
 from ebph.model.workloads import naming
+from ebph.model.workloads.containers import ENGINE_HELPERS, ENGINES, OCI_RUNTIMES
 from ebph.settings.fields import Settings
 from ebph.text import listing
 
@@ -39,6 +41,9 @@ _ROLES = {
     "apt": naming.APT,
     "apt_method": naming.APT_METHODS,
     "dpkg": naming.DPKG,
+    "engine": ENGINES,
+    "engine_helper": ENGINE_HELPERS,
+    "oci_runtime": OCI_RUNTIMES,
     "guarded": tuple(f"{prefix}*" for prefix in signs.GUARDED_NAMES),
 }
 _CENSUSES_IN_A_WAIT = 10
@@ -57,6 +62,7 @@ class Baselines:
         monitor: Monitor,
         scope: Scope,
         profiles: Profiles,
+        containers: Containers,
         incidents: Incidents,
         outputs: Outputs,
         settings: Settings,
@@ -65,9 +71,9 @@ class Baselines:
         self._settings = settings
         self._catalog = catalog = Catalog(monitor.accesses, outputs.health, settings)
         self._programs = programs = NewPrograms(monitor, incidents, outputs, settings)
-        self._placer = Placer(monitor, scope, catalog)
         self._judge = Judge(monitor, catalog, programs, profiles, incidents, outputs)
         self._intake = Intake(monitor.accesses, catalog, self._judge, incidents, outputs.health)
+        self._placer = Placer(monitor, scope, catalog, containers, self._intake.retry_unbound)
         self._ageing = Ageing(monitor, catalog, outputs)
         self._saver = Saver(folder, catalog, programs, outputs)
         self._health = outputs.health
@@ -117,6 +123,7 @@ class Baselines:
     async def catch_up(self) -> None:
         """Wait until the first sightings so far have been judged: a while, in a flood."""
         self._judge.review_mutes()
+        await self._placer.in_containers.catch_up()
         await self._intake.catch_up()
 
     # Reading
@@ -130,6 +137,11 @@ class Baselines:
     def reported(self) -> int:
         """How many new accesses there have been."""
         return self._judge.reported
+
+    @property
+    def origins(self) -> int:
+        """How many origins are bound."""
+        return len(self._catalog.bindings)
 
     def all(self) -> list[Baseline]:
         """Every baseline, by name."""
@@ -166,7 +178,7 @@ class Baselines:
         """The baseline of a thread with this origin, or that it is in a login or a launcher."""
         binding = self._catalog.bindings.get(origin) if self._settings.baselines else None
         if binding and binding.workload:
-            return Whereabouts(binding.workload.baseline)
+            return Whereabouts(binding.workload.baseline, is_login=bool(binding.visit))
         is_login = bool(binding and binding.is_login)
         return Whereabouts(is_login=is_login, is_launcher=origin == LAUNCHER)
 
@@ -180,6 +192,7 @@ class Baselines:
             if workload.origins
             and any(workload.baseline.status(kind) in ("watching", "locked") for kind in KINDS)
             for origin in workload.origins
+            if not self._catalog.bindings[origin].visit
         }
 
     def is_protected(self, baseline: Baseline) -> bool:

@@ -1,35 +1,37 @@
 """Binding each origin to a workload, adopting what began unseen, and freeing idle origins."""
 
-import functools
+import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Callable, Set
 
-from ebph.daemon.baselines.catalog import Catalog, Workload
+from ebph.daemon.baselines.catalog import Binding, Catalog, Workload
+from ebph.daemon.baselines.containers import ContainerPlacer
+from ebph.daemon.containers import Container, Containers
 from ebph.daemon.pacing import paced
 from ebph.daemon.workers import Worker
-from ebph.host import procfs
-from ebph.host.cgroups import only_root_writes
+from ebph.host.cgroups import cgroup_of, only_root_writes
 from ebph.host.holdings import present_accesses
-from ebph.host.workloads import Belonging, cgroup_of, opens_logins, survey
+from ebph.host.workloads import Belonging, Standing, standing_of, survey
 from ebph.kernel.accesses import LAUNCHER, UNKNOWN
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor, Watched, boot_time
 from ebph.kernel.program import Scope
 from ebph.model.baselines.access import Access
 from ebph.model.grouping import SECOND
-from ebph.model.workloads.naming import place_of, tree_name
+from ebph.model.workloads.cgroups import LONG_ID, place_of
+from ebph.model.workloads.containers import Visit, workload_name
+from ebph.model.workloads.naming import tree_name
 
 _SEEDING_PROCESSES = 16
 """How many of an adopted workload's processes show what it holds."""
 _IDLE = 2 * SECOND
-Found = dict[int, tuple[Belonging | int, bool, bool]]
-"""By PID: where it belongs, whether it opens logins, and whether it is a user's."""
+Found = dict[int, tuple[Belonging | int, Standing]]
+"""By PID: where a process belongs, and how it stands."""
 
 
 def _look(wanted: set[int], top: int, known: dict[int, int]) -> Found:
-    places = survey(wanted, top, known)
-    return {pid: (it, opens_logins(pid), procfs.real_uid(pid) != 0) for pid, it in places.items()}
+    return {pid: (it, standing_of(pid)) for pid, it in survey(wanted, top, known).items()}
 
 
 def _holdings(pids: list[int]) -> list[Access]:
@@ -39,14 +41,23 @@ def _holdings(pids: list[int]) -> list[Access]:
 class Placer:
     """Names the origins that the kernel side makes, and makes those of adopted processes."""
 
-    def __init__(self, monitor: Monitor, scope: Scope, catalog: Catalog) -> None:
+    def __init__(
+        self,
+        monitor: Monitor,
+        scope: Scope,
+        catalog: Catalog,
+        containers: Containers,
+        on_bound: Callable[[], None],
+    ) -> None:
         self._monitor = monitor
         self._origins = monitor.accesses.origins
         self._catalog = catalog
+        self._containers = containers
+        self.in_containers = ContainerPlacer(catalog, on_bound)
         self._top = scope.under or 1
         self._top_cgroup = cgroup_of(self._top)
-        self._worker = Worker("workloads")
-        self._made: dict[tuple[object, str | None], int] = {}
+        self._worker = Worker("workloads", on_host=True)
+        self._made: dict[tuple[object, Container | None], int] = {}
         """The origins of adopted processes, by workload or user, and by container."""
         self.origins_kept = self._origins.room // 8
         """The kernel side keeps this many origins, even idle. The rest is room for bursts."""
@@ -56,22 +67,22 @@ class Placer:
         news, catalog = event.new_origin, self._catalog
         assert news and event.context
         arguments = [news.program] if news.is_script else event.context.arguments
-        first_program = functools.partial(tree_name, news.program, arguments, news.folder)
+        first_program = tree_name(news.program, arguments, news.folder)
         place = place_of(event.path, only_root_writes) if event.path != self._top_cgroup else None
-        container = place.name if place and place.kind == "container" else None
-        is_login = news.cause == "login" or bool(place and place.kind == "login")
-        if is_login:
-            workload = None
-        elif container:
-            workload = self._of_container(container) or catalog.named(first_program(), "container")
-        elif place:
+        # Not only a container's own cgroup has its ID: so do its monitor's and its health checks'.
+        lasts_with = next(iter(LONG_ID.findall(event.path)), None)
+        if news.cause == "login" or (place and place.kind == "login"):
+            catalog.bind(news.origin, Binding(None, is_login=True))
+        elif place and place.kind == "unit":
             workload = catalog.named(place.name, "unit")
-        elif news.cause == "move":
-            catalog.bind_like(news.origin, news.previous)
-            return
+            catalog.bind(news.origin, Binding(workload, lasts_with=lasts_with))
+        elif place:
+            binding = self._binding_in(place.name, event)
+            self.in_containers.place(news.origin, binding, first_program)
+        elif news.cause == "start":
+            catalog.bind(news.origin, Binding(catalog.named(first_program, "tree")))
         else:
-            workload = catalog.named(first_program(), "tree")
-        catalog.bind(news.origin, workload, container, is_login=is_login)
+            catalog.bind_like(news.origin, news.previous, lasts_with)
 
     async def adopt(self, threads: list[Watched], remembered: dict[int, str]) -> list[Access]:
         """Place the threads that have no origin, or one whose announcement was lost.
@@ -88,23 +99,24 @@ class Placer:
         known = {thread.pid: thread.origin for thread in threads if thread.origin in bound}
         for pid in strays.keys() & remembered.keys():
             if workload := self._catalog.get(remembered[pid]):
-                known[pid] = self._origin_for(workload, workload, None)
+                known[pid] = self._origin_for(workload, Binding(workload))
         found = await self._worker.run(_look, set(strays), self._top, known)
+        containers = {self._container_of(belonging) for belonging, _ in found.values()}
+        await asyncio.gather(*(it.is_read_in_time() for it in containers if it))
         members: dict[Workload | None, list[int]] = defaultdict(list)
-        async for pid, (belonging, may_open_logins, is_user) in paced(found.items()):
+        async for pid, (belonging, standing) in paced(found.items()):
             origin = belonging if isinstance(belonging, int) else self._origin_of(belonging)
             members[self._catalog.workload_of(origin)].append(pid)
             for thread in strays[pid]:
                 if thread.origin == UNKNOWN:
-                    self._origins.place(
-                        thread.tid, origin, opens_logins=may_open_logins, is_user=is_user
-                    )
+                    self._origins.place(thread.tid, origin, standing)
                 elif thread.origin not in bound:
                     self._catalog.bind_like(thread.origin, origin)
         return [run for it, pids in members.items() if it for run in await self._seed(it, pids)]
 
     def free_idle(self, in_use: Set[int], *, adopted_too: bool) -> int:
-        """Free the origins that have no threads. The kernel side's stay while there is room.
+        """Free the origins that have no threads. The kernel side's stay while there is room,
+        unless their container has ended.
 
         Returns how many more should go, and were entered too lately for that.
         """
@@ -116,10 +128,22 @@ class Placer:
         entered, before = self._origins.last_entered(), boot_time() - _IDLE
         idle = sorted((at, it) for it, at in entered.items() if it not in in_use)
         surplus = idle[: max(len(entered) - self.origins_kept, 0)]
-        for at, origin in surplus:
-            if at < before and self._origins.free(origin, at):
-                self._catalog.unbind(origin)
+        spent = [(at, it) for at, it in idle[len(surplus) :] if self._is_spent(it)]
+        for at, origin in surplus + spent:
+            if at < before:
+                self._free(origin, at)
         return sum(at >= before for at, _ in surplus)
+
+    def _is_spent(self, origin: int) -> bool:
+        binding = self._catalog.bindings.get(origin)
+        name = binding.lasts_with if binding else None
+        return name is not None and not self._containers.is_running(name)
+
+    def _free(self, origin: int, last_entered: int) -> None:
+        if workload := self._catalog.workload_of(origin):
+            workload.starts_untold += self._catalog.take_starts(origin)
+        if self._origins.free(origin, last_entered):
+            self._catalog.unbind(origin)
 
     async def _seed(self, workload: Workload, pids: list[int]) -> list[Access]:
         accesses = await self._worker.run(_holdings, pids)
@@ -127,31 +151,40 @@ class Placer:
             workload.baseline.seed(access, time.time())
         return [access for access in accesses if access.kind == "run"]
 
-    def _of_container(self, container: str) -> Workload | None:
-        bindings = self._catalog.bindings.values()
-        return next((it.workload for it in bindings if it.container == container), None)
+    def _binding_in(self, name: str, event: KernelEvent) -> Binding:
+        """The binding of a new origin in the container with an ID, but for its workload."""
+        news, container = event.new_origin, self._containers.of(event.path) or Container(name)
+        assert news and event.context
+        previous = self._catalog.bindings.get(news.previous)
+        if previous and previous.container and previous.container.id == name:
+            visit = previous.visit  # it has only moved within, perhaps by a runtime that runs there
+        elif news.cause == "exec":
+            visit = Visit(news.program, event.context.arguments, news.is_script)
+        else:
+            visit = None
+        return Binding(None, container, visit, lasts_with=name)
+
+    def _container_of(self, belonging: Belonging | int) -> Container | None:
+        if isinstance(belonging, int) or belonging.kind == "login" or not belonging.container:
+            return None
+        return self._containers.of(belonging.cgroup) or Container(belonging.container)
 
     def _origin_of(self, belonging: Belonging) -> int:
-        container = belonging.container
-        if belonging.kind == "launcher":
-            return LAUNCHER
         if belonging.kind == "login":
-            return self._origin_for(belonging.uid, None, None, is_login=True)
-        workload = self._of_container(container) if container else None
-        workload = workload or self._catalog.named(belonging.name, belonging.kind)
-        return self._origin_for(workload, workload, container)
+            return self._origin_for(belonging.uid, Binding(None, is_login=True))
+        container = self._container_of(belonging)
+        if container and (belonging.name or workload_name(container.description.names.image)):
+            workload = self.in_containers.workload_of(container, belonging.name)
+        elif belonging.kind == "launcher":
+            return LAUNCHER
+        else:
+            workload = self._catalog.named(belonging.name, belonging.kind)
+        return self._origin_for(workload, Binding(workload, container))
 
-    def _origin_for(
-        self,
-        owner: object,
-        workload: Workload | None,
-        container: str | None,
-        *,
-        is_login: bool = False,
-    ) -> int:
-        if (owner, container) not in self._made:
+    def _origin_for(self, owner: object, binding: Binding) -> int:
+        if (key := (owner, binding.container)) not in self._made:
             if (origin := self._origins.make()) is None:
                 return UNKNOWN
-            self._made[owner, container] = origin
-            self._catalog.bind(origin, workload, container, is_login=is_login)
-        return self._made[owner, container]
+            self._made[key] = origin
+            self._catalog.bind(origin, binding)
+        return self._made[key]

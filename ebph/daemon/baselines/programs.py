@@ -27,7 +27,7 @@ class NewPrograms:
         self._monitor = monitor
         self._incidents = incidents
         self._outputs = outputs
-        self._worker = Worker("packages")
+        self._worker = Worker("packages", on_host=True)
         self._unasked: deque[events.NewExecutable] = deque()
         self.known = KnownPrograms(time.time_ns())
         self.configure(settings)

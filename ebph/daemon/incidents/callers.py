@@ -2,7 +2,7 @@
 
 import shlex
 
-from ebph.host.cgroups import describe_cgroup
+from ebph.daemon.containers import Container, cgroup_fields
 from ebph.host.commands import executable
 from ebph.host.users import own_root, user_name
 from ebph.kernel.events import Context, KernelEvent
@@ -13,9 +13,11 @@ LOST_CONTEXT = Context("", [], [], arguments_cut=True, ancestors_cut=True)
 _MAX_CALLERS = 1024
 
 
-def process_fields(event: KernelEvent, context: Context, user: str | None = None) -> ProcessFields:
+def process_fields(
+    event: KernelEvent, context: Context, container: Container | None, user: str | None = None
+) -> ProcessFields:
     """The process of an event whose `path` is its cgroup. A user is named only on the host."""
-    cgroup = describe_cgroup(valid_unicode(event.path))
+    cgroup = cgroup_fields(event.path, container)
     if not user and context.root == own_root() and not cgroup["container"]:
         user = user_name(event.uid)
     line = context.arguments[0] if context.is_title else shlex.join(context.arguments)

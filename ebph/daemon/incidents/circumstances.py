@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import cast
 
+from ebph.daemon.containers import Container
 from ebph.daemon.incidents.callers import LOST_CONTEXT, process_fields
 from ebph.daemon.profiles import Entry
 from ebph.kernel.events import Context, KernelEvent
@@ -52,6 +53,7 @@ class Circumstances:
     first: KernelEvent
     context: Context | None = None
     baseline: Baseline | None = None
+    container: Container | None = None
     recordings: list[str] = field(default_factory=list)
     """That of its first finding comes first."""
     upgrades: list[Upgrade] = field(default_factory=list)
@@ -72,7 +74,7 @@ class Circumstances:
     def record(self, incident: Incident, wall_offset: int) -> StoredIncident:
         """All that is known of the incident, as it is stored."""
         context = self.context or LOST_CONTEXT
-        process = process_fields(self.first, context, self._user)
+        process = process_fields(self.first, context, self.container, self._user)
         self._user = process["user"] if self.context else None
         comm, profile = valid_unicode(context.comm), self.profile
         if not self.entry:

@@ -6,19 +6,22 @@ from typing import NamedTuple
 
 from ebph.daemon.incidents.circumstances import program_key
 from ebph.daemon.profiles import Entry
-from ebph.host.cgroups import describe_cgroup
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor
 from ebph.model.baselines.access import KINDS
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.incident import Habits, Source, Surroundings, known_calls
 from ebph.model.profile import Status
+from ebph.model.workloads.cgroups import containers_in
 from ebph.model.workloads.naming import SERVICE_MANAGERS
 from ebph.wire.replies import ProfileName
 
 
 class Whereabouts(NamedTuple):
-    """The baseline that a thread counts toward, or else that it is in a login or a launcher."""
+    """The baseline that a thread counts toward, and whether it is in a login or a launcher.
+
+    What has entered a container with `exec` has a baseline, and is a login too.
+    """
 
     baseline: Baseline | None = None
     is_login: bool = False
@@ -28,7 +31,13 @@ class Whereabouts(NamedTuple):
 def _surroundings(
     event: KernelEvent, where: Whereabouts, program: str, *, is_first: bool
 ) -> Surroundings:
-    if not (baseline := where.baseline):
+    baseline = where.baseline
+    if event.runtime:
+        name = baseline.name if baseline else None
+        return Surroundings(name, is_attended=True, is_service_manager=True)
+    if baseline and where.is_login:
+        return Surroundings(baseline.name, is_attended=True)
+    if not baseline:
         is_manager = where.is_launcher and posixpath.basename(program) in SERVICE_MANAGERS
         return Surroundings(is_attended=where.is_login, is_service_manager=is_manager)
     return Surroundings(
@@ -60,7 +69,7 @@ class Sources:
         self, event: KernelEvent, entry: Entry | None, names: ProfileName, where: Whereabouts
     ) -> Source:
         """The source of a flagged call or an access, whose event has its cgroup as its `path`."""
-        container = describe_cgroup(event.path)["container"]
+        container = next(containers_in(event.path), None)
         is_namesake = where.baseline is not None and where.baseline.name == names["path"]
         is_first = is_namesake or self.begins_workload(event)
         return Source(

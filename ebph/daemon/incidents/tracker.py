@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from ebph.daemon.containers import Containers, cgroup_fields, container_fields
 from ebph.daemon.incidents.archive import IncidentArchive, row_of
 from ebph.daemon.incidents.callers import LOST_CONTEXT, Callers, process_fields, program_of
 from ebph.daemon.incidents.circumstances import Circumstances, program_key
@@ -16,7 +17,6 @@ from ebph.daemon.incidents.upgrades import Upgrades
 from ebph.daemon.outputs import Outputs, call_fields, thread_fields
 from ebph.daemon.profiles import Entry, Profiles, name_if_known
 from ebph.daemon.recordings import EvidenceRecorder
-from ebph.host.cgroups import describe_cgroup
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor, boot_time
 from ebph.model.grouping import END_AFTER_QUIET, Grouping, Placed, Report
@@ -25,6 +25,7 @@ from ebph.settings.fields import Settings
 from ebph.store.incidents import IncidentStore, StoredIncident
 from ebph.text import valid_unicode
 from ebph.wire import events, replies
+from ebph.wire.containers import NO_CONTAINER, ContainerFields
 
 _RECOUNT_SECONDS = 60
 _EARLIER_SECONDS = 3600
@@ -71,12 +72,14 @@ class Incidents:
         folder: Path,
         monitor: Monitor,
         profiles: Profiles,
+        containers: Containers,
         evidence: EvidenceRecorder,
         outputs: Outputs,
         settings: Settings,
     ) -> None:
         self._monitor = monitor
         self._profiles = profiles
+        self._containers = containers
         self._evidence = evidence
         self._outputs = outputs
         self._counts = outputs.health.counts
@@ -128,7 +131,7 @@ class Incidents:
             "mismatches": event.missing.bit_count(),
             "score": event.score,
             "incident": number,
-            **describe_cgroup(event.path),
+            **cgroup_fields(event.path, self._containers.of(event.path)),
         }
         self._outputs.emit(anomaly)
 
@@ -189,11 +192,21 @@ class Incidents:
                 path=event.path, context=event.context
             )
             circumstances.context = event.context
+            circumstances.container = self._containers.of(event.path)
 
     def process_of(self, event: KernelEvent) -> replies.ProcessFields:
         """The process behind an access."""
         event = self._callers.complete(event)
-        return process_fields(event, event.context or LOST_CONTEXT)
+        return process_fields(event, event.context or LOST_CONTEXT, self._containers.of(event.path))
+
+    def container_of(self, event: KernelEvent) -> ContainerFields:
+        """The container of the process behind an access, or of the incident behind a response."""
+        if event.kind == "access" and (cgroup := self._callers.complete(event).path):
+            return container_fields(cgroup, self._containers.of(cgroup))
+        if incident := self._grouping.open_for(event.pid, event.ppid):
+            about = self._open[incident.id].circumstances
+            return container_fields(about.first.path, about.container)
+        return NO_CONTAINER
 
     def with_caller(self, event: KernelEvent) -> KernelEvent:
         """An access with what is known by now of its process, which may go on to run another."""
@@ -326,6 +339,7 @@ class Incidents:
     def _enter(self, placed: Placed, circumstances: Circumstances) -> None:
         """Open an incident, or start one afresh from a graver finding."""
         milder = self._open.get(placed.incident.id)
+        circumstances.container = self._containers.of(circumstances.first.path)
         opened = self._open[placed.incident.id] = OpenIncident(placed.incident, circumstances)
         event, is_grave = circumstances.first, placed.incident.severity != "low"
         if is_grave and event.evidence:

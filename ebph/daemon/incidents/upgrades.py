@@ -90,7 +90,7 @@ class Upgrades:
         self._monitor = monitor
         self._profiles = profiles
         self._outputs = outputs
-        self._finder, self._worker = _Finder(), Worker("upgrades")
+        self._finder, self._worker = _Finder(), Worker("upgrades", on_host=True)
         self._waiting: dict[int, OpenIncident] = {}
         self._task: asyncio.Task[None] | None = None
         self._started = time.time()

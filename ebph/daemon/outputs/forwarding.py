@@ -99,7 +99,7 @@ class _Destination:
         self.waiting: deque[bytes] = deque()
         self._socket: socket.socket | None = None
         self._retry: asyncio.TimerHandle | None = None
-        self._worker = Worker(name)
+        self._worker = Worker(name, on_host=True)
         self._connecting_since = 0.0
         self._connecting: asyncio.Task[None] | None = None
 

@@ -13,6 +13,7 @@ Fields = TypeVar("Fields", bound=Mapping[str, object])
 _WITH_TEXT = frozenset(
     {"cmdline", "reason", "program", "programs", "ancestry", "comm", "path", "cgroup", "unit"}
     | {"message", "trace", "value", "workload", "object", "accesses", "earlier"}
+    | {"container_name", "image", "pod", "namespace"}
     | {"incidents", "profiles", "entries", "skipped", "notes"}
 )
 _TEXTS_REMEMBERED = 1024

@@ -26,7 +26,7 @@ class Adopter:
         self._monitor = monitor
         self._scope = scope
         self._health = health
-        self._worker = Worker("adopt")
+        self._worker = Worker("adopt", on_host=True)
         self._strays = 0
         self._pause = 0.0
         self._last = 0.0

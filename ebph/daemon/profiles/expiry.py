@@ -50,7 +50,7 @@ class Expiry:
         self._catalog = catalog
         self._identity = identity
         self._outputs = outputs
-        self._worker = Worker("expiry")
+        self._worker = Worker("expiry", on_host=True)
         self._last_full = time.monotonic()
         self._counts: dict[int, int] = {}
 

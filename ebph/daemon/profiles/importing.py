@@ -32,7 +32,7 @@ class Importer:
         self._profiles = monitor.profiles
         self._catalog = catalog
         self._identity = identity
-        self._worker = Worker("import")
+        self._worker = Worker("import", on_host=True)
 
     async def enrol(self, imported: Stored, to: str | None) -> list[int]:
         """Give a profile to the program at `to`, or at the import's path if it has that content.

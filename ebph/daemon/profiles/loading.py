@@ -69,7 +69,7 @@ class Loader:
         self._identity = identity
         self._outputs = outputs
         self._store_errands = Errands(DISK_SECONDS)
-        self._path_errands = Errands()
+        self._path_errands = Errands(on_host=True)
 
     async def read(self, settings: Settings) -> Shelf:
         """Read the profiles that some settings would load, and make room. This changes none."""

@@ -47,8 +47,8 @@ class Lookup:
         self._monitor = monitor
         self._catalog = catalog
         self._identity = identity
-        self._errands = Errands()
-        self._glances = Errands(_GLANCE_SECONDS, tries=1)
+        self._errands = Errands(on_host=True)
+        self._glances = Errands(_GLANCE_SECONDS, tries=1, on_host=True)
         self._settings = settings
 
     def configure(self, settings: Settings) -> None:

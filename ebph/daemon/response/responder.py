@@ -136,6 +136,7 @@ class Responder:
             "time": self._monitor.wall_time(event.time),
             **name_if_known(self._profiles.entry_for(event.ref)),
             **thread_fields(event),
+            **self._incidents.container_of(event),
             "action": action,
             "mode": mode,
             "delay": event.delay / 1000 if action == "delay" else None,

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypedDict
 
 from ebph import console
+from ebph.daemon.service.image import check_container
 from ebph.daemon.service.options import Options
 from ebph.daemon.workers import blocking_errand
 from ebph.errors import EbphError, UnfitError, reason
+from ebph.host.root import HOST
 from ebph.kernel import probes
 from ebph.kernel.loader import host, offsets, toolchain
 from ebph.paths import Paths
@@ -55,6 +57,8 @@ def check_directory(path: Path) -> None:
 
 
 def _checks(paths: Paths) -> Iterator[Check]:
+    if HOST:
+        yield Check("container", functools.partial(check_container, paths))
     yield Check("architecture", host.check_architecture)
     yield Check("kernel", host.check_kernel)
     yield Check("privileges", host.check_privileges)

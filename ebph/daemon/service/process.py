@@ -24,6 +24,7 @@ from ebph.daemon.service.liveness import Liveness
 from ebph.daemon.service.options import Options
 from ebph.daemon.service.terminal import Terminal
 from ebph.errors import EbphError, reason
+from ebph.host.root import HOST
 from ebph.kernel.program import Scope
 from ebph.paths import Paths
 from ebph.wire.event_types import log_line
@@ -73,7 +74,7 @@ async def _live(
     liveness.events_handled = lambda: app.dispatcher.handled
     outputs, routes = app.outputs, build_routes(app)
     loop.set_exception_handler(lambda _loop, context: _report_fault(outputs, context))
-    if sys.stdout.isatty():
+    if sys.stdout.isatty() or HOST:  # a container's output is its log
         terminal = cleanup.enter_context(contextlib.closing(Terminal()))
         outputs.subscribers.add(lambda event, _line: terminal.show(log_line(event)))
     server = Server(routes, paths)

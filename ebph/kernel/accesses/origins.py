@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Iterable, Set
 from typing import NamedTuple
 
+from ebph.host.workloads import Standing
 from ebph.kernel.commands import Commands
 from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS, column
 from ebph.kernel.loader.module import Module
@@ -24,6 +25,8 @@ class Orders(NamedTuple):
     locked_as: int = 0
     """The number under which it has programs that it may run; 0 if it may run any."""
     response: Response = Response.DEFAULT
+    has_image: bool = False
+    """A program in the upper layer of an overlay is suspect."""
 
 
 def _bits(kinds: Iterable[Kind]) -> int:
@@ -51,16 +54,19 @@ class Origins:
         self._table[index].key = index
         return index
 
-    def place(self, tid: int, origin: int, *, opens_logins: bool, is_user: bool) -> None:
+    def place(self, tid: int, origin: int, standing: Standing) -> None:
         """Give a thread an origin, unless it has one by now."""
-        detail = opens_logins << CONSTANTS["ADOPT_LOGINS_BIT"] | origin
-        self._commands.send("place", tid, detail | is_user << CONSTANTS["ADOPT_USER_BIT"])
+        detail = origin | standing.opens_logins << CONSTANTS["ADOPT_LOGINS_BIT"]
+        detail |= standing.is_user << CONSTANTS["ADOPT_USER_BIT"]
+        detail |= standing.is_engine << CONSTANTS["ADOPT_ENGINE_BIT"]
+        self._commands.send("place", tid, detail)
 
     def instruct(self, origin: int, orders: Orders) -> None:
         """Put orders in force. The salt goes last, so what is seen anew is seen under them."""
         fields = self._table[origin].orders
         fields.unchecked, fields.watched = _bits(orders.unchecked), _bits(orders.watched)
         fields.response = ENUMS["response"].index(orders.response.value)
+        fields.has_image = orders.has_image
         fields.workload, fields.salt = orders.locked_as, orders.salt
 
     def disown(self, origin: int) -> None:

@@ -4,6 +4,7 @@ import os
 import platform
 
 from ebph.errors import UnfitError
+from ebph.host.root import from_here
 from ebph.kernel.loader import toolchain
 from ebph.minimum import REMEDY, shortfall
 
@@ -70,7 +71,7 @@ def check_uprobes() -> None:
 def security_setting(name: str) -> str | None:
     """A file of securityfs, if that is mounted."""
     try:
-        with open(f"/sys/kernel/security/{name}") as setting:
+        with open(from_here(f"/sys/kernel/security/{name}")) as setting:
             return setting.read().strip()
     except OSError:
         return None

@@ -143,7 +143,8 @@ def _read_btf() -> _Facts:
                 raise UnfitError(message, _KERNELS)
         lacking = {f"AT_{name}": 0 for name in rings.FIELDS if f"AT_{name}" not in offsets}
         offsets |= lacking | {"HAS_RING_FIELDS": int(not lacking)}
-        for path, default in (names.ENUMERATORS | sockets.ENUMERATORS).items():
+        enumerators = accesses.ENUMERATORS | names.ENUMERATORS | sockets.ENUMERATORS
+        for path, default in enumerators.items():
             value = btf.enumerator(path)
             offsets[path.partition(".")[2]] = default if value is None else value
         tracepoints = *_TRACEPOINTS.split(), *sockets.TRACEPOINTS, *rings.TRACEPOINTS

@@ -6,9 +6,20 @@ Kind = Literal["run", "load", "read", "write", "connect", "listen", "privilege"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 WorkloadKind = Literal["container", "unit", "tree"]
 Way = Literal[
-    "mode", "owner", "attribute", "symlink", "remove", "link", "rename", "rename to", "folder"
+    "mode",
+    "owner",
+    "attribute",
+    "symlink",
+    "remove",
+    "link",
+    "rename",
+    "rename to",
+    "folder",
+    "exec",
 ]
-"""How a path was written to, if not by its contents."""
+"""How a path was written to, if not by its contents; or that a container was entered."""
+COMMANDS = "exec ", "shell "
+"""What begins the object of entering a container: by a command that may be a habit, or a shell."""
 
 # By a part of a call's name. `symlink` and `unlink` must come before `link`.
 _WAYS: dict[str, Way] = {
@@ -29,7 +40,8 @@ class Access(NamedTuple):
 
     The object of a file is its absolute path, which begins with `...` if it was too long. That of a
     socket is `tcp 127.0.0.1:80`, `udp [::1]:53`, a path, or `@name`. That of a privilege is one of
-    `ptrace`, `root`, `mount`, `namespace`, `module`, `bpf` and `raw socket`.
+    `ptrace`, `root`, `mount`, `namespace`, `module`, `bpf` and `raw socket`; or one of `COMMANDS`
+    and a command line.
     """
 
     kind: Kind
@@ -53,10 +65,19 @@ class Access(NamedTuple):
     """The program that was run has a network socket as its standard input."""
     any_port: bool = False
     """The kernel chose the port that is listened on."""
+    upper_layer: bool = False
+    """The program that was run is not as its container's image has it."""
+
+
+def is_command(access: Access) -> bool:
+    """Whether an access is that of entering a container."""
+    return access.kind == "privilege" and access.object.startswith(COMMANDS)
 
 
 def way_of(access: Access, call: str | None) -> Way | None:
     """How a write changed its path. A request of io_uring has no call, and so tells less."""
+    if is_command(access):
+        return "exec"
     if not call:
         return "folder" if access.made_folder else "remove" if access.removed else None
     way = next((way for part, way in _WAYS.items() if part in call), None)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from ebph.model.baselines import fields as stored
-from ebph.model.baselines import shapes, signs
-from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind
+from ebph.model.baselines import privileges, shapes, signs
+from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind, is_command
 from ebph.model.baselines.coverage import Coverage, Entry, Match, file_of
 from ebph.model.baselines.departures import Departure, Departures
 from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Use
@@ -123,6 +123,11 @@ class Baseline:
         self, access: Access, file: File | None, verdict: Verdict | None, now: float
     ) -> Verdict:
         kind, patterns = access.kind, self._coverage[access.kind]
+        if is_command(access):  # what administrators run must not hold up the other privileges
+            if not verdict and patterns.size < privileges.MAX_LEARNT:
+                patterns.learn(access, now)
+                self.version += 1
+            return _COVERED
         if file and kind == "read" and self._is_crawling(file):
             self._open(kind, "it reads whole trees of folders")
             return _UNCHECKED

@@ -9,6 +9,7 @@ from ebph.model.baselines.access import KINDS, Access, Kind
 from ebph.model.baselines.files import Files, untagged
 from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Patterns, Use, room_for
 from ebph.model.baselines.places import File, Guard
+from ebph.model.baselines.privileges import Privileges
 from ebph.model.baselines.programs import Libraries, Programs, Runnable
 from ebph.model.baselines.sockets import Sockets
 
@@ -40,13 +41,15 @@ def _no_patterns(kind: Kind) -> Patterns:
         return Files(writes=kind == "write")
     if kind in ("connect", "listen"):
         return Sockets()
-    return {"run": Programs, "load": Libraries, "privilege": Patterns}[kind]()
+    return {"run": Programs, "load": Libraries, "privilege": Privileges}[kind]()
 
 
 def _grants_by_name(access: Access) -> tuple[str, ...]:
     """The rules that are waived for an object that an operator names. No shell gets a socket."""
     if access.kind == "run":
-        return (signs.DELETED.name, signs.MEMFD.name, signs.SHARED_FOLDER.name)
+        return tuple(
+            it.name for it in (signs.DELETED, signs.MEMFD, signs.NOT_IN_IMAGE, signs.SHARED_FOLDER)
+        )
     rule = signs.first_minute(access, is_login=False)
     return (rule.name,) if rule else ()
 

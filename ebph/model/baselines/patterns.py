@@ -20,12 +20,11 @@ MAX_ENTRIES: dict[Kind, int] = {
     "write": 1000,
     "connect": 500,
     "listen": 200,
-    "privilege": 20,
+    "privilege": 100,
 }
 """A learning kind that passes its limit is open."""
 MAX_OBJECT = 1024
 """Of a longer object, only the end is judged."""
-PRIVILEGES = ("ptrace", "root", "mount", "namespace", "module", "bpf", "raw socket")
 _CHARACTERS_PER_ENTRY = 256
 
 
@@ -76,8 +75,6 @@ class Patterns:
 
     def parse(self, text: str) -> str:
         """The entry that a person means; ValueError says what is wrong with the text."""
-        if text not in PRIVILEGES:
-            raise ValueError(f"a privilege is one of: {', '.join(PRIVILEGES)}")
         return text
 
     def shown(self, text: str) -> str:

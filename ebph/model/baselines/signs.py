@@ -3,7 +3,7 @@
 import stat
 from typing import NamedTuple
 
-from ebph.model.baselines.access import Access
+from ebph.model.baselines.access import COMMANDS, Access, is_command
 from ebph.model.baselines.places import GUARDED_NAMES as GUARDED_NAMES
 from ebph.model.baselines.places import File
 from ebph.model.incident import Severity
@@ -28,7 +28,20 @@ DELETED = Rule("deleted", "a file that has been deleted", "high")
 NETWORK_SHELL = Rule("network_shell", "a shell whose input is a network socket", "high")
 SHARED_FOLDER = Rule("shared_folder", "a file in a folder that anyone may write to", "medium")
 PERSISTENCE = Rule("persistence", "a place that grants persistence", "high")
-RULES = {rule.name: rule for rule in (MEMFD, DELETED, NETWORK_SHELL, SHARED_FOLDER, PERSISTENCE)}
+NOT_IN_IMAGE = Rule("not_in_image", "a program that is not part of the image", "high")
+EXEC_SHELL = Rule("exec_shell", "a shell", "medium")
+RULES = {
+    rule.name: rule
+    for rule in (
+        MEMFD,
+        DELETED,
+        NETWORK_SHELL,
+        SHARED_FOLDER,
+        PERSISTENCE,
+        NOT_IN_IMAGE,
+        EXEC_SHELL,
+    )
+}
 
 
 def is_shell(path: str) -> bool:
@@ -45,8 +58,12 @@ def first_minute(access: Access, *, is_login: bool) -> Rule | None:
             return MEMFD
         if access.deleted:
             return DELETED
+        if access.upper_layer:
+            return NOT_IN_IMAGE
         if access.shared_folder:
             return SHARED_FOLDER
+    elif access.kind == "privilege":
+        return EXEC_SHELL if access.object.startswith(COMMANDS[True]) else None
     elif access.kind == "write" and not is_login:
         return file_rule(File(access))
     return None
@@ -68,6 +85,8 @@ def is_log_rotation(program: str | None, uid: int, access: Access) -> bool:
 def severity_of(access: Access) -> Severity:
     """How severe it is that a workload made an access that is not in its baseline."""
     rule = first_minute(access, is_login=False)
+    if is_command(access):
+        return "medium"
     if access.kind == "privilege" or (access.kind == "run" and is_shell(access.object)):
         return "high"
     if rule:

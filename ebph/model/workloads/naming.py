@@ -1,4 +1,4 @@
-"""What a workload is called, from its first program or from its cgroup. All input is hostile.
+"""What a workload is called after its first program. All input is hostile.
 
 `arguments` is always the whole of argv, the program's own name first. In the tables of base names,
 which the kernel side is given too, a trailing `*` stands for any ending.
@@ -6,8 +6,8 @@ which the kernel side is given too, a trailing `*` stands for any ending.
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 MAX_NAME = 512
 MAX_ARGUMENT_BYTES = 1024
@@ -43,13 +43,6 @@ APT = ("apt", "apt-get", "apt-listchanges", "aptitude", "aptitude-curses", "unat
 APT_METHODS = ("copy", "file", "gpgv", "http", "https", "mirror", "rred", "sqv", "store")
 """The programs by which those fetch and check packages."""
 # fmt: on
-
-CONTAINER = re.compile(
-    r"(?:[\w-]+\.slice:)?(?:[a-z-]+[-:])?([0-9a-f]{64})(?:\.scope)?|lxc\.payload\.(.+)"
-)
-"""A part of a cgroup's path that is a container's. The group that matched is its ID."""
-_LOGIN = re.compile(r"session-.+\.scope|user@\d+\.service")
-_NOT_A_SERVICE = (".scope", ".socket", ".mount", ".swap")
 
 
 class _Syntax(NamedTuple):
@@ -127,13 +120,6 @@ class Operand(NamedTuple):
     is_path: bool = True
 
 
-class Placement(NamedTuple):
-    """What a cgroup is. The name of a container is its ID."""
-
-    kind: Literal["container", "unit", "login"]
-    name: str
-
-
 def _whole(arguments: list[str]) -> list[str]:
     """The arguments that cannot have been cut, so that a name is the same whoever read them."""
     size = 0
@@ -144,7 +130,7 @@ def _whole(arguments: list[str]) -> list[str]:
     return arguments
 
 
-def _command(program: str, arguments: list[str]) -> tuple[str, list[str]]:
+def split_command(program: str, arguments: list[str]) -> tuple[str, list[str]]:
     """The base name of a program, or the applet of BusyBox, and the words after it."""
     name, words = posixpath.basename(program), _whole(arguments)
     if name == "busybox" and words:
@@ -198,7 +184,7 @@ def _parse(syntax: _Syntax, words: Iterator[str]) -> Operand | None:
 
 def operand_of(program: str, arguments: list[str]) -> Operand | None:
     """The script, module or class that a shell or an interpreter runs, if its arguments tell."""
-    name, words = _command(program, arguments)
+    name, words = split_command(program, arguments)
     syntax = next((syntax for pattern, syntax in _BASE_NAMES if pattern.fullmatch(name)), None)
     operand = _parse(syntax, iter(words)) if syntax else None
     return operand if operand and operand.text.strip() else None
@@ -206,7 +192,7 @@ def operand_of(program: str, arguments: list[str]) -> Operand | None:
 
 def is_launcher(program: str, arguments: list[str]) -> bool:
     """Whether a program only starts others, and so does not name a tree."""
-    name, _ = _command(program, arguments)
+    name, _ = split_command(program, arguments)
     return name in LAUNCHERS or (name in SHELLS and not operand_of(program, arguments))
 
 
@@ -215,7 +201,8 @@ def is_login_program(program: str) -> bool:
     return posixpath.basename(program) in LOGIN_PROGRAMS
 
 
-def _bounded(name: str) -> str:
+def bounded(name: str) -> str:
+    """A name of at most MAX_NAME characters. A longer one loses its beginning."""
     return name if len(name) <= MAX_NAME else "..." + name[3 - MAX_NAME :]
 
 
@@ -226,38 +213,8 @@ def tree_name(program: str, arguments: list[str], cwd: str) -> str:
     """
     operand = operand_of(program, arguments)
     if not operand:
-        applet, _ = _command(program, arguments)
-        return _bounded(program if applet == posixpath.basename(program) else f"{program} {applet}")
+        applet, _ = split_command(program, arguments)
+        return bounded(program if applet == posixpath.basename(program) else f"{program} {applet}")
     if not operand.is_path:
-        return _bounded(operand.text)
-    return _bounded(posixpath.normpath("/" + posixpath.join(cwd, operand.text).lstrip("/")))
-
-
-def place_of(
-    cgroup: str, only_root_writes: Callable[[str], bool] | None = None
-) -> Placement | None:
-    """The service, login or container that a cgroup is part of, if any.
-
-    The outermost decides, because whoever was delegated a cgroup chooses the names below it. Yet
-    some runtimes keep containers below their own unit. Those count if `only_root_writes` says of
-    the unit's cgroup that nobody else can make one there.
-    """
-    parts = cgroup.split("/")
-    unit, in_unit = None, False
-    for depth, part in enumerate(parts, 1):
-        # A container's monitor runs outside it, in a scope with the same ID.
-        if (match := CONTAINER.fullmatch(part)) and "conmon-" not in part:
-            return Placement("container", _bounded(match[1] or match[2]))
-        if not in_unit and _LOGIN.fullmatch(part):
-            return Placement("login", _bounded(part))
-        if part.endswith((".service", *_NOT_A_SERVICE)):
-            if not in_unit and part.endswith(".service"):
-                template, at, _ = part.partition("@")
-                unit = Placement("unit", _bounded(f"{template}@.service" if at else part))
-            in_unit = True
-            has_container = any(map(CONTAINER.fullmatch, parts[depth:]))
-            if not (
-                has_container and only_root_writes and only_root_writes("/".join(parts[:depth]))
-            ):
-                break
-    return unit
+        return bounded(operand.text)
+    return bounded(posixpath.normpath("/" + posixpath.join(cwd, operand.text).lstrip("/")))

@@ -38,7 +38,7 @@ class Hasher:
         # Any user can mount file systems in a namespace, so all of those count as one.
         device = executable.file.device if executable.location else 0
         key = device, executable.run_by, urgent, _size_class(executable.file.size)
-        worker = self._workers.setdefault(device, Worker("hash"))
+        worker = self._workers.setdefault(device, Worker("hash", on_host=True))
         steps = files.hash_in_slices(self._commands, executable.file, paths)
         async with self._queues.setdefault(key, asyncio.Lock()):
             digest = None

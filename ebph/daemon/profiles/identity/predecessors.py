@@ -59,7 +59,7 @@ class Predecessors:
         self._profiles = monitor.profiles
         self._catalog = catalog
         self._outputs = outputs
-        self._worker = Worker("paths")
+        self._worker = Worker("paths", on_host=True)
         self._workers_given_up = 0
         self._searches: dict[str, tuple[float, list[Entry]]] = {}
         self._checks: dict[Entry, asyncio.Task[None]] = {}
@@ -185,5 +185,5 @@ class Predecessors:
             self._outputs.health.counts["lineage_refused"] += 1
             if worker is self._worker and self._workers_given_up < _MOST_WORKERS_GIVEN_UP:
                 self._workers_given_up += 1
-                self._worker = Worker("paths")
+                self._worker = Worker("paths", on_host=True)
             return None

@@ -51,7 +51,7 @@ class Replacements:
     def __init__(self, monitor: Monitor, outputs: Outputs) -> None:
         self._monitor = monitor
         self._outputs = outputs
-        self._errands = Errands(DISK_SECONDS, tries=1)
+        self._errands = Errands(DISK_SECONDS, tries=1, on_host=True)
         self._waiting: deque[_Waiting] = deque()
         self._sending: asyncio.Task[None] | None = None
 

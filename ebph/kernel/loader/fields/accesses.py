@@ -9,9 +9,14 @@ FIELDS = {
     "INODE_OWNER": "inode.i_uid",
     "CRED_EUID": "cred.euid",
     "CRED_FSUID": "cred.fsuid",
+    "PID_NUMBERS": "pid.numbers",
+    "CSS_SET_STATES": "css_set.subsys",
+    "CSS_CGROUP": "cgroup_subsys_state.cgroup",
+    "KERNFS_ID": "kernfs_node.id",
     "KERNFS_HASH": "kernfs_node.hash",
     "KERNFS_ATTRIBUTES": "kernfs_node.iattr",
     "KERNFS_OWNER": "kernfs_iattrs.ia_uid",
     "SOCKET_SOCK": "socket.sk",
     "SOCK_FAMILY": "sock_common.skc_family",
 }
+ENUMERATORS = {"cgroup_subsys_id.pids_cgrp_id": -1}

@@ -1,0 +1,44 @@
+/*
+ * What a thread is to a container runtime. Runtimes do whatever root orders, so what they do is no
+ * habit. ebph/model/workloads/containers.py has their names.
+ */
+#pragma once
+#include "objects.h"
+#include "../kernel/calls.h"
+
+#define UPID_BYTES 16
+
+/* Whether a thread is an OCI runtime that has run itself anew, as each does from a sealed copy. */
+INLINE bool runs_own_copy(struct thread *thread, struct access_event *run)
+{
+    u32 before = thread->access.runtime;
+    return before && before != RUNTIME_ENGINE && run->file_size == thread->access.runtime_size;
+}
+
+/* What a thread is to the runtimes, given what it was before the program that it has run. */
+INLINE enum runtime runtime_after(u32 before, struct access_event *run)
+{
+    struct facts *facts = &run->facts;
+    if (facts->owner | facts->memfd | facts->shared_folder | facts->upper_layer | run->is_script)
+        return RUNTIME_NONE;
+    bool is_root = !(u32)bpf_get_current_uid_gid();
+    if (has_role(run, ROLE_OCI_RUNTIME))
+        return is_root ? RUNTIME_OCI : RUNTIME_ROOTLESS;
+    bool helps = before == RUNTIME_ENGINE && has_role(run, ROLE_ENGINE_HELPER);
+    return is_root && (helps || has_role(run, ROLE_ENGINE)) ? RUNTIME_ENGINE : RUNTIME_NONE;
+}
+
+/* Notes the call by which an OCI runtime gives a new container its root folder. */
+INLINE void notice_pivot(struct thread *thread, u64 call)
+{
+    if (call == CODE_PIVOT_ROOT && thread->access.runtime == RUNTIME_OCI)
+        thread->access.runtime = RUNTIME_STARTING;
+}
+
+/* Whether a thread that was `before` has joined a container that was running already. */
+INLINE bool has_joined_container(u32 before)
+{
+    u64 pid = read64(bpf_get_current_task() + AT_TASK_THREAD_PID);
+    u64 innermost = pid + AT_PID_NUMBERS + UPID_BYTES * (u64)read32(pid + AT_PID_LEVEL);
+    return before == RUNTIME_OCI && read32(innermost) != 1; /* --no-pivot still makes a PID 1 */
+}

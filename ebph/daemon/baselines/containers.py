@@ -1,0 +1,88 @@
+"""Binding the origins in a container to the workload of its image, and judging who enters one."""
+
+import asyncio
+import shlex
+from collections.abc import Callable
+
+from ebph.daemon.baselines.catalog import Binding, Catalog, Workload
+from ebph.daemon.containers import Container
+from ebph.host.cgroups import cgroup_of
+from ebph.host.root import HOST
+from ebph.kernel.assets import HOME
+from ebph.model.baselines.access import Access
+from ebph.model.baselines.privileges import command_access
+from ebph.model.workloads.containers import Visit, workload_name
+from ebph.text import valid_unicode
+from ebph.wire.masking import Masker
+
+_MASKER = Masker()
+
+
+def access_of_entering(container: Container, visit: Visit) -> Access | None:
+    """What a baseline is to judge of a visit; None for a health check, or ebpH's own command.
+
+    Where the runtime does not say what its checks are, a shell that is given a text may be one.
+    """
+    checks = container.description.health_checks
+    is_own = HOST and container.id in cgroup_of("self") and visit.program.startswith(f"{HOME}/bin/")
+    if is_own or visit.is_one_of(checks or []):
+        return None
+    # Masked here, as baselines are exported, and so that a new password makes no new command.
+    line = valid_unicode(shlex.join(_MASKER.arguments(visit.command)))
+    return command_access(line, is_shell=visit.is_interactive if checks is None else visit.is_shell)
+
+
+class ContainerPlacer:
+    """Names a container's workload by its image, or failing that by its first program."""
+
+    def __init__(self, catalog: Catalog, on_bound: Callable[[], None]) -> None:
+        self._catalog = catalog
+        self._on_bound = on_bound
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._awaited: set[asyncio.Event] = set()
+
+    def workload_of(self, container: Container, first_program: str) -> Workload | None:
+        """The workload of a container, by what is known of it now."""
+        if name := workload_name(container.description.names.image):
+            return self._catalog.named(name, "container")
+        bindings = self._catalog.bindings.values()
+        same = (it.workload for it in bindings if it.container is container and it.workload)
+        return next(same, None) or self._catalog.named(first_program, "container")
+
+    def place(self, origin: int, binding: Binding, first_program: str) -> None:
+        """Bind an origin in a container. While that is being read about, its accesses wait."""
+        assert binding.container
+        if binding.container.reading:
+            binding.is_awaited = True
+            self._awaited.add(bound := asyncio.Event())
+            task = asyncio.create_task(self._place_later(origin, binding, first_program, bound))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.remove)
+        else:
+            binding.workload = self.workload_of(binding.container, first_program)
+        self._catalog.bind(origin, binding)
+
+    async def catch_up(self) -> None:
+        """Wait until the origins so far are bound, which takes a second at most."""
+        for bound in list(self._awaited):
+            await bound.wait()
+
+    async def _place_later(
+        self, origin: int, binding: Binding, first_program: str, bound: asyncio.Event
+    ) -> None:
+        catalog, container = self._catalog, binding.container
+        assert container
+        await container.is_read_in_time()
+        is_new = not catalog.get(first_program)
+        if catalog.bindings.get(origin) is binding:
+            catalog.rebind(origin, self.workload_of(container, first_program))
+        self._awaited.remove(bound)
+        bound.set()
+        self._on_bound()
+        if not container.reading:
+            return
+        await container.reading  # its disk hangs, so the workload is only a stand-by
+        if catalog.bindings.get(origin) is binding and (stand_by := binding.workload):
+            catalog.rebind(origin, self.workload_of(container, first_program))
+            if is_new and not stand_by.origins and catalog.get(first_program) is stand_by:
+                catalog.remove(stand_by)

@@ -1,0 +1,25 @@
+"""Docker, which has a file for each container."""
+
+from ebph.host.runtimes.store import Store, field, health_command, text, words
+from ebph.model.workloads.containers import Description, Names
+
+
+def parse_config(container: object) -> Description | None:
+    """The content of a config.v2.json. Under Kubernetes its labels have the names that count."""
+    config, labels = field(container, "Config"), field(container, "Config", "Labels")
+    if not (name := text(container, "Name")):
+        return None
+    pod = text(labels, "io.kubernetes.pod.name")
+    names = Names(
+        (pod and text(labels, "io.kubernetes.container.name")) or name.removeprefix("/"),
+        text(config, "Image"),
+        pod,
+        text(labels, "io.kubernetes.pod.namespace"),
+    )
+    check = health_command(field(config, "Healthcheck"), words(field(config, "Shell")))
+    return Description(names, None if pod else [check] if check else [])
+
+
+def describe(store: Store, container: str) -> Description | None:
+    """What a store has of a container, if it is Docker's."""
+    return parse_config(store.load(f"containers/{container}/config.v2.json"))

@@ -1,0 +1,53 @@
+"""Many starts and stops of a trained image, with default settings but for the waits."""
+
+import json
+
+import pytest
+
+from tests.guest.inside.containers.engines import HEALTH_CHECK, Engine, installed_service
+from tests.harness import run, wait_for
+
+STARTS = 100
+TABLES = "profiles", "workloads", "containers", "origins", "thread_entries"
+
+
+def start_and_stop(engine, image, times):
+    for _ in range(times):
+        server = engine.serve("replica", image, "--health-cmd", HEALTH_CHECK)
+        assert server.ask("cat /www/index.html") == "Hello\n"
+        engine.remove_all()
+
+
+def sizes(daemon):
+    """The daemon's tables, and the entries of every baseline but that of the tests themselves."""
+    status = json.loads(run("ebph-admin", "--json", "status").stdout)
+    names = {row["name"] for row in daemon.ask("workloads")} - {"job.service"}
+    entries = {name: len(daemon.ask("baseline", name=name)["entries"]) for name in names}
+    return {name: status[name] for name in TABLES} | entries
+
+
+def at_rest(daemon):
+    """The sizes of the tables, once the last container is forgotten and they stay as they are."""
+    wait_for(lambda: not daemon.status()["containers"], "the containers to be forgotten")
+    taken = [sizes(daemon)]
+    wait_for(lambda: taken.append(sizes(daemon)) or taken[-4:] == [taken[-1]] * 4, "rest")
+    return taken[-1]
+
+
+@pytest.mark.timeout(3000)
+@pytest.mark.parametrize("name", ["podman", "docker"])
+def test_no_incident_and_no_larger_table(name, tmp_path):
+    daemon, engine = installed_service(), Engine(name)
+    image, workload = engine.build(tmp_path, f"{name}-churn", "1"), f"localhost/{name}-churn"
+    daemon.set(baseline_wait="20s", normal_wait="20s")
+    start_and_stop(engine, image, 20)
+    assert set(daemon.ask("baseline", name=workload)["baseline"].values()) == {"watching"}
+    before, known = at_rest(daemon), {it["id"] for it in daemon.ask("incidents")}
+
+    start_and_stop(engine, image, STARTS)
+    after = at_rest(daemon)
+    news = [it for it in daemon.ask("incidents") if it["id"] not in known]
+    print(before, after, daemon.status()["counters"], *(it["reason"] for it in news), sep="\n")
+    assert [it["reason"] for it in news] == []
+    assert {name: size for name, size in after.items() if size > before.get(name, 0)} == {}
+    assert not daemon.counter("containers_unnamed")
