@@ -41,7 +41,9 @@ class Container:
     reading: asyncio.Future[None] | None = None
     """None once its store has been read, whatever was found."""
     cgroups: set[str] = field(default_factory=set)
+    met: float = field(default_factory=time.time)
     mentioned: float = 0
+    """When it was last asked for, on the monotonic clock."""
 
     async def is_read_in_time(self) -> bool:
         """Wait a moment for its description, and tell whether its store has been read by now."""

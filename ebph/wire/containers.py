@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
-_SHORT_ID = 12
+SHORT_ID = 12
+"""How much of an ID the runtimes show."""
 
 
 class ContainerFields(TypedDict):
@@ -23,7 +24,7 @@ NO_CONTAINER = ContainerFields(
 
 def short_name(fields: Mapping[str, Any]) -> str:
     """A container's name, or else the beginning of its ID; empty for none."""
-    return fields.get("container_name") or (fields.get("container") or "")[:_SHORT_ID]
+    return fields.get("container_name") or (fields.get("container") or "")[:SHORT_ID]
 
 
 def pod_name(fields: Mapping[str, Any]) -> str:

@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from installer import deb
+from installer import deb, image
 from tests.guest.machine import Guest
 from tests.harness import HOME, run
 
 SECONDS = 4500
 MAKE_GUEST = "make", "--no-print-directory", "guest"
-RELEASES = {"6.1": "6.1.", "6.12": "6.12.", "trixie": "6.12.", "sid": ""}
+RELEASES = {"6.1": "6.1.", "6.12": "6.12.", "trixie": "6.12.", "sid": "", "cgroup1": "6.1."}
 
 
 def files(folder, *names):
@@ -29,16 +29,21 @@ ALL = ["tests/test_build.py::test_no_compiler_warnings", "tests/live", "tests/gu
 DEMO = ["tests/test_build.py::test_demo"]
 SERVICE = inside("service", "units", "upgrade", "service_identity", "before_reboot")
 REBOOTED = inside("rebooted")
+containers = functools.partial(files, "guest/inside/containers")
 # What each system runs before its reboot, and after. They start in this order.
 CI_PLANS = {
     "6.1": (CORE + SERVICE, []),
-    "trixie": (CORE + inside("service", "units", "before_reboot"), REBOOTED),
+    "trixie": (CORE + inside("service", "units", "before_reboot"), REBOOTED + containers("engines")),
 }
 SOAK_PLANS = {
     "6.1": (inside("export") + ALL + SERVICE, REBOOTED),
     "trixie": (DEMO + ALL + SERVICE, REBOOTED),
     "6.12": (ALL + inside("import", "make_install"), []),
     "sid": (DEMO + ALL + inside("skipping"), []),
+}
+CONTAINER_PLANS = {
+    "trixie": (containers("engines", "churn", "image"), []),
+    "cgroup1": (containers("engines"), []),
 }
 JOB = """
 tests() {{
@@ -60,18 +65,18 @@ fi
 """
 
 
-def run_guests(plans, marks):
+def run_guests(plans, marks, purpose="", more_files=()):
     """Run the guests two at a time, and return each one's folder and plan."""
     guests, packages = {}, [deb.build(HOME / "build/guests", version) for version in ("1", "2")]
     for system, (first, second) in plans.items():
         job = JOB.format(first=" ".join(first), second=" ".join(second), marks=marks)
-        guests[system] = Guest(system, system, job)
-        for package in packages:
+        guests[system] = Guest(system, system + purpose, job)
+        for package in (*packages, *more_files):
             shutil.copy(package, guests[system].exchange)
     with ThreadPoolExecutor(2) as pool:
         runs = [pool.submit(guest.run, SECONDS) for guest in guests.values()]
-        exported = guests["6.1"].exchange / "exported"
-        while wait(runs, timeout=1).not_done:
+        while "6.12" in guests and wait(runs, timeout=1).not_done:
+            exported = guests["6.1"].exchange / "exported"
             if exported.exists():
                 exported.rename(guests["6.12"].exchange / "exported")
         for each in runs:
@@ -103,6 +108,12 @@ def everything():
     return run_guests(SOAK_PLANS, "not soak")
 
 
+@pytest.fixture(scope="module")
+def with_containers():
+    own_image = image.build(HOME / "build/guests")
+    return run_guests(CONTAINER_PLANS, "not soak", "-containers", [own_image])
+
+
 @pytest.mark.timeout(SECONDS)
 @pytest.mark.parametrize("system", CI_PLANS)
 def test_the_core(core, system):
@@ -114,6 +125,13 @@ def test_the_core(core, system):
 @pytest.mark.parametrize("system", SOAK_PLANS)
 def test_everything(everything, system):
     assert_passed(system, *everything[system])
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(2 * SECONDS)
+@pytest.mark.parametrize("system", CONTAINER_PLANS)
+def test_containers(with_containers, system):
+    assert_passed(system, *with_containers[system])
 
 
 @pytest.mark.soak

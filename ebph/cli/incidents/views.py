@@ -75,25 +75,31 @@ def _list(label: str, items: list[str], most_lines: int = _LISTED_LINES) -> Row:
     return Row(label, items, most_lines, is_list=True)
 
 
+def _process(incident: replies.Incident) -> str:
+    """An incident's process and where it runs. A container's own unit would only repeat its ID."""
+    number, unit, parts = incident["container"], incident["unit"], []
+    if number:
+        parts.append(f"container {containers.in_words(incident)}")
+    if number and incident["container_name"] not in (None, number):
+        parts.append(f"ID {number[: containers.SHORT_ID]}")
+    if unit and not (number and number in unit):
+        parts.append(f"unit {unit}")
+    return ", ".join([f"PID {incident['pid']}", f"user {incident['user']}", *parts])
+
+
 def _who_rows(incident: replies.WholeIncident) -> list[Row]:
     """Which incident it is, and whose."""
     ancestry = " < ".join(f"{each['comm']} ({each['pid']})" for each in incident["ancestry"])
     ancestry += f" < {CUT}" if "ancestry" in incident.get("cut", ()) else ""
     key = f" (key {incident['key']})" if incident["key"] != _NO_PROFILE else ""
-    process = f"PID {incident['pid']}, user {incident['user']}"
-    process += f", unit {incident['unit']}" if incident["unit"] else ""
-    container = containers.in_words(incident)
-    if incident["container_name"] and incident["container_name"] != incident["container"]:
-        container += f", ID {containers.short_name({'container': incident['container']})}"
     return [
         _text("Incident", f"{incident['id']} ({incident['severity']}, {incident['state']})"),
         Row(_REASON, [incident["reason"]], most_lines=5, urgent_lines=5),
         _text("Time", _time(incident)),
         _text("Workload", incident["workload"]),
-        _text("Container", container, 2),
         _text("Program", incident["path"] + key),
         _text("Command", incident["cmdline"], 2),
-        _text("Process", process, 2),
+        _text("Process", _process(incident), 2),
         _text("Ancestry", ancestry, 2),
     ]
 

@@ -13,10 +13,10 @@ from ebph.daemon.profiles import is_listed
 from ebph.kernel.accesses import Accesses, Orders
 from ebph.model.baselines.access import KINDS, Kind, WorkloadKind
 from ebph.model.baselines.baseline import Baseline
-from ebph.model.baselines.lineage import lineage
 from ebph.model.baselines.programs import Runnable
 from ebph.model.state import Response
 from ebph.model.workloads.containers import Visit
+from ebph.model.workloads.lineage import lineage
 from ebph.settings.fields import Settings
 from ebph.text import valid_unicode
 

@@ -73,7 +73,6 @@ class ContainerPlacer:
         catalog, container = self._catalog, binding.container
         assert container
         await container.is_read_in_time()
-        is_new = not catalog.get(first_program)
         if catalog.bindings.get(origin) is binding:
             catalog.rebind(origin, self.workload_of(container, first_program))
         self._awaited.remove(bound)
@@ -84,5 +83,5 @@ class ContainerPlacer:
         await container.reading  # its disk hangs, so the workload is only a stand-by
         if catalog.bindings.get(origin) is binding and (stand_by := binding.workload):
             catalog.rebind(origin, self.workload_of(container, first_program))
-            if is_new and not stand_by.origins and catalog.get(first_program) is stand_by:
+            if not stand_by.origins and stand_by.baseline.created >= container.met:
                 catalog.remove(stand_by)

@@ -12,7 +12,7 @@ LONG_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])")
 _BY_ID = re.compile(
     # `ID` with cgroupfs; `PREFIX-ID[.scope]`; and `SLICE:PREFIX:ID`, which is how the name for
     # systemd comes out when the runtime uses cgroupfs after all. Fargate has IDs of its own.
-    r"(?:[^:]+\.slice:[^:]*:|[a-z0-9-]+-)?([0-9a-f]{64})(?:\.scope)?|([0-9a-f]{32}-\d{1,10})"
+    r"(?:[^:]+\.slice:[^:]*:|[a-z0-9-]+[-:])?([0-9a-f]{64})(?:\.scope)?|([0-9a-f]{32}-\d{1,10})"
 )
 _BY_NAME = re.compile(
     r"lxc\.payload\.(.+)|(.+)\.libvirt-lxc|machine-lxc\\x2d(?:\d+\\x2d)?(.+)\.scope", re.DOTALL

@@ -24,6 +24,7 @@ def incident(text="x", many=1, **changes):
         **dict.fromkeys(
             ("reason", "workload", "path", "cmdline", "user", "unit", "container"), text
         ),
+        **dict.fromkeys(("container_name", "image", "pod", "namespace"), text),
         **dict.fromkeys(("id", "pid", "count", "anomalies", "rare_calls", "lfc"), 1000 * many),
         "time": 1000.0,
         "last_time": 10**9,

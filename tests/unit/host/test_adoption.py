@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from ebph.host import procfs
-from ebph.host.workloads import opens_logins, survey
+from ebph.host.workloads import standing_of, survey
 from tests.harness import running, separate_cgroup, wait_for
 
 ID = "a1" * 32
@@ -120,7 +120,7 @@ def test_a_login_program_begins_logins(folder, user, session, is_login):
         tree = ("tree", f"{folder}/sshd")
         assert places(pids) == [tree] * 2 + [("login", "") if is_login else tree] * 2
         assert survey({pids[3]}, TOP, {})[pids[3]].uid == (65534 if user and is_login else 0)
-        assert [opens_logins(pid) for pid in pids] == [True, True, False, False]
+        assert [standing_of(pid).opens_logins for pid in pids] == [True, True, False, False]
 
 
 def test_a_service_cannot_leave_through_a_login_program_of_its_own(folder):

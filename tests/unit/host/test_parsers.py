@@ -7,13 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ebph.host.cgroups import describe_cgroup
+from ebph.host.cgroups import parse_cgroups, unit_of
 from ebph.host.mounts import Mount, parse_mountinfo
 from ebph.host.procfs import Task, parse_stat
 from ebph.model.state import FileId
 
 names = st.binary(min_size=1) | st.text(min_size=1).map(str.encode)
-ID = "ab12" * 16
 
 
 @given(names, st.integers(0, 1 << 22), st.integers(0, 1 << 32))
@@ -37,23 +36,26 @@ def test_devices_are_numbered_as_stat_numbers_them(major, minor):
 
 
 @pytest.mark.parametrize(
-    ("path", "unit", "container"),
+    ("path", "unit"),
     [
-        ("/", None, None),
-        ("/system.slice/nginx.service", "nginx.service", None),
-        ("/user.slice/user@1000.service/app.slice/mpd.service", "mpd.service", None),
-        (f"/system.slice/docker-{ID}.scope", f"docker-{ID}.scope", ID),
-        (f"/docker/{ID}", None, ID),
-        (f"/machine.slice/libpod-{ID}.scope/container", f"libpod-{ID}.scope", ID),
-        (f"/kubepods.slice/x.slice/cri-containerd-{ID}.scope", f"cri-containerd-{ID}.scope", ID),
-        ("/lxc.payload.web/system.slice/ssh.service", "ssh.service", "web"),
+        ("/", None),
+        ("/system.slice/nginx.service", "nginx.service"),
+        ("/user.slice/user@1000.service/app.slice/mpd.service", "mpd.service"),
+        ("/machine.slice/libpod-ab12.scope/container", "libpod-ab12.scope"),
+        ("/lxc.payload.web/system.slice/ssh.service", "ssh.service"),
     ],
 )
-def test_cgroup_paths(path, unit, container):
-    assert describe_cgroup(path) == {"cgroup": path, "unit": unit, "container": container}
+def test_the_unit_of_a_cgroup(path, unit):
+    assert unit_of(path) == unit
 
 
-@given(st.text())
-def test_any_cgroup_path_yields_only_its_own_parts(path):
-    found = describe_cgroup(path)
-    assert all(part is None or part in path for part in found.values())
+_CGROUPS = st.text(st.characters(blacklist_characters="\n"), min_size=1).map("/{}".format)
+
+
+@given(_CGROUPS, _CGROUPS)
+def test_the_pids_controller_counts_where_version_2_says_nothing(unified, pids):
+    version_1 = f"5:memory:/other\n4:cpu,pids:{pids}\n1:name=systemd:/other\n"
+    assert parse_cgroups(f"0::{unified}\n") == unified
+    assert parse_cgroups(f"{version_1}0::{unified}\n") == unified
+    assert parse_cgroups(f"{version_1}0::/\n") == parse_cgroups(version_1) == pids
+    assert (parse_cgroups("0::/\n"), parse_cgroups("")) == ("/", "")

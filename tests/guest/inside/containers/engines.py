@@ -29,7 +29,7 @@ def _root_folder(root):
     for folder in ("bin", "www/cgi-bin", "data"):
         (root / folder).mkdir(parents=True)
     shutil.copy("/bin/busybox", root / "bin")
-    for applet in set(run("busybox", "--list").stdout.split()) - {"busybox"}:
+    for applet in ("cat", "cp", "httpd", "ls", "sh", "touch", "wget"):
         (root / "bin" / applet).symlink_to("busybox")
     shutil.copy(built("play"), root / "bin/decoy")
     (root / "www/index.html").write_text("Hello\n")
@@ -85,6 +85,8 @@ class Server:
 
     def ask(self, script, check=True):
         """Have the page run a script."""
-        wget = "busybox", "wget", "-qO-", "--post-data", script
-        address = "http://127.0.0.1:8080/cgi-bin/page"
-        return run("nsenter", "--net", "--target", self.pid, *wget, address, check=check).stdout
+        return self.get("cgi-bin/page", "--post-data", script, check=check)
+
+    def get(self, path, *options, check=True):
+        wget = "busybox", "wget", "-qO-", *options, f"http://127.0.0.1:8080/{path}"
+        return run("nsenter", "--net", "--target", self.pid, *wget, check=check).stdout

@@ -14,7 +14,7 @@ TABLES = "profiles", "workloads", "containers", "origins", "thread_entries"
 def start_and_stop(engine, image, times):
     for _ in range(times):
         server = engine.serve("replica", image, "--health-cmd", HEALTH_CHECK)
-        assert server.ask("cat /www/index.html") == "Hello\n"
+        assert server.get("") == "Hello\n"
         engine.remove_all()
 
 

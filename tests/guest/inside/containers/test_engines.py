@@ -63,6 +63,7 @@ def test_a_program_outside_the_image_is_an_incident_from_the_first_minute(site):
 
 def test_two_replicas_train_one_baseline(site):
     site.serve("two").ask("echo > /data/only-the-second")
+    assert site.servers["one"].get("") == "Hello\n"
     [row] = [it for it in site.daemon.ask("workloads") if it["name"] == site.workload]
     assert row["kind"] == "container"
     assert row["processes"] >= 2

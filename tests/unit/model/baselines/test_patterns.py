@@ -7,7 +7,7 @@ import pytest
 
 from ebph.model.baselines.access import Access
 from ebph.model.baselines.baseline import Baseline
-from ebph.model.baselines.lineage import lineage
+from ebph.model.workloads.lineage import lineage
 from tests.accesses import PRIVATE, PUBLIC, WORDS, covers, mkdir, read, shown, taught, write
 
 ALIKE = """

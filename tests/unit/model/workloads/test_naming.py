@@ -1,4 +1,4 @@
-"""Naming a workload by its first program or its cgroup."""
+"""Naming a workload by its first program."""
 
 import posixpath
 from fnmatch import fnmatchcase
@@ -14,11 +14,9 @@ from ebph.model.workloads.naming import (
     MAX_NAME,
     SHELLS,
     is_launcher,
-    place_of,
     tree_name,
 )
 
-ID, OTHER_ID = "a1" * 32, "b2" * 32
 ITSELF = None
 NAMES = [
     ("nginx -c nginx.conf", ITSELF),
@@ -99,38 +97,3 @@ def test_the_name_is_the_same_from_arguments_that_were_cut(length, kept):
     name = tree_name("/bin/java", cut, "/")
     assert name == tree_name("/bin/java", arguments, "/")
     assert name in ("org.example.Main", "/bin/java")
-
-
-@pytest.mark.parametrize(
-    ("cgroup", "place"),
-    [
-        ("/", None),
-        ("/init.scope", None),
-        ("/system.slice/nginx.service/workers", ("unit", "nginx.service")),
-        ("/system.slice/system-getty.slice/getty@tty1.service", ("unit", "getty@.service")),
-        ("/user.slice/user-7.slice/session-c2.scope", ("login", "session-c2.scope")),
-        ("/user.slice/user-7.slice/user@7.service/a.slice/a.service", ("login", "user@7.service")),
-        (f"/system.slice/docker-{ID}.scope/system.slice/a.service", ("container", ID)),
-        (f"/docker/{ID}/docker/{OTHER_ID}", ("container", ID)),
-        ("/lxc.payload.web/init.scope", ("container", "web")),
-        (f"/machine.slice/libpod-conmon-{ID}.scope", None),
-        ("/machine.slice/machine-a.scope/payload/system.slice/nginx.service", None),
-    ],
-)
-def test_places(cgroup, place):
-    assert place_of(cgroup) == place
-
-
-def test_a_runtime_of_root_may_keep_containers_in_its_unit():
-    unit = "/system.slice/runtime.service"
-    cgroup = f"{unit}/kubepods-pod1_2.slice:cri-containerd:{ID}"
-    assert place_of(cgroup, lambda path: path == unit) == ("container", ID)
-    assert place_of(cgroup) == ("unit", "runtime.service")
-
-
-@given(
-    st.sampled_from(["/a.service", "/user@7.service", "/a.scope", f"/docker/{ID}"]),
-    st.lists(st.sampled_from(["b.service", "session-1.scope", OTHER_ID, ".."]) | st.text()),
-)
-def test_nothing_below_a_delegated_cgroup_changes_its_place(cgroup, below):
-    assert place_of("/".join([cgroup, *below]), lambda _: False) == place_of(cgroup)
