@@ -126,7 +126,7 @@ INLINE struct origin *enter_origin(struct env *env, struct thread *thread, u64 k
     origin->used_at = bpf_ktime_get_boot_ns();
     ADD(origin->starts, 1);
     if (!origin->orders.salt) {
-        origin->orders.salt = key;
+        origin->orders.salt = hash_in(key, origin->used_at) | 1; /* not that of an earlier life */
         origin->orders.unchecked = cause == CAUSE_LOGIN ? ~(1U << KIND_RUN) : 0;
     }
     return origin;

@@ -16,7 +16,7 @@ from ebph.kernel.events import KernelEvent
 from ebph.model.workloads.cgroups import LONG_ID, containers_in, place_of, user_of
 from ebph.model.workloads.containers import Description, Names, container_to_start
 from ebph.settings.fields import Settings
-from ebph.text import valid_unicode
+from ebph.text import CUT, valid_unicode
 from ebph.wire.containers import ContainerFields
 from ebph.wire.replies import CgroupFields
 
@@ -68,6 +68,17 @@ def cgroup_fields(cgroup: str, container: Container | None) -> CgroupFields:
     return {"cgroup": shown, "unit": unit_of(shown), **container_fields(cgroup, container)}
 
 
+def _owner_of(cgroup: str) -> int | None:
+    """In whose stores to look for a cgroup's container, if in anyone's.
+
+    Whoever was delegated a cgroup can put any ID below it, and so deep that the path is cut.
+    """
+    place = None if cgroup.startswith(CUT) else place_of(cgroup, only_root_writes)
+    if place and place.kind == "login":
+        return user_of(cgroup)
+    return 0 if place and place.kind == "container" else None
+
+
 def _gone(cgroups: list[str]) -> set[str]:
     folders = hierarchies()
     return {it for it in cgroups if not any(os.path.isdir(folder + it) for folder in folders)}
@@ -99,9 +110,7 @@ class Containers:
         if not (container := self._by_cgroup.get(cgroup)):
             if not (name := next(containers_in(cgroup), None)):
                 return None
-            place = place_of(cgroup, only_root_writes)
-            # Whoever was delegated a cgroup can put the ID of anyone's container below it.
-            user = 0 if place and place.kind == "container" else user_of(cgroup)
+            user = _owner_of(cgroup)
             if user is None or not (container := self._known(name, user)):
                 return None
             if len(container.cgroups) < _MAX_CGROUPS:

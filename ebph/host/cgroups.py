@@ -1,5 +1,6 @@
 """The cgroup of a process, who may write to a cgroup, and the one given to --cgroup."""
 
+import functools
 import os
 import re
 from contextlib import suppress
@@ -37,9 +38,14 @@ def unit_of(cgroup: str) -> str | None:
 
 def hierarchies() -> list[str]:
     """The folders in which the cgroups that `cgroup_of` gives can be found."""
+    return list(map(from_here, _mount_points()))
+
+
+@functools.cache
+def _mount_points() -> list[str]:
     mounts = sorted(Mounts().all(), key=lambda mount: mount.type != "cgroup2")
     return [
-        from_here(mount.point)
+        mount.point
         for mount in mounts
         if mount.type == "cgroup2" or (mount.type == "cgroup" and mount.point.endswith("/pids"))
     ]

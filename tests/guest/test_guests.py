@@ -33,7 +33,10 @@ containers = functools.partial(files, "guest/inside/containers")
 # What each system runs before its reboot, and after. They start in this order.
 CI_PLANS = {
     "6.1": (CORE + SERVICE, []),
-    "trixie": (CORE + inside("service", "units", "before_reboot"), REBOOTED + containers("engines")),
+    "trixie": (
+        CORE + inside("service", "units") + containers("engines") + inside("before_reboot"),
+        REBOOTED,
+    ),
 }
 SOAK_PLANS = {
     "6.1": (inside("export") + ALL + SERVICE, REBOOTED),

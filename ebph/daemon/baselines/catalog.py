@@ -65,6 +65,8 @@ class Binding:
     """Its workload is not known yet, as its container is being read about."""
     lasts_with: str | None = None
     """The ID of the container after whose end no process will enter it again."""
+    salt: int = field(default_factory=_new_salt)
+    """What sets the sightings of a visit apart from those of its workload, and of other visits."""
     starts: int = 0
     missed: dict[Kind, int] = field(default_factory=dict)
 
@@ -206,10 +208,9 @@ class Catalog:
                 self._accesses.origins.instruct(origin, self._orders(None))
 
     def _instruct_origin(self, origin: int, orders: Orders) -> None:
-        """Each visit has sightings of its own, or its coming would be taken for another's."""
-        if self.bindings[origin].visit:
+        if (binding := self.bindings[origin]).visit:
             unchecked = frozenset(KINDS) - {"run", "privilege"}
-            orders = Orders(orders.salt ^ origin << 1, unchecked, has_image=orders.has_image)
+            orders = Orders(orders.salt ^ binding.salt | 1, unchecked, has_image=orders.has_image)
         self._accesses.origins.instruct(origin, orders)
 
     def _refuses(self, workload: Workload) -> bool:

@@ -41,14 +41,6 @@ class ContainerPlacer:
         self._tasks: set[asyncio.Task[None]] = set()
         self._awaited: set[asyncio.Event] = set()
 
-    def workload_of(self, container: Container, first_program: str) -> Workload | None:
-        """The workload of a container, by what is known of it now."""
-        if name := workload_name(container.description.names.image):
-            return self._catalog.named(name, "container")
-        bindings = self._catalog.bindings.values()
-        same = (it.workload for it in bindings if it.container is container and it.workload)
-        return next(same, None) or self._catalog.named(first_program, "container")
-
     def place(self, origin: int, binding: Binding, first_program: str) -> None:
         """Bind an origin in a container. While that is being read about, its accesses wait."""
         assert binding.container
@@ -59,13 +51,21 @@ class ContainerPlacer:
             self._tasks.add(task)
             task.add_done_callback(self._tasks.remove)
         else:
-            binding.workload = self.workload_of(binding.container, first_program)
+            binding.workload = self._workload_of(binding.container, first_program)
         self._catalog.bind(origin, binding)
 
     async def catch_up(self) -> None:
         """Wait until the origins so far are bound, which takes a second at most."""
         for bound in list(self._awaited):
             await bound.wait()
+
+    def _workload_of(self, container: Container, first_program: str) -> Workload | None:
+        """The workload of a container, by what is known of it now."""
+        if name := workload_name(container.description.names.image):
+            return self._catalog.named(name, "container")
+        bindings = (it for it in self._catalog.bindings.values() if it.workload)
+        same = (it.workload for it in bindings if it.container and it.container.id == container.id)
+        return next(same, None) or self._catalog.named(first_program, "container")
 
     async def _place_later(
         self, origin: int, binding: Binding, first_program: str, bound: asyncio.Event
@@ -74,7 +74,7 @@ class ContainerPlacer:
         assert container
         await container.is_read_in_time()
         if catalog.bindings.get(origin) is binding:
-            catalog.rebind(origin, self.workload_of(container, first_program))
+            catalog.rebind(origin, self._workload_of(container, first_program))
         self._awaited.remove(bound)
         bound.set()
         self._on_bound()
@@ -82,6 +82,6 @@ class ContainerPlacer:
             return
         await container.reading  # its disk hangs, so the workload is only a stand-by
         if catalog.bindings.get(origin) is binding and (stand_by := binding.workload):
-            catalog.rebind(origin, self.workload_of(container, first_program))
+            catalog.rebind(origin, self._workload_of(container, first_program))
             if not stand_by.origins and stand_by.baseline.created >= container.met:
                 catalog.remove(stand_by)

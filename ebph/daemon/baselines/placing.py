@@ -1,6 +1,6 @@
 """Binding each origin to a workload, adopting what began unseen, and freeing idle origins."""
 
-import asyncio
+import functools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Set
@@ -57,8 +57,8 @@ class Placer:
         self._top = scope.under or 1
         self._top_cgroup = cgroup_of(self._top)
         self._worker = Worker("workloads", on_host=True)
-        self._made: dict[tuple[object, Container | None], int] = {}
-        """The origins of adopted processes, by workload or user, and by container."""
+        self._made: dict[object, int] = {}
+        """The origins of adopted processes, by workload, user or container's ID."""
         self.origins_kept = self._origins.room // 8
         """The kernel side keeps this many origins, even idle. The rest is room for bursts."""
 
@@ -101,8 +101,9 @@ class Placer:
             if workload := self._catalog.get(remembered[pid]):
                 known[pid] = self._origin_for(workload, Binding(workload))
         found = await self._worker.run(_look, set(strays), self._top, known)
-        containers = {self._container_of(belonging) for belonging, _ in found.values()}
-        await asyncio.gather(*(it.is_read_in_time() for it in containers if it))
+        for container in [self._container_of(belonging) for belonging, _ in found.values()]:
+            if container and not await container.is_read_in_time():
+                break  # they are read in turn, so the rest would be waited for in vain
         members: dict[Workload | None, list[int]] = defaultdict(list)
         async for pid, (belonging, standing) in paced(found.items()):
             origin = belonging if isinstance(belonging, int) else self._origin_of(belonging)
@@ -174,17 +175,20 @@ class Placer:
             return self._origin_for(belonging.uid, Binding(None, is_login=True))
         container = self._container_of(belonging)
         if container and (belonging.name or workload_name(container.description.names.image)):
-            workload = self.in_containers.workload_of(container, belonging.name)
-        elif belonging.kind == "launcher":
+            place = functools.partial(self.in_containers.place, first_program=belonging.name)
+            return self._origin_for(container.id, Binding(None, container), place)
+        if belonging.kind == "launcher":
             return LAUNCHER
-        else:
-            workload = self._catalog.named(belonging.name, belonging.kind)
-        return self._origin_for(workload, Binding(workload, container))
+        workload = self._catalog.named(belonging.name, belonging.kind)
+        return self._origin_for(workload, Binding(workload))
 
-    def _origin_for(self, owner: object, binding: Binding) -> int:
-        if (key := (owner, binding.container)) not in self._made:
+    def _origin_for(
+        self, owner: object, binding: Binding, bind: Callable[[int, Binding], None] | None = None
+    ) -> int:
+        """The origin of an owner's adopted processes. The first makes it, and has it bound."""
+        if owner not in self._made:
             if (origin := self._origins.make()) is None:
                 return UNKNOWN
-            self._made[key] = origin
-            self._catalog.bind(origin, binding)
-        return self._made[key]
+            self._made[owner] = origin
+            (bind or self._catalog.bind)(origin, binding)
+        return self._made[owner]

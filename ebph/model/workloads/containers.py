@@ -18,9 +18,10 @@ ENGINES = (
 )
 """Programs that fetch, make and watch containers. What they do for root is no workload's habit."""
 ENGINE_HELPERS = (
-    "aardvark-dns", "apparmor_parser", "bandwidth", "bridge", "docker-proxy", "firewall", "gzip",
-    "host-local", "kmod", "loopback", "mount", "netavark", "nft", "pigz", "pinns", "portmap",
-    "systemctl", "systemd-run", "tuning", "umount", "unpigz", "xtables-*", "xz",
+    "aardvark-dns", "apparmor_parser", "bandwidth", "bridge", "docker-init", "docker-proxy",
+    "firewall", "gzip", "host-local", "kmod", "loopback", "mount", "netavark", "nft", "pigz",
+    "pinns", "portmap", "ptp", "systemctl", "systemd-run", "tini-static", "tuning", "umount",
+    "unpigz", "xtables-*", "xz",
 )
 """Nor is what these do when an engine runs them."""
 OCI_RUNTIMES = ("crun", "docker-runc", "runc", "youki")

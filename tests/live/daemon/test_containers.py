@@ -88,12 +88,15 @@ def test_a_container_that_no_runtime_has_is_counted_and_named_by_its_program(dae
     assert daemon.counter("containers_unnamed") == before + 1
 
 
-def test_a_delegate_cannot_pose_as_a_container(daemon, store, play):
-    with container(store, below=["delegated.service"]) as (number, enter):
-        os.chown(enter[-1].parent, 65534, 65534)
-        with running(*enter, play, ".") as process:
+@pytest.mark.parametrize("below", [[], ["user-0.slice"], ["deep"] * 16], ids=len)
+def test_a_delegate_cannot_pose_as_a_container(daemon, store, play, below):
+    daemon.train(play, 39, then="lock")
+    with container(store, below=["delegated.service", *below]) as (number, enter):
+        os.chown(enter[-1].parents[len(below)], 65534, 65534)
+        with running(*enter, play, 41, ".") as process:
             at_pause(process)
             [row] = [it for it in daemon.ask("processes") if it["pid"] == process.pid]
+            assert [it["image"] for it in daemon.incidents(play)] == [None]
     assert (row["container"], row["container_name"], row["image"]) == (number, None, None)
 
 
