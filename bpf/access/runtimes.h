@@ -11,8 +11,10 @@
 /* Whether a thread is an OCI runtime that has run itself anew, as each does from a sealed copy. */
 INLINE bool runs_own_copy(struct thread *thread, struct access_event *run)
 {
-    u32 before = thread->access.runtime;
-    return before && before != RUNTIME_ENGINE && run->file_size == thread->access.runtime_size;
+    u32 before = thread->access.runtime, size = thread->access.program_size;
+    if (!before || before == RUNTIME_ENGINE)
+        return false;
+    return size ? run->file_size == size : run->facts.deleted || run->facts.cut;
 }
 
 /* What a thread is to the runtimes, given what it was before the program that it has run. */

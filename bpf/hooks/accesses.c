@@ -108,8 +108,10 @@ int on_access(void *ctx)
     u8 due = call.thread->access.due;
     call.thread->access.due = 0;
     if (!call.env.control->access.enabled) {
-        if (due & DUE_RUN)
+        if (due & DUE_RUN) {
             call.thread->hot.origin = ORIGIN_UNKNOWN;
+            call.thread->access.runtime = call.thread->access.program_size = 0;
+        }
         call.thread->access.refused_file = 0;
         return go_to_stage(ctx, STAGE_RESUME);
     }
@@ -146,10 +148,11 @@ int on_runtime(void *ctx)
         return PASS_ON;
     struct thread *thread = call.thread;
     ONCE(run->was_runtime) = thread->access.runtime;
-    if (runs_own_copy(thread, run))
+    bool is_copy = runs_own_copy(thread, run);
+    thread->access.program_size = run->file_size;
+    if (is_copy)
         return go_on_from(ctx, run);
     ONCE(thread->access.runtime) = runtime_after(ONCE(run->was_runtime), run);
-    thread->access.runtime_size = run->file_size;
     if (ONCE(run->was_runtime) != RUNTIME_ENGINE || !ONCE(thread->access.runtime))
         return go_to_stage(ctx, STAGE_PLACE);
     if (ONCE(thread->access.runtime) == RUNTIME_OCI)

@@ -214,7 +214,9 @@ INLINE enum result place(u32 tid, u64 detail)
     thread->hot.origin = detail;
     thread->access.opens_logins = detail >> ADOPT_LOGINS_BIT & 1;
     thread->access.is_user = detail >> ADOPT_USER_BIT & 1;
-    thread->access.runtime = (detail >> ADOPT_ENGINE_BIT & 1) * RUNTIME_ENGINE;
+    if (!thread->access
+             .program_size) /* or else an exec has told, perhaps since the daemon looked */
+        thread->access.runtime = detail >> ADOPT_RUNTIME_BIT;
     exhaust_cached_budget(tid);
     return RESULT_DONE;
 }

@@ -4,11 +4,11 @@
 
 #define DAEMON_ORIGINS 2048 /* the first ones, which the daemon gives to threads that it adopts */
 #define KERNEL_ORIGINS 4096
-#define ORIGIN_UNKNOWN 0    /* the daemon has yet to adopt it */
-#define ORIGIN_LAUNCHER 1   /* its next program begins a workload, or is a launcher too */
-#define ADOPT_LOGINS_BIT 32 /* set in the detail of COMMAND_PLACE for a login program */
-#define ADOPT_USER_BIT 33   /* and for a process that is not root's */
-#define ADOPT_ENGINE_BIT 34 /* and for root's container engine */
+#define ORIGIN_UNKNOWN 0     /* the daemon has yet to adopt it */
+#define ORIGIN_LAUNCHER 1    /* its next program begins a workload, or is a launcher too */
+#define ADOPT_LOGINS_BIT 32  /* set in the detail of COMMAND_PLACE for a login program */
+#define ADOPT_USER_BIT 33    /* and for a process that is not root's */
+#define ADOPT_RUNTIME_BIT 34 /* from this bit up, it has an enum runtime */
 
 #define SIGHTING_BUCKETS 131072
 #define SIGHTING_WAYS 4

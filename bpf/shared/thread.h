@@ -149,7 +149,7 @@ struct thread_access {
     u8 installing;     /* an enum installing */
     u8 was_installing; /* the same, before its last exec */
     u8 runtime;        /* an enum runtime */
-    u32 runtime_size;  /* of the file of its OCI runtime */
+    u32 program_size;  /* of the file that it runs, or 0 if its exec was not seen */
 };
 
 struct thread {

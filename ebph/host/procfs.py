@@ -72,6 +72,12 @@ def real_uid(pid: int) -> int:
     return int(fields[0]) if fields else 0
 
 
+def is_first_in_namespace(pid: int) -> bool:
+    """Whether a process is PID 1 in its own namespace."""
+    numbers = read(f"/proc/{pid}/status").partition(b"\nNSpid:")[2].partition(b"\n")[0].split()
+    return numbers[-1:] == [b"1"]
+
+
 def check_under(pid: int) -> None:
     """Refuse a PID given to --under unless it is that of a running process."""
     if not is_process(pid):

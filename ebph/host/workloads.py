@@ -1,5 +1,6 @@
 """Where processes belong that started unseen, by the rules that the kernel side has for others."""
 
+import os
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache, cached_property
@@ -8,7 +9,7 @@ from typing import Literal, NamedTuple
 from ebph.host import commands, procfs
 from ebph.host.cgroups import cgroup_of, only_root_writes
 from ebph.model.workloads.cgroups import Placement, place_of, user_of
-from ebph.model.workloads.containers import is_engine
+from ebph.model.workloads.containers import Runtime, runtime_of
 from ebph.model.workloads.naming import is_launcher, is_login_program, tree_name
 
 _PF_FORKNOEXEC = 0x40
@@ -25,6 +26,8 @@ class Belonging(NamedTuple):
     """The ID of the container that it is in."""
     uid: int = 0
     """Whose login it is."""
+    is_visit: bool = False
+    """A runtime has put it, or an ancestor, into its container when that was running already."""
 
 
 class Standing(NamedTuple):
@@ -33,8 +36,7 @@ class Standing(NamedTuple):
     opens_logins: bool
     is_user: bool
     """It is not root's."""
-    is_engine: bool
-    """It is root's container engine."""
+    runtime: Runtime
 
 
 class _Process(NamedTuple):
@@ -94,7 +96,8 @@ class _Survey:
         self._wanted, self._top, self._known = wanted, top, known
         self._process = cache(_read_process)
         self._places: dict[str, Placement | None] = {cgroup_of(top): None}
-        self._container_names: dict[str, str | None] = {}
+        self._beginnings: dict[str, tuple[str, int]] = {}
+        """By a container's ID: the name of its first program, and its oldest process."""
         self._heritages: dict[int, _Heritage | None] = {top: _UNNAMED}
         """None for a process that is gone, or is neither wanted nor below `top` or one that is."""
 
@@ -153,12 +156,16 @@ class _Survey:
             user = user_of(process.cgroup)
             uid = procfs.real_uid(process.pid) if user is None else user
             return Belonging("login", "", "", None, uid)
-        if place.name not in self._container_names:
+        if place.name not in self._beginnings:
             members = filter(None, map(self._process, self._containers[place.name]))
             oldest_first = sorted(members, key=lambda member: (member.started, member.pid))
-            self._container_names[place.name] = next(filter(None, map(_name, oldest_first)), None)
-        name = self._container_names[place.name]
-        return Belonging("container" if name else "launcher", name or "", "", place.name)
+            name = next(filter(None, map(_name, oldest_first)), "")
+            self._beginnings[place.name] = name, next((it.pid for it in oldest_first), process.pid)
+        name, first = self._beginnings[place.name]
+        # Without a PID namespace of its own, a container's orphans have a parent outside it too.
+        has_no_orphans = first == os.getpid() or procfs.is_first_in_namespace(first)
+        is_visit = process.pid != first and has_no_orphans
+        return Belonging("container" if name else "launcher", name, "", place.name, 0, is_visit)
 
     @cached_property
     def _containers(self) -> dict[str, list[int]]:
@@ -184,4 +191,6 @@ def survey(wanted: set[int], top: int, known: Mapping[int, int]) -> dict[int, Be
 def standing_of(pid: int) -> Standing:
     """What the kernel side would know of a process, had it seen its exec."""
     program, is_user = commands.executable(pid)[1].path, procfs.real_uid(pid) != 0
-    return Standing(is_login_program(program), is_user, is_engine(program) and not is_user)
+    comm = os.fsdecode(procfs.read(f"/proc/{pid}/comm"))
+    runtime = "none" if is_user else runtime_of(program, comm)
+    return Standing(is_login_program(program), is_user, runtime)

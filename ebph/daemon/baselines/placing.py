@@ -107,7 +107,8 @@ class Placer:
         members: dict[Workload | None, list[int]] = defaultdict(list)
         async for pid, (belonging, standing) in paced(found.items()):
             origin = belonging if isinstance(belonging, int) else self._origin_of(belonging)
-            members[self._catalog.workload_of(origin)].append(pid)
+            if (binding := bound.get(origin)) and not binding.visit:
+                members[binding.workload].append(pid)
             for thread in strays[pid]:
                 if thread.origin == UNKNOWN:
                     self._origins.place(thread.tid, origin, standing)
@@ -176,7 +177,10 @@ class Placer:
         container = self._container_of(belonging)
         if container and (belonging.name or workload_name(container.description.names.image)):
             place = functools.partial(self.in_containers.place, first_program=belonging.name)
-            return self._origin_for(container.id, Binding(None, container), place)
+            visit = Visit("", []) if belonging.is_visit else None  # its coming was not seen
+            return self._origin_for(
+                (container.id, visit is None), Binding(None, container, visit), place
+            )
         if belonging.kind == "launcher":
             return LAUNCHER
         workload = self._catalog.named(belonging.name, belonging.kind)

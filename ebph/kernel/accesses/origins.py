@@ -58,7 +58,7 @@ class Origins:
         """Give a thread an origin, unless it has one by now."""
         detail = origin | standing.opens_logins << CONSTANTS["ADOPT_LOGINS_BIT"]
         detail |= standing.is_user << CONSTANTS["ADOPT_USER_BIT"]
-        detail |= standing.is_engine << CONSTANTS["ADOPT_ENGINE_BIT"]
+        detail |= ENUMS["runtime"].index(standing.runtime) << CONSTANTS["ADOPT_RUNTIME_BIT"]
         self._commands.send("place", tid, detail)
 
     def instruct(self, origin: int, orders: Orders) -> None:

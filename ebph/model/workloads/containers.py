@@ -5,7 +5,8 @@ In the tables of base names, which the kernel side is given, a trailing `*` stan
 
 import posixpath
 import re
-from typing import NamedTuple
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple
 
 from ebph.model.baselines.signs import SHELLS
 from ebph.model.workloads import naming
@@ -28,7 +29,10 @@ OCI_RUNTIMES = ("crun", "docker-runc", "runc", "youki")
 """The programs by which an engine starts a container, or enters one."""
 # fmt: on
 
+Runtime = Literal["none", "engine", "oci"]
+
 _CUT = "..."
+_RUNTIMES_COPY = re.compile("memfd:(?:runc|crun)_cloned:")
 _DEFAULT_REGISTRY = re.compile(r"(?:(?:index\.)?docker\.io/)?(?:library/(?!.*/))?")
 _IMAGE_ID = re.compile(r"(?:sha256:)?[0-9a-f]{12,64}")
 
@@ -96,10 +100,13 @@ def _comparable(command: Command) -> str:
     return "\0".join([*map(posixpath.basename, command[:1]), *command[1:]])
 
 
-def is_engine(program: str) -> bool:
-    """Whether a program has the name of a container engine."""
+def runtime_of(program: str, comm: str) -> Runtime:
+    """What root's process is to the runtimes, by its program and name. For one that is adopted."""
     name = posixpath.basename(program)
-    return any(name == it or (it[-1] == "*" and name.startswith(it[:-1])) for it in ENGINES)
+    if name in OCI_RUNTIMES or _RUNTIMES_COPY.match(program) or comm.startswith("runc:["):
+        return "oci"
+    is_engine = any(fnmatchcase(name, pattern) for pattern in ENGINES)
+    return "engine" if is_engine else "none"
 
 
 def workload_name(image: str | None) -> str | None:

@@ -163,3 +163,16 @@ def test_a_container_is_named_by_its_first_program(folder):
         assert survey({joined}, TOP, {})[joined].container == ID
         os.chown(unit, 65534, 65534)
         assert places([joined]) == [("unit", "runtime.service")]
+
+
+@pytest.mark.parametrize("has_own_pids", [True, False])
+def test_what_has_joined_a_container_with_its_own_pids_is_a_visit(folder, has_own_pids):
+    unshare = ["unshare", *(["--pid"] if has_own_pids else []), "--fork", "--kill-child"]
+    with separate_cgroup(f"docker-{ID}.scope") as (_, container):
+        with running(*unshare, "sh", "-c", f"{enter(container)} exec ./job", cwd=folder) as first:
+            first.stdout.readline()
+            with started(folder, f"{enter(container)} exec ./by-env") as [joined]:
+                found = survey({*procfs.descendants({first.pid}), joined}, TOP, {})
+            first.stdin.close()
+            first.wait()
+        assert [pid for pid in found if found[pid].is_visit] == [joined] * has_own_pids

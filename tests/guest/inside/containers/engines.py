@@ -71,10 +71,13 @@ class Engine:
     def once(self, image, *command, options=()):
         return self("run", "--rm", "--network=none", *options, image, *command)
 
+    def remove(self, *containers):
+        at_once = ["--time=0"] if self.name == "podman" else []
+        self("rm", "--force", *at_once, *containers)
+
     def remove_all(self):
         if containers := self("ps", "--all", "--quiet").split():
-            at_once = ["--time=0"] if self.name == "podman" else []
-            self("rm", "--force", *at_once, *containers)
+            self.remove(*containers)
 
 
 class Server:

@@ -96,7 +96,7 @@ def test_a_third_is_quiet_with_its_health_checks_and_a_stand_in_is_named(site):
     names = [incident[it] for it in ("container", "container_name", "image", "user", "path")]
     assert names == [three.id, "three", site.image, USER, "/bin/decoy"]
     assert f"three ({site.image})" in site.daemon.admin("incident", incident["id"]).stdout
-    site.engine("rm", "--force", "--time=0" if site.engine.name == "podman" else "-v", "three")
+    site.engine.remove("three")
 
 
 def test_a_container_that_ends_at_once_is_checked_and_named(site):
@@ -116,6 +116,8 @@ def test_a_shell_entered_with_exec_is_reported_and_teaches_nothing(site):
     assert incident["reason"] == f"{site.workload} was entered with exec to run {command} (a shell)"
     assert (incident["severity"], incident["container_name"]) == ("medium", "one")
     assert [it["object"] for it in site.baseline()["entries"]] == before
+    site.engine("exec", "one", "sh", "-c", "echo > /data/by-hand.sh")
+    assert site.only_incident()["reason"] == incident["reason"], "once that one is closed"
 
 
 @pytest.mark.slow
@@ -153,9 +155,17 @@ def test_a_new_tag_starts_from_the_old_baseline(site):
 @pytest.mark.slow
 def test_after_a_restart_containers_and_engines_are_adopted(site):
     site.daemon.ask("normalize", workload=site.workload)
-    run("systemctl", "restart", "ebphd")
     for name in ("docker.service", "containerd.service") if site.engine.name == "docker" else ():
         site.daemon.ask("normalize", workload=name)
+    site.daemon.stop()
+    site.serve("busy", "--health-cmd", HEALTH_CHECK, "--health-interval=1s")
+    script = "echo; read _; touch /data/by-a-visitor.sh"
+    with running(site.engine.name, "exec", "-i", "one", "sh", "-c", script) as visitor:
+        visitor.stdout.readline()
+        site.daemon.start()
+        visitor.stdin.write(b"\n")
+        assert visitor.wait() == 0
+    site.engine.remove("busy")
     site.serve("later")
     site.assert_quiet()
     site.servers["two"].ask("echo > /data/after-a-restart.sh")
