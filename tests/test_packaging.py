@@ -1,15 +1,18 @@
 """Each way to install gives working commands outside the checkout."""
 
+import hashlib
+import json
 import os
 import re
 import shutil
 import sys
+import tarfile
 
 import pytest
 
 from ebph.settings.fields import Settings
 from ebph.settings.sources import parse_file
-from installer import deb
+from installer import deb, image
 from installer.manuals import commands
 from tests.guest.machine import checkout_files
 from tests.harness import HOME, Daemon, run
@@ -97,3 +100,24 @@ def test_the_daemon_installs_where_textual_cannot_be_fetched(source, tmp_path, p
 
 def test_lintian_finds_no_error_in_the_package(tmp_path):
     run("lintian", "--fail-on", "error", deb.build(tmp_path))
+
+
+def test_the_manifest_and_the_manual_name_the_image_that_is_built():
+    for path in ("kubernetes/ebphd.yaml", "docs/containers.md"):
+        assert set(re.findall(r"localhost/ebph:\S+", (HOME / path).read_text())) == {image.NAME}
+
+
+def test_every_part_of_an_image_is_under_its_digest(tmp_path):
+    (tmp_path / "layer").write_bytes(b"files")
+    image.pack(tmp_path / "layer", tmp_path / "image")
+    with tarfile.open(tmp_path / "image") as archive:
+
+        def blob(descriptor):
+            content = archive.extractfile(f"blobs/{descriptor['digest'].replace(':', '/')}").read()
+            digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
+            assert (digest, len(content)) == (descriptor["digest"], descriptor["size"])
+            return content
+
+        manifest = json.loads(blob(json.load(archive.extractfile("index.json"))["manifests"][0]))
+        assert [blob(layer) for layer in manifest["layers"]] == [b"files"]
+        assert "EBPH_HOST=/host" in json.loads(blob(manifest["config"]))["config"]["Env"]

@@ -214,8 +214,8 @@ INLINE enum result place(u32 tid, u64 detail)
     thread->hot.origin = detail;
     thread->access.opens_logins = detail >> ADOPT_LOGINS_BIT & 1;
     thread->access.is_user = detail >> ADOPT_USER_BIT & 1;
-    if (!thread->access
-             .program_size) /* or else an exec has told, perhaps since the daemon looked */
+    /* An exec knows better, and may have come since the daemon looked. */
+    if (!thread->access.program_size)
         thread->access.runtime = detail >> ADOPT_RUNTIME_BIT;
     exhaust_cached_budget(tid);
     return RESULT_DONE;

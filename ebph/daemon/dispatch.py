@@ -97,7 +97,7 @@ class Dispatcher:
         self._incidents.on_flagged_call(event, self._baselines.whereabouts(event.origin))
 
     def _on_caller(self, event: KernelEvent) -> None:
-        if event.runtime:
+        if event.runtime and event.uid == 0:
             self._containers.expect(event)
         self._incidents.on_caller(event)
 

@@ -162,12 +162,8 @@ class Catalog:
     def bind_like(self, origin: int, other: int, lasts_with: str | None = None) -> None:
         """Count an origin's accesses as those of another are counted."""
         like = self.bindings.get(other) or Binding(None)
-        self.bind(
-            origin,
-            Binding(
-                like.workload, like.container, like.visit, like.is_login, lasts_with=lasts_with
-            ),
-        )
+        same = like.workload, like.container, like.visit, like.is_login
+        self.bind(origin, Binding(*same, lasts_with=lasts_with))
 
     def unbind(self, origin: int) -> None:
         """Forget an origin."""
@@ -208,6 +204,7 @@ class Catalog:
                 self._accesses.origins.instruct(origin, self._orders(None))
 
     def _instruct_origin(self, origin: int, orders: Orders) -> None:
+        """Give an origin its workload's orders; or if it is a visit's, orders much as a login's."""
         if (binding := self.bindings[origin]).visit:
             unchecked = frozenset(KINDS) - {"run", "privilege"}
             orders = Orders(orders.salt ^ binding.salt | 1, unchecked, has_image=orders.has_image)

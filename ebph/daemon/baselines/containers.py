@@ -70,6 +70,7 @@ class ContainerPlacer:
     async def _place_later(
         self, origin: int, binding: Binding, first_program: str, bound: asyncio.Event
     ) -> None:
+        """Bind an origin once its container is read. If that is slow, bind it for now as well."""
         catalog, container = self._catalog, binding.container
         assert container
         await container.is_read_in_time()

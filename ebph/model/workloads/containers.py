@@ -14,8 +14,8 @@ from ebph.model.workloads.cgroups import LONG_ID
 
 # fmt: off
 ENGINES = (
-    "conmon", "conmonrs", "containerd", "containerd-shim*", "crio", "dockerd", "kubelet", "nerdctl",
-    "podman",
+    "conmon", "conmonrs", "containerd", "containerd-shim*", "crio", "docker", "dockerd", "kubelet",
+    "nerdctl", "podman",
 )
 """Programs that fetch, make and watch containers. What they do for root is no workload's habit."""
 ENGINE_HELPERS = (

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.containers import ENTER
 from tests.harness import run, running, separate_cgroup, wait_for
 from tests.services import Service
 
-ENTER = "sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"'
 LOGIN = """
 import os, sys
 for line in sys.stdin:

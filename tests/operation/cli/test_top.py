@@ -10,6 +10,7 @@ import pytest
 from ebph.cli.top.baseline import MAX_LINES, baseline_text
 from ebph.model.baselines.access import KINDS
 from ebph.text import amount
+from tests.containers import container
 from tests.harness import BIN, PYTHON, assert_one_line, at_pause, run, running, wait_for
 from tests.operation.reader import reader
 
@@ -245,3 +246,12 @@ def test_without_a_terminal(daemon):
     everything = json.loads(daemon.command("ebph-top", "--json").stdout)
     assert everything["status"]["monitoring"]
     assert isinstance(everything["workloads"], list)
+
+
+def test_a_container_has_a_column_and_is_found_by_its_names(own, play, tmp_path):
+    own.start(runtime_folders=tmp_path)
+    with top(own, tmp_path, 140, 45) as terminal:
+        terminal.shows("WORKLOAD", gone="CONTAINER")
+        with container(tmp_path, name="[red]app") as (_, enter), running(*enter, play, "."):
+            terminal.press("/", "web:1")
+            terminal.shows("CONTAINER", "shop/web ", "shop/web-0/[red]app")
