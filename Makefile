@@ -12,10 +12,11 @@ TEST_PACKAGES := $(INSTALL_PACKAGES) clang-format git strace procps util-linux m
 TEST_PACKAGES += prometheus rsyslog lintian
 LOADER_PACKAGES := musl-tools libc6-i386
 GUEST_PACKAGES := qemu-system-x86 mmdebstrap busybox-static e2fsprogs kmod xz-utils
-BENCH_PACKAGES := bpftrace redis-server
-TRIAL_PACKAGES := nginx-light redis-server postgresql apache2-utils curl strace
 # Apache comes without its service, and sshd is only unpacked, so neither is started on the host.
-TRIAL_PACKAGES += apache2-bin libapache2-mod-php php-cli php-sqlite3 php-gd mediawiki
+SERVICE_PACKAGES := redis-server postgresql
+SERVICE_PACKAGES += apache2-bin libapache2-mod-php php-cli php-sqlite3 php-gd mediawiki
+BENCH_PACKAGES := $(SERVICE_PACKAGES) bpftrace
+TRIAL_PACKAGES := $(SERVICE_PACKAGES) nginx-light apache2-utils curl strace
 TRIAL_PACKAGES += default-jdk-headless openssh-client libwrap0 procps
 PREFIX ?= /usr/local
 KERNEL ?= trixie

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from bench import lateness, overhead, recording, report, scale, workloads
+from bench.overhead import report as overhead_report
 from bench.rig import RESULTS, Rig, machine
 
 _TABLES = {"scale": scale, "workloads": workloads, "recording": recording, "lateness": lateness}
@@ -25,11 +26,10 @@ def main() -> None:
     for part in arguments.part or _PARTS:
         with tempfile.TemporaryDirectory(prefix="ebph-bench-") as folder:
             if part == "overhead":
-                results[part] = samples = overhead.measure(
-                    Path(folder), max(2, arguments.rounds), arguments.case
-                )
-                text += report.overhead_tables(samples)
-                report.chart(samples, RESULTS / "overhead.png")
+                found = overhead.measure(Path(folder), max(2, arguments.rounds), arguments.case)
+                results[part] = found._asdict()
+                text += overhead_report.tables(found)
+                overhead_report.chart(found.samples, RESULTS / "overhead.png")
             else:
                 results[part] = rows = _TABLES[part].measure(Rig(Path(folder)))
                 text += report.table(rows)

@@ -1,6 +1,7 @@
 /*
  * Usage: micro NAME MILLISECONDS [START]
  * Repeats one operation, and prints the median of its mean nanoseconds over slices of that time.
+ * For `anomalies`, whose cost comes in bursts, it prints the mean.
  * START, in seconds on the monotonic clock, makes several of them begin together.
  */
 #include <fcntl.h>
@@ -45,6 +46,26 @@ static void handle(int number)
 static void op_getppid(void)
 {
     getppid();
+}
+
+/* What a profile is taught before op_anomalies(): every pair there but those that end in getuid. */
+static void op_lesson(void)
+{
+    for (int i = 0; i < 8; i++)
+        getpid();
+    getuid();
+    for (int i = 0; i < 16; i++)
+        getppid();
+}
+
+/* A thousand calls, of which one is out of order. */
+static void op_anomalies(void)
+{
+    for (int i = 0; i < 999; i++) {
+        getppid();
+        if (i == 500)
+            getuid();
+    }
 }
 
 static void op_read(void)
@@ -177,6 +198,8 @@ static const struct {
     void (*run)(void);
 } operations[] = {
     {"getppid", op_getppid},
+    {"lesson", op_lesson},
+    {"anomalies", op_anomalies},
     {"read", op_read},
     {"write", op_write},
     {"stat", op_stat},
@@ -200,7 +223,7 @@ static int ascending(const void *a, const void *b)
 
 static double measure(void (*run)(void), double nanoseconds)
 {
-    double means[SLICES];
+    double means[SLICES], sum = 0;
     long batch = 1;
     for (int slice = 0; slice < SLICES;) {
         double began = now();
@@ -210,10 +233,10 @@ static double measure(void (*run)(void), double nanoseconds)
         if (!slice && spent < nanoseconds / SLICES * 0.7)
             batch *= 2;
         else
-            means[slice++] = spent / batch;
+            sum += means[slice++] = spent / batch;
     }
     qsort(means, SLICES, sizeof(*means), ascending);
-    return means[SLICES / 2];
+    return run == op_anomalies ? sum / SLICES : means[SLICES / 2];
 }
 
 int main(int argc, char **argv)

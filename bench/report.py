@@ -1,12 +1,6 @@
-"""The benchmarks' figures as tables and as a chart."""
+"""The benchmarks' figures as tables."""
 
-import statistics
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-
-from bench.overhead import CALLS, Samples
-
-HOOK_SETS = "exit-only", "full"
 
 
 def table(rows: Sequence[Mapping[str, object]]) -> str:
@@ -20,95 +14,3 @@ def table(rows: Sequence[Mapping[str, object]]) -> str:
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines) + "\n"
-
-
-def _over(times: dict[str, list[float]], setup: str, base: str) -> list[float]:
-    """What a set-up adds to a base in each round, so that drift between rounds cancels."""
-    return [each - other for each, other in zip(times[setup], times[base], strict=True)]
-
-
-def _summary(values: list[float], divisor: float, digits: int = 0) -> str:
-    """The median, and half the distance between the quartiles."""
-    low, median, high = statistics.quantiles(
-        [value / divisor for value in values], method="inclusive"
-    )
-    return f"{median:.{digits}f} ±{(high - low) / 2:.{digits}f}"
-
-
-def added(samples: Samples, case: str, setup: str) -> float:
-    """The median of the nanoseconds that a set-up adds to each call of a case."""
-    return statistics.median(_over(samples[case], setup, "nothing")) / CALLS[case.partition(",")[0]]
-
-
-def _call_row(samples: Samples, case: str) -> dict[str, object]:
-    times, calls = samples[case], CALLS[case.partition(",")[0]]
-    row: dict[str, object] = {"ns a call": case, "nothing": _summary(times["nothing"], calls)}
-    for setup in sorted(times.keys() - {"nothing"}):
-        row[f"+ {setup}"] = _summary(_over(times, setup, "nothing"), calls)
-    for hooks in HOOK_SETS:
-        row[f"{hooks} / floor"] = (
-            f"{added(samples, case, hooks) / added(samples, case, f'floor {hooks}'):.2f}"
-        )
-    second = statistics.median(_over(times, "combined", "exit-only")) / calls
-    row["second signal / floor"] = f"{second / added(samples, case, 'floor exit-only'):.2f}"
-    return row
-
-
-def _work_row(case: str, times: dict[str, list[float]]) -> dict[str, object]:
-    row: dict[str, object] = {"% longer": case, "nothing, ms": _summary(times["nothing"], 1e6, 3)}
-    percent = statistics.median(times["nothing"]) / 100
-    for setup in (*HOOK_SETS, "bpftrace"):
-        row[setup] = _summary(_over(times, setup, "nothing"), percent, 1)
-    for hooks in HOOK_SETS:
-        row[f"{hooks} beyond floor"] = _summary(_over(times, hooks, f"floor {hooks}"), percent, 1)
-    return row
-
-
-def _overview(samples: Samples, cases: list[str]) -> list[dict[str, object]]:
-    """For each variant, the median over the benchmarks of single calls, and the worst of them."""
-    rows = []
-    for variant in dict.fromkeys(case.partition(", ")[2] for case in cases):
-        own = [case for case in cases if case.endswith(variant)]
-        row: dict[str, object] = {"added, over its floor": variant}
-        for setup in (*HOOK_SETS, "combined", "bpftrace"):
-            floor = "floor full" if setup == "full" else "floor exit-only"
-            ratios = {
-                case: added(samples, case, setup) / added(samples, case, floor) for case in own
-            }
-            worst = max(ratios, key=ratios.__getitem__)
-            median, name = statistics.median(ratios.values()), worst.partition(",")[0]
-            row[setup] = f"{median:.2f} ({name}: {ratios[worst]:.2f})"
-        rows.append(row)
-    return rows
-
-
-def overhead_tables(samples: Samples) -> str:
-    """An overview, a table of single calls, and one of longer work."""
-    single = [case for case in samples if case.partition(",")[0] in CALLS]
-    rest = [_work_row(case, times) for case, times in samples.items() if case not in single]
-    calls = [_call_row(samples, case) for case in single]
-    return table(_overview(samples, single)) + table(calls) + table(rest)
-
-
-def chart(samples: Samples, path: Path) -> None:
-    """The time that each set-up adds to a call of a normal profile."""
-    from matplotlib.figure import Figure
-
-    names = [name for name in CALLS if f"{name}, normal" in samples]
-    setups = [*(each for hooks in HOOK_SETS for each in (f"floor {hooks}", hooks)), "bpftrace"]
-    figure = Figure(figsize=(11, 4), layout="tight")
-    axes = figure.subplots()
-    colours = "#9ecae1", "#3182bd", "#fdd0a2", "#e6550d", "#969696"
-    for place, (setup, colour) in enumerate(zip(setups, colours, strict=True)):
-        heights = [added(samples, f"{name}, normal", setup) for name in names]
-        axes.bar(
-            [i + (place - 2) / 6 for i in range(len(names))],
-            heights,
-            1 / 6,
-            label=setup,
-            color=colour,
-        )
-    axes.set_xticks(range(len(names)), names)
-    axes.set_ylabel("nanoseconds added to a call")
-    axes.legend(ncols=len(setups))
-    figure.savefig(path)

@@ -109,13 +109,13 @@ class Shell:
 
 
 class Rig:
-    """A daemon's root and two shells, of which only `inside` is in the daemon's scope."""
+    """A daemon's root, and the shell whose descendants it watches. Rigs can share that."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, inside: Shell | None = None) -> None:
         self.folder = folder
         self.paths = Paths(folder / "root")
         self.client = Client(self.paths.root)
-        self.inside = Shell()
+        self.inside = inside or Shell()
 
     def command(self, name: str, *arguments: object) -> str:
         """What one of ebpH's commands prints."""

@@ -65,6 +65,11 @@ class Postgres(Service):
         self._pgbench("-i")
         self._ask("create extension dblink")
 
+    def fixed_load(self) -> None:
+        """Two clients' reads, and then their updates."""
+        for mix, count in (("select-only", 2000), ("simple-update", 300)):
+            self._pgbench("-n", "-b", mix, "-M", "prepared", "-c", 2, "-t", count)
+
     def _ask(self, query: str) -> str:
         return run(f"{self._bin}/psql", "-X", *self._server, "-c", query, "postgres")
 

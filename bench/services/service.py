@@ -120,6 +120,10 @@ class Service:
         self._stop()
         self._start()
 
+    def fixed_load(self) -> None:
+        """Serve the same requests as every time, for a benchmark to time."""
+        raise NotImplementedError
+
     def do(self, chore: Chore, rng: random.Random) -> None:
         """Do a chore. A failure is only counted, since a reload can cut a client off."""
         try:

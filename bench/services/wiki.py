@@ -10,6 +10,7 @@ import shutil
 import signal
 import struct
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -120,6 +121,17 @@ class Wiki(Service):
         """Start it, and log the editor in."""
         super().begin()
         self._log_in(random.Random())
+
+    def fixed_load(self) -> None:
+        """Two readers at once, who each ask for a page, its history, a search and a list."""
+        queries = "title=Main_Page", "title=Main_Page&action=history", "search=amber&fulltext=1"
+
+        def read(browser: Browser) -> None:
+            for query in (*queries, "title=Special:RecentChanges"):
+                browser.fetch(f"index.php?{query}")
+
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(read, (self._reader, self._editor)))
 
     def _install(self) -> None:
         settings = self.environment["MW_CONFIG_FILE"] = self.folder / "LocalSettings.php"

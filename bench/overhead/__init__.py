@@ -1,0 +1,153 @@
+"""Time added to calls and to real work, under each set-up in interleaved rounds.
+
+The speed of a machine drifts within a second, so a group of cases passes through all the set-ups
+before the next begins. Daemons are therefore switched on and off. bpftrace cannot be, and is last.
+"""
+
+import functools
+import random
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from pathlib import Path
+from typing import NamedTuple
+
+from bench.overhead import cases
+from bench.overhead.cases import LEARNING, LOCKED, SERVICES, Case, Group
+from bench.overhead.setups import Floor, bpftrace, monitoring
+from bench.rig import Rig, Shell, cpu_seconds
+
+# `full` is the default, and each of the others differs from it by one setting.
+_DAEMONS: dict[str, dict[str, str]] = {
+    "full": {},
+    "exit-only": {"hooks": "exit-only"},
+    "combined": {"detectors": "combined"},
+}
+_TRAINING_RUNS = 2
+
+Samples = defaultdict[str, dict[str, list[float]]]
+"""By case and then by set-up, nanoseconds in each round."""
+
+
+class Overhead(NamedTuple):
+    """All that was measured."""
+
+    samples: Samples
+    totals: defaultdict[str, dict[str, float]]
+    """By case, under `full`: `syscalls`, `anomalies`, and seconds `elapsed` and of the `daemon`."""
+
+
+class _Setup(NamedTuple):
+    name: str
+    shell: Shell
+    context: Callable[[], AbstractContextManager[None]]
+    rig: Rig | None = None
+
+
+def _start_daemons(folder: Path, shell: Shell | None, stack: ExitStack) -> dict[str, Rig]:
+    rigs = {name: Rig(folder / name, shell) for name in _DAEMONS}
+    for name, rig in rigs.items():
+        stack.enter_context(rig.daemon(**_DAEMONS[name]))
+    return rigs
+
+
+def _train(shell: Shell, groups: list[Group]) -> None:
+    for _ in range(_TRAINING_RUNS):
+        for group in groups:
+            for lesson in group.lessons or group.cases.values():
+                lesson(shell)
+
+
+def _end_training(rig: Rig) -> None:
+    """Have profiles and baselines checked, as they would be after a week, and pause the daemon."""
+    for row in rig.ask("profiles"):
+        if not row["comm"].startswith(LEARNING):
+            rig.ask("lock" if row["comm"] == LOCKED else "normalize", key=row["key"])
+    for row in rig.ask("workloads"):
+        if not row["name"].endswith(LEARNING):
+            rig.ask("normalize", workload=row["name"])
+    rig.ask("off")
+
+
+def _totalled(case: Case, rig: Rig, totals: dict[str, float]) -> float:
+    """Run a case, and add what the daemon did meanwhile to `totals`."""
+    before = rig.client.status()
+    began, used = time.perf_counter(), cpu_seconds(before["pid"])
+    nanoseconds = case(rig.inside)
+    totals["elapsed"] += time.perf_counter() - began
+    totals["daemon"] += cpu_seconds(before["pid"]) - used
+    after = rig.client.status()
+    totals["syscalls"] += after["syscalls"] - before["syscalls"]
+    totals["anomalies"] += after["counters"]["anomalies"] - before["counters"]["anomalies"]
+    return nanoseconds
+
+
+def _setups(outside: Shell, rigs: dict[str, Rig]) -> list[_Setup]:
+    return [
+        _Setup("nothing", outside, nullcontext),
+        *(_Setup(f"floor {it}", outside, Floor(it).attached) for it in ("exit-only", "full")),
+        *(
+            _Setup(name, rig.inside, functools.partial(monitoring, rig), rig)
+            for name, rig in rigs.items()
+        ),
+    ]
+
+
+def _one_round(groups: list[Group], setups: list[_Setup], number: int, into: Overhead) -> None:
+    print(f"round {number + 1}", end="\r", file=sys.stderr)
+    order = random.Random(number)
+    for group in groups:
+        for setup in order.sample(setups, len(setups)):
+            with setup.context():
+                for name, case in group.cases.items():
+                    if setup.rig and setup.name == "full":
+                        nanoseconds = _totalled(case, setup.rig, into.totals[name])
+                    else:
+                        nanoseconds = case(setup.shell)
+                    into.samples[name][setup.name].append(nanoseconds)
+
+
+def _measure_programs(folder: Path, rounds: int, wanted: list[str], into: Overhead) -> None:
+    outside = Shell()
+    known = cases.program_groups(folder, outside)
+    groups = [group for name, group in known.items() if name in wanted or not wanted]
+    if not groups:
+        return
+    with ExitStack() as stack:
+        rigs = _start_daemons(folder, None, stack)
+        for rig in rigs.values():
+            _train(rig.inside, groups)
+            _end_training(rig)
+        setups = _setups(outside, rigs)
+        for number in range(rounds):
+            _one_round(groups, setups, number, into)
+            with bpftrace():
+                for name, case in (each for group in groups for each in group.cases.items()):
+                    into.samples[name]["bpftrace"].append(case(outside))
+
+
+def _measure_service(folder: Path, rounds: int, name: str, into: Overhead) -> None:
+    """One server is timed in every set-up, so all the daemons watch the same shell."""
+    shell = Shell()
+    with ExitStack() as stack:
+        rigs = _start_daemons(folder / f"{name}-daemons", shell, stack)
+        groups = [cases.service_group(name, folder, shell, stack)]
+        _train(shell, groups)
+        for rig in rigs.values():
+            _end_training(rig)
+        setups = _setups(shell, rigs)
+        for number in range(rounds):
+            _one_round(groups, setups, number, into)
+
+
+def measure(folder: Path, rounds: int, wanted: list[str]) -> Overhead:
+    """Run the groups of cases that are `wanted`, or all."""
+    found = Overhead(Samples(lambda: defaultdict(list)), defaultdict(lambda: defaultdict(float)))
+    folder.chmod(0o755)
+    _measure_programs(folder, rounds, wanted, found)
+    for name in SERVICES:
+        if name in wanted or not wanted:
+            _measure_service(folder, rounds, name, found)
+    return found
