@@ -6,6 +6,7 @@ import pytest
 
 from ebph.daemon.baselines.catalog import Catalog
 from ebph.daemon.baselines.placing import Placer
+from ebph.daemon.containers import Containers
 from ebph.daemon.outputs import Health
 from ebph.kernel.program import Scope
 from ebph.settings.fields import Settings
@@ -107,7 +108,8 @@ def test_files_that_a_pattern_covers_end_in_the_kernel(daemon, tmp_path):
 def test_the_origins_of_a_burst_find_room_and_are_then_freed(access_monitor, tmp_path):
     accesses, script = access_monitor.accesses, tmp_path / "job.sh"
     catalog = Catalog(accesses, Health(), Settings())
-    placer = Placer(access_monitor, Scope(under=os.getpid()), catalog)
+    scope, containers = Scope(under=os.getpid()), Containers(Health(), Settings())
+    placer = Placer(access_monitor, scope, catalog, containers, on_bound=lambda: None)
     kept = placer.origins_kept
     accesses.name_roles({"shell": ["dash"]})
     script.touch()
