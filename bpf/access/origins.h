@@ -5,6 +5,8 @@
 
 #define ORIGIN_WAYS 16
 
+_Static_assert(DAEMON_ORIGINS + KERNEL_ORIGINS <= 1 << 16, "a thread's `origin` has 16 bits");
+
 BPF_F_TABLE("array", u32, struct origin, origins, DAEMON_ORIGINS + KERNEL_ORIGINS, MAPPED);
 
 INLINE struct origin *origin_at(u32 index)

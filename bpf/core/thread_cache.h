@@ -12,6 +12,8 @@ struct cached_thread {
     u64 tid; /* 0 while the slot is free */
 } __attribute__((aligned(64)));
 
+_Static_assert(sizeof(struct cached_thread) == 64, "one cache line");
+
 /* Mapped only because that aligns it. */
 BPF_F_TABLE("array", u32, struct cached_thread, thread_cache, THREAD_CACHE_SLOTS, MAPPED);
 
@@ -26,7 +28,7 @@ INLINE struct cached_thread *thread_slot(u32 tid)
 INLINE void cache_thread(struct thread *thread, u32 tid)
 {
     struct cached_thread *slot = thread_slot(tid);
-    if (slot && !thread->hot.flags && thread->hot.pending < thread->hot.budget && !slot->tid &&
+    if (slot && !thread->flags && thread->hot.pending < thread->hot.budget && !slot->tid &&
         !__sync_val_compare_and_swap(&slot->tid, 0, tid))
         slot->hot = thread->hot;
 }
@@ -50,6 +52,8 @@ INLINE struct thread *own_thread(u32 tid)
     if (slot && slot->tid == tid) {
         if (thread) {
             copy_window(&thread->hot.window, &slot->hot.window);
+            thread->hot.rare_frame[0] = slot->hot.rare_frame[0];
+            thread->hot.rare_frame[1] = slot->hot.rare_frame[1];
             thread->hot.pending = slot->hot.pending;
         }
         asm volatile("" : : : "memory");

@@ -22,7 +22,7 @@ enum due {
     DUE_EXEC = 8,
 };
 
-/* A thread's entry. While the thread is cached, its window and pending calls here are stale. */
+/* A thread's entry. While the thread is cached, what the straight path writes is stale here. */
 INLINE struct thread *find_thread(u32 tid)
 {
     return threads.lookup(&tid);

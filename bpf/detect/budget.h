@@ -2,8 +2,8 @@
  * Quiet calls: those with nothing new, which a thread counts by itself and hands in later.
  *
  * The invariant: while a thread's stamp equals its profile's and its pending calls are fewer than
- * its budget, the full rules would do nothing with a call whose pairs are known and whose trigram
- * is common, except count it. These keep it:
+ * its budget, the full rules would do nothing with a call whose pairs are known, except count it
+ * and apply the second signal. These keep it:
  *
  * - Whoever changes a profile's status, ref, `resets` or `growths`, or takes pairs from the set
  *   that is checked, calls restamp() afterwards. Adding pairs needs none: a quiet call reads them.
@@ -11,7 +11,9 @@
  *   thread with an old stamp, and never with an old status under the new stamp.
  * - A new profile's stamp starts from its serial number, so a block that is used again does not
  *   match a stamp from its earlier life.
- * - The budget ends before the call that would freeze the profile, and is 0 while the LFC is not.
+ * - The budget ends before the call that would freeze the profile, or that would lower the LFC. It
+ *   is 0 if the profile is due to turn normal, and while the LFC keeps calls from being learnt or
+ *   may bring a response.
  * - flush() ends the budget, and comes before a call is judged and before an exec or an exit.
  *
  * What the stamp does not cover is late by at most FLUSH_CALLS calls of each thread: a profile's
@@ -24,7 +26,7 @@
 
 #define FLUSH_CALLS 256
 
-/* The straight path: takes a call if it is quiet. It reads the profile, and writes only `hot`. */
+/* The straight path: takes a call if it is quiet. It writes `hot`, and at most a trigram. */
 INLINE bool pass_quietly(struct thread_hot *hot, u64 call)
 {
     struct block *profile = block_at(hot->ref);
@@ -33,11 +35,19 @@ INLINE bool pass_quietly(struct thread_hot *hot, u64 call)
     if (unlikely(!in_first_page(profile, hot->set, &hot->window, call)) &&
         missing_pairs(profile, hot->set, &hot->window, call))
         return false;
-    if (hot->rarity && unlikely(is_rare(profile, trigram_slot(&hot->window, call))))
+    if (unlikely(hot->rarity) && !weigh_quietly(hot, profile, call))
         return false;
     hot->pending++;
     slide_window(&hot->window, call);
     return true;
+}
+
+/* Brings a thread's frames up to date with its pending calls, which the caller then clears. */
+INLINE void push_pending_calls(struct thread *thread)
+{
+    push_quiet_calls(thread->detect.frame, thread->hot.pending);
+    if (!thread->hot.rarity)
+        push_quiet_calls(thread->hot.rare_frame, thread->hot.pending);
 }
 
 /*
@@ -47,11 +57,11 @@ INLINE bool pass_quietly(struct thread_hot *hot, u64 call)
 INLINE void flush(struct env *env, struct thread *thread, struct block *profile)
 {
     u64 calls = thread->hot.pending;
+    push_pending_calls(thread);
     thread->hot.pending = thread->hot.budget = 0;
     if (!calls)
         return;
     ADD(env->counters->syscalls, calls);
-    slide_rare_frame(thread, calls);
     if (!profile || thread->detect.resets != profile->head.resets)
         return;
     ADD(profile->head.count, calls);
@@ -66,6 +76,16 @@ INLINE void flush(struct env *env, struct thread *thread, struct block *profile)
         freeze_if_stable(env, profile);
 }
 
+/* How many calls after an anomaly can be quiet ones. */
+INLINE u64 budget_after_anomaly(struct env *env, struct thread *thread, struct block *profile)
+{
+    u64 response = profile->head.response ? profile->head.response : env->control->respond.mode;
+    if (response != RESPONSE_OFF || thread->detect.has_strayed ||
+        thread->detect.lfc > env->control->detect.tolerize_limit)
+        return 0;
+    return calls_until_one_leaves(thread->detect.frame);
+}
+
 /* Allows the thread as many quiet calls as can pass without a change of status. */
 INLINE void grant_budget(struct env *env, struct thread *thread, struct block *profile)
 {
@@ -74,12 +94,12 @@ INLINE void grant_budget(struct env *env, struct thread *thread, struct block *p
     thread->detect.resets = profile->head.resets;
     thread->detect.growths = profile->head.growths;
     thread->hot.set = checked_set(status);
-    thread->hot.rarity = env->control->detect.rarity;
+    thread->hot.rarity = env->control->detect.rarity ? rare_calls_for_finding(env, profile) : 0;
     thread->detect.learning = status != STATUS_LOCKED;
-    s64 budget = FLUSH_CALLS;
+    s64 budget = thread->detect.lfc ? budget_after_anomaly(env, thread, profile) : FLUSH_CALLS;
     if (status == STATUS_TRAINING) {
         s64 left = calls_to_freeze(env, profile) - 1;
         budget = left < 0 ? 0 : left < budget ? left : budget;
     }
-    thread->hot.budget = thread->detect.lfc ? 0 : budget;
+    thread->hot.budget = is_due(profile) ? 0 : budget;
 }

@@ -10,7 +10,7 @@
 INLINE void set_depth(struct thread *thread, u64 depth)
 {
     thread->signals.depth = depth;
-    thread->hot.flags = (thread->hot.flags & ~THREAD_IN_HANDLER) | (depth ? THREAD_IN_HANDLER : 0);
+    thread->flags = (thread->flags & ~THREAD_IN_HANDLER) | (depth ? THREAD_IN_HANDLER : 0);
 }
 
 /* Whether code at `sp` can be within a handler that interrupted code at `interrupted_sp`. */
@@ -43,7 +43,7 @@ INLINE void note_signal(struct thread *thread)
 {
     void *task = bpf_get_current_task_btf();
     thread->signals.signal_sp = stack_pointer((void *)bpf_task_pt_regs(task));
-    thread->hot.flags |= THREAD_SIGNAL_DUE;
+    thread->flags |= THREAD_SIGNAL_DUE;
     if (DIRECT(u64, task, AT_TASK_ALTSTACK_SIZE)) { /* SS_AUTODISARM hides it while in use */
         thread->signals.altstack = DIRECT(u64, task, AT_TASK_ALTSTACK);
         thread->signals.altstack_size = DIRECT(u64, task, AT_TASK_ALTSTACK_SIZE);
@@ -53,7 +53,7 @@ INLINE void note_signal(struct thread *thread)
 /* Puts the thread's window aside, and gives the handler an empty one. */
 INLINE void enter_handler(struct env *env, struct thread *thread)
 {
-    thread->hot.flags &= ~THREAD_SIGNAL_DUE;
+    thread->flags &= ~THREAD_SIGNAL_DUE;
     if (drop_left_handlers(thread, thread->signals.signal_sp))
         empty_window(&thread->hot.window);
     u64 depth = ONCE(thread->signals.depth);
@@ -72,7 +72,7 @@ INLINE void enter_handler(struct env *env, struct thread *thread)
 /* Enters a handler that the tracepoint saw and no kretprobe did. */
 INLINE void enter_due_handler(struct env *env, struct thread *thread)
 {
-    if (!(thread->hot.flags & THREAD_SIGNAL_DUE))
+    if (!(thread->flags & THREAD_SIGNAL_DUE))
         return;
     COUNT(env, handlers_by_tracepoint);
     enter_handler(env, thread);

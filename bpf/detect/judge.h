@@ -9,8 +9,7 @@
 INLINE void slide_frame(struct thread *thread, u64 anomaly)
 {
     thread->detect.lfc += anomaly - (thread->detect.frame[1] >> 63);
-    thread->detect.frame[1] = thread->detect.frame[1] << 1 | thread->detect.frame[0] >> 63;
-    thread->detect.frame[0] = thread->detect.frame[0] << 1 | anomaly;
+    push_call(thread->detect.frame, anomaly);
 }
 
 INLINE void clear_frame(struct thread *thread)
@@ -20,7 +19,7 @@ INLINE void clear_frame(struct thread *thread)
 
 INLINE bool last_call_was_anomaly(struct thread *thread)
 {
-    return thread->detect.frame[0] & 1;
+    return thread->detect.frame[0] & 1 && !thread->hot.pending;
 }
 
 /* Applies the second signal to a call, and tells whether it is to be reported. */
@@ -28,21 +27,20 @@ INLINE bool weigh_rarity(struct env *env, struct thread *thread, struct block *p
                          u64 status)
 {
     u64 slot = trigram_slot(&thread->hot.window, call);
-    slide_rare_frame(thread, 1);
+    push_call(thread->hot.rare_frame, 0);
     if (!env->control->detect.rarity)
         return false;
     if (!is_testing(status)) {
         if (thread->detect.lfc <= env->control->detect.tolerize_limit) {
-            count_trigram(profile, slot);
+            count_trigram(env, profile, slot);
             ADD(profile->head.trigram_count, 1);
         }
         return false;
     }
-    if (!is_rare(profile, slot))
+    if (!is_rare(trigram_word(profile, slot), slot))
         return false;
-    thread->detect.rare_frame[0] |= 1;
-    return profile->head.trigram_count >= RARITY_EVIDENT_AFTER &&
-           rare_count(thread) > env->control->detect.rarity_limit;
+    thread->hot.rare_frame[0] |= 1;
+    return marked_calls(thread->hot.rare_frame) >= rare_calls_for_finding(env, profile);
 }
 
 /* Checks and counts a call. */

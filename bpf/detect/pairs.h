@@ -31,16 +31,20 @@ INLINE u64 square(u64 row, u64 column)
     return row / PAGE_SIDE * GRID_SIDE + column / PAGE_SIDE;
 }
 
+/* The block that a place in a profile's `pages` names, or NULL if it has none yet. */
+INLINE struct block *further_page(struct block *profile, u64 place)
+{
+    u32 index = ONCE(profile->pages[place]);
+    return index ? block_at(index) : NULL;
+}
+
 /* The block whose `pairs` are the page for a square of the grid, or NULL if there is none yet. */
 INLINE struct block *page_at(struct block *profile, u64 square)
 {
     OPAQUE(square);
     if (!square)
         return profile;
-    if (square >= GRID_PAGES)
-        return NULL;
-    u32 index = ONCE(profile->pages[square]);
-    return index ? block_at(index) : NULL;
+    return square < GRID_PAGES ? further_page(profile, square) : NULL;
 }
 
 /* The pairs of `call` that the set lacks, as a bit for each distance. */
@@ -137,19 +141,26 @@ INLINE u64 give_id(struct block *profile, u64 call)
     return claim((u64 *)profile->ids + word, call % 4 * 16, 0xffff, id);
 }
 
+/* Gives a place in a profile's `pages` a block, unless it has one or none is free. */
+INLINE void take_page(struct env *env, struct block *profile, u64 place)
+{
+    u64 word = place / 2;
+    OPAQUE(word);
+    if (word >= GRID_PAGES / 2)
+        return;
+    u64 *slot = (u64 *)profile->pages + word, shift = place % 2 * 32;
+    if (!(u32)(ONCE(*slot) >> shift)) {
+        u32 index = take_block(env);
+        if (index && claim(slot, shift, 0xffffffff, index) != index)
+            return_block(env, index);
+    }
+}
+
 /* The page for a square of the grid, newly taken if need be; NULL if no block is free. */
 INLINE struct block *give_page(struct env *env, struct block *profile, u64 square)
 {
-    u64 word = square / 2;
-    OPAQUE(word);
-    if (square && word < GRID_PAGES / 2) {
-        u64 *slot = (u64 *)profile->pages + word, shift = square % 2 * 32;
-        if (!(u32)(ONCE(*slot) >> shift)) {
-            u32 index = take_block(env);
-            if (index && claim(slot, shift, 0xffffffff, index) != index)
-                return_block(env, index);
-        }
-    }
+    if (square)
+        take_page(env, profile, square);
     return page_at(profile, square);
 }
 
@@ -211,11 +222,11 @@ INLINE void clear_sets(struct block *profile)
 {
 #pragma nounroll
     for (u64 i = 0; i < GRID_PAGES; i++) {
-        struct block *page = page_at(profile, i);
+        struct block *page = further_page(profile, i);
         if (page) /* a read that fails zeroes its destination */
             bpf_probe_read_kernel(page->pairs, sizeof(page->pairs), NULL);
     }
-    bpf_probe_read_kernel(profile->trigrams, sizeof(profile->trigrams), NULL);
+    bpf_probe_read_kernel(profile->pairs, sizeof(profile->pairs), NULL);
     profile->head.train_size = profile->head.test_size = profile->head.trigram_count = 0;
 }
 
@@ -224,18 +235,17 @@ INLINE bool clone_sets(struct env *env, struct block *to, struct block *from)
 {
     bpf_probe_read_kernel(to->pairs, sizeof(to->pairs), from->pairs);
 #pragma nounroll
-    for (u64 i = 1; i < GRID_PAGES; i++) {
-        struct block *source = page_at(from, i);
+    for (u64 i = 0; i < GRID_PAGES; i++) {
+        struct block *source = further_page(from, i);
         if (!source)
             continue;
         to->pages[i] = take_block(env);
-        struct block *page = page_at(to, i);
+        struct block *page = further_page(to, i);
         if (!page)
             return false;
         bpf_probe_read_kernel(page->pairs, sizeof(page->pairs), source->pairs);
     }
     bpf_probe_read_kernel(to->ids, sizeof(to->ids), from->ids);
-    bpf_probe_read_kernel(to->trigrams, sizeof(to->trigrams), from->trigrams);
     to->head.trigram_count = from->head.trigram_count;
     to->head.last_id = from->head.last_id;
     to->head.train_size = from->head.train_size;

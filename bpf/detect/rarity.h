@@ -1,8 +1,10 @@
 /* The second signal's counters and frame, as in ebph/model/rarity.py. */
 #pragma once
-#include "../kernel/compiler.h"
+#include "frames.h"
+#include "pairs.h"
 
 _Static_assert(TRIGRAM_SLOTS == 2 * TRIGRAM_BYTES, "two counters a byte");
+_Static_assert(TRIGRAM_BYTES <= 2 * PAGE_BYTES, "they take the `pairs` of a block");
 
 #define COUNTER_TRIES 4
 
@@ -12,44 +14,76 @@ INLINE u64 trigram_slot(struct window *window, u64 call)
     return (key * TRIGRAM_MULTIPLIER >> 32) * TRIGRAM_SLOTS >> 32;
 }
 
-INLINE bool is_rare(struct block *profile, u64 slot)
+/* The word that has a counter, with fifteen others; NULL if the profile has counted nothing. */
+INLINE u64 *trigram_word(struct block *profile, u64 slot)
 {
-    u64 at = slot / 2;
+    struct block *page = further_page(profile, TRIGRAM_PAGE);
+    u64 at = slot / 16;
     OPAQUE(at);
-    return at < TRIGRAM_BYTES && (profile->trigrams[at] >> slot % 2 * 4 & 15) < TRIGRAM_COMMON;
+    return page && at < TRIGRAM_BYTES / sizeof(u64) ? (u64 *)page->pairs + at : NULL;
 }
 
-/* Sixteen counters share a word. A sighting that loses every race for it is not counted. */
-INLINE void count_trigram(struct block *profile, u64 slot)
+INLINE u64 counter_in(u64 word, u64 slot)
 {
-    u64 at = slot / 16, shift = slot % 16 * 4;
-    OPAQUE(at);
-    if (at >= TRIGRAM_BYTES / sizeof(u64))
-        return;
-    u64 *word = (u64 *)profile->trigrams + at;
+    return word >> slot % 16 * 4 & 15;
+}
+
+INLINE bool is_rare(u64 *word, u64 slot)
+{
+    return !word || counter_in(ONCE(*word), slot) < TRIGRAM_COMMON;
+}
+
+/* Raises a counter, unless it is common. A sighting that loses every race is not counted. */
+INLINE void raise_counter(u64 *word, u64 slot)
+{
 #pragma nounroll
     for (int i = 0; i < COUNTER_TRIES; i++) {
         u64 old = ONCE(*word);
-        if ((old >> shift & 15) >= TRIGRAM_COMMON ||
-            __sync_val_compare_and_swap(word, old, old + (1ULL << shift)) == old)
+        if (counter_in(old, slot) >= TRIGRAM_COMMON ||
+            __sync_val_compare_and_swap(word, old, old + (1ULL << slot % 16 * 4)) == old)
             break;
     }
 }
 
-/* Moves the frame on by some calls that were not rare. For quiet calls, flush() does it late. */
-INLINE void slide_rare_frame(struct thread *thread, u64 calls)
+/* Counts a trigram. A profile's first one takes a block for the counters. */
+INLINE void count_trigram(struct env *env, struct block *profile, u64 slot)
 {
-    u64 newer = thread->detect.rare_frame[0], older = thread->detect.rare_frame[1],
-        shift = calls % 64;
-    thread->detect.rare_frame[0] = calls < 64 ? newer << shift : 0;
-    thread->detect.rare_frame[1] = calls < 64    ? older << shift | newer >> 1 >> (63 - shift)
-                                   : calls < 128 ? newer << shift
-                                                 : 0;
+    take_page(env, profile, TRIGRAM_PAGE);
+    u64 *word = trigram_word(profile, slot);
+    if (word)
+        raise_counter(word, slot);
+    else
+        COUNT(env, pairs_refused);
 }
 
-/* How many of the thread's last 128 calls were rare. */
-INLINE u32 rare_count(struct thread *thread)
+/* How many of a thread's last 128 calls must be rare for a finding; more than 128 if none is. */
+INLINE u64 rare_calls_for_finding(struct env *env, struct block *profile)
 {
-    return __builtin_popcountll(thread->detect.rare_frame[0]) +
-           __builtin_popcountll(thread->detect.rare_frame[1]);
+    bool is_evident = profile->head.trigram_count >= RARITY_EVIDENT_AFTER;
+    return (is_evident ? env->control->detect.rarity_limit : FRAME_CALLS) + 1;
+}
+
+/*
+ * Applies the second signal to a call on the straight path. False, with nothing changed, if it is
+ * a finding or needs a block.
+ */
+INLINE bool weigh_quietly(struct thread_hot *hot, struct block *profile, u64 call)
+{
+    u64 slot = trigram_slot(&hot->window, call), *word = trigram_word(profile, slot);
+    if (likely(!is_rare(word, slot))) {
+        push_call(hot->rare_frame, 0);
+    } else if (hot->set == SET_TRAIN) {
+        if (!word)
+            return false;
+        raise_counter(word, slot);
+        push_call(hot->rare_frame, 0);
+    } else {
+        u64 after[2] = {hot->rare_frame[0], hot->rare_frame[1]};
+        push_call(after, 1);
+        if (hot->rarity <= FRAME_CALLS && marked_calls(after) >= hot->rarity)
+            return false;
+        hot->rare_frame[0] = after[0];
+        hot->rare_frame[1] = after[1];
+    }
+    return true;
 }

@@ -88,11 +88,10 @@ INLINE void remove_pair(struct block *profile, enum set set, u64 row, u64 column
 /* Lowers a trigram's counter. Other CPUs may be raising those that share its word. */
 INLINE enum result lower_trigram(struct block *profile, u64 slot, u64 count)
 {
-    u64 at = slot / 16, shift = slot % 16 * 4;
-    OPAQUE(at);
-    if (at >= TRIGRAM_BYTES / sizeof(u64))
+    u64 *word = trigram_word(profile, slot), shift = slot % 16 * 4;
+    if (!word)
         return RESULT_DONE;
-    u64 *word = (u64 *)profile->trigrams + at, old = ONCE(*word);
+    u64 old = ONCE(*word);
     u64 lowered = (old & ~(15ULL << shift)) | count << shift;
     if (lowered >= old || __sync_val_compare_and_swap(word, old, lowered) == old)
         return RESULT_DONE;
@@ -104,7 +103,7 @@ INLINE enum result teach(struct env *env, struct block *profile, u64 command, u6
 {
     enum result result = RESULT_DONE;
     if (command == COMMAND_TEACH_TRIGRAM) {
-        count_trigram(profile, detail);
+        count_trigram(env, profile, detail);
     } else if (command == COMMAND_UNTEACH_TRIGRAM) {
         result = lower_trigram(profile, (u32)detail, detail >> 32 & 15);
     } else if (command == COMMAND_UNTEACH_PAIR) {
@@ -224,8 +223,11 @@ INLINE enum result place(u32 tid, u64 detail)
 INLINE enum result pardon(u32 tid)
 {
     struct thread *thread = find_thread(tid);
-    if (thread)
+    if (thread) {
         thread->respond.pardoned = true;
+        thread->hot.budget = 0;
+        exhaust_cached_budget(tid);
+    }
     return RESULT_DONE;
 }
 

@@ -16,7 +16,7 @@ INLINE void start_over(struct thread *thread)
     if (thread->identity.loading == LOADING_BEGUN) /* the program may have been mapped unseen */
         leave_to_adoption(thread);
     empty_window(&thread->hot.window);
-    thread->hot.flags = thread->signals.depth = thread->signals.restart = thread->respond.grace =
+    thread->flags = thread->signals.depth = thread->signals.restart = thread->respond.grace =
         thread->gaps.suspected = 0;
 }
 

@@ -21,7 +21,7 @@ INLINE void add_first_generation(struct env *env, u64 task, u32 pid)
     struct thread *child = ensure_thread(env, pid, pid, current_share());
     if (!child)
         return;
-    child->hot.flags = THREAD_NEWBORN;
+    child->flags = THREAD_NEWBORN;
     child->hot.origin = ORIGIN_LAUNCHER;
     pass_on_session(env, child);
     if (env->control->scope.monitoring && in_cgroup())
@@ -55,9 +55,9 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
         child->access.cgroup = current_cgroup_id();
     descend_from(child, current_tid());
     pass_on_session(&env, child);
-    slide_rare_frame(child, child->hot.pending);
+    push_pending_calls(child);
     child->hot.pending = child->hot.budget = child->report.described_at = child->respond.grace = 0;
-    child->hot.flags |= THREAD_NEWBORN;
+    child->flags |= THREAD_NEWBORN;
     child->gaps.suspected |= child->gaps.at_risk || child->gaps.resumed;
     child->gaps.at_risk = child->gaps.resumed = false;
     if (!env.control->scope.monitoring)
@@ -117,6 +117,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
     thread->gaps.exec_id = exec_id;
     struct block *old = find_profile(thread->hot.ref);
     flush(&env, thread, old);
+    take_pardon(thread);
     if (thread->detect.lfc && old && env.control->scope.monitoring && in_cgroup())
         anomalous_exec(&env, thread, old, ctx->args[2]);
     thread->identity.loading = LOADING_NONE;
@@ -131,7 +132,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
         assign_profile(thread, 0);
         return 0;
     }
-    thread->hot.flags = THREAD_EXECED;
+    thread->flags = THREAD_EXECED;
 
     u64 file = executed_file(&env, thread, ctx->args[0], ctx->args[2]);
     if (!file)

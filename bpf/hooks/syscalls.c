@@ -21,7 +21,7 @@ int on_sys_enter(struct bpf_raw_tracepoint_args *ctx)
         return PASS_ON;
     struct thread *thread = own_thread(current_tid());
     if (thread)
-        thread->hot.flags |= THREAD_SIGRETURN;
+        thread->flags |= THREAD_SIGRETURN;
     return PASS_ON;
 }
 
@@ -31,8 +31,8 @@ INLINE u64 unusual_call(struct env *env, struct thread *thread, void *regs, s64 
     s64 number = call_number(regs);
     u64 sp = stack_pointer(regs);
     enter_due_handler(env, thread);
-    u32 flags = thread->hot.flags;
-    thread->hot.flags &= THREAD_IN_HANDLER;
+    u32 flags = thread->flags;
+    thread->flags &= THREAD_IN_HANDLER;
 
     if (flags & THREAD_EXECED) /* the number may belong to the old program's mode */
         return CODE_EXECVE;
@@ -135,9 +135,9 @@ int on_sys_exit(void *ctx)
         return PASS_ON;
     }
     notice_gap(&env, thread, task);
-    thread->call.flags = thread->hot.flags;
+    thread->call.flags = thread->flags;
     thread->call.code = 0;
-    if (thread->hot.flags || !plain)
+    if (thread->flags || !plain)
         call = unusual_call(&env, thread, regs, result, compat);
     thread->call.code = call;
     if (unlikely(thread->report.owes_context))

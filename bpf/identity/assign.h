@@ -70,7 +70,7 @@ INLINE u64 executed_file(struct env *env, struct thread *thread, u64 task, u64 b
 {
     u64 interpreter = read64(bprm + AT_BPRM_INTERP);
     bool script = interpreter != read64(bprm + AT_BPRM_FILENAME);
-    thread->hot.flags |= script ? THREAD_SCRIPT : 0;
+    thread->flags |= script ? THREAD_SCRIPT : 0;
     script &= env->control->identity.scripts;
     bool after_env = thread->identity.via_env;
     thread->identity.via_env = script && is_env(interpreter);

@@ -5,6 +5,9 @@
 #include "../report/gravity.h"
 
 #define KEPT_FOR_GRAVER 32 /* how much more room a finding must leave than a graver one */
+/* What order alone may have recorded of one user's program: so many bytes, and more each second. */
+#define MILD_BURST (2 << 20)
+#define MILD_RATE 4096
 
 BPF_F_TABLE("hash", u32, struct recording, recordings, MAX_RECORDINGS, 0); /* of evidence, by tag */
 /* The host's is the first. Other holders find theirs by a hash, and may have to share one. */
@@ -79,6 +82,35 @@ INLINE struct tally *tally_of(struct recording *recording, enum holder holder)
     return tallies.lookup(&index);
 }
 
+/* The tally of the user and program behind an event, at one gravity. */
+INLINE u32 account_index(struct env *env, struct event_head *event, enum gravity gravity)
+{
+    return tally_index(env, HOLDER_ACCOUNT, hash_in(hash_in(event->ref, event->uid), gravity));
+}
+
+/* Charges some bytes of a recording of evidence to its account. */
+INLINE void charge(struct recording *recording, u64 bytes)
+{
+    struct tally *account = tally_of(recording, HOLDER_ACCOUNT);
+    if (account)
+        ADD(account->paid_at, bytes * (SECOND / MILD_RATE));
+}
+
+/*
+ * Whether a finding of order alone may begin a recording. A program that is always a little out of
+ * order would otherwise always be recorded, though its incident keeps only a few recordings a day.
+ */
+INLINE bool may_record_mild(struct env *env, struct event_head *event)
+{
+    u32 index = account_index(env, event, GRAVITY_LOW);
+    struct tally *account = tallies.lookup(&index);
+    if (!account)
+        return false;
+    if (account->paid_at < event->time)
+        account->paid_at = event->time;
+    return account->paid_at - event->time < MILD_BURST / MILD_RATE * SECOND;
+}
+
 INLINE u64 going_on(struct tally *tally)
 {
     return (u32)(tally->begun - tally->ended);
@@ -94,10 +126,9 @@ INLINE u32 begin_recording(struct env *env, struct event_head *event, enum gravi
     struct control *control = env->control;
     struct recording recording = {.until = event->time + control->record.evidence_time,
                                   .room = control->record.evidence_size};
-    u64 account_name = hash_in(hash_in(event->ref, event->uid), gravity);
     recording.tallies[HOLDER_USER] = tally_index(env, HOLDER_USER, event->uid);
     recording.tallies[HOLDER_PROGRAM] = tally_index(env, HOLDER_PROGRAM, event->ref);
-    recording.tallies[HOLDER_ACCOUNT] = tally_index(env, HOLDER_ACCOUNT, account_name);
+    recording.tallies[HOLDER_ACCOUNT] = account_index(env, event, gravity);
     struct tally *host = tally_of(&recording, HOLDER_HOST);
     if (!host)
         return 0;
@@ -155,9 +186,12 @@ INLINE void begin_evidence(struct env *env, struct thread *thread, struct event_
     struct recording *old = tag ? recordings.lookup(&tag) : NULL;
     bool goes_on = old && !old->ending && event->time < old->until;
     bool is_outranked = thread->record.is_mild && gravity_of(finding) != GRAVITY_LOW;
-    if (control->record.evidence_time && (goes_on ? is_outranked : begins) &&
-        !switch_recording(env, thread, event, gravity_of(finding)) && !goes_on)
-        COUNT(env, evidence_refused);
+    if (control->record.evidence_time && (goes_on ? is_outranked : begins)) {
+        if (gravity_of(finding) == GRAVITY_LOW && !may_record_mild(env, event))
+            COUNT(env, evidence_limited);
+        else if (!switch_recording(env, thread, event, gravity_of(finding)) && !goes_on)
+            COUNT(env, evidence_refused);
+    }
     event->evidence = thread->record.evidence;
 }
 

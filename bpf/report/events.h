@@ -3,7 +3,7 @@
 #include "reserve.h"
 #include "../core/env.h"
 #include "../core/window.h"
-#include "../detect/rarity.h"
+#include "../detect/frames.h"
 
 BPF_PERF_OUTPUT(notice_buffer);
 BPF_PERF_OUTPUT(sequence_buffer); /* mostly idle, so it also takes what send_finding() must save */
@@ -30,7 +30,7 @@ INLINE void add_sequence(struct event_head *event, struct thread *thread, u64 ca
     event->origin = thread->hot.origin;
     event->installs = thread->access.installing >= INSTALLING_APT;
     event->runtime = thread->access.runtime;
-    event->rare = rare_count(thread);
+    event->rare = marked_calls(thread->hot.rare_frame);
 }
 
 /*

@@ -15,6 +15,7 @@ struct counters {
     u64 calls_excused;
     u64 records_lost;
     u64 evidence_refused;
+    u64 evidence_limited;
     u64 notices_lost;
     u64 notices_limited;
     u64 unwatched_calls;
@@ -31,5 +32,5 @@ struct counters {
     u64 accesses_unplaced;
     u64 origins_refused;
     u64 names_in_doubt;
-    u64 padding[3]; /* to whole cache lines */
+    u64 padding[2]; /* to whole cache lines */
 };

@@ -9,6 +9,7 @@
 #define GRID_PAGES 100
 #define SEGMENT_BLOCKS 256
 #define TRIGRAM_BYTES 6080
+#define TRIGRAM_PAGE 0 /* its place in `pages`, which the first square has no use for */
 
 #define REF_EXCLUDED 1 /* in place of a ref: the file is to have no profile */
 
@@ -76,14 +77,13 @@ struct profile_head {
  * A profile numbers its calls from 1 in order of first sight, and a byte at [row][column] holds the
  * distances at which call `row` followed call `column`. That table is a grid of square pages. The
  * first, for ids below PAGE_SIDE, is in the profile's own block. Each of the others is an overflow
- * page: the `pairs` of another block, taken when first needed.
+ * page: the `pairs` of another block, taken when first needed. So are the second signal's counters.
  */
 struct block {
     struct profile_head head;
     u8 pairs[2][PAGE_BYTES]; /* training, testing */
     u16 ids[CALL_CODES];
-    u32 pages[GRID_PAGES];      /* the index of each overflow page's block, or 0 */
-    u64 changing;               /* see begin_change() in detect/lifecycle.h */
-    u8 padding[40];             /* to whole cache lines */
-    u8 trigrams[TRIGRAM_BYTES]; /* two counters a byte */
+    u32 pages[GRID_PAGES]; /* the index of each overflow page's block, or 0 */
+    u64 changing;          /* see begin_change() in detect/lifecycle.h */
+    u8 padding[40];        /* to whole cache lines */
 };

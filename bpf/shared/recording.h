@@ -22,8 +22,9 @@ enum holder {
     HOLDER_ACCOUNT, /* one user's program, at one enum gravity */
 };
 
-/* A holder's recordings. Only the kernel side writes `begun`, and only the daemon `ended`. */
+/* A holder's recordings. Only the daemon writes `ended`, and it writes nothing else. */
 struct tally {
+    u64 paid_at; /* of an account: the boot time at which its bytes so far are paid off */
     u32 begun;
     u32 ended;
 };

@@ -18,14 +18,13 @@ struct window {
 struct thread_hot {
     struct window window;
     u64 ref;
-    u64 stamp;   /* the profile's, when `budget` was granted: see detect/budget.h */
-    u32 pending; /* calls that the profile has not counted yet */
-    u32 budget;  /* how many calls may be pending */
-    u16 set;     /* which set of pairs its calls are checked against */
-    u16 rarity;  /* whether the second signal is on */
-    u32 flags;   /* of enum thread_flag; any of them takes the next call off the straight path */
-    u32 origin;  /* its index in `origins` */
-    u32 padding;
+    u64 stamp;         /* the profile's, when `budget` was granted: see detect/budget.h */
+    u64 rare_frame[2]; /* a bit for each of the last 128 calls: was it rare? */
+    u16 pending;       /* calls that the profile has not counted yet */
+    u16 budget;        /* how many calls may be pending */
+    u16 origin;        /* its index in `origins` */
+    u8 set;            /* which set of pairs its calls are checked against */
+    u8 rarity;         /* how many rare calls make a finding; 0 with the second signal off */
 };
 
 /* How far a thread is with running a program through a dynamic loader. See identity/loaders.h. */
@@ -51,10 +50,9 @@ struct thread_respond {
 };
 
 struct thread_detect {
-    u64 frame[2];      /* a bit for each of the last 128 calls: was it an anomaly? */
-    u64 rare_frame[2]; /* a bit for each of the last 128 calls: was it rare? */
-    u64 resets;        /* the profile's, when the budget was granted */
-    u64 growths;       /* the profile's, when the budget was granted */
+    u64 frame[2]; /* a bit for each of the 128 calls before those pending: was it an anomaly? */
+    u64 resets;   /* the profile's, when the budget was granted */
+    u64 growths;  /* the profile's, when the budget was granted */
     u32 lfc;
     u8 learning;    /* whether its pending calls count as training */
     u8 has_strayed; /* it made a new and sensitive call, and its LFC has not been 0 since */
@@ -155,6 +153,7 @@ struct thread_access {
 struct thread {
     struct thread_hot hot;
     u32 pid;
+    u32 flags; /* of enum thread_flag; any of them takes the next call off the straight path */
     struct thread_identity identity;
     struct thread_respond respond;
     struct thread_detect detect;

@@ -3,6 +3,7 @@
 import ctypes
 import secrets
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -167,9 +168,9 @@ class Monitor:
                 threads += map(Watched, memoryview(keys).cast("I").tolist(), *columns)
         return threads
 
-    def counters(self) -> dict[str, int]:
-        """The fields of `struct counters`, summed over the CPUs."""
-        return {name: sum(column(self._counters, "counters", name)) for name in _COUNTERS}
+    def counters(self, names: Iterable[str] = _COUNTERS) -> dict[str, int]:
+        """Some fields of `struct counters`, or all, summed over the CPUs."""
+        return {name: sum(column(self._counters, "counters", name)) for name in names}
 
 
 def release_memory() -> None:

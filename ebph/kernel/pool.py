@@ -16,7 +16,7 @@ _SEGMENT_BYTES = BLOCK_BYTES * _PER_SEGMENT
 _ZEROS = bytes(BLOCK_BYTES)
 
 # The kernel side cannot allocate, so this many new profiles can start before the daemon must act.
-HEADROOM = 500
+_NEW_PROFILES = 500
 
 
 class Pool:
@@ -50,7 +50,7 @@ class Pool:
 
     def reserve(self, blocks: int) -> None:
         """Grow until `blocks` can be taken and the headroom is left, as far as the limit allows."""
-        lacking = blocks + HEADROOM - len(self._unqueued) - self._free_in_kernel()
+        lacking = blocks + self._headroom() - len(self._unqueued) - self._free_in_kernel()
         first = len(self._segments)
         numbers = range(first, min(first + math.ceil(lacking / _PER_SEGMENT), self._max_segments))
         if not numbers:
@@ -72,10 +72,10 @@ class Pool:
 
     def supply_kernel(self) -> None:
         """See that the kernel side has its headroom."""
-        if self._free_in_kernel() >= HEADROOM:
+        if self._free_in_kernel() >= self._headroom():
             return
         self.reserve(0)
-        while self._unqueued and self._free_in_kernel() < HEADROOM:
+        while self._unqueued and self._free_in_kernel() < self._headroom():
             self._queue.put(None, u32(self._unqueued.pop()))
             self._queued += 1
 
@@ -100,6 +100,10 @@ class Pool:
             self.memory(index)[:] = _ZEROS
         self._unqueued += cold
         self._cooling = [], warm
+
+    def _headroom(self) -> int:
+        """The blocks that new profiles can take at once. The second signal doubles them."""
+        return _NEW_PROFILES * (2 if self._control.detect.rarity else 1)
 
     def _free_in_kernel(self) -> int:
         return self._queued - self._control.blocks_taken

@@ -22,7 +22,7 @@ from ebph.recording.format import RECORD
 from ebph.recording.signatures import URGENT, Wire
 from ebph.settings.fields import Settings
 
-# Beyond a block each, profiles may together have as many overflow pages, and this many more.
+# A profile has a block, and one for trigrams. All may have as many overflow pages, and these more.
 _SPARE_BLOCKS = 1024
 _PROBE_TRIES = 100
 
@@ -37,7 +37,7 @@ class Scope:
 
 def max_segments(settings: Settings) -> int:
     """How many segments of blocks there can be."""
-    return (2 * settings.max_profiles + _SPARE_BLOCKS) // CONSTANTS["SEGMENT_BLOCKS"] + 1
+    return (3 * settings.max_profiles + _SPARE_BLOCKS) // CONSTANTS["SEGMENT_BLOCKS"] + 1
 
 
 def map_sizes(settings: Settings) -> dict[str, int]:

@@ -15,6 +15,7 @@ CounterName = Literal[
     "calls_excused",
     "records_lost",
     "evidence_refused",
+    "evidence_limited",
     "notices_lost",
     "notices_limited",
     "unwatched_calls",

@@ -5,16 +5,20 @@ from ebph.kernel.pool import Pool
 from ebph.model.pairs import PairTable
 
 _SIDE, _GRID, _PAGE = (CONSTANTS[name] for name in ("PAGE_SIDE", "GRID_SIDE", "PAGE_BYTES"))
-_PLACES = {name: locate("block", name) for name in ("pairs", "ids", "pages", "trigrams")}
-_NO_TRIGRAMS = bytes(CONSTANTS["TRIGRAM_BYTES"])
+_PLACES = {name: locate("block", name) for name in ("pairs", "ids", "pages")}
+_TRIGRAM_PAGE = CONSTANTS["TRIGRAM_PAGE"]
 
 
 def _field(block: memoryview, name: str) -> memoryview:
     return block[_PLACES[name]]
 
 
+def _trigrams(pool: Pool, page: int) -> memoryview:
+    return _field(pool.memory(page), "pairs")[: CONSTANTS["TRIGRAM_BYTES"]]
+
+
 def blocks_of(pool: Pool, index: int) -> list[int]:
-    """A profile's own block, which is at `index`, and those of its overflow pages."""
+    """A profile's own block, which is at `index`, and those of its overflow pages and trigrams."""
     return [index, *filter(None, _field(pool.memory(index), "pages").cast("I").tolist())]
 
 
@@ -23,12 +27,13 @@ def read_pairs(pool: Pool, index: int) -> PairTable:
     block = pool.memory(index)
     ids = _field(block, "ids").cast("H").tolist()
     known = sorted((number, call) for call, number in enumerate(ids) if number)
-    trigrams = bytes(_field(block, "trigrams"))
-    trigrams = b"" if trigrams == _NO_TRIGRAMS else trigrams
+    pages = _field(block, "pages").cast("I").tolist()
+    trigrams = bytes(_trigrams(pool, pages[_TRIGRAM_PAGE])) if pages[_TRIGRAM_PAGE] else b""
+    trigrams = trigrams if trigrams.strip(b"\0") else b""
     if not known:
         return PairTable(trigrams=trigrams)
     numbers = [number for number, _ in known]
-    pages = [index, *_field(block, "pages").cast("I").tolist()[1:]]
+    pages = [index, *pages[1:]]
     squares = range(numbers[-1] // _SIDE + 1)
     copies = {
         (down, across): bytes(_field(pool.memory(page), "pairs")) if page else bytes(2 * _PAGE)
@@ -52,7 +57,11 @@ def write_pairs(pool: Pool, index: int, table: PairTable) -> bool:
     """Fill a zeroed block that no thread uses yet; false if the pool ran out."""
     block, size = pool.memory(index), len(table.calls)
     ids, pages = _field(block, "ids").cast("H"), _field(block, "pages").cast("I")
-    _field(block, "trigrams")[: len(table.trigrams)] = table.trigrams
+    if table.trigrams:
+        page = pages[_TRIGRAM_PAGE] = pool.take()
+        if not page:
+            return False
+        _trigrams(pool, page)[:] = table.trigrams
     for number, call in enumerate(table.calls, 1):
         ids[call] = number
     squares = range(size // _SIDE + 1)
