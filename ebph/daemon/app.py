@@ -19,6 +19,7 @@ from ebph.daemon.profiles import Profiles
 from ebph.daemon.recordings import ChunkRouter, EvidenceRecorder
 from ebph.daemon.response import Responder
 from ebph.daemon.status import StatusReader
+from ebph.daemon.ticks import Ticks
 from ebph.daemon.turns import Turns
 from ebph.daemon.workers import DISK_SECONDS, finishes
 from ebph.errors import EbphError, UnfitError, reason
@@ -31,8 +32,16 @@ from ebph.store.directory import Store
 from ebph.wire.counters import lost_events
 from ebph.wire.events import Message
 
-_TICK_SECONDS = 0.5
 _LAST_HASHES_SECONDS = 2
+_CALLS_FOR_A_CHORE = (
+    "unwatched_calls",
+    "accesses_unplaced",
+    "accesses_missed",
+    "origins_refused",
+    "anomalies_lost",
+    "notices_lost",
+)
+"""The kernel side's counters that tell of work for which no event comes."""
 
 
 def _open_store(paths: Paths) -> Store:
@@ -78,6 +87,7 @@ class App:
             monitor, scope, outputs, profiles, containers, baselines, incidents, responder, settings
         )
         self.exporter = exporter = MetricsExporter(status.read, outputs.health, settings)
+        self._ticks = Ticks(self._activity, settings)
         parts = (
             outputs,
             monitor,
@@ -89,6 +99,7 @@ class App:
             responder,
             status,
             exporter,
+            self._ticks,
         )
         self.turns = turns = Turns()
         self.configuration = Configuration(sources, settings, parts, turns, profiles, exporter)
@@ -161,7 +172,7 @@ class App:
 
         chores = (
             self._tick,
-            lambda: self.profiles.save_if_due(_TICK_SECONDS),
+            lambda: self.profiles.save_if_due(self._ticks.seconds),
             self.incidents.prune,
             self.incidents.save,
             self.outputs.mutes.tick,
@@ -175,18 +186,17 @@ class App:
             self.baselines.tick,
             self.baselines.adopt_strays,
             self.baselines.report_programs,
-            lambda: self.baselines.save_if_due(_TICK_SECONDS),
+            lambda: self.baselines.save_if_due(self._ticks.seconds),
         )
         self._timers = [asyncio.create_task(self._repeat(chore)) for chore in chores]
+        self._timers.append(asyncio.create_task(self._ticks.run()))
         for timer in self._timers:
             timer.add_done_callback(ended)
 
     async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
         last_failure = None
         while True:
-            await asyncio.sleep(
-                _TICK_SECONDS - time.monotonic() % _TICK_SECONDS
-            )  # all wake at once
+            await self._ticks.next()
             await pace()
             try:
                 await chore()
@@ -194,6 +204,13 @@ class App:
                 if str(error) != last_failure:
                     self.outputs.say("error", str(error))
                 last_failure = str(error)
+
+    def _activity(self) -> object:
+        """Something that moves with each event and request, and all the while `enforce` is on."""
+        if self.responder.is_enforcing:
+            return time.monotonic()
+        counters = self.monitor.counters(_CALLS_FOR_A_CHORE)
+        return self.dispatcher.handled, self.dispatcher.catch_ups, counters
 
     async def _tick(self) -> None:
         self.monitor.follow_clock()

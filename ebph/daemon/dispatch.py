@@ -37,6 +37,8 @@ class Dispatcher:
         self._evidence = evidence
         self.handled = 0
         """How many events have been given to their owners."""
+        self.catch_ups = 0
+        """How often `catch_up` was called, as it is for each request."""
         self._owners: dict[str, Callable[[KernelEvent], None]] = {
             "file": profiles.on_file,
             "start_normal": profiles.on_life_cycle,
@@ -87,6 +89,7 @@ class Dispatcher:
         A new file's profile is final once the file is hashed, which takes as long as its disk
         does. `hash_seconds` is how long to wait for that.
         """
+        self.catch_ups += 1
         self.drain()
         await self._baselines.catch_up()
         await self._incidents.catch_up()

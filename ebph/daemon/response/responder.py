@@ -70,6 +70,11 @@ class Responder:
         return "audit" if mode == "enforce" and self._fallen_back else mode
 
     @property
+    def is_enforcing(self) -> bool:
+        """Whether anything has `enforce`, which lapses unless `tick` keeps coming."""
+        return self._wanted
+
+    @property
     def _fallen_back(self) -> bool:
         return bool(self._outputs.health.problem["response"])
 
