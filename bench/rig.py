@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import socket
+import statistics
 import subprocess
 import threading
 import time
@@ -32,6 +33,17 @@ def wait_for(condition: Callable[[], _Result], seconds: float = 120) -> _Result:
             raise TimeoutError(f"gave up waiting for {condition}")
         time.sleep(0.02)
     return result
+
+
+def seconds(action: Callable[[], object], times: int = 5) -> float:
+    """The median time that an action takes."""
+
+    def once() -> float:
+        began = time.perf_counter()
+        action()
+        return time.perf_counter() - began
+
+    return round(statistics.median(once() for _ in range(times)), 3)
 
 
 def machine() -> str:
@@ -135,6 +147,17 @@ class Rig:
             yield
         finally:
             self.command("ebphd", "stop")
+
+    def start_seconds(self, *, compiling: bool) -> float:
+        """The median time that the daemon takes to start monitoring."""
+        times = []
+        for _ in range(3):
+            if compiling:
+                shutil.rmtree(self.paths.cache, ignore_errors=True)
+            began = time.perf_counter()
+            with self.daemon():
+                times.append(time.perf_counter() - began)
+        return round(statistics.median(times), 2)
 
     def copy(self, program: str | Path, name: str) -> str:
         """A program as a new file, which gets a profile of its own; quoted for a shell."""

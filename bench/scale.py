@@ -2,40 +2,31 @@
 
 import os
 import shutil
-import statistics
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from bench.memory import anonymous_bytes, map_bytes
-from bench.rig import HOME, Rig, wait_for
+from bench.rig import HOME, Rig, cpu_seconds, seconds, wait_for
 
 SIZES = 1000, 2000, 5000, 10_000
-_LOAD = "-lR /usr/include/linux/netfilter"
-
-
-def _seconds(action: Callable[[], object], times: int = 5) -> float:
-    def once() -> float:
-        began = time.perf_counter()
-        action()
-        return time.perf_counter() - began
-
-    return round(statistics.median(once() for _ in range(times)), 3)
+# One workload runs them all. bench/workloads.py has what each further workload takes.
+_RUN_COPIES = """\
+#!/bin/sh
+for number in $(seq "$1" "$2"); do "${0%/*}/ls$number" -lR /usr/include/linux/netfilter; done
+"""
+_SETTLING_SECONDS, _IDLE_SECONDS = 20, 60
 
 
 def _files(rig: Rig) -> dict[Path, int]:
     return {path: path.stat().st_mtime_ns for path in rig.paths.profiles.iterdir()}
 
 
-def _start_seconds(rig: Rig, *, compiling: bool) -> float:
-    times = []
-    for _ in range(3):
-        if compiling:
-            shutil.rmtree(rig.paths.cache)
-        began = time.perf_counter()
-        with rig.daemon():
-            times.append(time.perf_counter() - began)
-    return round(statistics.median(times), 2)
+def _idle_percent(pid: int) -> float:
+    """How much of a core the daemon takes while the threads that it watches sleep."""
+    time.sleep(_SETTLING_SECONDS)
+    before = cpu_seconds(pid)
+    time.sleep(_IDLE_SECONDS)
+    return round(100 * (cpu_seconds(pid) - before) / _IDLE_SECONDS, 3)
 
 
 def _measure(rig: Rig, before: int, size: int) -> dict[str, float]:
@@ -43,12 +34,13 @@ def _measure(rig: Rig, before: int, size: int) -> dict[str, float]:
     row: dict[str, float] = {"size": size}
     with rig.daemon():
         for number in range(before, size):
-            rig.inside.run(f"{rig.copy('ls', f'ls{number}')} {_LOAD} >/dev/null")
+            rig.copy("ls", f"ls{number}")
+        rig.inside.run(f"{rig.folder}/run-copies {before} {size - 1} >/dev/null")
         for profile in rig.ask("profiles"):
             rig.ask("normalize", key=profile["key"])
-        row["save all, s"] = _seconds(lambda: rig.ask("save"), 1)
-    row["first start, s"] = _start_seconds(rig, compiling=True)
-    row["start, s"] = _start_seconds(rig, compiling=False)
+        row["save all, s"] = seconds(lambda: rig.ask("save"), 1)
+    row["first start, s"] = rig.start_seconds(compiling=True)
+    row["start, s"] = rig.start_seconds(compiling=False)
     shutil.rmtree(rig.paths.cache)  # the daemon that has compiled is the larger one
     with rig.daemon():
         saved = _files(rig)
@@ -59,16 +51,19 @@ def _measure(rig: Rig, before: int, size: int) -> dict[str, float]:
         )
         with rig.inside.background(f"{HOME}/build/programs/crowd {size} <>{rig.folder}/silence"):
             wait_for(lambda: rig.ask("status")["threads"] > size)
-            row["ebph-ps -t, s"] = _seconds(lambda: rig.command("ebph-ps", "-t"))
-            row["ebph-ps -p, s"] = _seconds(lambda: rig.command("ebph-ps", "-p"))
-            row["ebph-admin status, s"] = _seconds(lambda: rig.command("ebph-admin", "status"))
+            row["ebph-ps -t, s"] = seconds(lambda: rig.command("ebph-ps", "-t"))
+            row["ebph-ps -p, s"] = seconds(lambda: rig.command("ebph-ps", "-p"))
+            row["ebph-admin status, s"] = seconds(lambda: rig.command("ebph-admin", "status"))
             pid = rig.client.status()["pid"]
             row["all maps, MiB"] = round(map_bytes(pid).total() / 2**20, 1)
             row["daemon, MB"] = round(anonymous_bytes(pid) / 1e6, 1)
+            row["idle, % of a core"] = _idle_percent(pid)
     return row
 
 
 def measure(rig: Rig) -> list[dict[str, float]]:
     """A row of figures for each number of profiles, with as many threads."""
+    (rig.folder / "run-copies").write_text(_RUN_COPIES)
+    (rig.folder / "run-copies").chmod(0o755)
     os.mkfifo(rig.folder / "silence")
     return [_measure(rig, before, size) for before, size in zip((0, *SIZES), SIZES, strict=False)]

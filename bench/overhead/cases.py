@@ -86,7 +86,9 @@ def program_groups(folder: Path, outside: Shell) -> dict[str, Group]:
         "tar": f"taskset -c {CPUS[-1]} tar -C {folder} -cf /dev/zero tree",
     }
     groups["redis"] = Group({"redis": _redis})
-    return groups | {name: Group({name: functools.partial(_line, it)}) for name, it in lines.items()}
+    return groups | {
+        name: Group({name: functools.partial(_line, it)}) for name, it in lines.items()
+    }
 
 
 def service_group(name: str, folder: Path, shell: Shell, stack: ExitStack) -> Group:

@@ -89,7 +89,9 @@ def tables(overhead: Overhead) -> str:
     single = [case for case in samples if case.partition(",")[0] in CALLS]
     rest = [_work_row(case, times) for case, times in samples.items() if case not in single]
     calls = [_call_row(samples, case) for case in single]
-    return table(_overview(samples, single)) + table(calls) + table(rest) + table(_findings(overhead))
+    return (
+        table(_overview(samples, single)) + table(calls) + table(rest) + table(_findings(overhead))
+    )
 
 
 def chart(samples: Samples, path: Path) -> None:
