@@ -14,6 +14,7 @@
  *     ebph.h, shared/               what user space also reads
  */
 #include "hooks/syscalls.c"
+#include "hooks/access_calls.c"
 #include "hooks/accesses.c"
 #include "hooks/names.c"
 #include "hooks/sockets.c"

@@ -7,9 +7,14 @@ from tests.harness import Daemon, install, lent
 from tests.kernel_side import monitoring
 
 
+def pytest_addoption(parser):
+    parser.addoption("--hooks", default="full", help="the hooks for the tests of baselines")
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "soak: long; runs under `make soak`")
     config.addinivalue_line("markers", "slow: too slow under emulation; guests run it only in soak")
+    config.addinivalue_line("markers", "every_call: needs hooks that `--hooks accesses` lacks")
 
 
 class SharedDaemons:
@@ -69,9 +74,9 @@ def own(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def access_monitor():
+def access_monitor(pytestconfig):
     """The kernel side without a daemon, for a test that reads first sightings for itself."""
-    with monitoring(Settings(), accesses=True) as monitor:
+    with monitoring(Settings(hooks=pytestconfig.option.hooks), accesses=True) as monitor:
         yield monitor
 
 

@@ -80,7 +80,7 @@ def _totalled(case: Case, rig: Rig, totals: dict[str, float]) -> float:
     totals["daemon"] += cpu_seconds(before["pid"]) - used
     after = rig.client.status()
     totals["syscalls"] += after["syscalls"] - before["syscalls"]
-    totals["anomalies"] += after["counters"]["anomalies"] - before["counters"]["anomalies"]
+    totals["anomalies"] += after["anomalies"] - before["anomalies"]
     return nanoseconds
 
 

@@ -69,7 +69,7 @@ INLINE bool is_known_address(u32 index, struct address *address)
 }
 
 /* Whether a native call of CALL_CLASS_SOCKET is no access. This is on the straight path. */
-INLINE bool is_routine_socket_call(u64 call, void *task, void *regs)
+INLINE bool is_routine_socket_call(u64 call, u32 origin, void *regs)
 {
     u64 name[2]; /* and its length, as at the head of a `struct msghdr` */
     if (call == SOCKET_CALL_SENDTO) {
@@ -85,9 +85,8 @@ INLINE bool is_routine_socket_call(u64 call, void *task, void *regs)
     if (likely(!name[0]))
         return true;
     struct address address;
-    struct cached_thread *slot = thread_slot(DIRECT(u32, task, AT_TASK_PID));
     read_address(&address, name[0], name[1], true);
-    return slot && is_known_address(slot->hot.origin, &address);
+    return is_known_address(origin, &address);
 }
 
 /* Whether a call failed because it may not, or cannot, reach what it named. */

@@ -62,7 +62,7 @@ INLINE enum stage take_call(struct seen_call *call)
 {
     void *task = bpf_get_current_task_btf(), *regs = call_registers(call->env.ctx, task);
     u64 code = code_of(call_number(regs), is_compat(task)), entry = access_call(code);
-    s64 result = return_value(regs);
+    s64 result = call_result(call->env.ctx, regs);
     struct arguments arguments;
     struct open_file opened;
     u64 *values = arguments.values;
@@ -294,5 +294,11 @@ int on_send(void *ctx)
 int on_resume(void *ctx)
 {
     struct thread *thread = find_thread(current_tid());
+    struct env env;
+    if (OPTION(OPTION_FEXIT)) {
+        if (thread && open_env(&env, ctx) && may_be_recorded(&env, thread))
+            stages.call(ctx, STAGE_LOCATE);
+        return end_stages();
+    }
     return go_to_stage(ctx, thread && follows_loader(thread) ? STAGE_LOAD : STAGE_TAKE);
 }

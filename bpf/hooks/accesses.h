@@ -55,7 +55,7 @@ INLINE bool is_routine(u64 entry, u32 origin, void *task, void *regs, s64 result
     case CALL_CLASS_NAME:
         return result < 0 && !is_refusal(result);
     case CALL_CLASS_SOCKET:
-        return is_routine_socket_call(entry >> 8, task, regs);
+        return is_routine_socket_call(entry >> 8, origin, regs);
     default:
         return false;
     }

@@ -55,6 +55,33 @@ INLINE int go_to_stage(void *ctx, u32 stage)
     return PASS_ON;
 }
 
+/*
+ * The programs on fexit share the stages' scratch space, and some kernels let one preempt another.
+ * So a call takes its CPU's stages for itself, and one that finds them taken is skipped. A call
+ * that never reached its last stage keeps them for a second.
+ */
+BPF_PERCPU_ARRAY(stages_taken_at, u64, 1);
+
+INLINE bool begin_stages(struct env *env)
+{
+    u32 zero = 0;
+    u64 *taken_at = stages_taken_at.lookup(&zero);
+    u64 old = taken_at ? ONCE(*taken_at) : 0, now = bpf_ktime_get_boot_ns();
+    if (taken_at && now - old > SECOND && __sync_val_compare_and_swap(taken_at, old, now) == old)
+        return true;
+    COUNT(env, hook_runs_skipped);
+    return false;
+}
+
+INLINE int end_stages(void)
+{
+    u32 zero = 0;
+    u64 *taken_at = OPTION(OPTION_FEXIT) ? stages_taken_at.lookup(&zero) : NULL;
+    if (taken_at)
+        ONCE(*taken_at) = 0;
+    return PASS_ON;
+}
+
 /* Hands in a thread's pending calls, and removes its entry. */
 INLINE void remove_thread(struct env *env, u32 tid)
 {
@@ -63,4 +90,61 @@ INLINE void remove_thread(struct env *env, u32 tid)
         return;
     flush(env, thread, find_profile(thread->hot.ref));
     delete_thread(tid);
+}
+
+/* Makes sure that nothing which the kernel skipped (see preemption.c) leads to a false pair. */
+INLINE void notice_gap(struct env *env, struct thread *thread, void *task)
+{
+    u64 exec_id = DIRECT(u64, task, AT_TASK_EXEC_ID);
+    bool missed_exec = thread->gaps.exec_id && thread->gaps.exec_id != exec_id;
+    thread->gaps.exec_id = exec_id;
+    thread->gaps.at_risk = false;
+    if (likely(!thread->gaps.suspected && !missed_exec))
+        return;
+    if (missed_exec) { /* until the daemon adopts it, its calls count as unwatched */
+        flush(env, thread, find_profile(thread->hot.ref));
+        leave_to_adoption(thread);
+        thread->access.due = DUE_RUN;
+        thread->access.is_protected = true; /* for all that is known */
+    }
+    u8 grace = thread->respond.grace;
+    start_over(thread);
+    thread->respond.grace = grace;
+    thread->signals.joined_late = true;
+    COUNT(env, windows_cut);
+}
+
+/*
+ * Stops watching the current thread, which is outside the daemon's --cgroup. With --under as well,
+ * its entry stays, without a profile: it is the proof of descent.
+ */
+INLINE void leave_cgroup(struct env *env, struct thread *thread)
+{
+    flush(env, thread, find_profile(thread->hot.ref));
+    start_over(thread);
+    thread->signals.joined_late = true;
+    thread->hot.origin = ORIGIN_UNKNOWN;
+    leave_to_adoption(thread);
+    if (!OPTION(OPTION_UNDER))
+        remove_thread(env, current_tid());
+}
+
+/* Opens `env`, and takes a call's thread off the straight path. NULL if it is not watched. */
+INLINE struct thread *watched_thread(struct env *env, void *ctx, void *task)
+{
+    struct thread *thread = own_thread(DIRECT(u32, task, AT_TASK_PID));
+    if ((!thread && OPTION(OPTION_UNDER)) || !open_env(env, ctx))
+        return NULL;
+    if (!thread) {
+        if (belongs_in_scope(env))
+            COUNT(env, unwatched_calls); /* which also asks the daemon to adopt it */
+        return NULL;
+    }
+    if (!in_cgroup()) {
+        if (!OPTION(OPTION_UNDER) || thread->hot.ref)
+            leave_cgroup(env, thread);
+        return NULL;
+    }
+    notice_gap(env, thread, task);
+    return thread;
 }

@@ -26,7 +26,7 @@ int on_name(void *ctx)
         return go_to_stage(ctx, STAGE_RESUME);
     struct arguments arguments;
     read_current_arguments(&arguments);
-    names->refused = return_value(call_registers(ctx, bpf_get_current_task_btf())) < 0;
+    names->refused = call_result(ctx, call_registers(ctx, bpf_get_current_task_btf())) < 0;
     read_uses(names, named->act, argument(&arguments, named->flags, 0));
     if (ONCE(names->kind) == NO_ACCESS ||
         !begin_access(&call.env, SCRATCH_CALL, call.thread, ONCE(names->kind)))

@@ -50,7 +50,9 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
         return 0;
     child->pid = pid;
     child->access.described_at = 0;
-    child->access.due = has_new_namespace(task) ? DUE_NAMESPACE : 0;
+    child->access.due = 0;
+    if (has_new_namespace(task)) /* fexit sees only the parent's return */
+        (OPTION(OPTION_FEXIT) ? parent : child)->access.due |= DUE_NAMESPACE;
     if (!child->access.cgroup)
         child->access.cgroup = current_cgroup_id();
     descend_from(child, current_tid());

@@ -93,7 +93,7 @@ int on_socket(void *ctx)
         return PASS_ON;
     void *task = bpf_get_current_task_btf(), *regs = call_registers(ctx, task);
     struct socket_use *use = &work->use;
-    use->result = return_value(regs);
+    use->result = call_result(ctx, regs);
     if (call.thread->access.peer[0])
         return go_to_stage(ctx, take_connection(&call, use->result));
 

@@ -199,5 +199,5 @@ int on_record(void *ctx)
     struct thread *thread = find_thread(current_tid());
     if (thread && open_env(&env, ctx))
         record_call(&env, thread);
-    return PASS_ON;
+    return end_stages();
 }

@@ -66,43 +66,6 @@ INLINE bool is_plain(u64 number, s64 result)
            (u64)(result + ERESTART_RESTARTBLOCK) > ERESTART_RESTARTBLOCK - ERESTARTSYS;
 }
 
-/* Makes sure that nothing which the kernel skipped (see preemption.c) leads to a false pair. */
-INLINE void notice_gap(struct env *env, struct thread *thread, void *task)
-{
-    u64 exec_id = DIRECT(u64, task, AT_TASK_EXEC_ID);
-    bool missed_exec = thread->gaps.exec_id && thread->gaps.exec_id != exec_id;
-    thread->gaps.exec_id = exec_id;
-    thread->gaps.at_risk = false;
-    if (likely(!thread->gaps.suspected && !missed_exec))
-        return;
-    if (missed_exec) { /* until the daemon adopts it, its calls count as unwatched */
-        flush(env, thread, find_profile(thread->hot.ref));
-        leave_to_adoption(thread);
-        thread->access.due = DUE_RUN;
-        thread->access.is_protected = true; /* for all that is known */
-    }
-    u8 grace = thread->respond.grace;
-    start_over(thread);
-    thread->respond.grace = grace;
-    thread->signals.joined_late = true;
-    COUNT(env, windows_cut);
-}
-
-/*
- * Stops watching the current thread, which is outside the daemon's --cgroup. With --under as well,
- * its entry stays, without a profile: it is the proof of descent.
- */
-INLINE void leave_cgroup(struct env *env, struct thread *thread)
-{
-    flush(env, thread, find_profile(thread->hot.ref));
-    start_over(thread);
-    thread->signals.joined_late = true;
-    thread->hot.origin = ORIGIN_UNKNOWN;
-    leave_to_adoption(thread);
-    if (!OPTION(OPTION_UNDER))
-        remove_thread(env, current_tid());
-}
-
 /* sys_exit(struct pt_regs *regs, long ret) */
 int on_sys_exit(void *ctx)
 {
@@ -121,20 +84,9 @@ int on_sys_exit(void *ctx)
     }
 
     struct env env;
-    struct thread *thread = own_thread(tid);
-    if ((!thread && OPTION(OPTION_UNDER)) || !open_env(&env, ctx))
+    struct thread *thread = watched_thread(&env, ctx, task);
+    if (!thread)
         return PASS_ON;
-    if (!thread) {
-        if (belongs_in_scope(&env))
-            COUNT(&env, unwatched_calls); /* which also asks the daemon to adopt it */
-        return PASS_ON;
-    }
-    if (!in_cgroup()) {
-        if (!OPTION(OPTION_UNDER) || thread->hot.ref)
-            leave_cgroup(&env, thread);
-        return PASS_ON;
-    }
-    notice_gap(&env, thread, task);
     thread->call.flags = thread->flags;
     thread->call.code = 0;
     if (thread->flags || !plain)

@@ -2,8 +2,11 @@
 #pragma once
 #include "x86_64.h"
 
-/* What a program on a call returns. On a perf event, 0 would hide the call from other tools. */
-#define PASS_ON 1
+/*
+ * What a program on a call returns. On a perf event, 0 would hide the call from other tools. On
+ * fexit, the verifier allows nothing else.
+ */
+#define PASS_ON ((int)OPTION(OPTION_PERF_EVENT))
 
 /* The registers of the call that a program on sys_exit was run for. */
 INLINE void *call_registers(void *ctx, void *task)
@@ -11,6 +14,12 @@ INLINE void *call_registers(void *ctx, void *task)
     if (OPTION(OPTION_PERF_EVENT))
         return (void *)bpf_task_pt_regs(task);
     return (void *)DIRECT(u64, ctx, 0); /* bcc would rewrite each read through args[0] */
+}
+
+/* What that call returns. When its function returns, the registers do not have that yet. */
+INLINE s64 call_result(void *ctx, void *regs)
+{
+    return OPTION(OPTION_FEXIT) ? DIRECT(s64, ctx, 8) : return_value(regs);
 }
 
 INLINE bool will_restart(s64 result)

@@ -33,7 +33,7 @@ INLINE void lose_records(struct env *env, struct recording *recording, u64 count
         ADD(recording->lost, count);
 }
 
-/* Sends a cache's chunk to the ring. The daemon polls, and is woken only for each eighth of it. */
+/* Sends a cache's chunk to the ring. The daemon polls, and is seldom woken. */
 INLINE void hand_over(struct env *env, struct cache *cache)
 {
     struct chunk *chunk = &cache->chunk;
@@ -45,8 +45,8 @@ INLINE void hand_over(struct env *env, struct cache *cache)
     if (recording && chunk->tag != env->control->session.tag)
         charge(recording, size);
     size += sizeof(*chunk);
-    u64 sent = fetch_add(&env->control->record.ring_bytes, size), mark = RING_BYTES / 8;
-    u64 flags = sent / mark != (sent + size) / mark ? FORCE_WAKEUP : NO_WAKEUP;
+    u64 sent = fetch_add(&env->control->record.ring_bytes, size);
+    u64 flags = sent / WAKE_BYTES != (sent + size) / WAKE_BYTES ? FORCE_WAKEUP : NO_WAKEUP;
     OPAQUE(size);
     if (size > sizeof(*chunk) + CACHE_BYTES + PATH_BYTES ||
         record_ring.ringbuf_output(chunk, size, flags)) {

@@ -136,7 +136,7 @@ INLINE void record_call(struct env *env, struct thread *thread)
     head |=
         (flags & THREAD_EXECED ? RECORD_EXECED : 0) | (flags & THREAD_SCRIPT ? RECORD_SCRIPT : 0);
     head |= flags & THREAD_NEWBORN ? RECORD_NEWBORN : 0;
-    record(env, thread, ONCE(head), return_value(regs), *signature, arguments);
+    record(env, thread, ONCE(head), call_result(env->ctx, regs), *signature, arguments);
 }
 
 /* Records the current thread's end, which stands for an exit or exit_group: they never return. */

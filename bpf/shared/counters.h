@@ -32,5 +32,6 @@ struct counters {
     u64 accesses_unplaced;
     u64 origins_refused;
     u64 names_in_doubt;
-    u64 padding[2]; /* to whole cache lines */
+    u64 hook_runs_skipped;
+    u64 padding[1]; /* to whole cache lines */
 };

@@ -4,7 +4,7 @@
 
 #define INCIDENT_GAP_SECONDS 10
 #define CACHE_BYTES 16384
-#define RING_BYTES 8388608
+#define WAKE_BYTES 262144   /* the daemon is woken when the ring has taken so many more */
 #define MAX_RECORDINGS 1024 /* of evidence, at once */
 #define TALLIES 16384
 

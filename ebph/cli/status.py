@@ -24,6 +24,11 @@ def _scope(scope: replies.Scope) -> str:
     return ", within ".join(parts) or "the whole host"
 
 
+def _hooks(status: replies.Status) -> str:
+    remark = "; no profile learns or checks" if status["hooks"] == "accesses" else ""
+    return f"{status['hooks']} ({', '.join(status['attached'])}){remark}"
+
+
 def _workloads(status: replies.Status) -> str:
     if not status["settings"]["baselines"]:
         return f"{status['workloads']:,}, but baselines are off"
@@ -106,7 +111,7 @@ def print_status(status: replies.Status) -> None:
             ("Daemon", f"ebpH {status['version']}, PID {status['pid']}"),
             ("Started", local_time(status["started"])),
             ("Scope", _scope(status["scope"])),
-            ("Hooks", f"{status['hooks']} ({', '.join(status['attached'])})"),
+            ("Hooks", _hooks(status)),
             ("Response", f"{status['response']}, with {status['held']} processes held"),
             ("Exec refusal", _EXEC_REFUSALS[status["exec_refusal"]]),
             ("System calls", f"{status['syscalls']:,}"),

@@ -62,6 +62,8 @@ class CoverageReader:
     ) -> Census:
         """Count the processes of some threads, given the status of every profile."""
         threads = self._with_current_refs(threads, statuses)
+        if not settings.sees_every_call:
+            statuses = {}
         now, origins = time.time(), self._baselines.checked_origins()
         by_profile = {it.pid for it in threads if statuses.get(it.ref, Status.TRAINING).testing}
         by_baseline = {it.pid for it in threads if it.origin in origins}

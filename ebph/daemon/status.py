@@ -113,6 +113,7 @@ class StatusReader:
         }
 
     def _added_to(self, kernel: dict[str, int]) -> Counters:
-        kernel = kernel | {"hook_runs_skipped": self._monitor.hooks.skipped_runs()}
+        skipped = kernel["hook_runs_skipped"] + self._monitor.hooks.skipped_runs()
+        kernel = kernel | {"hook_runs_skipped": skipped}
         own = self._health.counts
         return {name: kernel.get(name, 0) + own[name] for name in get_args(CounterName)}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ebph.errors import UnfitError
 from ebph.kernel import program
-from ebph.kernel.accesses import Accesses
+from ebph.kernel.accesses import Accesses, functions
 from ebph.kernel.commands import Commands
 from ebph.kernel.control import open_control, write_settings
 from ebph.kernel.enforcement import Enforcement
@@ -21,6 +21,7 @@ from ebph.kernel.loader.hooks import KRETPROBE, PREEMPTION_HOOKS, PROCESS_HOOKS,
 from ebph.kernel.loader.module import Module
 from ebph.kernel.loader.toolchain import native
 from ebph.kernel.pool import Pool
+from ebph.kernel.probes import check_fexit
 from ebph.kernel.profiles import Profiles
 from ebph.kernel.recorder import KernelRecorder
 from ebph.settings.fields import Settings
@@ -67,10 +68,13 @@ class Monitor:
     def __init__(self, settings: Settings, scope: program.Scope, cache: Path) -> None:
         kretprobe = settings.hooks == "full" and host.has_kprobes()
         self._call_hooks = call_hooks(settings.hooks, kretprobe=kretprobe)
+        self.sees_every_call = settings.sees_every_call
+        if not self.sees_every_call:
+            check_fexit()
         module = Module(
             compile_source(program.source(), cache),
             program.map_sizes(settings),
-            program.options(scope),
+            program.options(scope, settings),
         )
         control = open_control(module)
         control.scope.under = scope.under or 0
@@ -82,7 +86,7 @@ class Monitor:
         self._preemptible = program.adapt_to_preemption(module, control)
         program.load_call_codes(module)
         program.load_signs(module)
-        program.load_stages(module)
+        program.load_stages(module, "sys_exit" if self.sees_every_call else functions.hooks()[0])
         if scope.cgroup is not None:
             module.map("scope_cgroup").put_cgroup(scope.cgroup)
 
@@ -130,9 +134,10 @@ class Monitor:
     def track_processes(self) -> None:
         """Follow forks, execs and exits, from now until the daemon ends."""
         self.pool.supply_kernel()
-        copies = 1
-        if self._preemptible:
-            copies = CONSTANTS["HOOK_COPIES"]
+        copies = CONSTANTS["HOOK_COPIES"] if self._preemptible else 1
+        if not self.sees_every_call:  # these take long to attach, and so stay through a pause
+            self.hooks.attach_group("fexit", functions.hooks(), "on_access_call")
+        elif self._preemptible:
             for hook, function in PREEMPTION_HOOKS.items():
                 self.hooks.attach(hook, function)
         for hook, function in PROCESS_HOOKS.items():

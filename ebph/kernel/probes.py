@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ebph.errors import UnfitError
 from ebph.kernel import program
-from ebph.kernel.accesses import sockets
+from ebph.kernel.accesses import functions, sockets
 from ebph.kernel.commands import Commands
 from ebph.kernel.control import Control, open_control
 from ebph.kernel.loader import host, perf_events
@@ -76,6 +76,18 @@ def check_kretprobe() -> None:
         hint = "Nothing is lost: signal_deliver stands in. It needs CONFIG_KPROBE_EVENTS."
         raise UnfitError("this kernel has no kprobes", hint)
     check_hook(KRETPROBE)
+
+
+def check_fexit() -> None:
+    """Raise UnfitError unless a program can be attached to the return of a kernel function."""
+    hint = (
+        'Only `hooks = "accesses"` needs it; `exit-only` is the next cheapest. '
+        "It takes CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS."
+    )
+    try:
+        check_hook(functions.hooks()[0])
+    except UnfitError:
+        raise UnfitError("the kernel refuses programs on fexit", hint) from None
 
 
 def check_commands(cache: Path) -> None:

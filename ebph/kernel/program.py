@@ -40,6 +40,11 @@ def max_segments(settings: Settings) -> int:
     return (3 * settings.max_profiles + _SPARE_BLOCKS) // CONSTANTS["SEGMENT_BLOCKS"] + 1
 
 
+def _ring_bytes() -> int:
+    """The ring of recorded calls has a power of two from 2 to 8 MiB: about 1 MiB for each CPU."""
+    return next((mib for mib in (2, 4) if possible_cpus() <= mib), 8) << 20
+
+
 def map_sizes(settings: Settings) -> dict[str, int]:
     """The number of entries of each map that bpf/ declares as SIZED_AT_LOAD."""
     return {
@@ -50,7 +55,7 @@ def map_sizes(settings: Settings) -> dict[str, int]:
         "stages": len(ENUMS["stage"]),
         "counter_map": possible_cpus(),
         "caches": 2 * possible_cpus(),
-        "record_ring": CONSTANTS["RING_BYTES"],
+        "record_ring": _ring_bytes(),
         "segments": max_segments(settings),
         "free_blocks": max_segments(settings) * CONSTANTS["SEGMENT_BLOCKS"],
     }
@@ -80,10 +85,10 @@ def load_signs(module: Module) -> None:
     module.map("new_call_signs").put_many([u32(code) for code in codes], signs)
 
 
-def load_stages(module: Module) -> None:
-    """Load the programs of `enum stage` and `enum ring_stage`."""
+def load_stages(module: Module, hook: str = "sys_exit") -> None:
+    """Load the programs of `enum stage`, to follow one on `hook`, and of `enum ring_stage`."""
     for index, name in enumerate(ENUMS["stage"]):
-        module.map("stages").put(u32(index), u32(module.load(f"on_{name}", "sys_exit")))
+        module.map("stages").put(u32(index), u32(module.load(f"on_{name}", hook)))
     for index, name in enumerate(ENUMS["ring_stage"]):
         module.map("ring_stages").put(u32(index), u32(module.load(f"on_ring_{name}", "raw:")))
 
@@ -102,13 +107,15 @@ def adapt_to_preemption(module: Module, control: Control) -> bool:
             break
     hooks.detach("sys_exit")
     preemptible = ENUMS["preemption"][control.preemption] != "never"
-    module.options["perf_event"] = preemptible and perf_events.has_tracefs()
+    if not module.options.get("fexit"):
+        module.options["perf_event"] = preemptible and perf_events.has_tracefs()
     return preemptible
 
 
-def options(scope: Scope) -> dict[str, int]:
-    """The members of `enum option` that a scope turns on."""
-    return {name: 1 for name, value in vars(scope).items() if value is not None}
+def options(scope: Scope, settings: Settings) -> dict[str, int]:
+    """The members of `enum option` that a scope and some settings turn on."""
+    of_scope = {name: value is not None for name, value in vars(scope).items()}
+    return {**of_scope, "fexit": not settings.sees_every_call}
 
 
 @functools.cache

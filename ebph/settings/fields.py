@@ -184,8 +184,8 @@ class Settings:
     )
     hooks: str = _setting(
         "full",
-        kinds.one_of("full", "exit-only"),
-        "Which hooks to attach. Both give the same profiles; exit-only costs less.",
+        kinds.one_of("full", "exit-only", "accesses"),
+        "Which hooks to attach. exit-only costs less; accesses costs least, and has only baselines.",
         restart=True,
     )
 
@@ -201,6 +201,11 @@ class Settings:
     def rules(self) -> Rules:
         """Those that detection depends on."""
         return Rules(**{it.name: getattr(self, it.name) for it in dataclasses.fields(Rules)})
+
+    @property
+    def sees_every_call(self) -> bool:
+        """Whether the hooks show the order of calls, without which no profile learns or checks."""
+        return self.hooks != "accesses"
 
     def shown(self) -> dict[str, object]:
         """Every value, as it would be written in the settings file."""

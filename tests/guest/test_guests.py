@@ -48,11 +48,13 @@ CONTAINER_PLANS = {
     "trixie": (containers("engines", "churn", "image"), []),
     "cgroup1": (containers("engines"), []),
 }
+FEXIT = files("live/baselines", "files", "names", "sockets", "incidents", "refusal", "workloads")
+FEXIT_PLANS = dict.fromkeys(("6.1", "trixie", "sid"), (FEXIT + inside("fexit"), []))
 JOB = """
 tests() {{
     stage=$1 && shift
-    pytest-3 "$@" -m '{marks}' -p no:cacheprovider --basetemp /var/tmp/$stage --durations 15 \\
-        --junitxml /exchange/$stage.xml 2>&1 | tee /var/tmp/$stage.txt
+    pytest-3 "$@" -m '{marks}' --hooks {hooks} -p no:cacheprovider --basetemp /var/tmp/$stage \\
+        --durations 15 --junitxml /exchange/$stage.xml 2>&1 | tee /var/tmp/$stage.txt
     cp /var/tmp/$stage.txt /exchange
     find /var/tmp/$stage /var/log/ebpH -name ebph.log | tar cf /exchange/$stage-logs.tar -T -
     journalctl -b > /exchange/$stage-journal.txt
@@ -68,11 +70,11 @@ fi
 """
 
 
-def run_guests(plans, marks, purpose="", more_files=()):
+def run_guests(plans, marks, purpose="", more_files=(), hooks="full"):
     """Run the guests two at a time, and return each one's folder and plan."""
     guests, packages = {}, [deb.build(HOME / "build/guests", version) for version in ("1", "2")]
     for system, (first, second) in plans.items():
-        job = JOB.format(first=" ".join(first), second=" ".join(second), marks=marks)
+        job = JOB.format(first=" ".join(first), second=" ".join(second), marks=marks, hooks=hooks)
         guests[system] = Guest(system, system + purpose, job)
         for package in (*packages, *more_files):
             shutil.copy(package, guests[system].exchange)
@@ -117,6 +119,11 @@ def with_containers():
     return run_guests(CONTAINER_PLANS, "not soak", "-containers", [own_image])
 
 
+@pytest.fixture(scope="module")
+def on_fexit():
+    return run_guests(FEXIT_PLANS, "not soak and not every_call", "-fexit", hooks="accesses")
+
+
 @pytest.mark.timeout(SECONDS)
 @pytest.mark.parametrize("system", CI_PLANS)
 def test_the_core(core, system):
@@ -135,6 +142,13 @@ def test_everything(everything, system):
 @pytest.mark.parametrize("system", CONTAINER_PLANS)
 def test_containers(with_containers, system):
     assert_passed(system, *with_containers[system])
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(2 * SECONDS)
+@pytest.mark.parametrize("system", FEXIT_PLANS)
+def test_baselines_with_no_hook_on_every_call(on_fexit, system):
+    assert_passed(system, *on_fexit[system])
 
 
 @pytest.mark.soak

@@ -26,6 +26,9 @@ class RecordSession:
         recorder, target = monitor.recorder, about["target"] or 0
         if not monitor.monitoring:
             raise EbphError("monitoring is off", "Run `ebph-admin on` first.")
+        if about["every_call"] and not monitor.sees_every_call:
+            hint = "Leave out --every-call, or restart the daemon with other hooks."
+            raise EbphError('with `hooks = "accesses"` the daemon does not see every call', hint)
         if recorder.session_client is not None:
             message = f"PID {recorder.session_client} is already recording"
             raise EbphError(message, "There can be one such recording at a time.")

@@ -71,6 +71,7 @@ def _checks(paths: Paths) -> Iterator[Check]:
     for name in probes.TRACEPOINTS:
         yield Check(name, functools.partial(probes.check_hook, name), _CAN_LOAD)
     yield Check("get_signal kretprobe", probes.check_kretprobe, _CAN_LOAD, required=False)
+    yield Check("fexit", probes.check_fexit, _CAN_LOAD, required=False)
     yield Check("uprobes", lambda: probes.check_commands(paths.cache), _LOADED)
     yield Check("preemption", lambda: probes.describe_preemption(paths.cache), _LOADED)
     yield Check("BPF LSM", probes.check_lsm, _CAN_LOAD, required=False)

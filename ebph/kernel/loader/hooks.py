@@ -24,6 +24,8 @@ _ENTRY, _RETURN = 0, 1
 
 def call_hooks(hook_set: str, *, kretprobe: bool) -> dict[str, str]:
     """The hooks that see calls and signals, each with its program."""
+    if hook_set == "accesses":
+        return {}
     hooks = {"signal_deliver": "on_signal_deliver"}
     if kretprobe:
         hooks[KRETPROBE] = "on_get_signal_return"
@@ -46,7 +48,7 @@ class Hooks:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._links: dict[str, list[int]] = {}
-        self._last_copies: dict[str, int] = {}
+        self._last_copies: dict[str, list[int]] = {}
 
     @property
     def attached(self) -> list[str]:
@@ -56,14 +58,21 @@ class Hooks:
     def attach(self, hook: str, function: str, copies: int = 1) -> None:
         """Attach to a tracepoint, `raw:` one, `lsm:HOOK`, KRETPROBE, or libebph's `uprobe:NAME`."""
         programs = [self._module.load(function, hook, copy) for copy in range(copies)]
-        self._last_copies[hook] = programs[-1]
-        try:
-            self._links[hook] = [self._link(hook, program) for program in programs]
-        except OSError as error:
-            message = f"cannot attach to {hook}: {reason(error)}"
-            raise UnfitError(message, ASK_DOCTOR) from None
+        self._last_copies[hook] = programs[-1:]
+        self._links[hook] = [self._link(hook, program) for program in programs]
+
+    def attach_group(self, name: str, hooks: list[str], function: str) -> None:
+        """Attach to many `fexit:FUNCTION` hooks, which from then on have one name."""
+        programs = self._last_copies[name] = [self._module.load(function, hook) for hook in hooks]
+        self._links[name] = list(map(self._link, hooks, programs))
 
     def _link(self, hook: str, program: int) -> int:
+        try:
+            return self._open_link(hook, program)
+        except OSError as error:
+            raise UnfitError(f"cannot attach to {hook}: {reason(error)}", ASK_DOCTOR) from None
+
+    def _open_link(self, hook: str, program: int) -> int:
         kind, name = self._module.kind_of(hook), hook.rpartition(":")[2]
         if kind == "kretprobe":
             return _attach_probe("kprobe", program, _RETURN, name, 0, 0)
@@ -85,5 +94,6 @@ class Hooks:
 
         A run is lost only if every copy missed it, so the last copy's count is an upper bound.
         """
-        programs = {self._last_copies.get(hook) for hook in hooks or self._last_copies}
-        return sum(statistic(each, "recursion_misses") for each in programs if each is not None)
+        copies = self._last_copies
+        programs = {each for hook in hooks or copies for each in copies.get(hook, ())}
+        return sum(statistic(each, "recursion_misses") for each in programs)

@@ -14,12 +14,13 @@ from ebph.kernel.loader.toolchain import ASK_DOCTOR, complaint, native
 CALL_TRACEPOINTS = "sys_enter", "sys_exit"
 _PERF_EVENT_ARRAY, _PERCPU_ARRAY = 4, 6  # of enum bpf_map_type
 _KPROBE, _TRACEPOINT, _RAW, _TRACING, _LSM = 2, 5, 17, 26, 29  # of enum bpf_prog_type
-_TRACE_RAW_TP, _LSM_MAC = 23, 27  # of enum bpf_attach_type
+_TRACE_RAW_TP, _FEXIT, _LSM_MAC = 23, 25, 27  # of enum bpf_attach_type
 _INNER_MAPS = {"segments": "first_segment"}
 # For each kind of hook: the type of program, and how it attaches if BTF names the hook.
 _KINDS = {
     "": (_TRACING, _TRACE_RAW_TP),
     "raw": (_RAW, 0),  # untyped, so that programs on different tracepoints can share stages
+    "fexit": (_TRACING, _FEXIT),
     "lsm": (_LSM, _LSM_MAC),
     "kretprobe": (_KPROBE, 0),
     "uprobe": (_KPROBE, 0),
@@ -47,7 +48,7 @@ class Module:
         self.options = dict(options or {})
         self.specs = dict(code.maps)
         self.maps: dict[str, int] = {}
-        self.loaded: dict[tuple[str, int], int] = {}
+        self.loaded: dict[tuple[str, str, int], int] = {}
         self._programs = code.programs
         for name in sorted(code.maps, key=_INNER_MAPS.__contains__):
             spec = code.maps[name]
@@ -80,7 +81,7 @@ class Module:
 
     def load(self, function: str, hook: str, copy: int = 0) -> int:
         """Put a copy of a function through the verifier for a hook, and return its descriptor."""
-        if (function, copy) not in self.loaded:
+        if (function, hook, copy) not in self.loaded:
             fd = self._load(function, hook, copy, None)
             if fd < 0:
                 cause = os.strerror(ctypes.get_errno())
@@ -88,8 +89,8 @@ class Module:
                 self._load(function, hook, copy, log)
                 message = f"the kernel refuses {function} ({cause}) {complaint(log.value)}".strip()
                 raise UnfitError(message, ASK_DOCTOR)
-            self.loaded[function, copy] = fd
-        return self.loaded[function, copy]
+            self.loaded[function, hook, copy] = fd
+        return self.loaded[function, hook, copy]
 
     def _load(
         self, function: str, hook: str, copy: int, log: "ctypes.Array[ctypes.c_char] | None"

@@ -1,6 +1,7 @@
 """Where the running kernel keeps the fields that bpf/ reads, from its BTF."""
 
 import functools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ebph.errors import UnfitError
@@ -170,6 +171,17 @@ def cast_ids() -> tuple[int, int] | None:
 def has_hook(hook: str) -> bool:
     """Whether this kernel has a hook that not all kernels have."""
     return _read_btf().hooks[hook] > 0
+
+
+def find_functions(names: Iterable[str]) -> list[str]:
+    """A hook on the return of each of some functions that this kernel has."""
+    btf = Btf()
+    try:
+        found = {f"fexit:{name}": btf.find(name, FUNCTION) for name in names}
+    finally:
+        btf.close()
+    _read_btf().hooks.update(found)
+    return list(filter(has_hook, found))
 
 
 def attach_point(hook: str) -> int:

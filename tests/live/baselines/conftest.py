@@ -5,9 +5,9 @@ from tests.services import Service
 
 
 @pytest.fixture(scope="package")
-def apart(shared):
+def apart(shared, pytestconfig):
     """A daemon for these tests, whose short waits would leave every other workload watching."""
-    yield shared.get("full", "baselines")
+    yield shared.get(pytestconfig.option.hooks, "baselines")
     shared.kill()
 
 

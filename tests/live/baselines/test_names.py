@@ -264,6 +264,7 @@ def test_a_file_that_gets_its_first_name(scene):
     assert found.keys() == {"new"}
 
 
+@pytest.mark.every_call
 def test_a_name_that_changes_during_the_call(scene):
     """The name is in a mapping of the file that it names, so truncating that shortens it."""
     (scene.folder / "d/file.key").write_text("d/file.key\0")

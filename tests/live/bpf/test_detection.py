@@ -89,10 +89,14 @@ def test_a_program_that_uses_every_call_gets_exact_pairs(daemon, play):
     assert len({pair[0] for pair in daemon.inspect(play)["train"]}) > 590
 
 
-def test_a_typical_profile_takes_at_most_16_kib(daemon, program):
+@pytest.mark.parametrize(("detectors", "kib"), [("pairs", 10), ("combined", 20)])
+def test_a_typical_profile_takes_memory_only_for_the_signals_in_use(
+    daemon, program, detectors, kib
+):
+    daemon.set(detectors=detectors)
     tool = program("tar")
     daemon.train(tool, "cf", "/dev/zero", HOME / "libebph")
-    assert daemon.inspect(tool)["memory"] <= 16 << 10
+    assert daemon.inspect(tool)["memory"] == kib << 10
 
 
 def test_counters_trail_by_at_most_256_calls_and_end_exact(daemon, play):

@@ -8,7 +8,7 @@ import pytest
 from ebph.errors import EbphError
 from ebph.model.profile import BUSY_CALLS, Finding, RefusedError, Rules
 from ebph.model.rarity import EVIDENT_AFTER
-from tests.harness import run, wait_for
+from tests.harness import at_pause, run, running, wait_for
 from tests.reference import Reference, number
 
 COMMANDS = ["normalize", "normalize", "tolerize", "sensitize", "reset", "lock", "unlock", "unlock"]
@@ -123,6 +123,15 @@ def test_a_child_inherits_window_and_lfc(either, play):
     reference.assert_matches(either.inspect(play))
     seen = [as_modelled(event) for event in either.events("anomaly", play)]
     assert sorted(seen) == sorted(reference.anomalies())
+
+
+def test_an_anomaly_leaves_the_lfc_at_the_very_call(daemon, play):
+    """The calls after it are quiet ones, yet `ebph-ps` and the next anomaly see the exact LFC."""
+    daemon.train(play, *[39] * 9, ".", *[110] * 8, 102, *[39] * 8, ".", *[39] * 9, then="lock")
+    for quiet_calls, lfc in ((126, 1), (127, 0)):
+        with running(play, *[39] * 9, 102, *[39] * quiet_calls, ".") as process:
+            at_pause(process)  # its write is one more call
+            assert [thread["lfc"] for thread in daemon.threads(play)] == [lfc]
 
 
 def test_every_rule_of_the_pairs_is_reached(either, play):

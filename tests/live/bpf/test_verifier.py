@@ -18,6 +18,7 @@ HOOKS = {
     **{function: hook for hook, function in (probes.TRACEPOINTS | sockets.hooks()).items()},
     **{f"on_{name}": "sys_exit" for name in (*ENUMS["stage"], "preemption_probe")},
     **{f"on_ring_{name}": "raw:" for name in ENUMS["ring_stage"]},
+    "on_access_call": "sys_exit",
     "on_get_signal_return": KRETPROBE,
     "on_command": "uprobe:ebph_submit",
     "on_bprm_check": LSM_HOOK,

@@ -114,6 +114,19 @@ def test_incidents_and_trigrams_survive_a_restart_within_the_retention(own, play
     wait_for(lambda: not [name for name in os.listdir(own.paths.incidents) if name.isdecimal()])
 
 
+def test_order_alone_is_recorded_within_a_limit_that_spares_what_is_grave(daemon, play):
+    read = number("read")
+    daemon.train(play, *[read] * 9, *[110] * 8, 102, *[read] * 9, then="lock")
+    limited, refused = daemon.counter("evidence_limited"), daemon.counter("evidence_refused")
+    run(play, "[400", "[1000", read, "]", 102, "]")
+    assert daemon.incidents(play)[0]["recordings"]
+    assert daemon.counter("evidence_limited") > limited
+    assert daemon.counter("evidence_refused") == refused
+    run(play, *[read] * 9, number("ptrace"), *[read] * 9)
+    grave = daemon.incidents(play)[-1]
+    assert "ptrace(" in daemon.admin("incident", grave["id"]).stdout
+
+
 def test_known_steps_in_a_new_order_are_no_incident_in_a_busy_program(daemon, play):
     daemon.set(drift_after=1000)
     daemon.train(play, "[1000", 39, "]", 102, *[39] * 9, 104, *[39] * 9, then="lock")

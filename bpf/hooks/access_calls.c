@@ -1,0 +1,28 @@
+/*
+ * With `hooks = "accesses"` nothing is attached to sys_exit, and other calls cost nothing. The
+ * kernel's function for each call that can be an access has this program at its return (fexit).
+ * The call passes the stages of accesses.c and the recorder's, and none of those for its pairs.
+ */
+#include "accesses.h"
+
+/* long __x64_sys_NAME(struct pt_regs *regs), which lays out `ctx` as sys_exit does. */
+int on_access_call(void *ctx)
+{
+    void *task = bpf_get_current_task_btf(), *regs = call_registers(ctx, task);
+    struct env env;
+    struct thread *thread = watched_thread(&env, ctx, task);
+    if (!thread || !env.control->scope.monitoring)
+        return PASS_ON;
+    u64 call = code_of(call_number(regs), is_compat(task)), entry = access_call(call);
+    bool is_plain = !is_compat(task) && !thread->access.due && !thread->access.peer[0] &&
+                    !may_be_recorded(&env, thread);
+    if (is_plain &&
+        (!entry || is_routine(entry, thread->hot.origin, task, regs, call_result(ctx, regs))))
+        return PASS_ON;
+    if (!begin_stages(&env))
+        return PASS_ON;
+    thread->call.flags = thread->flags;
+    thread->call.code = call;
+    thread->flags = 0;
+    return go_to_stage(ctx, STAGE_ACCESS);
+}

@@ -1,0 +1,23 @@
+"""The kernel's own functions for the calls that can be accesses, for bpf/hooks/access_calls.c."""
+
+import functools
+
+from ebph.kernel.accesses import calls
+from ebph.kernel.loader.offsets import find_functions
+from ebph.model.calls import name_of
+
+_PREFIXES = "__x64_sys_", "__ia32_sys_", "__ia32_compat_sys_"
+# From arch/x86/entry/syscalls/: the functions that are not named as their call is.
+_OTHER_NAMES = """
+    oldumount ia32_mmap mmap_pgoff ia32_truncate64 chown16 lchown16 fchown16
+    setuid16 setreuid16 setresuid16
+"""
+_CLONES = "clone clone3 ia32_clone"
+"""Their return tells of a child's new namespace, since no program runs at the child's own."""
+
+
+@functools.cache
+def hooks() -> list[str]:
+    """A hook on the return of each such function that this kernel has, in either mode."""
+    names = [*map(name_of, calls.entries()), *_OTHER_NAMES.split(), *_CLONES.split()]
+    return find_functions([prefix + name for name in names for prefix in _PREFIXES])
