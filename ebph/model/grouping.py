@@ -132,7 +132,7 @@ class Grouping:
             if _may_be_regraded(incident, found.time):
                 self._regrade(incident, level, incident.first, incident.source)
             else:
-                placed = self._begin(level, found, incident.source._replace(user=user), [])
+                placed = self._begin(level, found, incident.source._replace(user=user), [incident])
                 placed.incident.clearest = incident.clearest
                 placed.incident.new_calls = list(incident.new_calls)
                 self._members.assign(found.pid, placed.incident.id)
@@ -202,16 +202,21 @@ class Grouping:
         return self.end(*(it.id for it in self.open.values() if it.shown_id == number))
 
     def _related(self, found: FlaggedCall, source: Source) -> list[Incident]:
-        """The incidents that a finding's process and its parent have going on, the graver first."""
-        incidents = (self.open.get(self._members.id_of(pid)) for pid in (found.pid, found.ppid))
-        related = [
-            incident
-            for incident in incidents
-            if incident
-            and incident.source.owner == source.owner
-            and not has_gone_quiet(incident, found.time)
-        ]
-        return sorted(related, key=lambda incident: -rank(incident.severity))
+        """The incidents that a finding's process and its parent have going on, the graver first.
+
+        After them come those that their chains went on as.
+        """
+
+        def going_on(numbers: list[int]) -> list[Incident]:
+            return [
+                it
+                for it in map(self.open.get, numbers)
+                if it and it.source.owner == source.owner and not has_gone_quiet(it, found.time)
+            ]
+
+        related = going_on([self._members.id_of(pid) for pid in (found.pid, found.ppid)])
+        related.sort(key=lambda incident: -rank(incident.severity))
+        return related + going_on([it.went_on_as for it in related])
 
     def _joined_by(
         self, access: NewAccess, found: FlaggedCall, source: Source, related: list[Incident]
@@ -247,6 +252,9 @@ class Grouping:
             cut_short = self.end(*giving_way(holdings, after_making_room(MAX_OPEN)))
         incident = Incident(self._new_id(), level, first, source)
         self.open[incident.id] = incident
+        for milder in related:
+            if (milder.severity, level) == ("medium", "high"):
+                milder.went_on_as = incident.id
         return Placed(incident, is_first=True, cut_short=tuple(cut_short))
 
     def _regrade(

@@ -152,6 +152,8 @@ class Incident:
     """Something has joined since it was last reported that is worth a report."""
     folds_into: int | None = None
     """For a `low` one: its program's incident of the day, which may be itself."""
+    went_on_as: int = 0
+    """For a `medium` one: the `high` incident that a finding of its chain began."""
     is_shared: bool = False
     """Others fold into it."""
     is_awaited: bool = False

@@ -222,7 +222,9 @@ def test_a_server_is_kept_from_a_shell_and_goes_on_serving(daemon, program, tmp_
         (action, "audit", "/bin/sh"),
         (action, "enforce", "/bin/sh"),
     ]
-    assert [each["incident"] for each in refused] == [row["id"] for row in daemon.incidents(server)]
+    # The held call is `medium`, and an incident by itself if it is reported before the rest comes.
+    high = [row["id"] for row in daemon.incidents(server) if row["severity"] == "high"]
+    assert [each["incident"] for each in refused] == high
 
 
 def test_exec_fails_from_the_limit_on(daemon, program):

@@ -57,6 +57,26 @@ def test_what_was_never_reported_becomes_the_lead_up_of_what_is_graver():
     assert feed(grouping, flagged(pid=20), "httpd", around=WATCHED).shown_id != grave.id
 
 
+def test_a_reported_medium_chain_that_turns_high_does_so_once():
+    grouping = new_grouping()
+    medium = access(grouping, "write", "/a", "medium")
+    grouping.advance(SECOND)
+    of_child = access(grouping, "connect", "tcp 192.0.2.1:1", "high", pid=11, ppid=10, time=SECOND)
+    assert of_child is not medium
+    assert access(grouping, "read", "/etc/shadow", "high", time=SECOND) is of_child
+
+
+def test_workers_that_share_only_noise_have_their_own_grave_incidents():
+    grouping = new_grouping()
+    feed(grouping, flagged(), around=WATCHED)
+    grouping.advance(SECOND)
+    one, other = (
+        access(grouping, "read", "/etc/shadow", "high", pid=pid, ppid=10, time=SECOND)
+        for pid in (11, 12)
+    )
+    assert one is not other
+
+
 def test_an_exec_after_a_reported_incident_has_its_own():
     grouping = new_grouping()
     mild = feed(grouping, flagged())
