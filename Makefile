@@ -25,7 +25,7 @@ C_SOURCES += $(wildcard tests/programs/loaded/*.c)
 PROGRAMS := $(patsubst tests/programs/%.c,build/programs/%,$(wildcard tests/programs/*.c))
 PROGRAMS += build/programs/loaded/ready
 
-.PHONY: help setup packages tools run demo install uninstall deb image test test-live test-others guest-images soak bench trial quick guest lint format clean
+.PHONY: help setup packages tools run demo install uninstall deb image test test-daemon test-live test-others guest-images soak bench trial quick guest lint format clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -113,11 +113,15 @@ tools: setup .venv/ready build/anomaly build/micro $(PROGRAMS)
 
 # The live tests mostly wait, so the others run beside them. The guests take two cores to themselves.
 test: lint ## every check and test
-	@$(MAKE) --jobs 2 --keep-going --output-sync --no-print-directory test-live test-others guest-images
+	@$(MAKE) --jobs 3 --keep-going --output-sync --no-print-directory \
+	    test-daemon test-live test-others guest-images
 	$(VENV)/pytest -m "not soak" tests/guest
 
+test-daemon:
+	$(VENV)/pytest -m "not soak" tests/live/daemon
+
 test-live:
-	$(VENV)/pytest -m "not soak" tests/live
+	$(VENV)/pytest -m "not soak" tests/live --ignore tests/live/daemon
 
 test-others:
 	MAKEFLAGS= $(VENV)/pytest -m "not soak" --ignore tests/live --ignore tests/guest

@@ -23,8 +23,8 @@ def files(folder, *names):
 
 inside = functools.partial(files, "guest/inside")
 CORE = files("live/bpf", "verifier", "equivalence", "uprobes")
-CORE += files("live/daemon/response", "response") + files("live/baselines", "refusal")
-CORE += files("guest/inside/kernel", "kretprobe")
+CORE += files("guest/inside/kernel", "kretprobe") + files("live/daemon/response", "response")
+CORE += files("live/baselines", "refusal")  # last, since it ends the daemons that the others share
 ALL = ["tests/test_build.py::test_no_compiler_warnings", "tests/live", "tests/guest/inside/kernel"]
 DEMO = ["tests/test_build.py::test_demo"]
 SERVICE = inside("service", "units", "upgrade", "service_identity", "before_reboot")

@@ -45,11 +45,14 @@ typedef long long s64, __s64;
 typedef unsigned long size_t, uintptr_t;
 struct pt_regs;
 """
+# Debugging information takes an eighth of the time, and nothing uses it. Clang's optimizer takes a
+# third, and bcc runs the same one again.
+_FLAGS = ["-g0", "-Xclang", "-disable-llvm-passes"]
 
 
 def compile_source(source: str, cache: Path | None = None) -> Bytecode:
     """Compile, unless the folder `cache` has what this bcc made of this source on this kernel."""
-    inputs = f"{bcc().__version__} {os.uname().release} {source}"
+    inputs = f"{bcc().__version__} {os.uname().release} {_FLAGS} {source}"
     code = recall(cache, inputs) if cache else None
     if code is None:
         code = _run_compiler(source)
@@ -101,8 +104,7 @@ def main() -> None:
     with open(os.dup(1), "wb") as output:
         os.dup2(2, 1)  # whatever bcc prints is a message
         try:
-            # Nothing uses the debugging information, which takes an eighth of the time.
-            module = bcc().BPF(text=sys.stdin.buffer.read(), cflags=["-g0"])
+            module = bcc().BPF(text=sys.stdin.buffer.read(), cflags=_FLAGS)
         except Exception as error:  # bcc raises nothing narrower
             sys.exit(str(error))
         output.write(_extract(module).encode())
