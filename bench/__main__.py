@@ -5,11 +5,17 @@ import json
 import tempfile
 from pathlib import Path
 
-from bench import lateness, overhead, recording, report, scale, workloads
+from bench import lateness, overhead, recording, report, scale, start, workloads
 from bench.overhead import report as overhead_report
 from bench.rig import RESULTS, Rig, machine
 
-_TABLES = {"scale": scale, "workloads": workloads, "recording": recording, "lateness": lateness}
+_TABLES = {
+    "scale": scale,
+    "workloads": workloads,
+    "start": start,
+    "recording": recording,
+    "lateness": lateness,
+}
 _PARTS = "overhead", *_TABLES
 
 

@@ -2,6 +2,7 @@
 
 The speed of a machine drifts within a second, so a group of cases passes through all the set-ups
 before the next begins. Daemons are therefore switched on and off. bpftrace cannot be, and is last.
+A daemon that is off still follows forks, so for those cases it is stopped and started instead.
 """
 
 import functools
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.overhead import cases
-from bench.overhead.cases import LEARNING, LOCKED, SERVICES, Case, Group
+from bench.overhead.cases import FORKS, LEARNING, LOCKED, SERVICES, Case, Group
 from bench.overhead.setups import Floor, bpftrace, monitoring
 from bench.rig import Rig, Shell, cpu_seconds
 
@@ -25,6 +26,7 @@ _DAEMONS: dict[str, dict[str, str]] = {
     "exit-only": {"hooks": "exit-only"},
     "combined": {"detectors": "combined"},
 }
+HOOK_SETS = "exit-only", "full"
 _TRAINING_RUNS = 2
 
 Samples = defaultdict[str, dict[str, list[float]]]
@@ -61,14 +63,13 @@ def _train(shell: Shell, groups: list[Group]) -> None:
 
 
 def _end_training(rig: Rig) -> None:
-    """Have profiles and baselines checked, as they would be after a week, and pause the daemon."""
+    """Have profiles and baselines checked, as they would be after a week."""
     for row in rig.ask("profiles"):
         if not row["comm"].startswith(LEARNING):
             rig.ask("lock" if row["comm"] == LOCKED else "normalize", key=row["key"])
     for row in rig.ask("workloads"):
         if not row["name"].endswith(LEARNING):
             rig.ask("normalize", workload=row["name"])
-    rig.ask("off")
 
 
 def _totalled(case: Case, rig: Rig, totals: dict[str, float]) -> float:
@@ -84,15 +85,34 @@ def _totalled(case: Case, rig: Rig, totals: dict[str, float]) -> float:
     return nanoseconds
 
 
-def _setups(outside: Shell, rigs: dict[str, Rig]) -> list[_Setup]:
-    return [
-        _Setup("nothing", outside, nullcontext),
-        *(_Setup(f"floor {it}", outside, Floor(it).attached) for it in ("exit-only", "full")),
-        *(
-            _Setup(name, rig.inside, functools.partial(monitoring, rig), rig)
-            for name, rig in rigs.items()
-        ),
-    ]
+def _paused_setups(outside: Shell, rigs: dict[str, Rig]) -> list[_Setup]:
+    """Pause some daemons. The hooks that they keep meanwhile are in every set-up."""
+    setups = [_Setup("nothing", outside, nullcontext)]
+    for name, rig in rigs.items():
+        status = rig.client.status()
+        rig.ask("off")
+        setups.append(_Setup(name, rig.inside, functools.partial(monitoring, rig), rig))
+        if name in HOOK_SETS:
+            floor = Floor(status, shared=rig.client.status()["attached"])
+            setups.append(_Setup(f"floor {name}", outside, floor.attached))
+    return setups
+
+
+def _stopped_setups(folder: Path, outside: Shell, groups: list[Group]) -> list[_Setup]:
+    """Train some daemons and stop them, so that nothing at all is attached between set-ups."""
+    setups = [_Setup("nothing", outside, nullcontext)]
+    for name in HOOK_SETS:
+        rig = Rig(folder / f"{name}-forks")
+        daemon = functools.partial(rig.daemon, **_DAEMONS[name])
+        with daemon():
+            _train(rig.inside, groups)
+            _end_training(rig)
+            floor = Floor(rig.client.status())
+        setups += (
+            _Setup(name, rig.inside, daemon, rig),
+            _Setup(f"floor {name}", outside, floor.attached),
+        )
+    return setups
 
 
 def _one_round(groups: list[Group], setups: list[_Setup], number: int, into: Overhead) -> None:
@@ -109,23 +129,29 @@ def _one_round(groups: list[Group], setups: list[_Setup], number: int, into: Ove
                     into.samples[name][setup.name].append(nanoseconds)
 
 
+def _compare(groups: list[Group], setups: list[_Setup], rounds: int, into: Overhead) -> None:
+    """Time some programs in every set-up, and under bpftrace."""
+    for number in range(rounds):
+        _one_round(groups, setups, number, into)
+        with bpftrace():
+            for name, case in (each for group in groups for each in group.cases.items()):
+                into.samples[name]["bpftrace"].append(case(setups[0].shell))
+
+
 def _measure_programs(folder: Path, rounds: int, wanted: list[str], into: Overhead) -> None:
     outside = Shell()
     known = cases.program_groups(folder, outside)
-    groups = [group for name, group in known.items() if name in wanted or not wanted]
-    if not groups:
-        return
-    with ExitStack() as stack:
-        rigs = _start_daemons(folder, None, stack)
-        for rig in rigs.values():
-            _train(rig.inside, groups)
-            _end_training(rig)
-        setups = _setups(outside, rigs)
-        for number in range(rounds):
-            _one_round(groups, setups, number, into)
-            with bpftrace():
-                for name, case in (each for group in groups for each in group.cases.items()):
-                    into.samples[name]["bpftrace"].append(case(outside))
+    names = [name for name in known if name in wanted or not wanted]
+    if groups := [known[name] for name in names if name not in FORKS]:
+        with ExitStack() as stack:
+            rigs = _start_daemons(folder, None, stack)
+            for rig in rigs.values():
+                _train(rig.inside, groups)
+                _end_training(rig)
+            _compare(groups, _paused_setups(outside, rigs), rounds, into)
+    if groups := [known[name] for name in names if name in FORKS]:
+        together = Group({name: it for group in groups for name, it in group.cases.items()})
+        _compare([together], _stopped_setups(folder, outside, groups), rounds, into)
 
 
 def _measure_service(folder: Path, rounds: int, name: str, into: Overhead) -> None:
@@ -137,7 +163,7 @@ def _measure_service(folder: Path, rounds: int, name: str, into: Overhead) -> No
         _train(shell, groups)
         for rig in rigs.values():
             _end_training(rig)
-        setups = _setups(shell, rigs)
+        setups = _paused_setups(shell, rigs)
         for number in range(rounds):
             _one_round(groups, setups, number, into)
 

@@ -3,11 +3,9 @@
 import statistics
 from pathlib import Path
 
-from bench.overhead import Overhead, Samples
+from bench.overhead import HOOK_SETS, Overhead, Samples
 from bench.overhead.cases import CALLS
 from bench.report import table
-
-HOOK_SETS = "exit-only", "full"
 
 
 def _over(times: dict[str, list[float]], setup: str, base: str) -> list[float]:

@@ -2,33 +2,38 @@
 
 import signal
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from bench.rig import GROUP, Rig
-from ebph.kernel.loader import host
-from ebph.kernel.loader.hooks import Hooks, call_hooks
+from ebph.kernel.layout import CONSTANTS
+from ebph.kernel.loader import perf_events
+from ebph.kernel.loader.hooks import PREEMPTION_HOOKS, PROCESS_HOOKS, Hooks
 from ebph.kernel.loader.module import Module
 from ebph.kernel.probes import IDLE
+from ebph.wire import replies
 
 _PEER = f"tracepoint:raw_syscalls:sys_exit /gid == {GROUP}/ {{ @[tid] = count(); }}"
 
 
 class Floor:
-    """An empty program on each hook that `ebph-admin on` attaches, for a value of `hooks`.
+    """An empty program wherever the daemon with some `status` has one, but on `shared` hooks."""
 
-    A paused daemon stays on the hooks of fork, exec and exit, so every set-up has those.
-    """
-
-    def __init__(self, hooks: str) -> None:
-        names = call_hooks(hooks, kretprobe=hooks == "full" and host.has_kprobes())
-        self._programs = {name: Hooks(Module(IDLE, {})) for name in names}
+    def __init__(self, status: replies.Status, shared: Collection[str] = ()) -> None:
+        is_preemptible = PREEMPTION_HOOKS.keys() <= set(status["attached"])
+        options = {"perf_event": is_preemptible and perf_events.has_tracefs()}
+        self._copies = CONSTANTS["HOOK_COPIES"] if is_preemptible else 1
+        self._programs = {
+            name: Hooks(Module(IDLE, {}, options))
+            for name in status["attached"]
+            if name not in shared and not name.startswith("uprobe:")
+        }
 
     @contextmanager
     def attached(self) -> Iterator[None]:
         """Have the programs attached meanwhile."""
         for name, program in self._programs.items():
-            program.attach(name, "idle")
+            program.attach(name, "idle", self._copies if name in PROCESS_HOOKS else 1)
         try:
             yield
         finally:

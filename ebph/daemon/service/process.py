@@ -19,7 +19,7 @@ from ebph.daemon.api.table import build_routes
 from ebph.daemon.app import App
 from ebph.daemon.memory import keep_collections_short
 from ebph.daemon.outputs import Outputs, now
-from ebph.daemon.service import pidfile, systemd
+from ebph.daemon.service import pidfile, priority, systemd
 from ebph.daemon.service.liveness import Liveness
 from ebph.daemon.service.options import Options
 from ebph.daemon.service.terminal import Terminal
@@ -67,7 +67,7 @@ async def _live(
     ending: asyncio.Queue[BaseException | None] = asyncio.Queue()
     signals: asyncio.Queue[tuple[int, Caller]] = asyncio.Queue()
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # before there is another thread
-    liveness = Liveness(loop)
+    usual_nice, liveness = priority.hurry(), Liveness(loop)
     threading.Thread(target=_await_signals, args=(loop, signals, liveness), daemon=True).start()
 
     app = App(paths, options.sources(paths), Scope(options.under, options.cgroup))
@@ -82,6 +82,7 @@ async def _live(
     try:
         await server.open()
         await outputs.written()
+        priority.relax(usual_nice)
         systemd.notify("READY=1")
         on_ready()
         obeying = loop.create_task(_obey(routes, outputs, signals, ending))

@@ -1,6 +1,7 @@
 """The Debian package and its unit, in order. test_rebooted.py goes on from here."""
 
 import json
+import os
 import platform
 import re
 import socket
@@ -33,16 +34,20 @@ def test_install_and_enable(shared):
     assert "systemd-journald" in [row["comm"] for row in rows]
     assert SERVICE.pid == int(unit("MainPID"))
     assert SERVICE.pid not in [row["pid"] for row in rows]
+    assert set(run("ps", "-Lo", "nice=", SERVICE.pid).stdout.split()) == {"0"}
     status = SERVICE.status()
     assert "kretprobe:get_signal" in status["attached"]
     assert not status["degraded"]
 
 
 @pytest.mark.slow
-def test_the_unit_lets_the_compiler_run():
+def test_the_unit_lets_the_compiler_run_ahead_of_other_work():
     for path in SERVICE.paths.cache.glob("*.bpf"):
         path.unlink()
-    run("systemctl", "restart", "ebphd")
+    with running("systemctl", "restart", "ebphd") as restart:
+        compiler = wait_for(lambda: run("pgrep", "-f", "loader.compiler", check=False).stdout)
+        assert os.getpriority(os.PRIO_PROCESS, int(compiler)) == -10
+        assert restart.wait() == 0
     assert list(SERVICE.paths.cache.glob("*.bpf"))
 
 
