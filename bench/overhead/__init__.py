@@ -48,6 +48,10 @@ class _Setup(NamedTuple):
     rig: Rig | None = None
 
 
+def _no_figures() -> Overhead:
+    return Overhead(Samples(lambda: defaultdict(list)), defaultdict(lambda: defaultdict(float)))
+
+
 def _start_daemons(folder: Path, shell: Shell | None, stack: ExitStack) -> dict[str, Rig]:
     rigs = {name: Rig(folder / name, shell) for name in _DAEMONS}
     for name, rig in rigs.items():
@@ -129,8 +133,14 @@ def _one_round(groups: list[Group], setups: list[_Setup], number: int, into: Ove
                     into.samples[name][setup.name].append(nanoseconds)
 
 
+def _warm_up(groups: list[Group], setups: list[_Setup]) -> None:
+    """A round that does not count. At its first incident a daemon reads dpkg's database."""
+    _one_round(groups, setups, -1, _no_figures())
+
+
 def _compare(groups: list[Group], setups: list[_Setup], rounds: int, into: Overhead) -> None:
     """Time some programs in every set-up, and under bpftrace."""
+    _warm_up(groups, setups)
     for number in range(rounds):
         _one_round(groups, setups, number, into)
         with bpftrace():
@@ -164,13 +174,14 @@ def _measure_service(folder: Path, rounds: int, name: str, into: Overhead) -> No
         for rig in rigs.values():
             _end_training(rig)
         setups = _paused_setups(shell, rigs)
+        _warm_up(groups, setups)
         for number in range(rounds):
             _one_round(groups, setups, number, into)
 
 
 def measure(folder: Path, rounds: int, wanted: list[str]) -> Overhead:
     """Run the groups of cases that are `wanted`, or all."""
-    found = Overhead(Samples(lambda: defaultdict(list)), defaultdict(lambda: defaultdict(float)))
+    found = _no_figures()
     folder.chmod(0o755)
     _measure_programs(folder, rounds, wanted, found)
     for name in SERVICES:

@@ -116,8 +116,13 @@ class EvidenceRecorder:
         self._abandoned |= self._unclaimed
 
     def close_finished(self, *, everything: bool = False) -> None:
-        """End the recordings that are at a limit or have no thread left, or else `everything`."""
+        """Take in what has been recorded, and end what is at a limit or has no thread left.
+
+        With `everything`, all recordings end.
+        """
         recorder = self._monitor.recorder
+        if self._names:
+            self._router.collect()
         if not (self._names or self._unclaimed) and recorder.evidence_begun == self._begun:
             return
         self._begun = recorder.evidence_begun

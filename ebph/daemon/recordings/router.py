@@ -15,8 +15,10 @@ _PERIOD_SECONDS = 0.016
 class Sink:
     """Turns one recording's chunks into bytes for `write`, which says whether it took them."""
 
-    def __init__(self, write: Callable[[bytes], bool]) -> None:
+    def __init__(self, write: Callable[[bytes], bool], *, is_stream: bool = False) -> None:
         self._write = write
+        self.is_stream = is_stream
+        """Someone waits for its bytes. Evidence goes to disk only at a tick."""
         self._records = 0
         self._lost = 0
         self._unmarked = 0
@@ -47,7 +49,7 @@ class Sink:
 
 
 class ChunkRouter:
-    """Gives each chunk to the sink that has its tag. While there are sinks it looks every 16 ms.
+    """Gives each chunk to the sink that has its tag. While one is a stream, it looks every 16 ms.
 
     A chunk can be read before the event that tells of its recording, though it was sent after. So
     one that has no sink waits until the kernel's events have next been read.
@@ -90,7 +92,7 @@ class ChunkRouter:
             )
 
     def _schedule(self) -> None:
-        if self._sinks and not self._timer:
+        if not self._timer and any(sink.is_stream for sink in self._sinks.values()):
             self._timer = asyncio.get_running_loop().call_later(_PERIOD_SECONDS, self._on_time)
 
     def _on_time(self) -> None:

@@ -60,7 +60,7 @@ class RecordSession:
                 writer.write(content)
             return taken
 
-        sink, ending, deadline = Sink(write), None, time.monotonic() + seconds
+        sink, ending, deadline = Sink(write, is_stream=True), None, time.monotonic() + seconds
         writer.write(format.header(self._monitor.wall_offset, **self._about))
         self._router.add(self._tag, sink)
         try:
