@@ -11,11 +11,17 @@
 #define SHELL_OPTION_BYTES 48
 #define SESSION_PID 3 /* PIDTYPE_SID */
 
-/* Whether the current thread is in another cgroup than at its last exec, and one of root's. */
-INLINE bool was_moved(struct thread *thread)
+/*
+ * Whether root has put the current thread in another cgroup since its last exec. It has if the
+ * cgroup is root's, or the thread was root's OCI runtime: crun gives the cgroup to a container's
+ * own root.
+ */
+INLINE bool was_moved(struct thread *thread, u32 was_runtime)
 {
     if (!thread->access.cgroup || thread->access.cgroup == current_cgroup_id())
         return false;
+    if (was_runtime >= RUNTIME_OCI)
+        return true;
     u64 attributes = read64(read64(current_cgroup() + AT_CGROUP_NODE) + AT_KERNFS_ATTRIBUTES);
     return !read32(attributes + AT_KERNFS_OWNER);
 }

@@ -5,6 +5,7 @@
 #pragma once
 #include "objects.h"
 #include "../kernel/calls.h"
+#include "../kernel/cgroups.h"
 
 #define UPID_BYTES 16
 
@@ -28,6 +29,18 @@ INLINE enum runtime runtime_after(u32 before, struct access_event *run)
         return is_root ? RUNTIME_OCI : RUNTIME_ROOTLESS;
     bool helps = before == RUNTIME_ENGINE && has_role(run, ROLE_ENGINE_HELPER);
     return is_root && (helps || has_role(run, ROLE_ENGINE)) ? RUNTIME_ENGINE : RUNTIME_NONE;
+}
+
+/*
+ * Whether one part of the runtimes has run another: an engine any, or an OCI runtime an engine as
+ * its hook. A hook stays in the cgroup, which a container's program of such a name does not.
+ */
+INLINE bool stays_within_runtimes(struct thread *thread, u32 before)
+{
+    u32 now = ONCE(thread->access.runtime);
+    if (before == RUNTIME_OCI && now == RUNTIME_ENGINE)
+        return thread->access.cgroup == current_cgroup_id();
+    return before == RUNTIME_ENGINE && now;
 }
 
 /* Notes the call by which an OCI runtime gives a new container its root folder. */

@@ -153,7 +153,7 @@ int on_runtime(void *ctx)
     if (is_copy)
         return go_on_from(ctx, run);
     ONCE(thread->access.runtime) = runtime_after(ONCE(run->was_runtime), run);
-    if (ONCE(run->was_runtime) != RUNTIME_ENGINE || !ONCE(thread->access.runtime))
+    if (!stays_within_runtimes(thread, ONCE(run->was_runtime)))
         return go_to_stage(ctx, STAGE_PLACE);
     if (ONCE(thread->access.runtime) == RUNTIME_OCI)
         report_caller(&call.env, thread, SCRATCH_CALL, bpf_ktime_get_boot_ns());
@@ -177,7 +177,7 @@ int on_place(void *ctx)
         return go_to_stage(ctx, STAGE_RESUME);
     bool is_first = run->origin == ORIGIN_LAUNCHER, is_login = begins_login(thread, run);
     ONCE(news->cause) = is_first ? CAUSE_START : is_login ? CAUSE_LOGIN : CAUSE_MOVE;
-    ONCE(run->hash) = is_first || is_login || was_moved(thread);
+    ONCE(run->hash) = is_first || is_login || was_moved(thread, ONCE(run->was_runtime));
     if (ONCE(run->hash) && has_joined_container(run->was_runtime)) {
         ONCE(news->cause) = CAUSE_EXEC;
         thread->access.due |= DUE_EXEC;

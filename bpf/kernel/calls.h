@@ -19,7 +19,11 @@ INLINE void *call_registers(void *ctx, void *task)
 /* What that call returns. When its function returns, the registers do not have that yet. */
 INLINE s64 call_result(void *ctx, void *regs)
 {
-    return OPTION(OPTION_FEXIT) ? DIRECT(s64, ctx, 8) : return_value(regs);
+    if (!OPTION(OPTION_FEXIT))
+        return return_value(regs);
+    s64 result = DIRECT(s64, ctx, 8);
+    OPAQUE(result); /* or both reads become one, by a moved `ctx`, which the verifier refuses */
+    return result;
 }
 
 INLINE bool will_restart(s64 result)

@@ -18,6 +18,12 @@ from ebph.wire.masking import Masker
 _MASKER = Masker()
 
 
+def _quoted(word: str) -> str:
+    """A word as a shell would take it. A mask calls for no quotes, which the next would swallow."""
+    unmasked = word.replace("***", "x")
+    return word if shlex.quote(unmasked) == unmasked else shlex.quote(word)
+
+
 def access_of_entering(container: Container, visit: Visit) -> Access | None:
     """What a baseline is to judge of a visit; None for a health check, or ebpH's own command.
 
@@ -28,7 +34,7 @@ def access_of_entering(container: Container, visit: Visit) -> Access | None:
     if is_own or visit.is_one_of(checks or []):
         return None
     # Masked here, as baselines are exported, and so that a new password makes no new command.
-    line = valid_unicode(shlex.join(_MASKER.arguments(visit.command)))
+    line = valid_unicode(" ".join(map(_quoted, _MASKER.arguments(visit.command))))
     return command_access(line, is_shell=visit.is_interactive if checks is None else visit.is_shell)
 
 

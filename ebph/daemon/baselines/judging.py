@@ -36,15 +36,20 @@ class _Counted:
 
 
 def _to_be_judged(access: Access, binding: Binding) -> Access | None:
-    """An access as a baseline is to meet it. Of a visit, only its command and grave runs count."""
+    """An access as a baseline is to meet it. Of a visit, only its command and grave runs count.
+
+    Of a step of a build, only grave runs do.
+    """
     if not access.object.isascii():
         access = access._replace(object=valid_unicode(access.object))
-    if access.upper_layer and not binding.container:
+    builds = binding.container and binding.container.description.is_build_step
+    if access.upper_layer and (builds or not binding.container):
         access = access._replace(upper_layer=False)
     if (access.kind, access.object) == _ENTERING:
         container, visit = binding.container, binding.visit
         return access_of_entering(container, visit) if container and visit else None
-    return None if binding.visit and not signs.first_minute(access, is_login=True) else access
+    is_no_habit = binding.visit or builds
+    return None if is_no_habit and not signs.first_minute(access, is_login=True) else access
 
 
 class Judge:

@@ -17,7 +17,10 @@ def parse_config(container: object) -> Description | None:
         text(labels, "io.kubernetes.pod.namespace"),
     )
     check = health_command(field(config, "Healthcheck"), words(field(config, "Shell")))
-    return Description(names, None if pod else [check] if check else [])
+    # The builder names each step's image by its ID, and nothing else marks its containers.
+    is_managed = pod or text(labels, "com.docker.compose.service")
+    is_build_step = (names.image or "").startswith("sha256:") and not is_managed
+    return Description(names, None if pod else [check] if check else [], is_build_step)
 
 
 def describe(store: Store, container: str) -> Description | None:

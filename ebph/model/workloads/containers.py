@@ -19,12 +19,12 @@ ENGINES = (
 )
 """Programs that fetch, make and watch containers. What they do for root is no workload's habit."""
 ENGINE_HELPERS = (
-    "aardvark-dns", "apparmor_parser", "bandwidth", "bridge", "docker-init", "docker-proxy",
-    "firewall", "gzip", "host-local", "kmod", "loopback", "mount", "netavark", "nft", "pigz",
-    "pinns", "portmap", "ptp", "systemctl", "systemd-run", "tini-static", "tuning", "umount",
-    "unpigz", "xtables-*", "xz",
+    "aardvark-dns", "apparmor_parser", "bandwidth", "bridge", "check", "docker-init",
+    "docker-proxy", "firewall", "gzip", "host-local", "kmod", "loopback", "mount", "netavark",
+    "nft", "pigz", "pinns", "portmap", "ps", "ptp", "systemctl", "systemd-run", "tini-static",
+    "tuning", "umount", "unpigz", "xtables-*", "xz",
 )
-"""Nor is what these do when an engine runs them."""
+"""Nor is what these do when an engine runs them. dockerd makes `check` itself, at each start."""
 OCI_RUNTIMES = ("crun", "docker-runc", "runc", "youki")
 """The programs by which an engine starts a container, or enters one."""
 # fmt: on
@@ -55,6 +55,8 @@ class Description(NamedTuple):
     names: Names = Names()
     health_checks: list[Command] | None = None
     """The commands by which the runtime checks it; None if it does not say, as under Kubernetes."""
+    is_build_step: bool = False
+    """It runs one line of a Dockerfile. What that does is no habit, and is to become the image."""
 
 
 class Visit(NamedTuple):
@@ -75,16 +77,25 @@ class Visit(NamedTuple):
         return self.arguments
 
     @property
+    def _launched(self) -> tuple[str, Command]:
+        """Its program and arguments, or those of a shell that it only starts, as `env sh` does."""
+        if naming.split_command(self.program, self.arguments)[0] in naming.LAUNCHERS:
+            for place, word in enumerate(self.arguments[1:], 1):
+                if posixpath.basename(word) in SHELLS:
+                    return word, self.arguments[place:]
+        return self.program, self.arguments
+
+    @property
     def is_shell(self) -> bool:
         """Whether it is a shell that is given a text to run, or reads commands."""
-        name, _ = naming.split_command(self.program, self.arguments)
-        has_script = self.is_script or naming.operand_of(self.program, self.arguments)
+        name, _ = naming.split_command(*self._launched)
+        has_script = self.is_script or naming.operand_of(*self._launched)
         return name in SHELLS and not has_script
 
     @property
     def is_interactive(self) -> bool:
         """Whether it is a shell that reads its commands, as one that a person types into does."""
-        _, words = naming.split_command(self.program, self.arguments)
+        _, words = naming.split_command(*self._launched)
         has_text = any(re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*", word) for word in words)
         return self.is_shell and not has_text
 

@@ -56,7 +56,7 @@ def described(folder):
 )
 def test_a_container_of_kubernetes(tmp_path, name, content):
     put(tmp_path, name, content)
-    assert described(tmp_path) == (("app", "web:1", "web-0", "shop"), None)
+    assert described(tmp_path)[:2] == (("app", "web:1", "web-0", "shop"), None)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_a_container_of_kubernetes(tmp_path, name, content):
 )
 def test_dockers_health_checks(tmp_path, config, checks):
     put(tmp_path, DOCKERS, {"Name": "/app", "Config": {"Image": "web:1", **config}})
-    assert described(tmp_path) == (("app", "web:1", None, None), checks)
+    assert described(tmp_path)[:2] == (("app", "web:1", None, None), checks)
 
 
 def podmans_config(container, command):
@@ -85,7 +85,7 @@ def podmans_config(container, command):
 def test_podmans_names_and_both_its_databases(tmp_path):
     put(tmp_path, "overlay-containers/volatile-containers.json", LISTED)
     put(tmp_path, BUNDLE, {"annotations": {"io.container.manager": "libpod", **CRI}})
-    assert described(tmp_path) == (("app", "web:1", None, None), None)
+    assert described(tmp_path)[:2] == (("app", "web:1", None, None), None)
     values = [podmans_config(it, f"bolt-{it[0]}").encode() for it in (OTHER_ID, ID, OTHER_ID)]
     (tmp_path / "libpod").mkdir()
     (tmp_path / "libpod/bolt_state.db").write_bytes(b"\0\xff".join(values))
@@ -131,3 +131,18 @@ def test_any_content_gives_short_and_valid_names_or_none(value, noise):
     for names in [*(it.names for it in found if it), podman.parse_list([value, entry], ID)]:
         assert all(it is None or len(it.encode().decode()) <= MAX_NAME for it in names)
     assert podman.find_in_bolt(b'{"spec":%s"id":"%s","name":' % (noise, ID.encode()), ID) is None
+
+
+@pytest.mark.parametrize(
+    ("image", "labels", "is_build_step"),
+    [
+        (f"sha256:{ID}", {}, True),
+        (f"sha256:{ID}", {"com.docker.compose.service": "web"}, False),
+        (f"sha256:{ID}", POD_LABELS, False),
+        (f"web@sha256:{ID}", {}, False),
+        (ID[:12], {}, False),
+    ],
+)
+def test_which_of_dockers_containers_are_steps_of_a_build(tmp_path, image, labels, is_build_step):
+    put(tmp_path, DOCKERS, {"Name": "/odd_name", "Config": {"Image": image, "Labels": labels}})
+    assert described(tmp_path).is_build_step == is_build_step

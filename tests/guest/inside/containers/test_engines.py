@@ -153,6 +153,33 @@ def test_a_new_tag_starts_from_the_old_baseline(site):
 
 
 @pytest.mark.slow
+def test_a_user_namespace_changes_nothing(site):
+    """Docker has one only for all containers, so there the same is tried without."""
+    mapped = ["--uidmap=0:200000:65536"] if site.engine.name == "podman" else []
+    site.engine("run", "--detach", "--network=none", "--name=mapped", *mapped, site.image)
+    site.engine("exec", "mapped", "sh", "-c", "cp /bin/decoy /data/x && /data/x 39")
+    incident = site.only_incident()
+    assert (incident["workload"], incident["container_name"]) == (site.workload, "mapped")
+    assert "was entered with exec" in incident["reason"]
+    assert "/data/x (a program that is not part of the image)" in incident["reason"]
+    site.engine.remove("mapped")
+
+
+@pytest.mark.slow
+def test_a_secret_in_a_command_is_masked(site):
+    site.engine("exec", "one", "ls", "/data", "--token", "s3cret", check=False)
+    assert "to run ls /data --token ***" in site.only_incident()["reason"]
+
+
+@pytest.mark.slow
+def test_a_build_may_run_what_it_has_made(site, tmp_path):
+    steps = f"FROM {site.image}\nRUN cp /bin/decoy /data/made && /data/made 39\n"
+    (tmp_path / "Dockerfile").write_text(steps)
+    site.engine("build", "--network=none", "--tag=localhost/built", tmp_path)
+    site.assert_quiet()
+
+
+@pytest.mark.slow
 def test_after_a_restart_containers_and_engines_are_adopted(site):
     site.daemon.ask("normalize", workload=site.workload)
     for name in ("docker.service", "containerd.service") if site.engine.name == "docker" else ():
@@ -167,7 +194,11 @@ def test_after_a_restart_containers_and_engines_are_adopted(site):
         assert visitor.wait() == 0
     site.engine.remove("busy")
     site.serve("later")
+    site.engine("top", "later")
     site.assert_quiet()
+    if site.engine.name == "docker":  # runc runs dockerd as a hook
+        entries = site.daemon.ask("baseline", name="containerd.service")["entries"]
+        assert not [it for it in entries if "dockerd" in it["object"]]
     site.servers["two"].ask("echo > /data/after-a-restart.sh")
     incident = site.only_incident()
     assert (incident["workload"], incident["container_name"]) == (site.workload, "two")

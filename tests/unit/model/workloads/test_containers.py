@@ -49,6 +49,10 @@ def test_tags_and_digests_share_a_workload(repository, tag):
         ("/bin/busybox", "busybox ash -c id", True, False),
         ("/bin/busybox", "ls -c", False, False),
         ("/usr/bin/bash", "bash /check.sh", False, False),
+        ("/usr/bin/env", "env TERM=xterm /bin/bash", True, True),
+        ("/bin/busybox", "timeout 5 sh -c id", True, False),
+        ("/usr/bin/env", "env sh /check.sh", False, False),
+        ("/usr/bin/ls", "ls /bin/sh", False, False),
     ],
 )
 def test_which_commands_are_shells(program, arguments, is_shell, is_interactive):
