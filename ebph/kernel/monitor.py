@@ -4,6 +4,7 @@ import ctypes
 import secrets
 import time
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,7 +87,10 @@ class Monitor:
         self._preemptible = program.adapt_to_preemption(module, control)
         program.load_call_codes(module)
         program.load_signs(module)
-        program.load_stages(module, "sys_exit" if self.sees_every_call else functions.hooks()[0])
+        if self.sees_every_call:
+            program.load_stages(module)
+        else:
+            program.load_for_fexit(module, functions.hooks())
         if scope.cgroup is not None:
             module.map("scope_cgroup").put_cgroup(scope.cgroup)
 
@@ -136,7 +140,7 @@ class Monitor:
         self.pool.supply_kernel()
         copies = CONSTANTS["HOOK_COPIES"] if self._preemptible else 1
         if not self.sees_every_call:  # these take long to attach, and so stay through a pause
-            self.hooks.attach_group("fexit", functions.hooks(), "on_access_call")
+            self.hooks.attach_group("fexit", list(chain(*functions.hooks())), "on_access_call")
         elif self._preemptible:
             for hook, function in PREEMPTION_HOOKS.items():
                 self.hooks.attach(hook, function)

@@ -85,7 +85,7 @@ def check_fexit() -> None:
         "It takes CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS."
     )
     try:
-        check_hook(functions.hooks()[0])
+        check_hook(functions.hooks()[0][0])
     except UnfitError:
         raise UnfitError("the kernel refuses programs on fexit", hint) from None
 

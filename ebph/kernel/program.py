@@ -93,6 +93,18 @@ def load_stages(module: Module, hook: str = "sys_exit") -> None:
         module.map("ring_stages").put(u32(index), u32(module.load(f"on_ring_{name}", "raw:")))
 
 
+def load_for_fexit(module: Module, hooks_by_prototype: list[list[str]]) -> None:
+    """Load the program for each of some hooks on fexit, with stages for each prototype.
+
+    A tail call must stay within one prototype. Those of the calls differ in an argument's name.
+    """
+    for hooks in hooks_by_prototype:
+        module.renew("stages")
+        load_stages(module, hooks[0])
+        for hook in hooks:
+            module.load("on_access_call", hook)
+
+
 def adapt_to_preemption(module: Module, control: Control) -> bool:
     """Tell whether programs can be preempted, and if so have calls go through perf events.
 

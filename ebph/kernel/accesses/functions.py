@@ -17,7 +17,7 @@ _CLONES = "clone clone3 ia32_clone"
 
 
 @functools.cache
-def hooks() -> list[str]:
-    """A hook on the return of each such function that this kernel has, in either mode."""
+def hooks() -> list[list[str]]:
+    """A hook on the return of each such function, in either mode, grouped by prototype."""
     names = [*map(name_of, calls.entries()), *_OTHER_NAMES.split(), *_CLONES.split()]
     return find_functions([prefix + name for name in names for prefix in _PREFIXES])

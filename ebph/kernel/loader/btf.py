@@ -65,6 +65,10 @@ class Btf:
         """The ID of a type; negative for none."""
         return int(self._find(self._btf, name.encode(), kind))
 
+    def prototype(self, function: int) -> int:
+        """The ID of the prototype of the function with an ID."""
+        return int(BtfType.from_address(self._type(self._btf, function)).size)  # a union
+
     def _struct(self, name: str) -> int:
         if name not in self._structs:
             self._structs[name] = self.find(name, STRUCT)

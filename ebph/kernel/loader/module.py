@@ -68,6 +68,11 @@ class Module:
         careful = bool(self.options.get("perf_event"))
         return Map(self.maps[name], spec.value_size * copies, avoid_preemption=careful)
 
+    def renew(self, name: str) -> None:
+        """Give the programs that are yet to be loaded a new map. The others keep the old one."""
+        self.maps[f"{name} {len(self.maps)}"] = self.maps[name]
+        self.maps[name] = create_map(name, self.specs[name])
+
     def memory(self, name: str) -> memoryview:
         """The values of an array that is MAPPED."""
         spec = self.specs[name]

@@ -173,15 +173,17 @@ def has_hook(hook: str) -> bool:
     return _read_btf().hooks[hook] > 0
 
 
-def find_functions(names: Iterable[str]) -> list[str]:
-    """A hook on the return of each of some functions that this kernel has."""
-    btf = Btf()
+def find_functions(names: Iterable[str]) -> list[list[str]]:
+    """A hook on the return of each of some functions that this kernel has, grouped by prototype."""
+    btf, by_prototype = Btf(), dict[int, list[str]]()
     try:
-        found = {f"fexit:{name}": btf.find(name, FUNCTION) for name in names}
+        for name in names:
+            if (function := btf.find(name, FUNCTION)) > 0:
+                _read_btf().hooks[f"fexit:{name}"] = function
+                by_prototype.setdefault(btf.prototype(function), []).append(f"fexit:{name}")
     finally:
         btf.close()
-    _read_btf().hooks.update(found)
-    return list(filter(has_hook, found))
+    return list(by_prototype.values())
 
 
 def attach_point(hook: str) -> int:
