@@ -44,12 +44,14 @@ _CALLS_FOR_A_CHORE = (
 """The kernel side's counters that tell of work for which no event comes."""
 
 
-def _open_store(paths: Paths) -> Store:
+def _open_store(paths: Paths) -> tuple[Store, int]:
+    """The store of profiles, and a descriptor that keeps other daemons out of it."""
     store = Store(paths.profiles)
     try:
         paths.profiles.mkdir(0o700, parents=True, exist_ok=True)
-        # The pid file does not keep out a daemon in a container. The lock lasts until the exit.
-        fcntl.flock(os.open(paths.profiles, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # The pid file does not keep out a daemon in a container.
+        lock = os.open(paths.profiles, os.O_RDONLY)
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         store.prepare()
     except BlockingIOError:
         message = f"another ebphd, on the host or in a container, is using {paths.profiles}"
@@ -57,14 +59,15 @@ def _open_store(paths: Paths) -> Store:
     except OSError as error:
         message = f"cannot use {paths.profiles}: {reason(error)}"
         raise UnfitError(message, "Make it a folder that root can write to.") from None
-    return store
+    return store, lock
 
 
 class App:
     """Every part of the daemon but the socket and the process. Each is made from earlier ones."""
 
     def __init__(self, paths: Paths, sources: Sources, scope: Scope) -> None:
-        settings, store = sources.read(), _open_store(paths)
+        settings = sources.read()
+        store, self._store_lock = _open_store(paths)
         self.outputs = outputs = Outputs(paths, settings)
         self.monitor = monitor = Monitor(settings, scope, paths.cache)
         self.profiles = profiles = Profiles(store, monitor, scope, outputs, settings)
@@ -150,6 +153,8 @@ class App:
             self._losses.report(self.status.counters(), final=True)
             self.outputs.say("daemon", "ebpH has stopped")
             await self.outputs.written()
+            # The next daemon may start while the kernel is still closing this one's hooks.
+            fcntl.flock(self._store_lock, fcntl.LOCK_UN)
 
     async def _stop_incidents(self) -> None:
         saving = asyncio.create_task(self.incidents.stop())
