@@ -185,7 +185,7 @@ class Settings:
     hooks: str = _setting(
         "full",
         kinds.one_of("full", "exit-only", "accesses"),
-        "Which hooks to attach. exit-only costs less; accesses costs least, and has only baselines.",
+        "Which hooks to attach. exit-only costs less; accesses costs least, with baselines only.",
         restart=True,
     )
 
