@@ -172,10 +172,10 @@ INLINE enum result adopt(struct env *env, u64 subject, u64 ref)
         return RESULT_FULL;
     u64 old = ONCE(thread->hot.ref);
     if (follow_profile(thread))
-        return RESULT_DONE;
+        return RESULT_HAS_PROFILE;
     /* The thread may exec at this moment, and then its own choice stands. */
     if (__sync_val_compare_and_swap(&thread->hot.ref, old, ref == REF_EXCLUDED ? 0 : ref) != old)
-        return RESULT_DONE;
+        return RESULT_HAS_PROFILE;
     thread->identity.excluded = ref == REF_EXCLUDED;
     if (subject >> ADOPT_LOADER_BIT && !thread->identity.loading)
         thread->identity.loading = LOADING_POSSIBLE;

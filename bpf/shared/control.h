@@ -89,6 +89,7 @@ enum result {
     RESULT_BUSY, /* another CPU is changing the profile: ask again */
     RESULT_NO_FILE,
     RESULT_FULL,
+    RESULT_HAS_PROFILE, /* the thread needed no adoption */
 };
 
 /* The kernel's answer to the last command. Only the commands on files set more than `result`. */

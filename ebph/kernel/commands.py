@@ -49,6 +49,7 @@ Result = Literal[
     "busy",
     "no_file",
     "full",
+    "has_profile",
 ]
 
 # A CPU changes a profile in microseconds, unless it is preempted meanwhile.
@@ -94,7 +95,7 @@ class Commands:
         raise EbphError(f"the profile was too busy for `{command}`", "Try again.")
 
     def adopt(self, pid: int, tid: int, ref: int, *, uid: int, loading: bool) -> bool:
-        """Start to watch a thread, and tell whether there was room.
+        """Start to watch a thread. False if there is no room, or if it has a profile by now.
 
         `loading` says that it runs a dynamic loader which has yet to map its program.
         """

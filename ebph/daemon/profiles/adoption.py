@@ -117,7 +117,9 @@ class Adopter:
         commands, entered = self._monitor.commands, 0
         uid = procfs.real_uid(pid) if tids else 0
         for tid in tids:
-            entered += commands.adopt(pid, tid, ref, uid=uid, loading=loading)
+            if not commands.adopt(pid, tid, ref, uid=uid, loading=loading):
+                continue
+            entered += 1
             # Had it ended or changed programs just before, no hook would put the entry right.
             changed = (ref and _program_of(tid) != program) or (loading and loaders.mapped(tid))
             if changed or not _runs_a_program(pid, tid):

@@ -11,6 +11,7 @@ import pytest
 
 from ebph.daemon.outputs import Health
 from ebph.daemon.profiles.adoption import Adopter
+from ebph.host import procfs
 from ebph.kernel.layout import CONSTANTS
 from ebph.kernel.loader.perf_events import TRACEFS
 from ebph.kernel.program import Scope
@@ -86,6 +87,36 @@ def entry_of(monitor, pid):
 
 def adopt(monitor):
     asyncio.run(Adopter(monitor, Scope(under=os.getpid()), Health()).adopt(Settings()))
+
+
+def test_adoption_leaves_alone_a_process_that_is_born_and_execs_meanwhile(
+    monitor, program, play, monkeypatch
+):
+    tag, born = monitor.recorder.begin_session("under", os.getpid(), 0, every_call=False), []
+    command = program("dash"), "-c", f"echo -n .; read _; exec {play} . ."
+    descendants, real_uid = procfs.descendants, procfs.real_uid
+
+    def fork_first(pids):
+        if not born:
+            born.append(stack.enter_context(running(*command)))
+            at_pause(born[0])
+        return descendants(pids)
+
+    def has_execed():
+        return os.readlink(f"/proc/{born[0].pid}/exe") == str(play)
+
+    def exec_first(pid):
+        if pid == born[0].pid and not has_execed():
+            born[0].stdin.write(b"\n")
+            at_pause(born[0])
+        return real_uid(pid)
+
+    monkeypatch.setattr(procfs, "descendants", fork_first)
+    monkeypatch.setattr(procfs, "real_uid", exec_first)
+    with ExitStack() as stack:
+        adopt(monitor)
+        assert has_execed()
+        assert entry_of(monitor, born[0].pid).session == tag
 
 
 def test_a_program_whose_exec_was_skipped_is_not_judged_as_the_one_before(monitor, program, play):
