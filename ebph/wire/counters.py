@@ -112,6 +112,7 @@ LOSSES: dict[CounterName, str | None] = {
     "handlers_too_deep": None,
     "windows_cut": None,
     "calls_excused": None,
+    "evidence_limited": None,
     "subscriber_lines_lost": None,
     "hashes_missed": None,
     "accesses_unplaced": None,
@@ -122,8 +123,11 @@ LOSSES: dict[CounterName, str | None] = {
 }
 """Each counter of something dropped, refused or missed, with the warning that it raises, if any."""
 
-CONSEQUENCES = "unwatched_calls", "windows_cut", "calls_excused", "accesses_unplaced"
-"""The losses that follow from another loss, a command or a hold."""
+CONSEQUENCES = (
+    *("unwatched_calls", "windows_cut", "calls_excused"),
+    *("accesses_unplaced", "evidence_limited"),
+)
+"""The losses that follow from another loss, a command, a hold, or a finding that keeps coming."""
 
 
 def total_losses(counters: Counters) -> int:

@@ -9,8 +9,8 @@ def test_a_fit_host(own):
     own.share_cache()
     report = json.loads(own.admin("doctor", "--json").stdout)
     results = {check["name"]: check["result"] for check in report["checks"]}
-    optional = [results.pop(name) for name in ("get_signal kretprobe", "BPF LSM")]
-    assert optional == ["ok", "ok"] or not IN_GUEST
+    optional = [results.pop(name) for name in ("get_signal kretprobe", "fexit", "BPF LSM")]
+    assert optional == ["ok", "ok", "ok"] or not IN_GUEST
     assert set(results.values()) == {"ok"}
     assert results.keys() >= {"privileges", "bcc", "BTF", "sys_exit", "uprobes", "lockdown"}
 
