@@ -48,6 +48,7 @@ def at_rest(daemon):
 @pytest.mark.timeout(3000)
 @pytest.mark.parametrize("name", ["podman", "docker"])
 def test_no_incident_and_no_larger_table(name, tmp_path):
+    run("systemctl", "stop", "*.timer")  # one that fired would add a workload of its own
     daemon, engine = installed_service(), Engine(name)
     image, workload = engine.build(tmp_path, f"{name}-churn", "1"), f"localhost/{name}-churn"
     daemon.set(baseline_wait="20s")
