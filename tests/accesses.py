@@ -53,13 +53,15 @@ _modes = st.sampled_from([PUBLIC, PUBLIC, PRIVATE, FOLDER, 0])
 
 @st.composite
 def _files(draw):
-    """One file, or several that differ in one component, as a wildcard needs."""
+    """One file, or several that differ in one component as a wildcard needs, and their folder."""
     root, ending = draw(st.sampled_from(_ROOTS)), draw(st.sampled_from(_ENDINGS))
     form = draw(st.sampled_from(["{}", "{}", "{}/x", "a/{}", "{}/b/x"]))
     some = draw(st.lists(stems, min_size=1, max_size=3) | st.just(WORDS[:5]) | st.just(WORDS[3:]))
     kind = draw(st.sampled_from(["read", "read", "write", "write", "run", "load", "connect"]))
     facts = {"mode": draw(_modes), "owner": draw(st.sampled_from([0, 0, 33]))}
-    paths = (f"{root}/{form.format(stem or 'x')}{ending}" for stem in some)
+    paths = [f"{root}/{form.format(stem or 'x')}{ending}" for stem in some]
+    if root and draw(st.booleans()):
+        paths.insert(0, root)
     return [Access(kind, path, **facts) for path in paths]
 
 

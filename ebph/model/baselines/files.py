@@ -253,9 +253,11 @@ class Files(Patterns):
         return next(filter(None, map(self.uses.get, texts)), None)
 
     def _beneath(self, folder: str, ending: str) -> list[str]:
+        """The entries at any depth in a folder. Its own begins as they do, but is none of them."""
         texts, prefix = self._sorted.get(ending, []), f"{folder}/"
         rest = texts[bisect_left(texts, prefix) :]
-        return list(takewhile(lambda text: text.startswith(prefix), rest))
+        alike = takewhile(lambda text: text.startswith(prefix), rest)
+        return [text for text in alike if untagged(text)[0] != prefix]
 
     def _contents(self, folder: str, ending: str) -> tuple[list[str], int]:
         """The entries right in a folder, and how many of its children have any."""
@@ -270,7 +272,7 @@ class Files(Patterns):
             else:
                 children += 1
                 at = bisect_left(texts, f"{text[:slash]}0", at)  # 0 comes right after the slash
-        return direct, children
+        return [text for text in direct if untagged(text)[0] != prefix], children
 
     def _fold_names(self, folder: str, name: str, ending: str, use: Use) -> None:
         texts = self._contents(folder, ending)[0]

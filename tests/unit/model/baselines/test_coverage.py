@@ -1,12 +1,24 @@
 """What holds of every baseline, whatever it has learnt."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ebph.model.baselines.access import KINDS, Access
 from ebph.model.baselines.places import File, Guard, extension_of
 from ebph.model.baselines.signs import GUARDED_NAMES, first_minute
-from tests.accesses import PRIVATE, WORDS, covers, histories, read, shown, stems, taught, write
+from tests.accesses import (
+    FOLDER,
+    PRIVATE,
+    WORDS,
+    covers,
+    histories,
+    read,
+    shown,
+    stems,
+    taught,
+    write,
+)
 
 quick = settings(max_examples=60)
 
@@ -24,6 +36,16 @@ def texts(baseline):
 def test_what_was_learnt_is_covered(history):
     baseline = taught(history)
     assert [it for it in learnable(history) if not covers(baseline, it)] == []
+
+
+@pytest.mark.parametrize("act", [read, write])
+@pytest.mark.parametrize("mode", [FOLDER, FOLDER & ~0o077])
+@pytest.mark.parametrize("form", ["/srv/app/{}", "/srv/app/{}/x"])
+def test_a_folder_outlasts_the_wildcard_for_the_folders_in_it(act, mode, form):
+    history = [act(path, mode) for path in ("/srv/app", *map(form.format, WORDS))]
+    baseline = taught(history)
+    assert any("*" in it for it in shown(baseline, history[0].kind))
+    assert all(covers(baseline, it) for it in history)
 
 
 @quick
