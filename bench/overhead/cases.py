@@ -43,8 +43,7 @@ def _line(line: str, shell: Shell) -> float:
     return shell.time(line) * 1e9
 
 
-def _redis(shell: Shell) -> float:
-    port = free_port()
+def _redis(port: int, shell: Shell) -> float:
     server = f"taskset -c {CPUS[0]} redis-server --bind 127.0.0.1 --port {port} --save ''"
     with shell.background(server):
         wait_for(lambda: answers(port))
@@ -85,7 +84,7 @@ def program_groups(folder: Path, outside: Shell) -> dict[str, Group]:
         "find": f"taskset -c {CPUS[-1]} find {folder}/tree -size +1G",
         "tar": f"taskset -c {CPUS[-1]} tar -C {folder} -cf /dev/zero tree",
     }
-    groups["redis"] = Group({"redis": _redis})
+    groups["redis"] = Group({"redis": functools.partial(_redis, free_port())})
     return groups | {
         name: Group({name: functools.partial(_line, it)}) for name, it in lines.items()
     }

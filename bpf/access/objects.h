@@ -182,16 +182,6 @@ INLINE u64 hash_suffix(struct access_event *event)
     return 0;
 }
 
-/* Lets the straight path take the next access to this file. */
-INLINE void remember_file(struct access_event *event, u64 salt)
-{
-    struct mark mark;
-    if (!event->file_key)
-        return;
-    choose_mark(&mark, salt, event->file_key);
-    set_mark(&mark, mark.tag);
-}
-
 /* Whether the daemon should hear of an access. If so, its marks are chosen but not yet set. */
 INLINE bool is_first_sighting(struct access_event *event, struct origin *origin)
 {
@@ -212,7 +202,8 @@ INLINE bool is_first_sighting(struct access_event *event, struct origin *origin)
     bool has_siblings = event->walk.leaf && !event->alone && !event->refusal && !event->facts.cut &&
                         !has_role(event, ROLE_GUARDED);
     if (seen || (has_siblings && find_sighting(salt, like_it))) {
-        remember_file(event, salt);
+        if (event->file_key) /* the straight path can take the next access to this file */
+            remember_addresses(salt, event->file_key);
         return false;
     }
     event->siblings.tag = 0;

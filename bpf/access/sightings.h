@@ -11,6 +11,9 @@
 
 #define BUCKETS_OF_A_WORKLOAD 4096
 #define SIGHTING_REPEATS ((1ULL << SIGHTING_TAG_SHIFT) - 1)
+#define SIGHTING_BY_ADDRESS (SIGHTING_REPEATS & ~SIGHTING_COUNTS) /* more than repeats can reach   \
+                                                                   */
+#define ODDS_AGAINST_EVICTION 256
 
 struct bucket {
     u64 ways[SIGHTING_WAYS];
@@ -61,6 +64,25 @@ INLINE void set_mark(struct mark *mark, u64 value)
     struct bucket *bucket = sightings.lookup(&index);
     if (bucket)
         bucket->ways[ONCE(mark->index) % SIGHTING_WAYS] = value;
+}
+
+/*
+ * Sets an entry by a file's addresses. To lose one costs a walk, while to lose any other costs an
+ * event and a recording. So it seldom takes another kind's place: just enough to clear out old
+ * ones.
+ */
+INLINE void remember_addresses(u64 salt, u64 key)
+{
+    struct mark mark;
+    choose_mark(&mark, salt, key);
+    u32 index = ONCE(mark.index) / SIGHTING_WAYS;
+    struct bucket *bucket = sightings.lookup(&index);
+    if (!bucket)
+        return;
+    u64 *way = &bucket->ways[ONCE(mark.index) % SIGHTING_WAYS];
+    bool is_cheap = !*way || (*way & SIGHTING_REPEATS) == SIGHTING_BY_ADDRESS;
+    if (is_cheap || !(bpf_get_prandom_u32() % ODDS_AGAINST_EVICTION))
+        *way = mark.tag | SIGHTING_BY_ADDRESS;
 }
 
 /* Counts a repeat of what the daemon has not found covered, and tells whether this was one. */

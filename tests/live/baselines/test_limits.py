@@ -8,6 +8,7 @@ from ebph.daemon.baselines.catalog import Catalog
 from ebph.daemon.baselines.placing import Placer
 from ebph.daemon.containers import Containers
 from ebph.daemon.outputs import Health
+from ebph.kernel.events import decode
 from ebph.kernel.program import Scope
 from ebph.settings.fields import Settings
 from tests.harness import run, wait_for
@@ -103,6 +104,26 @@ def test_files_that_a_pattern_covers_end_in_the_kernel(daemon, tmp_path):
         assert service.news("open('cache/x.php', 'w').close()") == [
             ("write", str(tmp_path / "cache/x.php"))
         ]
+
+
+def test_many_covered_files_do_not_push_what_covers_them_from_the_cache(access_monitor, tmp_path):
+    """To be sent again is to be recorded for a moment. By chance, one folder in 150 still is."""
+    folders = [tmp_path / f"cache{number}" for number in range(40)]
+    make = "for n in range({}): open(f'cache{{n % 40}}/{{n}}.bin', 'w').close()"
+
+    def sightings():
+        sent = (decode(record).seen for record in access_monitor.buffers.read())
+        return [it for it in sent if it and it.access.object.endswith(".bin")]
+
+    for folder in folders:
+        folder.mkdir()
+    with Service(None, tmp_path / "app.py") as service:
+        assert service.do(make.format(len(folders))) is None
+        assert len(first := sightings()) == len(folders)
+        for seen in first:
+            access_monitor.accesses.cover(seen.siblings)
+        assert service.do(make.format(40_000)) is None
+    assert len({os.path.dirname(it.access.object) for it in sightings()}) < 6
 
 
 def test_the_origins_of_a_burst_find_room_and_are_then_freed(access_monitor, tmp_path):
