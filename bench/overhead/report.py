@@ -1,5 +1,6 @@
 """The samples of overhead as tables and as a chart."""
 
+import math
 import statistics
 from pathlib import Path
 
@@ -21,21 +22,30 @@ def _summary(values: list[float], divisor: float, digits: int = 0) -> str:
     return f"{median:.{digits}f} ±{(high - low) / 2:.{digits}f}"
 
 
+def _call_time(samples: Samples, case: str, setup: str) -> float:
+    """The nanoseconds of one call, as the mean of the fastest quarter of the rounds.
+
+    A busy neighbour on the same core slows a round by more than any set-up does.
+    """
+    rounds = sorted(samples[case][setup])
+    return statistics.mean(rounds[: math.ceil(len(rounds) / 4)]) / CALLS[case.partition(",")[0]]
+
+
 def added(samples: Samples, case: str, setup: str) -> float:
-    """The median of the nanoseconds that a set-up adds to each call of a case."""
-    return statistics.median(_over(samples[case], setup, "nothing")) / CALLS[case.partition(",")[0]]
+    """The nanoseconds that a set-up adds to each call of a case."""
+    return _call_time(samples, case, setup) - _call_time(samples, case, "nothing")
 
 
 def _call_row(samples: Samples, case: str) -> dict[str, object]:
-    times, calls = samples[case], CALLS[case.partition(",")[0]]
-    row: dict[str, object] = {"ns a call": case, "nothing": _summary(times["nothing"], calls)}
-    for setup in sorted(times.keys() - {"nothing"}):
-        row[f"+ {setup}"] = _summary(_over(times, setup, "nothing"), calls)
+    row: dict[str, object] = {"ns a call": case}
+    row["nothing"] = round(_call_time(samples, case, "nothing"))
+    for setup in sorted(samples[case].keys() - {"nothing"}):
+        row[f"+ {setup}"] = round(added(samples, case, setup))
     for hooks in HOOK_SETS:
         row[f"{hooks} / floor"] = (
             f"{added(samples, case, hooks) / added(samples, case, f'floor {hooks}'):.2f}"
         )
-    second = statistics.median(_over(times, "combined", "full")) / calls
+    second = added(samples, case, "combined") - added(samples, case, "full")
     row["second signal / floor"] = f"{second / added(samples, case, 'floor full'):.2f}"
     return row
 
