@@ -11,8 +11,10 @@ _UNITS_LEAD = 10
 
 
 def _under_load(rig: Rig, nice: int) -> float:
+    """A kernel may share its time out by session, so each busy process has one, as the daemon."""
     shell = Shell()
-    busy = f"timeout {_MOST_SECONDS} nice -n {nice} sh -c 'while :; do :; done'"
+    loop = f"echo {nice} >/proc/self/autogroup; while :; do :; done"
+    busy = f"setsid timeout {_MOST_SECONDS} nice -n {nice} sh -c '{loop}'"
     with ExitStack() as stack:
         for _ in range(_BUSY_FOR_EACH_CPU * len(CPUS)):
             stack.enter_context(shell.background(busy))
