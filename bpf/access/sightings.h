@@ -11,8 +11,8 @@
 
 #define BUCKETS_OF_A_WORKLOAD 4096
 #define SIGHTING_REPEATS ((1ULL << SIGHTING_TAG_SHIFT) - 1)
-#define SIGHTING_BY_ADDRESS (SIGHTING_REPEATS & ~SIGHTING_COUNTS) /* more than repeats can reach   \
-                                                                   */
+/* Below the tag of an entry by addresses. No count of repeats gets this far. */
+#define SIGHTING_BY_ADDRESS (SIGHTING_REPEATS & ~SIGHTING_COUNTS)
 #define ODDS_AGAINST_EVICTION 256
 
 struct bucket {
@@ -68,8 +68,8 @@ INLINE void set_mark(struct mark *mark, u64 value)
 
 /*
  * Sets an entry by a file's addresses. To lose one costs a walk, while to lose any other costs an
- * event and a recording. So it seldom takes another kind's place: just enough to clear out old
- * ones.
+ * event and a recording. So it takes another kind's place only now and then, which is enough to
+ * clear out those that are no longer used.
  */
 INLINE void remember_addresses(u64 salt, u64 key)
 {

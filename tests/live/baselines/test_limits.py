@@ -119,7 +119,8 @@ def test_many_covered_files_do_not_push_what_covers_them_from_the_cache(access_m
         folder.mkdir()
     with Service(None, tmp_path / "app.py") as service:
         assert service.do(make.format(len(folders))) is None
-        assert len(first := sightings()) == len(folders)
+        first = sightings()
+        assert len(first) == len(folders)
         for seen in first:
             access_monitor.accesses.cover(seen.siblings)
         assert service.do(make.format(40_000)) is None
