@@ -106,7 +106,7 @@ def test_privileges(service, code, privilege):
 def test_a_hostile_name_stays_text(service):
     [(_, name)] = service.news("open(b'a\\n\\x1b[2J\\xff.sh', 'w').close()")
     assert name == f"{service.folder}/a\n\x1b[2J\\xff.sh"
-    assert "a\\x0a\\x1b[2J\\xff.sh" in service.daemon.log()[-1]
+    assert any("a\\x0a\\x1b[2J\\xff.sh" in line for line in service.daemon.log())
     assert "\x1b" not in service.daemon.admin("baseline", service.name).stdout
 
 

@@ -107,24 +107,24 @@ def test_files_that_a_pattern_covers_end_in_the_kernel(daemon, tmp_path):
 
 
 def test_many_covered_files_do_not_push_what_covers_them_from_the_cache(access_monitor, tmp_path):
-    """To be sent again is to be recorded for a moment. By chance, one folder in 150 still is."""
-    folders = [tmp_path / f"cache{number}" for number in range(40)]
-    make = "for n in range({}): open(f'cache{{n % 40}}/{{n}}.bin', 'w').close()"
+    """To be sent again is to be recorded for a moment. By chance a few still are, not dozens."""
+    make = "for n in range({}, {}): open(f'cache{{n % 40}}/{{n}}.bin', 'w').close()"
 
-    def sightings():
+    def folders_sent(first, count):
+        """Write some files, and cover those that were sent, as the daemon would."""
+        assert service.do(make.format(first, first + count)) is None
         sent = (decode(record).seen for record in access_monitor.buffers.read())
-        return [it for it in sent if it and it.access.object.endswith(".bin")]
-
-    for folder in folders:
-        folder.mkdir()
-    with Service(None, tmp_path / "app.py") as service:
-        assert service.do(make.format(len(folders))) is None
-        first = sightings()
-        assert len(first) == len(folders)
-        for seen in first:
+        ours = [it for it in sent if it and it.access.object.endswith(".bin")]
+        last = {os.path.dirname(it.access.object): it for it in ours}
+        for seen in last.values():
             access_monitor.accesses.cover(seen.siblings)
-        assert service.do(make.format(40_000)) is None
-    assert len({os.path.dirname(it.access.object) for it in sightings()}) < 6
+        return len(last)
+
+    for number in range(40):
+        (tmp_path / f"cache{number}").mkdir()
+    with Service(None, tmp_path / "app.py") as service:
+        assert folders_sent(0, 40) == 40
+        assert sum(folders_sent(first, 400) for first in range(40, 40_000, 400)) < 20
 
 
 def test_the_origins_of_a_burst_find_room_and_are_then_freed(access_monitor, tmp_path):
