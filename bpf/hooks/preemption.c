@@ -44,6 +44,8 @@ int on_switch(void *ctx)
     if (*waiting && is_in_the_way(next, pins(next)))
         *waiting -= 1;
     *waiting += is_in_the_way(prev, pins(prev) - 1); /* one pin is this very program's */
+    if (!next_tid) /* nobody waits for an idle CPU, so a count that has gone wrong ends here */
+        *waiting = 0;
     thread = *waiting ? find_thread(next_tid) : NULL;
     if (thread) {
         thread->gaps.at_risk = true;
