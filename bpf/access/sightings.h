@@ -1,15 +1,17 @@
 /*
  * The accesses that the daemon has been told of, so that a repeated one ends here.
  *
- * This is a cache: what it forgets is only sent again. A workload's salt picks the few buckets that
- * it can use, a thirty-second of them, and so bounds what it can take from any other. An access has
+ * This is a cache: what it forgets is only sent again. A workload's salt picks the few pages that
+ * it can use, at most a sixteenth of them, and so bounds what it can take from any other. They are
+ * whole pages, since to reach a page costs more than to search a bucket. An access has
  * up to three entries: by the kernel's own addresses for its file, which the straight path can
  * check at once; by its text; and one that the daemon sets for all the files like it in a folder.
  */
 #pragma once
 #include "../report/reserve.h"
 
-#define BUCKETS_OF_A_WORKLOAD 4096
+#define PAGES_OF_A_WORKLOAD 32
+#define BUCKETS_IN_A_PAGE (4096 / sizeof(struct bucket))
 #define SIGHTING_REPEATS ((1ULL << SIGHTING_TAG_SHIFT) - 1)
 /* Below the tag of an entry by addresses. No count of repeats gets this far. */
 #define SIGHTING_BY_ADDRESS (SIGHTING_REPEATS & ~SIGHTING_COUNTS)
@@ -19,12 +21,15 @@ struct bucket {
     u64 ways[SIGHTING_WAYS];
 };
 
-BPF_F_TABLE("array", u32, struct bucket, sightings, SIGHTING_BUCKETS, MAPPED);
+BPF_F_TABLE("array", u32, struct bucket, sightings, SIZED_AT_LOAD, MAPPED);
 
 /* `key` is a hash that began as `salt`. */
 INLINE u32 bucket_index(u64 salt, u64 key)
 {
-    return ((salt ^ key % BUCKETS_OF_A_WORKLOAD) * TRIGRAM_MULTIPLIER >> 40) % SIGHTING_BUCKETS;
+    u64 mixed = salt * TRIGRAM_MULTIPLIER, first = mixed >> 48;
+    u64 stride = mixed >> 32 | 1; /* odd, so that no page comes twice */
+    u64 page = first + key / BUCKETS_IN_A_PAGE % PAGES_OF_A_WORKLOAD * stride;
+    return (page * BUCKETS_IN_A_PAGE + key % BUCKETS_IN_A_PAGE) & (OPTION(OPTION_BUCKETS) - 1);
 }
 
 INLINE u64 tag_of(u64 key)
@@ -58,12 +63,18 @@ INLINE void choose_mark(struct mark *mark, u64 salt, u64 key)
     mark->tag = tag_of(key);
 }
 
-INLINE void set_mark(struct mark *mark, u64 value)
+INLINE u64 *marked_way(struct mark *mark)
 {
     u32 index = ONCE(mark->index) / SIGHTING_WAYS;
     struct bucket *bucket = sightings.lookup(&index);
-    if (bucket)
-        bucket->ways[ONCE(mark->index) % SIGHTING_WAYS] = value;
+    return bucket ? &bucket->ways[ONCE(mark->index) % SIGHTING_WAYS] : NULL;
+}
+
+INLINE void set_mark(struct mark *mark, u64 value)
+{
+    u64 *way = marked_way(mark);
+    if (way)
+        *way = value;
 }
 
 /*
@@ -75,11 +86,9 @@ INLINE void remember_addresses(u64 salt, u64 key)
 {
     struct mark mark;
     choose_mark(&mark, salt, key);
-    u32 index = ONCE(mark.index) / SIGHTING_WAYS;
-    struct bucket *bucket = sightings.lookup(&index);
-    if (!bucket)
+    u64 *way = marked_way(&mark);
+    if (!way)
         return;
-    u64 *way = &bucket->ways[ONCE(mark.index) % SIGHTING_WAYS];
     bool is_cheap = !*way || (*way & SIGHTING_REPEATS) == SIGHTING_BY_ADDRESS;
     if (is_cheap || !(bpf_get_prandom_u32() % ODDS_AGAINST_EVICTION))
         *way = mark.tag | SIGHTING_BY_ADDRESS;

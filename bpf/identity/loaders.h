@@ -24,7 +24,7 @@ struct load {
 _Static_assert(AT_FILE_DENTRY == AT_FILE_MOUNT + sizeof(u64), "struct load begins like a path");
 
 /* By the `load` of a thread, which a child shares if it is born before its parent has moved on. */
-BPF_TABLE("lru_hash", u32, struct load, loads, 4096);
+BPF_TABLE("lru_hash", u32, struct load, loads, 2048);
 
 /* Finds out whether the current thread runs a loader, at its first call. */
 INLINE void examine_executable(struct thread *thread, bool narrow)

@@ -3,14 +3,15 @@
 #include "mode.h"
 #include "../kernel/job_control.h"
 
+#define MAX_HOLDS 4096
 #define GRACE_CALLS 16
 #define RESUMED_WITHIN (2 * SECOND)
 
-BPF_F_TABLE("hash", u32, struct hold, holds, 4096, 0);
+BPF_F_TABLE("hash", u32, struct hold, holds, MAX_HOLDS, 0);
 /* For each held process and its parent: until when a hold may be what interrupts it. */
-BPF_TABLE("lru_hash", u32, u64, disturbed, 8192);
+BPF_TABLE("lru_hash", u32, u64, disturbed, 2 * MAX_HOLDS);
 /* By the parent of a process that is held, or just was: the hold that it gets if it stops too. */
-BPF_TABLE("lru_hash", u32, struct hold, held_children, 8192);
+BPF_TABLE("lru_hash", u32, struct hold, held_children, MAX_HOLDS);
 
 /* The boot time at which a task's process started. */
 INLINE u64 start_time(u64 task)

@@ -10,7 +10,6 @@
 #define ADOPT_USER_BIT 33    /* and for a process that is not root's */
 #define ADOPT_RUNTIME_BIT 34 /* from this bit up, it has an enum runtime */
 
-#define SIGHTING_BUCKETS 131072
 #define SIGHTING_WAYS 4
 /* Below its tag, a sighting has its count of repeats, and a bit that says whether it counts. */
 #define SIGHTING_TAG_SHIFT 24

@@ -11,8 +11,9 @@ enum option {
     OPTION_UNDER,
     OPTION_CGROUP,
     OPTION_PERF_EVENT, /* the programs on calls are attached through perf events */
-    OPTION_FEXIT, /* they are at the return of some calls' functions: see hooks/access_calls.c */
-    OPTION_COPY,  /* which copy of a process hook's program this is, from 0 */
+    OPTION_FEXIT,   /* they are at the return of some calls' functions: see hooks/access_calls.c */
+    OPTION_COPY,    /* which copy of a process hook's program this is, from 0 */
+    OPTION_BUCKETS, /* how many the cache of sightings has: a power of two */
 };
 
 /* The programs that on_sys_exit() hands a call on to. Each is in hooks/, as on_NAME(). */

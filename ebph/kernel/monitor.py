@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ebph.errors import UnfitError
 from ebph.kernel import program
@@ -176,6 +176,11 @@ class Monitor:
                 ]
                 threads += map(Watched, memoryview(keys).cast("I").tolist(), *columns)
         return threads
+
+    def in_use(self, field: Literal["ref", "origin", "evidence", "session"]) -> set[int]:
+        """The values that threads in scope have in one field. It is quicker than `threads`."""
+        batches = (values for keys, values in self._threads.batches(4) if keys)
+        return set().union(*(column(it, "thread", _THREAD_FIELDS[field]) for it in batches))
 
     def counters(self, names: Iterable[str] = _COUNTERS) -> dict[str, int]:
         """Some fields of `struct counters`, or all, summed over the CPUs."""

@@ -16,7 +16,7 @@ _SEGMENT_BYTES = BLOCK_BYTES * _PER_SEGMENT
 _ZEROS = bytes(BLOCK_BYTES)
 
 # The kernel side cannot allocate, so this many new profiles can start before the daemon must act.
-_NEW_PROFILES = 500
+_NEW_PROFILES = 250
 
 
 class Pool:

@@ -40,9 +40,13 @@ def max_segments(settings: Settings) -> int:
     return (3 * settings.max_profiles + _SPARE_BLOCKS) // CONSTANTS["SEGMENT_BLOCKS"] + 1
 
 
-def _ring_bytes() -> int:
-    """The ring of recorded calls has a power of two from 2 to 8 MiB: about 1 MiB for each CPU."""
+def _bytes_by_cpus() -> int:
+    """For what a larger host needs more of: 2, 4 or 8 MiB, which is about 1 MiB for each CPU."""
     return next((mib for mib in (2, 4) if possible_cpus() <= mib), 8) << 20
+
+
+def _sighting_buckets() -> int:
+    return _bytes_by_cpus() // (8 * CONSTANTS["SIGHTING_WAYS"])
 
 
 def map_sizes(settings: Settings) -> dict[str, int]:
@@ -50,12 +54,13 @@ def map_sizes(settings: Settings) -> dict[str, int]:
     return {
         "threads": settings.max_threads,
         "profiles": 2 * settings.max_profiles,
-        "ancestors": 3 * settings.max_profiles + 4096,
+        "ancestors": 2 * settings.max_profiles + 8192,
         "aliases": settings.max_profiles + 4096,
         "stages": len(ENUMS["stage"]),
         "counter_map": possible_cpus(),
         "caches": 2 * possible_cpus(),
-        "record_ring": _ring_bytes(),
+        "record_ring": _bytes_by_cpus(),
+        "sightings": _sighting_buckets(),
         "segments": max_segments(settings),
         "free_blocks": max_segments(settings) * CONSTANTS["SEGMENT_BLOCKS"],
     }
@@ -125,9 +130,9 @@ def adapt_to_preemption(module: Module, control: Control) -> bool:
 
 
 def options(scope: Scope, settings: Settings) -> dict[str, int]:
-    """The members of `enum option` that a scope and some settings turn on."""
+    """The members of `enum option` that this host, a scope and some settings decide."""
     of_scope = {name: value is not None for name, value in vars(scope).items()}
-    return {**of_scope, "fexit": not settings.sees_every_call}
+    return {**of_scope, "fexit": not settings.sees_every_call, "buckets": _sighting_buckets()}
 
 
 @functools.cache

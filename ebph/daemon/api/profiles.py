@@ -137,7 +137,7 @@ class ProfileCommands:
         """A remark on the checked profiles that processes from before an upgrade still have."""
         status, older = self._monitor.profiles.status, self._profiles.forebears_of(entry)
         checked = [each for each in older if status(each.ref).testing]
-        running = {thread.ref for thread in self._monitor.threads()} if checked else set()
+        running = self._monitor.in_use("ref") if checked else set()
         keys = [f"--key {each.executable.key}" for each in checked if each.ref in running]
         remark = "; processes still run an older file, whose profile is unchanged: "
         return remark + listing(keys) if keys else ""

@@ -228,7 +228,7 @@ class Baselines:
         if not (workload := catalog.get(baseline.name)):
             return
         catalog.remove(workload)
-        running = {thread.origin for thread in self._monitor.threads()}
+        running = self._monitor.in_use("origin")
         fresh = None
         if workload.origins & running:
             fresh = catalog.add(Baseline(baseline.name, baseline.workload_kind, time.time()))
@@ -273,7 +273,7 @@ class Baselines:
             return
         self._refused, self._new_origins = counters["origins_refused"], 0
         await pace()
-        in_use = {thread.origin for thread in self._monitor.threads()}
+        in_use = self._monitor.in_use("origin")
         # What a burst leaves behind counts as new again, so that the next census comes soon.
         self._new_origins += self._placer.free_idle(in_use, adopted_too=not self._adopting.locked())
         if in_use - {LAUNCHER} - self._catalog.bindings.keys():

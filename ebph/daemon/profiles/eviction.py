@@ -52,7 +52,7 @@ class Evictor:
 
     def _tenants(self, settings: Settings, spare: int) -> list[room.Tenant]:
         catalog, tenants = self._catalog, []
-        running = {thread.ref for thread in self._monitor.threads()}
+        running = self._monitor.in_use("ref")
         newest = set(itertools.islice(reversed(catalog.by_ref), spare))
         inherited = succession.inherits(settings.on_replace, same_content=False)
         for standing in self._monitor.profiles.standings():

@@ -76,7 +76,7 @@ class Expiry:
                 elif entry.executable.missing_since:
                     self._catalog.update(entry, missing_since=0)
         if gone:
-            running = {thread.ref for thread in self._monitor.threads()}
+            running = self._monitor.in_use("ref")
             async for entry in paced(gone):
                 if entry.ref and entry.ref not in running:
                     self._consider(entry, settings, crowded=crowded)

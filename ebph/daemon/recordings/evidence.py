@@ -179,9 +179,9 @@ class EvidenceRecorder:
         self._unclaimed = progress.keys() - self._names.keys()
         self._abandoned &= self._unclaimed
         on_its_way = set() if everything else self._unclaimed - self._abandoned
-        running = {thread.evidence for thread in self._monitor.threads()}
+        running = self._monitor.in_use("evidence")
         if progress.keys() - running:  # one listing can miss both a parent that ends and its child
-            running |= {thread.evidence for thread in self._monitor.threads()}
+            running |= self._monitor.in_use("evidence")
         endings = {}
         for tag in progress.keys() - on_its_way - self._held.keys():
             until, _, ending = progress[tag]

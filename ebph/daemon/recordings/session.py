@@ -41,7 +41,7 @@ class RecordSession:
         )
         if isinstance(target, int) and target:
             self._add_descendants(target)
-        for ref in {thread.ref for thread in monitor.threads()}:
+        for ref in monitor.in_use("ref"):
             monitor.commands.send("restamp", ref)  # takes its threads off the straight path
 
     async def stream(
@@ -81,7 +81,7 @@ class RecordSession:
             return "stopped"
         if self._about["scope"] != "under" or self._monitor.recorder.session_pid:
             return None
-        running = any(thread.session == self._tag for thread in self._monitor.threads())
+        running = self._tag in self._monitor.in_use("session")
         return None if running else "processes ended"
 
     def _add_descendants(self, root: int) -> None:
