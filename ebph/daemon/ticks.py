@@ -7,7 +7,8 @@ from collections.abc import Callable
 from ebph.settings.fields import Settings
 
 TICK_SECONDS = 0.5
-_RESTING_TICK_SECONDS = 5
+_RESTING_TICK_SECONDS = 10
+_RESTING_LOOK_SECONDS = 1
 _TICKS_IN_A_WAIT = 50
 _REST_AFTER_SECONDS = 15
 """By then an incident has been reported and has ended."""
@@ -16,7 +17,7 @@ _REST_AFTER_SECONDS = 15
 class Ticks:
     """Wakes all chores at once.
 
-    `activity` is asked twice a second, and so must be cheap. It returns something that differs
+    `activity` is asked at least once a second, and so must be cheap. It returns something that differs
     whenever there may be work.
     """
 
@@ -42,13 +43,14 @@ class Ticks:
         seen, seen_at = self._activity(), time.monotonic()
         ticked_at = seen_at
         while True:
-            await asyncio.sleep(TICK_SECONDS - time.monotonic() % TICK_SECONDS)
+            step = _RESTING_LOOK_SECONDS if self.seconds > _RESTING_LOOK_SECONDS else TICK_SECONDS
+            await asyncio.sleep(step - time.monotonic() % step)
             now, activity = time.monotonic(), self._activity()
             if activity != seen:
                 seen, seen_at = activity, now
             is_resting = now - seen_at > _REST_AFTER_SECONDS
             self.seconds = max(self._resting_seconds if is_resting else 0, TICK_SECONDS)
-            if not is_resting or now - ticked_at > self.seconds - TICK_SECONDS / 2:
+            if not is_resting or now - ticked_at > self.seconds - step / 2:
                 ticked_at = now
                 self._tick.set()
                 self._tick.clear()

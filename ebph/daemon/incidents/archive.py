@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from typing import cast
 
@@ -10,7 +11,7 @@ from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import paced
 from ebph.daemon.workers import Worker
 from ebph.errors import EbphError, reason
-from ebph.model.incident import rank
+from ebph.model.incident import Severity, rank
 from ebph.model.shares import Holding, giving_way
 from ebph.store.folder import DamagedError
 from ebph.store.incidents import UNLISTED, IncidentStore, StoredIncident
@@ -56,9 +57,11 @@ class IncidentArchive:
         self._additions: dict[int, Additions] = {}
         self._last_id = store.last_id()
         self.rows: dict[int, replies.Incident] = {}
+        self.open_by_severity: Counter[Severity] = Counter()
+        """How many of the rows nobody has closed."""
         for number in sorted(store.saved_keys()):
             try:
-                self.rows[number] = row_of(store.read(number))
+                self._set_row(number, row_of(store.read(number)))
             except DamagedError as error:
                 outputs.say("warning", f"The incident {store.report_damage(number, error)}.")
 
@@ -70,7 +73,8 @@ class IncidentArchive:
     def put(self, record: StoredIncident) -> None:
         """Keep an incident, in place of any with its ID."""
         if self.rows.get(record["id"]) != (row := row_of(record)):
-            self.rows[record["id"]], self._unsaved[record["id"]] = row, record
+            self._set_row(record["id"], row)
+            self._unsaved[record["id"]] = record
             self._additions.pop(record["id"], None)
             self._oldest_time = min(self._oldest_time, row["last_time"])
             self.version += 1
@@ -79,13 +83,13 @@ class IncidentArchive:
         """Add to the count of an incident that has ended. Its file follows at `save_counts`."""
         if row := self.rows.get(number):
             count = row["count"] + repeats
-            self.rows[number] = {**row, "count": count, "last_time": round(time.time(), 6)}
+            self._set_row(number, {**row, "count": count, "last_time": round(time.time(), 6)})
             self._recounted.add(number)
 
     def fold(self, number: int, more: StoredIncident) -> None:
         """Add findings to an incident, if that is still kept. Its file follows at `save_counts`."""
         if row := self.rows.get(number):
-            self.rows[number] = fold_row(row, more)
+            self._set_row(number, fold_row(row, more))
             self._additions.setdefault(number, Additions()).add(more)
             self._recounted.add(number)
             self.version += self.rows[number]["recordings"] != row["recordings"]
@@ -97,7 +101,8 @@ class IncidentArchive:
             with contextlib.suppress(EbphError):  # it was dropped, or is damaged
                 record = await self.get(number)
                 if number in self.rows:
-                    self.rows[number], self._unsaved[number] = row_of(record), record
+                    self._set_row(number, row_of(record))
+                    self._unsaved[number] = record
                     self._additions.pop(number, None)
 
     async def get(self, number: int) -> StoredIncident:
@@ -154,8 +159,18 @@ class IncidentArchive:
                 if self._unsaved[number] is record:
                     del self._unsaved[number]
 
+    def _set_row(self, number: int, row: replies.Incident) -> None:
+        if number in self.rows:
+            self._tally(self.rows[number], -1)
+        self.rows[number] = row
+        self._tally(row, 1)
+
+    def _tally(self, row: replies.Incident, change: int) -> None:
+        if row["state"] == "open":
+            self.open_by_severity[row["severity"]] += change
+
     def _drop(self, number: int) -> None:
-        del self.rows[number]
+        self._tally(self.rows.pop(number), -1)
         self._unsaved[number] = None
         self._additions.pop(number, None)
         self.version += 1

@@ -247,9 +247,7 @@ class Incidents:
 
     def open_by_severity(self) -> Counter[Severity]:
         """How many reported incidents nobody has closed. Unlike `rows`, this hurries no report."""
-        return Counter(
-            it["severity"] for it in self._archive.rows.values() if it["state"] == "open"
-        )
+        return self._archive.open_by_severity.copy()
 
     def rows(self) -> list[replies.Incident]:
         """Every incident that is kept, as it stands now, oldest first."""

@@ -42,9 +42,9 @@ def each_half_second(first, last):
     return [half / 2 for half in range(int(2 * first), int(2 * last) + 1)]
 
 
-def test_it_rests_while_nothing_happens_and_wakes_at_once(monkeypatch):
-    expected = [*each_half_second(0.5, 15), 20, 25, 30, *each_half_second(32, 47), 52, 57]
-    assert tick_times(monkeypatch, Settings(), busy_at=32) == expected
+def test_it_rests_while_nothing_happens_and_wakes_within_a_second(monkeypatch):
+    expected = [*each_half_second(0.5, 15), 25, *each_half_second(32, 47), 57]
+    assert tick_times(monkeypatch, Settings(), busy_at=31.2) == expected
 
 
 @pytest.mark.parametrize("wait", ["baseline_wait", "normal_wait", "save_interval"])
