@@ -24,7 +24,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=_PARTS, action="append", help="run only this part")
     parser.add_argument("--case", action="append", default=[], help="of overhead, only this case")
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_args()
     results: dict[str, object] = {"machine": machine()}
     text = f"{machine()}\n\n"

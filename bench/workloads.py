@@ -3,6 +3,7 @@
 import re
 import shlex
 import socket
+import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,6 +16,8 @@ SIZES = 100, 200, 500, 1000
 # Some 170 entries, as a wiki has: most files have an extension of their own, and so do not fold.
 _DISTINCT_FILES = 150
 _ALIKE_FILES = 300
+_SETTLING_SECONDS = 12
+"""By then the daemon has given back what the flood of first sightings took."""
 _SCRIPT = """\
 #!/bin/bash
 cd {folder}
@@ -56,6 +59,7 @@ def _use_while_running(rig: Rig, scripts: list[Path]) -> _Use:
         pid = rig.client.status()["pid"]
         times = {"daemon's CPU so far, s": round(cpu_seconds(pid), 2)}
         times["save all, s"] = seconds(lambda: rig.ask("save"), 1)
+        time.sleep(_SETTLING_SECONDS)
         memory = map_bytes(pid), anonymous_bytes(pid)
         times["ebph-ps -w, s"] = seconds(lambda: rig.command("ebph-ps", "-w"))
         times["ebph-admin status, s"] = seconds(lambda: rig.command("ebph-admin", "status"))

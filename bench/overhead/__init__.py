@@ -28,9 +28,10 @@ _DAEMONS: dict[str, dict[str, str]] = {
 }
 HOOK_SETS = "exit-only", "full"
 _TRAINING_RUNS = 2
+_RUNS_IN_A_ROUND = 3
 
 Samples = defaultdict[str, dict[str, list[float]]]
-"""By case and then by set-up, nanoseconds in each round."""
+"""By case and then by set-up, nanoseconds in each run."""
 
 
 class Overhead(NamedTuple):
@@ -119,13 +120,17 @@ def _stopped_setups(folder: Path, outside: Shell, groups: list[Group]) -> list[_
     return setups
 
 
+def _runs(group: Group) -> list[tuple[str, Case]]:
+    return list(group.cases.items()) * _RUNS_IN_A_ROUND
+
+
 def _one_round(groups: list[Group], setups: list[_Setup], number: int, into: Overhead) -> None:
     print(f"round {number + 1}", end="\r", file=sys.stderr)
     order = random.Random(number)
     for group in groups:
         for setup in order.sample(setups, len(setups)):
             with setup.context():
-                for name, case in group.cases.items():
+                for name, case in _runs(group):
                     if setup.rig and setup.name == "full":
                         nanoseconds = _totalled(case, setup.rig, into.totals[name])
                     else:
@@ -144,7 +149,7 @@ def _compare(groups: list[Group], setups: list[_Setup], rounds: int, into: Overh
     for number in range(rounds):
         _one_round(groups, setups, number, into)
         with bpftrace():
-            for name, case in (each for group in groups for each in group.cases.items()):
+            for name, case in (each for group in groups for each in _runs(group)):
                 into.samples[name]["bpftrace"].append(case(setups[0].shell))
 
 

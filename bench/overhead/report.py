@@ -10,7 +10,7 @@ from bench.report import table
 
 
 def _over(times: dict[str, list[float]], setup: str, base: str) -> list[float]:
-    """What a set-up adds to a base in each round, so that drift between rounds cancels."""
+    """What a set-up adds to a base in each run, so that drift between rounds cancels."""
     return [each - other for each, other in zip(times[setup], times[base], strict=True)]
 
 
@@ -23,12 +23,12 @@ def _summary(values: list[float], divisor: float, digits: int = 0) -> str:
 
 
 def _call_time(samples: Samples, case: str, setup: str) -> float:
-    """The nanoseconds of one call, as the mean of the fastest quarter of the rounds.
+    """The nanoseconds of one call, as the mean of the fastest tenth of the runs.
 
-    A busy neighbour on the same core slows a round by more than any set-up does.
+    A busy neighbour on the same core slows a run by more than any set-up does.
     """
-    rounds = sorted(samples[case][setup])
-    return statistics.mean(rounds[: math.ceil(len(rounds) / 4)]) / CALLS[case.partition(",")[0]]
+    runs = sorted(samples[case][setup])
+    return statistics.mean(runs[: math.ceil(len(runs) / 10)]) / CALLS[case.partition(",")[0]]
 
 
 def added(samples: Samples, case: str, setup: str) -> float:

@@ -17,8 +17,8 @@ _REST_AFTER_SECONDS = 15
 class Ticks:
     """Wakes all chores at once.
 
-    `activity` is asked at least once a second, and so must be cheap. It returns something that differs
-    whenever there may be work.
+    `activity` is asked at least once a second, and so must be cheap. It returns something that
+    differs whenever there may be work.
     """
 
     def __init__(self, activity: Callable[[], object], settings: Settings) -> None:
