@@ -120,7 +120,7 @@ def chart(samples: Samples, path: Path) -> None:
             label=setup,
             color=colour,
         )
-    axes.set_xticks(range(len(names)), names)
+    axes.set_xticks(range(len(names)), [name.replace(" ", "\n") for name in names])
     axes.set_ylabel("nanoseconds added to a call")
     axes.legend(ncols=len(setups))
     figure.savefig(path)

@@ -3,9 +3,10 @@
  *
  * This is a cache: what it forgets is only sent again. A workload's salt picks the few pages that
  * it can use, at most a sixteenth of them, and so bounds what it can take from any other. They are
- * whole pages, since to reach a page costs more than to search a bucket. An access has
- * up to three entries: by the kernel's own addresses for its file, which the straight path can
- * check at once; by its text; and one that the daemon sets for all the files like it in a folder.
+ * whole pages, since to reach a page costs more than to search a bucket.
+ *
+ * An access has up to three entries: by the kernel's own addresses for its file, which the straight
+ * path can check at once; by its text; and one that the daemon sets for all like it in a folder.
  */
 #pragma once
 #include "../report/reserve.h"

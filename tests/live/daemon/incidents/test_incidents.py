@@ -110,8 +110,10 @@ def test_incidents_and_trigrams_survive_a_restart_within_the_retention(own, play
     own.set(max_incidents=1)
     wait_for(lambda: own.ask("incidents") == before[:1])
     assert own.counter("incidents_dropped") >= 3
+    assert sum(own.status()["incidents_open"].values()) == (before[0]["state"] == "open")
     own.set(incident_retention="1s")
     wait_for(lambda: not [name for name in os.listdir(own.paths.incidents) if name.isdecimal()])
+    assert not any(own.status()["incidents_open"].values())
 
 
 def test_order_alone_is_recorded_within_a_limit_that_spares_what_is_grave(daemon, play):
