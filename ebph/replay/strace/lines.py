@@ -93,6 +93,12 @@ def _joined(stream: TextIO) -> Iterator[tuple[int, str]]:
         length = length if begun else 0
 
 
+def heir_in(line: Line) -> int:
+    """The thread whose exec has taken the leader's place, if a line is that notice; or else 0."""
+    is_notice = line.text.startswith("+++ superseded")
+    return new_pid(line.text.rpartition(" pid ")[2]) if is_notice else 0
+
+
 def read_lines(stream: TextIO) -> Iterator[Line]:
     """The calls and notices in strace's output. A last line that was cut is left out."""
     lines, found, in_summary, numbers_are_times = _joined(stream), False, False, False

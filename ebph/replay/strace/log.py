@@ -5,7 +5,7 @@ from collections import OrderedDict, deque
 from dataclasses import dataclass
 
 from ebph.model.calls import code_of
-from ebph.replay.strace.lines import HINT, Line, first_string, has_flag, new_pid
+from ebph.replay.strace.lines import HINT, Line, first_string, has_flag, heir_in, new_pid
 from ebph.replay.strace.omissions import Omissions
 from ebph.replay.strace.signals import Handlers
 from ebph.replay.traces import FORKS, BadTraceError, Batch, Track, Tracks, Vocabulary
@@ -217,8 +217,7 @@ class Log:
                 thread.track.enter_handler()
             else:  # a handler may have been set out of sight, and its return will tell
                 thread.track.suspect_handler()
-        elif text.startswith("+++ superseded"):
-            heir = new_pid(text.rpartition(" pid ")[2])
+        elif heir := heir_in(line):
             self._supersede(thread, self._threads.get(heir), line.pid)
         elif text.startswith("+++"):
             self._forking.discard(thread.pid)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TextIO
 
-from ebph.replay.strace.lines import Line, new_pid, read_lines
+from ebph.replay.strace.lines import Line, heir_in, new_pid, read_lines
 from ebph.replay.strace.log import EXECS, Log
 from ebph.replay.strace.omissions import Omissions
 from ebph.replay.streams import explained
@@ -62,7 +62,10 @@ class SeparateFiles:
             yield from read_lines(text)
 
     def _children_of(self, pid: int) -> list[int]:
-        return [new_pid(line.result or "") for line in self._lines(pid) if line.name in FORKS]
+        """Those that it forked. One that execs before its clone returns is named only then."""
+        lines = self._lines(pid)
+        pids = (new_pid(it.result or "") if it.name in FORKS else heir_in(it) for it in lines)
+        return list(filter(None, pids))
 
     def _read_tree(self, root: int, unread: set[int]) -> Batch:
         log = Log(self.vocabulary, self.program, self._omissions)
@@ -88,7 +91,8 @@ class SeparateFiles:
             turn.held = None
         for number, _, name, resumed, text, result in turn.lines:
             line = Line(number, turn.pid, name, resumed, text, result)
-            if text.startswith("+++ superseded") or (resumed and name in EXECS):
+            if (heir := heir_in(line)) or (resumed and name in EXECS):
+                turn.children += [heir] if heir else []
                 turn.held = line
                 return
             log.take(line)

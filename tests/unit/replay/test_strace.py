@@ -4,7 +4,9 @@ import io
 
 import pytest
 
+from ebph.model.pairs import named
 from ebph.replay import engine
+from ebph.replay.sources import Reader
 from ebph.replay.strace import read_strace
 from ebph.replay.traces import Vocabulary
 
@@ -52,3 +54,16 @@ def test_a_long_chain_of_children_that_ran_before_their_parents_returned():
     begun = [f"{pid} vfork( <unfinished ...>\n" for pid in pids]
     ended = [f"{pid} <... vfork resumed>) = {pid + 1}\n" for pid in reversed(pids)]
     assert read("".join(begun + ended))[0] == [1, *[2] * (len(pids) - 1), 1]
+
+
+def test_a_thread_that_execs_before_its_clone_has_returned(tmp_path):
+    """With -ff, only the notice in the leader's file then tells whose thread it was."""
+    (tmp_path / "log.20").write_text(
+        "clone(flags=CLONE_VM|CLONE_THREAD <unfinished ...>) = ?\n"
+        "+++ superseded by execve in pid 10 +++\n<... execve resumed>) = 0\ngetuid() = 0\n"
+    )
+    (tmp_path / "log.10").write_text('execve("/bin/id", [], NULL <pid changed to 20 ...>\n')
+    learnt = engine.Learnt()
+    for _, batch in Reader(Vocabulary(keep_foreign=False), None, "id").read(tmp_path):
+        learnt.train(batch)
+    assert named(learnt.pairs()) == [("getuid", "execve", [1])]
