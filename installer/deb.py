@@ -1,4 +1,7 @@
-"""Builds the Debian package in the folder that is given."""
+"""Builds the Debian package for this machine's architecture, in the folder that is given.
+
+A second argument is its version.
+"""
 
 import email.utils
 import os
@@ -8,13 +11,14 @@ import tempfile
 from pathlib import Path
 
 from ebph import __version__
+from ebph.host.architecture import ARCHITECTURE
 from ebph.minimum import STATED
 from installer import tree
 
 _CONTROL = """\
 Package: ebph
 Version: {version}
-Architecture: amd64
+Architecture: {architecture}
 Maintainer: {maintainer}
 Installed-Size: {kibibytes}
 Depends: python3 (>= {Python}), python3-bpfcc (>= {bcc}), libbpf1, libc6, python3-daemon, \
@@ -82,7 +86,7 @@ def _maintainer() -> str:
 def build(folder: Path, version: str = __version__) -> Path:
     """The package, newly built."""
     files = tree.files("/usr")
-    about = {"version": version, "maintainer": _maintainer()}
+    about = {"version": version, "maintainer": _maintainer(), "architecture": ARCHITECTURE.debian}
     changelog = _CHANGELOG.format(**about, date=email.utils.formatdate(localtime=True))
     files["/usr/share/doc/ebph/changelog.gz"] = tree.compressed(changelog)
     files["/usr/share/doc/ebph/copyright"] = _COPYRIGHT.encode()
@@ -92,7 +96,7 @@ def build(folder: Path, version: str = __version__) -> Path:
     files |= {
         f"/DEBIAN/{name}": f"#!/bin/sh\nset -e{body}".encode() for name, body in _SCRIPTS.items()
     }
-    package = folder / f"ebph_{version}_amd64.deb"
+    package = folder / f"ebph_{version}_{ARCHITECTURE.debian}.deb"
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as stage:
         tree.write(files, stage)
@@ -104,4 +108,4 @@ def build(folder: Path, version: str = __version__) -> Path:
 
 
 if __name__ == "__main__":
-    build(Path(sys.argv[1]))
+    build(Path(sys.argv[1]), *sys.argv[2:])

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ebph import __version__
+from ebph.host.architecture import ARCHITECTURE
 from installer import deb
 
 SUITE = "trixie"
@@ -61,7 +62,7 @@ def pack(layer: Path, image: Path) -> None:
     with layer.open("rb") as stream:
         digest = f"sha256:{hashlib.file_digest(stream, 'sha256').hexdigest()}"
     files = {"mediaType": f"{_MEDIA}.layer.v1.tar", "digest": digest, "size": layer.stat().st_size}
-    about = {"architecture": "amd64", "os": "linux", "config": _CONFIG}
+    about = {"architecture": ARCHITECTURE.debian, "os": "linux", "config": _CONFIG}
     with tarfile.open(image, "w") as archive:
         config = _add_blob(
             archive, "config", {**about, "rootfs": {"type": "layers", "diff_ids": [digest]}}

@@ -38,7 +38,7 @@ spec:
       terminationGracePeriodSeconds: 60
       nodeSelector:
         kubernetes.io/os: linux
-        kubernetes.io/arch: amd64
+        kubernetes.io/arch: amd64 # that of the machine which built the image: amd64 or arm64
       tolerations:
         - operator: Exists
       containers:

@@ -1,5 +1,5 @@
 /*
- * Commands for the kernel side. These functions do nothing by themselves: the daemon puts a uprobe
+ * Commands for the kernel side. They do nothing by themselves: the daemon puts a uprobe
  * on ebph_submit(), which acts only for the daemon's own process and answers in a BPF map.
  */
 #include <stdint.h>
@@ -9,7 +9,13 @@
 __attribute__((noinline)) void ebph_submit(uint64_t command, uint64_t subject, uint64_t detail)
 {
     /* Keeps the call, and its arguments in their registers. */
-    __asm__ volatile("nop" : : "D"(command), "S"(subject), "d"(detail) : "memory");
+    __asm__ volatile("nop" : : "r"(command), "r"(subject), "r"(detail) : "memory");
+}
+
+/* The daemon's side of keep_order() in bpf/kernel/. Python has no barrier of its own. */
+void ebph_keep_order(void)
+{
+    __atomic_thread_fence(__ATOMIC_ACQ_REL);
 }
 
 #define COMMAND(function, command)                                                                 \

@@ -74,7 +74,7 @@ INLINE bool lock_slot(struct entered_slot *slot, u64 owner)
 
 INLINE void unlock_slot(struct entered_slot *slot, u64 owner)
 {
-    asm volatile("" : : : "memory");
+    keep_order(); /* its next owner, whose swap is a barrier too, finds the names whole */
     ONCE(slot->owner) = owner;
 }
 
@@ -83,7 +83,7 @@ INLINE bool begins_named_call(u32 number)
 {
     u8 *modes = named_numbers.lookup(&number);
     return modes && unlikely(*modes) &&
-           *modes & (is_compat(bpf_get_current_task_btf()) ? NAMED_IF_I386 : NAMED_IF_NATIVE);
+           *modes & (is_compat(bpf_get_current_task_btf()) ? NAMED_IF_COMPAT : NAMED_IF_NATIVE);
 }
 
 /* Keeps the names of the call that is beginning, if its thread is watched. */

@@ -73,8 +73,8 @@ INLINE bool is_routine_socket_call(u64 call, u32 origin, void *regs)
 {
     u64 name[2]; /* and its length, as at the head of a `struct msghdr` */
     if (call == SOCKET_CALL_SENDTO) {
-        name[0] = DIRECT(u64, regs, AT_REGS_R8);
-        name[1] = DIRECT(u64, regs, AT_REGS_R9);
+        name[0] = FIFTH_ARGUMENT(regs);
+        name[1] = SIXTH_ARGUMENT(regs);
     } else if (call == SOCKET_CALL_SENDMSG) {
         if (bpf_probe_read_user(name, sizeof(name), (void *)SECOND_ARGUMENT(regs)))
             return false;

@@ -1,6 +1,6 @@
 /* The control struct, the counters and the slots of scratch space, which every feature uses. */
 #pragma once
-#include "../kernel/fields.h"
+#include "../kernel/calls.h"
 
 BPF_F_TABLE("array", u32, struct control, control_map, 1, MAPPED);
 /* By CPU. Mapped, since a look through bpf(2) can make the kernel skip calls. */

@@ -2,6 +2,10 @@
  * A hash lookup is a function call, and where returns are hardened that is half of what a quiet
  * call costs. So a thread takes the slot of an array that its ID falls on, if that is free, and
  * keeps the fields of the straight path there. Anything else that it does gives the slot up first.
+ *
+ * Only its thread reads a slot's fields, and the scheduler keeps a thread's own writes in order
+ * when it moves to another CPU. So order matters only as a slot changes hands: it is taken by a
+ * swap, which is a barrier, and given up behind one.
  */
 #pragma once
 #include "threads.h"
@@ -56,7 +60,7 @@ INLINE struct thread *own_thread(u32 tid)
             thread->hot.rare_frame[1] = slot->hot.rare_frame[1];
             thread->hot.pending = slot->hot.pending;
         }
-        asm volatile("" : : : "memory");
+        keep_order(); /* or the next thread's fields could be read for this one's */
         slot->tid = 0;
     }
     return thread;

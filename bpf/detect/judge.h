@@ -48,7 +48,9 @@ INLINE struct verdict judge(struct env *env, struct thread *thread, struct block
 {
     u64 status = ONCE(profile->head.status), lfc_before = thread->detect.lfc;
     struct verdict verdict = {};
+    keep_order(); /* the set is read after the status that chose it, and before the next one */
     verdict.missing = missing_pairs(profile, checked_set(status), &thread->hot.window, call);
+    keep_order();
     /* While another CPU turns the profile normal, the training set is the testing set to be. */
     bool ripening = thread->call.tried_ripening && status == STATUS_FROZEN;
     /* The status is read again, since a reset may have emptied the testing set meanwhile. */

@@ -16,6 +16,7 @@ INLINE enum set checked_set(u64 status)
 /* Sends each of the profile's threads through the full rules. budget.h says when that is due. */
 INLINE void restamp(struct block *profile)
 {
+    keep_order(); /* ADD() orders nothing, and a new stamp must not be seen before its change */
     ADD(profile->head.stamp, 1);
 }
 
@@ -40,7 +41,7 @@ INLINE bool begin_change(struct block *profile)
 
 INLINE void end_change(struct block *profile)
 {
-    asm volatile("" : : : "memory");
+    keep_order(); /* the next change finds this one whole */
     ONCE(profile->changing) = 0;
 }
 
@@ -53,11 +54,15 @@ INLINE void start_testing(struct env *env, struct block *profile, u64 status, s6
     profile->head.limit_progress = 0;
     profile->head.normal_count = profile->head.count;
     profile->head.normal_at = boot_time + env->control->wall_offset;
+    keep_order(); /* judge() must not find this status with half of the testing set */
     ONCE(profile->head.status) = status;
     restamp(profile);
 }
 
-/* Whether a profile is frozen, and has waited long enough to turn normal. */
+/*
+ * Whether a profile is frozen, and has waited long enough to turn normal. `due` may be read ahead
+ * of the status, and so be an old one. ripen() asks again, behind a barrier.
+ */
 INLINE bool is_due(struct block *profile)
 {
     return ONCE(profile->head.status) == STATUS_FROZEN &&
@@ -131,6 +136,7 @@ INLINE void reset_profile(struct block *profile)
     struct profile_head *head = &profile->head;
     head->status = STATUS_TRAINING;
     restamp(profile); /* before the testing set goes, or every call would be an anomaly */
+    keep_order();
     clear_sets(profile);
     head->count = head->train_count = head->last_mod = 0;
     head->anomalies = head->limit_progress = head->normal_at = 0;

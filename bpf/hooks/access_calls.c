@@ -5,7 +5,7 @@
  */
 #include "accesses.h"
 
-/* long __x64_sys_NAME(struct pt_regs *regs), which lays out `ctx` as sys_exit does. */
+/* long sys_NAME(struct pt_regs *regs), which lays out `ctx` as sys_exit does. */
 int on_access_call(void *ctx)
 {
     void *task = bpf_get_current_task_btf(), *regs = call_registers(ctx, task);

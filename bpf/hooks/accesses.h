@@ -131,6 +131,7 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
         return;
     }
     *debt = later;
+    keep_order(); /* the orders are no older than the salt under which this is a first sighting */
     bool may_be_new = origin->orders.watched >> event->facts.kind & 1 || is_suspect(event, origin);
     set_mark(&event->mark, event->mark.tag | (may_be_new ? SIGHTING_COUNTS : 0));
     if (may_be_new)

@@ -53,7 +53,7 @@ int on_socket_state(struct bpf_raw_tracepoint_args *ctx)
         return 0;
     void *task = bpf_get_current_task_btf();
     struct thread *thread = find_thread(current_tid());
-    if (!thread || return_value((void *)bpf_task_pt_regs(task)) != -ENOSYS ||
+    if (!thread || !is_within_call((void *)bpf_task_pt_regs(task)) ||
         (u8)access_call(call_of_task(task)) != CALL_CLASS_SOCKET)
         return 0;
     struct address peer = {};

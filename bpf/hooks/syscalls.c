@@ -59,22 +59,27 @@ INLINE u64 unusual_call(struct env *env, struct thread *thread, void *regs, s64 
  * Whether a native call needs nothing of unusual_call(). An execve is never plain, so that
  * notice_gap() sees one that no copy of on_exec() did.
  */
-INLINE bool is_plain(u64 number, s64 result)
+INLINE bool is_plain(u64 number, u64 call, s64 result)
 {
-    return number < NATIVE_CALLS && number + 1 != CODE_RESTART_SYSCALL &&
-           number + 1 != CODE_RT_SIGRETURN && number + 1 != CODE_EXECVE && result != -EINTR &&
+    return number < NATIVE_CALLS && call != CODE_RESTART_SYSCALL && call != CODE_RT_SIGRETURN &&
+           call != CODE_EXECVE && result != -EINTR &&
            (u64)(result + ERESTART_RESTARTBLOCK) > ERESTART_RESTARTBLOCK - ERESTARTSYS;
 }
 
-/* sys_exit(struct pt_regs *regs, long ret) */
+/*
+ * sys_exit(struct pt_regs *regs, long ret)
+ *
+ * On arm64 a new thread does not pass that tracepoint as it returns from clone. There this is also
+ * a kprobe on calculate_sigpending(), the last step of a birth, where the registers are the same.
+ */
 int on_sys_exit(void *ctx)
 {
     void *task = bpf_get_current_task_btf();
     void *regs = call_registers(ctx, task);
-    u64 number = call_number(regs), call = number + 1;
+    u64 number = call_number(regs), call = native_code(number);
     u32 tid = DIRECT(u32, task, AT_TASK_PID), compat = is_compat(task);
     s64 result = return_value(regs);
-    bool plain = !compat && is_plain(number, result);
+    bool plain = !compat && is_plain(number, call, result);
     struct cached_thread *slot = thread_slot(tid);
     if (likely(slot && slot->tid == tid && plain && in_cgroup())) {
         u64 entry = access_call(call);
@@ -83,6 +88,8 @@ int on_sys_exit(void *ctx)
             return PASS_ON;
     }
 
+    if (is_kernels_birth(regs))
+        return PASS_ON;
     struct env env;
     struct thread *thread = watched_thread(&env, ctx, task);
     if (!thread)

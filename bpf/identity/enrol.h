@@ -84,6 +84,11 @@ INLINE u64 create_profile(struct env *env, struct file_id *id, u64 dentry, struc
     if (parent)
         inherit(env, profile, parent);
     profile->head.stamp = ref >> 32 << 32;
+    /*
+     * The daemon finds a profile by the ref in its block, so that goes last. Other CPUs get the ref
+     * from a hash map, which publishes it behind a barrier, and read the block at its address.
+     */
+    keep_order();
     ONCE(profile->head.ref) = ref;
     long error = profiles.insert(id, &ref);
     if (error && error != -EEXIST)

@@ -1,6 +1,16 @@
 /* The system call that a task is in, on any architecture. */
 #pragma once
+#include "fields.h"
+
+/*
+ * Each defines the same names. A file is pasted in only where it is first named, so whatever they
+ * include must be named above.
+ */
+#ifdef IS_ARM64
+#include "arm64.h"
+#else
 #include "x86_64.h"
+#endif
 
 /*
  * What a program on a call returns. On a perf event, 0 would hide the call from other tools. On
@@ -8,10 +18,63 @@
  */
 #define PASS_ON ((int)OPTION(OPTION_PERF_EVENT))
 
+BPF_ARRAY(call_codes, u16, 2 * NATIVE_CALLS); /* by number: in 64 bits, and then in 32 */
+
+/* The six argument registers, and a mask for the pointers of the caller's mode. */
+struct arguments {
+    u64 values[7];
+    u64 pointer_mask;
+};
+
+/* ebpH's code for a call with the kernel's `number`. */
+INLINE u64 code_of(u32 number, bool compat)
+{
+    if (number >= NATIVE_CALLS)
+        return code_beyond_tables(number, compat);
+    if (CODES_FOLLOW_NUMBERS && !compat)
+        return number + 1;
+    u32 index = compat ? NATIVE_CALLS + number : number;
+    u16 *code = call_codes.lookup(&index);
+    return code ? *code : CODE_UNKNOWN;
+}
+
+/* The same for the straight path, which asks only of a native number below NATIVE_CALLS. */
+INLINE u64 native_code(u64 number)
+{
+    return CODES_FOLLOW_NUMBERS ? number + 1 : code_of(number, false);
+}
+
+/* Whether a number is that of a sigreturn in either mode. */
+INLINE bool may_be_sigreturn(u32 number)
+{
+    return number == NR_RT_SIGRETURN || number == NR_COMPAT_RT_SIGRETURN ||
+           number == NR_COMPAT_SIGRETURN;
+}
+
+INLINE bool is_trampoline_code(u64 call)
+{
+    return call == CODE_URETPROBE || call == CODE_UPROBE;
+}
+
+INLINE void read_arguments(struct arguments *arguments, void *regs, bool compat)
+{
+    arguments->pointer_mask = compat ? 0xffffffff : ~0ULL;
+    read_argument_registers(arguments->values, regs, compat, compat ? 0xffffffff : ~0ULL);
+}
+
+/* For socketcall and the oldest mmap, whose arguments are in memory, behind the first. */
+INLINE void read_packed_arguments(struct arguments *arguments)
+{
+    u64 words = arguments->values[0];
+#pragma unroll
+    for (u32 i = 0; i < 6; i++)
+        arguments->values[i] = read_user32(words + i * sizeof(u32));
+}
+
 /* The registers of the call that a program on sys_exit was run for. */
 INLINE void *call_registers(void *ctx, void *task)
 {
-    if (OPTION(OPTION_PERF_EVENT))
+    if (!TRACES_BIRTHS || OPTION(OPTION_PERF_EVENT))
         return (void *)bpf_task_pt_regs(task);
     return (void *)DIRECT(u64, ctx, 0); /* bcc would rewrite each read through args[0] */
 }

@@ -86,9 +86,9 @@ INLINE void find_address(struct address_source *source, u64 request, u8 opcode)
         source->length = read32(request + AT_CONNECT_LENGTH);
     } else if (opcode == OP_SENDMSG || opcode == OP_SENDMSG_ZC) {
         u64 header = read64(request + AT_SEND_HEADER);
-        bool i386 = is_compat(bpf_get_current_task_btf());
-        source->at = i386 ? read_user32(header) : read_user64(header);
-        source->length = read_user32(header + (i386 ? sizeof(u32) : sizeof(u64)));
+        bool compat = is_compat(bpf_get_current_task_btf());
+        source->at = compat ? read_user32(header) : read_user64(header);
+        source->length = read_user32(header + (compat ? sizeof(u32) : sizeof(u64)));
     } else {
         source->at = read64(request + AT_SEND_ADDRESS);
         source->length = (u16)read32(request + AT_SEND_LENGTH);

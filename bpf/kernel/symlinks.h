@@ -20,7 +20,6 @@
 #define EXT4_EXTENT_START_LOW 20
 #define XFS_FORK_DATA 24 /* bytes from the fork's size to the address of its data */
 
-#define PAGE_BITS 12
 #define XARRAY_LEVELS 8
 #define XARRAY_SLOTS 64
 #define XARRAY_NODE_TAG 2

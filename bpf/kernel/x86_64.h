@@ -1,4 +1,4 @@
-/* All that is particular to x86-64: its registers, its call numbers, and its i386 compat mode. */
+/* All that is particular to x86-64: its registers, its ordering of memory, and its i386 mode. */
 #pragma once
 #include "fields.h"
 
@@ -8,15 +8,30 @@
 #define MOV_TO_RAX 0xc0c7ULL       /* after its prefix, and before its four-byte operand */
 #define VSYSCALL_RETURN 0xc3595a5d /* pop %ebp; pop %edx; pop %ecx; ret */
 
+#define CODES_FOLLOW_NUMBERS true /* a native call's code is its number plus one */
+
 /* The kernel puts at least this much between the interrupted code's stack and the handler's. */
 #define SIGNAL_FRAME_BYTES 768
 
-BPF_ARRAY(i386_codes, u16, NATIVE_CALLS);
+/*
+ * Other CPUs see what came before this ahead of what comes after, but for a store and a later load.
+ * The processor keeps that order by itself, so only the compiler needs telling.
+ */
+INLINE void keep_order(void)
+{
+    asm volatile("" : : : "memory");
+}
 
 /* Nonzero if the task's call is a 32-bit one. */
 INLINE u32 is_compat(void *task)
 {
     return DIRECT(u32, task, AT_TASK_STATUS) & TS_COMPAT;
+}
+
+/* Whether on_sys_exit() was run for the birth of a thread that the kernel made for itself. */
+INLINE bool is_kernels_birth(UNUSED void *regs)
+{
+    return false;
 }
 
 INLINE u64 call_number(void *regs)
@@ -28,6 +43,12 @@ INLINE u64 call_number(void *regs)
 INLINE s64 return_value(void *regs)
 {
     return DIRECT(s64, regs, AT_REGS_AX);
+}
+
+/* Whether a task's call has yet to return. */
+INLINE bool is_within_call(void *regs)
+{
+    return return_value(regs) == -ENOSYS;
 }
 
 INLINE u64 stack_pointer(void *regs)
@@ -59,35 +80,22 @@ INLINE u64 call_site(void *regs, bool i386)
 #define SECOND_ARGUMENT(regs) DIRECT(u64, regs, AT_REGS_SI)
 #define THIRD_ARGUMENT(regs) DIRECT(u64, regs, AT_REGS_DX)
 #define FOURTH_ARGUMENT(regs) DIRECT(u64, regs, AT_REGS_R10)
+#define FIFTH_ARGUMENT(regs) DIRECT(u64, regs, AT_REGS_R8)
+#define SIXTH_ARGUMENT(regs) DIRECT(u64, regs, AT_REGS_R9)
 
-/* The six argument registers, and a mask for the pointers of the caller's mode. */
-struct arguments {
-    u64 values[7];
-    u64 pointer_mask;
-};
-
-INLINE void read_arguments(struct arguments *arguments, void *regs, bool i386)
+/* The six arguments of a call. */
+INLINE void read_argument_registers(u64 *values, void *regs, bool i386, u64 mask)
 {
-    u64 mask = arguments->pointer_mask = i386 ? 0xffffffff : ~0ULL;
     u64 di = DIRECT(u64, regs, AT_REGS_DI), si = DIRECT(u64, regs, AT_REGS_SI);
     u64 bx = DIRECT(u64, regs, AT_REGS_BX), cx = DIRECT(u64, regs, AT_REGS_CX);
     u64 r10 = DIRECT(u64, regs, AT_REGS_R10), r8 = DIRECT(u64, regs, AT_REGS_R8);
     u64 r9 = DIRECT(u64, regs, AT_REGS_R9), bp = DIRECT(u64, regs, AT_REGS_BP);
-    arguments->values[0] = (i386 ? bx : di) & mask;
-    arguments->values[1] = (i386 ? cx : si) & mask;
-    arguments->values[2] = DIRECT(u64, regs, AT_REGS_DX) & mask;
-    arguments->values[3] = (i386 ? si : r10) & mask;
-    arguments->values[4] = (i386 ? di : r8) & mask;
-    arguments->values[5] = (i386 ? bp : r9) & mask;
-}
-
-/* For i386's oldest mmap, whose arguments are in memory, behind the first. */
-INLINE void read_packed_arguments(struct arguments *arguments)
-{
-    u64 words = arguments->values[0];
-#pragma unroll
-    for (u32 i = 0; i < 6; i++)
-        arguments->values[i] = read_user32(words + i * sizeof(u32));
+    values[0] = (i386 ? bx : di) & mask;
+    values[1] = (i386 ? cx : si) & mask;
+    values[2] = DIRECT(u64, regs, AT_REGS_DX) & mask;
+    values[3] = (i386 ? si : r10) & mask;
+    values[4] = (i386 ? di : r8) & mask;
+    values[5] = (i386 ? bp : r9) & mask;
 }
 
 /* The first argument of a system call, where that is an int. */
@@ -97,27 +105,10 @@ INLINE s32 first_int_argument(void *regs, bool i386)
     return i386 ? by_bx : by_di;
 }
 
-/* ebpH's code for a call with the kernel's `number`. */
-INLINE u64 code_of(u32 number, bool i386)
+/* ebpH's code for a call whose number is NATIVE_CALLS or more. */
+INLINE u64 code_beyond_tables(u32 number, bool i386)
 {
-    if (number >= NATIVE_CALLS)
-        return !i386 && number >> 30 == X32_SYSCALL_BIT >> 30 ? CODE_X32 : CODE_UNKNOWN;
-    if (!i386)
-        return number + 1;
-    u16 *code = i386_codes.lookup(&number);
-    return code ? *code : CODE_UNKNOWN;
-}
-
-/* Whether a number is that of a sigreturn in either mode. */
-INLINE bool may_be_sigreturn(u32 number)
-{
-    return number == NR_RT_SIGRETURN || number == NR_I386_RT_SIGRETURN ||
-           number == NR_I386_SIGRETURN;
-}
-
-INLINE bool is_trampoline_code(u64 call)
-{
-    return call == CODE_URETPROBE || call == CODE_UPROBE;
+    return !i386 && number >> 30 == X32_SYSCALL_BIT >> 30 ? CODE_X32 : CODE_UNKNOWN;
 }
 
 /*
@@ -130,5 +121,5 @@ INLINE bool returns_to_trampoline(void *regs)
     u64 code = read_user64(DIRECT(u64, regs, AT_REGS_IP) - sizeof(u64));
     u32 number = code >> 16;
     return (u16)code == MOV_TO_RAX && code >> 48 == SYSCALL_INSTRUCTION &&
-           is_trampoline_code(code_of(number, false));
+           (number + 1 == CODE_URETPROBE || number + 1 == CODE_UPROBE);
 }

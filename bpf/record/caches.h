@@ -22,7 +22,8 @@ INLINE struct cache *lock_cache(u32 index)
 
 INLINE void unlock_cache(struct cache *cache)
 {
-    asm volatile("" : : : "memory");
+    keep_order(); /* whoever locks it next, by a swap that is a barrier too, finds all its records
+                   */
     ONCE(cache->lock) = 0;
 }
 

@@ -30,7 +30,11 @@ INLINE struct recording *find_recording(struct env *env, u32 tag)
 INLINE bool is_in_session(struct env *env, struct thread *thread)
 {
     struct control *control = env->control;
-    if (likely(!control->session.tag) || thread->pid == control->session.client)
+    if (likely(!control->session.tag))
+        return false;
+    keep_order(); /* the daemon writes the tag last, and the last session's fields would end this
+                     one */
+    if (thread->pid == control->session.client)
         return false;
     if (control->session.scope == SESSION_SCOPE_CGROUP)
         return session_cgroup.check_current_task(0) == 1;

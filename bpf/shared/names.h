@@ -3,7 +3,7 @@
 
 #define NAMES_IN_A_CALL 2
 #define NAMED_IF_NATIVE 1 /* the bits of `named_numbers` */
-#define NAMED_IF_I386 2
+#define NAMED_IF_COMPAT 2
 
 /* What a call does with its names. */
 enum act {

@@ -2,12 +2,14 @@
 
 import argparse
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
 from ebph import console
 from ebph.client import Client
 from ebph.errors import UsageError
+from ebph.text import printable
 from ebph.wire import commands
 
 
@@ -106,6 +108,9 @@ def _import(arguments: argparse.Namespace) -> None:
             ["WORKLOAD", "OUTCOME"], ((r["workload"], r["outcome"]) for r in result["baselines"])
         )
     console.show(arguments, result, result["message"])
+    for row in result["baselines"]:
+        if warning := row.get("warning"):
+            print(printable(f"ebph-admin: warning: {row['workload']}: {warning}"), file=sys.stderr)
 
 
 def _merge(arguments: argparse.Namespace) -> None:

@@ -1,15 +1,37 @@
 """Where ebpH's own parts are: inside the package once installed, beside it in a checkout."""
 
+import ctypes
+import functools
 import os
 import re
 import sys
 from pathlib import Path
+
+from ebph.errors import UnfitError
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 HOME = _PACKAGE if (_PACKAGE / "bpf").is_dir() else _PACKAGE.parent
 
 BPF_SOURCES = HOME / "bpf"
 LIBEBPH = HOME / "libebph" / "libebph.so"
+
+
+@functools.cache
+def libebph() -> ctypes.PyDLL:
+    """libebph.so, loaded. Its calls are too short to give up the GIL."""
+    try:
+        return ctypes.PyDLL(str(LIBEBPH))
+    except OSError as error:
+        hint = "In a checkout run `make setup`; otherwise install ebpH again."
+        raise UnfitError(f"cannot load libebph.so: {error}", hint) from None
+
+
+def keep_order() -> None:
+    """Keep the reads and writes of shared memory before this ahead of those after it.
+
+    arm64 would reorder them. As on x86-64, a write may still be seen after a later read.
+    """
+    libebph().ebph_keep_order()
 
 
 def python_command(module: str) -> list[str]:

@@ -5,8 +5,8 @@ import threading
 import time
 from typing import Literal, NamedTuple, cast
 
-from ebph.errors import EbphError, UnfitError
-from ebph.kernel.assets import LIBEBPH
+from ebph.errors import EbphError
+from ebph.kernel.assets import libebph
 from ebph.kernel.control import Control
 from ebph.kernel.layout import CONSTANTS, ENUMS, numbers
 from ebph.kernel.loader.hooks import Hooks
@@ -76,12 +76,8 @@ class Commands:
     """Sends the commands that libebph/libebph.c lists. Safe from any thread."""
 
     def __init__(self, hooks: Hooks, control: Control) -> None:
-        try:
-            self._library = ctypes.PyDLL(str(LIBEBPH))  # a call is too short to give up the GIL
-        except OSError as error:
-            hint = "In a checkout run `make setup`; otherwise install ebpH again."
-            raise UnfitError(f"cannot load libebph.so: {error}", hint) from None
-        self._answer = control.answer
+        self._library = libebph()
+        self._answer = control.answer  # written on the asking thread's CPU, so it needs no barrier
         self._lock = threading.Lock()
         hooks.attach("uprobe:ebph_submit", "on_command")
 

@@ -88,7 +88,7 @@ class Monitor:
         program.load_call_codes(module)
         program.load_signs(module)
         if self.sees_every_call:
-            program.load_stages(module)
+            program.load_for_every_call(module)
         else:
             program.load_for_fexit(module, functions.hooks())
         if scope.cgroup is not None:

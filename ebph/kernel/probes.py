@@ -54,9 +54,9 @@ def check_hook(hook: str) -> None:
 
 def check_programs(cache: Path) -> None:
     """Raise UnfitError unless the real programs compile and verify. They are not attached."""
+    program.load_for_every_call(_real(cache).module)
     for hook, function in (TRACEPOINTS | sockets.hooks()).items():
         _real(cache).module.load(function, hook)
-    program.load_stages(_real(cache).module)
 
 
 def describe_preemption(cache: Path) -> str:

@@ -1,17 +1,19 @@
 """The kernel side's source, completed and set up with what only the running daemon knows."""
 
 import functools
+import mmap
 import os
 from dataclasses import dataclass
 
 from ebph.errors import UnfitError
+from ebph.host.architecture import ARCHITECTURE
 from ebph.kernel.assets import BPF_SOURCES, inline_includes
 from ebph.kernel.control import Control
 from ebph.kernel.layout import CONSTANTS, ENUMS, GENERATED, HEADER
 from ebph.kernel.loader import perf_events
 from ebph.kernel.loader.abi import CALL, EXIT, MOVE, Instruction
 from ebph.kernel.loader.bytecode import Bytecode
-from ebph.kernel.loader.hooks import Hooks
+from ebph.kernel.loader.hooks import BIRTH_PROBE, Hooks
 from ebph.kernel.loader.maps import possible_cpus, u32
 from ebph.kernel.loader.module import Module
 from ebph.kernel.loader.offsets import cast_ids, kernel_offsets
@@ -25,6 +27,12 @@ from ebph.settings.fields import Settings
 # A profile has a block, and one for trigrams. All may have as many overflow pages, and these more.
 _SPARE_BLOCKS = 1024
 _PROBE_TRIES = 100
+_NAMED_CALLS = """
+    accept accept4 bpf cacheflush clone clone3 execve exit exit_group getrandom listen mmap mmap2
+    munmap pivot_root prlimit64 ptrace restart_syscall rt_sigreturn set_tls ugetrlimit unknown
+    unshare uprobe uretprobe x32
+"""
+"""The calls that bpf/ knows as CODE_NAME."""
 
 
 @dataclass(frozen=True)
@@ -66,26 +74,21 @@ def map_sizes(settings: Settings) -> dict[str, int]:
     }
 
 
-def _i386_number(name: str) -> int:
-    code = calls.code_of(name)
-    return next(number for number in range(calls.NATIVE_CALLS) if calls.i386_code(number) == code)
-
-
 def defines(values: dict[str, int]) -> str:
     """Constants as lines of C."""
     return "".join(f"#define {name} {value:#x}\n" for name, value in values.items())
 
 
 def load_call_codes(module: Module) -> None:
-    """Fill the map from i386 call numbers to codes, for bpf/kernel/x86_64.h."""
-    numbers = range(calls.NATIVE_CALLS)
-    codes = [calls.i386_code(number).to_bytes(2, "little") for number in numbers]
-    module.map("i386_codes").put_many([u32(number) for number in numbers], codes)
+    """Fill the map from the kernel's call numbers to codes, for bpf/kernel/calls.h."""
+    codes = ARCHITECTURE.native_codes + ARCHITECTURE.compat_codes
+    values = [code.to_bytes(2, "little") for code in codes]
+    module.map("call_codes").put_many([u32(place) for place in range(len(codes))], values)
 
 
 def load_signs(module: Module) -> None:
     """Fill the map from the codes of new calls to their signs, for bpf/report/findings.h."""
-    codes = range(max(map(calls.i386_code, range(calls.NATIVE_CALLS))) + 1)
+    codes = calls.CODES
     signs = [u32(rate.sign_of_new_call(code) - rate.SIGN_NEW_CALL) for code in codes]
     module.map("new_call_signs").put_many([u32(code) for code in codes], signs)
 
@@ -96,6 +99,18 @@ def load_stages(module: Module, hook: str = "sys_exit") -> None:
         module.map("stages").put(u32(index), u32(module.load(f"on_{name}", hook)))
     for index, name in enumerate(ENUMS["ring_stage"]):
         module.map("ring_stages").put(u32(index), u32(module.load(f"on_ring_{name}", "raw:")))
+
+
+def load_for_every_call(module: Module) -> None:
+    """Load the stages that follow sys_exit, and first any that follow a probe on births.
+
+    A tail call must stay within one type of program, so each has a set of its own.
+    """
+    if not ARCHITECTURE.traces_births:
+        load_stages(module, BIRTH_PROBE)
+        module.load("on_sys_exit", BIRTH_PROBE)
+        module.renew("stages")
+    load_stages(module)
 
 
 def load_for_fexit(module: Module, hooks_by_prototype: list[list[str]]) -> None:
@@ -157,37 +172,25 @@ def _cast_constants() -> dict[str, int]:
     return {"CAST_FUNCTION": function, "CAST_TYPE": type_id}
 
 
+def _architecture_constants() -> dict[str, int]:
+    """What bpf/ is told of this machine, beside the offsets of its registers."""
+    return {
+        f"IS_{ARCHITECTURE.debian.upper()}": 1,
+        "TRACES_BIRTHS": ARCHITECTURE.traces_births,
+        "NR_RT_SIGRETURN": ARCHITECTURE.number_of("rt_sigreturn"),
+        "NR_COMPAT_RT_SIGRETURN": ARCHITECTURE.number_of("rt_sigreturn", compat=True),
+        "NR_COMPAT_SIGRETURN": ARCHITECTURE.number_of("sigreturn", compat=True),
+        "O_NOFOLLOW": ARCHITECTURE.open_flags["O_NOFOLLOW"],
+        "PAGE_BITS": mmap.PAGESIZE.bit_length() - 1,
+    }
+
+
 def source(file: str = "ebph.c") -> str:
     """The text that bcc compiles."""
     constants = {
         "NATIVE_CALLS": calls.NATIVE_CALLS,
-        "CODE_X32": calls.X32,
-        "CODE_UNKNOWN": calls.UNKNOWN,
-        "CODE_ACCEPT": calls.code_of("accept"),
-        "CODE_ACCEPT4": calls.code_of("accept4"),
-        "CODE_BPF": calls.code_of("bpf"),
-        "CODE_CLONE": calls.code_of("clone"),
-        "CODE_CLONE3": calls.code_of("clone3"),
-        "CODE_EXECVE": calls.code_of("execve"),
-        "CODE_EXIT": calls.code_of("exit"),
-        "CODE_EXIT_GROUP": calls.code_of("exit_group"),
-        "CODE_GETRANDOM": calls.code_of("getrandom"),
-        "CODE_LISTEN": calls.code_of("listen"),
-        "CODE_MMAP": calls.code_of("mmap"),
-        "CODE_MMAP2": calls.code_of("mmap2"),
-        "CODE_MUNMAP": calls.code_of("munmap"),
-        "CODE_PIVOT_ROOT": calls.code_of("pivot_root"),
-        "CODE_PRLIMIT64": calls.code_of("prlimit64"),
-        "CODE_PTRACE": calls.code_of("ptrace"),
-        "CODE_UNSHARE": calls.code_of("unshare"),
-        "CODE_UGETRLIMIT": calls.code_of("ugetrlimit"),
-        "CODE_RESTART_SYSCALL": calls.code_of("restart_syscall"),
-        "CODE_RT_SIGRETURN": calls.code_of("rt_sigreturn"),
-        "CODE_URETPROBE": calls.code_of("uretprobe"),
-        "CODE_UPROBE": calls.code_of("uprobe"),
-        "NR_RT_SIGRETURN": calls.code_of("rt_sigreturn") - 1,
-        "NR_I386_RT_SIGRETURN": _i386_number("rt_sigreturn"),
-        "NR_I386_SIGRETURN": _i386_number("sigreturn"),
+        **{f"CODE_{name.upper()}": calls.code_of(name) for name in _NAMED_CALLS.split()},
+        **_architecture_constants(),
         "TRIGRAM_SLOTS": rarity.SLOTS,
         "TRIGRAM_COMMON": rarity.COMMON,
         "TRIGRAM_MULTIPLIER": rarity.MULTIPLIER,

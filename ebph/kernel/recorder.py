@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, cast
 
+from ebph.kernel.assets import keep_order
 from ebph.kernel.commands import Commands
 from ebph.kernel.control import Control, Recording
 from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS, column
@@ -49,7 +50,10 @@ class KernelRecorder:
         )
 
     def collect(self, *, thoroughly: bool = False) -> list[bytes]:
-        """The chunks so far. A cache that is in use is left for later, unless `thoroughly`."""
+        """The chunks so far. A cache that is in use is left for later, unless `thoroughly`.
+
+        A length that is read here is only a hint: the kernel side empties a cache, under its lock.
+        """
         for index, length in enumerate(column(self._caches, "cache", "chunk.length")):
             if length:
                 for _ in range(_THOROUGH_TRIES if thoroughly else _TRIES):
@@ -91,6 +95,7 @@ class KernelRecorder:
         session.client, session.every_call = client, every_call
         session.recording = cast(Recording, STRUCTS["recording"](until=_FOREVER, room=1))
         self._sessions_begun += 1
+        keep_order()
         session.tag = _SESSION_BIT | self._sessions_begun  # last, since it starts the recording
         return session.tag
 

@@ -5,7 +5,7 @@ import struct
 import zlib
 from typing import NamedTuple
 
-from ebph.store.format import ARCHITECTURE
+from ebph.host.architecture import ARCHITECTURE
 from ebph.store.seal import seal
 
 KIND, VERSION = "recording", 1
@@ -55,7 +55,8 @@ def chunk_at(data: bytes | mmap.mmap, offset: int = 0) -> Chunk:
 
 def header(wall_offset: int, **about: object) -> bytes:
     """The start of a file. `wall_offset` is wall time less boot time, in nanoseconds."""
-    return seal(KIND, VERSION, {"architecture": ARCHITECTURE, "wall_offset": wall_offset, **about})
+    fields = {"architecture": ARCHITECTURE.name, "wall_offset": wall_offset, **about}
+    return seal(KIND, VERSION, fields)
 
 
 def framed(chunk: bytes, mark: bytes = CHUNK_MARK) -> bytes:

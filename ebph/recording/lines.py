@@ -9,12 +9,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from ebph.model.calls import code_of
+from ebph.model.calls.architectures import ARCHITECTURES, Architecture
 from ebph.recording.places import UNKNOWN
 from ebph.recording.reader import Record
 from ebph.recording.signatures import SIGNATURES
 from ebph.text import printable
 
 _AT_FDCWD, _SOCKET_TYPE_BITS, _MAX_ERRNO = -100, 0xF, 4095
+_NAMELESS = os.O_TMPFILE & ~os.O_DIRECTORY
 _RESTARTS = {
     512: "ERESTARTSYS",
     513: "ERESTARTNOINTR",
@@ -31,13 +33,18 @@ def _in_order(prefix: str, first: int, names: str) -> dict[str, int]:
     return {prefix + name: first << place for place, name in enumerate(names.split())}
 
 
-_OPEN = _named(os, "O_", "CREAT EXCL NOCTTY TRUNC APPEND NONBLOCK SYNC DSYNC DIRECT NOFOLLOW")
-_OPEN |= _named(os, "O_", "NOATIME CLOEXEC PATH TMPFILE DIRECTORY")
+def _open_flags(architecture: Architecture) -> dict[str, int]:
+    flags = _named(os, "O_", "CREAT EXCL NOCTTY TRUNC APPEND NONBLOCK SYNC DSYNC DIRECT NOFOLLOW")
+    flags |= _named(os, "O_", "NOATIME CLOEXEC PATH TMPFILE DIRECTORY") | {
+        **architecture.open_flags
+    }
+    return flags | {"O_TMPFILE": _NAMELESS | flags["O_DIRECTORY"]}
+
+
 _CLONE = """VM FS FILES SIGHAND PIDFD PTRACE VFORK PARENT THREAD NEWNS SYSVSEM SETTLS PARENT_SETTID
     CHILD_CLEARTID DETACHED UNTRACED CHILD_SETTID NEWCGROUP NEWUTS NEWIPC NEWUSER NEWPID NEWNET"""
 _FLAGS = {
     "bits": {},
-    "open_extra": _OPEN,
     "protection": _named(mmap, "PROT_", "READ WRITE EXEC"),
     "map": _named(mmap, "MAP_", "SHARED PRIVATE ANONYMOUS DENYWRITE POPULATE")
     | {"MAP_FIXED": 0x10},
@@ -47,7 +54,11 @@ _FLAGS = {
     "clone_args": _in_order("CLONE_", 0x100, _CLONE),
     "type": _named(socket, "SOCK_", "CLOEXEC NONBLOCK"),
 }
-_FLAGS |= {"open": _OPEN, "how": _OPEN, "clone": _FLAGS["clone_args"]}
+_FLAGS["clone"] = _FLAGS["clone_args"]
+_FLAGS_BY_ARCHITECTURE = {
+    name: _FLAGS | dict.fromkeys(("open", "open_extra", "how"), _open_flags(architecture))
+    for name, architecture in ARCHITECTURES.items()
+}
 _ACCESS = 3, dict(enumerate(("O_RDONLY", "O_WRONLY", "O_RDWR")))
 _SIGNALS = {each.value: each.name for each in signal.Signals}
 # The part of a number that is not flags, and its names.
@@ -64,26 +75,26 @@ _NAMES = {
 }
 
 
-def _flags(style: str, value: int) -> str:
+def _flags(style: str, value: int, flags: Mapping[str, int]) -> str:
     mask, names = _CHOICES.get(style, (0, {}))
     words, value = [], value % (1 << (64 if style.startswith("clone") else 32))
     if value & mask in names:
         words, value = [names[value & mask]], value & ~mask
-    for name, bits in _FLAGS[style].items():
+    for name, bits in flags.items():
         if value & bits == bits:
             words, value = [*words, name], value & ~bits
     return "|".join([*words, hex(value)] if value else words) or "0"
 
 
-def _shown(style: str, value: Any) -> str:
+def _shown(style: str, value: Any, architecture: Architecture) -> str:
     if isinstance(value, str):
         return '"' + printable(value.replace('"', '\\"')) + '"'
     if isinstance(value, list):
-        return f"[{', '.join(_shown('', each) for each in value)}]"
+        return f"[{', '.join(_shown('', each, architecture) for each in value)}]"
     if value is None:
         return "NULL"
-    if style in _FLAGS:
-        return _flags(style, value)
+    if style in (flags := _FLAGS_BY_ARCHITECTURE[architecture.name]):
+        return _flags(style, value, flags[style])
     if style in ("hex", "mode"):
         return f"{value % (1 << 64):#x}" if style == "hex" else f"0{value & 0xFFFF:02o}"
     return _NAMES.get(style, {}).get(value) or str(value)
@@ -97,7 +108,7 @@ def error_of(record: Record) -> str | None:
     return _RESTARTS.get(number) or errno.errorcode.get(number) or f"E{number}"
 
 
-def line_of(record: Record, files: Mapping[str, str]) -> str:
+def line_of(record: Record, files: Mapping[str, str], architecture: Architecture) -> str:
     """A call, the end of a thread, or a gap; without its time and thread.
 
     `files` has, by argument, the file that a path meant. It is shown after the path.
@@ -112,13 +123,14 @@ def line_of(record: Record, files: Mapping[str, str]) -> str:
         return f"{name}({result}) = ?"
     signature, words = SIGNATURES.get(code_of(name)), ["..."]
     if signature:
-        words = [_shown(a.style, given[a.name]) if a.wire else "..." for a in signature.arguments]
+        words = [
+            _shown(a.style, given[a.name], architecture) if a.wire else "..."
+            for a in signature.arguments
+        ]
         for index, argument in enumerate(signature.arguments):
             if (file := files.get(argument.name)) and not file.endswith(UNKNOWN):
                 words[index] += f"<{printable(file)}>"
-    if name in ("open", "openat") and not given["flags"] & (
-        os.O_CREAT | os.O_TMPFILE & ~os.O_DIRECTORY
-    ):
+    if name in ("open", "openat") and not given["flags"] & (os.O_CREAT | _NAMELESS):
         words.pop()  # the mode means nothing
     outcome = hex(result) if name.startswith("mmap") else str(result)
     if error := error_of(record):

@@ -14,6 +14,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ebph.model.calls import code_of, name_of
+from ebph.model.calls.architectures import ARCHITECTURES
 from ebph.recording.format import (
     CHUNK,
     CHUNK_MARK,
@@ -28,7 +29,6 @@ from ebph.recording.format import (
     chunk_at,
 )
 from ebph.recording.signatures import SIGNATURES, Wire
-from ebph.store.format import ARCHITECTURE
 from ebph.store.reading import DamagedError, open_input, read_rest, unreadable_as_damaged
 from ebph.store.seal import unseal
 from ebph.text import valid_unicode
@@ -131,8 +131,10 @@ class Recording:
         self._content = content
         start = content.find(b"\n", content.find(b"\n", 0, 256) + 1, _MAX_HEADER_BYTES) + 1
         self.about = unseal(KIND, VERSION, content[: start or 256])
-        if self.about.get("architecture") != ARCHITECTURE:
-            raise DamagedError(f"it is not for {ARCHITECTURE}")
+        architecture = str(self.about.get("architecture"))
+        if architecture not in ARCHITECTURES:
+            raise DamagedError(f"it is not for {' or '.join(ARCHITECTURES)}")
+        self.architecture = ARCHITECTURES[architecture]
         offset = self.about.get("wall_offset")
         if type(offset) is not int or abs(offset) >= 1 << 63:
             raise DamagedError("its header has no time")

@@ -71,7 +71,7 @@ def timeline(recording: Recording, masker: Masker | None = None) -> Iterator[Rec
                 "arguments": given,
                 "result": None if "status" in given else record.result,
                 "error": error_of(record),
-                "text": line_of(record._replace(arguments=given), files),
+                "text": line_of(record._replace(arguments=given), files, recording.architecture),
             }
             yield {**call, "files": files} if files else call
 

@@ -5,7 +5,9 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ebph.host.architecture import ARCHITECTURE
 from ebph.model.baselines.baseline import Baseline
+from ebph.model.calls.architectures import X86_64
 from ebph.store.folder import Folder, replace_files
 from ebph.store.reading import DamagedError, check_length, read_start
 from ebph.store.seal import seal, unseal
@@ -38,9 +40,15 @@ def _with_texts(value: Any, change: Callable[[str], str], depth: int = 0) -> Any
     return value
 
 
-def encode(baseline: Baseline) -> bytes:
+def encode(baseline: Baseline, architecture: str = ARCHITECTURE.name) -> bytes:
     """A baseline as the content of its file."""
-    return seal("baseline", VERSION, _with_texts(baseline.to_fields(), _quote))
+    fields = {"architecture": architecture, **baseline.to_fields()}
+    return seal("baseline", VERSION, _with_texts(fields, _quote))
+
+
+def architecture_of(content: bytes) -> str:
+    """Where the baseline in a valid file was learnt. One that does not say is from x86-64."""
+    return f"{unseal('baseline', VERSION, content).get('architecture', X86_64.name)!s:.20}"
 
 
 def decode(content: bytes) -> Baseline:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ebph.errors import EbphError
+from ebph.host.architecture import ARCHITECTURE
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.merger import Merger
 from ebph.model.state import Response
@@ -185,14 +186,18 @@ def portable(baseline: Baseline, name: str) -> Baseline:
 
 
 def _joined_baselines(records: list[bytes]) -> bytes:
-    """One record that covers all that some do, under the name of the first."""
+    """One record that covers all that some do, under the name of the first.
+
+    It is for this machine's architecture only if all of them are.
+    """
     if len(records) == 1:
         return records[0] + b"\n"
     first = baselines.decode(records[0])
     joined = portable(first, first.name)
     for record in records[1:]:
         joined.merge(baselines.decode(record))
-    return baselines.encode(joined)
+    foreign = set(map(baselines.architecture_of, records)) - {ARCHITECTURE.name}
+    return baselines.encode(joined, min(foreign, default=ARCHITECTURE.name))
 
 
 def merge_files(paths: Iterable[str | Path], *, as_one: bool = False) -> Merged:

@@ -8,6 +8,7 @@ import zlib
 from typing import Any
 from urllib.parse import quote, unquote_to_bytes
 
+from ebph.host.architecture import ARCHITECTURE
 from ebph.model import rarity
 from ebph.model.calls import code_of, name_of
 from ebph.model.pairs import PairTable
@@ -18,7 +19,6 @@ from ebph.store.folder import DamagedError
 from ebph.store.seal import seal, unseal
 
 VERSION = 1
-ARCHITECTURE = "x86_64"
 MAX_BYTES = 4 << 20
 _MAX_PATH_ESCAPES = 1 << 16
 _INVALID = (
@@ -95,7 +95,7 @@ def encode(stored: Stored) -> bytes:
     """A profile as a file's content."""
     executable, pairs = stored.executable, stored.pairs
     fields = {
-        "architecture": ARCHITECTURE,
+        "architecture": ARCHITECTURE.name,
         "saved_at": stored.saved_at,
         **vars(executable),
         "key": str(executable.key),
@@ -149,8 +149,8 @@ def _pairs(names: list[str], packed: str, trigrams: str) -> PairTable:
 
 
 def _from_fields(fields: dict[str, Any]) -> Stored:
-    if fields["architecture"] != ARCHITECTURE:
-        raise DamagedError(f"it is for {fields['architecture']!s:.20}, not {ARCHITECTURE}")
+    if fields["architecture"] != ARCHITECTURE.name:
+        raise DamagedError(f"it is for {fields['architecture']!s:.20}, not {ARCHITECTURE.name}")
     if fields["sha256"] is not None and not re.fullmatch("[0-9a-f]{64}", fields["sha256"]):
         raise ValueError("sha256 is not a hash")
     executable = Executable(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
+from ebph.host.architecture import ARCHITECTURE
 from ebph.model.baselines.access import KINDS
 from ebph.model.calls import code_of
 from ebph.model.incident import SEVERITIES
@@ -132,6 +133,10 @@ def _checked(fields: dict[str, Any], number: int) -> StoredIncident:
     return cast(StoredIncident, fields)
 
 
+def _encode(incident: StoredIncident) -> bytes:
+    return seal("incident", VERSION, {"architecture": ARCHITECTURE.name, **incident})
+
+
 class IncidentStore(Folder):
     """Incidents by ID. An ID is never used twice, even after its incident has expired."""
 
@@ -147,11 +152,13 @@ class IncidentStore(Folder):
         """One incident; DamagedError says why there is none."""
         content = read_start(self.directory / str(number), _MAX_BYTES)
         check_length(len(content), _MAX_BYTES)
-        return _checked(unseal("incident", VERSION, content), number)
+        fields = unseal("incident", VERSION, content)
+        fields.pop("architecture", None)  # its calls are names, which any host can read
+        return _checked(fields, number)
 
     def update(self, changes: Mapping[int, StoredIncident | None], last_id: int) -> None:
         """Write some incidents, and remove those that are None."""
         self.prepare()
-        files = [(n, seal("incident", VERSION, each)) for n, each in changes.items() if each]
+        files = [(n, _encode(each)) for n, each in changes.items() if each]
         replace_files(self.directory, [(_LAST_ID, b"%d\n" % last_id), *files])
         self.remove(number for number, each in changes.items() if not each)

@@ -398,6 +398,7 @@ class BaselineOutcome(TypedDict):
 
     workload: str
     outcome: str
+    warning: NotRequired[str]
 
 
 class Imported(Change):

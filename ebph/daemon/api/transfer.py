@@ -15,6 +15,7 @@ from ebph.daemon.profiles import Profiles
 from ebph.daemon.turns import Turns
 from ebph.daemon.workers import Errands, Worker
 from ebph.errors import EbphError, UsageError
+from ebph.host.architecture import ARCHITECTURE
 from ebph.model.baselines.baseline import Baseline
 from ebph.store import baselines as stored_baselines
 from ebph.store import bundle
@@ -33,6 +34,10 @@ _OTHER_FILES_SECONDS = 2
 _EXPORTS_AT_ONCE = 32
 _IMPORTS_AT_ONCE = 256
 _TABLE_BYTES_AT_ONCE = 8 << 20
+_FOREIGN = (
+    "it was learnt on {there}, so paths that differ on {here}, such as those of libraries, "
+    "will be new accesses"
+)
 
 
 def _as_text(profiles: list[Stored]) -> str:
@@ -185,7 +190,11 @@ class TransferCommands:
             own.merge(imported)
             self._baselines.changed(own)
             outcome = status_in_words(statuses(own))
-        return {"workload": imported.name, "outcome": outcome}
+        architecture = await self._worker.run(stored_baselines.architecture_of, record)
+        row: replies.BaselineOutcome = {"workload": imported.name, "outcome": outcome}
+        if architecture != ARCHITECTURE.name and not outcome.startswith("skipped"):
+            row["warning"] = _FOREIGN.format(there=architecture, here=ARCHITECTURE.name)
+        return row
 
     async def _enrol(self, records: list[bytes], to: str | None) -> dict[int, list[int]]:
         """Give a profile to the programs that records are for: their refs, by a record's place."""

@@ -2,15 +2,15 @@
 
 import functools
 
+from ebph.host.architecture import ARCHITECTURE
 from ebph.kernel.accesses import calls
 from ebph.kernel.loader.offsets import find_functions
 from ebph.model.calls import name_of
 
-_PREFIXES = "__x64_sys_", "__ia32_sys_", "__ia32_compat_sys_"
-# From arch/x86/entry/syscalls/: the functions that are not named as their call is.
+# From the kernel's tables of calls: the functions that are not named as their call is.
 _OTHER_NAMES = """
     oldumount ia32_mmap mmap_pgoff ia32_truncate64 chown16 lchown16 fchown16
-    setuid16 setreuid16 setresuid16
+    setuid16 setreuid16 setresuid16 aarch32_mmap2 aarch32_truncate64
 """
 _CLONES = "clone clone3 ia32_clone"
 """Their return tells of a child's new namespace, since no program runs at the child's own."""
@@ -20,4 +20,5 @@ _CLONES = "clone clone3 ia32_clone"
 def hooks() -> list[list[str]]:
     """A hook on the return of each such function, in either mode, grouped by prototype."""
     names = [*map(name_of, calls.entries()), *_OTHER_NAMES.split(), *_CLONES.split()]
-    return find_functions([prefix + name for name in names for prefix in _PREFIXES])
+    prefixes = ARCHITECTURE.function_prefixes
+    return find_functions([prefix + name for name in names for prefix in prefixes])

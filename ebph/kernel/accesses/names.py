@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 
+from ebph.host.architecture import ARCHITECTURE
 from ebph.kernel.commands import Commands
 from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS
 from ebph.kernel.loader.maps import u32
@@ -70,8 +71,8 @@ CALLS = dict.fromkeys(_named_calls(_WRITES), 0)
 
 def _modes_of(number: int) -> int:
     """In which modes the call with a number writes by name."""
-    codes = {"NATIVE": calls.native_code(number), "I386": calls.i386_code(number)}
-    named = [mode for mode, code in codes.items() if calls.name_of(code) in CALLS]
+    codes = {"NATIVE": ARCHITECTURE.native_codes, "COMPAT": ARCHITECTURE.compat_codes}
+    named = [mode for mode in codes if calls.name_of(codes[mode][number]) in CALLS]
     return sum(CONSTANTS[f"NAMED_IF_{mode}"] for mode in named)
 
 

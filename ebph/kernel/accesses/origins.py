@@ -5,6 +5,7 @@ from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 from ebph.host.workloads import Standing
+from ebph.kernel.assets import keep_order
 from ebph.kernel.commands import Commands
 from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS, column
 from ebph.kernel.loader.module import Module
@@ -67,7 +68,9 @@ class Origins:
         fields.unchecked, fields.watched = _bits(orders.unchecked), _bits(orders.watched)
         fields.response = ENUMS["response"].index(orders.response.value)
         fields.has_image = orders.has_image
-        fields.workload, fields.salt = orders.locked_as, orders.salt
+        fields.workload = orders.locked_as
+        keep_order()
+        fields.salt = orders.salt
 
     def disown(self, origin: int) -> None:
         """Have an origin announced again when a process next enters it."""
@@ -95,6 +98,7 @@ class Origins:
             return False
         blank = STRUCTS["origin"](key=entry.key)
         self._table[origin] = blank
+        keep_order()
         entry.key = 0  # last, since the kernel side may then take it at once
         if origin < _OURS:
             self._unused.append(origin)

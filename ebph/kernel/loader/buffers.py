@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 
 from ebph.errors import UnfitError
+from ebph.kernel.assets import keep_order
 from ebph.kernel.loader.abi import RingItem
 from ebph.kernel.loader.maps import possible_cpus, u32
 from ebph.kernel.loader.module import Module
@@ -14,6 +15,7 @@ from ebph.kernel.loader.toolchain import ASK_DOCTOR, native
 
 _FULL_SIZE_CPUS = 16
 _FLOOD = 100
+_PAGE_BYTES = 4096
 _POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
 _Callback = ctypes.CFUNCTYPE(None, _POINTER, ctypes.c_int, _POINTER, ctypes.c_uint32)
 
@@ -29,8 +31,8 @@ def _cpu_history() -> list[bytes]:
 class PerfBuffers:
     """Perf buffers, read with libbpf, which unlike bcc's reader returns even during a flood.
 
-    `pages` names their maps in the order of reading, each with its pages for one CPU. A host with
-    many CPUs gets a quarter of that.
+    `pages` names their maps in the order of reading, each with its pages of 4 KiB for one CPU. A
+    host with many CPUs gets a quarter of that. libbpf has the barriers that reading takes.
     """
 
     def __init__(self, module: Module, pages: Mapping[str, int]) -> None:
@@ -70,6 +72,7 @@ class PerfBuffers:
         )
         if possible_cpus() > _FULL_SIZE_CPUS:
             pages //= 4
+        pages = pages * _PAGE_BYTES // mmap.PAGESIZE  # arm64 may have pages of 16 or 64 KiB
         buffer: int | None = create(fd, pages, self._callback, None, None, None)
         if not buffer:
             message = f"cannot open the perf buffers: {os.strerror(ctypes.get_errno())}"
@@ -104,13 +107,16 @@ class Ring:
     def read(self) -> list[bytes]:
         """Take the items that are complete."""
         position, produced, items = self._consumed[0], self._produced[0], []
+        keep_order()  # the kernel marks an item as busy before it moves its position
         while position < produced:
             at = mmap.PAGESIZE + position % self._size
             head = RingItem.from_buffer_copy(self._memory, at)
             if head.busy:
                 break
+            keep_order()  # and it writes an item before it takes the mark off
             at += ctypes.sizeof(head)
             items.append(self._memory[at : at + head.len])
             position += ctypes.sizeof(head) + head.len + -head.len % 8
+        keep_order()  # the items are copied before their room is given back
         self._consumed[0] = position
         return items

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 
 from ebph.errors import UnfitError, reason
+from ebph.host.architecture import ARCHITECTURE
 from ebph.kernel.assets import LIBEBPH
 from ebph.kernel.loader import perf_events
 from ebph.kernel.loader.module import Module, statistic
@@ -19,7 +20,9 @@ PROCESS_HOOKS = {
 PREEMPTION_HOOKS = {"sched_switch": "on_switch"}
 ENFORCING_HOOKS = {"signal_generate": "on_signal_generate"}
 KRETPROBE = "kretprobe:get_signal"
+BIRTH_PROBE = "kprobe:calculate_sigpending"
 _ENTRY, _RETURN = 0, 1
+_SIDES = {"kprobe": _ENTRY, "kretprobe": _RETURN}
 
 
 def call_hooks(hook_set: str, *, kretprobe: bool) -> dict[str, str]:
@@ -31,6 +34,8 @@ def call_hooks(hook_set: str, *, kretprobe: bool) -> dict[str, str]:
         hooks[KRETPROBE] = "on_get_signal_return"
     if hook_set == "full":
         hooks["sys_enter"] = "on_sys_enter"
+    if not ARCHITECTURE.traces_births:
+        hooks[BIRTH_PROBE] = "on_sys_exit"
     return hooks | {"sys_exit": "on_sys_exit"}
 
 
@@ -56,7 +61,7 @@ class Hooks:
         return list(self._links)
 
     def attach(self, hook: str, function: str, copies: int = 1) -> None:
-        """Attach to a tracepoint, `raw:` one, `lsm:HOOK`, KRETPROBE, or libebph's `uprobe:NAME`."""
+        """Attach to a tracepoint, `raw:` one, `lsm:HOOK`, kprobe, or libebph's `uprobe:NAME`."""
         programs = [self._module.load(function, hook, copy) for copy in range(copies)]
         self._last_copies[hook] = programs[-1:]
         self._links[hook] = [self._link(hook, program) for program in programs]
@@ -74,8 +79,8 @@ class Hooks:
 
     def _open_link(self, hook: str, program: int) -> int:
         kind, name = self._module.kind_of(hook), hook.rpartition(":")[2]
-        if kind == "kretprobe":
-            return _attach_probe("kprobe", program, _RETURN, name, 0, 0)
+        if kind in _SIDES:
+            return _attach_probe("kprobe", program, _SIDES[kind], name, 0, 0)
         if kind == "uprobe":
             offset = symbol_offset(LIBEBPH, name)
             return _attach_probe("uprobe", program, _ENTRY, str(LIBEBPH), offset, os.getpid())

@@ -4,6 +4,7 @@ import os
 import platform
 
 from ebph.errors import UnfitError
+from ebph.host.architecture import ARCHITECTURE, MACHINE
 from ebph.host.root import from_here
 from ebph.kernel.loader import toolchain
 from ebph.minimum import REMEDY, shortfall
@@ -14,9 +15,9 @@ _PROBES = "/sys/bus/event_source/devices"
 
 
 def check_architecture() -> None:
-    """Refuse any machine but x86-64, whose call numbers and registers the kernel side uses."""
-    if platform.machine() != "x86_64":
-        message = f"ebpH runs only on x86-64, and this machine is {platform.machine()}"
+    """Refuse a machine whose call numbers and registers the kernel side does not know."""
+    if ARCHITECTURE.name != MACHINE:
+        message = f"ebpH runs only on x86-64 and arm64, and this machine is {MACHINE}"
         raise UnfitError(message, "There is no build for it.")
 
 

@@ -22,6 +22,7 @@ _KINDS = {
     "raw": (_RAW, 0),  # untyped, so that programs on different tracepoints can share stages
     "fexit": (_TRACING, _FEXIT),
     "lsm": (_LSM, _LSM_MAC),
+    "kprobe": (_KPROBE, 0),
     "kretprobe": (_KPROBE, 0),
     "uprobe": (_KPROBE, 0),
     "perf_event": (_TRACEPOINT, 0),

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ebph.errors import UnfitError
+from ebph.host.architecture import ARCHITECTURE
 from ebph.kernel.loader.btf import FUNCTION, STRUCT, TYPEDEF, Btf
-from ebph.kernel.loader.fields import accesses, names, rings, sockets
+from ebph.kernel.loader.fields import accesses, names, registers, rings, sockets
 
 _KERNELS = "The README lists the kernels that ebpH runs on."
 LSM_HOOK = "lsm:bprm_check_security"
@@ -18,7 +19,6 @@ _FIELDS = {
     "TASK_PID": "task_struct.pid",
     "TASK_TGID": "task_struct.tgid",
     "TASK_FLAGS": "task_struct.flags",
-    "TASK_STATUS": "task_struct.thread_info.status",
     "TASK_PARENT": "task_struct.real_parent",
     "TASK_LEADER": "task_struct.group_leader",
     "TASK_COMM": "task_struct.comm",
@@ -60,14 +60,6 @@ _FIELDS = {
     "MM_ARG_START": "mm_struct.arg_start",
     "MM_ENV_END": "mm_struct.env_end",
     "MM_ARG_END": "mm_struct.arg_end",
-    "REGS_ORIG_AX": "pt_regs.orig_ax",
-    "REGS_AX": "pt_regs.ax",
-    "REGS_IP": "pt_regs.ip",
-    "REGS_SP": "pt_regs.sp",
-    "REGS_DI": "pt_regs.di",
-    "REGS_SI": "pt_regs.si",
-    "REGS_DX": "pt_regs.dx",
-    **{f"REGS_{name.upper()}": f"pt_regs.{name}" for name in ("bx", "cx", "bp", "r8", "r9", "r10")},
     "BPRM_FILE": "linux_binprm.file",
     "BPRM_FILENAME": "linux_binprm.filename",
     "BPRM_INTERP": "linux_binprm.interp",
@@ -134,6 +126,7 @@ def _read_btf() -> _Facts:
     try:
         offsets = {"SIZE_INODE": btf.size("inode"), "SIZE_SIGACTION": btf.size("k_sigaction")}
         needed = _FIELDS | accesses.FIELDS | names.FIELDS | sockets.FIELDS
+        needed |= registers.FIELDS[ARCHITECTURE.name]
         optional = names.OPTIONAL_FIELDS | sockets.OPTIONAL_FIELDS | rings.OPTIONAL_FIELDS
         for name, paths in (needed | optional | rings.FIELDS).items():
             offset = next((at for at in map(btf.offset, paths.split()) if at is not None), None)

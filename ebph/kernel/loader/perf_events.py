@@ -5,13 +5,15 @@ import fcntl
 import os
 from pathlib import Path
 
+from ebph.host.architecture import ARCHITECTURE
 from ebph.host.root import from_here
 from ebph.kernel.loader.abi import PerfEventAttributes
 from ebph.kernel.loader.toolchain import checked, native
 
 TRACEFS = "/sys/kernel/tracing"
 _EVENTS = Path(from_here(TRACEFS), "events/raw_syscalls")
-_PERF_EVENT_OPEN, _TYPE_TRACEPOINT, _FD_CLOEXEC = 298, 2, 8
+_PERF_EVENT_OPEN = ARCHITECTURE.number_of("perf_event_open")
+_TYPE_TRACEPOINT, _FD_CLOEXEC = 2, 8
 _SET_BPF = 0x40042408
 
 

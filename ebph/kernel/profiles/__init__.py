@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol, cast
 
+from ebph.kernel.assets import keep_order
 from ebph.kernel.commands import Commands, file_id
 from ebph.kernel.control import Control
 from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS
@@ -76,7 +77,11 @@ def _key(file: FileId) -> bytes:
 
 
 class Profiles:
-    """Reads profiles straight from their blocks, so monitoring never waits for a reader."""
+    """Reads profiles straight from their blocks, so monitoring never waits for a reader.
+
+    Each field is one word, and may be a moment older than the next. Only a new profile needs more:
+    its ref is written last, and so what is read after that was seen must be kept behind it.
+    """
 
     def __init__(self, module: Module, control: Control, pool: Pool, commands: Commands) -> None:
         self._control = control
@@ -133,6 +138,7 @@ class Profiles:
 
     def origin(self, ref: int) -> Origin:
         """Where a profile came from."""
+        keep_order()
         head = self._head(ref)
         return Origin(file_id(head.file), head.name, head.parent, bool(head.inherited))
 
@@ -142,6 +148,7 @@ class Profiles:
 
     def state(self, ref: int) -> State:
         """A profile's status and counters."""
+        keep_order()
         head = self._head(ref)
         counters = {name: getattr(head, name) for name in _COUNTERS}
         counters["last_mod"] = min(counters["last_mod"], counters["train_count"])
@@ -163,6 +170,7 @@ class Profiles:
 
     def pairs(self, ref: int) -> PairTable:
         """A profile's two sets."""
+        keep_order()
         return pages.read_pairs(self._pool, _index(ref))
 
     def size(self, ref: int) -> int:
@@ -202,7 +210,7 @@ class Profiles:
         head.stamp = self._serial << 32
         head.ref = ref
         self._control.identity.profile_offset += 1
-        self._by_file.put(_key(file), u64(ref))
+        self._by_file.put(_key(file), u64(ref))  # the kernel publishes it behind a barrier
         return ref
 
     def set_response(self, ref: int, response: Response) -> None:

@@ -1,35 +1,41 @@
 """Names and codes of system calls.
 
-A call is its name: `write` has one code whether it came by `syscall` or by `int 0x80`. Codes are
-the x86-64 number plus one, then one each for x32 and for impossible numbers, then the calls that
-only i386 has. Code 0 is "no call". Codes are never stored; files hold names.
+A call is its name: `write` has one code on every architecture, in 64 and in 32 bits. Codes are the
+x86-64 number plus one, then one each for x32 and for impossible numbers, then the calls that only
+i386 has, and then those that only ARM has. Code 0 is "no call". Recordings store codes, so none may
+ever change. All other files hold names.
 """
 
 from ebph.model.calls import tables
 
 NATIVE_CALLS = 512
+"""The kernel's tables, in any mode, are shorter than this."""
 X32 = NATIVE_CALLS + 1
 UNKNOWN = NATIVE_CALLS + 2
+_PRIVATE_TO_ARM = "cacheflush", "set_tls"
+"""They are numbered far beyond its table. See bpf/kernel/arm64.h."""
 
 
-def _numbered(table: str) -> dict[int, str]:
+def numbered(table: str) -> dict[int, str]:
+    """The calls of one of `tables` by number, with those that all have."""
     names = dict(enumerate(table.split()))
     names.update(enumerate(tables.COMMON.split(), tables.COMMON_START))
     return {number: name for number, name in names.items() if name != "-"}
 
 
-_X86_64 = _numbered(tables.X86_64)
-_I386 = _numbered(tables.I386)
-_NAMES = [
-    "",
-    *(_X86_64.get(number, f"syscall_{number}") for number in range(NATIVE_CALLS)),
-    "x32",
-    "unknown",
-    *sorted(set(_I386.values()) - set(_X86_64.values())),
-]
+def _all_names() -> list[str]:
+    first = numbered(tables.X86_64)
+    names = ["", *(first.get(n, f"syscall_{n}") for n in range(NATIVE_CALLS)), "x32", "unknown"]
+    for table in (tables.I386, tables.ARM, tables.ARM64):
+        names += sorted(set(numbered(table).values()).difference(names))
+    return [*names, *_PRIVATE_TO_ARM]
+
+
+_NAMES = _all_names()
 _CODES = {name: code for code, name in enumerate(_NAMES) if code}
 # A call that had no name when it was stored keeps answering to its number.
 _CODES.update((f"syscall_{number}", number + 1) for number in range(NATIVE_CALLS))
+CODES = range(len(_NAMES))
 
 
 def name_of(code: int) -> str:
@@ -42,13 +48,8 @@ def code_of(name: str) -> int:
     return _CODES[name]
 
 
-def native_code(number: int) -> int:
-    """The code of an x86-64 call number from 0 to NATIVE_CALLS - 1."""
-    return number + 1
-
-
-def i386_code(number: int) -> int:
-    """The code of an i386 call number from 0 to NATIVE_CALLS - 1."""
-    if number >= tables.COMMON_START:
-        return native_code(number)
-    return _CODES[_I386[number]] if number in _I386 else UNKNOWN
+def codes_by_number(table: str) -> tuple[int, ...]:
+    """The code of each number below NATIVE_CALLS, in one of `tables`."""
+    names, first_nameless = numbered(table), 0 if table is tables.X86_64 else tables.COMMON_START
+    nameless = [UNKNOWN] * first_nameless + list(range(first_nameless + 1, NATIVE_CALLS + 1))
+    return tuple(_CODES[names[n]] if n in names else code for n, code in enumerate(nameless))

@@ -10,7 +10,9 @@ _PROCESS_CALLS |= {"kill", "tkill", "tgkill", "pidfd_send_signal", "rt_sigqueuei
 _LOADER_CACHE, _C_LIBRARY = '"/etc/ld.so.cache"', '/libc.so.6"'
 # What glibc's loader calls, each by any of its names, before it opens the C library and after.
 _LOADER_FIRST = "execve execveat", "brk", "access faccessat", "mmap mmap2", "close"
-_LOADER_THEN = "read", "mprotect", "newfstatat fstat fstat64 statx", "arch_prctl set_thread_area"
+_LOADER_THEN = "read", "mprotect", "newfstatat fstat fstat64 statx"
+# It sets the thread pointer by a call, but not on arm64, which also has no `access`.
+_SETS_THREAD_POINTER = "arch_prctl set_thread_area set_tls"
 
 
 @dataclass
@@ -67,7 +69,8 @@ class Omissions:
             return "every call failed"
         if "execve" in self.calls and self.any_cut_short and self.calls <= _PROCESS_CALLS:
             return "it has only those that start and end processes"
-        expected = _LOADER_FIRST + (_LOADER_THEN if self.any_cut_short else ())
+        then = [*_LOADER_THEN, _SETS_THREAD_POINTER] if "access" in self.calls else _LOADER_THEN
+        expected = [*_LOADER_FIRST, *then] if self.any_cut_short else _LOADER_FIRST
         for names in map(str.split, expected if self._loader_ran else ()):
             if self.calls.isdisjoint(names):
                 return f"the C library is loaded, but there is no {names[0]}"
