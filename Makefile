@@ -12,6 +12,8 @@ TEST_PACKAGES := $(INSTALL_PACKAGES) clang-format git strace procps util-linux m
 TEST_PACKAGES += prometheus rsyslog lintian
 LOADER_PACKAGES := musl-tools libc6-i386
 GUEST_PACKAGES := qemu-system-x86 mmdebstrap busybox-static e2fsprogs kmod xz-utils
+ARM64_PACKAGES := qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+ARM64_PACKAGES += binutils-arm-linux-gnueabihf linux-libc-dev-armhf-cross
 # Apache comes without its service, and sshd is only unpacked, so neither is started on the host.
 SERVICE_PACKAGES := redis-server postgresql
 SERVICE_PACKAGES += apache2-bin libapache2-mod-php php-cli php-sqlite3 php-gd mediawiki
@@ -24,8 +26,12 @@ C_SOURCES := $(wildcard bpf/*.[ch] bpf/*/*.[ch] libebph/*.[ch] demo/*.c bench/*.
 C_SOURCES += $(wildcard tests/programs/loaded/*.c)
 PROGRAMS := $(patsubst tests/programs/%.c,build/programs/%,$(wildcard tests/programs/*.c))
 PROGRAMS += build/programs/loaded/ready
+# The same files for the arm64 guest, with a 32-bit program of its own and without other loaders.
+ARM64_FILES := $(filter-out %/i386 %/ready,$(PROGRAMS)) build/programs/arm build/anomaly
+ARM64_FILES += build/programs/loaded/bare.so
+ARM64_FILES := $(addprefix build/arm64/,$(ARM64_FILES) libebph/libebph.so)
 
-.PHONY: help setup packages tools run demo install uninstall deb image test test-daemon test-live test-others guest-images soak bench trial quick guest lint format clean
+.PHONY: help setup packages arm64-packages tools run demo install uninstall deb image test test-daemon test-live test-others test-arm64 guest-images soak bench trial quick guest lint format clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -39,7 +45,8 @@ packages:
 	@$(NEED) $(DAEMON_PACKAGES)
 	@$(PYTHON) -B -c 'import ebph.launch; ebph.launch.check_python()'
 
-libebph/libebph.so: libebph/libebph.c libebph/commands.h | packages
+libebph/libebph.so build/arm64/libebph/libebph.so: libebph/libebph.c libebph/commands.h | packages
+	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(WARNINGS) -fPIC -shared -Wl,-Bsymbolic-functions -o $@ $<
 
 vendor/ready: requirements-top.txt | packages
@@ -71,7 +78,7 @@ image: setup ## build an OCI image in dist/, from Debian's packages; it takes ro
 	@$(NEED) $(INSTALL_PACKAGES) mmdebstrap
 	$(PYTHON) -m installer.image dist
 
-build/anomaly: demo/anomaly.c | packages
+build/anomaly build/arm64/build/anomaly: demo/anomaly.c | packages
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(WARNINGS) -o $@ $<
 
@@ -80,12 +87,30 @@ build/micro: bench/micro.c | packages
 	$(CC) $(CFLAGS) $(WARNINGS) -D_GNU_SOURCE -o $@ $<
 
 # These make every call themselves, so that a test knows each one.
-build/programs/play build/programs/i386: CFLAGS += -static -nostdlib -fno-stack-protector
+build/programs/play build/programs/i386 build/arm64/build/programs/play: CFLAGS += -static -nostdlib -fno-stack-protector
 build/programs/i386: CFLAGS += -m32
 # Inlined, atoi would call what only glibc 2.38 has, and these also run in Debian 12 guests.
+BUILD_PROGRAM = mkdir -p $(@D) && $(CC) $(CFLAGS) $(WARNINGS) -D_GNU_SOURCE -fno-inline -pthread -o $@ $<
 build/programs/%: tests/programs/%.c | packages
-	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(WARNINGS) -D_GNU_SOURCE -fno-inline -pthread -o $@ $<
+	$(BUILD_PROGRAM)
+
+arm64-packages:
+	@$(NEED) $(ARM64_PACKAGES)
+
+$(ARM64_FILES): private CC := aarch64-linux-gnu-gcc
+$(ARM64_FILES): | arm64-packages
+build/arm64/build/programs/%: tests/programs/%.c
+	$(BUILD_PROGRAM) -Ibuild/arm64
+
+build/arm64/build/programs/play: build/arm64/numbers.h
+build/arm64/numbers.h: tests/reference.py ebph/model/calls/tables.py | packages
+	mkdir -p $(@D) && $(PYTHON) -m tests.reference > $@.new && mv $@.new $@
+
+build/arm64/build/programs/loaded/bare.so: tests/programs/loaded/bare.c
+	$(BUILD_PROGRAM) -fPIC -shared -nostdlib
+
+build/arm64/build/programs/arm: tests/programs/arm.s
+	mkdir -p $(@D) && arm-linux-gnueabihf-as -o $@.o $< && arm-linux-gnueabihf-ld -o $@ $@.o
 
 # One program for each kind of loader. Those that a guest lacks are copied, and found in the cwd.
 build/programs/loaded/ready: $(addprefix tests/programs/loaded/,caller.c library.c bare.c) | packages
@@ -108,14 +133,15 @@ build/programs/loaded/ready: $(addprefix tests/programs/loaded/,caller.c library
 	$(VENV)/pip install --quiet --requirement $<
 	@touch $@
 
-tools: setup .venv/ready build/anomaly build/micro $(PROGRAMS)
+tools: setup .venv/ready build/anomaly build/micro $(PROGRAMS) $(ARM64_FILES)
 	@$(NEED) $(TEST_PACKAGES) $(GUEST_PACKAGES)
 
-# The live tests mostly wait, so the others run beside them. The guests take two cores to themselves.
+# The live tests mostly wait, so the others run beside them, and so does the short arm64 guest.
+# The other guests take two cores to themselves.
 test: lint ## every check and test
 	@$(MAKE) --jobs 3 --keep-going --output-sync --no-print-directory \
-	    test-daemon test-live test-others guest-images
-	$(VENV)/pytest -m "not soak" tests/guest
+	    test-daemon test-live test-others test-arm64
+	$(VENV)/pytest -m "not soak" tests/guest -k "not arm64"
 
 test-daemon:
 	$(VENV)/pytest -m "not soak" tests/live/daemon
@@ -126,8 +152,11 @@ test-live:
 test-others:
 	MAKEFLAGS= $(VENV)/pytest -m "not soak" --ignore tests/live --ignore tests/guest
 
+test-arm64: guest-images
+	nice $(VENV)/pytest -m "not soak" tests/guest/test_guests.py -k arm64
+
 guest-images:
-	$(VENV)/python -m tests.guest.image 6.1 trixie
+	$(VENV)/python -m tests.guest.image 6.1 trixie arm64
 
 soak: tools ## the long tests, which CI leaves out
 	$(VENV)/pytest -m soak --timeout 3600
@@ -159,7 +188,7 @@ endif
 # The command reaches the guest as it was typed, with each $ and quote in it.
 unexport RUN
 guest: export GUEST_COMMAND := $(value RUN)
-guest: tools ## a root shell in a guest, or RUN='command' there; KERNEL is 6.1, 6.12, cgroup1, trixie, sid or bullseye
+guest: tools ## a root shell in a guest, or RUN='command' there; KERNEL is 6.1, 6.12, cgroup1, trixie, sid, arm64 or bullseye
 	@$(VENV)/python -m tests.guest.machine $(KERNEL) "$$GUEST_COMMAND"
 
 lint: tools ## ruff, mypy, the layout of imports, and clang-format

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from ebph.host.architecture import ARCHITECTURE
 from ebph.settings.fields import Settings
 from tests.harness import Daemon, install, lent
 from tests.kernel_side import monitoring
@@ -15,6 +16,14 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "soak: long; runs under `make soak`")
     config.addinivalue_line("markers", "slow: too slow under emulation; guests run it only in soak")
     config.addinivalue_line("markers", "every_call: needs hooks that `--hooks accesses` lacks")
+    config.addinivalue_line("markers", "only_on(architecture): of what no other one has")
+
+
+def pytest_collection_modifyitems(config, items):
+    marks = {item: item.get_closest_marker("only_on") for item in items}
+    others = {item for item, mark in marks.items() if mark and mark.args != (ARCHITECTURE.debian,)}
+    config.hook.pytest_deselected(items=list(others))
+    items[:] = [item for item in items if item not in others]
 
 
 class SharedDaemons:

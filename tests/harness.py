@@ -14,6 +14,7 @@ import pytest
 from ebph.client import Client
 from ebph.daemon.service.pidfile import running_pid
 from ebph.errors import NoDaemonError, UsageError
+from ebph.host.architecture import ARCHITECTURE
 from ebph.host.cgroups import cgroup_of, find_cgroup
 from ebph.model.workloads.cgroups import place_of
 from ebph.paths import Paths
@@ -23,6 +24,8 @@ BIN = HOME / "bin"
 CACHE = HOME / "build/bytecode"
 WHOLE_HOST = "the whole host"
 IN_GUEST = os.path.exists("/.ebph-guest")
+HAS_LSM = IN_GUEST and ARCHITECTURE.debian == "amd64"
+"""Whether BPF LSM is sure to work here."""
 PATIENCE = 180 if IN_GUEST else 30
 
 # A child of pytest is Python until it execs, and would pass any LFC on to the program.
@@ -102,6 +105,11 @@ def separate_cgroup(*names):
 def built(name):
     path = HOME / "build" / (name if name == "anomaly" else f"programs/{name}")
     return path if path.exists() else Path(shutil.which(name))
+
+
+def package(version):
+    """In a guest, the .deb of version 1 or 2."""
+    return f"/exchange/ebph_{version}_{ARCHITECTURE.debian}.deb"
 
 
 def install(name, path):

@@ -1,11 +1,17 @@
-"""What the model says of the arguments that tests/programs/play.c is given."""
+"""What the model says of the arguments that tests/programs/play.c is given.
 
+As a program, it prints the table by which play.c finds arm64's number for one of x86-64.
+"""
+
+from ebph.host.architecture import ARCHITECTURE
 from ebph.model import calls
 from ebph.model import pairs as model_pairs
+from ebph.model.calls.architectures import ARM64, X86_64
 from ebph.model.profile import Finding, Profile, Rules
 from ebph.model.thread import Thread
 
 _PROLOGUE = ("execve", "prctl", "seccomp", "rt_sigaction")
+FORK = "fork" if ARCHITECTURE is X86_64 else "clone"
 COUNTERS = ("status", "count", "train_count", "last_mod", "anomalies", "limit_progress")
 
 
@@ -15,16 +21,23 @@ def named(pairs):
 
 
 def number(name):
-    return calls.code_of(name) - 1
+    """How a call is spelt for `play`."""
+    return X86_64.number_of(name)
+
+
+def _own_number(architecture, code):
+    """The number of a call, or if there is no such call, a number that has none."""
+    codes = architecture.native_codes
+    return codes.index(code if code in codes else calls.UNKNOWN)
 
 
 def _code(word):
     if word.startswith("i"):
-        return calls.i386_code(int(word[1:]))
+        return X86_64.compat_codes[int(word[1:])]
     value = int(word) & 0xFFFFFFFF  # the kernel looks at no more
     if value < calls.NATIVE_CALLS:
-        return calls.native_code(value)
-    return calls.X32 if value >> 30 == 1 else calls.UNKNOWN
+        return ARCHITECTURE.native_codes[_own_number(ARCHITECTURE, X86_64.native_codes[value])]
+    return calls.X32 if value >> 30 == 1 and ARCHITECTURE is X86_64 else calls.UNKNOWN
 
 
 class Reference:
@@ -70,8 +83,8 @@ class Reference:
                 thread.leave_handler()
             elif word == "{":
                 child = thread.fork()
-                self._call(thread, calls.code_of("fork"))
-                self._call(child, calls.code_of("fork"))
+                self._call(thread, calls.code_of(FORK))
+                self._call(child, calls.code_of(FORK))
                 self._block(child, words)
                 self._call(thread, calls.code_of("wait4"))
             elif word == ".":
@@ -79,3 +92,7 @@ class Reference:
                 self._call(thread, calls.code_of("read"))
             else:
                 self._call(thread, _code(word))
+
+
+if __name__ == "__main__":
+    print(*(_own_number(ARM64, code) for code in X86_64.native_codes), sep=",")

@@ -13,6 +13,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from bench.guest import foreign
+from bench.guest.commands import run
+
 MODULE_FOLDERS = ["arch", "crypto", "lib", "fs", "net/9p", "drivers/virtio", "drivers/block"]
 BOOT_MODULES = ["virtio_pci", "virtio_blk", "crc32c", "ext4", "9pnet_virtio", "9p"]
 MAX_AGE_SECONDS = 30 * 86400
@@ -41,31 +44,32 @@ class Recipe(NamedTuple):
     """Changes the root folder, once the packages are in it."""
     sources: Sequence[Path]
     """The files that define the recipe. A change to one of them rebuilds the image."""
+    architecture: str = "amd64"
+    """The packages of any other are unpacked without their scripts: see foreign.py."""
 
 
-def run(*command: object, check: bool = True) -> str:
-    """The output of a command. If it fails, the error has all that it printed."""
-    words = [str(word) for word in command]
-    result = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    if check and result.returncode:
-        raise RuntimeError(f"{words} failed: {result.stdout}{result.stderr}")
-    return result.stdout
-
-
-def _dependencies(root: Path, package: str) -> list[str]:
-    return re.findall(r"Depends: (\S+)", run("chroot", root, "apt-cache", "depends", package))
-
-
-def _install_kernel(name: str, kernel: str, root: Path, folder: Path) -> str:
+def _install_kernel(name: str, recipe: Recipe, root: Path, folder: Path) -> str:
     """Unpack a kernel by hand: installing it would build an initramfs that nothing boots."""
-    [package] = [each for each in _dependencies(root, kernel) if each.startswith("linux-image")]
+    settings = {
+        "Dir": root,
+        "Dir::State::status": root / "var/lib/dpkg/status",
+        "APT::Architecture": recipe.architecture,
+        "APT::Architectures::": recipe.architecture,
+    }
+    of_root = [f"-o{setting}={value}" for setting, value in settings.items()]
+
+    def dependencies(package: str) -> list[str]:
+        return re.findall(r"Depends: (\S+)", run("apt-cache", *of_root, "depends", package))
+
+    [package] = [it for it in dependencies(recipe.kernels[name]) if it.startswith("linux-image")]
     release = package.removeprefix("linux-image-")
-    parts = [each for each in _dependencies(root, package) if each.endswith(release)]
+    packages = package, *(it for it in dependencies(package) if it.endswith(release))
     with tempfile.TemporaryDirectory(dir=root) as directory:
         scratch = Path(directory)
-        run("chroot", root, "env", "-C", scratch.name, "apt-get", "download", package, *parts)
+        run("env", "-C", scratch, "apt-get", *of_root, "download", *packages, "busybox-static")
         for archive in scratch.glob("*.deb"):
             run("dpkg", "-x", archive, scratch)
+        shutil.copy(next(scratch.glob("**/bin/busybox")), folder)
         shutil.copy(max(scratch.rglob("vmlinuz*"), key=os.path.getsize), folder / f"vmlinuz-{name}")
         [source] = scratch.glob(f"**/lib/modules/{release}")
         modules = root / "lib/modules" / release
@@ -73,24 +77,24 @@ def _install_kernel(name: str, kernel: str, root: Path, folder: Path) -> str:
             shutil.copytree(source / "kernel" / part, modules / "kernel" / part)
         for index in source.glob("modules.*"):
             shutil.copy(index, modules)
-    run("chroot", root, "depmod", release)
+    run("depmod", "--basedir", root, release)
     return release
 
 
 def _build_initramfs(name: str, release: str, root: Path, folder: Path) -> None:
     # Which of them are built in, or gone, differs between kernels.
-    modprobe = ["modprobe", "-S", release, "--show-depends", "-a", *BOOT_MODULES]
-    plan = run("chroot", root, *modprobe, check=False)
+    modprobe = ["modprobe", "-C", os.devnull, "-d", root, "-S", release, "--show-depends", "-a"]
+    plan = run(*modprobe, *BOOT_MODULES, check=False)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         tree = Path(scratch)
         (tree / "bin").mkdir()
         (tree / "modules").mkdir()
-        shutil.copy("/bin/busybox", tree / "bin")
+        shutil.copy(folder / "busybox", tree / "bin")
         (tree / "init").write_text(INIT)
         (tree / "init").chmod(0o755)
-        modules = dict.fromkeys(re.findall(r"^insmod /(\S+)", plan, re.MULTILINE))
+        modules = dict.fromkeys(re.findall(r"^insmod (\S+)", plan, re.MULTILINE))
         for order, module in enumerate(modules):
-            content = subprocess.check_output(["xzcat", "--force", root / module])
+            content = subprocess.check_output(["xzcat", "--force", module])
             (tree / f"modules/{order:02}.ko").write_bytes(content)
         pack = f"find . | busybox cpio -o -H newc > {folder}/initramfs-{name}"
         run("env", "-C", tree, "sh", "-c", pack)
@@ -102,9 +106,12 @@ def _build(recipe: Recipe, folder: Path) -> None:
     # The index of sid expires in a week, so a snapshot's has. The signature is still checked.
     if recipe.suite == "sid":
         options.append('--aptopt=Acquire::Check-Valid-Until "false"')
-    run("mmdebstrap", "--variant=apt", *options, recipe.suite, root)
-    for name, kernel in recipe.kernels.items():
-        _build_initramfs(name, _install_kernel(name, kernel, root, folder), root, folder)
+    if recipe.architecture == "amd64":
+        run("mmdebstrap", "--variant=apt", *options, recipe.suite, root)
+    else:
+        foreign.unpack(recipe.architecture, recipe.suite, options, root)
+    for name in recipe.kernels:
+        _build_initramfs(name, _install_kernel(name, recipe, root, folder), root, folder)
     (root / "exchange").mkdir()
     (root / ".ebph-guest").touch()
     (root / "etc/hostname").write_text("guest\n")
@@ -118,7 +125,8 @@ def image(recipe: Recipe) -> Path:
     """The folder with a recipe's disk and kernels. A change, or a month's age, rebuilds it."""
     caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     cache = Path(caches, "ebph-guests", recipe.name)
-    definition = b"".join(path.read_bytes() for path in (Path(__file__), *recipe.sources))
+    sources = Path(__file__), Path(foreign.__file__), *recipe.sources
+    definition = b"".join(path.read_bytes() for path in sources)
     folder = cache / hashlib.sha256(definition).hexdigest()[:12]
     cache.mkdir(parents=True, exist_ok=True)
     with open(cache / "lock", "w") as lock:

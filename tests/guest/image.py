@@ -14,6 +14,11 @@ class System(NamedTuple):
     suite: str
     kernel: str = "linux-image-amd64"
     options: str = ""
+    architecture: str = "amd64"
+
+    @property
+    def image_name(self):
+        return self.suite if self.architecture == "amd64" else f"{self.suite}-{self.architecture}"
 
 
 _CGROUP_V1 = "systemd.unified_cgroup_hierarchy=0 systemd.legacy_systemd_cgroup_controller=1"
@@ -23,6 +28,7 @@ SYSTEMS = {
     "cgroup1": System("bookworm", options=_CGROUP_V1),
     "trixie": System("trixie"),
     "sid": System("sid", options="preempt=full"),
+    "arm64": System("bookworm", "linux-image-arm64", architecture="arm64"),
     "bullseye": System("bullseye"),  # too old for ebpH
 }
 _BASE = """python3 python3-bpfcc python3-daemon python3-ujson systemd systemd-sysv dbus kmod mount
@@ -34,6 +40,7 @@ _RUNTIMES = "podman crun runc catatonit docker.io apparmor busybox-static"
 PACKAGES = {
     "bullseye": _BASE,
     "bookworm": f"{_BASE} {_TESTS} {_RUNTIMES}",
+    "bookworm-arm64": f"{_BASE} {_TESTS} binutils",
     "trixie": f"{_BASE} {_TESTS} {_RUNTIMES} docker-cli make gcc libc6-dev",
     "sid": f"{_BASE} {_TESTS} make gcc libc6-dev util-linux-extra",
 }
@@ -54,7 +61,7 @@ IgnoreSIGPIPE=no
 
 # They would cost time, or take the console from the job.
 MASKED = ["serial-getty@ttyS0", "getty@tty1", "getty-static", "systemd-logind", "e2scrub_reap"]
-MASKED += ["apparmor"]
+MASKED += ["serial-getty@ttyAMA0", "apparmor"]
 
 
 def _furnish(root):
@@ -71,9 +78,11 @@ def _furnish(root):
 
 def image_of(name):
     """The folder with a system's disk and kernel. The systems of one suite share it."""
-    suite = SYSTEMS[name].suite
-    kernels = {system.kernel: system.kernel for system in SYSTEMS.values() if system.suite == suite}
-    return image(Recipe(suite, suite, PACKAGES[suite].split(), kernels, _furnish, [Path(__file__)]))
+    system = SYSTEMS[name]
+    shared = system.image_name
+    kernels = {it.kernel: it.kernel for it in SYSTEMS.values() if it.image_name == shared}
+    parts = PACKAGES[shared].split(), kernels, _furnish, [Path(__file__)]
+    return image(Recipe(shared, system.suite, *parts, system.architecture))
 
 
 if __name__ == "__main__":

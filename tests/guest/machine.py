@@ -38,22 +38,16 @@ class Guest:
         self.exchange = HOME / "build/guests" / name
         shutil.rmtree(self.exchange, ignore_errors=True)
         self.exchange.mkdir(parents=True)
+        built = HOME / "build/arm64" if SYSTEMS[system].architecture == "arm64" else HOME
         compiled = [path.relative_to(HOME) for path in HOME.glob("ebph/**/__pycache__")]
-        run(
-            "tar",
-            "cf",
-            self.exchange / "checkout.tar",
-            *checkout_files(),
-            *_BUILT,
-            *compiled,
-            cwd=HOME,
-        )
+        files = *checkout_files(), *compiled, "-C", built, *_BUILT
+        run("tar", "cf", self.exchange / "checkout.tar", *files, cwd=HOME)
         (self.exchange / "job").write_text(_PREAMBLE + job)
 
     def command(self, serial):
         """QEMU's command line, with the console on the character device `serial`."""
-        _, kernel, options = SYSTEMS[self.system]
-        return qemu_command(image_of(self.system), kernel, self.exchange, serial, options)
+        _, kernel, *machine = SYSTEMS[self.system]
+        return qemu_command(image_of(self.system), kernel, self.exchange, serial, *machine)
 
     def run(self, seconds):
         """Boot, and wait until the job has powered the guest off."""

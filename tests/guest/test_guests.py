@@ -14,7 +14,14 @@ from tests.harness import HOME, run
 
 SECONDS = 4500
 MAKE_GUEST = "make", "--no-print-directory", "guest"
-RELEASES = {"6.1": "6.1.", "6.12": "6.12.", "trixie": "6.12.", "sid": "", "cgroup1": "6.1."}
+RELEASES = {
+    "6.1": "6.1.",
+    "6.12": "6.12.",
+    "trixie": "6.12.",
+    "sid": "",
+    "cgroup1": "6.1.",
+    "arm64": "6.1.",
+}
 
 
 def files(folder, *names):
@@ -22,19 +29,32 @@ def files(folder, *names):
 
 
 inside = functools.partial(files, "guest/inside")
-CORE = files("live/bpf", "verifier", "equivalence", "uprobes")
-CORE += files("guest/inside/kernel", "kretprobe") + files("live/daemon/response", "response")
-CORE += files("live/baselines", "refusal")  # last, since it ends the daemons that the others share
+CORE = files("live/bpf", "verifier", "equivalence")
 ALL = ["tests/test_build.py::test_no_compiler_warnings", "tests/live", "tests/guest/inside/kernel"]
 DEMO = ["tests/test_build.py::test_demo"]
 SERVICE = inside("service", "units", "upgrade", "service_identity", "before_reboot")
 REBOOTED = inside("rebooted")
 containers = functools.partial(files, "guest/inside/containers")
+# Every program loads, and a child of a fork has the model's anomalies.
+ARM64_CORE = ["tests/live/bpf/test_verifier.py::test_steps[under]"]
+ARM64_CORE += ["tests/live/bpf/test_equivalence.py::test_a_child_inherits_window_and_lfc[full]"]
 # What each system runs before its reboot, and after. They start in this order.
+# For time, the two share out the rest. `refusal` ends the daemons that the tests before it share.
 CI_PLANS = {
-    "6.1": (CORE + SERVICE, []),
+    "6.1": (
+        CORE
+        + files("guest/inside/kernel", "kretprobe")
+        + files("live/daemon/response", "response")
+        + inside("service", "upgrade", "service_identity"),
+        [],
+    ),
     "trixie": (
-        CORE + inside("service", "units") + containers("engines") + inside("before_reboot"),
+        CORE
+        + files("live/bpf", "uprobes")
+        + files("live/baselines", "refusal")
+        + inside("service", "units")
+        + containers("engines")
+        + inside("before_reboot"),
         REBOOTED,
     ),
 }
@@ -43,6 +63,16 @@ SOAK_PLANS = {
     "trixie": (DEMO + ALL + SERVICE, REBOOTED),
     "6.12": (ALL + inside("import", "make_install"), []),
     "sid": (DEMO + ALL + inside("skipping"), []),
+}
+ARM64_PLANS = {
+    "calls": (
+        files("live/bpf", "oddities", "equivalence", "uprobes", "detection")
+        + files("guest/inside/kernel", "kretprobe")
+        + files("live/daemon/response", "response")
+        + files("live/replay", "strace"),
+        [],
+    ),
+    "services": (["tests/live/baselines", *inside("service", "units", "before_reboot")], REBOOTED),
 }
 CONTAINER_PLANS = {
     "trixie": (containers("engines", "churn", "image"), []),
@@ -64,6 +94,9 @@ if [ -e /rebooted ]; then
 else
     uname -r > /exchange/release
     case '{first}' in *test_demo*) rm build/anomaly libebph/libebph.so;; esac  # it builds them
+    case $(uname -m)'{first}' in aarch64*test_service*) for version in 1 2; do
+        python3 -m installer.deb /exchange $version
+    done;; esac
     tests first {first}
     if [ -n '{second}' ]; then touch /rebooted && systemctl reboot && sleep infinity; fi
 fi
@@ -72,12 +105,14 @@ fi
 
 def run_guests(plans, marks, purpose="", more_files=(), hooks="full"):
     """Run the guests two at a time, and return each one's folder and plan."""
-    guests, packages = {}, [deb.build(HOME / "build/guests", version) for version in ("1", "2")]
+    guests = {}
     for system, (first, second) in plans.items():
         job = JOB.format(first=" ".join(first), second=" ".join(second), marks=marks, hooks=hooks)
         guests[system] = Guest(system, system + purpose, job)
-        for package in (*packages, *more_files):
-            shutil.copy(package, guests[system].exchange)
+        for version in ("1", "2") if system != "arm64" else ():  # that one builds its own
+            deb.build(guests[system].exchange, version)
+        for file in more_files:
+            shutil.copy(file, guests[system].exchange)
     with ThreadPoolExecutor(2) as pool:
         runs = [pool.submit(guest.run, SECONDS) for guest in guests.values()]
         while "6.12" in guests and wait(runs, timeout=1).not_done:
@@ -130,11 +165,24 @@ def test_the_core(core, system):
     assert_passed(system, *core[system])
 
 
+@pytest.mark.timeout(SECONDS)
+def test_arm64_loads_and_detects():
+    assert_passed("arm64", *run_guests({"arm64": (ARM64_CORE, [])}, "not soak")["arm64"])
+
+
 @pytest.mark.soak
 @pytest.mark.timeout(3 * SECONDS)
 @pytest.mark.parametrize("system", SOAK_PLANS)
 def test_everything(everything, system):
     assert_passed(system, *everything[system])
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(2 * SECONDS)
+@pytest.mark.parametrize("part", ARM64_PLANS)
+def test_arm64(part):
+    results = run_guests({"arm64": ARM64_PLANS[part]}, "not soak", f"-{part}")
+    assert_passed("arm64", *results["arm64"])
 
 
 @pytest.mark.soak

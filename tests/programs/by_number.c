@@ -12,6 +12,10 @@
 #define ARGUMENTS 6
 #define TEXT_BYTES 4096
 
+#ifndef __x86_64__
+#define MAP_32BIT 0
+#endif
+
 /* A text is copied to where a 32-bit pointer reaches it. */
 static long value_of(const char *argument)
 {
@@ -24,6 +28,7 @@ static long value_of(const char *argument)
     return (long)strncpy(text, argument, TEXT_BYTES - 1);
 }
 
+#ifdef __x86_64__
 static int i386_call(long number, const long *values)
 {
     register long sixth __asm__("r12") = values[5];
@@ -34,14 +39,17 @@ static int i386_call(long number, const long *values)
                      : "memory", "r8", "r9", "r10", "r11");
     return (int)number < 0 ? -(int)number : 0;
 }
+#endif
 
 int main(int count, char **words)
 {
     long number = value_of(words[2]), values[ARGUMENTS] = {0};
     for (int i = 0; i < ARGUMENTS && i + 3 < count; i++)
         values[i] = value_of(words[i + 3]);
+#ifdef __x86_64__
     if (!strcmp(words[1], "i386"))
         return i386_call(number, values);
+#endif
     long result = syscall(number, values[0], values[1], values[2], values[3], values[4], values[5]);
     return result < 0 ? errno : 0;
 }

@@ -22,6 +22,7 @@ struct memory {
     uint32_t arguments[4];
 };
 
+#ifdef __x86_64__
 static int socketcall(struct memory *memory, int call, int fd, void *pointer, int size)
 {
     int result = I386_SOCKETCALL;
@@ -34,6 +35,10 @@ static int socketcall(struct memory *memory, int call, int fd, void *pointer, in
                      : "memory", "r8", "r9", "r10", "r11");
     return result;
 }
+#else
+#define MAP_32BIT 0
+#define socketcall(...) -1
+#endif
 
 int main(int count, char **words)
 {

@@ -20,10 +20,17 @@ static int jumps;
 /* Places for uprobes. A kernel that makes a trampoline's call of a nop takes one of these two. */
 long probed(long result);
 #define PLACE(name) ".globl " name "; .type " name ", @function; .size " name ", 1; " name ":"
+#ifdef __x86_64__
+#define PASS_ON "mov %rdi, %rax\n"
 #define NOP5 ".byte 0x0f, 0x1f, 0x44, 0, 0\n"
 #define NOP10 ".byte 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0\n"
-__asm__(".text; .p2align 5\n" PLACE("probed") "mov %rdi, %rax\n" PLACE("nop5") NOP5 PLACE("nop10")
-            NOP10 "ret");
+#else
+#define PASS_ON "mov x0, x0\n"
+#define NOP5 "nop\n"
+#define NOP10 "nop\n"
+#endif
+__asm__(".text; .p2align 5\n" PLACE("probed") PASS_ON PLACE("nop5") NOP5 PLACE("nop10") NOP10
+        "ret");
 
 static void on_alarm(int number)
 {

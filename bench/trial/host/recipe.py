@@ -6,7 +6,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from bench.guest.image import Recipe, run
+from bench.guest.commands import run
+from bench.guest.image import Recipe
 
 KERNEL = "trixie"
 _FURNISH = Path(__file__).with_name("files") / "furnish.sh"

@@ -19,14 +19,14 @@ from tests.guest.inside.service import (
     spare_compiling,
     unit,
 )
-from tests.harness import HOME, assert_one_line, finish, install, run, running, wait_for
+from tests.harness import HOME, assert_one_line, finish, install, package, run, running, wait_for
 
 SETTINGS = SERVICE.paths.settings
 
 
 def test_install_and_enable(shared):
     shared.kill()  # they would each follow all that the service does, on the same emulated CPU
-    run("dpkg", "--install", "/exchange/ebph_1_amd64.deb")
+    run("dpkg", "--install", package(1))
     spare_compiling()
     run("systemctl", "enable", "--now", "ebphd")
     rows = json.loads(run("ebph-ps", "--json", env={"PATH": "/usr/bin"}).stdout)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.guest.inside.service import SERVICE, TRAINED, unit
-from tests.harness import run
+from tests.harness import package, run
 
 
 @pytest.mark.slow
@@ -14,7 +14,7 @@ def test_the_package_leaves_the_service_alone_where_the_policy_says_so():
     policy, before = Path("/usr/sbin/policy-rc.d"), SERVICE.pid
     policy.write_text("#!/bin/sh\nexit 101\n")
     policy.chmod(0o755)
-    run("dpkg", "--install", "/exchange/ebph_1_amd64.deb")
+    run("dpkg", "--install", package(1))
     after_upgrade = SERVICE.pid
     run("/var/lib/dpkg/info/ebph.prerm", "remove")
     policy.unlink()
@@ -24,7 +24,7 @@ def test_the_package_leaves_the_service_alone_where_the_policy_says_so():
 
 def test_an_upgrade_keeps_settings_and_profiles_and_the_service():
     before = SERVICE.pid
-    run("dpkg", "--install", "/exchange/ebph_2_amd64.deb")
+    run("dpkg", "--install", package(2))
     assert unit("ActiveState") == "active"
     assert SERVICE.pid != before
     assert SERVICE.status()["settings"]["anomaly_limit"] == 99

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from ebph.host.architecture import ARCHITECTURE
 from ebph.kernel.events import decode
 from tests.harness import built, run
 
@@ -20,6 +21,8 @@ while len(opened) < 2:
         opened.add(os.fstat(fd).st_ino); os.close(fd)
 stop = True; thread.join()
 """
+
+CLONE = ARCHITECTURE.number_of("clone")
 
 
 @pytest.fixture
@@ -88,7 +91,10 @@ def test_a_library_is_loaded(service):
     ("code", "privilege"),
     [
         ("libc.unshare(0x4000000)", "namespace"),
-        ("libc.syscall(56, 0x4000000 | 17, 0, 0, 0, 0) or os._exit(0); os.wait()", "namespace"),
+        (
+            f"libc.syscall({CLONE}, 0x4000000 | 17, 0, 0, 0, 0) or os._exit(0); os.wait()",
+            "namespace",
+        ),
         ("os.seteuid(65534); os.seteuid(0)", "root"),
         ("os.setuid(65534); libc.setuid(0)", "root"),
         ("os.setuid(65534); libc.mount(b'none', b'/', b'tmpfs', 0, None)", "mount"),

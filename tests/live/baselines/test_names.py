@@ -1,5 +1,6 @@
 """Calls that name a file and leave no descriptor, as the kernel side reports them."""
 
+import contextlib
 import errno
 import os
 import shlex
@@ -9,7 +10,7 @@ import sys
 
 import pytest
 
-from ebph.model import calls
+from ebph.host.architecture import ARCHITECTURE
 from tests.harness import HOME
 
 BY_NUMBER = HOME / "build/programs/by_number"
@@ -19,6 +20,15 @@ RESOLVE_IN_ROOT = 0x10
 FIFO = stat.S_IFIFO | 0o600
 # With this, a link is too long for ext4 to keep in its inode.
 PADDING = "./" * 32
+MODES = ["native", "i386"] if ARCHITECTURE.debian == "amd64" else ["native"]
+# For the calls that arm64 lacks.
+NEWER_FORMS = {
+    "chmod": f"fchmodat {CWD} {{0}} {{1}}",
+    "mkdir": f"mkdirat {CWD} {{0}} {{1}}",
+    "open": f"openat {CWD} {{0}} {{1}}",
+    "rename": f"renameat {CWD} {{0}} {CWD} {{1}}",
+    "unlink": f"unlinkat {CWD} {{0}} 0",
+}
 
 
 class Scene:
@@ -58,13 +68,15 @@ class Scene:
 
 
 def number_of(name, mode):
-    code_of = calls.i386_code if mode == "i386" else calls.native_code
-    return next((n for n in range(calls.NATIVE_CALLS) if calls.name_of(code_of(n)) == name), None)
+    with contextlib.suppress(ValueError):
+        return ARCHITECTURE.number_of(name, compat=mode == "i386")
 
 
 def command_for(text):
     """The command that makes a call such as `native unlink d/file`."""
     mode, name, *arguments = shlex.split(text)
+    if number_of(name, mode) is None:
+        name, *arguments = (word.format(*arguments) for word in NEWER_FORMS[name].split())
     return [str(BY_NUMBER), mode, str(number_of(name, mode)), *arguments]
 
 
@@ -72,7 +84,7 @@ def in_both_modes(cases):
     return [
         pytest.param(f"{mode} {text}", *rest, id=f"{mode} {text}")
         for text, *rest in cases
-        for mode in ("native", "i386")
+        for mode in MODES
         if number_of(text.split()[0], mode) is not None
     ]
 

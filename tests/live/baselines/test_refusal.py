@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.harness import IN_GUEST
+from tests.harness import HAS_LSM
 from tests.services import Service
 
 RUN = "result = subprocess.run({!r}).returncode"
@@ -31,7 +31,7 @@ def test_enforce_refuses_until_the_program_is_accepted(locked):
     daemon.set(response="enforce")
     assert service.do(usual) == 0
     refusal = daemon.status()["exec_refusal"]
-    assert refusal == "lsm" or not IN_GUEST
+    assert refusal == "lsm" or not HAS_LSM
     for _ in range(2):
         outcome = service.do(other)
         assert "PermissionError" in outcome if refusal == "lsm" else outcome == -signal.SIGKILL

@@ -125,7 +125,9 @@ socket(AF_NETLINK, SOCK_RAW).bind((0, 0))""")
     assert scene.missed() == missed
 
 
-@pytest.mark.parametrize("mode", ["native", "i386"])
+@pytest.mark.parametrize(
+    "mode", ["native", pytest.param("i386", marks=pytest.mark.only_on("amd64"))]
+)
 def test_each_datagram_of_a_batch_counts(scene, mode):
     ports = [scene.port(SOCK_DGRAM) for _ in range(4)]
     missed = scene.missed()

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from ebph.host.architecture import ARCHITECTURE
 from ebph.model import calls
 from ebph.model.profile import Profile, Rules
 from ebph.model.thread import Thread
@@ -76,7 +77,8 @@ def test_timer_signals_at_random_points_raise_no_anomaly(either, program, manner
 
 def test_a_program_that_uses_every_call_gets_exact_pairs(daemon, play):
     usable = [n for n in range(calls.NATIVE_CALLS) if n != number("uretprobe")]  # that one kills
-    words = usable + [f"i{n}" for n in range(424)] + usable[::7] + usable[::-3]
+    compat, least = (range(424), 590) if ARCHITECTURE.debian == "amd64" else ((), 360)
+    words = usable + [f"i{n}" for n in compat] + usable[::7] + usable[::-3]
     reference = Reference()
     for step in (words, "normalize", words, words[::-1]):
         if step == "normalize":
@@ -86,7 +88,7 @@ def test_a_program_that_uses_every_call_gets_exact_pairs(daemon, play):
             run(play, *step)
             reference.play(step)
         reference.assert_matches(daemon.inspect(play))
-    assert len({pair[0] for pair in daemon.inspect(play)["train"]}) > 590
+    assert len({pair[0] for pair in daemon.inspect(play)["train"]}) > least
 
 
 @pytest.mark.parametrize(("detectors", "kib"), [("pairs", 10), ("combined", 20)])

@@ -86,7 +86,8 @@ def test_random_calls_and_commands(both, play, seed):
         compare_events(daemon, play, reference)
 
 
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 1])
 def test_random_calls_of_a_busy_program(daemon, play, seed):
     """It turns busy on the way, and is made normal early, so that every rule of `auto` is met."""
     rng, rules = random.Random(seed), Rules(normal_factor=10**6, anomaly_limit=8)

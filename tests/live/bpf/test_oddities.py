@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from ebph.host import procfs
+from ebph.host.architecture import ARCHITECTURE
 from ebph.kernel.layout import CONSTANTS
 from tests.harness import at_pause, built, finish, go_on, run, running, sizes, state_of, wait_for
 from tests.reference import Reference
@@ -33,6 +34,7 @@ def assert_as_modelled(daemon, play, *runs):
     return {pair[0] for pair in daemon.inspect(play)["train"]}
 
 
+@pytest.mark.only_on("amd64")
 def test_a_32_bit_program(either, program):
     path = program("i386")
     run(path)
@@ -40,6 +42,20 @@ def test_a_32_bit_program(either, program):
     assert nearest == [["getpid", "execve"], ["getppid", "write"], ["write", "getpid"]]
 
 
+@pytest.mark.only_on("arm64")
+def test_a_32_bit_arm_program(either, program):
+    path = program("arm")
+    run(path)
+    nearest = {pair[1]: pair[0] for pair in either.inspect(path)["train"] if pair[2] == [1]}
+    assert nearest == {
+        "execve": "getpid",
+        "getpid": "write",
+        "write": "getppid",
+        "getppid": "set_tls",
+    }
+
+
+@pytest.mark.only_on("amd64")
 def test_int_0x80_from_64_bits_and_calls_that_seccomp_refuses(either, play):
     names = assert_as_modelled(either, play, ["i4", "i20", "i102", 462, 471])
     assert names >= {"write", "getpid", "socketcall", "mseal", "rseq_slice_yield"}
@@ -49,7 +65,8 @@ def test_int_0x80_from_64_bits_and_calls_that_seccomp_refuses(either, play):
 def test_impossible_numbers(either, play):
     odd = [-1, -7, 500, 512, 1 << 30, (1 << 30) + 39, 2**31 - 1, 2**32 + 39, 2**62, 99999]
     names = assert_as_modelled(either, play, [word for number in odd for word in (110, number)])
-    assert names >= {"syscall_500", "x32", "unknown"}
+    assert names >= {"syscall_500", "unknown"}
+    assert ("x32" in names) == (ARCHITECTURE.debian == "amd64")
 
 
 def test_a_fork_inside_a_handler(either, play):

@@ -9,7 +9,8 @@ import pytest
 from ebph.errors import EbphError, UsageError
 from ebph.model.baselines.access import KINDS
 from ebph.store import bundle
-from tests.harness import BIN, assert_one_line, at_pause, running, wait_for
+from ebph.store.seal import seal, unseal
+from tests.harness import BIN, assert_one_line, at_pause, run, running, wait_for
 
 
 def row_of(daemon, name):
@@ -140,6 +141,21 @@ def test_a_new_access_is_shown(daemon, program, tmp_path):
     assert f"write {second}" in text
     line = daemon.admin("baseline", name).stdout.splitlines()[-1].split()
     assert (line[0], *line[-2:]) == (str(incident["id"]), "write", str(second))
+
+
+def test_a_baseline_of_another_architecture_comes_with_a_warning(daemon, name, tmp_path):
+    own, old, foreign, merged = (tmp_path / each for each in ("own", "old", "foreign", "merged"))
+    daemon.admin("export", "--workload", name, "-o", own)
+    fields = unseal("baseline", 1, own.read_bytes())
+    assert fields.pop("architecture") == "x86_64"
+    old.write_bytes(seal("baseline", 1, fields))
+    foreign.write_bytes(seal("baseline", 1, fields | {"architecture": "aarch64"}))
+    run(BIN / "ebph-admin", "merge", own, foreign, "-o", merged)
+    assert [daemon.admin("import", file).stderr for file in (own, old)] == ["", ""]
+    for file in (foreign, merged):
+        result = daemon.admin("import", file)
+        assert "Imported 1 baselines" in result.stdout
+        assert_one_line(result, 0, "warning", name, "learnt on aarch64")
 
 
 def test_a_baseline_travels(daemon, name, program, tmp_path):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from ebph.errors import EbphError
+from ebph.host.architecture import ARCHITECTURE
 from ebph.model.pairs import named
 from ebph.replay import engine
 from ebph.replay.sources import Reader
@@ -43,8 +44,9 @@ manners = pytest.mark.parametrize("manner", ["file", "separate", "terminal"])
 def test_options_of_form_change_no_pair(tmp_path, manner):
     command = built("play"), *FAMILY
     expected = pairs(traced(tmp_path / "plain", "file", "", *command))
-    ways = "-t -yy -Y|-tt -r -T -i -n -y -v -x -q|-ttt -xx -qq -a0|-r -qqq -s0|-k|-Xraw|-Xverbose|"
+    ways = "-t -yy -Y|-tt -r -T -i -n -y -v -x -q|-ttt -xx -qq -a0|-r -qqq -s0|-Xraw|-Xverbose|"
     ways += "-eraw=all|-everbose=none|--timestamps=unix,s|--relative-timestamps=s|"
+    ways += "|-k" if ARCHITECTURE.debian == "amd64" else ""  # Debian's for arm64 cannot unwind
     ways += "" if manner == "separate" else "|-C|-C -U name,calls"
     found = {
         options: pairs(traced(tmp_path / str(place), manner, options, *command)) == expected

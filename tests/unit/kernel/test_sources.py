@@ -62,6 +62,11 @@ def test_a_file_includes_each_function_and_map_that_it_uses():
         assert not set(USE.findall(code)) & ours - visible, path
 
 
+def test_the_architectures_define_the_same_functions():
+    first, second = (FUNCTION.findall(CODE[BPF / f"kernel/{it}.h"]) for it in ("x86_64", "arm64"))
+    assert set(first) == set(second) - {"has_32_bits"}
+
+
 @pytest.mark.parametrize("top", ["ebph", "bpf"])
 def test_no_folder_is_crowded(top):
     sources = [path for path in (HOME / top).rglob("*") if path.suffix in (".py", ".c", ".h")]

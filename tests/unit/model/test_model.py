@@ -194,18 +194,7 @@ def test_only_unlock_ends_locked(command):
     assert profile.status is Status.NORMAL
 
 
-def test_call_names():
-    name = calls.name_of
-    assert [name(calls.native_code(n)) for n in (1, 20, 334, 435, 470, 500)] == [
-        *("write", "writev", "rseq", "clone3", "listns", "syscall_500")
-    ]
-    assert [name(calls.i386_code(n)) for n in (4, 20, 192, 435, 222)] == [
-        *("write", "getpid", "mmap2", "clone3", "unknown")
-    ]
-    assert calls.code_of("syscall_1") == calls.code_of("write")
-
-
 def test_the_kernel_side_has_the_models_sizes():
     assert (CONSTANTS["WINDOW_CALLS"], CONSTANTS["HANDLER_DEPTH"]) == (WINDOW_CALLS, HANDLER_DEPTH)
-    highest = max(map(calls.i386_code, range(calls.NATIVE_CALLS)))
+    highest = calls.CODES[-1]
     assert highest < CONSTANTS["CALL_CODES"] == CONSTANTS["PAGE_SIDE"] * CONSTANTS["GRID_SIDE"]

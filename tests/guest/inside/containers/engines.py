@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from tests.guest.inside.service import SERVICE, spare_compiling
-from tests.harness import CACHE, built, run, wait_for
+from tests.harness import CACHE, built, package, run, wait_for
 
 USER = "33"  # the host calls it www-data
 HEALTH_CHECK = "wget -qO- http://127.0.0.1:8080/"
@@ -18,7 +18,7 @@ _PAGE = '#!/bin/sh\nprintf "Content-Type: text/plain\\n\\n"\neval "$(cat)"\n'
 def installed_service():
     """The package's service, which watches the whole guest."""
     if not Path("/usr/bin/ebphd").exists():
-        run("dpkg", "--install", "/exchange/ebph_1_amd64.deb")
+        run("dpkg", "--install", package(1))
         if CACHE.exists():
             spare_compiling()
     SERVICE.start()

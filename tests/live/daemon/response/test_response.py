@@ -11,10 +11,11 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from ebph.host import procfs
+from ebph.host.architecture import ARCHITECTURE
 from ebph.kernel.layout import STRUCTS
 from ebph.kernel.loader.maps import Map, u32
 from tests.harness import (
-    IN_GUEST,
+    HAS_LSM,
     at_pause,
     built,
     finish,
@@ -24,7 +25,6 @@ from tests.harness import (
     state_of,
     wait_for,
 )
-from tests.reference import number
 
 LONG = {"delay_factor": 10**6, "max_delay": "1h"}
 ODD = [39, ".", 110, 102, 104, "."]
@@ -158,17 +158,17 @@ def test_stop_and_continue_cause_no_further_anomaly(either, program):
 
     def obey(process, calls):
         for call in calls:
-            process.stdin.write(bytes([call]))
+            process.stdin.write(bytes([ARCHITECTURE.number_of(call)]))
             assert process.stdout.read(1) == b"."
 
     with running(crowd) as process:
         assert process.stdout.read(1) == b"."
         [child] = procfs.descendants({process.pid})
-        obey(process, [39] * 10)
+        obey(process, ["getpid"] * 10)
         wait_for(lambda: {state_of(tid) for tid in (process.pid, *procfs.tids(child))} == {"S"})
         either.ask("lock", crowd)
         either.set(response="enforce", max_delay="5ms")
-        obey(process, [110, *[39] * 10])
+        obey(process, ["getppid", *["getpid"] * 10])
     assert len(either.events("response", crowd)) > 5
     assert either.counter("calls_excused") > 0
     for event in either.events("anomaly", crowd):
@@ -215,7 +215,7 @@ def test_a_server_is_kept_from_a_shell_and_goes_on_serving(daemon, program, tmp_
         os.kill(child, signal.SIGCONT)  # as an accomplice can
         assert attack.read() == "refused\nhello\n"
     refusal = daemon.status()["exec_refusal"]
-    assert refusal == "lsm" or not IN_GUEST
+    assert refusal == "lsm" or not HAS_LSM
     action = {"lsm": "refuse_exec", "kill": "kill_at_exec"}[refusal]
     refused = [each for each in daemon.events("response", server) if each["action"] != "delay"]
     assert [(each["action"], each["mode"], each["program"]) for each in refused] == [
@@ -242,6 +242,8 @@ def test_exec_fails_from_the_limit_on(daemon, program):
         assert "Operation not permitted" in result.stderr
     else:
         assert result.returncode == -signal.SIGKILL
+        killed = daemon.events("response", shell)[-1]
+        assert daemon.ask("incident", id=killed["incident"])["programs"] == ["/bin/true"]
 
 
 @contextmanager
@@ -251,12 +253,12 @@ def map_of_holds(daemon):
     [theirs] = [
         int(fd)
         for fd in os.listdir(f"/proc/{daemon.pid}/fdinfo")
-        if b"value_size:\t%d\nmax_entries:\t4096\n" % size
+        if b"map_type:\t1\nkey_size:\t4\nvalue_size:\t%d\nmax_entries:\t4096\n" % size
         in procfs.read(f"/proc/{daemon.pid}/fdinfo/{fd}")
     ]
     with ExitStack() as stack:
         stack.callback(os.close, handle := os.pidfd_open(daemon.pid))
-        ours = ctypes.CDLL(None).syscall(number("pidfd_getfd"), handle, theirs, 0)
+        ours = ctypes.CDLL(None).syscall(ARCHITECTURE.number_of("pidfd_getfd"), handle, theirs, 0)
         stack.callback(os.close, ours)
         yield Map(ours, size)
 

@@ -187,7 +187,7 @@ def test_a_bad_start(own, arguments, status, cause):
         ("exec unshare --user --map-user=1000", "must run as root"),
         ("exec unshare --user --map-root-user", "CAP_SYS_ADMIN"),
         ("exec unshare --pid --fork --mount-proc", "PID namespace"),
-        ("exec setarch i686", "only on x86-64"),
+        ("exec linux32", "only on x86-64 and arm64"),
     ],
     ids=["bcc", "btf", "root", "capability", "namespace", "architecture"],
 )
