@@ -9,8 +9,8 @@
  *   that is checked, calls restamp() afterwards. Adding pairs needs none: a quiet call reads them.
  * - grant_budget() reads the stamp before all else, so a change that races with it leaves the
  *   thread with an old stamp, and never with an old status under the new stamp.
- * - A quiet call needs no barrier. If it reads an old stamp, it counts as made before the change.
- * If it reads a set that is being changed and misses a pair, the full rules read it again.
+ * - A quiet call needs no barrier. With an old stamp, it counts as made before the change. If it
+ *   reads a set that is being changed and misses a pair, the full rules read that set again.
  * - A new profile's stamp starts from its serial number, so a block that is used again does not
  *   match a stamp from its earlier life.
  * - The budget ends before the call that would freeze the profile, or that would lower the LFC. It
@@ -92,7 +92,7 @@ INLINE u64 budget_after_anomaly(struct env *env, struct thread *thread, struct b
 INLINE void grant_budget(struct env *env, struct thread *thread, struct block *profile)
 {
     thread->hot.stamp = ONCE(profile->head.stamp);
-    keep_order();
+    keep_order(); /* the stamp before all else, as above */
     u64 status = ONCE(profile->head.status);
     thread->detect.resets = profile->head.resets;
     thread->detect.growths = profile->head.growths;

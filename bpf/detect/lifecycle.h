@@ -135,8 +135,8 @@ INLINE void reset_profile(struct block *profile)
 {
     struct profile_head *head = &profile->head;
     head->status = STATUS_TRAINING;
-    restamp(profile); /* before the testing set goes, or every call would be an anomaly */
-    keep_order();
+    restamp(profile);
+    keep_order(); /* both before the testing set goes, or every call would be an anomaly */
     clear_sets(profile);
     head->count = head->train_count = head->last_mod = 0;
     head->anomalies = head->limit_progress = head->normal_at = 0;

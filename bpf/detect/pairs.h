@@ -245,7 +245,7 @@ INLINE bool clone_sets(struct env *env, struct block *to, struct block *from)
             return false;
         bpf_probe_read_kernel(page->pairs, sizeof(page->pairs), source->pairs);
     }
-    keep_order();
+    keep_order(); /* or the ids could be read first, and be older than the pages */
     bpf_probe_read_kernel(to->ids, sizeof(to->ids), from->ids);
     to->head.trigram_count = from->head.trigram_count;
     to->head.last_id = from->head.last_id;
