@@ -31,7 +31,7 @@ ARM64_FILES := $(filter-out %/i386 %/ready,$(PROGRAMS)) build/programs/arm build
 ARM64_FILES += build/programs/loaded/bare.so
 ARM64_FILES := $(addprefix build/arm64/,$(ARM64_FILES) libebph/libebph.so)
 
-.PHONY: help setup packages arm64-packages tools run demo install uninstall deb image test test-daemon test-live test-others test-arm64 guest-images soak bench trial quick guest lint format clean
+.PHONY: help setup packages arm64-packages tools run demo install uninstall deb image test test-daemon test-live test-others guest-images soak bench trial quick guest lint format clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -136,12 +136,11 @@ build/programs/loaded/ready: $(addprefix tests/programs/loaded/,caller.c library
 tools: setup .venv/ready build/anomaly build/micro $(PROGRAMS) $(ARM64_FILES)
 	@$(NEED) $(TEST_PACKAGES) $(GUEST_PACKAGES)
 
-# The live tests mostly wait, so the others run beside them, and so does the short arm64 guest.
-# The other guests take two cores to themselves.
+# The live tests mostly wait, so the others run beside them. The guests take two cores to themselves.
 test: lint ## every check and test
 	@$(MAKE) --jobs 3 --keep-going --output-sync --no-print-directory \
-	    test-daemon test-live test-others test-arm64
-	$(VENV)/pytest -m "not soak" tests/guest -k "not arm64"
+	    test-daemon test-live test-others guest-images
+	$(VENV)/pytest -m "not soak" tests/guest
 
 test-daemon:
 	$(VENV)/pytest -m "not soak" tests/live/daemon
@@ -152,11 +151,8 @@ test-live:
 test-others:
 	MAKEFLAGS= $(VENV)/pytest -m "not soak" --ignore tests/live --ignore tests/guest
 
-test-arm64: guest-images
-	nice $(VENV)/pytest -m "not soak" tests/guest/test_guests.py -k arm64
-
 guest-images:
-	$(VENV)/python -m tests.guest.image 6.1 trixie arm64
+	printf '%s\n' 6.1 trixie arm64 | xargs --max-args 1 --max-procs 3 $(VENV)/python -m tests.guest.image
 
 soak: tools ## the long tests, which CI leaves out
 	$(VENV)/pytest -m soak --timeout 3600

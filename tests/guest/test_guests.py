@@ -57,6 +57,7 @@ CI_PLANS = {
         + inside("before_reboot"),
         REBOOTED,
     ),
+    "arm64": (ARM64_CORE, []),
 }
 SOAK_PLANS = {
     "6.1": (inside("export") + ALL + SERVICE, REBOOTED),
@@ -163,11 +164,6 @@ def on_fexit():
 @pytest.mark.parametrize("system", CI_PLANS)
 def test_the_core(core, system):
     assert_passed(system, *core[system])
-
-
-@pytest.mark.timeout(SECONDS)
-def test_arm64_loads_and_detects():
-    assert_passed("arm64", *run_guests({"arm64": (ARM64_CORE, [])}, "not soak")["arm64"])
 
 
 @pytest.mark.soak
