@@ -66,6 +66,7 @@ def unpack(architecture: str, suite: str, options: Sequence[str], root: Path) ->
     (database / "info/format").write_text("1\n")
     archives = sorted(root.glob("var/cache/apt/archives/*.deb"))
     (database / "status").write_text("".join(_register(each, database) for each in archives))
+    (root / "mnt").mkdir(exist_ok=True)
     for name, source in _COPIES.items():
         shutil.copy(root / source, root / name)
     for name, target in _LINKS.items():
