@@ -32,8 +32,7 @@ INLINE bool is_in_session(struct env *env, struct thread *thread)
     struct control *control = env->control;
     if (likely(!control->session.tag))
         return false;
-    keep_order(); /* the daemon writes the tag last, and the last session's fields would end this
-                     one */
+    keep_order(); /* the daemon writes the tag last, and older fields would end the recording */
     if (thread->pid == control->session.client)
         return false;
     if (control->session.scope == SESSION_SCOPE_CGROUP)

@@ -40,12 +40,11 @@ class Watched(NamedTuple):
     lfc: int
     excluded: int
     pardoned: int
-    evidence: int
     session: int
     origin: int
 
 
-# Where `struct thread` has each field of Watched but `tid`, which is its key.
+# Where `struct thread` has each field of Watched or of `in_use`. `tid` is its key.
 _THREAD_FIELDS = {
     "pid": "pid",
     "ref": "hot.ref",

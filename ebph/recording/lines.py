@@ -35,9 +35,8 @@ def _in_order(prefix: str, first: int, names: str) -> dict[str, int]:
 
 def _open_flags(architecture: Architecture) -> dict[str, int]:
     flags = _named(os, "O_", "CREAT EXCL NOCTTY TRUNC APPEND NONBLOCK SYNC DSYNC DIRECT NOFOLLOW")
-    flags |= _named(os, "O_", "NOATIME CLOEXEC PATH TMPFILE DIRECTORY") | {
-        **architecture.open_flags
-    }
+    flags |= _named(os, "O_", "NOATIME CLOEXEC PATH TMPFILE DIRECTORY")
+    flags |= architecture.open_flags
     return flags | {"O_TMPFILE": _NAMELESS | flags["O_DIRECTORY"]}
 
 

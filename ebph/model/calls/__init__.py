@@ -50,6 +50,9 @@ def code_of(name: str) -> int:
 
 def codes_by_number(table: str) -> tuple[int, ...]:
     """The code of each number below NATIVE_CALLS, in one of `tables`."""
-    names, first_nameless = numbered(table), 0 if table is tables.X86_64 else tables.COMMON_START
-    nameless = [UNKNOWN] * first_nameless + list(range(first_nameless + 1, NATIVE_CALLS + 1))
-    return tuple(_CODES[names[n]] if n in names else code for n, code in enumerate(nameless))
+    codes = [number + 1 for number in range(NATIVE_CALLS)]
+    if table is not tables.X86_64:  # only from there on do its numbers mean what x86-64's do
+        codes[: tables.COMMON_START] = [UNKNOWN] * tables.COMMON_START
+    for number, name in numbered(table).items():
+        codes[number] = _CODES[name]
+    return tuple(codes)
