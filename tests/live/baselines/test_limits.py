@@ -49,6 +49,9 @@ def test_a_flood_is_counted_and_hides_neither_a_secret_nor_another_workload(serv
     (secret := service.folder / "id_rsa").touch(0o600)
     with Service(daemon, service.folder / "other.py") as other:
         other.normalize()
+        # An emulated flood may keep within its rate, but it still fills one CPU's buffer.
+        for each in (service, other):
+            os.sched_setaffinity(each.process.pid, [min(os.sched_getaffinity(0))])
         before = daemon.counter("accesses_missed")
         with daemon.stalled():
             service.do(f"{flood}\nopen('id_rsa').close(); open('a.sh', 'w').close()")
