@@ -136,8 +136,10 @@ class Responder:
         if event.kind != "delay":
             action = "refuse_exec" if self._kernel.exec_refusal == "lsm" else "kill_at_exec"
         mode: Literal["audit", "enforce"] = "enforce" if event.enforced else "audit"
-        if action == "kill_at_exec" and event.enforced and not event.seen:
-            self._incidents.on_exec(event)  # it succeeded, and the kernel sends no other word of it
+        if action != "delay" and event.enforced and not event.seen:
+            self._incidents.on_exec(
+                event
+            )  # the kernel sends an exec event only if the program runs
         response: events.Response = {
             "type": "response",
             "time": self._monitor.wall_time(event.time),

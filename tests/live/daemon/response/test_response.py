@@ -242,8 +242,8 @@ def test_exec_fails_from_the_limit_on(daemon, program):
         assert "Operation not permitted" in result.stderr
     else:
         assert result.returncode == -signal.SIGKILL
-        killed = daemon.events("response", shell)[-1]
-        assert daemon.ask("incident", id=killed["incident"])["programs"] == ["/bin/true"]
+    stopped = daemon.events("response", shell)[-1]
+    assert daemon.ask("incident", id=stopped["incident"])["programs"] == ["/bin/true"]
 
 
 @contextmanager
