@@ -46,18 +46,19 @@ def encode(baseline: Baseline, architecture: str = ARCHITECTURE.name) -> bytes:
     return seal("baseline", VERSION, _with_texts(fields, _quote))
 
 
-def architecture_of(content: bytes) -> str:
-    """Where the baseline in a valid file was learnt. One that does not say is from x86-64."""
-    return f"{unseal('baseline', VERSION, content).get('architecture', X86_64.name)!s:.20}"
+def decode_with_architecture(content: bytes) -> tuple[Baseline, str]:
+    """The baseline in a file's content, and where it was learnt: on x86-64 if it does not say."""
+    check_length(len(content), MAX_BYTES)
+    try:
+        fields = _with_texts(unseal("baseline", VERSION, content), _unquote)
+        return Baseline.from_fields(fields), f"{fields.get('architecture', X86_64.name)!s:.20}"
+    except ValueError as error:
+        raise DamagedError(str(error)) from None
 
 
 def decode(content: bytes) -> Baseline:
     """The baseline in a file's content; DamagedError says why there is none."""
-    check_length(len(content), MAX_BYTES)
-    try:
-        return Baseline.from_fields(_with_texts(unseal("baseline", VERSION, content), _unquote))
-    except ValueError as error:
-        raise DamagedError(str(error)) from None
+    return decode_with_architecture(content)[0]
 
 
 def key_of(name: str) -> int:

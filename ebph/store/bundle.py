@@ -192,11 +192,13 @@ def _joined_baselines(records: list[bytes]) -> bytes:
     """
     if len(records) == 1:
         return records[0] + b"\n"
-    first = baselines.decode(records[0])
-    joined = portable(first, first.name)
-    for record in records[1:]:
-        joined.merge(baselines.decode(record))
-    foreign = set(map(baselines.architecture_of, records)) - {ARCHITECTURE.name}
+    decoded = map(baselines.decode_with_architecture, records)
+    first, architecture = next(decoded)
+    joined, architectures = portable(first, first.name), {architecture}
+    for baseline, architecture in decoded:
+        joined.merge(baseline)
+        architectures.add(architecture)
+    foreign = architectures - {ARCHITECTURE.name}
     return baselines.encode(joined, min(foreign, default=ARCHITECTURE.name))
 
 

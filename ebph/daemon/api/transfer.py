@@ -55,14 +55,14 @@ def _decode_some(records: Iterator[bytes]) -> list[Stored]:
     return profiles
 
 
-def _decode_baseline(record: bytes, name: str | None) -> Baseline:
-    """A baseline as it is imported, under its own name or another."""
-    baseline = stored_baselines.decode(record)
+def _decode_baseline(record: bytes, name: str | None) -> tuple[Baseline, str]:
+    """A baseline as it is imported, under its own name or another, and its architecture."""
+    baseline, architecture = stored_baselines.decode_with_architecture(record)
     if name and name.endswith(".service"):
         baseline.workload_kind = "unit"
     elif name and baseline.workload_kind == "unit":
         baseline.workload_kind = "tree" if name.startswith("/") else "container"
-    return bundle.portable(baseline, valid_unicode(name or baseline.name))
+    return bundle.portable(baseline, valid_unicode(name or baseline.name)), architecture
 
 
 def _chosen(merged: bundle.Merged, to: str | None, workload: str | None) -> bundle.Merged:
@@ -174,7 +174,7 @@ class TransferCommands:
         if workload:
             with suppress(EbphError):
                 workload = find_baseline(self._baselines, workload).name
-        imported = await self._worker.run(_decode_baseline, record, workload)
+        imported, architecture = await self._worker.run(_decode_baseline, record, workload)
         own = self._baselines.get(imported.name)
         if own is None:
             try:
@@ -190,7 +190,6 @@ class TransferCommands:
             own.merge(imported)
             self._baselines.changed(own)
             outcome = status_in_words(statuses(own))
-        architecture = await self._worker.run(stored_baselines.architecture_of, record)
         row: replies.BaselineOutcome = {"workload": imported.name, "outcome": outcome}
         if architecture != ARCHITECTURE.name and not outcome.startswith("skipped"):
             row["warning"] = _FOREIGN.format(there=architecture, here=ARCHITECTURE.name)
