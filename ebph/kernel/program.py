@@ -93,7 +93,7 @@ def load_signs(module: Module) -> None:
     module.map("new_call_signs").put_many([u32(code) for code in codes], signs)
 
 
-def load_stages(module: Module, hook: str = "sys_exit") -> None:
+def _load_stages(module: Module, hook: str) -> None:
     """Load the programs of `enum stage`, to follow one on `hook`, and of `enum ring_stage`."""
     for index, name in enumerate(ENUMS["stage"]):
         module.map("stages").put(u32(index), u32(module.load(f"on_{name}", hook)))
@@ -101,28 +101,28 @@ def load_stages(module: Module, hook: str = "sys_exit") -> None:
         module.map("ring_stages").put(u32(index), u32(module.load(f"on_ring_{name}", "raw:")))
 
 
-def load_for_every_call(module: Module) -> None:
-    """Load the stages that follow sys_exit, and first any that follow a probe on births.
+def _load_with_own_stages(module: Module, name: str, hooks: list[str]) -> None:
+    """Load a program for each of some hooks, with stages that no later program shares.
 
-    A tail call must stay within one type of program, so each has a set of its own.
+    A tail call must stay within one type of program, and on fexit within one prototype.
     """
+    _load_stages(module, hooks[0])
+    for hook in hooks:
+        module.load(name, hook)
+    module.renew("stages")
+
+
+def load_for_every_call(module: Module) -> None:
+    """Load the stages that follow sys_exit, and first any that follow a probe on births."""
     if not ARCHITECTURE.traces_births:
-        load_stages(module, BIRTH_PROBE)
-        module.load("on_sys_exit", BIRTH_PROBE)
-        module.renew("stages")
-    load_stages(module)
+        _load_with_own_stages(module, "on_sys_exit", [BIRTH_PROBE])
+    _load_stages(module, "sys_exit")
 
 
 def load_for_fexit(module: Module, hooks_by_prototype: list[list[str]]) -> None:
-    """Load the program for each of some hooks on fexit, with stages for each prototype.
-
-    A tail call must stay within one prototype. Those of the calls differ in an argument's name.
-    """
+    """Load the program for each of some hooks on fexit. Prototypes differ in an argument's name."""
     for hooks in hooks_by_prototype:
-        module.renew("stages")
-        load_stages(module, hooks[0])
-        for hook in hooks:
-            module.load("on_access_call", hook)
+        _load_with_own_stages(module, "on_access_call", hooks)
 
 
 def adapt_to_preemption(module: Module, control: Control) -> bool:
