@@ -70,7 +70,8 @@ INLINE bool is_plain(u64 number, u64 call, s64 result)
  * sys_exit(struct pt_regs *regs, long ret)
  *
  * On arm64 a new thread does not pass that tracepoint as it returns from clone. There this is also
- * a kprobe on calculate_sigpending(), the last step of a birth, where the registers are the same.
+ * a kprobe on calculate_sigpending(), the last step of a birth, where the registers are the same,
+ * and a kretprobe on kernel_execve(), for a program that the kernel starts.
  */
 int on_sys_exit(void *ctx)
 {

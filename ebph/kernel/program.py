@@ -13,7 +13,7 @@ from ebph.kernel.layout import CONSTANTS, ENUMS, GENERATED, HEADER
 from ebph.kernel.loader import perf_events
 from ebph.kernel.loader.abi import CALL, EXIT, MOVE, Instruction
 from ebph.kernel.loader.bytecode import Bytecode
-from ebph.kernel.loader.hooks import BIRTH_PROBE, Hooks
+from ebph.kernel.loader.hooks import BIRTH_PROBES, Hooks
 from ebph.kernel.loader.maps import possible_cpus, u32
 from ebph.kernel.loader.module import Module
 from ebph.kernel.loader.offsets import cast_ids, kernel_offsets
@@ -113,9 +113,9 @@ def _load_with_own_stages(module: Module, name: str, hooks: list[str]) -> None:
 
 
 def load_for_every_call(module: Module) -> None:
-    """Load the stages that follow sys_exit, and first any that follow a probe on births."""
+    """Load the stages that follow sys_exit, and first any that follow the probes on births."""
     if not ARCHITECTURE.traces_births:
-        _load_with_own_stages(module, "on_sys_exit", [BIRTH_PROBE])
+        _load_with_own_stages(module, "on_sys_exit", BIRTH_PROBES)
     _load_stages(module, "sys_exit")
 
 

@@ -20,7 +20,8 @@ PROCESS_HOOKS = {
 PREEMPTION_HOOKS = {"sched_switch": "on_switch"}
 ENFORCING_HOOKS = {"signal_generate": "on_signal_generate"}
 KRETPROBE = "kretprobe:get_signal"
-BIRTH_PROBE = "kprobe:calculate_sigpending"
+# For a new thread that does not pass sys_exit: after its clone, or after an exec by the kernel.
+BIRTH_PROBES = ["kprobe:calculate_sigpending", "kretprobe:kernel_execve"]
 _ENTRY, _RETURN = 0, 1
 _SIDES = {"kprobe": _ENTRY, "kretprobe": _RETURN}
 
@@ -35,7 +36,7 @@ def call_hooks(hook_set: str, *, kretprobe: bool) -> dict[str, str]:
     if hook_set == "full":
         hooks["sys_enter"] = "on_sys_enter"
     if not ARCHITECTURE.traces_births:
-        hooks[BIRTH_PROBE] = "on_sys_exit"
+        hooks |= dict.fromkeys(BIRTH_PROBES, "on_sys_exit")
     return hooks | {"sys_exit": "on_sys_exit"}
 
 
