@@ -184,7 +184,7 @@ endif
 # The command reaches the guest as it was typed, with each $ and quote in it.
 unexport RUN
 guest: export GUEST_COMMAND := $(value RUN)
-guest: tools ## a root shell in a guest, or RUN='command' there; KERNEL is 6.1, 6.12, cgroup1, trixie, sid, arm64 or bullseye
+guest: tools ## a root shell in a guest, or RUN='command' there; KERNEL is 6.1, 6.12, cgroup1, trixie, sid, arm64, trixie-arm64 or bullseye
 	@$(VENV)/python -m tests.guest.machine $(KERNEL) "$$GUEST_COMMAND"
 
 lint: tools ## ruff, mypy, the layout of imports, and clang-format

@@ -24,7 +24,7 @@ BIN = HOME / "bin"
 CACHE = HOME / "build/bytecode"
 WHOLE_HOST = "the whole host"
 IN_GUEST = os.path.exists("/.ebph-guest")
-HAS_LSM = IN_GUEST and ARCHITECTURE.debian == "amd64"
+HAS_LSM = IN_GUEST and (ARCHITECTURE.debian == "amd64" or not os.uname().release.startswith("6.1."))
 """Whether BPF LSM is sure to work here."""
 PATIENCE = 180 if IN_GUEST else 30
 

@@ -29,6 +29,7 @@ SYSTEMS = {
     "trixie": System("trixie"),
     "sid": System("sid", options="preempt=full"),
     "arm64": System("bookworm", "linux-image-arm64", architecture="arm64"),
+    "trixie-arm64": System("trixie", "linux-image-arm64", architecture="arm64"),
     "bullseye": System("bullseye"),  # too old for ebpH
 }
 _BASE = """python3 python3-bpfcc python3-daemon python3-ujson systemd systemd-sysv dbus kmod mount
@@ -42,6 +43,7 @@ PACKAGES = {
     "bookworm": f"{_BASE} {_TESTS} {_RUNTIMES}",
     "bookworm-arm64": f"{_BASE} {_TESTS} binutils",
     "trixie": f"{_BASE} {_TESTS} {_RUNTIMES} docker-cli make gcc libc6-dev",
+    "trixie-arm64": f"{_BASE} {_TESTS} binutils",
     "sid": f"{_BASE} {_TESTS} make gcc libc6-dev util-linux-extra",
 }
 

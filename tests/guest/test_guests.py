@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 
 from installer import deb, image
+from tests.guest.image import SYSTEMS
 from tests.guest.machine import Guest
 from tests.harness import HOME, run
 
@@ -21,7 +22,9 @@ RELEASES = {
     "sid": "",
     "cgroup1": "6.1.",
     "arm64": "6.1.",
+    "trixie-arm64": "6.12.",
 }
+ARM64_SYSTEMS = [name for name, system in SYSTEMS.items() if system.architecture == "arm64"]
 
 
 def files(folder, *names):
@@ -68,7 +71,7 @@ SOAK_PLANS = {
 ARM64_PLANS = {
     "calls": (
         files("live/bpf", "oddities", "equivalence", "uprobes", "detection")
-        + files("guest/inside/kernel", "kretprobe")
+        + files("guest/inside/kernel", "kretprobe", "helpers")
         + files("live/daemon/response", "response")
         + files("live/replay", "strace"),
         [],
@@ -80,7 +83,7 @@ CONTAINER_PLANS = {
     "cgroup1": (containers("engines"), []),
 }
 FEXIT = files("live/baselines", "files", "names", "sockets", "incidents", "refusal", "workloads")
-FEXIT_PLANS = dict.fromkeys(("6.1", "trixie", "sid"), (FEXIT + inside("fexit"), []))
+FEXIT_PLANS = dict.fromkeys(("6.1", "trixie", "sid", "trixie-arm64"), (FEXIT + inside("fexit"), []))
 JOB = """
 tests() {{
     stage=$1 && shift
@@ -95,7 +98,7 @@ if [ -e /rebooted ]; then
 else
     uname -r > /exchange/release
     case '{first}' in *test_demo*) rm build/anomaly libebph/libebph.so;; esac  # it builds them
-    case $(uname -m)'{first}' in aarch64*test_service*) for version in 1 2; do
+    case $(uname -m)'{first}' in aarch64*test_service* | aarch64*test_fexit*) for version in 1 2; do
         python3 -m installer.deb /exchange $version
     done;; esac
     tests first {first}
@@ -110,7 +113,7 @@ def run_guests(plans, marks, purpose="", more_files=(), hooks="full"):
     for system, (first, second) in plans.items():
         job = JOB.format(first=" ".join(first), second=" ".join(second), marks=marks, hooks=hooks)
         guests[system] = Guest(system, system + purpose, job)
-        for version in ("1", "2") if system != "arm64" else ():  # that one builds its own
+        for version in ("1", "2") if system not in ARM64_SYSTEMS else ():  # they build their own
             deb.build(guests[system].exchange, version)
         for file in more_files:
             shutil.copy(file, guests[system].exchange)
@@ -176,9 +179,10 @@ def test_everything(everything, system):
 @pytest.mark.soak
 @pytest.mark.timeout(2 * SECONDS)
 @pytest.mark.parametrize("part", ARM64_PLANS)
-def test_arm64(part):
-    results = run_guests({"arm64": ARM64_PLANS[part]}, "not soak", f"-{part}")
-    assert_passed("arm64", *results["arm64"])
+@pytest.mark.parametrize("system", ARM64_SYSTEMS)
+def test_arm64(system, part):
+    results = run_guests({system: ARM64_PLANS[part]}, "not soak", f"-{part}")
+    assert_passed(system, *results[system])
 
 
 @pytest.mark.soak

@@ -1,6 +1,7 @@
 """`hooks = "accesses"`: what it leaves alone, what it gives up, and the service with it."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -35,7 +36,7 @@ def test_evidence_has_the_calls_that_can_be_accesses(daemon, tmp_path):
         number = service.incidents()[0]["id"]
         shown = daemon.admin("incident", number).stdout
     assert "new.php" in shown
-    assert 'mkdir("after"' in shown
+    assert re.search(r'mkdir(\(|at\(AT_FDCWD, )"after"', shown)  # arm64 has only the second
     assert " write(" not in shown
 
 
