@@ -134,8 +134,10 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
     keep_order(); /* the orders are no older than the salt under which this is a first sighting */
     bool may_be_new = origin->orders.watched >> event->facts.kind & 1 || is_suspect(event, origin);
     set_mark(&event->mark, event->mark.tag | (may_be_new ? SIGHTING_COUNTS : 0));
-    if (may_be_new)
+    if (may_be_new) {
         begin_grave_evidence(env, thread, &event->head);
+        thread->call.flags |= THREAD_NEW_ACCESS;
+    }
     report_caller(env, thread, scratch, event->head.time); /* first: the daemon may read between */
 
     u64 size = __builtin_offsetof(struct access_event, text) + ONCE(event->head.text_length);

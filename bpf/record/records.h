@@ -42,6 +42,13 @@ INLINE void put_window(struct cache *cache, struct thread *thread, u64 now)
     thread->record.calls++;
 }
 
+/* Whether the thread's last call was an anomaly or made a new access. Any such call is evidence. */
+INLINE bool may_be_finding(struct thread *thread)
+{
+    return thread->call.flags & THREAD_NEW_ACCESS ||
+           (thread->call.code && last_call_was_anomaly(thread));
+}
+
 /* Writes a record to each of the thread's recordings. That of its end has no `arguments`. */
 INLINE void record(struct env *env, struct thread *thread, u64 head, s64 result, u64 signature,
                    struct arguments *arguments)
@@ -52,9 +59,7 @@ INLINE void record(struct env *env, struct thread *thread, u64 head, s64 result,
         bool every_call = purpose == PURPOSE_SESSION && env->control->session.every_call;
         u32 tag = tag_for(env, thread, purpose);
         struct recording *recording = recording_for(env, thread, tag, now);
-        /* The call that is the anomaly is evidence, whichever it is. */
-        bool odd =
-            purpose == PURPOSE_EVIDENCE && thread->call.code && last_call_was_anomaly(thread);
+        bool odd = purpose == PURPOSE_EVIDENCE && may_be_finding(thread);
         if (!recording || !(signature || every_call || odd))
             continue;
         struct cache *cache = open_cache(env, tag, purpose);

@@ -186,3 +186,20 @@ def test_a_watching_baseline_counts_its_processes_as_checked(daemon, program):
         rows = json.loads(daemon.command("ebph-ps", "--json").stdout)
         assert [it["workload"] for it in rows if it["path"] == str(sleeper)] == [service.name]
         service.do("child.kill(); child.wait()")
+
+
+@pytest.mark.parametrize(
+    ("code", "call"),
+    [
+        ("server.listen()", "listen"),
+        ("libc.fchownat(-100, b'file', 1, 1, 0)", "fchownat"),
+        ("libc.unshare(0x4000000)", "unshare"),
+    ],
+)
+def test_a_call_without_recorded_arguments_bears_its_own_mark(service, code, call):
+    (service.folder / "file").touch()
+    service.do("server = socket.socket(); server.bind(('127.0.0.1', 0))")
+    assert service.news(f"{code}; os.close(os.dup(0))")
+    [incident] = service.incidents()
+    calls = service.daemon.ask("incident", id=incident["id"])["evidence"]["calls"]
+    assert [each["call"] for each in calls if each.get("new")] == [call]
