@@ -39,7 +39,10 @@ def _check(paths: Paths, options: Options) -> None:
     """Refuse a bad host or bad options before a daemon is stopped or a new one detaches."""
     image.check_container(paths)
     host.check_host()
-    options.check(paths)
+    if not options.check(paths).sees_every_call and pidfile.running_pid(paths):
+        from ebph.kernel import probes  # slow to import, and a new daemon asks for itself
+
+        probes.check_fexit()
 
 
 def _run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
@@ -70,7 +73,12 @@ def _start(paths: Paths, options: Options, *, restart: bool) -> int | None:
     _check(paths, options)
     if running:
         detach.stop(paths)
-    return detach.start(lambda on_ready: _run(paths, options, on_ready))
+    try:
+        return detach.start(lambda on_ready: _run(paths, options, on_ready))
+    except EbphError as error:
+        if running:
+            error.hint = f"{error.hint} The old daemon has stopped, so nothing is watched.".lstrip()
+        raise
 
 
 def _dispatch(arguments: argparse.Namespace) -> int:

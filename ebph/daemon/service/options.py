@@ -11,6 +11,7 @@ from ebph.daemon.workers import blocking_errand
 from ebph.host import procfs
 from ebph.host.cgroups import find_cgroup
 from ebph.paths import Paths
+from ebph.settings.fields import Settings
 from ebph.settings.sources import Sources, combined
 
 
@@ -38,16 +39,17 @@ class Options:
         sources = Sources.given(paths, self.config, self.overrides)
         return dataclasses.replace(sources, read_once=False)
 
-    def check(self, paths: Paths) -> None:
-        """Refuse bad options, and any place that hangs, before they can hold up a daemon."""
+    def check(self, paths: Paths) -> Settings:
+        """Refuse bad options, and any place that hangs. Returns the settings that they lead to."""
         sources = self.sources(paths)
-        blocking_errand(sources.file, sources.read)
+        settings = blocking_errand(sources.file, sources.read)
         for folder in (paths.profiles, paths.incidents, paths.evidence, paths.cache):
             blocking_errand(folder, functools.partial(os.path.exists, folder))
         if self.cgroup is not None:
             cgroup_folder(self.cgroup)
         if self.under is not None:
             procfs.check_under(self.under)
+        return settings
 
     def over(self, old: "Options") -> "Options":
         """These options, with the old ones where none is given."""

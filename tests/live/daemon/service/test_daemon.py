@@ -197,6 +197,24 @@ def test_an_unfit_host(own, setting, cause):
     assert own.pid is None
 
 
+def test_a_restart_with_hooks_that_the_kernel_lacks_leaves_the_daemon_running(own):
+    """On a kernel that has fexit, the restart succeeds."""
+    first = own.start().pid
+    result = own.command("ebphd", "restart", "--set", "hooks=accesses", check=False)
+    if result.returncode:
+        assert_one_line(result, 1, "fexit")
+        assert own.pid == first
+    assert own.status()["hooks"] == ("full" if result.returncode else "accesses")
+
+
+def test_a_restart_that_fails_late_says_that_no_daemon_runs(own):
+    own.start()
+    own.paths.socket.unlink()
+    own.paths.socket.mkdir()
+    assert_one_line(own.command("ebphd", "restart", check=False), 1, "old daemon has stopped")
+    assert own.pid is None
+
+
 @pytest.mark.parametrize("command", ["ebph-ps", "ebph-admin status", "ebph-watch", "ebphd stop"])
 def test_no_daemon(own, command):
     assert_one_line(own.command(*command.split(), check=False), 3, "no daemon is running")
