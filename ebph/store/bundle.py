@@ -20,7 +20,13 @@ from ebph.model.merger import Merger
 from ebph.model.state import Response
 from ebph.store import baselines, format
 from ebph.store.format import Stored, decode, encode
-from ebph.store.reading import DamagedError, check_length, open_input, unreadable_as_damaged
+from ebph.store.reading import (
+    DamagedError,
+    ForeignError,
+    check_length,
+    open_input,
+    unreadable_as_damaged,
+)
 from ebph.store.seal import seal, unseal
 
 _KIND = "bundle"
@@ -125,7 +131,9 @@ def _explained(path: str | Path) -> Iterator[None]:
             yield
     except DamagedError as error:
         hint = "Nothing was changed. Make the file again with `ebph-admin export`."
-        if os.path.exists(path) and not os.access(path, os.R_OK):
+        if isinstance(error, ForeignError):
+            hint = "Nothing was changed. Only baselines cross architectures: `export --workload`."
+        elif os.path.exists(path) and not os.access(path, os.R_OK):
             hint = "Try sudo."
         raise EbphError(f"cannot use {path}: {error}", hint) from None
 

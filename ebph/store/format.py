@@ -15,7 +15,7 @@ from ebph.model.pairs import PairTable
 from ebph.model.profile import Status
 from ebph.model.state import FileId, Response, State
 from ebph.model.succession import MAX_ALIASES
-from ebph.store.folder import DamagedError
+from ebph.store.reading import DamagedError, ForeignError
 from ebph.store.seal import seal, unseal
 
 VERSION = 1
@@ -150,7 +150,7 @@ def _pairs(names: list[str], packed: str, trigrams: str) -> PairTable:
 
 def _from_fields(fields: dict[str, Any]) -> Stored:
     if fields["architecture"] != ARCHITECTURE.name:
-        raise DamagedError(f"it is for {fields['architecture']!s:.20}, not {ARCHITECTURE.name}")
+        raise ForeignError(f"it is for {fields['architecture']!s:.20}, not {ARCHITECTURE.name}")
     if fields["sha256"] is not None and not re.fullmatch("[0-9a-f]{64}", fields["sha256"]):
         raise ValueError("sha256 is not a hash")
     executable = Executable(

@@ -18,6 +18,10 @@ class DamagedError(Exception):
     """A file is not one that this version can read."""
 
 
+class ForeignError(DamagedError):
+    """A profile was learnt on another architecture."""
+
+
 def _check_type(mode: int, *, pipes: bool) -> None:
     if not (stat.S_ISREG(mode) or (pipes and stat.S_ISFIFO(mode))):
         raise DamagedError("it is not a regular file" + (" or a pipe" if pipes else ""))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ebph.errors import EbphError
 from ebph.store import baselines, bundle, format
 from ebph.store.reading import DamagedError
-from ebph.store.seal import seal
+from ebph.store.seal import seal, unseal
 from tests.accesses import covers, taught, write
 from tests.harness import BIN, HOME, assert_one_line, run
 
@@ -103,3 +103,10 @@ def test_diff_pairs_namesakes(tmp_path):
     rows = json.loads(admin("diff", one, "--json", two).stdout)
     assert [row["workloads"] for row in rows] == [["a", "a"], ["b", None]]
     assert_one_line(admin("diff", one, check=False), 2, "two things")
+
+
+def test_a_profile_of_another_architecture_is_not_called_damaged(tmp_path):
+    fields = unseal("profile", 1, PROFILE) | {"architecture": "aarch64"}
+    (tmp_path / "foreign").write_bytes(seal("profile", 1, fields))
+    result = run(BIN / "ebph-admin", "diff", *[tmp_path / "foreign"] * 2, check=False)
+    assert_one_line(result, 1, "for aarch64, not x86_64", "export --workload")
