@@ -76,11 +76,11 @@ def main():
     if len(sys.argv) < 2 or sys.argv[1] not in SYSTEMS:
         sys.exit(f"KERNEL is one of {', '.join(SYSTEMS)}.")
     system, command = sys.argv[1], " ".join(sys.argv[2:])
-    if command:
-        sys.exit(run_command(system, command))
+    if command or not sys.stdin.isatty():  # a console loses what is sent before it is up
+        sys.exit(run_command(system, command or sys.stdin.read()))
     job = "echo 'Leave this shell to power the guest off.'; bash -i"
     guest = Guest(system, f"shell-{system}", job)
-    subprocess.run(guest.command("mon:stdio" if sys.stdin.isatty() else "stdio"), check=True)
+    subprocess.run(guest.command("mon:stdio"), check=True)
 
 
 if __name__ == "__main__":

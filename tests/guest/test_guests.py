@@ -209,6 +209,12 @@ def test_make_guest_runs_a_command_as_typed():
 
 
 @pytest.mark.soak
+def test_make_guest_runs_piped_input():
+    result = run(*MAKE_GUEST, "KERNEL=arm64", stdin=None, input="echo one\nuname -m\n", cwd=HOME)
+    assert result.stdout.splitlines()[-2:] == ["one", "aarch64"]
+
+
+@pytest.mark.soak
 def test_debian_11_is_told_that_it_is_too_old():
     command = "ebphd run; ebph-admin doctor; echo status $?"
     result = run(*MAKE_GUEST, "KERNEL=bullseye", f"RUN={command}", cwd=HOME)
