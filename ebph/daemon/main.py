@@ -39,7 +39,8 @@ def _check(paths: Paths, options: Options) -> None:
     """Refuse a bad host or bad options before a daemon is stopped or a new one detaches."""
     image.check_container(paths)
     host.check_host()
-    if not options.check(paths).sees_every_call and pidfile.running_pid(paths):
+    settings = options.check(paths)
+    if not settings.sees_every_call and pidfile.running_pid(paths):
         from ebph.kernel import probes  # slow to import, and a new daemon asks for itself
 
         probes.check_fexit()

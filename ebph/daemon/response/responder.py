@@ -137,9 +137,8 @@ class Responder:
             action = "refuse_exec" if self._kernel.exec_refusal == "lsm" else "kill_at_exec"
         mode: Literal["audit", "enforce"] = "enforce" if event.enforced else "audit"
         if action != "delay" and event.enforced and not event.seen:
-            self._incidents.on_exec(
-                event
-            )  # the kernel sends an exec event only if the program runs
+            # The kernel sends an exec event only if the program runs.
+            self._incidents.on_exec(event)
         response: events.Response = {
             "type": "response",
             "time": self._monitor.wall_time(event.time),
