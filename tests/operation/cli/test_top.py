@@ -26,15 +26,20 @@ class Terminal:
         self.tmux("send-keys", *keys)
 
     def shows(self, *texts, gone=None):
-        def screen():
-            self.last = self.tmux("capture-pane", "-p")
-            return all(text in self.last for text in texts) and not (gone and gone in self.last)
+        """Wait until the screen has all these texts or compiled patterns, and lacks `gone`.
+
+        A capture can hold the top of one frame and the rest of another, so none is returned.
+        """
+        patterns = [re.escape(text) if isinstance(text, str) else text for text in texts]
+
+        def is_shown():
+            self._screen = screen = self.tmux("capture-pane", "-p")
+            return all(re.search(it, screen) for it in patterns) and not (gone and gone in screen)
 
         try:
-            wait_for(screen)
+            wait_for(is_shown)
         except AssertionError:
-            pytest.fail(f"{texts} are not on this screen:\n{self.last}")
-        return self.last
+            pytest.fail(f"{texts} are not on this screen:\n{self._screen}")
 
 
 @contextmanager
@@ -71,10 +76,7 @@ def test_triage(own, program, tmp_path, looks):
         terminal.press("Enter")
         terminal.shows("Reason:", "Ancestry:", "socket(AF_UNSPEC")
         terminal.press("h")
-        [row] = [
-            line for line in terminal.shows("X in an incident").splitlines() if " socket " in line
-        ]
-        assert "X" in row
+        terminal.shows("X in an incident", re.compile(r"(?m)^ +socket +\d+ [ ░▒▓█+]*X"))
         terminal.press("Escape")
         terminal.shows("Reason:")
         terminal.press("a")
