@@ -136,7 +136,8 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
     set_mark(&event->mark, event->mark.tag | (may_be_new ? SIGHTING_COUNTS : 0));
     if (may_be_new) {
         begin_grave_evidence(env, thread, &event->head);
-        thread->call.flags |= THREAD_NEW_ACCESS;
+        if (!event->by_ring)
+            thread->call.flags |= THREAD_NEW_ACCESS;
     }
     report_caller(env, thread, scratch, event->head.time); /* first: the daemon may read between */
 

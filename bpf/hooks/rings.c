@@ -297,7 +297,9 @@ int on_ring_send(void *ctx)
     if (!open_ring_stage(&seen, ctx))
         return 0;
     struct access_event *event = access_in_hand(seen.scratch);
-    if (event)
+    if (event) {
+        event->by_ring = true;
         sight(&seen.call.env, seen.call.thread, event, seen.scratch);
+    }
     return go_to_next_reading(ctx, seen.work);
 }

@@ -202,6 +202,8 @@ struct access_event {
     u8 rate;        /* an enum kind: which of its origin's rates it is held to */
     u8 refusal;     /* an enum response: what a locked baseline did about the program */
     u16 named_call; /* the code of the call, if it gave the object by name; or else 0 */
+    u8 by_ring;     /* it is a request of io_uring, and so belongs to no call */
+    u8 padding[7];
     char text[OBJECT_TEXT_BYTES];
     /* The rest is not sent. */
     u64 file_key; /* what lets the straight path know this file again, or 0 */

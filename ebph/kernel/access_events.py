@@ -41,6 +41,8 @@ class SeenAccess(NamedTuple):
     """For a program that a locked baseline does not have: `audit` or `enforce`."""
     named_call: str | None
     """The call, such as `chmod`, if it gave the object by name and left no descriptor."""
+    by_ring: bool
+    """Whether it was a request of io_uring, and no call."""
 
 
 class NewOrigin(NamedTuple):
@@ -98,6 +100,7 @@ def seen_access(record: bytes, length: int) -> SeenAccess:
         Mark(siblings.index, siblings.tag) if siblings.tag else None,
         ENUMS["response"][event.refusal] if event.refusal else None,
         name_of(event.named_call) if event.named_call else None,
+        bool(event.by_ring),
     )
 
 

@@ -77,6 +77,8 @@ class NewAccess(NamedTuple):
     history: float | None = None
     """For how many seconds its workload had been seen not to make it."""
     way: Way | None = None
+    by_ring: bool = False
+    """Whether it was a request of io_uring, so that no call of the evidence stands for it."""
 
 
 def known_calls(test: PairSet) -> frozenset[int]:
@@ -187,7 +189,8 @@ class Incident:
 
     def add_call(self, flagged: FlaggedCall, source: Source, severity: Severity) -> None:
         """Take in an anomaly or a rare call."""
-        self._note(flagged.tid, flagged.time, severity)
+        self._note(flagged.time, severity)
+        self._mark(flagged.tid, flagged.time, severity)
         if flagged.missing:
             self.anomalies += 1
         else:
@@ -207,7 +210,9 @@ class Incident:
 
     def add_access(self, access: NewAccess, tid: int, time: int) -> None:
         """Take in a new access."""
-        self._note(tid, time, access.severity)
+        self._note(time, access.severity)
+        if not access.by_ring:
+            self._mark(tid, time, access.severity)
         self.access_count += 1
         self.is_more_than_drift = True
         if len(self.accesses) >= MAX_ACCESSES:
@@ -223,7 +228,8 @@ class Incident:
         if program in self.programs:
             return
         if severity != "low":
-            self._note(tid, time, severity)
+            self._note(time, severity)
+            self._mark(tid, time, severity)
         if len(self.programs) < MAX_PROGRAMS:
             self.programs.append(program)
             self.has_news |= all(access.object != program for access in self.accesses)
@@ -250,13 +256,15 @@ class Incident:
         self.lessons, self.responses, self.accesses, self.marks = {}, Counter(), [], []
         return gathered
 
-    def _note(self, tid: int, time: int, severity: Severity) -> None:
+    def _note(self, time: int, severity: Severity) -> None:
         self.last_time = max(self.last_time, time)
         if severity != "low":
             self.last_grave_time = max(self.last_grave_time, time)
+        self.has_news |= self.severity == "low"
+
+    def _mark(self, tid: int, time: int, severity: Severity) -> None:
         if len(self.marks) < (MAX_MARKS // 2 if severity == "low" else MAX_MARKS):
             self.marks.append((tid, time))
-        self.has_news |= self.severity == "low"
 
     def _add_to_lesson(self, flagged: FlaggedCall, profile: Hashable) -> None:
         if profile not in self.lessons and len(self.lessons) >= MAX_PROGRAMS:

@@ -190,6 +190,7 @@ class Judge:
             if baseline and is_watched and not is_shell
             else None,
             way_of(access, event.seen.named_call if event.seen else None),
+            by_ring=bool(event.seen and event.seen.by_ring),
         )
         name, entry = baseline.name if baseline else None, self._profiles.entry_for(event.ref)
         number = self._incidents.on_new_access(

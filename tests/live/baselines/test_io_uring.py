@@ -214,3 +214,14 @@ def test_a_watching_workload_has_a_new_access(service):
     command = [str(RING), "polled", opening(secret)]
     found = service.news(f"subprocess.run({command}, capture_output=True)")
     assert ("read", str(secret)) in found
+
+
+def test_no_call_bears_the_mark_of_a_request(service):
+    secret = service.folder / "secret"
+    secret.touch(0o600)
+    command = [str(RING), "plain", opening(secret)]
+    assert ("read", str(secret)) in service.news(f"subprocess.run({command}, capture_output=True)")
+    [incident] = service.incidents()
+    calls = service.daemon.ask("incident", id=incident["id"])["evidence"]["calls"]
+    assert "write" in [each["call"] for each in calls]
+    assert [each["call"] for each in calls if each.get("new")] == ["execve"]
