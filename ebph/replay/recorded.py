@@ -4,6 +4,7 @@ import struct
 import sys
 from collections.abc import Iterator
 
+from ebph.host.architecture import ARCHITECTURE
 from ebph.model.calls import UNKNOWN, code_of, name_of
 from ebph.model.pairs import Window
 from ebph.recording.format import CODE_BITS, RECORD
@@ -33,11 +34,16 @@ def window_in(record: Record) -> Window:
 
 
 def warn_of_flaws(recording: Recording) -> None:
-    """Say on stderr what a recording lacks."""
+    """Say on stderr what a recording lacks, and if it is from another architecture."""
     notes = flaws(recording)
     if not recording.about.get("every_call"):
         notes.append(
             "It lacks the calls that only --every-call records, so its pairs are not real."
+        )
+    if recording.architecture is not ARCHITECTURE:
+        there, here = recording.architecture.name, ARCHITECTURE.name
+        notes.append(
+            f"It was recorded on {there}, so it does not match traces or profiles from {here}."
         )
     for note in notes:
         print(f"ebph-replay: {note}", file=sys.stderr)

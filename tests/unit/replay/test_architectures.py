@@ -2,6 +2,7 @@
 
 import pytest
 
+from ebph.host.architecture import ARCHITECTURE
 from ebph.model.calls.architectures import ARM64, X86_64
 from ebph.model.pairs import named
 from ebph.recording.lines import line_of
@@ -9,7 +10,7 @@ from ebph.recording.reader import Record, Recording
 from ebph.replay import engine
 from ebph.replay.sources import Reader
 from ebph.replay.traces import Vocabulary
-from tests.harness import HOME
+from tests.harness import BIN, HOME, run
 
 RECORDING = HOME / "tests/unit/formats/recording-1-arm64"
 STRACE = HOME / "tests/unit/formats/strace-arm64.xz"
@@ -36,3 +37,12 @@ def test_flags_are_named_as_on_the_machine_that_recorded_them():
         'openat(4, "d", O_RDONLY|O_DIRECTORY) = 3',
         'openat(4, "d", O_RDONLY|O_DIRECT) = 3',
     ]
+
+
+@pytest.mark.parametrize("made_on", [ARM64, X86_64], ids=lambda each: each.name)
+def test_a_recording_from_another_architecture_is_used_with_a_warning(made_on, tmp_path):
+    recording = RECORDING if made_on is ARM64 else RECORDING.with_name("recording-1")
+    profile = tmp_path / "profile"
+    for command in ("train", "-o"), ("check", "-p"):
+        warnings = run(BIN / "ebph-replay", *command, profile, recording).stderr
+        assert (f"recorded on {made_on.name}" in warnings) == (made_on is not ARCHITECTURE)
