@@ -63,8 +63,6 @@ class EvidenceRecorder:
         self._names: dict[int, str] = {}
         """The file of each recording that goes on, by its tag."""
         self._accounts: dict[int, Hashable] = {}
-        self._held: dict[int, list[bytes]] = {}
-        """What has come of the recordings that an incident may yet claim."""
         self._unclaimed: set[int] = set()
         self._abandoned: set[int] = set()
         """Tags that stayed unclaimed though the kernel's events were read: their event was lost."""
@@ -85,9 +83,9 @@ class EvidenceRecorder:
 
     def hold(self, tag: int, is_awaited: Callable[[int], bool] = lambda _tag: False) -> None:
         """Keep a recording in memory for a moment, or while it is awaited. Unclaimed, it ends."""
-        if tag not in self._names and tag not in self._held and self._monitor.recorder.is_open(tag):
-            self._held[tag] = []
-            self._router.add(tag, Sink(lambda content: self._take(tag, content)))
+        is_known = tag in self._names or tag in self._router.held
+        if not is_known and self._monitor.recorder.is_open(tag):
+            self._router.held.add(tag)
             asyncio.get_running_loop().call_later(
                 _HOLD_SECONDS, self._drop_if_held, tag, is_awaited
             )
@@ -95,11 +93,11 @@ class EvidenceRecorder:
     def claim(self, tag: int, incident: int, holding: Holding) -> str | None:
         """The file of a recording, begun for this incident if it has none; None if it has ended."""
         self.hold(tag)
-        if tag in self._held:
+        if tag in self._router.held:
             name = self._names[tag] = f"{incident}-{tag}"
             self._queue(name, format.header(self._monitor.wall_offset, every_call=False))
-            self._queue(name, b"".join(self._held.pop(tag)))
             self._accounts[tag] = holding.user, holding.program
+            self._router.add(tag, Sink(lambda content: self._take(tag, content)))
         return self._names.get(tag)
 
     def renew(self, tag: int) -> None:
@@ -183,7 +181,7 @@ class EvidenceRecorder:
         if progress.keys() - running:  # one listing can miss both a parent that ends and its child
             running |= self._monitor.in_use("evidence")
         endings = {}
-        for tag in progress.keys() - on_its_way - self._held.keys():
+        for tag in progress.keys() - on_its_way - self._router.held:
             until, _, ending = progress[tag]
             if tag not in running and ending == "none":
                 endings[tag] = "processes ended"
@@ -194,20 +192,16 @@ class EvidenceRecorder:
         return endings
 
     def _drop_if_held(self, tag: int, is_awaited: Callable[[int], bool]) -> None:
-        if tag in self._held and is_awaited(tag):
+        if tag in self._router.held and is_awaited(tag):
             asyncio.get_running_loop().call_later(
                 _HOLD_SECONDS, self._drop_if_held, tag, is_awaited
             )
-        elif tag in self._held:
+        elif tag in self._router.held:
             self._monitor.recorder.end_evidence(tag)
             self.collect()
-            self._router.remove(tag)
-            del self._held[tag]
+            self._router.discard(tag)
 
     def _take(self, tag: int, content: bytes) -> bool:
-        if tag in self._held:
-            self._held[tag].append(content)
-            return True
         name, account = self._names[tag], self._accounts[tag]
         most = _MAX_UNWRITTEN_BYTES * (2 if self._offered[account] < _RESERVE_BYTES else 1)
         if fits := self._unwritten_bytes < most:

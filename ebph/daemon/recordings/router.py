@@ -52,7 +52,7 @@ class ChunkRouter:
     """Gives each chunk to the sink that has its tag. While one is a stream, it looks every 16 ms.
 
     A chunk can be read before the event that tells of its recording, though it was sent after. So
-    one that has no sink waits until the kernel's events have next been read.
+    one that has no sink waits until the kernel's events have next been read, or while it is held.
     """
 
     def __init__(self, recorder: KernelRecorder, health: Health) -> None:
@@ -61,16 +61,24 @@ class ChunkRouter:
         self._timer: asyncio.TimerHandle | None = None
         self._sinks: dict[int, Sink] = {}
         self._waiting: dict[int, list[bytes]] = defaultdict(list)
+        self.held: set[int] = set()
+        """The tags whose chunks wait until they are given a sink, or are discarded."""
 
     def add(self, tag: int, sink: Sink) -> None:
         """Send the chunks with a tag to a sink."""
         self._sinks[tag] = sink
+        self.held.discard(tag)
         self.deliver([])
         self._schedule()
 
     def remove(self, tag: int) -> Sink:
         """Send no more chunks to the sink that has a tag, and return it."""
         return self._sinks.pop(tag)
+
+    def discard(self, tag: int) -> None:
+        """Forget the chunks of a held tag. Nobody wants them, so they do not count as lost."""
+        self.held.remove(tag)
+        self._waiting.pop(tag, None)
 
     def collect(self, *, thoroughly: bool = False) -> None:
         """Deliver what is in the ring and in each CPU's cache; `thoroughly`, even a busy one's."""
@@ -84,11 +92,10 @@ class ChunkRouter:
             self._health.counts["records_lost"] += self._sinks[tag].take(self._waiting.pop(tag))
 
     def events_were_read(self) -> None:
-        """Count as lost the chunks that still have no sink: their event will not come."""
-        while self._waiting:
-            _, chunks = self._waiting.popitem()
+        """Count as lost the chunks that no sink or hold awaits: their event will not come."""
+        for tag in self._waiting.keys() - self.held:
             self._health.counts["records_lost"] += sum(
-                format.chunk_at(chunk).records for chunk in chunks
+                format.chunk_at(chunk).records for chunk in self._waiting.pop(tag)
             )
 
     def _schedule(self) -> None:

@@ -101,22 +101,31 @@ def test_a_flood_of_evidence_erases_none_of_another(own, program):
 
 
 def test_evidence_that_waits_for_the_disk_leaves_room_for_another(own, program):
-    own.start(evidence_kib=4096)
-    [quiet], flood = locked(own, program, "quiet"), program("flood")
-    own.train(flood, 20, then="lock")
+    own.start(evidence_kib=768)  # the kernel's ring has room for two such recordings
+    [quiet], noisy = locked(own, program, "quiet"), program("play", "noisy")
+    few, many = ("[20", 1, "]"), ("[100000", 1, "]")
+    own.train(noisy, *few, ".", *few, then="lock")
     own.paths.evidence.write_text("not a folder")
 
-    def is_full():
-        with running(flood, 900, env={"LD_PRELOAD": "libm.so.6"}) as process:
-            finish(process)
-        return own.status()["degraded"] and own.counter("records_lost")
+    def try_to_save(path):
+        own.ask("incident", id=own.incidents(path)[-1]["id"])
 
-    wait_for(is_full)
+    for _ in range(30):
+        with running(noisy, SOCKET, *few, ".", *many) as first:
+            at_pause(first)
+            try_to_save(noisy)
+            with own.stalled():  # the first wakes it, so the second's calls precede their event
+                finish(first)
+                run(noisy, SOCKET, *many)
+    assert own.status()["degraded"]
+    assert own.counter("records_lost")
     run(quiet, SOCKET)
-    [incident] = own.incidents(quiet)
-    own.ask("incident", id=incident["id"])
+    try_to_save(quiet)
     own.paths.evidence.unlink()
+    [incident] = own.incidents(quiet)
     assert "socket" in recorded_calls(own, incident)
+    waited = sum(path.stat().st_size for path in own.paths.evidence.iterdir())
+    assert 32 << 20 <= waited < 34 << 20
 
 
 def test_a_flood_of_recordings_leaves_room_for_those_of_another(own, program):
