@@ -1,7 +1,7 @@
 """When each first sighting is judged: at once, once its origin is bound, or in its turn."""
 
 import asyncio
-from collections import Counter, deque
+from collections import deque
 from typing import NamedTuple
 
 from ebph.daemon.baselines.catalog import Binding, Catalog
@@ -50,15 +50,13 @@ class Intake:
         self._health = health
         self._at_once = _AT_ONCE
         self._lanes = Lanes[_Arrival](_MAX_WAITING, _MODEST_LANE)
-        self._recordings = Counter[int]()
-        """How many accesses that wait have each tag as their evidence."""
+        self._recordings = incidents.awaited_evidence
         self.unbound: deque[KernelEvent] = deque()
         """Accesses whose origin is awaited, or whose origin's event is on another CPU or lost."""
 
     def on_access(self, event: KernelEvent) -> None:
         """Have an access judged, now or later."""
-        if event.evidence:
-            self._incidents.hold_evidence(event.evidence, lambda tag: tag in self._recordings)
+        self._incidents.hold_evidence(event.evidence)
         if self._admit(event):
             return
         if len(self.unbound) < _MAX_WAITING:

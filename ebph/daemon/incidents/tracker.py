@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from ebph.daemon.containers import Containers, cgroup_fields, container_fields
@@ -94,6 +94,8 @@ class Incidents:
         self._saving = asyncio.Lock()
         self.reached = self._filer.reached
         """How many were reported with each severity."""
+        self.awaited_evidence = evidence.awaited
+        """How many accesses that wait to be judged have each tag. Its evidence is kept so long."""
         self.configure(settings)
         self._resume_digests()
 
@@ -110,6 +112,7 @@ class Incidents:
         names, workload = name_if_known(entry), where.baseline.name if where.baseline else None
         if event.missing:
             self._counts["anomalies_delivered"] += 1
+        self._evidence.hold(event.evidence)
         if self._outputs.mutes.silences(names["path"], workload, "anomaly"):
             return
         if entry:
@@ -158,8 +161,7 @@ class Incidents:
 
     def on_exec(self, event: KernelEvent) -> None:
         """Take in the program that an anomalous thread went on to run."""
-        if event.evidence:
-            self._evidence.hold(event.evidence)
+        self._evidence.hold(event.evidence)
         if not (before := self._grouping.open_for(event.pid, event.ppid)):
             return
         about = self._open[before.id].circumstances
@@ -212,9 +214,9 @@ class Incidents:
         """An access with what is known by now of its process, which may go on to run another."""
         return self._callers.complete(event)
 
-    def hold_evidence(self, tag: int, is_awaited: Callable[[int], bool]) -> None:
+    def hold_evidence(self, tag: int) -> None:
         """Keep what is recorded after an access that may not be new, until that is known."""
-        self._evidence.hold(tag, is_awaited)
+        self._evidence.hold(tag)
 
     def count_repeats(self, number: int, repeats: int) -> None:
         """Count that an incident's accesses were made again."""
@@ -360,7 +362,7 @@ class Incidents:
             self._monitor.enforcement.note_grave(event.pid, event.time + END_AFTER_QUIET)
 
     def _claim(self, tag: int, opened: OpenIncident) -> None:
-        if tag and (name := self._evidence.claim(tag, opened.incident.id, opened.holding)):
+        if name := self._evidence.claim(tag, opened.incident.id, opened.holding):
             opened.offer_recording(name)
 
     def _file_open_ones(self) -> None:

@@ -63,6 +63,8 @@ class EvidenceRecorder:
         self._names: dict[int, str] = {}
         """The file of each recording that goes on, by its tag."""
         self._accounts: dict[int, Hashable] = {}
+        self.awaited = Counter[int]()
+        """How many accesses that wait to be judged have each tag as their evidence."""
         self._unclaimed: set[int] = set()
         self._abandoned: set[int] = set()
         """Tags that stayed unclaimed though the kernel's events were read: their event was lost."""
@@ -81,14 +83,15 @@ class EvidenceRecorder:
         self._budget = settings.evidence_budget_mib << 20
         self._redact = settings.redact
 
-    def hold(self, tag: int, is_awaited: Callable[[int], bool] = lambda _tag: False) -> None:
-        """Keep a recording in memory for a moment, or while it is awaited. Unclaimed, it ends."""
+    def hold(self, tag: int) -> None:
+        """Keep a recording, if the tag is one's, for a moment or while it is awaited.
+
+        If no incident claims it in that time, it ends, and its calls do not count as lost.
+        """
         is_known = tag in self._names or tag in self._router.held
-        if not is_known and self._monitor.recorder.is_open(tag):
+        if tag and not is_known and self._monitor.recorder.is_open(tag):
             self._router.held.add(tag)
-            asyncio.get_running_loop().call_later(
-                _HOLD_SECONDS, self._drop_if_held, tag, is_awaited
-            )
+            asyncio.get_running_loop().call_later(_HOLD_SECONDS, self._drop_if_held, tag)
 
     def claim(self, tag: int, incident: int, holding: Holding) -> str | None:
         """The file of a recording, begun for this incident if it has none; None if it has ended."""
@@ -191,11 +194,9 @@ class EvidenceRecorder:
                 endings[tag] = "stopped"
         return endings
 
-    def _drop_if_held(self, tag: int, is_awaited: Callable[[int], bool]) -> None:
-        if tag in self._router.held and is_awaited(tag):
-            asyncio.get_running_loop().call_later(
-                _HOLD_SECONDS, self._drop_if_held, tag, is_awaited
-            )
+    def _drop_if_held(self, tag: int) -> None:
+        if tag in self._router.held and tag in self.awaited:
+            asyncio.get_running_loop().call_later(_HOLD_SECONDS, self._drop_if_held, tag)
         elif tag in self._router.held:
             self._monitor.recorder.end_evidence(tag)
             self.collect()

@@ -8,6 +8,7 @@ import pytest
 from ebph.errors import EbphError
 from ebph.model.triage.mutes import MAX_MUTES
 from tests.harness import assert_one_line, run, wait_for
+from tests.reference import number
 from tests.services import Service
 
 
@@ -83,6 +84,19 @@ def test_muted_anomalies_are_counted_and_learnt_but_not_reported(daemon, play, p
     assert daemon.incidents(play)
 
 
+def test_the_evidence_of_a_muted_anomaly_is_no_loss(daemon, play, program):
+    other = program("play", "other")
+    for path in (play, other):
+        daemon.train(path, 39)
+    daemon.client.mute(3600, program=play)
+    lost = daemon.counter("records_lost")
+    run(play, number("socket"), "[100", number("write"), "]")
+    run(other, number("socket"))
+    [incident] = daemon.incidents(other)
+    assert daemon.ask("incident", id=incident["id"])["evidence"]["calls"]  # all records are read
+    assert daemon.counter("records_lost") == lost
+
+
 @pytest.mark.parametrize("ending", ["early", "on time"])
 def test_a_muted_access_is_reported_when_it_comes_after_the_mute(daemon, tmp_path, ending):
     write = "open('new.txt', 'w').close()"
@@ -103,8 +117,8 @@ def test_a_muted_access_is_reported_when_it_comes_after_the_mute(daemon, tmp_pat
 
 def test_mutes_are_limited_survive_a_restart_and_expire(own, program):
     own.start()
-    for number in range(MAX_MUTES - 1):
-        own.client.mute(3600, program=program("play", f"a,[{number}%41"))
+    for index in range(MAX_MUTES - 1):
+        own.client.mute(3600, program=program("play", f"a,[{index}%41"))
     lasting = own.client.mutes()
     own.client.mute(3600, kind="read")
     with pytest.raises(EbphError, match=f"{MAX_MUTES} mutes already"):
