@@ -84,17 +84,17 @@ def test_muted_anomalies_are_counted_and_learnt_but_not_reported(daemon, play, p
     assert daemon.incidents(play)
 
 
-def test_the_evidence_of_a_muted_anomaly_is_no_loss(daemon, play, program):
-    other = program("play", "other")
-    for path in (play, other):
-        daemon.train(path, 39)
-    daemon.client.mute(3600, program=play)
-    lost = daemon.counter("records_lost")
-    run(play, number("socket"), "[100", number("write"), "]")
+def test_the_evidence_of_a_muted_anomaly_is_no_loss(own, program):
+    own.start()
+    muted, other = program("play", "muted"), program("play", "other")
+    own.train(muted, 39)
+    own.train(other, 39)
+    own.client.mute(3600, program=muted)
+    run(muted, number("socket"), "[100", number("write"), "]")
     run(other, number("socket"))
-    [incident] = daemon.incidents(other)
-    assert daemon.ask("incident", id=incident["id"])["evidence"]["calls"]  # all records are read
-    assert daemon.counter("records_lost") == lost
+    [incident] = own.incidents(other)
+    assert own.ask("incident", id=incident["id"])["evidence"]["calls"]  # so all records were read
+    assert own.counter("records_lost") == 0
 
 
 @pytest.mark.parametrize("ending", ["early", "on time"])
