@@ -13,7 +13,7 @@ from ebph.daemon.profiles import is_listed
 from ebph.kernel.accesses import Accesses, Orders
 from ebph.model.baselines.access import KINDS, Kind, WorkloadKind
 from ebph.model.baselines.baseline import Baseline
-from ebph.model.baselines.programs import Runnable
+from ebph.model.baselines.patterns.programs import Runnable
 from ebph.model.state import Response
 from ebph.model.workloads.containers import Visit
 from ebph.model.workloads.lineage import lineage

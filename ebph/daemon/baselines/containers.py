@@ -10,7 +10,7 @@ from ebph.host.cgroups import cgroup_of
 from ebph.host.root import HOST
 from ebph.kernel.assets import HOME
 from ebph.model.baselines.access import Access
-from ebph.model.baselines.privileges import command_access
+from ebph.model.baselines.patterns.privileges import command_access
 from ebph.model.workloads.containers import Visit, workload_name
 from ebph.text import valid_unicode
 from ebph.wire.masking import Masker

@@ -12,7 +12,7 @@ from ebph.kernel.layout import CONSTANTS, ENUMS
 from ebph.kernel.loader.hooks import Hooks
 from ebph.kernel.loader.maps import u32
 from ebph.kernel.loader.module import Module
-from ebph.model.baselines.programs import Runnable
+from ebph.model.baselines.patterns.programs import Runnable
 
 __all__ = ["LAUNCHER", "UNKNOWN", "Accesses", "Orders"]
 

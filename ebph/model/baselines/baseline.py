@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from ebph.model.baselines import fields as stored
-from ebph.model.baselines import privileges, shapes, signs
+from ebph.model.baselines import shapes, signs
 from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind, is_command
 from ebph.model.baselines.coverage import Coverage, Entry, Match, file_of
 from ebph.model.baselines.departures import Departure, Departures
-from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Use
+from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Use, privileges
+from ebph.model.baselines.patterns.programs import Runnable
 from ebph.model.baselines.places import File
-from ebph.model.baselines.programs import Runnable
 from ebph.model.baselines.progress import (
     MAX_FOLDERS,
     MAX_LISTED,

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from ebph.model.baselines import fields as stored
 from ebph.model.baselines import signs
 from ebph.model.baselines.access import KINDS, Access, Kind
-from ebph.model.baselines.files import Files, untagged
 from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Patterns, Use, room_for
+from ebph.model.baselines.patterns.files import Files, untagged
+from ebph.model.baselines.patterns.privileges import Privileges
+from ebph.model.baselines.patterns.programs import Libraries, Programs, Runnable
+from ebph.model.baselines.patterns.sockets import Sockets
 from ebph.model.baselines.places import File, Guard
-from ebph.model.baselines.privileges import Privileges
-from ebph.model.baselines.programs import Libraries, Programs, Runnable
-from ebph.model.baselines.sockets import Sockets
 
 
 class Entry(NamedTuple):

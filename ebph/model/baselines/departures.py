@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from ebph.model.baselines import shapes
 from ebph.model.baselines.access import KINDS, Access, Kind
+from ebph.model.baselines.patterns.sockets import endpoint_of
 from ebph.model.baselines.signs import Rule, first_minute, severity_of
-from ebph.model.baselines.sockets import endpoint_of
 from ebph.model.incident import Severity
 
 MAX_DEPARTURES = 512

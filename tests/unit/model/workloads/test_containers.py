@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ebph.model.baselines.access import Access
 from ebph.model.baselines.baseline import Baseline
-from ebph.model.baselines.privileges import MAX_LEARNT, command_access
+from ebph.model.baselines.patterns.privileges import MAX_LEARNT, command_access
 from ebph.model.workloads.containers import Visit, container_to_start, workload_name
 from tests.accesses import covers, shown, taught
 

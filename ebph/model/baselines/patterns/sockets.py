@@ -11,7 +11,7 @@ from functools import lru_cache
 from ebph.model.baselines import shapes
 from ebph.model.baselines.access import Access
 from ebph.model.baselines.patterns import MANY, Use
-from ebph.model.baselines.programs import Libraries
+from ebph.model.baselines.patterns.programs import Libraries
 
 PUBLIC = "{public}"
 ANY_PORT = "{any}"
