@@ -14,6 +14,7 @@ class Paths:
         self.settings = self.root / "etc/ebpH/ebph.toml"
         self.socket = self.root / "var/run/ebph.sock"
         self.pid_file = self.root / "var/run/ebph.pid"
+        self.overrides = self.root / "var/run/ebph.overrides"
         self.profiles = self.root / "var/lib/ebpH"
         self.incidents = self.profiles / "incidents"
         self.baselines = self.profiles / "baselines"

@@ -110,8 +110,12 @@ def amount(count: int) -> str:
     return f"{count:,}"
 
 
-def listing(words: list[str], most: int = 4, *, is_cut: bool = False) -> str:
-    """Words as a phrase: `a, b and c`, or `a, b, c, d and 3 more`; `over 3` if there are others."""
-    rest = f"{'over ' if is_cut else ''}{len(words) - most} more"
-    *head, last = [*words[:most], rest] if len(words) > most else words
+def listing(words: list[str], most: int = 4, *, others: int = 0, is_cut: bool = False) -> str:
+    """Words as a phrase: `a, b and c`, or `a, b, c, d and 3 more`.
+
+    `others` is how many further ones there are. If `is_cut`, there are an unknown number.
+    """
+    more = max(len(words) - most, 0) + others
+    rest = f"{'over ' if is_cut else ''}{more} more"
+    *head, last = [*words[:most], rest] if more else words
     return f"{', '.join(head)} and {last}" if head else last

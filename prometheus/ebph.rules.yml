@@ -1,19 +1,32 @@
 # Alert rules for ebpH. Name this file under rule_files, and the scrape job "ebph".
+#
+# increase() cannot see what a counter held at its first scrape, as after a boot. So an incident
+# alerts for as long as it is open, and other counters count whole while the daemon or the series
+# is new.
 groups:
   - name: ebph
     rules:
       - alert: EbphHighIncident
-        expr: increase(ebph_incidents_total{severity="high"}[15m]) > 0
+        expr: >-
+          ebph_open_incidents{severity="high"} > 0
+          or increase(ebph_incidents_total{severity="high"}[15m]) > 0
         labels: {severity: critical}
         annotations:
           summary: "A high-severity incident on {{ $labels.instance }}. Run ebph-admin incidents."
       - alert: EbphIncident
-        expr: increase(ebph_incidents_total{severity="medium"}[15m]) > 0
+        expr: >-
+          ebph_open_incidents{severity="medium"} > 0
+          or increase(ebph_incidents_total{severity="medium"}[15m]) > 0
         labels: {severity: warning}
         annotations:
           summary: "An incident on {{ $labels.instance }}. Run ebph-admin incidents."
       - alert: EbphResponding
-        expr: increase(ebph_responses_total{mode="enforce"}[5m]) > 0 or ebph_held_processes > 0
+        expr: >-
+          increase(ebph_responses_total{mode="enforce"}[5m]) > 0
+          or ebph_responses_total{mode="enforce"} > 0
+          and ignoring (action, mode) (time() - ebph_start_time_seconds < 300
+          or ebph_start_time_seconds unless ebph_start_time_seconds offset 5m)
+          or ebph_held_processes > 0
         labels: {severity: warning}
         annotations:
           summary: "ebpH is acting on a process on {{ $labels.instance }}. Run ebph-ps."
@@ -33,7 +46,11 @@ groups:
         annotations:
           summary: "ebpH has a problem on {{ $labels.instance }}. Run ebph-admin status."
       - alert: EbphLosing
-        expr: increase(ebph_losses_total{kind=~".*_(lost|refused|dropped|damaged)"}[15m]) > 0
+        expr: >-
+          increase(ebph_losses_total{kind=~".*_(lost|refused|dropped|damaged|failed)"}[15m]) > 0
+          or ebph_losses_total{kind=~".*_(lost|refused|dropped|damaged|failed)"} > 0
+          and ignoring (kind) (time() - ebph_start_time_seconds < 900
+          or ebph_start_time_seconds unless ebph_start_time_seconds offset 15m)
         labels: {severity: warning}
         annotations:
           summary: "ebpH counts {{ $labels.kind }} on {{ $labels.instance }}."

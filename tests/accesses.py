@@ -43,7 +43,19 @@ def shown(baseline, kind):
 _ROOTS = ["", "/etc", "/tmp", "/srv/app", "/srv/app/a", "/usr/lib", "/proc/7", "/srv/app/.ssh"]
 _ROOTS += ["/srv/app/cron.d", "/srv/app/etc", "/srv/app/systemd/system", "/srv/app/secrets"]
 _STEMS = [*WORDS, "", "7", "12345", "3f9a8b7c", "tmpa8x3kq_z", "xA8x3Kq", "é" * 9, "*", "{n}"]
-_STEMS += ["id_rsa", "token", "environ", "passwd", "crontab", "a.key", "a.log", "authorized_keys"]
+_STEMS += [
+    "3f",
+    "db",
+    "fail2ban",
+    "id_rsa",
+    "token",
+    "environ",
+    "passwd",
+    "crontab",
+    "a.key",
+    "a.log",
+    "authorized_keys",
+]
 _ENDINGS = ["", "", ".txt", ".txt", ".php", ".key", ".pem", ".1", ".1.gz", ".gz", ".service", ".*"]
 _ENDINGS += ["-20261225", ".2026-12-25_10-00-00", ".A8x3Kq", " {private}"]
 
@@ -59,6 +71,7 @@ def _files(draw):
     some = draw(st.lists(stems, min_size=1, max_size=3) | st.just(WORDS[:5]) | st.just(WORDS[3:]))
     kind = draw(st.sampled_from(["read", "read", "write", "write", "run", "load", "connect"]))
     facts = {"mode": draw(_modes), "owner": draw(st.sampled_from([0, 0, 33]))}
+    facts["refused"] = draw(st.sampled_from([False] * 7 + [True]))
     paths = [f"{root}/{form.format(stem or 'x')}{ending}" for stem in some]
     if root and draw(st.booleans()):
         paths.insert(0, root)

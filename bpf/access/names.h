@@ -34,6 +34,7 @@ struct call_names {
     u8 waiting;     /* a bit for each reading that is yet to be looked up */
     u8 current;     /* the reading that is being looked up */
     u8 spare_calls; /* tail calls that no reading has a claim on */
+    u64 target;     /* the address of what a new link is to lead to, or 0 */
     struct entered_name entered[NAMES_IN_A_CALL];
     char texts[NAMES_IN_A_CALL][PATH_BYTES];
     struct lookup lookup;
@@ -157,6 +158,16 @@ INLINE bool trace_lookup(struct env *env, struct access_event *event, struct loo
         COUNT(env, names_in_doubt);
     }
     return true;
+}
+
+/* Puts what a new link leads to after the link's own path, if the event has room. */
+INLINE void add_target(struct access_event *event, struct call_names *names)
+{
+    u64 length = ONCE(event->head.text_length);
+    if (!names->target || names->current % NAMES_IN_A_CALL || length > OBJECT_BYTES - TARGET_BYTES)
+        return;
+    long size = bpf_probe_read_user_str(event->text + length, TARGET_BYTES, (void *)names->target);
+    event->target_size = size > 0 ? size : 0;
 }
 
 /* Whether a file that was found had no name to begin with, as one made with O_TMPFILE. */

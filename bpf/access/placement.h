@@ -131,7 +131,7 @@ INLINE struct origin *enter_origin(struct env *env, struct thread *thread, u64 k
         return NULL;
     origin->used_at = bpf_ktime_get_boot_ns();
     ADD(origin->starts, 1);
-    if (!origin->orders.salt) {
+    if (!origin->orders.salt || cause == CAUSE_LOGIN) { /* each login is looked at afresh */
         origin->orders.salt = hash_in(key, origin->used_at) | 1; /* not that of an earlier life */
         origin->orders.unchecked = cause == CAUSE_LOGIN ? ~(1U << KIND_RUN) : 0;
     }

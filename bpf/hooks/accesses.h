@@ -8,6 +8,8 @@
 #define ACCESS_BURST 4096
 #define MODEST_BURST 128
 #define ACCESS_INTERVAL (SECOND / 1000)
+/* The kinds of which some accesses are reported even while they are learnt. */
+#define ALWAYS_CHECKED (1 << KIND_RUN | 1 << KIND_WRITE | 1 << KIND_PRIVILEGE)
 
 /* What a stage of an access works on. */
 struct seen_call {
@@ -84,7 +86,11 @@ INLINE u32 rate_of(struct access_event *event)
 
 INLINE void miss_access(struct env *env, struct origin *origin, struct access_event *event)
 {
-    COUNT(env, accesses_missed);
+    u32 may_be_reported = origin->orders.watched | ALWAYS_CHECKED;
+    if (may_be_reported >> ONCE(event->facts.kind) % 8 & 1)
+        COUNT(env, accesses_missed);
+    else
+        COUNT(env, accesses_unlearnt);
     ADD(origin->missed[ONCE(event->facts.kind) % 8], 1);
 }
 
@@ -141,7 +147,8 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
     }
     report_caller(env, thread, scratch, event->head.time); /* first: the daemon may read between */
 
-    u64 size = __builtin_offsetof(struct access_event, text) + ONCE(event->head.text_length);
+    u64 size = __builtin_offsetof(struct access_event, text) + ONCE(event->head.text_length) +
+               ONCE(event->target_size);
     OPAQUE(size);
     if (size > sizeof(*event))
         return;

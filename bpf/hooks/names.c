@@ -32,6 +32,7 @@ int on_name(void *ctx)
         !begin_access(&call.env, SCRATCH_CALL, call.thread, ONCE(names->kind)))
         return go_to_stage(ctx, STAGE_RESUME);
 
+    names->target = argument(&arguments, named->target, 0);
     take_entered_names(names->entered);
     names->waiting = 0;
 #pragma unroll
@@ -90,8 +91,9 @@ int on_found(void *ctx)
     event->facts.removed = use->removed;
     ONCE(event->then) = stage_after_reading(names);
     struct origin *origin = origin_at(event->origin);
-    if (origin && trace_lookup(&call.env, event, &names->lookup) &&
-        is_first_sighting(event, origin))
-        return go_to_stage(ctx, STAGE_SEND);
-    return go_to_stage(ctx, ONCE(event->then));
+    if (!origin || !trace_lookup(&call.env, event, &names->lookup) ||
+        !is_first_sighting(event, origin))
+        return go_to_stage(ctx, ONCE(event->then));
+    add_target(event, names);
+    return go_to_stage(ctx, STAGE_SEND);
 }

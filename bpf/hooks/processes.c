@@ -167,8 +167,10 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
         env.control->scope.under = 0;
     if (pid == env.control->session.pid)
         env.control->session.pid = 0;
-    if (pid == env.control->scope.daemon)
-        env.control->respond.enforce_until = 0;
+    if (pid == env.control->scope.daemon) {
+        struct control_respond *respond = &env.control->respond;
+        respond->hold_until = respond->refuses_execs = respond->refuses_programs = 0;
+    }
     if (env.control->scope.guardian)
         forget_holds(ctx->args[0]);
     return 0;

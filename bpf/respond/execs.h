@@ -9,7 +9,7 @@ INLINE enum response response_to_exec(struct env *env, struct thread *thread, st
     take_pardon(thread);
     if (thread->detect.lfc < env->control->respond.exec_limit)
         return RESPONSE_OFF;
-    return response_to(env, thread, profile);
+    return response_to(env, thread, profile, env->control->respond.refuses_execs);
 }
 
 /* Counts an exec that was refused, or would have been, and reports it if there is an `event`. */

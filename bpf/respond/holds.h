@@ -95,7 +95,8 @@ INLINE bool hold_process(struct env *env, struct event_head *event, u64 delay)
 /* Holds or audits the current thread after a call, for a time that doubles with its LFC. */
 INLINE void delay_call(struct env *env, struct thread *thread, struct block *profile)
 {
-    enum response mode = response_to(env, thread, profile);
+    bool is_tended = bpf_ktime_get_boot_ns() < env->control->respond.hold_until;
+    enum response mode = response_to(env, thread, profile, is_tended);
     u64 unit = env->control->respond.delay_unit, most = env->control->respond.max_delay,
         lfc = thread->detect.lfc;
     if (mode == RESPONSE_OFF || !unit)

@@ -17,13 +17,12 @@ INLINE void take_pardon(struct thread *thread)
 }
 
 /* The response of a profile or a baseline that has `own`: nothing, audit or enforce. */
-INLINE enum response response_in_force(struct env *env, u64 own)
+INLINE enum response response_in_force(struct env *env, u64 own, bool may_enforce)
 {
     u64 mode = own ? own : env->control->respond.mode;
     if (mode == RESPONSE_OFF || current_pid() == 1 || !env->control->scope.monitoring)
         return RESPONSE_OFF;
-    bool tended = bpf_ktime_get_boot_ns() < env->control->respond.enforce_until;
-    return mode == RESPONSE_ENFORCE && tended ? RESPONSE_ENFORCE : RESPONSE_AUDIT;
+    return mode == RESPONSE_ENFORCE && may_enforce ? RESPONSE_ENFORCE : RESPONSE_AUDIT;
 }
 
 /* Whether the testing set has a call, judging by the first page of its row. */
@@ -56,13 +55,14 @@ INLINE bool is_in_grave_incident(struct thread *thread)
 }
 
 /* What is done about an anomaly of the current thread. */
-INLINE enum response response_to(struct env *env, struct thread *thread, struct block *profile)
+INLINE enum response response_to(struct env *env, struct thread *thread, struct block *profile,
+                                 bool may_enforce)
 {
     if (!is_testing(ONCE(profile->head.status)) || !profile->head.may_respond)
         return RESPONSE_OFF;
     if (env->control->respond.spares_low && !is_in_grave_incident(thread))
         return RESPONSE_OFF;
-    return response_in_force(env, profile->head.response);
+    return response_in_force(env, profile->head.response, may_enforce);
 }
 
 INLINE void count_refusal(struct env *env, bool enforced)

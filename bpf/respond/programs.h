@@ -26,5 +26,7 @@ INLINE bool is_protected(struct thread *thread, struct block *profile)
 /* What would be done about a program outside the current thread's baseline. */
 INLINE enum response response_to_programs(struct env *env, struct orders *orders)
 {
-    return orders->workload ? response_in_force(env, orders->response) : RESPONSE_OFF;
+    if (!orders->workload)
+        return RESPONSE_OFF;
+    return response_in_force(env, orders->response, env->control->respond.refuses_programs);
 }

@@ -18,6 +18,7 @@
 #define OBJECT_BYTES 1024
 #define OBJECT_TEXT_BYTES 1032  /* with its NUL, in whole words */
 #define OBJECT_SLACK_BYTES 1288 /* a name may begin at the object's last byte */
+#define TARGET_BYTES 255        /* of a link's target, with its NUL */
 #define ROLE_NAME_BYTES 28
 #define RUNNABLE_BYTES 224
 
@@ -203,7 +204,8 @@ struct access_event {
     u8 refusal;     /* an enum response: what a locked baseline did about the program */
     u16 named_call; /* the code of the call, if it gave the object by name; or else 0 */
     u8 by_ring;     /* it is a request of io_uring, and so belongs to no call */
-    u8 padding[7];
+    u8 target_size; /* of what a new link leads to, which follows the object in `text`; or 0 */
+    u8 padding[6];
     char text[OBJECT_TEXT_BYTES];
     /* The rest is not sent. */
     u64 file_key; /* what lets the straight path know this file again, or 0 */

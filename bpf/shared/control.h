@@ -38,8 +38,11 @@ struct control_report {
 };
 
 struct control_respond {
-    u64 mode;          /* an enum response */
-    u64 enforce_until; /* boot time, after which enforce means audit; 0 once the daemon has ended */
+    u64 mode; /* an enum response */
+    /* Unless these allow it, enforce means audit. The kernel clears them when the daemon ends. */
+    u64 hold_until;    /* boot time; a hold needs the daemon to end it, so this must be renewed */
+    u64 refuses_execs; /* by a thread's LFC */
+    u64 refuses_programs; /* by a locked baseline */
     u64 delay_unit;
     u64 max_delay;
     u64 exec_limit;

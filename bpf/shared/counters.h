@@ -29,9 +29,9 @@ struct counters {
     u64 handlers_by_kretprobe;
     u64 handlers_by_tracepoint;
     u64 accesses_missed;
+    u64 accesses_unlearnt;
     u64 accesses_unplaced;
     u64 origins_refused;
     u64 names_in_doubt;
     u64 hook_runs_skipped;
-    u64 padding[1]; /* to whole cache lines */
 };

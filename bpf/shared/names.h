@@ -25,5 +25,6 @@ struct named_call {
     u8 flags;
     u8 names[NAMES_IN_A_CALL];   /* the one that it makes or changes; then the one it began with */
     u8 folders[NAMES_IN_A_CALL]; /* the descriptor that each is relative to, or else stands for */
-    u8 padding[2];
+    u8 target;                   /* what a new link leads to */
+    u8 padding;
 };

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import sys
 import textwrap
 from typing import Any
 
@@ -56,22 +55,24 @@ def _run(arguments: argparse.Namespace) -> None:
         [(kind, text)] = edits
         command = commands.ADD_ENTRY if arguments.add else commands.REMOVE_ENTRY
         result = client.ask(command, workload=arguments.workload, kind=kind, object=text)
+        if arguments.add and result["kind"] != "container" and (real := _behind_link(text)):
+            result = client.ask(command, workload=arguments.workload, kind=kind, object=real)
+            result["message"] += f"; {text} leads there, and was added too"
         console.show(arguments, result, result["message"])
-        if arguments.add and result["kind"] != "container":
-            _warn_of_link(text)
     elif arguments.json:
         console.print_json(client.baseline(arguments.workload))
     else:
         print_baseline(client.baseline(arguments.workload), every_library=arguments.all)
 
 
-def _warn_of_link(text: str) -> None:
-    """An access has the path of the file itself, so an entry that names a link may cover none."""
-    if text.startswith("/") and not text.startswith("/proc/"):
-        real = os.path.realpath(text)
-        if real != os.path.normpath(text):
-            note = f"{text} leads to {real}, and an access through it has that path. Add it too."
-            print(f"ebph-admin: {printable(note)}", file=sys.stderr)
+def _behind_link(text: str) -> str | None:
+    """The entry that a text leads to through links. An access has the path of the file itself."""
+    if not text.startswith("/") or text.startswith("/proc/"):
+        return None
+    real = os.path.realpath(text)
+    if real == os.path.normpath(text) or real.startswith("/proc/"):
+        return None
+    return real + "/" if text.endswith("/") else real
 
 
 def _summed_up(libraries: list[BaselineEntry]) -> list[BaselineEntry]:
@@ -146,7 +147,9 @@ def _print_departures(baseline: WholeBaseline) -> None:
                 each["count"],
                 _minute(each["last_time"]),
                 each["kind"],
-                each["object"] + (" (refused)" if each["refused"] else ""),
+                each["object"]
+                + (" and others like it" if each["has_others"] else "")
+                + (" (refused)" if each["refused"] else ""),
             )
             for each in baseline["departures"]
         ),

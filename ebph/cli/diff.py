@@ -1,6 +1,6 @@
 """`ebph-admin diff`: what only one of two profiles or baselines has, for one at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ebph import console
@@ -9,11 +9,14 @@ from ebph.errors import UsageError
 from ebph.model.baselines.access import KINDS, Kind
 from ebph.model.merger import Rows, only_in, rows_of
 from ebph.model.pairs import named
+from ebph.paths import Paths
+from ebph.settings.sources import settings_if_readable
 from ebph.store import baselines, bundle
 from ebph.store.format import decode
 from ebph.store.reading import DamagedError, read_start
 from ebph.text import printable, valid_unicode
 from ebph.wire import commands
+from ebph.wire.masking import Masker
 from ebph.wire.workloads import BaselineStatus, status_in_words
 
 
@@ -106,9 +109,11 @@ class _Covered(NamedTuple):
     def status(self) -> str | None:
         return status_in_words(self.statuses) if self.name else None
 
-    def without(self, other: "_Covered") -> list[tuple[Kind, str]]:
+    def differences(self, other: "_Covered", mask: Callable[[str], str]) -> "_Covered":
+        """This one with only the entries that another lacks, and without its secrets."""
         theirs = set(other.entries)
-        return [entry for entry in self.entries if entry not in theirs]
+        entries = [(kind, mask(text)) for kind, text in self.entries if (kind, text) not in theirs]
+        return _Covered(self.name and mask(self.name), self.statuses, entries)
 
 
 def _covered(record: bytes | None) -> _Covered:
@@ -138,8 +143,8 @@ def _print_baselines(first: _Covered, second: _Covered) -> None:
         title = f"baseline of {side.name} ({side.status})" if side.name else "no baseline"
         print(printable(f"{sign * 3} {title}"))
     if first.name and second.name:
-        for sign, one, other in (("-", first, second), ("+", second, first)):
-            for kind, text in one.without(other):
+        for sign, side in (("-", first), ("+", second)):
+            for kind, text in side.entries:
                 print(printable(f"{sign} {kind} {text}"))
 
 
@@ -148,8 +153,8 @@ def _baselines_as_json(first: _Covered, second: _Covered) -> str:
     row = {
         "workloads": [first.name, second.name],
         "baselines": [first.statuses or None, second.statuses or None],
-        "entries_only_first": [{"kind": k, "object": text} for k, text in first.without(second)],
-        "entries_only_second": [{"kind": k, "object": text} for k, text in second.without(first)],
+        "entries_only_first": [{"kind": k, "object": text} for k, text in first.entries],
+        "entries_only_second": [{"kind": k, "object": text} for k, text in second.entries],
         "paths": [first.name, second.name],
         "statuses": [first.status, second.status],
         "only_first": [],
@@ -166,11 +171,12 @@ def print_differences(one: Source, other: Source, root: str | None, *, as_json: 
             name = (other if one.is_workload else one).name
             raise UsageError(f"{name} has no baseline", "Make one with `export --workload`.")
         profiles = [], []
-    count = 0
+    count, mask = 0, Masker(settings_if_readable(Paths(root)).redact).text
     for records in _matched(profiles[0], profiles[1]):
         first, second = map(_side, records)
         if (first.status, first.pairs) == (second.status, second.pairs):
             continue
+        first, second = (it._replace(path=it.path and mask(it.path)) for it in (first, second))
         if as_json:  # a list, without holding it all
             print("," if count else "[", _as_json(first, second), sep="", end="")
         else:
@@ -182,6 +188,7 @@ def print_differences(one: Source, other: Source, root: str | None, *, as_json: 
         left, right = map(_covered, records)
         if (left.statuses, set(left.entries)) == (right.statuses, set(right.entries)):
             continue
+        left, right = left.differences(right, mask), right.differences(left, mask)
         if as_json:
             print("," if count else "[", _baselines_as_json(left, right), sep="", end="")
         else:

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 
 from ebph.console import print_fields
+from ebph.model.baselines.access import KINDS
 from ebph.model.incident import SEVERITIES, Severity
-from ebph.text import counted, local_minute, local_time, printable, shortened_path
+from ebph.text import counted, listing, local_minute, local_time, printable, shortened_path
 from ebph.wire import replies
-from ebph.wire.counters import LOSSES, total_losses
+from ebph.wire.counters import LOSSES, count_in_words, losses_in_words
 from ebph.wire.report import Protection
 
 _ACTIVITY = (
@@ -64,12 +65,35 @@ def _unchecked(coverage: replies.Coverage) -> list[str]:
     lines = [
         f"{shortened_path(printable(it['name']), _NAME_WIDTH)} "
         f"({counted(it['processes'], 'process', 'processes')}), "
-        f"{it['status']} {_until(it['until'])}"
+        + (
+            f"{it['status']} {_until(it['until'])}"
+            if it["until"]
+            else f"open: it never settled on {listing(list(it['open_kinds']), len(KINDS))}"
+        )
         for it in coverage["unchecked"]
     ]
     if more := coverage["more_unchecked"]:
         lines.append(f"and {more:,} more; see `ebph-ps` and `ebph-ps -w`")
     return lines
+
+
+def response_in_words(status: replies.Status) -> str:
+    """The setting, how much is enforced, and how many processes are held."""
+    enforced, parts = status["enforced"], [str(status["response"])]
+    counts = {"program": enforced["programs"], "workload": enforced["workloads"]}
+    if targets := " and ".join(counted(count, noun) for noun, count in counts.items() if count):
+        parts = [f"enforce for {targets}"]
+        parts += [] if status["response"] == "enforce" else [f"otherwise {status['response']}"]
+    if status["held"]:
+        parts.append(f"{counted(status['held'], 'process', 'processes')} held")
+    return ", ".join(parts)
+
+
+def _enforced(enforced: replies.Enforced) -> list[str]:
+    lines = [shortened_path(printable(name), _NAME_WIDTH) for name in enforced["targets"]]
+    if more := enforced["programs"] + enforced["workloads"] - len(lines):
+        lines.append(f"and {more:,} more; see `ebph-admin response`")
+    return [*lines, "`ebph-admin response off --all` ends it all"] if lines else []
 
 
 def labelled(label: str, lines: list[str]) -> list[tuple[str, str]]:
@@ -97,7 +121,7 @@ def print_status(status: replies.Status) -> None:
     """Print the result of `status`."""
     settings = status["settings"]
     counters = [
-        (name.replace("_", " ").capitalize(), f"{count:,}")
+        (name.replace("_", " ").capitalize(), count_in_words(name, status["counters"]))
         for name, count in status["counters"].items()
         if count and (name in LOSSES or name in _ACTIVITY)
     ]
@@ -112,7 +136,8 @@ def print_status(status: replies.Status) -> None:
             ("Started", local_time(status["started"])),
             ("Scope", _scope(status["scope"])),
             ("Hooks", _hooks(status)),
-            ("Response", f"{status['response']}, with {status['held']} processes held"),
+            ("Response", response_in_words(status)),
+            *labelled("Enforced", _enforced(status["enforced"])),
             ("Exec refusal", _EXEC_REFUSALS[status["exec_refusal"]]),
             ("System calls", f"{status['syscalls']:,}"),
             ("Processes", f"{status['processes']:,}"),
@@ -123,7 +148,7 @@ def print_status(status: replies.Status) -> None:
             ("Anomalies", f"{status['anomalies']:,}"),
             ("New accesses", f"{status['new_accesses']:,}"),
             ("Incidents", f"{status['incidents']:,} since the start"),
-            ("Losses", f"{total_losses(status['counters']):,}"),
+            ("Losses", losses_in_words(status["counters"])),
             ("Lost events", f"{status['lost_events']:,}"),
             *counters,
         ]

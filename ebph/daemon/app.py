@@ -37,6 +37,7 @@ _CALLS_FOR_A_CHORE = (
     "unwatched_calls",
     "accesses_unplaced",
     "accesses_missed",
+    "accesses_unlearnt",
     "origins_refused",
     "anomalies_lost",
     "notices_lost",
@@ -84,7 +85,15 @@ class App:
             monitor, profiles, baselines, incidents, outputs, settings
         )
         self.dispatcher = Dispatcher(
-            monitor, profiles, containers, baselines, incidents, responder, router, evidence
+            monitor,
+            profiles,
+            containers,
+            baselines,
+            incidents,
+            responder,
+            router,
+            evidence,
+            outputs.health,
         )
         self.status = status = StatusReader(
             monitor, scope, outputs, profiles, containers, baselines, incidents, responder, settings
@@ -128,8 +137,6 @@ class App:
         self.outputs.emit(
             Message(type="daemon", time=now(), message=message, login_uid=procfs.login_uid(pid))
         )
-        if problem := self.outputs.health.problem["metrics_listen"]:
-            self.outputs.say("error", f"Metrics: {problem}. It is tried until it works.")
         self._start_timers(on_fault)
 
     async def stop(self) -> None:
@@ -209,6 +216,8 @@ class App:
                 if str(error) != last_failure:
                     self.outputs.say("error", str(error))
                 last_failure = str(error)
+            else:
+                last_failure = None
 
     def _activity(self) -> object:
         """Something that moves with each event and request, and all the while `enforce` is on."""
@@ -228,4 +237,5 @@ class App:
         counters = self.status.counters()
         self.dispatcher.renew_stale_buffers(lost_events(counters))
         self._losses.report(counters)
+        self.outputs.log_problems()
         self.outputs.flush()

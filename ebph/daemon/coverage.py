@@ -67,8 +67,12 @@ class CoverageReader:
         now, origins = time.time(), self._baselines.checked_origins()
         by_profile = {it.pid for it in threads if statuses.get(it.ref, Status.TRAINING).testing}
         by_baseline = {it.pid for it in threads if it.origin in origins}
-        checked = by_profile | by_baseline
         workloads = self._workloads_of(threads) if settings.baselines else {}
+        everyone = self._baselines.all() if settings.baselines else []
+        with_open_kinds = {it for it in everyone if it.kinds_that_are("open")}
+        # An open kind stays unchecked for good, which no profile makes up for.
+        by_profile -= {it.pid for it in threads if workloads.get(it.origin) in with_open_kinds}
+        checked = by_profile | by_baseline
         watched_by = {
             baseline: when
             for baseline in set(workloads.values())
@@ -82,15 +86,16 @@ class CoverageReader:
         }
 
         # A process is named by its workload if that is learning, as a baseline is ready sooner.
-        in_workload: Counter[Baseline] = Counter()
+        in_workload = Counter(dict.fromkeys(with_open_kinds, 0))
         in_program: Counter[int] = Counter()
         for thread in {it.pid: it for it in threads if it.ref and it.pid not in checked}.values():
-            if (baseline := workloads.get(thread.origin)) and baseline in watched_by:
+            baseline = workloads.get(thread.origin)
+            if baseline and (baseline in watched_by or baseline in with_open_kinds):
                 in_workload[baseline] += 1
             elif thread.ref in normal_by:
                 in_program[thread.ref] += 1
         self._survey(in_workload)
-        waiting = [self._workload(it, count, watched_by[it]) for it, count in in_workload.items()]
+        waiting = [self._workload(it, n, watched_by.get(it)) for it, n in in_workload.items()]
         waiting += self._programs(in_program, normal_by)
         first = heapq.nlargest(MAX_NAMED, waiting, key=lambda each: each.likeness)
         coverage: replies.Coverage = {
@@ -137,17 +142,20 @@ class CoverageReader:
             if time.thread_time() > deadline:
                 break
 
-    def _workload(self, baseline: Baseline, processes: int, until: float) -> _Waiting:
+    def _workload(self, baseline: Baseline, processes: int, until: float | None) -> _Waiting:
+        open_kinds = baseline.kinds_that_are("open")
         listens = self._surveys.get(baseline, _Survey()).listens
         is_service = baseline.workload_kind != "tree"
         row: replies.Unchecked = {
             "name": valid_unicode(baseline.name),
             "kind": "workload",
-            "status": "learning",
+            "status": "open" if open_kinds else "learning",
             "processes": processes,
-            "until": round(until, 3),
+            "until": None if open_kinds or until is None else round(until, 3),
+            "open_kinds": open_kinds,
         }
-        return _Waiting((True, listens, is_service, processes, -baseline.created), row)
+        likeness = listens, is_service, processes, -baseline.created
+        return _Waiting((True, bool(open_kinds), *likeness), row)
 
     def _programs(self, processes: Counter[int], normal_by: dict[int, float]) -> list[_Waiting]:
         """The programs most like servers: those that make the most calls each time they are run."""
@@ -162,6 +170,7 @@ class CoverageReader:
                     "status": states[ref].status.value,
                     "processes": processes[ref],
                     "until": round(normal_by[ref], 3),
+                    "open_kinds": [],
                 }
                 waiting.append(_Waiting((False, calls_a_run[ref]), row))
         return waiting

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.containers import Containers
 from ebph.daemon.incidents import Incidents
+from ebph.daemon.outputs import Health
 from ebph.daemon.profiles import Profiles
 from ebph.daemon.recordings import ChunkRouter, EvidenceRecorder
 from ebph.daemon.response import Responder
-from ebph.kernel.events import KernelEvent
+from ebph.kernel.events import KernelEvent, decode
 from ebph.kernel.monitor import Monitor
 
 
@@ -26,7 +27,9 @@ class Dispatcher:
         responder: Responder,
         router: ChunkRouter,
         evidence: EvidenceRecorder,
+        health: Health,
     ) -> None:
+        self._health = health
         self._monitor = monitor
         self._profiles = profiles
         self._containers = containers
@@ -75,8 +78,12 @@ class Dispatcher:
 
     def drain(self) -> None:
         """Give every event that is waiting to its owner."""
-        for event in self._monitor.buffers.drain():
-            self._owners[event.kind](event)
+        for record in self._monitor.buffers.in_order():
+            try:
+                event = decode(record)
+                self._owners[event.kind](event)
+            except Exception as fault:
+                self._health.skip_event(fault)
             self.handled += 1
         self._baselines.events_were_read()
         self._router.events_were_read()

@@ -15,6 +15,7 @@ from ebph.daemon.profiles import Profiles
 from ebph.daemon.response import Responder
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.program import Scope
+from ebph.model.baselines.baseline import BaselineStatus
 from ebph.model.incident import SEVERITIES
 from ebph.model.profile import Status
 from ebph.settings.fields import Settings
@@ -73,6 +74,8 @@ class StatusReader:
             problems.append("the profile table is full: raise max_profiles")
         if len(entries) >= settings.max_threads:
             problems.append("the thread table is full: raise max_threads")
+        if self._baselines.is_full:
+            problems.append("the table of workloads is full: delete those that are not needed")
         return {
             "monitoring": monitor.monitoring,
             "degraded": bool(problems),
@@ -86,7 +89,7 @@ class StatusReader:
             "profiles": len(self._profiles),
             "profiles_by_status": {each.value: tally[each] for each in Status},
             "workloads": len(baselines),
-            "workloads_by_status": {it: stages[it] for it in ("learning", "watching", "locked")},
+            "workloads_by_status": {it: stages[it] for it in get_args(BaselineStatus)},
             "origins": self._baselines.origins,
             "containers": len(self._containers),
             "new_accesses": self._baselines.reported,
@@ -100,6 +103,7 @@ class StatusReader:
             "response": self._responder.mode,
             "exec_refusal": monitor.enforcement.exec_refusal,
             "held": len(self._responder.held()),
+            "enforced": self._responder.summary(),
             "hooks": settings.hooks,
             "attached": monitor.hooks.attached,
             "scope": {"under": self._scope.under, "cgroup": self._scope.cgroup},

@@ -25,7 +25,7 @@ class Belonging(NamedTuple):
     container: str | None = None
     """The ID of the container that it is in."""
     uid: int = 0
-    """Whose login it is."""
+    """Whose login or tree it is."""
     is_visit: bool = False
     """A runtime has put it, or an ancestor, into its container when that was running already."""
 
@@ -136,7 +136,8 @@ class _Survey:
             if isinstance(belonging, int) or belonging.kind != "login":
                 belonging = Belonging("login", "", "", container, procfs.real_uid(process.pid))
         elif parent == _UNNAMED and not self._is_fork_of_top(process) and (name := _name(process)):
-            belonging, names_tree = Belonging("tree", name, ""), True
+            uid = procfs.real_uid(process.pid)
+            belonging, names_tree = Belonging("tree", name, "", None, uid), True
         # sshd gives up root before it starts the shell, so the right is handed down.
         opens = is_login_program(process.program) and (
             names_tree or parent.opens_logins or procfs.real_uid(process.pid) == 0

@@ -7,7 +7,7 @@ import socket
 from itertools import takewhile
 from typing import NamedTuple, cast
 
-from ebph.kernel.layout import ENUMS, STRUCTS, locate
+from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS, locate
 from ebph.model.baselines.access import Access, Kind
 from ebph.model.calls import name_of
 from ebph.text import CUT
@@ -43,6 +43,8 @@ class SeenAccess(NamedTuple):
     """The call, such as `chmod`, if it gave the object by name and left no descriptor."""
     by_ring: bool
     """Whether it was a request of io_uring, and no call."""
+    target: str | None
+    """What a new link leads to, as the process gave it."""
 
 
 class NewOrigin(NamedTuple):
@@ -79,6 +81,11 @@ def _object(facts: ctypes.Structure, text: bytes) -> str:
     return (CUT if facts.cut else "") + (os.fsdecode(text) or "/")
 
 
+def _target(text: bytes) -> str | None:
+    is_cut = len(text) == CONSTANTS["TARGET_BYTES"]
+    return os.fsdecode(text[:-1]) + (CUT if is_cut else "") or None
+
+
 def seen_access(record: bytes, length: int) -> SeenAccess:
     """An access from its event, whose text has `length` bytes."""
     event = _Fixed.from_buffer_copy(record)  # type: ignore[attr-defined]
@@ -101,6 +108,7 @@ def seen_access(record: bytes, length: int) -> SeenAccess:
         ENUMS["response"][event.refusal] if event.refusal else None,
         name_of(event.named_call) if event.named_call else None,
         bool(event.by_ring),
+        _target(record[_TEXT + length :][: event.target_size]) if event.target_size else None,
     )
 
 

@@ -47,7 +47,9 @@ class ControlRespond(Protocol):
     """The settings of bpf/respond/, and its deadline."""
 
     mode: int
-    enforce_until: int
+    hold_until: int
+    refuses_execs: int
+    refuses_programs: int
     delay_unit: int
     max_delay: int
     exec_limit: int

@@ -22,7 +22,7 @@ def _exec_refusal() -> Literal["lsm", "kill"]:
 
 
 class Enforcement:
-    """Arms the kernel side, which only audits until this is attached and has set a deadline."""
+    """Arms the kernel side, which only audits until this is attached and has allowed more."""
 
     def __init__(self, module: Module, control: Control, hooks: Hooks, commands: Commands) -> None:
         self._control = control
@@ -49,9 +49,15 @@ class Enforcement:
         for hook in self._programs:
             self._hooks.detach(hook)
 
-    def enforce_until(self, boot_time: int) -> None:
-        """Let the kernel side enforce until a time, after which it audits. 0 ends it now."""
-        self._control.respond.enforce_until = boot_time
+    def hold_until(self, boot_time: int) -> int:
+        """Let the kernel side hold processes until a time, and return the time that it had."""
+        before, self._control.respond.hold_until = self._control.respond.hold_until, boot_time
+        return before
+
+    def refuse(self, *, execs: bool, programs: bool) -> None:
+        """Let the kernel side refuse execs by LFC, and programs by a baseline. Neither lapses."""
+        self._control.respond.refuses_execs = execs
+        self._control.respond.refuses_programs = programs
 
     @property
     def guardian(self) -> int:

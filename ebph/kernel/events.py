@@ -3,7 +3,6 @@
 import ctypes
 import os
 import sys
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from ebph.kernel.access_events import NewOrigin, SeenAccess, new_origin, seen_access
@@ -190,6 +189,6 @@ class Buffers(PerfBuffers):
     def __init__(self, module: Module) -> None:
         super().__init__(module, _PAGES)
 
-    def drain(self) -> Iterator[KernelEvent]:
-        """Take the waiting events, in order of time. Each stays bytes until it is asked for."""
-        return map(decode, sorted(self.read(), key=time_of))
+    def in_order(self) -> list[bytes]:
+        """Take the waiting events, in order of time, as bytes for `decode`."""
+        return sorted(self.read(), key=time_of)

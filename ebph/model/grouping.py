@@ -178,6 +178,7 @@ class Grouping:
             return [Report(incident, "pass")]
         was_reported, had_news = incident.is_reported, incident.has_news
         incident.is_reported, incident.has_news = True, False
+        incident.has_untold_count &= was_reported and not had_news
         if incident.severity != "low":
             update: Literal["incident_update"] | None = "incident_update" if had_news else None
             return [Report(incident, "keep", update if was_reported else "incident")]
@@ -191,6 +192,7 @@ class Grouping:
         """End those of some incidents that are open. The next finding begins another."""
         reports = []
         for incident in [self.open[number] for number in numbers if number in self.open]:
+            incident.has_news |= incident.has_untold_count
             *before, own = self.report(incident)
             reports += [*before, own._replace(ended=True)]
             del self.open[incident.id]

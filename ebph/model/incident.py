@@ -79,6 +79,15 @@ class NewAccess(NamedTuple):
     way: Way | None = None
     by_ring: bool = False
     """Whether it was a request of io_uring, so that no call of the evidence stands for it."""
+    target: str | None = None
+    """What a new link leads to, as the process gave it."""
+    lacked_rights: bool = False
+    """The system refused it, and not ebpH. Accepting it covers only attempts that fail."""
+
+    @property
+    def deed(self) -> tuple[Kind | Way, bool, bool]:
+        """What the accesses that a reason tells together share: act, refusal, and being `low`."""
+        return self.way or self.kind, self.refused, self.severity == "low"
 
 
 def known_calls(test: PairSet) -> frozenset[int]:
@@ -179,6 +188,10 @@ class Incident:
     accesses: list[NewAccess] = field(default_factory=list)
     access_count: int = 0
     """How often its accesses were made, with their repeats."""
+    unlisted: Counter[Hashable] = field(default_factory=Counter)
+    """How many further objects it had, by the `deed` of their accesses."""
+    has_untold_count: bool = False
+    """`unlisted` has risen since it was announced. That can wait until it ends."""
     marks: list[tuple[int, int]] = field(default_factory=list)
     """The thread and the time of its first findings, and of all above `low` that fit."""
 
@@ -215,13 +228,21 @@ class Incident:
             self._mark(tid, time, access.severity)
         self.access_count += 1
         self.is_more_than_drift = True
-        if len(self.accesses) >= MAX_ACCESSES:
-            self.cut.add("accesses")
         if self.has_room_for(access):
             self.accesses.append(access)
             self.has_news |= access.severity != "low"
+        else:
+            self.leave_unlisted(access)
         if len(self.accesses) > MAX_ACCESSES:
-            self.accesses.remove(min(reversed(self.accesses), key=lambda it: rank(it.severity)))
+            mildest = min(reversed(self.accesses), key=lambda it: rank(it.severity))
+            self.accesses.remove(mildest)
+            self.leave_unlisted(mildest)
+
+    def leave_unlisted(self, access: NewAccess) -> None:
+        """Count an object that it does not name."""
+        self.cut.add("accesses")
+        self.unlisted[access.deed] += 1
+        self.has_untold_count |= access.severity != "low"
 
     def add_exec(self, program: str, tid: int, time: int, severity: Severity) -> None:
         """Take in a program that one of its threads went on to run."""
@@ -254,6 +275,7 @@ class Incident:
         gathered = copy.copy(self)
         self.times = self.anomalies = self.rare_calls = self.access_count = 0
         self.lessons, self.responses, self.accesses, self.marks = {}, Counter(), [], []
+        self.unlisted = Counter()
         return gathered
 
     def _note(self, time: int, severity: Severity) -> None:

@@ -1,7 +1,8 @@
 """The usual forms in which a secret stands in a command line. wire/masking.py looks for them."""
 
 import re
-from itertools import groupby
+from collections.abc import Sequence
+from itertools import groupby, takewhile
 from typing import Literal, NamedTuple
 
 Value = Literal["whole", "attached", "login", "script"]
@@ -87,6 +88,9 @@ _OPTIONS: list[tuple[str, Value, str]] = [
     (r"openssl", "whole", r"-[kK]$|-pass(in|out)$"),
     (r"ssh-keygen", "whole", r"-[NP]"),
     (r"snmp\w+", "whole", r"-[cAX]"),
+    (r"smbpasswd|kadmin", "whole", r"-w"),
+    (r"doveadm", "whole", r"-p"),
+    (r"caddy", "whole", r"-p$|--plaintext(=|$)"),
     (r"nmcli", "whole", r"(password|[\w.-]+\.psk)$"),
     (r"sqlplus|rman|(exp|imp)dp", "attached", r"\w+/"),
     (r"[xw]l?freerdp\d?", "attached", r"/p:"),
@@ -97,9 +101,29 @@ _OPTIONS: list[tuple[str, Value, str]] = [
     (r"smb\w+|rpcclient|net", "login", r"-U|--user(=|$)"),
     (r"(ba|da|a|k|z|c|tc|fi)?sh|su|runuser|script|flock", "script", r"-[a-z]*c$|--command$"),
 ]
+# Programs whose last word is a secret: a word that calls for one, and the fewest operands then.
+# With no such word, that is the exact number, so that a sentence which names the program is safe.
+_LAST_WORDS: list[tuple[str, str | None, int]] = [
+    (r"htpasswd2?|mosquitto_passwd", r"-[a-zA-Z\d]*b[a-zA-Z\d]*", 2),
+    (r"openssl", r"passwd", 2),
+    (r"mkpasswd", r"-m.*|--method.*", 2),
+    (r"mkpasswd", None, 1),
+    (r"wpa_passphrase", None, 2),
+    (r"rabbitmqctl", r"add_user|change_password|authenticate_user", 3),
+    (r"samba-tool", r"create|add", 4),
+    (r"grafana(-cli)?", r"reset-admin-password", 2),
+    (r"vault|bao", r"login|unseal", 2),
+    (r"ipmitool", r"password", 5),
+]
+_READS_A_SECRET = re.compile(
+    r"(^|[ /])((ch|smb|vnc|ht)?passwd|cryptsetup|sudo -\w*S\w*|--pass\w*-stdin)( |$)"
+)
+"""In a command, a sign that what is piped to it is a secret."""
+_REDIRECTION = re.compile(r"[\d&]?(?:[<>]|\.\.\.$)")
+"""Or as much of one as a cut has left."""
 _LAUNCHERS = _words("sshpass")
 _BY_PROGRAM = [(re.compile(names), value, re.compile(flag)) for names, value, flag in _OPTIONS]
-_ANY_PROGRAM = re.compile("|".join(names for names, _, _ in _OPTIONS))
+_ANY_PROGRAM = re.compile("|".join(names for names, _, _ in (*_OPTIONS, *_LAST_WORDS)))
 _BEFORE_A_PROGRAM = re.compile(r"[/;|&(`]")
 _LOGIN = re.compile(r"[^:%,]*[:%,]?")
 # Grouped by first letter, they are searched for three times as fast.
@@ -115,14 +139,39 @@ _PROGRAM_NAME = re.compile(r"[\w-]+")
 
 def has_a_hint(text: str) -> bool:
     """Whether a text has a word that one of these forms needs."""
-    if _HINT.search(text) or any(form.search(text) for form in IN_A_WORD):
+    if _HINT.search(text) or any(form.search(text) for form in (*IN_A_WORD, _READS_A_SECRET)):
         return True
     return any(map(_ANY_PROGRAM.fullmatch, set(_PROGRAM_NAME.findall(text))))
 
 
+def _program_name(word: str) -> str:
+    return _BEFORE_A_PROGRAM.split(word)[-1].removesuffix(":")
+
+
+def secret_operand(command: Sequence[str], piped_to: Sequence[str]) -> int | None:
+    """The place of a word that is a secret only by where it stands in a command, if one is.
+
+    `piped_to` is the command that reads this one's output, if there is one.
+    """
+    words = list(takewhile(lambda word: not _REDIRECTION.match(word), command))
+    places = {name: at for at, name in reversed(list(enumerate(map(_program_name, words))))}
+    if min(places.get(it, len(words)) for it in ("echo", "printf")) < len(words) - 1:
+        return len(words) - 1 if _READS_A_SECRET.search(" ".join(piped_to)) else None
+    for name in filter(_ANY_PROGRAM.fullmatch, places):
+        for names, sign, least in _LAST_WORDS:
+            if re.fullmatch(names, name):
+                *rest, last = words[places[name] :]
+                operands = sum(not word.startswith("-") for word in rest[1:]) + bool(rest)
+                has_sign = sign and any(re.fullmatch(sign, word) for word in rest)
+                is_due = has_sign and operands >= least if sign else operands == least
+                if is_due and not re.fullmatch(r"--?[a-z-]+", last):
+                    return len(words) - 1
+    return None
+
+
 def options_of(word: str) -> list[Option]:
     """The options that take a secret, if a word is the name or the path of a program with any."""
-    name = _BEFORE_A_PROGRAM.split(word)[-1].removesuffix(":")
+    name = _program_name(word)
     if not _ANY_PROGRAM.fullmatch(name):
         return []
     return [

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from ebph.errors import UsageError
 from ebph.model.profile import Rules
+from ebph.model.workloads.containers import ENGINES, OCI_RUNTIMES
 from ebph.settings import kinds, lists
 from ebph.text import listing
 from ebph.wire.event_types import TYPES
@@ -15,6 +16,7 @@ from ebph.wire.event_types import TYPES
 _PROTECTED = (
     *("*/sshd", "*/sshd-session", "*/sshd-auth", "*/login", "*/sudo"),
     *("*/lib/systemd/*", "*/udevadm", "*/systemctl", "*/dbus-daemon", "*/dbus-broker"),
+    *(f"*/{name}" for name in (*ENGINES, *OCI_RUNTIMES, "docker-proxy", "k3s")),
 )
 
 
@@ -98,7 +100,7 @@ class Settings:
         "Whether anomalous processes are slowed and refused exec, or that is only logged.",
     )
     response_severity: Literal["low", "medium"] = _setting(
-        "low",
+        "medium",
         kinds.one_of("low", "medium"),
         "The mildest incident that the response acts on. With low, it acts on every anomaly.",
     )

@@ -14,6 +14,8 @@ from ebph.store.seal import seal, unseal
 
 VERSION = 1
 MAX_BYTES = 64 << 20
+_MAX_VALUES = 150_000
+"""The fullest baseline has about 112,000."""
 _MAX_DEPTH = 6
 # A seal counts commas and brackets as values, even in text, and JSON cannot hold every surrogate.
 _AWKWARD = re.compile("[%,\\[{\ud800-\udfff]")
@@ -50,7 +52,7 @@ def decode_with_architecture(content: bytes) -> tuple[Baseline, str]:
     """The baseline in a file's content, and where it was learnt: on x86-64 if it does not say."""
     check_length(len(content), MAX_BYTES)
     try:
-        fields = _with_texts(unseal("baseline", VERSION, content), _unquote)
+        fields = _with_texts(unseal("baseline", VERSION, content, _MAX_VALUES), _unquote)
         return Baseline.from_fields(fields), f"{fields.get('architecture', X86_64.name)!s:.20}"
     except ValueError as error:
         raise DamagedError(str(error)) from None

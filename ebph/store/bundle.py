@@ -204,7 +204,11 @@ def _joined_baselines(records: list[bytes]) -> bytes:
     first, architecture = next(decoded)
     joined, architectures = portable(first, first.name), {architecture}
     for baseline, architecture in decoded:
-        joined.merge(baseline)
+        try:
+            joined.merge(baseline)
+        except ValueError as error:
+            message = f"cannot join the baselines of {first.name}: {error}"
+            raise EbphError(message, "Nothing was changed. Join fewer.") from None
         architectures.add(architecture)
     foreign = architectures - {ARCHITECTURE.name}
     return baselines.encode(joined, min(foreign, default=ARCHITECTURE.name))

@@ -1,5 +1,6 @@
 """The folder of incidents, each named by its ID."""
 
+import os
 from collections.abc import Callable, Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
@@ -13,10 +14,12 @@ from ebph.store.folder import Folder, replace_files
 from ebph.store.reading import DamagedError, check_length, read_start
 from ebph.store.seal import seal, unseal
 from ebph.wire.containers import NO_CONTAINER
-from ebph.wire.replies import Incident, Pairs, ProfileName
+from ebph.wire.replies import Incident, NamedAccess, Pairs, ProfileName
 
 VERSION = 1
-_MAX_BYTES = 4 << 20
+_MAX_BYTES = 16 << 20
+_MAX_VALUES = 1_500_000
+"""The fullest incident has about 1,100,000: every trigram and 2,048 pairs of 16 profiles."""
 _LAST_ID = "last-id"
 _ID_DIGITS = 18
 
@@ -49,6 +52,8 @@ class StoredIncident(Incident):
     """The thread and the time of its first findings, by which the evidence shows them as new."""
     others: NotRequired[list[ProgramFindings]]
     """The pairs and trigrams of each further program that it spans."""
+    refused: NotRequired[list[NamedAccess]]
+    """Those of its accesses that were only attempts, which failed for want of rights."""
     closure: NotRequired[Closure | None]
 
 
@@ -91,6 +96,10 @@ def _is_program(value: Any) -> bool:
     return all(is_valid(value[name]) for name, is_valid in _PROGRAM_CHECKS.items())
 
 
+def _is_access(value: Any) -> bool:
+    return value["kind"] in KINDS and _is_text(value["object"])
+
+
 def _is_closure(value: Any) -> bool:
     are_ids = _list_of(lambda number: type(number) is int)
     has_lessons = value["lessons"] is None or _is_text(value["lessons"])
@@ -105,7 +114,7 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     **dict.fromkeys(("new_calls", "programs", "recordings"), _list_of(_is_text)),
     **_PROGRAM_CHECKS,
     **dict.fromkeys(("workload", *NO_CONTAINER), lambda value: value is None or _is_text(value)),
-    "accesses": _list_of(lambda access: access["kind"] in KINDS and _is_text(access["object"])),
+    **dict.fromkeys(("accesses", "refused"), _list_of(_is_access)),
     "severity": lambda value: value in SEVERITIES,
     "accepted": lambda value: value is None or _is_time(value),
     "closure": lambda value: value is None or _is_closure(value),
@@ -119,7 +128,7 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
 def _checked(fields: dict[str, Any], number: int) -> StoredIncident:
     """An incident's fields, with those that an older file lacks."""
     state = "open" if fields.get("accepted") is None else "accepted"
-    fields = {"workload": None, "accesses": [], "count": 1, "state": state} | fields
+    fields = {"workload": None, "accesses": [], "refused": [], "count": 1, "state": state} | fields
     fields = {"others": [], "closure": None, "lead_up": [], "marks": [], **NO_CONTAINER} | fields
     for name, is_valid in _CHECKS.items():
         try:
@@ -148,17 +157,27 @@ class IncidentStore(Folder):
             noted = 0
         return max([noted, *self.saved_keys()])
 
+    def note_last_id(self, number: int) -> None:
+        """Say that no ID so far is above a number. It is written in place, for full disks."""
+        self.directory.mkdir(0o700, parents=True, exist_ok=True)
+        fd = os.open(self.directory / _LAST_ID, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        try:
+            os.write(fd, b"%-*d\n" % (_ID_DIGITS, number))
+            os.fsync(fd)
+        finally:
+            os.close(fd)
+
     def read(self, number: int) -> StoredIncident:
         """One incident; DamagedError says why there is none."""
         content = read_start(self.directory / str(number), _MAX_BYTES)
         check_length(len(content), _MAX_BYTES)
-        fields = unseal("incident", VERSION, content)
+        fields = unseal("incident", VERSION, content, _MAX_VALUES)
         fields.pop("architecture", None)  # its calls are names, which any host can read
         return _checked(fields, number)
 
     def update(self, changes: Mapping[int, StoredIncident | None], last_id: int) -> None:
         """Write some incidents, and remove those that are None."""
         self.prepare()
-        files = [(n, _encode(each)) for n, each in changes.items() if each]
-        replace_files(self.directory, [(_LAST_ID, b"%d\n" % last_id), *files])
+        self.note_last_id(last_id)
+        replace_files(self.directory, [(n, _encode(each)) for n, each in changes.items() if each])
         self.remove(number for number, each in changes.items() if not each)

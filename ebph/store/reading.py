@@ -18,6 +18,10 @@ class DamagedError(Exception):
     """A file is not one that this version can read."""
 
 
+class UnreadableError(DamagedError):
+    """A file is there and may be whole, but cannot be read at present."""
+
+
 class ForeignError(DamagedError):
     """A profile was learnt on another architecture."""
 
@@ -60,7 +64,8 @@ def unreadable_as_damaged() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise DamagedError(f"it cannot be read: {reason(error)}") from None
+        kind = DamagedError if isinstance(error, FileNotFoundError) else UnreadableError
+        raise kind(f"it cannot be read: {reason(error)}") from None
 
 
 def read_start(path: str | Path, limit: int) -> bytes:

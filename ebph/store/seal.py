@@ -11,7 +11,7 @@ from ebph.store.reading import DamagedError
 
 _FIRST_LINE = re.compile(rb"ebpH ([a-z]+) (\d{1,9}) ([0-9a-f]{64})\r?\n")
 _MAX_VALUES = 100_000
-"""Several times what any record has. Parsed, a value takes some thirty times its bytes."""
+"""Several times what a profile has. Parsed, a value takes some thirty times its bytes."""
 
 
 def seal(kind: str, version: int, fields: Mapping[str, object]) -> bytes:
@@ -21,7 +21,7 @@ def seal(kind: str, version: int, fields: Mapping[str, object]) -> bytes:
     return f"ebpH {kind} {version} {checksum}\n".encode() + body + b"\n"
 
 
-def unseal(kind: str, version: int, content: bytes) -> dict[str, Any]:
+def unseal(kind: str, version: int, content: bytes, most: int = _MAX_VALUES) -> dict[str, Any]:
     """The fields of a stored record; DamagedError says why there are none."""
     content = content.removeprefix(b"\xef\xbb\xbf").lstrip()
     first = _FIRST_LINE.match(content)
@@ -32,7 +32,7 @@ def unseal(kind: str, version: int, content: bytes) -> dict[str, Any]:
     body = content[first.end() :].strip()
     if hashlib.sha256(body).hexdigest().encode() != first[3]:
         raise DamagedError("its checksum does not match")
-    if sum(map(body.count, (b",", b"[", b"{"))) > _MAX_VALUES:
+    if sum(map(body.count, (b",", b"[", b"{"))) > most:
         raise DamagedError(f"it has more values than any {kind}")
     try:
         fields = ujson.loads(body)

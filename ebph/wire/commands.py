@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from ebph.wire import replies, triage, workloads
+from ebph.wire import replies, response, triage, workloads
 
 Result = TypeVar("Result")
 
@@ -32,6 +32,8 @@ SAVE = Command[replies.Saved]("save")
 RELOAD = Command[replies.Reloaded]("reload")
 SET = Command[replies.Assigned]("set")
 RESPONSE = Command[replies.Assigned]("response")
+RESPONSES = Command[list[response.Responding]]("responses")
+REHEARSAL = Command[response.Rehearsal]("rehearsal")
 RELEASE = Command[replies.Released]("release")
 ACCEPT = Command[triage.Closed]("accept")
 DISMISS = Command[triage.Closed]("dismiss")

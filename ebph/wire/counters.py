@@ -1,6 +1,7 @@
 """The counters of `status`, and which of them are losses."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 CounterName = Literal[
     # Kept by the kernel side. The daemon adds to some.
@@ -29,6 +30,7 @@ CounterName = Literal[
     "handlers_by_kretprobe",
     "handlers_by_tracepoint",
     "accesses_missed",
+    "accesses_unlearnt",
     "accesses_unplaced",
     "origins_refused",
     "names_in_doubt",
@@ -54,6 +56,7 @@ CounterName = Literal[
     "baselines_evicted",
     "baselines_damaged",
     "containers_unnamed",
+    "events_failed",
 ]
 Counters = dict[CounterName, int]
 
@@ -98,12 +101,16 @@ LOSSES: dict[CounterName, str | None] = {
         "{} accesses were not judged: their workload met new objects too fast. "
         "Each is judged if it comes again."
     ),
+    "accesses_unlearnt": (
+        "{} accesses came too fast to be learnt. Each is learnt if it comes again."
+    ),
     "origins_refused": "{} processes began in no workload until adopted: too many began at once.",
-    "workloads_refused": "{} workloads got no baseline: too many are running or locked.",
+    "workloads_refused": "{} workloads got no baseline: too many are running or checked.",
     "baselines_evicted": "{} baselines of idle workloads gave way to new ones.",
     "containers_unnamed": (
         "{} containers have no name: their runtime's files were not found. See runtime_folders."
     ),
+    "events_failed": "{} events met a fault in ebpH, and were skipped. events.jsonl has its trace.",
     "log_lines_lost": "{} lines did not reach a log.",
     "journald_lost": "{} events did not reach journald.",
     "syslog_lost": "{} events did not reach syslog.",
@@ -130,9 +137,43 @@ CONSEQUENCES = (
 """The losses that follow from another loss, a command, a hold, or a finding that keeps coming."""
 
 
-def total_losses(counters: Counters) -> int:
+_ONLY_DETAIL = frozenset[CounterName](
+    (
+        *("anomalies_limited", "notices_limited", "incidents_cut", "delays_skipped"),
+        *("evidence_refused", "evidence_dropped", "evidence_skipped", "records_lost"),
+        *("log_lines_lost", "journald_lost", "syslog_lost", "subscriber_lines_lost"),
+        *("containers_unnamed", "lineage_refused", "hashes_missed", "names_in_doubt"),
+        *("profiles_evicted", "baselines_evicted", "accesses_unlearnt"),
+    )
+)
+"""The losses in spite of which all was checked. With any other, an incident may be missing."""
+
+
+def _may_hide_an_incident(name: str) -> bool:
+    return name in LOSSES and name not in _ONLY_DETAIL and name not in CONSEQUENCES
+
+
+def total_missed(counts: Mapping[Any, int]) -> int:
+    """How many losses left something unchecked, or threw a finding away."""
+    return sum(count for name, count in counts.items() if _may_hide_an_incident(name))
+
+
+def total_losses(counts: Mapping[Any, int]) -> int:
     """The *losses* of `status` and ebph-top: every kind as one number, less the consequences."""
-    return sum(counters[name] for name in LOSSES if name not in CONSEQUENCES)
+    return sum(counts.get(name, 0) for name in LOSSES if name not in CONSEQUENCES)
+
+
+def losses_in_words(counts: Mapping[Any, int]) -> str:
+    """The total of the losses, and whether anything was missed."""
+    total = total_losses(counts)
+    if missed := total_missed(counts):
+        return f"{total:,}, of which {missed:,} may have hidden an incident"
+    return f"{total:,}, but no incident was missed" if total else "none"
+
+
+def count_in_words(name: str, counts: Mapping[Any, int]) -> str:
+    """One counter, with a remark if it is of something that was missed."""
+    return f"{counts[name]:,}" + (" (may hide an incident)" if _may_hide_an_incident(name) else "")
 
 
 def lost_events(counters: Counters) -> int:

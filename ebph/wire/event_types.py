@@ -51,7 +51,7 @@ TYPES = {
     "start_watching": EventType("INFO", "{workload} is now watched for {kinds}"),
     "baseline_open": EventType("INFO", "{workload} never settles on {kinds}, which is not checked"),
     "incident": EventType("WARNING", "Incident {id} ({severity}) in PID {pid}: {reason}"),
-    "incident_update": EventType("WARNING", "Incident {id} is now {severity}: {reason}"),
+    "incident_update": EventType("WARNING", "Incident {id} ({severity}) has grown: {reason}"),
     "response": EventType(
         "WARNING",
         "Response ({mode}) to incident {incident} in PID {pid} " + _WHO + ": {deed}",

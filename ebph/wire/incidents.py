@@ -18,6 +18,8 @@ _VERBS = {
     "rename": ("renamed", "rename"),
     "rename to": ("renamed a file to", "rename a file to"),
     "link": ("linked", "link"),
+    "setuid": ("set the setuid bit of", ""),
+    "setgid": ("set the setgid bit of", ""),
     "symlink": ("made the link", "make the link"),
     "mode": ("changed the mode of", "change the mode of"),
     "owner": ("changed the owner of", "change the owner of"),
@@ -28,6 +30,19 @@ _VERBS = {
     "read": ("read", "read"),
     "load": ("loaded", "load"),
 }
+
+
+def _with_links_joined(accesses: list[NewAccess]) -> list[NewAccess]:
+    """Makes one of the two accesses of a hard link: to its new name, and then to its target."""
+    joined: list[NewAccess] = []
+    for access in accesses:
+        link = joined[-1] if joined and joined[-1].way == "link" else None
+        is_target = link and basename(link.target or "") == basename(access.object)
+        if link and is_target and access.way == "link" and not (access.target or access.rule):
+            joined[-1] = link._replace(target=access.object)
+        else:
+            joined.append(access)
+    return joined
 
 
 def _worth_telling(accesses: list[NewAccess]) -> list[NewAccess]:
@@ -48,18 +63,20 @@ def _worth_telling(accesses: list[NewAccess]) -> list[NewAccess]:
 
 def _object(access: NewAccess) -> str:
     text = access.object.partition(" ")[2] if access.way == "exec" else access.object
+    if access.target:
+        text += f" to {access.target}"
     return f"{text} ({access.rule})" if access.rule else text
 
 
 def _deeds(incident: Incident) -> str:
-    told, clauses = _worth_telling(incident.accesses), []
+    told, clauses = _worth_telling(_with_links_joined(incident.accesses)), []
     for act, (done, tried) in _VERBS.items():
         for verb, refused in ((done, False), (f"tried to {tried}", True)):
             alike = [it for it in told if (it.way or it.kind, it.refused) == (act, refused)]
             alike.sort(key=lambda it: it.severity != "high")
             if objects := list(map(_object, alike)):
-                is_cut = "accesses" in incident.cut and len(told) == len(incident.accesses)
-                clauses.append(f"{verb} {listing(list(dict.fromkeys(objects)), is_cut=is_cut)}")
+                others = sum(incident.unlisted[deed] for deed in {it.deed for it in alike})
+                clauses.append(f"{verb} {listing(list(dict.fromkeys(objects)), others=others)}")
     text = ", and ".join(filter(None, (", ".join(clauses[:-1]), clauses[-1])))
     histories = [access.history for access in told if access.history is not None]
     if len(histories) < len(told):

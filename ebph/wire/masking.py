@@ -71,6 +71,19 @@ def _in_urls(text: str) -> Iterator[Span]:
             yield start, done
 
 
+def _secret_operands(words: Sequence[str]) -> set[int]:
+    """The places of the words that are secrets by where they stand in their commands."""
+    ends = [-1, *(at for at, word in enumerate(words) if word in _SEPARATORS), len(words)]
+    places = set()
+    for before, end, next_end in zip(ends, ends[1:], [*ends[2:], 0], strict=False):
+        command = words[before + 1 : end]
+        piped_to = words[end + 1 : next_end] if next_end and words[end] == "|" else ()
+        is_masked = any(word.startswith(MASK) for word in command)  # and now part of a sentence
+        if not is_masked and (place := forms.secret_operand(command, piped_to)) is not None:
+            places.add(before + 1 + place)
+    return places
+
+
 def _covered(text: str, spans: Iterable[Span]) -> str:
     """Text with a mask for each span. The mark of a cut stays."""
     last = len(text.removesuffix(CUT))
@@ -125,8 +138,10 @@ class Masker:
         """The spans of each word. A program's own options count from its name on."""
         options: dict[forms.Option, None] = {}
         awaited: forms.Value | None = None
-        for before, word, following in zip(["", *words], words, [*words[1:], ""], strict=False):
-            given, awaited, spans = awaited, None, []
+        operands = _secret_operands(words)
+        neighbours = zip(["", *words], words, [*words[1:], ""], strict=False)
+        for place, (before, word, following) in enumerate(neighbours):
+            given, awaited, spans = awaited, None, [(0, len(word))] if place in operands else []
             if word in _SEPARATORS:
                 options.clear()
                 yield []

@@ -29,15 +29,17 @@ class Learning(TypedDict):
 
 
 class Unchecked(TypedDict):
-    """A workload or a program whose processes nothing checks yet."""
+    """A workload or a program whose processes are not checked, or not in full."""
 
     name: str
     kind: Literal["workload", "program"]
     status: str
-    """`learning` for a workload; `training` or `frozen` for a program."""
+    """`learning` or `open` for a workload; `training` or `frozen` for a program."""
     processes: int
-    until: float
-    """The earliest time at which it has done learning."""
+    until: float | None
+    """The earliest time at which it has done learning; None if it is `open`."""
+    open_kinds: list[Kind]
+    """The kinds of access that are not checked, and will not be."""
 
 
 class Coverage(TypedDict):
@@ -48,9 +50,17 @@ class Coverage(TypedDict):
     workloads: Learning
     programs: Learning
     unchecked: list[Unchecked]
-    """The first few, servers before one-off tools."""
+    """The first few: workloads with an open kind, even if idle; then servers before tools."""
     more_unchecked: int
     mutes: int
+
+
+class Enforced(TypedDict):
+    """How many programs and workloads the response acts on, and the names of the first few."""
+
+    programs: int
+    workloads: int
+    targets: list[str]
 
 
 class Status(TypedDict):
@@ -82,6 +92,7 @@ class Status(TypedDict):
     response: Literal["off", "audit", "enforce"]
     exec_refusal: Literal["lsm", "kill"]
     held: int
+    enforced: Enforced
     hooks: str
     attached: list[str]
     scope: Scope

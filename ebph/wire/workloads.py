@@ -39,6 +39,8 @@ class Departure(TypedDict):
     first_time: float
     last_time: float
     incident: int | None
+    has_others: bool
+    """Its count includes further objects, which differ from its own in a generated name."""
 
 
 class WholeBaseline(Workload):

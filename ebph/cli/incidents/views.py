@@ -15,6 +15,7 @@ from ebph.wire import containers, replies
 WIDTH = 80
 SUMMARY_LINES = 22
 """With the command above them and the prompt below, they fill a screen of 24."""
+_HISTORY = re.compile(r", which it never did in [\d,.]+ (?:[MG] )?[a-z]+")
 _NO_PROFILE = "0"
 _LISTED_LINES = 4
 _SHORT_HEADINGS: dict[ListName, str] = {
@@ -106,7 +107,7 @@ def _who_rows(incident: replies.WholeIncident) -> list[Row]:
 
 def _deed(reason: str, workload: str | None) -> str:
     """The reason of another incident of the same workload, without what the two share."""
-    return re.sub(r", which it never did in [^,;]*", "", reason).removeprefix(f"{workload} ")
+    return _HISTORY.sub("", reason).removeprefix(f"{workload} ")
 
 
 def _what_rows(incident: replies.WholeIncident) -> list[Row]:

@@ -4,9 +4,7 @@ import argparse
 from typing import Any
 
 from ebph import console
-from ebph.cli.asking import change
-from ebph.cli.profiles import inspecting, several
-from ebph.model.state import Response
+from ebph.cli.profiles import inspecting, response, several
 
 PROFILE_COMMANDS = {
     "normalize": "make a profile normal, or a baseline watching, with all it has learnt",
@@ -26,19 +24,12 @@ def add_commands(subcommands: Any) -> None:
         command = console.add_command(subcommands, name, summary)
         several.add_targets(command, workload=name != "sensitize")
         command.set_defaults(run=several.change_each)
-    command = console.add_command(subcommands, "response", "choose how to respond to anomalies")
-    command.add_argument(
-        "mode",
-        type=str.lower,
-        choices=[each.value for each in Response],
-        help="for all, or for some TARGETs; default makes those follow the setting again",
-    )
-    several.add_targets(command)
-    command.set_defaults(run=_respond)
+        if name in ("normalize", "lock"):
+            response.add_yes(command)
+            command.set_defaults(run=_begin_checking)
+    response.add_command(subcommands)
 
 
-def _respond(arguments: argparse.Namespace) -> None:
-    if several.targets_of(arguments):
-        several.change_each(arguments, mode=arguments.mode)
-    else:
-        change(arguments, "response", mode=arguments.mode)
+def _begin_checking(arguments: argparse.Namespace) -> None:
+    response.confirm(arguments)
+    several.change_each(arguments)

@@ -15,6 +15,7 @@ from ebph.store.format import Executable, Stored
 from ebph.store.reading import DamagedError
 from ebph.text import counted, listing, shown_as, valid_unicode
 from ebph.wire import replies
+from ebph.wire.masking import Masker
 from ebph.wire.requests import whole_number
 
 _CANDIDATES_SHOWN = 8
@@ -140,7 +141,11 @@ def _choose(profiles: Iterable[Stored], target: Target) -> _Choice | None:
 def _described(choice: _Choice, file: str, paths: Paths) -> replies.SavedInspection:
     """A profile as it was saved. No response is in force for a copy, and it takes no memory."""
     stored, settings = choice.stored, settings_if_readable(paths)
+    found = inspection(stored, settings, superseded=choice.superseded, response="off", memory=0)
+    mask = Masker(settings.redact).text
     return {
-        **inspection(stored, settings, superseded=choice.superseded, response="off", memory=0),
+        **found,
+        "path": mask(found["path"]),
+        "comm": mask(found["comm"]),
         "saved": {"file": valid_unicode(file), "time": round(stored.saved_at / 1e9, 3)},
     }

@@ -91,7 +91,8 @@ def _distinct(client: Client, targets: list[Target]) -> list[Target]:
     for target in targets:
         try:
             if (name := target.fields.get("workload")) is not None:
-                identity = "baseline", client.baseline(name)["name"]
+                baseline = client.baseline(name)  # two names can look alike once they are masked
+                identity = "baseline", f"{baseline['created']} {baseline['name']}"
             else:
                 identity = "profile", client.ask(commands.INSPECT, **target.fields)["key"]
             found.setdefault(identity, target)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from ebph.cli.status import by_severity, coverage_fields, labelled
 from ebph.console import print_fields, print_table
 from ebph.text import counted, listing, local_minute, printable, roughly, shortened, shortened_path
+from ebph.wire.counters import count_in_words, losses_in_words
 from ebph.wire.events import Provenance
 from ebph.wire.report import ChangedExecutable, Gap, GapCause, Report, ResponseTotals
 
@@ -124,8 +125,8 @@ def _print_executables(report: Report) -> None:
 
 def _print_losses(report: Report) -> None:
     losses, unlogged = report["losses"], report["losses_since_start"]
-    _heading("Losses", f"{sum(losses.values()):,}" if losses else "none")
-    counts = [(name, f"{count:,}") for name, count in losses.items()]
+    _heading("Losses", losses_in_words(Counter(losses) + Counter(unlogged)))
+    counts = [(name, count_in_words(name, losses)) for name in losses]
     counts += [(name, f"{count:,} since the daemon started") for name, count in unlogged.items()]
     if counts:
         print_fields((name.replace("_", " ").capitalize(), count) for name, count in counts)
@@ -157,8 +158,11 @@ def _print_responses(report: Report) -> None:
         summary = counted(len(enforced), "program") if enforced else "nothing"
         _heading("What enforce held or refused", summary)
         _table(headings, [_response_line(row) for row in enforced])
-    if mode not in ("off", None) and not report["responses"]:
-        print("It acts only on profiles that are normal or locked, and on locked baselines.")
+    if mode not in ("off", None):
+        _paragraph(
+            "This covers only profiles while they were normal or locked, and locked baselines. "
+            "It says nothing of a program that was training, so lock that before you audit it."
+        )
     if changed:
         print(f"The response was last set at {local_minute(changed)}; while off, it logs nothing.")
 

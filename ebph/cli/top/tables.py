@@ -9,7 +9,7 @@ from ebph.cli.incidents.views import verdict
 from ebph.model.incident import SEVERITIES
 from ebph.text import amount, local_time, printable
 from ebph.wire import containers, replies
-from ebph.wire.counters import total_losses
+from ebph.wire.counters import Counters, total_losses, total_missed
 
 Row = Mapping[str, Any]
 _SEVERITIES = "dismissed", "accepted", *SEVERITIES
@@ -217,6 +217,13 @@ def matches(row: Row, search: str) -> bool:
     return all(word in text for word in words)
 
 
+def _losses(counters: Counters) -> str:
+    if missed := total_missed(counters):
+        return f"{amount(missed)} MISSED"
+    total = total_losses(counters)
+    return f"{amount(total)} losses" + (", harmless" if total else "")
+
+
 def glance(status: replies.Status, rate: float | None) -> str:
     """The host in two lines."""
     total, checked = status["processes"], status["processes_checked"]
@@ -224,14 +231,16 @@ def glance(status: replies.Status, rate: float | None) -> str:
     first = (
         f"{calls} calls/s" if status["monitoring"] else "MONITORING IS OFF",
         f"{checked} of {total} processes protected ({checked / (total or 1):.0%})",
-        f"{amount(total_losses(status['counters']))} losses",
+        _losses(status["counters"]),
         *([f"{mutes} MUTED"] if (mutes := status["coverage"]["mutes"]) else []),
     )
     second = (
         f"{amount(status['anomalies'])} anomalies",
         f"{amount(status['new_accesses'])} new accesses",
         f"{amount(status['incidents'])} incidents",
-        f"response {status['response']}, {status['held']} held",
+        f"{enforced} enforced, {status['held']} held"
+        if (enforced := status["enforced"]["programs"] + status["enforced"]["workloads"])
+        else f"response {status['response']}",
     )
     problem = f"PROBLEM: {printable(status['problems'][0])}" if status["problems"] else None
     return f"ebpH  {' | '.join(first)}\n      {problem or ' | '.join(second)}"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ebph.daemon.api.overrides import Overrides
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.configuration import Configuration
 from ebph.daemon.outputs import MetricsExporter, Outputs
@@ -45,6 +46,7 @@ class DaemonCommands:
     _responder: Responder
     _exporter: MetricsExporter
     _outputs: Outputs
+    _overrides: Overrides
 
     async def status(self, _request: Request) -> replies.Status:
         """The daemon at a glance."""
@@ -57,6 +59,7 @@ class DaemonCommands:
     async def on(self, _request: Request) -> replies.Switched:
         """Count calls again, in every thread in scope."""
         self._monitor.resume()
+        self._overrides.is_off = False
         await self._profiles.adopt_threads()
         return {"message": "Monitoring is on", "monitoring": True}
 
@@ -64,11 +67,12 @@ class DaemonCommands:
         """Stop counting calls. Profiles are kept."""
         if self._monitor.monitoring:
             self._monitor.pause()
+        self._overrides.is_off = True
         return {"message": "Monitoring is off", "monitoring": False}
 
     async def reload(self, _request: Request) -> replies.Reloaded:
         """Read the settings again. Bad ones change nothing."""
-        configuration = self._configuration
+        configuration, earlier = self._configuration, dict(self._overrides.settings)
         try:
             await configuration.reload()
         except EbphError as error:
@@ -76,7 +80,13 @@ class DaemonCommands:
             self._outputs.say("error", f"Reload failed, and {failure}")
             raise failure from None
         self._responder.end_fallback()
-        return {"message": "Reloaded the settings", "settings": configuration.settings.shown()}
+        shown, overridden = configuration.settings.shown(), self._overrides.settings
+        self._overrides.settings = {  # a `response` that came meanwhile still stands
+            name: value
+            for name, value in overridden.items()
+            if value != earlier.get(name) and value == shown[name]
+        }
+        return {"message": "Reloaded the settings", "settings": shown}
 
     async def set(self, request: Request) -> replies.Assigned:
         """Change one setting until the next reload or restart."""
@@ -85,14 +95,17 @@ class DaemonCommands:
             raise UsageError("set needs a name and a value", "Give both.")
         name, given = assignment(spelling, request["value"])
         old = await configuration.set(name, given)
-        value = configuration.settings.shown()[name]
+        value = self._overrides.settings[name] = configuration.settings.shown()[name]
         message = f"Set {name} to {str(value).lower() if isinstance(value, bool) else value}"
         if (edit := edit_of(name, given)) is not None:
             message = _edited(name, edit, getattr(old, name))
         if name == "response" and value == "enforce":
             self._responder.end_fallback()
-        elif name == "response" and self._monitor.profiles.any_enforced():
-            message += "; profiles that have enforce as their own response keep it"
-        if name == "response" and value != "enforce" and self._baselines.any_enforced():
-            message += "; workloads that have enforce as their own response keep it"
+        elif name == "response" and (
+            self._monitor.profiles.any_enforced() or self._baselines.any_enforced()
+        ):
+            message += (
+                "; profiles and workloads that have enforce as their own response keep it, "
+                f"until `ebph-admin response {value} --all`"
+            )
         return {"message": message, "name": name, "value": value}

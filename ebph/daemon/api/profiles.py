@@ -92,10 +92,7 @@ class ProfileCommands:
         """Remove a profile and its file."""
         entry, _ = await self._pass_to_kernel(request)
         self._profiles.drop(entry)
-        message = f"Deleted {_subject(entry)}"
-        if not await self._profiles.save_quietly():
-            message += "; its file stays until profiles can be saved again"
-        return {**entry.names(), "message": message}
+        return {**entry.names(), "message": f"Deleted {_subject(entry)}"}
 
     async def save(self, _request: Request) -> replies.Saved:
         """Write the profiles and baselines that changed. Only profiles count as `saved`."""

@@ -1,34 +1,43 @@
-"""The commands that choose a response, and that release held processes."""
+"""The commands that choose a response, list what it acts on, and release held processes."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from ebph.daemon.api.workload_rows import find_baseline
+from ebph.daemon.baselines import Baselines
+from ebph.daemon.pacing import paced
 from ebph.daemon.profiles import Profiles
-from ebph.daemon.response import Responder
-from ebph.errors import EbphError
+from ebph.daemon.response import Responder, Target
+from ebph.errors import EbphError, UsageError
 from ebph.kernel.monitor import Monitor
+from ebph.model.baselines.baseline import Baseline
 from ebph.model.state import Response
-from ebph.wire import replies
+from ebph.text import counted, valid_unicode
+from ebph.wire import replies, requests
 from ebph.wire.requests import TARGET_ARGUMENTS, Request, response_mode, target, whole_number
+from ebph.wire.response import Rehearsal, Responding
 
-_SAVE_SECONDS = 1
+_REHEARSED_COMMANDS = "response", "lock", "normalize"
 
 
 @dataclass(frozen=True)
 class ResponseCommands:
-    """Handles `response` and `release`."""
+    """Handles `response`, `responses`, `rehearsal` and `release`."""
 
     _monitor: Monitor
     _profiles: Profiles
+    _baselines: Baselines
     _responder: Responder
     _set: Callable[[Request], Awaitable[replies.Assigned]]
     """The handler of `set`."""
 
-    async def response(self, request: Request) -> replies.Assigned:
-        """Give one profile a response of its own; or without a target, change the setting."""
+    async def of_setting(self, request: Request) -> replies.Assigned:
+        """Change the response of all that has none of its own."""
+        return await self._set({"name": "response", "value": response_mode(request).value})
+
+    async def of_profile(self, request: Request) -> replies.Assigned:
+        """Give one profile a response of its own."""
         mode = response_mode(request)
-        if request.keys().isdisjoint(TARGET_ARGUMENTS):
-            return await self._set({"name": "response", "value": mode.value})
         entry = await self._profiles.find.by_target(*target(request))
         # A path names the program, whose processes may still run the files that it had before.
         for each in [entry, *(self._profiles.forebears_of(entry) if "path" in request else ())]:
@@ -37,11 +46,81 @@ class ResponseCommands:
         message = f"Set the response of {names['path']} to {mode}"
         if self._responder.mode_of(entry.ref) == "protected":
             message += ", but it is protected and will not be acted on"
+        elif mode is not Response.OFF and not self._monitor.profiles.status(entry.ref).testing:
+            message += "; it has no effect until its profile is normal or locked"
         if mode is Response.ENFORCE:
             self._responder.end_fallback()
-        await self._responder.review()
-        await self._profiles.save_quietly(_SAVE_SECONDS)
         return {**names, "name": "response", "value": mode.value, "message": message}
+
+    async def of_everything(self, request: Request) -> replies.Assigned:
+        """Change the setting to `off` or `audit`, and take away each stronger own response."""
+        mode = response_mode(request)
+        has_target = "workload" in request or not request.keys().isdisjoint(TARGET_ARGUMENTS)
+        if mode not in (Response.OFF, Response.AUDIT) or has_target or request["all"] is not True:
+            raise UsageError("--all goes only with off or audit, and no TARGET", "Leave it out.")
+        stronger = {Response.ENFORCE, Response.AUDIT} - {mode}
+        refs = [ref for ref, it in self._monitor.profiles.own_responses().items() if it in stronger]
+        baselines = [it for it in self._baselines.all() if it.response in stronger]
+        for ref in refs:
+            self._monitor.profiles.set_response(ref, Response.DEFAULT)
+        for baseline in baselines:
+            baseline.response = Response.DEFAULT
+            self._baselines.changed(baseline)
+        held = len(self._responder.held())
+        result = await self.of_setting(request)
+        result["message"] += (
+            f"; {counted(len(refs), 'program')} and {counted(len(baselines), 'workload')} "
+            f"no longer have a response of their own, and "
+            f"{counted(held, 'held process runs', 'held processes run')} again"
+        )
+        return result
+
+    async def responses(self, _request: Request) -> list[Responding]:
+        """What is enforced, and then whatever else has a response of its own."""
+        responder, enforced = self._responder, self._responder.enforced()
+        others: list[Target] = [*self._monitor.profiles.own_responses()]
+        others += [it for it in self._baselines.all() if it.response is not Response.DEFAULT]
+        warnings_of, rows = responder.rehearsal(), list[Responding]()
+        async for each in paced(enforced.union(others)):
+            key = None
+            if isinstance(each, Baseline):
+                name, own = valid_unicode(each.name), each.response
+            elif entry := self._profiles.entry_if_announced(each):
+                name, key = entry.names()["path"], entry.names()["key"]
+                own = self._monitor.profiles.state(entry.ref).response
+            else:
+                continue
+            rows.append(
+                {
+                    "kind": "program" if key else "workload",
+                    "name": name,
+                    "key": key,
+                    "own_response": own.value,
+                    "response": responder.mode_of(each),
+                    "is_enforced": each in enforced,
+                    "warnings": [] if own is Response.OFF else warnings_of(each),
+                }
+            )
+        return sorted(rows, key=lambda row: (not row["is_enforced"], row["kind"], row["name"]))
+
+    async def rehearsal(self, request: Request) -> Rehearsal:
+        """The warnings that `response enforce`, `lock` or `normalize` would give for a target."""
+        if (command := request.get("of")) not in _REHEARSED_COMMANDS:
+            hint = f"Give {' or '.join(_REHEARSED_COMMANDS)}."
+            raise UsageError("`of` is not a command that can begin enforcement", hint)
+        responder = self._responder
+        if "workload" in request:
+            baseline = find_baseline(self._baselines, requests.workload_target(request))
+            targets: list[Target] = [] if command == "normalize" else [baseline]
+        elif request.keys().isdisjoint(TARGET_ARGUMENTS):
+            targets = [it for it, own in responder.candidates().items() if own is Response.DEFAULT]
+        else:
+            targets = [(await self._profiles.find.by_target(*target(request))).ref]
+        modes = ("off", "audit", "enforce") if command == "response" else ("enforce",)
+        enforced, warnings_of = responder.enforced(), responder.rehearsal()
+        new = [it for it in targets if it not in enforced and responder.mode_of(it) in modes]
+        lists = [warnings_of(it, is_locked=command == "lock") async for it in paced(new)]
+        return {"warnings": [warning for each in lists for warning in each]}
 
     async def release(self, request: Request) -> replies.Released:
         """Clear the LFC of one thread's process, or of every process, and resume it if held."""
@@ -50,4 +129,5 @@ class ResponseCommands:
         if tid is not None and not pids:
             raise EbphError(f"no watched thread has the ID {tid}", "See `ebph-ps -t`.")
         released = self._responder.release(pids)
-        return {"message": f"Released {len(released)} held processes", "released": released}
+        message = f"Released {counted(len(released), 'held process', 'held processes')}"
+        return {"message": message, "released": released}

@@ -1,17 +1,18 @@
 """What is done around every handler, by the kind of its command."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar, cast
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 from ebph.daemon.api.caller import Caller
+from ebph.daemon.api.saving import Saving, Store
 from ebph.daemon.dispatch import Dispatcher
 from ebph.daemon.outputs import Outputs
-from ebph.daemon.pacing import Pacer
+from ebph.daemon.pacing import Pacer, paced
 from ebph.daemon.response import Responder
 from ebph.daemon.turns import Turns
-from ebph.errors import UsageError
+from ebph.errors import EbphError, UsageError
 from ebph.wire import commands, protocol, replies
 from ebph.wire.commands import Command, Result
 from ebph.wire.events import CommandSubject
@@ -19,6 +20,10 @@ from ebph.wire.requests import Request
 from ebph.wire.triage import switch
 
 ChangeResult = TypeVar("ChangeResult", bound=replies.Change)
+
+_WARNINGS_SHOWN = 4
+_WITHOUT_NAMES = commands.SET.name, commands.RELOAD.name
+"""The commands whose replies need no masks, and may show the patterns of `redact`."""
 
 
 class Route(Protocol):
@@ -51,12 +56,17 @@ class Change(_Routed[ChangeResult]):
     """A command that changes something, and is logged with its caller."""
 
     handler: Callable[[Request], Awaitable[ChangeResult]]
+    stores: Sequence[Store]
+    """What it changes, in the order in which that is saved before the reply."""
     hash_seconds: float = 0
 
 
 @dataclass(frozen=True)
 class UrgentChange(Change[ChangeResult]):
-    """A change that an operator needs in an emergency. It passes the other requests that wait."""
+    """A change that an operator needs in an emergency.
+
+    It passes the other requests that wait, and is made even if it cannot be saved.
+    """
 
 
 @dataclass(frozen=True)
@@ -85,15 +95,22 @@ class Stream(_Routed[Result]):
 
 
 @dataclass(frozen=True)
-class ForWorkload:
-    """The route that a command takes instead of its usual one, if its request has `workload`."""
+class Given:
+    """The route that a command takes instead of its usual one, if it has one of some arguments."""
 
+    arguments: tuple[str, ...]
     route: Route
 
 
 def _is_urgent(route: Route, request: Request) -> bool:
     sets_response = route.name == commands.SET.name and request.get("name") == "response"
     return isinstance(route, UrgentChange) or sets_response
+
+
+def _with_warnings(message: str, warnings: list[str]) -> str:
+    shown, more = warnings[:_WARNINGS_SHOWN], len(warnings[_WARNINGS_SHOWN:])
+    shown += [f"`ebph-admin response` lists {more:,} more warnings"] if more else []
+    return ". ".join([message, *shown])
 
 
 class Routes:
@@ -105,17 +122,16 @@ class Routes:
         responder: Responder,
         outputs: Outputs,
         turns: Turns,
-        *routes: Route | ForWorkload,
+        *routes: Route | Given,
     ) -> None:
         self._dispatcher = dispatcher
         self._responder = responder
         self._outputs = outputs
         self._turns = turns
         self._urgent_requests, self._other_requests = Pacer(), Pacer()
-        self._by_name = {it.name: it for it in routes if not isinstance(it, ForWorkload)}
-        self._for_workload = {
-            it.route.name: it.route for it in routes if isinstance(it, ForWorkload)
-        }
+        self._saving = Saving()
+        self._by_name = {it.name: it for it in routes if not isinstance(it, Given)}
+        self._special = [it for it in routes if isinstance(it, Given)]
 
     def find(self, request: Request) -> Route:
         """The route of a request's command."""
@@ -123,31 +139,59 @@ class Routes:
         if name not in self._by_name:
             hint = f"The commands are {', '.join(self._by_name)}."
             raise UsageError(f"unknown command {name[:80]!r}", hint)
-        if "workload" in request and name in self._for_workload:
-            return self._for_workload[name]
+        for special in self._special:
+            if special.route.name == name and not request.keys().isdisjoint(special.arguments):
+                return special.route
         return self._by_name[name]
 
     async def answer(self, request: Request, caller: Caller) -> object:
         """Carry out a query or a change, and return its result. A failure raises EbphError."""
         route = self.find(request)
         assert isinstance(route, Query | Change)
+        if route.name in _WITHOUT_NAMES:
+            return await self._carry_out(route, request, caller)
+        try:
+            result = await self._carry_out(route, request, caller)
+        except EbphError as error:
+            mask = self._outputs.masks.in_message
+            error.message, error.hint = mask(error.message), mask(error.hint)
+            raise
+        return await self._outputs.masks.for_reply(result)
+
+    async def _carry_out(
+        self, route: Query[Any] | Change[Any], request: Request, caller: Caller
+    ) -> object:
         await self._dispatcher.catch_up(route.hash_seconds)
         await (self._urgent_requests if _is_urgent(route, request) else self._other_requests).pace()
         is_dry_run = isinstance(route, PreviewableChange) and switch(request, "dry_run")
-        if isinstance(route, Change) and not is_dry_run:
-            if request.get("dry_run"):
-                raise UsageError(f"{route.name} has no dry run", "Nothing was changed.")
-            self._turns.check_open()
+        if isinstance(route, Query) or is_dry_run:
+            return await route.handler(request)
+        if request.get("dry_run"):
+            raise UsageError(f"{route.name} has no dry run", "Nothing was changed.")
+        self._turns.check_open()
+        if not _is_urgent(route, request) or request.get("mode") == "enforce":
+            await self._saving.check(route.stores)
+        enforced = self._responder.enforced()
         result = await route.handler(request)
-        if isinstance(route, Change) and not is_dry_run:
-            await self._dispatcher.catch_up()  # what it caused is logged before it
-            event = caller.did(route.name, result["message"])
-            subject = {it: result[it] for it in CommandSubject.__annotations__ if it in result}
-            if "value" not in subject:
-                subject.pop("name", None)  # in an event, only a setting has a name
-            self._outputs.emit({**event, **cast(CommandSubject, subject)})
+        done = result["message"]
+        try:
             await self._responder.review()
+            if begun := self._responder.enforced() - enforced:
+                warnings_of = self._responder.rehearsal()
+                warnings = [it async for each in paced(begun) for it in warnings_of(each)]
+                result["message"] = _with_warnings(done, sorted(warnings))
+        finally:
+            await self._log(route.name, result, caller)
+        await self._saving.save(route.stores, done)
         return result
+
+    async def _log(self, command: str, result: dict[str, Any], caller: Caller) -> None:
+        await self._dispatcher.catch_up()  # what it caused is logged before it
+        event = caller.did(command, result["message"])
+        subject = {it: result[it] for it in CommandSubject.__annotations__ if it in result}
+        if "value" not in subject:
+            subject.pop("name", None)  # in an event, only a setting has a name
+        self._outputs.emit({**event, **cast(CommandSubject, subject)})
 
     async def before_reply(self) -> None:
         """Wait until the events so far are in the logs, where the client may look for them."""

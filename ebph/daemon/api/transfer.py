@@ -159,11 +159,7 @@ class TransferCommands:
                 imports = [(stored, refs.get(place, [])) for place, stored in some]
                 rows += await self._profiles.add_imports(imports, to)
             baselines = [await self._add_baseline(it, workload) for it in merged.baselines]
-        message = _summary(rows, baselines)
-        await self._profiles.save_quietly()
-        if baselines:
-            await self._baselines.save_quietly()
-        return {"message": message, "profiles": rows, "baselines": baselines}
+        return {"message": _summary(rows, baselines), "profiles": rows, "baselines": baselines}
 
     async def _baseline_as_text(self, baseline: Baseline) -> str:
         copy = baseline.copy_as(baseline.name)
@@ -180,6 +176,8 @@ class TransferCommands:
             try:
                 self._baselines.add(imported)
                 outcome = "waiting: no workload of that name has run here yet"
+                if kinds := imported.kinds_that_are("open"):
+                    outcome += f"; {', '.join(kinds)} open"
             except EbphError as error:
                 outcome = f"skipped: {error.message}"
         elif own.locked:
@@ -187,13 +185,19 @@ class TransferCommands:
         elif own.workload_kind != imported.workload_kind and not workload:
             outcome = f"skipped: here that name is a {own.workload_kind}'s, so give --workload"
         else:
-            own.merge(imported)
-            self._baselines.changed(own)
-            outcome = status_in_words(statuses(own))
+            outcome = self._merge(own, imported)
         row: replies.BaselineOutcome = {"workload": imported.name, "outcome": outcome}
         if architecture != ARCHITECTURE.name and not outcome.startswith("skipped"):
             row["warning"] = _FOREIGN.format(there=architecture, here=ARCHITECTURE.name)
         return row
+
+    def _merge(self, own: Baseline, imported: Baseline) -> str:
+        try:
+            own.merge(imported)
+        except ValueError as error:
+            return f"skipped: {error}"
+        self._baselines.changed(own)
+        return status_in_words(statuses(own))
 
     async def _enrol(self, records: list[bytes], to: str | None) -> dict[int, list[int]]:
         """Give a profile to the programs that records are for: their refs, by a record's place."""

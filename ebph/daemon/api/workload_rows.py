@@ -66,6 +66,7 @@ def whole_baseline(
                 "first_time": round(departure.first_time, 3),
                 "last_time": round(departure.last_time, 3),
                 "incident": departure.incident,
+                "has_others": departure.has_others,
             }
             for departure in baseline.departures()
         ],
@@ -102,7 +103,7 @@ def outcome(command: str, baseline: Baseline, before: Standing) -> str:
         parts.append("it already was, and its waits begin again")
     elif after == before:
         parts.append("it already was, so nothing was changed")
-    if unchecked := [str(kind) for kind in KINDS if after.statuses[kind] == "open"]:
+    if unchecked := list(map(str, baseline.kinds_that_are("open"))):
         verb = "is" if len(unchecked) == 1 else "are"
         parts.append(f"{listing(unchecked, len(KINDS))} {verb} still open, and not checked")
     if command in ("normalize", "lock") and not after.entries:

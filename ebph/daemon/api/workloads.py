@@ -1,6 +1,7 @@
 """The commands that list workloads, and show and change their baselines."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ebph.daemon.api.life_cycle import REFUSALS
@@ -13,6 +14,7 @@ from ebph.daemon.api.workload_rows import (
     workload_row,
 )
 from ebph.daemon.baselines import Baselines
+from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import pace, paced
 from ebph.daemon.response import Responder
 from ebph.daemon.turns import Turns
@@ -31,7 +33,6 @@ from ebph.wire.workloads import (
     WorkloadChange,
 )
 
-_SAVE_SECONDS = 1
 _SHOWN_CHARACTERS = 200
 _CHANGES = {
     "normalize": Baseline.normalize,
@@ -64,6 +65,7 @@ class WorkloadCommands:
 
     _baselines: Baselines
     _responder: Responder
+    _outputs: Outputs
     _turns: Turns
 
     async def workloads(self, _request: Request) -> list[Workload]:
@@ -79,7 +81,9 @@ class WorkloadCommands:
         await pace()
         baseline = find_baseline(self._baselines, name)
         row = workload_row(baseline, counts[baseline.name])
-        return whole_baseline(baseline, row, self._mode_of(baseline), self._baselines.wait)
+        return whole_baseline(
+            baseline, row, self._responder.mode_of(baseline), self._baselines.wait
+        )
 
     async def change(self, request: Request) -> ChangedBaseline:
         """Normalize, tolerize, reset, lock or unlock a baseline, as the request says."""
@@ -104,8 +108,6 @@ class WorkloadCommands:
         message = f"Deleted {subject(baseline)}"
         if counts[baseline.name]:
             message += "; it is still running, and starts a new one"
-        if not await self._baselines.save_quietly():
-            message += "; its file stays until baselines can be saved again"
         return {"workload": valid_unicode(baseline.name), "message": message}
 
     async def add_entry(self, request: Request) -> ChangedBaseline:
@@ -114,6 +116,8 @@ class WorkloadCommands:
         async with self._turns.take("add_entry"):
             baseline = find_baseline(self._baselines, name)
             before = _objects(baseline, kind)
+            new = [it.object for it in baseline.departures() if it.kind == kind]
+            text = self._unmasked(text, [it.replace("*", "{star}") for it in new])
             try:
                 baseline.add(kind, text, time.time())
             except ValueError as error:
@@ -141,8 +145,9 @@ class WorkloadCommands:
                 for spell in (printable, valid_unicode, str)
                 for it in _objects(baseline, kind)
             }
+            text = spellings.get(text) or self._unmasked(text, _objects(baseline, kind))
             try:
-                is_removed = baseline.remove(kind, spellings.get(text, text))
+                is_removed = baseline.remove(kind, text)
             except ValueError:
                 is_removed = False
             if not is_removed:
@@ -162,7 +167,7 @@ class WorkloadCommands:
         self._baselines.changed(baseline)
         if mode is Response.ENFORCE:
             self._responder.end_fallback()
-        name, in_force = valid_unicode(baseline.name), self._mode_of(baseline)
+        name, in_force = valid_unicode(baseline.name), self._responder.mode_of(baseline)
         message = f"Set the response of the workload {name} to {mode}"
         if in_force == "protected":
             message += ", but it is protected and will not be acted on"
@@ -170,18 +175,17 @@ class WorkloadCommands:
             message += "; it has no effect until its baseline is locked"
         elif in_force != "off" and baseline.status("run") == "open":
             message += "; it has no effect while run is open"
-        await self._responder.review()
-        await self._baselines.save_quietly(_SAVE_SECONDS)
         return {"workload": name, "name": "response", "value": mode.value, "message": message}
 
-    def _mode_of(self, baseline: Baseline) -> str:
-        """What is done about a program outside a baseline while that is locked, or `protected`."""
-        if self._baselines.is_protected(baseline):
-            return "protected"
-        return self._responder.mode_for(baseline.response)
+    def _unmasked(self, text: str, objects: Iterable[str]) -> str:
+        """The one of some objects that is shown as a text with a mask; or else the text."""
+        meant = self._outputs.masks.shown_as(text, objects)
+        if len(meant) > 1:
+            message = f"{len(meant)} objects are shown as {shortened(text, _SHOWN_CHARACTERS)}"
+            raise EbphError(message, "Give the one that you mean with its secret.")
+        return next(iter(meant), text)
 
     async def _changed(self, baseline: Baseline, message: str) -> ChangedBaseline:
         counts = await self._baselines.process_counts()
         row = workload_row(baseline, counts[baseline.name])
-        await self._baselines.save_quietly(_SAVE_SECONDS)
         return {**row, "workload": row["name"], "message": message}

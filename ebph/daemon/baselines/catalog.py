@@ -21,6 +21,10 @@ from ebph.settings.fields import Settings
 from ebph.text import valid_unicode
 
 MAX_WORKLOADS = 2000
+_KEPT_FOR_ROOT = 250
+"""Places that the trees of other users cannot take."""
+_STALE_SECONDS = 90 * 86400
+"""How long a checked workload must have been idle before one of root's may take its place."""
 _LINE_LENGTH = 100
 """How many workloads are lined up to give way at once, as choosing means going through all."""
 _ALWAYS_SENT = frozenset[Kind](("run", "write"))
@@ -45,10 +49,13 @@ class Workload:
     saved_version: int | None = None
     starts_untold: int = 0
     """How often it began in origins that are gone, which its baseline is yet to hear."""
+    is_roots: bool = False
+    """Root has started or imported it. Of a saved tree, that is not known until it runs."""
 
 
 def _is_learning(workload: Workload) -> bool:
-    return workload.baseline.status("run") == "learning"
+    """Whether nothing of a workload is checked yet, so that to evict it blinds ebpH to nothing."""
+    return not (workload.baseline.locked or workload.baseline.kinds_that_are("watching"))
 
 
 @dataclass(eq=False)
@@ -72,7 +79,7 @@ class Binding:
 
 
 class Catalog:
-    """Every workload. One that has no processes gives way to a new one if there are too many."""
+    """Every workload. If there are too many, an idle one that is learning is evicted."""
 
     def __init__(self, accesses: Accesses, health: Health, settings: Settings) -> None:
         self._accesses = accesses
@@ -88,6 +95,8 @@ class Catalog:
         self.removed: set[str] = set()
         """The names whose files are to go at the next save."""
         self.protect = settings.protect
+        self.is_full = False
+        """The last workload that needed room got none."""
 
     def __iter__(self) -> Iterator[Workload]:
         return iter(list(self._by_name.values()))
@@ -99,20 +108,24 @@ class Catalog:
         """The workload with exactly this name."""
         return self._by_name.get(name)
 
-    def named(self, name: str, kind: WorkloadKind) -> Workload | None:
-        """The workload of a process, which is made if there is room.
+    def named(self, name: str, kind: WorkloadKind, user: int = 0) -> Workload | None:
+        """The workload of a user's process, which is made if there is room.
 
         A tree whose path has a new version in it begins with the baseline of the one before.
         """
         name = valid_unicode(name)
         if (other := self.get(name)) and other.baseline.workload_kind != kind:
             name = f"{name} ({kind})"
-        if not (workload := self.get(name)):
+        is_roots = kind != "tree" or user == 0
+        if not (workload := self.get(name)) and self._make_room(for_root=is_roots):
             earlier = self._by_lineage.get((lineage(name), kind)) if kind != "unit" else None
             workload = self.add(
-                earlier.baseline.copy_as(name) if earlier else Baseline(name, kind, time.time())
+                earlier.baseline.for_next_version(name)
+                if earlier
+                else Baseline(name, kind, time.time())
             )
         if workload:
+            workload.is_roots |= is_roots
             self._by_lineage[lineage(name), kind] = workload
         else:
             self._health.counts["workloads_refused"] += 1
@@ -120,9 +133,10 @@ class Catalog:
 
     def add(self, baseline: Baseline) -> Workload | None:
         """Take in a baseline whose name is new, if there is room."""
-        if len(self) >= MAX_WORKLOADS and not self._make_room():
+        if len(self) >= MAX_WORKLOADS and not self._make_room(for_root=True):
             return None
         workload = Workload(baseline, next(self._numbers), baseline.created)
+        workload.is_roots = baseline.workload_kind != "tree"
         self._by_name[baseline.name] = workload
         key = lineage(baseline.name), baseline.workload_kind
         if key not in self._by_lineage or self._by_lineage[key].last_alive < workload.last_alive:
@@ -139,6 +153,7 @@ class Catalog:
         if self._by_lineage.get(key) is workload:
             del self._by_lineage[key]
         self.alive.discard(workload)
+        self.is_full = False
         self.removed.add(baseline.name)
         self._accesses.allow(workload.number, [], workload.runnable)
 
@@ -190,7 +205,7 @@ class Catalog:
         if anew:
             workload.salt = _new_salt()
         before = workload.runnable
-        workload.runnable = workload.baseline.runnable() if self._refuses(workload) else []
+        workload.runnable = workload.baseline.runnable() if self.refuses(workload) else []
         self._accesses.allow(workload.number, workload.runnable, [])
         orders = self._orders(workload)
         for origin in workload.origins:
@@ -210,27 +225,31 @@ class Catalog:
             orders = Orders(orders.salt ^ binding.salt | 1, unchecked, has_image=orders.has_image)
         self._accesses.origins.instruct(origin, orders)
 
-    def _refuses(self, workload: Workload) -> bool:
+    def refuses(self, workload: Workload) -> bool:
+        """Whether a workload is kept to its programs, if its response is `enforce`."""
         baseline = workload.baseline
         return baseline.status("run") == "locked" and not self.is_protected(baseline)
 
     def _orders(self, workload: Workload | None) -> Orders:
         if not workload:
             return Orders(_new_salt(), unchecked=frozenset(KINDS) - {"run"})
-        statuses = {kind: workload.baseline.status(kind) for kind in KINDS}
-        refuses = self._refuses(workload)
+        refuses = self.refuses(workload)
         return Orders(
             workload.salt,
-            unchecked={kind for kind in KINDS if statuses[kind] == "open"} - _ALWAYS_SENT,
-            watched={kind for kind in KINDS if statuses[kind] in ("watching", "locked")},
+            unchecked=set(workload.baseline.kinds_that_are("open")) - _ALWAYS_SENT,
+            watched=set(workload.baseline.kinds_that_are("watching")),
             locked_as=workload.number if refuses else 0,
             response=workload.baseline.response if refuses else Response.DEFAULT,
             has_image=workload.baseline.workload_kind == "container",
         )
 
-    def _make_room(self) -> bool:
-        """Drop the workload that has been idle longest. Those that are learning go first."""
-        if not (loser := self._next_in_line() or self._longest_idle()):
+    def _make_room(self, *, for_root: bool) -> bool:
+        """Evict a workload if a new one needs that, and tell whether there is room now."""
+        if len(self) < MAX_WORKLOADS - (0 if for_root else _KEPT_FOR_ROOT):
+            return True
+        loser = self._next_in_line(for_root=for_root) or self._longest_idle(for_root=for_root)
+        if not loser:
+            self.is_full |= for_root
             return False
         self.remove(loser)
         for origin in list(loser.origins):
@@ -239,20 +258,28 @@ class Catalog:
         self._health.counts["baselines_evicted"] += 1
         return True
 
-    def _next_in_line(self) -> Workload | None:
+    def _next_in_line(self, *, for_root: bool) -> Workload | None:
         """The next one that was lined up, and has neither gone, run nor settled since."""
         while self._next_to_go:
             workload, last_alive = self._next_to_go.pop()
             is_idle = workload not in self.alive and workload.last_alive == last_alive
-            if is_idle and _is_learning(workload) and self.get(workload.baseline.name) is workload:
+            may_go = is_idle and _is_learning(workload) and (for_root or not workload.is_roots)
+            if may_go and self.get(workload.baseline.name) is workload:
                 return workload
         return None
 
-    def _longest_idle(self) -> Workload | None:
-        """The first of all to give way. Those after it that are learning are lined up."""
-        idle = [it for it in self._by_name.values() if not (it in self.alive or it.baseline.locked)]
-        line = heapq.nsmallest(
-            _LINE_LENGTH, idle, key=lambda it: (not _is_learning(it), it.last_alive)
-        )
-        self._next_to_go = [(it, it.last_alive) for it in reversed(line[1:]) if _is_learning(it)]
-        return line[0] if line else None
+    def _longest_idle(self, *, for_root: bool) -> Workload | None:
+        """The first of all to be evicted. Those after it that are learning are lined up."""
+        idle = [
+            it
+            for it in self._by_name.values()
+            if it not in self.alive and (for_root or not it.is_roots)
+        ]
+        learning = filter(_is_learning, idle)
+        line = heapq.nsmallest(_LINE_LENGTH, learning, key=lambda it: (it.is_roots, it.last_alive))
+        self._next_to_go = [(it, it.last_alive) for it in reversed(line[1:])]
+        if line or not for_root:
+            return line[0] if line else None
+        long_ago = time.time() - _STALE_SECONDS
+        stale = (it for it in idle if it.last_alive < long_ago and not it.baseline.locked)
+        return min(stale, key=lambda it: it.last_alive, default=None)

@@ -11,6 +11,7 @@ from ebph.daemon.outputs import Health
 from ebph.kernel.accesses import Accesses
 from ebph.kernel.events import Context, KernelEvent, decode, time_of
 from ebph.kernel.monitor import boot_time
+from ebph.model.baselines.signs import RULED_KINDS
 from ebph.model.workloads.lanes import Lanes
 
 _MAX_WAITING = 16384
@@ -97,15 +98,24 @@ class Intake:
         # A response to a run is counted in its incident right after this.
         if seen.refusal or (self._at_once > 0 and lane not in self._lanes):
             self._at_once -= 1
-            self._judge.judge(event, binding)
+            self._have_judged(event, binding)
         elif self._lanes.add(lane, event.record, self._arrival(event, binding)):
             self._recordings[event.evidence] += 1
             if len(self._lanes) == 1:
                 asyncio.get_running_loop().call_soon(self._take_turns)
         else:
-            self._miss(event)
+            self._miss(event, binding)
             self._judge.missed(seen.access, binding)
         return True
+
+    def _have_judged(self, event: KernelEvent, binding: Binding) -> None:
+        """Judge an access. If that fails, it is judged when it comes again."""
+        try:
+            self._judge.judge(event, binding)
+        except Exception as fault:
+            assert event.seen
+            self._accesses.forget(event.seen.mark)
+            self._health.skip_event(fault)
 
     def _is_awaited(self, event: KernelEvent) -> bool:
         return bool(event.seen and event.seen.origin in self._catalog.bindings)
@@ -120,7 +130,7 @@ class Intake:
                 record, (binding, cgroup, context) = self._lanes.take()
                 event = decode(record)._replace(path=cgroup, context=context)
                 self._release_recording(event)
-                self._judge.judge(event, binding)
+                self._have_judged(event, binding)
         finally:
             if self._lanes:
                 asyncio.get_running_loop().call_soon(self._take_turns)
@@ -130,7 +140,15 @@ class Intake:
         if not self._recordings[event.evidence]:
             del self._recordings[event.evidence]
 
-    def _miss(self, event: KernelEvent) -> None:
+    def _miss(self, event: KernelEvent, binding: Binding | None = None) -> None:
         assert event.seen
         self._accesses.forget(event.seen.mark)
-        self._health.counts["accesses_missed"] += 1
+        kind, workload = event.seen.access.kind, binding.workload if binding else None
+        if (
+            kind in RULED_KINDS
+            or not workload
+            or kind in workload.baseline.kinds_that_are("watching")
+        ):
+            self._health.counts["accesses_missed"] += 1
+        else:
+            self._health.counts["accesses_unlearnt"] += 1

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from ebph.daemon.baselines.catalog import Binding, Catalog, Workload
+from ebph.daemon.baselines.catalog import Binding, Catalog
 from ebph.daemon.baselines.containers import access_of_entering
 from ebph.daemon.baselines.programs import NewPrograms
 from ebph.daemon.incidents import Incidents, Whereabouts
@@ -15,7 +15,7 @@ from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor
 from ebph.model.baselines import signs
 from ebph.model.baselines.access import Access, way_of
-from ebph.model.baselines.baseline import Verdict
+from ebph.model.baselines.baseline import Baseline, Verdict
 from ebph.model.incident import NewAccess
 from ebph.text import valid_unicode
 from ebph.wire import events
@@ -28,10 +28,12 @@ _SECONDS_FOR_EACH_COUNTED = 0.001
 
 @dataclass
 class _Counted:
-    """A departure whose repeats the kernel side counts."""
+    """A reported access whose repeats the kernel side counts."""
 
-    workload: Workload
+    baseline: Baseline | None
+    """None in a login."""
     access: Access
+    incident: int | None
     repeats: int = 0
 
 
@@ -75,20 +77,22 @@ class Judge:
         self._count_after = 0.0
         self._has_unread = False
         """A departure may have been repeated before the daemon heard of it."""
-        self._muted: set[Workload | None] = set()
+        self._muted: set[str | None] = set()
         """The workloads that have had an access muted since a mute last ended. None is logins."""
         self._mutes_ended = 0
         self.reported = 0
 
-    def review_mutes(self) -> None:
-        """Once a mute has ended, have the kernel side send again what it silenced."""
-        if self._mutes_ended == self._outputs.mutes.endings:
-            return
-        self._mutes_ended = self._outputs.mutes.endings
-        while self._muted:
-            if not (workload := self._muted.pop()):
+    def end_silences(self) -> None:
+        """Have accesses reported again once their incident or their mute has ended."""
+        names = self._incidents.take_closed_workloads()
+        if self._mutes_ended != self._outputs.mutes.endings:
+            self._mutes_ended = self._outputs.mutes.endings
+            names, self._muted = names | self._muted, set()
+        for name in names:
+            if name is None:
                 self._catalog.see_logins_anew()
-            elif self._catalog.get(workload.baseline.name) is workload:
+            elif workload := self._catalog.get(name):
+                workload.baseline.forget_unless_open(self._incidents.is_open)
                 self._catalog.instruct(workload, anew=True)
 
     async def count_repeats_if_due(self) -> None:
@@ -108,8 +112,10 @@ class Judge:
                 self._counted.pop(mark, None)
             elif more := repeats - counted.repeats:
                 counted.repeats = repeats
-                counted.workload.baseline.count_repeats(counted.access, more, time.time())
-                self._count_in_incident(counted.workload, counted.access, more)
+                if counted.baseline:
+                    counted.baseline.count_repeats(counted.access, more, time.time())
+                if counted.incident and self._incidents.is_open(counted.incident):
+                    self._incidents.count_repeats(counted.incident, more)
 
     def missed(self, access: Access, binding: Binding) -> None:
         """Tell a baseline of an access that there was no room to keep."""
@@ -124,35 +130,61 @@ class Judge:
         seen, now = event.seen, self._monitor.wall_time(event.time)
         assert seen
         workload = binding.workload
-        if not (access := _to_be_judged(seen.access, binding)):
+        # A program that ebpH itself refused is judged as it would have run.
+        attempted = seen.access._replace(refused=False) if seen.refusal else seen.access
+        if not (access := _to_be_judged(attempted, binding)):
             self._accesses.settle(seen.mark)
             return
-        if access.kind == "run" and not (access.refused or binding.container):
+        if access.kind == "run" and not (seen.access.refused or binding.container):
             self._programs.meet(event, access, workload.baseline.name if workload else None)
         if not workload:
             rule = signs.first_minute(access, is_login=True)
             if rule and not self._is_muted(event, None, access):
-                self._report(event, binding, access, Verdict("new", rule.severity, rule))
+                number = self._report(event, binding, access, Verdict("new", rule.severity, rule))
+                self._count_from_now(seen.mark, _Counted(None, access, number))
             return
         if signs.is_log_rotation(self._program_of(event), event.uid, access):
-            self._accesses.settle(seen.mark)
+            self._accesses.forget(seen.mark)  # another program may make the same access
             return
-        verdict = workload.baseline.meet(access, now)
-        if verdict.outcome == "new" and self._is_muted(event, workload, access):
-            workload.baseline.forget(access)
+        baseline = workload.baseline
+        verdict = baseline.meet(access, now)
+        if verdict.outcome in ("new", "repeat", "alike"):
+            self._judge_departure(event, binding, baseline, access, verdict)
             return
-        if verdict.outcome == "new":
-            self._report(event, binding, access, verdict)
-        elif verdict.outcome == "repeat":
-            self._count_in_incident(workload, access, 1)
+        self._accesses.settle(seen.mark)
+        if verdict.covers_siblings and seen.siblings:
+            self._accesses.cover(seen.siblings)
+        if verdict.outcome == "unchecked" and access.kind not in ("run", "write"):
+            self._catalog.instruct(workload)
+
+    def _judge_departure(
+        self,
+        event: KernelEvent,
+        binding: Binding,
+        baseline: Baseline,
+        access: Access,
+        verdict: Verdict,
+    ) -> None:
+        """Count a departure in the open incident that tells of it. If there is none, report it."""
+        assert event.seen
+        number = baseline.incident_of(access)
+        while verdict.outcome != "new" and not self._incidents.is_open(number):
+            baseline.forget(access)
+            verdict = baseline.meet(access, self._monitor.wall_time(event.time))
+            number = baseline.incident_of(access)
+        if number:
+            is_alike = verdict.outcome == "alike"
+            unlisted = self._news(event, baseline, access, verdict) if is_alike else None
+            self._incidents.count_repeats(number, 1, unlisted)
+        elif self._is_muted(event, baseline.name, access):
+            baseline.forget(access)
+            return
         else:
-            self._accesses.settle(seen.mark)
-            if verdict.covers_siblings and seen.siblings:
-                self._accesses.cover(seen.siblings)
-            if verdict.outcome == "unchecked" and access.kind not in ("run", "write"):
-                self._catalog.instruct(workload)
-            return
-        self._counted[seen.mark] = _Counted(workload, access)
+            number = self._report(event, binding, access, verdict)
+        self._count_from_now(event.seen.mark, _Counted(baseline, access, number))
+
+    def _count_from_now(self, mark: Mark, counted: _Counted) -> None:
+        self._counted[mark] = counted
         self._has_unread = True
         if len(self._counted) > _MAX_COUNTED:  # then its repeats are counted as they are sent
             oldest = next(iter(self._counted))
@@ -163,35 +195,44 @@ class Judge:
         entry = self._profiles.entry_for(event.ref)
         return entry.executable.path if entry else None
 
-    def _is_muted(self, event: KernelEvent, workload: Workload | None, access: Access) -> bool:
-        name = workload.baseline.name if workload else None
-        if is_muted := self._outputs.mutes.silences(self._program_of(event), name, access.kind):
+    def _is_muted(self, event: KernelEvent, workload: str | None, access: Access) -> bool:
+        assert event.seen
+        mute = self._outputs.mutes.silencing(self._program_of(event), workload, access.kind)
+        if mute and mute.subject.program:
+            self._accesses.forget(event.seen.mark)  # another program may make the same access
+        if mute:
             self._muted.add(workload)
-        return is_muted
+        return bool(mute)
 
-    def _count_in_incident(self, workload: Workload, access: Access, repeats: int) -> None:
-        if number := workload.baseline.incident_of(access):
-            self._incidents.count_repeats(number, repeats)
-
-    def _report(
-        self, event: KernelEvent, binding: Binding, access: Access, verdict: Verdict
-    ) -> None:
-        workload = binding.workload
-        baseline, now = workload.baseline if workload else None, self._monitor.wall_time(event.time)
+    def _news(
+        self, event: KernelEvent, baseline: Baseline | None, access: Access, verdict: Verdict
+    ) -> NewAccess:
+        """An access as its incident tells it."""
+        seen, now = event.seen, self._monitor.wall_time(event.time)
+        assert seen
         is_watched = baseline and baseline.status(access.kind) in ("watching", "locked")
         is_shell = verdict.rule is signs.EXEC_SHELL  # it may have been entered by others before
-        news = NewAccess(
+        return NewAccess(
             access.kind,
             access.object,
             verdict.severity,
-            access.refused,
+            seen.access.refused,
             verdict.rule.phrase if verdict.rule else None,
             baseline.history(access.kind, now)
             if baseline and is_watched and not is_shell
             else None,
-            way_of(access, event.seen.named_call if event.seen else None),
-            by_ring=bool(event.seen and event.seen.by_ring),
+            way_of(access, seen.named_call),
+            by_ring=seen.by_ring,
+            target=seen.target and valid_unicode(seen.target),
+            lacked_rights=access.refused,
         )
+
+    def _report(
+        self, event: KernelEvent, binding: Binding, access: Access, verdict: Verdict
+    ) -> int:
+        """Put an access in an incident and in the logs, and return the incident's ID."""
+        baseline = binding.workload.baseline if binding.workload else None
+        news = self._news(event, baseline, access, verdict)
         name, entry = baseline.name if baseline else None, self._profiles.entry_for(event.ref)
         number = self._incidents.on_new_access(
             event, Whereabouts(baseline, bool(binding.visit or not baseline)), news, entry
@@ -201,11 +242,11 @@ class Judge:
         self.reported += 1
         report: events.NewAccess = {
             "type": "new_access",
-            "time": now,
+            "time": self._monitor.wall_time(event.time),
             "workload": name,
             "kind": access.kind,
             "object": access.object,
-            "refused": access.refused,
+            "refused": news.refused,
             "severity": verdict.severity,
             "incident": number,
             **name_if_known(entry),
@@ -213,3 +254,4 @@ class Judge:
             **self._incidents.container_of(event),
         }
         self._outputs.emit(report)
+        return number

@@ -25,7 +25,6 @@ from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor, boot_time
 from ebph.kernel.program import Scope
 from ebph.model.baselines import signs
-from ebph.model.baselines.access import KINDS
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.state import Response
 from ebph.model.workloads import naming
@@ -76,6 +75,8 @@ class Baselines:
         self._placer = Placer(monitor, scope, catalog, containers, self._intake.retry_unbound)
         self._ageing = Ageing(monitor, catalog, outputs)
         self._saver = Saver(folder, catalog, programs, outputs)
+        self._incidents = incidents
+        self._outputs = outputs
         self._health = outputs.health
         self._remembered: dict[int, str] = {}
         self._adopting = asyncio.Lock()
@@ -87,7 +88,7 @@ class Baselines:
 
     def start(self) -> None:
         """Load the saved baselines, and have the kernel side look at accesses if they are on."""
-        self._remembered = self._saver.load()
+        self._remembered = self._saver.load(self._incidents.is_open)
         self._monitor.accesses.name_roles(_ROLES)
         self._monitor.accesses.switch(on=self._settings.baselines)
 
@@ -122,7 +123,7 @@ class Baselines:
 
     async def catch_up(self) -> None:
         """Wait until the first sightings so far have been judged: a while, in a flood."""
-        self._judge.review_mutes()
+        self._judge.end_silences()
         await self._placer.in_containers.catch_up()
         await self._intake.catch_up()
 
@@ -137,6 +138,11 @@ class Baselines:
     def reported(self) -> int:
         """How many new accesses there have been."""
         return self._judge.reported
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the last workload that needed room got none."""
+        return self._catalog.is_full
 
     @property
     def origins(self) -> int:
@@ -158,6 +164,11 @@ class Baselines:
             return baseline
         spellings = name, f"{name}.service"
         found = [it for it in self.all() if posixpath.basename(it.name) in spellings]
+        if masked := self._outputs.masks.shown_as(name, (it.name for it in self.all())):
+            found = [it for it in self.all() if it.name in masked]
+        if len(masked) > 1:
+            message = f"{len(masked)} workloads are shown as {name[:512]!r}"
+            raise EbphError(message, "Give the name with its secret, as `ps` shows it.")
         if len(found) > 1:
             names = listing([it.name for it in found])
             raise EbphError(
@@ -183,14 +194,13 @@ class Baselines:
         return Whereabouts(is_login=is_login, is_launcher=origin == LAUNCHER)
 
     def checked_origins(self) -> set[int]:
-        """The origins whose baseline reports what is new in some kind of access."""
+        """The origins whose baseline reports what is new in every kind of access."""
         if not self._settings.baselines:
             return set()
         return {
             origin
             for workload in self._catalog
-            if workload.origins
-            and any(workload.baseline.status(kind) in ("watching", "locked") for kind in KINDS)
+            if workload.origins and workload.baseline.stage() in ("watching", "locked")
             for origin in workload.origins
             if not self._catalog.bindings[origin].visit
         }
@@ -198,6 +208,11 @@ class Baselines:
     def is_protected(self, baseline: Baseline) -> bool:
         """Whether `protect` keeps a baseline from ever refusing a program."""
         return self._catalog.is_protected(baseline)
+
+    def refusing(self) -> list[Baseline]:
+        """The baselines that refuse other programs if their response is `enforce`."""
+        workloads = self._catalog if self._settings.baselines else ()
+        return [it.baseline for it in workloads if self._catalog.refuses(it)]
 
     def any_enforced(self) -> bool:
         """Whether a baseline has enforce as its own response."""
@@ -218,9 +233,10 @@ class Baselines:
 
     def add(self, baseline: Baseline) -> None:
         """Take in a baseline whose name is new."""
-        if not self._catalog.add(baseline):
-            message = f"there are {MAX_WORKLOADS} workloads already, all running or locked"
+        if not (workload := self._catalog.add(baseline)):
+            message = f"there are {MAX_WORKLOADS} workloads already, all running or checked"
             raise EbphError(message, "Delete one first.")
+        workload.is_roots = True
 
     def delete(self, baseline: Baseline) -> None:
         """Drop a baseline. If its workload still has processes, they begin another."""
@@ -251,6 +267,10 @@ class Baselines:
         members = {pid: name for pid, name in self._names_by_pid().items() if name in trees}
         return await self._saver.save(members)
 
+    async def save_changes(self) -> None:
+        """Write the baselines that changed, or raise EbphError."""
+        await self._saver.save(None)
+
     async def save_quietly(self, seconds: float | None = None) -> bool:
         """Save, and tell whether that was done within `seconds`. `status` shows a failure."""
         return await succeeds(self.save(), seconds)
@@ -259,10 +279,10 @@ class Baselines:
 
     async def tick(self) -> None:
         """Take in the kernel side's counts, and now and then a census of the workloads."""
-        self._judge.review_mutes()
+        self._judge.end_silences()
         await self._judge.count_repeats_if_due()
         counters = self._monitor.counters()
-        if (missed := counters["accesses_missed"]) != self._missed:
+        if (missed := counters["accesses_missed"] + counters["accesses_unlearnt"]) != self._missed:
             self._missed = missed
             await self._ageing.take_missed()
         shortest, longest = _CENSUS_SECONDS

@@ -80,7 +80,7 @@ class Placer:
             binding = self._binding_in(place.name, event)
             self.in_containers.place(news.origin, binding, first_program)
         elif news.cause == "start":
-            catalog.bind(news.origin, Binding(catalog.named(first_program, "tree")))
+            catalog.bind(news.origin, Binding(catalog.named(first_program, "tree", event.uid)))
         else:
             catalog.bind_like(news.origin, news.previous, lasts_with)
 
@@ -129,12 +129,18 @@ class Placer:
                 self._origins.free(origin)
         entered, before = self._origins.last_entered(), boot_time() - _IDLE
         idle = sorted((at, it) for it, at in entered.items() if it not in in_use)
+        idle.sort(key=lambda each: self._refuses_programs(each[1]))
         surplus = idle[: max(len(entered) - self.origins_kept, 0)]
         spent = [(at, it) for at, it in idle[len(surplus) :] if self._is_spent(it)]
         for at, origin in surplus + spent:
             if at < before:
                 self._free(origin, at)
         return sum(at >= before for at, _ in surplus)
+
+    def _refuses_programs(self, origin: int) -> bool:
+        """Such an origin is freed last, so that its next start need not wait for the daemon."""
+        workload = self._catalog.workload_of(origin)
+        return bool(workload and workload.runnable)
 
     def _is_spent(self, origin: int) -> bool:
         binding = self._catalog.bindings.get(origin)
@@ -183,7 +189,7 @@ class Placer:
             )
         if belonging.kind == "launcher":
             return LAUNCHER
-        workload = self._catalog.named(belonging.name, belonging.kind)
+        workload = self._catalog.named(belonging.name, belonging.kind, belonging.uid)
         return self._origin_for(workload, Binding(workload))
 
     def _origin_for(

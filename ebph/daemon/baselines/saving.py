@@ -34,8 +34,11 @@ class Saver:
         self._programs_version: int | None = None
         self._members: dict[int, str] = {}
 
-    def load(self) -> dict[int, str]:
-        """Read what was saved. Returns the workloads of processes that have run on since."""
+    def load(self, is_open: Callable[[int | None], bool]) -> dict[int, str]:
+        """Read what was saved. Returns the workloads of processes that have run on since.
+
+        A departure is kept only if `is_open` holds for the ID of its incident.
+        """
         store, counts = self._store, self._outputs.health.counts
         for key in store.saved_keys():
             try:
@@ -47,12 +50,16 @@ class Saver:
             if workload := self._catalog.add(baseline):
                 workload.saved_version = baseline.version
                 workload.last_alive = baseline.last_use()
+                baseline.forget_unless_open(is_open)
         if (known := self._read("programs that the host has run", programs.read)) is not None:
             self._programs.known, self._programs_version = known, known.version
         return self._read("processes of each workload", members.read) or {}
 
-    async def save(self, names_by_pid: dict[int, str]) -> int:
-        """Write what changed, and return how many baselines had. A failure raises EbphError."""
+    async def save(self, names_by_pid: dict[int, str] | None) -> int:
+        """Write what changed, and return how many baselines had. A failure raises EbphError.
+
+        Without `names_by_pid`, only baselines are written.
+        """
         async with self._saving:
             try:
                 written = await self._write_changes(names_by_pid)
@@ -63,7 +70,7 @@ class Saver:
             self._outputs.health.problem["baselines"] = None
             return written
 
-    async def _write_changes(self, names_by_pid: dict[int, str]) -> int:
+    async def _write_changes(self, names_by_pid: dict[int, str] | None) -> int:
         catalog, known = self._catalog, self._programs.known
         changed = [it for it in catalog if it.saved_version != it.baseline.version]
         for start in range(0, len(changed), _FILES_AT_ONCE):
@@ -78,6 +85,8 @@ class Saver:
         if removed := set(catalog.removed):
             await self._on_disk(lambda: self._store.remove(map(key_of, removed)))
             catalog.removed -= removed
+        if names_by_pid is None:
+            return len(changed)
         if self._programs_version != (version := known.version):
             await self._write([(programs.FILE_NAME, programs.encode(known))])
             self._programs_version = version

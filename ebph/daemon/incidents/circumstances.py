@@ -15,7 +15,7 @@ from ebph.model.pairs import named
 from ebph.store.incidents import ProgramFindings, StoredIncident
 from ebph.text import CUT, listing, valid_unicode
 from ebph.wire.incidents import summarize
-from ebph.wire.replies import ProfileName, Upgrade
+from ebph.wire.replies import NamedAccess, ProfileName, Upgrade
 
 MAX_RECORDINGS = 8
 _NO_LESSON = Lesson()
@@ -41,6 +41,13 @@ def _findings(entry: Entry, lesson: Lesson) -> ProgramFindings:
         "pairs": named(lesson.pairs),
         "trigrams": sorted(lesson.trigrams),
     }
+
+
+def _only_refused(incident: Incident) -> list[NamedAccess]:
+    made = {it[:2] for it in incident.accesses if not it.lacked_rights}
+    return [
+        {"kind": it.kind, "object": it.object} for it in incident.accesses if it[:2] not in made
+    ]
 
 
 @dataclass
@@ -114,6 +121,7 @@ class Circumstances:
             "pairs": named(own.pairs),
             "trigrams": sorted(own.trigrams),
             "others": [_findings(cast(Entry, entry), lesson) for entry, lesson in others],
+            "refused": _only_refused(incident),
             "closure": None,
         }
 

@@ -53,31 +53,39 @@ class Filer:
         """How many were announced with each severity."""
 
     def file(self, reports: Iterable[Report], settings: Settings) -> None:
-        """Carry out some reports."""
-        for incident, action, event, ended in reports:
-            opened = self.open.pop(incident.id) if ended else self.open[incident.id]
-            if ended:
-                self._upgrades.forget(incident.id)
-            if action == "pass":
-                self._counts["runs_of_drift"] += ended and not incident.is_reported
-                continue
-            skipped = opened.take_skipped()
-            self._counts["evidence_skipped"] += skipped if incident.severity != "low" else 0
-            if event or action == "fold":
-                self._upgrades.relearn(incident, opened.circumstances, settings)
-                self._absorb(incident, opened.circumstances.entry, settings)
-            is_kept = incident.id in self._archive.rows
-            if action == "keep" and opened.was_dropped and not (event or is_kept):
-                continue
-            record = opened.circumstances.record(incident, self._monitor.wall_offset)
-            if action == "fold":
-                self._archive.fold(incident.shown_id, record)
-                continue
-            self._archive.put(record)
-            if opened.was_dropped and not is_kept:
-                self._returned.add(incident.id)
-            if event:
-                self._announce(event, record)
+        """Carry out some reports. One that fails costs none of the others."""
+        for report in reports:
+            try:
+                self._file(report, settings)
+            except Exception as fault:
+                self._outputs.health.skip_event(fault)
+                self._archive.closed_workloads.add(report.incident.source.surroundings.workload)
+
+    def _file(self, report: Report, settings: Settings) -> None:
+        incident, action, event, ended = report
+        opened = self.open.pop(incident.id) if ended else self.open[incident.id]
+        if ended:
+            self._upgrades.forget(incident.id)
+        if action == "pass":
+            self._counts["runs_of_drift"] += ended and not incident.is_reported
+            return
+        skipped = opened.take_skipped()
+        self._counts["evidence_skipped"] += skipped if incident.severity != "low" else 0
+        if event or action == "fold":
+            self._upgrades.relearn(incident, opened.circumstances, settings)
+            self._absorb(incident, opened.circumstances.entry, settings)
+        is_kept = incident.id in self._archive.rows
+        if action == "keep" and opened.was_dropped and not (event or is_kept):
+            return
+        record = opened.circumstances.record(incident, self._monitor.wall_offset)
+        if action == "fold":
+            self._archive.fold(incident.shown_id, record)
+            return
+        self._archive.put(record)
+        if opened.was_dropped and not is_kept:
+            self._returned.add(incident.id)
+        if event:
+            self._announce(event, record)
 
     def count_drop(self, number: int) -> None:
         """Count an incident that had to give way, unless it has done so before."""

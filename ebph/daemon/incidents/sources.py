@@ -8,7 +8,6 @@ from ebph.daemon.incidents.circumstances import program_key
 from ebph.daemon.profiles import Entry
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor
-from ebph.model.baselines.access import KINDS
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.incident import Habits, Source, Surroundings, known_calls
 from ebph.model.profile import Status
@@ -42,7 +41,7 @@ def _surroundings(
         return Surroundings(is_attended=where.is_login, is_service_manager=is_manager)
     return Surroundings(
         baseline.name,
-        {kind for kind in KINDS if baseline.status(kind) in ("watching", "locked")},
+        set(baseline.kinds_that_are("watching")),
         is_attended=bool(event.installs),
         is_helper=not is_first,
     )

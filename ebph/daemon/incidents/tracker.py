@@ -17,6 +17,8 @@ from ebph.daemon.incidents.upgrades import Upgrades
 from ebph.daemon.outputs import Outputs, call_fields, thread_fields
 from ebph.daemon.profiles import Entry, Profiles, name_if_known
 from ebph.daemon.recordings import EvidenceRecorder
+from ebph.daemon.workers import DISK_SECONDS, within
+from ebph.errors import EbphError
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.monitor import Monitor, boot_time
 from ebph.model.grouping import END_AFTER_QUIET, Grouping, Placed, Report
@@ -113,7 +115,7 @@ class Incidents:
         if event.missing:
             self._counts["anomalies_delivered"] += 1
         self._evidence.hold(event.evidence)
-        if self._outputs.mutes.silences(names["path"], workload, "anomaly"):
+        if self._outputs.mutes.silencing(names["path"], workload, "anomaly"):
             return
         if entry:
             source = self._sources.of(event, entry, entry.names(), where)
@@ -218,13 +220,15 @@ class Incidents:
         """Keep what is recorded after an access that may not be new, until that is known."""
         self._evidence.hold(tag)
 
-    def count_repeats(self, number: int, repeats: int) -> None:
-        """Count that an incident's accesses were made again."""
+    def count_repeats(self, number: int, repeats: int, unlisted: NewAccess | None = None) -> None:
+        """Count that an incident's accesses were made again, or an `unlisted` one like them."""
         opened = self._open.get(number)
         if opened and not (opened.incident.folds_into and opened.incident.is_reported):
             opened.incident.access_count += repeats
+            if unlisted:
+                opened.incident.leave_unlisted(unlisted)
         else:
-            self._archive.count_repeats(number, repeats)
+            self._archive.count_repeats(number, repeats, is_unlisted=bool(unlisted))
 
     def add_response(self, event: KernelEvent, name: str) -> int | None:
         """Count a response, which keeps its incident from ending, and return the incident's ID."""
@@ -246,6 +250,18 @@ class Incidents:
     def kept(self) -> int:
         """How many incidents the archive holds."""
         return len(self._archive.rows)
+
+    def is_open(self, number: int | None) -> bool:
+        """Whether an incident is in front of the operator, or is about to be."""
+        if row := self._archive.rows.get(number or 0):
+            return row["state"] == "open"
+        opened = self._open.get(number or 0)
+        return bool(opened and not opened.incident.is_reported)
+
+    def take_closed_workloads(self) -> set[str | None]:
+        """The workloads that have had an incident closed or dropped since the last call."""
+        taken, self._archive.closed_workloads = self._archive.closed_workloads, set()
+        return taken
 
     def open_by_severity(self) -> Counter[Severity]:
         """How many reported incidents nobody has closed. Unlike `rows`, this hurries no report."""
@@ -286,7 +302,7 @@ class Incidents:
         if record["state"] != "open":
             self._close_digest(record["id"])
         if record["id"] in self._archive.rows:
-            self._archive.put(record)
+            self._archive.put(record, is_amended=True)
         return self._grouping.pids_of(record["id"])
 
     # By the clock
@@ -316,12 +332,24 @@ class Incidents:
                 await self._archive.save_counts()
             await self._archive.save()
 
+    async def save_changes(self) -> None:
+        """Write the incidents that changed, without their evidence, or raise EbphError."""
+
+        async def save() -> None:
+            async with self._saving:
+                await self._archive.save()
+
+        await within(DISK_SECONDS, "the folder of incidents", save())
+        if problem := self._outputs.health.problem["incidents"]:
+            raise EbphError(problem)
+
     async def stop(self) -> None:
         """End every incident and its evidence, and save them."""
         self._file(self._grouping.end(*self._open))
         self._recounted_at -= _RECOUNT_SECONDS
         self._evidence.close_finished(everything=True)
         await self.save()
+        await self._archive.give_back_ids()
 
     def _resume_digests(self) -> None:
         """Let the `low` incidents of the last day go on gathering, across a restart."""

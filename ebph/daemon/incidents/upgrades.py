@@ -123,7 +123,7 @@ class Upgrades:
         if not is_trusted or about.runs_replaced_code or not rules.shows_only_new_habits(incident):
             return
         if about.baseline and not about.baseline.locked:
-            accesses = [Access(it.kind, it.object) for it in incident.accesses]
+            accesses = [Access(it.kind, it.object, it.lacked_rights) for it in incident.accesses]
             shipped = [it for it in accesses if it.kind != "load" or it.object in about.shipped]
             if shipped:
                 about.baseline.accept(shipped, time.time())

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Literal, cast
 
 from ebph.daemon.outputs.forwarding import Forwarder
-from ebph.daemon.outputs.health import Health
+from ebph.daemon.outputs.health import Health, Subject
 from ebph.daemon.outputs.logfile import LogFile
 from ebph.daemon.outputs.masks import Masks
 from ebph.daemon.outputs.mutes import Mutes
@@ -44,6 +44,7 @@ class Outputs:
         self._json = LogFile(paths.logs, "events.jsonl", health)
         self._buckets = Buckets()
         self._flush_due = False
+        self._logged: dict[Subject, str | None] = {}
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -78,6 +79,15 @@ class Outputs:
             self._flush_due = True
             asyncio.get_running_loop().call_soon(self.flush)
 
+    def log_problems(self) -> None:
+        """Log each problem that has begun, changed or ended since the last call."""
+        for subject, problem in self.health.problem.items():
+            before, self._logged[subject] = self._logged.get(subject), problem
+            if problem and problem != before:
+                self.say("error", f"Problem: {problem}.")
+            elif before and not problem:
+                self.say("daemon", f"No longer a problem: {before}")
+
     def flush(self) -> None:
         """Write the events that are waiting."""
         self._flush_due = False
@@ -87,6 +97,7 @@ class Outputs:
 
     async def written(self) -> None:
         """Wait until the events so far have left, but not for an output that hangs."""
+        self.log_problems()
         if self._flush_due:
             self.flush()
         await self._human.written()

@@ -1,5 +1,7 @@
 """Where the daemon's parts leave their counts and their problems, for `status` to read."""
 
+import asyncio
+import time
 from collections import Counter
 from typing import Literal, get_args
 
@@ -22,6 +24,9 @@ Subject = Literal[
 """What can stop working while monitoring goes on, in the order in which `status` lists it."""
 
 
+_SAME_FAULT_SECONDS = 60
+
+
 class Health:
     """What the daemon has counted, and what does not work at present."""
 
@@ -29,6 +34,16 @@ class Health:
         self.counts: Counter[CounterName] = Counter()
         self.problem: dict[Subject, str | None] = dict.fromkeys(get_args(Subject))
         """Why each subject does not work, or None while it does."""
+
+        self._quiet_until: dict[object, float] = {}
+
+    def skip_event(self, fault: Exception) -> None:
+        """Count an event whose handler raised an exception. Each kind is logged once a minute."""
+        self.counts["events_failed"] += 1
+        if time.monotonic() >= self._quiet_until.get(type(fault), 0):
+            self._quiet_until[type(fault)] = time.monotonic() + _SAME_FAULT_SECONDS
+            context = {"message": "an event failed", "exception": fault}
+            asyncio.get_running_loop().call_exception_handler(context)
 
     def problems(self) -> list[str]:
         """Every problem that stands."""

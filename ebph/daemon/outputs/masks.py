@@ -1,28 +1,34 @@
 """Which fields of events and replies have text that a watched process chose, and masking them."""
 
-import asyncio
+import posixpath
+import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any, TypeVar, cast
 
-from ebph.text import CUT
+from ebph.daemon.pacing import paced
+from ebph.text import CUT, printable, valid_unicode
 from ebph.wire.masking import MASK, Masker
 
 Fields = TypeVar("Fields", bound=Mapping[str, object])
+Result = TypeVar("Result")
 
 _WITH_TEXT = frozenset(
     {"cmdline", "reason", "program", "programs", "ancestry", "comm", "path", "cgroup", "unit"}
     | {"message", "trace", "value", "workload", "object", "accesses", "earlier"}
     | {"container_name", "image", "pod", "namespace"}
-    | {"incidents", "profiles", "entries", "skipped", "notes"}
+    | {"incidents", "profiles", "entries", "skipped", "notes", "name", "departures", "baselines"}
+    | {"coverage", "unchecked", "enforced", "targets", "mutes", "warnings", "old_path", "outcome"}
 )
+_LONG_LISTS = frozenset({"incidents", "profiles", "baselines", "entries", "departures"})
+_WORD = re.compile(r"[^\s`'\"(](?:\S*[^\s`'\"),;:.])?")
 _TEXTS_REMEMBERED = 1024
 # Events may take this share of the daemon's time to mask, and this many seconds at once.
 _SHARE, _BURST = 0.25, 0.1
 _LONG_TEXT = 1200  # longer than a command line can be; such texts get half of that burst
 
 
-def _apply(fields: Fields, mask: Callable[[str], str]) -> Fields:
+def _apply(fields: Fields, mask: Callable[[str], str], names: Set[str] = _WITH_TEXT) -> Fields:
     def masked(value: Any) -> Any:
         if isinstance(value, list):
             items = list(map(masked, value))
@@ -31,7 +37,7 @@ def _apply(fields: Fields, mask: Callable[[str], str]) -> Fields:
             return _apply(value, mask)
         return mask(value) if isinstance(value, str) else value
 
-    texts = {name: masked(fields[name]) for name in _WITH_TEXT.intersection(fields)}
+    texts = {name: masked(fields[name]) for name in fields.keys() & names}
     if all(fields[name] == text for name, text in texts.items()):
         return fields  # a copy of each incident in a long list is slow to free
     return cast(Fields, {**fields, **texts})
@@ -50,10 +56,32 @@ class Masks:
         """An event without its secrets. In a flood, a long text or a suspect one is left out."""
         return _apply(event, self._in_haste)
 
-    async def for_reply(self, incident: Fields) -> Fields:
-        """An incident without its secrets. Events go first, so a long list delays none."""
-        await asyncio.sleep(0)
-        return _apply(incident, self._masked)
+    async def for_reply(self, result: Result) -> Result:
+        """A command's result without its secrets. Events get their turn during a long list."""
+        if isinstance(result, list):
+            return cast(Result, [_apply(row, self.masked) async for row in paced(result)])
+        fields = dict(cast(Mapping[str, Any], result))
+        for name in fields.keys() & _LONG_LISTS:
+            if isinstance(fields[name], list):
+                fields[name] = await self.for_reply(fields[name])
+        if "message" in fields:
+            fields["message"] = self.in_message(fields["message"])
+        return cast(Result, _apply(fields, self.masked, _WITH_TEXT - _LONG_LISTS - {"message"}))
+
+    def in_message(self, message: str) -> str:
+        """One of ebpH's own sentences, without the secrets in the names that it has.
+
+        Each word is looked at alone, or the `--key 7` of a hint would pass for a secret.
+        """
+        return _WORD.sub(lambda word: self.masked(word[0]), message)
+
+    def shown_as(self, typed: str, names: Iterable[str]) -> set[str]:
+        """The names that are shown, whole or by their last part, as a text that has a mask."""
+        if MASK not in typed:
+            return set()
+        shown = {name: printable(self.masked(valid_unicode(name))) for name in names}
+        typed = printable(typed)
+        return {name for name, it in shown.items() if typed in (it, posixpath.basename(it))}
 
     def _in_haste(self, text: str) -> str:
         if text in self._known:
@@ -62,11 +90,12 @@ class Masks:
         is_long = len(text) > _LONG_TEXT
         if (self._paid_at - now) * _SHARE > (_BURST / 2 if is_long else _BURST):
             return MASK + CUT if is_long or self._masker.may_mask(text) else text
-        masked = self._masked(text)
+        masked = self.masked(text)
         self._paid_at = max(self._paid_at, now) + (time.thread_time() - began) / _SHARE
         return masked
 
-    def _masked(self, text: str) -> str:
+    def masked(self, text: str) -> str:
+        """A name or a command line without its secrets."""
         if text not in self._known:
             if len(self._known) >= _TEXTS_REMEMBERED:
                 del self._known[next(iter(self._known))]

@@ -63,9 +63,12 @@ class _Collector:
         responses = {labels: counters[name] for labels, name in _RESPONSES.items()}
         yield _family("responses_total", "Delays and refusals.", responses, "action", "mode")
         yield _family("held_processes", "Processes that a response holds.", status["held"])
+        enforced = status["enforced"]
+        targets = {"program": enforced["programs"], "workload": enforced["workloads"]}
+        yield _family("enforced", "Programs and workloads that are enforced.", targets, "kind")
         yield _family("processes", "Processes with a profile.", status["processes"])
         checked = status["processes_checked"]
-        yield _family("checked_processes", "Those whose profile or baseline is checked.", checked)
+        yield _family("checked_processes", "Those that `status` counts as protected.", checked)
         yield _family("profiles", "Profiles.", status["profiles_by_status"], "status")
         workloads = status["workloads_by_status"]
         yield _family("workloads", "Workloads, by their baseline's status.", workloads, "status")

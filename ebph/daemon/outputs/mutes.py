@@ -37,20 +37,20 @@ class Mutes:
         except DamagedError as error:
             self._last_id, self._mutes, self._damage = 0, [], str(error)
 
-    def silences(self, program: str | None, workload: str | None, kind: str) -> bool:
-        """Whether a finding is muted. If it is, it has been counted.
+    def silencing(self, program: str | None, workload: str | None, kind: str) -> Mute | None:
+        """The mute that silences a finding, if there is one. It has then counted that.
 
         `program` is a path. `kind` is a kind of access, or `anomaly` for an anomaly or a rare call.
         """
         if not self._mutes:
-            return False
+            return None
         program, workload = program and valid_unicode(program), workload and valid_unicode(workload)
         if not (mute := silencing(self._mutes, program, workload, kind, time.time())):
-            return False
+            return None
         mute.count += 1
         self._health.counts["findings_muted"] += 1
         self._save_within(_RECOUNT_SECONDS)
-        return True
+        return mute
 
     def in_force(self) -> list[Mute]:
         """The mutes whose time is not over."""
@@ -87,10 +87,17 @@ class Mutes:
         if self._save_at is not None and time.monotonic() >= self._save_at:
             await self.save()
 
-    async def save(self) -> bool:
-        """Bring the file up to date, and tell whether it is. `status` shows a failure."""
+    async def save_changes(self) -> None:
+        """Write the file, after any write that is under way, or raise EbphError."""
+        self._save_within(0)
+        await self.save()
+        if problem := self._health.problem["mutes"]:
+            raise EbphError(problem)
+
+    async def save(self) -> None:
+        """Bring the file up to date. `status` shows a failure."""
         if self._save_at is None:
-            return True
+            return
         self._save_at, problem = None, None
         writing = self._worker.run(
             stored.write, self._folder, stored.encode(self._last_id, self._mutes)
@@ -102,7 +109,6 @@ class Mutes:
             problem = f"cannot save mutes in {self._folder}: {cause}"
             self._save_within(_RETRY_SECONDS)
         self._health.problem["mutes"] = problem
-        return not problem
 
     def _expire(self) -> None:
         for mute in [it for it in self._mutes if it.until <= time.time()]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ebph.daemon.profiles.patterns import matcher
 from ebph.inspection import names_of
-from ebph.kernel.profiles import Profiles
+from ebph.kernel.profiles import Profiles, Version
 from ebph.model.merge import Learning
 from ebph.model.state import NAMELESS, FileId
 from ebph.model.succession import MAX_ALIASES
@@ -38,7 +38,7 @@ class Entry:
     executable: Executable
     trail: list[int] = dataclasses.field(default_factory=list)
     """The lineage keys under which the kernel side finds it as a new file's predecessor."""
-    saved: tuple[Executable, object] | None = None
+    saved: tuple[Executable, Version] | None = None
     """The file and the version of the profile that were last saved."""
     merged_into: "Entry | None" = None
     retry_seconds: float = 0

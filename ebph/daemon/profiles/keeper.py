@@ -48,7 +48,7 @@ class Profiles:
         self._importer = Importer(monitor, catalog, identity)
         self._last_attempt_to_save = time.monotonic()
         self._compiler = Worker("patterns")
-        self.find = Lookup(monitor, catalog, identity, settings)
+        self.find = Lookup(monitor, catalog, identity, outputs, settings)
 
     def configure(self, settings: Settings) -> None:
         """Take up new settings. What they mean for existing profiles is left to `prepare_for`."""
@@ -200,13 +200,9 @@ class Profiles:
         """Write the profiles that changed, and return their number. A failure raises EbphError."""
         return await self._saver.save()
 
-    async def save_quietly(self, seconds: float | None = None) -> bool:
-        """Write the profiles that changed, and tell whether that was done within `seconds`.
-
-        A failure is logged, and tried again.
-        """
-        self._last_attempt_to_save = time.monotonic()
-        return await succeeds(self._saver.save(), seconds)
+    async def save_changes(self) -> None:
+        """Write the profiles that changed in more than their counts, or raise EbphError."""
+        await self._saver.save(counts_too=False)
 
     # By the clock
 
@@ -222,7 +218,8 @@ class Profiles:
         if self._outputs.health.problem["profiles"]:
             interval = min(interval, _SAVE_RETRY_SECONDS)
         if time.monotonic() - self._last_attempt_to_save >= interval - within:
-            await self.save_quietly()
+            self._last_attempt_to_save = time.monotonic()
+            await succeeds(self._saver.save(), None)  # `status` shows a failure
 
     async def adopt_strays(self) -> None:
         """Adopt running threads if calls are going unwatched."""

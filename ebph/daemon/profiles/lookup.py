@@ -4,6 +4,7 @@ import contextlib
 import os
 from typing import NamedTuple
 
+from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import pace
 from ebph.daemon.profiles import files
 from ebph.daemon.profiles.catalog import Catalog, Entry, usual_key
@@ -42,8 +43,14 @@ class Lookup:
     """Finds a profile's entry, or raises an EbphError that says why there is none."""
 
     def __init__(
-        self, monitor: Monitor, catalog: Catalog, identity: Identity, settings: Settings
+        self,
+        monitor: Monitor,
+        catalog: Catalog,
+        identity: Identity,
+        outputs: Outputs,
+        settings: Settings,
     ) -> None:
+        self._outputs = outputs
         self._monitor = monitor
         self._catalog = catalog
         self._identity = identity
@@ -77,7 +84,7 @@ class Lookup:
     def resolve(self, target: Target) -> Entry:
         """The half of `by_target` that never waits."""
         if isinstance(target.value, str):
-            entry = self._by_path(target) or self._by_comm(target.comm)
+            entry = self._by_path(target) or self._by_comm(target.comm) or self._by_mask(target)
             if not entry:
                 raise self._why_none(target)
             return entry
@@ -181,6 +188,13 @@ class Lookup:
         is_called = shown_as(comm)
         named = [each for each in self._catalog if is_called(each.executable.name)]
         return self._only(named, f"the name {comm}")
+
+    def _by_mask(self, target: Target) -> Entry | None:
+        """The profile whose path or name is shown, with its secrets masked, as it was typed."""
+        typed = target.comm or str(target.value)
+        paths = self._outputs.masks.shown_as(typed, (it.executable.path for it in self._catalog))
+        named = [each for each in self._catalog if each.executable.path in paths] if paths else []
+        return self._only(named, f"the name {typed}")
 
     def _only(self, entries: list[Entry], shared: str) -> Entry | None:
         """The one of some profiles that is meant. Those of replaced files give way."""

@@ -36,15 +36,18 @@ class Saver:
         self._lock = asyncio.Lock()
         self._next: asyncio.Task[int] | None = None
         """The save that has not begun yet, which all who ask meanwhile share."""
+        self._counts_too = False
         self._on_disk_since: float | None = None
         self._parting: dict[int, Stored] = {}
         self.last_save: float | None = None
 
-    async def save(self) -> int:
+    async def save(self, *, counts_too: bool = True) -> int:
         """Bring the store up to date, and return how many files were written.
 
+        Without `counts_too`, profiles that have only counted calls are left for the next save.
         A disk that hangs raises EbphError as a full one does, and the save goes on if it recovers.
         """
+        self._counts_too |= counts_too or bool(self._outputs.health.problem["profiles"])
         save = self._next = self._next or asyncio.create_task(self._save_in_turn())
         while not await finishes(save, max(0, self._patience_left())):
             if self._patience_left() <= 0:
@@ -74,33 +77,36 @@ class Saver:
 
     def _failure(self, cause: str, remedy: str) -> EbphError:
         problem = f"cannot save profiles in {self._store.directory}: {cause}"
-        failure = EbphError(problem, f"The old files are whole; {remedy}.")
-        if problem != self._outputs.health.problem["profiles"]:
-            self._outputs.say("error", str(failure))
         self._outputs.health.problem["profiles"] = problem
-        return failure
+        return EbphError(problem, f"The old files are whole; {remedy}.")
 
     async def _save_in_turn(self) -> int:
         async with self._lock:
-            self._next = None
+            self._next, counts_too, self._counts_too = None, self._counts_too, False
             try:
-                written = await self._save()
+                written = await self._save(counts_too=counts_too)
             except OSError as error:
                 raise self._failure(reason(error), "make room or mend the disk") from None
-            if self._outputs.health.problem["profiles"]:
-                self._outputs.say("daemon", "Profiles are being saved again")
-            self._outputs.health.problem["profiles"] = None
-            self.last_save = round(time.time(), 3)
+            if counts_too:
+                self._outputs.health.problem["profiles"] = None
+                self.last_save = round(time.time(), 3)
             return written
 
-    def _is_saved(self, entry: Entry) -> bool:
-        return entry.saved == (entry.executable, self._profiles.version(entry.ref))
+    def _is_saved(self, entry: Entry, *, counts_too: bool = True) -> bool:
+        if not entry.saved or entry.saved[0] != entry.executable:
+            return False
+        saved, now = entry.saved[1], self._profiles.version(entry.ref)
+        return saved == (now if counts_too else now._replace(calls=saved.calls))
 
-    async def _save(self) -> int:
+    async def _save(self, *, counts_too: bool) -> int:
         catalog = self._catalog
         obsolete = set(catalog.obsolete_keys)
         await self._write_parting()
-        changed = [each async for each in paced(catalog) if each.ref and not self._is_saved(each)]
+        changed = [
+            each
+            async for each in paced(catalog)
+            if each.ref and not self._is_saved(each, counts_too=counts_too)
+        ]
         # A profile that gave up its key is written before its old file is overwritten.
         changed.sort(
             key=lambda entry: not entry.saved or entry.saved[0].key == entry.executable.key

@@ -1,29 +1,47 @@
 """Arming the kernel side, logging what it does, and ending each hold."""
 
 import asyncio
+import heapq
 import time
 from collections.abc import Set
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs, thread_fields
 from ebph.daemon.profiles import Profiles, name_if_known
+from ebph.daemon.response.rehearsal import Rehearsal
 from ebph.daemon.response.safeguards import Guardian, Tripwire
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.holds import Hold, is_same_process
 from ebph.kernel.monitor import Monitor, boot_time
+from ebph.model.baselines.baseline import Baseline
 from ebph.model.state import Response
 from ebph.settings.fields import Settings
-from ebph.wire import events
+from ebph.text import roughly, valid_unicode
+from ebph.wire import events, replies
 
-# The kernel side enforces only this long after it last heard from the daemon.
+Target = int | Baseline
+"""What a response applies to: a profile, by its ref, or a baseline."""
+
+# The kernel side holds processes only this long after it last heard from the daemon.
 _TRUSTED = 5 * 10**9
 _AT_ONCE_SECONDS = 5
+_TARGETS_NAMED = 5
 _FALLEN_BACK = (
     "more than {} profiles were being acted on at once, so the response has fallen back to audit "
-    "and every held process was released. See `ebph-admin incidents`, then ask for enforce again"
+    "and every held process was released{}. See `ebph-admin incidents`, then ask for enforce again"
 )
+
+
+_PROGRAMS_STILL_REFUSED = "; locked baselines still refuse programs"
+
+
+class Warnings(Protocol):
+    """Gives the warnings against enforcing a target. `is_locked` says that it is about to be."""
+
+    def __call__(self, target: Target, *, is_locked: bool = False) -> list[str]:
+        """Sentences without their full stop."""
 
 
 class _Tended(NamedTuple):
@@ -55,6 +73,8 @@ class Responder:
         self._guardian = Guardian(monitor.enforcement)
         self._lock = asyncio.Lock()
         self._wanted = False
+        self._baselines_fell_back = False
+        self._renew_after = 0
         self._tended: dict[int, _Tended] = {}
         self._acted_on: dict[int | str, float] = {}
         """By ref or workload, until when each counts toward `max_responding`."""
@@ -71,7 +91,7 @@ class Responder:
 
     @property
     def is_enforcing(self) -> bool:
-        """Whether anything has `enforce`, which lapses unless `tick` keeps coming."""
+        """Whether anything has `enforce`. Holds lapse unless `tick` keeps coming."""
         return self._wanted
 
     @property
@@ -83,21 +103,61 @@ class Responder:
         holds = self._holds.all() if self._kernel.guardian else {}
         return {pid: hold for pid, hold in holds.items() if not hold.foreign}
 
-    def mode_of(self, ref: int) -> str:
-        """What is done about a profile's anomalies while it is normal, or `protected`."""
-        if not self._monitor.profiles.may_respond(ref):
-            return "protected"
-        return self.mode_for(self._monitor.profiles.state(ref).response)
+    def mode_of(self, target: Target) -> str:
+        """The response of a profile once normal, or of a baseline once locked; or `protected`."""
+        if isinstance(target, Baseline):
+            is_protected, own = self._baselines.is_protected(target), target.response
+        else:
+            profiles = self._monitor.profiles
+            is_protected, own = not profiles.may_respond(target), profiles.state(target).response
+        return "protected" if is_protected else self._mode_for(target, own)
 
-    def mode_for(self, own: Response) -> str:
-        """The response in force for a profile or a baseline that has this as its own."""
-        if own is Response.DEFAULT:
-            return self.mode
-        return "audit" if own is Response.ENFORCE and self._fallen_back else own.value
+    def candidates(self) -> dict[Target, Response]:
+        """Each target that `enforce` would act on as it stands, with its own response."""
+        targets: dict[Target, Response] = {it: it.response for it in self._baselines.refusing()}
+        if self._settings.sees_every_call:
+            targets.update(self._monitor.profiles.open_to_response().items())
+        return targets
+
+    def enforced(self) -> set[Target]:
+        """The targets that `enforce` acts on, as of the last `review`."""
+        targets = self.candidates().items() if self._wanted else ()
+        return {it for it, own in targets if self._mode_for(it, own) == "enforce"}
+
+    def summary(self) -> replies.Enforced:
+        """What is enforced, for `status`."""
+        enforced = self.enforced()
+        names = sorted(valid_unicode(it.name) for it in enforced if isinstance(it, Baseline))
+        refs = [it for it in enforced if isinstance(it, int)]
+        entries = map(self._profiles.entry_if_announced, heapq.nsmallest(_TARGETS_NAMED, refs))
+        paths = sorted(entry.names()["path"] for entry in entries if entry)
+        targets = (names + paths)[:_TARGETS_NAMED]
+        return {"programs": len(refs), "workloads": len(names), "targets": targets}
+
+    def rehearsal(self) -> Warnings:
+        """What gives the warnings for any target, by the incidents as they stand now."""
+        rehearsal = Rehearsal(self._incidents.rows(), self._settings)
+
+        def warnings_of(target: Target, *, is_locked: bool = False) -> list[str]:
+            if isinstance(target, Baseline):
+                return rehearsal.of_baseline(target)
+            if not (entry := self._profiles.entry_if_announced(target)):
+                return []
+            state = self._monitor.profiles.state(entry.ref)
+            return rehearsal.of_profile(entry, state, is_locked=is_locked)
+
+        return warnings_of
+
+    def _mode_for(self, target: Target, own: Response) -> str:
+        mode = self._settings.response if own is Response.DEFAULT else own.value
+        is_baseline = isinstance(target, Baseline)
+        fell_back = self._baselines_fell_back if is_baseline else self._fallen_back
+        return "audit" if mode == "enforce" and fell_back else mode
 
     def end_fallback(self) -> None:
         """Enforce again after `max_responding` was passed, from the next `review` on."""
         self._outputs.health.problem["response"] = None
+        self._baselines_fell_back = False
         self._acted_on.clear()
 
     async def review(self) -> None:
@@ -113,16 +173,33 @@ class Responder:
         """Keep the kernel side armed if it should be, and find any hold whose event was lost."""
         async with self._lock:
             if not (self._wanted and self._guardian.alive):
-                self._kernel.enforce_until(0)
+                self._kernel.hold_until(0)
+            if self._wanted:
+                self._kernel.attach()
+            self._allow_refusals()
             self._sweep()
             if not self._wanted:
                 await self._guardian.stop()
                 self._kernel.detach()
                 return
-            self._kernel.attach()
             if not self._guardian.alive:
                 await self._guardian.start()
-            self._kernel.enforce_until(0 if self._fallen_back else boot_time() + _TRUSTED)
+            self._allow_holds()
+
+    def _allow_refusals(self) -> None:
+        self._kernel.refuse(
+            execs=self._wanted and not self._fallen_back,
+            programs=self._wanted and not self._baselines_fell_back,
+        )
+
+    def _allow_holds(self) -> None:
+        """Renew the kernel side's leave to hold processes, and say so if that had run out."""
+        now = boot_time()
+        before = self._kernel.hold_until(0 if self._fallen_back else now + _TRUSTED)
+        self._renew_after = now + _TRUSTED // 10
+        if 0 < before < now:
+            lapse = roughly((now - before) / 1e9)
+            self._outputs.say("warning", f"No process was held for {lapse}: the daemon stalled.")
 
     def on_access(self, event: KernelEvent) -> None:
         """Log what a locked baseline did about a program, if that is what an access tells of."""
@@ -154,7 +231,9 @@ class Responder:
         }
         self._outputs.emit(response)
         self.on_hold_changed(event)
-        if event.enforced and not self._fallen_back:
+        if self._wanted and boot_time() > self._renew_after and self._guardian.alive:
+            self._allow_holds()  # in a flood of responses, `tick` may not get its turn in time
+        if event.enforced and not self._baselines_fell_back:
             self._fall_back_if_too_many(response["workload"] or event.ref, event.delay / 1000)
 
     def on_hold_changed(self, event: KernelEvent) -> None:
@@ -177,11 +256,17 @@ class Responder:
         now, most = time.monotonic(), self._settings.max_responding
         self._acted_on[subject] = now + delay + _AT_ONCE_SECONDS
         self._acted_on = {ref: until for ref, until in self._acted_on.items() if until > now}
-        if len(self._acted_on) > most:
-            problem = self._outputs.health.problem["response"] = _FALLEN_BACK.format(most)
-            self._kernel.enforce_until(0)
+        # Any user can make programs anomalous, and that must not unlock a service.
+        workloads = sum(isinstance(it, str) for it in self._acted_on)
+        self._baselines_fell_back = workloads > most
+        if self._baselines_fell_back or (len(self._acted_on) > most and not self._fallen_back):
+            still_refuses = not self._baselines_fell_back and self._baselines.refusing()
+            remark = _PROGRAMS_STILL_REFUSED if still_refuses else ""
+            self._outputs.health.problem["response"] = _FALLEN_BACK.format(most, remark)
+            self._kernel.hold_until(0)
+            self._allow_refusals()
             self._sweep()
-            self._outputs.say("error", f"ALERT: {problem}.")
+            self._outputs.log_problems()
 
     def _sweep(self) -> None:
         """Tend the holds that still have a reason, and end the others."""

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ebph.daemon.api.caller import Caller
+from ebph.daemon.api.overrides import Overrides
 from ebph.daemon.api.routing import Routes
 from ebph.daemon.api.server import Server
 from ebph.daemon.api.table import build_routes
@@ -29,6 +30,7 @@ from ebph.kernel.program import Scope
 from ebph.paths import Paths
 from ebph.wire.event_types import log_line
 from ebph.wire.events import Message
+from ebph.wire.requests import Request
 
 _SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 _STANDARD_ERROR = 2
@@ -72,7 +74,8 @@ async def _live(
 
     app = App(paths, options.sources(paths), Scope(options.under, options.cgroup))
     liveness.events_handled = lambda: app.dispatcher.handled
-    outputs, routes = app.outputs, build_routes(app)
+    overrides = Overrides(paths.overrides, [options.config, options.overrides])
+    outputs, routes = app.outputs, build_routes(app, paths, overrides)
     loop.set_exception_handler(lambda _loop, context: _report_fault(outputs, context))
     if sys.stdout.isatty() or HOST:  # a container's output is its log
         terminal = cleanup.enter_context(contextlib.closing(Terminal()))
@@ -80,6 +83,7 @@ async def _live(
     server = Server(routes, paths)
     await app.start(on_fault=ending.put_nowait)
     try:
+        await _repeat_commands(routes, outputs, overrides.recover())
         await server.open()
         await outputs.written()
         priority.relax(usual_nice)
@@ -89,6 +93,8 @@ async def _live(
         threading.Thread(target=liveness.feed_watchdog, daemon=True).start()
         fault = await ending.get()
         systemd.notify("STOPPING=1")
+        if not fault:
+            overrides.end()
         obeying.cancel()
     finally:
         server.close()
@@ -97,6 +103,17 @@ async def _live(
         _report_fault(outputs, {"exception": fault})
         await outputs.written()
         raise EbphError(f"stopped after an internal error: {fault!r}", "Its log has the details.")
+
+
+async def _repeat_commands(routes: Routes, outputs: Outputs, requests: list[Request]) -> None:
+    """Put back in force what the last daemon was told, as that ended without being stopped."""
+    if requests:
+        outputs.say("daemon", "The last daemon died, so the commands that it had are repeated")
+    for request in requests:
+        try:
+            await routes.answer(request, Caller.of(os.getpid(), os.getuid()))
+        except EbphError as error:
+            outputs.say("error", f"A command could not be repeated: {error}")
 
 
 def _report_fault(outputs: Outputs, context: dict[str, Any]) -> None:

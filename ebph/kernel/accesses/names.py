@@ -13,6 +13,7 @@ from ebph.model import calls
 
 # By `enum act`, the calls that have each list of arguments. `name` is what a call makes or changes,
 # and `old` what it begins with; `dir` and `old_dir` are the descriptors that they are relative to.
+# `target` is the text of a symbolic link.
 _WRITES = {
     "change": {
         "name": "truncate truncate64 chmod chown chown32 setxattr removexattr",
@@ -25,8 +26,8 @@ _WRITES = {
     "change_name": {
         "name": "mknod lchown lchown32 lsetxattr lremovexattr",
         "dir name": "mknodat",
-        "- name": "symlink",
-        "- dir name": "symlinkat",
+        "target name": "symlink",
+        "target dir name": "symlinkat",
     },
     "make_folder": {"name": "mkdir", "dir name": "mkdirat"},
     "remove": {"name": "unlink rmdir", "dir name": "unlinkat"},
@@ -51,6 +52,7 @@ _DENTRIES_TRIED = 32
 def _named_call(act: str, arguments: str) -> bytes:
     numbers = {role: number for number, role in enumerate(arguments.split(), 1)}
     call = STRUCTS["named_call"](act=ENUMS["act"].index(act), flags=numbers.get("flags", 0))
+    call.target = numbers.get("old" if act == "link" else "target", 0)
     call.names[:] = numbers.get("name", 0), numbers.get("old", 0)
     call.folders[:] = numbers.get("dir", 0), numbers.get("old_dir", 0)
     return bytes(call)

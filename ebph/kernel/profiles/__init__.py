@@ -58,6 +58,16 @@ class Origin(NamedTuple):
     inherited: bool
 
 
+class Version(NamedTuple):
+    """What moves when a profile changes."""
+
+    stamp: int
+    status: int
+    calls: int
+    response: int
+    wall_offset: int
+
+
 class Standing(NamedTuple):
     """What a profile has earned."""
 
@@ -157,11 +167,11 @@ class Profiles:
             _STATUSES[head.status], due=due, **counters, response=_RESPONSES[head.response]
         )
 
-    def version(self, ref: int) -> tuple[int, ...]:
+    def version(self, ref: int) -> Version:
         """Something that differs whenever the profile does."""
         head = self._head(ref)
         offset = self._control.wall_offset if head.status == _FROZEN else 0
-        return head.stamp, head.count, head.response, offset
+        return Version(head.stamp, head.status, head.count, head.response, offset)
 
     def testing_version(self, ref: int) -> object:
         """Something that differs whenever the testing set does."""
@@ -216,6 +226,23 @@ class Profiles:
     def set_response(self, ref: int, response: Response) -> None:
         """Give a profile a response of its own, or the default."""
         self._head(ref).response = _RESPONSES.index(response)
+
+    def own_responses(self) -> dict[int, Response]:
+        """The response of each profile that has one of its own."""
+        default = _RESPONSES.index(Response.DEFAULT)
+        columns = zip(self._pool.column("ref"), self._pool.column("response"), strict=True)
+        rows = (row for each in columns for row in zip(*each, strict=True))
+        return {ref: _RESPONSES[number] for ref, number in rows if number != default and ref}
+
+    def open_to_response(self) -> dict[int, Response]:
+        """The own response of each profile that is checked, and is not protected."""
+        columns = map(self._pool.column, ("ref", "status", "may_respond", "response"))
+        return {
+            ref: _RESPONSES[response]
+            for segment in zip(*columns, strict=True)
+            for ref, status, may_respond, response in zip(*segment, strict=True)
+            if ref and may_respond and _STATUSES[status].testing
+        }
 
     def any_enforced(self) -> bool:
         """Whether some profile has `enforce` as its own response."""

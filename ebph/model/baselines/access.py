@@ -1,5 +1,6 @@
 """One thing that a workload ran, opened or talked to."""
 
+import stat
 from typing import Literal, NamedTuple, get_args
 
 Kind = Literal["run", "load", "read", "write", "connect", "listen", "privilege"]
@@ -7,6 +8,8 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 WorkloadKind = Literal["container", "unit", "tree"]
 Way = Literal[
     "mode",
+    "setuid",
+    "setgid",
     "owner",
     "attribute",
     "symlink",
@@ -74,11 +77,19 @@ def is_command(access: Access) -> bool:
     return access.kind == "privilege" and access.object.startswith(COMMANDS)
 
 
+def set_id_bits(access: Access) -> int:
+    """The setuid and setgid bits that a write left on a regular file."""
+    is_left = access.kind == "write" and stat.S_ISREG(access.mode) and not access.refused
+    return access.mode & (stat.S_ISUID | stat.S_ISGID) if is_left else 0
+
+
 def way_of(access: Access, call: str | None) -> Way | None:
     """How a write changed its path. A request of io_uring has no call, and so tells less."""
     if is_command(access):
         return "exec"
+    way = next((way for part, way in _WAYS.items() if part in (call or "")), None)
+    if way in (None, "mode") and (bits := set_id_bits(access)):
+        return "setuid" if bits & stat.S_ISUID else "setgid"
     if not call:
         return "folder" if access.made_folder else "remove" if access.removed else None
-    way = next((way for part, way in _WAYS.items() if part in call), None)
     return "rename to" if way == "rename" and not (access.removed or access.refused) else way

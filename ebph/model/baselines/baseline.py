@@ -17,20 +17,22 @@ from ebph.model.baselines.progress import (
     MAX_LISTED,
     MAX_MISSED_READS,
     Census,
+    Phase,
     Progress,
 )
 from ebph.model.incident import Severity
 from ebph.model.state import Response
 
 BaselineStatus = Literal["learning", "watching", "open", "locked"]
-Outcome = Literal["covered", "learnt", "new", "repeat", "unchecked"]
+Outcome = Literal["covered", "learnt", "new", "repeat", "alike", "unchecked"]
+"""What is `alike` is a further object, which is counted under a departure that resembles it."""
 
 _SAVE_SECONDS = 600
 """A time of last use, or progress in a wait, is worth saving each time the clock passes this."""
 
 
 class Verdict(NamedTuple):
-    """What a baseline makes of an access. Only what is new or a repeat has a severity above low."""
+    """What a baseline makes of an access. Only a departure has a severity above low."""
 
     outcome: Outcome
     severity: Severity = "low"
@@ -163,7 +165,8 @@ class Baseline:
         if known := self._departures.find(access):
             known.count += 1
             known.last_time = now
-            return Verdict("repeat", severity, rule)
+            known.has_others |= not known.names(access)
+            return Verdict("repeat" if known.names(access) else "alike", severity, rule)
         self._departures.add(Departure(access, now, now))
         return Verdict("new", severity, rule)
 
@@ -217,10 +220,16 @@ class Baseline:
         return "locked" if self.locked and phase != "open" else phase
 
     def stage(self) -> BaselineStatus:
-        """The baseline as a whole. It is learning for as long as any kind is."""
-        if any(progress.phase == "learning" for progress in self._progress.values()):
+        """The baseline as a whole: learning if any kind is, or else open if any kind is."""
+        if self.kinds_that_are("learning"):
             return "learning"
+        if self.kinds_that_are("open"):
+            return "open"
         return "locked" if self.locked else "watching"
+
+    def kinds_that_are(self, phase: Phase) -> list[Kind]:
+        """The kinds that are in a phase. A locked one is watching."""
+        return [kind for kind, progress in self._progress.items() if progress.phase == phase]
 
     def waits_for(self, kind: Kind, now: float, wait: float) -> str:
         """A sentence on what would change a kind's status."""
@@ -255,6 +264,7 @@ class Baseline:
             )
         self._listed, self._read_in = Census(MAX_LISTED), Census(MAX_FOLDERS)
         self._unannounced.clear()
+        self.locked = False
         self.version += 1
 
     def lock(self, now: float) -> None:
@@ -292,9 +302,14 @@ class Baseline:
         This can take a kind to twice its limit of entries. What finds no room stays a departure.
         """
         for given in map(_bounded, accesses):
-            known = [it.access for it in self._departures.naming(given) if is_meant(it)]
+            departures = filter(is_meant, self._departures.naming(given))
+            known = [it.access for it in departures if it.access.refused == given.refused]
             self._coverage.accept(given, known, now)
         self._changed()
+
+    def has_room(self, kind: Kind) -> bool:
+        """Whether a kind can accept a further access."""
+        return self._coverage.has_room(kind)
 
     def covers(self, access: Access) -> bool:
         """Whether an access would pass while its kind is watched."""
@@ -302,7 +317,7 @@ class Baseline:
 
     def uses(self, kind: Kind) -> dict[str, Use]:
         """A copy of the entries of a kind, shown or not."""
-        return {text: replace(use) for text, use in self._coverage[kind].uses.items()}
+        return {text: replace(use) for text, use in self._coverage[kind].uses().items()}
 
     def revise(self, kind: Kind, uses: Mapping[str, Use | None]) -> None:
         """Set some entries just as they are given, and take out those that are None."""
@@ -334,6 +349,14 @@ class Baseline:
             self._departures.remove(departure)
             self.version += 1
 
+    def forget_unless_open(self, is_open: Callable[[int | None], bool]) -> bool:
+        """Forget the departures whose incident is not open, and say whether there were any."""
+        orphans = [it for it in self._departures if not is_open(it.incident)]
+        for departure in orphans:
+            self._departures.remove(departure)
+        self.version += len(orphans)
+        return bool(orphans)
+
     def note_incident(self, access: Access, number: int) -> None:
         """Remember which incident tells of a departure."""
         if departure := self._departure_of(access):
@@ -357,23 +380,31 @@ class Baseline:
             self.version += 1
 
     def runnable(self) -> list[Runnable]:
-        """What may be run, as the kernel side can match it."""
-        return self._coverage.runnable()
+        """What may be run, as the kernel side can match it. A tree may always start."""
+        is_program = self.workload_kind == "tree" and self.name.startswith("/")
+        own = [Runnable(self.name, is_whole=True)] if is_program else []
+        return self._coverage.runnable() + own
 
     def merge(self, other: "Baseline") -> None:
-        """Also cover what another baseline does. A kind that is open in either is open.
+        """Also cover what another baseline does. Departures, lock and response stay as they are.
 
-        Else it is watching if it is in either. Departures, lock and response stay as they are.
+        Nothing is checked less afterwards: a kind is watching if it is in either, and open only
+        if it is in both. If the entries do not fit, ValueError says so and nothing changes.
         """
+        joined = Coverage()
+        for kind in KINDS:
+            joined[kind].revise(self._coverage[kind].uses())
+            joined[kind].merge(other._coverage[kind])
+            if joined[kind].size > max(stored.most_entries(kind), self._coverage[kind].size):
+                most = stored.most_entries(kind)
+                raise ValueError(f"together they have more than {most:,} entries for {kind}")
+        self._coverage = joined
         for kind, progress in self._progress.items():
-            theirs, patterns = other._progress[kind], self._coverage[kind]
-            patterns.merge(other._coverage[kind])
+            theirs = other._progress[kind]
+            if progress.phase == "open" and theirs.phase != "open" and not self.locked:
+                progress = self._progress[kind] = replace(theirs)
             progress.since = min(progress.since, theirs.since)
-            if "open" in (progress.phase, theirs.phase):
-                self._open(kind, progress.why_open or theirs.why_open)
-            elif patterns.size > stored.most_entries(kind):
-                self._open(kind, f"it had more than {MAX_ENTRIES[kind]} entries")
-            elif theirs.phase == "watching":
+            if (progress.phase, theirs.phase) == ("learning", "watching"):
                 progress.phase = "watching"
         self.created = min(self.created, other.created)
         self._changed()
@@ -381,6 +412,14 @@ class Baseline:
     def copy_as(self, name: str) -> "Baseline":
         """The same baseline for another workload, which has made no departures yet."""
         return Baseline.from_fields({**self.to_fields(), "name": name, "departures": []})
+
+    def for_next_version(self, name: str) -> "Baseline":
+        """A copy for a workload whose name differs in a version. Its paths follow the name."""
+        copy = self.copy_as(name)
+        pairs = zip(*(shapes.escape(it).split("/") for it in (self.name, name)), strict=False)
+        new_names = {(place, old): new for place, (old, new) in enumerate(pairs) if old != new}
+        copy._coverage.rename_folders(new_names)
+        return copy
 
     def to_fields(self) -> dict[str, Any]:
         """All of it, as values that JSON can hold."""

@@ -1,16 +1,16 @@
 """What a baseline covers: the patterns of every kind, as they are matched, shown and edited."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, cast
 
 from ebph.model.baselines import fields as stored
 from ebph.model.baselines import signs
 from ebph.model.baselines.access import KINDS, Access, Kind
-from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Patterns, Use, room_for
+from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Use
+from ebph.model.baselines.patterns.entries import REFUSED, Entries
 from ebph.model.baselines.patterns.files import Files, untagged
-from ebph.model.baselines.patterns.privileges import Privileges
-from ebph.model.baselines.patterns.programs import Libraries, Programs, Runnable
-from ebph.model.baselines.patterns.sockets import Sockets
+from ebph.model.baselines.patterns.programs import Runnable, as_runnable
+from ebph.model.baselines.patterns.written import WrittenFiles
 from ebph.model.baselines.places import File, Guard
 
 
@@ -36,14 +36,6 @@ def file_of(access: Access) -> File | None:
     return File(access) if access.kind in ("read", "write") else None
 
 
-def _no_patterns(kind: Kind) -> Patterns:
-    if kind in ("read", "write"):
-        return Files(writes=kind == "write")
-    if kind in ("connect", "listen"):
-        return Sockets()
-    return {"run": Programs, "load": Libraries, "privilege": Privileges}[kind]()
-
-
 def _grants_by_name(access: Access) -> tuple[str, ...]:
     """The rules that are waived for an object that an operator names. No shell gets a socket."""
     if access.kind == "run":
@@ -55,31 +47,29 @@ def _grants_by_name(access: Access) -> tuple[str, ...]:
 
 
 class Coverage:
-    """A set of patterns for each kind of access. What may be written may also be read."""
+    """The entries of each kind of access. What may be written may also be read."""
 
     def __init__(self) -> None:
-        self._patterns = {kind: _no_patterns(kind) for kind in KINDS}
+        self._entries = {kind: Entries(kind) for kind in KINDS}
 
-    def __getitem__(self, kind: Kind) -> Patterns:
-        return self._patterns[kind]
+    def __getitem__(self, kind: Kind) -> Entries:
+        return self._entries[kind]
 
     def files(self, kind: Kind) -> Files:
-        """The patterns for `read` or `write`."""
-        patterns = self._patterns[kind]
-        assert isinstance(patterns, Files)
-        return patterns
+        """The main set of patterns for `read` or `write`."""
+        return cast(Files, self._entries[kind].allowed)
 
     def find(self, access: Access, file: File | None) -> Match | None:
         """How an access is covered, if it is. `file` is its `file_of`."""
         if file is None:
-            use = self._patterns[access.kind].find(access)
-            return Match(use) if use else None
-        sources = [self.files(access.kind)]
+            return next(map(Match, self._entries[access.kind].matches(access)), None)
+        sets = self._entries[access.kind].sets_for(refused=access.refused)
         if access.kind == "read":
             if file.is_distributed():
                 return Match(None, file.is_like_siblings())
             if file.guard is not Guard.STRICT:
-                sources.append(self.files("write"))
+                sets += self._entries["write"].sets_for(refused=access.refused)
+        sources = cast(list[Files | WrittenFiles], sets)
         for files in sources:
             if use := files.find_wildcard(file):
                 return Match(use, file.is_like_siblings())
@@ -90,10 +80,10 @@ class Coverage:
 
     def find_waiver(self, rule: signs.Rule, access: Access) -> Match | None:
         """The entry that waives a first-minute rule for an access, if there is one."""
-        use = self._patterns[access.kind].find(access)
         # An upgrade deletes the file of a running program, which may then run itself again.
         was_upgraded = rule is signs.DELETED and not access.shared_folder
-        return Match(use) if use and (was_upgraded or rule.name in use.grants) else None
+        uses = self._entries[access.kind].matches(access)
+        return next((Match(it) for it in uses if was_upgraded or rule.name in it.grants), None)
 
     def covers(self, access: Access) -> bool:
         """Whether an access would pass while its kind is watched."""
@@ -103,66 +93,79 @@ class Coverage:
 
     def keep_only_waivers(self, kind: Kind) -> None:
         """Drop the entries of a kind, but for those that waive a first-minute rule."""
-        kept = [(text, use) for text, use in self._patterns[kind].uses.items() if use.grants]
-        patterns = self._patterns[kind] = _no_patterns(kind)
+        kept = [(text, use) for text, use in self._entries[kind].uses().items() if use.grants]
+        entries = self._entries[kind] = Entries(kind)
         for text, use in kept:
-            if patterns.size < stored.most_entries(kind):
-                patterns.put(text, use)
+            if entries.size < stored.most_entries(kind):
+                entries.put(text, use)
 
     def add(self, kind: Kind, text: str, now: float) -> None:
         """Cover an object or pattern that a person wrote; ValueError says why that cannot be."""
         if not 0 < len(text) <= MAX_OBJECT or "\0" in text:
             raise ValueError(f"an entry has 1 to {MAX_OBJECT} characters, and no NUL")
-        patterns = self._patterns[kind]
-        entry = patterns.parse(text)
-        if entry not in patterns.uses and patterns.size + room_for(entry) > MAX_ENTRIES[kind]:
+        entries = self._entries[kind]
+        entry = entries.parse(text)
+        if (room := entries.room_for(entry)) and entries.size + room > MAX_ENTRIES[kind]:
             raise ValueError(f"a baseline has at most {MAX_ENTRIES[kind]} entries for {kind}")
-        grants = _grants_by_name(Access(kind, untagged(entry)[0]))
-        patterns.include(entry, Use(now, now, grants=grants))
+        named = untagged(entries.shown(entry).removesuffix(REFUSED))[0]
+        entries.include(entry, Use(now, now, grants=_grants_by_name(Access(kind, named))))
 
     def remove(self, kind: Kind, text: str) -> bool:
         """Take out an entry, as `entries` shows it, and say whether there was one."""
-        patterns = self._patterns[kind]
-        texts = [it for it in patterns.uses if patterns.shown(it) == text]
+        entries = self._entries[kind]
+        texts = [it for it in entries.uses() if entries.shown(it) == text]
         if not texts:
-            meant = patterns.shown(patterns.parse(text))
-            texts = [it for it in patterns.uses if patterns.shown(it) == meant]
+            meant = entries.shown(entries.parse(text))
+            texts = [it for it in entries.uses() if entries.shown(it) == meant]
         if not texts:
             return False
         hidden = set(self._hidden())
         for each in texts:
-            patterns.drop(each)
+            entries.discard(each)
         for its_kind, each in hidden.difference(self._hidden()):
-            if each in self._patterns[its_kind].uses:
-                self._patterns[its_kind].drop(each)
+            self._entries[its_kind].discard(each)
         return True
+
+    def has_room(self, kind: Kind) -> bool:
+        """Whether a kind can accept a further access."""
+        return self._entries[kind].size < stored.most_entries(kind)
 
     def accept(self, given: Access, known: list[Access], now: float) -> None:
         """Cover an access by an operator's order, if its kind has room.
 
         `known` has the accesses that were seen with its object, which may tell more than it does.
         """
-        patterns = self._patterns[given.kind]
-        if patterns.size >= stored.most_entries(given.kind):
+        entries = self._entries[given.kind]
+        if not self.has_room(given.kind):
             return
-        if known or given != Access(given.kind, given.object):
+        if known or given != Access(given.kind, given.object, given.refused):
             for access in known or [given]:
                 rule = signs.first_minute(access, is_login=False)
-                patterns.learn(access, now, (rule.name,) if rule else ())
-        elif isinstance(patterns, Files):
-            patterns.learn_exactly(given.object, Use(now, now, grants=_grants_by_name(given)))
+                entries.learn(access, now, (rule.name,) if rule else ())
+        elif given.kind in ("read", "write"):
+            text = Files.exact_entry(given.object) + (REFUSED if given.refused else "")
+            entries.put(text, Use(now, now, grants=_grants_by_name(given)))
         else:
-            patterns.learn(given, now, _grants_by_name(given))
+            entries.learn(given, now, _grants_by_name(given))
+
+    def rename_folders(self, new_names: Mapping[tuple[int, str], str]) -> None:
+        """Rename a part of the paths in all entries. Each is given by its place and its name."""
+        for entries in self._entries.values():
+            for text, use in entries.uses().items():
+                names = enumerate(text.split("/"))
+                renamed = "/".join(new_names.get((place, name), name) for place, name in names)
+                if renamed != text and len(renamed) <= stored.MAX_TEXT:
+                    entries.revise({text: None, renamed: use})
 
     def entries(self) -> list[Entry]:
         """All entries, by kind and text. There is none for reading what may be written."""
         found: dict[tuple[Kind, str], Entry] = {}
         hidden = set(self._hidden())
-        for kind, patterns in self._patterns.items():
-            for text, use in sorted(patterns.uses.items()):
+        for kind, entries in self._entries.items():
+            for text, use in sorted(entries.uses().items()):
                 if (kind, text) in hidden:
                     continue
-                entry = Entry(kind, patterns.shown(text), use.first, use.last)
+                entry = Entry(kind, entries.shown(text), use.first, use.last)
                 twin = found.get(entry[:2], entry)
                 first, last = min(use.first, twin.first_use), max(use.last, twin.last_use)
                 found[entry[:2]] = entry._replace(first_use=first, last_use=last)
@@ -170,18 +173,18 @@ class Coverage:
 
     def uses(self) -> Iterator[Use]:
         """The use of every entry, shown or not."""
-        return (use for patterns in self._patterns.values() for use in patterns.uses.values())
+        return (use for entries in self._entries.values() for use in entries.uses().values())
 
     def runnable(self) -> list[Runnable]:
         """What may be run, as the kernel side can match it."""
-        programs = self._patterns["run"]
-        assert isinstance(programs, Programs)
-        return programs.runnable()
+        sets = self._entries["run"].sets_for(refused=False)
+        return sorted({as_runnable(text) for programs in sets for text in programs.uses})
 
     def _hidden(self) -> Iterator[tuple[Kind, str]]:
         """The entries that others cover. They are kept since they count towards wildcards."""
-        writes = self.files("write")
-        for kind, patterns in self._patterns.items():
-            for text in patterns.uses:
-                if patterns.is_redundant(text) or (kind == "read" and writes.includes(text)):
+        writes, reads = self.files("write"), self.files("read").uses
+        for kind, entries in self._entries.items():
+            for text in entries.uses():
+                is_written_too = kind == "read" and text in reads and writes.includes(text)
+                if is_written_too or entries.is_redundant(text):
                     yield kind, text

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 from ebph.model.baselines import shapes
-from ebph.model.baselines.access import KINDS, Access, Kind
+from ebph.model.baselines.access import KINDS, Access, Kind, set_id_bits
 from ebph.model.baselines.patterns.sockets import endpoint_of
 from ebph.model.baselines.signs import Rule, first_minute, severity_of
 from ebph.model.incident import Severity
@@ -13,9 +14,8 @@ from ebph.model.incident import Severity
 MAX_DEPARTURES = 512
 """Of each kind. Beyond it, the oldest of the mildest is forgotten, and may be reported again."""
 MAX_ALIKE = 4
-"""How many departures that differ only in a generated name are told apart."""
-
-_Key = tuple[str, Rule | None]
+"""How many departures that differ only in a generated name are told apart, unless they are high."""
+_Key = tuple[str, Rule | None, bool, int]
 
 
 @dataclass(slots=True)
@@ -27,6 +27,12 @@ class Departure:
     last_time: float
     count: int = 1
     incident: int | None = None
+    has_others: bool = False
+    """Its count includes accesses to further objects, which differ in a generated name."""
+
+    def names(self, access: Access) -> bool:
+        """Whether an access that it counts is to its own object."""
+        return endpoint_of(self.access) == endpoint_of(access)
 
     @property
     def kind(self) -> Kind:
@@ -46,13 +52,18 @@ class Departure:
 
 @lru_cache(maxsize=8)
 def _key(access: Access) -> _Key:
-    """What is the same for accesses that differ only in a generated name, and are as grave."""
-    text = endpoint_of(access)
-    if text.startswith(("/", "@", "...", "memfd:")):
-        names = shapes.escape(text).split("/")
-        fold = shapes.fold_numbers if text.startswith("/proc/") else shapes.fold_ids
-        text = "/".join(shapes.shape_of(name, fold) for name in names)
-    return f"{severity_of(access)} {text}", first_minute(access, is_login=False)
+    """What is the same for accesses that differ only in a generated name, and mean the same.
+
+    Each `high` one has a key of its own. A PID is the exception, since it names nothing for long.
+    """
+    text, severity = endpoint_of(access), severity_of(access)
+    is_of_process = text.startswith("/proc/")
+    if text.startswith(("/", "@", "...", "memfd:")) and (severity != "high" or is_of_process):
+        fold = shapes.fold_numbers if is_of_process else shapes.fold_ids
+        names = pairwise(["", *shapes.escape(text).split("/")])
+        text = "/".join(shapes.shape_within(parent, name, fold) for parent, name in names)
+    rule = first_minute(access, is_login=False)
+    return f"{severity} {text}", rule, access.refused, set_id_bits(access)
 
 
 class Departures:
@@ -71,7 +82,7 @@ class Departures:
         """The departure that an access repeats."""
         alike = self._kinds.get(access.kind, {}).get(_key(access), [])
         for departure in alike:
-            if endpoint_of(departure.access) == endpoint_of(access):
+            if departure.names(access):
                 return departure
         return alike[-1] if len(alike) >= MAX_ALIKE else None
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeVar, get_args
 
 from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind
 from ebph.model.baselines.departures import MAX_DEPARTURES, Departure
-from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Patterns, Use, room_for
+from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Use, room_for
+from ebph.model.baselines.patterns.entries import Entries
 from ebph.model.baselines.progress import Phase, Progress
 from ebph.model.baselines.signs import RULES
 from ebph.model.state import Response
@@ -94,10 +95,10 @@ def read_header(fields: Mapping[str, Any]) -> Header:
     return Header(name, workload_kind, created, locked, response)
 
 
-def of_kind(progress: Progress, patterns: Patterns) -> dict[str, Any]:
+def of_kind(progress: Progress, patterns: Entries) -> dict[str, Any]:
     """The fields of one kind. An entry is its text, times, and then any samples and grants."""
     entries = []
-    for text, use in sorted(patterns.uses.items()):
+    for text, use in sorted(patterns.uses().items()):
         row = [text, use.first, use.last]
         if use.samples or use.grants:
             row += ["".join(f"{it:08x}" for it in use.samples), " ".join(use.grants)]
@@ -111,7 +112,7 @@ def _read_use(first: object, last: object, samples: Any = "", grants: Any = "") 
     return Use(_seconds(first), _seconds(last), numbers, tuple(sorted(set(grants.split()))))
 
 
-def read_kind(fields: Mapping[str, Any], kind: Kind, patterns: Patterns) -> Progress:
+def read_kind(fields: Mapping[str, Any], kind: Kind, patterns: Entries) -> Progress:
     """The progress of one kind. Its entries are put into `patterns`."""
     with _reading(f"kinds.{kind}"):
         own = fields["kinds"][kind]
@@ -135,17 +136,19 @@ def of_departure(departure: Departure) -> list[Any]:
     access = departure.access
     flags = " ".join(name for name in _FLAGS if getattr(access, name))
     facts = [access.kind, access.object, access.mode, access.owner, access.user, flags]
-    return [*facts, departure.first_time, departure.last_time, departure.count, departure.incident]
+    row = [*facts, departure.first_time, departure.last_time, departure.count, departure.incident]
+    return [*row, True] if departure.has_others else row
 
 
 def _read_departure(row: Any) -> Departure:
-    kind, text, mode, owner, user, flags, first, last, count, incident = row
+    kind, text, mode, owner, user, flags, first, last, count, incident, *has_others = row
     _require(_count(mode) <= 0xFFFF)
     access = Access(_one_of(kind, KINDS), _text(text, MAX_OBJECT), mode=mode)
     raised: dict[str, Any] = {_one_of(name, _FLAGS): True for name in flags.split()}
     access = access._replace(owner=_count(owner), user=_count(user), **raised)
     number = None if incident is None else _count(incident)
-    return Departure(access, _seconds(first), _seconds(last), _count(count), number)
+    times = _seconds(first), _seconds(last)
+    return Departure(access, *times, _count(count), number, has_others == [True])
 
 
 def read_departures(fields: Mapping[str, Any]) -> list[Departure]:

@@ -29,7 +29,7 @@ _SECRET_NAME = re.compile(
 _SECRET_EXTENSION = re.compile(
     r"\.(key|pem|p12|pfx|jks|keystore|keytab|kdbx|ppk|env|secrets?|token|credentials)(?![a-z])"
 )
-_KEY_FOLDERS = frozenset((".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store"))
+KEY_FOLDERS = frozenset((".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store"))
 _SECRET_FOLDER = re.compile(
     r"/((ssl|tls)/private|\.?secrets?|credentials)$|/run/(secrets|credentials)/"
 )
@@ -93,7 +93,7 @@ _NO_NAMES: frozenset[str] = frozenset()
 def _folder(path: str) -> _Folder:
     parts = path.split("/")
     return _Folder(
-        holds_keys=not _KEY_FOLDERS.isdisjoint(parts),
+        holds_keys=not KEY_FOLDERS.isdisjoint(parts),
         holds_secrets=bool(_SECRET_FOLDER.search(path)),
         holds_certificates=bool(_CERTIFICATE_FOLDER.search(path)),
         is_process=bool(_OTHER_PROCESS.search(path)),
@@ -130,7 +130,7 @@ class File:
 
     def _guard(self) -> Guard:
         if self.is_folder:
-            keys = self._place.holds_keys or self.name in _KEY_FOLDERS
+            keys = self._place.holds_keys or self.name in KEY_FOLDERS
             return Guard.STRICT if keys else Guard.PUBLIC
         if self.is_secret() or self.grants_persistence():
             return Guard.STRICT

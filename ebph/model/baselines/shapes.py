@@ -7,7 +7,7 @@ that many letters, digits or underscores. A name's own `{` and `*` are `{brace}`
 import re
 from collections.abc import Callable, Iterator, Set
 from functools import lru_cache
-from itertools import islice, product
+from itertools import islice, pairwise, product
 
 Fold = Callable[[str], str]
 NUMBER = "{n}"
@@ -29,6 +29,7 @@ _NUMBERS = re.compile(rf"{_DOTTED}|{_ID}|(?:{_START}|(?<=^v))\d+{_END}")
 _DIGITS = re.compile(rf"{_ID}|\d+")
 _SERIES = re.compile(r"\{n\}(?:[-_.:+]?\{n\})+")
 _RELEASE = re.compile(r"\d[\d_.T-]*Z?|(?:\d+[-_])?(?=[a-f]*\d)[0-9a-f]{7,64}")
+_FOLDER_VERSION = re.compile(r"(?:(?<=^v)|(?<=[a-z]-v))\d+$|(?<=-)(?:20\d{6,12}|[0-9a-f]{12,})$")
 _ROTATION = re.compile(
     r"(?<=[A-Za-z_])(?:\.\d{1,3}|[-.]20\d{6}(?:-?\d{2,10})?|[-.]20\d\d-\d\d-\d\d(?:_[\d-]{2,8})?)"
     r"(?:\.(?:gz|xz|bz2|zst))?$|(?<=\.log)\.(?:gz|xz|bz2|zst)$"
@@ -41,6 +42,10 @@ _WORDS_AND_IDS = re.compile(r"(?:(?:[A-Z]?[a-z]{2,}+\d{0,2}|x86|[0-9a-f]{8,}+|\d
 _TEMPORARY = re.compile(r"(?:tmp[-_.]?|temp[-_.])$")
 _RANDOM_PIECE_LENGTH = 2.7
 """Words are longer than this, on average, between changes of case or to digits."""
+_PRONOUNCEABLE = re.compile(r"(?i:(?:s?[^aeiouy][lrh]?)?(?:[aeiouy]{1,2}+[^aeiouy]{0,3}+)++)")
+_ACRONYMS_AND_NUMBERS = re.compile(r"(?=.{,10}$)[a-z_]+(?:\d+[a-z_]*){1,2}")
+_AFTER_A_PID = re.compile(r"-\d+-$")
+"""Only Ruby generates fewer than eight letters and digits without capitals, and puts them there."""
 _MAX_SPELLINGS = 32
 _TEMPORARY_FOLDERS = frozenset(("tmp", "temp", "shm"))
 _KERNEL_FOLDERS = ("/proc/", "/sys/", "/dev/")
@@ -97,6 +102,11 @@ def is_release(folder: str) -> bool:
     return bool(_RELEASE.fullmatch(folder))
 
 
+def fold_folder_version(folder: str) -> str:
+    """Fold a folder's name if it is a release, or ends in one as `app-v2` and `app-20270101` do."""
+    return NUMBER if is_release(folder) else _FOLDER_VERSION.sub(NUMBER, folder)
+
+
 def without_rotation(name: str) -> str:
     """The name that a rotated file had at first: `a.log` for `a.log.2.gz` or `a.log-20261225`."""
     return _ROTATION.sub("", name)
@@ -130,19 +140,50 @@ def _is_random(name: str, run: int, start: int, end: int) -> bool:
     return has_variety and pieces >= 3 and len(tail) / pieces <= _RANDOM_PIECE_LENGTH
 
 
+def _is_product_name(name: str, run: int, start: int, end: int) -> bool:
+    """Whether a part that mixes letters and digits reads as a name: `fail2ban`, `GeoLite2`."""
+    tail = name[start:end]
+    is_lower = tail == tail.lower()
+    if is_lower and len(tail) < 8:
+        return not _AFTER_A_PID.search(name, 0, start)
+    if _ACRONYMS_AND_NUMBERS.fullmatch(name, 0, end):
+        return True
+    in_words = sum(
+        max(piece.end() - max(piece.start(), start), 0)
+        for piece in _PIECE.finditer(name, run, end)
+        if len(piece[0]) >= 3 and _PRONOUNCEABLE.fullmatch(piece[0])
+    )
+    return in_words >= len(tail) * (0.45 if is_lower else 0.7)
+
+
 def _masked(name: str, start: int, end: int, fold: Fold) -> str:
     return f"{fold(name[:start])}{{{end - start}}}{fold(name[end:])}"
 
 
 @lru_cache(maxsize=2048)
-def shape_of(name: str, fold: Fold) -> str:
-    """The shape of an escaped name, with a mask if a part of it looks random."""
+def shape_of(name: str, fold: Fold, *, in_temporary_folder: bool = False) -> str:
+    """The shape of an escaped name, with a mask if a part of it looks random.
+
+    A wrong mask hides other names, so one that could be a product's name gets none. In a
+    temporary folder, though, whatever follows a prefix is more likely to be random.
+    """
     tails = [it for it in _tails(name) if fold(name[it[0] : it[2]]) != NUMBER]
-    for is_generated in (_is_temporary, _is_random):
-        for run, start, end in tails:
-            if is_generated(name, run, start, end):
-                return _masked(name, start, end, fold)
+    for run, start, end in tails:
+        if _is_temporary(name, run, start, end):
+            return _masked(name, start, end, fold)
+    for run, start, end in tails:
+        is_likely = in_temporary_folder and start > 0
+        if _is_random(name, run, start, end) and (
+            is_likely or not _is_product_name(name, run, start, end)
+        ):
+            return _masked(name, start, end, fold)
     return fold(name)
+
+
+def shape_within(folder: str, name: str, fold: Fold) -> str:
+    """The shape of an escaped name, given the path or the name of the folder that it is in."""
+    is_temporary = folder.rpartition("/")[2] in _TEMPORARY_FOLDERS
+    return shape_of(name, fold, in_temporary_folder=is_temporary)
 
 
 @lru_cache(maxsize=256)
@@ -183,18 +224,24 @@ def data_fold(folder: str) -> Fold:
 def folder_shape(folder: str) -> str:
     """The shape of a folder in which files are read or written."""
     fold = data_fold(folder)
-    return "/".join(shape_of(name, fold) for name in escape(folder).split("/"))
+    names = ["", *escape(folder).split("/")]
+    return "/".join(shape_within(parent, name, fold) for parent, name in pairwise(names))
 
 
-def versioned_shape(path: str) -> str:
-    """The shape of a program's path in which only versions and folders of releases are folded."""
+def versioned_shape(path: str, *, with_suffixes: bool = True) -> str:
+    """The shape of a program's path in which only versions and folders of releases are folded.
+
+    A stored entry may have been learnt without the suffixes of folders such as `app-v2`.
+    """
     *folders, name = escape(path).split("/")
     parts, parent = [], ""
     for folder in folders:
         if parent in _TEMPORARY_FOLDERS:
             parts.append(folder)
+        elif with_suffixes or is_release(folder):
+            parts.append(_SERIES.sub(NUMBER, fold_versions(fold_folder_version(folder))))
         else:
-            parts.append(NUMBER if is_release(folder) else fold_versions(folder))
+            parts.append(fold_versions(folder))
         parent = folder
     return "/".join([*parts, fold_versions(name)])
 
@@ -207,7 +254,7 @@ def generated_shape(path: str) -> str:
         if is_release(name):
             parts.append(NUMBER)
         elif is_temporary or "tmp" in name:
-            parts.append(shape_of(name, CODE_FOLD))
+            parts.append(shape_of(name, CODE_FOLD, in_temporary_folder=is_temporary))
         else:
             parts.append(CODE_FOLD(name))
         is_temporary = name in _TEMPORARY_FOLDERS

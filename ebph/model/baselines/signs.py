@@ -30,6 +30,8 @@ SHARED_FOLDER = Rule("shared_folder", "a file in a folder that anyone may write 
 PERSISTENCE = Rule("persistence", "a place that grants persistence", "high")
 NOT_IN_IMAGE = Rule("not_in_image", "a program that is not part of the image", "high")
 EXEC_SHELL = Rule("exec_shell", "a shell", "medium")
+RULED_KINDS = "run", "write", "privilege"
+"""The kinds of access that these rules apply to."""
 RULES = {
     rule.name: rule
     for rule in (

@@ -102,10 +102,10 @@ def teach_baseline(
         return departure.incident == incident or not first_minute(departure.access, is_login=False)
 
     accesses = list(listed)
-    seen: dict[tuple[Kind, str], list[Access]] = {}
+    seen: dict[tuple[Kind, str, bool], list[Access]] = {}
     for departure in filter(is_meant, baseline.departures()):
-        seen.setdefault((departure.kind, departure.object), []).append(departure.access)
-    whole = [each for it in accesses for each in seen.get((it.kind, it.object), [it])]
+        seen.setdefault(departure.access[:3], []).append(departure.access)
+    whole = [each for it in accesses for each in seen.get(it[:3], [it])]
     uncovered = [access for access in whole if not baseline.covers(access)]
     kinds = [kind for kind in KINDS if any(access.kind == kind for access in accesses)]
     before = {kind: baseline.uses(kind) for kind in kinds}

@@ -1,5 +1,7 @@
 """Which workload gives way when there are too many."""
 
+import time
+
 import pytest
 
 from ebph.daemon.baselines.catalog import MAX_WORKLOADS, Catalog
@@ -45,10 +47,27 @@ def test_one_that_has_run_settled_or_gone_during_a_burst_is_passed_over(catalog)
     assert loser_to(catalog, "second") == "6"
 
 
-def test_a_burst_takes_the_place_of_only_one_that_has_settled(catalog):
+def test_one_that_is_checked_is_evicted_only_for_root_and_after_months(catalog):
     for workload in catalog:
         workload.baseline.normalize(0)
+        workload.last_alive = time.time() - 86400 * (100 if workload.baseline.name == "0" else 30)
+    assert catalog.named("/home/ann/a", "tree", 1000) is None
     assert [loser_to(catalog, name) for name in "abc"] == ["0", "a", "b"]
+
+
+@pytest.mark.parametrize("stays", ["idle", "running", "watching"])
+def test_a_users_flood_neither_evicts_nor_shuts_out_roots(access_monitor, health, stays):
+    catalog = Catalog(access_monitor.accesses, health, Settings())
+    catalog.named("/opt/watching", "tree").baseline.normalize(0)
+    catalog.named("/opt/learning", "tree")
+    for number in range(MAX_WORKLOADS + 10):
+        if workload := catalog.named(f"/home/ann/script{number}", "tree", 1000):
+            catalog.alive.update([workload] if stays == "running" else [])
+            if stays == "watching":
+                workload.baseline.normalize(0)
+    assert catalog.named("/opt/later", "tree")
+    assert catalog.get("/opt/watching")
+    assert catalog.get("/opt/learning")
 
 
 def test_a_workload_is_refused_if_all_are_running_or_locked(catalog, health):

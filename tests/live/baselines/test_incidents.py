@@ -78,8 +78,16 @@ def test_a_repeat_after_the_end_makes_an_incident_recent(service):
         ("os.chown('a', 1, 1)", "changed the owner of a"),
         ("os.unlink('a')", "removed a"),
         ("os.rename('a', 'b')", "renamed a, and renamed a file to b"),
-        ("os.link('a', 'b')", "linked b and a"),
-        ("os.symlink('a', 'b')", "made the link b"),
+        ("os.chmod('a', 0o4755)", "set the setuid bit of a"),
+        ("os.chmod('a', 0o2755)", "set the setgid bit of a"),
+        ("os.open('b', os.O_CREAT, 0o4755)", "set the setuid bit of b"),
+        ("os.link('a', 'b')", "linked b to a"),
+        ("os.symlink('/etc/shadow', 'b')", "made the link b to /etc/shadow"),
+        ("os.symlink('x' * 300, 'b')", f"made the link b to {'x' * 254}..."),
+        (
+            "[os.mkdir(f'd{1000 + n}') for n in range(300)]",
+            "made the folder d1000, d1001, d1002, d1003 and 296 more",
+        ),
         ("os.mkdir('b')", "made the folder b"),
         ("os.seteuid(1); libc.chmod(b'a', 0)", "tried to change the mode of a"),
     ],
@@ -203,3 +211,16 @@ def test_a_call_without_recorded_arguments_bears_its_own_mark(service, code, cal
     [incident] = service.incidents()
     calls = service.daemon.ask("incident", id=incident["id"])["evidence"]["calls"]
     assert [each["call"] for each in calls if each.get("new")] == [call]
+
+
+@pytest.mark.parametrize("entry", ["archive/privkey{n}.pem", "live.pem"])
+def test_an_entry_by_hand_covers_the_key_that_it_names_or_leads_to(service, entry):
+    (archive := service.folder / "archive").mkdir()
+    for name in ("privkey5.pem", "privkey.pem"):
+        (archive / name).touch(0o600)
+    (service.folder / "live.pem").symlink_to("archive/privkey5.pem")
+    service.daemon.admin("baseline", service.name, "--add", "read", service.folder / entry)
+    assert service.news("open('live.pem').close()") == []
+    assert service.news("open('archive/privkey.pem').close()") == [
+        ("read", f"{archive}/privkey.pem")
+    ]

@@ -8,6 +8,7 @@ from socket import AF_INET, AF_UNIX, SOCK_DGRAM, SOCK_RAW, SOCK_STREAM
 
 import pytest
 
+from ebph.kernel.events import decode
 from tests.harness import HOME
 
 RING = HOME / "build/programs/ring"
@@ -45,7 +46,7 @@ class Scene:
 
     def run(self, *requests, mode="plain", **options):
         """A batch's accesses to sockets and beneath the folder. A `!` marks what was refused."""
-        self.monitor.buffers.drain()
+        self.monitor.buffers.read()
         with open(RING) as program:  # which another user may have no way to
             command = f"/proc/self/fd/{program.fileno()}", mode, *requests
             options |= {"cwd": self.folder, "pass_fds": [program.fileno()], "timeout": 60}
@@ -53,7 +54,11 @@ class Scene:
         assert done.returncode != NO_RING, "these tests need io_uring"
         assert not done.returncode
         self.results = [int(word) for word in done.stdout.split()]
-        seen = [event.seen.access for event in self.monitor.buffers.drain() if event.seen]
+        seen = [
+            event.seen.access
+            for event in map(decode, self.monitor.buffers.in_order())
+            if event.seen
+        ]
         return sorted(
             f"{'!' * each.refused}{each.kind} {'-' * each.removed}"
             + each.object.replace(f"{self.folder}/", "")
@@ -62,7 +67,7 @@ class Scene:
         )
 
     def missed(self):
-        return self.monitor.counters()["accesses_missed"]
+        return sum(self.monitor.counters()[it] for it in ("accesses_missed", "accesses_unlearnt"))
 
 
 @pytest.fixture

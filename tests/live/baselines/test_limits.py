@@ -18,6 +18,10 @@ pytestmark = pytest.mark.slow
 FLOOD = "for n in range({}): os.close(os.open(f'flood/{{n}}.e{{n}}', {}))"
 
 
+def dropped(daemon):
+    return daemon.counter("accesses_missed") + daemon.counter("accesses_unlearnt")
+
+
 @pytest.fixture
 def flood(tmp_path):
     """More files than may be sent at once, no two alike."""
@@ -38,10 +42,10 @@ def test_a_crawler_opens_its_own_reads_and_is_then_not_heard(daemon, program, tm
     run(find, tmp_path / "tree", "-false")
     wait_for(lambda: statuses()["read"] == "open")
     assert statuses()["run"] == "learning"
-    before = daemon.counter("accesses_missed")
+    before = dropped(daemon)
     with daemon.stalled():  # what was sent would fill its rate and the buffer
         run(find, "/usr", "-xdev", "-false")
-    assert daemon.counter("accesses_missed") == before
+    assert dropped(daemon) == before
 
 
 def test_a_flood_is_counted_and_hides_neither_a_secret_nor_another_workload(service, flood):
@@ -100,10 +104,10 @@ def test_files_that_a_pattern_covers_end_in_the_kernel(daemon, tmp_path):
         service.do(make.format(200))
         service.normalize()
         service.news(make.format(300))
-        before = daemon.counter("accesses_missed")
+        before = dropped(daemon)
         with daemon.stalled():
             service.do(make.format(7000))
-        assert daemon.counter("accesses_missed") == before
+        assert dropped(daemon) == before
         assert service.news("open('cache/x.php', 'w').close()") == [
             ("write", str(tmp_path / "cache/x.php"))
         ]

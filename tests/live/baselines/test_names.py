@@ -11,6 +11,7 @@ import sys
 import pytest
 
 from ebph.host.architecture import ARCHITECTURE
+from ebph.kernel.events import decode
 from tests.harness import HOME
 
 BY_NUMBER = HOME / "build/programs/by_number"
@@ -43,9 +44,9 @@ class Scene:
 
     def run(self, *command, **options):
         """The accesses of a command beneath the folder, by their paths from there."""
-        self.monitor.buffers.drain()
+        self.monitor.buffers.read()
         self.status = subprocess.run(command, cwd=self.folder, check=False, **options).returncode
-        events = self.monitor.buffers.drain()
+        events = map(decode, self.monitor.buffers.in_order())
         self.accesses = [event.seen.access for event in events if event.seen]
         return {
             access.object.replace(f"{self.folder}/", "", 1): access

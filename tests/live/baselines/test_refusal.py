@@ -1,10 +1,13 @@
 """A locked baseline refuses to run a program outside it."""
 
 import signal
+import tempfile
+import time
+from pathlib import Path
 
 import pytest
 
-from tests.harness import HAS_LSM
+from tests.harness import HAS_LSM, install, run
 from tests.services import Service
 
 RUN = "result = subprocess.run({!r}).returncode"
@@ -18,6 +21,13 @@ def locked(daemon, tmp_path, program):
         service.do(RUN.format([str(usual)]))
         service.ask("lock")
         yield service, RUN.format([str(usual)]), RUN.format([str(other), "ran"])
+
+
+@pytest.fixture
+def unnumbered():
+    """A folder with no version in its path. The number in pytest's own would be folded."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
 
 
 def responses(service):
@@ -43,6 +53,51 @@ def test_enforce_refuses_until_the_program_is_accepted(locked):
     assert f"tried to run {path}" in service.incidents()[-1]["reason"]
     daemon.ask("accept", id=event["incident"])
     assert service.do(other) == 0
+
+
+@pytest.mark.slow
+def test_a_refusal_does_not_depend_on_the_daemon(locked):
+    service, _, other = locked
+    service.ask("response", mode="enforce")
+    with service.daemon.stalled():
+        until = time.monotonic() + 6  # a hold lapses after 5 seconds without the daemon
+        while time.monotonic() < until:
+            assert service.do(other) != 0
+    service.ask("response", mode="default")
+    assert not (service.folder / "ran").exists()
+
+
+@pytest.mark.every_call
+def test_anomalous_programs_cannot_unlock_a_service(locked, program):
+    service, _, other = locked
+    daemon, plays = service.daemon, [program("play", f"play{number}") for number in range(2)]
+    for play in plays:
+        daemon.train(play, 39, then="lock")
+    daemon.set(max_responding=1, max_delay="1ms", response="enforce")
+    for play in plays:
+        run(play, 110)
+    assert "locked baselines still refuse programs" in daemon.status()["problems"][0]
+    assert service.do(other) != 0
+
+
+@pytest.mark.parametrize(
+    "folders", [("app-v1", "app-v2"), ("app-0123456789ab", "app-ba9876543210")]
+)
+def test_the_next_version_of_a_locked_tree_runs_and_is_kept_to_its_programs(
+    daemon, unnumbered, folders
+):
+    old, new = (install("dash", unnumbered / folder / "svc") for folder in folders)
+    for svc in (old, new):
+        install("true", svc.with_name("helper"))
+    job = "-c", '"${0%/*}/helper" && exit 0'
+    run(old, *job)
+    daemon.ask("lock", workload=str(old))
+    daemon.ask("response", workload=str(old), mode="enforce")
+    for _ in range(3):
+        run(new, *job)
+        daemon.status()
+    assert run(new, "-c", "/usr/bin/id && exit 0", check=False).returncode
+    daemon.ask("response", mode="off", all=True)
 
 
 def test_audit_says_what_it_would_have_refused(locked):

@@ -10,6 +10,7 @@ from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM, SOCK_STREAM
 
 import pytest
 
+from ebph.kernel.events import decode
 from tests.harness import HOME
 
 DATAGRAMS = HOME / "build/programs/datagrams"
@@ -44,10 +45,14 @@ class Scene:
 
     def run(self, *command):
         """What a command connected to, listened on or gained. A `!` marks what was refused."""
-        self.monitor.buffers.drain()
+        self.monitor.buffers.read()
         done = subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.PIPE)
         self.output = done.stdout.decode().strip()
-        seen = [event.seen.access for event in self.monitor.buffers.drain() if event.seen]
+        seen = [
+            event.seen.access
+            for event in map(decode, self.monitor.buffers.in_order())
+            if event.seen
+        ]
         self.accesses = [each for each in seen if each.kind in ("connect", "listen", "privilege")]
         return [
             f"{'!' * each.refused}{each.kind} {each.object.replace(f'{self.folder}/', '')}"
@@ -58,7 +63,7 @@ class Scene:
         return self.run(sys.executable, "-IS", "-c", PRELUDE + code)
 
     def missed(self):
-        return self.monitor.counters()["accesses_missed"]
+        return sum(self.monitor.counters()[it] for it in ("accesses_missed", "accesses_unlearnt"))
 
 
 @pytest.fixture

@@ -182,9 +182,11 @@ def test_watch_follows_and_notifies(daemon, play, tmp_path):
 def test_a_list_setting_is_added_to_and_removed_from(daemon):
     default = list(Settings().protect)
     said = daemon.admin("set", "protect.add", "/opt/a,*/sshd").stdout
-    assert said == "The list protect has 11 items; added /opt/a; it already had */sshd\n"
+    has = f"The list protect has {len(default) + 1} items"
+    assert said == f"{has}; added /opt/a; it already had */sshd\n"
     said = daemon.admin("set", "protect.remove", "*/sshd,/opt/b").stdout
-    assert said == "The list protect has 10 items; removed */sshd; it did not have /opt/b\n"
+    has = f"The list protect has {len(default)} items"
+    assert said == f"{has}; removed */sshd; it did not have /opt/b\n"
     assert_one_line(daemon.admin("set", "protect.add", "/opt/c,d", check=False), 2, "protect.add")
     assert_one_line(daemon.admin("set", "response.add", "audit", check=False), 2, "not a list")
     assert daemon.status()["settings"]["protect"] == [*default[1:], "/opt/a"]

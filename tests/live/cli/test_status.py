@@ -80,3 +80,26 @@ def test_open_incidents_outlast_a_restart_until_they_are_accepted(own, play):
     assert f'ebph_open_incidents{{severity="{severity}"}} 1.0' in own.ask("metrics")["text"]
     own.ask("accept", id=incident["id"])
     assert not any(own.status()["incidents_open"].values())
+
+
+def test_a_workload_with_an_open_kind_is_not_protected_and_opens_no_other(own, tmp_path):
+    for number in range(1500):
+        (tmp_path / "tree" / "".join(chr(ord("g") + int(it)) for it in str(number))).mkdir(
+            parents=True
+        )
+    own.start(exclude="")
+    with Service(own, tmp_path / "backup.py") as backup, Service(own, tmp_path / "app.py") as app:
+        backup.do("list(os.walk('tree'))")
+        backup.wait_until(read="open")
+        for service in (backup, app):
+            service.normalize()
+        status = own.status()
+        assert (status["processes_checked"], status["workloads_by_status"]["open"]) == (1, 1)
+        line = "backup.py (1 process), open: it never settled on read"
+        assert all(line in own.admin(command).stdout for command in ("status", "report"))
+        assert 'ebph_workloads{status="open"} 1.0' in own.ask("metrics")["text"]
+
+        own.admin("export", "--workload", backup.name, "-o", tmp_path / "export")
+        own.admin("import", tmp_path / "export", "--workload", app.name)
+        (key := tmp_path / "decoy.key").touch()
+        assert app.news("open('decoy.key').close()") == [("read", str(key))]

@@ -6,9 +6,23 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 
+import pytest
+
 from ebph.store.directory import Store
-from tests.harness import at_pause, built, finish, go_on, run, running, sizes, wait_for
+from tests.harness import (
+    HOME,
+    Daemon,
+    at_pause,
+    built,
+    finish,
+    go_on,
+    run,
+    running,
+    sizes,
+    wait_for,
+)
 from tests.reference import Reference, named
+from tests.services import Service
 
 
 @sizes(2, 100)
@@ -145,3 +159,71 @@ def test_many_processes_and_threads_leave_nothing_behind(daemon, play, size):
     after = storm(*size)
     assert all(now <= then for now, then in zip(after, before, strict=True))
     wait_for(lambda: daemon.anonymous_memory() < memory + (2 << 20))
+
+
+FAULTY = """#!/usr/bin/python3
+import os, sys
+sys.path[0] = {home!r}
+from ebph.daemon.baselines import Baselines
+from ebph.daemon.baselines.judging import Judge
+from ebph.daemon.incidents import Incidents
+from ebph.daemon.main import main
+
+def break_when(owner, name, is_due, fault):
+    usual = getattr(owner, name)
+    def broken(*arguments):
+        if is_due(*arguments):
+            raise fault
+        return usual(*arguments)
+    setattr(owner, name, broken)
+
+def is_flagged(*_):
+    return os.path.exists({flag!r})
+
+def is_of_key(_, event, __):
+    return event.seen.access.object.endswith(".key") and is_flagged()
+
+break_when(Incidents, "on_flagged_call", lambda _, it, __: it.lfc == 1, KeyError("a call"))
+break_when(Judge, "judge", is_of_key, ValueError("a key"))
+break_when(Baselines, "report_programs", is_flagged, OSError("a chore failed"))
+main()
+"""
+
+
+@pytest.fixture
+def faulty(own, tmp_path):
+    """A daemon with faults in some handlers. Two of them last while the file `flag` exists."""
+    script = tmp_path / "ebphd"
+    script.write_text(FAULTY.format(home=str(HOME), flag=str(tmp_path / "flag")))
+    script.chmod(0o755)
+    yield Daemon(own.root, tmp_path).start()
+    own.kill()
+    (own.paths.logs / "events.jsonl").unlink()
+
+
+def test_a_fault_in_a_handler_costs_only_its_own_event(faulty, play, tmp_path):
+    faulty.train(play, 39, then="lock")
+    with faulty.stalled():
+        run(play, "[5", 110, "]")
+    assert (len(faulty.events("anomaly", play)), faulty.counter("events_failed")) == (4, 1)
+    assert "a call" in faulty.events("error")[0]["trace"]
+    with Service(faulty, tmp_path / "app.py") as service:
+        service.normalize()
+        (flag := tmp_path / "flag").touch()
+        assert service.news("open('a.key', 'w').close()") == []
+        flag.unlink()
+        assert service.news("open('a.key', 'w').close()") == [("write", f"{tmp_path}/a.key")]
+
+
+def test_an_error_is_logged_again_when_it_comes_back(faulty, tmp_path):
+    def errors():
+        return [it["message"] for it in faulty.events("error")].count("a chore failed")
+
+    faulty.set(save_interval="100ms")
+    for times in (1, 2):
+        (flag := tmp_path / "flag").touch()
+        wait_for(lambda times=times: errors() == times)
+        flag.unlink()
+        for _ in range(2):  # the chores take turns, so each has had one in between
+            last = faulty.status()["last_save"]
+            wait_for(lambda last=last: faulty.status()["last_save"] != last)

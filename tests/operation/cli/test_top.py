@@ -236,8 +236,9 @@ def test_top_status_the_metrics_and_the_log_agree_on_losses(own, play, tmp_path)
     count = own.counter("anomalies_limited")
     assert count > 0
     with top(own, tmp_path, 80, 24) as terminal:
-        terminal.shows(f"| {amount(count)} losses")
-    assert re.search(rf"^Losses: +{count}$", own.admin("status").stdout, re.MULTILINE)
+        terminal.shows(f"| {amount(count)} losses, harmless")
+    line = rf"^Losses: +{count}, but no incident was missed$"
+    assert re.search(line, own.admin("status").stdout, re.MULTILINE)
     assert f'ebph_losses_total{{kind="anomalies_limited"}} {count}.0' in own.admin("metrics").stdout
     own.stop()
     assert sum(warning.get("count", 0) for warning in own.events("warning")) == count

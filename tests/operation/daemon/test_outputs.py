@@ -44,6 +44,7 @@ def test_prometheus_scrapes_it_and_a_shipped_alert_fires(daemon, play, tmp_path)
     target, server = (f"127.0.0.1:{free_port()}" for _ in range(2))
     assert fetch(f"http://{target}/metrics") is None
     daemon.set(metrics_listen=target)
+    daemon.ask("dismiss", severity="high")
     daemon.train(play, 39)
     (tmp_path / "config").write_text(PROMETHEUS.format(rules=RULES, target=target))
     options = f"--config.file={tmp_path}/config", f"--storage.tsdb.path={tmp_path}/data"
@@ -72,6 +73,31 @@ def test_promtool_passes_the_metrics_and_the_rules(daemon, tmp_path):
             is_loss = name.endswith(("_lost", "_limited", "_dropped", "_skipped", "_missed"))
             assert f'kind="{name}"' in text or not is_loss
     run("promtool", "check", "rules", RULES)
+
+
+@pytest.mark.parametrize(
+    ("alert", "series"),
+    [
+        ("EbphHighIncident", 'ebph_open_incidents{severity="high"}'),
+        ("EbphIncident", 'ebph_open_incidents{severity="medium"}'),
+        ("EbphResponding", 'ebph_responses_total{action="exec",mode="enforce"}'),
+        ("EbphLosing", 'ebph_losses_total{kind="baselines_damaged"}'),
+    ],
+)
+@pytest.mark.parametrize("started", [3600, 0], ids=["at boot", "long before the first scrape"])
+def test_what_came_before_the_first_scrape_alerts(tmp_path, alert, series, started):
+    def firing(minute, count):
+        query = f'count(ALERTS{{alertname="{alert}",alertstate="firing"}}) or vector(0)'
+        return {"expr": query, "eval_time": f"{minute}m", "exp_samples": [{"value": count}]}
+
+    inputs = {series: "_x60 1x40", "ebph_start_time_seconds": f"_x60 {started}x40"}
+    case = {
+        "input_series": [{"series": name, "values": values} for name, values in inputs.items()],
+        "promql_expr_test": [firing(62, 1), firing(90, int("open" in series))],
+    }
+    tests = {"rule_files": [str(RULES)], "tests": [{"interval": "1m", **case}]}
+    (tmp_path / "test.yml").write_text(json.dumps(tests))
+    run("promtool", "test", "rules", tmp_path / "test.yml")
 
 
 def samples_of(text):

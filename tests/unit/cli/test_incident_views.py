@@ -1,5 +1,6 @@
 """An incident as `incident ID` prints it, and as ebph-top searches it."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
@@ -7,6 +8,7 @@ from rich.cells import cell_len
 from ebph.cli.incidents.views import print_incident
 from ebph.cli.top.tables import matches
 from ebph.text import local_time
+from ebph.wire.event_types import describe
 
 
 def call(time, text, *, new=False, name="read", path=None):
@@ -95,3 +97,15 @@ def test_a_search_looks_in_every_field():
         assert matches(row, search)
     for search in ("www-data nobody", "held", "ancestry"):
         assert not matches(row, search)
+
+
+@pytest.mark.parametrize("history", ["19,943 calls", "1.5 M calls", "9 days", "1 second"])
+def test_an_earlier_incident_loses_only_its_history(capsys, history):
+    reason = f"tar called a and 19 more, which it never did in {history}; tar read b"
+    print_incident(incident(earlier=[{"id": 1, "time": 0, "severity": "low", "reason": reason}]))
+    assert "before: tar called a and 19 more; tar read b\n" in capsys.readouterr().out
+
+
+def test_an_update_does_not_claim_a_new_severity():
+    event = {"type": "incident_update", "id": 3, "severity": "high", "reason": "x"}
+    assert describe(event) == "Incident 3 (high) has grown: x"

@@ -119,7 +119,7 @@ def test_a_login_program_begins_logins(folder, user, session, is_login):
     with started(folder, f"exec {user} ./sshd -c './sshd inner; :'") as pids:
         tree = ("tree", f"{folder}/sshd")
         assert places(pids) == [tree] * 2 + [("login", "") if is_login else tree] * 2
-        assert survey({pids[3]}, TOP, {})[pids[3]].uid == (65534 if user and is_login else 0)
+        assert survey({pids[3]}, TOP, {})[pids[3]].uid == (65534 if user else 0)
         assert [standing_of(pid).opens_logins for pid in pids] == [True, True, False, False]
 
 

@@ -48,7 +48,7 @@ def test_the_command_line_edits_what_the_file_gives(tmp_path):
         ('forward.remove = ["comand"]', "forward.remove cannot be"),
         ('protect.add.more = ["/a"]', "protect.add cannot be"),
         ("normal_wait.add = 3", "normal_wait is not a list"),
-        (f"protect.add = {[f'/{n}' for n in range(1000)]}", "1010 items, and can have 1000"),
+        (f"protect.add = {[f'/{n}' for n in range(1000)]}", "1026 items, and can have 1000"),
     ],
     ids=lambda value: value[:30],
 )

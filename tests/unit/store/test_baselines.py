@@ -54,10 +54,9 @@ def test_a_file_of_format_1_opens():
 def test_the_fullest_baseline_fits_a_seal():
     fields = taught([]).to_fields()
     for kind in KINDS:
-        samples = ["0000002a", ""] if kind in ("run", "read", "write") else []
-        rows = [[f"/,{n}", 1.0, 1.0, *samples] for n in range(most_entries(kind))]
+        rows = [[f"/,{n}", 1.0, 1.0, "0000002a", ""] for n in range(most_entries(kind))]
         fields["kinds"][kind]["entries"] = rows
-        facts = [0, 0, 0, "", 1.0, 1.0, 1, None]
+        facts = [0, 0, 0, "", 1.0, 1.0, 1, None, True]
         fields["departures"] += [[kind, f"x,{n}", *facts] for n in range(MAX_DEPARTURES)]
     assert len(decode(encode(Baseline.from_fields(fields))).departures()) == 7 * MAX_DEPARTURES
 

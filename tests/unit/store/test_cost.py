@@ -8,6 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ebph.model.calls import name_of
+from ebph.model.incident import MAX_ACCESSES, MAX_PAIRS, MAX_PROGRAMS
+from ebph.model.rarity import SLOTS
 from ebph.store import bundle, format
 from ebph.store.directory import Store
 from ebph.store.format import encode
@@ -113,7 +116,7 @@ def test_pipes_and_devices_in_the_state_folder(tmp_path, make):
         {"pairs": [["read", "read", [10**12]]]},
         {"trigrams": [10**9]},
         {"recordings": 5},
-        {"cmdline": "x" * 4 * MIB},
+        {"cmdline": "x" * 16 * MIB},
     ],
     ids=lambda change: next(iter(change)),
 )
@@ -129,3 +132,16 @@ def test_space_between_lines_does_not_matter(spaces):
     profiles, space = [tiny_profile(1), tiny_profile(2)], b"".join(spaces)
     content = space + bundle.pack(profiles).replace(b"\n", space + b"\n" + space)
     assert bundle.unpack(content) == profiles
+
+
+def test_the_fullest_incident_can_be_read_back(tmp_path):
+    names = [name_of(code) for code in range(1, 300)]
+    pairs = [[a, b, list(range(1, 9))] for a in names[-46:] for b in names[-46:]][:MAX_PAIRS]
+    found = {"pairs": pairs, "trigrams": list(range(SLOTS))}
+    program = {name: INCIDENT[name] for name in ("key", "comm", "path", "sha256")} | found
+    accesses = [{"kind": "read", "object": "," * 1024}] * MAX_ACCESSES
+    incident = INCIDENT | found | {"others": [program] * MAX_PROGRAMS, "reason": "," * 100_000}
+    incident |= {"accesses": accesses, "refused": accesses}
+    store = IncidentStore(tmp_path)
+    store.update({1: incident}, 1)
+    assert store.read(1)["others"] == incident["others"]

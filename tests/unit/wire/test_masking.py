@@ -56,6 +56,14 @@ aws configure set aws_secret_access_key §
 ldapsearch -x -w § -b dc=example
 openssl rsa -passin § -in a.pem
 unzip -P § a.zip
+htpasswd -b /etc/users alice §
+/usr/bin/htpasswd -nbB -C 10 alice §
+sh -c 'htpasswd -cb users alice § 2>/dev/null; ls'
+mosquitto_passwd -b users alice §
+openssl passwd -6 §
+mkpasswd -m sha-512 §
+rabbitmqctl add_user alice §
+doveadm pw -p §
 psql -c "alter user alice password '§'"
 mysql -e "create user a identified by '§'"
 sh -c 'TOKEN=§ run --password §; mkdir -p a && mysql -p§ | tee -p log'
@@ -78,6 +86,10 @@ git clone ssh://git@host/repo.git
 env PWD=/root OLDPWD=/ AUTHOR=alice max_tokens=5 passes=2 bypass=1 run
 grep password /etc/passwd
 passwd alice
+htpasswd -c /etc/users alice
+openssl passwd -6 -stdin
+echo hello | sudo tee /etc/motd
+app.service ran /usr/bin/mkpasswd and /usr/bin/htpasswd, which it never did in 2 days
 kubectl get secret db
 cannot read /etc/passwd: Permission denied
 nginx: worker process
@@ -97,6 +109,22 @@ def test_a_usual_form_loses_its_secret_and_nothing_else(form):
     line, expected = form.replace("§", "hunter2"), form.replace("§", "***")
     assert MASKER.text(line) == expected
     assert MASKER.arguments(shlex.split(line)) == shlex.split(expected)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "echo § | chpasswd",
+        "echo -n § | sudo -S id",
+        "printf %s § | docker login --password-stdin",
+        "wpa_passphrase home §",
+        "exec htpasswd -b users alice §",
+    ],
+)
+def test_a_secret_is_known_by_its_place_and_masked_only_once(form):
+    masked = form.replace("§", "***")
+    assert MASKER.text(form.replace("§", "hunter2")) == masked
+    assert MASKER.text(f"{masked}, which it never did") == f"{masked}, which it never did"
 
 
 @pytest.mark.parametrize("line", HARMLESS)

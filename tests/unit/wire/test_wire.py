@@ -13,7 +13,7 @@ from ebph.errors import UsageError
 from ebph.kernel.layout import STRUCTS
 from ebph.text import valid_unicode
 from ebph.wire import protocol
-from ebph.wire.counters import CounterName
+from ebph.wire.counters import CounterName, losses_in_words
 from ebph.wire.event_types import TYPES, log_line
 from ebph.wire.events import Event
 from ebph.wire.requests import parse_request
@@ -43,7 +43,7 @@ def test_any_name_makes_one_harmless_line_in_each_log(raw):
 
 def test_every_counter_of_the_kernel_side_reaches_status():
     kernel = {name for name, _ in STRUCTS["counters"]._fields_}
-    assert kernel - set(get_args(CounterName)) == {"syscalls", "anomalies", "padding"}
+    assert kernel - set(get_args(CounterName)) == {"syscalls", "anomalies"}
 
 
 def test_every_type_of_event_has_its_fields_and_its_line():
@@ -56,3 +56,11 @@ def test_a_reply_in_pieces_is_the_same_reply(parts, length, value):
     result = {"rows": [{"n": n} for n in range(length)], "other": value, "none": {}}
     pieces = protocol.encode_result_in_pieces(result | {"text": protocol.LongText(parts)})
     assert b"".join(pieces) == protocol.encode_result(result | {"text": "".join(parts)})
+
+
+def test_the_losses_say_whether_anything_was_missed():
+    harmless = {"records_lost": 131_000, "accesses_unlearnt": 636, "windows_cut": 9}
+    assert losses_in_words({}) == "none"
+    assert losses_in_words(harmless) == "131,636, but no incident was missed"
+    missed = losses_in_words(harmless | {"accesses_missed": 4})
+    assert missed == "131,640, of which 4 may have hidden an incident"

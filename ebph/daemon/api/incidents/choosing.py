@@ -10,7 +10,8 @@ from ebph.daemon.api.incidents.findings import (
     owner_of,
     programs_of,
 )
-from ebph.daemon.api.incidents.records import LISTED_BY, Records
+from ebph.daemon.api.incidents.records import LISTED_BY, Records, unmasked
+from ebph.daemon.outputs import Masks
 from ebph.daemon.pacing import pace, paced
 from ebph.daemon.workers import StuckError
 from ebph.errors import EbphError, UsageError
@@ -87,11 +88,14 @@ class Chooser:
         self._cover = Cover()
         self._choice = Choice()
 
-    async def choose(self, request: Request, check: Callable[[StoredIncident], None]) -> Choice:
+    async def choose(
+        self, request: Request, masks: Masks, check: Callable[[StoredIncident], None]
+    ) -> Choice:
         """What a request closes. `check` raises EbphError for an incident that cannot be closed."""
         filters = triage.filters(request)
         named = _named_ids(request, filters)
         rows = self._records.rows(named)
+        filters = unmasked(filters, rows.values(), masks)
         numbers = named or await _fitting(list(rows.values()), filters)
         for number in numbers:
             try:

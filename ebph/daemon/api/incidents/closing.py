@@ -37,11 +37,15 @@ def _teaches(lesson: Lesson) -> bool:
     return bool(lesson.profiles or lesson.baseline.changes)
 
 
+def _all_repeats(record: StoredIncident, repeats: list[int]) -> list[int]:
+    """Some repeats of an incident, and those that were closed with it before."""
+    return sorted({*closure_of(record)["repeats"], *repeats})[-triage.MAX_IDS :]
+
+
 def _with_lesson(record: StoredIncident, lesson: Lesson, repeats: list[int]) -> Closure:
     """The closure of an accept. If the incident was accepted before, undoing takes back both."""
-    lessons, earlier = [], closure_of(record)
+    lessons, earlier, repeats = [], closure_of(record), _all_repeats(record, repeats)
     if record["state"] == "accepted":
-        repeats = sorted({*earlier["repeats"], *repeats})[-triage.MAX_IDS :]
         try:
             lessons = packing.unpack(earlier["lessons"] or "")
         except ValueError:
@@ -169,17 +173,13 @@ class ClosingCommands:
         )
         async with self._records.turns.take("accept"):
             chooser = Chooser(self._records, departures, dry_run=dry_run)
-            choice = await chooser.choose(request, teacher.check)
+            choice = await chooser.choose(request, self._outputs.masks, teacher.check)
             digest = await _checked_digest(request, choice)
             async with self._turn("accept", dry_run=dry_run):
                 entries = await self._teach(teacher, choice, dry_run=dry_run)
-        if not dry_run:
-            await self._save(entries)
         verb = "Would accept" if dry_run else "Accepted"
         result = _result(verb, choice, entries, digest, dry_run=dry_run)
-        if "id" in request:
-            result = _of_one(result, choice.chosen[0])
-        return await self._outputs.masks.for_reply(result)
+        return _of_one(result, choice.chosen[0]) if "id" in request else result
 
     async def dismiss(self, request: Request) -> triage.Closed:
         """Close incidents with their repeats. What they found is reported if it comes again."""
@@ -188,7 +188,7 @@ class ClosingCommands:
         verb, entries = "Would dismiss" if dry_run else "Dismissed", []
         async with self._records.turns.take("dismiss"):
             chooser = Chooser(self._records, departures, dry_run=dry_run)
-            choice = await chooser.choose(request, _refuse_accepted)
+            choice = await chooser.choose(request, self._outputs.masks, _refuse_accepted)
             digest = await _checked_digest(request, choice)
             async with self._turn("dismiss", dry_run=dry_run):
                 async for record in paced(choice.chosen):
@@ -197,12 +197,8 @@ class ClosingCommands:
                     clauses += ["it already was"] if record["state"] == "dismissed" else []
                     entries.append(_entry(record, repeats, clauses))
                 if not dry_run:
-                    await self._dismiss(choice, departures)
-        if not dry_run:
-            await self._records.save_quietly()
-            await self._baselines.save_quietly()
-        result = _result(verb, choice, entries, digest, dry_run=dry_run)
-        return await self._outputs.masks.for_reply(result)
+                    await self._dismiss(choice)
+        return _result(verb, choice, entries, digest, dry_run=dry_run)
 
     @contextlib.asynccontextmanager
     async def _turn(self, command: str, *, dry_run: bool) -> AsyncIterator[None]:
@@ -232,23 +228,10 @@ class ClosingCommands:
             self._responder.release(pids)
         return entries
 
-    async def _save(self, entries: list[triage.ClosedIncident]) -> None:
-        """Save the lessons before what they taught, so that a crash leaves none that is unknown."""
-        await self._records.save_quietly()
-        if any(entry["profiles"] for entry in entries):
-            await self._profiles.save_quietly()
-        if any(entry["accesses"] for entry in entries):
-            await self._baselines.save_quietly()
-
-    async def _dismiss(self, choice: Choice, departures: DeparturesByIncident) -> None:
+    async def _dismiss(self, choice: Choice) -> None:
         closures = [(record, _repeat_closure(sources)) for record, sources in choice.repeats]
         async for record in paced(choice.chosen):
-            repeats = choice.repeats_of(record["id"])
+            repeats = _all_repeats(record, choice.repeats_of(record["id"]))
             closures.append((record, {"lessons": None, "repeats": repeats, "repeat_of": []}))
         async for record, closure in paced(closures):
             self._records.amend(_closed(record, closure, None))
-            baseline = self._baselines.get(record["workload"] or "")
-            if baseline and (own := departures.of(record)):
-                for departure in own:
-                    baseline.forget(departure.access)
-                self._baselines.changed(baseline)

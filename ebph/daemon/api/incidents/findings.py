@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 
 from ebph.daemon.baselines import Baselines
+from ebph.model.baselines.access import Access, Kind
 from ebph.model.baselines.departures import Departure
 from ebph.model.baselines.signs import first_minute
 from ebph.model.triage.repeats import Findings
@@ -50,13 +51,24 @@ class DeparturesByIncident:
         return self._by_workload[name].get(row["id"], [])
 
 
+def accesses_of(record: StoredIncident, departures: list[Departure]) -> list[Access]:
+    """An incident's accesses, listed or not, each with only whether it was refused."""
+    refused = {(it["kind"], it["object"]) for it in record.get("refused", ())}
+    known: dict[tuple[Kind, str], list[Access]] = {}
+    for it in departures:
+        access = Access(it.kind, it.object, it.access.refused)
+        known.setdefault((it.kind, it.object), []).append(access)
+    listed = [(it["kind"], it["object"]) for it in record["accesses"]]
+    lists = (known.get(it) or [Access(*it, it in refused)] for it in [*listed, *known])
+    return list(dict.fromkeys(access for each in lists for access in each))
+
+
 def _items(record: StoredIncident, departures: list[Departure]) -> Iterator[Hashable]:
     owner = owner_of(record)
     # No baseline tells which rule a login broke, but the reason does.
     reason = None if record["workload"] else record["reason"]
-    yield from (("access", owner, it["kind"], it["object"], reason) for it in record["accesses"])
+    yield from (("access", owner, it, reason) for it in accesses_of(record, departures))
     for departure in departures:
-        yield "access", owner, departure.kind, departure.object, None
         if rule := first_minute(departure.access, is_login=False):
             yield "rule", owner, departure.object, rule.name
     yield from (("exec", record["key"], record["path"], path) for path in record["programs"])

@@ -58,7 +58,7 @@ class MuteCommands:
             raise UsageError("nothing is named to mute", "Give --program, --workload or --kind.")
         mute = self._mutes.begin(subject, seconds)
         message = f"Muted {subject.in_words()} for {duration(seconds)}"
-        return await self._saved([mute], f"{message}, until {local_time(mute.until)}")
+        return {"mutes": [_row(mute)], "message": f"{message}, until {local_time(mute.until)}"}
 
     async def unmute(self, request: Request) -> triage.ChangedMutes:
         """End some mutes, or all of them, before their time."""
@@ -74,9 +74,8 @@ class MuteCommands:
         for mute in ended:
             self._mutes.end(mute)
         subjects = listing([mute.subject.in_words() for mute in ended])
-        return await self._saved(
-            ended, f"Unmuted {subjects}, after {sum(mute.count for mute in ended):,} were silenced"
-        )
+        message = f"Unmuted {subjects}, after {sum(mute.count for mute in ended):,} were silenced"
+        return {"mutes": [_row(mute) for mute in ended], "message": message}
 
     async def _program(self, request: Request) -> str | None:
         """The path that findings have for a request's program, which need not have run yet."""
@@ -91,8 +90,3 @@ class MuteCommands:
         with contextlib.suppress(EbphError):
             return self._profiles.find.resolve(target._replace(comm=None)).names()["path"]
         return valid_unicode(target.real_path)
-
-    async def _saved(self, mutes: list[Mute], message: str) -> triage.ChangedMutes:
-        if not await self._mutes.save():
-            message += "; this cannot be saved, so a restart would undo it"
-        return {"mutes": [_row(mute) for mute in mutes], "message": message}

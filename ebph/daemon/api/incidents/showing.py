@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ebph.daemon.api.incidents.records import FOLDER, LISTED_BY
+from ebph.daemon.api.incidents.records import FOLDER, LISTED_BY, unmasked
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import paced
@@ -23,10 +23,11 @@ class IncidentCommands:
 
     async def incidents(self, request: Request) -> list[replies.Incident]:
         """The incidents that are kept and fit a request's filters, oldest first."""
-        filters, rows = triage.filters(request), self._incidents.rows()
+        rows = self._incidents.rows()
+        filters = unmasked(triage.filters(request), rows, self._outputs.masks)
         if filters != Filters():
             rows = [row async for row in paced(rows) if filters.fit(triage.listed(row))]
-        return [await self._outputs.masks.for_reply(row) for row in rows]
+        return rows
 
     async def incident(self, request: Request) -> replies.WholeIncident:
         """One incident with its pairs, and with its evidence unless that is declined."""
@@ -37,4 +38,4 @@ class IncidentCommands:
             seconds = _EVIDENCE_SECONDS if incident["recordings"] else DISK_SECONDS
             whole = self._incidents.whole(number, with_evidence=True)
             incident = await within(seconds, FOLDER, whole)
-        return await self._outputs.masks.for_reply(incident)
+        return incident

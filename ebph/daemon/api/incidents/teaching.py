@@ -3,13 +3,12 @@
 import time
 from typing import NamedTuple
 
-from ebph.daemon.api.incidents.findings import DeparturesByIncident, programs_of
+from ebph.daemon.api.incidents.findings import DeparturesByIncident, accesses_of, programs_of
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.pacing import pace, paced
 from ebph.daemon.profiles import Entry, Profiles
 from ebph.errors import EbphError
 from ebph.kernel.monitor import Monitor
-from ebph.model.baselines.access import Access
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.pairs import PairSet, from_named, named
 from ebph.model.triage.lessons import (
@@ -42,6 +41,13 @@ def _some(count: int, noun: str, plural: str) -> str:
     return f"its {noun}" if count == 1 else f"its {count} {plural}"
 
 
+def _check_room(baseline: Baseline, record: StoredIncident) -> None:
+    for kind in dict.fromkeys(access["kind"] for access in record["accesses"]):
+        if not baseline.has_room(kind):
+            message = f"the baseline of {record['workload']} has no room for more of {kind}"
+            raise EbphError(message, "Take entries out with `ebph-admin baseline --remove`.")
+
+
 class Teacher:
     """Teaches the incidents of one command. In a dry run it teaches only copies."""
 
@@ -63,7 +69,7 @@ class Teacher:
         self._copies: dict[str, Baseline] = {}
 
     def check(self, record: StoredIncident) -> None:
-        """Raise EbphError if all that an incident would teach is gone."""
+        """Raise EbphError if all that an incident would teach is gone, or its baseline is full."""
         errors, programs = [], programs_of(record)
         for program in programs:
             try:
@@ -71,7 +77,10 @@ class Teacher:
             except EbphError as error:
                 errors.append(error)
         if record["accesses"]:
-            if not (name := record["workload"]) or self._baselines.get(name):
+            if not (name := record["workload"]):
+                return
+            if baseline := self._baselines.get(name):
+                _check_room(baseline, record)
                 return
             errors.append(EbphError(f"{name} no longer has a baseline", "Nothing was changed."))
         if len(errors) == len(programs) + bool(record["accesses"]):
@@ -109,9 +118,7 @@ class Teacher:
         if not (baseline := self._baseline(name)):
             taught.notes.append(f"{name} no longer has a baseline to learn its accesses")
             return
-        listed = [Access(it["kind"], it["object"]) for it in record["accesses"]]
-        unlisted = (Access(it.kind, it.object) for it in self._departures.of(record))
-        accesses = list(dict.fromkeys([*listed, *unlisted]))
+        accesses = accesses_of(record, self._departures.of(record))
         known = {entry[:2] for entry in baseline.entries()}
         lesson = teach_baseline(baseline, record["id"], accesses, time.time())
         if not self._dry_run:
@@ -125,6 +132,9 @@ class Teacher:
             if it[:2] not in known
         )
         taught.deeds.append(f"{name} {_some(len(accesses), 'access', 'accesses')}")
+        if left := [it for it in baseline.departures() if it.incident == record["id"]]:
+            objects = listing([it.object for it in left])
+            taught.notes.append(f"there was no room for {objects}, which will be reported again")
         patterns = [it["object"] for it in taught.entries if it not in taught.accesses]
         if patterns and not self._dry_run:  # a dry run is shown with all its entries
             taught.notes.append(f"the baseline now covers {listing(patterns)}")

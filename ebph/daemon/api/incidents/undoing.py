@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from ebph.daemon.api.incidents.records import LISTED_BY, Records, closure_of, in_words
 from ebph.daemon.baselines import Baselines
-from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import pace, paced
 from ebph.daemon.profiles import Entry, Profiles
 from ebph.daemon.turns import Turns
@@ -91,7 +90,6 @@ class UndoCommands:
     _records: Records
     _profiles: Profiles
     _baselines: Baselines
-    _outputs: Outputs
     _turns: Turns
 
     async def undo(self, request: Request) -> triage.Reopened:
@@ -116,18 +114,13 @@ class UndoCommands:
                     await self._take_back(lesson, record, tally)
                 async for record in paced(records + repeats):
                     self._records.amend(_reopened(record))
-        if lessons:
-            await self._profiles.save_quietly()
-            await self._baselines.save_quietly()
-        await self._records.save_quietly()
         reopened = sorted(record["id"] for record in records + repeats)
         message = f"Reopened {in_words(reopened)}"
         if any(record["state"] == "accepted" for record in records):
             message += f", and took back {tally.in_words()}"
         notes = list(dict.fromkeys(tally.notes))
         message += f"; {listing(notes)}" if notes else ""
-        result: triage.Reopened = {"reopened": reopened, "notes": notes, "message": message}
-        return await self._outputs.masks.for_reply(result)
+        return {"reopened": reopened, "notes": notes, "message": message}
 
     async def _check_order(
         self, lessons: list[tuple[Lesson, StoredIncident]], others: list[replies.Incident]

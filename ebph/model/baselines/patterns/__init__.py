@@ -1,12 +1,12 @@
-"""The entries of one kind of access, and what the kinds have in common.
+"""A set of patterns for one kind of access, and what those of all kinds have in common.
 
 What a set of patterns covers depends only on which accesses it has learnt, and not on their order.
 So an access is learnt even if something else covers it already: it may count towards a wildcard.
 """
 
 import zlib
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Self
 
 from ebph.model.baselines.access import Access, Kind
@@ -109,19 +109,6 @@ class Patterns:
         self.changes += 1
         self._unindex(text)
         return self.uses.pop(text)
-
-    def revise(self, uses: Mapping[str, Use | None]) -> None:
-        """Set some entries just as they are given, and take out those that are None."""
-        for text, use in uses.items():
-            if text in self.uses:
-                self.drop(text)
-            if use:
-                self.put(text, replace(use))
-
-    def merge(self, other: "Patterns") -> None:
-        """Cover all that another set of the same kind covers."""
-        for text, use in list(other.uses.items()):
-            self.include(text, replace(use))
 
     def _replace(self, texts: Iterable[str], wildcard: str, use: Use) -> None:
         """Put a wildcard in the place of the entries that it covers."""

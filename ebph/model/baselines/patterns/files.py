@@ -3,6 +3,7 @@
 An entry is the shape of a path, or a wildcard: `F/*.ext` for a folder's files with an extension,
 `F/*` for those with none, `F/**/*.ext` for those at any depth. A final `/` means folders. Only by
 hand is there `F/**`, for everything beneath. A tag at the end tells the guard, unless it is public.
+A *bucket* is a folder such as `3f` that spreads files by their hash; `F/{n}/**/` covers those too.
 """
 
 import re
@@ -14,16 +15,22 @@ from itertools import takewhile
 from ebph.model.baselines import shapes
 from ebph.model.baselines.access import Access
 from ebph.model.baselines.patterns import MANY, Patterns, Use, checksum
-from ebph.model.baselines.places import File, Guard, extension_of
+from ebph.model.baselines.places import KEY_FOLDERS, File, Guard, extension_of
 
 _TAGS = ("", " {private}", " {guarded}")
-_WILDCARD_TAGS = (_TAGS[:2], _TAGS[1:2], ())
+WILDCARD_TAGS = (_TAGS[:2], _TAGS[1:2], ())
 """By a file's guard, the tags of the wildcards that cover it."""
 _FOLDERS = "/"
 """Stands for the extension of a folder."""
 _MANY_MADE = 4
-"""A workload that makes more folders than this in one place will make others there."""
-_BUCKET = re.compile(r"(?:[0-9a-f]{1,2}|\{n\}|.*\{\d+\}.*)/")
+"""A workload that makes more folders than this in one place will make others there.
+
+It takes files in more than this many of them, too, to show that it will use others alike.
+"""
+_BUCKET = re.compile(r"[0-9a-f]{1,2}")
+_SURE_BUCKET = re.compile(r"(?![a-f]{2})[0-9a-f]{1,2}/")
+"""Two letters may be a word, such as `db`."""
+_GENERATED = re.compile(r"\{n\}|.*\{\d+\}.*")
 _SYSTEM_FOLDER = re.compile(
     r"|/(?:bin|boot|dev|etc|home|lib|lib64|media|mnt|opt|proc|root|run|sbin|srv|sys|tmp|usr|var)"
     r"|/var/(?:backups|cache|lib|local|lock|log|mail|opt|run|spool|tmp)|/(?:home|usr)/[^/]+"
@@ -62,7 +69,29 @@ def _is_system(folder: str) -> bool:
     return bool(_SYSTEM_FOLDER.fullmatch(folder))
 
 
-def _plain_name(file: File) -> str:
+def _like_its_siblings(folder: str) -> str | None:
+    """The shape that stands for all the folders like one, if its name is generated."""
+    parent, _, name = folder.rpartition("/")
+    if _BUCKET.fullmatch(name):
+        return None if _is_system(parent) else f"{parent}/{shapes.NUMBER}"
+    return folder if _GENERATED.fullmatch(name) and not _is_system(parent) else None
+
+
+def _roots(folder: str) -> Iterator[str]:
+    """The folders whose deep wildcards reach a folder."""
+    for above in _upwards(folder):
+        yield above
+        if "/" in above[-3:] and (alike := _like_its_siblings(above)):
+            yield alike
+
+
+def guard_of(file: File) -> Guard:
+    """Who may read a file does not matter to writing it, and changes as logs are rotated."""
+    is_private_write = file.guard is Guard.PRIVATE and file.access.kind == "write"
+    return Guard.PUBLIC if is_private_write else file.guard
+
+
+def plain_name(file: File) -> str:
     """A file's escaped name, as it was before any rotation."""
     name = shapes.escape(file.name)
     return name if file.is_folder else shapes.without_rotation(name)
@@ -78,8 +107,19 @@ def _fold_for(file: File) -> shapes.Fold | None:
 
 def _shape(file: File) -> str:
     fold = _fold_for(file)
-    name = shapes.shape_of(_plain_name(file), fold) if fold else shapes.escape(file.name)
+    name = shapes.escape(file.name)
+    if fold:
+        name = shapes.shape_within(file.folder, plain_name(file), fold)
     return f"{shapes.folder_shape(file.folder)}/{name}"
+
+
+def _with_homes_named(shape: str, file: File) -> str:
+    """A shape in which a home folder has its own name, so that one user's key is no other's."""
+    parts, names = shape.split("/"), shapes.escape(file.access.object).split("/")
+    for place in range(1, len(names) - 1):
+        if names[place - 1] == "home" or names[place + 1] in KEY_FOLDERS:
+            parts[place] = names[place]
+    return "/".join(parts)
 
 
 class Files(Patterns):
@@ -104,13 +144,13 @@ class Files(Patterns):
         if not self.uses:
             return None
         extension = _FOLDERS if file.is_folder else shapes.escape(file.extension)
-        return self._wildcard(shapes.folder_shape(file.folder), extension, self._guard(file))
+        return self._wildcard(shapes.folder_shape(file.folder), extension, guard_of(file))
 
     def find_shape(self, file: File) -> Use | None:
         """The use of an entry that covers a file by its name."""
         if not self.uses:
             return None
-        guard, path = self._guard(file), shapes.escape(file.access.object)
+        guard, path = guard_of(file), shapes.escape(file.access.object)
         # Where the mode is not known, the object may be a folder as well as a file.
         ends = (_FOLDERS,) if file.is_folder else ("",) if file.access.mode else ("", _FOLDERS)
         for end in (*ends, ""):
@@ -129,7 +169,7 @@ class Files(Patterns):
         shape = self._learnt_shape(file)
         name = _split(shape)[1]
         varies = file.guard is not Guard.STRICT and shapes.PLACEHOLDER.search(name)
-        samples = (checksum(_plain_name(file)),) if varies else ()
+        samples = (checksum(plain_name(file)),) if varies else ()
         self.include(shape + _TAGS[file.guard], Use(now, now, samples, grants))
 
     def _learnt_shape(self, file: File) -> str:
@@ -146,9 +186,10 @@ class Files(Patterns):
                 return f"{masked}/{name}{end}"
         return usual + end
 
-    def learn_exactly(self, path: str, use: Use) -> None:
-        """Cover one file, whatever its mode and owner turn out to be."""
-        self.put(shapes.escape(path) + _TAGS[Guard.STRICT], use)
+    @staticmethod
+    def exact_entry(path: str) -> str:
+        """The entry that covers one file, whatever its mode and owner turn out to be."""
+        return shapes.escape(path) + _TAGS[Guard.STRICT]
 
     def include(self, text: str, use: Use) -> None:
         """Add an entry, and any wildcard that it completes."""
@@ -160,6 +201,7 @@ class Files(Patterns):
         ending = extension + tag
         is_deep = folder.endswith("/**")
         folder = folder.removesuffix("/**")
+        # What only a wildcard for buckets covers is kept, as it counts towards a wider one.
         wider = [f"{above}/**/*{ending}" for above in _upwards(folder)]
         for wildcard in wider if is_deep else (f"{folder}/*{ending}", *wider):
             if wildcard in self.uses:
@@ -203,26 +245,35 @@ class Files(Patterns):
         return text if "*" in shape or shapes.PLACEHOLDER.search(shape) else shape
 
     def is_redundant(self, text: str) -> bool:
-        """Whether an entry is a random name that looks like a word, and that a mask covers too."""
+        """Whether an entry is of a bucket or a random name, and a pattern for those covers it."""
         shape, tag = untagged(text)
-        if not self._masks or tag == _TAGS[Guard.STRICT] or "*" in shape:
+        if tag == _TAGS[Guard.STRICT]:
+            return False
+        if self._is_covered_as_bucket(shape, tag):
+            return True
+        if not self._masks or "*" in shape:
             return False
         others = shapes.spellings(shape, shape, shapes.data_fold(shape), self._masks)
         return any(self._covering(other, Guard(_TAGS.index(tag))) for other in others)
 
-    def _guard(self, file: File) -> Guard:
-        """Who may read a file does not matter to writing it, and changes as logs are rotated."""
-        is_private_write = file.guard is Guard.PRIVATE and file.access.kind == "write"
-        return Guard.PUBLIC if is_private_write else file.guard
+    def _is_covered_as_bucket(self, shape: str, tag: str) -> bool:
+        folder, name, extension = _split(shape)
+        roots = set(_roots(folder)).difference(_upwards(folder))
+        texts = [f"{root}/**/*{extension}{tag}" for root in roots if name != "**"]
+        if extension == _FOLDERS and _BUCKET.fullmatch(name[:-1]):
+            texts.append(f"{_like_its_siblings(shape[:-1])}/")
+        return any(text in self.uses for text in texts)
 
     def _shapes(self, file: File) -> Iterator[str]:
         shape = _shape(file)
+        if file.guard is Guard.STRICT and (narrower := _with_homes_named(shape, file)) != shape:
+            yield narrower
         yield shape
         if not (fold := _fold_for(file)):
             return
-        name, plain = shapes.escape(file.name), _plain_name(file)
+        name, plain = shapes.escape(file.name), plain_name(file)
         if name != plain:  # what looks like a rotation may be a generated number
-            yield f"{shapes.folder_shape(file.folder)}/{shapes.shape_of(name, fold)}"
+            yield f"{shape.rpartition('/')[0]}/{shapes.shape_within(file.folder, name, fold)}"
         if self._masks:
             path = f"{shapes.escape(file.folder)}/{plain}"
             yield from shapes.spellings(path, shape, fold, self._masks)
@@ -232,24 +283,28 @@ class Files(Patterns):
             if use := self.uses.get(shape + tag):
                 return use
         folder, _, extension = _split(shape)
-        return self._wildcard(folder, extension, guard)
+        is_folder = extension == _FOLDERS and guard is not Guard.STRICT
+        alike = _like_its_siblings(shape[:-1]) if is_folder else None
+        return (self.uses.get(f"{alike}/") if alike else None) or self._wildcard(
+            folder, extension, guard
+        )
 
     def _wildcard(self, folder: str, extension: str, guard: Guard) -> Use | None:
         get = self.uses.get
-        for tag in _WILDCARD_TAGS[guard]:
+        for tag in WILDCARD_TAGS[guard]:
             ending = extension + tag
             if ending not in self._sorted:
                 continue
             if use := get(f"{folder}/*{ending}"):
                 return use
-            for above in _upwards(folder):
+            for above in _roots(folder):
                 if use := get(f"{above}/**/*{ending}"):
                     return use
         return None
 
     def _everything(self, folder: str, guard: Guard) -> Use | None:
         folders = (*_upwards(shapes.escape(folder)), *_upwards(shapes.folder_shape(folder)))
-        texts = (f"{above}/**{tag}" for tag in _WILDCARD_TAGS[guard] for above in folders)
+        texts = (f"{above}/**{tag}" for tag in WILDCARD_TAGS[guard] for above in folders)
         return next(filter(None, map(self.uses.get, texts)), None)
 
     def _beneath(self, folder: str, ending: str) -> list[str]:
@@ -281,28 +336,49 @@ class Files(Patterns):
         by_name = is_own and not shapes.MASK.search(ending)
         count = sum(len(self.uses[text].samples) or 1 for text in texts) if by_name else len(texts)
         if self._writes and ending == _FOLDERS and is_own:
-            if count > _MANY_MADE or _BUCKET.fullmatch(name):
+            if count > _MANY_MADE:
                 self._widen(folder, ending, use, deep=True)
+            elif _SURE_BUCKET.fullmatch(name):
+                self.include(f"{folder}/{shapes.NUMBER}/", Use(use.first, use.last))
+            elif _GENERATED.fullmatch(name[:-1]):
+                self._fold_again(folder)
         elif count > MANY:
             self._widen(folder, ending, use, deep=False)
 
     def _fold_folders(self, folder: str, ending: str, use: Use) -> None:
-        for above in reversed(list(_upwards(folder))[1:]):
+        """Add the deep wildcards that an entry in a folder completes.
+
+        One reaches the folders of any name only if several of them have had such files. Having
+        made one with a generated name vouches only for others with such names.
+        """
+        for above in reversed(list(_upwards(folder))):
             if _is_system(above):
                 continue
-            makes_folders = self._writes and f"{above}/**/*{_FOLDERS}" in self.uses
-            if makes_folders or self._contents(above, ending)[1] > MANY:
+            alike = _like_its_siblings(above) if self._writes else None
+            if alike and self._covering(f"{alike}/", Guard.PUBLIC):
+                self.include(f"{alike}/**/*{ending}", Use(use.first, use.last))
+            children = self._contents(above, ending)[1] if above != folder else 0
+            if children > MANY or (children > _MANY_MADE and self._makes_folders_in(above)):
                 self._widen(above, ending, use, deep=True)
                 return
+
+    def _makes_folders_in(self, folder: str) -> bool:
+        return self._writes and bool(self._wildcard(folder, _FOLDERS, Guard.PUBLIC))
+
+    def _fold_again(self, folder: str) -> None:
+        """Look again at the entries in a folder, now that the workload makes more folders there."""
+        for ending in list(self._sorted):
+            firsts = {_split(untagged(it)[0])[0]: it for it in self._beneath(folder, ending)}
+            for its_folder, text in firsts.items():
+                if use := self.uses.get(text):
+                    self._fold_folders(its_folder.removesuffix("/**"), ending, use)
 
     def _widen(self, folder: str, ending: str, use: Use, *, deep: bool) -> None:
         texts = self._beneath(folder, ending) if deep else self._contents(folder, ending)[0]
         wildcard = f"{folder}/**/*{ending}" if deep else f"{folder}/*{ending}"
         self._replace(texts, wildcard, Use(use.first, use.last))
         if deep and self._writes and ending == _FOLDERS and not _is_system(folder):
-            for other in [it for it in self._sorted if it != _FOLDERS]:
-                if self._contents(folder, other)[1]:
-                    self._widen(folder, other, use, deep=True)
+            self._fold_again(folder)
 
     def _index(self, text: str) -> None:
         shape = untagged(text)[0]

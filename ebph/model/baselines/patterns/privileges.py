@@ -35,7 +35,8 @@ class Privileges(Patterns):
     def parse(self, text: str) -> str:
         """The entry that a person means; ValueError says what is wrong with the text."""
         if is_command(Access("privilege", text)):
-            return shapes.fold_ids(shapes.as_shape(text).replace("*", "{star}"))
+            shape = shapes.as_shape(text).replace("*", "{star}")
+            return shape if shapes.PLACEHOLDER.search(text) else shapes.fold_ids(shape)
         if text not in PRIVILEGES:
             names = ", ".join((*PRIVILEGES, *(f"{it}COMMAND" for it in COMMANDS)))
             raise ValueError(f"a privilege is one of: {names}")

@@ -67,27 +67,31 @@ class Programs(Libraries):
 
     def find(self, access: Access) -> Use | None:
         """The use of an entry that covers an access."""
-        exact = self.uses.get(shapes.escape(access.object))
-        return exact or self.uses.get(shapes.versioned_shape(access.object)) or super().find(access)
+        path, get = access.object, self.uses.get
+        return (
+            get(shapes.escape(path))
+            or get(shapes.versioned_shape(path))
+            or get(shapes.versioned_shape(path, with_suffixes=False))
+            or super().find(access)
+        )
 
     def learn(self, access: Access, now: float, grants: tuple[str, ...] = ()) -> None:
         """Cover an access from now on."""
-        text, general = shapes.versioned_shape(access.object), self._shape(access.object)
+        path = access.object
+        text, general = shapes.versioned_shape(path), self._shape(path)
         if general != text and general in self.uses:
             text = general
-        samples = (checksum(general),) if general != text else ()
+        is_generated = general not in (text, shapes.versioned_shape(path, with_suffixes=False))
+        samples = (checksum(general),) if is_generated else ()
         kin = [it for it, use in self.uses.items() if use.samples == samples] if samples else []
         if kin and kin != [text]:
             self._replace(kin, general, Use(now, now, grants=grants))
         else:
             self.put(text, Use(now, now, samples, grants))
 
-    def runnable(self) -> list[Runnable]:
-        """Each entry as the kernel side can match it."""
-        return sorted(set(map(_as_runnable, self.uses)))
 
-
-def _as_runnable(text: str) -> Runnable:
+def as_runnable(text: str) -> Runnable:
+    """An entry for a program, as the kernel side can match it."""
     beginning, *rest = shapes.PLACEHOLDER.split(text, maxsplit=1)
     name = text.rpartition("/")[2]
     has_name = rest and not shapes.PLACEHOLDER.search(name)

@@ -5,9 +5,11 @@ import socket
 from contextlib import suppress
 
 from ebph.daemon.outputs.forwarding import journal_entry
-from tests.harness import at_pause, finish, run, running, wait_for
+from tests.harness import at_pause, finish, install, run, running, wait_for
+from tests.services import Service
 
 SECRET = "hunter2"
+ADD_AND_REMOVE = "--add", "--remove"
 
 
 def test_only_files_of_mode_600_have_a_secret(own, program, tmp_path):
@@ -64,3 +66,39 @@ def test_redact_masks_more_even_in_earlier_incidents(daemon, program):
     assert daemon.incidents(shell)[0]["cmdline"].endswith("/bin/true --door *** ***'")
     daemon.ask("reload")
     assert daemon.incidents(shell)[0]["cmdline"] == before["cmdline"]
+
+
+def test_a_token_in_a_name_is_masked_everywhere_and_the_masked_name_is_a_target(own, tmp_path):
+    def said(*words):
+        return own.admin(*words).stdout + own.admin(*words, "--json").stdout
+
+    token = "ghp_" + "Zq7" * 12
+    tool = install("play", tmp_path / token / "tool")
+    own.start()
+    with Service(own, tmp_path / token / "app.py") as service, running(tool, ".") as process:
+        at_pause(process)
+        name, path = (str(it).replace(token, "***") for it in (service.name, tool))
+        service.do("open('known', 'w').close()")
+        texts = [said("status"), said("lock", "--workload", name), said("lock", path)]
+        service.do("open('new', 'w').close()")
+        entry = f"{tmp_path}/***/new"
+        for words in (
+            ("response", "enforce", "--workload", name, "--key", own.inspect(tool)["key"]),
+            ("mute", "--workload", name, "--kind", "read"),
+            ("mute", "--program", path),
+            *[(it,) for it in ("status", "response", "mutes", "report")],
+            ("baseline", name),
+            ("inspect", path),
+            ("incidents", "--workload", name),
+            ("accept", "--workload", name, "--dry-run"),
+            ("diff", "--workload", name, "--workload", path),
+        ):
+            texts.append(said(*words))
+            assert "***" in texts[-1], words
+        texts += [own.admin("baseline", name, it, "write", entry).stdout for it in ADD_AND_REMOVE]
+        texts.append(own.admin("reset", "--workload", name, check=False).stderr)
+        for flags in ((), ("-p",), ("-t",), ("-w",)):
+            texts.append(own.command("ebph-ps", *flags, "--json").stdout)
+        texts.append(own.command("ebph-top", "--json").stdout)
+    assert [text for text in texts if "Zq7" in text] == []
+    assert [line for line in own.log("events.jsonl") if "Zq7" in line] == []

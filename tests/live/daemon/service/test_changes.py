@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from ebph.errors import EbphError
-from tests.harness import PYTHON, run, wait_for
+from tests.harness import PYTHON, assert_one_line, run, wait_for
 from tests.hung import threads_waiting_in
 from tests.pending import Pending, assert_detects, setting
 
@@ -87,13 +87,13 @@ def test_a_reload_in_flight_undoes_nothing(daemon, play, way):
         daemon.paths.settings.unlink()
 
 
-def test_a_delete_whose_file_must_stay_says_so(daemon, play):
+def test_a_delete_whose_file_must_stay_fails(daemon, play):
     saved = daemon.paths.profiles / daemon.train(play, 39)["key"]
     daemon.ask("save")
     saved.unlink()
     saved.mkdir()
     try:
-        assert "its file stays" in daemon.ask("delete", play)["message"]
+        assert_one_line(daemon.admin("delete", play, check=False), 1, "a restart would undo it")
     finally:
         saved.rmdir()
     assert daemon.profiles(play) == []

@@ -142,11 +142,88 @@ def test_accept_needs_no_departure(path):
     assert shown(baseline, "write") == [path]
 
 
+@pytest.mark.parametrize(
+    "access",
+    [
+        read("/home/{}/.ssh/id_rsa", PRIVATE),
+        read("/srv/keys/{}.key"),
+        write("/home/{}/.ssh/authorized_keys"),
+        Access("run", "memfd:{}", memfd=True),
+    ],
+    ids=lambda it: it.object,
+)
+def test_no_high_departure_is_counted_under_another(access):
+    baseline = taught([])
+    accesses = [access._replace(object=access.object.format(n)) for n in range(1001, 1020)]
+    assert {baseline.meet(it, 3.0)[:2] for it in accesses} == {("new", "high")}
+
+
+ATTEMPTS = [
+    read("/srv/tls.key", PRIVATE),
+    read("/srv/notes.txt", PRIVATE),
+    write("/srv/www/index.php"),
+    Access("run", "/usr/bin/id"),
+    Access("connect", "/run/docker.sock"),
+    Access("listen", "tcp 0.0.0.0:80"),
+    Access("privilege", "root"),
+]
+
+
+@pytest.mark.parametrize("access", ATTEMPTS, ids=lambda it: it.object)
+@pytest.mark.parametrize("how", ["learnt", "reported", "accepted", "added"])
+def test_having_been_refused_allows_nothing(access, how):
+    refused = access._replace(refused=True)
+    baseline = taught([refused] if how == "learnt" else [])
+    baseline.meet(refused, 3.0)
+    if how == "accepted":
+        baseline.accept([Access(*refused[:3])], 3.0)
+    if how == "added":
+        baseline.add(access.kind, f"{access.object} {{refused}}", 3.0)
+    baseline = Baseline.from_fields(baseline.to_fields())
+    assert baseline.meet(refused, 4.0).outcome == ("repeat" if how == "reported" else "covered")
+    assert baseline.runnable() == []
+    assert baseline.meet(access, 4.0).outcome == "new"
+
+
+def test_a_set_id_bit_is_no_repeat_of_a_write():
+    baseline = taught([])
+    modes = PUBLIC, PUBLIC | 0o111, PUBLIC | 0o4111
+    outcomes = [baseline.meet(write("/srv/x", mode), 3.0).outcome for mode in modes]
+    assert outcomes == ["new", "repeat", "new"]
+
+
+def crawler():
+    baseline = Baseline("app.service", "unit", 0.0)
+    baseline.missed("read", 10_000, 1.0)
+    return baseline
+
+
+def test_a_merge_never_ends_the_checking_of_a_kind(baseline):
+    for one, other in (
+        (taught([read("/srv/a")]), crawler()),
+        (crawler(), taught([read("/srv/a")])),
+    ):
+        one.merge(other)
+        assert (one.status("read"), shown(one, "read")) == ("watching", ["/srv/a"])
+    baseline.merge(crawler())
+    assert baseline.status("read") == "learning"
+
+
+def test_a_merge_that_does_not_fit_changes_nothing():
+    most = MAX_ENTRIES["connect"]
+    one, *others = (taught(map(peer, range(n * most, (n + 1) * most))) for n in range(3))
+    one.merge(others[0])
+    before = one.to_fields()
+    with pytest.raises(ValueError, match="more than 1,000 entries for connect"):
+        one.merge(others[1])
+    assert one.to_fields() == before
+
+
 def test_departures_are_bounded_and_the_mildest_go_first():
     baseline = taught([])
     for number in range(20):
         baseline.meet(write(f"/tmp/{10_000 + number}.php"), 3.0)
-    assert len(baseline.departures()) == MAX_ALIKE
+    assert [it.has_others for it in baseline.departures()] == [False] * (MAX_ALIKE - 1) + [True]
     baseline.meet(read("/etc/shadow"), 3.0)
     for number in range(MAX_DEPARTURES + 9):
         assert baseline.meet(read(f"/srv/{word(number)}"), 4.0).outcome == "new"

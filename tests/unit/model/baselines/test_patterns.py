@@ -22,6 +22,8 @@ ALIKE = """
     write /tmp/phpA8x3Kq /tmp/phpabcdef
     write /tmp/tmpa8x3kq_z/out /tmp/tmpabcdefgh/out
     run /usr/bin/python3.11 /usr/bin/python3.12
+    run /opt/app-v1/helper /opt/app-v2/helper
+    run /opt/app-0123456789ab/helper /opt/app-ba9876543210/helper
     run /usr/lib/postgresql/15/bin/postgres /usr/lib/postgresql/16/bin/postgres
     run /srv/releases/20261225T1000/app /srv/releases/3f9a8b7/app
     load /usr/lib/libssl.so.3 /usr/lib/libssl.so.4.0.1
@@ -38,6 +40,17 @@ ALIKE = """
 APART = """
     read /srv/svc1/a.txt /srv/svc2/a.txt
     read /srv/keys/1.key /srv/keys/2.key
+    read /home/1001/.ssh/id_rsa /home/1002/.ssh/id_rsa
+    read /srv/users/1001/.aws/credentials /srv/users/1002/.aws/credentials
+    read /etc/fail2ban/fail2ban.conf /etc/security/backdoor.conf
+    read /etc/fail2ban/jail.conf /etc/postgres/jail.conf
+    write /var/log/fail2ban.log /var/log/kern_log.log
+    write /tmp/fail2ban.pid /tmp/backdoor.pid
+    read /srv/app/log4j2.xml /srv/app/server.xml
+    read /etc/mysql/50-utf8mb4.cnf /etc/mysql/50-udebian.cnf
+    read /srv/GeoLite2/a.mmdb /srv/Accounts/a.mmdb
+    write /srv/png2html/out /srv/webshell/out
+    read /srv/lib/mp3info.ini /srv/lib/mailbox.ini
     read /proc/self/environ /proc/12/environ
     read /srv/*.txt /srv/a.txt
     read /srv/{n} /srv/1
@@ -84,10 +97,45 @@ def test_over_eight_folders_fold_but_not_in_the_systems_own(root):
 
 def test_making_folders_widens_only_where_it_is_a_habit():
     baseline = taught([write("/srv/up/a/ab/x.jpg"), mkdir("/srv/up/a")])
-    assert shown(baseline, "write") == ["/srv/up/**/*.jpg", "/srv/up/**/*/"]
-    assert covers(baseline, mkdir("/srv/up/f/f0"))
+    assert shown(baseline, "write") == ["/srv/up/{n}/", "/srv/up/{n}/**/*.jpg"]
+    assert covers(baseline, mkdir("/srv/up/f"))
+    assert covers(baseline, write("/srv/up/f/f0/y.jpg"))
     baseline = taught([mkdir("/run/foo"), write("/run/foo/a"), mkdir("/srv/app/data")])
     assert shown(baseline, "write") == ["/run/foo/", "/run/foo/a", "/srv/app/data/"]
+
+
+@pytest.mark.parametrize("extension", [".php", ".html", ""])
+@pytest.mark.parametrize(
+    ("made", "written_in"),
+    [
+        (["db"], ["cache"]),
+        (["db"], ["db"]),
+        (["3f"], ["3f", "cache"]),
+        (["2027"], ["2027", "cache"]),
+        (["tmpa8x3kq_z"], ["tmpa8x3kq_z", "cache"]),
+        (["cache", "logs", "db", "tmp", "sessions"], ["cache", "tmp"]),
+    ],
+    ids=str,
+)
+def test_making_some_folders_covers_no_files_in_their_neighbours(made, written_in, extension):
+    history = [mkdir(f"/srv/app/{name}") for name in made]
+    history += [write(f"/srv/app/{name}/config{extension}") for name in written_in]
+    for order in (history, history[::-1]):
+        assert not covers(taught(order), write(f"/srv/app/www/shell{extension}"))
+        assert not covers(taught(order), write(f"/srv/app/shell{extension}"))
+
+
+@pytest.mark.parametrize(
+    ("made", "later"),
+    [(["2026"], "2027/01"), (["3f"], "ab"), (["tmpa8x3kq_z"], "tmpabcdefgh"), (WORDS[:5], "zoo")],
+    ids=str,
+)
+def test_making_folders_covers_others_like_them(made, later):
+    history = [mkdir(f"/srv/up/{name}") for name in made]
+    history += [write(f"/srv/up/{name}/x.jpg") for name in made]
+    for order in (history, history[::-1]):
+        assert covers(taught(order), write(f"/srv/up/{later}/y.jpg"))
+        assert not covers(taught(order), write(f"/srv/up/{later}/y.php"))
 
 
 def test_there_is_no_entry_for_reading_what_is_written_or_distributed():
@@ -196,6 +244,54 @@ def test_an_entry_by_hand_covers_what_it_says():
     assert baseline.remove("read", "/data/v2/*.csv")
     assert not baseline.remove("read", "/data/v2/*.csv")
     assert not covers(baseline, read("/data/v2/a.csv"))
+
+
+KEYS = "/etc/letsencrypt/archive/site"
+WRITTEN = f"""
+    read {KEYS}/privkey{{n}}.pem {KEYS}/privkey5.pem {KEYS}/privkey.pem
+    read {KEYS}/privkey{{n}}.pem {KEYS}/privkey12.pem {KEYS}2/privkey5.pem
+    read /run/secrets/token-{{n}} /run/secrets/token-7 /run/secrets/token-admin
+    read /home/{{n}}/.ssh/id_rsa /home/1005/.ssh/id_rsa /home/alice/.ssh/id_rsa
+    read /srv/2027/data{{n}}.db /srv/2027/data3.db /srv/2028/data3.db
+    read /srv/site{{n}}/*.log /srv/site2/a.log /srv/site2/a.key
+    read /srv/site{{n}}/** /srv/site2/a/b.c /srv/site2/a/id_rsa
+    write /etc/systemd/system/snap-{{n}}.mount /etc/systemd/system/snap-7.mount /etc/cron.d/7
+    write /srv/up/img{{4}}.png /srv/up/imgab_1.png /srv/up/imgab_12.png
+    run /opt/tool{{n}}/bin/x /opt/tool2/bin/x /opt/tools/bin/x
+    load /opt/libfoo.so.{{n}} /opt/libfoo.so.1.2.3 /opt/libfoo.so.x
+    connect /run/app{{n}}.sock /run/app3.sock /run/appx.sock
+"""
+
+
+@pytest.mark.parametrize("row", WRITTEN.strip().splitlines(), ids=lambda it: it.split()[2])
+def test_a_placeholder_by_hand_covers_just_what_it_spells(row):
+    kind, text, meant, other = row.split()
+    baseline, mode = taught([]), PUBLIC if "*" in text else PRIVATE
+    baseline.add(kind, text, 2.0)
+    baseline = Baseline.from_fields(baseline.to_fields())
+    assert shown(baseline, kind) == [text]
+    assert baseline.covers(Access(kind, meant, mode=mode, owner=33))
+    assert not baseline.covers(Access(kind, other, mode=mode, owner=33))
+    assert baseline.remove(kind, text)
+    assert not baseline.covers(Access(kind, meant, mode=mode, owner=33))
+
+
+@pytest.mark.parametrize("name", ["1-" * 127, "1" * 255, "abcd1." * 42])
+def test_no_name_makes_a_placeholder_by_hand_slow(name):
+    baseline = taught([])
+    baseline.add("read", "/{n}-{n}-{n}-{n}" * 3 + "/x", 2.0)
+    assert not baseline.covers(read(f"/{name[:-1]}1" * 3 + "/y"))
+    with pytest.raises(ValueError, match="at most 4 placeholders"):
+        baseline.add("read", "/{n}" + "-{n}" * 4, 2.0)
+
+
+def test_the_next_version_of_a_tree_may_run_its_own_programs():
+    first = Baseline("/tmp/app-v1/svc", "tree", 0.0)
+    for access in (Access("run", "/tmp/app-v1/helper"), read("/tmp/app-v1/conf.ini")):
+        first.meet(access, 1.0)
+    second = first.for_next_version("/tmp/app-v2/svc")
+    assert {it.path for it in second.runnable()} == {"/tmp/app-v2/helper", "/tmp/app-v2/svc"}
+    assert second.covers(read("/tmp/app-v2/conf.ini"))
 
 
 def test_an_upgraded_tree_keeps_its_lineage():

@@ -1,0 +1,101 @@
+"""`ebph-admin response`, and the question before any command enforces what is not rehearsed."""
+
+import argparse
+import sys
+from typing import Any
+
+from ebph import console
+from ebph.cli.asking import change, show
+from ebph.cli.profiles import several
+from ebph.client import Client
+from ebph.errors import EbphError, UsageError
+from ebph.model.state import Response
+from ebph.text import printable
+from ebph.wire import commands
+from ebph.wire.response import Responding
+
+_WARNINGS_SHOWN = 20
+
+
+def add_command(subcommands: Any) -> None:
+    """Add `response` to ebph-admin."""
+    summary = "choose how to respond to anomalies; with no mode, list what is enforced"
+    command = console.add_command(subcommands, "response", summary)
+    command.add_argument(
+        "mode",
+        nargs="?",
+        type=str.lower,
+        choices=[each.value for each in Response],
+        help="for the setting, or for some TARGETs; default makes those follow the setting again",
+    )
+    several.add_targets(command)
+    command.add_argument(
+        "--all", action="store_true", help="with off or audit: also end every TARGET's own enforce"
+    )
+    add_yes(command)
+    command.set_defaults(run=_respond)
+
+
+def add_yes(command: argparse.ArgumentParser) -> None:
+    """Add the option that skips `confirm`."""
+    summary = "do not ask before enforcing what is not rehearsed"
+    command.add_argument("-y", "--yes", action="store_true", help=summary)
+
+
+def confirm(arguments: argparse.Namespace) -> None:
+    """On a terminal, ask before a command enforces something that gives cause for a warning."""
+    if arguments.yes or not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout)):
+        return
+    client, warnings = Client(arguments.root), []
+    targets = [target.fields for target in several.targets_of(arguments)]
+    for fields in targets or ([{}] if arguments.command == "response" else []):
+        warnings += client.ask(commands.REHEARSAL, of=arguments.command, **fields)["warnings"]
+    if not warnings:
+        return
+    screen = sys.stderr if arguments.json else sys.stdout
+    screen.writelines(f"{printable(warning)}.\n" for warning in warnings[:_WARNINGS_SHOWN])
+    if more := len(warnings[_WARNINGS_SHOWN:]):
+        print(f"There are {more:,} more warnings.", file=screen)
+    print("Enforce all the same? [y/N] ", end="", file=screen, flush=True)
+    if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):
+        raise EbphError("nothing was changed", "To rehearse, lock it while its response is audit.")
+
+
+def _respond(arguments: argparse.Namespace) -> None:
+    targets = several.targets_of(arguments)
+    if not arguments.mode:
+        if targets or arguments.all:
+            raise UsageError("a mode is needed", f"Give {' or '.join(Response)}.")
+        show(arguments, commands.RESPONSES, _print_responses)
+    elif arguments.all:
+        first = targets[0].fields if targets else {}
+        change(arguments, "response", mode=arguments.mode, all=True, **first)
+    else:
+        if arguments.mode == Response.ENFORCE:
+            confirm(arguments)
+        if targets:
+            several.change_each(arguments, mode=arguments.mode)
+        else:
+            change(arguments, "response", mode=arguments.mode)
+
+
+def _in_words(row: Responding) -> str:
+    if row["response"] == "enforce" and not row["is_enforced"]:
+        return f"enforce, once {'checked' if row['key'] else 'locked'}"
+    return row["response"]
+
+
+def _print_responses(rows: list[Responding]) -> None:
+    if not rows:
+        print("Nothing is enforced, and nothing has a response of its own.")
+        return
+    console.print_table(
+        ["KIND", "RESPONSE", "OWN", "KEY", "NAME"],
+        (
+            (row["kind"], _in_words(row), row["own_response"], row["key"] or "-", row["name"])
+            for row in rows
+        ),
+    )
+    if warnings := [warning for row in rows for warning in row["warnings"]]:
+        print()
+        sys.stdout.writelines(f"{printable(warning)}.\n" for warning in warnings)

@@ -1,0 +1,26 @@
+"""The results of the socket's commands about what the response acts on."""
+
+from typing import Literal, TypedDict
+
+
+class Responding(TypedDict):
+    """A profile or a baseline that is enforced, or has a response of its own."""
+
+    kind: Literal["program", "workload"]
+    name: str
+    key: str | None
+    """That of a program's profile."""
+    own_response: str
+    response: str
+    """What is in force: `off`, `audit`, `enforce` or `protected`."""
+    is_enforced: bool
+    """Its response is `enforce`, and it is a checked profile or a locked baseline."""
+    warnings: list[str]
+    """As in a `Rehearsal`."""
+
+
+class Rehearsal(TypedDict):
+    """What speaks against the enforcement that a command would begin."""
+
+    warnings: list[str]
+    """Sentences on what has not been rehearsed, and what would have been held or refused lately."""
