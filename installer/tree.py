@@ -64,7 +64,7 @@ def files(prefix: str) -> dict[str, bytes | Link]:
         if path.is_file() and path.suffix != ".pyc"
     }
     examples = *HOME.glob("prometheus/*"), *HOME.glob("kubernetes/*")
-    for path in (HOME / "README.md", *HOME.glob("docs/*"), *examples):
+    for path in (HOME / "README.md", HOME / "CHANGELOG.md", *HOME.glob("docs/*"), *examples):
         tree[f"{prefix}/share/doc/ebph/{path.relative_to(HOME)}"] = path.read_bytes()
     for name in manuals.commands():
         tree[f"{prefix}/bin/{name}"] = Link(f"../lib/ebph/bin/{name}")
