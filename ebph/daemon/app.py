@@ -221,7 +221,7 @@ class App:
 
     def _activity(self) -> object:
         """Something that moves with each event and request, and all the while `enforce` is on."""
-        if self.responder.is_enforcing:
+        if self.responder.targets.is_enforcing:
             return time.monotonic()
         counters = self.monitor.counters(_CALLS_FOR_A_CHORE)
         return self.dispatcher.handled, self.dispatcher.catch_ups, counters

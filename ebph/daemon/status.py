@@ -103,7 +103,7 @@ class StatusReader:
             "response": self._responder.mode,
             "exec_refusal": monitor.enforcement.exec_refusal,
             "held": len(self._responder.held()),
-            "enforced": self._responder.summary(),
+            "enforced": self._responder.targets.summary(),
             "hooks": settings.hooks,
             "attached": monitor.hooks.attached,
             "scope": {"under": self._scope.under, "cgroup": self._scope.cgroup},

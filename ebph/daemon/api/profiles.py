@@ -69,7 +69,7 @@ class ProfileCommands:
             self._profiles.copy_of(entry),
             self._configuration.settings,
             superseded=self._profiles.is_superseded(entry),
-            response=self._responder.mode_of(entry.ref),
+            response=self._responder.targets.mode_of(entry.ref),
             memory=self._monitor.profiles.size(entry.ref) * BLOCK_BYTES,
             other_file=other_file,
             monitoring=self._monitor.monitoring,

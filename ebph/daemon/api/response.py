@@ -44,7 +44,7 @@ class ResponseCommands:
             self._monitor.profiles.set_response(each.ref, mode)
         names = entry.names()
         message = f"Set the response of {names['path']} to {mode}"
-        if self._responder.mode_of(entry.ref) == "protected":
+        if self._responder.targets.mode_of(entry.ref) == "protected":
             message += ", but it is protected and will not be acted on"
         elif mode is not Response.OFF and not self._monitor.profiles.status(entry.ref).testing:
             message += "; it has no effect until its profile is normal or locked"
@@ -77,10 +77,10 @@ class ResponseCommands:
 
     async def responses(self, _request: Request) -> list[Responding]:
         """What is enforced, and then whatever else has a response of its own."""
-        responder, enforced = self._responder, self._responder.enforced()
+        responder, enforced = self._responder, self._responder.targets.enforced()
         others: list[Target] = [*self._monitor.profiles.own_responses()]
         others += [it for it in self._baselines.all() if it.response is not Response.DEFAULT]
-        warnings_of, rows = responder.rehearsal(), list[Responding]()
+        warnings_of, rows = responder.targets.rehearsal(), list[Responding]()
         async for each in paced(enforced.union(others)):
             key = None
             if isinstance(each, Baseline):
@@ -96,7 +96,7 @@ class ResponseCommands:
                     "name": name,
                     "key": key,
                     "own_response": own.value,
-                    "response": responder.mode_of(each),
+                    "response": responder.targets.mode_of(each),
                     "is_enforced": each in enforced,
                     "warnings": [] if own is Response.OFF else warnings_of(each),
                 }
@@ -113,12 +113,16 @@ class ResponseCommands:
             baseline = find_baseline(self._baselines, requests.workload_target(request))
             targets: list[Target] = [] if command == "normalize" else [baseline]
         elif request.keys().isdisjoint(TARGET_ARGUMENTS):
-            targets = [it for it, own in responder.candidates().items() if own is Response.DEFAULT]
+            targets = [
+                it for it, own in responder.targets.candidates().items() if own is Response.DEFAULT
+            ]
         else:
             targets = [(await self._profiles.find.by_target(*target(request))).ref]
         modes = ("off", "audit", "enforce") if command == "response" else ("enforce",)
-        enforced, warnings_of = responder.enforced(), responder.rehearsal()
-        new = [it for it in targets if it not in enforced and responder.mode_of(it) in modes]
+        enforced, warnings_of = responder.targets.enforced(), responder.targets.rehearsal()
+        new = [
+            it for it in targets if it not in enforced and responder.targets.mode_of(it) in modes
+        ]
         lists = [warnings_of(it, is_locked=command == "lock") async for it in paced(new)]
         return {"warnings": [warning for each in lists for warning in each]}
 

@@ -8,7 +8,7 @@ from typing import Any, Generic, Protocol, TypeVar, cast
 from ebph.daemon.api.caller import Caller
 from ebph.daemon.api.saving import Saving, Store
 from ebph.daemon.dispatch import Dispatcher
-from ebph.daemon.outputs import Outputs
+from ebph.daemon.outputs import Masks, Outputs
 from ebph.daemon.pacing import Pacer, paced
 from ebph.daemon.response import Responder
 from ebph.daemon.turns import Turns
@@ -107,8 +107,9 @@ def _is_urgent(route: Route, request: Request) -> bool:
     return isinstance(route, UrgentChange) or sets_response
 
 
-def _with_warnings(message: str, warnings: list[str]) -> str:
-    shown, more = warnings[:_WARNINGS_SHOWN], len(warnings[_WARNINGS_SHOWN:])
+def _with_warnings(message: str, warnings: list[str], masks: Masks) -> str:
+    shown = [masks.in_message(warning) for warning in warnings[:_WARNINGS_SHOWN]]
+    more = len(warnings) - len(shown)
     shown += [f"`ebph-admin response` lists {more:,} more warnings"] if more else []
     return ". ".join([message, *shown])
 
@@ -171,15 +172,15 @@ class Routes:
         self._turns.check_open()
         if not _is_urgent(route, request) or request.get("mode") == "enforce":
             await self._saving.check(route.stores)
-        enforced = self._responder.enforced()
+        enforced = self._responder.targets.enforced()
         result = await route.handler(request)
         done = result["message"]
         try:
             await self._responder.review()
-            if begun := self._responder.enforced() - enforced:
-                warnings_of = self._responder.rehearsal()
+            if begun := self._responder.targets.enforced() - enforced:
+                warnings_of = self._responder.targets.rehearsal()
                 warnings = [it async for each in paced(begun) for it in warnings_of(each)]
-                result["message"] = _with_warnings(done, sorted(warnings))
+                result["message"] = _with_warnings(done, sorted(warnings), self._outputs.masks)
         finally:
             await self._log(route.name, result, caller)
         await self._saving.save(route.stores, done)

@@ -82,7 +82,7 @@ class WorkloadCommands:
         baseline = find_baseline(self._baselines, name)
         row = workload_row(baseline, counts[baseline.name])
         return whole_baseline(
-            baseline, row, self._responder.mode_of(baseline), self._baselines.wait
+            baseline, row, self._responder.targets.mode_of(baseline), self._baselines.wait
         )
 
     async def change(self, request: Request) -> ChangedBaseline:
@@ -167,7 +167,7 @@ class WorkloadCommands:
         self._baselines.changed(baseline)
         if mode is Response.ENFORCE:
             self._responder.end_fallback()
-        name, in_force = valid_unicode(baseline.name), self._responder.mode_of(baseline)
+        name, in_force = valid_unicode(baseline.name), self._responder.targets.mode_of(baseline)
         message = f"Set the response of the workload {name} to {mode}"
         if in_force == "protected":
             message += ", but it is protected and will not be acted on"

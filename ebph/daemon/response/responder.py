@@ -1,33 +1,26 @@
 """Arming the kernel side, logging what it does, and ending each hold."""
 
 import asyncio
-import heapq
 import time
 from collections.abc import Set
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs, thread_fields
 from ebph.daemon.profiles import Profiles, name_if_known
-from ebph.daemon.response.rehearsal import Rehearsal
 from ebph.daemon.response.safeguards import Guardian, Tripwire
+from ebph.daemon.response.targets import Targets
 from ebph.kernel.events import KernelEvent
 from ebph.kernel.holds import Hold, is_same_process
 from ebph.kernel.monitor import Monitor, boot_time
-from ebph.model.baselines.baseline import Baseline
-from ebph.model.state import Response
 from ebph.settings.fields import Settings
-from ebph.text import roughly, valid_unicode
-from ebph.wire import events, replies
-
-Target = int | Baseline
-"""What a response applies to: a profile, by its ref, or a baseline."""
+from ebph.text import roughly
+from ebph.wire import events
 
 # The kernel side holds processes only this long after it last heard from the daemon.
 _TRUSTED = 5 * 10**9
 _AT_ONCE_SECONDS = 5
-_TARGETS_NAMED = 5
 _FALLEN_BACK = (
     "more than {} profiles were being acted on at once, so the response has fallen back to audit "
     "and every held process was released{}. See `ebph-admin incidents`, then ask for enforce again"
@@ -35,13 +28,6 @@ _FALLEN_BACK = (
 
 
 _PROGRAMS_STILL_REFUSED = "; locked baselines still refuse programs"
-
-
-class Warnings(Protocol):
-    """Gives the warnings against enforcing a target. `is_locked` says that it is about to be."""
-
-    def __call__(self, target: Target, *, is_locked: bool = False) -> list[str]:
-        """Sentences without their full stop."""
 
 
 class _Tended(NamedTuple):
@@ -72,8 +58,7 @@ class Responder:
         self._holds = monitor.enforcement.holds
         self._guardian = Guardian(monitor.enforcement)
         self._lock = asyncio.Lock()
-        self._wanted = False
-        self._baselines_fell_back = False
+        self.targets = Targets(monitor, profiles, baselines, incidents, settings)
         self._renew_after = 0
         self._tended: dict[int, _Tended] = {}
         self._acted_on: dict[int | str, float] = {}
@@ -82,82 +67,23 @@ class Responder:
     def configure(self, settings: Settings) -> None:
         """Take up new settings. The kernel side is armed or disarmed by the next `review`."""
         self._settings = settings
+        self.targets.configure(settings)
 
     @property
     def mode(self) -> Literal["off", "audit", "enforce"]:
         """The response in force for the profiles that have none of their own."""
         mode = self._settings.response
-        return "audit" if mode == "enforce" and self._fallen_back else mode
-
-    @property
-    def is_enforcing(self) -> bool:
-        """Whether anything has `enforce`. Holds lapse unless `tick` keeps coming."""
-        return self._wanted
-
-    @property
-    def _fallen_back(self) -> bool:
-        return bool(self._outputs.health.problem["response"])
+        return "audit" if mode == "enforce" and self.targets.profiles_fell_back else mode
 
     def held(self) -> dict[int, Hold]:
         """The processes that are stopped by a response and by nothing else."""
         holds = self._holds.all() if self._kernel.guardian else {}
         return {pid: hold for pid, hold in holds.items() if not hold.foreign}
 
-    def mode_of(self, target: Target) -> str:
-        """The response of a profile once normal, or of a baseline once locked; or `protected`."""
-        if isinstance(target, Baseline):
-            is_protected, own = self._baselines.is_protected(target), target.response
-        else:
-            profiles = self._monitor.profiles
-            is_protected, own = not profiles.may_respond(target), profiles.state(target).response
-        return "protected" if is_protected else self._mode_for(target, own)
-
-    def candidates(self) -> dict[Target, Response]:
-        """Each target that `enforce` would act on as it stands, with its own response."""
-        targets: dict[Target, Response] = {it: it.response for it in self._baselines.refusing()}
-        if self._settings.sees_every_call:
-            targets.update(self._monitor.profiles.open_to_response().items())
-        return targets
-
-    def enforced(self) -> set[Target]:
-        """The targets that `enforce` acts on, as of the last `review`."""
-        targets = self.candidates().items() if self._wanted else ()
-        return {it for it, own in targets if self._mode_for(it, own) == "enforce"}
-
-    def summary(self) -> replies.Enforced:
-        """What is enforced, for `status`."""
-        enforced = self.enforced()
-        names = sorted(valid_unicode(it.name) for it in enforced if isinstance(it, Baseline))
-        refs = [it for it in enforced if isinstance(it, int)]
-        entries = map(self._profiles.entry_if_announced, heapq.nsmallest(_TARGETS_NAMED, refs))
-        paths = sorted(entry.names()["path"] for entry in entries if entry)
-        targets = (names + paths)[:_TARGETS_NAMED]
-        return {"programs": len(refs), "workloads": len(names), "targets": targets}
-
-    def rehearsal(self) -> Warnings:
-        """What gives the warnings for any target, by the incidents as they stand now."""
-        rehearsal = Rehearsal(self._incidents.rows(), self._settings)
-
-        def warnings_of(target: Target, *, is_locked: bool = False) -> list[str]:
-            if isinstance(target, Baseline):
-                return rehearsal.of_baseline(target)
-            if not (entry := self._profiles.entry_if_announced(target)):
-                return []
-            state = self._monitor.profiles.state(entry.ref)
-            return rehearsal.of_profile(entry, state, is_locked=is_locked)
-
-        return warnings_of
-
-    def _mode_for(self, target: Target, own: Response) -> str:
-        mode = self._settings.response if own is Response.DEFAULT else own.value
-        is_baseline = isinstance(target, Baseline)
-        fell_back = self._baselines_fell_back if is_baseline else self._fallen_back
-        return "audit" if mode == "enforce" and fell_back else mode
-
     def end_fallback(self) -> None:
         """Enforce again after `max_responding` was passed, from the next `review` on."""
         self._outputs.health.problem["response"] = None
-        self._baselines_fell_back = False
+        self.targets.profiles_fell_back = self.targets.baselines_fell_back = False
         self._acted_on.clear()
 
     async def review(self) -> None:
@@ -166,19 +92,19 @@ class Responder:
         wanted = wanted or self._baselines.any_enforced()
         if not wanted:
             self.end_fallback()
-        self._wanted = wanted and self._monitor.monitoring
+        self.targets.is_enforcing = wanted and self._monitor.monitoring
         await self.tick()
 
     async def tick(self) -> None:
         """Keep the kernel side armed if it should be, and find any hold whose event was lost."""
         async with self._lock:
-            if not (self._wanted and self._guardian.alive):
+            if not (self.targets.is_enforcing and self._guardian.alive):
                 self._kernel.hold_until(0)
-            if self._wanted:
+            if self.targets.is_enforcing:
                 self._kernel.attach()
             self._allow_refusals()
             self._sweep()
-            if not self._wanted:
+            if not self.targets.is_enforcing:
                 await self._guardian.stop()
                 self._kernel.detach()
                 return
@@ -188,14 +114,14 @@ class Responder:
 
     def _allow_refusals(self) -> None:
         self._kernel.refuse(
-            execs=self._wanted and not self._fallen_back,
-            programs=self._wanted and not self._baselines_fell_back,
+            execs=self.targets.is_enforcing and not self.targets.profiles_fell_back,
+            programs=self.targets.is_enforcing and not self.targets.baselines_fell_back,
         )
 
     def _allow_holds(self) -> None:
         """Renew the kernel side's leave to hold processes, and say so if that had run out."""
         now = boot_time()
-        before = self._kernel.hold_until(0 if self._fallen_back else now + _TRUSTED)
+        before = self._kernel.hold_until(0 if self.targets.profiles_fell_back else now + _TRUSTED)
         self._renew_after = now + _TRUSTED // 10
         if 0 < before < now:
             lapse = roughly((now - before) / 1e9)
@@ -231,9 +157,9 @@ class Responder:
         }
         self._outputs.emit(response)
         self.on_hold_changed(event)
-        if self._wanted and boot_time() > self._renew_after and self._guardian.alive:
+        if self.targets.is_enforcing and boot_time() > self._renew_after and self._guardian.alive:
             self._allow_holds()  # in a flood of responses, `tick` may not get its turn in time
-        if event.enforced and not self._baselines_fell_back:
+        if event.enforced and not self.targets.baselines_fell_back:
             self._fall_back_if_too_many(response["workload"] or event.ref, event.delay / 1000)
 
     def on_hold_changed(self, event: KernelEvent) -> None:
@@ -258,10 +184,13 @@ class Responder:
         self._acted_on = {ref: until for ref, until in self._acted_on.items() if until > now}
         # Any user can make programs anomalous, and that must not unlock a service.
         workloads = sum(isinstance(it, str) for it in self._acted_on)
-        self._baselines_fell_back = workloads > most
-        if self._baselines_fell_back or (len(self._acted_on) > most and not self._fallen_back):
-            still_refuses = not self._baselines_fell_back and self._baselines.refusing()
+        self.targets.baselines_fell_back = workloads > most
+        if self.targets.baselines_fell_back or (
+            len(self._acted_on) > most and not self.targets.profiles_fell_back
+        ):
+            still_refuses = not self.targets.baselines_fell_back and self._baselines.refusing()
             remark = _PROGRAMS_STILL_REFUSED if still_refuses else ""
+            self.targets.profiles_fell_back = True
             self._outputs.health.problem["response"] = _FALLEN_BACK.format(most, remark)
             self._kernel.hold_until(0)
             self._allow_refusals()
@@ -275,8 +204,12 @@ class Responder:
             self._tend(pid, None)
         for pid, hold in holds.items():
             ref = profiles.follow(hold.ref)
-            stands = ref and profiles.state(ref).status.testing and self.mode_of(ref) == "enforce"
-            if stands and self._wanted and (not hold.child or hold.child in holds):
+            stands = (
+                ref
+                and profiles.state(ref).status.testing
+                and self.targets.mode_of(ref) == "enforce"
+            )
+            if stands and self.targets.is_enforcing and (not hold.child or hold.child in holds):
                 self._tend(pid, hold)
             else:
                 self._end(pid, hold)

@@ -43,6 +43,8 @@ _TEMPORARY = re.compile(r"(?:tmp[-_.]?|temp[-_.])$")
 _RANDOM_PIECE_LENGTH = 2.7
 """Words are longer than this, on average, between changes of case or to digits."""
 _PRONOUNCEABLE = re.compile(r"(?i:(?:s?[^aeiouy][lrh]?)?(?:[aeiouy]{1,2}+[^aeiouy]{0,3}+)++)")
+_SHARE_IN_WORDS, _SHARE_IN_CAPITALISED_WORDS = 0.45, 0.7
+"""With this much of it in pieces that can be pronounced, a part is a name."""
 _ACRONYMS_AND_NUMBERS = re.compile(r"(?=.{,10}$)[a-z_]+(?:\d+[a-z_]*){1,2}")
 _AFTER_A_PID = re.compile(r"-\d+-$")
 """Only Ruby generates fewer than eight letters and digits without capitals, and puts them there."""
@@ -153,7 +155,7 @@ def _is_product_name(name: str, run: int, start: int, end: int) -> bool:
         for piece in _PIECE.finditer(name, run, end)
         if len(piece[0]) >= 3 and _PRONOUNCEABLE.fullmatch(piece[0])
     )
-    return in_words >= len(tail) * (0.45 if is_lower else 0.7)
+    return in_words >= len(tail) * (_SHARE_IN_WORDS if is_lower else _SHARE_IN_CAPITALISED_WORDS)
 
 
 def _masked(name: str, start: int, end: int, fold: Fold) -> str:

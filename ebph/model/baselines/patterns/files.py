@@ -3,7 +3,6 @@
 An entry is the shape of a path, or a wildcard: `F/*.ext` for a folder's files with an extension,
 `F/*` for those with none, `F/**/*.ext` for those at any depth. A final `/` means folders. Only by
 hand is there `F/**`, for everything beneath. A tag at the end tells the guard, unless it is public.
-A *bucket* is a folder such as `3f` that spreads files by their hash; `F/{n}/**/` covers those too.
 """
 
 import re
@@ -14,7 +13,7 @@ from itertools import takewhile
 
 from ebph.model.baselines import shapes
 from ebph.model.baselines.access import Access
-from ebph.model.baselines.patterns import MANY, Patterns, Use, checksum
+from ebph.model.baselines.patterns import MANY, Patterns, Use, checksum, folders
 from ebph.model.baselines.places import KEY_FOLDERS, File, Guard, extension_of
 
 _TAGS = ("", " {private}", " {guarded}")
@@ -27,15 +26,6 @@ _MANY_MADE = 4
 
 It takes files in more than this many of them, too, to show that it will use others alike.
 """
-_BUCKET = re.compile(r"[0-9a-f]{1,2}")
-_SURE_BUCKET = re.compile(r"(?![a-f]{2})[0-9a-f]{1,2}/")
-"""Two letters may be a word, such as `db`."""
-_GENERATED = re.compile(r"\{n\}|.*\{\d+\}.*")
-_SYSTEM_FOLDER = re.compile(
-    r"|/(?:bin|boot|dev|etc|home|lib|lib64|media|mnt|opt|proc|root|run|sbin|srv|sys|tmp|usr|var)"
-    r"|/var/(?:backups|cache|lib|local|lock|log|mail|opt|run|spool|tmp)|/(?:home|usr)/[^/]+"
-    r"|/dev/shm|/run/(?:lock|user|user/[^/]+)|/proc/(?:self|\{n\})|\.\.\.[^/]*"
-)
 _WRITTEN_WILDCARD = re.compile(r"[^*]*(?:/\*\*|(?:/\*\*)?/\*(?:/|\.[^*./]*)?)")
 
 
@@ -54,35 +44,6 @@ def _split(shape: str) -> tuple[str, str, str]:
     if name.endswith(_FOLDERS):
         return folder, name, _FOLDERS
     return folder, name, name[1:] if name.startswith("*.") else extension_of(name)
-
-
-def _upwards(folder: str) -> Iterator[str]:
-    """A folder, and each above it up to the root, which is the empty text."""
-    while folder:
-        yield folder
-        folder = folder.rpartition("/")[0]
-    yield ""
-
-
-def _is_system(folder: str) -> bool:
-    """Whether unrelated things share a folder, so that no wildcard should span its children."""
-    return bool(_SYSTEM_FOLDER.fullmatch(folder))
-
-
-def _like_its_siblings(folder: str) -> str | None:
-    """The shape that stands for all the folders like one, if its name is generated."""
-    parent, _, name = folder.rpartition("/")
-    if _BUCKET.fullmatch(name):
-        return None if _is_system(parent) else f"{parent}/{shapes.NUMBER}"
-    return folder if _GENERATED.fullmatch(name) and not _is_system(parent) else None
-
-
-def _roots(folder: str) -> Iterator[str]:
-    """The folders whose deep wildcards reach a folder."""
-    for above in _upwards(folder):
-        yield above
-        if "/" in above[-3:] and (alike := _like_its_siblings(above)):
-            yield alike
 
 
 def guard_of(file: File) -> Guard:
@@ -202,7 +163,7 @@ class Files(Patterns):
         is_deep = folder.endswith("/**")
         folder = folder.removesuffix("/**")
         # What only a wildcard for buckets covers is kept, as it counts towards a wider one.
-        wider = [f"{above}/**/*{ending}" for above in _upwards(folder)]
+        wider = [f"{above}/**/*{ending}" for above in folders.upwards(folder)]
         for wildcard in wider if is_deep else (f"{folder}/*{ending}", *wider):
             if wildcard in self.uses:
                 self.put(wildcard, Use(use.first, use.last))
@@ -258,10 +219,10 @@ class Files(Patterns):
 
     def _is_covered_as_bucket(self, shape: str, tag: str) -> bool:
         folder, name, extension = _split(shape)
-        roots = set(_roots(folder)).difference(_upwards(folder))
+        roots = set(folders.roots(folder)).difference(folders.upwards(folder))
         texts = [f"{root}/**/*{extension}{tag}" for root in roots if name != "**"]
-        if extension == _FOLDERS and _BUCKET.fullmatch(name[:-1]):
-            texts.append(f"{_like_its_siblings(shape[:-1])}/")
+        if extension == _FOLDERS and folders.BUCKET.fullmatch(name[:-1]):
+            texts.append(f"{folders.like_its_siblings(shape[:-1])}/")
         return any(text in self.uses for text in texts)
 
     def _shapes(self, file: File) -> Iterator[str]:
@@ -284,7 +245,7 @@ class Files(Patterns):
                 return use
         folder, _, extension = _split(shape)
         is_folder = extension == _FOLDERS and guard is not Guard.STRICT
-        alike = _like_its_siblings(shape[:-1]) if is_folder else None
+        alike = folders.like_its_siblings(shape[:-1]) if is_folder else None
         return (self.uses.get(f"{alike}/") if alike else None) or self._wildcard(
             folder, extension, guard
         )
@@ -297,14 +258,17 @@ class Files(Patterns):
                 continue
             if use := get(f"{folder}/*{ending}"):
                 return use
-            for above in _roots(folder):
+            for above in folders.roots(folder):
                 if use := get(f"{above}/**/*{ending}"):
                     return use
         return None
 
     def _everything(self, folder: str, guard: Guard) -> Use | None:
-        folders = (*_upwards(shapes.escape(folder)), *_upwards(shapes.folder_shape(folder)))
-        texts = (f"{above}/**{tag}" for tag in WILDCARD_TAGS[guard] for above in folders)
+        above_it = (
+            *folders.upwards(shapes.escape(folder)),
+            *folders.upwards(shapes.folder_shape(folder)),
+        )
+        texts = (f"{above}/**{tag}" for tag in WILDCARD_TAGS[guard] for above in above_it)
         return next(filter(None, map(self.uses.get, texts)), None)
 
     def _beneath(self, folder: str, ending: str) -> list[str]:
@@ -331,16 +295,16 @@ class Files(Patterns):
 
     def _fold_names(self, folder: str, name: str, ending: str, use: Use) -> None:
         texts = self._contents(folder, ending)[0]
-        is_own = not _is_system(folder)
+        is_own = not folders.is_system(folder)
         # A wildcard for a random extension would cover less: not one that happens to be a word.
         by_name = is_own and not shapes.MASK.search(ending)
         count = sum(len(self.uses[text].samples) or 1 for text in texts) if by_name else len(texts)
         if self._writes and ending == _FOLDERS and is_own:
             if count > _MANY_MADE:
                 self._widen(folder, ending, use, deep=True)
-            elif _SURE_BUCKET.fullmatch(name):
+            elif folders.SURE_BUCKET.fullmatch(name):
                 self.include(f"{folder}/{shapes.NUMBER}/", Use(use.first, use.last))
-            elif _GENERATED.fullmatch(name[:-1]):
+            elif folders.GENERATED.fullmatch(name[:-1]):
                 self._fold_again(folder)
         elif count > MANY:
             self._widen(folder, ending, use, deep=False)
@@ -351,10 +315,10 @@ class Files(Patterns):
         One reaches the folders of any name only if several of them have had such files. Having
         made one with a generated name vouches only for others with such names.
         """
-        for above in reversed(list(_upwards(folder))):
-            if _is_system(above):
+        for above in reversed(list(folders.upwards(folder))):
+            if folders.is_system(above):
                 continue
-            alike = _like_its_siblings(above) if self._writes else None
+            alike = folders.like_its_siblings(above) if self._writes else None
             if alike and self._covering(f"{alike}/", Guard.PUBLIC):
                 self.include(f"{alike}/**/*{ending}", Use(use.first, use.last))
             children = self._contents(above, ending)[1] if above != folder else 0
@@ -377,7 +341,7 @@ class Files(Patterns):
         texts = self._beneath(folder, ending) if deep else self._contents(folder, ending)[0]
         wildcard = f"{folder}/**/*{ending}" if deep else f"{folder}/*{ending}"
         self._replace(texts, wildcard, Use(use.first, use.last))
-        if deep and self._writes and ending == _FOLDERS and not _is_system(folder):
+        if deep and self._writes and ending == _FOLDERS and not folders.is_system(folder):
             self._fold_again(folder)
 
     def _index(self, text: str) -> None:

@@ -1,0 +1,104 @@
+"""Which response each profile and baseline has, and which of them `enforce` acts on."""
+
+import heapq
+from typing import Protocol
+
+from ebph.daemon.baselines import Baselines
+from ebph.daemon.incidents import Incidents
+from ebph.daemon.profiles import Profiles
+from ebph.daemon.response.rehearsal import Rehearsal
+from ebph.kernel.monitor import Monitor
+from ebph.model.baselines.baseline import Baseline
+from ebph.model.state import Response
+from ebph.settings.fields import Settings
+from ebph.text import valid_unicode
+from ebph.wire import replies
+
+Target = int | Baseline
+"""What a response applies to: a profile, by its ref, or a baseline."""
+
+_TARGETS_NAMED = 5
+
+
+class Warnings(Protocol):
+    """Gives the warnings against enforcing a target. `is_locked` says that it is about to be."""
+
+    def __call__(self, target: Target, *, is_locked: bool = False) -> list[str]:
+        """Sentences without their full stop."""
+
+
+class Targets:
+    """Answers questions about the response. The responder keeps its flags up to date."""
+
+    def __init__(
+        self,
+        monitor: Monitor,
+        profiles: Profiles,
+        baselines: Baselines,
+        incidents: Incidents,
+        settings: Settings,
+    ) -> None:
+        self._monitor = monitor
+        self._profiles = profiles
+        self._baselines = baselines
+        self._incidents = incidents
+        self._settings = settings
+        self.is_enforcing = False
+        """Whether anything has `enforce`, while monitoring is on."""
+        self.profiles_fell_back = self.baselines_fell_back = False
+        """Whether those have fallen back to `audit`, since `max_responding` was passed."""
+
+    def configure(self, settings: Settings) -> None:
+        """Take up new settings."""
+        self._settings = settings
+
+    def mode_of(self, target: Target) -> str:
+        """The response of a profile once normal, or of a baseline once locked; or `protected`."""
+        if isinstance(target, Baseline):
+            is_protected, own = self._baselines.is_protected(target), target.response
+        else:
+            profiles = self._monitor.profiles
+            is_protected, own = not profiles.may_respond(target), profiles.state(target).response
+        return "protected" if is_protected else self._mode_for(target, own)
+
+    def candidates(self) -> dict[Target, Response]:
+        """Each target that `enforce` would act on as it stands, with its own response."""
+        targets: dict[Target, Response] = {it: it.response for it in self._baselines.refusing()}
+        if self._settings.sees_every_call:
+            targets.update(self._monitor.profiles.open_to_response().items())
+        return targets
+
+    def enforced(self) -> set[Target]:
+        """The targets that `enforce` acts on, as of the responder's last `review`."""
+        targets = self.candidates().items() if self.is_enforcing else ()
+        return {it for it, own in targets if self._mode_for(it, own) == "enforce"}
+
+    def summary(self) -> replies.Enforced:
+        """What is enforced, for `status`."""
+        enforced = self.enforced()
+        names = sorted(valid_unicode(it.name) for it in enforced if isinstance(it, Baseline))
+        refs = [it for it in enforced if isinstance(it, int)]
+        entries = map(self._profiles.entry_if_announced, heapq.nsmallest(_TARGETS_NAMED, refs))
+        paths = sorted(entry.names()["path"] for entry in entries if entry)
+        targets = (names + paths)[:_TARGETS_NAMED]
+        return {"programs": len(refs), "workloads": len(names), "targets": targets}
+
+    def rehearsal(self) -> Warnings:
+        """What gives the warnings for any target, by the incidents as they stand now."""
+        rehearsal = Rehearsal(self._incidents.rows(), self._settings)
+
+        def warnings_of(target: Target, *, is_locked: bool = False) -> list[str]:
+            if isinstance(target, Baseline):
+                return rehearsal.of_baseline(target)
+            if not (entry := self._profiles.entry_if_announced(target)):
+                return []
+            state = self._monitor.profiles.state(entry.ref)
+            return rehearsal.of_profile(entry, state, is_locked=is_locked)
+
+        return warnings_of
+
+    def _mode_for(self, target: Target, own: Response) -> str:
+        mode = self._settings.response if own is Response.DEFAULT else own.value
+        is_baseline = isinstance(target, Baseline)
+        fell_back = self.baselines_fell_back if is_baseline else self.profiles_fell_back
+        return "audit" if mode == "enforce" and fell_back else mode
