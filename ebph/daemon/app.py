@@ -21,7 +21,7 @@ from ebph.daemon.response import Responder
 from ebph.daemon.status import StatusReader
 from ebph.daemon.ticks import Ticks
 from ebph.daemon.turns import Turns
-from ebph.daemon.workers import DISK_SECONDS, finishes
+from ebph.daemon.workers import DISK_SECONDS, StuckError, blocking_errand, finishes
 from ebph.errors import EbphError, UnfitError, reason
 from ebph.host import procfs
 from ebph.kernel.monitor import Monitor, boot_time
@@ -52,9 +52,10 @@ def _open_store(paths: Paths) -> tuple[Store, int]:
         paths.profiles.mkdir(0o700, parents=True, exist_ok=True)
         # The pid file does not keep out a daemon in a container.
         lock = os.open(paths.profiles, os.O_RDONLY)
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # One that was killed keeps this lock a little longer than that of its pid file.
+        blocking_errand(paths.profiles, lambda: fcntl.flock(lock, fcntl.LOCK_EX))
         store.prepare()
-    except BlockingIOError:
+    except StuckError:
         message = f"another ebphd, on the host or in a container, is using {paths.profiles}"
         raise EbphError(message, "Stop that one first.") from None
     except OSError as error:

@@ -1,8 +1,12 @@
 """A command that reports success is in force, and stays so through a crash."""
 
+import fcntl
+import os
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -111,6 +115,18 @@ def test_each_change_survives_a_kill_right_after_its_reply(own, play, tmp_path):
             scene.assert_shows(expected, command)
             done.add(command)
     assert done == changing_commands()
+
+
+def test_a_start_waits_for_a_killed_daemon_to_let_go_of_its_folder(own):
+    own.paths.profiles.mkdir(parents=True)
+    folder = os.open(own.paths.profiles, os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    waiter = re.compile(rf"-> FLOCK .*:{os.fstat(folder).st_ino} ")
+    with ThreadPoolExecutor() as pool:
+        start = pool.submit(own.start)
+        wait_for(lambda: start.done() or waiter.search(Path("/proc/locks").read_text()))
+        os.close(folder)
+    assert start.result().status()["monitoring"]
 
 
 def test_what_lasts_until_a_restart_ends_with_a_stop(own):
