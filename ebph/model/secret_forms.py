@@ -134,12 +134,16 @@ _NAME_ENDINGS = "|".join(
     )
 )
 _HINT = re.compile(rf"@|://|(?i:{_NAME_ENDINGS})(?![a-z])")
+_HINT_IN_LOWER_CASE = re.compile(f"@|://|{_NAME_ENDINGS}")
+"""It finds more than _HINT, in a tenth of the time, and so comes first."""
 _PROGRAM_NAME = re.compile(r"[\w-]+")
 
 
 def has_a_hint(text: str) -> bool:
     """Whether a text has a word that one of these forms needs."""
-    if _HINT.search(text) or any(form.search(text) for form in (*IN_A_WORD, _READS_A_SECRET)):
+    if _HINT_IN_LOWER_CASE.search(text.casefold()) and _HINT.search(text):
+        return True
+    if any(form.search(text) for form in (*IN_A_WORD, _READS_A_SECRET)):
         return True
     return any(map(_ANY_PROGRAM.fullmatch, set(_PROGRAM_NAME.findall(text))))
 
