@@ -11,6 +11,7 @@
 #define OPEN_HOW_RESOLVE 16 /* its offset in a `struct open_how` */
 #define RESOLVE_IN_ROOT 0x10
 #define AT_SYMLINK_NOFOLLOW 0x100
+#define AT_REMOVEDIR 0x200
 #define AT_SYMLINK_FOLLOW 0x400
 #define RENAME_EXCHANGE 0x2
 
@@ -23,6 +24,7 @@ struct name_use {
     u8 lookup_flags;
     u8 made_folder;
     u8 removed;
+    u8 no_folder;
     u8 linked; /* it is the file that was given another name */
 };
 
@@ -67,10 +69,16 @@ INLINE void read_uses(struct call_names *names, u8 act, u64 flags)
     case ACT_RUN:
         target->lookup_flags = flags & AT_SYMLINK_NOFOLLOW ? 0 : LOOKUP_FOLLOW;
         break;
+    case ACT_CHANGE_NAME:
+        target->no_folder = names->refused;
+        break;
     case ACT_MAKE_FOLDER:
         target->made_folder = !names->refused;
         break;
     case ACT_REMOVE:
+        target->no_folder = !(flags & AT_REMOVEDIR);
+        __attribute__((fallthrough));
+    case ACT_REMOVE_FOLDER:
         target->removed = !names->refused;
         break;
     case ACT_RENAME:
@@ -78,7 +86,7 @@ INLINE void read_uses(struct call_names *names, u8 act, u64 flags)
         break;
     case ACT_LINK:
         source->lookup_flags = flags & AT_SYMLINK_FOLLOW ? LOOKUP_FOLLOW : 0;
-        source->linked = true;
+        source->linked = target->no_folder = true;
         break;
     case ACT_OPEN_HOW:
         if (read_user32(flags + OPEN_HOW_RESOLVE) & RESOLVE_IN_ROOT)
@@ -89,7 +97,24 @@ INLINE void read_uses(struct call_names *names, u8 act, u64 flags)
         if (!(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL))
             target->lookup_flags |= LOOKUP_FOLLOW;
         names->kind = kind_of_refused_open(flags);
+        target->no_folder = names->kind == KIND_WRITE;
     }
+}
+
+/* Gives an access the facts that follow from how its name was used. */
+INLINE void take_use(struct facts *facts, struct call_names *names, struct name_use *use)
+{
+    facts->refused = names->refused;
+    facts->made_folder = use->made_folder;
+    facts->removed = use->removed;
+    facts->no_folder = use->no_folder;
+}
+
+/* The old name of a rename is gone, so its type is taken from the new one, which is read first. */
+INLINE void pass_on_type(struct call_names *names, u16 mode)
+{
+    if (!names->current)
+        names->uses[1].no_folder = mode && (mode & S_IFMT) != S_IFDIR;
 }
 
 /* Reads one name of a call, and has it wait for a lookup: twice, if it has been rewritten. */

@@ -95,7 +95,7 @@ INLINE struct name_fields fields_of(u8 opcode)
     case OP_OPENAT2:
         return (fields){{AT_OPEN_NAME}, {AT_OPEN_FOLDER}, AT_OPEN_FLAGS, ACT_OPEN};
     case OP_UNLINKAT:
-        return (fields){{AT_UNLINK_NAME}, {AT_UNLINK_FOLDER}, 0, ACT_REMOVE};
+        return (fields){{AT_UNLINK_NAME}, {AT_UNLINK_FOLDER}, AT_UNLINK_FLAGS, ACT_REMOVE};
     case OP_MKDIRAT:
         return (fields){{AT_MKDIR_NAME}, {AT_MKDIR_FOLDER}, 0, ACT_MAKE_FOLDER};
     case OP_SYMLINKAT:

@@ -86,13 +86,13 @@ int on_found(void *ctx)
     if (names->lookup.outcome == LOOKUP_ABSENT && !names->refused && !use->removed)
         COUNT(&call.env, names_in_doubt); /* it is gone already, or was found by another name */
     event->named_call = current_code();
-    event->facts.refused = names->refused;
-    event->facts.made_folder = use->made_folder;
-    event->facts.removed = use->removed;
+    take_use(&event->facts, names, use);
     ONCE(event->then) = stage_after_reading(names);
     struct origin *origin = origin_at(event->origin);
-    if (!origin || !trace_lookup(&call.env, event, &names->lookup) ||
-        !is_first_sighting(event, origin))
+    if (!origin || !trace_lookup(&call.env, event, &names->lookup))
+        return go_to_stage(ctx, ONCE(event->then));
+    pass_on_type(names, event->facts.mode);
+    if (!is_first_sighting(event, origin))
         return go_to_stage(ctx, ONCE(event->then));
     add_target(event, names);
     return go_to_stage(ctx, STAGE_SEND);

@@ -261,9 +261,7 @@ INLINE bool begin_reading_access(struct seen_request *seen)
         COUNT(&seen->call.env, accesses_missed);
         return false;
     }
-    event->facts.refused = names->refused;
-    event->facts.made_folder = use->made_folder;
-    event->facts.removed = use->removed;
+    take_use(&event->facts, names, use);
     return true;
 }
 

@@ -4,6 +4,7 @@
 
 #define FMODE_EXEC 0x20
 #define S_IFMT 0170000
+#define S_IFDIR 0040000
 #define S_IFLNK 0120000
 #define S_IFSOCK 0140000
 #define S_IROTH 04

@@ -172,7 +172,8 @@ struct facts {
     u8 network_input;
     u8 any_port;
     u8 upper_layer;
-    u8 padding[2];
+    u8 no_folder;
+    u8 padding;
 };
 
 /* A place in `sightings`, and what is or would be there. */

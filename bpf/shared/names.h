@@ -11,7 +11,8 @@ enum act {
     ACT_CHANGE,      /* the file, through a last link unless its flags say otherwise */
     ACT_CHANGE_NAME, /* makes or changes the name itself, even if it is a link */
     ACT_MAKE_FOLDER,
-    ACT_REMOVE,
+    ACT_REMOVE, /* a file, unless its flags say otherwise */
+    ACT_REMOVE_FOLDER,
     ACT_RENAME,
     ACT_LINK,
     ACT_OPEN,

@@ -90,7 +90,11 @@ def response_in_words(status: replies.Status) -> str:
 
 
 def _enforced(enforced: replies.Enforced) -> list[str]:
-    lines = [shortened_path(printable(name), _NAME_WIDTH) for name in enforced["targets"]]
+    lines = [
+        f"{'workload' if place < enforced['workloads'] else 'program'} "
+        f"{shortened_path(printable(name), _NAME_WIDTH)}"
+        for place, name in enumerate(enforced["targets"])
+    ]
     if more := enforced["programs"] + enforced["workloads"] - len(lines):
         lines.append(f"and {more:,} more; see `ebph-admin response`")
     return [*lines, "`ebph-admin response off --all` ends it all"] if lines else []

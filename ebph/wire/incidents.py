@@ -20,6 +20,8 @@ _VERBS = {
     "link": ("linked", "link"),
     "setuid": ("set the setuid bit of", ""),
     "setgid": ("set the setgid bit of", ""),
+    "setuid file": ("wrote to the setuid file", ""),
+    "setgid file": ("wrote to the setgid file", ""),
     "symlink": ("made the link", "make the link"),
     "mode": ("changed the mode of", "change the mode of"),
     "owner": ("changed the owner of", "change the owner of"),

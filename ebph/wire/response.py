@@ -13,8 +13,10 @@ class Responding(TypedDict):
     own_response: str
     response: str
     """What is in force: `off`, `audit`, `enforce` or `protected`."""
+    is_ready: bool
+    """It is a checked profile or a locked baseline, and so open to a response."""
     is_enforced: bool
-    """Its response is `enforce`, and it is a checked profile or a locked baseline."""
+    """It is ready, its response is `enforce`, and monitoring is on."""
     warnings: list[str]
     """As in a `Rehearsal`."""
 

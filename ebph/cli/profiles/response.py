@@ -81,7 +81,8 @@ def _respond(arguments: argparse.Namespace) -> None:
 
 def _in_words(row: Responding) -> str:
     if row["response"] == "enforce" and not row["is_enforced"]:
-        return f"enforce, once {'checked' if row['key'] else 'locked'}"
+        awaited = "monitoring is on" if row["is_ready"] else "checked" if row["key"] else "locked"
+        return f"enforce, once {awaited}"
     return row["response"]
 
 

@@ -66,13 +66,15 @@ class ResponseCommands:
         for baseline in baselines:
             baseline.response = Response.DEFAULT
             self._baselines.changed(baseline)
-        held = len(self._responder.held())
+        held, was_on = len(self._responder.held()), self._responder.mode != "off"
         result = await self.of_setting(request)
         result["message"] += (
             f"; {counted(len(refs), 'program')} and {counted(len(baselines), 'workload')} "
             f"no longer have a response of their own, and "
             f"{counted(held, 'held process runs', 'held processes run')} again"
         )
+        if was_on:
+            result["message"] += ". A reload or a restart takes `response` from the settings again"
         return result
 
     async def responses(self, _request: Request) -> list[Responding]:
@@ -80,7 +82,8 @@ class ResponseCommands:
         responder, enforced = self._responder, self._responder.targets.enforced()
         others: list[Target] = [*self._monitor.profiles.own_responses()]
         others += [it for it in self._baselines.all() if it.response is not Response.DEFAULT]
-        warnings_of, rows = responder.targets.rehearsal(), list[Responding]()
+        warnings_of, ready = responder.targets.rehearsal(), responder.targets.candidates()
+        rows: list[Responding] = []
         async for each in paced(enforced.union(others)):
             key = None
             if isinstance(each, Baseline):
@@ -97,6 +100,7 @@ class ResponseCommands:
                     "key": key,
                     "own_response": own.value,
                     "response": responder.targets.mode_of(each),
+                    "is_ready": each in ready,
                     "is_enforced": each in enforced,
                     "warnings": [] if own is Response.OFF else warnings_of(each),
                 }

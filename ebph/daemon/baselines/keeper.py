@@ -30,7 +30,7 @@ from ebph.model.state import Response
 from ebph.model.workloads import naming
 from ebph.model.workloads.containers import ENGINE_HELPERS, ENGINES, OCI_RUNTIMES
 from ebph.settings.fields import Settings
-from ebph.text import listing
+from ebph.text import listing, valid_unicode
 
 _ROLES = {
     "launcher": naming.LAUNCHERS,
@@ -166,8 +166,8 @@ class Baselines:
         found = [it for it in self.all() if posixpath.basename(it.name) in spellings]
         if masked := self._outputs.masks.shown_as(name, (it.name for it in self.all())):
             found = [it for it in self.all() if it.name in masked]
-        if len(masked) > 1:
-            message = f"{len(masked)} workloads are shown as {name[:512]!r}"
+        if len({self._outputs.masks.masked(valid_unicode(it.name)) for it in found}) < len(found):
+            message = f"{len(found)} workloads are shown as {name[:512]!r}"
             raise EbphError(message, "Give the name with its secret, as `ps` shows it.")
         if len(found) > 1:
             names = listing([it.name for it in found])

@@ -30,7 +30,8 @@ _WRITES = {
         "target dir name": "symlinkat",
     },
     "make_folder": {"name": "mkdir", "dir name": "mkdirat"},
-    "remove": {"name": "unlink rmdir", "dir name": "unlinkat"},
+    "remove": {"name": "unlink", "dir name flags": "unlinkat"},
+    "remove_folder": {"name": "rmdir"},
     "rename": {
         "old name": "rename",
         "old_dir old dir name": "renameat",

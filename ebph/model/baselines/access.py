@@ -10,6 +10,8 @@ Way = Literal[
     "mode",
     "setuid",
     "setgid",
+    "setuid file",
+    "setgid file",
     "owner",
     "attribute",
     "symlink",
@@ -70,6 +72,8 @@ class Access(NamedTuple):
     """The kernel chose the port that is listened on."""
     upper_layer: bool = False
     """The program that was run is not as its container's image has it."""
+    no_folder: bool = False
+    """The call shows that its object is not a folder, even if the mode is not known."""
 
 
 def is_command(access: Access) -> bool:
@@ -88,8 +92,10 @@ def way_of(access: Access, call: str | None) -> Way | None:
     if is_command(access):
         return "exec"
     way = next((way for part, way in _WAYS.items() if part in (call or "")), None)
-    if way in (None, "mode") and (bits := set_id_bits(access)):
+    if way == "mode" and (bits := set_id_bits(access)):
         return "setuid" if bits & stat.S_ISUID else "setgid"
+    if not (way or access.removed) and (bits := set_id_bits(access)):
+        return "setuid file" if bits & stat.S_ISUID else "setgid file"
     if not call:
         return "folder" if access.made_folder else "remove" if access.removed else None
     return "rename to" if way == "rename" and not (access.removed or access.refused) else way

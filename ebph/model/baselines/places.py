@@ -11,7 +11,7 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from ebph.model.baselines.access import Access
+from ebph.model.baselines.access import Access, set_id_bits
 
 GUARDED_NAMES = (
     *(".", "id_", "ssh_host", "shadow", "gshadow", "secret", "token", "credenti", "passw", "priv"),
@@ -132,7 +132,9 @@ class File:
         if self.is_folder:
             keys = self._place.holds_keys or self.name in KEY_FOLDERS
             return Guard.STRICT if keys else Guard.PUBLIC
-        if self.is_secret() or self.grants_persistence():
+        # Setgid is left out, since `chmod -R 2775` puts it on whole trees of data.
+        leaves_setuid = set_id_bits(self.access) & stat.S_ISUID
+        if self.is_secret() or self.grants_persistence() or leaves_setuid:
             return Guard.STRICT
         mode = self.access.mode
         return Guard.PRIVATE if mode and not mode & stat.S_IROTH else Guard.PUBLIC
@@ -187,6 +189,10 @@ class File:
         access = self.access
         is_roots = access.owner == 0 and bool(access.mode & stat.S_IROTH) and not access.refused
         return is_roots and self._place.is_distribution and self.guard is Guard.PUBLIC
+
+    def may_be_folder(self) -> bool:
+        """Whether it is a folder, or nothing tells that it is not."""
+        return self.is_folder or not (self.access.mode or self.access.no_folder)
 
     def is_like_siblings(self) -> bool:
         """Whether files that differ only in name, before the extension, have the same guard."""

@@ -194,6 +194,13 @@ def _masks_of(name: str, fold: Fold) -> tuple[str, ...]:
     return tuple(_masked(name, start, end, fold) for _, start, end in _tails(name))
 
 
+def masks_words(mask: str, name: str, fold: Fold) -> bool:
+    """Whether a mask fits an escaped name where that has only words, and perhaps a number."""
+    runs = (name[run:end] for run, at, end in _tails(name) if _masked(name, at, end, fold) == mask)
+    pieces = [it for it in _PIECE.findall(next(runs, "").rstrip("0123456789")) if it != "_"]
+    return bool(pieces) and all(len(it) >= 3 and _PRONOUNCEABLE.fullmatch(it) for it in pieces)
+
+
 def masks_in(shape: str) -> Iterator[str]:
     """The components of a path's shape that have a mask."""
     return filter(MASK.search, shape.split("/")) if "{" in shape else iter(())

@@ -80,7 +80,7 @@ def test_a_repeat_after_the_end_makes_an_incident_recent(service):
         ("os.rename('a', 'b')", "renamed a, and renamed a file to b"),
         ("os.chmod('a', 0o4755)", "set the setuid bit of a"),
         ("os.chmod('a', 0o2755)", "set the setgid bit of a"),
-        ("os.open('b', os.O_CREAT, 0o4755)", "set the setuid bit of b"),
+        ("os.open('b', os.O_CREAT, 0o4755)", "wrote to the setuid file b"),
         ("os.link('a', 'b')", "linked b to a"),
         ("os.symlink('/etc/shadow', 'b')", "made the link b to /etc/shadow"),
         ("os.symlink('x' * 300, 'b')", f"made the link b to {'x' * 254}..."),
@@ -98,6 +98,28 @@ def test_a_reason_says_how_a_file_was_written(service, code, deed):
     [incident] = service.incidents()
     told = incident["reason"].removeprefix(service.name).replace(f"{service.folder}/", "")
     assert told.startswith(f" {deed}, which it never did")
+
+
+def test_a_pattern_for_folders_covers_the_removal_of_no_file(daemon, tmp_path):
+    with Service(daemon, tmp_path / "app.py") as service:
+        www = service.folder / "www"
+        www.mkdir()
+        service.do("[os.mkdir(f'www/{it}') for it in 'css js img fonts docs'.split()]")
+        service.do("open('old', 'w').close()")
+        service.normalize()
+        for name in "a.php", "b.php", ".htaccess":
+            (www / name).touch()
+        assert not service.news(
+            "os.rmdir('www/css'); os.rename('www/js', 'www/lib');"
+            "libc.unlinkat(-100, b'www/img', 0x200)"
+        )
+        found = service.news(
+            "os.unlink('www/a.php'); os.rename('www/b.php', 'old');"
+            "libc.unlinkat(-100, b'www/.htaccess', 0);"
+            "os.seteuid(1); libc.open(b'www/c.php', os.O_CREAT, 0); os.seteuid(0)"
+        )
+    written = [path for kind, path in found if kind == "write"]
+    assert written == [str(www / it) for it in ("a.php", "b.php", ".htaccess", "c.php")]
 
 
 def test_a_reason_leaves_out_the_search_for_a_program(service):

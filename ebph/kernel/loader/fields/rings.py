@@ -20,6 +20,7 @@ FIELDS = {
     "OPEN_RESOLVE": "io_open.how.resolve",
     "UNLINK_FOLDER": "io_unlink.dfd",
     "UNLINK_NAME": "io_unlink.filename",
+    "UNLINK_FLAGS": "io_unlink.flags",
     "MKDIR_FOLDER": "io_mkdir.dfd",
     "MKDIR_NAME": "io_mkdir.filename",
     "XATTR_NAME": "io_xattr.filename",

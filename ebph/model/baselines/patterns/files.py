@@ -74,6 +74,16 @@ def _shape(file: File) -> str:
     return f"{shapes.folder_shape(file.folder)}/{name}"
 
 
+def _is_chance_fit(file: File, shape: str, use: Use) -> bool:
+    """Whether a name of words merely fits a mask that one name gave, perhaps by mistake."""
+    mask = shape.rpartition("/")[2]
+    if len(use.samples) != 1 or not shapes.MASK.search(mask):
+        return False
+    is_own_shape = mask == _shape(file).rpartition("/")[2]
+    fold = shapes.data_fold(file.folder)
+    return not is_own_shape and shapes.masks_words(mask, plain_name(file), fold)
+
+
 def _with_homes_named(shape: str, file: File) -> str:
     """A shape in which a home folder has its own name, so that one user's key is no other's."""
     parts, names = shape.split("/"), shapes.escape(file.access.object).split("/")
@@ -112,15 +122,15 @@ class Files(Patterns):
         if not self.uses:
             return None
         guard, path = guard_of(file), shapes.escape(file.access.object)
-        # Where the mode is not known, the object may be a folder as well as a file.
-        ends = (_FOLDERS,) if file.is_folder else ("",) if file.access.mode else ("", _FOLDERS)
+        ends = (_FOLDERS,) if file.is_folder else ("", _FOLDERS) if file.may_be_folder() else ("",)
         for end in (*ends, ""):
             for tag in _TAGS:
                 if use := self.uses.get(path + end + tag):
                     return use
         for shape in self._shapes(file):
             for end in ends:
-                if use := self._covering(shape + end, guard):
+                use = self._covering(shape + end, guard)
+                if use and not _is_chance_fit(file, shape, use):
                     return use
         return self._everything(file.folder, guard) if self._has_had_trees else None
 

@@ -93,7 +93,7 @@ class WrittenFiles(Written):
         """The use of an entry that covers a file by its name, or by that before a rotation."""
         texts, folder = [it for it in self.uses if "*" not in it], shapes.escape(file.folder)
         names = [shapes.escape(file.name), plain_name(file)]
-        if file.is_folder or not file.access.mode:
+        if file.may_be_folder():
             names.append(f"{names[0]}/")
         found = (self._matching(f"{folder}/{name}", texts) for name in dict.fromkeys(names))
         return next(filter(None, found), None)

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 
 import pytest
 
@@ -80,6 +81,19 @@ def test_on_a_terminal_it_asks_first(daemon, play, typed, own):
         os.close(end)
 
 
+def test_the_list_says_what_an_enforce_waits_for(daemon, tmp_path):
+    with Service(daemon, tmp_path / "app.py") as service:
+        service.ask("response", mode="enforce")
+        assert "enforce, once locked" in daemon.admin("response").stdout
+        service.ask("lock")
+        daemon.ask("off")
+        try:
+            assert "enforce, once monitoring is on" in daemon.admin("response").stdout
+        finally:
+            daemon.admin("response", "off", "--all")
+            daemon.ask("on")
+
+
 def test_status_shows_what_is_enforced_and_one_command_ends_it(daemon, program, tmp_path):
     plays = [program("play", f"play{it}") for it in range(6)]
     daemon.set(delay_factor=10**6, max_delay="1h")
@@ -93,6 +107,7 @@ def test_status_shows_what_is_enforced_and_one_command_ends_it(daemon, program, 
         wait_for(lambda: state_of(held.pid) == "T")
         status = " ".join(daemon.admin("status").stdout.split())
         assert "enforce for 6 programs and 1 workload, otherwise off, 1 process held" in status
+        assert re.search(r"workload \S*app.py program \S*play\d ", status)
         assert "and 2 more; see `ebph-admin response`" in status
         rows = json.loads(daemon.admin("response", "--json").stdout)
         enforced = [row["name"] for row in rows if row["is_enforced"]]

@@ -1,6 +1,7 @@
 """Which objects fold into one entry, and which stay apart."""
 
 import random
+import stat
 import string
 
 import pytest
@@ -51,6 +52,12 @@ APART = """
     read /srv/GeoLite2/a.mmdb /srv/Accounts/a.mmdb
     write /srv/png2html/out /srv/webshell/out
     read /srv/lib/mp3info.ini /srv/lib/mailbox.ini
+    write /srv/k8sConfig.yml /srv/malicious.yml
+    write /srv/MyAppV2.js /srv/payload.js
+    write /srv/i18nData.json /srv/backdoor.json
+    write /srv/getHTTPUrl.php /srv/getshell01.php
+    read /srv/Base64Url.php /srv/Baseshell.php
+    write /srv/A8x3Kq.php /srv/update.php
     read /proc/self/environ /proc/12/environ
     read /srv/*.txt /srv/a.txt
     read /srv/{n} /srv/1
@@ -74,6 +81,17 @@ def test_versions_rotation_and_generated_names_fold(learnt, later):
 @pytest.mark.parametrize(("learnt", "later"), pairs(APART), ids=lambda it: it.object)
 def test_what_a_person_tells_apart_stays_apart(learnt, later):
     assert not covers(taught([learnt]), later)
+
+
+def test_a_mask_from_two_names_covers_one_that_happens_to_be_a_word():
+    baseline = taught([write("/srv/A8x3Kq.bin"), write("/srv/z7Rt0P.bin")])
+    assert covers(baseline, write("/srv/update.bin"))
+
+
+def test_no_wildcard_covers_a_write_that_leaves_a_file_setuid():
+    baseline = taught([write(f"/srv/up/{word}.bin") for word in WORDS])
+    assert not covers(baseline, write("/srv/up/new.bin", PUBLIC | stat.S_ISUID))
+    assert covers(baseline, write("/srv/up/new.bin", PUBLIC | stat.S_ISGID))
 
 
 def test_over_eight_names_fold_and_keep_their_extension():
