@@ -59,7 +59,7 @@ def top(daemon, folder, width, height, *variables):
 @pytest.mark.parametrize("looks", [(80, 24, "NO_COLOR=1"), (140, 45)], ids=["small", "large"])
 def test_triage(own, program, tmp_path, looks):
     play = program("play", "[red]\x1b[2J")
-    own.start(response="enforce", delay_factor=10**6, max_delay="1h")
+    own.start(response="enforce", response_severity="low", delay_factor=10**6, max_delay="1h")
     own.train(play, 39, ".", ".")
     with running(play, 39, ".", 41, ".") as process, top(own, tmp_path, *looks) as terminal:
         at_pause(process)

@@ -1,4 +1,4 @@
-"""With `response_severity = "medium"`, the response waits for an incident that is that grave."""
+"""By default, the response waits for an incident that is `medium` or more."""
 
 import pytest
 
@@ -12,7 +12,7 @@ NEW_ORDER = ["[20", 102, 39, "]"]
 @pytest.mark.parametrize("mode", ["audit", "enforce"])
 def test_order_alone_is_left_alone_and_a_new_call_is_held_at_once(daemon, play, mode):
     daemon.train(play, *USUAL, then="lock")
-    daemon.set(response=mode, response_severity="medium", max_delay="1ms")
+    daemon.set(response=mode, max_delay="1ms")
     run(play, *NEW_ORDER)
     assert [row["severity"] for row in daemon.incidents(play)] == ["low"]
     assert not daemon.events("response", play)
@@ -28,7 +28,7 @@ def test_order_alone_is_left_alone_and_a_new_call_is_held_at_once(daemon, play, 
 
 def test_what_only_the_daemon_can_weigh_is_held_a_moment_later(daemon, play):
     daemon.train(play, *USUAL)
-    daemon.set(response="audit", response_severity="medium")
+    daemon.set(response="audit")
     with running(play, *[39] * 9, 104, ".", 39) as process:
         at_pause(process)
         [row] = wait_for(lambda: daemon.incidents(play))
@@ -40,7 +40,7 @@ def test_what_only_the_daemon_can_weigh_is_held_a_moment_later(daemon, play):
 def test_a_server_under_a_baseline_is_held_for_a_sensitive_call_and_no_other(daemon, play):
     daemon.train(play, *USUAL, number("accept4"))
     daemon.ask("normalize", workload=str(play))
-    daemon.set(response="audit", response_severity="medium")
+    daemon.set(response="audit")
     run(play, *[39] * 9, number("shutdown"), 39)
     assert [row["severity"] for row in daemon.incidents(play)] == ["low"]
     assert not daemon.events("response", play)
