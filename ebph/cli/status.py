@@ -77,7 +77,7 @@ def _unchecked(coverage: replies.Coverage) -> list[str]:
     return lines
 
 
-def response_in_words(status: replies.Status) -> str:
+def _response(status: replies.Status) -> str:
     """The setting, how much is enforced, and how many processes are held."""
     enforced, parts = status["enforced"], [str(status["response"])]
     counts = {"program": enforced["programs"], "workload": enforced["workloads"]}
@@ -140,7 +140,7 @@ def print_status(status: replies.Status) -> None:
             ("Started", local_time(status["started"])),
             ("Scope", _scope(status["scope"])),
             ("Hooks", _hooks(status)),
-            ("Response", response_in_words(status)),
+            ("Response", _response(status)),
             *labelled("Enforced", _enforced(status["enforced"])),
             ("Exec refusal", _EXEC_REFUSALS[status["exec_refusal"]]),
             ("System calls", f"{status['syscalls']:,}"),

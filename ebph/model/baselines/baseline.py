@@ -165,8 +165,10 @@ class Baseline:
         if known := self._departures.find(access):
             known.count += 1
             known.last_time = now
-            known.has_others |= not known.names(access)
-            return Verdict("repeat" if known.names(access) else "alike", severity, rule)
+            if known.names(access):
+                return Verdict("repeat", severity, rule)
+            known.has_others = True
+            return Verdict("alike", severity, rule)
         self._departures.add(Departure(access, now, now))
         return Verdict("new", severity, rule)
 
@@ -349,13 +351,12 @@ class Baseline:
             self._departures.remove(departure)
             self.version += 1
 
-    def forget_unless_open(self, is_open: Callable[[int | None], bool]) -> bool:
-        """Forget the departures whose incident is not open, and say whether there were any."""
+    def forget_unless_open(self, is_open: Callable[[int | None], bool]) -> None:
+        """Forget the departures whose incident is not open."""
         orphans = [it for it in self._departures if not is_open(it.incident)]
         for departure in orphans:
             self._departures.remove(departure)
         self.version += len(orphans)
-        return bool(orphans)
 
     def note_incident(self, access: Access, number: int) -> None:
         """Remember which incident tells of a departure."""

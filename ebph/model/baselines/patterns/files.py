@@ -256,9 +256,9 @@ class Files(Patterns):
         folder, _, extension = _split(shape)
         is_folder = extension == _FOLDERS and guard is not Guard.STRICT
         alike = folders.like_its_siblings(shape[:-1]) if is_folder else None
-        return (self.uses.get(f"{alike}/") if alike else None) or self._wildcard(
-            folder, extension, guard
-        )
+        if alike and (use := self.uses.get(f"{alike}/")):
+            return use
+        return self._wildcard(folder, extension, guard)
 
     def _wildcard(self, folder: str, extension: str, guard: Guard) -> Use | None:
         get = self.uses.get
