@@ -12,7 +12,7 @@ from ebph.daemon.outputs import Health
 from ebph.daemon.workers import Worker, finishes
 from ebph.host import runtimes
 from ebph.host.cgroups import cgroup_of, hierarchies, only_root_writes, unit_of
-from ebph.kernel.events import KernelEvent
+from ebph.kernel.events import CallerEvent
 from ebph.model.workloads.cgroups import LONG_ID, containers_in, place_of, user_of
 from ebph.model.workloads.containers import Description, Names, container_to_start
 from ebph.settings.fields import Settings
@@ -123,9 +123,9 @@ class Containers:
         """Whether root has a container with an ID, or had a moment ago."""
         return (name, 0) in self._by_key
 
-    def expect(self, caller: KernelEvent) -> None:
+    def expect(self, caller: CallerEvent) -> None:
         """Read about the container that an OCI runtime has just been run to start, if any."""
-        if not (name := caller.context and container_to_start(caller.context.arguments)):
+        if not (name := container_to_start(caller.context.arguments)):
             return
         if (earlier := self._by_key.get((name, 0))) and not earlier.reading:
             self._read(earlier)  # it starts again, perhaps by another name

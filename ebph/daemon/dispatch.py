@@ -1,7 +1,7 @@
-"""Each kernel event goes to its one owner. Nothing else reads the perf buffers."""
+"""Passes each kernel event to its handler. Nothing else reads the perf buffers."""
 
 import asyncio
-from collections.abc import Callable
+from typing import assert_never
 
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.containers import Containers
@@ -10,12 +10,13 @@ from ebph.daemon.outputs import Health
 from ebph.daemon.profiles import Profiles
 from ebph.daemon.recordings import ChunkRouter, EvidenceRecorder
 from ebph.daemon.response import Responder
-from ebph.kernel.events import KernelEvent, decode
+from ebph.kernel import events
+from ebph.kernel.decoding import decode
 from ebph.kernel.monitor import Monitor
 
 
 class Dispatcher:
-    """Reads the kernel's events when they wake it, and for whoever must have seen them all."""
+    """Reads the kernel's events as they arrive, and on demand before a command is answered."""
 
     def __init__(
         self,
@@ -39,37 +40,19 @@ class Dispatcher:
         self._router = router
         self._evidence = evidence
         self.handled = 0
-        """How many events have been given to their owners."""
+        """How many events have been passed to their handlers."""
         self.catch_ups = 0
-        """How often `catch_up` was called, as it is for each request."""
-        self._owners: dict[str, Callable[[KernelEvent], None]] = {
-            "file": profiles.on_file,
-            "start_normal": profiles.on_life_cycle,
-            "anomaly_limit": profiles.on_life_cycle,
-            "tolerize_limit": profiles.on_life_cycle,
-            "pairs_absorbed": profiles.on_life_cycle,
-            "new_sequence": profiles.on_life_cycle,
-            "anomaly": self._on_flagged_call,
-            "rare_call": self._on_flagged_call,
-            "context": incidents.on_context,
-            "exec": incidents.on_exec,
-            "origin": baselines.on_origin,
-            "caller": self._on_caller,
-            "access": self._on_access,
-            "delay": responder.on_response,
-            "refuse_exec": responder.on_response,
-            "foreign_stop": responder.on_hold_changed,
-        }
+        """How many times `catch_up` has been called. Every request calls it."""
 
     def listen(self) -> None:
-        """From now on, wake for each event, and whenever the ring of recorded calls fills."""
+        """Have the event loop watch the perf buffers and the ring buffer of recorded calls."""
         loop = asyncio.get_running_loop()
         loop.add_reader(self._monitor.recorder.descriptor, self._on_chunks)
         for fd in self._monitor.buffers.descriptors():
             loop.add_reader(fd, self.drain)
 
     def renew_stale_buffers(self, lost: int) -> None:
-        """See that every CPU has working buffers. `lost` is the total of lost events."""
+        """Reopen the buffers if a CPU's may have stopped working. `lost` counts all lost events."""
         if self._monitor.buffers.are_stale(lost):
             for fd in self._monitor.buffers.descriptors():
                 asyncio.get_running_loop().remove_reader(fd)
@@ -77,11 +60,10 @@ class Dispatcher:
             self.listen()
 
     def drain(self) -> None:
-        """Give every event that is waiting to its owner."""
+        """Handle every waiting event. An exception in a handler loses only that event."""
         for record in self._monitor.buffers.in_order():
             try:
-                event = decode(record)
-                self._owners[event.kind](event)
+                self._handle(decode(record))
             except Exception as fault:
                 self._health.skip_event(fault)
             self.handled += 1
@@ -91,10 +73,10 @@ class Dispatcher:
         self._monitor.pool.supply_kernel()
 
     async def catch_up(self, hash_seconds: float = 0) -> None:
-        """Bring the daemon up to all that the kernel side has seen so far.
+        """Wait until the daemon has handled every event that the kernel has sent so far.
 
-        A new file's profile is final once the file is hashed, which takes as long as its disk
-        does. `hash_seconds` is how long to wait for that.
+        A new executable's profile is final only once the file is hashed, which a slow disk can
+        delay. `hash_seconds` is the longest time to wait for that.
         """
         self.catch_ups += 1
         self.drain()
@@ -103,17 +85,35 @@ class Dispatcher:
         if hash_seconds:
             await self._profiles.wait_for_hashes(hash_seconds)
 
-    def _on_flagged_call(self, event: KernelEvent) -> None:
-        self._incidents.on_flagged_call(event, self._baselines.whereabouts(event.origin))
-
-    def _on_caller(self, event: KernelEvent) -> None:
-        if event.runtime and event.uid == 0:
-            self._containers.expect(event)
-        self._incidents.on_caller(event)
-
-    def _on_access(self, event: KernelEvent) -> None:
-        self._baselines.on_access(event)
-        self._responder.on_access(event)
+    def _handle(self, event: events.Event) -> None:
+        match event:
+            case events.AccessEvent():
+                self._baselines.on_access(event)
+                self._responder.on_access(event)
+            case events.FlaggedCallEvent():
+                self._incidents.on_flagged_call(event, self._baselines.whereabouts(event.origin))
+            case events.CallerEvent():
+                if event.by_container_runtime and event.uid == 0:
+                    self._containers.expect(event)
+                self._incidents.on_caller(event)
+            case events.ContextEvent():
+                self._incidents.on_context(event)
+            case events.ExecEvent():
+                self._incidents.on_exec(event)
+            case events.OriginEvent():
+                self._baselines.on_origin(event)
+            case events.FileEvent():
+                self._profiles.on_file(event)
+            case events.LifeCycleEvent() | events.LimitEvent() | events.NewSequenceEvent():
+                self._profiles.on_life_cycle(event)
+            case events.DelayEvent():
+                self._responder.on_delay(event)
+            case events.ExecRefusalEvent():
+                self._responder.on_exec_refusal(event)
+            case events.HoldChangedEvent():
+                self._responder.on_hold_changed(event.pid)
+            case _:
+                assert_never(event)
 
     def _on_chunks(self) -> None:
         self._router.collect()

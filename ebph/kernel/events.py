@@ -1,47 +1,31 @@
-"""The kernel side's events, as values, and the buffers that they come through."""
+"""A type for each event that the BPF programs send. `decoding.py` makes them from bytes.
 
-import ctypes
-import os
-import sys
-from typing import NamedTuple
+A `time` is in nanoseconds since boot. A `ref` identifies a profile in the kernel. A `cgroup` is a
+path, which begins with `...` if only its innermost 16 names or 512 bytes were sent.
+"""
 
-from ebph.kernel.access_events import NewOrigin, SeenAccess, new_origin, seen_access
-from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS, locate
-from ebph.kernel.loader.buffers import PerfBuffers
-from ebph.kernel.loader.module import Module
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
 from ebph.model import rarity
+from ebph.model.baselines.access import Access
 from ebph.model.pairs import Window
-from ebph.recording.places import whole_path
-from ebph.text import CUT
-
-_HEAD, _FILE, _CONTEXT = (STRUCTS[name] for name in ("event_head", "file_event", "context_event"))
-_FILE_TEXT, _COMMAND_LINE = locate("file_event", "text"), locate("context_event", "command_line")
-_PLACE, _NAMES = (locate("program_event", f"place.{name}").start for name in ("kind", "names"))
-_MINOR_BITS = 20
-# Pages for each CPU. They are read in this order, so no event comes ahead of one that it builds on.
-_PAGES = {
-    "response_buffer": 64,
-    "access_buffer": 256,
-    "anomaly_buffer": 256,
-    "notice_buffer": 64,
-    "sequence_buffer": 64,
-}
-_TIME = locate("event_head", "time")
-_CALLER_CONTEXT = locate("caller_event", "context").start
 
 
 class Sighting(NamedTuple):
-    """Where the kernel saw a file executed. The paths are None if they were too long or deep."""
+    """Where an executed file was. Both paths are None beyond 64 names or 4,096 bytes."""
 
     path: str | None
+    """The path as the process sees it."""
     inner_path: str | None
+    """The path from the root of the file's own file system."""
     ctime: int
     trail: list[int]
-    """The keys by which a file that replaces it will find its profile."""
+    """The map keys under which a file that replaces this one will find this one's profile."""
     deleted: bool
-    """The file has no name left, so its paths may be another file's by now."""
+    """The file has been unlinked, so its paths may belong to another file by now."""
     launch_name: str
-    """What was given to exec, as far as it was read; empty if this was no exec."""
+    """The path that was passed to exec, possibly truncated. Empty if there was no exec."""
 
 
 class Context(NamedTuple):
@@ -51,15 +35,25 @@ class Context(NamedTuple):
     arguments: list[str]
     ancestors: list[tuple[int, str]]
     is_title: bool = False
-    """The process has written one text over its arguments."""
+    """The process has overwritten its arguments with a title, as setproctitle does."""
     arguments_cut: bool = False
+    """The command line was longer than 1,024 bytes, or could not be read."""
     ancestors_cut: bool = False
+    """The process has more than 8 ancestors."""
     root: tuple[int, int] | None = None
     """The device and inode of its root folder; None in a user or PID namespace of its own."""
 
 
-class KernelEvent(NamedTuple):
-    """One event, with `time` in nanoseconds since boot and `sequence` oldest first."""
+class Mark(NamedTuple):
+    """An entry in the kernel's cache of accesses: its index, and the tag that identifies it."""
+
+    place: int
+    tag: int
+
+
+@dataclass(slots=True)
+class ThreadEvent:
+    """The fields of every event that is about a thread. `ref` is the thread's profile."""
 
     time: int
     ref: int
@@ -67,128 +61,190 @@ class KernelEvent(NamedTuple):
     tid: int
     ppid: int
     uid: int
+
+
+# Profiles
+
+
+@dataclass(slots=True)
+class FileEvent(ThreadEvent):
+    """An executable was seen for the first time, or its name or metadata changed."""
+
+    sighting: Sighting
+
+
+@dataclass(slots=True)
+class LifeCycleEvent:
+    """A profile became normal, or added the pairs that it had learnt to its testing set."""
+
+    time: int
+    ref: int
+    kind: Literal["start_normal", "pairs_absorbed"]
+
+
+@dataclass(slots=True)
+class LimitEvent(ThreadEvent):
+    """A thread's anomalies exceeded the limit in the setting that `kind` names."""
+
+    kind: Literal["anomaly_limit", "tolerize_limit"]
+    lfc: int
+
+
+@dataclass(slots=True)
+class NewSequenceEvent(ThreadEvent):
+    """A call added pairs to its profile's training set."""
+
+    window: Window
+    call: int
+    missing: int
+    """Bit d - 1 is set if the pair at distance d was new."""
+    lfc: int
+
+
+# Findings, and the processes behind them
+
+
+@dataclass(slots=True)
+class FindingEvent(ThreadEvent):
+    """The fields of every event that can begin an incident."""
+
+    window: Window
+    """The thread's calls before the event, newest first."""
+    evidence: int
+    """The tag of the recording of the thread's calls from now on, or 0."""
+    earlier_evidence: int
+    """The tag of the thread's previous, less severe recording if this event ended it, or 0."""
+
+
+@dataclass(slots=True)
+class FlaggedCallEvent(FindingEvent):
+    """A sequence anomaly, which has `missing` pairs, or else a rare call."""
+
+    call: int
+    missing: int
+    """Bit d - 1 is set if the profile lacks the pair at distance d."""
     lfc: int
     rare: int
-    evidence: int
-    delay: int
-    enforced: int
-    lead_up: int
-    """The tag of the milder evidence that its thread gave until now, or 0."""
-    installs: int
-    """The thread of an anomaly or a rare call is the package manager's."""
-    runtime: int
-    """The thread of such a finding, or of a caller, is a container runtime's."""
-    missing: int
-    kind: str
-    sequence: list[int]
-    path: str = ""
-    """The cgroup of an anomaly, a rare call, a caller or an origin; or the program of an exec."""
-    sighting: Sighting | None = None
-    context: Context | None = None
-    starts_thread: bool = False
-    """The call is a clone that makes a thread, and no process."""
-    seen: SeenAccess | None = None
-    new_origin: NewOrigin | None = None
-    origin: int = 0
-    """That of the thread of an anomaly or a rare call."""
-    record: bytes = b""
-    """The bytes of an access, in which it takes a fraction of the room while it waits."""
-
-    @property
-    def window(self) -> Window:
-        """The calls before the last one of `sequence`."""
-        return tuple(self.sequence[-2::-1])
+    """How many of the thread's last 128 calls were rare."""
+    origin: int
+    cgroup: str
+    starts_thread: bool
+    """The call is a clone that creates a thread rather than a process."""
+    by_package_manager: bool
+    by_container_runtime: bool
 
     @property
     def score(self) -> int:
-        """The LFC and the count of rare calls, weighed into one number."""
+        """The LFC and the count of rare calls, combined into one number."""
         return rarity.score(self.lfc, self.rare)
 
 
-_COPIED = KernelEvent._fields[: KernelEvent._fields.index("kind")]
+@dataclass(slots=True)
+class ExecEvent(FindingEvent):
+    """A thread with recent anomalies ran a program."""
+
+    program: str
 
 
-def _path(names: bytes) -> str:
-    return "/" + "/".join(os.fsdecode(names).split("\0")[-2::-1])
+@dataclass(slots=True)
+class ContextEvent(ThreadEvent):
+    """Describes the process after a flagged call or an exec, in case it exits at once."""
+
+    context: Context
 
 
-def _padded(struct: type[ctypes.Structure], record: bytes) -> ctypes.Structure:
-    return struct.from_buffer_copy(record.ljust(ctypes.sizeof(struct), b"\0"))
+@dataclass(slots=True)
+class CallerEvent(ThreadEvent):
+    """Describes the process before an access, at most once a second for each thread."""
+
+    cgroup: str
+    context: Context
+    by_container_runtime: bool
 
 
-def _sighting(record: bytes, length: int) -> Sighting:
-    event = _padded(_FILE, record)
-    text = record[_FILE_TEXT.start :][:length]
-    trail = [key for key in (event.lineage.place, event.lineage.inode) if key]
-    deleted = event.ctime == CONSTANTS["CTIME_DELETED"]
-    if event.truncated:
-        return Sighting(None, None, event.ctime, trail, deleted, "")
-    path, inner_path = _path(text[event.name_end :]), _path(text[: event.inner_end])
-    name = os.fsdecode(text[event.inner_end : event.name_end - 1])
-    return Sighting(path, inner_path, event.ctime, trail, deleted, name)
+@dataclass(slots=True)
+class AccessEvent(FindingEvent):
+    """A thread made an access that was not in the kernel's cache."""
+
+    lfc: int
+    access: Access
+    origin: int
+    rate: int
+    """Which of the origin's rate limits applied: the one for its kind, or for possible secrets."""
+    mark: Mark
+    siblings: Mark | None
+    """The cache entry that would cover all similar files in the same folder."""
+    refusal: str | None
+    """`audit` or `enforce`, if the thread ran a program that its locked baseline does not list."""
+    named_call: str | None
+    """The call, such as `chmod`, if it took a path and returned no file descriptor."""
+    by_ring: bool
+    """The access was an io_uring request rather than a system call."""
+    target: str | None
+    """The target of a new link, as the process gave it. Beyond 254 bytes it ends in `...`."""
+    record: bytes
+    """The event's bytes. A queue keeps these, since they take far less memory."""
+    caller: CallerEvent | None = None
+    """Set by the daemon when it queues the access, since the process may exec in the meantime."""
 
 
-def _context(record: bytes) -> Context:
-    event = _padded(_CONTEXT, record)
-    text, is_cut = record[_COMMAND_LINE][: event.head.text_length], bool(event.head.text_cut)
-    if event.has_title:  # what follows its end is the environment
-        text, ended, _ = text.partition(b"\0")
-        is_cut = is_cut and not ended
-    arguments = os.fsdecode(text.rstrip(b"\0")).split("\0")
-    is_title = len(arguments) == 1 and bool(event.has_title or text.endswith(b"\0\0"))
-    arguments[-1] += CUT if is_cut else ""
-    line = event.ancestors
-    (_, comm), *ancestors = [(each.pid, os.fsdecode(each.comm)) for each in line if each.pid]
-    device = os.makedev(*divmod(event.root_device, 1 << _MINOR_BITS))
-    root = None if event.nested else (device, event.root_inode)
-    return Context(comm, arguments, ancestors, is_title, is_cut, bool(event.more_ancestors), root)
+@dataclass(slots=True)
+class OriginEvent(ThreadEvent):
+    """The kernel created an origin. The other fields describe the origin's first process."""
+
+    cgroup: str
+    context: Context
+    origin: int
+    previous: int
+    """The origin that the process had before."""
+    cause: str
+    """`start`, `move`, `login` or `exec`: see `enum cause` in bpf/shared/access.h."""
+    program: str
+    is_script: bool
+    folder: str
+    """The working directory."""
 
 
-def _program(record: bytes) -> str:
-    """The program of an exec. A path that fills its room may be cut, so the kernel's is used."""
-    event = _padded(STRUCTS["program_event"], record)
-    given, place = os.fsdecode(event.given), record[_PLACE : _NAMES + event.place.length]
-    if len(event.given) == CONSTANTS["NAME_BYTES"] - 1:
-        given = CUT
-    return whole_path(given, os.fsdecode(place))
+# Responses
 
 
-def time_of(record: bytes) -> int:
-    """The time of an event, from its bytes."""
-    return int.from_bytes(record[_TIME], sys.byteorder)
+@dataclass(slots=True)
+class DelayEvent(ThreadEvent):
+    """A process was stopped for a while, or in audit mode would have been."""
+
+    lfc: int
+    enforced: bool
+    milliseconds: int
 
 
-def decode(record: bytes) -> KernelEvent:
-    """An event from its bytes."""
-    head = _HEAD.from_buffer_copy(record)
-    kind, length = ENUMS["event"][head.kind], head.text_length
-    fields = {name: getattr(head, name) for name in _COPIED}
-    text = record[ctypes.sizeof(_HEAD) :][:length]
-    if kind == "file":
-        fields["sighting"] = _sighting(record, length)
-    elif kind == "context":
-        fields["context"] = _context(record)
-    elif kind == "access":
-        fields["seen"], fields["record"] = seen_access(record, length), record
-    elif kind in ("exec", "refuse_exec"):
-        fields["path"] = _program(record)
-    else:
-        fields["path"] = (CUT if head.text_cut else "") + _path(text)
-        fields["starts_thread"], fields["origin"] = bool(head.starts_thread), head.origin
-        if kind in ("caller", "origin"):
-            fields["context"] = _context(record[_CALLER_CONTEXT:])
-        if kind == "origin":
-            fields["new_origin"] = new_origin(record)
-    sequence = [call for call in (*head.window.calls[::-1], head.call) if call]
-    return KernelEvent(kind=kind, sequence=sequence, **fields)
+@dataclass(slots=True)
+class ExecRefusalEvent(ThreadEvent):
+    """An exec was refused because of the thread's LFC, or in audit mode would have been."""
+
+    lfc: int
+    enforced: bool
+    program: str
 
 
-class Buffers(PerfBuffers):
-    """The perf buffers that carry events."""
+@dataclass(slots=True)
+class HoldChangedEvent:
+    """A hold changed: someone else also stopped the process, or it stopped with its held child."""
 
-    def __init__(self, module: Module) -> None:
-        super().__init__(module, _PAGES)
+    pid: int
 
-    def in_order(self) -> list[bytes]:
-        """Take the waiting events, in order of time, as bytes for `decode`."""
-        return sorted(self.read(), key=time_of)
+
+Event = (
+    FileEvent
+    | LifeCycleEvent
+    | LimitEvent
+    | NewSequenceEvent
+    | FlaggedCallEvent
+    | ExecEvent
+    | ContextEvent
+    | CallerEvent
+    | AccessEvent
+    | OriginEvent
+    | DelayEvent
+    | ExecRefusalEvent
+    | HoldChangedEvent
+)

@@ -1,4 +1,4 @@
-"""The running kernel side, put together."""
+"""Loads the BPF programs, and holds the objects through which the daemon uses them."""
 
 import ctypes
 import secrets
@@ -13,8 +13,8 @@ from ebph.kernel import program
 from ebph.kernel.accesses import Accesses, functions
 from ebph.kernel.commands import Commands
 from ebph.kernel.control import open_control, write_settings
+from ebph.kernel.decoding import Buffers
 from ebph.kernel.enforcement import Enforcement
-from ebph.kernel.events import Buffers
 from ebph.kernel.layout import CONSTANTS, STRUCTS, column
 from ebph.kernel.loader import host
 from ebph.kernel.loader.compiler import compile_source
@@ -29,10 +29,11 @@ from ebph.settings.fields import Settings
 
 _COUNTERS = [field[0] for field in STRUCTS["counters"]._fields_ if field[0] != "padding"]
 _CLOCK_STEP = 500_000_000
+"""Nanoseconds. A smaller change of the wall clock is ignored, so event times stay steady."""
 
 
 class Watched(NamedTuple):
-    """A thread in scope. Its ref is 0, or no longer valid, if it has no profile."""
+    """A monitored thread. If it has no profile, its `ref` is 0 or no longer valid."""
 
     tid: int
     pid: int
@@ -44,7 +45,7 @@ class Watched(NamedTuple):
     origin: int
 
 
-# Where `struct thread` has each field of Watched or of `in_use`. `tid` is its key.
+# The path in `struct thread` of each field that `threads` and `in_use` read. `tid` is the map key.
 _THREAD_FIELDS = {
     "pid": "pid",
     "ref": "hot.ref",
@@ -58,12 +59,12 @@ _THREAD_FIELDS = {
 
 
 def boot_time() -> int:
-    """The kernel side's clock, in nanoseconds: it never steps, and runs on through a suspend."""
+    """The BPF programs' clock, in nanoseconds. It never jumps, and it counts time in suspend."""
     return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
 
 
 class Monitor:
-    """Compiles and loads the kernel side. Nothing is watched until `track_processes`."""
+    """Compiles and loads the BPF programs. Nothing is monitored until `track_processes`."""
 
     def __init__(self, settings: Settings, scope: program.Scope, cache: Path) -> None:
         kretprobe = settings.hooks == "full" and host.has_kprobes()
@@ -105,11 +106,11 @@ class Monitor:
         self.profiles = Profiles(module, control, self.pool, self.commands)
 
     def configure(self, settings: Settings) -> None:
-        """Put the settings that the kernel side uses in force."""
+        """Pass the settings to the BPF programs."""
         write_settings(self._control, settings)
 
     def follow_clock(self) -> None:
-        """Take note of a step of the wall clock."""
+        """Update `wall_offset` if the wall clock has jumped."""
         before, wall, after = boot_time(), time.time_ns(), boot_time()
         offset = wall - after
         if abs(offset - self._control.wall_offset) > _CLOCK_STEP + after - before:
@@ -117,11 +118,11 @@ class Monitor:
 
     @property
     def wall_offset(self) -> int:
-        """Wall time less boot time, in nanoseconds."""
+        """Wall time minus boot time, in nanoseconds."""
         return self._control.wall_offset
 
     def wall_time(self, boot_nanoseconds: int) -> float:
-        """An event's time, in seconds since the epoch."""
+        """Convert an event's time to seconds since the epoch."""
         return round(float(boot_nanoseconds + self._control.wall_offset) / 1e9, 6)
 
     @property
@@ -131,14 +132,14 @@ class Monitor:
 
     @property
     def under(self) -> int:
-        """The PID given to --under while that process lives, and then 0."""
+        """The PID given to --under, or 0 if there was none or that process has exited."""
         return self._control.scope.under
 
     def track_processes(self) -> None:
         """Follow forks, execs and exits, from now until the daemon ends."""
         self.pool.supply_kernel()
         copies = CONSTANTS["HOOK_COPIES"] if self._preemptible else 1
-        if not self.sees_every_call:  # these take long to attach, and so stay through a pause
+        if not self.sees_every_call:  # these are slow to attach, so `pause` leaves them attached
             self.hooks.attach_group("fexit", list(chain(*functions.hooks())), "on_access_call")
         elif self._preemptible:
             for hook, function in PREEMPTION_HOOKS.items():
@@ -153,12 +154,12 @@ class Monitor:
                 if hook not in self.hooks.attached:
                     self.hooks.attach(hook, function)
             except UnfitError:
-                if hook != KRETPROBE:  # the tracepoint stands in
+                if hook != KRETPROBE:  # without the kretprobe, a tracepoint does its job
                     raise
         self._control.scope.monitoring = True
 
     def pause(self) -> None:
-        """Stop counting calls, at no further cost to them. Counters become exact."""
+        """Detach the hooks on calls, and flush each thread's pending count to its profile."""
         self._control.scope.monitoring = False
         for hook in reversed(self._call_hooks):
             self.hooks.detach(hook)
@@ -166,7 +167,7 @@ class Monitor:
             self.commands.send("pause", thread.tid)
 
     def threads(self) -> list[Watched]:
-        """Every thread in scope."""
+        """Every monitored thread."""
         threads: list[Watched] = []
         for keys, values in self._threads.batches(4):
             if keys:
@@ -177,7 +178,7 @@ class Monitor:
         return threads
 
     def in_use(self, field: Literal["ref", "origin", "evidence", "session"]) -> set[int]:
-        """The values that threads in scope have in one field. It is quicker than `threads`."""
+        """The values of one field across all monitored threads. Faster than `threads`."""
         batches = (values for keys, values in self._threads.batches(4) if keys)
         return set().union(*(column(it, "thread", _THREAD_FIELDS[field]) for it in batches))
 
@@ -187,5 +188,5 @@ class Monitor:
 
 
 def release_memory() -> None:
-    """Give back to the system what the allocator holds and does not use."""
+    """Return the allocator's free memory to the operating system."""
     native("malloc_trim", ctypes.c_int, ctypes.c_size_t)(0)

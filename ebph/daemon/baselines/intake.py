@@ -9,7 +9,8 @@ from ebph.daemon.baselines.judging import Judge
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Health
 from ebph.kernel.accesses import Accesses
-from ebph.kernel.events import Context, KernelEvent, decode, time_of
+from ebph.kernel.decoding import decode_access, time_of
+from ebph.kernel.events import AccessEvent, CallerEvent
 from ebph.kernel.monitor import boot_time
 from ebph.model.baselines.signs import RULED_KINDS
 from ebph.model.workloads.lanes import Lanes
@@ -25,8 +26,7 @@ class _Arrival(NamedTuple):
     """What held of an access's origin and process when it arrived, and may not in its turn."""
 
     binding: Binding
-    cgroup: str
-    context: Context | None
+    caller: CallerEvent | None
 
 
 class Intake:
@@ -52,17 +52,18 @@ class Intake:
         self._at_once = _AT_ONCE
         self._lanes = Lanes[_Arrival](_MAX_WAITING, _MODEST_LANE)
         self._recordings = incidents.awaited_evidence
-        self.unbound: deque[KernelEvent] = deque()
+        self.unbound: deque[AccessEvent] = deque()
         """Accesses whose origin is awaited, or whose origin's event is on another CPU or lost."""
 
-    def on_access(self, event: KernelEvent) -> None:
+    def on_access(self, event: AccessEvent) -> None:
         """Have an access judged, now or later."""
         self._incidents.hold_evidence(event.evidence)
         if self._admit(event):
             return
         if len(self.unbound) < _MAX_WAITING:
             self._recordings[event.evidence] += 1
-            self.unbound.append(self._incidents.with_caller(event))
+            event.caller = self._incidents.caller_of(event)
+            self.unbound.append(event)
         else:
             self._miss(event)
 
@@ -88,15 +89,13 @@ class Intake:
         while any(time_of(record) < now for record in self._lanes.firsts()):
             await asyncio.sleep(0)
 
-    def _admit(self, event: KernelEvent) -> bool:
+    def _admit(self, event: AccessEvent) -> bool:
         """Judge an access or put it in its lane, unless its origin is not bound."""
-        seen = event.seen
-        assert seen
-        if not (binding := self._catalog.bindings.get(seen.origin)) or binding.is_awaited:
+        if not (binding := self._catalog.bindings.get(event.origin)) or binding.is_awaited:
             return False
-        lane = seen.origin, seen.rate
+        lane = event.origin, event.rate
         # A response to a run is counted in its incident right after this.
-        if seen.refusal or (self._at_once > 0 and lane not in self._lanes):
+        if event.refusal or (self._at_once > 0 and lane not in self._lanes):
             self._at_once -= 1
             self._have_judged(event, binding)
         elif self._lanes.add(lane, event.record, self._arrival(event, binding)):
@@ -105,45 +104,43 @@ class Intake:
                 asyncio.get_running_loop().call_soon(self._take_turns)
         else:
             self._miss(event, binding)
-            self._judge.missed(seen.access, binding)
+            self._judge.missed(event.access, binding)
         return True
 
-    def _have_judged(self, event: KernelEvent, binding: Binding) -> None:
+    def _have_judged(self, event: AccessEvent, binding: Binding) -> None:
         """Judge an access. If that fails, it is judged when it comes again."""
         try:
             self._judge.judge(event, binding)
         except Exception as fault:
-            assert event.seen
-            self._accesses.forget(event.seen.mark)
+            self._accesses.forget(event.mark)
             self._health.skip_event(fault)
 
-    def _is_awaited(self, event: KernelEvent) -> bool:
-        return bool(event.seen and event.seen.origin in self._catalog.bindings)
+    def _is_awaited(self, event: AccessEvent) -> bool:
+        return event.origin in self._catalog.bindings
 
-    def _arrival(self, event: KernelEvent, binding: Binding) -> _Arrival:
-        whole = self._incidents.with_caller(event)
-        return _Arrival(binding, whole.path, whole.context)
+    def _arrival(self, event: AccessEvent, binding: Binding) -> _Arrival:
+        return _Arrival(binding, self._incidents.caller_of(event))
 
     def _take_turns(self) -> None:
         try:
             for _ in range(min(len(self._lanes), _TURNS_IN_A_SLICE)):
-                record, (binding, cgroup, context) = self._lanes.take()
-                event = decode(record)._replace(path=cgroup, context=context)
+                record, (binding, caller) = self._lanes.take()
+                event = decode_access(record)
+                event.caller = caller
                 self._release_recording(event)
                 self._have_judged(event, binding)
         finally:
             if self._lanes:
                 asyncio.get_running_loop().call_soon(self._take_turns)
 
-    def _release_recording(self, event: KernelEvent) -> None:
+    def _release_recording(self, event: AccessEvent) -> None:
         self._recordings[event.evidence] -= 1
         if not self._recordings[event.evidence]:
             del self._recordings[event.evidence]
 
-    def _miss(self, event: KernelEvent, binding: Binding | None = None) -> None:
-        assert event.seen
-        self._accesses.forget(event.seen.mark)
-        kind, workload = event.seen.access.kind, binding.workload if binding else None
+    def _miss(self, event: AccessEvent, binding: Binding | None = None) -> None:
+        self._accesses.forget(event.mark)
+        kind, workload = event.access.kind, binding.workload if binding else None
         if (
             kind in RULED_KINDS
             or not workload

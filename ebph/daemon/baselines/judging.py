@@ -10,8 +10,7 @@ from ebph.daemon.incidents import Incidents, Whereabouts
 from ebph.daemon.outputs import Outputs, thread_fields
 from ebph.daemon.pacing import paced
 from ebph.daemon.profiles import Profiles, name_if_known
-from ebph.kernel.access_events import Mark
-from ebph.kernel.events import KernelEvent
+from ebph.kernel.events import AccessEvent, Mark
 from ebph.kernel.monitor import Monitor
 from ebph.model.baselines import signs
 from ebph.model.baselines.access import Access, way_of
@@ -125,48 +124,46 @@ class Judge:
             if workload.baseline.status(access.kind) != before:
                 self._catalog.instruct(workload)
 
-    def judge(self, event: KernelEvent, binding: Binding) -> None:
+    def judge(self, event: AccessEvent, binding: Binding) -> None:
         """Learn, report or count an access, given what its origin is bound to."""
-        seen, now = event.seen, self._monitor.wall_time(event.time)
-        assert seen
+        now = self._monitor.wall_time(event.time)
         workload = binding.workload
         # A program that ebpH itself refused is judged as it would have run.
-        attempted = seen.access._replace(refused=False) if seen.refusal else seen.access
+        attempted = event.access._replace(refused=False) if event.refusal else event.access
         if not (access := _to_be_judged(attempted, binding)):
-            self._accesses.settle(seen.mark)
+            self._accesses.settle(event.mark)
             return
-        if access.kind == "run" and not (seen.access.refused or binding.container):
+        if access.kind == "run" and not (event.access.refused or binding.container):
             self._programs.meet(event, access, workload.baseline.name if workload else None)
         if not workload:
             rule = signs.first_minute(access, is_login=True)
             if rule and not self._is_muted(event, None, access):
                 number = self._report(event, binding, access, Verdict("new", rule.severity, rule))
-                self._count_from_now(seen.mark, _Counted(None, access, number))
+                self._count_from_now(event.mark, _Counted(None, access, number))
             return
         if signs.is_log_rotation(self._program_of(event), event.uid, access):
-            self._accesses.forget(seen.mark)  # another program may make the same access
+            self._accesses.forget(event.mark)  # another program may make the same access
             return
         baseline = workload.baseline
         verdict = baseline.meet(access, now)
         if verdict.outcome in ("new", "repeat", "alike"):
             self._judge_departure(event, binding, baseline, access, verdict)
             return
-        self._accesses.settle(seen.mark)
-        if verdict.covers_siblings and seen.siblings:
-            self._accesses.cover(seen.siblings)
+        self._accesses.settle(event.mark)
+        if verdict.covers_siblings and event.siblings:
+            self._accesses.cover(event.siblings)
         if verdict.outcome == "unchecked" and access.kind not in ("run", "write"):
             self._catalog.instruct(workload)
 
     def _judge_departure(
         self,
-        event: KernelEvent,
+        event: AccessEvent,
         binding: Binding,
         baseline: Baseline,
         access: Access,
         verdict: Verdict,
     ) -> None:
         """Count a departure in the open incident that tells of it. If there is none, report it."""
-        assert event.seen
         number = baseline.incident_of(access)
         while verdict.outcome != "new" and not self._incidents.is_open(number):
             baseline.forget(access)
@@ -181,7 +178,7 @@ class Judge:
             return
         else:
             number = self._report(event, binding, access, verdict)
-        self._count_from_now(event.seen.mark, _Counted(baseline, access, number))
+        self._count_from_now(event.mark, _Counted(baseline, access, number))
 
     def _count_from_now(self, mark: Mark, counted: _Counted) -> None:
         self._counted[mark] = counted
@@ -191,44 +188,42 @@ class Judge:
             del self._counted[oldest]
             self._accesses.forget(oldest)
 
-    def _program_of(self, event: KernelEvent) -> str | None:
+    def _program_of(self, event: AccessEvent) -> str | None:
         entry = self._profiles.entry_for(event.ref)
         return entry.executable.path if entry else None
 
-    def _is_muted(self, event: KernelEvent, workload: str | None, access: Access) -> bool:
-        assert event.seen
+    def _is_muted(self, event: AccessEvent, workload: str | None, access: Access) -> bool:
         mute = self._outputs.mutes.silencing(self._program_of(event), workload, access.kind)
         if mute and mute.subject.program:
-            self._accesses.forget(event.seen.mark)  # another program may make the same access
+            self._accesses.forget(event.mark)  # another program may make the same access
         if mute:
             self._muted.add(workload)
         return bool(mute)
 
     def _news(
-        self, event: KernelEvent, baseline: Baseline | None, access: Access, verdict: Verdict
+        self, event: AccessEvent, baseline: Baseline | None, access: Access, verdict: Verdict
     ) -> NewAccess:
         """An access as its incident tells it."""
-        seen, now = event.seen, self._monitor.wall_time(event.time)
-        assert seen
+        now = self._monitor.wall_time(event.time)
         is_watched = baseline and baseline.status(access.kind) in ("watching", "locked")
         is_shell = verdict.rule is signs.EXEC_SHELL  # it may have been entered by others before
         return NewAccess(
             access.kind,
             access.object,
             verdict.severity,
-            seen.access.refused,
+            event.access.refused,
             verdict.rule.phrase if verdict.rule else None,
             baseline.history(access.kind, now)
             if baseline and is_watched and not is_shell
             else None,
-            way_of(access, seen.named_call),
-            by_ring=seen.by_ring,
-            target=seen.target and valid_unicode(seen.target),
+            way_of(access, event.named_call),
+            by_ring=event.by_ring,
+            target=event.target and valid_unicode(event.target),
             lacked_rights=access.refused,
         )
 
     def _report(
-        self, event: KernelEvent, binding: Binding, access: Access, verdict: Verdict
+        self, event: AccessEvent, binding: Binding, access: Access, verdict: Verdict
     ) -> int:
         """Put an access in an incident and in the logs, and return the incident's ID."""
         baseline = binding.workload.baseline if binding.workload else None

@@ -21,7 +21,7 @@ from ebph.daemon.profiles import Profiles
 from ebph.daemon.workers import PATH_SECONDS, finishes, succeeds
 from ebph.errors import EbphError
 from ebph.kernel.accesses import LAUNCHER
-from ebph.kernel.events import KernelEvent
+from ebph.kernel.events import AccessEvent, OriginEvent
 from ebph.kernel.monitor import Monitor, boot_time
 from ebph.kernel.program import Scope
 from ebph.model.baselines import signs
@@ -107,13 +107,13 @@ class Baselines:
 
     # Kernel events
 
-    def on_origin(self, event: KernelEvent) -> None:
+    def on_origin(self, event: OriginEvent) -> None:
         """Name an origin that the kernel side has made."""
         self._placer.on_origin(event)
         self._new_origins += 1
         self._intake.retry_unbound()
 
-    def on_access(self, event: KernelEvent) -> None:
+    def on_access(self, event: AccessEvent) -> None:
         """Learn or report a first sighting."""
         self._intake.on_access(event)
 

@@ -14,7 +14,7 @@ from ebph.host.cgroups import cgroup_of, only_root_writes
 from ebph.host.holdings import present_accesses
 from ebph.host.workloads import Belonging, Standing, standing_of, survey
 from ebph.kernel.accesses import LAUNCHER, UNKNOWN
-from ebph.kernel.events import KernelEvent
+from ebph.kernel.events import OriginEvent
 from ebph.kernel.monitor import Monitor, Watched, boot_time
 from ebph.kernel.program import Scope
 from ebph.model.baselines.access import Access
@@ -62,27 +62,28 @@ class Placer:
         self.origins_kept = self._origins.room // 8
         """The kernel side keeps this many origins, even idle. The rest is room for bursts."""
 
-    def on_origin(self, event: KernelEvent) -> None:
+    def on_origin(self, event: OriginEvent) -> None:
         """Bind an origin that the kernel side has just made."""
-        news, catalog = event.new_origin, self._catalog
-        assert news and event.context
-        arguments = [news.program] if news.is_script else event.context.arguments
-        first_program = tree_name(news.program, arguments, news.folder)
-        place = place_of(event.path, only_root_writes) if event.path != self._top_cgroup else None
+        catalog = self._catalog
+        arguments = [event.program] if event.is_script else event.context.arguments
+        first_program = tree_name(event.program, arguments, event.folder)
+        place = (
+            place_of(event.cgroup, only_root_writes) if event.cgroup != self._top_cgroup else None
+        )
         # Not only a container's own cgroup has its ID: so do its monitor's and its health checks'.
-        lasts_with = next(iter(LONG_ID.findall(event.path)), None)
-        if news.cause == "login" or (place and place.kind == "login"):
-            catalog.bind(news.origin, Binding(None, is_login=True))
+        lasts_with = next(iter(LONG_ID.findall(event.cgroup)), None)
+        if event.cause == "login" or (place and place.kind == "login"):
+            catalog.bind(event.origin, Binding(None, is_login=True))
         elif place and place.kind == "unit":
             workload = catalog.named(place.name, "unit")
-            catalog.bind(news.origin, Binding(workload, lasts_with=lasts_with))
+            catalog.bind(event.origin, Binding(workload, lasts_with=lasts_with))
         elif place:
             binding = self._binding_in(place.name, event)
-            self.in_containers.place(news.origin, binding, first_program)
-        elif news.cause == "start":
-            catalog.bind(news.origin, Binding(catalog.named(first_program, "tree", event.uid)))
+            self.in_containers.place(event.origin, binding, first_program)
+        elif event.cause == "start":
+            catalog.bind(event.origin, Binding(catalog.named(first_program, "tree", event.uid)))
         else:
-            catalog.bind_like(news.origin, news.previous, lasts_with)
+            catalog.bind_like(event.origin, event.previous, lasts_with)
 
     async def adopt(self, threads: list[Watched], remembered: dict[int, str]) -> list[Access]:
         """Place the threads that have no origin, or one whose announcement was lost.
@@ -159,15 +160,14 @@ class Placer:
             workload.baseline.seed(access, time.time())
         return [access for access in accesses if access.kind == "run"]
 
-    def _binding_in(self, name: str, event: KernelEvent) -> Binding:
+    def _binding_in(self, name: str, event: OriginEvent) -> Binding:
         """The binding of a new origin in the container with an ID, but for its workload."""
-        news, container = event.new_origin, self._containers.of(event.path) or Container(name)
-        assert news and event.context
-        previous = self._catalog.bindings.get(news.previous)
+        container = self._containers.of(event.cgroup) or Container(name)
+        previous = self._catalog.bindings.get(event.previous)
         if previous and previous.container and previous.container.id == name:
             visit = previous.visit  # it has only moved within, perhaps by a runtime that runs there
-        elif news.cause == "exec":
-            visit = Visit(news.program, event.context.arguments, news.is_script)
+        elif event.cause == "exec":
+            visit = Visit(event.program, event.context.arguments, event.is_script)
         else:
             visit = None
         return Binding(None, container, visit, lasts_with=name)

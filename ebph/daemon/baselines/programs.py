@@ -8,7 +8,7 @@ from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.workers import Worker
 from ebph.host.packages import is_packaged
-from ebph.kernel.events import KernelEvent
+from ebph.kernel.events import AccessEvent
 from ebph.kernel.monitor import Monitor
 from ebph.model.baselines.access import Access
 from ebph.model.workloads.programs import KnownPrograms
@@ -36,7 +36,7 @@ class NewPrograms:
         """Take up new settings."""
         self._wait = round(settings.baseline_wait * 1e9)
 
-    def meet(self, event: KernelEvent, run: Access, workload: str | None) -> None:
+    def meet(self, event: AccessEvent, run: Access, workload: str | None) -> None:
         """Take in a program that was run."""
         if not self.known.meet(run.object, event.uid, time.time_ns(), self._wait):
             return

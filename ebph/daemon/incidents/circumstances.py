@@ -7,7 +7,7 @@ from typing import cast
 from ebph.daemon.containers import Container
 from ebph.daemon.incidents.callers import LOST_CONTEXT, process_fields
 from ebph.daemon.profiles import Entry
-from ebph.kernel.events import Context, KernelEvent
+from ebph.kernel.events import Context, FindingEvent
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.calls import name_of
 from ebph.model.incident import Incident, Lesson
@@ -57,7 +57,8 @@ class Circumstances:
     profile: ProfileName
     entry: Entry | None
     """Its file may be hashed after the incident has begun. An access may have no profile."""
-    first: KernelEvent
+    first: FindingEvent
+    cgroup: str
     context: Context | None = None
     baseline: Baseline | None = None
     container: Container | None = None
@@ -81,7 +82,7 @@ class Circumstances:
     def record(self, incident: Incident, wall_offset: int) -> StoredIncident:
         """All that is known of the incident, as it is stored."""
         context = self.context or LOST_CONTEXT
-        process = process_fields(self.first, context, self.container, self._user)
+        process = process_fields(self.first, self.cgroup, context, self.container, self._user)
         self._user = process["user"] if self.context else None
         comm, profile = valid_unicode(context.comm), self.profile
         if not self.entry:
@@ -97,7 +98,7 @@ class Circumstances:
         cut = {
             "cmdline": context.arguments_cut,
             "ancestry": context.ancestors_cut,
-            "cgroup": self.first.path.startswith(CUT),
+            "cgroup": self.cgroup.startswith(CUT),
             "recordings": self._recordings_cut,
         }
         own = incident.lessons.get(self.entry, _NO_LESSON)
@@ -116,7 +117,7 @@ class Circumstances:
             "accepted": None,
             "recordings": list(self.recordings),
             "upgrades": list(self.upgrades),
-            "lead_up": [name_of(call) for call in self._calls_before(incident)],
+            "lead_up": [name_of(call) for call in reversed(self.first.window)],
             "marks": [(tid, round((time + wall_offset) / 1e9, 6)) for tid, time in incident.marks],
             "pairs": named(own.pairs),
             "trigrams": sorted(own.trigrams),
@@ -124,9 +125,6 @@ class Circumstances:
             "refused": _only_refused(incident),
             "closure": None,
         }
-
-    def _calls_before(self, incident: Incident) -> list[int]:
-        return self.first.sequence[:-1] if incident.first.call else self.first.sequence
 
     def _about_upgrades(self) -> str:
         if not self.upgrades:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ebph.daemon.incidents.circumstances import program_key
 from ebph.daemon.profiles import Entry
-from ebph.kernel.events import KernelEvent
+from ebph.kernel.events import AccessEvent, FlaggedCallEvent, ThreadEvent
 from ebph.kernel.monitor import Monitor
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.incident import Habits, Source, Surroundings, known_calls
@@ -28,10 +28,10 @@ class Whereabouts(NamedTuple):
 
 
 def _surroundings(
-    event: KernelEvent, where: Whereabouts, program: str, *, is_first: bool
+    event: ThreadEvent, where: Whereabouts, program: str, *, is_first: bool
 ) -> Surroundings:
     baseline = where.baseline
-    if event.runtime:
+    if isinstance(event, FlaggedCallEvent) and event.by_container_runtime:
         name = baseline.name if baseline else None
         return Surroundings(name, is_attended=True, is_service_manager=True)
     if baseline and where.is_login:
@@ -42,7 +42,7 @@ def _surroundings(
     return Surroundings(
         baseline.name,
         set(baseline.kinds_that_are("watching")),
-        is_attended=bool(event.installs),
+        is_attended=isinstance(event, FlaggedCallEvent) and event.by_package_manager,
         is_helper=not is_first,
     )
 
@@ -60,22 +60,29 @@ class Sources:
         """Let go of what has been read of testing sets."""
         self._habits.clear()
 
-    def begins_workload(self, event: KernelEvent) -> bool:
+    def begins_workload(self, event: ThreadEvent) -> bool:
         """Whether an event's process is a child of PID 1 or of the `--under` process."""
         return event.ppid == self._top
 
     def of(
-        self, event: KernelEvent, entry: Entry | None, names: ProfileName, where: Whereabouts
+        self,
+        event: FlaggedCallEvent | AccessEvent,
+        cgroup: str,
+        entry: Entry | None,
+        names: ProfileName,
+        where: Whereabouts,
     ) -> Source:
-        """The source of a flagged call or an access, whose event has its cgroup as its `path`."""
-        container = next(containers_in(event.path), None)
+        """The source of a flagged call or an access."""
+        container = next(containers_in(cgroup), None)
         is_namesake = where.baseline is not None and where.baseline.name == names["path"]
         is_first = is_namesake or self.begins_workload(event)
         return Source(
             entry,
             program_key(names["path"], names["key"], container),
             event.uid,
-            self._habits_of(entry.ref) if entry and not event.seen else Habits(),
+            self._habits_of(entry.ref)
+            if entry and isinstance(event, FlaggedCallEvent)
+            else Habits(),
             _surroundings(event, where, names["path"], is_first=is_first),
         )
 

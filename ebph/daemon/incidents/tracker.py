@@ -19,7 +19,16 @@ from ebph.daemon.profiles import Entry, Profiles, name_if_known
 from ebph.daemon.recordings import EvidenceRecorder
 from ebph.daemon.workers import DISK_SECONDS, within
 from ebph.errors import EbphError
-from ebph.kernel.events import KernelEvent
+from ebph.kernel.events import (
+    AccessEvent,
+    CallerEvent,
+    Context,
+    ContextEvent,
+    ExecEvent,
+    FindingEvent,
+    FlaggedCallEvent,
+    ThreadEvent,
+)
 from ebph.kernel.monitor import Monitor, boot_time
 from ebph.model.grouping import END_AFTER_QUIET, Grouping, Placed, Report
 from ebph.model.incident import FlaggedCall, NewAccess, Severity
@@ -34,13 +43,13 @@ _EARLIER_SECONDS = 3600
 _MAX_EARLIER = 5
 
 
-def _moment(event: KernelEvent) -> FlaggedCall:
+def _moment(event: ThreadEvent) -> FlaggedCall:
     return FlaggedCall(event.time, event.pid, event.tid, event.ppid)
 
 
-def _flagged(event: KernelEvent) -> FlaggedCall:
+def _flagged(event: FlaggedCallEvent) -> FlaggedCall:
     return _moment(event)._replace(
-        call=event.sequence[-1],
+        call=event.call,
         window=event.window,
         missing=event.missing,
         lfc=event.lfc,
@@ -91,7 +100,7 @@ class Incidents:
         self._filer = Filer(archive, monitor, self._upgrades, outputs)
         self._open = self._filer.open
         self._sources = Sources(monitor)
-        self._callers, self._contexts = Callers(), Callers()
+        self._callers, self._contexts = Callers[CallerEvent](), Callers[ContextEvent]()
         self._recounted_at = time.monotonic()
         self._saving = asyncio.Lock()
         self.reached = self._filer.reached
@@ -108,7 +117,7 @@ class Incidents:
 
     # Kernel events
 
-    def on_flagged_call(self, event: KernelEvent, where: Whereabouts) -> None:
+    def on_flagged_call(self, event: FlaggedCallEvent, where: Whereabouts) -> None:
         """Log an anomaly or a rare call, and put it in an incident unless its profile is gone."""
         entry, number = self._profiles.entry_for(event.ref), None
         names, workload = name_if_known(entry), where.baseline.name if where.baseline else None
@@ -118,12 +127,16 @@ class Incidents:
         if self._outputs.mutes.silencing(names["path"], workload, "anomaly"):
             return
         if entry:
-            source = self._sources.of(event, entry, entry.names(), where)
+            source = self._sources.of(event, event.cgroup, entry, entry.names(), where)
             placed = self._grouping.add_call(_flagged(event), source)
             if placed.is_first:
-                context = self._contexts.context_of(event.pid)
+                described = self._contexts.latest(event.pid)
+                context = described.context if described else None
                 self._enter(
-                    placed, Circumstances(entry.names(), entry, event, context, where.baseline)
+                    placed,
+                    Circumstances(
+                        entry.names(), entry, event, event.cgroup, context, where.baseline
+                    ),
                 )
             self._follow(placed, event)
             number = None if self._grouping.is_drift(placed.incident) else placed.incident.shown_id
@@ -136,24 +149,24 @@ class Incidents:
             "mismatches": event.missing.bit_count(),
             "score": event.score,
             "incident": number,
-            **cgroup_fields(event.path, self._containers.of(event.path)),
+            **cgroup_fields(event.cgroup, self._containers.of(event.cgroup)),
         }
         self._outputs.emit(anomaly)
 
     def on_new_access(
-        self, event: KernelEvent, where: Whereabouts, access: NewAccess, entry: Entry | None
+        self, event: AccessEvent, where: Whereabouts, access: NewAccess, entry: Entry | None
     ) -> int:
         """Put a new access of a workload, or else of a login, in an incident, and return its ID."""
-        event = self._callers.complete(event)
+        cgroup, context = self._cgroup_and_context(event)
         program = access.object if access.kind == "run" or entry else program_of(event.pid)
         names = entry.names() if entry else replies.ProfileName(key="0", comm="", path=program)
-        source = self._sources.of(event, entry, names, where)
+        source = self._sources.of(event, cgroup, entry, names, where)
         found = _moment(event)
         if self._sources.begins_workload(event):
             found = found._replace(ppid=0)
         placed = self._grouping.add_access(access, found, source)
         if placed.is_first:
-            self._enter(placed, Circumstances(names, entry, event, event.context, where.baseline))
+            self._enter(placed, Circumstances(names, entry, event, cgroup, context, where.baseline))
             if self._settings.evidence and not event.evidence and access.history is not None:
                 self._counts["evidence_refused"] += 1
         elif access.kind == "load":
@@ -161,23 +174,25 @@ class Incidents:
         self._follow(placed, event)
         return placed.incident.shown_id
 
-    def on_exec(self, event: KernelEvent) -> None:
+    def on_exec(self, event: ExecEvent) -> None:
         """Take in the program that an anomalous thread went on to run."""
         self._evidence.hold(event.evidence)
         if not (before := self._grouping.open_for(event.pid, event.ppid)):
             return
         about = self._open[before.id].circumstances
         placed = self._grouping.add_exec(
-            before, valid_unicode(event.path), _moment(event), event.uid
+            before, valid_unicode(event.program), _moment(event), event.uid
         )
         if placed.is_first:
-            first = event._replace(path=about.first.path)
             self._enter(
-                placed, Circumstances(about.profile, about.entry, first, None, about.baseline)
+                placed,
+                Circumstances(
+                    about.profile, about.entry, event, about.cgroup, None, about.baseline
+                ),
             )
         self._follow(placed, event)
 
-    def on_context(self, event: KernelEvent) -> None:
+    def on_context(self, event: ContextEvent) -> None:
         """Take in a process's command line and ancestry, which follow a finding."""
         self._contexts.add(event)
         incident = self._grouping.open_for(event.pid, event.ppid)
@@ -186,35 +201,37 @@ class Incidents:
             if not circumstances.context or incident.first.time == event.time:
                 circumstances.context = event.context
 
-    def on_caller(self, event: KernelEvent) -> None:
+    def on_caller(self, event: CallerEvent) -> None:
         """Take in who is behind an access. That can be read before the access or after it."""
         self._callers.add(event)
         incident = self._grouping.open_for(event.pid, 0)
         if incident and (incident.first.pid, incident.first.time) == (event.pid, event.time + 1):
             circumstances = self._open[incident.id].circumstances
-            circumstances.first = circumstances.first._replace(
-                path=event.path, context=event.context
-            )
+            circumstances.cgroup = event.cgroup
             circumstances.context = event.context
-            circumstances.container = self._containers.of(event.path)
+            circumstances.container = self._containers.of(event.cgroup)
 
-    def process_of(self, event: KernelEvent) -> replies.ProcessFields:
+    def process_of(self, event: AccessEvent) -> replies.ProcessFields:
         """The process behind an access."""
-        event = self._callers.complete(event)
-        return process_fields(event, event.context or LOST_CONTEXT, self._containers.of(event.path))
+        cgroup, context = self._cgroup_and_context(event)
+        return process_fields(event, cgroup, context or LOST_CONTEXT, self._containers.of(cgroup))
 
-    def container_of(self, event: KernelEvent) -> ContainerFields:
+    def container_of(self, event: ThreadEvent) -> ContainerFields:
         """The container of the process behind an access, or of the incident behind a response."""
-        if event.kind == "access" and (cgroup := self._callers.complete(event).path):
-            return container_fields(cgroup, self._containers.of(cgroup))
+        if isinstance(event, AccessEvent) and (caller := self.caller_of(event)):
+            return container_fields(caller.cgroup, self._containers.of(caller.cgroup))
         if incident := self._grouping.open_for(event.pid, event.ppid):
             about = self._open[incident.id].circumstances
-            return container_fields(about.first.path, about.container)
+            return container_fields(about.cgroup, about.container)
         return NO_CONTAINER
 
-    def with_caller(self, event: KernelEvent) -> KernelEvent:
-        """An access with what is known by now of its process, which may go on to run another."""
-        return self._callers.complete(event)
+    def caller_of(self, event: AccessEvent) -> CallerEvent | None:
+        """The event that describes the process behind an access, if it has arrived."""
+        return event.caller or self._callers.latest(event.pid)
+
+    def _cgroup_and_context(self, event: AccessEvent) -> tuple[str, Context | None]:
+        caller = self.caller_of(event)
+        return (caller.cgroup, caller.context) if caller else ("", None)
 
     def hold_evidence(self, tag: int) -> None:
         """Keep what is recorded after an access that may not be new, until that is known."""
@@ -230,10 +247,9 @@ class Incidents:
         else:
             self._archive.count_repeats(number, repeats, is_unlisted=bool(unlisted))
 
-    def add_response(self, event: KernelEvent, name: str) -> int | None:
+    def add_response(self, event: ThreadEvent, name: str, held_milliseconds: int) -> int | None:
         """Count a response, which keeps its incident from ending, and return the incident's ID."""
-        hold = event.delay * 10**6 if event.enforced else 0
-        return self._grouping.add_response(name, _moment(event), hold)
+        return self._grouping.add_response(name, _moment(event), held_milliseconds * 10**6)
 
     async def catch_up(self) -> None:
         """Wait a moment for what is being found out about the incidents that have just begun."""
@@ -367,7 +383,7 @@ class Incidents:
     def _enter(self, placed: Placed, circumstances: Circumstances) -> None:
         """Open an incident, or start one afresh from a graver finding."""
         milder = self._open.get(placed.incident.id)
-        circumstances.container = self._containers.of(circumstances.first.path)
+        circumstances.container = self._containers.of(circumstances.cgroup)
         opened = self._open[placed.incident.id] = OpenIncident(placed.incident, circumstances)
         event, is_grave = circumstances.first, placed.incident.severity != "low"
         if is_grave and event.evidence:
@@ -376,14 +392,14 @@ class Incidents:
         if is_grave and opened.circumstances.recordings:
             for name in milder.circumstances.recordings if milder else ():
                 opened.offer_recording(name)
-            self._claim(event.lead_up, opened)
+            self._claim(event.earlier_evidence, opened)
         self._upgrades.explain(opened)
         self._counts["incidents_cut"] += sum(
             report.ended and report.incident.is_reported for report in placed.cut_short
         )
         self._file(placed.cut_short)
 
-    def _follow(self, placed: Placed, event: KernelEvent) -> None:
+    def _follow(self, placed: Placed, event: FindingEvent) -> None:
         """Keep the evidence of a finding, and let the response act on it if it waits for that."""
         self._claim(event.evidence, self._open[placed.incident.id])
         if self._settings.response_severity != "low" and placed.incident.severity != "low":

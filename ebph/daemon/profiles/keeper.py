@@ -17,7 +17,7 @@ from ebph.daemon.profiles.lookup import Lookup
 from ebph.daemon.profiles.patterns import compiled
 from ebph.daemon.profiles.saving import Saver
 from ebph.daemon.workers import PATH_SECONDS, Worker, finishes, succeeds
-from ebph.kernel.events import KernelEvent
+from ebph.kernel.events import FileEvent, LifeCycleEvent, LimitEvent, NewSequenceEvent
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.program import Scope
 from ebph.settings.fields import Settings
@@ -77,22 +77,20 @@ class Profiles:
 
     # Kernel events
 
-    def on_file(self, event: KernelEvent) -> None:
+    def on_file(self, event: FileEvent) -> None:
         """Take in a file that is new to the kernel side, or whose name or metadata changed."""
         self._identity.sighted(event)
         self._evictor.make_room(self._settings)
 
-    def on_life_cycle(self, event: KernelEvent) -> None:
+    def on_life_cycle(self, event: LifeCycleEvent | LimitEvent | NewSequenceEvent) -> None:
         """Log that a profile turned normal, passed a limit, or learnt or absorbed pairs."""
         if not (entry := self.entry_for(event.ref)):
             return
         when, names = self._monitor.wall_time(event.time), entry.names()
         report: events.Event
-        if event.kind == "start_normal":
-            report = events.ProfileEvent({"type": "start_normal", "time": when, **names})
-        elif event.kind == "pairs_absorbed":
-            report = events.ProfileEvent({"type": "pairs_absorbed", "time": when, **names})
-        elif event.kind == "new_sequence":
+        if isinstance(event, LifeCycleEvent):
+            report = events.ProfileEvent({"type": event.kind, "time": when, **names})
+        elif isinstance(event, NewSequenceEvent):
             report = events.NewSequence(
                 {
                     "type": "new_sequence",
@@ -105,7 +103,7 @@ class Profiles:
         else:
             report = events.LimitPassed(
                 {
-                    "type": "anomaly_limit" if event.kind == "anomaly_limit" else "tolerize_limit",
+                    "type": event.kind,
                     "time": when,
                     **names,
                     **thread_fields(event),

@@ -11,7 +11,7 @@ from ebph.daemon.outputs import Outputs, thread_fields
 from ebph.daemon.profiles import Profiles, name_if_known
 from ebph.daemon.response.safeguards import Guardian, Tripwire
 from ebph.daemon.response.targets import Targets
-from ebph.kernel.events import KernelEvent
+from ebph.kernel.events import AccessEvent, DelayEvent, ExecEvent, ExecRefusalEvent
 from ebph.kernel.holds import Hold, is_same_process
 from ebph.kernel.monitor import Monitor, boot_time
 from ebph.settings.fields import Settings
@@ -127,21 +127,41 @@ class Responder:
             lapse = roughly((now - before) / 1e9)
             self._outputs.say("warning", f"No process was held for {lapse}: the daemon stalled.")
 
-    def on_access(self, event: KernelEvent) -> None:
+    def on_access(self, event: AccessEvent) -> None:
         """Log what a locked baseline did about a program, if that is what an access tells of."""
-        if event.seen and event.seen.refusal:
-            enforced = event.seen.refusal == "enforce"
-            self.on_response(event._replace(enforced=enforced, path=event.seen.access.object))
+        if event.refusal:
+            workload = self._baselines.name_of(event.origin)
+            self._respond(event, event.access.object, workload, enforced=event.refusal == "enforce")
 
-    def on_response(self, event: KernelEvent) -> None:
+    def on_delay(self, event: DelayEvent) -> None:
+        """Log a delay, and set the timer that ends it."""
+        self._respond(event, None, None, enforced=event.enforced)
+
+    def on_exec_refusal(self, event: ExecRefusalEvent) -> None:
+        """Log an exec that was refused because of its thread's LFC."""
+        if event.enforced:  # the kernel sends an exec event only if the program runs
+            thread = event.time, event.ref, event.pid, event.tid, event.ppid, event.uid
+            self._incidents.on_exec(
+                ExecEvent(*thread, window=(), evidence=0, earlier_evidence=0, program=event.program)
+            )
+        self._respond(event, event.program, None, enforced=event.enforced)
+
+    def _respond(
+        self,
+        event: DelayEvent | ExecRefusalEvent | AccessEvent,
+        program: str | None,
+        workload: str | None,
+        *,
+        enforced: bool,
+    ) -> None:
         """Log a delay or a refused exec, count it in its incident, and see to any hold."""
-        action: Literal["delay", "refuse_exec", "kill_at_exec"] = "delay"
-        if event.kind != "delay":
+        action: Literal["delay", "refuse_exec", "kill_at_exec"]
+        if isinstance(event, DelayEvent):
+            action, delay = "delay", event.milliseconds
+        else:
             action = "refuse_exec" if self._kernel.exec_refusal == "lsm" else "kill_at_exec"
-        mode: Literal["audit", "enforce"] = "enforce" if event.enforced else "audit"
-        if action != "delay" and event.enforced and not event.seen:
-            # The kernel sends an exec event only if the program runs.
-            self._incidents.on_exec(event)
+            delay = 0
+        mode: Literal["audit", "enforce"] = "enforce" if enforced else "audit"
         response: events.Response = {
             "type": "response",
             "time": self._monitor.wall_time(event.time),
@@ -150,21 +170,23 @@ class Responder:
             **self._incidents.container_of(event),
             "action": action,
             "mode": mode,
-            "delay": event.delay / 1000 if action == "delay" else None,
-            "program": None if action == "delay" else event.path,
-            "incident": self._incidents.add_response(event, f"{action} ({mode})"),
-            "workload": self._baselines.name_of(event.seen.origin) if event.seen else None,
+            "delay": delay / 1000 if action == "delay" else None,
+            "program": program,
+            "incident": self._incidents.add_response(
+                event, f"{action} ({mode})", delay if enforced else 0
+            ),
+            "workload": workload,
         }
         self._outputs.emit(response)
-        self.on_hold_changed(event)
+        self.on_hold_changed(event.pid)
         if self.targets.is_enforcing and boot_time() > self._renew_after and self._guardian.alive:
             self._allow_holds()  # in a flood of responses, `tick` may not get its turn in time
-        if event.enforced and not self.targets.baselines_fell_back:
-            self._fall_back_if_too_many(response["workload"] or event.ref, event.delay / 1000)
+        if enforced and not self.targets.baselines_fell_back:
+            self._fall_back_if_too_many(workload or event.ref, delay / 1000)
 
-    def on_hold_changed(self, event: KernelEvent) -> None:
+    def on_hold_changed(self, pid: int) -> None:
         """Follow a process's hold, which has just begun, or been overtaken by another's stop."""
-        self._tend(event.pid, self._holds.get(event.pid))
+        self._tend(pid, self._holds.get(pid))
 
     def release(self, pids: Set[int]) -> list[int]:
         """Clear the LFC of some processes, and return those that were held and are now resumed."""

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterable, Mapping
 
-from ebph.kernel.access_events import Mark
 from ebph.kernel.accesses import calls, names, sockets
 from ebph.kernel.accesses.origins import LAUNCHER, UNKNOWN, Orders, Origins
 from ebph.kernel.commands import Commands
 from ebph.kernel.control import Control
+from ebph.kernel.events import Mark
 from ebph.kernel.layout import CONSTANTS, ENUMS
 from ebph.kernel.loader.hooks import Hooks
 from ebph.kernel.loader.maps import u32

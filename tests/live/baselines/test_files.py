@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from ebph.host.architecture import ARCHITECTURE
-from ebph.kernel.events import decode
+from ebph.kernel.decoding import decode
+from ebph.kernel.events import AccessEvent, CallerEvent
 from tests.harness import built, run
 
 REWRITING = """
@@ -121,8 +122,12 @@ def test_a_caller_is_sent_before_its_access(access_monitor, program):
     job = program("true", "job")
     run("sh", "-c", f"{job}; :")
     sent = [decode(record) for record in access_monitor.buffers.read()]
-    [access] = [it for it in sent if it.seen and it.seen.access[:2] == ("run", str(job))]
-    callers = [it.context.arguments for it in sent[: sent.index(access)] if it.kind == "caller"]
+    [access] = [
+        it for it in sent if isinstance(it, AccessEvent) and it.access[:2] == ("run", str(job))
+    ]
+    callers = [
+        it.context.arguments for it in sent[: sent.index(access)] if isinstance(it, CallerEvent)
+    ]
     assert [str(job)] in callers
 
 

@@ -8,7 +8,8 @@ from socket import AF_INET, AF_UNIX, SOCK_DGRAM, SOCK_RAW, SOCK_STREAM
 
 import pytest
 
-from ebph.kernel.events import decode
+from ebph.kernel.decoding import decode
+from ebph.kernel.events import AccessEvent
 from tests.harness import HOME
 
 RING = HOME / "build/programs/ring"
@@ -55,9 +56,9 @@ class Scene:
         assert not done.returncode
         self.results = [int(word) for word in done.stdout.split()]
         seen = [
-            event.seen.access
+            event.access
             for event in map(decode, self.monitor.buffers.in_order())
-            if event.seen
+            if isinstance(event, AccessEvent)
         ]
         return sorted(
             f"{'!' * each.refused}{each.kind} {'-' * each.removed}"

@@ -8,7 +8,8 @@ from ebph.daemon.baselines.catalog import Catalog
 from ebph.daemon.baselines.placing import Placer
 from ebph.daemon.containers import Containers
 from ebph.daemon.outputs import Health
-from ebph.kernel.events import decode
+from ebph.kernel.decoding import decode
+from ebph.kernel.events import AccessEvent
 from ebph.kernel.program import Scope
 from ebph.settings.fields import Settings
 from tests.harness import run, wait_for
@@ -120,8 +121,10 @@ def test_many_covered_files_do_not_push_what_covers_them_from_the_cache(access_m
     def folders_sent(first, count):
         """Write some files, and cover those that were sent, as the daemon would."""
         assert service.do(make.format(first, first + count)) is None
-        sent = (decode(record).seen for record in access_monitor.buffers.read())
-        ours = [it for it in sent if it and it.access.object.endswith(".bin")]
+        sent = map(decode, access_monitor.buffers.read())
+        ours = [
+            it for it in sent if isinstance(it, AccessEvent) and it.access.object.endswith(".bin")
+        ]
         last = {os.path.dirname(it.access.object): it for it in ours}
         for seen in last.values():
             access_monitor.accesses.cover(seen.siblings)

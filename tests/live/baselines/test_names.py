@@ -11,7 +11,8 @@ import sys
 import pytest
 
 from ebph.host.architecture import ARCHITECTURE
-from ebph.kernel.events import decode
+from ebph.kernel.decoding import decode
+from ebph.kernel.events import AccessEvent
 from tests.harness import HOME
 
 BY_NUMBER = HOME / "build/programs/by_number"
@@ -47,7 +48,7 @@ class Scene:
         self.monitor.buffers.read()
         self.status = subprocess.run(command, cwd=self.folder, check=False, **options).returncode
         events = map(decode, self.monitor.buffers.in_order())
-        self.accesses = [event.seen.access for event in events if event.seen]
+        self.accesses = [event.access for event in events if isinstance(event, AccessEvent)]
         return {
             access.object.replace(f"{self.folder}/", "", 1): access
             for access in self.accesses

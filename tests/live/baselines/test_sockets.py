@@ -10,7 +10,8 @@ from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM, SOCK_STREAM
 
 import pytest
 
-from ebph.kernel.events import decode
+from ebph.kernel.decoding import decode
+from ebph.kernel.events import AccessEvent
 from tests.harness import HOME
 
 DATAGRAMS = HOME / "build/programs/datagrams"
@@ -49,9 +50,9 @@ class Scene:
         done = subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.PIPE)
         self.output = done.stdout.decode().strip()
         seen = [
-            event.seen.access
+            event.access
             for event in map(decode, self.monitor.buffers.in_order())
-            if event.seen
+            if isinstance(event, AccessEvent)
         ]
         self.accesses = [each for each in seen if each.kind in ("connect", "listen", "privilege")]
         return [

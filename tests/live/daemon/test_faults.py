@@ -181,7 +181,7 @@ def is_flagged(*_):
     return os.path.exists({flag!r})
 
 def is_of_key(_, event, __):
-    return event.seen.access.object.endswith(".key") and is_flagged()
+    return event.access.object.endswith(".key") and is_flagged()
 
 break_when(Incidents, "on_flagged_call", lambda _, it, __: it.lfc == 1, KeyError("a call"))
 break_when(Judge, "judge", is_of_key, ValueError("a key"))

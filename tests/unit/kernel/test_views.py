@@ -8,7 +8,7 @@ import pytest
 
 from ebph.kernel.commands import Command, Result
 from ebph.kernel.control import Control
-from ebph.kernel.events import decode
+from ebph.kernel.decoding import decode
 from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS, Header, locate
 from ebph.kernel.profiles import ProfileHead
 from ebph.recording.format import Chunk, chunk_at

@@ -20,7 +20,7 @@ from ebph.daemon.profiles.identity.replacements import Replacements
 from ebph.daemon.profiles.patterns import matcher
 from ebph.daemon.profiles.saving import Saver
 from ebph.host.mounts import Mounts, paths_in_other_namespaces
-from ebph.kernel.events import KernelEvent, Sighting
+from ebph.kernel.events import FileEvent, Sighting
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.profiles import EXCLUDED
 from ebph.model.state import NAMELESS
@@ -38,14 +38,14 @@ class _Visit(NamedTuple):
     """A reason to look at a file."""
 
     heard_at: int
-    event: KernelEvent | None = None
+    event: FileEvent | None = None
     is_new: bool = False
     predecessor: Entry | None = None
     guessed_by_alias: bool = False
     """The kernel side had it inherit through an alias, which may since have changed hands."""
 
 
-def _paths_to(executable: Executable, event: KernelEvent | None) -> Iterator[str]:
+def _paths_to(executable: Executable, event: FileEvent | None) -> Iterator[str]:
     """Where a file may be found, the likeliest first. Its process may have ended by now."""
     if executable.location:
         yield executable.location
@@ -53,7 +53,7 @@ def _paths_to(executable: Executable, event: KernelEvent | None) -> Iterator[str
         yield f"/proc/{event.pid}/exe"
         yield from (f"/proc/{pid}/root{executable.path}" for pid in (event.pid, event.ppid))
     yield executable.path
-    if not executable.location and event and event.sighting and event.sighting.inner_path:
+    if not executable.location and event and event.sighting.inner_path:
         yield from paths_in_other_namespaces(executable.file.st_dev, event.sighting.inner_path)
 
 
@@ -107,11 +107,11 @@ class Identity:
                 self._profiles.discard(ref)
         self._unannounced = unknown
 
-    def sighted(self, event: KernelEvent) -> None:
+    def sighted(self, event: FileEvent) -> None:
         """Take in a file that is new to the kernel side, or whose name or metadata changed."""
         if entry := self._catalog.by_ref.get(event.ref):
             self._queue(entry, _Visit(time.time_ns(), event))
-        elif event.ref == EXCLUDED and event.sighting:
+        elif event.ref == EXCLUDED:
             self._predecessors.check_excluded(event.sighting)
         else:
             self._register(event.ref, event)
@@ -136,7 +136,7 @@ class Identity:
             await asyncio.wait(self._tasks.values(), timeout=seconds)
         await self._replacements.wait(max(deadline - time.monotonic(), 0))
 
-    def _register(self, ref: int, event: KernelEvent | None) -> Entry | None:
+    def _register(self, ref: int, event: FileEvent | None) -> Entry | None:
         if not self._profiles.exists(ref):
             return None
         origin = self._profiles.origin(ref)
@@ -146,14 +146,15 @@ class Identity:
         executable = Executable(usual_key(origin.file), origin.file, path)
         guess = self._catalog.by_ref.get(self._profiles.follow(origin.parent))
         entry, displaced, by_alias = self._catalog.add(ref, executable), None, False
-        if event and (sighting := event.sighting):
+        if event:
+            sighting = event.sighting
             self._catalog.update(entry, run_by=event.uid)
             if guess and guess.executable.aliases:
                 by_alias = set(guess.trail).isdisjoint(sighting.trail)
             displaced = self._move(entry, sighting, self._note(entry, sighting), time.time_ns())
         predecessor = displaced if by_alias else guess or displaced
         if self.excludes(entry.executable):
-            if not self._exclude_on_sight(entry) and event and event.sighting:
+            if not self._exclude_on_sight(entry) and event:
                 self._predecessors.check_excluded(event.sighting)
             return None
         if not predecessor and not by_alias:
@@ -235,7 +236,7 @@ class Identity:
     async def _visit_known(self, entry: Entry, visit: _Visit) -> None:
         before, event = entry.executable, visit.event
         displaced = namesake = None
-        if event and event.sighting:
+        if event:
             location = self._note(entry, event.sighting)
             if location == before.location or not await self._predecessors.is_still_in_place(entry):
                 if entry.ref:
@@ -257,7 +258,7 @@ class Identity:
         if entry.ref:
             self._conclude(entry, event, replaced)
 
-    async def _hash(self, entry: Entry, event: KernelEvent | None, *, urgent: bool) -> str | None:
+    async def _hash(self, entry: Entry, event: FileEvent | None, *, urgent: bool) -> str | None:
         """Hash a file. If it is out of reach, try again at a later exec, less and less often."""
         paths = _paths_to(entry.executable, event)
         digest = await self._hasher.digest(entry, paths, urgent=urgent)
@@ -274,7 +275,7 @@ class Identity:
         if entry.ref:
             self._profiles.ask_for_path(entry.ref)
 
-    def _conclude(self, entry: Entry, event: KernelEvent | None, old: Executable | None) -> None:
+    def _conclude(self, entry: Entry, event: FileEvent | None, old: Executable | None) -> None:
         if entry.executable.sha256:
             self.inheritance.take_waiting_import(entry, entry.executable.sha256)
         if old:

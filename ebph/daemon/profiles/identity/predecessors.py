@@ -16,7 +16,7 @@ from ebph.daemon.profiles.catalog import Catalog, Entry
 from ebph.daemon.workers import PATH_SECONDS, StuckError, Worker, within
 from ebph.host import links
 from ebph.kernel.commands import Commands
-from ebph.kernel.events import KernelEvent, Sighting
+from ebph.kernel.events import FileEvent, Sighting
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.profiles import EXCLUDED
 from ebph.model import succession
@@ -69,10 +69,9 @@ class Predecessors:
         file, location = entry.executable.file, entry.executable.location
         return bool(location and await self._ask(files.is_at, self._commands, file, location))
 
-    async def by_launch_name(self, entry: Entry, event: KernelEvent) -> Entry | None:
+    async def by_launch_name(self, entry: Entry, event: FileEvent) -> Entry | None:
         """Note the name by which a file was run, and return the program that had it before."""
-        name = event.sighting.launch_name if event.sighting else ""
-        return await self.by_name(entry, name, (event.pid, event.ppid))
+        return await self.by_name(entry, event.sighting.launch_name, (event.pid, event.ppid))
 
     async def by_name(self, entry: Entry, name: str, pids: Sequence[int] = (0,)) -> Entry | None:
         """Note a name if it leads to a profile's file, and return the program that had it before.
