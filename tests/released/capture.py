@@ -1,4 +1,4 @@
-"""Pins a release: runs it, and writes what it offers and what it stores into a folder here.
+"""Pins a release: runs it, and writes its interface and its stored state into a folder here.
 
 As root, after `make tools`, with COMMIT the release:
 
@@ -6,9 +6,9 @@ As root, after `make tools`, with COMMIT the release:
     make -C /tmp/release libebph/libebph.so
     .venv/bin/python -m tests.released.capture /tmp/release COMMIT
 
-Commit the new folder, and the tests take it up. Incidents name their cgroup, so capture in one
-whose name may be published. Never edit a release's folder to make a test pass. If the scenario
-changes, remove the folder and capture it again from the release's own commit.
+Commit the new folder; the tests find it by themselves. Incidents contain the name of their cgroup,
+so capture in a cgroup whose name may be published. Never edit a release's folder to make a test
+pass. To pin more of a release, remove its folder and capture it again from the release's commit.
 """
 
 import shutil
@@ -16,10 +16,10 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.released import command_lines, python_api, scenario, state
+from tests.released import command_lines, filling, probes, python_api, scenario
 from tests.released.facts import laid_out
 
-# The stored files name their programs by paths under this.
+# Paths under this folder end up in the stored files, so it says nothing about the machine.
 NEUTRAL_FOLDER = Path("/tmp/ebph-release")
 
 
@@ -46,11 +46,13 @@ def capture(checkout, release):
     parts |= {module: python_api.describe(checkout, module) for module in python_api.MODULES}
     _write(release / "interface", parts)
     with _scratch() as folder:
-        state.write(checkout, folder, release / "state")
+        answers = filling.write(checkout, folder, release / "state")
     with _scratch() as folder:
-        answers = state.read(checkout, folder, release / "state")
+        answers |= probes.run(checkout, folder, release)
     complaints = answers.pop("complaints")
     assert not complaints, complaints
+    answers.pop("before_undo", None)
+    assert answers.pop("after_undo", None) == answers.get("before_accepts"), "undo is not exact"
     _write(release / "answers", answers)
 
 

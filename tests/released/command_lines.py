@@ -11,16 +11,18 @@ _STARTS_A_DAEMON = "run", "start", "restart"
 
 
 def _help(checkout, scratch, words):
-    # Should --help ever be passed over, these keep the command away from the host's own daemon.
-    fence = ["--root", scratch]
+    # If a command ever ignores --help, these options keep it away from the host's own daemon.
+    isolation = ["--root", scratch]
     if words[-1] in _STARTS_A_DAEMON:
-        fence += ["--under", os.getpid()]
+        isolation += ["--under", os.getpid()]
     environment = os.environ | {"COLUMNS": "1000", "NO_COLOR": "1"}
-    return run(checkout / "bin" / words[0], *words[1:], "--help", *fence, env=environment).stdout
+    return run(
+        checkout / "bin" / words[0], *words[1:], "--help", *isolation, env=environment
+    ).stdout
 
 
 def _entries(text, depth):
-    """The first column of the lists in a help text. Subcommands stand deeper than the rest."""
+    """The first column of the lists in a help text. Subcommands are indented further."""
     return re.findall(rf"^ {{{depth}}}(\S+(?: \S+)*)", text.partition("\n\n")[2], re.MULTILINE)
 
 
@@ -36,8 +38,8 @@ def _flags(entry):
         yield from _choices(name, metavar) if metavar else ()
 
 
-def _demands(usage):
-    """What a usage line has outside all brackets."""
+def _requirements(usage):
+    """The required flags and arguments: those that a usage line has outside all brackets."""
     removed = True
     while removed:
         usage, removed = re.subn(r"\[[^][]*\]|\([^()]*\)|\.\.\.", "", usage)
@@ -57,7 +59,7 @@ def _facts(command, text):
             yield f"argument {place} repeats"
     for entry in entries:
         yield from _flags(entry) if entry[0] == "-" else ()
-    yield from _demands(usage)
+    yield from _requirements(usage)
 
 
 def describe(checkout, scratch):

@@ -1,6 +1,7 @@
-"""An interface as facts: short strings, by subject. A later version must keep each of them.
+"""An interface as facts: short strings, grouped by subject. Later versions must keep each fact.
 
-A fact that begins with `needs` is a demand on the caller, so it may go but must not come.
+A fact that begins with `needs` is a requirement on the caller. A later version may drop such a
+fact, but must not add one.
 """
 
 import json
@@ -49,7 +50,7 @@ def shape(samples):
 
 
 def _implied(fact):
-    """A field that has a type is there, and an integer is a number."""
+    """A fact and the weaker ones that follow: the field exists, and an integer is a number."""
     return fact, fact.partition(": ")[0], fact.replace(": integer", ": number")
 
 
@@ -82,7 +83,7 @@ def assert_kept(release, part, today):
 
 
 def laid_out(value, indent=""):
-    """JSON for reading: what fits on a line is on one, and the items of a list fill their lines."""
+    """Readable JSON: a short value takes one line, and longer ones have several items a line."""
     flat, inner = json.dumps(value), indent + "  "
     if not isinstance(value, dict | list) or len(inner + flat) <= _LINE_WIDTH - 20:
         return flat

@@ -1,4 +1,4 @@
-"""What a Python program can import from a checkout. It runs as a script, with that one's `ebph`."""
+"""What a Python program can import from a checkout. This runs as a script, to import that copy."""
 
 import importlib
 import inspect
@@ -12,7 +12,7 @@ MODULES = "client", "errors", "replies"
 
 
 def describe(checkout, module, names=()):
-    """The facts of some names in one of MODULES, or else of all that it defines."""
+    """The facts of the given names in one of MODULES; by default, of every name that it defines."""
     command = [sys.executable, "-I", "-B", __file__, checkout, f"ebph.{module}", *names]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, f"ebph.{module}: {result.stderr.splitlines()[-1]}"
@@ -52,7 +52,9 @@ def _subjects(name, value):
 
 
 def _defined_names(module):
-    """The public names that a module defines, as against those that it imports."""
+    """The public names in a module's `__all__`, or else those that it defines itself."""
+    if hasattr(module, "__all__"):
+        return module.__all__
     symbols = symtable.symtable(inspect.getsource(module), module.__file__, "exec").get_symbols()
     names = [each.get_name() for each in symbols if each.is_assigned()]
     return [name for name in names if not name.startswith("_")]

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 
 from tests.harness import PATIENCE, running, wait_for
 from tests.released.facts import shape
-from tests.released.stage import LONG_TRAINING, RARE, USUAL, staged
+from tests.released.stage import GETUID, LONG_TRAINING, RARE, SOCKET, USUAL, has_baselines, staged
 
-_SOCKET, _GETUID, _PTRACE, _CHROOT = 41, 102, 101, 161
+_PTRACE, _CHROOT = 101, 161
 # Linux lets 335 and 336 past the filter that makes play's calls harmless.
 _EVERY_CALL = [*range(335), *range(424, 453)]
 _TALK_TO_SELF = """import socket, sys
@@ -23,11 +23,11 @@ open(sys.argv[1] + ".log", "w")"""
 
 
 def _parsed(text):
-    """JSON, with the one name for exec refusal that a host with BPF LSM has."""
+    """Parse JSON. A refused exec gets the name that it has on a host with BPF LSM."""
     return json.loads(text.replace("kill_at_exec", "refuse_exec"))
 
 
-class Witness:
+class Recorder:
     """Makes requests and runs commands, and keeps each answer under its subject."""
 
     def __init__(self, stage):
@@ -75,71 +75,71 @@ class Witness:
         return self.ask(command, **arguments)
 
 
-def _profile_commands(stage, witness):
+def _profile_commands(stage, recorder):
     asked, told = stage.program("asked"), stage.program("told")
     stage.daemon.set(log_sequences=True)
     stage.run(asked, *USUAL)
     stage.run(told, *USUAL)
-    witness.run("ebph-admin log-sequences", 0)
+    recorder.run("ebph-admin log-sequences", 0)
     for command in ("normalize", "inspect", "sensitize", "lock", "unlock"):
-        witness.both(command, told, path=asked)
-    witness.ask("response", "response of a profile", mode="off", path=asked)
-    witness.run("ebph-admin response", "off", told, subject="ebph-admin response PATH")
-    witness.both("response", "off", mode="off")
-    witness.both("set", "normal_wait", "1w", name="normal_wait", value="1w")
+        recorder.both(command, told, path=asked)
+    recorder.ask("response", "response of a profile", mode="off", path=asked)
+    recorder.run("ebph-admin response", "off", told, subject="ebph-admin response PATH")
+    recorder.both("response", "off", mode="off")
+    recorder.both("set", "normal_wait", "1w", name="normal_wait", value="1w")
     for command in ("tolerize", "reset", "delete"):
-        witness.both(command, told, path=asked)
+        recorder.both(command, told, path=asked)
     for command in ("off", "on", "save", "reload"):
-        witness.both(command)
+        recorder.both(command)
 
 
-def _portable_profiles(stage, witness):
+def _portable_profiles(stage, recorder):
     first, second, bundle = stage.program("first"), stage.program("second"), stage.folder / "bundle"
     stage.train(first, *USUAL, then="normalize")
-    stage.train(second, _GETUID, then="normalize")
-    witness.both("export", first, "-o", bundle, path=first)
-    witness.ask("export", all=True)
-    witness.run("ebph-admin diff", bundle, second)
-    witness.run("ebph-admin merge", bundle, bundle, "-o", stage.folder / "merged")
-    witness.both("import", bundle, "--to", second, files=[bundle], to=second)
+    stage.train(second, GETUID, then="normalize")
+    recorder.both("export", first, "-o", bundle, path=first)
+    recorder.ask("export", all=True)
+    recorder.run("ebph-admin diff", bundle, second)
+    recorder.run("ebph-admin merge", bundle, bundle, "-o", stage.folder / "merged")
+    recorder.both("import", bundle, "--to", second, files=[bundle], to=second)
 
 
-def _recordings(stage, witness):
+def _recordings(stage, recorder):
     player, file = stage.program("recorded"), stage.folder / "recording"
     limits = {"milliseconds": 1, "max_bytes": 1 << 20}
-    with witness.connection("record", under=stage.pid, every_call=True, **limits) as (_, stream):
+    with recorder.connection("record", under=stage.pid, every_call=True, **limits) as (_, stream):
         assert stream.read().startswith(b"ebpH recording ")
-    with witness.meanwhile("ebph-admin record", "--under", stage.pid, "-o", file) as record:
+    with recorder.meanwhile("ebph-admin record", "--under", stage.pid, "-o", file) as record:
         wait_for(file.exists, "the recording to begin")
         stage.run(player, *_EVERY_CALL)
         stage.run(sys.executable, "-ISc", _TALK_TO_SELF, stage.folder / "socket")
         record.terminate()
-    witness.run("ebph-admin show", file)
+    recorder.run("ebph-admin show", file)
 
 
-def _incidents(stage, witness):
+def _incidents(stage, recorder):
     daemon, player, shell = stage.daemon, stage.program("worsens"), stage.program("shell", "dash")
     with stage.paused(player, *USUAL, "."):
         pass
     daemon.ask("lock", player)
     with stage.paused(player, *USUAL, _PTRACE, ".", _CHROOT):
         wait_for(lambda: daemon.incidents(player), "an incident")
-    wait_for(lambda: daemon.events("incident_update"), "news of the incident")
+    wait_for(lambda: daemon.events("incident_update"), "an update of the incident")
 
     stage.train(shell, "-c", ":")
     daemon.set(response="audit", exec_limit=1)
     with daemon.stalled():  # so that the incident is complete when it is first reported
         stage.run(shell, "-c", f"cd /; : > {stage.folder}/note; exec {stage.program('payload')}")
     [incident] = wait_for(lambda: daemon.incidents(shell), "an incident")
-    witness.both("accept", incident["id"], id=incident["id"])
-    witness.both("incident", incident["id"], id=incident["id"])
-    witness.both("incidents")
-    assert witness.ask("incident", id=incident["id"], evidence=False)["evidence"] is None
+    recorder.both("accept", incident["id"], id=incident["id"])
+    recorder.both("incident", incident["id"], id=incident["id"])
+    recorder.both("incidents")
+    assert recorder.ask("incident", id=incident["id"], evidence=False)["evidence"] is None
     daemon.ask("reload")
 
 
-def _held_process(stage, witness):
-    """The lists are taken here, where each has rows."""
+def _held_process(stage, recorder):
+    """The lists of processes are requested here, since a held process gives each of them a row."""
     daemon, player = stage.daemon, stage.program("held")
     stage.train(player, 39)
     daemon.set(response="enforce", delay_factor=10**6, max_delay="1m")
@@ -147,43 +147,43 @@ def _held_process(stage, witness):
     def wait_until_held():
         wait_for(lambda: any(row["held"] for row in daemon.ask("processes")), "a hold")
 
-    with stage.begun(player, 39, _SOCKET, _PTRACE):
+    with stage.begun(player, 39, SOCKET, _PTRACE):
         wait_until_held()
         wait_for(lambda: daemon.incidents(player), "an incident")
-        witness.ask("processes")
-        witness.ask("profiles")
-        [thread] = [row for row in witness.ask("threads") if row["held"]]
-        witness.ask("inspect", key=thread["key"])
-        witness.ask("inspect", tid=thread["tid"])
+        recorder.ask("processes")
+        recorder.ask("profiles")
+        [thread] = [row for row in recorder.ask("threads") if row["held"]]
+        recorder.ask("inspect", key=thread["key"])
+        recorder.ask("inspect", tid=thread["tid"])
         for command in ("ebph-ps", "ebph-ps -t", "ebph-ps -p", "ebph-top"):
-            witness.run(command)
-        witness.both("status")
-        witness.ask("release", tid=thread["tid"])
+            recorder.run(command)
+        recorder.both("status")
+        recorder.ask("release", tid=thread["tid"])
         wait_until_held()
-        daemon.incidents(player)  # so that its news is reported
-        witness.run("ebph-admin release", "--all")
+        daemon.incidents(player)  # so that its update is reported
+        recorder.run("ebph-admin release", "--all")
         daemon.ask("reload")
-    witness.ask("release", all=True)
+    recorder.ask("release", all=True)
 
 
-def _streams(stage, witness):
+def _streams(stage, recorder):
     daemon, player = stage.daemon, stage.program("watched")
     stage.train(player, *USUAL)
     with (
-        witness.connection("subscribe", types=["anomaly"]) as (_, events),
+        recorder.connection("subscribe", types=["anomaly"]) as (_, events),
         running(daemon.bin / "ebph-watch", "--root", daemon.root, "--json") as watch,
     ):
 
         def anomaly_is_printed():
-            stage.run(player, _GETUID)
+            stage.run(player, GETUID)
             return select.select([watch.stdout], [], [], 0.1)[0]
 
         wait_for(anomaly_is_printed, "ebph-watch to print")
-        witness.outputs["ebph-watch"].append(json.loads(watch.stdout.readline()))
-        witness.replies["a line after subscribe"].append(json.loads(events.readline()))
+        recorder.outputs["ebph-watch"].append(json.loads(watch.stdout.readline()))
+        recorder.replies["a line after subscribe"].append(json.loads(events.readline()))
 
 
-def _other_events(stage, witness):
+def _other_events(stage, recorder):
     daemon = stage.daemon
 
     def provoke(kind, training, words, **settings):
@@ -194,7 +194,7 @@ def _other_events(stage, witness):
         stage.run(player, *words)
         daemon.ask("reload")
 
-    provoke("anomaly_limit", USUAL, [_GETUID], anomaly_limit=0)
+    provoke("anomaly_limit", USUAL, [GETUID], anomaly_limit=0)
     provoke("tolerize_limit", USUAL, range(60, 90), tolerize_limit=1)
     provoke("rare_call", LONG_TRAINING, RARE, rarity_limit=40)
     provoke("warning", USUAL, range(60, 90), event_burst=1, event_rate=1)
@@ -202,7 +202,7 @@ def _other_events(stage, witness):
     settings = daemon.root / "etc/ebpH/ebph.toml"
     settings.parent.mkdir(parents=True)
     settings.write_text("no_such_setting = 1\n")
-    witness.ask("reload", "failure")
+    recorder.ask("reload", "failure")
     settings.unlink()
 
     daemon.set(normal_wait=0, expire_after="1s")
@@ -216,8 +216,100 @@ def _other_events(stage, witness):
         wait_for(lambda kind=kind: daemon.events(kind), f"the event {kind}")
 
 
+def _baseline_commands(stage, recorder, service):
+    """Leaves the baseline of `service` locked."""
+    daemon, file = stage.daemon, stage.folder / "baseline"
+    other = stage.service(stage.folder / "bin/other-service")
+    for each in (service, other):
+        stage.run(each, ":")
+    for command in ("normalize", "lock", "unlock", "tolerize", "reset"):
+        recorder.ask(command, f"{command} of a workload", workload=service)
+        subject = f"ebph-admin {command} --workload"
+        recorder.run(subject, other, subject=subject)
+    for each in (service, other):
+        stage.run(each, ":")
+    recorder.run(
+        "ebph-admin normalize",
+        "--workload",
+        service,
+        "--workload",
+        other,
+        subject="ebph-admin normalize with several targets",
+    )
+    recorder.ask("response", "response of a workload", mode="audit", workload=service)
+    recorder.run("ebph-admin response off --workload", other)
+    entry = {"kind": "connect", "object": "tcp 192.0.2.1:80"}
+    for command in ("add_entry", "remove_entry"):
+        recorder.ask(command, workload=service, **entry)
+    recorder.run("ebph-admin baseline --add", *entry.values(), other)
+    recorder.run("ebph-admin export --workload", other, "-o", file)
+    recorder.run("ebph-admin diff --workload", service, file)
+    recorder.run("ebph-admin baseline --remove", *entry.values(), other)
+    recorder.ask("export", "export of a workload", workload=service)
+    recorder.ask("import", "import of a baseline", files=[file], workload=other)
+    recorder.run("ebph-admin import", file, subject="ebph-admin import of a baseline")
+    recorder.ask("delete", "delete of a workload", workload=other)
+    daemon.ask("lock", workload=service)
+
+
+def _triage(stage, recorder, service):
+    """The baseline is locked and its response is `audit`, so a new program is also a rehearsal."""
+    daemon = stage.daemon
+    with daemon.stalled():  # so that the incident is complete when it is first reported
+        stage.run(service, f": > {stage.folder}/unusual; /usr/bin/true")
+    [incident] = wait_for(lambda: daemon.ask("incidents", workload=service), "an incident")
+    number = incident["id"]
+    recorder.both("baseline", service, name=service)
+    recorder.ask("workloads")
+    recorder.run("ebph-ps -w")
+    recorder.ask(
+        "incidents", "incidents with filters", workload=service, open=True, severity="low", since=0
+    )
+    recorder.ask("incident", "incident of accesses", id=number)
+    preview = recorder.ask("accept", "accept as a dry run", ids=[number], dry_run=True)
+    recorder.ask("accept", "accept of several", ids=[number], digest=preview["digest"])
+    recorder.ask("undo", last=True)
+    recorder.run("ebph-admin accept --workload", service)
+    recorder.run("ebph-admin undo", number)
+    recorder.ask("dismiss", id=number)
+    recorder.ask("undo", ids=[number])
+    recorder.run("ebph-admin dismiss", number)
+
+    [mute] = recorder.ask("mute", program=service, workload=service, kind="run", seconds=600)[
+        "mutes"
+    ]
+    recorder.run("ebph-admin mute", "--workload", service, "--kind", "read", "--for", "1h")
+    recorder.both("mutes")
+    recorder.ask("unmute", ids=[mute["id"]])
+    recorder.run("ebph-admin unmute", "--all")
+
+
+def _baseline_events(stage):
+    daemon = stage.daemon
+    for number in range(1100):
+        (stage.folder / f"tree/{number}").mkdir(parents=True)
+    stage.run(stage.service(stage.folder / "bin/crawler"), f": {stage.folder}/tree/*/*")
+    wait_for(lambda: daemon.events("baseline_open"), "the event baseline_open")
+    daemon.set(baseline_wait=0)
+    stage.run(stage.program("newcomer"))
+    for kind in ("new_executable", "start_watching"):
+        wait_for(lambda kind=kind: daemon.events(kind), f"the event {kind}")
+
+
+def _baselines(stage, recorder):
+    """This comes last, since it ends the learning of every baseline."""
+    stage.daemon.ask("reload")
+    service = stage.service(stage.folder / "bin/service")
+    _baseline_commands(stage, recorder, service)
+    _triage(stage, recorder, service)
+    _baseline_events(stage)
+    stage.daemon.ask("reload")  # so that the report has a workload that is still learning
+    with stage.paused(stage.program("unchecked"), "."):
+        recorder.run("ebph-admin report")
+
+
 def _events(daemon):
-    """The logged events by type, and by kind where the fields of a type vary with that."""
+    """The logged events by type, and by command, action or mode, on which their fields depend."""
     events = defaultdict(list)
     for event in map(_parsed, daemon.log("events.jsonl")):
         kind = [event[name] for name in ("command", "action", "mode") if name in event]
@@ -243,16 +335,16 @@ def _defaults(settings):
     }
 
 
-def _replay(stage, witness):
+def _replay(stage, recorder):
     usual, odd, trace = (stage.folder / name for name in ("usual", "odd", "unm"))
     usual.write_text("read write read close\n")
     odd.write_text("read socket connect close\n")
     trace.write_text("7 0\n7 41\n")
     profile = stage.folder / "replayed"
-    witness.run("ebph-replay evaluate", "--train", usual, "--normal", usual, "--attack", odd)
-    witness.run("ebph-replay train", usual, "-o", profile)
-    witness.run("ebph-replay check", "--profile", profile, odd)
-    witness.run("ebph-replay check --format unm", "--profile", profile, trace)
+    recorder.run("ebph-replay evaluate", "--train", usual, "--normal", usual, "--attack", odd)
+    recorder.run("ebph-replay train", usual, "-o", profile)
+    recorder.run("ebph-replay check", "--profile", profile, odd)
+    recorder.run("ebph-replay check --format unm", "--profile", profile, trace)
 
 
 def _exit_statuses(daemon):
@@ -272,29 +364,31 @@ def _shapes(samples):
 
 
 def describe(checkout, folder):
-    """The facts of each part of the interface that shows only when ebpH runs."""
+    """The facts of each part of the interface that can only be seen by running ebpH."""
     with staged(checkout, folder) as stage:
-        witness = Witness(stage)
-        witness.outputs["ebphd start"].append(stage.start())
+        recorder = Recorder(stage)
+        recorder.outputs["ebphd start"].append(stage.start())
         settings = stage.daemon.status()["settings"]
-        metrics = witness.both("metrics")["text"]
+        metrics = recorder.both("metrics")["text"]
         with (  # these two are slow, and need no daemon
-            witness.meanwhile("ebph-bench syscalls", "--", "true"),
-            witness.meanwhile("ebph-admin doctor"),
+            recorder.meanwhile("ebph-bench syscalls", "--", "true"),
+            recorder.meanwhile("ebph-admin doctor"),
         ):
-            _profile_commands(stage, witness)
-            _portable_profiles(stage, witness)
-            _recordings(stage, witness)
-            _incidents(stage, witness)
-            _held_process(stage, witness)
-            _streams(stage, witness)
-            _other_events(stage, witness)
-        witness.outputs["ebphd restart"].append(stage.start("restart"))
-        witness.run("ebphd stop")
-        _replay(stage, witness)
+            _profile_commands(stage, recorder)
+            _portable_profiles(stage, recorder)
+            _recordings(stage, recorder)
+            _incidents(stage, recorder)
+            _held_process(stage, recorder)
+            _streams(stage, recorder)
+            _other_events(stage, recorder)
+            if has_baselines(checkout):
+                _baselines(stage, recorder)
+        recorder.outputs["ebphd restart"].append(stage.start("restart"))
+        recorder.run("ebphd stop")
+        _replay(stage, recorder)
         return {
-            "socket": _shapes(witness.replies),
-            "outputs": _shapes(witness.outputs),
+            "socket": _shapes(recorder.replies),
+            "outputs": _shapes(recorder.outputs),
             "events": _shapes(_events(stage.daemon)),
             "metrics": _metrics(metrics),
             "settings": _defaults(settings),

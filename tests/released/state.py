@@ -1,150 +1,165 @@
-"""A state folder with something of each kind in it, and what a daemon answers about one."""
+"""Compares what a running daemon says about a stored state with what its release said.
 
-import json
-import shutil
+    unpack(release, daemon.root)
+    daemon.start()
+    assert_whole(release, daemon)
 
-from tests.harness import wait_for
-from tests.released.stage import LONG_TRAINING, RARE, USUAL, staged
-
-STORED = "etc", "var/lib"
-# Every setting, and where that is harmless with another value than its default. Ten years is the
-# longest time that a setting takes: until then the incidents stay, and the frozen profile waits.
-# After that, the release must be captured again.
-SETTINGS = """\
-normal_wait = "3650d"
-incident_retention = "3650d"
-expire_after = "3650d"
-normal_factor = 4.5
-anomaly_limit = 1000
-tolerize_limit = 100
-settle_on = "steps"
-detectors = "combined"
-rarity_limit = 40
-drift_after = 2000000
-max_incidents = 500
-evidence = true
-evidence_time = "1m30s"
-evidence_kib = 128
-evidence_budget_mib = 64
-response = "audit"
-delay_factor = 0.5
-max_delay = "500ms"
-exec_limit = 129
-protect = ["*/sshd"]
-max_responding = 4
-journald = false
-syslog = "off"
-forward = ["incident", "error"]
-metrics_file = "off"
-metrics_listen = "off"
-save_interval = 300
-log_sequences = true
-event_burst = 2048
-event_rate = 20
-on_replace = "fresh"
-scripts = "interpreter"
-exclude = ["/usr/*", "/bin/*"]
-max_profiles = 1024
-max_threads = 4096
-hooks = "exit-only"
+A release is one of `facts.RELEASES`. The daemon is asked only through its socket and its commands.
 """
-_SOCKET, _GETUID = 41, 102
+
+import hashlib
+import json
+import time
+
+import pytest
+
+from tests.released.unpacking import has_baselines, shift, stop_time, unpack
+
+__all__ = ["assert_whole", "unpack"]
+
+# What the state of a release with baselines was made with, and what is run again to test it.
+KNOWN_PROGRAM, WATCHING, WRAPPER = "/srv/known", "/srv/web", "/srv/wrapper"
+REPORTED_WRITE, MUTED_RUN = ": > /srv/data/reported", "/usr/bin/true"
+
+_BEFORE_ANY_RELEASE = "2020-01-01 00:00Z"
+# A profile's times are converted to the kernel's clock and back, which is not exact.
+_CLOCK_SECONDS = 1
 
 
-def _make_profiles(stage):
-    """Each program runs twice, since the profile of a file that ran once goes with that file."""
-    programs = {name: stage.program(name) for name in ("training", "frozen", "normal", "payload")}
-    for _ in range(2):
-        stage.run(programs["training"], *range(60, 70))
-        stage.run(programs["frozen"], "[100", *USUAL, "]")
-        stage.run(programs["normal"], *USUAL)
-        stage.run(programs["payload"])
-    stage.daemon.ask("normalize", programs["normal"])
-    programs["locked"], programs["shell"] = stage.program("locked"), stage.program("shell", "dash")
-    stage.train(programs["locked"], *USUAL)
-    stage.train(programs["shell"], "-c", ":")
-    programs["busy"] = stage.program("busy")
-    stage.train(programs["busy"], *LONG_TRAINING, then="normalize")
-    stage.daemon.ask("response", programs["busy"], mode="off")
-    return programs
+def without(fields, *names):
+    """A copy of a JSON object that lacks some fields."""
+    return {name: value for name, value in fields.items() if name not in names}
 
 
-def _make_incidents(stage, programs):
-    """The last one is dropped, so that only `last-id` knows that its ID is taken."""
-    daemon = stage.daemon
-    stage.run(programs["normal"], *USUAL, _SOCKET)
-    stage.run(programs["locked"], *USUAL, _GETUID)
-    stage.run(programs["shell"], "-c", f"cd /; : > {stage.folder}/note; exec {programs['payload']}")
-    stage.run(programs["busy"], *RARE, _SOCKET)
-    stage.run(programs["locked"], *USUAL, 39)
-    stage.start("restart")  # which ends the incidents and their evidence
-    kept = daemon.ask("incidents")[:-1]
-    daemon.set(max_incidents=len(kept))
-    wait_for(lambda: daemon.ask("incidents") == kept, "the last incident to be dropped")
-    daemon.ask("accept", id=kept[1]["id"])
+def _profiles(daemon):
+    """By name, without the fields that depend on the clock or on the kernel's memory."""
+    found = (daemon.ask("inspect", key=row["key"]) for row in daemon.ask("profiles"))
+    changing = "outlook", "progress", "missing_since", "memory"
+    return {profile["comm"]: without(profile, *changing) for profile in found}
 
 
-def write(checkout, folder, destination):
-    """Have a checkout's daemon fill a state folder under `folder`, and copy it to `destination`."""
-    with staged(checkout, folder) as stage:
-        settings = stage.daemon.root / "etc/ebpH/ebph.toml"
-        settings.parent.mkdir(parents=True)
-        settings.write_text(SETTINGS)
-        stage.start()
-        _make_incidents(stage, _make_profiles(stage))
-        stage.daemon.stop()
-        for part in STORED:
-            shutil.copytree(stage.daemon.root / part, destination / part)
+def _workloads(daemon):
+    return {row["name"]: without(row, "processes") for row in daemon.ask("workloads")}
 
 
-def _next_incident(stage, key):
-    """Give a profile to a new file, and run that. Its trigrams decide which calls are rare."""
-    daemon, heir, exported = stage.daemon, stage.program("heir"), stage.folder / "exported"
-    exported.write_text(daemon.ask("export", key=key)["content"])
-    daemon.ask("import", files=[str(exported)], to=str(heir))
-    stage.run(heir, *RARE)
-    [incident] = wait_for(lambda: daemon.incidents(heir), "an incident from the stored trigrams")
-    return {name: incident[name] for name in ("id", "anomalies", "rare_calls", "score")}
+def _baselines(daemon):
+    """By name, without the fields that depend on the clock or on what is running."""
+    found = {name: daemon.ask("baseline", name=name) for name in _workloads(daemon)}
+    return {name: without(each, "waits_for", "processes") for name, each in found.items()}
 
 
-def _lasting(profile):
-    """Without what goes by the clock, the time zone or the layout of the kernel's memory."""
-    passing = "outlook", "progress", "missing_since", "memory"
-    return {name: value for name, value in profile.items() if name not in passing}
+def _checksum(pairs):
+    return hashlib.sha256(json.dumps(sorted(pairs)).encode()).hexdigest()[:16]
 
 
-def _let_chores_run(daemon):
-    """Incidents are pruned and profiles ripen on the same tick that makes a periodic save."""
-    before = daemon.status()["last_save"]
-    daemon.set(save_interval="100ms")
-    wait_for(lambda: daemon.status()["last_save"] != before, "a periodic save")
+def learnt(daemon):
+    """What `accept` changes: checksums of each profile's pairs, and each baseline's entries."""
+    profiles, baselines = _profiles(daemon), _baselines(daemon)
+    return {
+        "pairs": {
+            name: {part: _checksum(each[part]) for part in ("train", "test")}
+            for name, each in profiles.items()
+        },
+        "entries": {name: each["entries"] for name, each in baselines.items()},
+    }
 
 
-def read(checkout, folder, stored):
-    """What a checkout's daemon answers when it is started on a copy of a state folder."""
-    with staged(checkout, folder) as stage:
-        daemon = stage.daemon
-        shutil.copytree(stored, daemon.root, dirs_exist_ok=True)
-        stage.start()
-        settings = daemon.status()["settings"]
-        _let_chores_run(daemon)
-        # Profiles come first: a program that runs here may have an old inode, and take its key.
-        rows = daemon.ask("profiles")
-        profiles = {row["comm"]: _lasting(daemon.ask("inspect", key=row["key"])) for row in rows}
-        numbers = [row["id"] for row in daemon.ask("incidents")]
-        answers = {
-            "settings": settings,
-            "profiles": profiles,
-            "incidents": {number: daemon.ask("incident", id=number) for number in numbers},
+def _moved_back(release, row, *names):
+    """A row with some of its times as they were before `unpack` moved them."""
+    return row | {name: row[name] and round(row[name] - shift(release), 6) for name in names}
+
+
+def _report(release, daemon):
+    """What `report` says of the time up to the release's last stop."""
+    report = json.loads(daemon.admin("report", "--json", "--since", _BEFORE_ANY_RELEASE).stdout)
+    report, stopped = (
+        _moved_back(release, report, "history_since", "response_changed"),
+        stop_time(release),
+    )
+    for name in ("changed_executables", "new_executables", "responses"):
+        rows = (_moved_back(release, row, "last_time") for row in report[name])
+        report[name] = [row for row in rows if row["last_time"] <= stopped]
+    gaps = (_moved_back(release, gap, "start", "end") for gap in report["gaps"])
+    # The last of these gaps ends when the daemon under test first starts.
+    report["gaps"] = [
+        gap if gap["end"] <= stopped else without(gap, "end")
+        for gap in gaps
+        if gap["start"] <= stopped
+    ]
+    return without(report, "until", "notes", "protection")
+
+
+def answers(release, daemon):
+    """All that a daemon says about the state that it got from a release. This changes nothing."""
+    rows = daemon.ask("incidents")
+    found = {
+        "profiles": _profiles(daemon),
+        "incidents": {str(row["id"]): daemon.ask("incident", id=row["id"]) for row in rows},
+    }
+    if has_baselines(release):
+        found |= {
+            "incident_list": rows,
+            "workloads": _workloads(daemon),
+            "baselines": _baselines(daemon),
+            "mutes": [_moved_back(release, row, "since", "until") for row in daemon.ask("mutes")],
+            "report": _report(release, daemon),
         }
-        if "busy" in profiles:
-            answers["next_incident"] = _next_incident(stage, profiles["busy"]["key"])
-        problems = daemon.status()["problems"]
-        daemon.stop()
-        complaints = daemon.events("warning") + daemon.events("error")
-        answers["complaints"] = [
-            *problems,
-            *(event["message"] for event in complaints),
-            *(str(path) for path in daemon.root.glob("var/lib/**/*.damaged")),
-        ]
-    return json.loads(json.dumps(answers).replace(str(daemon.root), "ROOT"))
+    return portable(found, daemon)
+
+
+def portable(value, daemon):
+    """A JSON value with ROOT in place of the daemon's root folder."""
+    return json.loads(json.dumps(value).replace(str(daemon.root), "ROOT"))
+
+
+def recorded(release, part):
+    """One part of the answers that the release itself gave."""
+    return json.loads((release / f"answers/{part}.json").read_text())
+
+
+def _expected(release, part):
+    expected = recorded(release, part)
+    if part == "profiles":
+        for profile in expected.values():
+            if profile["normal_time"]:
+                profile["normal_time"] = pytest.approx(profile["normal_time"], abs=_CLOCK_SECONDS)
+        last_incident = max(each["time"] for each in recorded(release, "incidents").values())
+        if (
+            time.time() < last_incident + 60
+        ):  # if the clock is behind the last save, waits end early
+            for profile in expected.values():
+                if profile["status"] == "frozen":
+                    del profile["normal_time"]
+    return expected
+
+
+def differences(old, new, path):
+    """A line for each value of `old` that `new` lacks or changes. Objects may have more fields."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name, value in old.items():
+            if name in new:
+                yield from differences(value, new[name], f"{path}.{name}")
+            else:
+                yield f"{path}.{name} is gone"
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for place, (first, second) in enumerate(zip(old, new, strict=True)):
+            yield from differences(first, second, f"{path}[{place}]")
+    elif old != new:
+        yield f"{path} was {old!r:.200} and is {new!r:.200}"
+
+
+def assert_same(release, today):
+    """Fail if any part of today's answers, given by name, differs from the release's own."""
+    lines = [
+        line for part in today for line in differences(_expected(release, part), today[part], part)
+    ]
+    assert not lines, "\n".join([f"The state of release {release.name} has changed:", *lines])
+
+
+def assert_whole(release, daemon):
+    """Fail unless a running daemon has all the state that `unpack` gave it, unchanged.
+
+    It can be called any number of times. Further profiles and workloads are allowed. Known
+    programs, undo records and the last IDs show only when they are used: probes.py does that.
+    """
+    assert_same(release, answers(release, daemon))

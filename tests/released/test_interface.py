@@ -36,11 +36,15 @@ def test_what_a_running_ebph_says_is_kept(release, part, observed):
 
 
 @each_release
-def test_settings_keep_their_defaults_but_for_settle_on(release, observed):
-    """`auto` is the rule of `pairs` until a program is busy. `pairs` can still be chosen."""
-    assert observed["settings"]["settle_on"] == ['default "auto"']
-    assert Settings().changed({"settle_on": "pairs"}).settle_on == "pairs"
-    assert_kept(release, "settings", observed["settings"] | {"settle_on": ['default "pairs"']})
+def test_settings_keep_their_defaults_but_for_two(release, observed):
+    """The old default of each of the two can still be chosen."""
+    today = dict(observed["settings"])
+    changed = [("settle_on", "pairs", "auto"), ("response_severity", "low", "medium")]
+    for name, old, new in changed:
+        assert today[name] == [f'default "{new}"']
+        assert getattr(Settings().changed({name: old}), name) == old
+        today[name] = [*today[name], f'default "{old}"']
+    assert_kept(release, "settings", today)
 
 
 @each_release
