@@ -17,14 +17,18 @@ from ebph.text import printable
 from ebph.wire import protocol
 
 _MAX_PADDED_WIDTH = 256
-"""A longer cell sticks out, or one long path would lengthen every row."""
+"""Columns are padded to this width at most, so that one long path does not lengthen every row."""
 
 DAEMON_COMMANDS = {
-    "start": "start the daemon in the background, and wait until it is monitoring",
-    "stop": "save the profiles and stop the daemon",
-    "restart": "stop and start the daemon, keeping the options that are not given again",
-    "doctor": "check that the daemon can run on this host; needs no daemon",
+    "start": ("start the daemon, and wait until it is monitoring", ""),
+    "stop": ("save what was learnt, and stop the daemon", ""),
+    "restart": (
+        "stop the daemon and start it again",
+        "Options that are not given again are kept. Bad settings leave the old daemon running.",
+    ),
+    "doctor": ("check that the daemon can run on this host", "Each failure comes with a remedy."),
 }
+"""The summary and the details of each command that both ebphd and ebph-admin offer."""
 TARGET_HELP = {
     "key": "a profile's key, from `ebph-ps -p`",
     "tid": "a thread or process that uses the profile",
@@ -55,9 +59,14 @@ def new_parser(name: str, description: str) -> argparse.ArgumentParser:
     return parser
 
 
-def add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
-    """A subcommand, after which the common options may stand too."""
-    description = f"{summary[0].upper()}{summary[1:]}."
+def add_command(
+    commands: Any, name: str, summary: str, details: str = ""
+) -> argparse.ArgumentParser:
+    """Add a subcommand. The common options may be given before or after its name.
+
+    `summary` is its line in the list of commands. Its own help and the manual add `details`.
+    """
+    description = f"{summary[0].upper()}{summary[1:]}. {details}".rstrip()
     parser: argparse.ArgumentParser = commands.add_parser(
         name, help=summary, description=description, argument_default=argparse.SUPPRESS
     )
@@ -69,9 +78,9 @@ def add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentPars
 def add_target(
     parser: argparse.ArgumentParser, *, required: bool = True, workload: bool = True
 ) -> Any:
-    """Add the ways to name a profile or a baseline, and return their group, which can take more.
+    """Add the options that name one profile or baseline, and return their exclusive group.
 
-    Without `workload` that option is hidden, and is there only for the daemon to explain.
+    With `workload=False`, --workload is hidden but accepted, so the daemon can say why it fails.
     """
     group = parser.add_mutually_exclusive_group(required=required)
     group.add_argument(
@@ -86,19 +95,19 @@ def add_target(
 
 
 def executable_path(name: str) -> str:
-    """A path or a name on PATH, as the daemon can find it."""
+    """The absolute path of a program that was given by its path, or by a name on PATH."""
     if "/" not in name and not os.path.isfile(name):
         name = shutil.which(name) or name
     return name if os.path.isabs(name) else os.path.realpath(name)
 
 
 def path_target(name: str) -> dict[str, str]:
-    """A PATH of a command line, as a request has it."""
+    """The fields of a request for a PATH argument."""
     return {"path": executable_path(name)} | ({} if "/" in name else {"comm": name})
 
 
 def target(arguments: argparse.Namespace) -> dict[str, str]:
-    """The PATH, --key, --tid or --workload of a command line, as a request has it."""
+    """The fields of a request for the PATH, --key, --tid or --workload that was given."""
     if arguments.path is not None:
         return path_target(arguments.path)
     given = {"key": arguments.key, "tid": arguments.tid, "workload": arguments.workload}
@@ -129,9 +138,9 @@ def add_daemon_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_daemon_commands(commands: Any) -> None:
-    """Add the commands that ebphd carries out, and ebph-admin passes on."""
-    for name, summary in DAEMON_COMMANDS.items():
-        command = add_command(commands, name, summary)
+    """Add start, stop, restart and doctor. ebph-admin runs ebphd for these."""
+    for name, (summary, details) in DAEMON_COMMANDS.items():
+        command = add_command(commands, name, summary, details)
         if name in ("start", "restart"):
             add_daemon_options(command)
 
@@ -155,7 +164,7 @@ def show(arguments: argparse.Namespace, value: object, text: str) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print columns, with numbers to the right."""
+    """Print a table. Columns of numbers are aligned to the right."""
     body = list(rows)
     numeric = [isinstance(cell, int) for cell in (body[0] if body else headings)]
     lines = [headings, *([printable(str(cell)) for cell in row] for row in body)]
@@ -168,7 +177,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:
-    """Print a value after each label. A value with no label goes on from the one above it."""
+    """Print a value after each label. A value with no label continues the one above it."""
     rows = list(fields)
     width = max(len(label) for label, _ in rows) + 2
     for label, value in rows:
@@ -176,7 +185,7 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
 
 
 def write_file(path: Path, *pieces: bytes) -> None:
-    """Put a file of mode 600 in place whole, or not at all; a device or a pipe is written to."""
+    """Write a file atomically, with mode 600. A device or a pipe is written to directly."""
     try:
         if path.exists() and not path.is_file():
             with path.open("wb") as stream:
@@ -188,8 +197,8 @@ def write_file(path: Path, *pieces: bytes) -> None:
         raise EbphError(f"cannot write {path}: {reason(error)}", "Check its folder.") from None
 
 
-def pass_on(arguments: Sequence[str]) -> NoReturn:
-    """Become the ebphd beside this command, so that this one need not import the kernel side."""
+def exec_ebphd(arguments: Sequence[str]) -> NoReturn:
+    """Exec the ebphd in this command's folder, so that ebph-admin need not import bcc."""
     ebphd = Path(sys.argv[0]).resolve().with_name("ebphd")
     try:
         os.execv(ebphd, [str(ebphd), *arguments])
@@ -206,8 +215,8 @@ def run(
         sys.stdout.reconfigure(errors="backslashreplace")
 
     def work() -> int | None:
-        with contextlib.suppress(MemoryError):  # leaving this frees what the work held
+        with contextlib.suppress(MemoryError):  # leave the handler first, to free the memory
             return body(arguments)
-        raise EbphError("there is not enough memory", "Give it more, or give it less at a time.")
+        raise EbphError("there is not enough memory", "Free some, or use smaller input files.")
 
     sys.exit(run_command(parser.prog, work))

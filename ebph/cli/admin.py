@@ -2,73 +2,96 @@
 
 import argparse
 import sys
+from typing import Any
 
 from ebph import console
 from ebph.cli import baselines, incidents, portable, profiles, recordings, report, status
 from ebph.cli.asking import change, show
+from ebph.cli.profiles import response
 from ebph.wire import commands
 
-_PLAIN_COMMANDS = {
-    "status": "show how much is protected, what is learning, and what was lost",
-    "metrics": "print Prometheus metrics",
-    "on": "resume monitoring",
-    "off": "pause monitoring; profiles and baselines are kept",
-    "save": "write changed profiles and baselines to disk now",
-    "reload": "read the settings file again; a bad one changes nothing",
+HEADINGS = {
+    "status": "Check on the host",
+    "incidents": "Deal with incidents",
+    "baseline": "See and change what was learnt",
+    "response": "Slow or refuse anomalous processes",
+    "record": "Record system calls",
+    "export": "Share what was learnt between hosts",
+    "start": "Control the daemon",
 }
+"""The heading of each group of commands, by the group's first command."""
+
+
+class _GroupedHelp(argparse.HelpFormatter):
+    """Prints HEADINGS within the list of commands, which argparse cannot divide into groups."""
+
+    def _format_action(self, action: argparse.Action) -> str:
+        heading = f"\n{HEADINGS[action.dest]}:\n" if action.dest in HEADINGS else ""
+        return heading + super()._format_action(action)
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The command line."""
+    """The command line. Commands are listed in the order in which they are added."""
     parser = console.new_parser(
         "ebph-admin", "Control the ebpH daemon, its profiles and its baselines."
     )
-    subcommands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, summary in _PLAIN_COMMANDS.items():
-        console.add_command(subcommands, name, summary)
+    parser.formatter_class = _GroupedHelp
+    subcommands = parser.add_subparsers(
+        dest="command",
+        required=True,
+        metavar="COMMAND",
+        help="one of these; `ebph-admin COMMAND --help` says more",
+    )
+    status.add_command(subcommands)
+    report.add_command(subcommands)
+    console.add_command(subcommands, "metrics", "print Prometheus metrics")
+    incidents.add_commands(subcommands)
+    baselines.add_command(subcommands)
+    profiles.add_commands(subcommands)
+    response.add_commands(subcommands)
+    recordings.add_commands(subcommands)
+    portable.add_commands(subcommands)
+    console.add_daemon_commands(subcommands)
+    _add_controls(subcommands)
+    return parser
+
+
+def _add_controls(subcommands: Any) -> None:
+    """Add the commands that control a running daemon."""
+    console.add_command(subcommands, "off", "pause monitoring, and keep what was learnt")
+    console.add_command(subcommands, "on", "resume monitoring")
+    console.add_command(subcommands, "save", "write changed profiles and baselines to disk now")
+    console.add_command(
+        subcommands,
+        "reload",
+        "read the settings file again",
+        "If the file is bad, or changes a setting that needs a restart, nothing changes.",
+    )
     setting = console.add_command(
         subcommands, "set", "change a setting until the next reload or restart"
     )
     setting.add_argument(
-        "name",
-        metavar="NAME",
-        help="a setting, such as normal_wait; for a list also NAME.add or NAME.remove",
+        "name", metavar="NAME", help="a setting; for a list also NAME.add or NAME.remove"
     )
     setting.add_argument("value", metavar="VALUE", help="its value, such as 1d12h")
-    sequences = console.add_command(subcommands, "log-sequences", "log each new sequence, or stop")
-    sequences.add_argument("value", choices=("0", "1"), help="1 to log them, 0 to stop")
-    profiles.add_commands(subcommands)
-    baselines.add_command(subcommands)
-    incidents.add_commands(subcommands)
-    report.add_command(subcommands)
-    release = console.add_command(
-        subcommands, "release", "let held processes run, and clear their LFC"
+    sequences = console.add_command(
+        subcommands, "log-sequences", "log each call that adds a pair to a profile"
     )
-    whom = release.add_mutually_exclusive_group(required=True)
-    whom.add_argument("--tid", help="the process that has this thread")
-    whom.add_argument("--all", action="store_true", help="every process")
-    recordings.add_commands(subcommands)
-    portable.add_commands(subcommands)
-    console.add_daemon_commands(subcommands)
-    return parser
+    sequences.add_argument("value", choices=("0", "1"), help="1 to start, 0 to stop")
 
 
 def _dispatch(arguments: argparse.Namespace) -> None:
     match command := arguments.command:
         case _ if command in console.DAEMON_COMMANDS:
-            console.pass_on(sys.argv[1:])
+            console.exec_ebphd(sys.argv[1:])
         case _ if "run" in arguments:
             arguments.run(arguments)
-        case "status":
-            show(arguments, commands.STATUS, status.print_status)
         case "metrics":
             show(arguments, commands.METRICS, lambda result: print(result["text"], end=""))
         case "set":
             change(arguments, command, name=arguments.name, value=arguments.value)
         case "log-sequences":
             change(arguments, "set", name="log_sequences", value=arguments.value)
-        case "release":
-            change(arguments, command, all=arguments.all, tid=arguments.tid)
         case _:
             change(arguments, command)
 

@@ -1,4 +1,4 @@
-"""`ebph-admin baseline`: a workload described by its baseline, and entries changed by hand."""
+"""`ebph-admin baseline`: show a workload's baseline, or add or remove an entry."""
 
 import argparse
 import os
@@ -13,7 +13,7 @@ from ebph.text import local_time, printable
 from ebph.wire import commands
 from ebph.wire.workloads import BaselineEntry, WholeBaseline, status_in_words
 
-_DEEDS: dict[Kind, tuple[str, str]] = {
+_HEADINGS: dict[Kind, tuple[str, str]] = {
     "run": ("Runs", "nothing"),
     "listen": ("Listens on", "nothing"),
     "connect": ("Talks to", "nothing"),
@@ -22,7 +22,7 @@ _DEEDS: dict[Kind, tuple[str, str]] = {
     "load": ("Loads", "nothing"),
     "privilege": ("Uses privileges", "none"),
 }
-"""In the order of the description: the heading of each kind, and what stands for no entries."""
+"""For each kind of access, in the order printed: its heading, and the text for no entries."""
 _WIDTH = 80
 _OBJECT_WIDTH = 44
 _FEW_LIBRARIES = 8
@@ -32,14 +32,21 @@ _FEW_IN_A_FOLDER = 2
 def add_command(subcommands: Any) -> None:
     """Add `baseline` to ebph-admin."""
     command = console.add_command(
-        subcommands, "baseline", "show or change what a workload runs, opens and talks to"
+        subcommands,
+        "baseline",
+        "show or change what a workload runs, opens and talks to",
+        "A locked baseline can be changed too.",
     )
-    command.add_argument("workload", metavar="WORKLOAD", help="a name from `ebph-ps -w`")
+    command.add_argument(
+        "workload",
+        metavar="WORKLOAD",
+        help="a name from `ebph-ps -w`, its base name, or a unit without .service",
+    )
     choice = command.add_mutually_exclusive_group()
     choice.add_argument("--all", action="store_true", help="list every library")
     for flag, summary in (
-        ("--add", f"cover an object or pattern; KIND is one of {', '.join(KINDS)}"),
-        ("--remove", "take out an entry, spelled as it is listed"),
+        ("--add", f"allow an object or pattern; KIND is one of {', '.join(KINDS)}"),
+        ("--remove", "remove an entry, spelled as it is listed"),
     ):
         choice.add_argument(
             flag, nargs=2, metavar=("KIND", "OBJECT"), action="append", help=summary
@@ -55,7 +62,7 @@ def _run(arguments: argparse.Namespace) -> None:
         [(kind, text)] = edits
         command = commands.ADD_ENTRY if arguments.add else commands.REMOVE_ENTRY
         result = client.ask(command, workload=arguments.workload, kind=kind, object=text)
-        if arguments.add and result["kind"] != "container" and (real := _behind_link(text)):
+        if arguments.add and result["kind"] != "container" and (real := _resolved(text)):
             result = client.ask(command, workload=arguments.workload, kind=kind, object=real)
             result["message"] += f"; {text} leads there, and was added too"
         console.show(arguments, result, result["message"])
@@ -65,8 +72,8 @@ def _run(arguments: argparse.Namespace) -> None:
         print_baseline(client.baseline(arguments.workload), every_library=arguments.all)
 
 
-def _behind_link(text: str) -> str | None:
-    """The entry that a text leads to through links. An access has the path of the file itself."""
+def _resolved(text: str) -> str | None:
+    """The path with its links resolved, if that differs. Accesses have resolved paths."""
     if not text.startswith("/") or text.startswith("/proc/"):
         return None
     real = os.path.realpath(text)
@@ -75,8 +82,8 @@ def _behind_link(text: str) -> str | None:
     return real + "/" if text.endswith("/") else real
 
 
-def _summed_up(libraries: list[BaselineEntry]) -> list[BaselineEntry]:
-    """Libraries, with one line for those of each folder that has several."""
+def _grouped_by_folder(libraries: list[BaselineEntry]) -> list[BaselineEntry]:
+    """The libraries, with a single line for each folder that has three or more."""
     folders: dict[str, list[BaselineEntry]] = {}
     for entry in libraries:
         folders.setdefault(os.path.dirname(entry["object"]), []).append(entry)
@@ -110,10 +117,10 @@ def _print_with_times(text: str, first: str, last: str) -> None:
 
 def _print_entries(baseline: WholeBaseline, *, every_library: bool) -> None:
     has_headings = False
-    for kind, (heading, nothing) in _DEEDS.items():
+    for kind, (heading, nothing) in _HEADINGS.items():
         entries = [entry for entry in baseline["entries"] if entry["kind"] == kind]
         if kind == "load" and len(entries) > _FEW_LIBRARIES and not every_library:
-            entries = _summed_up(entries)
+            entries = _grouped_by_folder(entries)
         if baseline["baseline"][kind] == "open":
             print(f"{heading}: not checked")
         elif not entries:
@@ -137,7 +144,7 @@ def _print_waits(baseline: WholeBaseline) -> None:
         print(textwrap.fill(line, _WIDTH, subsequent_indent="  "))
 
 
-def _print_departures(baseline: WholeBaseline) -> None:
+def _print_new_accesses(baseline: WholeBaseline) -> None:
     print("New accesses, which `ebph-admin accept INCIDENT` adds to the baseline:")
     console.print_table(
         ["INCIDENT", "COUNT", "LAST", "KIND", "OBJECT"],
@@ -155,7 +162,7 @@ def _print_departures(baseline: WholeBaseline) -> None:
         ),
     )
     if forgotten := baseline["departures_forgotten"]:
-        print(f"{forgotten:,} more were forgotten, for want of room.")
+        print(f"{forgotten:,} more were dropped, because the list was full.")
 
 
 def print_baseline(baseline: WholeBaseline, *, every_library: bool) -> None:
@@ -175,4 +182,4 @@ def print_baseline(baseline: WholeBaseline, *, every_library: bool) -> None:
     _print_waits(baseline)
     if baseline["departures"]:
         print()
-        _print_departures(baseline)
+        _print_new_accesses(baseline)

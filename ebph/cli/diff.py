@@ -1,4 +1,4 @@
-"""`ebph-admin diff`: what only one of two profiles or baselines has, for one at a time."""
+"""`ebph-admin diff`: the differences between two sets of profiles or baselines."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -27,25 +27,25 @@ class Source(NamedTuple):
     is_workload: bool
 
 
-class _Side(NamedTuple):
-    """A profile, with the set that calls are, or would be, checked against; or no profile."""
+class _ProfileSide(NamedTuple):
+    """A profile with its testing set, or its training set if it is not normal. May be empty."""
 
     path: str | None
     status: str | None
     pairs: Rows
 
 
-def _side(record: bytes | None) -> _Side:
+def _profile_side(record: bytes | None) -> _ProfileSide:
     if not record:
-        return _Side(None, None, {})
+        return _ProfileSide(None, None, {})
     stored = decode(record)
     status, table = stored.state.status, stored.pairs
     pairs = rows_of(table.calls, table.test if status.testing else table.train)
-    return _Side(valid_unicode(stored.executable.path), status.value, pairs)
+    return _ProfileSide(valid_unicode(stored.executable.path), status.value, pairs)
 
 
 def _records_of(source: Source, root: str | None) -> tuple[list[bytes], list[bytes]]:
-    """The profiles and the baselines in a file, or the daemon's of an executable or a workload."""
+    """The encoded profiles and baselines of a source. Those not in a file come from the daemon."""
     if source.is_workload:
         return [], [Client(root).ask(commands.EXPORT, workload=source.name)["content"].encode()]
     path = console.executable_path(source.name)
@@ -62,7 +62,7 @@ def _records_of(source: Source, root: str | None) -> tuple[list[bytes], list[byt
 def _matched(
     firsts: list[bytes], seconds: list[bytes]
 ) -> Iterator[tuple[bytes | None, bytes | None]]:
-    """Each profile with its counterpart by content, or else by path, if it has one."""
+    """Pair the profiles of the two sides by content hash, or else by path."""
     if len(firsts) == len(seconds) == 1:
         yield firsts[0], seconds[0]
         return
@@ -79,7 +79,7 @@ def _matched(
     yield from ((None, record) for record in left.values())
 
 
-def _print_text(first: _Side, second: _Side) -> None:
+def _print_text(first: _ProfileSide, second: _ProfileSide) -> None:
     for sign, (path, status, _) in (("-", first), ("+", second)):
         print(printable(f"{sign * 3} {path} ({status})" if path else f"{sign * 3} no profile"))
     if first.path and second.path:
@@ -88,7 +88,7 @@ def _print_text(first: _Side, second: _Side) -> None:
                 print(f"{sign} {call} after {earlier} at {','.join(map(str, distances))}")
 
 
-def _as_json(first: _Side, second: _Side) -> str:
+def _as_json(first: _ProfileSide, second: _ProfileSide) -> str:
     row = {
         "paths": [first.path, second.path],
         "statuses": [first.status, second.status],
@@ -98,8 +98,8 @@ def _as_json(first: _Side, second: _Side) -> str:
     return console.json_line(row).rstrip()
 
 
-class _Covered(NamedTuple):
-    """A baseline's name, statuses and entries; or no baseline."""
+class _BaselineSide(NamedTuple):
+    """A baseline's name, statuses and entries. The name is None if this side has no baseline."""
 
     name: str | None
     statuses: dict[Kind, BaselineStatus]
@@ -109,18 +109,18 @@ class _Covered(NamedTuple):
     def status(self) -> str | None:
         return status_in_words(self.statuses) if self.name else None
 
-    def differences(self, other: "_Covered", mask: Callable[[str], str]) -> "_Covered":
-        """This one with only the entries that another lacks, and without its secrets."""
+    def differences(self, other: "_BaselineSide", mask: Callable[[str], str]) -> "_BaselineSide":
+        """A copy with only the entries that `other` lacks, and with secrets masked."""
         theirs = set(other.entries)
         entries = [(kind, mask(text)) for kind, text in self.entries if (kind, text) not in theirs]
-        return _Covered(self.name and mask(self.name), self.statuses, entries)
+        return _BaselineSide(self.name and mask(self.name), self.statuses, entries)
 
 
-def _covered(record: bytes | None) -> _Covered:
+def _baseline_side(record: bytes | None) -> _BaselineSide:
     if not record:
-        return _Covered(None, {}, [])
+        return _BaselineSide(None, {}, [])
     baseline = baselines.decode(record)
-    return _Covered(
+    return _BaselineSide(
         valid_unicode(baseline.name),
         {kind: baseline.status(kind) for kind in KINDS},
         [(entry.kind, valid_unicode(entry.object)) for entry in baseline.entries()],
@@ -130,7 +130,7 @@ def _covered(record: bytes | None) -> _Covered:
 def _matched_by_name(
     firsts: list[bytes], seconds: list[bytes], one: Source, other: Source
 ) -> list[tuple[bytes | None, bytes | None]]:
-    """Each baseline with its namesake. A workload is compared with its own counterpart alone."""
+    """Pair the baselines of the two sides by name. With --workload, only that one is paired."""
     if len(firsts) == len(seconds) == 1:
         return [(firsts[0], seconds[0])]
     left, right = ({baselines.decode(it).name: it for it in side} for side in (firsts, seconds))
@@ -138,7 +138,7 @@ def _matched_by_name(
     return [(left.get(name), right.get(name)) for name in names]
 
 
-def _print_baselines(first: _Covered, second: _Covered) -> None:
+def _print_baselines(first: _BaselineSide, second: _BaselineSide) -> None:
     for sign, side in (("-", first), ("+", second)):
         title = f"baseline of {side.name} ({side.status})" if side.name else "no baseline"
         print(printable(f"{sign * 3} {title}"))
@@ -148,7 +148,7 @@ def _print_baselines(first: _Covered, second: _Covered) -> None:
                 print(printable(f"{sign} {kind} {text}"))
 
 
-def _baselines_as_json(first: _Covered, second: _Covered) -> str:
+def _baselines_as_json(first: _BaselineSide, second: _BaselineSide) -> str:
     """A row that also has the fields of a profile's row, for programs that expect only those."""
     row = {
         "workloads": [first.name, second.name],
@@ -173,11 +173,11 @@ def print_differences(one: Source, other: Source, root: str | None, *, as_json: 
         profiles = [], []
     count, mask = 0, Masker(settings_if_readable(Paths(root)).redact).text
     for records in _matched(profiles[0], profiles[1]):
-        first, second = map(_side, records)
+        first, second = map(_profile_side, records)
         if (first.status, first.pairs) == (second.status, second.pairs):
             continue
         first, second = (it._replace(path=it.path and mask(it.path)) for it in (first, second))
-        if as_json:  # a list, without holding it all
+        if as_json:  # print the list row by row, to save memory
             print("," if count else "[", _as_json(first, second), sep="", end="")
         else:
             _print_text(first, second)
@@ -185,7 +185,7 @@ def print_differences(one: Source, other: Source, root: str | None, *, as_json: 
     totals = [f"{count} profiles"] if any(profiles) or not any(workloads) else []
     of_profiles = count
     for records in _matched_by_name(workloads[0], workloads[1], one, other):
-        left, right = map(_covered, records)
+        left, right = map(_baseline_side, records)
         if (left.statuses, set(left.entries)) == (right.statuses, set(right.entries)):
             continue
         left, right = left.differences(right, mask), right.differences(left, mask)

@@ -21,13 +21,13 @@ _ABOUT_CONTAINERS: dict[str, Callable[[Mapping[str, Any]], str]] = {
     "IMAGE": lambda row: row.get("image") or "",
     "POD": containers.pod_name,
 }
-"""Columns that are shown, last, only if some process has such a thing."""
+"""Extra columns. Each is shown only if some row has a value for it."""
 
 
 def build_parser() -> argparse.ArgumentParser:
     """The command line."""
     parser = console.new_parser(
-        "ebph-ps", "List the processes that ebpH watches, with their profiles."
+        "ebph-ps", "List the watched processes, and when their profiles turn normal."
     )
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("-t", "--threads", action="store_true", help="list every thread")
@@ -64,7 +64,7 @@ def _baseline_cell(row: Workload) -> str:
 
 
 def print_workloads(rows: list[Workload]) -> None:
-    """Print the result of `workloads`. A name that does not fit loses its beginning."""
+    """Print the result of `workloads`. A name that is too long is cut at its start."""
     headings = ["NAME", "KIND", "PROCESSES", "BASELINE"]
     rest = [(row["kind"], row["processes"], _baseline_cell(row)) for row in rows]
     columns = zip(headings[1:], *rest, strict=True)

@@ -35,14 +35,16 @@ def _positive(text: str) -> float:
 def add_commands(commands: Any) -> None:
     """Add `record` and `show` to ebph-admin."""
     command = console.add_command(
-        commands, "record", "record calls and arguments until interrupted"
+        commands, "record", "record calls and their arguments until interrupted"
     )
     scope = command.add_mutually_exclusive_group(required=True)
     scope.add_argument("--under", metavar="PID", help="a process and its descendants")
     scope.add_argument("--cgroup", metavar="PATH", help="a cgroup v2 subtree")
-    scope.add_argument("--all", action="store_true", help="all that the daemon watches")
+    scope.add_argument("--all", action="store_true", help="every process that the daemon watches")
     command.add_argument("-o", "--output", metavar="FILE", required=True, help="the file to write")
-    command.add_argument("--every-call", action="store_true", help="leave none out, for replay")
+    command.add_argument(
+        "--every-call", action="store_true", help="also name every other call, as ebph-replay needs"
+    )
     command.add_argument("--seconds", type=_positive, default=10**9, help="end after this long")
     command.add_argument(
         "--max-mib", type=_positive, default=1024, help="end at this size (default: 1024)"
@@ -97,7 +99,7 @@ def _record(arguments: argparse.Namespace) -> None:
 
 
 def summary_lines(summary: RecordingSummary, notes: list[str]) -> Iterable[str]:
-    """What a recording adds up to, as harmless text."""
+    """The summary of a recording, escaped for a terminal."""
     for name, heading in SUMMARY_HEADINGS.items():
         if summary[name]:
             yield f"{heading}:"
@@ -106,7 +108,7 @@ def summary_lines(summary: RecordingSummary, notes: list[str]) -> Iterable[str]:
 
 
 def remarks(summary: RecordingSummary, notes: list[str]) -> Iterable[str]:
-    """What a recording and its summary lack, as harmless text."""
+    """Notes on what is missing from a recording or its summary, escaped for a terminal."""
     if summary["cut"]:
         yield "These lists are cut."
     yield from map(printable, notes)
@@ -140,7 +142,7 @@ def _show(arguments: argparse.Namespace) -> None:
         message = f"cannot show {arguments.file}: {error}"
         raise EbphError(message, "Make one with `ebph-admin record`.") from None
     summary = Summary()
-    if arguments.json:  # without holding all the calls
+    if arguments.json:  # print call by call, to save memory
         print('{"calls":[', end="")
         for place, call in enumerate(timeline(recording)):
             summary.add(call)

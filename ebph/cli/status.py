@@ -1,22 +1,50 @@
-"""The result of `ebph-admin status`, laid out for people."""
+"""`ebph-admin status`: a summary that fits one screen, or every figure."""
 
+import argparse
 from collections.abc import Mapping
+from typing import Any
 
-from ebph.console import print_fields
+from ebph import console
+from ebph.cli.asking import show
 from ebph.model.baselines.access import KINDS
 from ebph.model.incident import SEVERITIES, Severity
 from ebph.text import counted, listing, local_minute, local_time, printable, shortened_path
-from ebph.wire import replies
-from ebph.wire.counters import LOSSES, count_in_words, losses_in_words
+from ebph.wire import commands, replies
+from ebph.wire.counters import CONSEQUENCES, LOSSES, count_in_words, losses_in_words, total_missed
 from ebph.wire.report import Protection
 
 _ACTIVITY = (
     *("rare_calls", "runs_of_drift", "findings_muted", "profiles_expired"),
     *("delays", "delays_audited", "execs_refused", "execs_audited"),
 )
-"""The counters that `status` prints beside the losses."""
+"""The counters that `status --verbose` prints beside the losses."""
 _NAME_WIDTH = 60
+_VALUE_WIDTH = 64
+"""What a line of 80 columns has left after the summary's labels."""
+_LEAST_NAME_WIDTH = 24
+_PROBLEMS_SHOWN = 2
+_LOSSES_NAMED = 2
+_SEE_VERBOSE = "see `ebph-admin status --verbose`"
 _EXEC_REFUSALS = {"lsm": "EPERM, through BPF LSM", "kill": "SIGKILL, for lack of BPF LSM"}
+
+
+def add_command(subcommands: Any) -> None:
+    """Add `status` to ebph-admin."""
+    command = console.add_command(
+        subcommands,
+        "status",
+        "show what is protected, what is learning, and any problems",
+        "A process is protected once its profile, or every kind in its baseline, is checked; "
+        "but never while a kind is open.",
+    )
+    command.add_argument(
+        "-v", "--verbose", action="store_true", help="also show totals, hooks and each loss"
+    )
+    command.set_defaults(run=_run)
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    show(arguments, commands.STATUS, print_everything if arguments.verbose else print_summary)
 
 
 def _scope(scope: replies.Scope) -> str:
@@ -61,17 +89,17 @@ def _learning(coverage: replies.Coverage) -> list[str]:
     ]
 
 
-def _unchecked(coverage: replies.Coverage) -> list[str]:
-    lines = [
-        f"{shortened_path(printable(it['name']), _NAME_WIDTH)} "
-        f"({counted(it['processes'], 'process', 'processes')}), "
-        + (
-            f"{it['status']} {_until(it['until'])}"
-            if it["until"]
-            else f"open: it never settled on {listing(list(it['open_kinds']), len(KINDS))}"
-        )
-        for it in coverage["unchecked"]
-    ]
+def _unchecked(coverage: replies.Coverage, *, brief: bool) -> list[str]:
+    """A line for each workload or program that is not checked. A brief one fits 80 columns."""
+    lines = []
+    for it in coverage["unchecked"]:
+        if not it["until"]:
+            why = f"open: it never settled on {listing(list(it['open_kinds']), len(KINDS))}"
+        else:
+            why = it["status"] if brief else f"{it['status']} {_until(it['until'])}"
+        rest = f" ({counted(it['processes'], 'process', 'processes')}), {why}"
+        width = max(_VALUE_WIDTH - len(rest), _LEAST_NAME_WIDTH) if brief else _NAME_WIDTH
+        lines.append(shortened_path(printable(it["name"]), width) + rest)
     if more := coverage["more_unchecked"]:
         lines.append(f"and {more:,} more; see `ebph-ps` and `ebph-ps -w`")
     return lines
@@ -101,35 +129,74 @@ def _enforced(enforced: replies.Enforced) -> list[str]:
 
 
 def labelled(label: str, lines: list[str]) -> list[tuple[str, str]]:
-    """Some lines as fields, of which the first has the label."""
+    """Lines as fields for `print_fields`. Only the first gets the label."""
     return [("" if place else label, line) for place, line in enumerate(lines)]
 
 
-def coverage_fields(status: Protection) -> list[tuple[str, str]]:
+def coverage_fields(status: Protection, *, brief: bool = False) -> list[tuple[str, str]]:
     """How much is protected, what is still learning and until when, as labels and values."""
     fields = [("Protected", _protected(status))]
     if status["monitoring"]:
         fields += labelled("Learning", _learning(status["coverage"]) or ["nothing that is running"])
-        fields += labelled("Not checked", _unchecked(status["coverage"]))
+        fields += labelled("Not checked", _unchecked(status["coverage"], brief=brief))
     if mutes := status["coverage"]["mutes"]:
         fields.append(("Muted", f"{counted(mutes, 'mute')} in force; see `ebph-admin mutes`"))
     return fields
 
 
 def by_severity(counts: Mapping[Severity, int]) -> str:
-    """Numbers of incidents in words, the gravest first: `1 high, 3 low`."""
+    """Numbers of incidents in words, the most severe first: `1 high, 3 low`."""
     return ", ".join(f"{counts[it]:,} {it}" for it in reversed(SEVERITIES) if counts[it]) or "none"
 
 
-def print_status(status: replies.Status) -> None:
-    """Print the result of `status`."""
+def _problems(problems: list[str]) -> list[tuple[str, str]]:
+    """The first few problems in full, and how many more there are."""
+    fields = [("Problem", problem) for problem in problems[:_PROBLEMS_SHOWN]]
+    if more := len(problems[_PROBLEMS_SHOWN:]):
+        fields.append(("", f"and {more:,} more; {_SEE_VERBOSE}"))
+    return fields
+
+
+def _losses(status: replies.Status) -> list[str]:
+    """The total of the losses, then their main kinds. Those that may hide an incident lead."""
+    counts = status["counters"]
+    names = [name for name in LOSSES if counts.get(name) and name not in CONSEQUENCES]
+    names.sort(key=lambda name: (total_missed({name: counts[name]}), counts[name]), reverse=True)
+    kinds = [listing([name.replace("_", " ") for name in names], _LOSSES_NAMED)] if names else []
+    return [losses_in_words(counts), *(f"counted under {each}" for each in kinds)]
+
+
+def print_summary(status: replies.Status) -> None:
+    """Print what an administrator may have to act on, in 24 lines or fewer."""
+    started = local_minute(status["started"])
+    response = [_response(status)]
+    if status["enforced"]["targets"]:
+        response.append("`ebph-admin response` lists them; `response off --all` ends it")
+    limited_hooks = ["accesses; no profile learns or checks"] * (status["hooks"] == "accesses")
+    console.print_fields(
+        [
+            *coverage_fields(status, brief=True),
+            ("Open incidents", by_severity(status["incidents_open"])),
+            ("Health", "degraded" if status["degraded"] else "good"),
+            *_problems(status["problems"]),
+            *labelled("Losses", _losses(status)),
+            *labelled("Response", response),
+            ("Scope", _scope(status["scope"])),
+            *labelled("Hooks", limited_hooks),
+            ("Daemon", f"ebpH {status['version']}, PID {status['pid']}, started {started}"),
+        ]
+    )
+
+
+def print_everything(status: replies.Status) -> None:
+    """Print the result of `status --verbose`."""
     settings = status["settings"]
     counters = [
         (name.replace("_", " ").capitalize(), count_in_words(name, status["counters"]))
         for name, count in status["counters"].items()
         if count and (name in LOSSES or name in _ACTIVITY)
     ]
-    print_fields(
+    console.print_fields(
         [
             *coverage_fields(status),
             ("Open incidents", by_severity(status["incidents_open"])),

@@ -1,4 +1,4 @@
-"""Lengths of time and moments on a command line, as types for argparse."""
+"""Argument types for durations and points in time."""
 
 import argparse
 import datetime
@@ -15,14 +15,17 @@ _AGO = time_span(0)
 
 
 def _seconds(text: str) -> float:
-    """A duration with its units. A bare number could as well be a year, or a time in JSON."""
+    """Parse a duration. It needs a unit, since a bare number could be a year or a timestamp."""
     if len(text) > _MAX_CHARACTERS or not text[-1:].isalpha():
         raise ValueError
     return float(_AGO.parse(text))
 
 
 def moment(text: str, now: float) -> float:
-    """The time that a duration ago, a local date or a time of day means; or else ValueError."""
+    """The timestamp for a duration ago, a local date or a time of day; or else ValueError.
+
+    A time of day that is still to come today means yesterday's.
+    """
     text = text.strip()
     today = datetime.datetime.fromtimestamp(now).replace(hour=0, minute=0, second=0, microsecond=0)
     day = datetime.timedelta(days=1)

@@ -33,17 +33,17 @@ def build_parser() -> argparse.ArgumentParser:
     """The command line."""
     parser = console.new_parser(
         "ebph-watch",
-        "Print each anomaly, new access and new executable, or each incident, until interrupted.",
+        "Print each anomaly, new access and new executable as it happens.",
     )
     parser.add_argument(
         "--notify",
         action="store_true",
-        help=f"also show it with notify-send, once in {_NOTIFY_SECONDS} seconds for each source",
+        help=f"also call notify-send, at most every {_NOTIFY_SECONDS} seconds for each source",
     )
     parser.add_argument(
         "--all",
         action="store_true",
-        help="with --json or --incidents, print anomalies, new accesses and new executables too",
+        help="with --incidents, print those three too; without this, --json prints only anomalies",
     )
     parser.add_argument(
         "--incidents", action="store_true", help="print each incident and its updates instead"
@@ -52,13 +52,13 @@ def build_parser() -> argparse.ArgumentParser:
         "--severity",
         type=str.lower,
         choices=SEVERITIES,
-        help="the same as --incidents, for those this grave or graver",
+        help="print only incidents of this severity or higher",
     )
     return parser
 
 
 def _findings(client: Client, types: list[str]) -> Iterator[Finding]:
-    """Every event of some types, through any number of restarts of the daemon."""
+    """Yield the events of these types, and reconnect whenever the daemon restarts."""
     stream = client.events(types)
     while True:
         awaited = "anomalies" if "anomaly" in types else "incidents"
@@ -74,11 +74,12 @@ def _findings(client: Client, types: list[str]) -> Iterator[Finding]:
 
 
 def _source(event: Finding) -> tuple[str, str | None]:
-    """What the notifications that are spaced out have in common."""
+    """The key by which notifications are rate-limited."""
     if event["type"] == "new_access" or event["type"] == "new_executable":
         return event["type"], event["workload"]
     if event["type"] == "incident" or event["type"] == "incident_update":
-        return event["severity"], event["workload"] or event["key"]  # a mild one hides no grave one
+        # By severity, so that a low incident cannot suppress the notification of a high one.
+        return event["severity"], event["workload"] or event["key"]
     return event["type"], event["key"]
 
 
@@ -90,7 +91,7 @@ def _types(arguments: argparse.Namespace) -> list[str]:
     return ["anomaly"] if arguments.json and not arguments.all else list(_FINDING_TITLES)
 
 
-def _is_too_mild(event: Finding, least: Severity | None) -> bool:
+def _is_below(event: Finding, least: Severity | None) -> bool:
     if least and (event["type"] == "incident" or event["type"] == "incident_update"):
         return SEVERITIES.index(event["severity"]) < SEVERITIES.index(least)
     return False
@@ -112,7 +113,7 @@ def _watch(arguments: argparse.Namespace) -> None:
         raise EbphError("notify-send is not installed", "On Debian it is in libnotify-bin.")
     quiet_until: dict[tuple[str, str | None], float] = {}
     for event in _findings(Client(arguments.root), _types(arguments)):
-        if _is_too_mild(event, arguments.severity):
+        if _is_below(event, arguments.severity):
             continue
         console.show(arguments, event, log_line(event))
         sys.stdout.flush()

@@ -1,4 +1,4 @@
-"""Every setting, with its default, its range and its meaning."""
+"""Every setting, with its default, its range and its meaning. `make docs` lists them."""
 
 import dataclasses
 import difflib
@@ -32,7 +32,7 @@ class Settings:
     normal_wait: float = _setting(
         Rules.normal_wait,
         kinds.time_span(0),
-        "How long a profile stays frozen before it turns normal.",
+        "How long a profile stays frozen before it turns normal. A change affects only new waits.",
     )
     normal_factor: float = _setting(
         Rules.normal_factor,
@@ -42,23 +42,22 @@ class Settings:
     anomaly_limit: int = _setting(
         Rules.anomaly_limit,
         kinds.whole(0, 10**12),
-        "More anomalies than this return a normal profile to training.",
+        "More anomalies than this return a normal profile to training, unless it is busy.",
     )
     tolerize_limit: int = _setting(
         Rules.tolerize_limit,
         kinds.whole(0, 10**6),
-        "A thread whose LFC is above this teaches nothing. From 128 up, no thread ever is.",
+        "Nothing is learnt from a thread whose LFC is above this. From 128 up, none is.",
     )
     settle_on: str = _setting(
         Rules.settle_on,
         kinds.one_of("auto", "pairs", "steps"),
-        "What delays normal: any new pair, only a new step, or with auto any new pair until a "
-        "program is busy, and then only a call that it never made.",
+        "How a busy program's profile turns normal. The thesis's rule is pairs.",
     )
     detectors: str = _setting(
         Rules.detectors,
         kinds.one_of("pairs", "combined"),
-        "Whether calls that are rare after the two before them are weighed beside the pairs.",
+        "With combined, calls that are rare after the two before them are reported too.",
     )
     rarity_limit: int = _setting(
         Rules.rarity_limit,
@@ -68,46 +67,48 @@ class Settings:
     drift_after: int = _setting(
         10**6,
         kinds.whole(0, 10**15),
-        "In a profile of this many calls, known steps in a new order are not an incident.",
+        "Once a profile has trained on this many calls, a mere change of order is no incident.",
     )
     baselines: bool = _setting(
-        True, kinds.SWITCH, "Learn what each workload runs, opens and talks to, and report news."
+        True, kinds.SWITCH, "Learn what each workload runs, opens and talks to, and report changes."
     )
     baseline_wait: float = _setting(
         86400,
         kinds.time_span(0),
-        "How long a kind of access must meet nothing new before it is watched.",
+        "How long a kind of access must see nothing new before it is checked.",
     )
     incident_retention: float = _setting(
-        30 * 86400, kinds.time_span(1), "How long an incident is kept."
+        30 * 86400, kinds.time_span(1), "How long an incident and its evidence are kept."
     )
     max_incidents: int = _setting(
-        1000,
-        kinds.whole(1, 100_000),
-        "How many are kept. The user or program with the most gives way.",
+        1000, kinds.whole(1, 100_000), "How many incidents are kept. Closed ones are evicted first."
     )
     evidence: bool = _setting(
-        True, kinds.SWITCH, "Record what a thread does from its first anomaly on."
+        True, kinds.SWITCH, "Record a thread's calls from its first anomaly or new access on."
     )
-    evidence_time: float = _setting(30, kinds.time_span(0.001, 3600), "For how long, at most.")
-    evidence_kib: int = _setting(256, kinds.whole(1, 16384), "And how many KiB, at most.")
+    evidence_time: float = _setting(
+        30, kinds.time_span(0.001, 3600), "The longest that a recording of evidence lasts."
+    )
+    evidence_kib: int = _setting(
+        256, kinds.whole(1, 16384), "The largest size of a recording of evidence."
+    )
     evidence_budget_mib: int = _setting(
-        256, kinds.whole(1, 10**6), "How many MiB of evidence are kept on disk."
+        256, kinds.whole(1, 10**6), "How much evidence is kept on disk."
     )
     response: Literal["off", "audit", "enforce"] = _setting(
         "off",
         kinds.one_of("off", "audit", "enforce"),
-        "Whether anomalous processes are slowed and refused exec, or that is only logged.",
+        "The response for profiles and baselines that have none of their own.",
     )
     response_severity: Literal["low", "medium"] = _setting(
         "medium",
         kinds.one_of("low", "medium"),
-        "The mildest incident that the response acts on. With low, it acts on every anomaly.",
+        "The lowest severity that the response acts on. With low, it acts on every anomaly.",
     )
     delay_factor: float = _setting(
         1,
         kinds.decimal(0, 10**6),
-        "Each call is held for this times 2^LFC times 10 ms; 0 for never.",
+        "Each call is held for this times 2^LFC times 10 ms. With 0, none is.",
     )
     max_delay: float = _setting(
         10, kinds.time_span(0.001, 86400), "The longest that one call is held."
@@ -115,14 +116,16 @@ class Settings:
     exec_limit: int = _setting(
         10, kinds.whole(1, 10**6), "From this LFC up, exec is refused. Above 128, it never is."
     )
-    protect: tuple[str, ...] = _setting(_PROTECTED, kinds.PATTERNS, "Executables never to act on.")
+    protect: tuple[str, ...] = _setting(
+        _PROTECTED, kinds.PATTERNS, "Executables and workloads that the response never acts on."
+    )
     max_responding: int = _setting(
         8,
         kinds.whole(1, 10**6),
-        "With more profiles than this acted on at once, enforce falls back to audit.",
+        "If more profiles and workloads are acted on at once, enforce falls back to audit.",
     )
     save_interval: float = _setting(
-        600, kinds.time_span(0.1), "How often changed profiles are saved."
+        600, kinds.time_span(0.1), "How often what was learnt is saved."
     )
     log_sequences: bool = _setting(
         False, kinds.SWITCH, "Log each call that adds a pair to a profile."
@@ -133,11 +136,9 @@ class Settings:
     event_rate: int = _setting(
         10,
         kinds.whole(1, 10**9),
-        "How many more it may send each second. The rest are only counted.",
+        "How many a profile may send each second after event_burst. The rest are counted.",
     )
-    journald: bool = _setting(
-        False, kinds.SWITCH, "Send events to journald too, with their fields."
-    )
+    journald: bool = _setting(False, kinds.SWITCH, "Send events to journald too.")
     syslog: str = _setting(
         "off",
         kinds.place(
@@ -151,7 +152,7 @@ class Settings:
         "The types of event that go to journald and syslog.",
     )
     redact: tuple[str, ...] = _setting(
-        (), kinds.REDACTIONS, "More names and shapes of secrets to mask, beside the usual ones."
+        (), kinds.REDACTIONS, "More option names, variable names and token shapes to mask."
     )
     metrics_file: str = _setting(
         "off", kinds.place("an absolute path", path=True), "A file to keep Prometheus metrics in."
@@ -159,24 +160,26 @@ class Settings:
     metrics_listen: str = _setting(
         "off",
         kinds.place("IP:PORT, such as 127.0.0.1:9756", address_prefix=""),
-        "Where to serve them over HTTP. The unit allows only loopback.",
+        "Where to serve metrics over HTTP. The systemd unit allows only loopback.",
     )
     on_replace: str = _setting(
         "inherit",
         kinds.one_of("inherit", "fresh"),
-        "Whether new content at a known path starts from the old file's profile.",
+        "Whether a new file at a known path starts from the old file's profile.",
     )
     scripts: str = _setting(
         "own",
         kinds.one_of("own", "interpreter"),
         "Whose profile a script has when it is run by its #! line.",
     )
-    exclude: tuple[str, ...] = _setting((), kinds.PATTERNS, "Executables that get no profile.")
+    exclude: tuple[str, ...] = _setting(
+        (), kinds.PATTERNS, "Executables that get no profile. Their accesses are still checked."
+    )
     runtime_folders: tuple[str, ...] = _setting(
-        (), kinds.FOLDERS, "Further folders in which container runtimes keep their files."
+        (), kinds.FOLDERS, "More folders in which container runtimes keep their files."
     )
     expire_after: float = _setting(
-        30 * 86400, kinds.time_span(1), "How long a profile outlives its file."
+        30 * 86400, kinds.time_span(1), "How long a profile is kept after its file is gone."
     )
     max_profiles: int = _setting(
         10240, kinds.whole(1, 262144), "How many profiles there can be.", restart=True
@@ -201,12 +204,12 @@ class Settings:
 
     @functools.cached_property
     def rules(self) -> Rules:
-        """Those that detection depends on."""
+        """The settings that detection depends on."""
         return Rules(**{it.name: getattr(self, it.name) for it in dataclasses.fields(Rules)})
 
     @property
     def sees_every_call(self) -> bool:
-        """Whether the hooks show the order of calls, without which no profile learns or checks."""
+        """Whether the hooks see every call. If they do not, no profile learns or checks."""
         return self.hooks != "accesses"
 
     def shown(self) -> dict[str, object]:
@@ -223,7 +226,7 @@ FIELDS = {field.name: field.metadata for field in dataclasses.fields(Settings)}
 
 
 def assignment(spelling: str, value: object) -> tuple[str, object]:
-    """The setting that a name such as `Normal-Wait` or `protect.add` means, and a value or edit."""
+    """Parse a name such as `Normal-Wait` or `protect.add`: the setting, and its value or edit."""
     bare, value = lists.split_edit(spelling, value)
     return setting_name(bare), value
 
@@ -240,7 +243,7 @@ def edit_of(name: str, value: object) -> lists.Edit | None:
 
 
 def value_after(name: str, old: Any, value: object) -> Any:
-    """What a setting is once it has been given a value or an edit."""
+    """A setting's new value, after it is given a value or a list edit."""
     kind = FIELDS[name]["kind"]
     if (edit := edit_of(name, value)) is None:
         return kind.checked(name, value)

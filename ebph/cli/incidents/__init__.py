@@ -11,9 +11,10 @@ from ebph.wire import commands
 
 
 def add_commands(subcommands: Any) -> None:
-    """Add the commands of triage to ebph-admin."""
-    summary = "list the incidents that are kept, oldest first"
-    command = console.add_command(subcommands, "incidents", summary)
+    """Add the commands for incidents and mutes to ebph-admin."""
+    command = console.add_command(
+        subcommands, "incidents", "list incidents, oldest first", "All filters must match."
+    )
     add_filters(command)
     command.set_defaults(run=_list)
     command = console.add_command(subcommands, "incident", "show one incident, with its evidence")

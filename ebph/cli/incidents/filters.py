@@ -1,4 +1,4 @@
-"""The options that choose incidents."""
+"""The options that filter incidents."""
 
 import argparse
 import os
@@ -13,27 +13,27 @@ from ebph.wire import commands
 
 
 def add_filters(command: argparse.ArgumentParser) -> None:
-    """Add the filters to a subcommand. An incident must fit all that are given."""
+    """Add the filters to a subcommand. An incident must match all that are given."""
     command.add_argument(
-        "--severity", type=str.lower, choices=SEVERITIES, help="those this grave, or graver"
+        "--severity", type=str.lower, choices=SEVERITIES, help="only this severity or higher"
     )
     command.add_argument(
         "--since",
         metavar="WHEN",
         type=times.since,
-        help="those last seen since a duration ago or a local time: 2h, 14:30, 2026-12-25",
+        help="only those last seen since then: 2h, 14:30, today, yesterday, 2026-12-25",
     )
     command.add_argument(
-        "--program", metavar="PATH", help="those that began in or ran a program, by path or name"
+        "--program", metavar="PATH", help="only those that began in or ran this program"
     )
-    command.add_argument("--workload", help="those of a workload, by its name in `ebph-ps -w`")
+    command.add_argument("--workload", help="only those of this workload")
     command.add_argument(
-        "--open", action="store_true", help="those that are neither accepted nor dismissed"
+        "--open", action="store_true", help="only those not yet accepted or dismissed"
     )
 
 
 def _spellings(program: str) -> dict[str, str]:
-    """A program as it was typed, and the file that this leads to here."""
+    """The request's fields for a program: as it was typed, and with its links resolved."""
     if "/" in program:
         return {"program": os.path.abspath(program), "real_path": os.path.realpath(program)}
     found = shutil.which(program)
@@ -41,7 +41,7 @@ def _spellings(program: str) -> dict[str, str]:
 
 
 def filters_of(arguments: argparse.Namespace) -> dict[str, object]:
-    """The filters of a command line, as a request has them."""
+    """The request's fields for the filters that were given."""
     given = {name: getattr(arguments, name) for name in ("severity", "since", "workload")}
     given |= {"open": True} if arguments.open else {}
     given |= {} if arguments.program is None else _spellings(arguments.program)
@@ -49,7 +49,7 @@ def filters_of(arguments: argparse.Namespace) -> dict[str, object]:
 
 
 def check_names(arguments: argparse.Namespace) -> None:
-    """Refuse a filter by a name that nothing has, since no incidents would pass for good news."""
+    """Refuse an unknown program or workload. With a typo, an empty list would look reassuring."""
     client = Client(arguments.root)
     if arguments.workload and not client.ask(commands.INCIDENTS, workload=arguments.workload):
         client.baseline(arguments.workload)

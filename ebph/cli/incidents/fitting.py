@@ -1,4 +1,4 @@
-"""Fitting labelled rows of hostile text into a part of the screen."""
+"""Fitting labelled rows of untrusted text into a given width and height."""
 
 import unicodedata
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from ebph.text import CUT, printable
 
 LABEL_WIDTH = 11
 _MAX_CHARACTERS = 4096
-"""Of one text. No screen shows more, and characters without width must not add up to it."""
+"""A longer text is cut. This bounds the work on a text made of zero-width characters."""
 
 
 class Row(NamedTuple):
@@ -18,11 +18,11 @@ class Row(NamedTuple):
     most_lines: int = 1
     is_list: bool = False
     urgent_lines: int = 1
-    """These are granted before any row gets one that is not urgent."""
+    """How many lines this row gets before any row gets its further lines."""
 
 
 class Fitted(NamedTuple):
-    """A row's lines, without its label, and whether they have all of it."""
+    """A row's lines, without its label, and whether nothing was cut."""
 
     label: str
     lines: list[str]
@@ -34,7 +34,7 @@ def _cells(character: str) -> int:
 
 
 def _start(text: str, width: int) -> str:
-    """The longest beginning of a text that takes no more than some cells of a terminal."""
+    """The longest prefix of a text that fits in `width` terminal cells."""
     for place, character in enumerate(text):
         if (width := width - _cells(character)) < 0:
             return text[:place]
@@ -42,7 +42,7 @@ def _start(text: str, width: int) -> str:
 
 
 def clipped(text: str, width: int) -> str:
-    """A text in some cells of a terminal. One that is too long loses its middle."""
+    """Fit a text into `width` terminal cells, by cutting out its middle if it is too long."""
     if _start(text, width) == text:
         return text
     end = _start(text[::-1], (width - len(CUT)) // 2)[::-1]
@@ -77,7 +77,7 @@ def _fit_list(items: list[str], most: int, width: int) -> tuple[list[str], bool]
 
 
 def fit(rows: list[Row], width: int, height: int) -> list[Fitted]:
-    """Rows as harmless text. Each has a line, and they take turns at the rest of `height`."""
+    """Escape and fit the rows. Each gets one line, and the rest of `height` is shared evenly."""
     width -= LABEL_WIDTH
 
     def fitted(row: Row, most: int) -> Fitted:

@@ -13,9 +13,14 @@ from ebph.wire import commands, triage
 
 
 def add_commands(subcommands: Any) -> None:
-    """Add the commands of mutes to ebph-admin."""
-    summary = "report nothing of a program, a workload or a kind for a time; learning goes on"
-    command = console.add_command(subcommands, "mute", summary)
+    """Add `mute`, `mutes` and `unmute` to ebph-admin."""
+    command = console.add_command(
+        subcommands,
+        "mute",
+        "stop reporting a program or a workload for a while",
+        "It silences findings of any severity that match all its options. "
+        "Learning and responses go on, and a mute survives a restart.",
+    )
     command.add_argument(
         "--program", metavar="PATH", help="an executable, or a name on PATH or in ebph-ps"
     )
@@ -24,7 +29,7 @@ def add_commands(subcommands: Any) -> None:
         "--kind",
         type=str.lower,
         choices=MUTABLE_KINDS,
-        help="a kind of access, or anomalies and rare calls",
+        help="only one kind of access, or only anomalies and rare calls",
     )
     command.add_argument(
         "--for",
@@ -36,7 +41,7 @@ def add_commands(subcommands: Any) -> None:
     command.set_defaults(run=_mute)
     summary = "list the mutes, and how much each has silenced"
     console.add_command(subcommands, "mutes", summary).set_defaults(run=_list)
-    command = console.add_command(subcommands, "unmute", "end mutes before their time")
+    command = console.add_command(subcommands, "unmute", "end mutes early")
     command.add_argument("ids", nargs="*", metavar="ID", help="from `ebph-admin mutes`")
     command.add_argument("--all", action="store_true", help="every mute")
     command.set_defaults(run=_unmute)

@@ -1,4 +1,4 @@
-"""What is new in the evidence of an incident."""
+"""Marking the programs, files and addresses in an incident's evidence that are new."""
 
 import shlex
 from collections.abc import Callable
@@ -26,7 +26,7 @@ class Item(NamedTuple):
 
 
 def marked(text: str, *, is_new: bool) -> str:
-    """A text after a column that has only the mark, so that no name can pass for one."""
+    """Prefix a text with the mark. It has its own column, so that no file name can fake it."""
     return f"{MARK if is_new else '':<{len(MARK)}} {text}"
 
 
@@ -39,7 +39,7 @@ def _as_recorded(access: replies.NamedAccess) -> str:
 
 
 def _new_execs(evidence: replies.Evidence) -> set[str]:
-    """The paths of the execs that are marked. An access has the file that a link leads to."""
+    """The paths of the execs marked as new. These may be links, unlike the paths of accesses."""
     calls = (it for it in evidence["calls"] if it.get("new") and it["call"].startswith("execve"))
     return {it.get("files", {}).get("path") or it["arguments"].get("path") or "" for it in calls}
 
@@ -50,7 +50,7 @@ def _runs_one_of(paths: set[str]) -> Callable[[str], bool]:
 
 
 def items_of(incident: replies.WholeIncident, name: ListName) -> list[Item]:
-    """One list of an incident's evidence. What is among its accesses is new."""
+    """One list of an incident's evidence. An item is new if it is among the incident's accesses."""
     if not (evidence := incident["evidence"]):
         return []
     new = {_as_recorded(it) for it in incident["accesses"] if it["kind"] in _KINDS[name]}

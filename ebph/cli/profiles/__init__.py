@@ -7,27 +7,34 @@ from ebph import console
 from ebph.cli.profiles import inspecting, response, several
 
 PROFILE_COMMANDS = {
-    "normalize": "make a profile normal, or a baseline watching, with all it has learnt",
-    "tolerize": "return a profile to training, or a baseline to learning",
-    "sensitize": "forget what a profile has learnt since it became normal",
-    "reset": "empty a profile or a baseline",
-    "delete": "remove a profile or a baseline, and its file",
-    "lock": "keep a profile normal, or a baseline watching: it learns nothing",
-    "unlock": "return a locked profile to normal, or a baseline to watching",
+    "normalize": (
+        "end learning now, and start checking",
+        "If one of several targets is not found, nothing changes. If one refuses, the others are "
+        "still done.",
+    ),
+    "tolerize": ("go back to learning, and keep what was learnt", ""),
+    "sensitize": ("forget what a profile has learnt since it became normal", ""),
+    "reset": ("empty a profile or a baseline", ""),
+    "delete": ("remove a profile or a baseline", "A process that still runs starts a new one."),
+    "lock": (
+        "start checking, and never learn automatically",
+        "A locked profile or baseline refuses normalize, tolerize, reset and delete.",
+    ),
+    "unlock": ("unlock a profile or a baseline, and go on checking", ""),
 }
+"""The summary and the details of each command that changes profiles and baselines."""
 
 
 def add_commands(subcommands: Any) -> None:
-    """Add `inspect`, `lock` and its like, and `response` to ebph-admin."""
+    """Add `inspect` and the PROFILE_COMMANDS to ebph-admin."""
     inspecting.add_command(subcommands)
-    for name, summary in PROFILE_COMMANDS.items():
-        command = console.add_command(subcommands, name, summary)
+    for name, (summary, details) in PROFILE_COMMANDS.items():
+        command = console.add_command(subcommands, name, summary, details)
         several.add_targets(command, workload=name != "sensitize")
         command.set_defaults(run=several.change_each)
         if name in ("normalize", "lock"):
             response.add_yes(command)
             command.set_defaults(run=_begin_checking)
-    response.add_command(subcommands)
 
 
 def _begin_checking(arguments: argparse.Namespace) -> None:

@@ -17,25 +17,32 @@ from ebph.wire import commands, replies
 
 _FIRST_WORDS = re.compile(rb"(?:\xef\xbb\xbf)?\s*ebpH [a-z]+ \d")
 _FIRST_BYTES = 256
-_GLANCE_SECONDS = 1
+_READ_SECONDS = 1
 
 
 def add_command(subcommands: Any) -> None:
     """Add `inspect` to ebph-admin."""
-    summary = "show a profile, its pairs, and when it could be normal; with no daemon, as saved"
-    command = console.add_command(subcommands, "inspect", summary)
+    command = console.add_command(
+        subcommands,
+        "inspect",
+        "show a profile, its pairs, and when it could be normal",
+        "With no daemon it shows the saved copy.",
+    )
     console.add_target(command, required=False, workload=False)
     command.add_argument(
         "--from",
         dest="file",
         metavar="FILE",
-        help="look in a saved or exported file; one with a single profile can be given as PATH",
+        help="look in a saved or exported file, which can also be given as PATH",
     )
     command.set_defaults(run=_inspect)
 
 
 def _is_profile_file(path: str, paths: Paths) -> bool:
-    """Whether a path names a file of ebpH's, and not a program. If it hangs, the daemon says so."""
+    """Whether a path is a saved or exported file, and not a program.
+
+    If reading it hangs, it is taken for a program, and the daemon then reports the hang.
+    """
     is_ours = threading.Event()
 
     def look() -> None:
@@ -46,12 +53,12 @@ def _is_profile_file(path: str, paths: Paths) -> bool:
 
     looking = threading.Thread(target=look, daemon=True)
     looking.start()
-    looking.join(_GLANCE_SECONDS)
+    looking.join(_READ_SECONDS)
     return is_ours.is_set()
 
 
 def _find(arguments: argparse.Namespace) -> tuple[replies.Inspection, replies.SavedCopy | None]:
-    """The profile that a command line names, and its file unless the daemon gave it."""
+    """The profile that a command line names, and its file if it was read from one."""
     from ebph.cli.profiles import saved  # no other command needs the store's code
 
     paths, target = Paths(arguments.root), console.target(arguments)

@@ -1,4 +1,4 @@
-"""`ebph-admin response`, and the question before any command enforces what is not rehearsed."""
+"""`ebph-admin response` and `release`, and the question that is asked before enforcing."""
 
 import argparse
 import sys
@@ -17,33 +17,48 @@ from ebph.wire.response import Responding
 _WARNINGS_SHOWN = 20
 
 
-def add_command(subcommands: Any) -> None:
-    """Add `response` to ebph-admin."""
-    summary = "choose how to respond to anomalies; with no mode, list what is enforced"
-    command = console.add_command(subcommands, "response", summary)
+def add_commands(subcommands: Any) -> None:
+    """Add `response` and `release` to ebph-admin."""
+    command = console.add_command(
+        subcommands,
+        "response",
+        "set the response, or list what is enforced",
+        "With targets, each gets its own response. Without, this changes the setting `response`.",
+    )
     command.add_argument(
         "mode",
         nargs="?",
         type=str.lower,
         choices=[each.value for each in Response],
-        help="for the setting, or for some TARGETs; default makes those follow the setting again",
+        help="default makes the targets follow the setting again",
     )
     several.add_targets(command)
     command.add_argument(
-        "--all", action="store_true", help="with off or audit: also end every TARGET's own enforce"
+        "--all", action="store_true", help="with off or audit: end every target's own enforce too"
     )
     add_yes(command)
     command.set_defaults(run=_respond)
+    command = console.add_command(
+        subcommands, "release", "let held processes run, and clear their LFC"
+    )
+    whom = command.add_mutually_exclusive_group(required=True)
+    whom.add_argument("--tid", help="the process that has this thread")
+    whom.add_argument("--all", action="store_true", help="every process")
+    command.set_defaults(run=_release)
+
+
+def _release(arguments: argparse.Namespace) -> None:
+    change(arguments, "release", all=arguments.all, tid=arguments.tid)
 
 
 def add_yes(command: argparse.ArgumentParser) -> None:
     """Add the option that skips `confirm`."""
-    summary = "do not ask before enforcing what is not rehearsed"
+    summary = "do not ask, even if enforcing would be risky"
     command.add_argument("-y", "--yes", action="store_true", help=summary)
 
 
 def confirm(arguments: argparse.Namespace) -> None:
-    """On a terminal, ask before a command enforces something that gives cause for a warning."""
+    """On a terminal, show the daemon's warnings about enforcing these targets, and ask."""
     if arguments.yes or not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout)):
         return
     client, warnings = Client(arguments.root), []

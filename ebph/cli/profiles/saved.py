@@ -21,11 +21,11 @@ from ebph.wire.requests import whole_number
 _CANDIDATES_SHOWN = 8
 
 Target = Mapping[str, str]
-"""A PATH or an option, as a request has it."""
+"""The fields of a request that name a profile."""
 
 
 def in_file(file: str, target: Target, paths: Paths) -> replies.SavedInspection:
-    """The profile that a target names in a saved or exported file; with none, its only one."""
+    """The target's profile in a saved or exported file. With no target, the file's only one."""
     if "tid" in target or "workload" in target:
         raise UsageError("a file has profiles only by path, name or key", "Give one of those.")
     profiles = bundle.read(file)
@@ -43,7 +43,7 @@ def in_file(file: str, target: Target, paths: Paths) -> replies.SavedInspection:
 
 
 def in_state_folder(target: Target, paths: Paths, absent: NoDaemonError) -> replies.SavedInspection:
-    """The saved copy of a target's profile. If there is none, `absent` is raised with a remark."""
+    """The saved copy of a target's profile. If there is none, NoDaemonError says so."""
     if "tid" in target or "workload" in target:
         raise absent
     store, damaged = Store(paths.profiles), dict[int, DamagedError]()
@@ -71,7 +71,7 @@ def in_state_folder(target: Target, paths: Paths, absent: NoDaemonError) -> repl
 
 
 class _Choice(NamedTuple):
-    """A profile, and whether a later file has been seen in the place of its own."""
+    """A profile, and whether its executable has since been replaced."""
 
     stored: Stored
     superseded: bool = False
@@ -95,7 +95,7 @@ def _version_at(path: str) -> tuple[int, int, int] | None:
 
 
 class _Fit:
-    """Tells how well a profile's file fits a target, by the daemon's rules: 0 for not at all."""
+    """Ranks how well a profile's executable matches a target, as the daemon does. 0 is no match."""
 
     def __init__(self, target: Target) -> None:
         self._key = whole_number(target, "key") if "key" in target else None
@@ -116,7 +116,7 @@ class _Fit:
 
 
 def _choose(profiles: Iterable[Stored], target: Target) -> _Choice | None:
-    """The profile that fits a target best. Those of replaced files give way."""
+    """The profile that matches a target best. A current executable wins over a replaced one."""
     fit, best, candidates = _Fit(target), 1, list[Stored]()
     last_seen: dict[str, int] = {}
     for stored in profiles:

@@ -1,4 +1,4 @@
-"""One command for several targets. All are found before any is changed."""
+"""Running one command on several targets. All are looked up before any is changed."""
 
 import argparse
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from ebph.wire import commands, replies
 from ebph.wire.commands import Command
 
 MAX_TARGETS = 1000
+"""A command with more targets is refused, and changes nothing."""
 _OPTIONS = "key", "tid", "workload"
 _TYPED_WIDTH = 200
 
@@ -26,7 +27,7 @@ class Target(NamedTuple):
 def add_targets(parser: argparse.ArgumentParser, *, workload: bool = True) -> None:
     """Add the ways to name profiles and baselines. Each can be repeated, and they can be mixed.
 
-    Without `workload` that option is hidden, and is there only to be explained.
+    With `workload=False`, --workload is hidden but accepted, so that an error can explain it.
     """
     parser.add_argument(
         "paths", nargs="*", metavar="PATH", help="executables, or names on PATH or in ebph-ps"
@@ -51,7 +52,7 @@ def targets_of(arguments: argparse.Namespace) -> list[Target]:
 
 
 def change_each(arguments: argparse.Namespace, **fields: object) -> None:
-    """Carry out a command on each of its targets. One that refuses does not stop the others."""
+    """Carry out a command on each of its targets. A refusal for one does not stop the others."""
     name, targets = arguments.command, targets_of(arguments)
     if len(targets) == 1:
         change(arguments, name, **fields, **targets[0].fields)
@@ -85,7 +86,7 @@ def _check(arguments: argparse.Namespace, targets: list[Target]) -> None:
 
 
 def _distinct(client: Client, targets: list[Target]) -> list[Target]:
-    """Each profile or baseline once, by its first name. A bad name raises EbphError."""
+    """The targets without duplicates. If any cannot be found, this raises EbphError."""
     found: dict[tuple[str, str], Target] = {}
     errors: list[tuple[Target, EbphError]] = []
     for target in targets:

@@ -11,7 +11,7 @@ from ebph.errors import EbphError, UsageError
 def build_parser() -> argparse.ArgumentParser:
     """The command line."""
     return console.new_parser(
-        "ebph-top", "Show processes, profiles, incidents and workloads as they change, and act."
+        "ebph-top", "Browse and manage processes, profiles, incidents, workloads and mutes."
     )
 
 

@@ -1,4 +1,4 @@
-"""The application: the lists, the keys, and asking the daemon."""
+"""The Textual application: its lists, its keys, and polling the daemon."""
 
 import asyncio
 import time
@@ -20,7 +20,7 @@ from ebph.cli.top.tables import (
     LISTINGS,
     Column,
     Row,
-    glance,
+    header_text,
     is_about_baseline,
     is_incident,
     matches,
@@ -32,11 +32,12 @@ from ebph.text import printable
 from ebph.wire import replies
 
 MAX_ROWS = 300
+"""A list shows only its first rows, and says how many there are. A search covers them all."""
 _INCIDENTS_MARKED = 10
 _LIFE_CYCLE = "l lock  n normalize  t tolerize  m mute"
 _ACTIONS = f"{_LIFE_CYCLE}  r release"
 _TRIAGE = "a accept  d dismiss  u undo"
-_LOOKING = "Enter open  h heat map  b baseline  / search  s sort  S reverse  q quit"
+_BROWSING = "Enter open  h heat map  b baseline  / search  s sort  S reverse  q quit"
 _KEYS = {
     "incidents": f"{_TRIAGE}  A accept all  D dismiss all  o only open\n{_ACTIONS}",
     "mutes": "u unmute",
@@ -58,13 +59,13 @@ def _cell(row: Row, column: Column, width: int) -> Text:
 
 
 class Top(App[None]):
-    """Asks the daemon every second, and waits for it if it is gone."""
+    """Polls the daemon every second, and keeps trying while it is down."""
 
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "DataTable"
     CSS = """
     * { scrollbar-size: 1 1; }
-    #glance { height: 2; text-wrap: nowrap; }
+    #header { height: 2; text-wrap: nowrap; }
     #tabs, .keys { height: auto; text-wrap: nowrap; }
     .keys { dock: bottom; background: $panel; }
     DataTable { height: 1fr; overflow-x: hidden; }
@@ -106,7 +107,7 @@ class Top(App[None]):
         self._layout: object = None
         self._last: tuple[replies.Status, float] | None = None
         self._wanted = asyncio.Event()
-        self._glance = Static(id="glance", markup=False)
+        self._header = Static(id="header", markup=False)
         self._tabs = Static(id="tabs")
         self._keys = Static(classes="keys", markup=False)
         self._search = Input(
@@ -115,20 +116,20 @@ class Top(App[None]):
         self._table: DataTable[Text] = DataTable(cursor_type="row", cell_padding=1)
 
     def compose(self) -> ComposeResult:
-        """The glance, the tabs, the search field, the list and the keys."""
-        yield from (self._glance, self._tabs, self._search, self._table, self._keys)
+        """The header, the tabs, the search field, the list and the keys."""
+        yield from (self._header, self._tabs, self._search, self._table, self._keys)
 
     def on_mount(self) -> None:
-        """Begin to ask the daemon, once a second."""
+        """Start polling the daemon."""
         self.set_focus(self._table)
-        self._follow()
+        self._poll()
 
     def on_resize(self) -> None:
         """Fit the columns."""
         self.call_after_refresh(self._draw)
 
     def on_input_changed(self) -> None:
-        """Search while it is typed."""
+        """Filter the list as the search is typed."""
         self._draw()
 
     def on_data_table_row_selected(self) -> None:
@@ -141,7 +142,7 @@ class Top(App[None]):
             self.action_heat_map()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Leave its keys to a question, and to a search, which may hold a slash."""
+        """Disable the shortcuts while a question is open, and let a search contain a slash."""
         if isinstance(self.screen, Question):
             return action == "quit"
         if action == "keep_search":
@@ -149,7 +150,7 @@ class Top(App[None]):
         return action != "search" or self.focused is self._table
 
     def action_show(self, listing: str) -> None:
-        """Turn to another list."""
+        """Switch to another list."""
         while isinstance(self.screen, Page):
             self.pop_screen()
         self._listing, self._shown = listing, []
@@ -172,7 +173,7 @@ class Top(App[None]):
         self._draw()
 
     def action_sort(self, step: int) -> None:
-        """Sort by the next column, or the other way round."""
+        """Sort by the next column, or with step 0 reverse the order."""
         column, falling = self._sorts[self._listing]
         columns = [each for each, _ in self._columns()]
         place = columns.index(column) + step if column in columns else 0
@@ -224,7 +225,7 @@ class Top(App[None]):
             self.notify("To undo, choose an incident or a mute.", severity="warning")
 
     def action_mute(self) -> None:
-        """Mute the chosen row's program; or the workload, for a workload or its new accesses."""
+        """Mute the chosen row's workload if the row is about a baseline, and else its program."""
         row = self._subject() or {}
         if is_about_baseline(row) and not isinstance(self.screen, HeatMapPage):
             self.run_worker(self._changes.mute("workload", workload_of(row)))
@@ -241,7 +242,7 @@ class Top(App[None]):
             self.notify("To release, choose a process or an incident.", severity="warning")
 
     def action_change(self, command: str) -> None:
-        """Change the chosen row's profile; or the baseline, for a workload or its new accesses."""
+        """Change the chosen row's baseline if the row is about one, and else its profile."""
         if not (row := self._subject()):
             return
         if is_about_baseline(row) and not isinstance(self.screen, HeatMapPage):
@@ -263,7 +264,7 @@ class Top(App[None]):
         return self._shown[self._table.cursor_row] if self._shown else None
 
     @work
-    async def _follow(self) -> None:
+    async def _poll(self) -> None:
         while True:
             self._wanted.clear()
             listing, rate = self._listing, None
@@ -272,14 +273,14 @@ class Top(App[None]):
                 now = time.monotonic()
                 self._rows[listing] = await asyncio.to_thread(self._client.request, listing)
             except EbphError as error:
-                self._glance.update(
+                self._header.update(
                     f"ebpH  WAITING FOR THE DAEMON\n      {printable(error.message)}"
                 )
             else:
                 if self._last and self._last[0]["started"] == status["started"]:
                     rate = (status["syscalls"] - self._last[0]["syscalls"]) / (now - self._last[1])
                 self._last = status, now
-                self._glance.update(glance(status, rate))
+                self._header.update(header_text(status, rate))
                 self._draw()
             await asyncio.wait([waiter := asyncio.create_task(self._wanted.wait())], timeout=1)
             waiter.cancel()
@@ -330,7 +331,7 @@ class Top(App[None]):
             )
         more = "open" if self._only_open and self._listing == "incidents" else "shown"
         more = f"of {found}" if found > MAX_ROWS else more
-        self._keys.update(f"{_LOOKING}\n{_KEYS.get(self._listing, _ACTIONS)}")
+        self._keys.update(f"{_BROWSING}\n{_KEYS.get(self._listing, _ACTIONS)}")
         self._tabs.update(tabs.append(f" {len(self._shown)} {more}", "dim"))
 
     @work
@@ -346,8 +347,8 @@ class Top(App[None]):
             client = self._client
             own: list[Any] = [row] if is_incident(row) else client.incidents()
             numbers = [each["id"] for each in own if each["key"] == row["key"]][-_INCIDENTS_MARKED:]
-            odd = [pair for n in numbers for pair in client.incident(n, evidence=False)["pairs"]]
-            return heat_map(client.inspect(row["key"]), odd, self.size.width)
+            pairs = [it for n in numbers for it in client.incident(n, evidence=False)["pairs"]]
+            return heat_map(client.inspect(row["key"]), pairs, self.size.width)
 
         if text := await ask(self, draw):
             await self.push_screen(HeatMapPage(text, row, _ACTIONS))

@@ -9,13 +9,13 @@ from ebph.text import amount, local_time, printable
 from ebph.wire.workloads import Departure, WholeBaseline
 
 MAX_LINES = 200
-"""Of new accesses, and of each kind's entries."""
+"""The most new accesses, and the most entries of a kind, that are listed. The rest are counted."""
 _INDENT = " " * 11
 _MORE = "... and {} more, which `ebph-admin baseline` lists\n"
 
 
 def _wrapped(text: str, width: int) -> str:
-    """Harmless lines, of which all but the first hang further in than any entry begins."""
+    """Escape and wrap a text. Later lines are indented more, so they cannot pass for entries."""
     room = max(20, width - len(_INDENT) - 2)
     lines = textwrap.wrap(printable(text), room, subsequent_indent="  ", break_on_hyphens=False)
     return f"\n{_INDENT}".join(lines) + "\n"
@@ -30,7 +30,7 @@ def _circumstances(departure: Departure) -> str:
     return ", ".join(facts)
 
 
-def _departures(baseline: WholeBaseline, width: int) -> Text:
+def _new_accesses(baseline: WholeBaseline, width: int) -> Text:
     newest_first = baseline["departures"][::-1]
     text = Text().append("\nNew accesses, reported and not accepted\n", "bold")
     for departure in newest_first[:MAX_LINES]:
@@ -66,7 +66,7 @@ def baseline_text(baseline: WholeBaseline, width: int) -> Text:
         f"response {baseline['response']}, known since {local_time(baseline['created'])}\n"
     )
     if baseline["departures"]:
-        text.append(_departures(baseline, width))
+        text.append(_new_accesses(baseline, width))
     text.append("\n")
     for kind in KINDS:
         text.append(_entries(baseline, kind, width))

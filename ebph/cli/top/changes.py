@@ -55,7 +55,7 @@ class Changes:
             await self.carry_out(printable(question), lambda: client.change_workload(command, name))
 
     async def close(self, name: str, numbers: list[int]) -> None:
-        """Show the dry run of an accept or a dismiss, and offer to do just that."""
+        """Show the dry run of an accept or a dismiss, and on a yes do exactly what was shown."""
         client, command = self._client, commands.ACCEPT if name == "accept" else commands.DISMISS
         if plan := await ask(self._app, lambda: client.ask(command, ids=numbers, dry_run=True)):
             await self.carry_out(
@@ -72,7 +72,7 @@ class Changes:
             await self.carry_out("", lambda: self._client.ask(commands.MUTE, **request)["message"])
 
     async def carry_out(self, question: str, change: Callable[[], str]) -> None:
-        """Make a change, after its question if it has one, and show what became of it."""
+        """Ask the question if there is one, make the change, and show the result."""
         if question and not await self._app.push_screen_wait(Question(question)):
             return
         if message := await ask(self._app, change):

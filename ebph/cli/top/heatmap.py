@@ -1,4 +1,4 @@
-"""A profile's pairs as a picture."""
+"""A heat map of a profile's pairs."""
 
 from rich.text import Text
 
@@ -18,9 +18,9 @@ def _by_pair(pairs: replies.Pairs) -> dict[tuple[str, str], set[int]]:
 
 def heat_map(profile: replies.Inspection, anomalous: replies.Pairs, width: int) -> Text:
     """A row for each call, and a column for each earlier call, numbered as the rows are."""
-    train, test, odd = map(_by_pair, (profile["train"], profile["test"], anomalous))
+    train, test, flagged = map(_by_pair, (profile["train"], profile["test"], anomalous))
     known = test if profile["status"] in ("normal", "locked") else train
-    calls = sorted({call for pair in (*train, *test, *odd) for call in pair})
+    calls = sorted({call for pair in (*train, *test, *flagged) for call in pair})
     label = max(map(len, calls), default=0) + 5
     cell = 2 if label + 2 * len(calls) <= width else 1
     text = Text(no_wrap=True)
@@ -35,7 +35,7 @@ def heat_map(profile: replies.Inspection, anomalous: replies.Pairs, width: int) 
         text.append(f"{call} {number} ".rjust(label))
         for pair in ((call, earlier) for earlier in calls):
             distances = known.get(pair, set())
-            if odd.get(pair, set()) - distances:
+            if flagged.get(pair, set()) - distances:
                 text.append("X".ljust(cell), "bold bright_white on red")
             elif train.get(pair, set()) - distances:
                 text.append("+".ljust(cell), "bold yellow")

@@ -20,7 +20,7 @@ ABOUT_BASELINE = {
 }
 _WIDTH = 70
 _MESSAGE_WIDTH = 3 * _WIDTH
-_LESSON_LINES = 7
+_TAUGHT_LINES = 7
 _CONSEQUENCES = {
     "accept": "Accept? What is taught will not be reported again; u undoes it.",
     "dismiss": "Dismiss? Nothing is taught, so the same is reported if it comes again.",
@@ -28,7 +28,7 @@ _CONSEQUENCES = {
 
 
 class MuteLength(NamedTuple):
-    """A length of a mute, as it is offered."""
+    """How long a mute lasts, in words and in seconds."""
 
     words: str
     seconds: int
@@ -39,15 +39,15 @@ MUTE_LENGTHS = {
     "d": MuteLength("a day", 86400),
     "w": MuteLength("a week", 7 * 86400),
 }
-"""By the key that chooses each."""
+"""The lengths that are offered, by the key that chooses each."""
 
 
 def about_closing(command: str, plan: triage.Closed) -> str:
     """The question before an `accept` or a `dismiss`, given its dry run."""
     incidents = plan["incidents"]
     lines = [line for incident in incidents for line in lesson_lines(incident)]
-    shown = [clipped(printable(line), _WIDTH) for line in lines[:_LESSON_LINES]]
-    shown += [f"  and {len(lines) - _LESSON_LINES} more"] if len(lines) > _LESSON_LINES else []
+    shown = [clipped(printable(line), _WIDTH) for line in lines[:_TAUGHT_LINES]]
+    shown += [f"  and {len(lines) - _TAUGHT_LINES} more"] if len(lines) > _TAUGHT_LINES else []
     if high := sum(incident["severity"] == "high" for incident in incidents):
         shown.append(f"HIGH: {high} of them." if incidents[1:] else "This incident is HIGH.")
     message = clipped(printable(plan["message"]), _MESSAGE_WIDTH)
@@ -56,11 +56,11 @@ def about_closing(command: str, plan: triage.Closed) -> str:
 
 def about_undoing(incident: Row) -> str:
     """The question before an incident is reopened."""
-    lesson = ", and take back what it taught" if incident["state"] == "accepted" else ""
-    return f"Reopen incident {incident['id']} and its repeats{lesson}?"
+    taught = ", and take back what it taught" if incident["state"] == "accepted" else ""
+    return f"Reopen incident {incident['id']} and its repeats{taught}?"
 
 
 def about_muting(what: str, name: str) -> str:
-    """The question of how long to mute a `program` or a `workload`."""
+    """The question that asks how long to mute a `program` or a `workload`."""
     name = clipped(printable(name), _MESSAGE_WIDTH)
     return f"Mute the {what} {name}?\nNothing of it is reported meanwhile. Learning goes on."

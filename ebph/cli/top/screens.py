@@ -22,7 +22,7 @@ _LEAST_WIDTH = 40
 
 
 class Page(Screen[None]):
-    """Text that scrolls, about a row that the keys still act on."""
+    """A scrolling page about one row. The keys still act on that row."""
 
     AUTO_FOCUS = "ScrollableContainer"
     BINDINGS: ClassVar[list[BindingType]] = [("escape,q", "app.pop_screen")]
@@ -48,7 +48,7 @@ class BaselinePage(Page):
 
 
 class Question(ModalScreen[str]):
-    """A question in harmless text. Its result is the key of an answer, or is empty for no."""
+    """A dialog, whose text must already be escaped. It returns the key pressed, or '' for no."""
 
     BINDINGS: ClassVar[list[BindingType]] = [("n,escape,q", "dismiss('')")]
 

@@ -1,4 +1,4 @@
-"""What each list shows, and the glance above them. Nothing here depends on colour."""
+"""What each list shows, and the header above them. Nothing here depends on colour."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -31,12 +31,12 @@ class Column(NamedTuple):
     share: int = 1
     needs_wide_screen: bool = False
     needs_a_value: bool = False
-    """It is left out while no row has a value for it."""
+    """Whether the column is hidden while no row has a value for it."""
     brief: Callable[[Row], str] | None = None
     """What to show in place of a value that does not fit."""
 
     def cell(self, row: Row, width: int) -> str:
-        """A row's value in this column, as harmless text that fits."""
+        """A row's value in this column, escaped and shortened to fit."""
         text = printable(self.shown(self.value(row)))
         if self.brief and len(text) > width:
             return printable(self.brief(row))
@@ -53,7 +53,7 @@ class Listing(NamedTuple):
     first_sort: int
 
     def fitted(self, screen: int, rows: Sequence[Row]) -> list[tuple[Column, int]]:
-        """The columns for some rows on a screen of some width, each with its own width."""
+        """The columns to show on a screen `screen` cells wide, each with its width."""
         columns = [it for it in self.columns if screen >= _WIDE_SCREEN or not it.needs_wide_screen]
         columns = [it for it in columns if not it.needs_a_value or any(map(it.value, rows))]
         spare = screen - 1 - sum(column.width + 2 for column in columns)
@@ -94,14 +94,14 @@ def _container(row: Row) -> str:
     return "/".join(filter(None, (containers.pod_name(row), containers.short_name(row))))
 
 
-def _deed(row: Row) -> str:
-    """An incident's reason, less the workload's name, which stands beside it."""
+def _reason(row: Row) -> str:
+    """An incident's reason without the workload's name, which has its own column."""
     return str(row["reason"]).removeprefix(f"{workload_of(row)} ")
 
 
-def _brief_deed(row: Row) -> str:
-    """An incident's deed, with each long path of its accesses cut down to the file's name."""
-    text = _deed(row)
+def _brief_reason(row: Row) -> str:
+    """An incident's reason, with each long path of its accesses cut down to the file's name."""
+    text = _reason(row)
     for path in sorted((access["object"] for access in row["accesses"]), key=len, reverse=True):
         if path.startswith("/") and len(path) > _SHORT_PATH:
             text = text.replace(path, f"…/{path.rpartition('/')[2]}")
@@ -162,7 +162,7 @@ LISTINGS = {
             _count("COUNT", 6, "count")._replace(needs_wide_screen=True),
             _WORKLOAD._replace(share=3),
             _CONTAINER._replace(share=2, needs_wide_screen=True),
-            Column("REASON", 0, _deed, share=7, brief=_brief_deed),
+            Column("REASON", 0, _reason, share=7, brief=_brief_reason),
         ],
         0,
     ),
@@ -193,7 +193,7 @@ LISTINGS = {
 
 
 def _texts(name: str, value: object) -> Iterator[str]:
-    """All that a field holds, at any depth, as a person would search for it."""
+    """Every value in a field, at any depth, as the text that a person would search for."""
     if isinstance(value, dict):
         for key, each in value.items():
             yield from [key] if name == "responses" else _texts(key, each)
@@ -224,8 +224,8 @@ def _losses(counters: Counters) -> str:
     return f"{amount(total)} losses" + (", harmless" if total else "")
 
 
-def glance(status: replies.Status, rate: float | None) -> str:
-    """The host in two lines."""
+def header_text(status: replies.Status, rate: float | None) -> str:
+    """The two lines at the top of the screen, which sum up `status`."""
     total, checked = status["processes"], status["processes_checked"]
     calls = "-" if rate is None else amount(round(rate))
     first = (

@@ -6,15 +6,16 @@ from contextlib import ExitStack
 
 import pytest
 
+from ebph.cli.status import print_everything, print_summary
 from tests.harness import at_pause, run, running, wait_for
 from tests.services import Service
 
 DAY, WEEK = 86400, 7 * 86400
 
 
-def first_lines(daemon):
+def first_lines(daemon, *options):
     """The values of `status` that stand before its open incidents, with single spaces."""
-    text = daemon.admin("status").stdout.partition("Open incidents")[0]
+    text = daemon.admin("status", *options).stdout.partition("Open incidents")[0]
     return [" ".join(line.split()) for line in text.splitlines()]
 
 
@@ -35,7 +36,9 @@ def test_a_server_is_named_first_until_it_is_checked(own, program, tmp_path):
         lines = first_lines(host)
         assert lines[0] == "Protected: 0 of 9 processes (0%)"  # with ebph-admin itself
         assert lines[1].startswith("Learning: 9 of 9 running workloads, until 20")
-        assert "\\x1b[2Jserver.py (1 process), learning until 20" in lines[3]
+        assert lines[3].endswith("\\x1b[2Jserver.py (1 process), learning")
+        verbose = first_lines(host, "--verbose")
+        assert "\\x1b[2Jserver.py (1 process), learning until 20" in verbose[3]
 
         server.normalize()
         host.ask("lock", tools[0])
@@ -103,3 +106,34 @@ def test_a_workload_with_an_open_kind_is_not_protected_and_opens_no_other(own, t
         own.admin("import", tmp_path / "export", "--workload", app.name)
         (key := tmp_path / "decoy.key").touch()
         assert app.news("open('decoy.key').close()") == [("read", str(key))]
+
+
+def test_the_summary_fits_a_screen_and_hides_no_kind_of_trouble(own, capsys):
+    status = own.start().status()
+    unchecked = {"name": "/srv/" + "long/" * 40 + "app.py", "kind": "workload", "processes": 120}
+    unchecked |= {"status": "learning", "until": time.time(), "open_kinds": []}
+    learning = {"running": 150, "learning": 120, "until": time.time()}
+    status |= {"processes": 400, "processes_checked": 250, "held": 2, "degraded": True}
+    status |= {"problems": [f"disk {number} is full" for number in range(6)]}
+    status["coverage"] |= {"unchecked": [unchecked] * 5, "more_unchecked": 115, "mutes": 1}
+    status["coverage"] |= {"workloads": learning, "programs": learning, "by_baseline": 250}
+    status["enforced"] = {"programs": 9, "workloads": 0, "targets": ["/usr/sbin/nginx"] * 5}
+    status["counters"] |= {"log_lines_lost": 900, "syslog_lost": 800, "accesses_missed": 1}
+    status["counters"]["unwatched_calls"] = 5000  # not part of the total, so it is not named
+
+    print_summary(status)
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) < 24
+    assert max(map(len, lines)) <= 80
+    text = " ".join(" ".join(lines).split())
+    for words in (
+        *("app.py (120 processes), learning", "and 115 more", "1 mute in force"),
+        *("Health: degraded Problem: disk 0 is full", "and 4 more", "enforce for 9 programs"),
+        "1,701, of which 1 may have hidden an incident",
+        "counted under accesses missed, log lines lost and 1 more",
+    ):
+        assert words in text
+
+    print_everything(status)
+    text = " ".join(capsys.readouterr().out.split())
+    assert all(words in text for words in (*status["problems"], "Syslog lost: 800", "Threads:"))

@@ -53,7 +53,7 @@ def test_listings(daemon, name):
     for threads in (False, True):
         rows = daemon.client.processes(threads=threads)
         assert [row["workload"] for row in rows if row["path"] == name] == [name]
-    assert "Workloads:" in daemon.admin("status").stdout
+    assert "Workloads:" in daemon.admin("status", "--verbose").stdout
 
 
 def test_the_life_cycle(daemon, name):

@@ -105,7 +105,7 @@ def test_status_shows_what_is_enforced_and_one_command_ends_it(daemon, program, 
         at_pause(held)
         go_on(held)
         wait_for(lambda: state_of(held.pid) == "T")
-        status = " ".join(daemon.admin("status").stdout.split())
+        status = " ".join(daemon.admin("status", "--verbose").stdout.split())
         assert "enforce for 6 programs and 1 workload, otherwise off, 1 process held" in status
         assert re.search(r"workload \S*app.py program \S*play\d ", status)
         assert "and 2 more; see `ebph-admin response`" in status
