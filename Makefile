@@ -31,7 +31,7 @@ ARM64_FILES := $(filter-out %/i386 %/ready,$(PROGRAMS)) build/programs/arm build
 ARM64_FILES += build/programs/loaded/bare.so
 ARM64_FILES := $(addprefix build/arm64/,$(ARM64_FILES) libebph/libebph.so)
 
-.PHONY: help setup packages arm64-packages tools run demo install uninstall deb image test test-daemon test-live test-others guest-images soak bench trial quick guest lint format clean
+.PHONY: help setup packages arm64-packages tools run demo install uninstall deb image test test-daemon test-live test-others guest-images soak bench trial quick guest docs lint format clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -186,6 +186,9 @@ unexport RUN
 guest: export GUEST_COMMAND := $(value RUN)
 guest: tools ## a root shell in a guest, or RUN='command' there; KERNEL is 6.1, 6.12, cgroup1, trixie, sid, arm64, trixie-arm64 or bullseye
 	@$(VENV)/python -m tests.guest.machine $(KERNEL) "$$GUEST_COMMAND"
+
+docs: packages ## write docs/commands.md and docs/settings.md from the code
+	$(PYTHON) -m scripts.reference
 
 lint: tools ## ruff, mypy, the layout of imports, and clang-format
 	$(VENV)/ruff check

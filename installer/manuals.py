@@ -19,7 +19,8 @@ def commands() -> dict[str, str]:
     return {name: target.partition(":")[0] for name, target in scripts.items()}
 
 
-def _parser(name: str) -> argparse.ArgumentParser:
+def parser_of(name: str) -> argparse.ArgumentParser:
+    """A command's parser."""
     parser: argparse.ArgumentParser = importlib.import_module(commands()[name]).build_parser()
     return parser
 
@@ -31,7 +32,7 @@ def man_page(name: str) -> str:
     except ModuleNotFoundError:  # Debian 12's is older than that name
         from build_manpages.manpage import Manpage
 
-    parser = _parser(name)
+    parser = parser_of(name)
     summary = str(parser.description)
     others = ", ".join([*(f"{other}(8)" for other in commands() if other != name), "ebph.toml(5)"])
     vars(parser)["man_short_description"] = summary[0].lower() + summary[1:].rstrip(".")
@@ -46,8 +47,8 @@ def completion(name: str) -> str:
     """A command's completion script for bash."""
     import shtab
 
-    parser = _parser(name)
-    for each in [parser, *_subparsers(parser)]:
+    parser = parser_of(name)
+    for each in [parser, *subparsers(parser)]:
         for action in each._actions:
             if action.metavar in ("PATH", "FILE", "DIR"):
                 vars(action)["complete"] = (
@@ -61,7 +62,8 @@ def completion(name: str) -> str:
     return script.replace('"${current_action_choices}"', '"${current_action_choices// /$IFS}"')
 
 
-def _subparsers(parser: argparse.ArgumentParser) -> list[argparse.ArgumentParser]:
+def subparsers(parser: argparse.ArgumentParser) -> list[argparse.ArgumentParser]:
+    """The parsers of a command's subcommands."""
     groups = [each for each in parser._actions if isinstance(each, argparse._SubParsersAction)]
     return [command for group in groups for command in group.choices.values()]
 

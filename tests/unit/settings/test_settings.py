@@ -1,5 +1,4 @@
 import contextlib
-import re
 
 import pytest
 from hypothesis import given
@@ -9,7 +8,6 @@ from ebph.errors import UsageError
 from ebph.settings.fields import FIELDS, Settings
 from ebph.settings.sources import parse_assignments, parse_file
 from ebph.text import duration
-from tests.harness import HOME
 
 CLEAN = 'normal_wait = "1d12h"\nhooks = "exit-only"\nlog_sequences = true\n'
 EXPECTED = Settings(normal_wait=129600, hooks="exit-only", log_sequences=True)
@@ -84,8 +82,3 @@ def test_assignments():
     assert Settings().changed(values) == Settings(normal_wait=600, exclude=("/tmp/*", "/a=b"))
     with pytest.raises(UsageError, match="NAME=VALUE"):
         parse_assignments(["normal_wait"])
-
-
-def test_the_manual_has_every_setting():
-    listed = re.findall(r"^\| `(\w+)` \|", (HOME / "docs/settings.md").read_text(), re.MULTILINE)
-    assert sorted(listed) == sorted(FIELDS)
