@@ -43,7 +43,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--all",
         action="store_true",
-        help="with --incidents, print those three too; without this, --json prints only anomalies",
+        help="print all findings even with --incidents, or with --json (otherwise anomalies)",
     )
     parser.add_argument(
         "--incidents", action="store_true", help="print each incident and its updates instead"
