@@ -119,7 +119,7 @@ def _actions(rig: Rig) -> Iterator[tuple[str, Callable[[], object]]]:
     for command in ("status", "metrics", "profiles", "threads", "processes", "incidents"):
         yield command, ask(command)
     yield "inspect by name", ask("inspect", path="/nowhere", comm="5000")
-    yield "accept", ask("accept", id=INCIDENTS // 2)
+    yield "accept", ask("accept", ids=[INCIDENTS // 2])
     yield "release --all", ask("release", all=True)
     yield (
         "record --all",

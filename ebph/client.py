@@ -89,11 +89,11 @@ class Client:
 
     def accept(self, incident: int) -> str:
         """Teach the pairs or accesses of an incident, and return what was done, in words."""
-        return self.ask(commands.ACCEPT, id=incident)["message"]
+        return self.ask(commands.ACCEPT, ids=[incident])["message"]
 
     def dismiss(self, incident: int) -> str:
         """Close an incident without teaching it, and return what was done."""
-        return self.ask(commands.DISMISS, id=incident)["message"]
+        return self.ask(commands.DISMISS, ids=[incident])["message"]
 
     def undo(self, incident: int) -> str:
         """Reopen an incident and take back what it taught, and return what was done."""
@@ -153,11 +153,7 @@ class Client:
         """One incident, with its pairs and its evidence."""
         return self.ask(commands.INCIDENT, id=incident, evidence=evidence)
 
-    def events(self, types: list[str] | None = None) -> Iterator[Event]:
-        """Events from now on, until the daemon stops, each with the type of its fields."""
-        return cast(Iterator[Event], self.subscribe(types))
-
-    def subscribe(self, types: list[str] | None = None) -> Iterator[dict[str, Any]]:
+    def subscribe(self, types: list[str] | None = None) -> Iterator[Event]:
         """Events from now on, of all types or of some, until the daemon stops."""
         connection = self._connect()
         try:
@@ -207,7 +203,7 @@ class Client:
             raise EbphError(f"the daemon did not answer: {cause}", hint) from None
 
 
-def _events(connection: socket.socket, lines: Iterator[bytes]) -> Iterator[dict[str, Any]]:
+def _events(connection: socket.socket, lines: Iterator[bytes]) -> Iterator[Event]:
     with connection:
         connection.settimeout(None)
         try:

@@ -35,9 +35,6 @@ def add_commands(subcommands: Any) -> None:
     )
     targets = console.add_target(export)
     targets.add_argument("--all", action="store_true", help="every profile and baseline")
-    export.add_argument(
-        "--no-baselines", action="store_true", help="with --all: only profiles, for an older ebpH"
-    )
     export.set_defaults(run=_export)
     command = console.add_command(
         subcommands, "import", "add profiles and baselines to those of the same content or name"
@@ -76,10 +73,7 @@ def add_commands(subcommands: Any) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    if arguments.no_baselines and not arguments.all:
-        raise UsageError("--no-baselines goes only with --all", "Leave it out.")
-    everything = {"all": True, "baselines": not arguments.no_baselines}
-    target = everything if arguments.all else console.target(arguments)
+    target = {"all": True} if arguments.all else console.target(arguments)
     result = Client(arguments.root).ask(commands.EXPORT, **target)
     console.write_file(arguments.output, result["content"].encode())
     message = f"Exported {_counted(result['profiles'], result['baselines'])} to {arguments.output}"

@@ -59,7 +59,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _findings(client: Client, types: list[str]) -> Iterator[Finding]:
     """Yield the events of these types, and reconnect whenever the daemon restarts."""
-    stream = client.events(types)
+    stream = client.subscribe(types)
     while True:
         awaited = "anomalies" if "anomaly" in types else "incidents"
         print(f"ebph-watch: waiting for {awaited}", file=sys.stderr, flush=True)
@@ -67,7 +67,7 @@ def _findings(client: Client, types: list[str]) -> Iterator[Finding]:
         print("ebph-watch: the daemon has stopped", file=sys.stderr, flush=True)
         while True:
             try:
-                stream = client.events(types)
+                stream = client.subscribe(types)
                 break
             except NoDaemonError:
                 time.sleep(_RETRY_SECONDS)

@@ -1,7 +1,9 @@
 """A file of profiles and baselines for another host: one as it is stored, or counts and several.
 
 A profile can be a hundred times larger in memory than in its file. So many are held as *records*,
-the bytes that `encode` gives, and decoded one at a time. Only a bundle with baselines has format 2.
+the bytes that `encode` gives, and decoded one at a time.
+
+Bundles are written in version 2. Version 1, which has no count of baselines, is still read.
 """
 
 import codecs
@@ -30,7 +32,7 @@ from ebph.store.reading import (
 from ebph.store.seal import seal, unseal
 
 _KIND = "bundle"
-_PROFILES_ONLY, _WITH_BASELINES = 1, 2
+_VERSION = 2
 MAX_BYTES = 256 << 20
 _BLOCK_BYTES = 1 << 16
 
@@ -48,9 +50,7 @@ def heading(profiles: int, baselines: int = 0) -> bytes:
     """What stands before the records in a file of so many profiles and baselines."""
     if profiles + baselines == 1:
         return b""
-    if baselines:
-        return seal(_KIND, _WITH_BASELINES, {"profiles": profiles, "baselines": baselines})
-    return seal(_KIND, _PROFILES_ONLY, {"profiles": profiles})
+    return seal(_KIND, _VERSION, {"profiles": profiles, "baselines": baselines})
 
 
 def pack(profiles: list[Stored]) -> bytes:
@@ -89,8 +89,8 @@ def _decoded(record: bytes) -> Stored | Baseline:
 
 def _promises(first: bytes) -> dict[str, float]:
     """How many profiles and baselines a heading announces."""
-    is_old = _begins(first, f"{_KIND} {_PROFILES_ONLY}")
-    fields = unseal(_KIND, _PROFILES_ONLY if is_old else _WITH_BASELINES, first)
+    is_old = _begins(first, f"{_KIND} 1")
+    fields = unseal(_KIND, 1 if is_old else _VERSION, first)
     promised: dict[str, float] = {"baselines": 0}
     for sort in ("profiles",) if is_old else ("profiles", "baselines"):
         if not isinstance(fields.get(sort), int | float):

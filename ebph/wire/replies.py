@@ -387,15 +387,6 @@ class Deleted(Change, ProfileName):
     """The result of `delete`."""
 
 
-class Accepted(Change, ProfileName):
-    """The result of `accept`: the pairs that a profile, or the accesses that a baseline, learnt."""
-
-    id: int
-    workload: str | None
-    accesses: list[NamedAccess]
-    pairs: Pairs
-
-
 class ImportOutcome(TypedDict):
     """What became of one profile of an import."""
 

@@ -6,7 +6,7 @@ from ebph.errors import UsageError
 from ebph.model.incident import SEVERITIES, Severity
 from ebph.model.triage.selection import Filters, Listed
 from ebph.text import printable
-from ebph.wire.replies import Accepted, Change, Incident, NamedAccess, Pairs, ProfileName
+from ebph.wire.replies import Change, Incident, NamedAccess, Pairs, ProfileName
 from ebph.wire.requests import MAX_NAME_CHARACTERS, Request, whole_number
 
 MAX_IDS = 1000
@@ -50,10 +50,6 @@ class Closed(Change):
     dry_run: bool
     digest: str
     """A request that has this is refused if its incidents have changed since."""
-
-
-class AcceptedOne(Closed, Accepted):
-    """The result of `accept` with an `id`."""
 
 
 class Reopened(Change):
@@ -116,7 +112,7 @@ def number(request: Request, argument: str, least: float, most: float) -> float 
 
 
 def filters(request: Request) -> Filters:
-    """The filters of a request. Beside `program`, `real_path` is another spelling of it."""
+    """The filters of a request. `real_path` is `program` with its symbolic links resolved."""
     if (severity := request.get("severity")) is not None and severity not in SEVERITIES:
         message = f"{str(severity)[:80]!r} is not a severity"
         raise UsageError(message, f"Give {' or '.join(SEVERITIES)}.")

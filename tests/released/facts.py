@@ -74,14 +74,6 @@ def pinned(release, part):
     return json.loads((release / f"interface/{part}.json").read_text())
 
 
-def assert_kept(release, part, today):
-    """Fail with all that one part of a release's interface has lost."""
-    released = pinned(release, part)
-    assert released, f"nothing was captured of {part}"
-    lines = breaches(released, today)
-    assert not lines, "\n".join([f"This breaks release {release.name}:", *lines])
-
-
 def laid_out(value, indent=""):
     """Readable JSON: a short value takes one line, and longer ones have several items a line."""
     flat, inner = json.dumps(value), indent + "  "

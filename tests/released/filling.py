@@ -110,7 +110,7 @@ def _fill_without_baselines(stage):
     kept = daemon.ask("incidents")[:-1]
     daemon.set(max_incidents=len(kept))
     wait_for(lambda: daemon.ask("incidents") == kept, "the last incident to be dropped")
-    daemon.ask("accept", id=kept[1]["id"])
+    daemon.admin("accept", kept[1]["id"])
     daemon.stop()
     return {}
 
@@ -214,10 +214,10 @@ def _close_incidents(daemon, programs):
     def of_program(name):
         return next(row["id"] for row in rows if row["path"] == str(programs[name]))
 
-    daemon.ask("dismiss", id=of_access("api.key"))
+    daemon.ask("dismiss", ids=[of_access("api.key")])
     before = state.learnt(daemon)
     daemon.ask("accept", ids=[of_program("locked"), of_program("busy"), of_access("accepted")])
-    daemon.ask("accept", id=of_access(".css"))  # whose pattern replaces five older entries
+    daemon.ask("accept", ids=[of_access(".css")])  # whose pattern replaces five older entries
     return before
 
 

@@ -131,7 +131,11 @@ def _incidents(stage, recorder):
     with daemon.stalled():  # so that the incident is complete when it is first reported
         stage.run(shell, "-c", f"cd /; : > {stage.folder}/note; exec {stage.program('payload')}")
     [incident] = wait_for(lambda: daemon.incidents(shell), "an incident")
-    recorder.both("accept", incident["id"], id=incident["id"])
+    # Release 367f1e6, the one without baselines, takes only `id`.
+    named = (
+        {"ids": [incident["id"]]} if has_baselines(daemon.bin.parent) else {"id": incident["id"]}
+    )
+    recorder.both("accept", incident["id"], **named)
     recorder.both("incident", incident["id"], id=incident["id"])
     recorder.both("incidents")
     assert recorder.ask("incident", id=incident["id"], evidence=False)["evidence"] is None
@@ -271,7 +275,7 @@ def _triage(stage, recorder, service):
     recorder.ask("undo", last=True)
     recorder.run("ebph-admin accept --workload", service)
     recorder.run("ebph-admin undo", number)
-    recorder.ask("dismiss", id=number)
+    recorder.ask("dismiss", ids=[number])
     recorder.ask("undo", ids=[number])
     recorder.run("ebph-admin dismiss", number)
 

@@ -1,13 +1,39 @@
 """A program written against a release keeps working. See capture.py for how one is pinned."""
 
+import importlib.util
+import re
+
 import pytest
 
 from ebph.settings.fields import Settings
 from tests.harness import HOME
 from tests.released import command_lines, python_api, scenario
-from tests.released.facts import RELEASES, assert_kept, breaches, pinned, shape
+from tests.released.facts import RELEASES, breaches, pinned, shape
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+
+# The names that were removed on purpose, as CHANGELOG.md spells them, and the breaches they excuse.
+REMOVED = {
+    "`ebph.replies`": r"ebph\.replies\.\w+ is gone",
+    "`Client.events`": r"ebph\.client\.Client\.events is gone",
+    "`export --no-baselines`": r"ebph-admin export has lost `--no-baselines`",
+    "one-ID `accept`": (
+        r"(ebph-admin accept has lost `|accept has lost `result\.)"
+        r"(id|key|comm|path|pairs|workload|accesses)\b.*"
+    ),
+}
+
+
+def assert_kept(release, part, today):
+    """Fail with a list of what one part of a release's interface has lost, apart from REMOVED."""
+    released = pinned(release, part)
+    assert released, f"nothing was captured of {part}"
+    lines = [
+        line
+        for line in breaches(released, today)
+        if not any(re.fullmatch(pattern, line) for pattern in REMOVED.values())
+    ]
+    assert not lines, "\n".join([f"This breaks release {release.name}:", *lines])
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +48,11 @@ def observed(tmp_path_factory):
 
 def test_a_release_is_pinned():
     assert "367f1e6" in [release.name for release in RELEASES]
+
+
+@pytest.mark.parametrize("name", REMOVED)
+def test_the_changelog_mentions_what_was_removed(name):
+    assert name in (HOME / "CHANGELOG.md").read_text()
 
 
 @each_release
@@ -51,7 +82,8 @@ def test_settings_keep_their_defaults_but_for_two(release, observed):
 @pytest.mark.parametrize("module", python_api.MODULES)
 def test_python_names_are_kept(release, module):
     names = {subject.split(".")[2] for subject in pinned(release, module)}
-    assert_kept(release, module, python_api.describe(HOME, module, names))
+    exists = importlib.util.find_spec(f"ebph.{module}")
+    assert_kept(release, module, python_api.describe(HOME, module, names) if exists else {})
 
 
 def test_only_a_loss_or_a_new_demand_is_a_breach():

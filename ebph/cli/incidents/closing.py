@@ -43,9 +43,9 @@ def _add_closing(subcommands: Any, name: str, summary: str) -> argparse.Argument
 
 
 def _request(arguments: argparse.Namespace) -> dict[str, object]:
-    if not (ids := arguments.ids):
+    if not arguments.ids:
         check_names(arguments)
-    named = {"ids": ids} if len(ids) > 1 else {"id": ids[0]} if ids else {}
+    named = {"ids": arguments.ids} if arguments.ids else {}
     return {**named, **filters_of(arguments), "dry_run": arguments.dry_run}
 
 

@@ -114,6 +114,14 @@ def _with_warnings(message: str, warnings: list[str], masks: Masks) -> str:
     return ". ".join([message, *shown])
 
 
+def _only_incident(result: dict[str, Any]) -> dict[str, Any] | None:
+    """If a command closed exactly one incident, its fields and those of the program it taught."""
+    if len(incidents := result.get("incidents", ())) != 1:
+        return None
+    newest_by_path = {profile["path"]: profile for profile in incidents[0]["profiles"]}
+    return {**next(iter(newest_by_path.values()), {}), **incidents[0]}
+
+
 class Routes:
     """Every command by name. A query or a change sees all that the kernel side saw before it."""
 
@@ -189,7 +197,8 @@ class Routes:
     async def _log(self, command: str, result: dict[str, Any], caller: Caller) -> None:
         await self._dispatcher.catch_up()  # what it caused is logged before it
         event = caller.did(command, result["message"])
-        subject = {it: result[it] for it in CommandSubject.__annotations__ if it in result}
+        changed = _only_incident(result) or result
+        subject = {it: changed[it] for it in CommandSubject.__annotations__ if it in changed}
         if "value" not in subject:
             subject.pop("name", None)  # in an event, only a setting has a name
         self._outputs.emit({**event, **cast(CommandSubject, subject)})

@@ -107,10 +107,7 @@ class TransferCommands:
         self._worker = Worker("transfer")
 
     async def export(self, request: Request) -> replies.Export:
-        """One profile, or all that can be found again by their content, as a file's text.
-
-        Baselines come with all only if asked for, so an older client gets a file that it can read.
-        """
+        """One profile as a file's text; or with `all`, every baseline and every hashed profile."""
         profiles = self._profiles
         if request.get("all") is not True:
             copy = profiles.copy_of(await profiles.find.by_target(*target(request)))
@@ -122,7 +119,7 @@ class TransferCommands:
             copies = [profiles.copy_of(entry) for entry in present if entry.executable.sha256]
             count, left_out = count + len(copies), left_out + len(present) - len(copies)
             parts.append(await self._worker.run(_as_text, copies))
-        baselines = self._baselines.all() if request.get("baselines") is True else []
+        baselines = self._baselines.all()
         parts += [await self._baseline_as_text(baseline) async for baseline in paced(baselines)]
         text = LongText([bundle.heading(count, len(baselines)).decode(), *parts])
         return {

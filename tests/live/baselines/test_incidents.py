@@ -54,7 +54,7 @@ def test_a_new_access_is_reported_once_counted_and_taught_only_by_accept(service
     assert (first["call"], '"dropped.sh"' in first["text"]) == ("openat", True)
 
     assert "dropped.sh" not in service.last_names("write")
-    service.daemon.ask("accept", id=incident["id"])
+    service.daemon.ask("accept", ids=[incident["id"]])
     assert "dropped.sh" in service.last_names("write")
     assert not service.news(write)
     assert [(it["state"], it["count"]) for it in service.incidents()] == [("accepted", 100)]
@@ -133,7 +133,7 @@ def test_a_reason_leaves_out_the_search_for_a_program(service):
 def test_accept_shows_an_entry_that_is_wider_than_its_access(service):
     assert service.news("open('report-20261226.sh', 'w').close()")
     [incident] = service.incidents()
-    message = service.daemon.ask("accept", id=incident["id"])["message"]
+    message = service.daemon.ask("accept", ids=[incident["id"]])["message"]
     assert message.endswith("/report-{n}.sh")
 
 

@@ -51,7 +51,7 @@ def test_enforce_refuses_until_the_program_is_accepted(locked):
     [event] = [it for it in service.events() if it["kind"] == "run"]
     assert (event["object"], event["refused"]) == (path, True)
     assert f"tried to run {path}" in service.incidents()[-1]["reason"]
-    daemon.ask("accept", id=event["incident"])
+    daemon.ask("accept", ids=[event["incident"]])
     assert service.do(other) == 0
 
 

@@ -65,10 +65,10 @@ def test_an_incident_whose_file_is_damaged_meanwhile_can_still_be_closed(service
     daemon = service.daemon
     service.do(SHELL)
     [first] = open_ones(daemon, workload=service.name)
-    daemon.ask("dismiss", id=first["id"])
+    daemon.ask("dismiss", ids=[first["id"]])
     daemon.ask("undo", ids=[first["id"]])
     (daemon.paths.incidents / str(first["id"])).write_text("damaged")
-    daemon.ask("accept", id=first["id"])
+    daemon.ask("accept", ids=[first["id"]])
     assert "dash" in service.last_names("run")
 
 
@@ -82,7 +82,7 @@ def test_a_shell_on_a_socket_is_reported_in_each_login_and_counted_within_one(da
     sshd = shutil.copy("/usr/bin/python3", tmp_path / "sshd")
     with running(sshd, "-ISc", LOGIN, env={"PYTHONHOME": "/usr"}) as server:
         [first] = log_in(1)
-        daemon.ask("dismiss", id=first["id"])
+        daemon.ask("dismiss", ids=[first["id"]])
         assert log_in(1)
         [third] = log_in(5)
         assert "a shell whose input is a network socket" in third["reason"]
@@ -101,7 +101,7 @@ def test_a_login_that_goes_on_is_reported_again_after_a_dismissal(daemon, tmp_pa
     code = f"import subprocess; subprocess.run({shell})"
     with running(sshd, "-ISc", code, env={"PYTHONHOME": "/usr"}) as server:
         [first] = run_and_list()
-        daemon.ask("dismiss", id=first["id"])
+        daemon.ask("dismiss", ids=[first["id"]])
         assert run_and_list()
 
 
@@ -115,7 +115,7 @@ def test_a_refused_read_of_a_key_does_not_cover_one_that_succeeds(daemon, tmp_pa
         service.news(attempt)
         for incident in service.incidents():
             for command in {"accepted": ["accept"], "reported": []}.get(how, ["dismiss", "accept"]):
-                daemon.ask(command, id=incident["id"])
+                daemon.ask(command, ids=[incident["id"]])
         assert service.news(attempt) == []
         assert service.news("open('decoy.key').close()") == [("read", str(key))]
 
@@ -152,6 +152,6 @@ def test_dismissing_again_keeps_all_repeats_for_undo(service):
     for _ in range(3):
         service.do(SHELL)
         numbers += [row["id"] for row in open_ones(daemon, workload=service.name)]
-        daemon.ask("dismiss", id=numbers[0])
+        daemon.ask("dismiss", ids=[numbers[0]])
     assert daemon.ask("undo", ids=numbers[:1])["reopened"] == numbers
     assert len(numbers) == 3

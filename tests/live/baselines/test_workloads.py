@@ -105,7 +105,7 @@ def test_a_login_is_no_workload_but_is_held_to_the_first_minute(daemon, tmp_path
     [incident] = [it for it in daemon.ask("incidents") if str(dropped) in it["reason"]]
     assert incident["workload"] is None
     assert incident["reason"].startswith(f"A login of root ran {dropped} (a file in a folder")
-    assert "nothing was taught" in daemon.ask("accept", id=incident["id"])["message"]
+    assert "nothing was taught" in daemon.ask("accept", ids=[incident["id"]])["message"]
 
 
 @pytest.mark.slow

@@ -169,6 +169,6 @@ def test_rare_calls_are_reported_as_in_the_model_and_can_be_accepted(daemon, pla
     [incident] = daemon.incidents(play)
     assert (incident["anomalies"], incident["rare_calls"]) == (0, len(expected))
     assert "in orders that were rare" in incident["reason"]
-    daemon.ask("accept", id=incident["id"])
+    daemon.ask("accept", ids=[incident["id"]])
     run(play, *words)
     assert len(daemon.events("rare_call", play)) == len(expected)

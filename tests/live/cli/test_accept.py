@@ -38,7 +38,10 @@ def test_after_upgrades(daemon, play, has_run, in_place):
         upgrade(play, version, in_place=in_place)
         if runs:
             run(play, 39)
-    assert daemon.ask("accept", id=incident["id"])["key"] == daemon.inspect(play)["key"]
+    [accepted] = daemon.ask("accept", ids=[incident["id"]])["incidents"]
+    logged, key = daemon.events("command")[-1], daemon.inspect(play)["key"]
+    assert accepted["profiles"][-1]["key"] == key
+    assert (logged["id"], logged["key"], logged["path"]) == (incident["id"], key, str(play))
     assert_is_quiet(daemon, play)
 
 
@@ -48,7 +51,7 @@ def test_every_version_that_still_runs_is_taught(daemon, play):
     run(play, 39)
     upgrade(play, 2)
     run(play, 39)
-    daemon.ask("accept", id=incident["id"])
+    daemon.ask("accept", ids=[incident["id"]])
     versions = [daemon.ask("inspect", key=row["key"]) for row in daemon.profiles(play)]
     assert [["getppid", "getpid", [1]] in each["test"] for each in versions] == [True] * 3
 
@@ -62,7 +65,7 @@ def test_an_incident_of_the_old_version_after_the_upgrade(daemon, play):
         go_on(old)
         finish(old)
     [incident] = wait_for(lambda: daemon.incidents(play))
-    daemon.ask("accept", id=incident["id"])
+    daemon.ask("accept", ids=[incident["id"]])
     run(play, ".", 39, 110)
     assert daemon.inspect(play)["anomalies"] == 0
 
@@ -72,7 +75,7 @@ def test_after_an_upgrade_and_a_restart(own, play):
     upgrade(play, 1)
     run(play, 39)
     own.restart()
-    own.ask("accept", id=incident["id"])
+    own.ask("accept", ids=[incident["id"]])
     assert_is_quiet(own, play)
 
 
@@ -82,7 +85,7 @@ def test_after_the_old_file_was_moved_aside_and_run(daemon, play):
     upgrade(play, 1)
     run(play, 39)
     run(play.with_suffix(".old"), 39)
-    daemon.ask("accept", id=incident["id"])
+    daemon.ask("accept", ids=[incident["id"]])
     assert_is_quiet(daemon, play)
 
 
@@ -94,7 +97,7 @@ def test_a_stranger_with_the_inode_is_not_taught(daemon, play, tmp_path):
     shutil.copy(built("play"), stranger)
     assert daemon.train(stranger, 39)["key"] == incident["key"]
     with pytest.raises(EbphError, match="is gone"):
-        daemon.ask("accept", id=incident["id"])
+        daemon.ask("accept", ids=[incident["id"]])
 
 
 def test_another_program_at_the_same_path_in_another_namespace_is_not_taught(daemon, program, play):
@@ -115,4 +118,4 @@ def test_another_program_at_the_same_path_in_another_namespace_is_not_taught(dae
     [incident] = wait_for(lambda: daemon.incidents(play))
     daemon.ask("delete", key=key)
     with pytest.raises(EbphError, match="is gone"):
-        daemon.ask("accept", id=incident["id"])
+        daemon.ask("accept", ids=[incident["id"]])

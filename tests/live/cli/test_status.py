@@ -81,7 +81,7 @@ def test_open_incidents_outlast_a_restart_until_they_are_accepted(own, play):
     assert own.status()["incidents_open"] == {"low": 0, "medium": 0, "high": 0} | {severity: 1}
     assert f"Open incidents: 1 {severity}\n" in re.sub(" +", " ", own.admin("status").stdout)
     assert f'ebph_open_incidents{{severity="{severity}"}} 1.0' in own.ask("metrics")["text"]
-    own.ask("accept", id=incident["id"])
+    own.ask("accept", ids=[incident["id"]])
     assert not any(own.status()["incidents_open"].values())
 
 

@@ -188,11 +188,11 @@ def test_a_high_one_asks_on_a_terminal(daemon, locked, call, typed, options, ask
 def test_what_has_grown_since_its_dry_run_is_refused(daemon, service):
     service.news("open('one.txt', 'w').close()")
     [incident] = service.incidents()
-    digest = daemon.ask("accept", id=incident["id"], dry_run=True)["digest"]
+    digest = daemon.ask("accept", ids=[incident["id"]], dry_run=True)["digest"]
     service.news("open('two.txt', 'w').close()")
     assert [len(it["accesses"]) for it in service.incidents()] == [2]
     with pytest.raises(EbphError, match="changed since they were shown"):
-        daemon.ask("accept", id=incident["id"], digest=digest)
+        daemon.ask("accept", ids=[incident["id"]], digest=digest)
 
 
 def test_the_summary_of_a_chain_marks_what_is_new(daemon, service):
@@ -210,8 +210,8 @@ def test_a_dry_run_needs_no_folder_of_incidents(own, play):
     own.train(play, GETPID, then="lock")
     own.paths.incidents.touch()
     first, repeat = (provoke(own, play, GETPPID) for _ in range(2))
-    assert own.ask("accept", id=first, dry_run=True)["repeats"] == [repeat]
-    assert own.ask("accept", id=first)["repeats"] == [repeat]
+    assert own.ask("accept", ids=[first], dry_run=True)["repeats"] == [repeat]
+    assert own.ask("accept", ids=[first])["repeats"] == [repeat]
     assert own.ask("undo", last=True)["reopened"] == [first, repeat]
 
 
@@ -291,12 +291,12 @@ def test_any_arguments_get_a_reply_and_cause_no_fault(own, play, tmp_path):
     filters = "severity", "since", "program", "real_path", "workload", "open"
     arguments = {
         "incidents": filters,
-        **dict.fromkeys(("accept", "dismiss"), (*filters, "id", "ids", "dry_run", "digest")),
+        **dict.fromkeys(("accept", "dismiss"), (*filters, "ids", "dry_run", "digest")),
         "undo": ("ids", "last"),
         "mute": ("program", "comm", "workload", "kind", "seconds"),
         "unmute": ("ids", "all"),
     }
-    sound = {"id": number, "ids": [number], "program": str(play), "kind": "read", "open": True}
+    sound = {"ids": [number], "program": str(play), "kind": "read", "open": True}
     rng, odd = random.Random(1), odd_values(tmp_path)
     for command in rng.choices(list(arguments), k=1500):
         request = {"command": command}

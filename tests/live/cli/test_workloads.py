@@ -181,8 +181,8 @@ def test_a_baseline_travels(daemon, name, program, tmp_path):
     assert row["entries_only_second"] == [{"kind": "privilege", "object": "mount"}]
 
 
-def test_all_has_baselines_only_for_a_client_that_knows_them(daemon, name, tmp_path):
-    assert "ebpH baseline" not in daemon.ask("export", all=True)["content"]
+def test_an_export_of_all_has_the_baselines(daemon, name, tmp_path):
+    assert "ebpH baseline" in daemon.ask("export", all=True)["content"]
     counts = json.loads(daemon.admin("export", "--all", "--json", "-o", tmp_path / "all").stdout)
     assert len(bundle.read(tmp_path / "all")) == counts["profiles"]
     assert len(bundle.merge_files([tmp_path / "all"]).baselines) == counts["baselines"] > 0

@@ -4,9 +4,9 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from ebph import replies
 from ebph.store import bundle
 from ebph.store.seal import seal, unseal
+from ebph.wire import replies
 from tests.capped import MIB, tiny_profile
 from tests.harness import BIN, assert_one_line, at_pause, run, running, wait_for
 

@@ -32,11 +32,13 @@ def admin(*arguments, **options):
     return run(BIN / "ebph-admin", *arguments, **options)
 
 
-def test_only_a_bundle_with_baselines_has_the_new_format():
+def test_a_bundle_of_version_1_is_read_and_written_back_as_version_2():
     old = (FORMATS / "bundle-1").read_bytes()
-    assert old.startswith(bundle.heading(len(bundle.unpack(old)), 0))
+    assert old.startswith(b"ebpH bundle 1 ")
+    new = bundle.pack(profiles := bundle.unpack(old))
+    assert new.startswith(b"ebpH bundle 2 ")
+    assert bundle.unpack(new) == profiles
     assert bundle.heading(0, 1) == b""
-    assert bundle.heading(1, 1).startswith(b"ebpH bundle 2 ")
 
 
 def test_the_pinned_bundle_with_baselines_opens():

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ebph import replies
 from ebph.daemon.profiles.loading import resumed_state
 from ebph.model import rarity
 from ebph.model.calls import code_of
@@ -20,6 +19,7 @@ from ebph.store.folder import DamagedError
 from ebph.store.format import Executable, Stored, decode, encode
 from ebph.store.incidents import IncidentStore
 from ebph.store.seal import seal, unseal
+from ebph.wire import replies
 from tests.harness import HOME
 
 counts = st.integers(0, 2**63 - 1)

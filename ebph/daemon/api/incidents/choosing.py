@@ -20,7 +20,7 @@ from ebph.model.triage.selection import Filters
 from ebph.store.incidents import StoredIncident
 from ebph.text import listing
 from ebph.wire import protocol, replies, triage
-from ebph.wire.requests import Request, whole_number
+from ebph.wire.requests import Request
 
 MAX_REPEATS = 1000
 """How many other incidents are compared with the chosen ones. The newest are."""
@@ -51,11 +51,9 @@ class Choice:
 
 def _named_ids(request: Request, filters: Filters) -> list[int]:
     """The IDs of a request; none if it has filters instead."""
-    if ("id" in request) + ("ids" in request) + (filters != Filters()) != 1:
+    if ("ids" in request) == (filters != Filters()):
         hint = f"See `{LISTED_BY}`; --open chooses all that are open."
         raise UsageError("either IDs or filters are needed, and not both", hint)
-    if "id" in request:
-        return [whole_number(request, "id", LISTED_BY)]
     return triage.ids(request, LISTED_BY) if "ids" in request else []
 
 

@@ -125,24 +125,6 @@ def _result(
     }
 
 
-def _of_one(result: triage.Closed, record: StoredIncident) -> triage.AcceptedOne:
-    """The result of `accept` with an `id`, which names the newest version that was taught."""
-    versions = result["incidents"][0]["profiles"]
-    if record.get("others"):
-        versions = [it for it in versions if it["path"] == record["path"]]
-    names = versions[-1] if versions else record
-    return {
-        **result,
-        "id": record["id"],
-        "key": names["key"],
-        "comm": names["comm"],
-        "path": names["path"],
-        "pairs": record["pairs"],
-        "workload": record["workload"] if record["accesses"] else None,
-        "accesses": record["accesses"] if record["workload"] else [],
-    }
-
-
 async def _checked_digest(request: Request, choice: Choice) -> str:
     """The digest of a choice, which must be that of the dry run that a request refers to."""
     digest = await choice.digest()
@@ -178,8 +160,7 @@ class ClosingCommands:
             async with self._turn("accept", dry_run=dry_run):
                 entries = await self._teach(teacher, choice, dry_run=dry_run)
         verb = "Would accept" if dry_run else "Accepted"
-        result = _result(verb, choice, entries, digest, dry_run=dry_run)
-        return _of_one(result, choice.chosen[0]) if "id" in request else result
+        return _result(verb, choice, entries, digest, dry_run=dry_run)
 
     async def dismiss(self, request: Request) -> triage.Closed:
         """Close incidents with their repeats. What they found is reported if it comes again."""

@@ -40,7 +40,7 @@ class Site:
 
     def only_incident(self):
         [incident] = wait_for(self.news, "an incident")
-        self.daemon.ask("dismiss", id=incident["id"])  # so that nothing later joins it
+        self.daemon.ask("dismiss", ids=[incident["id"]])  # so that nothing later joins it
         return incident
 
 
@@ -137,7 +137,7 @@ def test_another_command_is_new_until_it_is_accepted(site):
     site.engine("exec", "one", "ls", "/data")
     [incident] = site.news()
     assert "entered with exec to run ls /data, which it never did" in incident["reason"]
-    site.daemon.ask("accept", id=incident["id"])
+    site.daemon.ask("accept", ids=[incident["id"]])
     site.engine("exec", "two", "ls", "/data")
     site.assert_quiet()
 

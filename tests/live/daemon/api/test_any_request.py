@@ -19,7 +19,7 @@ TARGET = "path", "key", "tid", "workload"
 ARGUMENTS = {
     "set": ("name", "value"),
     "incident": ("id", "evidence"),
-    "accept": ("id",),
+    "accept": ("ids",),
     "response": ("mode", *TARGET),
     "release": ("tid", "all"),
     "export": ("all", *TARGET),

@@ -52,7 +52,7 @@ class Scene:
     def steps(self):
         """Each changing command, with some of the facts after it."""
         path, workload = {"path": str(self.play)}, {"workload": self.service.name}
-        entry, incident = {**workload, "kind": "run", "object": "/opt/x"}, {"id": self.incident}
+        entry, incident = {**workload, "kind": "run", "object": "/opt/x"}, {"ids": [self.incident]}
         yield "lock", path, {"status": "locked"}
         yield "unlock", path, {"status": "normal"}
         yield "tolerize", path, {"status": "training"}
@@ -202,7 +202,7 @@ def test_no_id_comes_back_after_a_crash(own, tmp_path):
         service.news("open('notes', 'w').close()")
         [new] = service.incidents()
         assert new["id"] > lost["incident"]
-        own.ask("accept", id=new["id"])
+        own.ask("accept", ids=[new["id"]])
         assert service.news("open('decoy.key').close()") == [("read", str(key))]
 
 

@@ -103,7 +103,7 @@ def test_incidents_and_trigrams_survive_a_restart_within_the_retention(own, play
     assert own.ask("incidents") == before
     assert json.loads(own.admin("incident", whole["id"], "--json").stdout) == whole
     assert f"{damaged} is damaged" in own.events("warning")[0]["message"]
-    own.ask("accept", id=before[1]["id"])
+    own.ask("accept", ids=[before[1]["id"]])
     run(play, "[5", *USUAL, "]", 104)
     assert own.ask("incidents")[-1]["score"] == before[2]["score"]
 

@@ -27,7 +27,7 @@ def test_a_programs_low_findings_are_one_incident_a_day_even_across_a_restart(ow
     assert len(own.events("incident", play)) == 1
 
     own.restart()
-    own.ask("accept", id=row["id"])
+    own.ask("accept", ids=[row["id"]])
     run(play, *NEW_ORDER)
     run(play, *OTHER_ORDER)
     assert len(own.events("anomaly", play)) == row["anomalies"]

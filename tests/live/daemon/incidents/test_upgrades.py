@@ -119,7 +119,7 @@ def test_an_upgrade_that_dpkg_is_slow_to_confirm_follows_in_an_update(dpkg, serv
 def test_a_library_that_is_changed_by_hand_later_explains_no_more(own, service, tmp_path):
     service.news("open('first.txt', 'w').close()")
     [before] = service.incidents()
-    own.ask("dismiss", id=before["id"])
+    own.ask("dismiss", ids=[before["id"]])
     library = tmp_path / LIBRARY
     library.write_bytes(library.read_bytes() + b"more")
     service.news("open('second.txt', 'w').close()")

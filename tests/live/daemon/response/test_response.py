@@ -108,7 +108,7 @@ def test_what_frees_a_process_at_once(daemon, play):
         finish(process)
     daemon.ask("on")
     for free in (
-        lambda: daemon.ask("accept", id=daemon.incidents(play)[-1]["id"]),
+        lambda: daemon.ask("accept", ids=[daemon.incidents(play)[-1]["id"]]),
         lambda: daemon.set(response="audit"),
         lambda: daemon.ask("unlock", play) and daemon.ask("tolerize", play),
     ):
