@@ -1,4 +1,4 @@
-"""`ebph-admin export`, `import`, `diff` and `merge`. The store's code is imported only for them."""
+"""`ebph-admin export`, `import`, `diff` and `merge`. They import the store lazily, for speed."""
 
 import argparse
 import os
@@ -37,33 +37,35 @@ def add_commands(subcommands: Any) -> None:
     targets.add_argument("--all", action="store_true", help="every profile and baseline")
     export.set_defaults(run=_export)
     command = console.add_command(
-        subcommands, "import", "add profiles and baselines to those of the same content or name"
+        subcommands, "import", "add exported profiles and baselines to this host's"
     )
     command.add_argument("files", nargs="+", metavar="FILE", help="from export, merge or replay")
     destination = command.add_mutually_exclusive_group()
     destination.add_argument(
         "--to", metavar="PATH", help="add a profile to this executable's, whatever its hash"
     )
-    destination.add_argument("--workload", help="add a baseline to this one's, whatever its name")
-    command.set_defaults(run=_import)
-    command = console.add_command(
-        subcommands, "diff", "list what only one of two profiles or baselines has"
+    destination.add_argument(
+        "--workload", help="add a baseline to this workload's, whatever its name"
     )
+    command.set_defaults(run=_import)
+    command = console.add_command(subcommands, "diff", "show how two profiles or baselines differ")
     for name in ("first", "second"):
         side = command.add_argument(
             name, action=_AddSide, metavar="FILE", help="from export, or an executable"
         )
         side.required = False  # with nargs="?", no option could stand between the two
     command.add_argument(
-        "--workload", action=_AddSide, help="a workload's baseline here, in place of a FILE"
+        "--workload", action=_AddSide, help="compare this workload's baseline, in place of a FILE"
     )
     command.set_defaults(run=_diff, sides=[])
     merge = console.add_command(
-        subcommands, "merge", "join profiles by content and baselines by name; needs no daemon"
+        subcommands, "merge", "join several exports into one; needs no daemon"
     )
     merge.add_argument("files", nargs="+", metavar="FILE", help="from export")
     merge.add_argument(
-        "--as-one", action="store_true", help="join them all, whatever their hashes or names"
+        "--as-one",
+        action="store_true",
+        help="join all profiles, and all baselines, whatever their hashes or names",
     )
     merge.set_defaults(run=_merge)
     for each in (export, merge):

@@ -16,22 +16,27 @@ from ebph.wire import commands, triage
 
 def add_commands(subcommands: Any) -> None:
     """Add the commands that close and reopen incidents to ebph-admin."""
-    summary = "close harmless incidents and their repeats, and teach what they did"
+    summary = "close harmless incidents, and learn what they did"
     command = _add_closing(subcommands, "accept", summary)
-    command.add_argument("-y", "--yes", action="store_true", help="do not ask about a high one")
+    command.add_argument(
+        "-y", "--yes", action="store_true", help="do not ask before accepting a high incident"
+    )
     command.epilog = "`ebph-admin undo` takes an accept back."
     command.set_defaults(run=_accept)
-    summary = "close incidents and their repeats, and teach nothing"
+    summary = "close incidents, and learn nothing from them"
     _add_closing(subcommands, "dismiss", summary).set_defaults(run=_dismiss)
-    summary = "reopen incidents, and take back what accepting them taught"
+    summary = "reopen incidents, and take back what accepting them added"
     command = console.add_command(subcommands, "undo", summary)
     command.add_argument("ids", nargs="*", metavar="ID", help="from `ebph-admin incidents`")
-    command.add_argument("--last", action="store_true", help="all that the latest accept closed")
+    command.add_argument(
+        "--last", action="store_true", help="every incident that the latest accept closed"
+    )
     command.set_defaults(run=_undo)
 
 
 def _add_closing(subcommands: Any, name: str, summary: str) -> argparse.ArgumentParser:
-    command = console.add_command(subcommands, name, summary)
+    details = "Open incidents that only repeat them are closed too."
+    command = console.add_command(subcommands, name, summary, details)
     command.add_argument(
         "ids", nargs="*", metavar="ID", help="from `ebph-admin incidents`; or give filters"
     )
@@ -49,8 +54,8 @@ def _request(arguments: argparse.Namespace) -> dict[str, object]:
     return {**named, **filters_of(arguments), "dry_run": arguments.dry_run}
 
 
-def lesson_lines(incident: triage.ClosedIncident) -> Iterator[str]:
-    """All that an incident teaches that was not known: entries, pairs and trigrams."""
+def taught_lines(incident: triage.ClosedIncident) -> Iterator[str]:
+    """What accepting an incident adds: baseline entries, pairs and trigrams."""
     if incident["accesses"]:
         whose = f"for the baseline of {incident['workload']}"
         yield f"New accesses {whose}:" if incident["entries"] else f"No new entry {whose}"
@@ -69,7 +74,7 @@ def _lines(result: triage.Closed) -> Iterator[str]:
         yield incident["message"]
         if result["dry_run"]:
             yield f"  {incident['severity']}: {incident['reason']}"
-            yield from (f"  {line}" for line in lesson_lines(incident))
+            yield from (f"  {line}" for line in taught_lines(incident))
     for each in result["skipped"]:
         yield f"Incident {each['id']} stays open: {each['message']}"
     if not result["incidents"]:
@@ -80,7 +85,7 @@ def _print_closed(result: triage.Closed) -> None:
     sys.stdout.writelines(f"{printable(line)}\n" for line in _lines(result))
 
 
-def _has_a_high_one(client: Client, arguments: argparse.Namespace) -> bool:
+def _includes_high_incident(client: Client, arguments: argparse.Namespace) -> bool:
     if arguments.ids:
         high = {str(row["id"]) for row in client.ask(commands.INCIDENTS, severity="high")}
         return any(number.lstrip("0") in high for number in arguments.ids)
@@ -91,7 +96,7 @@ def _has_a_high_one(client: Client, arguments: argparse.Namespace) -> bool:
 def _confirmed(arguments: argparse.Namespace, request: dict[str, object]) -> dict[str, object]:
     """Ask before a high incident is accepted. Returns a request for just what was shown."""
     client = Client(arguments.root)
-    if not _has_a_high_one(client, arguments):
+    if not _includes_high_incident(client, arguments):
         return request
     plan = client.ask(commands.ACCEPT, **request | {"dry_run": True})
     if not (high := [str(it["id"]) for it in plan["incidents"] if it["severity"] == "high"]):

@@ -15,7 +15,7 @@ _WEEK = 7 * 86400
 
 def add_command(subcommands: Any) -> None:
     """Add `report` to ebph-admin."""
-    summary = "sum up a week: coverage, open incidents, changed executables, losses and responses"
+    summary = "sum up the last week on one page"
     command = console.add_command(subcommands, "report", summary)
     command.add_argument(
         "--since",

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ebph.cli.incidents.closing import lesson_lines
+from ebph.cli.incidents.closing import taught_lines
 from ebph.cli.incidents.fitting import clipped
 from ebph.cli.top.tables import Row
 from ebph.text import printable
@@ -45,7 +45,7 @@ MUTE_LENGTHS = {
 def about_closing(command: str, plan: triage.Closed) -> str:
     """The question before an `accept` or a `dismiss`, given its dry run."""
     incidents = plan["incidents"]
-    lines = [line for incident in incidents for line in lesson_lines(incident)]
+    lines = [line for incident in incidents for line in taught_lines(incident)]
     shown = [clipped(printable(line), _WIDTH) for line in lines[:_TAUGHT_LINES]]
     shown += [f"  and {len(lines) - _TAUGHT_LINES} more"] if len(lines) > _TAUGHT_LINES else []
     if high := sum(incident["severity"] == "high" for incident in incidents):
