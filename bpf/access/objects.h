@@ -113,7 +113,7 @@ INLINE bool describe_file(struct access_event *event, u64 mount, u64 dentry)
     facts->owner = read32(inode + AT_INODE_OWNER);
     facts->deleted = inode && !read32(inode + AT_INODE_LINKS);
     facts->shared_folder = (mode_of(inode_of(parent)) & S_IWOTH) != 0;
-    begin_walk(&event->walk, mount, dentry);
+    begin_path(&event->walk, mount, dentry);
     if (parent != dentry || dentry == read64(mount + AT_MOUNT_ROOT))
         return true;
     facts->shared_folder = false;
@@ -136,7 +136,7 @@ INLINE char *last_name(struct access_event *event)
 /* Finishes the walk that describe_file() began, and makes its path the event's text. */
 INLINE void trace_object(struct access_event *event)
 {
-    finish_walk(&event->walk);
+    finish_path(&event->walk);
     u64 length = copy_path(event->text, OBJECT_BYTES, &event->walk);
     event->head.text_length = length;
     event->text[length] = 0;

@@ -239,9 +239,9 @@ int on_announce(void *ctx)
     u32 leaf = run->walk.leaf;
     news->is_script = run->is_script;
     bpf_probe_read_kernel(news->program, sizeof(news->program), run->text);
-    begin_walk(&run->walk, read64(path_of_descriptor(AT_FDCWD) + AT_PATH_MOUNT) - AT_MOUNT_VFSMOUNT,
+    begin_path(&run->walk, read64(path_of_descriptor(AT_FDCWD) + AT_PATH_MOUNT) - AT_MOUNT_VFSMOUNT,
                read64(path_of_descriptor(AT_FDCWD) + AT_PATH_DENTRY));
-    finish_walk(&run->walk);
+    finish_path(&run->walk);
     news->folder[copy_path(news->folder, OBJECT_BYTES, &run->walk)] = 0;
     run->walk.leaf = leaf;
     origin->announced = !access_buffer.perf_submit(ctx, news, sizeof(*news));

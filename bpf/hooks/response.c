@@ -60,9 +60,9 @@ INLINE bool is_refused_program(struct env *env, struct thread *thread, u64 bprm)
     if (!walk)
         return false;
     u64 file = read64(bprm + AT_BPRM_FILE);
-    begin_walk(walk, read64(file + AT_FILE_MOUNT) - AT_MOUNT_VFSMOUNT,
+    begin_path(walk, read64(file + AT_FILE_MOUNT) - AT_MOUNT_VFSMOUNT,
                read64(file + AT_FILE_DENTRY));
-    finish_walk(walk);
+    finish_path(walk);
     char *path = walk->text + ONCE(walk->start) % OBJECT_BYTES; /* the blank has NULs after it */
     char *name = walk->text + (OBJECT_BYTES - ONCE(walk->leaf)) % OBJECT_BYTES;
     bool is_allowed = is_runnable(&origin->orders, path, name);

@@ -4,7 +4,7 @@
  */
 #pragma once
 #include "../core/blocks.h"
-#include "../kernel/places.h"
+#include "../kernel/files.h"
 #include "file_ids.h"
 
 /* A ref by each name that the daemon has found to be in the right hands. Only it writes here. */

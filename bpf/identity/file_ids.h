@@ -1,6 +1,6 @@
 /* What a file is, and where. */
 #pragma once
-#include "../kernel/files.h"
+#include "../kernel/walk.h"
 #include "../report/events.h"
 
 #define PATH_DEPTH 64
@@ -23,24 +23,14 @@ INLINE u64 mix(u64 hash, u64 word)
 /* Appends the names from `dentry` up: through mounts to the namespace's root, if given a mount. */
 INLINE void append_path(struct file_event *event, u64 limit, u64 dentry, u64 mount)
 {
-#pragma nounroll
-    for (int i = 0; i < PATH_DEPTH; i++) {
-        if (mount && dentry == read64(mount + AT_MOUNT_ROOT)) {
-            u64 above = read64(mount + AT_MOUNT_PARENT);
-            if (above == mount)
-                return;
-            dentry = read64(mount + AT_MOUNT_POINT);
-            mount = above;
-            continue;
-        }
-        u64 parent = read64(dentry + AT_DENTRY_PARENT);
-        if (parent == dentry)
-            return;
-        if (!append_name(&event->head, event->text[0], limit, read64(dentry + AT_DENTRY_NAME)))
+    struct walk walk = {.dentry = dentry, .mount = mount};
+    FOR_EACH_NAME(each, &walk, PATH_DEPTH) {
+        u64 name = read64(each + AT_DENTRY_NAME);
+        if (!walk.end && !append_name(&event->head, event->text[0], limit, name))
             break;
-        dentry = parent;
     }
-    event->truncated = true;
+    if (!walk.end)
+        event->truncated = true;
 }
 
 /* Leaves the path within the file system as the event's whole text, and returns its hash. */
@@ -60,13 +50,14 @@ INLINE u64 hash_inner_path(struct file_event *event, u64 dentry, u64 hash)
 /* Subvolumes share a device and number their inodes alike, so each goes by the path of its root. */
 INLINE u64 btrfs_volume(struct file_event *scratch, u64 dentry)
 {
-#pragma nounroll
-    for (int i = 0; i < PATH_DEPTH; i++) {
-        if (read64(inode_of(dentry) + AT_INODE_NUMBER) == BTRFS_SUBVOLUME_INODE)
+    struct walk walk = {.dentry = dentry};
+    FOR_EACH_NAME(each, &walk, PATH_DEPTH) {
+        if (read64(inode_of(each) + AT_INODE_NUMBER) == BTRFS_SUBVOLUME_INODE) {
+            walk.dentry = each;
             break;
-        dentry = read64(dentry + AT_DENTRY_PARENT);
+        }
     }
-    return hash_inner_path(scratch, dentry, 1);
+    return hash_inner_path(scratch, walk.dentry, 1);
 }
 
 INLINE void identify(struct file_id *id, struct file_event *scratch, u64 dentry)

@@ -2,6 +2,7 @@
 #pragma once
 #include "fields.h"
 
+#define AT_FDCWD (-100)
 #define FMODE_EXEC 0x20
 #define S_IFMT 0170000
 #define S_IFDIR 0040000
@@ -30,13 +31,6 @@ INLINE u64 inode_of(u64 dentry)
 INLINE u64 filesystem_magic(u64 inode)
 {
     return read64(read64(inode + AT_INODE_SB) + AT_SB_MAGIC);
-}
-
-/* Whether a mount with no parent is the current thread's root, and not detached or another's. */
-INLINE bool is_root_mount(u64 mount)
-{
-    u64 mounts = read64(read64(bpf_get_current_task() + AT_TASK_NAMESPACES) + AT_NS_MOUNTS);
-    return mount == read64(mounts + AT_MOUNTS_ROOT);
 }
 
 /* Whether `dentry` can be the file in a layer that an overlayfs inode shows. */
@@ -107,4 +101,18 @@ INLINE u64 file_of_descriptor(u64 fd)
     if (fd >= read32(table + AT_FDTABLE_SIZE))
         return 0;
     return read64(read64(table + AT_FDTABLE_FILES) + fd * sizeof(u64));
+}
+
+/* The address of the `struct path` of the current thread's root folder. */
+INLINE u64 root_folder(void)
+{
+    return read64(bpf_get_current_task() + AT_TASK_FS) + AT_FS_ROOT;
+}
+
+/* The same for a descriptor of the current thread, or for its working folder. */
+INLINE u64 path_of_descriptor(s32 fd)
+{
+    if (fd == AT_FDCWD)
+        return read64(bpf_get_current_task() + AT_TASK_FS) + AT_FS_PWD;
+    return file_of_descriptor((u32)fd) + AT_FILE_PATH;
 }

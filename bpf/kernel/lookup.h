@@ -11,8 +11,8 @@
  */
 #pragma once
 #include "dentry_table.h"
-#include "places.h"
 #include "symlinks.h"
+#include "walk.h"
 
 /* A name is read to the middle of the text, and each link is put before what is left of it. */
 #define LOOKUP_TEXT_BYTES (2 * PATH_BYTES)
@@ -244,15 +244,13 @@ INLINE void step_compare(struct lookup *lookup)
 
 INLINE void step_to_parent(struct lookup *lookup)
 {
-    u64 mount = ONCE(lookup->mount), dentry = ONCE(lookup->dentry);
-    if (dentry != ONCE(lookup->root_dentry) || mount != ONCE(lookup->root_mount)) {
-        if (dentry != read64(mount + AT_MOUNT_ROOT)) {
-            ONCE(lookup->dentry) = read64(dentry + AT_DENTRY_PARENT);
-        } else if (read64(mount + AT_MOUNT_PARENT) != mount) {
-            ONCE(lookup->dentry) = read64(mount + AT_MOUNT_POINT);
-            ONCE(lookup->mount) = read64(mount + AT_MOUNT_PARENT);
+    struct walk walk = {.dentry = ONCE(lookup->dentry), .mount = ONCE(lookup->mount)};
+    if (walk.dentry != ONCE(lookup->root_dentry) || walk.mount != ONCE(lookup->root_mount)) {
+        bool left_mount = !step_up(&walk) && !walk.end;
+        ONCE(lookup->dentry) = walk.dentry;
+        ONCE(lookup->mount) = walk.mount;
+        if (left_mount) /* the parent of the mount point is the next step */
             return;
-        }
     }
     cross_mounts(lookup);
 }

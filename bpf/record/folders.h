@@ -1,7 +1,7 @@
 /* Which folder each path of a recorded call starts from. */
 #pragma once
 #include "caches.h"
-#include "../kernel/places.h"
+#include "../report/places.h"
 
 #define PATHS_IN_A_CALL 2
 #define DESCRIPTOR_DIGITS 7

@@ -1,7 +1,7 @@
 /* Naming the program of an exec, for the events that tell of it. */
 #pragma once
 #include "events.h"
-#include "../kernel/places.h"
+#include "places.h"
 
 /*
  * By thread. A security hook can be preempted, even by itself, so a slot for each CPU would not do.

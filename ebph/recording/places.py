@@ -1,4 +1,4 @@
-"""Which file a path meant, given the place that bpf/kernel/places.h found for it."""
+"""Which file a path meant, given the place that bpf/report/places.h found for it."""
 
 import re
 from enum import IntEnum
