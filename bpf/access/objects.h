@@ -50,8 +50,7 @@ INLINE void reset_access(struct access_event *event, u32 origin, u32 kind)
     event->origin = origin;
     event->file_key = event->siblings.tag = event->walk.leaf = event->head.text_length = 0;
     event->refusal = event->named_call = event->roles = event->alone = event->is_script = 0;
-    event->by_ring = event->target_size = 0;
-    event->then = STAGE_RESUME;
+    event->by_ring = event->target_size = event->then = 0;
 }
 
 /* Whether a thread runs a runtime for root, and so makes no access that is of interest. */

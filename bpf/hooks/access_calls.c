@@ -3,7 +3,10 @@
  * kernel's function for each call that can be an access has this program at its return (fexit).
  * The call passes the stages of accesses.c and the recorder's, and none of those for its pairs.
  */
-#include "accesses.h"
+#include "common.h"
+#include "../access/routine.h"
+#include "../record/recordings.h"
+#include "../stages/chain.h"
 
 /* long sys_NAME(struct pt_regs *regs), which lays out `ctx` as sys_exit does. */
 int on_access_call(void *ctx)

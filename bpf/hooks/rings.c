@@ -6,8 +6,10 @@
  *
  * A request with several readings goes back to look_up after each.
  */
-#include "accesses.h"
 #include "../access/rings.h"
+#include "../core/scope.h"
+#include "../stages/chain.h"
+#include "../stages/sending.h"
 
 #define SPARE_LOOK_UPS 20 /* of the 33 stages that the kernel allows */
 

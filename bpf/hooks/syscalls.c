@@ -2,11 +2,13 @@
  * Every system call on the host comes through here. A call is counted at its return, where one that
  * seccomp refused shows too, and where a restart can be told from a result.
  */
-#include "accesses.h"
+#include "common.h"
 #include "../access/entered_names.h"
+#include "../access/routine.h"
 #include "../detect/handlers.h"
 #include "../identity/assign.h"
 #include "../respond/holds.h"
+#include "../stages/calls.h"
 
 /*
  * Notes a sigreturn, so that on_sys_exit() need not infer the end of a handler, and keeps the names

@@ -2,10 +2,10 @@
 #pragma once
 #include "folders.h"
 #include "../kernel/calls.h"
+#include "../kernel/sockets.h"
 
 #define ADDRESS_BYTES 128
 #define EXEC_ARGUMENTS 32
-#define AF_UNIX 1
 #define UNREAD (~0ULL) /* as a length */
 
 /* The argv of a failed exec. Each string ends in NUL; the whole does not if it was cut. */

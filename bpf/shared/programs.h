@@ -16,9 +16,9 @@ enum option {
     OPTION_BUCKETS, /* how many the cache of sightings has: a power of two */
 };
 
-/* The programs that on_sys_exit() hands a call on to. Each is in hooks/, as on_NAME(). */
+/* The programs that on_sys_exit() hands a call on to. Each is in stages/, as on_NAME(). */
 enum stage {
-    STAGE_RESUME,
+    STAGE_RESUME, /* must be 0, which is the `then` that every access begins with */
     STAGE_DESCRIBE,
     STAGE_ACCESS,
     STAGE_RUN,

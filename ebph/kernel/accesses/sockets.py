@@ -1,4 +1,4 @@
-"""The calls and hooks that show sockets and io_uring, for bpf/hooks/sockets.c and rings.c."""
+"""The calls and hooks that show sockets and io_uring, for bpf/access/sockets.h and rings.h."""
 
 from ebph.kernel.loader.offsets import has_hook
 

@@ -4,7 +4,7 @@
  *
  *     name -> look_up -> [look_up ...] -> found -> [send]
  */
-#include "accesses.h"
+#include "chain.h"
 #include "../access/names.h"
 
 /* Of the 33 that the kernel allows, the stages of the pairs may need the rest. */

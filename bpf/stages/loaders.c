@@ -1,9 +1,9 @@
 /*
- * The stages before those of stages.c, for a thread that may run a program through its loader:
+ * The stages before those of rules.c, for a thread that may run a program through its loader:
  *
  *     load -> [arrive -> join] -> take -> [judge]
  */
-#include "common.h"
+#include "calls.h"
 #include "../detect/prologue.h"
 #include "../identity/loaders.h"
 

@@ -1,15 +1,30 @@
 /*
- * The stages before all others, for a call that may be an access which was not seen before:
+ * The first stages, for a call that may be a new access:
  *
- *     access -> [name or socket] -> [trace]
- *            -> [runtime -> place -> [enter -> [announce]] -> permit] -> sight -> [send] -> resume
+ *     [describe] -> access -> [run] -> trace -> [runtime -> place -> [enter -> [announce]] ->
+ * permit]
  *
- * The access in hand is in SCRATCH_CALL. Its `then` leads back for a call that has a second one.
+ * The access is built in the SCRATCH_CALL slot, and goes on to sightings.c.
  */
-#include "accesses.h"
+#include "privileges.h"
+#include "../access/files.h"
 #include "../access/placement.h"
 #include "../access/privileges.h"
 #include "../respond/programs.h"
+
+/* Sends the context that follows an anomalous thread's exec, and goes on to that as an access. */
+int on_describe(void *ctx)
+{
+    struct env env;
+    struct thread *thread = find_thread(current_tid());
+    struct context_event *event = finding_scratch(SCRATCH_CALL);
+    if (!thread || !event || !open_env(&env, ctx))
+        return PASS_ON;
+    thread->report.owes_context = false;
+    begin_event(&event->head, EVENT_CONTEXT, thread->hot.ref);
+    report_context(&env, event);
+    return go_to_stage(ctx, STAGE_ACCESS);
+}
 
 /* The file that the current thread has begun to run, or that on_bprm_check() has just refused. */
 INLINE u64 file_to_run(struct seen_call *call, struct access_event *event)
@@ -151,13 +166,13 @@ int on_runtime(void *ctx)
     bool is_copy = runs_own_copy(thread, run);
     thread->access.program_size = run->file_size;
     if (is_copy)
-        return go_on_from(ctx, run);
+        return go_to_stage(ctx, run->then);
     ONCE(thread->access.runtime) = runtime_after(ONCE(run->was_runtime), run);
     if (!stays_within_runtimes(thread, ONCE(run->was_runtime)))
         return go_to_stage(ctx, STAGE_PLACE);
     if (ONCE(thread->access.runtime) == RUNTIME_OCI)
         report_caller(&call.env, thread, SCRATCH_CALL, bpf_ktime_get_boot_ns());
-    return go_on_from(ctx, run);
+    return go_to_stage(ctx, run->then);
 }
 
 /* Finds out whether the program that was just run takes its thread to another origin. */
@@ -267,38 +282,4 @@ int on_permit(void *ctx)
         count_refusal(&call.env, run->facts.refused);
     }
     return go_to_stage(ctx, STAGE_SIGHT);
-}
-
-/* Ends an access that the daemon has heard of. */
-int on_sight(void *ctx)
-{
-    struct access_event *event = access_in_hand(SCRATCH_CALL);
-    struct origin *origin = event ? origin_at(event->origin) : NULL;
-    if (event && origin && is_first_sighting(event, origin))
-        return go_to_stage(ctx, STAGE_SEND);
-    return go_on_from(ctx, event);
-}
-
-/* Sends a first sighting, and who is behind it. */
-int on_send(void *ctx)
-{
-    struct seen_call call;
-    struct access_event *event = access_in_hand(SCRATCH_CALL);
-    if (!open_access_stage(&call, ctx) || !event)
-        return PASS_ON;
-    send_access(&call.env, call.thread, event, SCRATCH_CALL);
-    return go_on_from(ctx, event);
-}
-
-/* Goes on with the call as on_sys_exit() would have. */
-int on_resume(void *ctx)
-{
-    struct thread *thread = find_thread(current_tid());
-    struct env env;
-    if (OPTION(OPTION_FEXIT)) {
-        if (thread && open_env(&env, ctx) && may_be_recorded(&env, thread))
-            stages.call(ctx, STAGE_LOCATE);
-        return end_stages();
-    }
-    return go_to_stage(ctx, thread && follows_loader(thread) ? STAGE_LOAD : STAGE_TAKE);
 }

@@ -1,8 +1,7 @@
-/* The steps that all programs on accesses share. */
+/* Sending a first sighting to the daemon, for system calls and for io_uring. */
 #pragma once
-#include "common.h"
-#include "../access/files.h"
-#include "../access/sockets.h"
+#include "../access/objects.h"
+#include "../record/recordings.h"
 #include "../report/callers.h"
 
 #define ACCESS_BURST 4096
@@ -10,58 +9,6 @@
 #define ACCESS_INTERVAL (SECOND / 1000)
 /* The kinds of which some accesses are reported even while they are learnt. */
 #define ALWAYS_CHECKED (1 << KIND_RUN | 1 << KIND_WRITE | 1 << KIND_PRIVILEGE)
-
-/* What a stage of an access works on. */
-struct seen_call {
-    struct env env;
-    struct thread *thread;
-};
-
-INLINE bool open_access_stage(struct seen_call *call, void *ctx)
-{
-    call->thread = find_thread(current_tid());
-    return call->thread && open_env(&call->env, ctx);
-}
-
-/* Where a call goes once its access in hand has been seen to. */
-INLINE int go_on_from(void *ctx, struct access_event *event)
-{
-    return go_to_stage(ctx, event ? event->then : STAGE_RESUME);
-}
-
-INLINE enum stage take_privilege(struct seen_call *call, u8 privilege, bool refused)
-{
-    struct access_event *event =
-        begin_access(&call->env, SCRATCH_CALL, call->thread, KIND_PRIVILEGE);
-    if (!event)
-        return STAGE_RESUME;
-    set_privilege(event, privilege);
-    event->facts.refused = refused;
-    return STAGE_SIGHT;
-}
-
-/* Whether a native call that `access_calls` lists is nothing new. This is on the straight path. */
-INLINE bool is_routine(u64 entry, u32 origin, void *task, void *regs, s64 result)
-{
-    struct open_file opened;
-    switch ((u8)entry) {
-    case CALL_CLASS_OPEN: {
-        if (result < 0)
-            return !is_refusal(result);
-        read_open_file(&opened, file_in_use(task, result));
-        u64 flags = flags_of_open(entry >> 8, SECOND_ARGUMENT(regs), THIRD_ARGUMENT(regs));
-        return opened.dentry && is_known_file(origin, kind_of_open(opened.mode, flags), &opened);
-    }
-    case CALL_CLASS_MAP:
-        return !maps_code(THIRD_ARGUMENT(regs), FOURTH_ARGUMENT(regs));
-    case CALL_CLASS_NAME:
-        return result < 0 && !is_refusal(result);
-    case CALL_CLASS_SOCKET:
-        return is_routine_socket_call(entry >> 8, origin, regs);
-    default:
-        return false;
-    }
-}
 
 /* Whether the table of what is reported from the first minute may have this access. */
 INLINE bool is_suspect(struct access_event *event, struct origin *origin)

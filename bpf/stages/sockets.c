@@ -5,7 +5,7 @@
  *
  * A call with several datagrams comes back to on_datagrams() after each new address.
  */
-#include "accesses.h"
+#include "privileges.h"
 #include "../access/sockets.h"
 
 #define MOST_DATAGRAMS 64 /* of one call, that are looked at */
@@ -39,30 +39,6 @@ INLINE struct socket_work *socket_in_hand(void)
 INLINE enum stage stage_after_address(struct socket_work *work)
 {
     return ONCE(work->messages_left) ? STAGE_DATAGRAMS : STAGE_RESUME;
-}
-
-/*
- * inet_sock_set_state(struct sock *sk, int oldstate, int newstate)
- *
- * Notes where a call begins a TCP connection to, since one that fails takes the port off its socket
- * before it returns.
- */
-int on_socket_state(struct bpf_raw_tracepoint_args *ctx)
-{
-    if (likely((u32)ctx->args[2] != STATE_SYN_SENT))
-        return 0;
-    void *task = bpf_get_current_task_btf();
-    struct thread *thread = find_thread(current_tid());
-    if (!thread || !is_within_call((void *)bpf_task_pt_regs(task)) ||
-        (u8)access_call(call_of_task(task)) != CALL_CLASS_SOCKET)
-        return 0;
-    struct address peer = {};
-    read_internet_address(&peer, ctx->args[0], true);
-    if (peer.port) {
-        __builtin_memcpy(thread->access.peer, &peer, sizeof(thread->access.peer));
-        exhaust_cached_budget(current_tid());
-    }
-    return 0;
 }
 
 /* Takes the connection that on_socket_state() noted. */
@@ -204,7 +180,7 @@ int on_use_socket(void *ctx)
     case OBJECT_READY:
         return go_to_stage(ctx, STAGE_SIGHT);
     default:
-        return go_on_from(ctx, event);
+        return go_to_stage(ctx, event->then);
     }
 }
 
@@ -230,5 +206,5 @@ int on_trace_socket(void *ctx)
     defer_to_peer(&work->lookup, &work->use);
     if (trace_lookup(&env, event, &work->lookup))
         return go_to_stage(ctx, STAGE_SIGHT);
-    return go_on_from(ctx, event);
+    return go_to_stage(ctx, event->then);
 }

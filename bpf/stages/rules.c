@@ -1,19 +1,12 @@
 /*
- * A call that needs the full rules passes through these programs, by tail calls from on_sys_exit().
- * detect/ gives the verdict, and the stages act on it:
+ * The stages that apply the full rules to a call. detect/ gives the verdict, and these act on it:
  *
- *     judge -> [ripen -> judge] -> [weigh] -> [report] -> [tolerize, or learn -> [absorb]]
- *           -> settle -> [locate -> record]
- *
- * The verifier walks a loop once for each state in which it can be reached, so in one program the
- * costs of successive loops multiply, by as much as the compiler's choice of registers decides.
- * Across a tail call they only add. So each long loop has a program of its own, and what one stage
- * tells the next goes through the thread's entry, whose contents the verifier does not follow.
+ *     judge -> [ripen -> judge] -> [weigh] -> [report] -> [tolerize, or learn -> [absorb]] ->
+ * settle
  */
-#include "common.h"
+#include "calls.h"
 #include "../detect/judge.h"
 #include "../identity/assign.h"
-#include "../record/records.h"
 #include "../report/findings.h"
 #include "../respond/holds.h"
 
@@ -115,20 +108,6 @@ int on_report(void *ctx)
     return go_to_stage(ctx, stage_after_report(verdict));
 }
 
-/* Sends the context that follows an anomalous thread's exec, and goes on to that as an access. */
-int on_describe(void *ctx)
-{
-    struct env env;
-    struct thread *thread = find_thread(current_tid());
-    struct context_event *event = finding_scratch(SCRATCH_CALL);
-    if (!thread || !event || !open_env(&env, ctx))
-        return PASS_ON;
-    thread->report.owes_context = false;
-    begin_event(&event->head, EVENT_CONTEXT, thread->hot.ref);
-    report_context(&env, event);
-    return go_to_stage(ctx, STAGE_ACCESS);
-}
-
 /* Keeps a burst of anomalies that passed `tolerize_limit` from being learnt. */
 int on_tolerize(void *ctx)
 {
@@ -180,24 +159,4 @@ int on_settle(void *ctx)
     slide_window(&thread->hot.window, thread->call.code);
     end_call(&call.env, thread, current_tid());
     return PASS_ON;
-}
-
-/* Finds where a call's paths start. end_call() sends here all threads that may be recorded. */
-int on_locate(void *ctx)
-{
-    struct env env;
-    struct thread *thread = find_thread(current_tid());
-    if (thread && open_env(&env, ctx))
-        locate_call(&env, thread);
-    return go_to_stage(ctx, STAGE_RECORD);
-}
-
-/* Records a call, judged or not. */
-int on_record(void *ctx)
-{
-    struct env env;
-    struct thread *thread = find_thread(current_tid());
-    if (thread && open_env(&env, ctx))
-        record_call(&env, thread);
-    return end_stages();
 }

@@ -1,0 +1,27 @@
+/* The fast path's check of a call that can be an access. */
+#pragma once
+#include "files.h"
+#include "sockets.h"
+
+/* Whether a native call that `access_calls` lists is nothing new. This is on the straight path. */
+INLINE bool is_routine(u64 entry, u32 origin, void *task, void *regs, s64 result)
+{
+    struct open_file opened;
+    switch ((u8)entry) {
+    case CALL_CLASS_OPEN: {
+        if (result < 0)
+            return !is_refusal(result);
+        read_open_file(&opened, file_in_use(task, result));
+        u64 flags = flags_of_open(entry >> 8, SECOND_ARGUMENT(regs), THIRD_ARGUMENT(regs));
+        return opened.dentry && is_known_file(origin, kind_of_open(opened.mode, flags), &opened);
+    }
+    case CALL_CLASS_MAP:
+        return !maps_code(THIRD_ARGUMENT(regs), FOURTH_ARGUMENT(regs));
+    case CALL_CLASS_NAME:
+        return result < 0 && !is_refusal(result);
+    case CALL_CLASS_SOCKET:
+        return is_routine_socket_call(entry >> 8, origin, regs);
+    default:
+        return false;
+    }
+}

@@ -1,0 +1,15 @@
+/* The use of a privilege as an access, which both accesses.c and sockets.c can find. */
+#pragma once
+#include "chain.h"
+#include "../access/objects.h"
+
+INLINE enum stage take_privilege(struct seen_call *call, u8 privilege, bool refused)
+{
+    struct access_event *event =
+        begin_access(&call->env, SCRATCH_CALL, call->thread, KIND_PRIVILEGE);
+    if (!event)
+        return STAGE_RESUME;
+    set_privilege(event, privilege);
+    event->facts.refused = refused;
+    return STAGE_SIGHT;
+}

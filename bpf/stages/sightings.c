@@ -1,0 +1,41 @@
+/*
+ * The last stages of every access of a system call:
+ *
+ *     sight -> [send] -> resume, or the stage that begins the call's next access
+ */
+#include "calls.h"
+#include "sending.h"
+
+/* Ends an access that the daemon has heard of. */
+int on_sight(void *ctx)
+{
+    struct access_event *event = access_in_hand(SCRATCH_CALL);
+    struct origin *origin = event ? origin_at(event->origin) : NULL;
+    if (!event || !origin)
+        return go_to_stage(ctx, STAGE_RESUME);
+    return go_to_stage(ctx, is_first_sighting(event, origin) ? STAGE_SEND : event->then);
+}
+
+/* Sends a first sighting, and who is behind it. */
+int on_send(void *ctx)
+{
+    struct seen_call call;
+    struct access_event *event = access_in_hand(SCRATCH_CALL);
+    if (!open_access_stage(&call, ctx) || !event)
+        return PASS_ON;
+    send_access(&call.env, call.thread, event, SCRATCH_CALL);
+    return go_to_stage(ctx, event->then);
+}
+
+/* Goes on with the call as on_sys_exit() would have. */
+int on_resume(void *ctx)
+{
+    struct thread *thread = find_thread(current_tid());
+    struct env env;
+    if (OPTION(OPTION_FEXIT)) {
+        if (thread && open_env(&env, ctx) && may_be_recorded(&env, thread))
+            stages.call(ctx, STAGE_LOCATE);
+        return end_stages();
+    }
+    return go_to_stage(ctx, thread && follows_loader(thread) ? STAGE_LOAD : STAGE_TAKE);
+}
