@@ -43,7 +43,7 @@ INLINE void hand_over(struct env *env, struct cache *cache)
         return;
     struct recording *recording = find_recording(env, chunk->tag);
     chunk->lost = recording && recording->lost ? __sync_lock_test_and_set(&recording->lost, 0) : 0;
-    if (recording && chunk->tag != env->control->session.tag)
+    if (recording)
         charge(recording, size);
     size += sizeof(*chunk);
     u64 sent = fetch_add(&env->control->record.ring_bytes, size);

@@ -1,17 +1,17 @@
 /* Which threads are recorded: as evidence after a finding, or in an operator's record session. */
 #pragma once
-#include "../core/env.h"
+#include "../core/blocks.h"
 #include "../core/thread_cache.h"
 #include "../report/gravity.h"
 
-#define KEPT_FOR_GRAVER 32 /* how much more room a finding must leave than a graver one */
-/* What order alone may have recorded of one user's program: so many bytes, and more each second. */
-#define MILD_BURST (2 << 20)
-#define MILD_RATE 4096
+/*
+ * The bytes that a profile's low-severity findings may record at once, and then each second. Past
+ * that they begin no recording, and count in evidence_limited.
+ */
+#define LOW_BURST (2 << 20)
+#define LOW_RATE 4096
 
 BPF_F_TABLE("hash", u32, struct recording, recordings, MAX_RECORDINGS, 0); /* of evidence, by tag */
-/* The host's is the first. Other holders find theirs by a hash, and may have to share one. */
-BPF_F_TABLE("array", u32, struct tally, tallies, TALLIES, MAPPED);
 BPF_CGROUP_ARRAY(session_cgroup, 1);
 
 enum purpose {
@@ -74,86 +74,42 @@ INLINE struct recording *recording_for(struct env *env, struct thread *thread, u
     return NULL;
 }
 
-INLINE u32 tally_index(struct env *env, enum holder holder, u64 name)
-{
-    return 1 + hash_in(hash_in(env->control->identity.seed, holder), name) % (TALLIES - 1);
-}
-
-INLINE struct tally *tally_of(struct recording *recording, enum holder holder)
-{
-    u32 index = recording->tallies[holder];
-    return tallies.lookup(&index);
-}
-
-/* The tally of the user and program behind an event, at one gravity. */
-INLINE u32 account_index(struct env *env, struct event_head *event, enum gravity gravity)
-{
-    return tally_index(env, HOLDER_ACCOUNT, hash_in(hash_in(event->ref, event->uid), gravity));
-}
-
-/* Charges some bytes of a recording of evidence to its account. */
+/* Takes some bytes of a recording from its profile's bucket, if a low-severity finding began it. */
 INLINE void charge(struct recording *recording, u64 bytes)
 {
-    struct tally *account = tally_of(recording, HOLDER_ACCOUNT);
-    if (account)
-        ADD(account->paid_at, bytes * (SECOND / MILD_RATE));
+    struct block *profile = find_profile(recording->charged_ref);
+    if (profile)
+        ADD(profile->evidence_full_at, bytes * (SECOND / LOW_RATE));
 }
 
 /*
- * Whether a finding of order alone may begin a recording. A program that is always a little out of
- * order would otherwise always be recorded, though its incident keeps only a few recordings a day.
+ * Whether a low-severity finding may begin a recording. Without this limit, a program that always
+ * has a few anomalies would always be recorded, though its incident keeps few recordings a day.
  */
-INLINE bool may_record_mild(struct env *env, struct event_head *event)
+INLINE bool may_record_low(struct block *profile, u64 now)
 {
-    u32 index = account_index(env, event, GRAVITY_LOW);
-    struct tally *account = tallies.lookup(&index);
-    if (!account)
-        return false;
-    if (account->paid_at < event->time)
-        account->paid_at = event->time;
-    return account->paid_at - event->time < MILD_BURST / MILD_RATE * SECOND;
-}
-
-INLINE u64 going_on(struct tally *tally)
-{
-    return (u32)(tally->begun - tally->ended);
+    if (profile->evidence_full_at < now)
+        profile->evidence_full_at = now;
+    return profile->evidence_full_at - now < LOW_BURST / LOW_RATE * SECOND;
 }
 
 /*
- * Begins a recording for the current thread if its holders' shares allow it, and returns its tag or
- * 0. Each must leave more room than it takes, so one user's program gets about a quarter of the
- * table, and a user or a program half.
+ * Begins a recording for the current thread, and returns its tag; or 0 if there is no room. Each
+ * severity leaves a quarter of the table to the next higher one.
  */
 INLINE u32 begin_recording(struct env *env, struct event_head *event, enum gravity gravity)
 {
-    struct control *control = env->control;
-    struct recording recording = {.until = event->time + control->record.evidence_time,
-                                  .room = control->record.evidence_size};
-    recording.tallies[HOLDER_USER] = tally_index(env, HOLDER_USER, event->uid);
-    recording.tallies[HOLDER_PROGRAM] = tally_index(env, HOLDER_PROGRAM, event->ref);
-    recording.tallies[HOLDER_ACCOUNT] = account_index(env, event, gravity);
-    struct tally *host = tally_of(&recording, HOLDER_HOST);
-    if (!host)
+    struct control_record *record = &env->control->record;
+    s64 open = record->evidence_begun - record->evidence_ended;
+    if (open >= MAX_RECORDINGS - (s64)(GRAVITY_HIGH - gravity) * (MAX_RECORDINGS / 4))
         return 0;
-    struct tally *user = tally_of(&recording, HOLDER_USER);
-    if (!user)
-        return 0;
-    struct tally *program = tally_of(&recording, HOLDER_PROGRAM);
-    if (!program)
-        return 0;
-    struct tally *account = tally_of(&recording, HOLDER_ACCOUNT);
-    if (!account)
-        return 0;
-    u64 taken = going_on(host) + 2 * going_on(account) + (GRAVITY_HIGH - gravity) * KEPT_FOR_GRAVER;
-    if (taken + going_on(user) >= MAX_RECORDINGS || taken + going_on(program) >= MAX_RECORDINGS)
-        return 0;
-    u32 tag = fetch_add(&control->record.evidence_tags, 1) % 0x7fffffff + 1;
+    struct recording recording = {.until = event->time + record->evidence_time,
+                                  .room = record->evidence_size,
+                                  .charged_ref = gravity == GRAVITY_LOW ? event->ref : 0};
+    u32 tag = fetch_add(&record->evidence_tags, 1) % 0x7fffffff + 1;
     if (recordings.insert(&tag, &recording))
         return 0;
-    ADD(host->begun, 1);
-    ADD(user->begun, 1);
-    ADD(program->begun, 1);
-    ADD(account->begun, 1);
+    ADD(record->evidence_begun, 1);
     return tag;
 }
 
@@ -177,7 +133,8 @@ INLINE bool switch_recording(struct env *env, struct thread *thread, struct even
  * Gives a finding's event the tag of its evidence. A finding that begins a burst, that follows a
  * long quiet, or that may be a grave one starts a new recording.
  */
-INLINE void begin_evidence(struct env *env, struct thread *thread, struct event_head *event)
+INLINE void begin_evidence(struct env *env, struct thread *thread, struct block *profile,
+                           struct event_head *event)
 {
     struct control *control = env->control;
     struct finding *finding = current_finding();
@@ -190,7 +147,7 @@ INLINE void begin_evidence(struct env *env, struct thread *thread, struct event_
     bool goes_on = old && !old->ending && event->time < old->until;
     bool is_outranked = thread->record.is_mild && gravity_of(finding) != GRAVITY_LOW;
     if (control->record.evidence_time && (goes_on ? is_outranked : begins)) {
-        if (gravity_of(finding) == GRAVITY_LOW && !may_record_mild(env, event))
+        if (gravity_of(finding) == GRAVITY_LOW && !may_record_low(profile, event->time))
             COUNT(env, evidence_limited);
         else if (!switch_recording(env, thread, event, gravity_of(finding)) && !goes_on)
             COUNT(env, evidence_refused);

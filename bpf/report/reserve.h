@@ -1,13 +1,16 @@
 /*
- * What a profile may still send once a flood has taken it over its rate, as in ebph/model/rate.py.
+ * The rate limit on a profile's events, and the reserve that keeps a flood from hiding a finding.
+ * ebph/model/rate.py has the same rules.
  *
- * Each event has a sign: what it can add to an incident. A process's first event with each sign
- * passes, and again when its incident may have ended. So that ever-new processes stay bounded, it
- * also takes a token from three buckets for that sign: its parent's, its user's and the profile's.
- * Each holds more than the one before, so a flood empties its own first.
+ * Each event has a sign: a number for what it would add to an incident, such as "an exec" or "a
+ * first call of ptrace". When a profile is over its rate, a process's first event with each sign is
+ * still sent, and so is the first after its incident may have ended. Those events come out of the
+ * reserve: a token bucket for each profile, sign and workload. So a flood of new processes is
+ * bounded too, and uses up only its own workload's reserve.
  */
 #pragma once
-#include "../core/env.h"
+#include "../core/threads.h"
+#include "../kernel/cgroups.h"
 
 #define SIGN_ANOMALY 0
 #define SIGN_RARE_CALL 1
@@ -19,23 +22,17 @@
 #define SIGN_NEW_CALL 18       /* and up, by `new_call_signs` */
 #define SIGN_SENSITIVE_CALL 34 /* and up */
 
-#define PARENT_RATE 1
-#define PARENT_BURST 64
-#define USER_RATE 2
-#define USER_BURST 128
-#define PROFILE_RATE 8
-#define PROFILE_BURST 512
+/* Events at once, and then a second. Further ones count in anomalies_limited or notices_limited. */
+#define RESERVE_BURST 64
+#define RESERVE_RATE 1
 
 _Static_assert(SIGN_RESPONSE + EVENT_REFUSE_EXEC < SIGN_BURST, "signs overlap");
 
-enum level {
-    LEVEL_PROCESS,
-    LEVEL_PARENT,
-    LEVEL_USER,
-    LEVEL_PROFILE,
-};
-
-/* By bucket_key(): the boot time at which a bucket is full again. One that is not here is full. */
+/*
+ * By a hash of a profile, a sign, and a process or a workload: the boot time at which that bucket
+ * is full again. A bucket that is not here is full, so an eviction can only let more events
+ * through.
+ */
 BPF_TABLE("lru_hash", u64, u64, reserves, 16384);
 
 /* Whether an event is sent, and when its process last had its sign. */
@@ -56,20 +53,6 @@ INLINE u64 hash_in(u64 hash, u64 value)
     hash = (hash ^ value) * TRIGRAM_MULTIPLIER;
     hash = (hash ^ hash >> 32) * TRIGRAM_MULTIPLIER;
     return hash ^ hash >> 32;
-}
-
-/*
- * The current thread's bucket at a level, given a hash of its profile and its sign. It is worked
- * out at each use, since on_exec() has little stack to spare.
- */
-INLINE u64 bucket_key(u64 subject, enum level level)
-{
-    u64 uid = level == LEVEL_PROFILE ? 0 : (u32)bpf_get_current_uid_gid(), pid = 0;
-    if (level == LEVEL_PROCESS)
-        pid = current_pid();
-    else if (level == LEVEL_PARENT)
-        pid = read32(read64(bpf_get_current_task() + AT_TASK_PARENT) + AT_TASK_TGID);
-    return hash_in(hash_in(subject, level), uid << 32 | pid);
 }
 
 INLINE u64 full_at(u64 key)
@@ -100,35 +83,34 @@ INLINE bool within_rate(struct env *env, u64 *bucket)
     return later;
 }
 
-/* Takes a token from each of the buckets that a process shares, or from none if one is empty. */
+/* Tells workloads apart: by the thread's origin, or by its cgroup while it has none. */
+INLINE u64 current_workload(void)
+{
+    struct thread *thread = find_thread(current_tid());
+    u64 origin = thread ? thread->hot.origin : ORIGIN_UNKNOWN;
+    return origin > ORIGIN_LAUNCHER ? origin : ~current_cgroup_id();
+}
+
+/* Takes a token from the current workload's reserve. `subject` is a hash of a profile and a sign.
+ */
 INLINE bool draw_on_reserve(u64 subject, u64 now)
 {
-    u64 parent = after_token(full_at(bucket_key(subject, LEVEL_PARENT)), now, SECOND / PARENT_RATE,
-                             PARENT_BURST);
-    if (!parent)
-        return false;
-    u64 user =
-        after_token(full_at(bucket_key(subject, LEVEL_USER)), now, SECOND / USER_RATE, USER_BURST);
-    if (!user)
-        return false;
-    u64 profile = after_token(full_at(bucket_key(subject, LEVEL_PROFILE)), now,
-                              SECOND / PROFILE_RATE, PROFILE_BURST);
-    return profile && set_full_at(bucket_key(subject, LEVEL_PROFILE), profile) &&
-           set_full_at(bucket_key(subject, LEVEL_USER), user) &&
-           set_full_at(bucket_key(subject, LEVEL_PARENT), parent);
+    u64 key = hash_in(~subject, current_workload());
+    u64 later = after_token(full_at(key), now, SECOND / RESERVE_RATE, RESERVE_BURST);
+    return later && set_full_at(key, later);
 }
 
 /* Whether the current thread's event is sent: by one of its profile's buckets, or the reserve. */
 INLINE enum passage passage_for(struct env *env, struct block *profile, u64 *bucket, u32 sign)
 {
     u64 subject = hash_in(hash_in(env->control->identity.seed, profile->head.ref), sign);
-    u64 now = bpf_ktime_get_boot_ns(), again_at = full_at(bucket_key(subject, LEVEL_PROCESS));
+    u64 now = bpf_ktime_get_boot_ns(), again_at = full_at(hash_in(subject, current_pid()));
     bool passes = within_rate(env, bucket);
     if (now < again_at)
         return passes ? PASSAGE_REPEAT : PASSAGE_NONE;
     if (!passes && !draw_on_reserve(subject, now))
         return PASSAGE_NONE;
-    /* If this fails, the next event is a first one too, and the shared buckets still bound them. */
-    set_full_at(bucket_key(subject, LEVEL_PROCESS), now + INCIDENT_GAP_SECONDS * SECOND);
+    /* If this fails, the next event is a first one too, and the reserve still bounds them. */
+    set_full_at(hash_in(subject, current_pid()), now + INCIDENT_GAP_SECONDS * SECOND);
     return again_at ? PASSAGE_AGAIN : PASSAGE_FIRST;
 }

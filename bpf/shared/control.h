@@ -72,8 +72,10 @@ struct control_identity {
 struct control_record {
     u64 evidence_time; /* 0 for no evidence */
     u64 evidence_size;
-    u64 evidence_tags; /* how many the kernel has given out */
-    u64 ring_bytes;    /* how many the kernel has sent to the ring */
+    u64 evidence_tags;  /* how many the kernel has given out */
+    u64 evidence_begun; /* recordings; counted by the kernel */
+    u64 evidence_ended;
+    u64 ring_bytes; /* how many the kernel has sent to the ring */
 };
 
 struct control_access {

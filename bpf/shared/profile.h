@@ -85,5 +85,6 @@ struct block {
     u16 ids[CALL_CODES];
     u32 pages[GRID_PAGES]; /* the index of each overflow page's block, or 0 */
     u64 changing;          /* see begin_change() in detect/lifecycle.h */
-    u8 padding[40];        /* to whole cache lines */
+    u64 evidence_full_at;  /* the bucket of bytes for may_record_low() in record/recordings.h */
+    u8 padding[32];        /* to whole cache lines */
 };

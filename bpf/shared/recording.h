@@ -4,9 +4,12 @@
 
 #define INCIDENT_GAP_SECONDS 10
 #define CACHE_BYTES 16384
-#define WAKE_BYTES 262144   /* the daemon is woken when the ring has taken so many more */
-#define MAX_RECORDINGS 1024 /* of evidence, at once */
-#define TALLIES 16384
+#define WAKE_BYTES 262144 /* the daemon is woken when the ring has taken so many more */
+/*
+ * Of evidence, at once. Low-severity findings can fill half, and medium ones three quarters. Past
+ * that a finding is reported without evidence, and counts in evidence_refused.
+ */
+#define MAX_RECORDINGS 1024
 
 enum ending {
     ENDING_NONE,
@@ -14,27 +17,12 @@ enum ending {
     ENDING_SIZE,
 };
 
-/* Whose share a recording of evidence counts toward. */
-enum holder {
-    HOLDER_HOST,
-    HOLDER_USER,
-    HOLDER_PROGRAM,
-    HOLDER_ACCOUNT, /* one user's program, at one enum gravity */
-};
-
-/* A holder's recordings. Only the daemon writes `ended`, and it writes nothing else. */
-struct tally {
-    u64 paid_at; /* of an account: the boot time at which its bytes so far are paid off */
-    u32 begun;
-    u32 ended;
-};
-
 struct recording {
     u64 until; /* boot time */
     s64 room;  /* bytes */
     u64 lost;  /* records, since the last chunk that was handed over */
     u64 ending;
-    u16 tallies[4]; /* of evidence: by enum holder, the index of its tally */
+    u64 charged_ref; /* the profile whose low-severity finding began it, or 0 */
 };
 
 /* Which threads an operator's record session takes in. */

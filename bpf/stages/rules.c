@@ -102,7 +102,7 @@ int on_report(void *ctx)
     struct anomaly_event *event =
         begin_finding(&call.env, thread, call.profile, thread->call.code, verdict->missing);
     if (event) {
-        begin_evidence(&call.env, thread, &event->head);
+        begin_evidence(&call.env, thread, call.profile, &event->head);
         send_finding(&call.env, thread, event);
     }
     return go_to_stage(ctx, stage_after_report(verdict));

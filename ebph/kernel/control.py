@@ -89,11 +89,12 @@ class ControlIdentity(Protocol):
 
 
 class ControlRecord(Protocol):
-    """The settings of evidence, and how many recordings of it have begun."""
+    """The settings of evidence, and how many recordings of it have begun and ended."""
 
     evidence_time: int
     evidence_size: int
-    evidence_tags: int
+    evidence_begun: int
+    evidence_ended: int
 
 
 class ControlAccess(Protocol):

@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 from ebph.kernel.assets import keep_order
 from ebph.kernel.commands import Commands
 from ebph.kernel.control import Control, Recording
-from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS, column
+from ebph.kernel.layout import ENUMS, STRUCTS, column
 from ebph.kernel.loader.buffers import Ring
 from ebph.kernel.loader.maps import u32, u64
 from ebph.kernel.loader.module import Module
@@ -39,9 +39,6 @@ class KernelRecorder:
         self._sessions_begun = 0
         self._session_cgroup = module.map("session_cgroup")
         self._evidence = module.map("recordings")
-        self._tallies = (STRUCTS["tally"] * CONSTANTS["TALLIES"]).from_buffer(
-            module.memory("tallies")
-        )
         self._caches = module.memory("caches")
         self._ring = Ring(module, "record_ring")
         self.descriptor = self._ring.fd
@@ -80,10 +77,9 @@ class KernelRecorder:
 
     def end_evidence(self, tag: int) -> None:
         """End a recording of evidence. Its threads notice at their next call."""
-        if value := self._evidence.get(u32(tag)):
+        if self.is_open(tag):
             self._evidence.remove(u32(tag))
-            for index in STRUCTS["recording"].from_buffer_copy(value).tallies:
-                self._tallies[index].ended += 1
+            self._control.record.evidence_ended += 1
 
     def begin_session(self, scope: str, target: int | str, client: int, *, every_call: bool) -> int:
         """Begin the record session, and return its tag. The target is a PID or a cgroup."""
@@ -111,7 +107,7 @@ class KernelRecorder:
     @property
     def evidence_begun(self) -> int:
         """How many recordings of evidence the kernel side has begun."""
-        return self._control.record.evidence_tags
+        return self._control.record.evidence_begun
 
     @property
     def session_pid(self) -> int:

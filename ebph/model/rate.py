@@ -99,28 +99,24 @@ def sign_of(flagged: FlaggedCall, known_calls: Set[int]) -> int:
     return SIGN_STEP if is_new_step(flagged.window, flagged.call, flagged.missing) else SIGN_ANOMALY
 
 
-RESERVE = {
-    "parent": Limit("parent", SECOND, 64),
-    "user": Limit("user", SECOND // 2, 128),
-    "profile": Limit("profile", SECOND // 8, 512),
-}
-"""For each sign in a profile: what is left to the children of a process, to a user, and to all."""
+RESERVE_BURST, RESERVE_RATE = 64, 1
+"""How many events with one sign a workload may send past its profile's rate, and how many more
+each second."""
 
 
 class Reserve:
-    """Lets a process's first event with each sign pass, though its profile is over its rate."""
+    """Lets a process's first event with each sign pass, though its profile is over its rate.
+
+    The kernel side has one for each profile and workload.
+    """
 
     def __init__(self) -> None:
         self._buckets = Buckets()
 
-    def passes(
-        self, now: int, sign: int, *, pid: int, ppid: int, user: int = 0, within_rate: bool
-    ) -> bool:
+    def passes(self, now: int, sign: int, *, pid: int, within_rate: bool) -> bool:
         """Tell whether an event is sent, given whether its profile's bucket had a token for it."""
-        once = Limit((sign, "process", user, pid), END_AFTER_QUIET, 1)
+        once = Limit((sign, pid), END_AFTER_QUIET, 1)
         if within_rate:
             self._buckets.take(now, [once])
             return True
-        whose = {"parent": (user, ppid), "user": user, "profile": None}
-        shared = [each._replace(name=(sign, name, whose[name])) for name, each in RESERVE.items()]
-        return self._buckets.take(now, [once, *shared])
+        return self._buckets.take(now, [once, Limit(sign, SECOND // RESERVE_RATE, RESERVE_BURST)])

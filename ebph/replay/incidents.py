@@ -200,6 +200,4 @@ class IncidentReplay:
         rate, burst = self._settings.event_rate, self._settings.event_burst
         now = record.time * 1000
         within_rate = self._buckets[kind].take(now, rate, burst)
-        return self._reserve.passes(
-            now, sign, pid=task.pid, ppid=task.ppid, within_rate=within_rate
-        )
+        return self._reserve.passes(now, sign, pid=task.pid, within_rate=within_rate)

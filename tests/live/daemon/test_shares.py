@@ -1,4 +1,4 @@
-"""No user or program uses up another's share, and each loss is counted once and named rightly."""
+"""A flood hides no other workload's severe finding, and each loss is counted once."""
 
 import json
 import os
@@ -7,7 +7,17 @@ import time
 
 import pytest
 
-from tests.harness import at_pause, finish, go_on, install, run, running, sizes, wait_for
+from tests.harness import (
+    at_pause,
+    finish,
+    go_on,
+    install,
+    new_cgroup,
+    run,
+    running,
+    sizes,
+    wait_for,
+)
 from tests.live.daemon.recordings.test_recording import recording
 from tests.live.daemon.test_faults import fates
 from tests.live.replay.test_incidents import replay
@@ -128,20 +138,20 @@ def test_evidence_that_waits_for_the_disk_leaves_room_for_another(own, program):
     assert 32 << 20 <= waited < 34 << 20
 
 
-def test_a_flood_of_recordings_leaves_room_for_those_of_another(own, program):
+def test_a_flood_of_low_severity_recordings_leaves_room_for_severe_ones(own, program):
     own.start(event_burst=10**6, max_incidents=2000)
     quiet, noisy = locked(own, program, "quiet", "noisy")
     with own.stalled():  # so that none ends
         run_as(NOBODY, noisy, *NEW_ORDER, times=1030)
-        run_as(ROOT, noisy, *NEW_ORDER)
-        run_as(NOBODY, quiet, *NEW_ORDER)
+        run_as(NOBODY, quiet, GETUID)
         run_as(NOBODY, noisy, SOCKET)
-    *_, by_another_user, graver = own.incidents(noisy)
+    [medium], high = own.incidents(quiet), own.incidents(noisy)[-1]
+    assert (medium["severity"], high["severity"]) == ("medium", "high")
     assert own.counter("evidence_refused") > 0
     assert own.counter("incidents_cut") == 64
-    for incident in (by_another_user, *own.incidents(quiet), graver):
-        assert recorded_calls(own, incident)
-    run_as(NOBODY, noisy, *NEW_ORDER)  # its share is back, since the others have ended
+    assert recorded_calls(own, medium)
+    assert recorded_calls(own, high)
+    run_as(NOBODY, noisy, *NEW_ORDER)  # there is room again, since the others have ended
     assert recorded_calls(own, own.incidents(noisy)[-1])
 
 
@@ -203,12 +213,18 @@ def test_replay_hears_a_first_call_in_a_flood_too(daemon, program, tmp_path):
 
 
 @sizes(1000, 50_000)
-def test_a_flood_by_ever_new_processes_is_bounded_and_hides_no_other(own, program, size):
-    own.start(event_burst=20, event_rate=1)
+@pytest.mark.parametrize("baselines", [True, False], ids=["by origin", "by cgroup"])
+def test_a_flood_by_ever_new_processes_is_bounded_and_hides_no_other_workload(
+    own, program, tmp_path, size, baselines
+):
+    own.start(event_burst=20, event_rate=1, baselines=baselines)
     [play], began = locked(own, program, "play"), time.monotonic()
     # On another CPU the last child could leave fork before its parent, and not join its incident.
     run(*ON_ONE_CPU, play, f"[{size}", "[9", 39, "]", "{", SOCKET, "}", "]", "{", PTRACE, "}")
-    run(play, SOCKET)
+    script = tmp_path / "script"  # a script begins a workload, and so does a new cgroup
+    with new_cgroup() as [cgroup]:
+        script.write_text('"$@"' if baselines else f'echo $$ > {cgroup}/cgroup.procs; "$@"')
+        run("sh", script, play, SOCKET)
     assert [row["new_calls"] for row in own.incidents(play)[-2:]] == [["ptrace"], ["socket"]]
     produced, delivered, lost, limited = fates(own)
     assert produced == delivered + lost + limited >= size

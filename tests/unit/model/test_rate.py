@@ -10,7 +10,7 @@ from ebph.model.calls import code_of
 from ebph.model.findings.severity import of_call
 from ebph.model.grouping import END_AFTER_QUIET, SECOND
 from ebph.model.incident import SENSITIVE_CALLS
-from ebph.model.rate import RESERVE, Buckets, Limit, Reserve, TokenBucket, shared_limits, sign_of
+from ebph.model.rate import Buckets, Limit, Reserve, TokenBucket, shared_limits, sign_of
 from tests.harness import HOME
 from tests.incidents import KNOWN, flagged, source
 from tests.unit.model.test_shares import FLOODS
@@ -28,10 +28,8 @@ SOCKET, PTRACE = (rate.sign_of_new_call(code_of(name)) for name in ("socket", "p
 
 def test_the_kernel_side_has_the_same_numbers():
     text = "".join((HOME / "bpf/report" / name).read_text() for name in ("reserve.h", "findings.h"))
-    ours = {name: it for name, it in vars(rate).items() if name.startswith(("SIGN_", "BURST_"))}
-    for name, limit in RESERVE.items():
-        ours[f"{name.upper()}_RATE"] = SECOND // limit.interval
-        ours[f"{name.upper()}_BURST"] = limit.burst
+    shared = "SIGN_", "BURST_", "RESERVE_"
+    ours = {name: it for name, it in vars(rate).items() if name.startswith(shared)}
     assert Header(text).constants == ours
 
 
@@ -49,26 +47,17 @@ def test_each_sensitive_call_has_a_sign_of_its_own():
 
 def test_a_process_draws_on_the_reserve_once_for_each_incident_that_it_may_have():
     reserve, times = Reserve(), [0, 1, END_AFTER_QUIET - 1, END_AFTER_QUIET]
-    passed = [reserve.passes(time, SOCKET, pid=2, ppid=1, within_rate=False) for time in times]
+    passed = [reserve.passes(time, SOCKET, pid=2, within_rate=False) for time in times]
     assert passed == [True, False, False, True]
 
 
-@pytest.mark.parametrize(
-    ("level", "flooder", "other"),
-    [
-        ("parent", lambda n: (1, 0), {"sign": SOCKET, "ppid": 2, "user": 0}),
-        ("user", lambda n: (n, 0), {"sign": SOCKET, "ppid": 1, "user": 1}),
-        ("profile", lambda n: (n, n), {"sign": PTRACE, "ppid": 1, "user": 0}),
-    ],
-    ids=RESERVE,
-)
-def test_ever_new_processes_are_bounded_and_leave_the_rest_their_share(level, flooder, other):
+def test_ever_new_processes_are_bounded_and_hide_no_other_sign():
     reserve, passed, seconds = Reserve(), 0, 5
     for number in range(1000 * seconds + 1):
-        (ppid, user), now = flooder(number), number * SECOND // 1000
-        passed += reserve.passes(now, SOCKET, pid=number, ppid=ppid, user=user, within_rate=False)
-    assert passed == RESERVE[level].burst + seconds * SECOND // RESERVE[level].interval
-    assert reserve.passes(now, pid=-1, within_rate=False, **other)
+        now = number * SECOND // 1000
+        passed += reserve.passes(now, SOCKET, pid=number, within_rate=False)
+    assert passed == rate.RESERVE_BURST + seconds * rate.RESERVE_RATE
+    assert reserve.passes(now, PTRACE, pid=-1, within_rate=False)
 
 
 @pytest.mark.parametrize("flood", FLOODS)
