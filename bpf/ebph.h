@@ -1,6 +1,6 @@
 /*
- * Everything that user space also reads. ebph/kernel/layout.py builds its ctypes from these files,
- * so keep them to integer defines, plain enums, and structs with one field a declaration.
+ * The definitions that the daemon reads too. ebph/kernel/layout.py builds its ctypes from these
+ * files, so keep them to integer defines, plain enums, and structs with one field per declaration.
  */
 #pragma once
 #include "shared/programs.h"

@@ -1,4 +1,4 @@
-/* For ebph-bench, apart from the daemon: counts and times the calls of one command. */
+/* Counts and times the calls of one command, for ebph-bench. The daemon does not use it. */
 #include "kernel/calls.h"
 
 struct timed {

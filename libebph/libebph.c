@@ -1,6 +1,6 @@
 /*
- * Commands for the kernel side. They do nothing by themselves: the daemon puts a uprobe
- * on ebph_submit(), which acts only for the daemon's own process and answers in a BPF map.
+ * Commands for the BPF programs. These functions do nothing by themselves. The daemon puts a uprobe
+ * on ebph_submit(), whose program acts only for the daemon's own process and answers in a BPF map.
  */
 #include <stdint.h>
 
@@ -36,22 +36,22 @@ COMMAND(ebph_ripen, COMMAND_RIPEN)           /* turn normal if frozen and due */
 COMMAND(ebph_restamp, COMMAND_RESTAMP)       /* end its threads' budgets */
 COMMAND(ebph_discard, COMMAND_DISCARD)       /* delete, even if locked */
 COMMAND(ebph_teach_pair, COMMAND_TEACH_PAIR) /* the detail is three u16: call, earlier, distance */
-COMMAND(ebph_teach_trigram, COMMAND_TEACH_TRIGRAM) /* count one sighting; the detail is the slot */
+COMMAND(ebph_teach_trigram, COMMAND_TEACH_TRIGRAM) /* count it once; the detail is the slot */
 COMMAND(ebph_unteach_pair, COMMAND_UNTEACH_PAIR)   /* as teach_pair, and a fourth u16: the set */
 COMMAND(ebph_unteach_trigram, COMMAND_UNTEACH_TRIGRAM) /* the detail is two u32: slot, count */
 
 /* The subject is a file descriptor of the daemon. */
-COMMAND(ebph_identify, COMMAND_IDENTIFY)
-COMMAND(ebph_enrol, COMMAND_ENROL)
-COMMAND(ebph_find_dentries, COMMAND_FIND_DENTRIES) /* their hash table; the detail is another */
+COMMAND(ebph_identify, COMMAND_IDENTIFY)           /* answer with its identity and any profile */
+COMMAND(ebph_enrol, COMMAND_ENROL)                 /* create its profile, unless it has one */
+COMMAND(ebph_find_dentries, COMMAND_FIND_DENTRIES) /* find their table; the detail is a second fd */
 
 /* The subject is a thread: (pid << 32) + tid. */
-COMMAND(ebph_adopt, COMMAND_ADOPT) /* the detail is the ref that it gets, if it has no profile */
-COMMAND(ebph_place, COMMAND_PLACE) /* the detail is its origin; see bpf/shared/access.h */
-COMMAND(ebph_pause, COMMAND_PAUSE) /* hand in its counts and empty its window */
-COMMAND(ebph_forget, COMMAND_FORGET)
-COMMAND(ebph_pardon, COMMAND_PARDON)                 /* clear its LFC */
+COMMAND(ebph_adopt, COMMAND_ADOPT)   /* the detail is the ref that it gets, if it has no profile */
+COMMAND(ebph_place, COMMAND_PLACE)   /* the detail is its origin; see bpf/shared/access.h */
+COMMAND(ebph_pause, COMMAND_PAUSE)   /* flush its counts and empty its window */
+COMMAND(ebph_forget, COMMAND_FORGET) /* stop watching it */
+COMMAND(ebph_pardon, COMMAND_PARDON) /* clear its LFC */
 COMMAND(ebph_add_to_session, COMMAND_ADD_TO_SESSION) /* to the operator's record session */
 
 /* The subject is the index of a cache of records. */
-COMMAND(ebph_hand_over, COMMAND_HAND_OVER)
+COMMAND(ebph_hand_over, COMMAND_HAND_OVER) /* send its records to the ring buffer */

@@ -1,6 +1,7 @@
 /*
- * Names as they were when their call began. The kernel's own copy is gone by the time a call
- * returns, and another thread may have rewritten the process's. If the two differ, both are taken.
+ * Copies of a call's file names from when the call began. The kernel's own copy is freed before the
+ * call returns, and another thread may have rewritten the process's. If the names at entry and at
+ * return differ, both are reported.
  */
 #pragma once
 #include "../core/threads.h"
@@ -17,7 +18,7 @@ struct entered_name {
     char text[ENTERED_BYTES];
 };
 
-/* A thread takes the slot that its ID falls on, from whichever had it. */
+/* A thread uses the slot that its ID maps to, and overwrites any other thread's names there. */
 struct entered_slot {
     u64 owner; /* see owner_of_call() */
     struct entered_name names[NAMES_IN_A_CALL];
@@ -47,7 +48,7 @@ INLINE void read_current_arguments(struct arguments *arguments)
     read_arguments(arguments, (void *)bpf_task_pt_regs(task), is_compat(task));
 }
 
-/* An argument by its number from 1, or `otherwise` for 0. */
+/* The argument with a number, counting from 1; or `otherwise` if the number is 0. */
 INLINE u64 argument(struct arguments *arguments, u64 number, u64 otherwise)
 {
     u64 index = number - 1;
@@ -74,7 +75,7 @@ INLINE bool lock_slot(struct entered_slot *slot, u64 owner)
 
 INLINE void unlock_slot(struct entered_slot *slot, u64 owner)
 {
-    keep_order(); /* its next owner, whose swap is a barrier too, finds the names whole */
+    keep_order(); /* so that the next owner finds the names complete */
     ONCE(slot->owner) = owner;
 }
 
@@ -132,7 +133,7 @@ INLINE bool differs_from_entered(struct entered_name *name, char *text)
 #pragma nounroll
     for (u32 at = 0; at < ENTERED_BYTES; at += sizeof(u64)) {
         u64 difference = *(u64 *)(name->text + at) ^ *(u64 *)(text + at);
-        /* A name that fills the room was cut, and its NUL is not its own. */
+        /* A name that fills the buffer was truncated, so its NUL is not compared. */
         s64 left = ONCE(name->size) - (u64)ONCE(name->size) / ENTERED_BYTES - at;
         OPAQUE(left);
         if (left < (s64)sizeof(u64))

@@ -1,4 +1,4 @@
-/* Files that a call opened or mapped, by the descriptor that leads to the kernel's own record. */
+/* Accesses to files that a call opened or mapped. The descriptor leads to the `struct file`. */
 #pragma once
 #include "objects.h"
 #include "../kernel/calls.h"
@@ -15,7 +15,7 @@ struct open_file {
     u32 mode;
 };
 
-/* What tells one name of one file from all others, beside the address of its dentry. */
+/* With the address of its dentry, this identifies one name of one file. */
 struct file_name {
     u64 hash;
     u64 inode;
@@ -35,7 +35,7 @@ INLINE void read_file_name(struct file_name *name, u64 dentry)
     name->inode = read64(dentry + AT_DENTRY_INODE);
 }
 #else
-/* Each read is a helper call here, so the straight path takes each structure in one piece. */
+/* Each read is a helper call here, so the fast path takes each structure in one piece. */
 #define FILE_FROM ((AT_FILE_MODE < AT_FILE_PATH ? AT_FILE_MODE : AT_FILE_PATH) / 8 * 8)
 #define FILE_TO (AT_FILE_MODE < AT_FILE_PATH ? AT_FILE_DENTRY + 8 : AT_FILE_MODE + 4)
 _Static_assert(AT_DENTRY_HASH < AT_DENTRY_INODE, "a dentry");
@@ -58,7 +58,7 @@ INLINE void read_file_name(struct file_name *name, u64 dentry)
 }
 #endif
 
-/* What opening a file amounts to. One that is opened for reading is still emptied by O_TRUNC. */
+/* The kind of access that an open is. O_TRUNC empties a file even if it is opened for reading. */
 INLINE u32 kind_of_open(u32 mode, u64 flags)
 {
     if (mode & (FMODE_WRITE | FMODE_CREATED) || (mode & FMODE_READ && flags & O_TRUNC))
@@ -74,8 +74,8 @@ INLINE u64 flags_of_open(u64 where, u64 second, u64 third)
 }
 
 /*
- * A key for one name of one file, without a walk. The name's hash has its folder in it, so a rename
- * changes the key, as does a dentry that is used again.
+ * A cache key for one name of one file, which needs no walk of its path. The name's hash depends on
+ * its folder, so the key changes at a rename, and when the dentry is reused.
  */
 INLINE u64 key_of_file(u64 salt, u32 kind, struct open_file *opened)
 {
@@ -107,7 +107,7 @@ INLINE bool maps_code(u64 protection, u64 flags)
     return protection & PROT_EXEC && !(flags & MAP_ANONYMOUS);
 }
 
-/* Gives an access an open file as its object. False if there is nothing to tell. */
+/* Makes an open file the object of an access. False if there is nothing to report. */
 INLINE bool describe_descriptor(struct access_event *event, struct open_file *opened)
 {
     struct origin *origin = origin_at(event->origin);

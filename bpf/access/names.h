@@ -15,7 +15,7 @@
 #define AT_SYMLINK_FOLLOW 0x400
 #define RENAME_EXCHANGE 0x2
 
-/* Each name of a call as it is now, and then as it was when the call began. */
+/* A reading is a name to look up: each name of a call as it is now, and then as it was at entry. */
 #define READINGS (2 * NAMES_IN_A_CALL)
 
 /* What a call did, or tried to do, with one of its names. */
@@ -28,14 +28,14 @@ struct name_use {
     u8 linked; /* it is the file that was given another name */
 };
 
-/* The names of the call in hand, which take their turns in one lookup. */
+/* The names of the current call, which use the one `lookup` in turn. */
 struct call_names {
     struct name_use uses[NAMES_IN_A_CALL];
     u8 kind;
     u8 refused;
     u8 waiting;     /* a bit for each reading that is yet to be looked up */
     u8 current;     /* the reading that is being looked up */
-    u8 spare_calls; /* tail calls that no reading has a claim on */
+    u8 spare_calls; /* tail calls that are not reserved for a reading */
     u64 target;     /* the address of what a new link is to lead to, or 0 */
     struct entered_name entered[NAMES_IN_A_CALL];
     char texts[NAMES_IN_A_CALL][PATH_BYTES];
@@ -45,7 +45,7 @@ struct call_names {
 AS_BYTES(call_names);
 BPF_PERCPU_ARRAY(names_scratch, struct call_names_bytes, 1);
 
-INLINE struct call_names *names_in_hand(void)
+INLINE struct call_names *current_names(void)
 {
     u32 only = 0;
     return (struct call_names *)names_scratch.lookup(&only);
@@ -117,7 +117,7 @@ INLINE void pass_on_type(struct call_names *names, u16 mode)
         names->uses[1].no_folder = mode && (mode & S_IFMT) != S_IFDIR;
 }
 
-/* Reads one name of a call, and has it wait for a lookup: twice, if it has been rewritten. */
+/* Reads one name of a call, and queues it for a lookup. If it changed since entry, queues both. */
 INLINE void read_name(struct env *env, struct call_names *names, int which, u64 address)
 {
     struct entered_name *entered = &names->entered[which];
@@ -149,22 +149,22 @@ INLINE void begin_next_reading(struct call_names *names)
     begin_lookup(&names->lookup, path_of_descriptor(use->folder), use->lookup_flags);
 }
 
-/* Makes what is left of a name the end of a path, or as much of its end as fits. */
-INLINE void end_path_with_remainder(struct path_walk *walk, struct lookup *lookup)
+/* Puts the part of a name that was not looked up at the end of a path, truncated if need be. */
+INLINE void end_path_with_remainder(struct path_text *path, struct lookup *lookup)
 {
     u64 end = ONCE(lookup->end), length = end - ONCE(lookup->at);
-    bpf_probe_read_kernel(walk->text, OBJECT_BYTES, lookup_text(lookup, end - OBJECT_BYTES));
-    ONCE(walk->start) = length < OBJECT_BYTES ? OBJECT_BYTES - 1 - length : 0;
-    walk->text[ONCE(walk->start) % OBJECT_BYTES] = '/';
-    walk->leaf = lookup->outcome == LOOKUP_ABSENT ? length % NAME_BYTES : 0;
+    bpf_probe_read_kernel(path->text, OBJECT_BYTES, lookup_text(lookup, end - OBJECT_BYTES));
+    ONCE(path->start) = length < OBJECT_BYTES ? OBJECT_BYTES - 1 - length : 0;
+    path->text[ONCE(path->start) % OBJECT_BYTES] = '/';
+    path->leaf = lookup->outcome == LOOKUP_ABSENT ? length % NAME_BYTES : 0;
 }
 
 /*
- * Gives an access the outcome of a lookup as its object, and writes its path. False if there is
- * nothing to tell. Where the kernel got further than the lookup, the path counts as cut, since no
- * pattern for the folder that was reached should cover what may be somewhere else.
+ * Makes the result of a lookup the object of an access, and writes its path. False if there is
+ * nothing to report. If the kernel got further than the lookup did, the path is marked as cut: the
+ * file may be anywhere, so no pattern for the folder that was reached should cover it.
  */
-INLINE bool trace_lookup(struct env *env, struct access_event *event, struct lookup *lookup)
+INLINE bool write_lookup_path(struct env *env, struct access_event *event, struct lookup *lookup)
 {
     struct facts *facts = &event->facts;
     if (!describe_file(event, lookup->mount, lookup->dentry))
@@ -172,13 +172,13 @@ INLINE bool trace_lookup(struct env *env, struct access_event *event, struct loo
     if (ONCE(lookup->outcome) != LOOKUP_FOUND) {
         facts->shared_folder = lookup->outcome == LOOKUP_ABSENT && facts->mode & S_IWOTH;
         facts->mode = facts->owner = facts->deleted = 0;
-        end_path_with_remainder(&event->walk, lookup);
+        end_path_with_remainder(&event->path, lookup);
     }
-    trace_object(event);
+    write_object_path(event);
     if (ONCE(lookup->outcome) != LOOKUP_UNSURE)
         return true;
-    event->alone = true;
-    if (!facts->refused || !ONCE(event->walk.start)) {
+    event->ignore_siblings = true;
+    if (!facts->refused || !ONCE(event->path.start)) {
         facts->cut = true;
         COUNT(env, names_in_doubt);
     }

@@ -1,8 +1,8 @@
 /*
- * The access that a program has in hand. Whoever sees one begins it, and gives it an object:
+ * Building the event of an access. A program begins it, and then sets its object:
  *
- *     begin_access() -> describe_file() -> trace_object() -> is_first_sighting()
- *                    -> set_object() ---------------------->
+ *     begin_access() -> describe_file() -> write_object_path() -> is_first_sighting()
+ *                    -> set_object() --------------------------->
  */
 #pragma once
 #include "origins.h"
@@ -25,7 +25,7 @@ INLINE u64 access_call(u32 code)
     return entry ? *entry : 0;
 }
 
-/* Whether a call failed for want of rights. Looking for what is not there is no access. */
+/* Whether a call failed for lack of permission. A call on a missing file is not an access. */
 INLINE bool is_refusal(s64 result)
 {
     return result == -EPERM || result == -EACCES || result == -EROFS || result == -ETXTBSY;
@@ -36,25 +36,26 @@ INLINE u32 credential(u64 field)
     return read32(read64(bpf_get_current_task() + AT_TASK_CRED) + field);
 }
 
-INLINE struct access_event *access_in_hand(u32 scratch)
+INLINE struct access_event *current_access(u32 scratch)
 {
     return (struct access_event *)access_scratch.lookup(&scratch);
 }
 
-/* Makes an event that of a new access by the current task. */
+/* Initialises an event for a new access by the current task. */
 INLINE void reset_access(struct access_event *event, u32 origin, u32 kind)
 {
     __builtin_memset(&event->facts, 0, sizeof(event->facts));
     event->facts.kind = kind;
     event->facts.user = credential(AT_CRED_FSUID);
     event->origin = origin;
-    event->file_key = event->siblings.tag = event->walk.leaf = event->head.text_length = 0;
-    event->refusal = event->named_call = event->roles = event->alone = event->is_script = 0;
-    event->by_ring = event->target_size = event->then = 0;
+    event->file_key = event->siblings.tag = event->path.leaf = event->head.text_length = 0;
+    event->refusal = event->named_call = event->roles = event->ignore_siblings = event->is_script =
+        0;
+    event->by_ring = event->target_size = event->next_stage = 0;
 }
 
-/* Whether a thread runs a runtime for root, and so makes no access that is of interest. */
-INLINE bool is_roots_runtime(struct thread *thread)
+/* Whether a thread is one of root's container runtimes, whose accesses are not reported. */
+INLINE bool is_root_runtime(struct thread *thread)
 {
     return thread->access.runtime >= RUNTIME_ENGINE;
 }
@@ -67,19 +68,19 @@ INLINE struct access_event *begin_access(struct env *env, u32 scratch, struct th
     struct origin *origin = origin_at(index);
     if (!env->control->access.enabled || !origin || is_unchecked(origin, kind))
         return NULL;
-    if (is_roots_runtime(thread))
+    if (is_root_runtime(thread))
         return NULL;
     if (index == ORIGIN_UNKNOWN) {
         COUNT(env, accesses_unplaced); /* which also asks the daemon to adopt it */
         return NULL;
     }
-    struct access_event *event = access_in_hand(scratch);
+    struct access_event *event = current_access(scratch);
     if (event)
         reset_access(event, index, kind);
     return event;
 }
 
-/* Gives an access an object that is no path, from kernel memory. */
+/* Sets the object of an access to a text from kernel memory that is not a path. */
 INLINE void set_object(struct access_event *event, enum form form, void *text, u64 length)
 {
     length %= NAME_BYTES;
@@ -101,8 +102,8 @@ INLINE u16 mode_of(u64 inode)
 }
 
 /*
- * Gives an access a file as its object; `mount` is a `struct mount`. False for what is in no file
- * system and is not code: a pipe that was opened through /proc, for one.
+ * Makes a file the object of an access; `mount` is a `struct mount`. False if it is in no file
+ * system and is not code, such as a pipe that was opened through /proc.
  */
 INLINE bool describe_file(struct access_event *event, u64 mount, u64 dentry)
 {
@@ -112,7 +113,7 @@ INLINE bool describe_file(struct access_event *event, u64 mount, u64 dentry)
     facts->owner = read32(inode + AT_INODE_OWNER);
     facts->deleted = inode && !read32(inode + AT_INODE_LINKS);
     facts->shared_folder = (mode_of(inode_of(parent)) & S_IWOTH) != 0;
-    begin_path(&event->walk, mount, dentry);
+    begin_path(&event->path, mount, dentry);
     if (parent != dentry || dentry == read64(mount + AT_MOUNT_ROOT))
         return true;
     facts->shared_folder = false;
@@ -129,17 +130,17 @@ INLINE bool describe_open_file(struct access_event *event, u64 file)
 
 INLINE char *last_name(struct access_event *event)
 {
-    return event->text + (ONCE(event->head.text_length) - event->walk.leaf) % OBJECT_BYTES;
+    return event->text + (ONCE(event->head.text_length) - event->path.leaf) % OBJECT_BYTES;
 }
 
-/* Finishes the walk that describe_file() began, and makes its path the event's text. */
-INLINE void trace_object(struct access_event *event)
+/* Writes the path of the file from describe_file() as the event's text, and looks up its roles. */
+INLINE void write_object_path(struct access_event *event)
 {
-    finish_path(&event->walk);
-    u64 length = copy_path(event->text, OBJECT_BYTES, &event->walk);
+    finish_path(&event->path);
+    u64 length = copy_path(event->text, OBJECT_BYTES, &event->path);
     event->head.text_length = length;
     event->text[length] = 0;
-    event->facts.cut = event->walk.cut;
+    event->facts.cut = event->path.cut;
 
     struct role_key key = {.bits = 8 * ROLE_NAME_BYTES};
     bpf_probe_read_kernel_str(key.name, sizeof(key.name), last_name(event));
@@ -173,7 +174,7 @@ INLINE u64 hash_suffix(struct access_event *event)
 {
     u64 hash = 1;
 #pragma nounroll
-    for (u32 back = 1; back <= SUFFIX_BYTES && back <= ONCE(event->walk.leaf); back++) {
+    for (u32 back = 1; back <= SUFFIX_BYTES && back <= ONCE(event->path.leaf); back++) {
         char letter = event->text[(ONCE(event->head.text_length) - back) % OBJECT_BYTES];
         if (letter == '.')
             return hash;
@@ -182,33 +183,33 @@ INLINE u64 hash_suffix(struct access_event *event)
     return 0;
 }
 
-/* Whether the daemon should hear of an access. If so, its marks are chosen but not yet set. */
+/* Whether an access is missing from the cache. If so, its marks are chosen but not yet set. */
 INLINE bool is_first_sighting(struct access_event *event, struct origin *origin)
 {
     u64 salt = origin->orders.salt, *facts = (u64 *)&event->facts;
-    u32 folder = ONCE(event->head.text_length) - ONCE(event->walk.leaf);
+    u32 folder = ONCE(event->head.text_length) - ONCE(event->path.leaf);
     event->hash = hash_in(hash_in(hash_in(salt, facts[0]), facts[1]), facts[2]);
     hash_bytes(&event->hash, event->text, 0, folder, OBJECT_BYTES);
     ONCE(event->siblings.tag) = ONCE(event->hash);
     ONCE(event->siblings.tag) = hash_in(~ONCE(event->siblings.tag), hash_suffix(event));
-    hash_bytes(&event->hash, event->text, ONCE(event->head.text_length) - ONCE(event->walk.leaf),
-               ONCE(event->walk.leaf), NAME_BYTES);
+    hash_bytes(&event->hash, event->text, ONCE(event->head.text_length) - ONCE(event->path.leaf),
+               ONCE(event->path.leaf), NAME_BYTES);
     u64 key = hash_in(ONCE(event->hash), event->head.text_length);
-    u64 like_it = ONCE(event->siblings.tag);
+    u64 siblings_key = ONCE(event->siblings.tag);
 
     u64 *seen = event->refusal ? NULL : find_sighting(salt, key);
     if (seen && count_repeat(seen))
         return false;
-    bool has_siblings = event->walk.leaf && !event->alone && !event->refusal && !event->facts.cut &&
-                        !has_role(event, ROLE_GUARDED);
-    if (seen || (has_siblings && find_sighting(salt, like_it))) {
-        if (event->file_key) /* the straight path can take the next access to this file */
+    bool has_siblings = event->path.leaf && !event->ignore_siblings && !event->refusal &&
+                        !event->facts.cut && !has_role(event, ROLE_GUARDED);
+    if (seen || (has_siblings && find_sighting(salt, siblings_key))) {
+        if (event->file_key) /* let the fast path take the next access to this file */
             remember_addresses(salt, event->file_key);
         return false;
     }
     event->siblings.tag = 0;
     if (has_siblings)
-        choose_mark(&event->siblings, salt, like_it);
+        choose_mark(&event->siblings, salt, siblings_key);
     choose_mark(&event->mark, salt, key);
     return true;
 }

@@ -20,7 +20,10 @@ INLINE bool is_unchecked(struct origin *origin, u32 kind)
     return origin->orders.unchecked >> kind & 1;
 }
 
-/* The index of the origin with a key, which is made if there is none; or ORIGIN_UNKNOWN. */
+/*
+ * The index of the origin with a key, which is created if need be; ORIGIN_UNKNOWN if there is no
+ * room.
+ */
 INLINE u32 claim_origin(u64 key)
 {
     u32 first = DAEMON_ORIGINS + (key >> 32) % (KERNEL_ORIGINS / ORIGIN_WAYS) * ORIGIN_WAYS;

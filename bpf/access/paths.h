@@ -1,15 +1,16 @@
 /*
- * A file's path from the root of its mount namespace, in the order in which it is read, so that it
- * can be hashed and matched by its beginning.
+ * Writing the path of an accessed file, from the root of its mount namespace. Unlike a place, it is
+ * in normal order, so that it can be hashed and matched by prefix.
  */
 #pragma once
 #include "../kernel/walk.h"
 
+/* A path with more names and mounts has only its end, after "...". */
 #define OBJECT_STEPS 64
 #define SELF 0x666c6573
 
 /* Sets the file whose path finish_path() will write. `mount` is a `struct mount`. */
-INLINE void begin_path(struct path_walk *path, u64 mount, u64 dentry)
+INLINE void begin_path(struct path_text *path, u64 mount, u64 dentry)
 {
     path->dentry = dentry;
     path->mount = mount;
@@ -22,7 +23,7 @@ INLINE void begin_path(struct path_walk *path, u64 mount, u64 dentry)
 }
 
 /* Puts a slash and a name in kernel memory before the text so far, if there is room. */
-INLINE bool prepend_name(struct path_walk *path, u64 name, u64 length)
+INLINE bool prepend_name(struct path_text *path, u64 name, u64 length)
 {
     length %= NAME_BYTES;
     u64 start = ONCE(path->start) - length - 1;
@@ -37,7 +38,7 @@ INLINE bool prepend_name(struct path_walk *path, u64 name, u64 length)
     return true;
 }
 
-INLINE bool is_own_proc_folder(struct path_walk *path, u64 dentry, u64 parent)
+INLINE bool is_own_proc_folder(struct path_text *path, u64 dentry, u64 parent)
 {
     return ONCE(path->own_pid) && parent == read64(parent + AT_DENTRY_PARENT) &&
            filesystem_magic(inode_of(dentry)) == PROC_MAGIC &&
@@ -45,7 +46,7 @@ INLINE bool is_own_proc_folder(struct path_walk *path, u64 dentry, u64 parent)
 }
 
 /* Writes the path of the file that begin_path() was given, in front of any text so far. */
-INLINE void finish_path(struct path_walk *path)
+INLINE void finish_path(struct path_text *path)
 {
     struct walk walk = {.dentry = ONCE(path->dentry), .mount = ONCE(path->mount)};
     FOR_EACH_NAME(dentry, &walk, OBJECT_STEPS) {
@@ -60,7 +61,7 @@ INLINE void finish_path(struct path_walk *path)
 }
 
 /* Copies a finished path, or as much as fits, and returns that length. The root's is 0. */
-INLINE u64 copy_path(char *to, u64 room, struct path_walk *path)
+INLINE u64 copy_path(char *to, u64 room, struct path_text *path)
 {
     u64 start = ONCE(path->start) % OBJECT_BYTES, length = (OBJECT_BYTES - ONCE(path->start));
     OPAQUE(length);

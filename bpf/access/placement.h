@@ -1,7 +1,7 @@
 /*
- * Which origin a thread has. A child has its parent's, and only an exec changes it: that of a
- * launcher's program, of a login, or in a cgroup that only root can have put it in.
- * ebph/host/workloads.py applies the same rules to processes that were running before.
+ * Which origin a thread has. A child inherits its parent's. Only an exec changes it: an exec by a
+ * launcher, one that begins a login, or one after root has moved the thread to another cgroup.
+ * ebph/host/workloads.py applies the same rules to processes that were running before the daemon.
  */
 #pragma once
 #include "runtimes.h"
@@ -57,7 +57,10 @@ INLINE bool names_a_script(struct context_event *context)
     return false;
 }
 
-/* Whether the program that was just run only starts another. Only root's can. */
+/*
+ * Whether the program that was just run is a launcher, which only starts another program. Root must
+ * own its file.
+ */
 INLINE bool is_launcher(struct access_event *run, struct context_event *scratch)
 {
     struct facts *facts = &run->facts;
@@ -68,7 +71,7 @@ INLINE bool is_launcher(struct access_event *run, struct context_event *scratch)
     return has_role(run, ROLE_LAUNCHER);
 }
 
-/* What a thread is to the package manager, given what it was before the program that it has run. */
+/* A thread's role in the package manager after an exec, given its role before. */
 INLINE enum installing installing_after(u32 before, struct access_event *run)
 {
     struct facts *facts = &run->facts;
@@ -96,7 +99,7 @@ INLINE bool begins_login(struct thread *thread, struct access_event *run)
     return first == '-' || session == read64(task + AT_TASK_THREAD_PID);
 }
 
-/* Adds the names of the current cgroup to the event's hash. They outlast a service's restart. */
+/* Adds the path of the current cgroup to the hash. Unlike its ID, that survives a restart. */
 INLINE void hash_cgroup(struct access_event *run)
 {
     u64 cgroup = current_cgroup();
@@ -131,8 +134,8 @@ INLINE struct origin *enter_origin(struct env *env, struct thread *thread, u64 k
         return NULL;
     origin->used_at = bpf_ktime_get_boot_ns();
     ADD(origin->starts, 1);
-    if (!origin->orders.salt || cause == CAUSE_LOGIN) { /* each login is looked at afresh */
-        origin->orders.salt = hash_in(key, origin->used_at) | 1; /* not that of an earlier life */
+    if (!origin->orders.salt || cause == CAUSE_LOGIN) { /* each login starts with an empty cache */
+        origin->orders.salt = hash_in(key, origin->used_at) | 1; /* differs from any earlier salt */
         origin->orders.unchecked = cause == CAUSE_LOGIN ? ~(1U << KIND_RUN) : 0;
     }
     return origin;

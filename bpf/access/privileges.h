@@ -1,4 +1,4 @@
-/* Calls that use or seek a privilege. All that tells is in registers, or in the task itself. */
+/* Calls that use a privilege, or try to. They are recognised from registers and the task alone. */
 #pragma once
 #include "objects.h"
 #include "../kernel/calls.h"

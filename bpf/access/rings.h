@@ -1,12 +1,13 @@
 /*
- * The requests of io_uring that are accesses. One has its names only until it runs, and its result
- * only after, so it is kept from its submission to its completion. One that will show no
- * completion, or cannot be kept, is taken when it is submitted, as if it had succeeded.
+ * Accesses through io_uring. A request has its names only until it runs, and its result only
+ * afterwards, so it is copied at submission and kept until completion. A request that asks for no
+ * completion, or that cannot be kept, is reported at submission, as if it had succeeded.
  */
 #pragma once
 #include "sockets.h"
 #include "../kernel/rings.h"
 
+/* For the whole host. A further request, or one with a longer name, cannot be kept. */
 #define KEPT_REQUESTS 4096
 #define KEPT_NAME_BYTES 384
 #define THREADS_SEARCHED 32
@@ -16,10 +17,10 @@
 #define ENFILE 23
 #define ECANCELED 125
 
-/* Beside the readings of its names, an open has that of the file which it left. */
+/* Beside a reading for each name, an open has one for the file that it opened. */
 #define READING_OF_FILE NAMES_IN_A_CALL
 
-/* All that a completion which found the queue full tells of its request. */
+/* All that identifies a request in the tracepoint for an overflow of the completion queue. */
 struct request_tag {
     u64 ring;
     u64 user_data;
@@ -31,11 +32,11 @@ struct tagged_requests {
 };
 
 struct request {
-    struct socket_use use; /* its `result` is that of any request */
+    struct socket_use use; /* its `result` is used for every kind of request */
     struct request_tag tag;
     u64 starts[NAMES_IN_A_CALL][2]; /* the `struct path` of each name's folder, at submission */
     s32 folders[NAMES_IN_A_CALL];
-    u64 flags; /* as the call of its `act` has them */
+    u64 flags; /* as in the system call for its `act` */
     u64 file;  /* that it has opened */
     u32 slot;  /* of the ring's table that an open fills, from 1 */
     u32 pid;
@@ -50,7 +51,7 @@ struct request {
 };
 
 struct ring_work {
-    u64 task; /* that last ran the hook to which this belongs */
+    u64 task; /* the task that last ran the hook that owns this scratch space */
     struct request request;
     struct call_names names;
 };
@@ -62,7 +63,7 @@ BPF_F_TABLE("hash", struct request_tag, struct tagged_requests, request_tags, KE
             BPF_F_NO_PREALLOC);
 BPF_PERCPU_ARRAY(ring_scratch, struct ring_work_bytes, RING_HOOKS);
 
-/* The entry of the current thread. A worker of the kernel's has none, and takes a sibling's. */
+/* The entry of the current thread. An io_uring worker has none, and uses another thread's. */
 INLINE struct thread *thread_of_request(void)
 {
     u64 task = bpf_get_current_task();
@@ -115,7 +116,7 @@ INLINE struct name_fields fields_of(u8 opcode)
     }
 }
 
-/* Has a name start from a `struct path`, if there is one at that address. */
+/* Sets the folder that a name is relative to, if there is a `struct path` at that address. */
 INLINE void start_from(struct request *request, int which, u64 path)
 {
     if (read64(path + AT_PATH_DENTRY))
@@ -165,7 +166,7 @@ INLINE bool read_socket_request(struct request *request, u64 from, struct addres
     if (is_among(ONCE(request->opcode), SENDING_OPS))
         request->flags = read32(from + AT_SEND_FLAGS);
     return read_address(&use->address, source->at, source->at ? source->length : 0,
-                        source->is_users);
+                        source->in_user_memory);
 }
 
 INLINE void drop_tag(struct request_tag *tag)
@@ -180,7 +181,7 @@ INLINE bool keep_request(struct request *request, u64 key)
 {
     struct tagged_requests none = {};
     struct request *stale = (void *)kept_requests.lookup(&key);
-    if (stale) /* its completion was never shown */
+    if (stale) /* its completion was never seen */
         drop_tag(&stale->tag);
     if (kept_requests.update(&key, (struct request_bytes *)request))
         return false;
@@ -195,7 +196,10 @@ INLINE bool keep_request(struct request *request, u64 key)
     return true;
 }
 
-/* Takes a kept request in hand, if it has the tag. Another's was left where its memory was. */
+/*
+ * Moves a kept request into `work`. False if there is none, or if its tag shows that it is a stale
+ * one whose address was reused.
+ */
 INLINE bool recall_request(struct ring_work *work, u64 key, struct request_tag *tag)
 {
     struct request *request = &work->request, *kept = (void *)kept_requests.lookup(&key);
@@ -210,7 +214,7 @@ INLINE bool recall_request(struct ring_work *work, u64 key, struct request_tag *
     return request->tag.ring == tag->ring && request->tag.user_data == tag->user_data;
 }
 
-/* Adds what a request that is at `from` has come to. */
+/* Adds the result of the completed request at `from`. */
 INLINE void add_outcome(struct request *request, u64 from)
 {
     struct socket_use *use = &request->use;
@@ -240,11 +244,11 @@ INLINE void add_outcome(struct request *request, u64 from)
 }
 
 /*
- * Makes the most of a request on a socket that has yet to run. The socket itself may be made by the
- * same batch, so one that does not suit the request is taken for the usual kind. False if there is
- * no telling its address.
+ * Predicts what a request on a socket will do, before it has run. The same batch may create the
+ * socket, so if the present one does not suit the request, the usual protocol is assumed. False if
+ * the address cannot be known.
  */
-INLINE bool foresee_socket(struct socket_use *use)
+INLINE bool predict_socket_use(struct socket_use *use)
 {
     if (use->call == SOCKET_CALL_LISTEN)
         return use->family == AF_UNIX || (u16)read32(addressed_sock(use->sock) + AT_SOCK_OWN_PORT);

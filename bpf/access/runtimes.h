@@ -1,6 +1,6 @@
 /*
- * What a thread is to a container runtime. Runtimes do whatever root orders, so what they do is no
- * habit. ebph/model/workloads/containers.py has their names.
+ * A thread's role in a container runtime. Runtimes do whatever root asks, so their accesses are not
+ * learnt or checked. ebph/model/workloads/containers.py has their names.
  */
 #pragma once
 #include "objects.h"
@@ -9,7 +9,9 @@
 
 #define UPID_BYTES 16
 
-/* Whether a thread is an OCI runtime that has run itself anew, as each does from a sealed copy. */
+/*
+ * Whether a thread is an OCI runtime that has re-executed itself, as each does from a sealed copy.
+ */
 INLINE bool runs_own_copy(struct thread *thread, struct access_event *run)
 {
     u32 before = thread->access.runtime, size = thread->access.program_size;
@@ -18,7 +20,7 @@ INLINE bool runs_own_copy(struct thread *thread, struct access_event *run)
     return size ? run->file_size == size : run->facts.deleted || run->facts.cut;
 }
 
-/* What a thread is to the runtimes, given what it was before the program that it has run. */
+/* A thread's role in a runtime after an exec, given its role before. */
 INLINE enum runtime runtime_after(u32 before, struct access_event *run)
 {
     struct facts *facts = &run->facts;
@@ -32,8 +34,9 @@ INLINE enum runtime runtime_after(u32 before, struct access_event *run)
 }
 
 /*
- * Whether one part of the runtimes has run another: an engine any, or an OCI runtime an engine as
- * its hook. A hook stays in the cgroup, which a container's program of such a name does not.
+ * Whether one part of a runtime has run another: an engine has run any part, or an OCI runtime has
+ * run an engine as its hook. A hook stays in the same cgroup, unlike a container's program that has
+ * an engine's name.
  */
 INLINE bool stays_within_runtimes(struct thread *thread, u32 before)
 {
@@ -50,7 +53,7 @@ INLINE void notice_pivot(struct thread *thread, u64 call)
         thread->access.runtime = RUNTIME_STARTING;
 }
 
-/* Whether a thread that was `before` has joined a container that was running already. */
+/* Whether a thread whose role was `before` has joined a container that was already running. */
 INLINE bool has_joined_container(u32 before)
 {
     u64 pid = read64(bpf_get_current_task() + AT_TASK_THREAD_PID);

@@ -1,16 +1,18 @@
 /*
- * The accesses that the daemon has been told of, so that a repeated one ends here.
+ * The cache of sightings: accesses that the daemon has been told of, so that a repeat is not sent.
  *
- * This is a cache: what it forgets is only sent again. A workload's salt picks the few pages that
- * it can use, at most a sixteenth of them, and so bounds what it can take from any other. They are
- * whole pages, since to reach a page costs more than to search a bucket.
+ * An access that drops out of the cache is only sent again. A workload's salt picks the few pages
+ * that it can use, at most a sixteenth of them, which bounds what it can evict of any other's. They
+ * are whole pages, since reaching a page costs more than searching a bucket.
  *
- * An access has up to three entries: by the kernel's own addresses for its file, which the straight
- * path can check at once; by its text; and one that the daemon sets for all like it in a folder.
+ * An access has up to three entries: one by the kernel addresses of its file, which the fast path
+ * can check at once; one by its text; and one that the daemon sets for all similar files in a
+ * folder.
  */
 #pragma once
 #include "../report/reserve.h"
 
+/* That is 16,384 entries. Past that, a workload's new entries evict its older ones. */
 #define PAGES_OF_A_WORKLOAD 32
 #define BUCKETS_IN_A_PAGE (4096 / sizeof(struct bucket))
 #define SIGHTING_REPEATS ((1ULL << SIGHTING_TAG_SHIFT) - 1)
@@ -51,7 +53,10 @@ INLINE u64 *find_sighting(u64 salt, u64 key)
     return NULL;
 }
 
-/* Chooses a place for a key: a free one, or else any, so that no two keys evict each other ever. */
+/*
+ * Chooses an entry for a key: a free one, or else a random one, so that two keys do not keep
+ * evicting each other.
+ */
 INLINE void choose_mark(struct mark *mark, u64 salt, u64 key)
 {
     u32 index = bucket_index(salt, key), way = bpf_get_prandom_u32() % SIGHTING_WAYS;
@@ -79,9 +84,9 @@ INLINE void set_mark(struct mark *mark, u64 value)
 }
 
 /*
- * Sets an entry by a file's addresses. To lose one costs a walk, while to lose any other costs an
- * event and a recording. So it takes another kind's place only now and then, which is enough to
- * clear out those that are no longer used.
+ * Sets an entry by a file's addresses. Losing such an entry costs a walk of the path, while losing
+ * any other costs an event and a recording. So it evicts one of the other kinds only rarely, which
+ * is enough to clear out those that are no longer used.
  */
 INLINE void remember_addresses(u64 salt, u64 key)
 {
@@ -95,7 +100,7 @@ INLINE void remember_addresses(u64 salt, u64 key)
         *way = mark.tag | SIGHTING_BY_ADDRESS;
 }
 
-/* Counts a repeat of what the daemon has not found covered, and tells whether this was one. */
+/* Counts a repeat of an access that is not known to be in its baseline. False for any other. */
 INLINE bool count_repeat(u64 *sighting)
 {
     u64 value = ONCE(*sighting);
@@ -105,7 +110,7 @@ INLINE bool count_repeat(u64 *sighting)
         ADD(*sighting, 2);
     u32 zero = 0;
     struct control *control = control_map.lookup(&zero);
-    if (control && !control->access.repeated) /* other CPUs read what lies beside it */
+    if (control && !control->access.repeated) /* avoid writing a cache line that all CPUs read */
         control->access.repeated = true;
     return true;
 }

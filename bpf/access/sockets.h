@@ -1,10 +1,10 @@
 /*
- * Connecting and listening. Whoever sees a call on a socket fills in a `struct socket_use`:
+ * Connecting and listening. The program that sees such a call fills in a `struct socket_use`:
  *
- *     kind_of_use() -> begin_access() -> describe_use() -> [a lookup -> defer_to_peer()]
+ *     kind_of_use() -> begin_access() -> describe_use() -> [a lookup -> prefer_peer_file()]
  *
- * An address is taken from the socket where that has it. Only for a datagram, and for an attempt
- * that left no trace, is it the one that the call was given.
+ * An address is taken from the socket where possible. The call's own argument is used only for a
+ * datagram, and for a failed attempt that left no address in the socket.
  */
 #pragma once
 #include "names.h"
@@ -35,7 +35,7 @@ struct socket_use {
     u16 protocol;
 };
 
-/* What is left to do for an access's object. */
+/* How far describe_use() got with the object of an access. */
 enum object_state {
     OBJECT_NONE, /* there is no access after all */
     OBJECT_NAMED,
@@ -68,7 +68,7 @@ INLINE bool is_known_address(u32 index, struct address *address)
     return key && find_sighting(salt, key);
 }
 
-/* Whether a native call of CALL_CLASS_SOCKET is no access. This is on the straight path. */
+/* Whether a native call of CALL_CLASS_SOCKET is nothing new. This is on the fast path. */
 INLINE bool is_routine_socket_call(u64 call, u32 origin, void *regs)
 {
     u64 name[2]; /* and its length, as at the head of a `struct msghdr` */
@@ -90,7 +90,7 @@ INLINE bool is_routine_socket_call(u64 call, u32 origin, void *regs)
 }
 
 /* Whether a call failed because it may not, or cannot, reach what it named. */
-INLINE bool is_turned_away(s64 result)
+INLINE bool is_socket_refusal(s64 result)
 {
     return is_refusal(result) || result == -ECONNREFUSED || result == -ENETUNREACH ||
            result == -EHOSTUNREACH || result == -ETIMEDOUT || result == -EADDRNOTAVAIL;
@@ -124,8 +124,8 @@ INLINE u32 kind_of_use(struct socket_use *use)
     if (result >= 0 && use->call == SOCKET_CALL_SENDTO && use->type == SOCK_STREAM &&
         use->protocol == PROTOCOL_TCP) /* which ignores the address, once it is connected */
         return NO_ACCESS;
-    return result >= 0 || result == -EINPROGRESS || is_turned_away(result) ? KIND_CONNECT
-                                                                           : NO_ACCESS;
+    return result >= 0 || result == -EINPROGRESS || is_socket_refusal(result) ? KIND_CONNECT
+                                                                              : NO_ACCESS;
 }
 
 INLINE void set_endpoint(struct access_event *event, struct address *address, u16 protocol)
@@ -196,12 +196,12 @@ INLINE enum object_state describe_unix_use(struct access_event *event, struct so
     return OBJECT_READY;
 }
 
-/* Gives an access its object. For OBJECT_NAMED, that is the file which `address.name` leads to. */
+/* Sets the object of an access. For OBJECT_NAMED, the caller must still look up `address.name`. */
 INLINE enum object_state describe_use(struct access_event *event, struct socket_use *use)
 {
     struct origin *origin = origin_at(event->origin);
-    event->facts.refused = is_turned_away(use->result);
-    event->alone = true;
+    event->facts.refused = is_socket_refusal(use->result);
+    event->ignore_siblings = true;
     if (origin && use->call == SOCKET_CALL_SENDTO && !event->facts.refused)
         event->file_key = key_of_address(origin->orders.salt, &use->address);
     if (ONCE(use->family) == AF_UNIX)
@@ -210,10 +210,11 @@ INLINE enum object_state describe_use(struct access_event *event, struct socket_
 }
 
 /*
- * Corrects the lookup of a socket's name by its peer. That has the last word on which file it is,
- * but its path is that of its own mount namespace, so the name's is kept where they agree.
+ * Corrects the lookup of a socket's name from the connected peer. The peer decides which file it
+ * is. But the peer's path is from its own mount namespace, so the lookup's is kept if it is the
+ * same file.
  */
-INLINE void defer_to_peer(struct lookup *lookup, struct socket_use *use)
+INLINE void prefer_peer_file(struct lookup *lookup, struct socket_use *use)
 {
     if (!use->dentry || inode_of(use->dentry) == inode_of(ONCE(lookup->dentry)))
         return;

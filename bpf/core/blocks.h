@@ -24,7 +24,7 @@ INLINE struct block *find_profile(u64 ref)
     return profile && ref && profile->head.ref == ref ? profile : NULL;
 }
 
-/* The index of a zeroed block, or 0. */
+/* The index of a zeroed block, or 0 if none is free. */
 INLINE u32 take_block(struct env *env)
 {
     u32 index = 0;

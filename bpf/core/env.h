@@ -3,7 +3,7 @@
 #include "../kernel/calls.h"
 
 BPF_F_TABLE("array", u32, struct control, control_map, 1, MAPPED);
-/* By CPU. Mapped, since a look through bpf(2) can make the kernel skip calls. */
+/* By CPU. It is memory-mapped, since a lookup through bpf(2) can make the kernel skip hooks. */
 BPF_F_TABLE("array", u32, struct counters, counter_map, SIZED_AT_LOAD, MAPPED);
 
 /*
@@ -19,7 +19,7 @@ enum scratch {
     SCRATCH_SLOTS = SCRATCH_FORK + HOOK_COPIES,
 };
 
-/* What every program beyond the straight path needs at hand. */
+/* What every program needs once it leaves the fast path. */
 struct env {
     void *ctx;
     struct control *control;

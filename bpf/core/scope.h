@@ -12,7 +12,7 @@ INLINE bool in_cgroup(void)
     return scope_cgroup.check_current_task(0) == 1;
 }
 
-/* Whether the current thread should have an entry. With --under, having one is what tells. */
+/* Whether the current thread should be given an entry. With --under, only a fork gives one. */
 INLINE bool belongs_in_scope(struct env *env)
 {
     u32 pid = current_pid();

@@ -1,11 +1,11 @@
 /*
- * A hash lookup is a function call, and where returns are hardened that is half of what a quiet
- * call costs. So a thread takes the slot of an array that its ID falls on, if that is free, and
- * keeps the fields of the straight path there. Anything else that it does gives the slot up first.
+ * A hash lookup is a function call, and on kernels with hardened returns that is half the cost of
+ * the fast path. So a thread takes the array slot that its ID maps to, if that is free, and keeps
+ * the fast path's fields there. It releases the slot before it does anything else.
  *
- * Only its thread reads a slot's fields, and the scheduler keeps a thread's own writes in order
- * when it moves to another CPU. So order matters only as a slot changes hands: it is taken by a
- * swap, which is a barrier, and given up behind one.
+ * Only its own thread reads a slot's fields, and the scheduler keeps a thread's writes in order
+ * when it moves to another CPU. So memory order matters only when a slot changes owner: it is taken
+ * by compare-and-swap, which is a barrier, and released after a barrier.
  */
 #pragma once
 #include "threads.h"
@@ -18,17 +18,17 @@ struct cached_thread {
 
 _Static_assert(sizeof(struct cached_thread) == 64, "one cache line");
 
-/* Mapped only because that aligns it. */
+/* It is memory-mapped only because that aligns it. */
 BPF_F_TABLE("array", u32, struct cached_thread, thread_cache, THREAD_CACHE_SLOTS, MAPPED);
 
-/* The slot that `tid` falls on, which another thread may have. */
+/* The slot that `tid` maps to. Another thread may own it. */
 INLINE struct cached_thread *thread_slot(u32 tid)
 {
     u32 index = tid % THREAD_CACHE_SLOTS;
     return thread_cache.lookup(&index);
 }
 
-/* Puts the current thread in its slot, if that is free and its next call can be a quiet one. */
+/* Puts the current thread in its slot, if that is free and its next call may take the fast path. */
 INLINE void cache_thread(struct thread *thread, u32 tid)
 {
     struct cached_thread *slot = thread_slot(tid);
@@ -37,7 +37,7 @@ INLINE void cache_thread(struct thread *thread, u32 tid)
         slot->hot = thread->hot;
 }
 
-/* Sends the next call of a cached thread, which is not running, off the straight path. */
+/* Sends the next call of a cached thread, which is not running, off the fast path. */
 INLINE void exhaust_cached_budget(u32 tid)
 {
     struct cached_thread *slot = thread_slot(tid);
@@ -47,7 +47,7 @@ INLINE void exhaust_cached_budget(u32 tid)
 
 /*
  * Takes a thread out of the cache, and returns its entry brought up to date. The thread must not be
- * on the straight path just now, so as a rule it is the current one.
+ * on the fast path just now, so as a rule it is the current one.
  */
 INLINE struct thread *own_thread(u32 tid)
 {
@@ -60,7 +60,7 @@ INLINE struct thread *own_thread(u32 tid)
             thread->hot.rare_frame[1] = slot->hot.rare_frame[1];
             thread->hot.pending = slot->hot.pending;
         }
-        keep_order(); /* or the next thread's fields could be read for this one's */
+        keep_order(); /* or the next owner's fields could be read as this thread's */
         slot->tid = 0;
     }
     return thread;

@@ -2,9 +2,13 @@
 #pragma once
 #include "env.h"
 
+/*
+ * Has `max_threads` entries. Further threads go unwatched until there is room, and count in
+ * threads_refused.
+ */
 BPF_F_TABLE("hash", u32, struct thread, threads, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
-BPF_ARRAY(blank_thread, struct thread, 1);        /* one is too large for the stack */
-BPF_ARRAY(thread_counts, s64, THREAD_SHARES + 1); /* by share, and last of all shares */
+BPF_ARRAY(blank_thread, struct thread, 1);        /* an entry is too large for the stack */
+BPF_ARRAY(thread_counts, s64, THREAD_SHARES + 1); /* by share, and then the total */
 
 enum thread_flag {
     THREAD_EXECED = 1,
@@ -23,20 +27,20 @@ enum due {
     DUE_EXEC = 8,
 };
 
-/* A thread's entry. While the thread is cached, what the straight path writes is stale here. */
+/* A thread's entry. While the thread is cached, what the fast path writes is stale here. */
 INLINE struct thread *find_thread(u32 tid)
 {
     return threads.lookup(&tid);
 }
 
-/* The share of the table that a thread started now would take. Root's is 0. */
+/* The share that a thread started now would count toward: 0 for root, or else a hash of the UID. */
 INLINE u32 current_share(void)
 {
     u32 uid = bpf_get_current_uid_gid();
     return uid ? 1 + uid % (THREAD_SHARES - 1) : 0;
 }
 
-/* Adds to how many entries a share has, and returns that. */
+/* Changes the number of entries that a share has, and returns the new number. */
 INLINE s64 count_threads(u32 share, s64 change)
 {
     s64 *count = thread_counts.lookup(&share);
@@ -60,8 +64,9 @@ INLINE void delete_thread(u32 tid)
 }
 
 /*
- * The entry of `tid`, made as a copy of `initial` if it has none. A user other than root must leave
- * an eighth as much room as it takes, so it cannot keep others' threads from being watched.
+ * The entry of `tid`, which is made as a copy of `initial` if there is none. A user other than root
+ * must leave one entry free for each eight that it has. Otherwise its flood of threads could keep
+ * another user's service from being watched, and so hide any finding there.
  */
 INLINE struct thread *insert_thread(struct env *env, u32 tid, struct thread *initial, u32 share)
 {

@@ -1,9 +1,10 @@
 /*
- * Quiet calls: those with nothing new, which a thread counts by itself and hands in later.
+ * The fast path. A quiet call is one with nothing new. A thread counts such calls by itself, up to
+ * a budget, and flushes the count to its profile later.
  *
  * The invariant: while a thread's stamp equals its profile's and its pending calls are fewer than
  * its budget, the full rules would do nothing with a call whose pairs are known, except count it
- * and apply the second signal. These keep it:
+ * and apply the second signal. These rules maintain it:
  *
  * - Whoever changes a profile's status, ref, `resets` or `growths`, or takes pairs from the set
  *   that is checked, calls restamp() afterwards. Adding pairs needs none: a quiet call reads them.
@@ -11,8 +12,8 @@
  *   thread with an old stamp, and never with an old status under the new stamp.
  * - A quiet call needs no barrier. With an old stamp, it counts as made before the change. If it
  *   reads a set that is being changed and misses a pair, the full rules read that set again.
- * - A new profile's stamp starts from its serial number, so a block that is used again does not
- *   match a stamp from its earlier life.
+ * - A new profile's stamp starts from its serial number, so a block that is reused does not
+ *   match a stamp from its earlier profile.
  * - The budget ends before the call that would freeze the profile, or that would lower the LFC. It
  *   is 0 if the profile is due to turn normal, and while the LFC keeps calls from being learnt or
  *   may bring a response.
@@ -28,8 +29,8 @@
 
 #define FLUSH_CALLS 256
 
-/* The straight path: takes a call if it is quiet. It writes `hot`, and at most a trigram. */
-INLINE bool pass_quietly(struct thread_hot *hot, u64 call)
+/* The fast path: counts a call if it is quiet. It writes only `hot`, and at most a trigram. */
+INLINE bool take_fast_path(struct thread_hot *hot, u64 call)
 {
     struct block *profile = block_at(hot->ref);
     if (unlikely(!profile || hot->pending >= hot->budget || profile->head.stamp != hot->stamp))
@@ -37,7 +38,7 @@ INLINE bool pass_quietly(struct thread_hot *hot, u64 call)
     if (unlikely(!in_first_page(profile, hot->set, &hot->window, call)) &&
         missing_pairs(profile, hot->set, &hot->window, call))
         return false;
-    if (unlikely(hot->rarity) && !weigh_quietly(hot, profile, call))
+    if (unlikely(hot->rarity) && !check_rarity_fast(hot, profile, call))
         return false;
     hot->pending++;
     slide_window(&hot->window, call);
@@ -53,8 +54,8 @@ INLINE void push_pending_calls(struct thread *thread)
 }
 
 /*
- * Hands a thread's pending calls to its profile. All of them came before any change that the thread
- * has not noticed yet, which is how they still land on the right side of it.
+ * Adds a thread's pending calls to its profile's counters. All of them came before any change that
+ * the thread has not noticed yet, so they are counted as made before it.
  */
 INLINE void flush(struct env *env, struct thread *thread, struct block *profile)
 {
@@ -82,7 +83,7 @@ INLINE void flush(struct env *env, struct thread *thread, struct block *profile)
 INLINE u64 budget_after_anomaly(struct env *env, struct thread *thread, struct block *profile)
 {
     u64 response = profile->head.response ? profile->head.response : env->control->respond.mode;
-    if (response != RESPONSE_OFF || thread->detect.has_strayed ||
+    if (response != RESPONSE_OFF || thread->detect.made_sensitive_call ||
         thread->detect.lfc > env->control->detect.tolerize_limit)
         return 0;
     return calls_until_one_leaves(thread->detect.frame);

@@ -1,6 +1,6 @@
 /*
  * The stack of windows that signal handlers interrupted. A handler need not return: siglongjmp
- * leaves it without a word to the kernel, and only the stack pointer shows that it is over.
+ * leaves it without a system call, and only the stack pointer shows that it is over.
  */
 #pragma once
 #include "../core/threads.h"
@@ -101,8 +101,9 @@ INLINE void leave_handler(struct thread *thread, s64 known_depth)
 }
 
 /*
- * Tells whether a return with the number -1 is no call of the program's. It is the end of a
- * handler, or the call of a uprobe's trampoline, or else syscall(-1), which fails with ENOSYS.
+ * Handles a return with the number -1, and tells whether it should not count as a call. It is the
+ * end of a handler, or the call of a uprobe's trampoline, or else syscall(-1), which counts and
+ * fails with ENOSYS.
  */
 INLINE bool take_unnumbered(struct thread *thread, u32 flags, void *regs, s64 result)
 {

@@ -1,7 +1,6 @@
 /*
  * The full rules for one call, as in ebph/model/: its verdict, the LFC, the counters and both
- * limits. They report nothing and act on no process; hooks/stages.c does that with what they
- * return.
+ * limits. They report nothing and act on no process; stages/rules.c does that with their results.
  */
 #pragma once
 #include "budget.h"
@@ -23,7 +22,7 @@ INLINE bool last_call_was_anomaly(struct thread *thread)
 }
 
 /* Applies the second signal to a call, and tells whether it is to be reported. */
-INLINE bool weigh_rarity(struct env *env, struct thread *thread, struct block *profile, u64 call,
+INLINE bool check_rarity(struct env *env, struct thread *thread, struct block *profile, u64 call,
                          u64 status)
 {
     u64 slot = trigram_slot(&thread->hot.window, call);
@@ -51,51 +50,52 @@ INLINE struct verdict judge(struct env *env, struct thread *thread, struct block
     keep_order(); /* the set is read after the status that chose it, and before the next one */
     verdict.missing = missing_pairs(profile, checked_set(status), &thread->hot.window, call);
     keep_order();
-    /* While another CPU turns the profile normal, the training set is the testing set to be. */
-    bool ripening = thread->call.tried_ripening && status == STATUS_FROZEN;
+    /* While another CPU turns the profile normal, the training set is the future testing set. */
+    bool turning_normal = thread->call.tried_turning_normal && status == STATUS_FROZEN;
     /* The status is read again, since a reset may have emptied the testing set meanwhile. */
-    verdict.anomaly = verdict.missing &&
-                      (ripening || (is_testing(status) && is_testing(ONCE(profile->head.status))));
+    verdict.anomaly =
+        verdict.missing &&
+        (turning_normal || (is_testing(status) && is_testing(ONCE(profile->head.status))));
 
     COUNT(env, syscalls);
     ADD(profile->head.count, 1);
     if (!lfc_before)
-        thread->detect.has_strayed = thread->respond.is_grave = false;
+        thread->detect.made_sensitive_call = thread->respond.is_severe = false;
     slide_frame(thread, verdict.anomaly);
     if (verdict.anomaly)
         ADD(profile->head.anomalies, 1);
-    verdict.rare = weigh_rarity(env, thread, profile, call, status);
+    verdict.rare = check_rarity(env, thread, profile, call, status);
     u64 limit = env->control->detect.tolerize_limit;
     if (thread->detect.lfc > limit)
         verdict.tolerizes = verdict.anomaly && status == STATUS_NORMAL && lfc_before <= limit;
     else
-        verdict.trains = status != STATUS_LOCKED && !(ripening && verdict.anomaly);
+        verdict.trains = status != STATUS_LOCKED && !(turning_normal && verdict.anomaly);
     verdict.busy = is_busy(env, profile);
     return verdict;
 }
 
 /* Completes the verdict on a call with missing pairs: is the call itself new to the profile? */
-INLINE void weigh(struct thread *thread, struct block *profile, bool is_sensitive)
+INLINE void check_if_new_call(struct thread *thread, struct block *profile, bool is_sensitive)
 {
     struct verdict *verdict = &thread->call.verdict;
     u64 set = checked_set(ONCE(profile->head.status));
     ONCE(verdict->new_call) = is_new_call(profile, set, thread->call.code);
-    thread->detect.has_strayed |= verdict->anomaly & verdict->new_call & is_sensitive;
+    thread->detect.made_sensitive_call |= verdict->anomaly & verdict->new_call & is_sensitive;
 }
 
 /*
- * A busy profile stays normal at `anomaly_limit`, and takes in what it has learnt. So it learns
- * nothing from around a sensitive call that it never made.
+ * A busy profile stays normal past `anomaly_limit`, and absorbs what it has learnt. So it must not
+ * learn from the calls that follow a sensitive call that it has never made.
  */
-INLINE void distrust_if_strayed(struct thread *thread, struct block *profile)
+INLINE void skip_learning_if_sensitive(struct thread *thread, struct block *profile)
 {
-    if (thread->call.verdict.busy && thread->detect.has_strayed && thread->detect.lfc &&
+    if (thread->call.verdict.busy && thread->detect.made_sensitive_call && thread->detect.lfc &&
         ONCE(profile->head.status) == STATUS_NORMAL)
         thread->call.verdict.trains = false;
 }
 
-/* Whether some new pairs bear on a profile's status. */
-INLINE bool unsettles(struct env *env, struct thread *thread, u64 call, u64 new_pairs)
+/* Whether some new pairs affect a profile's status, under the setting `settle_on`. */
+INLINE bool affects_status(struct env *env, struct thread *thread, u64 call, u64 new_pairs)
 {
     if (env->control->detect.settle_on != SETTLE_ON_STEPS)
         return new_pairs;
@@ -107,14 +107,14 @@ INLINE void train(struct env *env, struct thread *thread, struct block *profile,
                   u64 learnt)
 {
     ADD(profile->head.train_count, 1);
-    if (!unsettles(env, thread, call, learnt)) {
+    if (!affects_status(env, thread, call, learnt)) {
         ADD(profile->head.last_mod, 1);
         return;
     }
     profile->head.last_mod = 0;
     ADD(profile->head.growths, 1);
-    bool thaws = !thread->call.verdict.busy || thread->call.verdict.new_call;
-    if (!thaws || !change_status(profile, STATUS_FROZEN, STATUS_TRAINING))
+    bool unfreezes = !thread->call.verdict.busy || thread->call.verdict.new_call;
+    if (!unfreezes || !change_status(profile, STATUS_FROZEN, STATUS_TRAINING))
         restamp(profile);
 }
 
@@ -125,16 +125,17 @@ INLINE bool passes_limit(struct env *env, struct block *profile)
 }
 
 /*
- * Moves the profile's counters and status on by a call that has been judged and learnt, and tells
- * whether that passed the anomaly limit.
+ * Updates the profile's counters and status for a call that has been judged and learnt, and tells
+ * whether that passed `anomaly_limit`.
  */
-INLINE bool settle(struct env *env, struct thread *thread, struct block *profile, u64 call)
+INLINE bool advance_life_cycle(struct env *env, struct thread *thread, struct block *profile,
+                               u64 call)
 {
     struct verdict *verdict = &thread->call.verdict;
     bool passed_limit = false;
     if (verdict->trains) {
         train(env, thread, profile, call, verdict->learnt);
-        if (!verdict->anomaly || !unsettles(env, thread, call, verdict->missing))
+        if (!verdict->anomaly || !affects_status(env, thread, call, verdict->missing))
             freeze_if_stable(env, profile);
         else if (!verdict->busy && passes_limit(env, profile))
             passed_limit = change_status(profile, STATUS_NORMAL, STATUS_TRAINING);

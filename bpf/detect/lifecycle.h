@@ -30,9 +30,9 @@ INLINE bool change_status(struct block *profile, u64 from, u64 to)
 }
 
 /*
- * Claims the sole right to copy or empty a profile's sets, and tells whether it was free. What
- * called for the change must be checked after this: a late copy would bring into the testing set
- * the anomalies that training has learnt meanwhile. Nothing waits for the claim.
+ * Tries to lock a profile for copying or emptying its sets, without waiting. The reason for the
+ * change must be checked again under the lock: a late copy would bring into the testing set the
+ * anomalies that training has learnt meanwhile.
  */
 INLINE bool begin_change(struct block *profile)
 {
@@ -41,13 +41,13 @@ INLINE bool begin_change(struct block *profile)
 
 INLINE void end_change(struct block *profile)
 {
-    keep_order(); /* the next change finds this one whole */
+    keep_order(); /* so that the next change finds this one complete */
     ONCE(profile->changing) = 0;
 }
 
 /*
- * Gives a profile a testing status, once its testing set is made within the same change. That holds
- * even if a call which was judged before has just unfrozen it, since the old testing set is gone.
+ * Makes a profile normal or locked, after its testing set was copied under the same lock. That
+ * applies even if an earlier call has just unfrozen it, since the old testing set is gone.
  */
 INLINE void start_testing(struct env *env, struct block *profile, u64 status, s64 boot_time)
 {
@@ -61,7 +61,7 @@ INLINE void start_testing(struct env *env, struct block *profile, u64 status, s6
 
 /*
  * Whether a profile is frozen, and has waited long enough to turn normal. `due` may be read ahead
- * of the status, and so be an old one. ripen() asks again, behind a barrier.
+ * of the status, and so be an old one. turn_normal_if_due() asks again, behind a barrier.
  */
 INLINE bool is_due(struct block *profile)
 {
@@ -97,8 +97,8 @@ INLINE void freeze_if_stable(struct env *env, struct block *profile)
     change_status(profile, STATUS_TRAINING, STATUS_FROZEN);
 }
 
-/* Turns a profile normal if it is due and no other CPU is at it, and tells whether it did. */
-INLINE bool ripen(struct env *env, struct block *profile)
+/* Turns a profile normal if it is due and no other CPU is changing it, and tells whether it did. */
+INLINE bool turn_normal_if_due(struct env *env, struct block *profile)
 {
     if (!begin_change(profile))
         return false;
@@ -112,11 +112,11 @@ INLINE bool ripen(struct env *env, struct block *profile)
 }
 
 /*
- * Makes one set of a normal profile a copy of the other, and tells whether it did. So the profile
- * forgets what it has learnt since it turned normal, or is checked against that too. An operator's
- * command that came first stands.
+ * Makes one set of a normal profile a copy of the other, and tells whether it did. With SET_TRAIN
+ * the profile forgets what it has learnt since it turned normal, and with SET_TEST it accepts that.
+ * Nothing happens if a command has changed the status meanwhile.
  */
-INLINE bool level_sets(struct block *profile, enum set to)
+INLINE bool copy_set_if_normal(struct block *profile, enum set to)
 {
     if (!begin_change(profile))
         return false;

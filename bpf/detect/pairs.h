@@ -31,8 +31,8 @@ INLINE u64 square(u64 row, u64 column)
     return row / PAGE_SIDE * GRID_SIDE + column / PAGE_SIDE;
 }
 
-/* The block that a place in a profile's `pages` names, or NULL if it has none yet. */
-INLINE struct block *further_page(struct block *profile, u64 place)
+/* The block at an index of a profile's `pages`, or NULL if there is none yet. */
+INLINE struct block *overflow_page(struct block *profile, u64 place)
 {
     u32 index = ONCE(profile->pages[place]);
     return index ? block_at(index) : NULL;
@@ -44,7 +44,7 @@ INLINE struct block *page_at(struct block *profile, u64 square)
     OPAQUE(square);
     if (!square)
         return profile;
-    return square < GRID_PAGES ? further_page(profile, square) : NULL;
+    return square < GRID_PAGES ? overflow_page(profile, square) : NULL;
 }
 
 /* The pairs of `call` that the set lacks, as a bit for each distance. */
@@ -90,7 +90,7 @@ INLINE bool is_new_call(struct block *profile, u64 set, u64 call)
     return true;
 }
 
-/* Whether the profile's first page has every pair of `call`: the straight path's whole check. */
+/* Whether the profile's first page has every pair of `call`: the fast path's whole check. */
 INLINE bool in_first_page(struct block *profile, u64 set, struct window *window, u64 call)
 {
     u64 row = id_of(profile, call);
@@ -141,7 +141,7 @@ INLINE u64 give_id(struct block *profile, u64 call)
     return claim((u64 *)profile->ids + word, call % 4 * 16, 0xffff, id);
 }
 
-/* Gives a place in a profile's `pages` a block, unless it has one or none is free. */
+/* Allocates a block for an index of a profile's `pages`, unless it has one or none is free. */
 INLINE void take_page(struct env *env, struct block *profile, u64 place)
 {
     u64 word = place / 2;
@@ -182,7 +182,7 @@ INLINE u64 add_pair(struct env *env, struct block *profile, enum set set, u64 ro
 
 /*
  * Adds the pairs of `call` to the training set, and marks in `learnt` those that were new to it.
- * In a register, its 256 values would be as many states for the verifier.
+ * `learnt` is in a map: in a register, the verifier would track each of its 256 values.
  */
 INLINE void learn_pairs(struct env *env, struct block *profile, struct window *window, u64 call,
                         u8 *learnt)
@@ -222,7 +222,7 @@ INLINE void clear_sets(struct block *profile)
 {
 #pragma nounroll
     for (u64 i = 0; i < GRID_PAGES; i++) {
-        struct block *page = further_page(profile, i);
+        struct block *page = overflow_page(profile, i);
         if (page) /* a read that fails zeroes its destination */
             bpf_probe_read_kernel(page->pairs, sizeof(page->pairs), NULL);
     }
@@ -236,11 +236,11 @@ INLINE bool clone_sets(struct env *env, struct block *to, struct block *from)
     bpf_probe_read_kernel(to->pairs, sizeof(to->pairs), from->pairs);
 #pragma nounroll
     for (u64 i = 0; i < GRID_PAGES; i++) {
-        struct block *source = further_page(from, i);
+        struct block *source = overflow_page(from, i);
         if (!source)
             continue;
         to->pages[i] = take_block(env);
-        struct block *page = further_page(to, i);
+        struct block *page = overflow_page(to, i);
         if (!page)
             return false;
         bpf_probe_read_kernel(page->pairs, sizeof(page->pairs), source->pairs);

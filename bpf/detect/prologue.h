@@ -1,9 +1,9 @@
 /*
  * The window at the first call of a program that was run through its loader.
  *
- * A direct run's profile has the loader's calls too. Those of glibc's end the same way in both
- * cases, so the window is kept, and each call is judged as in a direct run. But a loader's options
- * change that ending, and musl's differs anyway, which must not be held against the program.
+ * The profile from direct runs includes the loader's calls. glibc's loader ends with the same calls
+ * in both cases, so the window is kept, and each call is judged as in a direct run. But a loader's
+ * options change those last calls, and musl's always differ. That must not cause anomalies.
  */
 #pragma once
 #include "pairs.h"
@@ -34,7 +34,10 @@ INLINE void join_prologue(struct block *profile, u64 set, struct window *window,
     unslide_window(&before);
     if (!missing_pairs(profile, set, &before, last))
         return;
-    /* The ending is not a direct run's. A call that never came near such an ending is still new. */
+    /*
+     * These are not the last calls of a direct run. Empty the window, unless the profile has never
+     * made the call soon after them or after an exec.
+     */
     if (ever_follows(profile, set, call, last) || ever_follows(profile, set, call, last_but_one) ||
         ever_follows(profile, set, call, CODE_EXECVE))
         empty_window(window);

@@ -17,7 +17,7 @@ INLINE u64 trigram_slot(struct window *window, u64 call)
 /* The word that has a counter, with fifteen others; NULL if the profile has counted nothing. */
 INLINE u64 *trigram_word(struct block *profile, u64 slot)
 {
-    struct block *page = further_page(profile, TRIGRAM_PAGE);
+    struct block *page = overflow_page(profile, TRIGRAM_PAGE);
     u64 at = slot / 16;
     OPAQUE(at);
     return page && at < TRIGRAM_BYTES / sizeof(u64) ? (u64 *)page->pairs + at : NULL;
@@ -33,7 +33,7 @@ INLINE bool is_rare(u64 *word, u64 slot)
     return !word || counter_in(ONCE(*word), slot) < TRIGRAM_COMMON;
 }
 
-/* Raises a counter, unless it is common. A sighting that loses every race is not counted. */
+/* Raises a counter, unless it has reached TRIGRAM_COMMON. It gives up after losing a few races. */
 INLINE void raise_counter(u64 *word, u64 slot)
 {
 #pragma nounroll
@@ -64,10 +64,10 @@ INLINE u64 rare_calls_for_finding(struct env *env, struct block *profile)
 }
 
 /*
- * Applies the second signal to a call on the straight path. False, with nothing changed, if it is
- * a finding or needs a block.
+ * Applies the second signal to a call on the fast path. False, with nothing changed, if it is a
+ * finding or needs a block.
  */
-INLINE bool weigh_quietly(struct thread_hot *hot, struct block *profile, u64 call)
+INLINE bool check_rarity_fast(struct thread_hot *hot, struct block *profile, u64 call)
 {
     u64 slot = trigram_slot(&hot->window, call), *word = trigram_word(profile, slot);
     if (likely(!is_rare(word, slot))) {

@@ -1,7 +1,7 @@
 /*
- * With `hooks = "accesses"` nothing is attached to sys_exit, and other calls cost nothing. The
- * kernel's function for each call that can be an access has this program at its return (fexit).
- * The call passes the stages of accesses.c and the recorder's, and none of those for its pairs.
+ * With `hooks = "accesses"` nothing is attached to sys_exit, so most calls cost nothing. Instead
+ * this program is attached to the return (fexit) of the kernel function of each call that can be an
+ * access. The call passes the stages for accesses and recording, but not those of rules.c.
  */
 #include "common.h"
 #include "../access/routine.h"

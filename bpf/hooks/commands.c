@@ -36,18 +36,18 @@ INLINE enum result change_life_cycle(struct env *env, struct block *profile, u64
     if (result != RESULT_DONE)
         return result;
 
-    bool ripe = command == COMMAND_RIPEN && is_due(profile);
+    bool was_due = command == COMMAND_RIPEN && is_due(profile);
     bool begins =
-        ripe || command == COMMAND_NORMALIZE || (command == COMMAND_LOCK && !is_testing(status));
+        was_due || command == COMMAND_NORMALIZE || (command == COMMAND_LOCK && !is_testing(status));
     if (begins || command == COMMAND_SENSITIZE)
         copy_set(profile, begins ? SET_TEST : SET_TRAIN);
     if (begins)
         start_testing(env, profile, command == COMMAND_LOCK ? STATUS_LOCKED : STATUS_NORMAL,
-                      ripe ? profile->head.due : (s64)bpf_ktime_get_boot_ns());
+                      was_due ? profile->head.due : (s64)bpf_ktime_get_boot_ns());
     if (begins && !is_testing(status))
         report_notice(env, EVENT_START_NORMAL, profile, 0);
 
-    /* An operator's order stands even if a thread changed the status meanwhile. */
+    /* An operator's command wins, even if a thread changed the status meanwhile. */
     switch (command) {
     case COMMAND_SENSITIZE:
         profile->head.limit_progress = 0;
@@ -98,7 +98,7 @@ INLINE enum result lower_trigram(struct block *profile, u64 slot, u64 count)
     return RESULT_BUSY;
 }
 
-/* Adds a pair to both sets of a profile or counts a trigram; or takes one of those back. */
+/* Adds a pair to both sets of a profile, or counts a trigram; or undoes either. */
 INLINE enum result teach(struct env *env, struct block *profile, u64 command, u64 detail)
 {
     enum result result = RESULT_DONE;
@@ -134,10 +134,10 @@ INLINE enum result profile_command(struct env *env, u64 command, u64 ref, u64 de
     }
     if (!begin_change(profile))
         return RESULT_BUSY;
-    bool is_lesson = command == COMMAND_TEACH_PAIR || command == COMMAND_TEACH_TRIGRAM ||
-                     command == COMMAND_UNTEACH_PAIR || command == COMMAND_UNTEACH_TRIGRAM;
-    enum result result =
-        is_lesson ? teach(env, profile, command, detail) : change_life_cycle(env, profile, command);
+    bool is_teaching = command == COMMAND_TEACH_PAIR || command == COMMAND_TEACH_TRIGRAM ||
+                       command == COMMAND_UNTEACH_PAIR || command == COMMAND_UNTEACH_TRIGRAM;
+    enum result result = is_teaching ? teach(env, profile, command, detail)
+                                     : change_life_cycle(env, profile, command);
     end_change(profile);
     return result;
 }
@@ -154,10 +154,10 @@ INLINE enum result file_command(struct env *env, u64 command, u64 fd)
     identify(&id, event, dentry);
     env->control->answer.file = id;
     if (command == COMMAND_ENROL) {
-        env->control->answer.ref = enrol(env, event, &id, file, dentry, false);
+        env->control->answer.ref = ensure_profile(env, event, &id, file, dentry, false);
         return env->control->answer.ref ? RESULT_DONE : RESULT_FULL;
     }
-    trace_lineage(env, event, &id, dentry);
+    compute_lineage(env, event, &id, dentry);
     env->control->answer.lineage = event->lineage;
     env->control->answer.ref = known_ref(&id);
     return RESULT_DONE;
@@ -173,7 +173,7 @@ INLINE enum result adopt(struct env *env, u64 subject, u64 ref)
     u64 old = ONCE(thread->hot.ref);
     if (follow_profile(thread))
         return RESULT_HAS_PROFILE;
-    /* The thread may exec at this moment, and then its own choice stands. */
+    /* The thread may exec at this moment, and then the profile from its exec wins. */
     if (__sync_val_compare_and_swap(&thread->hot.ref, old, ref == REF_EXCLUDED ? 0 : ref) != old)
         return RESULT_HAS_PROFILE;
     thread->identity.excluded = ref == REF_EXCLUDED;
@@ -182,15 +182,15 @@ INLINE enum result adopt(struct env *env, u64 subject, u64 ref)
     return RESULT_DONE;
 }
 
-/* Hands in a thread's calls and empties its window. The hooks on calls must be detached. */
+/* Flushes a thread's pending calls and empties its window. The hooks on calls must be detached. */
 INLINE enum result pause(struct env *env, u32 tid)
 {
     struct thread *thread = own_thread(tid);
     if (thread) {
         flush(env, thread, find_profile(thread->hot.ref));
         if (thread->identity.loading)
-            leave_to_adoption(thread);
-        start_over(thread);
+            await_adoption(thread);
+        reset_call_history(thread);
         thread->signals.joined_late = true;
     }
     return RESULT_DONE;
@@ -213,7 +213,7 @@ INLINE enum result place(u32 tid, u64 detail)
     thread->hot.origin = detail;
     thread->access.opens_logins = detail >> ADOPT_LOGINS_BIT & 1;
     thread->access.is_user = detail >> ADOPT_USER_BIT & 1;
-    /* An exec knows better, and may have come since the daemon looked. */
+    /* An exec may have come since the daemon looked, and what that found is more reliable. */
     if (!thread->access.program_size)
         thread->access.runtime = detail >> ADOPT_RUNTIME_BIT;
     exhaust_cached_budget(tid);
@@ -250,7 +250,7 @@ INLINE enum result empty_cache(struct env *env, u32 index)
 }
 
 /* libebph/libebph.c says what the subject and the detail of each command are. */
-INLINE enum result carry_out(struct env *env, u64 command, u64 subject, u64 detail)
+INLINE enum result run_command(struct env *env, u64 command, u64 subject, u64 detail)
 {
     switch ((enum command)command) {
     case COMMAND_NORMALIZE:
@@ -298,6 +298,6 @@ int on_command(void *ctx)
     if (!open_env(&env, ctx) || current_pid() != env.control->scope.daemon)
         return 0;
     u64 command = FUNCTION_ARGUMENT_1(ctx), subject = FUNCTION_ARGUMENT_2(ctx);
-    env.control->answer.result = carry_out(&env, command, subject, FUNCTION_ARGUMENT_3(ctx));
+    env.control->answer.result = run_command(&env, command, subject, FUNCTION_ARGUMENT_3(ctx));
     return 0;
 }

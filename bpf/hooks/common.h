@@ -6,17 +6,17 @@
 #include "../identity/assign.h"
 #include "../kernel/calls.h"
 
-/* Forgets where the thread is in its program. The LFC stays. */
-INLINE void start_over(struct thread *thread)
+/* Empties the thread's window and drops its signal handlers. The LFC stays. */
+INLINE void reset_call_history(struct thread *thread)
 {
     if (thread->identity.loading == LOADING_BEGUN) /* the program may have been mapped unseen */
-        leave_to_adoption(thread);
+        await_adoption(thread);
     empty_window(&thread->hot.window);
     thread->flags = thread->signals.depth = thread->signals.restart = thread->respond.grace =
         thread->gaps.suspected = 0;
 }
 
-/* Hands in a thread's pending calls, and removes its entry. */
+/* Flushes a thread's pending calls, and removes its entry. */
 INLINE void remove_thread(struct env *env, u32 tid)
 {
     struct thread *thread = own_thread(tid);
@@ -26,7 +26,10 @@ INLINE void remove_thread(struct env *env, u32 tid)
     delete_thread(tid);
 }
 
-/* Makes sure that nothing which the kernel skipped (see preemption.c) leads to a false pair. */
+/*
+ * Empties the window if the kernel may have skipped a hook (see preemption.c), so that no false
+ * pair spans the gap.
+ */
 INLINE void notice_gap(struct env *env, struct thread *thread, void *task)
 {
     u64 exec_id = DIRECT(u64, task, AT_TASK_EXEC_ID);
@@ -37,12 +40,12 @@ INLINE void notice_gap(struct env *env, struct thread *thread, void *task)
         return;
     if (missed_exec) { /* until the daemon adopts it, its calls count as unwatched */
         flush(env, thread, find_profile(thread->hot.ref));
-        leave_to_adoption(thread);
+        await_adoption(thread);
         thread->access.due = DUE_RUN;
-        thread->access.is_protected = true; /* for all that is known */
+        thread->access.is_protected = true; /* it may be, so assume that it is */
     }
     u8 grace = thread->respond.grace;
-    start_over(thread);
+    reset_call_history(thread);
     thread->respond.grace = grace;
     thread->signals.joined_late = true;
     COUNT(env, windows_cut);
@@ -50,20 +53,20 @@ INLINE void notice_gap(struct env *env, struct thread *thread, void *task)
 
 /*
  * Stops watching the current thread, which is outside the daemon's --cgroup. With --under as well,
- * its entry stays, without a profile: it is the proof of descent.
+ * its entry stays, without a profile, as the proof that it descends from that process.
  */
 INLINE void leave_cgroup(struct env *env, struct thread *thread)
 {
     flush(env, thread, find_profile(thread->hot.ref));
-    start_over(thread);
+    reset_call_history(thread);
     thread->signals.joined_late = true;
     thread->hot.origin = ORIGIN_UNKNOWN;
-    leave_to_adoption(thread);
+    await_adoption(thread);
     if (!OPTION(OPTION_UNDER))
         remove_thread(env, current_tid());
 }
 
-/* Opens `env`, and takes a call's thread off the straight path. NULL if it is not watched. */
+/* Opens `env`, and takes a call's thread off the fast path. NULL if it is not watched. */
 INLINE struct thread *watched_thread(struct env *env, void *ctx, void *task)
 {
     struct thread *thread = own_thread(DIRECT(u32, task, AT_TASK_PID));

@@ -1,23 +1,25 @@
 /*
- * Calls that the kernel does not show us. Newer kernels can preempt a tracepoint's program, and
- * skip it for every other task on that CPU until it resumes. A program on a perf event is not
- * preempted, but is skipped in the same way while a preempted task is inside a map operation.
+ * Detecting calls that the kernel did not show us. Newer kernels can preempt a tracepoint's
+ * program, and skip it for every other task on that CPU until it resumes. A program on a perf event
+ * is not preempted, but is skipped in the same way while a preempted task is inside a map
+ * operation.
  *
- * The kernel does not say whose call it skipped. But a task that is in the way is always pinned to
- * its CPU, and who is in the way changes only at a context switch. So of the runs that begin in one
- * time slice, all happen or none does. If a slice began with such a task waiting, and no such run
- * was seen, the thread may have a gap, and its next call starts from an empty window.
+ * The kernel does not say whose call it skipped. But a task that blocks a hook in this way is
+ * always pinned to its CPU, and the set of such tasks changes only at a context switch. So within
+ * one time slice, a program either always runs or never does. If a slice began with a blocking task
+ * waiting, and no run was seen, the thread may have a gap, and its next call starts from an empty
+ * window.
  */
 #include "../core/thread_cache.h"
 #include "../kernel/calls.h"
 
-BPF_PERCPU_ARRAY(tasks_in_the_way, u64, 1); /* how many are waiting */
+BPF_PERCPU_ARRAY(blocking_tasks, u64, 1); /* how many are waiting */
 
 /*
  * Whether a task that waits for its CPU may cause calls to be skipped there. Only a map operation
  * does that to a perf event, and it pins the task: within bpf(2), or within a program's own pin.
  */
-INLINE bool is_in_the_way(void *task, u64 pins)
+INLINE bool may_block_hooks(void *task, u64 pins)
 {
     if (!OPTION(OPTION_PERF_EVENT) || pins != 1)
         return pins;
@@ -30,7 +32,7 @@ int on_switch(void *ctx)
     u32 zero = 0;
     void *prev = (void *)DIRECT(u64, ctx, 8), *next = (void *)DIRECT(u64, ctx, 16);
     u32 prev_tid = DIRECT(u32, prev, AT_TASK_PID), next_tid = DIRECT(u32, next, AT_TASK_PID);
-    u64 *waiting = tasks_in_the_way.lookup(&zero);
+    u64 *waiting = blocking_tasks.lookup(&zero);
     if (!waiting)
         return 0;
 
@@ -41,10 +43,10 @@ int on_switch(void *ctx)
         exhaust_cached_budget(prev_tid);
     }
     /* A task that began to wait before this was attached is not in the count. */
-    if (*waiting && is_in_the_way(next, pins(next)))
+    if (*waiting && may_block_hooks(next, pins(next)))
         *waiting -= 1;
-    *waiting += is_in_the_way(prev, pins(prev) - 1); /* one pin is this very program's */
-    if (!next_tid) /* nobody waits for an idle CPU, so a count that has gone wrong ends here */
+    *waiting += may_block_hooks(prev, pins(prev) - 1); /* one pin is this very program's */
+    if (!next_tid) /* nothing waits for an idle CPU, so this corrects a wrong count */
         *waiting = 0;
     thread = *waiting ? find_thread(next_tid) : NULL;
     if (thread) {

@@ -1,6 +1,6 @@
 /*
- * Birth, exec and death. The scheduler's tracepoints fire once whichever call led there, and only
- * when it can no longer fail.
+ * Fork, exec and exit. The scheduler's tracepoints fire once, whichever system call was used, and
+ * only when it can no longer fail.
  *
  * Where the kernel may skip a program (see preemption.c), each of these is attached HOOK_COPIES
  * times. The first copy that runs does the work, and the others find it done.
@@ -63,7 +63,7 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
     child->gaps.suspected |= child->gaps.at_risk || child->gaps.resumed;
     child->gaps.at_risk = child->gaps.resumed = false;
     if (!env.control->scope.monitoring)
-        start_over(child);
+        reset_call_history(child);
     return 0;
 }
 
@@ -100,7 +100,7 @@ INLINE void anomalous_exec(struct env *env, struct thread *thread, struct block 
         report_refusal(env, thread, profile, event, killed);
     if (event && !killed && is_testing(profile->head.status) &&
         begin_exec_event(env, thread, profile, event)) {
-        begin_grave_evidence(env, thread, &event->head);
+        begin_severe_evidence(env, thread, &event->head);
         send_exec_event(env, thread, event);
     }
     close_program_event();
@@ -126,7 +126,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
     thread->access.due = DUE_RUN;
     thread->access.is_protected = is_protected(thread, old);
     copy_window(&thread->call.window_before, &thread->hot.window);
-    start_over(thread);
+    reset_call_history(thread);
     thread->signals.altstack_size = thread->report.described_at = thread->access.described_at = 0;
     thread->signals.joined_late = !env.control->scope.monitoring;
     if (!env.control->scope.monitoring || !in_cgroup()) {
@@ -161,7 +161,7 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
     remove_thread(&env, current_tid());
     if (read32(read64(ctx->args[0] + AT_TASK_SIGNAL) + AT_SIGNAL_LIVE))
         return 0;
-    /* The process is over, and whoever gets its PID next is a stranger. */
+    /* The whole process has ended, and its PID may be reused. */
     u32 pid = current_pid();
     if (pid == env.control->scope.under)
         env.control->scope.under = 0;

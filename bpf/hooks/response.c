@@ -7,9 +7,9 @@
 #include "../respond/stops.h"
 
 /* By thread, as `program_events` is. An entry begins as a copy of the blank one. */
-AS_BYTES(path_walk);
-BPF_F_TABLE("hash", u32, struct path_walk_bytes, program_walks, 128, 0);
-BPF_ARRAY(blank_walk, struct path_walk_bytes, 1);
+AS_BYTES(path_text);
+BPF_F_TABLE("hash", u32, struct path_text_bytes, program_paths, 128, 0);
+BPF_ARRAY(blank_path, struct path_text_bytes, 1);
 
 /*
  * Follows the stops and continues of held processes. It runs under the target's signal lock, so it
@@ -41,8 +41,8 @@ int on_signal_generate(struct bpf_raw_tracepoint_args *ctx)
 }
 
 /*
- * Whether a locked baseline refuses the file that an exec was given. What is not settled here, such
- * as an exec that takes the thread out of its workload, is left to on_permit().
+ * Whether a locked baseline refuses the file that an exec was given. A case that cannot be decided
+ * here, such as an exec that takes the thread out of its workload, is left to on_check_program().
  */
 INLINE bool is_refused_program(struct env *env, struct thread *thread, u64 bprm)
 {
@@ -53,20 +53,21 @@ INLINE bool is_refused_program(struct env *env, struct thread *thread, u64 bprm)
     if (runs_script(bprm) || thread->access.opens_logins || thread->access.runtime ||
         was_moved(thread, RUNTIME_NONE) || is_protected(thread, find_profile(thread->hot.ref)))
         return false;
-    void *blank = blank_walk.lookup(&zero);
+    void *blank = blank_path.lookup(&zero);
     if (blank)
-        program_walks.update(&tid, blank);
-    struct path_walk *walk = (struct path_walk *)program_walks.lookup(&tid);
-    if (!walk)
+        program_paths.update(&tid, blank);
+    struct path_text *written = (struct path_text *)program_paths.lookup(&tid);
+    if (!written)
         return false;
     u64 file = read64(bprm + AT_BPRM_FILE);
-    begin_path(walk, read64(file + AT_FILE_MOUNT) - AT_MOUNT_VFSMOUNT,
+    begin_path(written, read64(file + AT_FILE_MOUNT) - AT_MOUNT_VFSMOUNT,
                read64(file + AT_FILE_DENTRY));
-    finish_path(walk);
-    char *path = walk->text + ONCE(walk->start) % OBJECT_BYTES; /* the blank has NULs after it */
-    char *name = walk->text + (OBJECT_BYTES - ONCE(walk->leaf)) % OBJECT_BYTES;
+    finish_path(written);
+    /* The path ends in NUL, since the blank entry is all zeros. */
+    char *path = written->text + ONCE(written->start) % OBJECT_BYTES;
+    char *name = written->text + (OBJECT_BYTES - ONCE(written->leaf)) % OBJECT_BYTES;
     bool is_allowed = is_runnable(&origin->orders, path, name);
-    program_walks.delete(&tid);
+    program_paths.delete(&tid);
     return !is_allowed;
 }
 
@@ -83,7 +84,7 @@ int on_bprm_check(struct bpf_raw_tracepoint_args *ctx)
     u64 bprm = ctx->args[0];
     if (is_refused_program(&env, thread, bprm)) {
         count_refusal(&env, true);
-        /* A file that is dropped lasts until the call returns, so on_run() can tell of it. */
+        /* A closed file is not freed until the call returns, so on_run() can still report it. */
         thread->access.refused_file = read64(bprm + AT_BPRM_FILE);
         thread->access.due = DUE_RUN;
         return -EPERM;

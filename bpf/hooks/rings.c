@@ -28,7 +28,10 @@ INLINE struct ring_work *work_in(u32 scratch)
     return (struct ring_work *)ring_scratch.lookup(&index);
 }
 
-/* A hook's scratch space, marked so that the stages find it. One hook can preempt another. */
+/*
+ * Claims a hook's scratch space for the current task, so that the stages can find it. Each hook has
+ * its own, since one can preempt another.
+ */
 INLINE struct ring_work *claim_work(u32 scratch)
 {
     u64 task = bpf_get_current_task();
@@ -87,8 +90,7 @@ INLINE int miss_request(void *ctx)
     return 0;
 }
 
-/* io_uring_submit_req(struct io_kiocb *req), or io_uring_submit_sqe. It is prepared, but not run.
- */
+/* io_uring_submit_req(struct io_kiocb *req), or io_uring_submit_sqe: before the request runs */
 int on_ring_submit(struct bpf_raw_tracepoint_args *ctx)
 {
     u64 from = ctx->args[0];
@@ -153,7 +155,7 @@ int on_ring_overflow(struct bpf_raw_tracepoint_args *ctx)
     struct ring_work *work = tagged ? claim_work(SCRATCH_RING + 2) : NULL;
     if (!tagged || !work)
         return 0;
-    /* The result may be that of another request with the same tag, so it is not believed. */
+    /* The result may belong to another request with the same tag, so it is ignored. */
     if (recall_request(work, tagged->last, &tag))
         return go_to_ring_stage(ctx, RING_STAGE_TAKE);
     drop_tag(&tag);
@@ -181,7 +183,7 @@ INLINE int take_socket(void *ctx, struct seen_request *seen)
     struct socket_use *use = &request->use;
     if (request->flags & MSG_FASTOPEN && use->protocol == PROTOCOL_TCP)
         use->call = SOCKET_CALL_CONNECT;
-    if (!request->has_run && !foresee_socket(use))
+    if (!request->has_run && !predict_socket_use(use))
         return miss_request(ctx);
     ONCE(seen->work->names.kind) = kind_of_use(use);
     u32 kind = ONCE(seen->work->names.kind);
@@ -197,7 +199,7 @@ INLINE int take_socket(void *ctx, struct seen_request *seen)
     return go_to_ring_stage(ctx, RING_STAGE_LOOK_UP);
 }
 
-/* Finds out what accesses the request in hand amounts to. */
+/* Finds out which accesses the current request makes. */
 int on_ring_take(void *ctx)
 {
     struct seen_request seen;
@@ -208,7 +210,7 @@ int on_ring_take(void *ctx)
     bool is_on_socket = is_among(work->request.opcode, SOCKET_OPS);
     if (result < 0 && !is_refusal(result) && !is_on_socket)
         return 0;
-    /* What is left of a ring whose process has ended completes in a thread of the kernel's. */
+    /* After its process has ended, a ring's requests complete in a kernel thread. */
     if (work->request.pid != current_pid() || !open_ring_stage(&seen, ctx))
         return miss_request(ctx);
     work = seen.work;
@@ -276,30 +278,33 @@ int on_ring_found(void *ctx)
     struct ring_work *work = seen.work;
     struct request *request = &work->request;
     if (is_among(request->opcode, SOCKET_OPS)) {
-        /* A socket keeps its file in the cache, so only the batch itself could yet supply one. */
+        /*
+         * A bound socket keeps its file in the dentry cache, so only this batch could yet create
+         * it.
+         */
         if (work->names.lookup.outcome == LOOKUP_ABSENT && !request->has_run &&
             !request->is_chained)
             return 0;
-        defer_to_peer(&work->names.lookup, &request->use);
+        prefer_peer_file(&work->names.lookup, &request->use);
     } else if (!begin_reading_access(&seen)) {
         return go_to_next_reading(ctx, work);
     }
-    struct access_event *event = access_in_hand(seen.scratch);
-    if (event && trace_lookup(&seen.call.env, event, &work->names.lookup))
+    struct access_event *event = current_access(seen.scratch);
+    if (event && write_lookup_path(&seen.call.env, event, &work->names.lookup))
         return go_to_ring_stage(ctx, RING_STAGE_SEND);
     return go_to_next_reading(ctx, work);
 }
 
-/* Sends the access in hand, if it is a first sighting. */
+/* Sends the current access, if it is a first sighting. */
 int on_ring_send(void *ctx)
 {
     struct seen_request seen;
     if (!open_ring_stage(&seen, ctx))
         return 0;
-    struct access_event *event = access_in_hand(seen.scratch);
+    struct access_event *event = current_access(seen.scratch);
     if (event) {
         event->by_ring = true;
-        sight(&seen.call.env, seen.call.thread, event, seen.scratch);
+        send_if_first(&seen.call.env, seen.call.thread, event, seen.scratch);
     }
     return go_to_next_reading(ctx, seen.work);
 }

@@ -1,7 +1,8 @@
 /*
  * The start of a signal handler. get_signal() returns true just when one is about to run. But a
- * stopped task sleeps inside it and holds one of the kretprobe's few instances, so the tracepoint
- * is always attached too: what it alone saw takes effect at the thread's next event.
+ * stopped task sleeps inside it and holds one of the kretprobe's few instances, so the kretprobe
+ * can miss. The tracepoint is therefore always attached too. A handler that only the tracepoint saw
+ * takes effect at the thread's next event.
  */
 #include "../core/thread_cache.h"
 #include "../detect/handlers.h"

@@ -11,8 +11,8 @@
 #include "../stages/calls.h"
 
 /*
- * Notes a sigreturn, so that on_sys_exit() need not infer the end of a handler, and keeps the names
- * that a call is to write by.
+ * Notes a sigreturn, so that on_sys_exit() need not infer the end of a handler. Also copies the
+ * file names of a call such as rename: see access/entered_names.h.
  */
 /* sys_enter(struct pt_regs *regs, long id); a perf event's record has `id` in the same place. */
 int on_sys_enter(struct bpf_raw_tracepoint_args *ctx)
@@ -72,8 +72,8 @@ INLINE bool is_plain(u64 number, u64 call, s64 result)
  * sys_exit(struct pt_regs *regs, long ret)
  *
  * On arm64 a new thread does not pass that tracepoint as it returns from clone. There this is also
- * a kprobe on calculate_sigpending(), the last step of a birth, where the registers are the same,
- * and a kretprobe on kernel_execve(), for a program that the kernel starts.
+ * a kprobe on calculate_sigpending(), the last step of starting a thread, where the registers are
+ * the same, and a kretprobe on kernel_execve(), for a program that the kernel starts.
  */
 int on_sys_exit(void *ctx)
 {
@@ -87,11 +87,11 @@ int on_sys_exit(void *ctx)
     if (likely(slot && slot->tid == tid && plain && in_cgroup())) {
         u64 entry = access_call(call);
         if ((likely(!entry) || is_routine(entry, slot->hot.origin, task, regs, result)) &&
-            likely(pass_quietly(&slot->hot, call)))
+            likely(take_fast_path(&slot->hot, call)))
             return PASS_ON;
     }
 
-    if (is_kernels_birth(regs))
+    if (is_kernel_thread_start(regs))
         return PASS_ON;
     struct env env;
     struct thread *thread = watched_thread(&env, ctx, task);
@@ -102,13 +102,13 @@ int on_sys_exit(void *ctx)
     if (thread->flags || !plain)
         call = unusual_call(&env, thread, regs, result, compat);
     thread->call.code = call;
-    if (unlikely(thread->report.owes_context))
+    if (unlikely(thread->report.context_pending))
         stages.call(ctx, STAGE_DESCRIBE);
     if (thread->access.due || access_call(code_of(number, compat)))
         stages.call(ctx, STAGE_ACCESS);
     if (unlikely(follows_loader(thread)))
-        stages.call(ctx, STAGE_LOAD);
-    if (!call || take_quietly(&env, thread, call))
+        stages.call(ctx, STAGE_FOLLOW_LOADER);
+    if (!call || take_fast_path_uncached(&env, thread, call))
         end_call(&env, thread, tid);
     else
         stages.call(ctx, STAGE_JUDGE);

@@ -7,12 +7,15 @@
 #include "../kernel/files.h"
 #include "file_ids.h"
 
-/* A ref by each name that the daemon has found to be in the right hands. Only it writes here. */
+/* A ref for each name that the daemon has found to be trustworthy. Only the daemon writes here. */
 BPF_F_TABLE("hash", struct launch_name, u64, aliases, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 /* The ref that each name led to when the daemon was last told of it. */
 BPF_TABLE("lru_hash", struct launch_name, u64, names_announced, 512);
 
-/* Leaves the name given to an exec in that hook's scratch event, where enrol() looks for it. */
+/*
+ * Leaves the name given to an exec in that hook's scratch event, where ensure_profile() looks for
+ * it.
+ */
 INLINE void note_launch_name(u64 bprm)
 {
     struct file_event *event = scratch_event(SCRATCH_EXEC + OPTION(OPTION_COPY));
@@ -28,7 +31,7 @@ INLINE void note_launch_name(u64 bprm)
     name->folder_device = read32(read64(folder + AT_INODE_SB) + AT_SB_DEVICE);
 }
 
-/* Whether the daemon has yet to hear that the event's name leads to a profile. */
+/* Whether the daemon has not been told yet that the event's name leads to this profile. */
 INLINE bool is_new_name(struct file_event *event, u64 ref)
 {
     if (!event->launch.text[0])

@@ -1,6 +1,6 @@
 /* Which profile a thread has. */
 #pragma once
-#include "enrol.h"
+#include "profiles.h"
 #include "../core/threads.h"
 
 #define SUCCESSORS_FOLLOWED 8
@@ -16,8 +16,8 @@ INLINE void assign_profile(struct thread *thread, u64 ref)
     thread->hot.ref = thread->identity.excluded ? 0 : ref;
 }
 
-/* Takes its profile from a thread whose program is in doubt, until the daemon adopts it. */
-INLINE void leave_to_adoption(struct thread *thread)
+/* Leaves a thread whose program is uncertain without a profile, until the daemon adopts it. */
+INLINE void await_adoption(struct thread *thread)
 {
     thread->identity.loading = LOADING_NONE;
     assign_profile(thread, 0);
@@ -49,7 +49,7 @@ INLINE void run_file(struct env *env, struct thread *thread, u64 file, enum scra
         return;
     u64 dentry = backing_dentry(read64(file + AT_FILE_DENTRY));
     identify(&id, event, dentry);
-    assign_profile(thread, enrol(env, event, &id, file, dentry, scratch != SCRATCH_FORK));
+    assign_profile(thread, ensure_profile(env, event, &id, file, dentry, scratch != SCRATCH_FORK));
 }
 
 /* Whether a path is env's. `#!/usr/bin/env python3` takes two execs to reach the interpreter. */

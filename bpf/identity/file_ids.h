@@ -1,8 +1,9 @@
-/* What a file is, and where. */
+/* The identity of an executable file, and its path. */
 #pragma once
 #include "../kernel/walk.h"
 #include "../report/events.h"
 
+/* If an executable's path has more names and mounts, its profile shows only the file's name. */
 #define PATH_DEPTH 64
 
 AS_BYTES(file_event);
@@ -47,7 +48,9 @@ INLINE u64 hash_inner_path(struct file_event *event, u64 dentry, u64 hash)
     return hash;
 }
 
-/* Subvolumes share a device and number their inodes alike, so each goes by the path of its root. */
+/*
+ * Subvolumes share a device and reuse inode numbers, so each is identified by the path of its root.
+ */
 INLINE u64 btrfs_volume(struct file_event *scratch, u64 dentry)
 {
     struct walk walk = {.dentry = dentry};
@@ -75,7 +78,8 @@ INLINE void identify(struct file_id *id, struct file_event *scratch, u64 dentry)
  * Sets the event's lineage, and its text to the path within the file system. Without generations a
  * reused inode could not be told from the same one, so there the inode gets no key.
  */
-INLINE void trace_lineage(struct env *env, struct file_event *event, struct file_id *id, u64 dentry)
+INLINE void compute_lineage(struct env *env, struct file_event *event, struct file_id *id,
+                            u64 dentry)
 {
     u64 device = mix(env->control->identity.seed, id->device);
     event->lineage.inode =

@@ -23,14 +23,16 @@ struct load {
 };
 _Static_assert(AT_FILE_DENTRY == AT_FILE_MOUNT + sizeof(u64), "struct load begins like a path");
 
-/* By the `load` of a thread, which a child shares if it is born before its parent has moved on. */
+/*
+ * By the `load` of a thread. A child shares it if it is forked before its parent leaves the loader.
+ */
 BPF_TABLE("lru_hash", u32, struct load, loads, 2048);
 
 /* Finds out whether the current thread runs a loader, at its first call. */
-INLINE void examine_executable(struct thread *thread, bool narrow)
+INLINE void examine_executable(struct thread *thread, bool is_32_bit)
 {
     thread->identity.loading = LOADING_NONE;
-    if (!runs_shared_object(narrow))
+    if (!runs_shared_object(is_32_bit))
         return;
     u32 key = thread->identity.load = current_tid();
     struct load load = {.arguments = read_user32(memory_field(AT_MM_STACK_START))};
@@ -38,14 +40,14 @@ INLINE void examine_executable(struct thread *thread, bool narrow)
     loads.update(&key, &load); /* if that fails, the next lookup does */
 }
 
-/* Takes the file for the program, if the loader's call has just mapped one as code. */
-INLINE void look_for_program(struct thread *thread, struct load *load, void *regs, bool narrow)
+/* If the loader's call has just mapped a file as code, notes that file as the program. */
+INLINE void look_for_program(struct thread *thread, struct load *load, void *regs, bool is_32_bit)
 {
     struct arguments arguments;
     u64 call = thread->call.code;
     if ((call != CODE_MMAP && call != CODE_MMAP2) || return_value(regs) < 0)
         return;
-    read_arguments(&arguments, regs, narrow);
+    read_arguments(&arguments, regs, is_32_bit);
     u64 file = file_of_descriptor((u32)arguments.values[4]);
     if (!(arguments.values[2] & PROT_EXEC) || arguments.values[3] & MAP_ANONYMOUS || !file)
         return;
@@ -61,19 +63,19 @@ INLINE void look_for_program(struct thread *thread, struct load *load, void *reg
  * Whether the program's entry point has called a function. The return address is then at the top of
  * the stack: just below the arguments, or over those that the loader took for itself.
  */
-INLINE bool has_started(struct load *load, bool narrow)
+INLINE bool has_started(struct load *load, bool is_32_bit)
 {
-    u64 word = word_bytes(narrow),
+    u64 word = word_bytes(is_32_bit),
         at = memory_field(AT_MM_STACK_START) - WORDS_BELOW_ARGUMENTS * word;
     u64 end = at + (WORDS_BELOW_ARGUMENTS + load->arguments) * word;
 #pragma nounroll
     for (int i = 0; i < STACK_WORDS_SEARCHED && at < end; i++, at += word)
-        if (read_user_word(at, narrow) - load->code < load->code_bytes)
+        if (read_user_word(at, is_32_bit) - load->code < load->code_bytes)
             return true;
     return false;
 }
 
-/* Whether a call is one that glibc makes when its loader, not yet done, has it set itself up. */
+/* Whether a call is one that glibc makes while it initialises itself, before its loader is done. */
 INLINE bool sets_up_libc(u64 call)
 {
     return call == CODE_PRLIMIT64 || call == CODE_UGETRLIMIT || call == CODE_GETRANDOM;
@@ -81,28 +83,30 @@ INLINE bool sets_up_libc(u64 call)
 
 /*
  * Follows a call of a thread that may run a loader, and tells whether it is the program's first.
- * Where it was made tells that, even for a library's constructor; but musl's loader is also its
- * libc, and there only the stack does.
+ * The address of the call shows that, even for a library's constructor. But musl's loader is also
+ * its libc, and there only the stack shows it.
  */
-INLINE bool follow_loader(struct thread *thread, void *regs, bool narrow)
+INLINE bool follow_loader(struct thread *thread, void *regs, bool is_32_bit)
 {
     u32 key = thread->identity.load;
     struct load *load = loads.lookup(&key);
     if (!load) {
-        leave_to_adoption(thread);
+        await_adoption(thread);
         return false;
     }
-    bool by_loader = is_in_executable(call_site(regs, narrow));
+    bool by_loader = is_in_executable(call_site(regs, is_32_bit));
     if (thread->identity.loading == LOADING_MAPPED)
-        return (!by_loader && !sets_up_libc(thread->call.code)) || has_started(load, narrow);
+        return (!by_loader && !sets_up_libc(thread->call.code)) || has_started(load, is_32_bit);
     if (by_loader)
-        look_for_program(thread, load, regs, narrow);
+        look_for_program(thread, load, regs, is_32_bit);
     else
         thread->identity.loading = LOADING_NONE;
     return false;
 }
 
-/* Stands for the file of a thread's program, but has only its `f_path`. 0 if that is not known. */
+/*
+ * A pretend `struct file` for a thread's program, with only `f_path` valid. 0 if it is not known.
+ */
 INLINE u64 loaded_file(struct thread *thread)
 {
     u32 key = thread->identity.load;

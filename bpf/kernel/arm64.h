@@ -18,8 +18,8 @@
 #define REGISTER(regs, number) DIRECT(u64, regs, AT_REGS_X0 + (number) * sizeof(u64))
 
 /*
- * Other CPUs see what came before this ahead of what comes after, but for a store and a later load.
- * BPF has no such instruction. The JIT makes a full barrier of an atomic one whose result is used.
+ * A memory barrier, except that a store before it may still pass a load after it. BPF has no
+ * barrier instruction, but the JIT emits a full one for an atomic operation whose result is used.
  */
 INLINE void keep_order(void)
 {
@@ -39,8 +39,8 @@ INLINE bool has_32_bits(void *regs)
     return DIRECT(u64, regs, AT_REGS_PSTATE) & PSTATE_32_BITS;
 }
 
-/* Whether on_sys_exit() was run for the birth of a thread that the kernel made for itself. */
-INLINE bool is_kernels_birth(void *regs)
+/* Whether on_sys_exit() was run for the start of a kernel thread. */
+INLINE bool is_kernel_thread_start(void *regs)
 {
     return DIRECT(u64, regs, AT_REGS_PSTATE) & PSTATE_LEVEL && !has_32_bits(regs);
 }
@@ -66,7 +66,7 @@ INLINE bool is_within_call(void *regs)
 INLINE u64 stack_pointer(void *regs)
 {
     u64 compat = (u32)REGISTER(regs, COMPAT_STACK_REGISTER), native = DIRECT(u64, regs, AT_REGS_SP);
-    OPAQUE(compat); /* or both reads become one, by a moved `regs`, which the verifier refuses */
+    OPAQUE(compat); /* or the compiler merges both reads, in a form that the verifier refuses */
     return has_32_bits(regs) ? compat : native;
 }
 
@@ -93,7 +93,7 @@ INLINE u64 call_site(void *regs, UNUSED bool compat)
 #define FIFTH_ARGUMENT(regs) REGISTER(regs, 4)
 #define SIXTH_ARGUMENT(regs) REGISTER(regs, 5)
 
-/* The six arguments of a call. Its result takes the register of the first, so that has a copy. */
+/* The six arguments of a call. The result overwrites the first, so that is read from its copy. */
 INLINE void read_argument_registers(u64 *values, void *regs, UNUSED bool compat, u64 mask)
 {
     values[0] = DIRECT(u64, regs, AT_REGS_FIRST) & mask;

@@ -3,8 +3,8 @@
 #include "fields.h"
 
 /*
- * Each defines the same names. A file is pasted in only where it is first named, so whatever they
- * include must be named above.
+ * Both files define the same names. inline_includes() pastes a file only where it is first
+ * included, even within an #ifdef, so whatever these two include must be included above.
  */
 #ifdef IS_ARM64
 #include "arm64.h"
@@ -38,7 +38,7 @@ INLINE u64 code_of(u32 number, bool compat)
     return code ? *code : CODE_UNKNOWN;
 }
 
-/* The same for the straight path, which asks only of a native number below NATIVE_CALLS. */
+/* The same for the fast path, which has only native numbers below NATIVE_CALLS. */
 INLINE u64 native_code(u64 number)
 {
     return CODES_FOLLOW_NUMBERS ? number + 1 : code_of(number, false);
@@ -79,13 +79,13 @@ INLINE void *call_registers(void *ctx, void *task)
     return (void *)DIRECT(u64, ctx, 0); /* bcc would rewrite each read through args[0] */
 }
 
-/* What that call returns. When its function returns, the registers do not have that yet. */
+/* The result of that call. On fexit, the registers do not have it yet. */
 INLINE s64 call_result(void *ctx, void *regs)
 {
     if (!OPTION(OPTION_FEXIT))
         return return_value(regs);
     s64 result = DIRECT(s64, ctx, 8);
-    OPAQUE(result); /* or both reads become one, by a moved `ctx`, which the verifier refuses */
+    OPAQUE(result); /* or the compiler merges both reads, in a form that the verifier refuses */
     return result;
 }
 

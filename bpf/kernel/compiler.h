@@ -1,4 +1,4 @@
-/* What it takes to get the wanted instructions out of bcc, and past the verifier. */
+/* Macros that make bcc emit the instructions that we want, and that the verifier accepts. */
 #pragma once
 #include "../ebph.h"
 

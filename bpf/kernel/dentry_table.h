@@ -1,15 +1,15 @@
 /*
- * The kernel's hash table of dentries, in which a folder's child is found in a step or two however
- * many it has. The daemon may not read kallsyms, so the table is found from dentries that are in
- * it.
+ * The kernel's hash table of dentries, which finds a folder's child in a step or two however large
+ * the folder is. The daemon may not be allowed to read kallsyms, so the table's address is worked
+ * out from dentries that are in it.
  */
 #pragma once
 #include "files.h"
 
 #define GOLDEN_RATIO_64 0x61c8864680b583ebULL
 #define BUCKET_LOCK 1ULL
-/* Buckets that are closer than this could be as far apart under another shift. */
-#define TELLING_DISTANCE 16
+/* Two buckets that are closer than this would fit more than one value of `shift`. */
+#define MIN_BUCKET_DISTANCE 16
 
 struct dentry_table {
     u64 buckets; /* 0 until it is found */
@@ -25,8 +25,8 @@ INLINE struct dentry_table *dentry_table(void)
 }
 
 /*
- * Finds the table from two open files. It takes two whose dentries are first in their buckets, as
- * new ones are: those point back into the table, as far apart as their shifted hashes are.
+ * Finds the table from two open files. Their dentries must be first in their buckets, as new ones
+ * are. Those point back into the table, as far apart as their shifted hashes are.
  */
 INLINE bool find_dentry_table(u64 fd, u64 other_fd)
 {
@@ -36,7 +36,7 @@ INLINE bool find_dentry_table(u64 fd, u64 other_fd)
     u64 hash = read32(one + AT_DENTRY_HASH), other_hash = read32(other + AT_DENTRY_HASH);
     u64 bucket = read64(one + AT_DENTRY_CHAIN_BACK);
     u64 distance = (s64)(read64(other + AT_DENTRY_CHAIN_BACK) - bucket) >> 3; /* in buckets */
-    if (!table || distance + TELLING_DISTANCE <= 2 * TELLING_DISTANCE)
+    if (!table || distance + MIN_BUCKET_DISTANCE <= 2 * MIN_BUCKET_DISTANCE)
         return false;
 #pragma nounroll
     for (u64 shift = 0; shift < 32; shift++) {
@@ -70,7 +70,7 @@ INLINE u64 rotate_left(u64 word, u64 bits)
     return word << bits | word >> (64 - bits);
 }
 
-/* Takes in eight bytes of a name. */
+/* Adds eight bytes of a name. */
 INLINE void mix_name_hash(struct name_hash *hash, u64 word)
 {
     u64 x = hash->x ^ word, y = hash->y ^ x;

@@ -1,4 +1,4 @@
-/* The current process's executable, as it is mapped. `narrow` says that it is a 32-bit one. */
+/* Reading the ELF headers of the current process's executable, from its memory. */
 #pragma once
 #include "calls.h"
 
@@ -14,14 +14,14 @@
 #define SEGMENTS_SEARCHED 16
 #define TAGS_SEARCHED 48
 
-INLINE u64 word_bytes(bool narrow)
+INLINE u64 word_bytes(bool is_32_bit)
 {
-    return narrow ? sizeof(u32) : sizeof(u64);
+    return is_32_bit ? sizeof(u32) : sizeof(u64);
 }
 
-INLINE u64 read_user_word(u64 address, bool narrow)
+INLINE u64 read_user_word(u64 address, bool is_32_bit)
 {
-    return narrow ? read_user32(address) : read_user64(address);
+    return is_32_bit ? read_user32(address) : read_user64(address);
 }
 
 /* A field of the current process's `struct mm_struct`. */
@@ -43,26 +43,28 @@ INLINE bool starts_without_interpreter(void)
 }
 
 /* The address of the executable's program headers, or 0. */
-INLINE u64 program_headers(bool narrow)
+INLINE u64 program_headers(bool is_32_bit)
 {
-    u64 entry = read64(bpf_get_current_task() + AT_TASK_MM) + AT_MM_AUXV, word = word_bytes(narrow);
+    u64 entry = read64(bpf_get_current_task() + AT_TASK_MM) + AT_MM_AUXV,
+        word = word_bytes(is_32_bit);
 #pragma nounroll
     for (int i = 0; i < AUXV_SEARCHED; i++, entry += 2 * word)
         if (read32(entry) == AUXV_PHDR)
-            return narrow ? read32(entry + word) : read64(entry + word);
+            return is_32_bit ? read32(entry + word) : read64(entry + word);
     return 0;
 }
 
 /* The address of the executable's dynamic section; 0 unless it can be mapped at any address. */
-INLINE u64 dynamic_section(bool narrow)
+INLINE u64 dynamic_section(bool is_32_bit)
 {
-    u64 segment = program_headers(narrow), base = segment & -ELF_PAGE_BYTES;
+    u64 segment = program_headers(is_32_bit), base = segment & -ELF_PAGE_BYTES;
     if ((u16)read_user32(base + 16) != ET_DYN) /* e_type */
         return 0;
 #pragma nounroll
-    for (int i = 0; i < SEGMENTS_SEARCHED; i++, segment += narrow ? 32 : 56)
+    for (int i = 0; i < SEGMENTS_SEARCHED; i++, segment += is_32_bit ? 32 : 56)
         if (read_user32(segment) == PT_DYNAMIC)
-            return base + read_user_word(segment + 2 * word_bytes(narrow), narrow); /* p_vaddr */
+            return base +
+                   read_user_word(segment + 2 * word_bytes(is_32_bit), is_32_bit); /* p_vaddr */
     return 0;
 }
 
@@ -70,9 +72,9 @@ INLINE u64 dynamic_section(bool narrow)
  * Whether the executable is a shared object. A static-pie program has the same type, but the linker
  * marks it. A page that the process has not touched cannot be read; a loader has read all of these.
  */
-INLINE bool runs_shared_object(bool narrow)
+INLINE bool runs_shared_object(bool is_32_bit)
 {
-    u64 entry = dynamic_section(narrow), word = word_bytes(narrow);
+    u64 entry = dynamic_section(is_32_bit), word = word_bytes(is_32_bit);
     if (!read_user32(entry))
         return false;
 #pragma nounroll

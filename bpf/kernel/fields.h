@@ -1,7 +1,7 @@
 /*
  * Reading the kernel's own structures. There are no kernel headers: each AT_* offset is read from
- * BTF at start (ebph/kernel/loader/offsets.py). Addresses are plain integers, so that bcc's
- * rewriter leaves every read alone.
+ * BTF at start (ebph/kernel/loader/offsets.py). Addresses are plain integers, so that bcc does not
+ * rewrite the reads.
  */
 #pragma once
 #include "compiler.h"

@@ -15,6 +15,10 @@
 #define BTRFS_MAGIC 0x9123683e
 #define BTRFS_SUBVOLUME_INODE 256
 
+/*
+ * A script whose exec closes more files gets its interpreter's profile, and counts in
+ * scripts_missed.
+ */
 #define TASK_WORKS_SEARCHED 512
 
 INLINE u64 inode_time(u64 seconds, u64 nanoseconds)
@@ -33,8 +37,8 @@ INLINE u64 filesystem_magic(u64 inode)
     return read64(read64(inode + AT_INODE_SB) + AT_SB_MAGIC);
 }
 
-/* Whether `dentry` can be the file in a layer that an overlayfs inode shows. */
-INLINE bool backs(u64 dentry, u64 overlay_inode)
+/* Whether `dentry` can be the real file, in one of the layers, behind an overlayfs inode. */
+INLINE bool is_backing_file(u64 dentry, u64 overlay_inode)
 {
     u64 inode = inode_of(dentry);
     return inode && read64(inode + AT_INODE_SB) == read64(dentry + AT_DENTRY_SB) &&
@@ -56,10 +60,10 @@ INLINE u64 backing_dentry(u64 dentry)
     u64 candidate = read64(private);
     if (!candidate) {
         candidate = read64(private + 16);
-        if (!backs(candidate, inode))
+        if (!is_backing_file(candidate, inode))
             candidate = read64(read64(private + 8) + 16);
     }
-    return backs(candidate, inode) ? candidate : dentry;
+    return is_backing_file(candidate, inode) ? candidate : dentry;
 }
 
 /* Whether a file is in the upper layer of an overlayfs, and so was made or changed through that. */

@@ -1,6 +1,7 @@
 /*
- * Whether a stop signal stops. The kernel decides that when a thread takes the signal, which a held
- * process does not do, so these foretell what get_signal() in kernel/signal.c would.
+ * Whether a stop signal will stop a process. The kernel decides that when a thread handles the
+ * signal, which a held process does not do, so this predicts what get_signal() in the kernel's
+ * signal.c would decide.
  */
 #pragma once
 #include "fields.h"
@@ -108,7 +109,8 @@ INLINE bool is_sure_to_stop(u64 task, u64 signal, bool to_process)
            is_under_job_control(task);
 }
 
-/* Whether a task's process is stopped or stopping. A SIGCONT to an exiting thread may leave it so.
+/*
+ * Whether a task's process is stopped or stopping. A SIGCONT to an exiting thread may leave it so.
  */
 INLINE bool is_stopped(u64 task)
 {

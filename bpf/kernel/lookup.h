@@ -1,5 +1,5 @@
 /*
- * From a name to the file that it stands for, where a call leaves no descriptor to follow. The
+ * Finding the file that a name refers to, for a call that returns no file descriptor. The
  * kernel has just walked the name, so its parts are in the dentry cache, and the walk is repeated
  * there: over mounts, `..`, symbolic links and the links of /proc.
  *
@@ -16,8 +16,16 @@
 
 /* A name is read to the middle of the text, and each link is put before what is left of it. */
 #define LOOKUP_TEXT_BYTES (2 * PATH_BYTES)
+/*
+ * A lookup stops at a link of this size, or whose text is in the page cache; or when its tail calls
+ * run out, after about 880 steps or 44 links. The path then begins with "...", goes on as the
+ * process gave it, and counts in names_in_doubt.
+ */
 #define LOOKUP_LINK_BYTES 1024
-/* One continue_lookup() follows a link a round. A part of up to 7 bytes takes about one step. */
+/*
+ * The work of one continue_lookup(). Each round can follow one link. A part of a name takes about
+ * one step if it has up to 7 bytes.
+ */
 #define LOOKUP_ROUNDS 4
 #define LOOKUP_STEPS 20
 
@@ -115,7 +123,7 @@ INLINE void end_lookup(struct lookup *lookup, enum lookup_outcome outcome)
     ONCE(lookup->phase) = PHASE_DONE;
 }
 
-/* Leaves the current part behind. */
+/* Moves past the current part of the name. */
 INLINE void pass_part(struct lookup *lookup, enum lookup_phase next)
 {
     ONCE(lookup->at) = after_slashes(lookup, ONCE(lookup->at) + ONCE(lookup->length));
@@ -229,7 +237,7 @@ INLINE void enter_candidate(struct lookup *lookup)
     }
 }
 
-/* The hash is not made to withstand chosen names, so it does not stand in for them. */
+/* Compares the names themselves, since a process can choose a name whose hash collides. */
 INLINE void step_compare(struct lookup *lookup)
 {
     u64 name = read64(candidate_dentry(lookup) + AT_DENTRY_NAME);
@@ -269,7 +277,7 @@ INLINE void step_mounts(struct lookup *lookup)
     }
 }
 
-/* Takes each phase that follows from the one before, so that a short part needs one step. */
+/* Runs several phases in one step where it can, so that a short part needs only one. */
 INLINE void step_lookup(struct lookup *lookup)
 {
     if (ONCE(lookup->phase) == PHASE_HASH)
@@ -324,7 +332,7 @@ INLINE void follow_link(struct lookup *lookup)
     u64 inode = inode_of(backing_dentry(candidate_dentry(lookup)));
     u64 text = link_text(inode), size = read64(inode + AT_INODE_SIZE);
     u64 end = ONCE(lookup->at) + ONCE(lookup->length);
-    /* Reading its last byte and the NUL first leaves the name whole if this is no such text. */
+    /* Check the last byte and the NUL first, so that a bad address does not spoil the name. */
     u16 ending;
     bpf_probe_read_kernel(&ending, sizeof(ending), (void *)(text + size - 1));
     if (!ending || ending >> 8 || size >= LOOKUP_LINK_BYTES || size + NAME_BYTES > end) {
@@ -391,7 +399,7 @@ INLINE bool continue_lookup(struct lookup *lookup)
     return ONCE(lookup->phase) == PHASE_DONE;
 }
 
-/* Ends a lookup for which there are no more tail calls, with what it has found so far. */
+/* Ends a lookup that has run out of tail calls, with what it has found so far. */
 INLINE void give_up_lookup(struct lookup *lookup)
 {
     if (ONCE(lookup->phase) == PHASE_UP) { /* the `..` has been passed, but not taken */

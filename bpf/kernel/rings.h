@@ -1,4 +1,5 @@
-/* The requests of io_uring, each a `struct io_kiocb` that begins with its operation's own struct.
+/*
+ * Reading io_uring requests. Each is a `struct io_kiocb`, which begins with its operation's struct.
  */
 #pragma once
 #include "calls.h"
@@ -60,7 +61,7 @@ INLINE u64 fixed_file(u64 ring, u32 slot)
     return entry & ~FIXED_FILE_FLAGS;
 }
 
-/* The file that the descriptor of a request which has yet to run stands for just now, or 0. */
+/* For a request that has not run yet: the file that its descriptor refers to now, or 0. */
 INLINE u64 file_to_use(u64 request)
 {
     u32 fd = read32(request + AT_REQUEST_FD);
@@ -73,14 +74,14 @@ INLINE u64 file_to_use(u64 request)
 struct address_source {
     u64 at;
     u32 length;
-    bool is_users;
+    bool in_user_memory;
 };
 
 #ifdef AT_LATE_CONNECT
-/* Before Linux 6.10, the kernel copies an address only after the request has been shown. */
+/* Before Linux 6.10, the kernel copies the address only after the submit tracepoint. */
 INLINE void find_address(struct address_source *source, u64 request, u8 opcode)
 {
-    source->is_users = true;
+    source->in_user_memory = true;
     if (opcode == OP_CONNECT) {
         source->at = read64(request + AT_CONNECT_ADDRESS);
         source->length = read32(request + AT_CONNECT_LENGTH);
@@ -96,9 +97,10 @@ INLINE void find_address(struct address_source *source, u64 request, u8 opcode)
 }
 #else
 /*
- * Whether the data of a connect or bind is only an address, and not a message that has one. That
- * changed within stable series, and no type tells. A message may begin with a stale pointer that
- * looks like a family, so one whose address begins like the process's own is believed.
+ * Whether the data of a connect or bind is a bare address, and not a message that contains one.
+ * That changed within stable kernel series, and BTF does not show it. A message may begin with a
+ * stale pointer that looks like an address family, so it counts as a message if its address field
+ * begins like the address that the process gave.
  */
 INLINE bool is_bare_address(u64 request, u8 opcode, u64 data)
 {
@@ -112,7 +114,7 @@ INLINE bool is_bare_address(u64 request, u8 opcode, u64 data)
 INLINE void find_address(struct address_source *source, u64 request, u8 opcode)
 {
     u64 data = read64(request + AT_REQUEST_DATA);
-    source->is_users = false;
+    source->in_user_memory = false;
     if (is_among(opcode, SENDING_OPS)) {
         source->at = read64(data + AT_MESSAGE_NAME);
         source->length = read32(data + AT_MESSAGE_LENGTH);

@@ -53,7 +53,7 @@ struct address {
 };
 
 /* Copies an address from the process's memory or the kernel's. One that cannot be read is empty. */
-INLINE bool read_address(struct address *address, u64 from, u64 length, bool is_users)
+INLINE bool read_address(struct address *address, u64 from, u64 length, bool in_user_memory)
 {
     __builtin_memset(address, 0, sizeof(*address));
     length = (u32)length;
@@ -62,7 +62,7 @@ INLINE bool read_address(struct address *address, u64 from, u64 length, bool is_
     OPAQUE(length);
     if (length > SOCKET_NAME_BYTES)
         length = SOCKET_NAME_BYTES;
-    if (is_users)
+    if (in_user_memory)
         return !bpf_probe_read_user(address, length, (void *)from);
     return !bpf_probe_read_kernel(address, length, (void *)from);
 }
@@ -87,7 +87,7 @@ INLINE u64 sock_of_file(u64 file)
     return read64(socket + AT_SOCKET_FILE) == file ? read64(socket + AT_SOCKET_SOCK) : 0;
 }
 
-/* The socket that has another's address. That of multipath TCP is kept by its first subflow. */
+/* The socket that holds the addresses of `sock`: itself, or for multipath TCP its first subflow. */
 INLINE u64 addressed_sock(u64 sock)
 {
 #ifdef AT_MPTCP_FIRST
@@ -123,7 +123,7 @@ INLINE void read_internet_address(struct address *address, u64 sock, bool of_pee
 #endif
 }
 
-/* Where Unix sockets are a module, the kernel's BTF lacks them, and only calls tell their names. */
+/* Where Unix sockets are a module, BTF lacks their fields, and names come only from the calls. */
 #ifdef AT_UNIX_PEER
 #define UNIX_FIELD(sock, field) read64((sock) + (field))
 #else

@@ -104,7 +104,10 @@ INLINE u64 ext4_link_text(u64 inode)
     return header && offset >> PAGE_BITS == 0 ? read64(first + AT_BUFFER_DATA) + offset : 0;
 }
 
-/* XFS keeps a link that fits its inode in the data fork. The inode has the size once more. */
+/*
+ * XFS keeps a short link in the inode's data fork, which is the second field back that has its
+ * size.
+ */
 INLINE u64 xfs_link_text(u64 inode)
 {
     u64 size = read64(inode + AT_INODE_SIZE);
@@ -112,7 +115,7 @@ INLINE u64 xfs_link_text(u64 inode)
     return fork ? read64(fork + XFS_FORK_DATA) : 0;
 }
 
-/* The address of a link's text, or 0. That of a page in the page cache cannot be worked out. */
+/* The address of a link's text, or 0 if it is unknown, as it is for a text in the page cache. */
 INLINE u64 link_text(u64 inode)
 {
     u64 text = read64(inode + AT_INODE_LINK);

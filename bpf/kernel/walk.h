@@ -9,7 +9,7 @@
 #include "files.h"
 
 enum walk_end {
-    WALK_END_NOT_REACHED, /* afterwards: the walk ran out of steps, or its user broke off */
+    WALK_END_NOT_REACHED, /* after the loop: it ran out of steps, or was left with `break` */
     WALK_END_TOP_MOUNT,   /* at the root folder of a mount that is not mounted on another */
     WALK_END_NO_PARENT,   /* at the root of a file system, or at a file in no folder (a memfd) */
 };
@@ -45,9 +45,12 @@ INLINE u64 step_up(struct walk *walk)
  * Runs the next statement for each dentry on the way up. Each name and each mount takes a step. For
  * a dentry that has no parent, the walk's `end` is already set when the statement runs.
  */
+/* clang-format off */
 #define FOR_EACH_NAME(dentry, walk, most_steps)                                                    \
-    _Pragma("nounroll") for (u64 dentry, step = 0; step < (most_steps) && !(walk)->end;            \
-                             step++) if ((dentry = step_up(walk)))
+    _Pragma("nounroll")                                                                            \
+    for (u64 dentry, step = 0; step < (most_steps) && !(walk)->end; step++)                        \
+        if ((dentry = step_up(walk)))
+/* clang-format on */
 
 /* Whether a walk ended at the root of the current thread's mount namespace. */
 INLINE bool reached_namespace_root(struct walk *walk)

@@ -14,8 +14,8 @@
 #define SIGNAL_FRAME_BYTES 768
 
 /*
- * Other CPUs see what came before this ahead of what comes after, but for a store and a later load.
- * The processor keeps that order by itself, so only the compiler needs telling.
+ * A memory barrier, except that a store before it may still pass a load after it. The processor
+ * keeps that order by itself, so only the compiler needs to be told.
  */
 INLINE void keep_order(void)
 {
@@ -28,8 +28,8 @@ INLINE u32 is_compat(void *task)
     return DIRECT(u32, task, AT_TASK_STATUS) & TS_COMPAT;
 }
 
-/* Whether on_sys_exit() was run for the birth of a thread that the kernel made for itself. */
-INLINE bool is_kernels_birth(UNUSED void *regs)
+/* Whether on_sys_exit() was run for the start of a kernel thread. */
+INLINE bool is_kernel_thread_start(UNUSED void *regs)
 {
     return false;
 }
@@ -61,7 +61,8 @@ INLINE u64 instruction_pointer(void *regs)
     return DIRECT(u64, regs, AT_REGS_IP);
 }
 
-/* The code that made a call. An i386 program may call through the vDSO, which pushes three words.
+/*
+ * The code that made a call. An i386 program may call through the vDSO, which pushes three words.
  */
 INLINE u64 call_site(void *regs, bool i386)
 {
@@ -112,9 +113,10 @@ INLINE u64 code_beyond_tables(u32 number, bool i386)
 }
 
 /*
- * For a uprobe, the kernel maps code into the process that makes a real call: from Linux 6.11 for a
- * uretprobe, and from 6.18 for a uprobe on a nop. It returns with the number -1, like a sigreturn,
- * so what tells is the code before its return address: `mov $NUMBER, %rax; syscall`.
+ * For a uprobe, the kernel maps a trampoline into the process that makes a real system call: from
+ * Linux 6.11 for a uretprobe, and from 6.18 for a uprobe on a nop. That call returns with the
+ * number -1, like a sigreturn, so it is recognised by the code before its return address: `mov
+ * $NUMBER, %rax; syscall`.
  */
 INLINE bool returns_to_trampoline(void *regs)
 {

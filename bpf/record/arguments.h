@@ -5,6 +5,7 @@
 #include "../kernel/sockets.h"
 
 #define ADDRESS_BYTES 128
+/* If a failed exec has more, its recorded arguments end in "...". */
 #define EXEC_ARGUMENTS 32
 #define UNREAD (~0ULL) /* as a length */
 

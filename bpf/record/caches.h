@@ -1,7 +1,8 @@
 /*
- * Records gather in a cache of their CPU, and go to the ring a chunk at a time. The daemon empties
- * the caches of idle CPUs, which is why each has a lock, and why a CPU has a second one to turn to.
- * Positions live in the cache, where the verifier does not follow their every possible value.
+ * Records collect in a cache for their CPU, and go to the ring buffer a chunk at a time. The daemon
+ * empties the caches of idle CPUs. So each cache has a lock, and a CPU has a second one to use
+ * while the first is locked. Positions are kept in the cache, so that the verifier does not track
+ * each possible value.
  */
 #pragma once
 #include "recordings.h"
@@ -22,8 +23,7 @@ INLINE struct cache *lock_cache(u32 index)
 
 INLINE void unlock_cache(struct cache *cache)
 {
-    keep_order(); /* whoever locks it next, by a swap that is a barrier too, finds all its records
-                   */
+    keep_order(); /* so that whoever locks it next finds all its records */
     ONCE(cache->lock) = 0;
 }
 
@@ -123,7 +123,7 @@ INLINE struct cache *open_cache(struct env *env, u32 tag, u32 preferred)
     return cache;
 }
 
-/* Counts the record just written, hands the chunk over if it is full or urgent, and unlocks. */
+/* Counts the record just written, sends the chunk if it is full or urgent, and unlocks. */
 INLINE void close_cache(struct env *env, struct cache *cache, u32 weight)
 {
     cache->chunk.records++;

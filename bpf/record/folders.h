@@ -53,9 +53,9 @@ INLINE void find_start(struct place *place, u64 path, s32 dirfd)
     u8 first = 0;
     bpf_probe_read_user(&first, sizeof(first), (void *)path);
     ONCE(place->kind) = named < 0 ? PLACE_KIND_FOLDER : PLACE_KIND_DESCRIPTOR;
-    ONCE(place->dentry) =
+    ONCE(place->start) =
         named < 0 && first == '/' ? root_folder() : path_of_descriptor(named < 0 ? dirfd : named);
-    find_place(place, ONCE(place->dentry), ONCE(place->kind));
+    find_place(place, ONCE(place->start), ONCE(place->kind));
 }
 
 /*
@@ -77,7 +77,7 @@ INLINE void find_starts(struct arguments *arguments, u64 paths)
     }
 }
 
-/* Adds a place to the text that was begun at `start`. The usual root needs no mention. */
+/* Adds a place to the text that was begun at `start`. It is left out if it is just the root. */
 INLINE void put_place(struct cache *cache, u64 start, struct place *place)
 {
     s16 *length = (s16 *)(cache->data + start % CACHE_BYTES);

@@ -2,7 +2,7 @@
 #pragma once
 #include "../core/blocks.h"
 #include "../core/thread_cache.h"
-#include "../report/gravity.h"
+#include "../report/severity.h"
 
 /*
  * The bytes that a profile's low-severity findings may record at once, and then each second. Past
@@ -26,7 +26,7 @@ INLINE struct recording *find_recording(struct env *env, u32 tag)
                                             : recordings.lookup(&tag);
 }
 
-/* Whether the record session takes in the current thread. */
+/* Whether the record session covers the current thread. */
 INLINE bool is_in_session(struct env *env, struct thread *thread)
 {
     struct control *control = env->control;
@@ -97,15 +97,15 @@ INLINE bool may_record_low(struct block *profile, u64 now)
  * Begins a recording for the current thread, and returns its tag; or 0 if there is no room. Each
  * severity leaves a quarter of the table to the next higher one.
  */
-INLINE u32 begin_recording(struct env *env, struct event_head *event, enum gravity gravity)
+INLINE u32 begin_recording(struct env *env, struct event_head *event, enum severity severity)
 {
     struct control_record *record = &env->control->record;
     s64 open = record->evidence_begun - record->evidence_ended;
-    if (open >= MAX_RECORDINGS - (s64)(GRAVITY_HIGH - gravity) * (MAX_RECORDINGS / 4))
+    if (open >= MAX_RECORDINGS - (s64)(SEVERITY_HIGH - severity) * (MAX_RECORDINGS / 4))
         return 0;
     struct recording recording = {.until = event->time + record->evidence_time,
                                   .room = record->evidence_size,
-                                  .charged_ref = gravity == GRAVITY_LOW ? event->ref : 0};
+                                  .charged_ref = severity == SEVERITY_LOW ? event->ref : 0};
     u32 tag = fetch_add(&record->evidence_tags, 1) % 0x7fffffff + 1;
     if (recordings.insert(&tag, &recording))
         return 0;
@@ -114,55 +114,57 @@ INLINE u32 begin_recording(struct env *env, struct event_head *event, enum gravi
 }
 
 /*
- * Moves the current thread to a recording of its own. A mild one is shared with whatever noise
- * began it, and may be nearly over, so it serves a graver finding only as its lead-up.
+ * Moves the current thread to a new recording. A severe finding needs one even if a low-severity
+ * recording is going on, since that is shared with other threads and may be nearly over. The event
+ * keeps the old tag, so that the daemon can show the calls that led up to it.
  */
 INLINE bool switch_recording(struct env *env, struct thread *thread, struct event_head *event,
-                             enum gravity gravity)
+                             enum severity severity)
 {
-    u32 tag = begin_recording(env, event, gravity);
+    u32 tag = begin_recording(env, event, severity);
     if (!tag)
         return false;
-    event->lead_up = thread->record.evidence;
+    event->earlier_evidence = thread->record.evidence;
     thread->record.evidence = tag;
-    thread->record.is_mild = gravity == GRAVITY_LOW;
+    thread->record.is_low = severity == SEVERITY_LOW;
     return true;
 }
 
 /*
- * Gives a finding's event the tag of its evidence. A finding that begins a burst, that follows a
- * long quiet, or that may be a grave one starts a new recording.
+ * Gives a finding's event the tag of its evidence. A new recording starts for a finding that begins
+ * a burst, that follows a long pause, or that may be severe.
  */
 INLINE void begin_evidence(struct env *env, struct thread *thread, struct block *profile,
                            struct event_head *event)
 {
     struct control *control = env->control;
     struct finding *finding = current_finding();
-    bool stands_out = finding && finding->passage == PASSAGE_FIRST && finding->sign >= SIGN_BURST;
+    bool stands_out =
+        finding && finding->admission == ADMISSION_FIRST && finding->sign >= SIGN_BURST;
     bool begins = stands_out || (event->missing && thread->detect.lfc == 1) ||
                   event->time - thread->record.found_at > INCIDENT_GAP_SECONDS * SECOND;
     thread->record.found_at = event->time;
     u32 tag = thread->record.evidence;
     struct recording *old = tag ? recordings.lookup(&tag) : NULL;
     bool goes_on = old && !old->ending && event->time < old->until;
-    bool is_outranked = thread->record.is_mild && gravity_of(finding) != GRAVITY_LOW;
+    bool is_outranked = thread->record.is_low && severity_of(finding) != SEVERITY_LOW;
     if (control->record.evidence_time && (goes_on ? is_outranked : begins)) {
-        if (gravity_of(finding) == GRAVITY_LOW && !may_record_low(profile, event->time))
+        if (severity_of(finding) == SEVERITY_LOW && !may_record_low(profile, event->time))
             COUNT(env, evidence_limited);
-        else if (!switch_recording(env, thread, event, gravity_of(finding)) && !goes_on)
+        else if (!switch_recording(env, thread, event, severity_of(finding)) && !goes_on)
             COUNT(env, evidence_refused);
     }
     event->evidence = thread->record.evidence;
 }
 
-/* Has a thread recorded from an access or an exec on. The daemon ends that if it is nothing new. */
-INLINE void begin_grave_evidence(struct env *env, struct thread *thread, struct event_head *event)
+/* Starts to record a thread at an access or an exec. The daemon ends that if it is nothing new. */
+INLINE void begin_severe_evidence(struct env *env, struct thread *thread, struct event_head *event)
 {
     if (!env->control->record.evidence_time)
         return;
     if (!recording_for(env, thread, thread->record.evidence, event->time) ||
-        thread->record.is_mild) {
-        switch_recording(env, thread, event, GRAVITY_MEDIUM);
+        thread->record.is_low) {
+        switch_recording(env, thread, event, SEVERITY_MEDIUM);
         exhaust_cached_budget(event->tid);
     }
     event->evidence = thread->record.evidence;

@@ -1,10 +1,13 @@
-/* Writing a thread's records: one a call, at its return. */
+/* Writing a thread's records: one for each call, at its return. */
 #pragma once
 #include "arguments.h"
 #include "../core/threads.h"
 #include "../detect/judge.h"
 
-/* By code, 0 to leave the call out: four bits an argument; a weight from bit 32; paths from 48. */
+/*
+ * By code, or 0 to leave the call out: four bits per argument, a weight from bit 32, and the paths
+ * from bit 48. A cache is sent once the weights of its records add up to RECORD_URGENT.
+ */
 BPF_ARRAY(signatures, u64, CALL_CODES);
 BPF_PERCPU_ARRAY(argument_scratch, struct arguments, 1);
 
@@ -59,8 +62,8 @@ INLINE void record(struct env *env, struct thread *thread, u64 head, s64 result,
         bool every_call = purpose == PURPOSE_SESSION && env->control->session.every_call;
         u32 tag = tag_for(env, thread, purpose);
         struct recording *recording = recording_for(env, thread, tag, now);
-        bool odd = purpose == PURPOSE_EVIDENCE && may_be_finding(thread);
-        if (!recording || !(signature || every_call || odd))
+        bool is_finding = purpose == PURPOSE_EVIDENCE && may_be_finding(thread);
+        if (!recording || !(signature || every_call || is_finding))
             continue;
         struct cache *cache = open_cache(env, tag, purpose);
         if (!cache) {
@@ -93,8 +96,8 @@ INLINE u32 code_to_record(struct thread *thread, void *task, void *regs)
 }
 
 /*
- * Fetches what takes a loop, for record_call() to write: the place of a new program, or else those
- * of the call's paths, and the argv of an exec that failed.
+ * Collects what needs a loop, for record_call() to write: the place of a new program, or else the
+ * places of the call's paths, and the argv of an exec that failed.
  */
 INLINE void locate_call(struct env *env, struct thread *thread)
 {
@@ -109,7 +112,7 @@ INLINE void locate_call(struct env *env, struct thread *thread)
     struct vector *vector = gathered_vector();
     if (!arguments || !place || !vector)
         return;
-    forget_places(); /* a session can take the thread in before the next stage */
+    forget_places(); /* a session may start to cover the thread before the next stage */
     vector->length = UNREAD;
     if (!thread->record.evidence && !is_in_session(env, thread))
         return;

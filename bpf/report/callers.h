@@ -1,4 +1,6 @@
-/* Who is behind an access or an origin, in the buffer that accesses have to themselves. */
+/*
+ * Events that describe the process behind an access or an origin. They use the buffer of accesses.
+ */
 #pragma once
 #include "context.h"
 
@@ -6,7 +8,7 @@ BPF_PERF_OUTPUT(access_buffer);
 AS_BYTES(origin_event);
 BPF_PERCPU_ARRAY(caller_scratch, struct origin_event_bytes, SCRATCH_SLOTS);
 
-INLINE struct origin_event *caller_in_hand(u32 scratch)
+INLINE struct origin_event *current_caller(u32 scratch)
 {
     return (struct origin_event *)caller_scratch.lookup(&scratch);
 }
@@ -22,7 +24,7 @@ INLINE void describe_caller(struct caller_event *event, enum event kind, u64 ref
 /* Tells the daemon who the current thread is, unless it was told within the last second. */
 INLINE void report_caller(struct env *env, struct thread *thread, u32 scratch, u64 now)
 {
-    struct origin_event *event = caller_in_hand(scratch);
+    struct origin_event *event = current_caller(scratch);
     if (!event || now - thread->access.described_at < SECOND)
         return;
     thread->access.described_at = now;

@@ -1,9 +1,10 @@
-/* What is sent about the process behind a finding, in a buffer that findings have to themselves. */
+/* Events that describe the process behind a finding. They use the buffer of findings. */
 #pragma once
 #include "programs.h"
 #include "../kernel/calls.h"
 #include "../kernel/cgroups.h"
 
+/* An event with a deeper cgroup has only the last names, after "...". */
 #define CGROUP_DEPTH 16
 #define CLONE_THREAD 0x10000
 
@@ -24,7 +25,7 @@ INLINE bool submit_scratch(struct env *env, struct event_head *event, u64 fixed)
            !anomaly_buffer.perf_submit(env->ctx, event, size);
 }
 
-/* Adds the thread's cgroup by name, since it may be gone before the daemon could look. */
+/* Adds the path of the thread's cgroup, since that may be removed before the daemon can look. */
 INLINE void add_cgroup(struct anomaly_event *event)
 {
     u64 cgroup = current_cgroup();
@@ -83,8 +84,8 @@ INLINE void add_command_line(struct context_event *event, u64 mm)
     event->has_title = last != 0;
 }
 
-/* Adds what tells whether the host's names of users hold for the current thread. */
-INLINE void add_surroundings(struct context_event *event, u64 task)
+/* Adds the thread's root folder and namespaces, which tell whether the host's user names apply. */
+INLINE void add_root_and_namespaces(struct context_event *event, u64 task)
 {
     u64 root = inode_of(read64(root_folder() + AT_PATH_DENTRY));
     u64 users = read64(read64(task + AT_TASK_CRED) + AT_CRED_USER_NS);
@@ -99,7 +100,7 @@ INLINE void add_context(struct context_event *event)
 {
     u64 task = bpf_get_current_task();
     add_command_line(event, read64(task + AT_TASK_MM));
-    add_surroundings(event, task);
+    add_root_and_namespaces(event, task);
 #pragma nounroll
     for (int i = 0; i < ANCESTORS; i++) {
         task = read64((i ? read64(task + AT_TASK_PARENT) : task) + AT_TASK_LEADER);
@@ -120,13 +121,13 @@ INLINE void report_context(struct env *env, struct context_event *event)
 }
 
 /*
- * Begins the event of an anomalous thread's exec, unless it is over its rate. No anomaly would tell
- * of that call, as it belongs to the new program.
+ * Begins the event for an exec by a thread with recent anomalies, unless the profile is over its
+ * rate. No anomaly would report that call, since it counts for the new program.
  */
 INLINE bool begin_exec_event(struct env *env, struct thread *thread, struct block *profile,
                              struct program_event *event)
 {
-    if (!passage_for(env, profile, &profile->head.event_debt, SIGN_EXEC)) {
+    if (!admit_event(env, profile, &profile->head.event_full_at, SIGN_EXEC)) {
         COUNT(env, notices_limited);
         return false;
     }
@@ -135,12 +136,13 @@ INLINE bool begin_exec_event(struct env *env, struct thread *thread, struct bloc
     return true;
 }
 
-/* Sends an event from begin_exec_event(). The new program's context follows when the call returns.
+/*
+ * Sends an event from begin_exec_event(). The new program's context follows when the call returns.
  */
 INLINE void send_exec_event(struct env *env, struct thread *thread, struct program_event *event)
 {
     if (anomaly_buffer.perf_submit(env->ctx, event, program_event_size(event)))
         COUNT(env, notices_lost);
     else
-        thread->report.owes_context = true;
+        thread->report.context_pending = true;
 }

@@ -6,7 +6,7 @@
 #include "../detect/frames.h"
 
 BPF_PERF_OUTPUT(notice_buffer);
-BPF_PERF_OUTPUT(sequence_buffer); /* mostly idle, so it also takes what send_finding() must save */
+BPF_PERF_OUTPUT(sequence_buffer); /* mostly idle, so it is also the spare for a full buffer */
 
 /* Fills in the head of an event about the current thread. */
 INLINE void begin_event(struct event_head *event, enum event kind, u64 ref)
@@ -28,15 +28,14 @@ INLINE void add_sequence(struct event_head *event, struct thread *thread, u64 ca
     event->missing = missing;
     event->lfc = thread->detect.lfc;
     event->origin = thread->hot.origin;
-    event->installs = thread->access.installing >= INSTALLING_APT;
+    event->by_package_manager = thread->access.installing >= INSTALLING_APT;
     event->runtime = thread->access.runtime;
     event->rare = marked_calls(thread->hot.rare_frame);
 }
 
 /*
- * Appends the string at `name` if the text has not reached `limit`; NAME_BYTES of slack must
- * follow. The length lives in the event, where the verifier does not follow its every possible
- * value.
+ * Appends the string at `name` if the text has not reached `limit`. NAME_BYTES of slack must
+ * follow. The length is kept in the event, so that the verifier does not track each possible value.
  */
 INLINE bool append_name(struct event_head *event, char *text, u64 limit, u64 name)
 {
@@ -59,7 +58,7 @@ INLINE void report_notice(struct env *env, enum event kind, struct block *profil
 
 INLINE void report_tolerize_limit(struct env *env, struct block *profile, u32 lfc)
 {
-    if (passage_for(env, profile, &profile->head.event_debt, SIGN_TOLERIZE))
+    if (admit_event(env, profile, &profile->head.event_full_at, SIGN_TOLERIZE))
         report_notice(env, EVENT_TOLERIZE_LIMIT, profile, lfc);
     else
         COUNT(env, notices_limited);
@@ -67,7 +66,7 @@ INLINE void report_tolerize_limit(struct env *env, struct block *profile, u32 lf
 
 INLINE void report_absorption(struct env *env, struct block *profile)
 {
-    if (within_rate(env, &profile->head.event_debt))
+    if (within_rate(env, &profile->head.event_full_at))
         report_notice(env, EVENT_PAIRS_ABSORBED, profile, 0);
     else
         COUNT(env, notices_limited);

@@ -1,12 +1,12 @@
-/* Anomalies and rare calls, which incidents are made of. */
+/* Reporting anomalies and rare calls, from which the daemon makes incidents. */
 #pragma once
 #include "context.h"
-#include "gravity.h"
+#include "severity.h"
 #include "../detect/pairs.h"
 
 #define BURST_LFC 12
 
-BPF_ARRAY(new_call_signs, u32, CALL_CODES); /* by code: its sign, less SIGN_NEW_CALL */
+BPF_ARRAY(new_call_signs, u32, CALL_CODES); /* by code: its sign minus SIGN_NEW_CALL */
 
 /* The sign of a call, in a profile that has never made it. */
 INLINE u32 sign_if_new(u32 call)
@@ -15,7 +15,7 @@ INLINE u32 sign_if_new(u32 call)
     return SIGN_NEW_CALL + (sign ? *sign : 0);
 }
 
-/* The gravest sign of an anomaly, which has `missing` pairs, or else of a rare call. */
+/* The most severe sign of an anomaly, which has `missing` pairs, or else of a rare call. */
 INLINE u32 sign_of(struct thread *thread, u32 call, u64 missing)
 {
     if (!missing)
@@ -31,7 +31,7 @@ INLINE u32 sign_of(struct thread *thread, u32 call, u64 missing)
 
 /*
  * Counts an anomaly, which has `missing` pairs, or else a rare call. Returns its event for
- * send_finding(), or NULL if it is over its profile's rate and tells nothing new.
+ * send_finding(), or NULL if the rate limit drops it.
  */
 INLINE struct anomaly_event *begin_finding(struct env *env, struct thread *thread,
                                            struct block *profile, u64 call, u64 missing)
@@ -42,10 +42,10 @@ INLINE struct anomaly_event *begin_finding(struct env *env, struct thread *threa
     struct finding *finding = current_finding();
     if (event && finding) {
         ONCE(finding->sign) = sign_of(thread, call, missing);
-        u64 *bucket = missing ? &profile->head.event_debt : &profile->head.rare_debt;
-        ONCE(finding->passage) = passage_for(env, profile, bucket, ONCE(finding->sign));
+        u64 *bucket = missing ? &profile->head.event_full_at : &profile->head.rare_full_at;
+        ONCE(finding->admission) = admit_event(env, profile, bucket, ONCE(finding->sign));
     }
-    if (!event || !finding || ONCE(finding->passage) == PASSAGE_NONE) {
+    if (!event || !finding || ONCE(finding->admission) == ADMISSION_NONE) {
         ADD(*(missing ? &counters->anomalies_limited : &counters->notices_limited), 1);
         return NULL;
     }
@@ -54,12 +54,12 @@ INLINE struct anomaly_event *begin_finding(struct env *env, struct thread *threa
     return event;
 }
 
-/* Sends a finding that its own buffer had no room for through another, if it is a grave one. */
-INLINE bool save_finding(struct env *env, struct anomaly_event *event)
+/* Sends a medium or high finding through the spare buffer, when its own buffer is full. */
+INLINE bool send_through_spare(struct env *env, struct anomaly_event *event)
 {
     u64 size = sizeof(event->head) + ONCE(event->head.text_length);
     OPAQUE(size);
-    return gravity_of(current_finding()) != GRAVITY_LOW && size <= sizeof(*event) &&
+    return severity_of(current_finding()) != SEVERITY_LOW && size <= sizeof(*event) &&
            !sequence_buffer.perf_submit(env->ctx, event, size);
 }
 
@@ -69,7 +69,8 @@ INLINE void send_finding(struct env *env, struct thread *thread, struct anomaly_
     struct counters *counters = env->counters;
     add_cgroup(event);
     event->head.starts_thread = starts_thread(env, event->head.call);
-    if (!submit_scratch(env, &event->head, sizeof(event->head)) && !save_finding(env, event)) {
+    if (!submit_scratch(env, &event->head, sizeof(event->head)) &&
+        !send_through_spare(env, event)) {
         ADD(*(event->head.missing ? &counters->anomalies_lost : &counters->notices_lost), 1);
     } else if (event->head.time - thread->report.described_at > SECOND) {
         thread->report.described_at = event->head.time;

@@ -1,4 +1,4 @@
-/* Naming the program of an exec, for the events that tell of it. */
+/* Events that name the program of an exec. */
 #pragma once
 #include "events.h"
 #include "places.h"

@@ -17,12 +17,15 @@
 #define SIGN_STEP 2
 #define SIGN_TOLERIZE 3
 #define SIGN_RESPONSE 4 /* plus an enum event */
-#define SIGN_BURST 16   /* those above it can make an incident grave */
+#define SIGN_BURST 16   /* signs above this can make an incident medium or high */
 #define SIGN_EXEC 17
-#define SIGN_NEW_CALL 18       /* and up, by `new_call_signs` */
-#define SIGN_SENSITIVE_CALL 34 /* and up */
+#define SIGN_NEW_CALL 18       /* and up: new calls that are not sensitive share 16 signs */
+#define SIGN_SENSITIVE_CALL 34 /* and up: one for each sensitive call */
 
-/* Events at once, and then a second. Further ones count in anomalies_limited or notices_limited. */
+/*
+ * A reserve allows this many events at once, and then RESERVE_RATE each second. Further ones count
+ * in anomalies_limited or notices_limited.
+ */
 #define RESERVE_BURST 64
 #define RESERVE_RATE 1
 
@@ -35,18 +38,18 @@ _Static_assert(SIGN_RESPONSE + EVENT_REFUSE_EXEC < SIGN_BURST, "signs overlap");
  */
 BPF_TABLE("lru_hash", u64, u64, reserves, 16384);
 
-/* Whether an event is sent, and when its process last had its sign. */
-enum passage {
-    PASSAGE_NONE,
-    PASSAGE_REPEAT, /* just now */
-    PASSAGE_AGAIN,  /* so long ago that its incident may have ended */
-    PASSAGE_FIRST,  /* never */
+/* Whether an event is sent, and if so when its process last sent one with the same sign. */
+enum admission {
+    ADMISSION_NONE,
+    ADMISSION_REPEAT, /* within the last INCIDENT_GAP_SECONDS */
+    ADMISSION_AGAIN,  /* so long ago that its incident may have ended */
+    ADMISSION_FIRST,  /* never */
 };
 
 /*
- * Adds a value to a hash, which begins as the daemon's seed so that no user can aim at another's.
- * After one multiplication a value's top bit would change the same two bits whatever the seed, and
- * the next value could undo that.
+ * Adds a value to a hash. Each hash begins with the daemon's secret seed, so that no user can cause
+ * a collision on purpose. It takes two rounds: after one, a value's top bit would flip the same two
+ * bits whatever the seed, and the next value could undo that.
  */
 INLINE u64 hash_in(u64 hash, u64 value)
 {
@@ -73,7 +76,7 @@ INLINE u64 after_token(u64 full, u64 now, u64 interval, u64 burst)
     return later - now > interval * burst ? 0 : later;
 }
 
-/* Takes a token from one of a profile's buckets, so that its flood leaves room for the others. */
+/* Takes a token from one of a profile's buckets, which follow `event_rate` and `event_burst`. */
 INLINE bool within_rate(struct env *env, u64 *bucket)
 {
     u64 later = after_token(*bucket, bpf_ktime_get_boot_ns(), env->control->report.event_interval,
@@ -91,26 +94,25 @@ INLINE u64 current_workload(void)
     return origin > ORIGIN_LAUNCHER ? origin : ~current_cgroup_id();
 }
 
-/* Takes a token from the current workload's reserve. `subject` is a hash of a profile and a sign.
- */
-INLINE bool draw_on_reserve(u64 subject, u64 now)
+/* Takes a token from the current workload's reserve. `subject` hashes a profile and a sign. */
+INLINE bool take_from_reserve(u64 subject, u64 now)
 {
     u64 key = hash_in(~subject, current_workload());
     u64 later = after_token(full_at(key), now, SECOND / RESERVE_RATE, RESERVE_BURST);
     return later && set_full_at(key, later);
 }
 
-/* Whether the current thread's event is sent: by one of its profile's buckets, or the reserve. */
-INLINE enum passage passage_for(struct env *env, struct block *profile, u64 *bucket, u32 sign)
+/* Decides whether to send the current thread's event: within the rate, or from the reserve. */
+INLINE enum admission admit_event(struct env *env, struct block *profile, u64 *bucket, u32 sign)
 {
     u64 subject = hash_in(hash_in(env->control->identity.seed, profile->head.ref), sign);
     u64 now = bpf_ktime_get_boot_ns(), again_at = full_at(hash_in(subject, current_pid()));
     bool passes = within_rate(env, bucket);
     if (now < again_at)
-        return passes ? PASSAGE_REPEAT : PASSAGE_NONE;
-    if (!passes && !draw_on_reserve(subject, now))
-        return PASSAGE_NONE;
+        return passes ? ADMISSION_REPEAT : ADMISSION_NONE;
+    if (!passes && !take_from_reserve(subject, now))
+        return ADMISSION_NONE;
     /* If this fails, the next event is a first one too, and the reserve still bounds them. */
     set_full_at(hash_in(subject, current_pid()), now + INCIDENT_GAP_SECONDS * SECOND);
-    return again_at ? PASSAGE_AGAIN : PASSAGE_FIRST;
+    return again_at ? ADMISSION_AGAIN : ADMISSION_FIRST;
 }

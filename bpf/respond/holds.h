@@ -3,13 +3,14 @@
 #include "mode.h"
 #include "../kernel/job_control.h"
 
+/* A further process is not held, and counts in delays_skipped. */
 #define MAX_HOLDS 4096
 #define GRACE_CALLS 16
 #define RESUMED_WITHIN (2 * SECOND)
 
 BPF_F_TABLE("hash", u32, struct hold, holds, MAX_HOLDS, 0);
 /* For each held process and its parent: until when a hold may be what interrupts it. */
-BPF_TABLE("lru_hash", u32, u64, disturbed, 2 * MAX_HOLDS);
+BPF_TABLE("lru_hash", u32, u64, interrupted_until, 2 * MAX_HOLDS);
 /* By the parent of a process that is held, or just was: the hold that it gets if it stops too. */
 BPF_TABLE("lru_hash", u32, struct hold, held_children, MAX_HOLDS);
 
@@ -32,7 +33,7 @@ INLINE void note_held_child(u64 task, struct hold *hold)
     held_children.update(&ppid, &shared);
 }
 
-/* Makes sure that no later stop of a task's parent is put down to a hold of that task. */
+/* Makes sure that no later stop of a task's parent is attributed to a hold of that task. */
 INLINE void forget_held_child(u64 task)
 {
     u32 ppid = pid_of(parent_of(task));
@@ -54,7 +55,7 @@ INLINE void forget_holds(u64 task)
  * Whether a task is traced, or about to be stopped by someone else. A debugger would take our stop
  * for the program's own, and our SIGCONT would undo a user's.
  */
-INLINE bool is_left_to_others(u64 task)
+INLINE bool is_controlled_by_others(u64 task)
 {
     return pending_stops(task) & ~read64(task + AT_TASK_BLOCKED) ||
            read64(task + AT_TASK_JOBCTL) & JOBCTL_STOP_PENDING || read32(task + AT_TASK_PTRACE);
@@ -62,7 +63,7 @@ INLINE bool is_left_to_others(u64 task)
 
 /*
  * Stops the current process, and tells whether it did. The hold is entered first, so that
- * on_signal_generate() sees any stop that is_left_to_others() misses.
+ * on_signal_generate() sees any stop that is_controlled_by_others() misses.
  */
 INLINE bool hold_process(struct env *env, struct event_head *event, u64 delay)
 {
@@ -77,11 +78,11 @@ INLINE bool hold_process(struct env *env, struct event_head *event, u64 delay)
     long error = holds.insert(&pid, &hold);
     if (error == -EEXIST) /* another of its threads was first */
         return false;
-    if (!error && !is_left_to_others(task)) {
-        u64 *other = disturbed.lookup(&ppid);
+    if (!error && !is_controlled_by_others(task)) {
+        u64 *other = interrupted_until.lookup(&ppid);
         if (!other || *other < until)
-            disturbed.update(&ppid, &until);
-        disturbed.update(&pid, &until);
+            interrupted_until.update(&ppid, &until);
+        interrupted_until.update(&pid, &until);
         note_held_child(task, &hold);
         if (!bpf_send_signal(SIGSTOP))
             return true;
@@ -95,8 +96,8 @@ INLINE bool hold_process(struct env *env, struct event_head *event, u64 delay)
 /* Holds or audits the current thread after a call, for a time that doubles with its LFC. */
 INLINE void delay_call(struct env *env, struct thread *thread, struct block *profile)
 {
-    bool is_tended = bpf_ktime_get_boot_ns() < env->control->respond.hold_until;
-    enum response mode = response_to(env, thread, profile, is_tended);
+    bool daemon_is_alive = bpf_ktime_get_boot_ns() < env->control->respond.hold_until;
+    enum response mode = response_to(env, thread, profile, daemon_is_alive);
     u64 unit = env->control->respond.delay_unit, most = env->control->respond.max_delay,
         lfc = thread->detect.lfc;
     if (mode == RESPONSE_OFF || !unit)
@@ -113,11 +114,14 @@ INLINE void delay_call(struct env *env, struct thread *thread, struct block *pro
     report_response(env, profile, &event, sizeof(event));
 }
 
-/* Gives the current thread some calls in which to react, if a hold may be what interrupted it. */
+/*
+ * If a hold may be what interrupted the current thread, gives it a grace period: some calls in
+ * which to react without causing anomalies.
+ */
 INLINE bool grant_grace(struct thread *thread)
 {
     u32 pid = current_pid();
-    u64 *until = disturbed.lookup(&pid);
+    u64 *until = interrupted_until.lookup(&pid);
     if (!until || bpf_ktime_get_boot_ns() > *until)
         return false;
     thread->respond.grace = GRACE_CALLS;
@@ -126,8 +130,8 @@ INLINE bool grant_grace(struct thread *thread)
 }
 
 /*
- * Spends a call of a thread's grace, and tells whether it has a new pair. Such a call is neither an
- * anomaly nor learnt, and no pair reaches beyond it.
+ * Uses up one call of a thread's grace period, and tells whether it has a new pair. Such a call is
+ * neither an anomaly nor learnt, and the window is emptied after it.
  */
 INLINE bool is_excused(struct env *env, struct thread *thread, u64 call)
 {

@@ -4,8 +4,8 @@
 #include "../report/events.h"
 
 BPF_PERF_OUTPUT(response_buffer);
-/* By PID: until when the daemon has a process in an incident of medium or more. */
-BPF_TABLE("lru_hash", u32, u64, grave_processes, 4096);
+/* By PID: until when the daemon has a process in a medium or high incident. */
+BPF_TABLE("lru_hash", u32, u64, severe_processes, 4096);
 
 /* Clears the current thread's LFC if an operator asked. No one else may change its frame. */
 INLINE void take_pardon(struct thread *thread)
@@ -16,7 +16,10 @@ INLINE void take_pardon(struct thread *thread)
     clear_frame(thread);
 }
 
-/* The response of a profile or a baseline that has `own`: nothing, audit or enforce. */
+/*
+ * The response in force for a profile or baseline whose own setting is `own`: off, audit or
+ * enforce.
+ */
 INLINE enum response response_in_force(struct env *env, u64 own, bool may_enforce)
 {
     u64 mode = own ? own : env->control->respond.mode;
@@ -32,11 +35,11 @@ INLINE bool has_made(struct block *profile, u64 call)
 }
 
 /*
- * Whether a call that a profile has never made is medium or more wherever it runs, as in
+ * Whether a call that a profile has never made is always medium or high, as in
  * ebph/model/findings/severity.py: the profile is locked, or the call is sensitive and the profile
- * a server's. The daemon weighs the rest.
+ * is a server's. The daemon decides the other cases.
  */
-INLINE bool is_grave_if_new(struct block *profile, bool is_sensitive)
+INLINE bool is_severe_if_new(struct block *profile, bool is_sensitive)
 {
     if (profile->head.status == STATUS_LOCKED)
         return true;
@@ -44,14 +47,14 @@ INLINE bool is_grave_if_new(struct block *profile, bool is_sensitive)
                             has_made(profile, CODE_ACCEPT4));
 }
 
-/* Whether the current thread's incident is medium or more, as far as is known yet. */
-INLINE bool is_in_grave_incident(struct thread *thread)
+/* Whether the current thread's incident is medium or high, as far as is known yet. */
+INLINE bool is_in_severe_incident(struct thread *thread)
 {
     u32 pid = current_pid();
-    u64 *until = thread->respond.is_grave ? NULL : grave_processes.lookup(&pid);
+    u64 *until = thread->respond.is_severe ? NULL : severe_processes.lookup(&pid);
     if (until && bpf_ktime_get_boot_ns() < *until)
-        thread->respond.is_grave = true;
-    return thread->respond.is_grave;
+        thread->respond.is_severe = true;
+    return thread->respond.is_severe;
 }
 
 /* What is done about an anomaly of the current thread. */
@@ -60,7 +63,7 @@ INLINE enum response response_to(struct env *env, struct thread *thread, struct 
 {
     if (!is_testing(ONCE(profile->head.status)) || !profile->head.may_respond)
         return RESPONSE_OFF;
-    if (env->control->respond.spares_low && !is_in_grave_incident(thread))
+    if (env->control->respond.ignores_low && !is_in_severe_incident(thread))
         return RESPONSE_OFF;
     return response_in_force(env, profile->head.response, may_enforce);
 }
@@ -76,7 +79,7 @@ INLINE void report_response(struct env *env, struct block *profile, struct event
 {
     bool is_hold = event->enforced && event->kind == EVENT_DELAY;
     if (!is_hold &&
-        !passage_for(env, profile, &profile->head.response_debt, SIGN_RESPONSE + event->kind))
+        !admit_event(env, profile, &profile->head.response_full_at, SIGN_RESPONSE + event->kind))
         COUNT(env, notices_limited);
     else if (response_buffer.perf_submit(env->ctx, event, size))
         COUNT(env, notices_lost);

@@ -1,8 +1,9 @@
-/* What the stops and continues that others send mean for a hold. */
+/* How a hold reacts to the stop and continue signals that others send. */
 #pragma once
 #include "holds.h"
 
-#define FOLLOWERS 4 /* how many generations of parents can have stopped with one held child */
+#define PARENT_GENERATIONS                                                                         \
+    4 /* how many generations of parents can have stopped with one held child */
 
 /* Has the daemon look at a process's hold again. If the event is lost, a tick finds the change. */
 INLINE void report_hold(struct env *env, u32 pid)
@@ -11,14 +12,17 @@ INLINE void report_hold(struct env *env, u32 pid)
     response_buffer.perf_submit(env->ctx, &event, sizeof(event));
 }
 
-/* Leaves a process that someone else has stopped to them, with the parents that stopped with it. */
+/*
+ * Gives up the hold of a process that someone else has stopped, so that we do not continue it. The
+ * same goes for the parents that stopped with it.
+ */
 INLINE void give_up_hold(struct env *env, u64 task)
 {
     u32 pid = pid_of(task);
     struct hold *hold = holds.lookup(&pid);
     forget_held_child(task);
 #pragma nounroll
-    for (int i = 0; i <= FOLLOWERS && hold && !hold->foreign; i++) {
+    for (int i = 0; i <= PARENT_GENERATIONS && hold && !hold->foreign; i++) {
         u32 child = pid;
         hold->foreign = true;
         report_hold(env, pid);
@@ -74,10 +78,10 @@ INLINE void follow_stop(struct env *env, u64 task, u64 signal, bool to_process, 
 {
     u32 pid = pid_of(task);
     struct hold *hold = holds.lookup(&pid);
-    /* A debugger sends SIGSTOP to get a thread's attention, and as a rule takes it back. */
+    /* A debugger sends SIGSTOP to interrupt a thread, and usually suppresses it afterwards. */
     bool stops = !(signal == SIGSTOP && is_traced_by_current(task)) &&
                  is_sure_to_stop(task, signal, to_process);
-    if (!from_itself) /* so if it now stops itself, that is not for its child's sake */
+    if (!from_itself) /* if it now stops itself, that is not because of its child */
         held_children.delete(&pid);
     if (!stops) {
         if (hold)

@@ -1,8 +1,13 @@
-/* What a workload runs, opens and talks to, and where each process is counted. */
+/* Accesses, and the origins that tell which workload a process belongs to. */
 #pragma once
 #include "events.h"
 
-#define DAEMON_ORIGINS 2048 /* the first ones, which the daemon gives to threads that it adopts */
+/*
+ * The table of origins: first those that the daemon gives to the threads that it adopts, then those
+ * that the kernel makes at an exec. If there is no room, the process is adopted a moment later, and
+ * counts in origins_refused and accesses_unplaced.
+ */
+#define DAEMON_ORIGINS 2048
 #define KERNEL_ORIGINS 4096
 #define ORIGIN_UNKNOWN 0     /* the daemon has yet to adopt it */
 #define ORIGIN_LAUNCHER 1    /* its next program begins a workload, or is a launcher too */
@@ -11,14 +16,19 @@
 #define ADOPT_RUNTIME_BIT 34 /* from this bit up, it has an enum runtime */
 
 #define SIGHTING_WAYS 4
-/* Below its tag, a sighting has its count of repeats, and a bit that says whether it counts. */
+/* A cache entry has a tag in its top bits, then a count of repeats; bit 0 turns counting on. */
 #define SIGHTING_TAG_SHIFT 24
 #define SIGHTING_COUNTS 1
 
+/* An access with a longer path has only its end, after "...". */
 #define OBJECT_BYTES 1024
 #define OBJECT_TEXT_BYTES 1032  /* with its NUL, in whole words */
 #define OBJECT_SLACK_BYTES 1288 /* a name may begin at the object's last byte */
-#define TARGET_BYTES 255        /* of a link's target, with its NUL */
+/*
+ * The target of a new link, with its NUL. A longer one ends in "...". It is left out if the link's
+ * own path leaves less than this of OBJECT_BYTES.
+ */
+#define TARGET_BYTES 255
 #define ROLE_NAME_BYTES 28
 #define RUNNABLE_BYTES 224
 
@@ -30,7 +40,7 @@ enum kind {
     KIND_CONNECT,
     KIND_LISTEN,
     KIND_PRIVILEGE,
-    KIND_GUARDED, /* no kind, but the rate of reads and writes that may be of a secret */
+    KIND_GUARDED, /* not a kind: the rate limit for reads and writes of possible secrets */
 };
 
 enum privilege {
@@ -41,7 +51,7 @@ enum privilege {
     PRIVILEGE_MODULE,
     PRIVILEGE_BPF,
     PRIVILEGE_RAW_SOCKET,
-    PRIVILEGE_EXEC, /* a runtime has put it into a container that was running */
+    PRIVILEGE_EXEC, /* a runtime started the process in a running container */
 };
 
 /* How a call can be an access. `access_calls` has it in the low byte, and a detail above that. */
@@ -49,10 +59,10 @@ enum call_class {
     CALL_CLASS_NONE,
     CALL_CLASS_OPEN,      /* the detail is an enum open_flags */
     CALL_CLASS_MAP,       /* mmap */
-    CALL_CLASS_EXEC,      /* one that failed: the others are known by on_exec() */
+    CALL_CLASS_EXEC,      /* a failed exec; on_exec() sees those that succeed */
     CALL_CLASS_NAME,      /* see access/names.h */
     CALL_CLASS_SOCKET,    /* see access/sockets.h */
-    CALL_CLASS_SET_USER,  /* setuid and its like */
+    CALL_CLASS_SET_USER,  /* setuid, setreuid and setresuid */
     CALL_CLASS_PRIVILEGE, /* the detail is an enum privilege */
 };
 
@@ -64,7 +74,7 @@ enum open_flags {
     OPEN_FLAGS_BEHIND_THIRD,
 };
 
-/* The bits of what a file's name says of it. ebph/model/baselines/ has the names. */
+/* What a file's name says about it, as bit numbers. ebph/model/ lists the names. */
 enum role {
     ROLE_LAUNCHER,
     ROLE_SHELL,
@@ -84,20 +94,21 @@ struct role_key {
     char name[ROLE_NAME_BYTES];
 };
 
-/* A program that a locked baseline may run, or the beginning of the paths of several. */
+/* The path of a program that a locked baseline may run, or a prefix of such paths. */
 struct runnable_key {
     u32 bits;
     u32 workload;
-    char name[ROLE_NAME_BYTES]; /* the last name that they all have, if any */
+    char name[ROLE_NAME_BYTES]; /* the file name that must match too, if any */
     char path[RUNNABLE_BYTES];
 };
 
 /*
- * Processes that began alike: by one program in one cgroup, by one user's login, or by one command
- * that entered a container. The daemon binds each origin to a workload, and writes its `orders`.
+ * An origin stands for the processes that started in the same way: by one program in one cgroup, by
+ * one user's login, or by one command that entered a container. The daemon assigns each origin to a
+ * workload, and writes in `orders` how the kernel is to treat its accesses.
  */
 struct orders {
-    u64 salt;      /* of its sightings; with another, all are seen anew */
+    u64 salt;      /* hashed into its cache entries; a new salt makes all accesses new */
     u32 unchecked; /* a bit for each kind that is not sent */
     u32 watched;   /* a bit for each kind that has stopped learning */
     u32 workload;  /* its number in `runnable`, if its baseline is locked; or else 0 */
@@ -112,18 +123,18 @@ struct origin {
     u64 used_at; /* boot time */
     u64 starts;
     u64 padding;
-    u64 debts[8];  /* by enum kind: the boot time at which it has its whole burst back */
-    u64 missed[8]; /* by enum kind: first sightings that were not sent */
+    u64 buckets[8]; /* by enum kind: the boot time at which its token bucket is full again */
+    u64 missed[8];  /* by enum kind: first sightings that were not sent */
 };
 
 enum cause {
     CAUSE_START, /* a launcher ran its program */
     CAUSE_MOVE,  /* root put it in another cgroup */
     CAUSE_LOGIN,
-    CAUSE_EXEC, /* a runtime put it into a container that was running */
+    CAUSE_EXEC, /* a runtime started it in a running container */
 };
 
-/* Comes before a thread's accesses, since the process may be gone before the daemon could look. */
+/* Sent before a thread's accesses, since the process may exit before the daemon reads /proc. */
 struct caller_event {
     struct anomaly_event cgroup;
     struct context_event context;
@@ -176,22 +187,21 @@ struct facts {
     u8 padding;
 };
 
-/* A place in `sightings`, and what is or would be there. */
+/* An index in the `sightings` cache, and the tag that is stored there or is to be. */
 struct mark {
     u64 index;
     u64 tag;
 };
 
-/* A path that is being written from its end. Its state is here, where the verifier does not look.
- */
-struct path_walk {
+/* A path that is written from its last name backward. See access/paths.h. */
+struct path_text {
     u64 dentry;
     u64 mount;
     u64 own_pid; /* in /proc: the `struct pid` whose folder is to be called `self` */
     u32 start;   /* within `text`; it ends at OBJECT_BYTES */
     u32 leaf;    /* the length of the first name that was written */
     u32 cut;
-    u32 self; /* that word */
+    u32 self; /* the text "self" */
     char text[OBJECT_SLACK_BYTES];
 };
 
@@ -199,9 +209,9 @@ struct access_event {
     struct event_head head;
     struct facts facts;
     struct mark mark;
-    struct mark siblings; /* to be set if all files like it are covered; its tag is 0 if none are */
+    struct mark siblings; /* would cover similar files in its folder; tag 0 if none can */
     u32 origin;
-    u8 rate;        /* an enum kind: which of its origin's rates it is held to */
+    u8 rate;        /* an enum kind: which of its origin's rate limits applies */
     u8 refusal;     /* an enum response: what a locked baseline did about the program */
     u16 named_call; /* the code of the call, if it gave the object by name; or else 0 */
     u8 by_ring;     /* it is a request of io_uring, and so belongs to no call */
@@ -209,13 +219,13 @@ struct access_event {
     u8 padding[6];
     char text[OBJECT_TEXT_BYTES];
     /* The rest is not sent. */
-    u64 file_key; /* what lets the straight path know this file again, or 0 */
+    u64 file_key; /* the cache key by which the fast path recognises this file, or 0 */
     u64 hash;
     u32 roles;
-    u32 alone; /* its last name is not certain, so what covers its siblings does not cover it */
-    u32 then;  /* the stage that follows it */
+    u32 ignore_siblings; /* its name is uncertain, so an entry for its folder must not cover it */
+    u32 next_stage;      /* the enum stage to go to when this access is done */
     u32 is_script;
     u32 file_size;   /* of a program that was run */
     u32 was_runtime; /* an enum runtime: what its thread was until then */
-    struct path_walk walk;
+    struct path_text path;
 };

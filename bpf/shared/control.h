@@ -39,14 +39,14 @@ struct control_report {
 
 struct control_respond {
     u64 mode; /* an enum response */
-    /* Unless these allow it, enforce means audit. The kernel clears them when the daemon ends. */
-    u64 hold_until;    /* boot time; a hold needs the daemon to end it, so this must be renewed */
+    /* If these do not allow it, `enforce` only audits. They are cleared when the daemon exits. */
+    u64 hold_until;    /* boot time; the daemon keeps renewing it, since only it can end a hold */
     u64 refuses_execs; /* by a thread's LFC */
     u64 refuses_programs; /* by a locked baseline */
     u64 delay_unit;
     u64 max_delay;
     u64 exec_limit;
-    u64 spares_low; /* whether a thread is left alone until its incident is medium or more */
+    u64 ignores_low; /* respond only once a thread's incident is medium or high */
 };
 
 /* The recording that an operator asked for. */
@@ -64,7 +64,7 @@ struct control_identity {
     u64 inherit;
     u64 scripts;
     u64 seed;
-    s64 profile_offset;   /* profiles loaded less profiles deleted */
+    s64 profile_offset;   /* profiles loaded minus profiles deleted */
     u64 profiles_created; /* counted by the kernel */
     u64 serials;          /* the next even serial number, which the kernel takes for a new ref */
 };
@@ -115,7 +115,7 @@ struct control {
     struct control_record record;
     struct control_access access;
     struct control_answer answer;
-    s64 wall_offset;  /* wall time less boot time */
+    s64 wall_offset;  /* wall time minus boot time */
     u64 blocks_taken; /* from `free_blocks`, counted by the kernel */
     u64 preemption;   /* an enum preemption, found out by the kernel */
 };

@@ -4,10 +4,17 @@
 #include "thread.h"
 
 #define NAME_BYTES 256
+/*
+ * If an executable's path is longer, its profile shows only the file's name. A longer path or argv
+ * in a recording ends in "...".
+ */
 #define PATH_BYTES 4096
+/* An event with a longer cgroup path has only its end, after "...". */
 #define CGROUP_BYTES 512
+/* A longer command line or chain of ancestors is truncated, and the incident's `cut` says so. */
 #define COMMAND_LINE_BYTES 1024
 #define ANCESTORS 9
+/* A place with more bytes, or more names and mounts, has only its end, after "...". */
 #define PLACE_BYTES 1024
 #define PLACE_STEPS 48
 #define PLACE_HEAD_BYTES 3
@@ -49,17 +56,17 @@ struct event_head {
     u32 enforced;
     struct window window;
     u16 call;
-    u16 missing;       /* bit d - 1 for a pair at distance d */
-    u32 text_length;   /* of what follows: names, last component first, each ending in NUL */
-    u32 text_cut;      /* there was more than `text_length` has */
-    u32 starts_thread; /* the call is a clone that makes a thread, and no process */
-    u32 origin;        /* of the thread of a finding */
-    u32 lead_up;       /* the tag of the milder evidence that its thread gave until now, or 0 */
-    u32 installs;      /* the thread of a finding is the package manager's */
-    u32 runtime;       /* an enum runtime: that of the thread of a finding, or of a caller */
+    u16 missing;            /* bit d - 1 for a pair at distance d */
+    u32 text_length;        /* of what follows: names, last component first, each ending in NUL */
+    u32 text_cut;           /* there was more than `text_length` has */
+    u32 starts_thread;      /* the call is a clone that makes a thread, and no process */
+    u32 origin;             /* of the thread of a finding */
+    u32 earlier_evidence;   /* the tag of the thread's previous, less severe recording, or 0 */
+    u32 by_package_manager; /* the thread of a finding belongs to the package manager */
+    u32 runtime;            /* an enum runtime, for the thread of a finding or a caller */
 };
 
-/* What a place is to the path that a process gave. Recordings hold these numbers. */
+/* How a place relates to the path that a process gave. Recordings hold these numbers. */
 enum place_kind {
     PLACE_KIND_FOLDER,     /* the folder that it starts from */
     PLACE_KIND_DESCRIPTOR, /* what its beginning, /proc/self/fd/N or /dev/fd/N, stands for */
@@ -73,10 +80,12 @@ enum place_state {
     PLACE_STATE_UNKNOWN,
 };
 
-/* A path as the kernel knows it. What is sent begins at `separator`, and follows the given path. */
+/*
+ * A place is the full path of a file or folder, from the kernel's own structures. The part from
+ * `separator` on is sent, after the path that the process gave.
+ */
 struct place {
-    u64 dentry; /* how far the walk has come */
-    u64 mount;
+    u64 start;  /* scratch space for find_start() */
     u32 length; /* of `names` */
     u8 separator;
     u8 kind;
@@ -102,7 +111,7 @@ struct ancestor {
     char comm[16];
 };
 
-/* Follows a thread's first finding, since the process may be gone before the daemon could look. */
+/* Sent after a finding, since the process may exit before the daemon reads /proc. */
 struct context_event {
     struct event_head head;
     u64 root_inode; /* of its root folder */

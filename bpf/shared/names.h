@@ -24,8 +24,8 @@ enum act {
 struct named_call {
     u8 act;
     u8 flags;
-    u8 names[NAMES_IN_A_CALL];   /* the one that it makes or changes; then the one it began with */
-    u8 folders[NAMES_IN_A_CALL]; /* the descriptor that each is relative to, or else stands for */
+    u8 names[NAMES_IN_A_CALL];   /* the name that it makes or changes; then the old name */
+    u8 folders[NAMES_IN_A_CALL]; /* the descriptor that each is relative to, or that replaces it */
     u8 target;                   /* what a new link leads to */
     u8 padding;
 };

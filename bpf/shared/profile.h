@@ -9,7 +9,7 @@
 #define GRID_PAGES 100
 #define SEGMENT_BLOCKS 256
 #define TRIGRAM_BYTES 6080
-#define TRIGRAM_PAGE 0 /* its place in `pages`, which the first square has no use for */
+#define TRIGRAM_PAGE 0 /* its index in `pages`, which is free since the first page needs none */
 
 #define REF_EXCLUDED 1 /* in place of a ref: the file is to have no profile */
 
@@ -30,7 +30,7 @@ struct file_id {
     u32 generation;
 };
 
-/* How a file is found again after it was replaced: by its place, or by its inode. */
+/* The two keys by which a replaced file's profile is found: hashes of its path and its inode. */
 struct lineage {
     u64 place;
     u64 inode;
@@ -57,19 +57,19 @@ struct profile_head {
     u64 anomalies;
     u64 limit_progress;
     u64 execs;
-    u64 event_debt; /* boot time at which the profile has its whole burst of events back */
-    u64 announced;  /* the file's ctime when the daemon last heard of it; 0 to hear again */
-    s64 due;        /* frozen: boot time at which it turns normal */
-    s64 normal_at;  /* wall time at which it last turned normal; 0 for never */
-    u64 parent;     /* ref of the profile that had this file's place before */
-    u64 inherited;  /* whether it began as a copy of the parent */
+    u64 event_full_at; /* boot time at which its token bucket for anomalies is full again */
+    u64 announced;     /* the file's ctime at its last event; 0 to have it sent again */
+    s64 due;           /* frozen: boot time at which it turns normal */
+    s64 normal_at;     /* wall time at which it last turned normal; 0 for never */
+    u64 parent;        /* ref of the profile of the file that this one replaced */
+    u64 inherited;     /* whether it began as a copy of the parent */
     struct file_id file;
     u64 normal_count; /* `count` when it last turned normal */
     u64 trigram_count;
-    u64 rare_debt;     /* what `event_debt` is for anomalies, for rare calls */
-    u64 response_debt; /* what `event_debt` is for anomalies, for responses */
-    u64 response;      /* an enum response */
-    u64 may_respond;   /* the daemon has seen its path, and `protect` does not list it */
+    u64 rare_full_at;     /* the same as `event_full_at`, for rare calls */
+    u64 response_full_at; /* the same as `event_full_at`, for responses */
+    u64 response;         /* an enum response */
+    u64 may_respond;      /* the daemon has seen its path, and `protect` does not list it */
     char name[72];
 };
 

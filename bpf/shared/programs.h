@@ -5,20 +5,20 @@
 
 /* Fixed when a program is loaded, so that the verifier removes the code that is not needed. */
 #define OPTION_MARK 1869640809
-/* Set in the number of a helper, it makes the rest the BTF ID of a function of the kernel's. */
+/* In the number of a helper, this bit says that the rest is the BTF ID of a kernel function. */
 #define KERNEL_FUNCTION_MARK 1073741824
 enum option {
     OPTION_UNDER,
     OPTION_CGROUP,
     OPTION_PERF_EVENT, /* the programs on calls are attached through perf events */
-    OPTION_FEXIT,   /* they are at the return of some calls' functions: see hooks/access_calls.c */
-    OPTION_COPY,    /* which copy of a process hook's program this is, from 0 */
-    OPTION_BUCKETS, /* how many the cache of sightings has: a power of two */
+    OPTION_FEXIT,      /* they are on fexit instead: see hooks/access_calls.c */
+    OPTION_COPY,       /* which copy of a process hook's program this is, from 0 */
+    OPTION_BUCKETS,    /* the number of buckets in the cache of sightings: a power of two */
 };
 
 /* The programs that on_sys_exit() hands a call on to. Each is in stages/, as on_NAME(). */
 enum stage {
-    STAGE_RESUME, /* must be 0, which is the `then` that every access begins with */
+    STAGE_RESUME, /* must be 0: an access goes here unless its `next_stage` is set */
     STAGE_DESCRIBE,
     STAGE_ACCESS,
     STAGE_RUN,
@@ -29,28 +29,28 @@ enum stage {
     STAGE_DATAGRAMS,
     STAGE_USE_SOCKET,
     STAGE_FIND_SOCKET,
-    STAGE_TRACE_SOCKET,
-    STAGE_TRACE,
+    STAGE_SOCKET_PATH,
+    STAGE_WRITE_PATH,
     STAGE_RUNTIME,
-    STAGE_PLACE,
-    STAGE_ENTER,
+    STAGE_CHOOSE_ORIGIN,
+    STAGE_ENTER_ORIGIN,
     STAGE_ANNOUNCE,
-    STAGE_PERMIT,
-    STAGE_SIGHT,
+    STAGE_CHECK_PROGRAM,
+    STAGE_CHECK_CACHE,
     STAGE_SEND,
-    STAGE_LOAD,
-    STAGE_ARRIVE,
-    STAGE_JOIN,
-    STAGE_TAKE,
+    STAGE_FOLLOW_LOADER,
+    STAGE_CHANGE_PROFILE,
+    STAGE_START_PROGRAM,
+    STAGE_CONTINUE,
     STAGE_JUDGE,
-    STAGE_RIPEN,
-    STAGE_WEIGH,
+    STAGE_TURN_NORMAL,
+    STAGE_CLASSIFY,
     STAGE_REPORT,
     STAGE_TOLERIZE,
     STAGE_LEARN,
     STAGE_ABSORB,
-    STAGE_SETTLE,
-    STAGE_LOCATE,
+    STAGE_ADVANCE,
+    STAGE_FIND_PLACES,
     STAGE_RECORD,
 };
 

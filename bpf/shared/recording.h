@@ -6,8 +6,8 @@
 #define CACHE_BYTES 16384
 #define WAKE_BYTES 262144 /* the daemon is woken when the ring has taken so many more */
 /*
- * Of evidence, at once. Low-severity findings can fill half, and medium ones three quarters. Past
- * that a finding is reported without evidence, and counts in evidence_refused.
+ * Recordings of evidence at once. Low-severity findings can fill half, and medium ones three
+ * quarters. Past that, a finding is reported without evidence, and counts in evidence_refused.
  */
 #define MAX_RECORDINGS 1024
 
@@ -25,7 +25,7 @@ struct recording {
     u64 charged_ref; /* the profile whose low-severity finding began it, or 0 */
 };
 
-/* Which threads an operator's record session takes in. */
+/* Which threads an operator's record session covers. */
 enum session_scope {
     SESSION_SCOPE_UNDER,
     SESSION_SCOPE_CGROUP,

@@ -15,6 +15,6 @@ struct hold {
     u64 ref;
     u32 stopped; /* our SIGSTOP has been sent */
     u32 foreign; /* someone else has sent it a signal that stops it */
-    u32 owed;    /* the set of other stop signals that it was sent, which a SIGCONT would discard */
+    u32 owed;    /* other stop signals that are pending, which our SIGCONT would discard */
     u32 child;   /* the held child that it stopped itself for, or 0 if we stopped it */
 };

@@ -2,11 +2,15 @@
 #pragma once
 
 #define WINDOW_CALLS 8
+/*
+ * After a return from a more deeply nested signal handler, the window is empty. That counts in
+ * handlers_too_deep.
+ */
 #define HANDLER_DEPTH 4
 #define THREAD_CACHE_SLOTS 16384
 /* Set in the subject of COMMAND_ADOPT for a loader that has mapped no program yet. */
 #define ADOPT_LOADER_BIT 63
-#define ADOPT_SHARE_BIT 55 /* and from this bit up to that one, it has the thread's share */
+#define ADOPT_SHARE_BIT 55 /* from this bit up to that one, it has the thread's share */
 #define THREAD_SHARES 256
 
 /* It is moved as two words, so every struct that holds one keeps it aligned to 8 bytes. */
@@ -14,7 +18,7 @@ struct window {
     u16 calls[WINDOW_CALLS]; /* newest first; 0 where there is none yet */
 };
 
-/* All that the straight path needs, and so all that the thread cache holds. */
+/* The fields that the fast path needs. The thread cache holds a copy of just these. */
 struct thread_hot {
     struct window window;
     u64 ref;
@@ -40,13 +44,13 @@ struct thread_identity {
     u8 loading; /* an enum loading */
     u8 via_env; /* it runs env for a script, whose profile it keeps across the next exec */
     u8 excluded;
-    u8 share; /* of the table of threads: see core/threads.h */
+    u8 share; /* the user's share that its entry counts toward: see core/threads.h */
 };
 
 struct thread_respond {
-    u8 pardoned; /* its LFC is to be cleared */
-    u8 grace;    /* calls left in which it may be reacting to a hold */
-    u8 is_grave; /* its incident is medium or more, and its LFC has not been 0 since */
+    u8 pardoned;  /* its LFC is to be cleared */
+    u8 grace;     /* calls left in which it may be reacting to a hold */
+    u8 is_severe; /* its incident is medium or high; reset when its LFC returns to 0 */
 };
 
 struct thread_detect {
@@ -54,11 +58,11 @@ struct thread_detect {
     u64 resets;   /* the profile's, when the budget was granted */
     u64 growths;  /* the profile's, when the budget was granted */
     u32 lfc;
-    u8 learning;    /* whether its pending calls count as training */
-    u8 has_strayed; /* it made a new and sensitive call, and its LFC has not been 0 since */
+    u8 learning;            /* whether its pending calls count as training */
+    u8 made_sensitive_call; /* a new one; reset when its LFC returns to 0 */
 };
 
-/* What the rules found of a call, for the stages that act on it. */
+/* What the rules decided about a call, for the stages that act on it. */
 struct verdict {
     u8 missing; /* its pairs that the checked set lacks: bit d - 1 for distance d */
     u8 learnt;  /* its pairs that were new to the training set: bit d - 1 for distance d */
@@ -70,13 +74,13 @@ struct verdict {
     u8 new_call;  /* the checked set has no pair that ends in it */
 };
 
-/* The thread's last call off the straight path, as one stage hands it to the next. */
+/* The thread's last call that left the fast path. One stage passes it to the next. */
 struct thread_call {
     struct window window_before;
     u16 code;  /* what it counted as, or 0 if it did not count */
     u16 flags; /* the thread's, when it returned */
     struct verdict verdict;
-    u8 tried_ripening; /* it found its profile due, and has been through on_ripen() */
+    u8 tried_turning_normal; /* it found its profile due, and has been through on_turn_normal() */
 };
 
 struct handler {
@@ -103,8 +107,8 @@ struct thread_gaps {
 };
 
 struct thread_report {
-    u64 described_at; /* boot time of its last context_event */
-    u8 owes_context;  /* its exec was reported, and its new command line is yet to be */
+    u64 described_at;   /* boot time of its last context_event */
+    u8 context_pending; /* its exec was reported, but its new command line not yet */
 };
 
 struct thread_record {
@@ -115,10 +119,10 @@ struct thread_record {
     u32 named_in[2];               /* by enum purpose: the tag that has its THREAD record */
     u32 parent;                    /* the thread that it was copied from */
     u32 calls;                     /* counted calls that the session has of it, or of `parent` */
-    u32 is_mild;                   /* `evidence` began with a finding of order alone */
+    u32 is_low;                    /* `evidence` was begun by a low-severity finding */
 };
 
-/* What a thread is to root's package manager. From INSTALLING_APT up, its accesses are no habit. */
+/* A thread's role in root's package manager. From INSTALLING_APT up, its accesses are not sent. */
 enum installing {
     INSTALLING_NONE,
     INSTALLING_HOOK, /* it descends from apt, and runs a program that is not apt's own */
@@ -126,12 +130,12 @@ enum installing {
     INSTALLING_DPKG, /* it is dpkg or descends from that, as a package's scripts do */
 };
 
-/* What a thread is to the container runtimes. From RUNTIME_ENGINE up it is root's. */
+/* A thread's role in a container runtime. From RUNTIME_ENGINE up, it runs as root. */
 enum runtime {
     RUNTIME_NONE,
     RUNTIME_ROOTLESS, /* a user's OCI runtime */
-    RUNTIME_ENGINE,   /* dockerd, podman and their like, or a helper that one of them has run */
-    RUNTIME_OCI,      /* runc, crun and their like */
+    RUNTIME_ENGINE,   /* an engine such as dockerd or podman, or a helper that one has run */
+    RUNTIME_OCI,      /* an OCI runtime such as runc or crun */
     RUNTIME_STARTING, /* the same, once it has made a container's root folder */
 };
 
@@ -140,9 +144,9 @@ struct thread_access {
     u64 described_at;  /* boot time of its last caller_event */
     u64 refused_file;  /* the `struct file` of an exec that is being refused */
     u64 peer[3];       /* the `struct address` that its call has begun to connect to, or zeros */
-    u8 due;            /* of enum due: accesses that its next return is to tell of */
+    u8 due;            /* of enum due: accesses to report when its next call returns */
     u8 is_user;        /* it was not root when last seen */
-    u8 opens_logins;   /* it runs a login program, with the right to */
+    u8 opens_logins;   /* it runs a login program that is trusted to start logins */
     u8 is_protected;   /* the program that made its last exec is one that `protect` lists */
     u8 installing;     /* an enum installing */
     u8 was_installing; /* the same, before its last exec */
@@ -153,7 +157,7 @@ struct thread_access {
 struct thread {
     struct thread_hot hot;
     u32 pid;
-    u32 flags; /* of enum thread_flag; any of them takes the next call off the straight path */
+    u32 flags; /* of enum thread_flag; any of them takes the next call off the fast path */
     struct thread_identity identity;
     struct thread_respond respond;
     struct thread_detect detect;

@@ -1,8 +1,8 @@
 /*
  * The first stages, for a call that may be a new access:
  *
- *     [describe] -> access -> [run] -> trace -> [runtime -> place -> [enter -> [announce]] ->
- * permit]
+ *     [describe] -> access -> [run] -> write_path
+ *         -> [runtime -> choose_origin -> [enter_origin -> [announce]] -> check_program]
  *
  * The access is built in the SCRATCH_CALL slot, and goes on to sightings.c.
  */
@@ -12,7 +12,9 @@
 #include "../access/privileges.h"
 #include "../respond/programs.h"
 
-/* Sends the context that follows an anomalous thread's exec, and goes on to that as an access. */
+/*
+ * Sends the new command line after an exec that was reported. The exec then goes on as an access.
+ */
 int on_describe(void *ctx)
 {
     struct env env;
@@ -20,7 +22,7 @@ int on_describe(void *ctx)
     struct context_event *event = finding_scratch(SCRATCH_CALL);
     if (!thread || !event || !open_env(&env, ctx))
         return PASS_ON;
-    thread->report.owes_context = false;
+    thread->report.context_pending = false;
     begin_event(&event->head, EVENT_CONTEXT, thread->hot.ref);
     report_context(&env, event);
     return go_to_stage(ctx, STAGE_ACCESS);
@@ -42,24 +44,24 @@ INLINE u64 file_to_run(struct seen_call *call, struct access_event *event)
     return file ? file : read64(read64(task + AT_TASK_MM) + AT_MM_EXE_FILE);
 }
 
-/* Begins the access of an exec. Any origin may change with it, so it is always of interest. */
+/* Begins the access of an exec. It is never skipped, since any exec may change the origin. */
 int on_run(void *ctx)
 {
     struct seen_call call;
-    struct access_event *event = access_in_hand(SCRATCH_CALL);
+    struct access_event *event = current_access(SCRATCH_CALL);
     if (!open_access_stage(&call, ctx) || !event)
         return PASS_ON;
     reset_access(event, call.thread->hot.origin, KIND_RUN);
     ONCE(event->hash) = file_to_run(&call, event);
     describe_open_file(event, ONCE(event->hash));
-    event->facts.upper_layer = is_in_upper_layer(inode_of(ONCE(event->walk.dentry)));
-    event->file_size = read64(inode_of(ONCE(event->walk.dentry)) + AT_INODE_SIZE);
+    event->facts.upper_layer = is_in_upper_layer(inode_of(ONCE(event->path.dentry)));
+    event->file_size = read64(inode_of(ONCE(event->path.dentry)) + AT_INODE_SIZE);
     event->facts.network_input = has_network_input();
     if (has_become_root(call.thread)) {
         call.thread->access.due |= DUE_ROOT;
-        event->then = STAGE_ACCESS;
+        event->next_stage = STAGE_ACCESS;
     }
-    return go_to_stage(ctx, STAGE_TRACE);
+    return go_to_stage(ctx, STAGE_WRITE_PATH);
 }
 
 INLINE enum stage take_descriptor(struct seen_call *call, u32 kind, struct open_file *opened)
@@ -69,7 +71,7 @@ INLINE enum stage take_descriptor(struct seen_call *call, u32 kind, struct open_
     if (!opened->dentry || kind == NO_ACCESS)
         return STAGE_RESUME;
     struct access_event *event = begin_access(&call->env, SCRATCH_CALL, call->thread, kind);
-    return event && describe_descriptor(event, opened) ? STAGE_TRACE : STAGE_RESUME;
+    return event && describe_descriptor(event, opened) ? STAGE_WRITE_PATH : STAGE_RESUME;
 }
 
 /* The next stage for a call that `access_calls` lists. */
@@ -114,7 +116,7 @@ INLINE enum stage take_call(struct seen_call *call)
     return STAGE_RESUME;
 }
 
-/* Finds out what kind of access a call is, or takes one that an earlier hook has left due. */
+/* Finds out what kind of access a call is, or begins one that an earlier hook marked as due. */
 int on_access(void *ctx)
 {
     struct seen_call call;
@@ -140,15 +142,15 @@ int on_access(void *ctx)
     return go_to_stage(ctx, take_call(&call));
 }
 
-/* Writes the path of the file in hand. */
-int on_trace(void *ctx)
+/* Writes the path of the current access's file. */
+int on_write_path(void *ctx)
 {
-    struct access_event *event = access_in_hand(SCRATCH_CALL);
+    struct access_event *event = current_access(SCRATCH_CALL);
     if (!event)
         return PASS_ON;
-    trace_object(event);
+    write_object_path(event);
     bool has_run = event->facts.kind == KIND_RUN && !event->facts.refused;
-    return go_to_stage(ctx, has_run ? STAGE_RUNTIME : STAGE_SIGHT);
+    return go_to_stage(ctx, has_run ? STAGE_RUNTIME : STAGE_CHECK_CACHE);
 }
 
 /*
@@ -158,7 +160,7 @@ int on_trace(void *ctx)
 int on_runtime(void *ctx)
 {
     struct seen_call call;
-    struct access_event *run = access_in_hand(SCRATCH_CALL);
+    struct access_event *run = current_access(SCRATCH_CALL);
     if (!open_access_stage(&call, ctx) || !run)
         return PASS_ON;
     struct thread *thread = call.thread;
@@ -166,120 +168,121 @@ int on_runtime(void *ctx)
     bool is_copy = runs_own_copy(thread, run);
     thread->access.program_size = run->file_size;
     if (is_copy)
-        return go_to_stage(ctx, run->then);
+        return go_to_stage(ctx, run->next_stage);
     ONCE(thread->access.runtime) = runtime_after(ONCE(run->was_runtime), run);
     if (!stays_within_runtimes(thread, ONCE(run->was_runtime)))
-        return go_to_stage(ctx, STAGE_PLACE);
+        return go_to_stage(ctx, STAGE_CHOOSE_ORIGIN);
     if (ONCE(thread->access.runtime) == RUNTIME_OCI)
         report_caller(&call.env, thread, SCRATCH_CALL, bpf_ktime_get_boot_ns());
-    return go_to_stage(ctx, run->then);
+    return go_to_stage(ctx, run->next_stage);
 }
 
 /* Finds out whether the program that was just run takes its thread to another origin. */
-int on_place(void *ctx)
+int on_choose_origin(void *ctx)
 {
     struct seen_call call;
-    struct access_event *run = access_in_hand(SCRATCH_CALL);
-    struct origin_event *news = caller_in_hand(SCRATCH_CALL);
-    if (!open_access_stage(&call, ctx) || !run || !news)
+    struct access_event *run = current_access(SCRATCH_CALL);
+    struct origin_event *announcement = current_caller(SCRATCH_CALL);
+    if (!open_access_stage(&call, ctx) || !run || !announcement)
         return PASS_ON;
     struct thread *thread = call.thread;
     if (run->origin == ORIGIN_UNKNOWN) {
         COUNT(&call.env, accesses_unplaced);
         return go_to_stage(ctx, STAGE_RESUME);
     }
-    if (current_pid() == 1) /* init stays a launcher when it runs itself anew */
+    if (current_pid() == 1) /* init stays a launcher when it re-executes itself */
         return go_to_stage(ctx, STAGE_RESUME);
     bool is_first = run->origin == ORIGIN_LAUNCHER, is_login = begins_login(thread, run);
-    ONCE(news->cause) = is_first ? CAUSE_START : is_login ? CAUSE_LOGIN : CAUSE_MOVE;
+    ONCE(announcement->cause) = is_first ? CAUSE_START : is_login ? CAUSE_LOGIN : CAUSE_MOVE;
     ONCE(run->hash) = is_first || is_login || was_moved(thread, ONCE(run->was_runtime));
     if (ONCE(run->hash) && has_joined_container(run->was_runtime)) {
-        ONCE(news->cause) = CAUSE_EXEC;
+        ONCE(announcement->cause) = CAUSE_EXEC;
         thread->access.due |= DUE_EXEC;
-        run->then = STAGE_ACCESS;
+        run->next_stage = STAGE_ACCESS;
     }
     thread->access.cgroup = current_cgroup_id();
     ONCE(thread->access.was_installing) =
         ONCE(run->hash) ? INSTALLING_NONE : thread->access.installing;
     ONCE(thread->access.installing) = installing_after(ONCE(thread->access.was_installing), run);
-    /* A service that runs a login program without being root opens no way out of its workload. */
+    /* A service that is not root cannot leave its workload by running a login program. */
     thread->access.opens_logins =
         has_role(run, ROLE_LOGIN) && !run->is_script &&
         (is_first || thread->access.opens_logins || !(u32)bpf_get_current_uid_gid());
-    if (ONCE(news->cause) == CAUSE_START && is_launcher(run, &news->caller.context))
+    if (ONCE(announcement->cause) == CAUSE_START && is_launcher(run, &announcement->caller.context))
         return go_to_stage(ctx, STAGE_RESUME);
-    return go_to_stage(ctx, ONCE(run->hash) ? STAGE_ENTER : STAGE_PERMIT);
+    return go_to_stage(ctx, ONCE(run->hash) ? STAGE_ENTER_ORIGIN : STAGE_CHECK_PROGRAM);
 }
 
-/* Works out the key of the origin that on_place() found, and takes the thread there. */
-int on_enter(void *ctx)
+/* Works out the key of the origin that on_choose_origin() found, and takes the thread there. */
+int on_enter_origin(void *ctx)
 {
     struct seen_call call;
-    struct access_event *run = access_in_hand(SCRATCH_CALL);
-    struct origin_event *news = caller_in_hand(SCRATCH_CALL);
+    struct access_event *run = current_access(SCRATCH_CALL);
+    struct origin_event *announcement = current_caller(SCRATCH_CALL);
     struct origin *previous = run ? origin_at(run->origin) : NULL;
-    if (!open_access_stage(&call, ctx) || !run || !news || !previous)
+    if (!open_access_stage(&call, ctx) || !run || !announcement || !previous)
         return PASS_ON;
-    run->hash = hash_in(call.env.control->identity.seed, news->cause);
-    if (ONCE(news->cause) == CAUSE_LOGIN) {
+    run->hash = hash_in(call.env.control->identity.seed, announcement->cause);
+    if (ONCE(announcement->cause) == CAUSE_LOGIN) {
         run->hash = hash_in(run->hash, (u32)bpf_get_current_uid_gid());
     } else {
         run->hash = hash_in(run->hash, previous->key);
         hash_cgroup(run);
     }
-    if (ONCE(news->cause) == CAUSE_START || ONCE(news->cause) == CAUSE_EXEC) {
+    if (ONCE(announcement->cause) == CAUSE_START || ONCE(announcement->cause) == CAUSE_EXEC) {
         hash_bytes(&run->hash, run->text, 0, ONCE(run->head.text_length), OBJECT_BYTES);
         bool interprets = has_role(run, ROLE_SHELL) || has_role(run, ROLE_INTERPRETER);
-        if (ONCE(news->cause) == CAUSE_EXEC || (interprets && !run->is_script))
-            hash_arguments(run, &news->caller.context);
+        if (ONCE(announcement->cause) == CAUSE_EXEC || (interprets && !run->is_script))
+            hash_arguments(run, &announcement->caller.context);
     }
-    news->previous = run->origin;
-    struct origin *origin = enter_origin(&call.env, call.thread, ONCE(run->hash), news->cause);
-    news->origin = run->origin = call.thread->hot.origin;
+    announcement->previous = run->origin;
+    struct origin *origin =
+        enter_origin(&call.env, call.thread, ONCE(run->hash), announcement->cause);
+    announcement->origin = run->origin = call.thread->hot.origin;
     if (!origin)
         return go_to_stage(ctx, STAGE_RESUME);
-    return go_to_stage(ctx, origin->announced ? STAGE_PERMIT : STAGE_ANNOUNCE);
+    return go_to_stage(ctx, origin->announced ? STAGE_CHECK_PROGRAM : STAGE_ANNOUNCE);
 }
 
 /* Tells the daemon all that it needs to name a new origin. */
 int on_announce(void *ctx)
 {
     struct seen_call call;
-    struct access_event *run = access_in_hand(SCRATCH_CALL);
-    struct origin_event *news = caller_in_hand(SCRATCH_CALL);
+    struct access_event *run = current_access(SCRATCH_CALL);
+    struct origin_event *announcement = current_caller(SCRATCH_CALL);
     struct origin *origin = run ? origin_at(run->origin) : NULL;
-    if (!open_access_stage(&call, ctx) || !run || !news || !origin)
+    if (!open_access_stage(&call, ctx) || !run || !announcement || !origin)
         return PASS_ON;
-    describe_caller(&news->caller, EVENT_ORIGIN, call.thread->hot.ref);
-    u32 leaf = run->walk.leaf;
-    news->is_script = run->is_script;
-    bpf_probe_read_kernel(news->program, sizeof(news->program), run->text);
-    begin_path(&run->walk, read64(path_of_descriptor(AT_FDCWD) + AT_PATH_MOUNT) - AT_MOUNT_VFSMOUNT,
+    describe_caller(&announcement->caller, EVENT_ORIGIN, call.thread->hot.ref);
+    u32 leaf = run->path.leaf;
+    announcement->is_script = run->is_script;
+    bpf_probe_read_kernel(announcement->program, sizeof(announcement->program), run->text);
+    begin_path(&run->path, read64(path_of_descriptor(AT_FDCWD) + AT_PATH_MOUNT) - AT_MOUNT_VFSMOUNT,
                read64(path_of_descriptor(AT_FDCWD) + AT_PATH_DENTRY));
-    finish_path(&run->walk);
-    news->folder[copy_path(news->folder, OBJECT_BYTES, &run->walk)] = 0;
-    run->walk.leaf = leaf;
-    origin->announced = !access_buffer.perf_submit(ctx, news, sizeof(*news));
+    finish_path(&run->path);
+    announcement->folder[copy_path(announcement->folder, OBJECT_BYTES, &run->path)] = 0;
+    run->path.leaf = leaf;
+    origin->announced = !access_buffer.perf_submit(ctx, announcement, sizeof(*announcement));
     if (!origin->announced)
         COUNT(&call.env, notices_lost);
-    return go_to_stage(ctx, STAGE_PERMIT);
+    return go_to_stage(ctx, STAGE_CHECK_PROGRAM);
 }
 
 /* Responds to a program that a locked baseline does not have, before its first instruction. */
-int on_permit(void *ctx)
+int on_check_program(void *ctx)
 {
     struct seen_call call;
-    struct access_event *run = access_in_hand(SCRATCH_CALL);
+    struct access_event *run = current_access(SCRATCH_CALL);
     struct origin *origin = run ? origin_at(run->origin) : NULL;
     if (!open_access_stage(&call, ctx) || !run || !origin)
         return PASS_ON;
     enum response mode = response_to_programs(&call.env, &origin->orders);
     if (mode == RESPONSE_OFF || call.thread->access.is_protected)
-        return go_to_stage(ctx, STAGE_SIGHT);
+        return go_to_stage(ctx, STAGE_CHECK_CACHE);
     if (!is_runnable(&origin->orders, run->text, last_name(run))) {
         run->facts.refused = mode == RESPONSE_ENFORCE && !bpf_send_signal(SIGKILL);
         run->refusal = run->facts.refused ? RESPONSE_ENFORCE : RESPONSE_AUDIT;
         count_refusal(&call.env, run->facts.refused);
     }
-    return go_to_stage(ctx, STAGE_SIGHT);
+    return go_to_stage(ctx, STAGE_CHECK_CACHE);
 }

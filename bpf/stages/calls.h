@@ -6,17 +6,17 @@
 #include "../record/recordings.h"
 #include "../respond/holds.h"
 
-/* The last step of a call off the straight path: on to the recorder, or back onto that path. */
+/* The last step of a call off the fast path: on to the recorder, or back onto that path. */
 INLINE void end_call(struct env *env, struct thread *thread, u32 tid)
 {
     if (unlikely(may_be_recorded(env, thread)))
-        stages.call(env->ctx, STAGE_LOCATE);
+        stages.call(env->ctx, STAGE_FIND_PLACES);
     else if (!thread->respond.grace && !thread->gaps.at_risk && !thread->identity.loading)
         cache_thread(thread, tid);
 }
 
-/* Takes the call of a thread that is not cached, unless it needs the full rules. */
-INLINE bool take_quietly(struct env *env, struct thread *thread, u64 call)
+/* The fast path for a thread that is not cached. False if the call needs the full rules. */
+INLINE bool take_fast_path_uncached(struct env *env, struct thread *thread, u64 call)
 {
     OPAQUE(call);
     if (unlikely(thread->respond.grace) && is_excused(env, thread, call))
@@ -24,7 +24,7 @@ INLINE bool take_quietly(struct env *env, struct thread *thread, u64 call)
     thread->call.code = call;
     copy_window(&thread->call.window_before, &thread->hot.window);
     if (!thread->identity.excluded)
-        return pass_quietly(&thread->hot, call);
+        return take_fast_path(&thread->hot, call);
     slide_window(&thread->hot.window, call);
     return true;
 }

@@ -5,7 +5,7 @@
  *     accesses.c -> [names.c or sockets.c] -> sightings.c -> loaders.c -> rules.c -> recording.c
  *
  * A call can skip any of them. If it makes several accesses, the stage that begins one stores in
- * the access's `then` which stage is to begin the next, and sightings.c returns there.
+ * the access's `next_stage` which stage is to begin the next, and sightings.c returns there.
  *
  * The verifier walks a loop once for each state in which it can be reached, so in one program the
  * costs of successive loops multiply, by a factor that depends on the compiler. Across a tail call
@@ -37,8 +37,8 @@ INLINE int go_to_stage(void *ctx, u32 stage)
 
 /*
  * The programs on fexit share the stages' scratch space, and some kernels let one preempt another.
- * So a call takes its CPU's stages for itself, and one that finds them taken is skipped. A call
- * that never reached its last stage keeps them for a second.
+ * So a call locks its CPU's stages, and one that finds them locked is skipped and counted. The lock
+ * expires after a second, in case a call never reaches its last stage.
  */
 BPF_PERCPU_ARRAY(stages_taken_at, u64, 1);
 

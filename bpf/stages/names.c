@@ -7,7 +7,7 @@
 #include "chain.h"
 #include "../access/names.h"
 
-/* Of the 33 that the kernel allows, the stages of the pairs may need the rest. */
+/* The kernel allows 33 tail calls, and the later stages may need the rest. */
 #define TAIL_CALLS_FOR_NAMES 14
 #define TAIL_CALLS_FOR_A_READING 3
 
@@ -16,12 +16,12 @@ INLINE enum stage stage_after_reading(struct call_names *names)
     return ONCE(names->waiting) ? STAGE_LOOK_UP : STAGE_RESUME;
 }
 
-/* Takes a call of CALL_CLASS_NAME that did not just fail, or an open or exec that was refused. */
+/* Handles a call of CALL_CLASS_NAME that succeeded or was refused, or a refused open or exec. */
 int on_name(void *ctx)
 {
     struct seen_call call;
     struct named_call *named = current_named_call();
-    struct call_names *names = names_in_hand();
+    struct call_names *names = current_names();
     if (!open_access_stage(&call, ctx) || !named || !names || !named->act)
         return go_to_stage(ctx, STAGE_RESUME);
     struct arguments arguments;
@@ -52,7 +52,7 @@ int on_name(void *ctx)
 /* Begins or goes on with the lookup of a name. */
 int on_look_up(void *ctx)
 {
-    struct call_names *names = names_in_hand();
+    struct call_names *names = current_names();
     if (!names)
         return PASS_ON;
     if (names->lookup.outcome != LOOKUP_PENDING)
@@ -67,11 +67,14 @@ int on_look_up(void *ctx)
     return go_to_stage(ctx, STAGE_FOUND);
 }
 
-/* Makes an access of what a lookup found. It does the work of on_trace() and on_sight() too. */
+/*
+ * Makes an access of what a lookup found. It does the work of on_write_path() and on_check_cache()
+ * too.
+ */
 int on_found(void *ctx)
 {
     struct seen_call call;
-    struct call_names *names = names_in_hand();
+    struct call_names *names = current_names();
     if (!open_access_stage(&call, ctx) || !names)
         return PASS_ON;
     struct name_use *use = &names->uses[names->current % NAMES_IN_A_CALL];
@@ -87,13 +90,13 @@ int on_found(void *ctx)
         COUNT(&call.env, names_in_doubt); /* it is gone already, or was found by another name */
     event->named_call = current_code();
     take_use(&event->facts, names, use);
-    ONCE(event->then) = stage_after_reading(names);
+    ONCE(event->next_stage) = stage_after_reading(names);
     struct origin *origin = origin_at(event->origin);
-    if (!origin || !trace_lookup(&call.env, event, &names->lookup))
-        return go_to_stage(ctx, ONCE(event->then));
+    if (!origin || !write_lookup_path(&call.env, event, &names->lookup))
+        return go_to_stage(ctx, ONCE(event->next_stage));
     pass_on_type(names, event->facts.mode);
     if (!is_first_sighting(event, origin))
-        return go_to_stage(ctx, ONCE(event->then));
+        return go_to_stage(ctx, ONCE(event->next_stage));
     add_target(event, names);
     return go_to_stage(ctx, STAGE_SEND);
 }

@@ -11,5 +11,5 @@ INLINE enum stage take_privilege(struct seen_call *call, u8 privilege, bool refu
         return STAGE_RESUME;
     set_privilege(event, privilege);
     event->facts.refused = refused;
-    return STAGE_SIGHT;
+    return STAGE_CHECK_CACHE;
 }

@@ -1,13 +1,13 @@
 /*
  * The last stages, for a thread that may be recorded:
  *
- *     locate -> record
+ *     find_places -> record
  */
 #include "chain.h"
 #include "../record/records.h"
 
 /* Finds where a call's paths start. end_call() sends here all threads that may be recorded. */
-int on_locate(void *ctx)
+int on_find_places(void *ctx)
 {
     struct env env;
     struct thread *thread = find_thread(current_tid());

@@ -1,8 +1,8 @@
 /*
  * The stages that apply the full rules to a call. detect/ gives the verdict, and these act on it:
  *
- *     judge -> [ripen -> judge] -> [weigh] -> [report] -> [tolerize, or learn -> [absorb]] ->
- * settle
+ *     judge -> [turn_normal -> judge] -> [classify] -> [report]
+ *           -> [tolerize, or learn -> [absorb]] -> advance
  */
 #include "calls.h"
 #include "../detect/judge.h"
@@ -32,10 +32,10 @@ INLINE enum stage stage_after_report(struct verdict *verdict)
 {
     if (verdict->tolerizes)
         return STAGE_TOLERIZE;
-    return verdict->trains && verdict->missing ? STAGE_LEARN : STAGE_SETTLE;
+    return verdict->trains && verdict->missing ? STAGE_LEARN : STAGE_ADVANCE;
 }
 
-/* Hands in the thread's pending calls, and has detect/ give its verdict on this one. */
+/* Flushes the thread's pending calls, and gets the verdict on this one from detect/. */
 int on_judge(void *ctx)
 {
     struct env env;
@@ -51,42 +51,42 @@ int on_judge(void *ctx)
         end_call(&env, thread, tid);
         return PASS_ON;
     }
-    if (!thread->call.tried_ripening && is_due(profile))
-        stages.call(ctx, STAGE_RIPEN);
+    if (!thread->call.tried_turning_normal && is_due(profile))
+        stages.call(ctx, STAGE_TURN_NORMAL);
     take_pardon(thread);
     struct verdict *verdict = &thread->call.verdict;
     *verdict = judge(&env, thread, profile, thread->call.code);
-    thread->call.tried_ripening = false;
+    thread->call.tried_turning_normal = false;
     if (verdict->missing)
-        return go_to_stage(ctx, STAGE_WEIGH);
-    distrust_if_strayed(thread, profile);
-    return go_to_stage(ctx, verdict->rare ? STAGE_REPORT : STAGE_SETTLE);
+        return go_to_stage(ctx, STAGE_CLASSIFY);
+    skip_learning_if_sensitive(thread, profile);
+    return go_to_stage(ctx, verdict->rare ? STAGE_REPORT : STAGE_ADVANCE);
 }
 
 /* Finds out whether a call with missing pairs is one that its profile has never made. */
-int on_weigh(void *ctx)
+int on_classify(void *ctx)
 {
     struct judged_call call;
     if (!open_stage(&call, ctx))
         return PASS_ON;
     struct verdict *verdict = &call.thread->call.verdict;
     bool is_sensitive = sign_if_new(call.thread->call.code) >= SIGN_SENSITIVE_CALL;
-    weigh(call.thread, call.profile, is_sensitive);
-    distrust_if_strayed(call.thread, call.profile);
-    if (verdict->anomaly && verdict->new_call && is_grave_if_new(call.profile, is_sensitive))
-        call.thread->respond.is_grave = true;
+    check_if_new_call(call.thread, call.profile, is_sensitive);
+    skip_learning_if_sensitive(call.thread, call.profile);
+    if (verdict->anomaly && verdict->new_call && is_severe_if_new(call.profile, is_sensitive))
+        call.thread->respond.is_severe = true;
     return go_to_stage(ctx, verdict->anomaly || verdict->rare ? STAGE_REPORT
                                                               : stage_after_report(verdict));
 }
 
 /* Turns a frozen profile normal, and has the call judged by it. */
-int on_ripen(void *ctx)
+int on_turn_normal(void *ctx)
 {
     struct judged_call call;
     if (!open_stage(&call, ctx))
         return PASS_ON;
-    call.thread->call.tried_ripening = true;
-    if (ripen(&call.env, call.profile))
+    call.thread->call.tried_turning_normal = true;
+    if (turn_normal_if_due(&call.env, call.profile))
         report_notice(&call.env, EVENT_START_NORMAL, call.profile, 0);
     return go_to_stage(ctx, STAGE_JUDGE);
 }
@@ -114,9 +114,9 @@ int on_tolerize(void *ctx)
     struct judged_call call;
     if (!open_stage(&call, ctx))
         return PASS_ON;
-    if (level_sets(call.profile, SET_TRAIN))
+    if (copy_set_if_normal(call.profile, SET_TRAIN))
         report_tolerize_limit(&call.env, call.profile, call.thread->detect.lfc);
-    return go_to_stage(ctx, STAGE_SETTLE);
+    return go_to_stage(ctx, STAGE_ADVANCE);
 }
 
 /* Adds the call's pairs to the training set. */
@@ -131,7 +131,7 @@ int on_learn(void *ctx)
     if (thread->call.verdict.learnt && call.env.control->report.log_sequences)
         report_sequence(&call.env, thread, thread->call.code, thread->call.verdict.learnt);
     bool counts = thread->call.verdict.anomaly && thread->call.verdict.busy;
-    return go_to_stage(ctx, counts ? STAGE_ABSORB : STAGE_SETTLE);
+    return go_to_stage(ctx, counts ? STAGE_ABSORB : STAGE_ADVANCE);
 }
 
 /* Counts a busy profile's anomaly. Past `anomaly_limit`, all that it has learnt becomes normal. */
@@ -140,19 +140,19 @@ int on_absorb(void *ctx)
     struct judged_call call;
     if (!open_stage(&call, ctx))
         return PASS_ON;
-    if (passes_limit(&call.env, call.profile) && level_sets(call.profile, SET_TEST))
+    if (passes_limit(&call.env, call.profile) && copy_set_if_normal(call.profile, SET_TEST))
         report_absorption(&call.env, call.profile);
-    return go_to_stage(ctx, STAGE_SETTLE);
+    return go_to_stage(ctx, STAGE_ADVANCE);
 }
 
-/* Moves the profile's life cycle on, and responds to a thread whose LFC is above 0. */
-int on_settle(void *ctx)
+/* Advances the profile's life cycle, and responds to a thread whose LFC is above 0. */
+int on_advance(void *ctx)
 {
     struct judged_call call;
     if (!open_stage(&call, ctx))
         return PASS_ON;
     struct thread *thread = call.thread;
-    if (settle(&call.env, thread, call.profile, thread->call.code))
+    if (advance_life_cycle(&call.env, thread, call.profile, thread->call.code))
         report_notice(&call.env, EVENT_ANOMALY_LIMIT, call.profile, thread->detect.lfc);
     if (thread->detect.lfc)
         delay_call(&call.env, thread, call.profile);

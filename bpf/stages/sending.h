@@ -4,13 +4,22 @@
 #include "../record/recordings.h"
 #include "../report/callers.h"
 
+/*
+ * An origin may send this many first sightings of each kind at once, and then one each
+ * ACCESS_INTERVAL. A further one counts in accesses_missed, or in accesses_unlearnt if it could
+ * only have been learnt. It is sent if it comes again.
+ */
 #define ACCESS_BURST 4096
-#define MODEST_BURST 128
+/*
+ * When the buffer of accesses is full, an origin that has lately sent no more than this many of a
+ * kind uses the spare buffer. So another workload's flood does not hide its accesses.
+ */
+#define SPARE_BURST 128
 #define ACCESS_INTERVAL (SECOND / 1000)
 /* The kinds of which some accesses are reported even while they are learnt. */
 #define ALWAYS_CHECKED (1 << KIND_RUN | 1 << KIND_WRITE | 1 << KIND_PRIVILEGE)
 
-/* Whether the table of what is reported from the first minute may have this access. */
+/* Whether this access may be reported even while its baseline is still learning. */
 INLINE bool is_suspect(struct access_event *event, struct origin *origin)
 {
     struct facts *facts = &event->facts;
@@ -21,7 +30,9 @@ INLINE bool is_suspect(struct access_event *event, struct origin *origin)
     return facts->kind == KIND_PRIVILEGE && event->text[0] == PRIVILEGE_EXEC;
 }
 
-/* Which rate an access is held to. A flood of ordinary files cannot hide a secret's. */
+/*
+ * Which rate limit applies. Possible secrets have their own, so a flood of files cannot hide one.
+ */
 INLINE u32 rate_of(struct access_event *event)
 {
     struct facts *facts = &event->facts;
@@ -42,9 +53,9 @@ INLINE void miss_access(struct env *env, struct origin *origin, struct access_ev
 }
 
 /*
- * Whether an access is part of an upgrade, which is no habit of the workload that began it. That
- * the workload ran the package manager is. apt runs each hook by a shell, which is apt's own deed,
- * while all that the shell then does is not.
+ * Whether an access is part of a package upgrade, and so is left out of the workload that began the
+ * upgrade. The exec of the package manager itself is not left out. apt runs each hook through a
+ * shell: that exec is left out, but what the shell then does is not.
  */
 INLINE bool is_part_of_upgrade(struct thread *thread, struct access_event *event,
                                struct origin *origin)
@@ -60,8 +71,8 @@ INLINE bool is_part_of_upgrade(struct thread *thread, struct access_event *event
 }
 
 /*
- * Sends a first sighting and who is behind it, if its origin's rate allows. One that is not sent is
- * not marked. `scratch` is the program's slot.
+ * Sends a first sighting and its caller, if its origin's rate allows. One that is not sent is not
+ * cached. `scratch` is the program's slot.
  */
 INLINE void send_access(struct env *env, struct thread *thread, struct access_event *event,
                         u32 scratch)
@@ -77,18 +88,18 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
                                          ? &thread->call.window_before
                                          : &thread->hot.window);
     ONCE(event->rate) = rate_of(event);
-    u64 *debt = &origin->debts[ONCE(event->rate) % 8];
-    u64 later = after_token(*debt, event->head.time, ACCESS_INTERVAL, ACCESS_BURST);
+    u64 *bucket = &origin->buckets[ONCE(event->rate) % 8];
+    u64 later = after_token(*bucket, event->head.time, ACCESS_INTERVAL, ACCESS_BURST);
     if (!later) {
         miss_access(env, origin, event);
         return;
     }
-    *debt = later;
-    keep_order(); /* the orders are no older than the salt under which this is a first sighting */
+    *bucket = later;
+    keep_order(); /* so that the orders are no older than the salt that was used */
     bool may_be_new = origin->orders.watched >> event->facts.kind & 1 || is_suspect(event, origin);
     set_mark(&event->mark, event->mark.tag | (may_be_new ? SIGHTING_COUNTS : 0));
     if (may_be_new) {
-        begin_grave_evidence(env, thread, &event->head);
+        begin_severe_evidence(env, thread, &event->head);
         if (!event->by_ring)
             thread->call.flags |= THREAD_NEW_ACCESS;
     }
@@ -101,8 +112,8 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
         return;
     if (!access_buffer.perf_submit(env->ctx, event, size))
         return;
-    /* The buffer is full. The spare one is for those who did not fill it. */
-    if (later - event->head.time <= MODEST_BURST * ACCESS_INTERVAL &&
+    /* The buffer is full. The spare one is for the origins that did not fill it. */
+    if (later - event->head.time <= SPARE_BURST * ACCESS_INTERVAL &&
         !sequence_buffer.perf_submit(env->ctx, event, size))
         return;
     set_mark(&event->mark, 0);
@@ -110,7 +121,8 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
 }
 
 /* The last step of an access, for a program that has no stages to hand it to. */
-INLINE void sight(struct env *env, struct thread *thread, struct access_event *event, u32 scratch)
+INLINE void send_if_first(struct env *env, struct thread *thread, struct access_event *event,
+                          u32 scratch)
 {
     struct origin *origin = origin_at(event->origin);
     if (origin && is_first_sighting(event, origin))

@@ -1,30 +1,30 @@
 /*
  * The last stages of every access of a system call:
  *
- *     sight -> [send] -> resume, or the stage that begins the call's next access
+ *     check_cache -> [send] -> resume, or the stage that begins the call's next access
  */
 #include "calls.h"
 #include "sending.h"
 
-/* Ends an access that the daemon has heard of. */
-int on_sight(void *ctx)
+/* Ends an access that is in the cache, and passes any other on to be sent. */
+int on_check_cache(void *ctx)
 {
-    struct access_event *event = access_in_hand(SCRATCH_CALL);
+    struct access_event *event = current_access(SCRATCH_CALL);
     struct origin *origin = event ? origin_at(event->origin) : NULL;
     if (!event || !origin)
         return go_to_stage(ctx, STAGE_RESUME);
-    return go_to_stage(ctx, is_first_sighting(event, origin) ? STAGE_SEND : event->then);
+    return go_to_stage(ctx, is_first_sighting(event, origin) ? STAGE_SEND : event->next_stage);
 }
 
-/* Sends a first sighting, and who is behind it. */
+/* Sends a first sighting and its caller. */
 int on_send(void *ctx)
 {
     struct seen_call call;
-    struct access_event *event = access_in_hand(SCRATCH_CALL);
+    struct access_event *event = current_access(SCRATCH_CALL);
     if (!open_access_stage(&call, ctx) || !event)
         return PASS_ON;
     send_access(&call.env, call.thread, event, SCRATCH_CALL);
-    return go_to_stage(ctx, event->then);
+    return go_to_stage(ctx, event->next_stage);
 }
 
 /* Goes on with the call as on_sys_exit() would have. */
@@ -34,8 +34,9 @@ int on_resume(void *ctx)
     struct env env;
     if (OPTION(OPTION_FEXIT)) {
         if (thread && open_env(&env, ctx) && may_be_recorded(&env, thread))
-            stages.call(ctx, STAGE_LOCATE);
+            stages.call(ctx, STAGE_FIND_PLACES);
         return end_stages();
     }
-    return go_to_stage(ctx, thread && follows_loader(thread) ? STAGE_LOAD : STAGE_TAKE);
+    return go_to_stage(ctx,
+                       thread && follows_loader(thread) ? STAGE_FOLLOW_LOADER : STAGE_CONTINUE);
 }

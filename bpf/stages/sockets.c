@@ -1,21 +1,25 @@
 /*
- * The programs that see a workload connect and listen:
+ * The stages for a call that connects, listens or sends a datagram:
  *
- *     socket -> [datagrams] -> use_socket -> [find_socket -> trace_socket] -> sight -> [send]
+ *     socket -> [datagrams] -> use_socket -> [find_socket -> socket_path] -> sightings.c
  *
  * A call with several datagrams comes back to on_datagrams() after each new address.
  */
 #include "privileges.h"
 #include "../access/sockets.h"
 
-#define MOST_DATAGRAMS 64 /* of one call, that are looked at */
-/* The kernel allows a call 33 stages, and those that follow an access need their share. */
+/*
+ * The datagrams of one sendmmsg that are checked. DATAGRAM_STAGES allows about 5 new addresses
+ * among them. A call with more of either counts in accesses_missed.
+ */
+#define MOST_DATAGRAMS 64
+/* The kernel allows 33 tail calls, and the later stages may need the rest. */
 #define DATAGRAM_STAGES 20
 #define STAGES_OF_AN_ENDPOINT 4
 #define STAGES_OF_A_NAME 6
 #define MMSGHDR_WORDS 8
 
-/* The call on a socket that is in hand. */
+/* The state of the current call on a socket. */
 struct socket_work {
     struct socket_use use;
     u64 message; /* the next `struct msghdr`, in the process's memory */
@@ -29,13 +33,13 @@ struct socket_work {
 AS_BYTES(socket_work);
 BPF_PERCPU_ARRAY(socket_scratch, struct socket_work_bytes, 1);
 
-INLINE struct socket_work *socket_in_hand(void)
+INLINE struct socket_work *current_socket(void)
 {
     u32 zero = 0;
     return (struct socket_work *)socket_scratch.lookup(&zero);
 }
 
-/* Where a call on a socket goes once its address in hand has been seen to. */
+/* The next stage, once the current address has been handled. */
 INLINE enum stage stage_after_address(struct socket_work *work)
 {
     return ONCE(work->messages_left) ? STAGE_DATAGRAMS : STAGE_RESUME;
@@ -47,10 +51,10 @@ INLINE enum stage take_connection(struct seen_call *call, s64 result)
     struct access_event *event = begin_access(&call->env, SCRATCH_CALL, call->thread, KIND_CONNECT);
     if (event) {
         set_endpoint(event, (struct address *)call->thread->access.peer, PROTOCOL_TCP);
-        event->facts.refused = is_turned_away(result);
+        event->facts.refused = is_socket_refusal(result);
     }
     call->thread->access.peer[0] = 0;
-    return event ? STAGE_SIGHT : STAGE_RESUME;
+    return event ? STAGE_CHECK_CACHE : STAGE_RESUME;
 }
 
 INLINE enum stage take_new_socket(struct seen_call *call, u64 *arguments, s64 result)
@@ -64,7 +68,7 @@ INLINE enum stage take_new_socket(struct seen_call *call, u64 *arguments, s64 re
 int on_socket(void *ctx)
 {
     struct seen_call call;
-    struct socket_work *work = socket_in_hand();
+    struct socket_work *work = current_socket();
     if (!open_access_stage(&call, ctx) || !work)
         return PASS_ON;
     void *task = bpf_get_current_task_btf(), *regs = call_registers(ctx, task);
@@ -114,7 +118,7 @@ int on_socket(void *ctx)
     }
     bool is_read = read_address(&use->address, name, length, true);
     use_socket(use, sock_of_file(file_of_descriptor((u32)values[0])));
-    if (use->result >= 0 && (!use->sock || !is_read)) /* another thread has taken it away */
+    if (use->result >= 0 && (!use->sock || !is_read)) /* another thread closed or unmapped it */
         COUNT(&call.env, accesses_missed);
     if (kind_of_use(use) == NO_ACCESS)
         return go_to_stage(ctx, STAGE_RESUME);
@@ -138,7 +142,7 @@ INLINE bool is_next_datagram_new(struct socket_work *work, u32 origin)
 int on_datagrams(void *ctx)
 {
     struct seen_call call;
-    struct socket_work *work = socket_in_hand();
+    struct socket_work *work = current_socket();
     if (!open_access_stage(&call, ctx) || !work)
         return PASS_ON;
 #pragma nounroll
@@ -160,51 +164,51 @@ int on_datagrams(void *ctx)
     return go_to_stage(ctx, STAGE_RESUME);
 }
 
-/* Begins the access for the address in hand. */
+/* Begins the access for the current address. */
 int on_use_socket(void *ctx)
 {
     struct seen_call call;
-    struct socket_work *work = socket_in_hand();
+    struct socket_work *work = current_socket();
     if (!open_access_stage(&call, ctx) || !work)
         return PASS_ON;
     u32 kind = is_listening_call(work->use.call) ? KIND_LISTEN : KIND_CONNECT;
     struct access_event *event = begin_access(&call.env, SCRATCH_CALL, call.thread, kind);
     if (!event)
         return go_to_stage(ctx, STAGE_RESUME);
-    event->then = stage_after_address(work);
+    event->next_stage = stage_after_address(work);
     switch (describe_use(event, &work->use)) {
     case OBJECT_NAMED:
         read_kernel_name(&work->lookup, (u64)work->use.address.name);
         begin_lookup(&work->lookup, path_of_descriptor(AT_FDCWD), LOOKUP_FOLLOW);
         return go_to_stage(ctx, STAGE_FIND_SOCKET);
     case OBJECT_READY:
-        return go_to_stage(ctx, STAGE_SIGHT);
+        return go_to_stage(ctx, STAGE_CHECK_CACHE);
     default:
-        return go_to_stage(ctx, event->then);
+        return go_to_stage(ctx, event->next_stage);
     }
 }
 
 /* Follows the name of a Unix socket to its file. */
 int on_find_socket(void *ctx)
 {
-    struct socket_work *work = socket_in_hand();
+    struct socket_work *work = current_socket();
     if (!work)
         return PASS_ON;
     if (!continue_lookup(&work->lookup))
         give_up_lookup(&work->lookup);
-    return go_to_stage(ctx, STAGE_TRACE_SOCKET);
+    return go_to_stage(ctx, STAGE_SOCKET_PATH);
 }
 
 /* Writes the path of that file. */
-int on_trace_socket(void *ctx)
+int on_socket_path(void *ctx)
 {
     struct env env;
-    struct socket_work *work = socket_in_hand();
-    struct access_event *event = access_in_hand(SCRATCH_CALL);
+    struct socket_work *work = current_socket();
+    struct access_event *event = current_access(SCRATCH_CALL);
     if (!open_env(&env, ctx) || !work || !event)
         return PASS_ON;
-    defer_to_peer(&work->lookup, &work->use);
-    if (trace_lookup(&env, event, &work->lookup))
-        return go_to_stage(ctx, STAGE_SIGHT);
-    return go_to_stage(ctx, event->then);
+    prefer_peer_file(&work->lookup, &work->use);
+    if (write_lookup_path(&env, event, &work->lookup))
+        return go_to_stage(ctx, STAGE_CHECK_CACHE);
+    return go_to_stage(ctx, event->next_stage);
 }

@@ -1,1 +1,1 @@
-"""Typed views of the kernel side. No other package touches its maps or structs."""
+"""The daemon's interface to the BPF programs. No other package touches their maps or structs."""

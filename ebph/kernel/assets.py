@@ -1,4 +1,4 @@
-"""Where ebpH's own parts are: inside the package once installed, beside it in a checkout."""
+"""Where the C sources and libebph.so are: in the package once installed, or else beside it."""
 
 import ctypes
 import functools
@@ -27,9 +27,10 @@ def libebph() -> ctypes.PyDLL:
 
 
 def keep_order() -> None:
-    """Keep the reads and writes of shared memory before this ahead of those after it.
+    """A memory barrier for the maps that are shared with the BPF programs.
 
-    arm64 would reorder them. As on x86-64, a write may still be seen after a later read.
+    Without it, arm64 may reorder reads and writes. As on x86-64, a write before it may still be
+    seen after a read that follows it.
     """
     libebph().ebph_keep_order()
 
@@ -42,7 +43,7 @@ def python_command(module: str) -> list[str]:
 
 
 def inline_includes(path: Path, seen: set[Path] | None = None) -> str:
-    """A file with its quoted includes in place, as bcc rewrites map calls in the main file only."""
+    """A file with its quoted includes pasted in, since bcc rewrites map calls in one file only."""
     seen = set() if seen is None else seen
     path = path.resolve()
     if path in seen:

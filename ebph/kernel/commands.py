@@ -58,7 +58,7 @@ _BUSY_SECONDS = 0.0005
 
 
 class Answer(NamedTuple):
-    """What the kernel said. All but `result` are set only by the commands on files."""
+    """The result of a command. The other fields are set only by the commands on files."""
 
     result: Result
     ref: int
@@ -82,7 +82,7 @@ class Commands:
         hooks.attach("uprobe:ebph_submit", "on_command")
 
     def send(self, command: Command, subject: int, detail: int = 0) -> Answer:
-        """Carry out one command, after any change that another CPU is making to its profile."""
+        """Run one command. If another CPU is changing its profile, retry for a short while."""
         for _ in range(_BUSY_TRIES):
             answer = self._try(command, subject, detail)
             if answer.result != "busy":

@@ -1,7 +1,7 @@
 """The `struct control` that the daemon shares with the kernel side.
 
 The layout and the meaning of each field are in bpf/shared/control.h. These classes only tell mypy
-of the fields that Python uses, and tests/unit/kernel/test_views.py holds them to the header.
+of the fields that Python uses, and tests/unit/kernel/test_views.py checks them against the header.
 """
 
 import ctypes
@@ -53,11 +53,11 @@ class ControlRespond(Protocol):
     delay_unit: int
     max_delay: int
     exec_limit: int
-    spares_low: int
+    ignores_low: int
 
 
 class Recording(Protocol):
-    """How far a recording may go, and what it has lost."""
+    """A recording's limits, and how many records it has lost."""
 
     until: int
     room: int
@@ -145,7 +145,7 @@ def open_control(module: Module) -> Control:
 
 
 def write_settings(control: Control, settings: Settings) -> None:
-    """Put the settings that the kernel side uses in force."""
+    """Write the settings that the BPF programs use."""
     control.scope.max_threads = settings.max_threads
     control.detect.normal_wait = round(settings.normal_wait * 1e9)
     control.detect.normal_factor = round(settings.normal_factor * 1000)
@@ -161,7 +161,7 @@ def write_settings(control: Control, settings: Settings) -> None:
     control.respond.delay_unit = round(settings.delay_factor * 1e7)
     control.respond.max_delay = round(settings.max_delay * 1e9)
     control.respond.exec_limit = settings.exec_limit
-    control.respond.spares_low = settings.response_severity != "low"
+    control.respond.ignores_low = settings.response_severity != "low"
     control.record.evidence_time = round(settings.evidence_time * 1e9) if settings.evidence else 0
     control.record.evidence_size = settings.evidence_kib << 10
     control.identity.max_profiles = settings.max_profiles

@@ -57,7 +57,7 @@ def _window(head: _Head) -> Window:
 
 def _finding(head: _Head) -> tuple[int, int, int, int, int, int, Window, int, int]:
     """The fields of a FindingEvent."""
-    return *_thread(head), _window(head), head.evidence, head.lead_up
+    return *_thread(head), _window(head), head.evidence, head.earlier_evidence
 
 
 def _padded(struct: str, record: bytes) -> ctypes.Structure:
@@ -181,7 +181,7 @@ def _flagged_call(head: _Head, record: bytes) -> events.FlaggedCallEvent:
         origin=head.origin,
         cgroup=_cgroup(head, record),
         starts_thread=bool(head.starts_thread),
-        by_package_manager=bool(head.installs),
+        by_package_manager=bool(head.by_package_manager),
         by_container_runtime=bool(head.runtime),
     )
 

@@ -22,7 +22,7 @@ def _exec_refusal() -> Literal["lsm", "kill"]:
 
 
 class Enforcement:
-    """Arms the kernel side, which only audits until this is attached and has allowed more."""
+    """Turns enforcement on and off. Until it is attached and allowed, the kernel only audits."""
 
     def __init__(self, module: Module, control: Control, hooks: Hooks, commands: Commands) -> None:
         self._control = control
@@ -30,7 +30,7 @@ class Enforcement:
         self._commands = commands
         holds = module.map("holds")
         self.holds = Holds(holds.fd, avoid_preemption=holds.avoid_preemption)
-        self._grave = module.map("grave_processes")
+        self._severe = module.map("severe_processes")
         self.exec_refusal = _exec_refusal()
         """How an exec is refused: with EPERM through BPF LSM, or else with SIGKILL."""
         self._programs = dict(ENFORCING_HOOKS)
@@ -50,12 +50,12 @@ class Enforcement:
             self._hooks.detach(hook)
 
     def hold_until(self, boot_time: int) -> int:
-        """Let the kernel side hold processes until a time, and return the time that it had."""
+        """Allow processes to be held until a boot time, and return the previous deadline."""
         before, self._control.respond.hold_until = self._control.respond.hold_until, boot_time
         return before
 
     def refuse(self, *, execs: bool, programs: bool) -> None:
-        """Let the kernel side refuse execs by LFC, and programs by a baseline. Neither lapses."""
+        """Allow refusing execs by LFC, and programs by a locked baseline, with no deadline."""
         self._control.respond.refuses_execs = execs
         self._control.respond.refuses_programs = programs
 
@@ -75,5 +75,5 @@ class Enforcement:
         self._commands.send("pardon", tid)
 
     def note_grave(self, pid: int, until: int) -> None:
-        """Say that a process is in an incident of medium or more, up to a boot time."""
-        self._grave.put(u32(pid), u64(until))
+        """Note that a process is in a medium or high incident, until a boot time."""
+        self._severe.put(u32(pid), u64(until))

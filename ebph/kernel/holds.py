@@ -1,4 +1,4 @@
-"""The processes that the kernel side has stopped, and letting them go on."""
+"""The processes that the BPF programs have stopped, and continuing them."""
 
 import contextlib
 import ctypes
@@ -28,7 +28,7 @@ class Hold(NamedTuple):
 
 def _hold(pid: int, value: bytes) -> Hold:
     hold = Hold(*numbers(_HOLD.from_buffer_copy(value), Hold._fields))
-    # The SIGSTOP of a process's own debugger is a stop for as long as that has not taken it back.
+    # A SIGSTOP from the process's debugger counts as someone else's stop while it is pending.
     if signals.pending(pid, among=hold.owed & signals.bit(signal.SIGSTOP)):
         return hold._replace(foreign=True)
     return hold
@@ -59,7 +59,7 @@ class Holds:
     def resume(self, pid: int, hold: Hold) -> bool:
         """Continue a process, unless it is gone, has a newer hold, or someone else stopped it."""
         with contextlib.suppress(ProcessLookupError):
-            # This comes first, since pidfd_open fails if the number has gone to a mere thread.
+            # This comes first, since pidfd_open fails if the PID now belongs to a thread.
             if is_same_process(pid, hold):
                 handle = os.pidfd_open(pid)
                 try:
@@ -77,10 +77,10 @@ class Holds:
             self._map.remove(u32(pid))
 
     def _continue(self, pid: int, handle: int, hold: Hold) -> bool:
-        """Send SIGCONT, and then again each stop signal that it discards before its time.
+        """Send SIGCONT, and then send again each pending stop signal that SIGCONT discarded.
 
-        The process may handle such a signal, or unblock it later. The kernel then does with it what
-        it would have done without the hold.
+        The process may handle such a signal, or unblock it later. The signal then has the effect
+        that it would have had without the hold.
         """
         now = self.get(pid)
         if not now or now.due != hold.due or now.foreign:

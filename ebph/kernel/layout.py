@@ -83,7 +83,7 @@ def locate(struct: str, path: str) -> slice:
 
 
 def column(array: bytes | memoryview, struct: str, path: str) -> list[int]:
-    """One unsigned field of every struct in an array of them, without building any."""
+    """One unsigned field of every struct in an array, without creating an object for each."""
     place, view = locate(struct, path), memoryview(array)
     size = place.stop - place.start
     words = view.cast(_UNSIGNED[size])

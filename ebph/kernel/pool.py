@@ -1,4 +1,4 @@
-"""The blocks that hold profiles: kernel memory, mapped here too, which grows with need."""
+"""The blocks that hold profiles: kernel memory that the daemon maps too, and adds as needed."""
 
 import ctypes
 import math
@@ -15,7 +15,8 @@ _PER_SEGMENT = CONSTANTS["SEGMENT_BLOCKS"]
 _SEGMENT_BYTES = BLOCK_BYTES * _PER_SEGMENT
 _ZEROS = bytes(BLOCK_BYTES)
 
-# The kernel side cannot allocate, so this many new profiles can start before the daemon must act.
+# BPF programs cannot allocate blocks, so the daemon keeps this many ready. If it stalls and they
+# run out, new programs go unwatched until it runs again, and count in `profiles_refused`.
 _NEW_PROFILES = 250
 
 
@@ -71,7 +72,7 @@ class Pool:
         )
 
     def supply_kernel(self) -> None:
-        """See that the kernel side has its headroom."""
+        """Top up the queue of free blocks that the BPF programs take from."""
         if self._free_in_kernel() >= self._headroom():
             return
         self.reserve(0)
@@ -90,11 +91,11 @@ class Pool:
         return index
 
     def release(self, indexes: list[int]) -> None:
-        """Give blocks back. A CPU may still be in one, so they rest for a turn of `recycle`."""
+        """Free blocks. A CPU may still be using one, so reuse waits for two calls of `recycle`."""
         self._cooling[0].extend(indexes)
 
     def recycle(self) -> None:
-        """Make the blocks that were released before the previous `recycle` free again."""
+        """Make available the blocks that were released before the previous `recycle`."""
         warm, cold = self._cooling
         for index in cold:
             self.memory(index)[:] = _ZEROS

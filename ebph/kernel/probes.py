@@ -1,4 +1,4 @@
-"""Trying each kernel feature with a program that does nothing, for `ebph-admin doctor`."""
+"""Checks of the kernel features that ebpH needs, for `ebph-admin doctor`."""
 
 import functools
 from pathlib import Path
@@ -97,7 +97,7 @@ def check_commands(cache: Path) -> None:
 
 
 def check_lsm() -> str:
-    """Raise UnfitError unless a BPF LSM program would be called, and say what that brings."""
+    """Raise UnfitError unless a BPF LSM program would be called, and describe its benefit."""
     hint = (
         "A response then kills at exec, where it would make execve fail. "
         "It takes CONFIG_BPF_LSM, and bpf in the lsm= boot option."

@@ -1,4 +1,4 @@
-"""The kernel side's source, completed and set up with what only the running daemon knows."""
+"""Completes the BPF source with this host's constants, and loads its programs and tables."""
 
 import functools
 import mmap
@@ -24,7 +24,8 @@ from ebph.recording.format import RECORD
 from ebph.recording.signatures import URGENT, Wire
 from ebph.settings.fields import Settings
 
-# A profile has a block, and one for trigrams. All may have as many overflow pages, and these more.
+# The pool has three blocks for each of `max_profiles`, and this many more: a profile takes one, and
+# others for trigrams and overflow pages. Past that, new pairs count in `pairs_refused`.
 _SPARE_BLOCKS = 1024
 _PROBE_TRIES = 100
 _NAMED_CALLS = """
@@ -49,7 +50,10 @@ def max_segments(settings: Settings) -> int:
 
 
 def _bytes_by_cpus() -> int:
-    """For what a larger host needs more of: 2, 4 or 8 MiB, which is about 1 MiB for each CPU."""
+    """The size of the ring of records and of the cache of accesses: 2, 4 or 8 MiB, by CPU count.
+
+    Records that do not fit count in `records_lost`. An access that is evicted is only sent again.
+    """
     return next((mib for mib in (2, 4) if possible_cpus() <= mib), 8) << 20
 
 
@@ -113,7 +117,7 @@ def _load_with_own_stages(module: Module, name: str, hooks: list[str]) -> None:
 
 
 def load_for_every_call(module: Module) -> None:
-    """Load the stages that follow sys_exit, and first any that follow the probes on births."""
+    """Load the stages that follow sys_exit. On arm64, the probes on new threads get a set too."""
     if not ARCHITECTURE.traces_births:
         _load_with_own_stages(module, "on_sys_exit", BIRTH_PROBES)
     _load_stages(module, "sys_exit")
@@ -133,7 +137,7 @@ def adapt_to_preemption(module: Module, control: Control) -> bool:
     """
     hooks = Hooks(module)
     hooks.attach("sys_exit", "on_preemption_probe")
-    for _ in range(_PROBE_TRIES):  # a kernel that skips the probe every time has answered too
+    for _ in range(_PROBE_TRIES):  # a kernel that always skips the probe is preemptible
         os.sched_yield()
         if control.preemption:
             break
@@ -152,7 +156,7 @@ def options(scope: Scope, settings: Settings) -> dict[str, int]:
 
 @functools.cache
 def _cast_constants() -> dict[str, int]:
-    """What bpf/kernel/fields.h needs to read by casts, if they load here: it takes the JIT."""
+    """The constants for reading through bpf_rdonly_cast(), if this kernel has it and the JIT."""
     if not (ids := cast_ids()):
         return {}
     function, type_id = ids
@@ -173,7 +177,7 @@ def _cast_constants() -> dict[str, int]:
 
 
 def _architecture_constants() -> dict[str, int]:
-    """What bpf/ is told of this machine, beside the offsets of its registers."""
+    """The constants for this architecture, other than the offsets of its registers."""
     return {
         f"IS_{ARCHITECTURE.debian.upper()}": 1,
         "TRACES_BIRTHS": ARCHITECTURE.traces_births,

@@ -17,7 +17,7 @@ _TRIES, _THOROUGH_TRIES = 2, 1000
 
 
 class Progress(NamedTuple):
-    """How a recording stands in the kernel."""
+    """The state of a recording in the kernel."""
 
     until: int
     lost: int
@@ -67,7 +67,7 @@ class KernelRecorder:
         return self._evidence.get(u32(tag)) is not None
 
     def renew_evidence(self, tag: int, now: int) -> None:
-        """Give a recording of evidence that is going on its whole time and room again."""
+        """Restart the time and size limits of a recording of evidence that has not ended."""
         if value := self._evidence.get(u32(tag)):
             recording = STRUCTS["recording"].from_buffer_copy(value)
             if not recording.ending:

@@ -11,7 +11,7 @@ from ebph.kernel.loader.module import Module
 
 
 class CallTimer:
-    """Times the calls of this thread's new children, from its making until the process ends."""
+    """Times the calls of the children that this thread starts after creating the timer."""
 
     def __init__(self) -> None:
         module = Module(compile_source(program.source("timing.c")), {})

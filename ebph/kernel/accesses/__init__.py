@@ -1,4 +1,4 @@
-"""The kernel side of baselines: which calls it looks at, its origins, and its cache."""
+"""The BPF side of baselines: the calls that it checks, its origins, and its cache of accesses."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -20,13 +20,13 @@ _BELOW_TAG = (1 << CONSTANTS["SIGHTING_TAG_SHIFT"]) - 1
 
 
 def _trie_key(head: bytes, text: str, room: int, *, is_whole: bool) -> bytes:
-    """The key that matches a text, or whatever begins with it. What has no room is left out."""
+    """The trie key for a whole text, or for a prefix. Only `room` bytes of the text are used."""
     data = (os.fsencode(text) + (b"\0" if is_whole else b""))[:room]
     return u32(8 * len(head + data)) + head + data.ljust(room, b"\0")
 
 
 class Accesses:
-    """Has the kernel side send each workload's first sightings, while it is switched on."""
+    """While switched on, has the BPF programs send each access that is not in their cache."""
 
     def __init__(self, module: Module, control: Control, hooks: Hooks, commands: Commands) -> None:
         self._control = control
@@ -39,20 +39,23 @@ class Accesses:
         names.prepare(module, commands)
 
     def name_roles(self, names_by_role: Mapping[str, Iterable[str]]) -> None:
-        """Give the names that have each member of `enum role`. A `*` stands for any ending."""
+        """Set the file names for each member of `enum role`. A final `*` matches any ending."""
         roles: dict[str, int] = {}
         for role, role_names in names_by_role.items():
             for name in role_names:
                 roles[name] = roles.get(name, 0) | 1 << ENUMS["role"].index(role)
         prefixes = {name[:-1]: bits for name, bits in roles.items() if name.endswith("*")}
-        for name, bits in roles.items():  # only the longest match is found, so it has them all
+        for (
+            name,
+            bits,
+        ) in roles.items():  # the trie finds only the longest match, so merge the roles
             for prefix, more in prefixes.items():
                 bits |= more if name.startswith(prefix) else 0
             text, room = name.removesuffix("*"), CONSTANTS["ROLE_NAME_BYTES"] - 1
             self._roles.put(_trie_key(b"", text, room, is_whole=text == name) + b"\0", u32(bits))
 
     def switch(self, *, on: bool) -> None:
-        """Begin or cease to look at accesses. While it is off, calls cost nothing more."""
+        """Start or stop checking accesses. While it is off, it adds no cost to calls."""
         self._control.access.enabled = on
         for code, entry in calls.entries().items():
             self._calls[code] = entry if on else 0
@@ -63,16 +66,16 @@ class Accesses:
                 self._hooks.attach(hook, function)
 
     def settle(self, mark: Mark) -> None:
-        """Stop counting the repeats of a sighting, so that they take the straight path."""
+        """Stop counting the repeats of a cached access, so that they take the fast path."""
         if self._sightings[mark.place] & ~_BELOW_TAG == mark.tag:
             self._sightings[mark.place] = mark.tag
 
     def cover(self, siblings: Mark) -> None:
-        """Hear no more of the files that a mark stands for."""
+        """Add a cache entry that covers the similar files in a folder, so that none is sent."""
         self._sightings[siblings.place] = siblings.tag
 
     def forget(self, mark: Mark) -> None:
-        """Hear again of a sighting, when it next comes."""
+        """Remove an access from the cache, so that it is sent when it next happens."""
         if self._sightings[mark.place] & ~_BELOW_TAG == mark.tag:
             self._sightings[mark.place] = 0
 
@@ -83,12 +86,12 @@ class Accesses:
         return repeated
 
     def repeats(self, mark: Mark) -> int | None:
-        """How often a sighting has come again, or None if the cache no longer has it."""
+        """How often a cached access was repeated, or None if the cache no longer has it."""
         value = self._sightings[mark.place]
         return (value & _BELOW_TAG) >> 1 if value & ~_BELOW_TAG == mark.tag else None
 
     def allow(self, workload: int, now: Iterable[Runnable], before: Iterable[Runnable]) -> None:
-        """Change what the workload with a number may run."""
+        """Replace the programs that a locked workload may run."""
         new, old = self._keys(workload, now), self._keys(workload, before)
         for key in new - old:
             self._runnable.put(key, b"\1")
@@ -100,7 +103,7 @@ class Accesses:
         keys = set()
         name_room, room = CONSTANTS["ROLE_NAME_BYTES"], CONSTANTS["RUNNABLE_BYTES"]
         for text, is_whole, name in programs:
-            path = text.removeprefix("...")  # the kernel side has only a slash before either
+            path = text.removeprefix("...")  # BPF begins cut paths and memfds with a slash
             path = f"/{path}" if path.startswith("memfd:") else path
             head = u32(workload) + os.fsencode(name)[: name_room - 1].ljust(name_room, b"\0")
             keys.add(_trie_key(head, path, room, is_whole=is_whole))

@@ -13,7 +13,7 @@ _OTHER_NAMES = """
     setuid16 setreuid16 setresuid16 aarch32_mmap2 aarch32_truncate64
 """
 _CLONES = "clone clone3 ia32_clone"
-"""Their return tells of a child's new namespace, since no program runs at the child's own."""
+"""These are hooked to report a child's new namespace, since no hook sees the child's return."""
 
 
 @functools.cache

@@ -73,16 +73,16 @@ CALLS = dict.fromkeys(_named_calls(_WRITES), 0)
 
 
 def _modes_of(number: int) -> int:
-    """In which modes the call with a number writes by name."""
+    """The NAMED_IF_* bits: in which modes this call number is a call that changes a named file."""
     codes = {"NATIVE": ARCHITECTURE.native_codes, "COMPAT": ARCHITECTURE.compat_codes}
     named = [mode for mode in codes if calls.name_of(codes[mode][number]) in CALLS]
     return sum(CONSTANTS[f"NAMED_IF_{mode}"] for mode in named)
 
 
 def _find_dentry_table(commands: Commands) -> None:
-    """Show the kernel side new dentries, until two of them give away where their table is.
+    """Pass pairs of new dentries to the BPF side, until it finds the kernel's dentry hash table.
 
-    Without it, names are reported as they were written, and counted as in doubt.
+    If it never does, names are reported as the process gave them, and count in `names_in_doubt`.
     """
     with contextlib.ExitStack() as stack:
         fds = []

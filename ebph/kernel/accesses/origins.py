@@ -20,14 +20,14 @@ class Orders(NamedTuple):
     """How the kernel side is to treat a workload's accesses."""
 
     salt: int
-    """With another, every access is a first sighting again."""
+    """Hashed into its cache entries, so after a change of salt every access is sent again."""
     unchecked: Set[Kind] = frozenset()
     watched: Set[Kind] = frozenset()
     locked_as: int = 0
-    """The number under which it has programs that it may run; 0 if it may run any."""
+    """Its key in the map of programs that locked workloads may run; 0 if it may run any."""
     response: Response = Response.DEFAULT
     has_image: bool = False
-    """A program in the upper layer of an overlay is suspect."""
+    """It is a container's, so a program in the upper layer of an overlay is suspicious."""
 
 
 def _bits(kinds: Iterable[Kind]) -> int:
@@ -35,7 +35,7 @@ def _bits(kinds: Iterable[Kind]) -> int:
 
 
 class Origins:
-    """Gives origins their orders, reads their counts, and frees them."""
+    """Creates and frees origins, writes their orders, and reads their counters."""
 
     room = _KERNELS
     """How many the kernel side can make."""
@@ -63,7 +63,7 @@ class Origins:
         self._commands.send("place", tid, detail)
 
     def instruct(self, origin: int, orders: Orders) -> None:
-        """Put orders in force. The salt goes last, so what is seen anew is seen under them."""
+        """Write orders. The salt goes last, so accesses that it sends again use the new orders."""
         fields = self._table[origin].orders
         fields.unchecked, fields.watched = _bits(orders.unchecked), _bits(orders.watched)
         fields.response = ENUMS["response"].index(orders.response.value)
@@ -73,12 +73,12 @@ class Origins:
         fields.salt = orders.salt
 
     def disown(self, origin: int) -> None:
-        """Have an origin announced again when a process next enters it."""
+        """Clear an origin's orders, so that it is announced again when a process next enters it."""
         self.instruct(origin, Orders(salt=0))
         self._table[origin].announced = self._table[origin].starts = 0
 
     def starts(self, origin: int) -> int:
-        """How many processes have entered an origin, and not been born in it."""
+        """How many processes have entered an origin by an exec, rather than by a fork."""
         return int(self._table[origin].starts)
 
     def missed(self, origin: int) -> dict[Kind, int]:
@@ -99,7 +99,7 @@ class Origins:
         blank = STRUCTS["origin"](key=entry.key)
         self._table[origin] = blank
         keep_order()
-        entry.key = 0  # last, since the kernel side may then take it at once
+        entry.key = 0  # last, since a BPF program may reuse the entry at once
         if origin < _OURS:
             self._unused.append(origin)
         return True

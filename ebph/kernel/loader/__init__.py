@@ -1,1 +1,1 @@
-"""Compiling, BTF, libbpf and attaching. Of the rest of kernel/ it uses only assets and layout."""
+"""Compiling, BTF, libbpf and attaching. From ebph.kernel it imports only assets and layout."""

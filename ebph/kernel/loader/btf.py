@@ -31,7 +31,7 @@ class Btf:
         self._members: dict[int, dict[str, tuple[int, int]]] = {}
 
     def close(self) -> None:
-        """Give back libbpf's copy, which is several megabytes."""
+        """Free libbpf's copy, which is several megabytes."""
         native("btf__free", None, ctypes.c_void_p)(self._btf)
 
     def size(self, name: str) -> int:
@@ -75,7 +75,7 @@ class Btf:
         return self._structs[name]
 
     def _members_of(self, type_id: int) -> dict[str, tuple[int, int]]:
-        """Each field's type and offset, with those of nameless structs and unions lifted out."""
+        """Each field's type and offset, including the fields of anonymous structs and unions."""
         if type_id not in self._members:
             members = self._members[type_id] = {}
             address = self._type(self._btf, self._resolve(self._btf, type_id))

@@ -13,8 +13,8 @@ from ebph.kernel.loader.maps import possible_cpus, u32
 from ebph.kernel.loader.module import Module
 from ebph.kernel.loader.toolchain import ASK_DOCTOR, native
 
-_FULL_SIZE_CPUS = 16
-_FLOOD = 100
+_FULL_SIZE_CPUS = 16  # with more CPUs, each gets buffers of a quarter of the size
+_FLOOD = 100  # with this many events between two checks, losses are put down to full buffers
 _PAGE_BYTES = 4096
 _POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
 _Callback = ctypes.CFUNCTYPE(None, _POINTER, ctypes.c_int, _POINTER, ctypes.c_uint32)
@@ -46,10 +46,10 @@ class PerfBuffers:
         self._buffers = [self._open(each.fd, count) for each, count in self._maps.items()]
 
     def are_stale(self, lost: int) -> bool:
-        """Whether the buffers need renewing, given the total of events that were lost so far.
+        """Whether the buffers must be reopened, given the total of events that were lost so far.
 
-        A CPU's buffers die when it goes offline, as in a suspend, and a new CPU has none. Losses
-        while little arrives give that away too.
+        A CPU's buffers stop working when it goes offline, as in a suspend, and a new CPU has none.
+        Events that are lost while few arrive are a sign of that too.
         """
         cpus = _cpu_history()
         stale = cpus != self._cpus or (lost > self._lost and self._drained < _FLOOD)
@@ -113,7 +113,7 @@ class Ring:
             head = RingItem.from_buffer_copy(self._memory, at)
             if head.busy:
                 break
-            keep_order()  # and it writes an item before it takes the mark off
+            keep_order()  # it writes the item before it clears the busy mark
             at += ctypes.sizeof(head)
             items.append(self._memory[at : at + head.len])
             position += ctypes.sizeof(head) + head.len + -head.len % 8

@@ -1,4 +1,4 @@
-"""What bcc makes of the source. Compiling takes most of a start, so the result is kept."""
+"""The bytecode that bcc compiles. Compiling is most of the start-up time, so it is cached."""
 
 import base64
 import contextlib
@@ -74,7 +74,7 @@ def _cached_path(cache: Path, inputs: str) -> Path:
 
 
 def recall(cache: Path, inputs: str) -> Bytecode | None:
-    """What was kept for some inputs, if nobody but root can have written it: it will be loaded."""
+    """The cached bytecode for some inputs, if only root can have written it."""
     path = _cached_path(cache, inputs)
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
@@ -88,7 +88,7 @@ def recall(cache: Path, inputs: str) -> Bytecode | None:
 
 
 def keep(cache: Path, inputs: str, code: Bytecode) -> None:
-    """Leave bytecode in the folder `cache`, for `recall` with the same inputs."""
+    """Store bytecode in the folder `cache`, for `recall` with the same inputs."""
     path, body = _cached_path(cache, inputs), code.encode()
     with contextlib.suppress(OSError):  # then the next start compiles too
         cache.mkdir(0o700, parents=True, exist_ok=True)

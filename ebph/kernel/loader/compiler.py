@@ -51,7 +51,7 @@ _FLAGS = ["-g0", "-Xclang", "-disable-llvm-passes"]
 
 
 def compile_source(source: str, cache: Path | None = None) -> Bytecode:
-    """Compile, unless the folder `cache` has what this bcc made of this source on this kernel."""
+    """Compile, unless the folder `cache` has the result for this source, bcc and kernel."""
     inputs = f"{bcc().__version__} {os.uname().release} {_FLAGS} {source}"
     code = recall(cache, inputs) if cache else None
     if code is None:
@@ -77,7 +77,7 @@ def _run_compiler(source: str) -> Bytecode:
     status = compiler.returncode
     if not status:
         return Bytecode.decode(compiler.stdout)
-    if status == -signal.SIGKILL:  # not the host's fault for good, so systemd may try again
+    if status == -signal.SIGKILL:  # this may be temporary, so systemd should try again
         raise EbphError("the compiler was killed", "See whether the host ran out of memory.")
     ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
     said = complaint(compiler.stderr) or "it printed nothing"

@@ -58,7 +58,7 @@ class Hooks:
 
     @property
     def attached(self) -> list[str]:
-        """The hooks in force."""
+        """The hooks that are attached."""
         return list(self._links)
 
     def attach(self, hook: str, function: str, copies: int = 1) -> None:
@@ -68,7 +68,7 @@ class Hooks:
         self._links[hook] = [self._link(hook, program) for program in programs]
 
     def attach_group(self, name: str, hooks: list[str], function: str) -> None:
-        """Attach to many `fexit:FUNCTION` hooks, which from then on have one name."""
+        """Attach to many `fexit:FUNCTION` hooks, which are then detached together under `name`."""
         programs = self._last_copies[name] = [self._module.load(function, hook) for hook in hooks]
         self._links[name] = list(map(self._link, hooks, programs))
 
@@ -96,7 +96,7 @@ class Hooks:
             os.close(link)
 
     def skipped_runs(self, hooks: Iterable[str] | None = None) -> int:
-        """How often the kernel did not run the program of some hooks, or of any, as it was in use.
+        """How often the kernel skipped the programs of some hooks, or of all, as they were busy.
 
         A run is lost only if every copy missed it, so the last copy's count is an upper bound.
         """

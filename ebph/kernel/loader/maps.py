@@ -16,7 +16,7 @@ _BATCH = 2048
 
 
 class MapSpec(NamedTuple):
-    """The shape of a map."""
+    """The type, sizes and flags of a map."""
 
     kind: int
     key_size: int
@@ -144,7 +144,7 @@ class Map:
 
 
 def spec_of(fd: int) -> MapSpec:
-    """What it takes to make another map like the one behind a descriptor."""
+    """The MapSpec of the map behind a descriptor."""
     info, size = MapInfo(), ctypes.c_uint32(ctypes.sizeof(MapInfo))
     checked(_function("bpf_obj_get_info_by_fd", 2)(fd, ctypes.byref(info), ctypes.byref(size)))
     return MapSpec(info.type, info.key_size, info.value_size, info.max_entries, info.map_flags)

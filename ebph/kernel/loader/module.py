@@ -1,4 +1,4 @@
-"""Bytecode in the kernel: its maps made, and its programs verified as they are asked for."""
+"""Loads bytecode: creates its maps at once, and loads each program when it is first needed."""
 
 import ctypes
 import os

@@ -14,7 +14,7 @@ LSM_HOOK = "lsm:bprm_check_security"
 _TRACEPOINTS = """sys_enter sys_exit signal_deliver signal_generate sched_switch
     sched_process_fork sched_process_exec sched_process_exit"""
 
-# Each is a struct and a path of fields; kernels that renamed a field get one more alternative.
+# Each is a struct and a path of fields; a field that was renamed lists each of its names.
 _FIELDS = {
     "TASK_PID": "task_struct.pid",
     "TASK_TGID": "task_struct.tgid",
@@ -152,7 +152,7 @@ def _read_btf() -> _Facts:
 
 
 def kernel_offsets() -> dict[str, int]:
-    """The AT_* and SIZE_* constants that bpf/kernel/fields.h speaks of."""
+    """The AT_* and SIZE_* constants that bpf/ uses. See bpf/kernel/fields.h."""
     return _read_btf().offsets
 
 

@@ -69,7 +69,7 @@ def checked(result: int) -> int:
 
 @contextmanager
 def captured_stderr() -> Iterator[IO[bytes]]:
-    """Collect what bcc prints, which would otherwise bury our own message."""
+    """Capture what bcc prints to stderr, which would otherwise obscure our own message."""
     with open(os.memfd_create("bcc"), "w+b") as capture:
         saved = os.dup(2)
         os.dup2(capture.fileno(), 2)
@@ -81,7 +81,7 @@ def captured_stderr() -> Iterator[IO[bytes]]:
 
 
 def complaint(output: bytes) -> str:
-    """The gist of what the compiler or the verifier said."""
+    """The few most useful lines of the compiler's or the verifier's output."""
     lines = [line for line in output.decode(errors="replace").splitlines() if line.strip()]
     if os.environ.get("EBPH_DEBUG"):
         print("\n".join(lines[-200:]), file=sys.stderr)

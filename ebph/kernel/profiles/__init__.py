@@ -59,7 +59,7 @@ class Origin(NamedTuple):
 
 
 class Version(NamedTuple):
-    """What moves when a profile changes."""
+    """The fields that change when a profile does."""
 
     stamp: int
     status: int
@@ -69,7 +69,7 @@ class Version(NamedTuple):
 
 
 class Standing(NamedTuple):
-    """What a profile has earned."""
+    """The fields that decide which profiles to evict first."""
 
     ref: int
     status: Status
@@ -87,10 +87,10 @@ def _key(file: FileId) -> bytes:
 
 
 class Profiles:
-    """Reads profiles straight from their blocks, so monitoring never waits for a reader.
+    """Reads profiles directly from their blocks, so monitoring never waits for a reader.
 
-    Each field is one word, and may be a moment older than the next. Only a new profile needs more:
-    its ref is written last, and so what is read after that was seen must be kept behind it.
+    Each field is one word, and may be slightly older than the next. Only a new profile needs a
+    barrier: its ref is written last, so its other fields must be read after the ref.
     """
 
     def __init__(self, module: Module, control: Control, pool: Pool, commands: Commands) -> None:
@@ -188,7 +188,7 @@ class Profiles:
         return len(pages.blocks_of(self._pool, _index(ref)))
 
     def ripen(self, boot_time: int) -> None:
-        """Turn normal each frozen profile whose time has come."""
+        """Turn normal each frozen profile that has waited for `normal_wait`."""
         for statuses, dues, refs in zip(
             *map(self._pool.column, ("status", "due", "ref")), strict=True
         ):
@@ -277,7 +277,7 @@ class Profiles:
         self._commands.send("unteach_trigram", ref, slot | count << 32)
 
     def discard(self, ref: int, successor: int = 0) -> None:
-        """Delete a profile and free its memory. Its threads move on to `successor`."""
+        """Delete a profile and free its memory. Its threads switch to `successor`."""
         if successor:
             self._successors.put(u64(ref), u64(successor))
         self._commands.send("discard", ref)
@@ -290,7 +290,7 @@ class Profiles:
             self._ancestors.put(u64(key), u64(ref))
 
     def clear_trail(self, trail: list[int], ref: int) -> None:
-        """Take lineage keys from a profile, except those that another has taken since."""
+        """Remove a profile's lineage keys, except those that now lead to another profile."""
         for key in map(u64, trail):
             if self._ancestors.get_number(key) == ref:
                 self._ancestors.remove(key)
@@ -300,7 +300,7 @@ class Profiles:
         self._head(ref).announced = 0
 
     def exclude(self, file: FileId, place: int) -> None:
-        """Give a file no profile for as long as it is run from the place with this lineage key."""
+        """Exclude a file for as long as it is run from the path whose lineage key is `place`."""
         self._excluded.put(_key(file), u64(place))
 
     def clear_exclusions(self) -> None:

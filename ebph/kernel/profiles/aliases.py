@@ -12,7 +12,7 @@ from ebph.kernel.loader.module import Module
 
 
 class Aliases:
-    """Absolute paths, each with the ref of the profile that a new file run by it starts from."""
+    """Maps absolute paths to profiles. A new file that is run by such a path inherits that one."""
 
     def __init__(self, module: Module, commands: Commands) -> None:
         self._map = module.map("aliases")
@@ -20,7 +20,7 @@ class Aliases:
             self._root = commands.send("identify", fd).file
 
     def point(self, paths: Iterable[str], ref: int) -> None:
-        """Make some paths lead to a profile. If the map is full, the daemon inherits for them."""
+        """Map some paths to a profile. If the map is full, the daemon does the inheriting later."""
         for key in self._keys(paths):
             with contextlib.suppress(OSError):
                 self._map.put(key, u64(ref))
@@ -31,7 +31,7 @@ class Aliases:
             self._map.remove(key)
 
     def _keys(self, paths: Iterable[str]) -> Iterator[bytes]:
-        """The kernel side reads only so much of a name, so a longer path has no key."""
+        """The map keys for some paths. BPF reads only NAME_BYTES, so a longer path has none."""
         for text in map(os.fsencode, paths):
             if len(text) < CONSTANTS["NAME_BYTES"] - 1:
                 yield bytes(STRUCTS["launch_name"](self._root.inode, self._root.device, text))

@@ -1,4 +1,4 @@
-"""A profile's pairs, between the kernel's pages and the model's tables. See `struct block`."""
+"""Converts a profile's pairs between the pages of `struct block` and the model's tables."""
 
 from ebph.kernel.layout import CONSTANTS, locate
 from ebph.kernel.pool import Pool
@@ -23,7 +23,7 @@ def blocks_of(pool: Pool, index: int) -> list[int]:
 
 
 def read_pairs(pool: Pool, index: int) -> PairTable:
-    """A copy of a profile's sets. Its threads go on, so a pair learnt just now may be missing."""
+    """A copy of a profile's sets. Its threads keep running, so the newest pairs may be missing."""
     block = pool.memory(index)
     ids = _field(block, "ids").cast("H").tolist()
     known = sorted((number, call) for call, number in enumerate(ids) if number)

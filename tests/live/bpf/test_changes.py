@@ -66,14 +66,14 @@ def claimed(monitor, ref):
 @pytest.mark.parametrize(
     "winner", [["normalize"], ["normalize", "lock"], ["tolerize"]], ids="+".join
 )
-def test_a_cpu_that_is_late_to_ripen_copies_nothing(monitor, play, ref, winner):
+def test_a_cpu_that_is_late_to_turn_a_profile_normal_copies_nothing(monitor, play, ref, winner):
     monitor.commands.send(winner[0], ref)
     run(play, 110, 102, *USUAL)
     for command in winner[1:]:
         monitor.commands.send(command, ref)
     before, test = monitor.profiles.state(ref), monitor.profiles.pairs(ref).sets()[1]
     with running(play, *USUAL) as process:
-        run_late(monitor, "on_ripen", process)
+        run_late(monitor, "on_turn_normal", process)
     after = monitor.profiles.state(ref)
     assert monitor.profiles.pairs(ref).sets()[1] == test
     assert (after.normal_at, after.normal_count) == (before.normal_at, before.normal_count)
@@ -88,7 +88,7 @@ def test_a_cpu_that_is_late_to_forget_a_burst_leaves_a_tolerized_profile_alone(m
     assert monitor.profiles.pairs(ref).sets()[0] == train
 
 
-def test_a_new_call_during_the_ripening_is_an_anomaly_and_is_not_learnt(monitor, play, ref):
+def test_a_new_call_while_turning_normal_is_an_anomaly_and_is_not_learnt(monitor, play, ref):
     monitor.commands.send("tolerize", ref)
     monitor.configure(replace(SETTINGS, normal_wait=0))
     sets = monitor.profiles.pairs(ref).sets()

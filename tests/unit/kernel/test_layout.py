@@ -18,7 +18,7 @@ def test_header_fields_are_laid_out_as_in_c(fields):
         offset += bits // 8 * 3 * n
 
 
-def test_counters_do_not_share_a_cache_line_with_what_the_straight_path_reads():
+def test_counters_do_not_share_a_cache_line_with_what_the_fast_path_reads():
     assert ctypes.sizeof(STRUCTS["block"]) % 64 == 0
     assert STRUCTS["block"].pairs.offset % 64 == 0
     assert STRUCTS["profile_head"].count.offset >= 64

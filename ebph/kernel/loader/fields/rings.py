@@ -1,4 +1,4 @@
-"""The fields that bpf/kernel/rings.h reads. A kernel may lack io_uring, so none must exist."""
+"""The fields that bpf/kernel/rings.h reads. All may be missing: a kernel may lack io_uring."""
 
 FIELDS = {
     "REQUEST_OPCODE": "io_kiocb.opcode",

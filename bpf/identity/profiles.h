@@ -1,12 +1,15 @@
 /*
- * From a file to its profile. A file that takes another's place inherits here, in the kernel, so
- * that its very first call is checked. The daemon then hashes it and has the last word.
+ * Finding or creating a file's profile. A file that replaces another inherits its profile here, in
+ * the kernel, so that its very first call is checked. The daemon then hashes the file and makes the
+ * final decision.
  */
 #pragma once
 #include "../detect/lifecycle.h"
 #include "aliases.h"
 
-/* A ref by file, the place at which a file is excluded, and a ref by either key of a lineage. */
+/*
+ * A ref by file; the path hash at which a file is excluded; and a ref by either key of a lineage.
+ */
 BPF_F_TABLE("hash", struct file_id, u64, profiles, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 BPF_TABLE("lru_hash", struct file_id, u64, excluded, 4096);
 BPF_TABLE("lru_hash", u64, u64, ancestors, SIZED_AT_LOAD);
@@ -20,7 +23,7 @@ INLINE u64 known_ref(struct file_id *id)
     return excluded.lookup(id) ? REF_EXCLUDED : 0;
 }
 
-/* The profile of the file that last had this place, or else this inode, or else this name. */
+/* The profile of the file that last had this path, or else this inode, or else this launch name. */
 INLINE struct block *find_ancestor(struct file_event *event)
 {
     struct lineage *lineage = &event->lineage;
@@ -60,8 +63,9 @@ INLINE void inherit(struct env *env, struct block *profile, struct block *parent
 }
 
 /*
- * Returns the file's ref. A profile that loses a race to be the file's is left to the daemon. A
- * full table still takes the heir of a profile that is checked, and the daemon then makes room.
+ * Creates a profile, and returns the file's ref. If another CPU was first, the daemon frees the
+ * spare profile. Past `max_profiles` the file goes unwatched, and counts in profiles_refused. But
+ * the successor of a normal or locked profile is still created, and the daemon then makes room.
  */
 INLINE u64 create_profile(struct env *env, struct file_id *id, u64 dentry, struct block *parent)
 {
@@ -127,7 +131,7 @@ INLINE bool announce(struct env *env, struct file_event *event, u64 ref, u64 fil
 }
 
 /* Makes a profile the parent of the next new file with this lineage. */
-INLINE void leave_trail(struct env *env, struct lineage *lineage, u64 ref)
+INLINE void record_lineage(struct env *env, struct lineage *lineage, u64 ref)
 {
     if (ancestors.update(&lineage->place, &ref) ||
         (lineage->inode && ancestors.update(&lineage->inode, &ref)))
@@ -136,14 +140,15 @@ INLINE void leave_trail(struct env *env, struct lineage *lineage, u64 ref)
 
 /*
  * The ref for an open file: a profile's, REF_EXCLUDED, or 0 if there is no room. Files that have no
- * name when they are executed share one profile, with an id of all zeros, as they come without end.
+ * name when they are executed share one profile, with an id of all zeros, since there is no limit
+ * to their number.
  */
-INLINE u64 enrol(struct env *env, struct file_event *event, struct file_id *id, u64 file,
-                 u64 dentry, bool at_exec)
+INLINE u64 ensure_profile(struct env *env, struct file_event *event, struct file_id *id, u64 file,
+                          u64 dentry, bool at_exec)
 {
     u64 inode = inode_of(dentry), ref = known_ref(id);
     bool named = read32(inode + AT_INODE_LINKS);
-    /* Made odd, so that it is never the 0 with which `announced` asks to hear again. */
+    /* Made odd, since 0 in `announced` means that the file must be announced again. */
     event->ctime =
         named ? inode_time(inode + AT_INODE_CTIME, inode + AT_INODE_CTIME_NS) | 1 : CTIME_DELETED;
     if (!ref && !named && at_exec) {
@@ -156,11 +161,11 @@ INLINE u64 enrol(struct env *env, struct file_event *event, struct file_id *id, 
     if (profile && profile->head.announced == event->ctime && !is_new_name(event, ref))
         return ref;
 
-    trace_lineage(env, event, id, dentry);
+    compute_lineage(env, event, id, dentry);
     u64 *excluded_at = profile ? NULL : excluded.lookup(id);
     if (excluded_at && *excluded_at == event->lineage.place) {
         ref = REF_EXCLUDED;
-        if (!is_new_name(event, ref)) /* a new one may have been a checked program's */
+        if (!is_new_name(event, ref)) /* a new name may have led to a checked program before */
             return ref;
     } else if (!profile) {
         ref = create_profile(env, id, dentry, named ? find_ancestor(event) : NULL);
@@ -169,7 +174,7 @@ INLINE u64 enrol(struct env *env, struct file_event *event, struct file_id *id, 
             return 0;
     }
     if (profile && named)
-        leave_trail(env, &event->lineage, ref);
+        record_lineage(env, &event->lineage, ref);
     if (announce(env, event, ref, file) && profile) /* or else it is sent at the next exec */
         profile->head.announced = event->ctime;
     return ref;
