@@ -12,10 +12,15 @@ INLINE bool in_cgroup(void)
     return scope_cgroup.check_current_task(0) == 1;
 }
 
-/* Whether the current thread should be given an entry. With --under, only a fork gives one. */
+/*
+ * Whether the current thread should be given an entry. With --under, only a fork gives one. The
+ * daemon is not watched, and neither are its children: the guardian and dpkg-query.
+ */
 INLINE bool belongs_in_scope(struct env *env)
 {
     u32 pid = current_pid();
+    u32 parent = read32(read64(bpf_get_current_task() + AT_TASK_PARENT) + AT_TASK_TGID);
     return !OPTION(OPTION_UNDER) && pid != env->control->scope.daemon &&
-           pid != env->control->scope.guardian && in_cgroup();
+           parent != env->control->scope.daemon && pid != env->control->scope.guardian &&
+           in_cgroup();
 }

@@ -61,6 +61,12 @@ def task(pid: int, tid: int) -> Task | None:
     return parse_stat(text) if text else None
 
 
+def is_own_child(pid: int) -> bool:
+    """Whether this process started another."""
+    leader = task(pid, pid)
+    return leader is not None and leader.ppid == os.getpid()
+
+
 def is_process(pid: int) -> bool:
     """Whether a number is that of a running process, and not only of a thread."""
     return b"\nTgid:\t%d\n" % pid in read(f"/proc/{pid}/status")

@@ -1,7 +1,8 @@
 """Where the host's files are. In ebpH's own image they are under the folder that EBPH_HOST names.
 
 A thread that works on the host's files takes that folder as its root, so that paths and links mean
-what they do on the host. Such a thread must import nothing, and start no program or other thread.
+what they do on the host. Such a thread must not import a module or start another thread. A program
+that it starts is the host's copy, and runs with the host's root folder too.
 """
 
 import ctypes
@@ -27,5 +28,5 @@ def enter_host() -> None:
 
 
 def from_here(path: str) -> str:
-    """An absolute path on the host, as the current thread must spell it."""
+    """An absolute path on the host, as a path that works in the current thread."""
     return path if hasattr(_thread, "is_on_host") else HOST + path

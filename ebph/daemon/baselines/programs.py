@@ -3,11 +3,13 @@
 import time
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs
+from ebph.daemon.pacing import paced
 from ebph.daemon.workers import Worker
-from ebph.host.packages import is_packaged
+from ebph.host.packages import packaged
 from ebph.kernel.events import AccessEvent
 from ebph.kernel.monitor import Monitor
 from ebph.model.baselines.access import Access
@@ -19,7 +21,7 @@ _MAX_UNASKED = 4096
 
 
 class NewPrograms:
-    """Knows what the host has run. dpkg's lists are read in a thread."""
+    """Knows what the host has run. dpkg is asked in a thread."""
 
     def __init__(
         self, monitor: Monitor, incidents: Incidents, outputs: Outputs, settings: Settings
@@ -62,6 +64,9 @@ class NewPrograms:
     async def report(self) -> None:
         """Tell of each new program so far, unless a package owns it."""
         while self._unasked:
-            event = self._unasked.popleft()
-            if not await self._worker.run(is_packaged, event["path"]):
-                self._outputs.emit(event)
+            batch, self._unasked, owned = self._unasked, deque(), set()
+            with suppress(OSError):  # if dpkg fails, report them all
+                owned = await self._worker.run(packaged, {event["path"] for event in batch})
+            async for event in paced(batch):
+                if event["path"] not in owned:
+                    self._outputs.emit(event)

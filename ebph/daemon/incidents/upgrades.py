@@ -1,9 +1,10 @@
-"""Finding the upgrades behind an incident, and having what a trusted one changed learnt anew."""
+"""Finding the package upgrades that explain an incident, and relearning after a trusted one."""
 
 import asyncio
 import os
 import time
-from functools import lru_cache
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from ebph.daemon.incidents.circumstances import Circumstances
@@ -12,7 +13,7 @@ from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import paced
 from ebph.daemon.profiles import Profiles
 from ebph.daemon.workers import Worker, finishes
-from ebph.host.packages import Install, provenance, recent_installs
+from ebph.host.packages import Install, provenances, recent_installs
 from ebph.kernel.monitor import Monitor
 from ebph.model.baselines.access import Access
 from ebph.model.findings import upgrades as rules
@@ -22,7 +23,10 @@ from ebph.settings.fields import Settings
 from ebph.wire.replies import Upgrade
 
 _PATIENCE_SECONDS = 1
+"""How long a command waits for dpkg. Until dpkg answers, an incident names no upgrade."""
 _MAX_UPGRADES = 16
+"""An incident names only this many upgrades: the latest."""
+_MAX_CACHED_CHECKS = 1024
 
 
 class _Code(NamedTuple):
@@ -30,24 +34,19 @@ class _Code(NamedTuple):
 
     executable: str | None
     libraries: dict[str, float]
-    """When each that its workload loads was first used, by its path without versions."""
-
-
-@lru_cache(maxsize=1024)
-def _checked(path: str, _version: object) -> bool | None:
-    found = provenance(path)
-    return found.intact if found else None
+    """When its workload first loaded each library, by the library's path without versions."""
 
 
 class _Finder:
-    """Asks dpkg, in one thread. Every run of drift asks, so what it works out is kept."""
+    """Asks dpkg, from one thread. Every incident needs this, so the answers are cached."""
 
     def __init__(self) -> None:
         self._paths: dict[tuple[str, float], dict[str, str]] = {}
+        self._checks: dict[tuple[str, int, int, float], bool | None] = {}
         self._last_install = 0.0
 
     def recent(self) -> list[Install]:
-        """The installs that could explain anything."""
+        """The installs that are recent enough to explain an incident."""
         installs = recent_installs(time.time() - rules.NOTED_SECONDS)
         times = {install.time for install in installs}
         self._paths = {key: it for key, it in self._paths.items() if key[1] in times}
@@ -55,36 +54,47 @@ class _Finder:
         return installs
 
     def behind(self, code: _Code, installs: list[Install]) -> list[Upgrade]:
-        """The installs that brought some code, if that is still as its package shipped it."""
+        """The installs that brought a process's code, if those files are still as shipped."""
+        program = code.executable or ""
+        libraries = [self._libraries_from(it, code) for it in installs]
+        if not any(libraries) and not any(program in it.code for it in installs):
+            return []
+        intact = self.intact({program}.union(*libraries))
+        if intact.get(program) is False:
+            return []
         found = [
             Upgrade(package=it.package, version=it.version, time=round(it.time, 3))
-            for it in installs
-            if (code.executable in it.code and self.is_intact(code.executable))
-            or self._has_library(it, code)
+            for it, paths in zip(installs, libraries, strict=True)
+            if (program in it.code and intact.get(program))
+            or (paths and all(map(intact.get, paths)))
         ]
-        is_modified = found and self.is_intact(code.executable) is False
-        return [] if is_modified else found[-_MAX_UPGRADES:]
+        return found[-_MAX_UPGRADES:]
 
-    def is_intact(self, path: str | None) -> bool | None:
-        """Whether a file's content meets its package's checksum. None if there is no such sum."""
-        if not path:
-            return None
-        try:
-            status = os.stat(path)
-        except OSError:
-            return None
-        return _checked(path, (status.st_ino, status.st_ctime_ns, self._last_install))
+    def intact(self, paths: Iterable[str]) -> dict[str, bool | None]:
+        """Whether each existing file matches its package's checksum. None if there is none."""
+        if len(self._checks) > _MAX_CACHED_CHECKS:
+            self._checks.clear()
+        keys = {}
+        for path in paths:
+            with suppress(OSError):
+                status = os.stat(path)
+                keys[path] = path, status.st_ino, status.st_ctime_ns, self._last_install
+        if unchecked := [path for path, key in keys.items() if key not in self._checks]:
+            found = provenances(dict.fromkeys(unchecked))
+            for path in unchecked:
+                self._checks[keys[path]] = found[path].intact if path in found else None
+        return {path: self._checks[key] for path, key in keys.items()}
 
-    def _has_library(self, install: Install, code: _Code) -> bool:
+    def _libraries_from(self, install: Install, code: _Code) -> list[str]:
+        """The files of an install that replace libraries which the workload already loaded."""
         older = [name for name, first_use in code.libraries.items() if first_use < install.time]
         if older and (key := (install.package, install.time)) not in self._paths:
             self._paths[key] = {rules.without_versions(path): path for path in install.code}
-        paths = [path for name in older if (path := self._paths[key].get(name))]
-        return bool(paths) and all(map(self.is_intact, paths))
+        return [path for name in older if (path := self._paths[key].get(name))]
 
 
 class Upgrades:
-    """Explains each incident as it begins, in the moment before it is reported."""
+    """Looks up the upgrades behind each new incident, just before the incident is reported."""
 
     def __init__(self, monitor: Monitor, profiles: Profiles, outputs: Outputs) -> None:
         self._monitor = monitor
@@ -97,7 +107,7 @@ class Upgrades:
         self._patient_until = 0.0
 
     def explain(self, opened: OpenIncident) -> None:
-        """Begin to look for the upgrades behind an incident that has begun, or loaded a library."""
+        """Start the lookup for an incident that is new, or whose process has loaded a library."""
         if not opened.incident.source.surroundings.is_attended:
             opened.incident.is_awaited, self._waiting[opened.incident.id] = True, opened
         if self._waiting and not (self._task and not self._task.done()):
@@ -105,18 +115,18 @@ class Upgrades:
             self._task = asyncio.create_task(self._explain_all())
 
     def forget(self, number: int) -> None:
-        """Stop looking on behalf of an incident that has ended."""
+        """Cancel the lookup for an incident that has ended."""
         self._waiting.pop(number, None)
 
     async def catch_up(self) -> None:
-        """Wait until the incidents so far are explained, unless dpkg's disk is slow."""
+        """Wait until the incidents so far are explained, unless dpkg is slow to answer."""
         if self._task and (seconds := self._patient_until - time.monotonic()) > 0:
             await finishes(self._task, seconds)
 
     def relearn(self, incident: Incident, about: Circumstances, settings: Settings) -> None:
-        """Have what an incident shows learnt, if a trusted upgrade is all that it comes from.
+        """Learn an incident's new behaviour, if a trusted upgrade fully explains it.
 
-        It is then `medium` at most. A locked profile or baseline learns nothing.
+        The incident is then `medium` at most. A locked profile or baseline learns nothing.
         """
         latest = max((upgrade["time"] for upgrade in about.upgrades), default=0)
         is_trusted = latest and time.time() - max(latest, self._started) < rules.TRUSTED_SECONDS
@@ -144,10 +154,13 @@ class Upgrades:
     async def _explain_all(self) -> None:
         while self._waiting:
             batch, self._waiting = self._waiting, {}
-            installs = await self._worker.run(self._finder.recent)
+            installs = []
+            with suppress(OSError):  # if dpkg fails, the incident names no upgrade
+                installs = await self._worker.run(self._finder.recent)
             async for number, opened in paced(batch.items()):
                 incident, was_explained = opened.incident, bool(opened.circumstances.upgrades)
-                await self._explain(opened, installs)
+                with suppress(OSError):
+                    await self._explain(opened, installs)
                 incident.is_awaited = number in self._waiting
                 is_news = bool(opened.circumstances.upgrades) and not was_explained
                 incident.has_news |= is_news and incident.severity != "low"
@@ -173,8 +186,6 @@ class Upgrades:
             latest = [it for it in installs if time.time() - it.time < rules.HANDOVER_SECONDS]
             code, about.runs_replaced_code = _Code(entry.executable.location, {}), True
             about.upgrades = await self._worker.run(self._finder.behind, code, latest)
-        for access in list(incident.accesses) if about.upgrades else ():
-            if access.kind != "load":
-                continue
-            if await self._worker.run(self._finder.is_intact, access.object):
-                about.shipped.add(access.object)
+        if about.upgrades and (new := [it.object for it in incident.accesses if it.kind == "load"]):
+            intact = await self._worker.run(self._finder.intact, new)
+            about.shipped.update(filter(intact.get, new))

@@ -71,8 +71,10 @@ class Adopter:
             pids = known | procfs.descendants((known | {monitor.under}) - {0})
         allowed = None if scope.cgroup is None else procfs.cgroup_threads(scope.cgroup)
         adopted = 0
-        for pid in pids - {os.getpid(), monitor.enforcement.guardian}:
+        for pid in pids - {os.getpid()}:
             tids = [tid for tid in procfs.tids(pid) if tid not in served]
+            if tids and procfs.is_own_child(pid):  # see belongs_in_scope in bpf/core/scope.h
+                continue
             inside = [tid for tid in tids if allowed is None or tid in allowed]
             if scope.under is not None:  # one outside the cgroup may yet have children inside
                 self._enter(pid, list(set(tids) - set(inside)), 0, None)

@@ -1,71 +1,57 @@
-"""What dpkg's database says of the host's files. Other package managers are not asked.
+"""What the host's package manager knows about its files.
 
-Every function here can wait for a disk, and may be called from any thread. The database is in
-`DPKG_ADMINDIR`, as for dpkg itself, or else in /var/lib/dpkg.
+Nothing in these functions or their results is specific to one package manager. Only dpkg is
+supported. Each function may wait for a disk or for a command, so call it from a worker thread. It
+raises OSError if the package manager fails or takes too long.
 """
 
-import os
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Collection, Mapping
 
-from ebph.host.packages.checksums import Provenance, trace
-from ebph.host.packages.installs import Install, Installs
-from ebph.host.packages.lists import FileLists
-from ebph.host.packages.records import Records
+from ebph.host.packages import dpkg
+from ebph.host.packages.files import Install, Provenance
 
-__all__ = ["Install", "Provenance", "has_database", "is_packaged", "provenance", "recent_installs"]
-
-_DEFAULT_FOLDER = "/var/lib/dpkg"
-
-
-class _Database:
-    """The readers of one database, each with its cache."""
-
-    def __init__(self, name: str | Path) -> None:
-        self.folder = Path(os.path.realpath(name))
-        self.lists = FileLists(self.folder)
-        self.records = Records(self.folder)
-        self.installs = Installs(self.folder, self.records)
+__all__ = [
+    "Install",
+    "Provenance",
+    "has_database",
+    "packaged",
+    "provenance",
+    "provenances",
+    "recent_installs",
+]
 
 
-_database_in = lru_cache(maxsize=1)(_Database)
+def has_database() -> bool:
+    """Whether any package is known. If none is, it means nothing that no package owns a file."""
+    return dpkg.database().has_packages()
 
 
-def _database(folder: Path | None) -> _Database:
-    return _database_in(folder or os.environ.get("DPKG_ADMINDIR") or _DEFAULT_FOLDER)
+def packaged(paths: Collection[str]) -> set[str]:
+    """Which of these absolute paths a package owns. Their content is not checked.
 
-
-def _can_be_listed(path: str) -> bool:
-    return path.startswith("/") and "\n" not in path and "\0" not in path
-
-
-def has_database(database: Path | None = None) -> bool:
-    """Whether dpkg knows any package. If not, that none owns a file says nothing about it."""
-    return bool(_database(database).records.current())
-
-
-def is_packaged(path: str, database: Path | None = None) -> bool:
-    """Whether a package owns an absolute path of the host. Its content is not looked at."""
-    return _can_be_listed(path) and _database(database).lists.owns(path)
-
-
-def provenance(
-    path: str, database: Path | None = None, *, sha256: str | None = None
-) -> Provenance | None:
-    """The package that owns an absolute path of the host, and whether the file is as shipped.
-
-    With `sha256`, the question is about that content: if the file has another, `intact` is None.
+    Asking about many paths at once costs little more than asking about one.
     """
-    if not _can_be_listed(path):
-        return None
-    found = _database(database)
-    return trace(path, sha256, found.folder, found.lists, found.records)
+    return dpkg.database().packaged(paths)
 
 
-def recent_installs(since: float, database: Path | None = None) -> list[Install]:
+def provenances(files: Mapping[str, str | None]) -> dict[str, Provenance]:
+    """For each absolute path that a package owns: the package, and whether the file is as shipped.
+
+    `files` maps each path to the SHA-256 of the content in question, or to None for whatever is
+    there now. If the file no longer has that SHA-256, `intact` is None.
+    """
+    return dpkg.database().provenances(files)
+
+
+def provenance(path: str, *, sha256: str | None = None) -> Provenance | None:
+    """As `provenances`, for one file. None if no package owns it."""
+    return provenances({path: sha256}).get(path)
+
+
+def recent_installs(since: float) -> list[Install]:
     """The installed packages that were unpacked at or after a time, oldest first.
 
-    While dpkg changes nothing this costs one stat, and gives the same objects again. A package is
-    left out for as long as dpkg is unpacking it.
+    While no package changes, this costs one stat and returns the same objects again. A package is
+    left out while it is being unpacked.
     """
-    return _database(database).installs.since(since)
+    return dpkg.database().recent_installs(since)

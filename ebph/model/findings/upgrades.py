@@ -1,30 +1,30 @@
-"""When an upgrade explains an incident, and when it is trusted to have changed habits."""
+"""When an upgrade explains an incident, and when its new behaviour may be learnt."""
 
 import re
 
 from ebph.model.incident import BURST_LFC, Incident
 
 NOTED_SECONDS = 7 * 86400
-"""For how long after an upgrade the incidents of its code say so."""
+"""For this long after an upgrade, incidents of the upgraded code mention it."""
 TRUSTED_SECONDS = 86400
-"""For how long after an upgrade, or the next start of the daemon, they can lead to relearning."""
+"""For this long after an upgrade, or after the daemon's next start, an incident can be relearnt."""
 HANDOVER_SECONDS = 600
-"""For how long after an upgrade the incidents of the code that it replaced say so too."""
+"""For this long after an upgrade, incidents of processes still running the old code mention it."""
 _VERSIONS = re.compile(r"\{n\}|[\d.]+")
 
 
 def without_versions(path: str) -> str:
-    """What a path of code has in common with its other versions, and with its baseline's entry."""
+    """A path without its numbers, so that every version of a library and its entry are equal."""
     return _VERSIONS.sub("", path)
 
 
 def shows_only_new_habits(incident: Incident) -> bool:
     """Whether an incident has only what new code brings: calls, libraries, harmless reads."""
-    has_deeds = any(it.severity != "low" and it.kind != "load" for it in incident.accesses)
-    return not has_deeds and not (incident.programs and incident.severity != "low")
+    has_other_access = any(it.severity != "low" and it.kind != "load" for it in incident.accesses)
+    return not has_other_access and not (incident.programs and incident.severity != "low")
 
 
 def calls_for_retraining(incident: Incident, *, is_busy: bool) -> bool:
     """Whether a profile must train again for an incident's anomalies. A busy one absorbs a few."""
-    is_more_than_order = bool(incident.new_calls) or incident.highest_lfc > BURST_LFC
-    return incident.clearest is not None and (is_more_than_order or not is_busy)
+    is_too_much_to_absorb = bool(incident.new_calls) or incident.highest_lfc > BURST_LFC
+    return incident.clearest is not None and (is_too_much_to_absorb or not is_busy)

@@ -3,20 +3,24 @@
 import hashlib
 import os
 import random
+import re
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
-from ebph.host.packages import is_packaged, provenance, recent_installs
-from ebph.host.packages.checksums import MAX_CHECKED_BYTES, listed_md5
-from ebph.host.packages.installs import PathSet
-from ebph.host.packages.records import parse_records
+from ebph.host.packages import has_database, packaged, provenance, recent_installs
+from ebph.host.packages.dpkg import query
+from ebph.host.packages.dpkg.checksums import listed_md5
+from ebph.host.packages.dpkg.records import parse_control
+from ebph.host.packages.files import MAX_CHECKED_BYTES, PathSet
 from tests.harness import HOME, PATIENCE, run, running
 from tests.packages import Dpkg
 
 ONE, TWO = "#!/bin/sh\necho 1\n", "#!/bin/sh\necho 2\n"
+COMMAND = "/usr/bin/dpkg-query"
 PAUSE = "echo paused; read _"
 MEASURE = """
 from ebph.host.packages import recent_installs
@@ -58,7 +62,7 @@ def versions(since=0):
 def test_a_file_is_followed_through_upgrade_edit_and_removal(dpkg, tool, md5sums):
     assert provenance(str(tool)) is None
     dpkg.install("tool", "1.0", {tool: ONE}, md5sums=md5sums)
-    assert is_packaged(str(tool))
+    assert packaged([str(tool)]) == {str(tool)}
     assert provenance(str(tool)) == ("tool", "1.0", True)
     dpkg.install("tool", "1:2.0~rc1-1", {tool: TWO}, md5sums=md5sums)
     assert provenance(str(tool)) == ("tool", "1:2.0~rc1-1", True)
@@ -114,6 +118,20 @@ def test_a_file_that_is_ahead_of_its_checksum_is_not_called_changed(dpkg, tool, 
         assert tool.read_text() == TWO
         assert provenance(str(tool)) == ("tool", "2", True if md5sums else None)
         assert versions() == []
+
+
+def test_a_file_that_is_new_in_its_package_is_known_before_it_is_listed(dpkg, tool):
+    dpkg.install("tool", "1", {tool.with_name("old"): ONE}, scripts={"postrm": PAUSE})
+    with paused(dpkg, dpkg.build("tool", "2", {tool: TWO})):
+        assert provenance(str(tool)) == ("tool", "2", True)
+
+
+def test_a_package_of_a_foreign_architecture(dpkg, tool):
+    run(*dpkg.command("--add-architecture", "s390x"))
+    dpkg.install("tool", "1", {tool: ONE}, scripts={"postinst": ":"}, Architecture="s390x")
+    assert provenance(str(tool)) == ("tool", "1", True)
+    assert provenance(f"{dpkg.database}/info/tool.postinst") == ("tool", "1", None)
+    assert [(each.package, each.code) for each in recent_installs(0)] == [("tool", {str(tool)})]
 
 
 def test_no_moment_of_an_upgrade_gives_a_wrong_answer(dpkg, tool):
@@ -189,8 +207,43 @@ def test_asking_again_costs_one_call(dpkg, tool, tmp_path):
     assert trace.read_text().partition('"mark"')[2].count(str(tmp_path)) == 1
 
 
-def test_a_host_without_dpkg_has_no_packages(tmp_path):
-    assert (provenance("/usr/bin/env", tmp_path), recent_installs(0, tmp_path)) == (None, [])
+def test_a_host_without_dpkg_has_no_packages(tmp_path, monkeypatch):
+    monkeypatch.setenv("DPKG_ADMINDIR", str(tmp_path))
+    assert (provenance("/usr/bin/env"), recent_installs(0)) == (None, [])
+    assert (packaged(["/usr/bin/env"]), has_database()) == (set(), False)
+
+
+def test_a_command_that_hangs_or_fails_is_an_error_and_is_not_remembered(dpkg, tool, monkeypatch):
+    dpkg.install("tool", "1", {tool: ONE})
+    status = dpkg.database / "status"
+    kept = status.rename(dpkg.folder / "kept")
+    status.write_text("not a status file\n")
+    with pytest.raises(OSError, match="dpkg-query failed"):
+        recent_installs(0)
+    status.unlink()
+    os.mkfifo(status)
+    with monkeypatch.context() as patch, pytest.raises(TimeoutError):
+        patch.setattr(query, "TIMEOUT_SECONDS", 0.1)
+        provenance(str(tool))
+    kept.rename(status)
+    assert (provenance(str(tool)), versions()) == (("tool", "1", True), [("tool", "1")])
+
+
+def test_in_a_container_the_hosts_own_command_reads_its_read_only_database(dpkg, tool, tmp_path):
+    dpkg.install("tool", "1", {tool: ONE})
+    host = tmp_path / "host"
+    for needed in (COMMAND, str(tool), *re.findall(r"/\S+", run("ldd", COMMAND).stdout)):
+        (copy := host / needed[1:]).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(needed, copy)
+    shutil.move(dpkg.database, host / "var/lib/dpkg")
+    (host / "proc").mkdir()
+    code = "from ebph.host import packages, root; root.enter_host()"
+    code += f"; print(*packages.provenance('{tool}'), *packages.recent_installs(0)[0].code)"
+    script = f'mount -o bind,ro {host} {host} && mount -t proc proc {host}/proc && exec "$@"'
+    inside = "unshare", "--user", "--map-root-user", "--mount", "--pid", "--fork"
+    python = "env", "DPKG_ADMINDIR=", f"EBPH_HOST={host}", "/usr/bin/python3", "-c", code
+    result = run(*inside, "sh", "-c", script, "-", *python, cwd=HOME)
+    assert result.stdout == f"tool 1 True {tool}\n"
 
 
 @pytest.mark.slow
@@ -207,22 +260,20 @@ def test_the_real_database_takes_little_memory():
 @pytest.mark.parametrize("seed", range(20))
 def test_the_parsers_find_what_was_written_and_survive_damage(seed):
     rng = random.Random(seed)
-    wanted = [(f"p{n}", f"{rng.randrange(99)}:1-{n}", "unpacked") for n in range(rng.randrange(9))]
-    stanzas = []
-    for name, version, state in wanted:
-        fields = [f"Package: {name}", f"version:{version} ", f"Status: install ok {state}"]
-        fields += ["Description: x\n Version: 0\n .\n Package: no", "Config-Version: 0"]
-        stanzas.append("\n".join(rng.sample(fields, len(fields))))
-    text = ("\n" * rng.randint(2, 3)).join(stanzas).encode()
-    assert [each[:3] for each in parse_records(text.splitlines(keepends=True))] == wanted
-    damaged = bytes(rng.choice(b"\n :\xff\0") if rng.random() < 0.03 else each for each in text)
-    assert all(each.version for each in parse_records(damaged.splitlines(keepends=True)))
+    version, multi_arch = f"{rng.randrange(99)}:1-{seed}", rng.choice(["same", "foreign"])
+    fields = ["Package: p", f"version:{version} ", "Architecture: arm64", "Config-Version: 0"]
+    fields += ["Description: x\n Version: 0\n .\n Package: no", f"Multi-Arch: {multi_arch}"]
+    text = "\n".join(rng.sample(fields, len(fields)))
+    record = parse_control(text)
+    stem = "p:arm64" if multi_arch == "same" else "p"
+    assert (record.package, record.stem, record.version) == ("p", stem, version)
+    damaged = "".join(rng.choice("\n :\udcff\0") if rng.random() < 0.03 else it for it in text)
+    assert (record := parse_control(damaged)) is None or record.version
 
-    names = {b"/x" + bytes(rng.choices(b"a.*[( \xff|\\", k=rng.randrange(4))) for _ in range(30)}
-    sums = {name: rng.randbytes(16).hex() for name in sorted(names)}
-    md5sums = b"".join(b"%b  %b\n" % (md5.encode(), name[1:]) for name, md5 in sums.items())
-    assert {name: listed_md5(md5sums, [name]) for name in names} == sums
-    assert listed_md5(md5sums, [b"/x...."]) is None
-    paths = set(map(os.fsdecode, names))
+    paths = {"/x" + "".join(rng.choices("a.*[( \udcff|\\", k=rng.randrange(4))) for _ in range(30)}
+    sums = {path: rng.randbytes(16).hex() for path in sorted(paths)}
+    md5sums = "".join(f"{md5}  {path[1:]}\n" for path, md5 in sums.items())
+    assert {path: listed_md5(md5sums, [path]) for path in paths} == sums
+    assert listed_md5(md5sums, ["/x...."]) is None
     assert PathSet(paths) == paths == set(PathSet(paths))
     assert all(path in PathSet(paths) and path[1:] not in PathSet(paths) for path in paths)

@@ -1,10 +1,11 @@
 """Upgrades by the real dpkg: what incidents say of them, and what is learnt anew."""
 
 import os
+from contextlib import suppress
 
 import pytest
 
-from tests.harness import at_pause, built, finish, run, running, wait_for
+from tests.harness import PYTHON, at_pause, built, finish, run, running, wait_for
 from tests.packages import Dpkg
 from tests.reference import number
 from tests.services import Service
@@ -149,3 +150,29 @@ def test_what_apt_does_itself_is_no_habit_but_what_its_hooks_do_is(daemon, progr
         tmp_path.chmod(0o777)
         as_user = "subprocess.run(['bin/apt-get', '-c', ': > other.bin'], user=65534)"
         assert ("write", f"{tmp_path}/other.bin") in service.news(as_user)
+
+
+def opened_by_a_reader(fifo):
+    with suppress(OSError):
+        return os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)
+
+
+def test_the_daemon_does_not_adopt_its_own_dpkg_query(own, tmp_path):
+    dpkg, app = Dpkg(tmp_path), tmp_path / "bin/app"
+    release(dpkg, "app", "1.0", app, built("play"))
+    own.share_cache()
+    ebphd = own.bin / "ebphd", "--root", own.root, "run", f"--set=exclude={PYTHON}"
+    with running(*dpkg.within, *ebphd, "--under", os.getpid()):  # so it is itself in its scope
+        wait_for(own.answers)
+        own.train(app, *USUAL)
+        release(dpkg, "app", "1.1", app, built("play"))
+        diversions = dpkg.database / "diversions"
+        diversions.unlink(missing_ok=True)
+        os.mkfifo(diversions)
+        run(app, *USUAL)
+        with open(wait_for(lambda: opened_by_a_reader(diversions)), "wb"):  # dpkg-query now waits
+            diversions.unlink()
+            own.set(exclude=[PYTHON, "/nothing"])  # this makes it look for unwatched processes
+            assert "dpkg-query" in run("ps", "-o", "comm=", "--ppid", own.pid).stdout
+            assert own.profiles("/usr/bin/dpkg-query") == []
+        own.stop()
