@@ -1,1 +1,1 @@
-"""`make install`, `make uninstall` and `make deb`."""
+"""`make install`, `make uninstall`, `make deb` and `make image`."""

@@ -29,7 +29,7 @@ Section: admin
 Priority: optional
 Description: host anomaly detector based on eBPF
  ebpH learns which system calls each executable makes near each other, and
- reports a process that departs from its habits.
+ reports a process that behaves differently.
 """
 _CHANGELOG = """\
 ebph ({version}) unstable; urgency=medium
@@ -78,7 +78,7 @@ fi
 
 
 def _maintainer() -> str:
-    """Whoever builds the package, as Debian's own tools find out; the project has no address."""
+    """The person building the package, from Debian's usual variables. ebpH has no address."""
     name = os.environ.get("DEBFULLNAME", "ebpH maintainers")
     return f"{name} <{os.environ.get('DEBEMAIL', 'ebph@maintainers.invalid')}>"
 

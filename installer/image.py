@@ -28,7 +28,7 @@ _LEFT_OUT = "/usr/share/man/*", "/usr/share/locale/*", "/usr/share/info/*"
 def _build_layer(layer: Path) -> None:
     """A root folder with the package and what it depends on, as a tar file."""
     package = deb.build(layer.parent)
-    layer.parent.chmod(0o755)  # for apt's own user
+    layer.parent.chmod(0o755)  # so that apt's own user can read the package
     options = [
         *("--variant=essential", f"--include={package}", "--format=tar"),
         "--hook-dir=/usr/share/mmdebstrap/hooks/file-mirror-automount",

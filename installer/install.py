@@ -13,7 +13,7 @@ from installer import tree
 
 
 def _systemctl(destination: str, *arguments: str) -> None:
-    """Tell systemd, if this is the live system and systemd runs it."""
+    """Run systemctl, unless we install into a staging folder or systemd is not running."""
     live = not destination and os.path.isdir("/run/systemd/system")
     if live and subprocess.run(["systemctl", *arguments], check=False).returncode:
         raise EbphError(
@@ -31,7 +31,7 @@ def install(prefix: str, destination: str) -> None:
     folder = destination + tree.program_folder(prefix)
     for path in list(Path(folder).rglob("*")):
         if path.is_file() and str(path).removeprefix(destination) not in files:
-            path.unlink()  # an older version's
+            path.unlink()  # left by an older version
     compileall.compile_dir(f"{folder}/ebph", quiet=1, stripdir=destination or None, prependdir="/")
     _systemctl(destination, "daemon-reload")
     _systemctl(destination, "try-restart", "ebphd")

@@ -20,7 +20,7 @@ TABLES = {
 }
 """For each table, the folder of its headers, and the macro that chooses it there."""
 _NO_CALLS = "syscalls", "arch_specific_syscall", "sync_file_range2"
-"""Two bounds, and a second name for a call of ARM's."""
+"""`__NR_` macros to skip: two limits of the table, and an alias of one ARM call."""
 _HEADING = '''"""The kernel's system calls, in order of number. A dash marks a number with no call.
 
 scripts/call_tables.py writes this file.

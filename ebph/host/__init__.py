@@ -1,1 +1,1 @@
-"""What the host says of itself: /proc, mounts, cgroups and users."""
+"""Reading the host: /proc, mounts, cgroups, users, packages and container runtimes."""

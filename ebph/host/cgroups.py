@@ -16,7 +16,7 @@ _MAX_BYTES = 1 << 16
 
 
 def parse_cgroups(text: str) -> str:
-    """The cgroup v2 in /proc/PID/cgroup; or where that is the root, that of the pids controller.
+    """The cgroup v2 path in /proc/PID/cgroup. If that is the root, the pids controller's path.
 
     bpf/kernel/cgroups.h has the same rule.
     """
@@ -37,7 +37,7 @@ def unit_of(cgroup: str) -> str | None:
 
 
 def hierarchies() -> list[str]:
-    """The folders in which the cgroups that `cgroup_of` gives can be found."""
+    """The mount points under which the paths from `cgroup_of` can be found."""
     return list(map(from_here, _mount_points()))
 
 
@@ -52,7 +52,7 @@ def _mount_points() -> list[str]:
 
 
 def only_root_writes(cgroup: str) -> bool:
-    """Whether a cgroup, as /proc/PID/cgroup names it, is delegated to no user. For `place_of`."""
+    """Whether only root can write to a cgroup, given by its path in /proc/PID/cgroup."""
     for folder in hierarchies():
         with suppress(OSError):
             status = os.stat(f"{folder}/{cgroup}")
@@ -61,7 +61,7 @@ def only_root_writes(cgroup: str) -> bool:
 
 
 def find_cgroup(path: str) -> str:
-    """The folder of a cgroup, named by that folder or as /proc/PID/cgroup names it."""
+    """The folder of a cgroup, given either that folder or its path in /proc/PID/cgroup."""
     points = [mount.point for mount in Mounts().all() if mount.type == "cgroup2"]
     for candidate in (path, *(f"{point}/{path}" for point in points)):
         if os.path.isfile(f"{candidate}/cgroup.threads"):

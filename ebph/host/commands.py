@@ -1,4 +1,4 @@
-"""How a running process was started, as far as /proc still tells. All of it is hostile."""
+"""How a running process was started, as far as /proc still shows. All of it is hostile text."""
 
 import os
 from contextlib import suppress
@@ -22,7 +22,7 @@ class Link(NamedTuple):
 
 
 class Command(NamedTuple):
-    """What `tree_name` takes."""
+    """A program, its arguments and its working folder: the parameters of `tree_name`."""
 
     program: str
     arguments: list[str]
@@ -30,14 +30,14 @@ class Command(NamedTuple):
 
 
 def parse_link(text: str) -> Link:
-    """The target of a link in /proc, or a name in /proc/PID/maps."""
+    """Parse the target of a link in /proc, or a name in /proc/PID/maps."""
     path = text.removesuffix(_DELETED)
     memfd = path != text and path.startswith("/memfd:")
     return Link(path[1:] if memfd else path, path != text, memfd)
 
 
 def read_link(path: str) -> Link:
-    """Where a link in /proc leads; the path is empty if it is gone. No file system is asked."""
+    """The target of a link in /proc, with an empty path if it is gone. This cannot hang."""
     try:
         return parse_link(os.readlink(path))
     except OSError:
@@ -45,7 +45,7 @@ def read_link(path: str) -> Link:
 
 
 def executable(pid: int) -> tuple[int, Link]:
-    """A thread of a process that still runs, as the first may not, and its executable."""
+    """A live thread of a process, and its executable. The main thread may have exited."""
     if (link := read_link(f"/proc/{pid}/exe")).path:
         return pid, link
     links = ((tid, read_link(f"/proc/{tid}/exe")) for tid in procfs.tids(pid))
@@ -53,26 +53,26 @@ def executable(pid: int) -> tuple[int, Link]:
 
 
 def arguments(tid: int) -> list[str]:
-    """The start of a command line, with the program's own name."""
+    """The start of a command line, including argv[0]."""
     return os.fsdecode(procfs.read(f"/proc/{tid}/cmdline", MAX_ARGUMENT_BYTES)).split("\0")
 
 
 def _resolve(tid: int, path: str) -> str:
-    """An absolute path of a process without its links; empty if it leads nowhere."""
+    """Resolve the links in an absolute path, inside a process's root. Empty if it is missing."""
     with suppress(OSError), handle(f"/proc/{tid}/root") as root:
         return _path_of(open_in_root(root, root, os.fsencode(path)))
     return ""
 
 
 def _path_of(fd: int) -> str:
-    """The path of a handle, which is then closed."""
+    """Return the path of a descriptor, and close the descriptor."""
     path = read_link(f"/proc/self/fd/{fd}").path
     os.close(fd)
     return path
 
 
 def _first_folder(tid: int, parent: int, script: str) -> str:
-    """The folder in which a process was started, which it may have left, by a relative path."""
+    """The folder that a script's relative path started from. The process may have left it."""
     cwd = read_link(f"/proc/{tid}/cwd").path
     if os.path.lexists(f"/proc/{tid}/cwd/{script}"):
         return cwd
@@ -81,27 +81,27 @@ def _first_folder(tid: int, parent: int, script: str) -> str:
     for folder in filter(None, (pwd, read_link(f"/proc/{parent}/cwd").path)):
         if _resolve(tid, f"{folder}/{script}"):
             return _resolve(tid, folder)
-    # The script is gone, or was named without its extension. Daemons move to the root.
+    # The script is gone, or was named without its extension. Daemons often change to /.
     return (pwd and cwd == "/" and _resolve(tid, pwd)) or cwd
 
 
 def first_command(tid: int, parent: int, program: str) -> Command:
     """The command that started a thread whose executable is `program`.
 
-    This looks for its script, and so waits for the file system that holds it.
+    This looks for its script, so it can block on the file system that holds the script.
     """
-    words, by_first_line = arguments(tid), False
+    words, by_shebang = arguments(tid), False
     try:
         if (script := open_script(tid)) is not None:
             return Command(_path_of(script), [], "/")
     except ScriptGoneError:
-        by_first_line = True
+        by_shebang = True
     except OSError:
         pass
     operand = operand_of(program, words)
     if not operand or not operand.is_path or operand.text.startswith("/"):
         return Command(program, words, "/")
     folder = _first_folder(tid, parent, operand.text)
-    if by_first_line and (found := _resolve(tid, f"{folder}/{operand.text}")):
+    if by_shebang and (found := _resolve(tid, f"{folder}/{operand.text}")):
         return Command(found, [], "/")
     return Command(program, words, folder)

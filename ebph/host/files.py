@@ -1,4 +1,4 @@
-"""Naming files whose paths are hostile."""
+"""Referring safely to files whose paths are hostile."""
 
 import os
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def handle(path: str) -> Iterator[int]:
-    """A descriptor that names a file without opening it: opening a device has effects."""
+    """An O_PATH descriptor for a file. Really opening it could have effects, if it is a device."""
     fd = os.open(path, os.O_PATH)
     try:
         yield fd

@@ -1,7 +1,7 @@
-"""The accesses that a running process still shows in /proc, to begin its baseline with.
+"""The accesses that /proc shows for a running process. They seed its workload's baseline.
 
-No file of the process is opened or asked about, so a mount that hangs holds nothing up, and no
-access has a mode or an owner.
+The process's files are never opened or examined, so a hung mount cannot block this. The accesses
+therefore have no mode or owner.
 """
 
 import os
@@ -16,10 +16,11 @@ from ebph.host import procfs
 from ebph.host.commands import Link, executable, parse_link, read_link
 from ebph.model.baselines.access import Access, Kind
 
+# Whatever lies past these limits is not read, and so does not seed the baseline.
 MAX_DESCRIPTORS = 1024
 MAX_LOADS = 1024
 MAX_LINES = 65_536
-"""Of the memory map, and of each table of sockets."""
+"""Applies to the memory map, and to each table of sockets."""
 
 _CODE = re.compile(rb"\S+ ..x. \S+ \S+ \d+ +(/.*)\n")
 _NO_FILE = re.compile(r"/dev/zero|/anon_hugepage|/SYSV[0-9a-f]{8}")
@@ -32,7 +33,7 @@ _KINDS: dict[int, tuple[Kind, ...]] = {
 }
 # A socket that accepts connections, or one for datagrams, with its inode and its name.
 _UNIX = re.compile(rb"\S+ \S+ \S+ (?:00010000 \S+|\S+ 0002) \S+ +(\d{1,20}) ([/@].*)\n")
-_WAITING = {"tcp": b"0A", "udp": b"07"}
+_LISTENING_STATE = {"tcp": b"0A", "udp": b"07"}
 
 
 def _lines(path: str) -> Iterator[bytes]:
@@ -49,7 +50,7 @@ def parse_code(lines: Iterable[bytes]) -> Iterator[Link]:
 
 
 def parse_address(field: bytes) -> tuple[str, int]:
-    """The host, as an access has it, and the port of an address in /proc/net/tcp and its like."""
+    """The host and port of an address in a table such as /proc/net/tcp. IPv6 is in brackets."""
     digits, _, port = field.partition(b":")
     words = (int(digits[at : at + 8], 16) for at in range(0, len(digits), 8))
     host = ip_address(b"".join(struct.pack("=I", word) for word in words))
@@ -58,18 +59,18 @@ def parse_address(field: bytes) -> tuple[str, int]:
     return str(host), int(port, 16)
 
 
-def _waiting(tid: int, protocol: str, table: str) -> Iterator[list[bytes]]:
-    """The rows of a table of sockets that wait for anyone."""
+def _listening_rows(tid: int, protocol: str, table: str) -> Iterator[list[bytes]]:
+    """The rows for listening TCP sockets, or for unconnected UDP sockets."""
     rows = map(bytes.split, islice(_lines(f"/proc/{tid}/net/{table}"), 1, None))
     # TCP's listeners come first, and a busy server has very many rows after them.
     select = takewhile if protocol == "tcp" else filter
-    return select(lambda row: row[3] == _WAITING[protocol], rows)
+    return select(lambda row: row[3] == _LISTENING_STATE[protocol], rows)
 
 
 def _listens(tid: int, sockets: set[bytes]) -> Iterator[Access]:
     low, high = map(int, (procfs.read("/proc/sys/net/ipv4/ip_local_port_range") or b"1 0").split())
     for protocol, table in (("tcp", "tcp"), ("tcp", "tcp6"), ("udp", "udp"), ("udp", "udp6")):
-        for row in _waiting(tid, protocol, table):
+        for row in _listening_rows(tid, protocol, table):
             if row[9] in sockets:
                 host, port = parse_address(row[1])
                 any_port = low <= port <= high
@@ -105,7 +106,7 @@ def _code(kind: Kind, link: Link) -> Access:
 
 
 def present_accesses(pid: int) -> list[Access]:
-    """What a process runs, has loaded, holds open and listens on, each once; nothing if gone."""
+    """What a process runs, has loaded, holds open and listens on. Empty if it has exited."""
     tid, program = executable(pid)
     user = _EFFECTIVE_UID.search(procfs.read(f"/proc/{tid}/status"))
     if not program.path or not user:

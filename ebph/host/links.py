@@ -1,4 +1,4 @@
-"""Who decides where a path leads."""
+"""Checks on which users could redirect a path to another file."""
 
 import os
 import stat
@@ -7,10 +7,10 @@ MAX_LINKS = 40  # the kernel's limit
 
 
 def is_in_owners_hands(path: str) -> bool:
-    """Whether only root and the owner of the file at an absolute path can make it lead elsewhere.
+    """Whether only root and the file's owner could make an absolute path lead to another file.
 
-    A path through /proc never is, since it leads somewhere else for each process. Nor is one that
-    takes a link twice, of which anyone can spell any number.
+    False for a path through /proc, which leads somewhere different for each process. Also false
+    for a path that follows the same link twice, since anyone can make up any number of those.
     """
     try:
         owners, procfs = {0, os.stat(path).st_uid}, os.stat("/proc").st_dev
@@ -34,7 +34,7 @@ def is_in_owners_hands(path: str) -> bool:
 
 
 def is_of_folders_owner(folder: str, path: str) -> bool:
-    """Whether root or a folder's owner has the file at `path`, and not everyone can add one."""
+    """Whether a file belongs to root or the folder's owner, and the folder isn't world-writable."""
     try:
         status = os.stat(folder)
         return os.stat(path).st_uid in (0, status.st_uid) and not status.st_mode & stat.S_IWOTH

@@ -46,7 +46,7 @@ def _kind(fd: int) -> Kind | None:
 
 
 def kind_of(path: str) -> Kind | None:
-    """What an ELF file is; None for any other file, and for one that cannot be read."""
+    """The kind of an ELF file. None for any other file, or one that cannot be read."""
     try:
         with handle(path) as named:
             if not stat.S_ISREG(os.fstat(named).st_mode):
@@ -72,7 +72,7 @@ def _only_lists(tid: int) -> bool:
 
 
 def mapped(tid: int) -> list[str]:
-    """Paths to the files other than its executable that a process has as code, highest first."""
+    """The files that a process has mapped as code, except its executable; highest address first."""
     files: dict[tuple[bytes, bytes], str] = {}
     try:
         with open(f"/proc/{tid}/maps", "rb") as maps:
@@ -88,10 +88,10 @@ def mapped(tid: int) -> list[str]:
 
 
 def open_program(tid: int) -> tuple[int, bool]:
-    """A handle on the file that a thread runs, and whether that is a loader with no program yet.
+    """Open the file that a thread runs, and say whether it is a loader with no program yet.
 
-    Among a loader's files only its program is linked as one. If a shared object is what it runs,
-    that was mapped first, and so highest.
+    Of the files that a loader maps, only the program is linked as an executable. If the loader
+    runs a shared object instead, that was mapped first, and so has the highest address.
     """
     executable = f"/proc/{tid}/exe"
     if kind_of(executable) != "loader" or _only_lists(tid):

@@ -12,7 +12,7 @@ from ebph.host.root import HOST
 
 
 class Mount(NamedTuple):
-    """The folder `root` of a file system, shown at `point`."""
+    """The folder `root` of a file system, mounted at `point`."""
 
     device: int
     root: str
@@ -58,7 +58,7 @@ class Mounts:
         return self._mounts
 
     def locate(self, device: int, inner_path: str, seen_as: str) -> str | None:
-        """Our path to a file, given its path within its file system; `seen_as` if that is one."""
+        """A path on the host to a file, from its path within its file system. Prefers `seen_as`."""
         paths = _paths_to(self.all(), device, inner_path)
         return seen_as if seen_as in paths else next(iter(paths), None)
 

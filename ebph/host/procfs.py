@@ -62,7 +62,7 @@ def task(pid: int, tid: int) -> Task | None:
 
 
 def is_own_child(pid: int) -> bool:
-    """Whether this process started another."""
+    """Whether a process is a child of the current one."""
     leader = task(pid, pid)
     return leader is not None and leader.ppid == os.getpid()
 
@@ -73,7 +73,7 @@ def is_process(pid: int) -> bool:
 
 
 def real_uid(pid: int) -> int:
-    """Whose a process is; 0 if it is gone."""
+    """A process's real UID; 0 if it is gone."""
     fields = read(f"/proc/{pid}/status").partition(b"\nUid:")[2].split()
     return int(fields[0]) if fields else 0
 

@@ -30,10 +30,11 @@ def _executed_name(tid: int) -> bytes:
 
 
 def open_in_root(root: int, cwd: int, path: bytes) -> int:
-    """A handle on a path as a process would find it whose folders are `root` and `cwd`.
+    """Open a path with O_PATH, as a process with this root and working folder would resolve it.
 
-    No link and no `..` leads out of the root. openat2 would see to that, but systemd makes it fail
-    under RestrictSUIDSGID.
+    Neither a link nor `..` can lead out of the root. openat2 could enforce that, but systemd makes
+    it fail under RestrictSUIDSGID. After MAX_LINKS links this fails with ELOOP, and the process
+    gets its interpreter's profile, as it does when its script is gone.
     """
     names, links = path.split(b"/")[::-1], 0
     here = os.dup(root if path.startswith(b"/") else cwd)
@@ -64,7 +65,7 @@ def open_in_root(root: int, cwd: int, path: bytes) -> int:
 
 
 def _first_line(named: int) -> bytes:
-    """The start of the file behind a handle. Its owner's lease would hold up a plain open."""
+    """The start of the file behind an O_PATH descriptor. A lease would stall a blocking open."""
     try:
         fd = os.open(f"/proc/self/fd/{named}", os.O_RDONLY | os.O_NONBLOCK)
         try:
@@ -76,7 +77,7 @@ def _first_line(named: int) -> bytes:
 
 
 def _script_at(tid: int, path: bytes) -> tuple[int, list[bytes]] | None:
-    """A handle on an executable script, with the words of its #! line; None for any other file."""
+    """A descriptor for an executable script, and the words of its #! line; else None."""
     with handle(f"/proc/{tid}/root") as root, handle(f"/proc/{tid}/cwd") as cwd:
         fd = open_in_root(root, cwd, path)
     mode = os.fstat(fd).st_mode
@@ -88,7 +89,7 @@ def _script_at(tid: int, path: bytes) -> tuple[int, list[bytes]] | None:
 
 
 def open_script(tid: int) -> int | None:
-    """A handle on the script that a thread was started as by a #! line, if it was."""
+    """An O_PATH descriptor for a thread's script, if the thread was started through a #! line."""
     name, *arguments = read(f"/proc/{tid}/cmdline").split(b"\0")
     try:
         executed = _executed_name(tid)
@@ -101,7 +102,7 @@ def open_script(tid: int) -> int | None:
         # The kernel passes a script's path after the interpreter and its one optional argument.
         if executed != name and executed in arguments[:2]:
             raise ScriptGoneError from None
-    # After `#!/usr/bin/env NAME` only the arguments tell.
+    # After `#!/usr/bin/env NAME` only the arguments name the script.
     operand = next((each for each in arguments if not each.startswith(b"-")), b"")
     with suppress(OSError):
         if script := _script_at(tid, operand):

@@ -1,4 +1,4 @@
-"""The signals that wait for a process, and sending one again."""
+"""Finding a process's pending signals, and sending one again."""
 
 import ctypes
 import re
@@ -11,7 +11,7 @@ _STATUS_BYTES = 1 << 20  # the list of groups comes first, and can be long
 
 
 class Pending(NamedTuple):
-    """A signal that waits for one thread, or with no `tid` for any thread of a process."""
+    """A signal that is pending for one thread, or for the whole process if `tid` is None."""
 
     number: int
     tid: int | None
@@ -23,7 +23,7 @@ def bit(number: int) -> int:
 
 
 def pending(pid: int, *, among: int) -> set[Pending]:
-    """Those of a set of signals that wait for a process or for one of its threads."""
+    """The signals in the mask `among` that are pending for a process or any of its threads."""
     numbers = [number for number in range(1, among.bit_length() + 1) if among & bit(number)]
     found: set[Pending] = set()
     for tid in procfs.tids(pid) if numbers else ():
@@ -35,7 +35,7 @@ def pending(pid: int, *, among: int) -> set[Pending]:
 
 
 def send_again(pid: int, pidfd: int, waiting: Pending) -> None:
-    """Send a signal to the process or thread that it waited for. A thread may have ended."""
+    """Send a signal to the process or thread for which it was pending. The thread may be gone."""
     if waiting.tid is None:
         signal.pidfd_send_signal(pidfd, waiting.number)
     else:

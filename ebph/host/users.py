@@ -1,4 +1,4 @@
-"""The names of users, and the processes for which they hold."""
+"""The names and home folders of the host's users."""
 
 import functools
 import os
@@ -42,7 +42,7 @@ def _user(uid: int) -> User:
 
 
 def user_name(uid: int) -> str:
-    """A user's name from /etc/passwd, or else the number. A directory service could hang."""
+    """A user's name from /etc/passwd, or else the number. Asking NSS instead could hang."""
     return _user(uid).name
 
 
@@ -53,7 +53,7 @@ def home_of(uid: int) -> str:
 
 @functools.cache
 def own_root() -> tuple[int, int]:
-    """The device and inode of the host's root folder. Under another, /etc/passwd differs."""
+    """The device and inode of the host's root. A process with another root has other users."""
     status = os.stat(from_here("/"))
     # On btrfs only the mount table has the device that the kernel side sees.
     devices = [mount.device for mount in Mounts().all() if mount.point == "/"]

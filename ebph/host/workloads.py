@@ -1,4 +1,4 @@
-"""Where processes belong that started unseen, by the rules that the kernel side has for others."""
+"""Finding the workloads of processes whose start ebpH missed, by the kernel side's own rules."""
 
 import os
 from collections import defaultdict
@@ -16,26 +16,26 @@ _PF_FORKNOEXEC = 0x40
 
 
 class Belonging(NamedTuple):
-    """Where a process belongs. A launcher belongs nowhere yet, and has no name."""
+    """The workload of a process. A launcher has none yet, so its name is empty."""
 
     kind: Literal["container", "unit", "tree", "login", "launcher"]
     name: str
     cgroup: str
-    """The process's own."""
+    """The process's own cgroup."""
     container: str | None = None
     """The ID of the container that it is in."""
     uid: int = 0
-    """Whose login or tree it is."""
+    """The user of a login or a tree."""
     is_visit: bool = False
-    """A runtime has put it, or an ancestor, into its container when that was running already."""
+    """Whether it is in an exec session: it, or an ancestor, entered a running container."""
 
 
 class Standing(NamedTuple):
-    """What decides how a process's later execs and accesses are taken."""
+    """The facts about a process that decide how its later execs and accesses are handled."""
 
     opens_logins: bool
     is_user: bool
-    """It is not root's."""
+    """Whether its user is other than root."""
     runtime: Runtime
 
 
@@ -52,15 +52,15 @@ class _Process(NamedTuple):
     """Empty for a zombie or a thread of the kernel."""
 
 
-class _Heritage(NamedTuple):
-    """What a process hands down to its children."""
+class _Inherited(NamedTuple):
+    """What a process's children inherit from it."""
 
     belonging: Belonging | int
     place: Placement | None = None
     opens_logins: bool = False
 
 
-_UNNAMED = _Heritage(Belonging("launcher", "", ""))
+_UNNAMED = _Inherited(Belonging("launcher", "", ""))
 
 
 def _read_process(pid: int) -> _Process | None:
@@ -83,40 +83,40 @@ def _name(process: _Process) -> str | None:
 
 
 def _begins_login(process: _Process) -> bool:
-    """Whether a child of a login program is what that started for a person."""
+    """Whether a login program's child is a user's shell or command, and not one of its helpers."""
     if is_login_program(process.program):
         return False
     return process.leads_session or commands.arguments(process.tid)[0].startswith("-")
 
 
 class _Survey:
-    """One look at the processes, in which each is read once."""
+    """One pass over the running processes, which reads each of them once."""
 
     def __init__(self, wanted: set[int], top: int, known: Mapping[int, int]) -> None:
         self._wanted, self._top, self._known = wanted, top, known
         self._process = cache(_read_process)
         self._places: dict[str, Placement | None] = {cgroup_of(top): None}
-        self._beginnings: dict[str, tuple[str, int]] = {}
+        self._first_programs: dict[str, tuple[str, int]] = {}
         """By a container's ID: the name of its first program, and its oldest process."""
-        self._heritages: dict[int, _Heritage | None] = {top: _UNNAMED}
-        """None for a process that is gone, or is neither wanted nor below `top` or one that is."""
+        self._inherited: dict[int, _Inherited | None] = {top: _UNNAMED}
+        """None if a process is gone, or is not wanted and has no wanted ancestor or `top`."""
 
     def belonging(self, pid: int) -> Belonging | int | None:
         """Where a process belongs, unless it is gone."""
         line, ancestor = [], pid
-        while ancestor not in self._heritages:
-            self._heritages[ancestor] = None  # a PID that is used again could make a loop
+        while ancestor not in self._inherited:
+            self._inherited[ancestor] = None  # a reused PID could otherwise make a loop
             if process := self._process(ancestor):
                 line.append(process)
                 ancestor = process.parent
-        heritage = self._heritages[ancestor]
+        inherited = self._inherited[ancestor]
         for process in reversed(line):
-            if heritage or process.pid in self._wanted or process.pid in self._known:
-                heritage = self._inherit(process, heritage or _UNNAMED)
-                self._heritages[process.pid] = heritage
-        if not heritage or not (process := self._process(pid)):
+            if inherited or process.pid in self._wanted or process.pid in self._known:
+                inherited = self._inherit(process, inherited or _UNNAMED)
+                self._inherited[process.pid] = inherited
+        if not inherited or not (process := self._process(pid)):
             return None
-        found = heritage.belonging
+        found = inherited.belonging
         return found if isinstance(found, int) else found._replace(cgroup=process.cgroup)
 
     def _place(self, cgroup: str) -> Placement | None:
@@ -124,7 +124,7 @@ class _Survey:
             self._places[cgroup] = place_of(cgroup, only_root_writes)
         return self._places[cgroup]
 
-    def _inherit(self, process: _Process, parent: _Heritage) -> _Heritage:
+    def _inherit(self, process: _Process, parent: _Inherited) -> _Inherited:
         place = self._place(process.cgroup) or parent.place
         belonging, names_tree = parent.belonging, False
         if process.pid in self._known:
@@ -138,11 +138,11 @@ class _Survey:
         elif parent == _UNNAMED and not self._is_fork_of_top(process) and (name := _name(process)):
             uid = procfs.real_uid(process.pid)
             belonging, names_tree = Belonging("tree", name, "", None, uid), True
-        # sshd gives up root before it starts the shell, so the right is handed down.
+        # sshd gives up root before it starts the shell, so its children inherit this flag.
         opens = is_login_program(process.program) and (
             names_tree or parent.opens_logins or procfs.real_uid(process.pid) == 0
         )
-        return _Heritage(belonging, place, opens)
+        return _Inherited(belonging, place, opens)
 
     def _is_fork_of_top(self, process: _Process) -> bool:
         top = self._process(self._top)
@@ -157,12 +157,15 @@ class _Survey:
             user = user_of(process.cgroup)
             uid = procfs.real_uid(process.pid) if user is None else user
             return Belonging("login", "", "", None, uid)
-        if place.name not in self._beginnings:
+        if place.name not in self._first_programs:
             members = filter(None, map(self._process, self._containers[place.name]))
             oldest_first = sorted(members, key=lambda member: (member.started, member.pid))
             name = next(filter(None, map(_name, oldest_first)), "")
-            self._beginnings[place.name] = name, next((it.pid for it in oldest_first), process.pid)
-        name, first = self._beginnings[place.name]
+            self._first_programs[place.name] = (
+                name,
+                next((it.pid for it in oldest_first), process.pid),
+            )
+        name, first = self._first_programs[place.name]
         # Without a PID namespace of its own, a container's orphans have a parent outside it too.
         has_no_orphans = first == os.getpid() or procfs.is_first_in_namespace(first)
         is_visit = process.pid != first and has_no_orphans
@@ -170,7 +173,7 @@ class _Survey:
 
     @cached_property
     def _containers(self) -> dict[str, list[int]]:
-        """The processes of each. One that joined a container is not below its first program."""
+        """Each container's processes. Those of an exec session do not descend from its first."""
         members = defaultdict(list)
         for pid in procfs.pids():
             place = self._place(cgroup_of(pid))
@@ -180,17 +183,18 @@ class _Survey:
 
 
 def survey(wanted: set[int], top: int, known: Mapping[int, int]) -> dict[int, Belonging | int]:
-    """Where each wanted process belongs. Those that have ended are left out.
+    """The workload of each wanted process. Processes that have exited are left out.
 
-    `top` is the process whose children name trees. `known` has a number for each process that
-    already belongs somewhere, so for no launcher; a descendant that inherits it gets that number.
+    Each child of the process `top` starts a tree. `known` gives a number for each process that
+    already has a workload, which no launcher does. A descendant in the same workload gets that
+    number as its result.
     """
     look = _Survey(wanted, top, known)
     return {pid: found for pid in wanted if (found := look.belonging(pid)) is not None}
 
 
 def standing_of(pid: int) -> Standing:
-    """What the kernel side would know of a process, had it seen its exec."""
+    """What the kernel side would know about a process if it had seen the process's exec."""
     program, is_user = commands.executable(pid)[1].path, procfs.real_uid(pid) != 0
     comm = os.fsdecode(procfs.read(f"/proc/{pid}/comm"))
     runtime = "none" if is_user else runtime_of(program, comm)

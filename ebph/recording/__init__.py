@@ -1,1 +1,1 @@
-"""Recordings of calls with their arguments: what is in one, its file, and how it is shown."""
+"""Recordings of calls with their arguments: their content, file format and display."""

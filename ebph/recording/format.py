@@ -30,7 +30,7 @@ RECORD = {
 
 
 class Chunk(NamedTuple):
-    """What comes before each run of records. The kernel side's `struct chunk` is made from this.
+    """The header of each run of records. The kernel side's `struct chunk` is made from this.
 
     In a file's last chunk, `tag` is its ending, and `records` and `lost` are the totals.
     """
@@ -39,7 +39,7 @@ class Chunk(NamedTuple):
     """Boot time in microseconds."""
     tag: int
     length: int
-    """Of the records, in bytes."""
+    """The size of the records, in bytes."""
     records: int
     lost: int
 
@@ -54,13 +54,13 @@ def chunk_at(data: bytes | mmap.mmap, offset: int = 0) -> Chunk:
 
 
 def header(wall_offset: int, **about: object) -> bytes:
-    """The start of a file. `wall_offset` is wall time less boot time, in nanoseconds."""
+    """The start of a file. `wall_offset` is wall time minus boot time, in nanoseconds."""
     fields = {"architecture": ARCHITECTURE.name, "wall_offset": wall_offset, **about}
     return seal(KIND, VERSION, fields)
 
 
 def framed(chunk: bytes, mark: bytes = CHUNK_MARK) -> bytes:
-    """A chunk with its records, as a file has it."""
+    """A chunk and its records, with the mark and CRC that precede them in a file."""
     return FRAME.pack(mark, zlib.crc32(chunk)) + chunk
 
 

@@ -110,7 +110,7 @@ def error_of(record: Record) -> str | None:
 def line_of(record: Record, files: Mapping[str, str], architecture: Architecture) -> str:
     """A call, the end of a thread, or a gap; without its time and thread.
 
-    `files` has, by argument, the file that a path meant. It is shown after the path.
+    `files` maps an argument's name to the file that its path resolved to, shown after the path.
     """
     name, result, given = record.name, record.result, record.arguments
     if name == "gap":

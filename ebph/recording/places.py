@@ -1,4 +1,8 @@
-"""Which file a path meant, given the place that bpf/report/places.h found for it."""
+"""Turning a path that a process passed to a call into an absolute path.
+
+The kernel side (bpf/report/places.h) records a *place* with each path: the folder that the path
+starts from, the descriptor that it goes through, or the file itself.
+"""
 
 import re
 from enum import IntEnum
@@ -13,7 +17,7 @@ _INDIRECT = re.compile(r"/dev/fd/|/dev/std|/proc/[\w-]+/(task/\d+/)?(fd/|(cwd|ro
 
 
 class Kind(IntEnum):
-    """What a place is to the path that a process gave, as in `enum place_kind`."""
+    """How a place relates to the path that a process gave, as in `enum place_kind`."""
 
     FOLDER = 0
     DESCRIPTOR = 1
@@ -39,7 +43,7 @@ def _is_direct(path: str) -> bool:
 
 
 def _joined(names: list[str], rest: str, state: int) -> str:
-    """A place, then the rest of a path. A later `..` stays, since a link may come before it."""
+    """Join a place and the rest of a path. A later `..` is kept, since it may follow a link."""
     steps = _steps(rest)
     while steps[:1] == [".."] and names and state == State.WHOLE:
         names, steps = names[:-1], steps[1:]
@@ -50,7 +54,7 @@ def _joined(names: list[str], rest: str, state: int) -> str:
 def whole_path(given: str, place: str = "") -> str:
     """The file that a path meant. Without a `place`, the path is taken to start at the root.
 
-    A place is its kind, its state, and its names from the last, each ending in NUL.
+    A place is encoded as its kind, its state, and its names, innermost first and NUL-terminated.
     """
     kind, state = map(ord, place[:2]) if len(place) >= 2 else (Kind.FOLDER, State.UNKNOWN)
     names = [name for name in place[2:].split("\0")[::-1] if name not in ("", "/")]

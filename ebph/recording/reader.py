@@ -1,4 +1,4 @@
-"""From a recording's bytes to its records, in order of time."""
+"""Decoding a recording into its records, in order of time."""
 
 import heapq
 import io
@@ -36,6 +36,7 @@ from ebph.text import valid_unicode
 _MAX_HEADER_BYTES = 1 << 16
 _MAX_CHUNK_BYTES = 1 << 15
 _MAX_PIPED_BYTES = 1 << 30
+"""A larger recording is refused if it comes through a pipe."""
 _MAX_CPUS = 8192
 _PLACE_BITS = 48
 _LAST_TIME = 10**17
@@ -63,7 +64,7 @@ class Record(NamedTuple):
     arguments: dict[str, Any]
     flags: int = 0
     places: Mapping[str, str] = MappingProxyType({})
-    """By argument, where the kernel side found a path to start: see places.py."""
+    """For each path argument, where the path starts from: see places.py."""
 
 
 def _text(raw: bytes) -> str:
@@ -87,7 +88,7 @@ def _vector(raw: bytes) -> list[str]:
 
 
 def _records(chunk: Chunk, data: bytes) -> Iterator[Record]:
-    """The records in a chunk, as many as are whole."""
+    """The complete records in a chunk."""
     at, time, tid = 0, chunk.time, 0
     if chunk.lost:
         yield Record(time, 0, "gap", chunk.lost, {})
@@ -120,12 +121,12 @@ def _records(chunk: Chunk, data: bytes) -> Iterator[Record]:
         if code in _EXITS:
             values["status"] = result
         elif head & RECORD["SCRIPT"] and values.get("path") in (values.get("argv") or ())[1:]:
-            del values["argv"][: values["argv"].index(values["path"], 1)]  # its interpreter's
+            del values["argv"][: values["argv"].index(values["path"], 1)]  # the interpreter's words
         yield Record(time, tid, name, result, values, head, places)
 
 
 class Recording:
-    """A file's content. Reading passes over what is damaged, and stops at a cut."""
+    """A recording file. Reading skips damaged chunks, and stops where the file is truncated."""
 
     def __init__(self, content: bytes | mmap.mmap) -> None:
         self._content = content
@@ -139,17 +140,17 @@ class Recording:
         if type(offset) is not int or abs(offset) >= 1 << 63:
             raise DamagedError("its header has no time")
         self.wall_offset = offset
-        """Wall time less boot time, in nanoseconds."""
+        """Wall time minus boot time, in nanoseconds."""
         self.ending: str | None = None
         """None if the file is cut short, or still being written."""
         self.lost = 0
         self.damaged_bytes = 0
         self._chunks = sorted(time << _PLACE_BITS | place for time, place in self._scan(start))
-        """The time and the place of each, as one number: a file can have millions."""
+        """Each chunk's time and offset, packed into one number since a file can have millions."""
 
     @classmethod
     def open(cls, path: str | Path, *, pipes: bool = False) -> "Recording":
-        """The recording in a file, or with `pipes` a pipe; DamagedError says why there is none."""
+        """Open a recording, which may be a pipe if `pipes` is set. Raises DamagedError."""
         with unreadable_as_damaged(), open_input(path, pipes=pipes) as stream:
             if not os.fstat(stream.fileno()).st_size:
                 return cls.read(stream, _MAX_PIPED_BYTES)
@@ -167,7 +168,7 @@ class Recording:
         return round(record.time / 1e6 + self.wall_offset / 1e9, 6)
 
     def __iter__(self) -> Iterator[Record]:
-        """The records in order of time. Each CPU's chunk is opened only when its time has come."""
+        """The records in order of time. A chunk is decoded only when its start is reached."""
         heap: list[tuple[int, int, Record, Iterator[Record]]] = []
 
         def push(place: int, records: Iterator[Record]) -> None:
@@ -189,7 +190,7 @@ class Recording:
         yield from until(float("inf"))
 
     def _scan(self, at: int) -> Iterator[tuple[int, int]]:
-        """The time of each chunk, and the place of its records."""
+        """The time of each chunk, and the offset of its records."""
         content, size = self._content, len(self._content)
         while (data := at + FRAME.size + CHUNK.size) <= size:
             mark, crc = FRAME.unpack_from(content, at)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ebph.model.calls import code_of
 
 URGENT = 1024
-"""The weight at which a cache is handed over."""
+"""Each call has a weight. A CPU sends its cached records once their weights add up to this."""
 PATHS = "path", "old", "new"
 """The arguments that name a file."""
 
@@ -40,11 +40,11 @@ class Signature(NamedTuple):
     weight: int
     arguments: list[Argument]
     paths: list[int]
-    """The arguments that are recorded with the folder that they start from."""
+    """The indexes of the path arguments that are recorded with their starting folder."""
 
     @property
     def packed(self) -> int:
-        """As the map of bpf/record/records.h has it."""
+        """Its value in the map of bpf/record/records.h."""
         wires = sum((each.wire or 0) << 4 * i for i, each in enumerate(self.arguments))
         paths = 0
         for which, index in enumerate(self.paths):
@@ -116,7 +116,7 @@ def _argument(word: str) -> Argument:
 
 def _signature(name: str, weight: int, words: list[str]) -> Signature:
     paths = [index for index, word in enumerate(words) if word in PATHS]
-    if name == "chdir":  # by its return, the folder that it started from has been left
+    if name == "chdir":  # when it returns, the working folder has already changed
         paths = []
     return Signature(weight, [_argument(word) for word in words], paths)
 

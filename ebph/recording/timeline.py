@@ -1,4 +1,4 @@
-"""What a recording tells a person: each call, and what they add up to."""
+"""A recording as people read it: a list of calls, and a summary of them."""
 
 import os
 import shlex
@@ -14,8 +14,9 @@ from ebph.wire.masking import Masker
 from ebph.wire.replies import RecordedCall, RecordingSummary
 
 MAX_LISTED = 200
+"""Each list of a summary stops at this length, and the summary is then marked as cut."""
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-# The beginnings of names.
+# Prefixes of the names of calls that change files.
 _CHANGING = (
     *("chmod", "fchmodat", "creat", "link", "mk"),
     *("rename", "rmdir", "symlink", "truncate", "unlink"),
@@ -25,7 +26,7 @@ _CLONE_THREAD = 0x10000
 
 
 def files_of(record: Record) -> dict[str, str]:
-    """By argument, the file that each path of a call meant, where the path alone does not say."""
+    """The file that each path argument of a call resolved to, if that differs from the path."""
     files: dict[str, str] = {}
     for name in PATHS if record.name != "chdir" else ():
         if (given := record.arguments.get(name)) is not None:
@@ -35,7 +36,7 @@ def files_of(record: Record) -> dict[str, str]:
 
 
 def starts_thread(record: Record, pid: int) -> bool:
-    """Whether a call of the process `pid` starts a thread, as bpf/report/context.h tells it."""
+    """Whether a call of the process `pid` starts a thread, by the rule in bpf/report/context.h."""
     if record.name not in ("clone", "clone3"):
         return False
     if not record.result:
@@ -45,14 +46,14 @@ def starts_thread(record: Record, pid: int) -> bool:
 
 
 def _masked(value: Any, masker: Masker, program: str) -> Any:
-    """An argument without its secrets. A program's file names it, as its first argument does."""
+    """An argument with its secrets masked. Rules for a program go by its path and by argv[0]."""
     if isinstance(value, list) and value and isinstance(value[0], str):
         return masker.arguments([program, *value])[1:]
     return masker.text(value) if isinstance(value, str) else value
 
 
 def timeline(recording: Recording, masker: Masker | None = None) -> Iterator[RecordedCall]:
-    """The calls as JSON has them. A child's return from the call that made it is left out."""
+    """The calls in their JSON form. A child's return from fork or clone is left out."""
     pids: dict[int, int] = {}
     for record in recording:
         if record.name == "thread":
@@ -77,14 +78,14 @@ def timeline(recording: Recording, masker: Masker | None = None) -> Iterator[Rec
 
 
 def _whole_address(address: str | None) -> str | None:
-    """An address, which says so if it is a socket's path from some working folder."""
+    """An address, marked with UNKNOWN if it is the relative path of a Unix socket."""
     if address and address.startswith("unix:") and address[5:6] not in ("", "/", "@"):
         return address + UNKNOWN
     return address
 
 
 class Summary:
-    """Programs, files and addresses, each once and in order. A refused contact counts too.
+    """Programs, files and addresses, each once and in order. Failed connections count too.
 
     Two paths whose folders are unknown may be two files, so each of those is listed.
     """
@@ -116,7 +117,7 @@ class Summary:
                 self._note("changed", given.get(field))
 
     def result(self) -> RecordingSummary:
-        """The lists, and whether any lacks something, as it does past MAX_LISTED."""
+        """The lists, and whether any of them is incomplete."""
         seen = self._seen
         return {
             "programs": list(seen["programs"]),

@@ -1,4 +1,4 @@
-"""Learning and scoring whole arrays of calls at once. Tests hold it to the model, call by call."""
+"""Learning and scoring whole arrays of calls at once. Tests compare this with ebph/model/."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,7 +18,7 @@ Sums = NDArray[np.uint16]
 
 
 def windows(stream: Codes) -> Iterator[list[Codes]]:
-    """A slice at a time: the calls that count, then the call at each distance before them."""
+    """For each slice of a stream: the counted calls, then the calls at each distance back."""
     padded = np.concatenate([np.zeros(WINDOW_CALLS, np.uint16), stream])
     for start in range(0, len(stream), _SLICE):
         part = padded[start : start + _SLICE + WINDOW_CALLS]
@@ -46,7 +46,7 @@ class Verdicts(NamedTuple):
 
 
 class Learnt:
-    """A profile as arrays, which never changes while it checks."""
+    """A profile as arrays. Unlike a daemon's profile, it does not change while checking traces."""
 
     def __init__(self, table: PairTable | None = None) -> None:
         self.calls = 0
@@ -75,7 +75,7 @@ class Learnt:
         return {(row, column): int(self._pairs[row, column]) for row, column in places if column}
 
     def table(self) -> PairTable:
-        """All that was learnt, as a normal profile has it."""
+        """Everything that was learnt, as the table of a normal profile."""
         counts = dict(enumerate(map(int, np.minimum(self._trigrams, rarity.COMMON))))
         pairs = self.pairs()
         return PairTable.from_sets(pairs, pairs, rarity.pack(counts))
@@ -97,7 +97,7 @@ class Learnt:
 def frame_sums(batch: Batch, weights: Bytes) -> Sums:
     """At each call, the sum of the weights of its thread's last FRAME_CALLS calls."""
     starts = np.cumsum(batch.lengths) - batch.lengths
-    total = np.zeros(len(weights) + 1, np.uint16)  # it wraps around, but no difference does
+    total = np.zeros(len(weights) + 1, np.uint16)  # may overflow; differences are still right
     total[1:] = weights
     np.cumsum(total, out=total, dtype=np.uint16)
     sums: Sums = total[1:].copy()

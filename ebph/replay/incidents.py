@@ -65,7 +65,7 @@ class _Task:
 
 
 class IncidentReplay:
-    """Judges the calls of the programs that match by one normal or locked profile."""
+    """Checks the calls of the matching programs against one normal or locked profile."""
 
     def __init__(self, stored: Stored, settings: Settings, programs: ProgramMatcher) -> None:
         self._settings = settings
@@ -82,7 +82,7 @@ class IncidentReplay:
         self._tasks: dict[int, _Task] = {}
         self._since_gap: set[int] = set()
         self._at_fork: OrderedDict[tuple[int, int], Thread] = OrderedDict()
-        """A thread as its child begins, by its ID and the number of calls that it had made."""
+        """The state that each child inherits, by its parent's ID and count of calls at the fork."""
         self._rows: dict[int, IncidentSummary] = {}
         self._wall_offset = 0
         self._comms: dict[int, str] = {}
@@ -125,7 +125,7 @@ class IncidentReplay:
 
     def _take(self, record: Record) -> None:
         task = self._tasks.get(record.tid)
-        if record.name == "gap":  # whose calls are missing is not known, so no pair spans it
+        if record.name == "gap":  # any thread may have lost calls, so no pair may span it
             for tid in self._since_gap:
                 self._tasks[tid].thread.window = ()
             self._since_gap = set()
@@ -156,7 +156,7 @@ class IncidentReplay:
         return _Task(at_fork or parent.thread.fork(), pid, ppid, parent.comm)
 
     def _profile_of(self, path: str | None) -> Profile:
-        """The profile that a program has. Any other than ours is taken to be unchecked."""
+        """The profile of a program. Programs that do not match get one that checks nothing."""
         return self._profile if self._programs.matches(path or "") else self._unchecked
 
     def _execute(self, task: _Task, record: Record) -> None:

@@ -35,7 +35,7 @@ _TRACES = "a file of traces or a folder tree of them; plain, gzip or xz"
 
 def _share(text: str) -> float:
     if not 0 <= float(text) < 1:
-        raise argparse.ArgumentTypeError("give a share from 0 to below 1, such as 0.01")
+        raise argparse.ArgumentTypeError("give a fraction from 0 to below 1, such as 0.01")
     return float(text)
 
 

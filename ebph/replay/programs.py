@@ -25,7 +25,7 @@ def could_be(run_by: str, path: str) -> bool:
 
 
 class ProgramMatcher:
-    """Matches the paths that programs were run by with a profile's path, or with `other_names`."""
+    """Compares the path in each exec with a profile's path, and with `other_names`."""
 
     def __init__(self, path: str, other_names: Sequence[str]) -> None:
         self._path = path
@@ -40,5 +40,5 @@ class ProgramMatcher:
         return self._verdicts[run_by]
 
     def seen(self, *, matching: bool) -> list[str]:
-        """The paths that have been asked about, and that matched or did not."""
+        """The paths seen so far that matched, or those that did not."""
         return [path for path, verdict in self._verdicts.items() if path and verdict == matching]

@@ -11,7 +11,7 @@ from ebph.errors import EbphError, UsageError, reason
 
 
 def evaluate(normal: Iterable[int], attack: Iterable[int], fpr_limit: float) -> dict[str, Any]:
-    """The rates when traces are flagged above what at most `fpr_limit` of normal ones exceed.
+    """Detection rates at the lowest threshold that flags at most `fpr_limit` of normal traces.
 
     The scores of each kind may be given as a Counter.
     """

@@ -57,7 +57,7 @@ def read_recording(recording: Recording, program: str | None) -> Iterator[Batch]
     for record in recording:
         _, tid, name, _, arguments, flags, _ = record
         track = threads.get(tid)
-        if name == "gap":  # whose calls are missing is not known, so no pair spans it
+        if name == "gap":  # any thread may have lost calls, so no pair may span it
             for each in since_gap:
                 threads[each].set_window(())
             since_gap = set()

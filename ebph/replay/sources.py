@@ -94,7 +94,7 @@ class Reader:
     """Whether strace's output may lack calls."""
 
     def read(self, *paths: Path) -> Iterator[tuple[Path, Batch]]:
-        """The traces in some files or trees. Each path has at least one, or its -ff run does."""
+        """The traces in some files or trees. It is an error if a path, or its -ff run, has none."""
         origins: list[tuple[Path, Path]] = []
         total = 0
         for path in paths:
@@ -107,7 +107,7 @@ class Reader:
             runs = _runs_of_separate_files([file for file, _ in origins])
         run_of = {file: place for place, run in enumerate(runs) for file in run.values()}
         total += sum(file.stat().st_size for file in run_of)  # those are read twice
-        progress, fruitful = Progress(paths[0], total), set()
+        progress, with_calls = Progress(paths[0], total), set()
         done: dict[int, bool] = {}  # whether each run that has been read had any calls
         for file, path in origins:
             place = run_of.get(file)
@@ -120,9 +120,9 @@ class Reader:
             if place is not None:
                 done[place] = found
             if found:
-                fruitful.add(path)
+                with_calls.add(path)
         for path in paths:
-            if path not in fruitful:
+            if path not in with_calls:
                 whose = f" of {self.program}" if self.program else ""
                 raise EbphError(f"{path} holds no calls{whose}", "Check that it is the right path.")
 

@@ -19,6 +19,7 @@ from ebph.store.reading import DamagedError, open_input
 from ebph.text import printable
 
 MAX_RECORDING_BYTES = 512 << 20
+"""A larger recording is refused."""
 _SAMPLE_BYTES = 1 << 16
 _PROGRESS_SECONDS = 2
 
@@ -42,7 +43,7 @@ class Progress:
 
 
 class Content(io.RawIOBase):
-    """A stream whose `start` was read to see what it is, whole again. It may be a pipe."""
+    """A stream whose `start` can be inspected before all of it is read. It may be a pipe."""
 
     def __init__(self, source: Any, progress: Progress | None = None) -> None:
         self.start: bytes = source.read(_SAMPLE_BYTES)
@@ -70,11 +71,11 @@ class Content(io.RawIOBase):
         return sample
 
     def text(self) -> io.TextIOWrapper:
-        """The whole, as text."""
+        """The whole stream, as text."""
         return self._decoded(io.BufferedReader(self, _SAMPLE_BYTES))
 
     def recording(self) -> Recording:
-        """The whole, as a recording."""
+        """The whole stream, as a recording."""
         try:
             return Recording.read(io.BufferedReader(self), MAX_RECORDING_BYTES)
         except DamagedError as error:

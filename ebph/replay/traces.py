@@ -17,11 +17,13 @@ CONTEXT = 0x8000
 """Marks a call in a stream that only fills the window."""
 FORKS = frozenset(("clone", "clone3", "fork", "vfork"))
 MAX_BATCH_CALLS = 50_000_000
+"""The most calls in one line, one file with PIDs or one run of `strace -ff`. More are refused."""
 MAX_THREADS = 1 << 22
-"""As many as Linux can have PIDs."""
+"""As many as Linux can have PIDs. A log or a recording with more threads is refused."""
 MAX_SPELLINGS = 1 << 14
-"""How many words are remembered. Case and leading zeros give one call any number of them."""
+"""How many spellings of calls are cached. Case and leading zeros allow any number of them."""
 _FIRST_FOREIGN = 1024
+"""Codes from here up to CODES are for calls that Linux lacks. A file with more is refused."""
 _WORD = re.compile(r"(?:syscall_)?(\d{1,10}|0x[0-9a-f]{1,8})|([a-z_][a-z0-9_]{0,63})", re.ASCII)
 
 Codes = NDArray[np.uint16]
@@ -59,14 +61,14 @@ class Vocabulary(dict[str, int]):
 
 @dataclass
 class Batch:
-    """Whole traces, one after another. In `stream` a 0 empties the window; each begins with one."""
+    """Whole traces, end to end. In `stream` a 0 empties the window, and starts each trace."""
 
     stream: Codes
     lengths: Numbers
-    """How many calls count in each."""
+    """The number of counted calls in each trace."""
     unit: str
     labels: Numbers
-    """The line or the PID of each, as `unit` says."""
+    """The line number or the PID of each trace, as `unit` says."""
     forks: dict[int, tuple[int, int]] = field(default_factory=dict)
     """For a child: its parent's trace, which is an earlier one, and the calls it had made."""
     files: dict[int, Path] = field(default_factory=dict)
@@ -110,7 +112,7 @@ class Track:
         self.seen = 0
         """How many calls the thread has made, wanted or not."""
         self._next_window: Window | None = None
-        """The window of the next call, if it is not that of the stream's end."""
+        """The window for the next call, if it is not simply the last calls in the stream."""
         self._depth = 0
         self._saved: tuple[Window, ...] = ()
         """The windows that the first HANDLER_DEPTH of `_depth` signal handlers interrupted."""
@@ -126,7 +128,7 @@ class Track:
         return tuple(recent[: recent.index(0)] if 0 in recent else recent)
 
     def set_window(self, window: Window) -> None:
-        """Go on from another window."""
+        """Replace the thread's window."""
         self._next_window = window
 
     def _write_window(self) -> None:
@@ -161,12 +163,12 @@ class Track:
         self._depth, self._next_window = self._depth + 1, ()
 
     def suspect_handler(self) -> None:
-        """Note a signal that seems to run no handler. A return from one will show that it did."""
+        """Note a signal that seems to run no handler. A later sigreturn shows that it did."""
         if not self._depth:
             self._suspect = len(self.stream), self.window
 
     def leave_handler(self) -> bool:
-        """Return from a signal handler, and tell whether one can have begun."""
+        """Return from a signal handler, and say whether the log showed a signal for it."""
         if self._depth:
             self._depth -= 1
             self._next_window = self._saved[self._depth] if self._depth < HANDLER_DEPTH else ()
@@ -214,5 +216,5 @@ class Tracks:
             stream += track.stream
         lengths = np.fromiter((track.length for track in self._all), np.int64)
         tids = np.fromiter((track.tid for track in self._all), np.int64)
-        self._all = []  # each refers back to this, so they would wait for the collector
+        self._all = []  # break the reference cycles, so that the tracks are freed at once
         return Batch(np.frombuffer(stream, np.uint16), lengths, "PID", tids, self._forks)

@@ -32,7 +32,7 @@ def _blocks(text: TextIO) -> Iterator[tuple[int, str]]:
             raise BadTraceError(place, "it is not text", _EXPECTED)
         cut = block.rfind("\n") + 1 or max(block.rfind(" "), block.rfind("\t")) + 1
         if not cut and rest:
-            raise BadTraceError(line, "it has a word without end", _EXPECTED)
+            raise BadTraceError(line, "it has a word that is too long", _EXPECTED)
         yield line, block[:cut]
         line, rest = line + block.count("\n"), block[cut:]
     yield line, rest + "\n"

@@ -10,6 +10,7 @@ from typing import Any
 from ebph.errors import UsageError
 from ebph.text import duration, unit_seconds
 
+# A list with more items than its limit is refused.
 MAX_PATTERNS = 1000
 _MAX_FOLDERS = 16
 _MAX_REDACTIONS = 100
@@ -29,7 +30,7 @@ class Kind:
     """How many items a list can have; 0 for a setting that is no list."""
 
     def checked(self, name: str, value: object) -> Any:
-        """A value as the daemon uses it, or a UsageError that says what the setting takes."""
+        """Parse a value, or raise a UsageError that says what the setting accepts."""
         try:
             return self.parse(value)
         except (ValueError, OverflowError, RecursionError):

@@ -13,7 +13,7 @@ _SUFFIXES = {".add": "add", "+": "add", ".remove": "remove", "-": "remove"}
 
 
 class Edit(NamedTuple):
-    """The items that a list gains and loses. None is in both."""
+    """The items that a list gains and loses. No item is in both."""
 
     add: tuple[object, ...]
     remove: tuple[object, ...]
@@ -24,13 +24,13 @@ class Edit(NamedTuple):
         return tuple(item for item in dict.fromkeys(items + self.add) if item not in removed)
 
     def then(self, later: "Edit") -> "Edit":
-        """One edit that does what this one and then another do."""
+        """A single edit with the effect of this one followed by `later`."""
         undoing = Edit(later.remove, later.add)
         return Edit(later.applied_to(self.add), undoing.applied_to(self.remove))
 
 
 def split_edit(spelling: str, value: object) -> tuple[str, object]:
-    """A name such as `protect.add` or `protect+` as the bare name, with its value as an edit."""
+    """Split `protect.add` or `protect+` into the setting's name and an edit with the value."""
     name = spelling.strip()
     for suffix, verb in _SUFFIXES.items():
         if name.lower().endswith(suffix):

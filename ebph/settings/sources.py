@@ -13,12 +13,13 @@ from ebph.paths import Paths
 from ebph.settings.fields import Settings, assignment, edit_of, value_after
 
 MAX_FILE_BYTES = 1 << 20
+"""A larger settings file is refused."""
 _SWITCH_VALUE = re.compile(r"^[\w \t-]+=[ \t]*(true|false)\b", re.IGNORECASE | re.MULTILINE)
 _EDIT_OPERATOR = re.compile(r"^[ \t]*(\w{1,32})[ \t]*([+-])=", re.MULTILINE)
 
 
 def parse_assignments(assignments: list[str]) -> dict[str, object]:
-    """The values of `--set NAME=VALUE` options, and the edits of `NAME+=ITEM` and its like."""
+    """The values of `--set NAME=VALUE` options, and edits such as `NAME+=ITEM`."""
     values: dict[str, object] = {}
     for text in assignments:
         name, equals, value = text.partition("=")
@@ -29,7 +30,7 @@ def parse_assignments(assignments: list[str]) -> dict[str, object]:
 
 
 def combined(earlier: Mapping[str, object], later: Mapping[str, object]) -> dict[str, object]:
-    """Overrides that do what two sets do in turn. An edit builds on what came before it."""
+    """Merge two sets of overrides. A later value wins, and a later edit builds on the earlier."""
     values = {**earlier, **later}
     for name in earlier.keys() & later.keys():
         if (edit := edit_of(name, later[name])) is None:
@@ -77,7 +78,7 @@ def _check_is_regular(path: Path) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Sources:
-    """Where settings come from: a file, and over it the command line."""
+    """Where settings come from: a file, and the command line, which overrides it."""
 
     file: Path
     required: bool
@@ -91,7 +92,7 @@ class Sources:
         return cls(Path(config or paths.settings), bool(config), overrides)
 
     def read(self) -> Settings:
-        """The settings as they stand now."""
+        """Read the file, and apply the overrides."""
         try:
             if not self.read_once:
                 _check_is_regular(self.file)

@@ -130,7 +130,7 @@ class Upgrades:
         """
         latest = max((upgrade["time"] for upgrade in about.upgrades), default=0)
         is_trusted = latest and time.time() - max(latest, self._started) < rules.TRUSTED_SECONDS
-        if not is_trusted or about.runs_replaced_code or not rules.shows_only_new_habits(incident):
+        if not is_trusted or about.runs_replaced_code or not rules.is_typical_of_upgrade(incident):
             return
         if about.baseline and not about.baseline.locked:
             accesses = [Access(it.kind, it.object, it.lacked_rights) for it in incident.accesses]

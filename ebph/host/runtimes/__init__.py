@@ -1,4 +1,4 @@
-"""What container runtimes keep on disk about a container. No runtime is asked, so none can hang."""
+"""Reading a container's details from its runtime's files. Asking the runtime could hang."""
 
 import re
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ _IN_A_STORE = re.compile(
 
 
 def _roots_stores(more: Iterable[str]) -> Iterable[Store]:
-    """Root's stores, the usual ones first. Others are known by the mounts that are in them."""
+    """Root's stores, the usual ones first. Others are found from the mount points inside them."""
     yield from (Store(folder) for folder in (*more, *_USUAL_FOLDERS))
     points = (mount.point for mount in Mounts().all() if not mount.type.startswith("fuse"))
     found = {match[1] for match in map(_IN_A_STORE.fullmatch, points) if match}
@@ -37,7 +37,7 @@ def _users_stores(user: int) -> Iterable[Store]:
 
 
 def describe(container: str, user: int, more_folders: Iterable[str]) -> Description | None:
-    """What is kept of the container with an ID, which is root's or a rootless one of `user`."""
+    """The details of a container by its ID. `user` is 0, or the owner of a rootless container."""
     for store in _users_stores(user) if user else _roots_stores(more_folders):
         for read in (docker.describe, bundles.describe, podman.describe):
             if description := read(store, container):

@@ -16,7 +16,7 @@ def parse_bundle(spec: object) -> Description | None:
     """The content of a config.json, if its annotations name the container or its pod."""
     notes = field(spec, "annotations")
     if field(notes, "io.container.manager") == "libpod":
-        return None  # an image's annotations come through there, and Podman has better
+        return None  # an image can set these under Podman, whose own files have the names
     if field(notes, "io.kubernetes.cri.container-type"):
         names = Names(*(text(notes, f"io.kubernetes.cri.{key}") for key in _OF_CONTAINERD))
     elif field(notes, "io.kubernetes.cri-o.ContainerID"):
@@ -27,7 +27,7 @@ def parse_bundle(spec: object) -> Description | None:
 
 
 def describe(store: Store, container: str) -> Description | None:
-    """What a store has of a container, if it is containerd's or CRI-O's."""
+    """A container's details, if the store is containerd's or CRI-O's and has the container."""
     bundles = [f"overlay-containers/{container}/userdata"]
     with suppress(OSError):
         bundles += [f"{_TASKS}/{it}/{container}" for it in os.listdir(f"{store.folder}/{_TASKS}")]

@@ -5,7 +5,7 @@ from ebph.model.workloads.containers import Description, Names
 
 
 def parse_config(container: object) -> Description | None:
-    """The content of a config.v2.json. Under Kubernetes its labels have the names that count."""
+    """Parse a config.v2.json. Under Kubernetes the names are taken from its labels."""
     config, labels = field(container, "Config"), field(container, "Config", "Labels")
     if not (name := text(container, "Name")):
         return None
@@ -24,5 +24,5 @@ def parse_config(container: object) -> Description | None:
 
 
 def describe(store: Store, container: str) -> Description | None:
-    """What a store has of a container, if it is Docker's."""
+    """A container's details, if the store is Docker's and has the container."""
     return parse_config(store.load(f"containers/{container}/config.v2.json"))

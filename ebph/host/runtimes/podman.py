@@ -1,4 +1,4 @@
-"""Podman, which has names in the lists of its storage, and health checks in its database."""
+"""Podman, which keeps names in its storage's JSON files, and health checks in its database."""
 
 import json
 import sqlite3
@@ -24,7 +24,7 @@ def parse_list(containers: object, container: str) -> Names | None:
 
 
 def find_in_bolt(database: bytes, container: str) -> object:
-    """A container's settings in the database of Podman before 4.8. Each value lies in one piece."""
+    """A container's settings in BoltDB, used before Podman 4.8. It stores values contiguously."""
     at = database.find(b'"id":"%s","name":' % container.encode())
     start = database.rfind(b'{"spec":', 0, max(at, 0))
     if start < 0:
@@ -37,7 +37,7 @@ def find_in_bolt(database: bytes, container: str) -> object:
 
 
 def _find_in_sqlite(store: Store, container: str) -> object:
-    """It is read with no lock, which could hold up Podman. Amid a write that may fail."""
+    """Takes no lock, since that could block Podman. So it may fail while Podman is writing."""
     with (
         suppress(OSError, sqlite3.Error),
         store.opened("db.sql") as path,
@@ -49,7 +49,7 @@ def _find_in_sqlite(store: Store, container: str) -> object:
 
 
 def _health_checks(store: Store, container: str) -> list[Command] | None:
-    if store.owner:  # a rootless container has no baseline, and root parses no user's database
+    if store.owner:  # a rootless container has no baseline, and a user's database is untrusted
         return None
     config = _find_in_sqlite(store, container)
     config = config or find_in_bolt(store.read("libpod/bolt_state.db"), container)
@@ -58,7 +58,7 @@ def _health_checks(store: Store, container: str) -> list[Command] | None:
 
 
 def describe(store: Store, container: str) -> Description | None:
-    """What a store has of a container, if it is Podman's."""
+    """A container's details, if the store is Podman's and has the container."""
     for name in (f"{driver}-containers/{it}" for driver in _DRIVERS for it in _LISTS):
         if names := parse_list(store.load(name), container):
             return Description(names, _health_checks(store, container))

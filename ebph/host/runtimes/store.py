@@ -1,4 +1,4 @@
-"""Reading a runtime's files, which may be gone, half written, or a user's to forge."""
+"""Reading a runtime's files, which may be gone, half written, or forged by a user."""
 
 import os
 import stat
@@ -13,19 +13,20 @@ from ebph.model.workloads.containers import Command
 from ebph.model.workloads.naming import bounded
 from ebph.text import valid_unicode
 
+# A larger file is not read. Its container is then known only by its ID: `containers_unnamed`.
 _MAX_BYTES_OF_ROOT = 64 << 20
 _MAX_BYTES_OF_A_USER = 1 << 20
 
 
 class Store(NamedTuple):
-    """The folder of a runtime's files, and whose they must be."""
+    """The folder of a runtime's files, and the user who must own them."""
 
     folder: str
     owner: int = 0
 
     @contextmanager
     def opened(self, name: str) -> Iterator[str]:
-        """A path to a file. OSError unless it is plain, the owner's, and not too large."""
+        """A safe path to a file. OSError unless it is regular, the owner's, and not too large."""
         most = _MAX_BYTES_OF_A_USER if self.owner else _MAX_BYTES_OF_ROOT
         with handle(f"{self.folder}/{name}") as fd:
             status = os.fstat(fd)
@@ -46,32 +47,32 @@ class Store(NamedTuple):
 
 
 def parse(text: object) -> object:
-    """The value of some JSON, or None if it is none."""
+    """The value of some JSON, or None if it is not valid."""
     with suppress(ValueError):
         return ujson.loads(text) if isinstance(text, bytes | str) else None
     return None
 
 
 def field(value: Any, *names: str) -> object:
-    """What nested objects have under some names, or None."""
+    """The value at a path of keys in nested objects, or None."""
     for name in names:
         value = value.get(name) if isinstance(value, dict) else None
     return value
 
 
 def text(value: object, *names: str) -> str | None:
-    """The first of some fields of an object that is a text, cut to the length of a name."""
+    """The first of these fields that holds a non-empty string, cut to the length of a name."""
     found = (field(value, name) for name in names)
     return next((bounded(valid_unicode(it)) for it in found if it and isinstance(it, str)), None)
 
 
 def words(value: object) -> list[str]:
-    """A list of texts, or else an empty one."""
+    """The value if it is a list of strings, or else an empty list."""
     return value if isinstance(value, list) and all(isinstance(it, str) for it in value) else []
 
 
 def health_command(check: object, shell: Command | None = None) -> Command:
-    """What is run for a health check as Docker and Podman keep one; empty if nothing is."""
+    """The command of a health check in Docker's and Podman's format; empty if it has none."""
     form, *rest = words(field(check, "Test")) or ["NONE"]
     if form == "CMD-SHELL":
         return [*(shell or ["/bin/sh", "-c"]), " ".join(rest)]

@@ -1,6 +1,6 @@
 """Names and codes of system calls.
 
-A call is its name: `write` has one code on every architecture, in 64 and in 32 bits. Codes are the
+A code stands for a name: `write` has the same one on every architecture and mode. Codes are the
 x86-64 number plus one, then one each for x32 and for impossible numbers, then the calls that only
 i386 has, and then those that only ARM has. Code 0 is "no call". Recordings store codes, so none may
 ever change. All other files hold names.
@@ -13,11 +13,11 @@ NATIVE_CALLS = 512
 X32 = NATIVE_CALLS + 1
 UNKNOWN = NATIVE_CALLS + 2
 _PRIVATE_TO_ARM = "cacheflush", "set_tls"
-"""They are numbered far beyond its table. See bpf/kernel/arm64.h."""
+"""Calls that 32-bit ARM numbers far beyond the end of its table. See bpf/kernel/arm64.h."""
 
 
 def numbered(table: str) -> dict[int, str]:
-    """The calls of one of `tables` by number, with those that all have."""
+    """The calls in one of `tables` by number, including those common to all architectures."""
     names = dict(enumerate(table.split()))
     names.update(enumerate(tables.COMMON.split(), tables.COMMON_START))
     return {number: name for number, name in names.items() if name != "-"}
@@ -33,7 +33,7 @@ def _all_names() -> list[str]:
 
 _NAMES = _all_names()
 _CODES = {name: code for code, name in enumerate(_NAMES) if code}
-# A call that had no name when it was stored keeps answering to its number.
+# Old files may store a call as `syscall_N` because it had no name yet. That spelling stays valid.
 _CODES.update((f"syscall_{number}", number + 1) for number in range(NATIVE_CALLS))
 CODES = range(len(_NAMES))
 
@@ -51,7 +51,7 @@ def code_of(name: str) -> int:
 def codes_by_number(table: str) -> tuple[int, ...]:
     """The code of each number below NATIVE_CALLS, in one of `tables`."""
     codes = [number + 1 for number in range(NATIVE_CALLS)]
-    if table is not tables.X86_64:  # only from there on do its numbers mean what x86-64's do
+    if table is not tables.X86_64:  # its numbers match x86-64's only from COMMON_START on
         codes[: tables.COMMON_START] = [UNKNOWN] * tables.COMMON_START
     for number, name in numbered(table).items():
         codes[number] = _CODES[name]

@@ -10,9 +10,9 @@ class Architecture(NamedTuple):
     """A kind of machine, with its 32-bit mode."""
 
     name: str
-    """As `uname -m` and stored files have it."""
+    """Its name in `uname -m` and in stored files."""
     debian: str
-    """As packages and container images have it."""
+    """Its name in packages and container images."""
     native_codes: tuple[int, ...]
     compat_codes: tuple[int, ...]
     """The code of each call by its number, in 64 bits and in 32."""
@@ -21,7 +21,7 @@ class Architecture(NamedTuple):
     function_prefixes: tuple[str, ...]
     """How the kernel's own function for a call is named, in either mode."""
     traces_births: bool
-    """Whether a new thread passes sys_exit as it returns from the call that made it."""
+    """Whether sys_exit fires in a new thread when it returns from fork or clone."""
 
     def number_of(self, call: str, *, compat: bool = False) -> int:
         """The kernel's number for a named call; ValueError if it has none."""

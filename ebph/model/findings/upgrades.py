@@ -18,7 +18,7 @@ def without_versions(path: str) -> str:
     return _VERSIONS.sub("", path)
 
 
-def shows_only_new_habits(incident: Incident) -> bool:
+def is_typical_of_upgrade(incident: Incident) -> bool:
     """Whether an incident has only what new code brings: calls, libraries, harmless reads."""
     has_other_access = any(it.severity != "low" and it.kind != "load" for it in incident.accesses)
     return not has_other_access and not (incident.programs and incident.severity != "low")

@@ -1,1 +1,1 @@
-"""What a workload is, what the host has run, and which accesses make one incident."""
+"""How workloads are recognised and named, and which programs the host has run."""

@@ -1,4 +1,4 @@
-"""What a cgroup's path says: the container, service or login that its processes are part of."""
+"""Finding from a cgroup's path which container, service or login its processes are part of."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -10,8 +10,8 @@ LONG_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])")
 """The ID that Docker, Podman, containerd and CRI-O give to a container."""
 
 _BY_ID = re.compile(
-    # `ID` with cgroupfs; `PREFIX-ID[.scope]`; and `SLICE:PREFIX:ID`, which is how the name for
-    # systemd comes out when the runtime uses cgroupfs after all. Fargate has IDs of its own.
+    # `ID` with cgroupfs; `PREFIX-ID[.scope]`; and `SLICE:PREFIX:ID`, which results when a name
+    # meant for systemd is given to a runtime that uses cgroupfs. Fargate has IDs of its own.
     r"(?:[^:]+\.slice:[^:]*:|[a-z0-9-]+[-:])?([0-9a-f]{64})(?:\.scope)?|([0-9a-f]{32}-\d{1,10})"
 )
 _BY_NAME = re.compile(
@@ -28,7 +28,7 @@ _NOT_A_SERVICE = (".scope", ".socket", ".mount", ".swap")
 
 
 class Placement(NamedTuple):
-    """What a cgroup is. The name of a container is its ID."""
+    """The container, unit or login that a cgroup stands for. A container's name is its ID."""
 
     kind: Literal["container", "unit", "login"]
     name: str
@@ -72,9 +72,9 @@ def place_of(
 ) -> Placement | None:
     """The service, login or container that a cgroup is part of, if any.
 
-    The outermost decides, because whoever was delegated a cgroup chooses the names below it. Yet
-    some runtimes keep containers below their own unit. Those count if `only_root_writes` says of
-    the unit's cgroup that nobody else can make one there.
+    The outermost one decides, because a user with a delegated cgroup can choose any names below
+    it. But some runtimes keep containers below their own unit. Those containers count if
+    `only_root_writes` is true of the unit's cgroup.
     """
     parts = cgroup.split("/")
     unit, in_unit = None, False

@@ -17,14 +17,14 @@ ENGINES = (
     "conmon", "conmonrs", "containerd", "containerd-shim*", "crio", "docker", "dockerd", "kubelet",
     "nerdctl", "podman",
 )
-"""Programs that fetch, make and watch containers. What they do for root is no workload's habit."""
+"""Programs that pull, create and monitor containers. When root runs one, no baseline learns it."""
 ENGINE_HELPERS = (
     "aardvark-dns", "apparmor_parser", "bandwidth", "bridge", "check", "docker-init",
     "docker-proxy", "firewall", "gzip", "host-local", "kmod", "loopback", "mount", "netavark",
     "nft", "pigz", "pinns", "portmap", "ps", "ptp", "systemctl", "systemd-run", "tini-static",
     "tuning", "umount", "unpigz", "xtables-*", "xz",
 )
-"""Nor is what these do when an engine runs them. dockerd makes `check` itself, at each start."""
+"""These are also left out of baselines, if an engine runs them. dockerd writes `check` at start."""
 OCI_RUNTIMES = ("crun", "docker-runc", "runc", "youki")
 """The programs by which an engine starts a container, or enters one."""
 # fmt: on
@@ -50,26 +50,26 @@ Command = list[str]
 
 
 class Description(NamedTuple):
-    """What a runtime keeps of a container."""
+    """The details that a runtime stores about a container."""
 
     names: Names = Names()
     health_checks: list[Command] | None = None
-    """The commands by which the runtime checks it; None if it does not say, as under Kubernetes."""
+    """Its health check commands. None if the runtime does not store them, as under Kubernetes."""
     is_build_step: bool = False
-    """It runs one line of a Dockerfile. What that does is no habit, and is to become the image."""
+    """Whether it runs one line of a Dockerfile. That builds an image, so it is not learnt."""
 
 
 class Visit(NamedTuple):
-    """The command by which a runtime entered a running container, as `docker exec` does."""
+    """An exec session: a command that was run in a running container, as by `docker exec`."""
 
     program: str
     arguments: Command
-    """As the process has them. The last ends in `...` if there were more."""
+    """The process's argv. The last one ends in `...` if the list was cut."""
     is_script: bool = False
 
     @property
     def command(self) -> Command:
-        """The words that were given to the runtime: for a script, less its interpreter's."""
+        """The command as given to the runtime. For a script, the interpreter is left out."""
         names = [posixpath.basename(word) for word in self.arguments[1:3]]
         script = posixpath.basename(self.program)
         if self.is_script and names:
@@ -78,7 +78,7 @@ class Visit(NamedTuple):
 
     @property
     def _launched(self) -> tuple[str, Command]:
-        """Its program and arguments, or those of a shell that it only starts, as `env sh` does."""
+        """Its program and arguments, or the shell's if it only launches one, as in `env sh`."""
         if naming.split_command(self.program, self.arguments)[0] in naming.LAUNCHERS:
             for place, word in enumerate(self.arguments[1:], 1):
                 if posixpath.basename(word) in SHELLS:
@@ -87,20 +87,20 @@ class Visit(NamedTuple):
 
     @property
     def is_shell(self) -> bool:
-        """Whether it is a shell that is given a text to run, or reads commands."""
+        """Whether it is a shell with no script file: one that has `-c`, or reads its input."""
         name, _ = naming.split_command(*self._launched)
         has_script = self.is_script or naming.operand_of(*self._launched)
         return name in SHELLS and not has_script
 
     @property
     def is_interactive(self) -> bool:
-        """Whether it is a shell that reads its commands, as one that a person types into does."""
+        """Whether it is a shell that reads commands from its input, as when a person types."""
         _, words = naming.split_command(*self._launched)
         has_text = any(re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*", word) for word in words)
         return self.is_shell and not has_text
 
     def is_one_of(self, commands: list[Command]) -> bool:
-        """Whether it is one of some commands, wherever PATH has found its program."""
+        """Whether it is one of some commands, ignoring the folder of the program."""
         own = _comparable(self.command)
         if own.endswith(_CUT):
             return any(_comparable(it).startswith(own.removesuffix(_CUT)) for it in commands)
@@ -112,7 +112,7 @@ def _comparable(command: Command) -> str:
 
 
 def runtime_of(program: str, comm: str) -> Runtime:
-    """What root's process is to the runtimes, by its program and name. For one that is adopted."""
+    """Whether an adopted process of root's is a container engine, an OCI runtime or neither."""
     name = posixpath.basename(program)
     if name in OCI_RUNTIMES or _RUNTIMES_COPY.match(program) or comm.startswith("runc:["):
         return "oci"

@@ -10,9 +10,9 @@ _LENGTH = struct.Struct("I")
 
 
 class _Lane(Generic[_Note]):
-    """Records, end to end in one block, and a note for each. Neighbours share an equal note.
+    """Records, end to end in one block, and a note for each. Equal notes in a row are shared.
 
-    Python could not give back the memory of many small objects: longer-lived ones lie among them.
+    As separate objects they would be mixed with longer-lived ones, and their memory never freed.
     """
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class _Lane(Generic[_Note]):
 
 
 class Lanes(Generic[_Note]):
-    """Holds `room` records. Past that a lane grows only up to `modest`, and all to twice `room`."""
+    """Holds `room` records. Past that, only lanes shorter than `modest` grow, to twice `room`."""
 
     def __init__(self, room: int, modest: int) -> None:
         self._room = room

@@ -1,4 +1,4 @@
-"""What stays of a workload's name across upgrades."""
+"""The part of a workload's name that stays the same across upgrades."""
 
 import re
 
@@ -8,6 +8,6 @@ _VERSION = re.compile(r"\d+(?:\.\d+)+(?:[-.]?(?:rc|alpha|beta)\d+)?")
 
 
 def lineage(name: str) -> str:
-    """A name with its dotted versions and folders of releases folded. `svc1` is not `svc2`."""
+    """A name with placeholders for dotted versions and release folders. `svc1` keeps its digit."""
     *folders, last = escape(name).split("/")
     return _VERSION.sub(NUMBER, "/".join([*map(fold_folder_version, folders), last]))

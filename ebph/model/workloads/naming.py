@@ -1,4 +1,4 @@
-"""What a workload is called after its first program. All input is hostile.
+"""Naming a workload after its first program. All input is hostile.
 
 `arguments` is always the whole of argv, the program's own name first. In the tables of base names,
 which the kernel side is given too, a trailing `*` stands for any ending.
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 MAX_NAME = 512
+"""A longer name of a workload or a container loses its beginning."""
 MAX_ARGUMENT_BYTES = 1024
 """As much of a command line as the kernel side reports."""
 
@@ -23,30 +24,30 @@ LAUNCHERS = (
 )
 """Programs that only start another."""
 SERVICE_MANAGERS = ("init", "systemd", "systemd-executor")
-"""Launchers that do whatever root's units and commands ask for."""
+"""Launchers that start whatever root's units and commands ask for."""
 SHELLS = ("ash", "bash", "busybox", "dash", "ksh", "ksh93", "mksh", "sh", "zsh")
 """Launchers, unless they are given a script."""
 INTERPRETERS = (
     "java", "ld-*", "ld.so*", "lua*", "node", "nodejs", "perl*", "php*", "platform-python*",
     "pypy*", "python*", "ruby*",
 )
-"""Programs whose arguments may name the tree. `tree_name` knows php8.2 from php-fpm8.2."""
+"""Programs whose script may name the tree. `tree_name` is stricter: php-fpm8.2 is not one."""
 LOGIN_PROGRAMS = (
     "dropbear", "gdm-session-worker", "greetd", "lightdm", "login", "sddm-helper", "sshd",
     "sshd-auth", "sshd-session", "xdm", "xrdp-sesexec", "xrdp-sesman",
 )
 """Programs that start a session for a person."""
 DPKG = ("dpkg", "dpkg-db-backup", "dpkg-preconfigure", "dpkg-reconfigure")
-"""What these and their descendants do for root is no workload's habit."""
+"""When root runs one of these, it and its descendants are left out of baselines."""
 APT = ("apt", "apt-get", "apt-listchanges", "aptitude", "aptitude-curses", "unattended-upgrade")
-"""Nor is what these do themselves. A hook that they run is judged as any program is."""
+"""These are left out of baselines too, but a hook that they run is judged like any program."""
 APT_METHODS = ("copy", "file", "gpgv", "http", "https", "mirror", "rred", "sqv", "store")
-"""The programs by which those fetch and check packages."""
+"""The helpers with which apt downloads and verifies packages."""
 # fmt: on
 
 
 class _Syntax(NamedTuple):
-    """How an interpreter reads its options. Each field but the first lists some, with spaces."""
+    """How an interpreter reads its options. Each field but the first is a space-separated list."""
 
     base_name: str
     """A regular expression."""
@@ -121,7 +122,7 @@ class Operand(NamedTuple):
 
 
 def _whole(arguments: list[str]) -> list[str]:
-    """The arguments that cannot have been cut, so that a name is the same whoever read them."""
+    """The arguments that fit in a kernel event, so that /proc and events give the same name."""
     size = 0
     for count, argument in enumerate(arguments):
         size += len(argument.encode(errors="replace")) + 1
@@ -183,7 +184,7 @@ def _parse(syntax: _Syntax, words: Iterator[str]) -> Operand | None:
 
 
 def operand_of(program: str, arguments: list[str]) -> Operand | None:
-    """The script, module or class that a shell or an interpreter runs, if its arguments tell."""
+    """The script, module or class that a shell or interpreter runs, if its arguments name one."""
     name, words = split_command(program, arguments)
     syntax = next((syntax for pattern, syntax in _BASE_NAMES if pattern.fullmatch(name)), None)
     operand = _parse(syntax, iter(words)) if syntax else None
@@ -207,7 +208,7 @@ def bounded(name: str) -> str:
 
 
 def tree_name(program: str, arguments: list[str], cwd: str) -> str:
-    """The name of a tree whose first program this is, started in the folder `cwd`.
+    """The name of a process tree, from its first program and that program's working folder.
 
     `program` is the absolute path of the executable, or of the script if it was run by `#!`.
     """

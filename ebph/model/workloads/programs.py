@@ -10,8 +10,9 @@ from itertools import compress
 from typing import NamedTuple
 
 MAX_PROGRAMS = 32_768
+"""Past this, programs are evicted. An evicted program can be reported as new again."""
 _BATCHES = 32
-"""A full table gives up one such part at once, as choosing means going through all of it."""
+"""A full table evicts 1/32 of its entries at once, since choosing them scans the whole table."""
 _SECOND = 10**9
 _HOUR_SECONDS = 3600
 _MAX_SECONDS = 2**32 - 1
@@ -22,7 +23,7 @@ class Program(NamedTuple):
 
     digest: int
     user: int
-    """Who ran it first, and whose share it takes."""
+    """The user who ran it first. It counts against that user when entries are evicted."""
     last_run: int
     """In seconds."""
 
@@ -35,7 +36,7 @@ def _digest(path: str) -> int:
 class KnownPrograms:
     """A set of paths, in 16 bytes each. Times are in nanoseconds since 1970.
 
-    When it is full, the user who has the most gives up those that were run least recently.
+    When it is full, it evicts the least recently run paths of the user who has the most.
     """
 
     def __init__(
@@ -44,9 +45,9 @@ class KnownPrograms:
         self.since = since
         """When recording began."""
         self.version = 0
-        """Moves when there is something to save: a new path, or one first run in this hour."""
+        """Rises when there is something to save: a new path, or a path's first run this hour."""
         self.forgotten = 0
-        """How many paths gave way."""
+        """How many paths were evicted."""
         self._limit = limit
         self._digests, self._users, self._last_runs = array("Q"), array("I"), array("I")
         for program in sorted(programs):
@@ -84,13 +85,13 @@ class KnownPrograms:
         newest_first = defaultdict(list)
         for at in sorted(range(len(self)), key=self._last_runs.__getitem__, reverse=True):
             newest_first[self._users[at]].append(at)
-        line = [(-len(own), user) for user, own in newest_first.items()]
-        heapq.heapify(line)
+        by_size = [(-len(own), user) for user, own in newest_first.items()]
+        heapq.heapify(by_size)
         stays = [True] * len(self)
         for _ in range(count):
-            lightness, user = line[0]
+            minus_count, user = by_size[0]
             stays[newest_first[user].pop()] = False
-            heapq.heapreplace(line, (lightness + 1, user))
+            heapq.heapreplace(by_size, (minus_count + 1, user))
         for column in self._columns():
             column[:] = array(column.typecode, compress(column, stays))
         self.forgotten += count

@@ -1,4 +1,4 @@
-"""The output of strace, read by the kernel side's rules of what counts as a call."""
+"""The output of strace, read so that the same calls count as on the kernel side."""
 
 from collections.abc import Iterator
 from typing import TextIO

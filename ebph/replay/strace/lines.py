@@ -10,6 +10,7 @@ from typing import NamedTuple, TextIO
 from ebph.replay.traces import BadTraceError
 
 MAX_LINE = 1 << 24
+"""A file with a longer line is refused."""
 HINT = "Make the file with `strace -f -o FILE`, which keeps the program's own output out of it."
 
 # A PID, then any times, call numbers and addresses, then the call or the notice.
@@ -46,7 +47,7 @@ class Line(NamedTuple):
     """Empty for a notice."""
     resumed: bool
     text: str
-    """From the name of the call, or the start of the notice."""
+    """The rest of the line, starting at the call's name or at the notice."""
     result: str | None
     """None if the call is unfinished."""
 
@@ -68,7 +69,7 @@ def _result(text: str) -> str | None:
 
 
 def _before_remark(text: str) -> str | None:
-    """The start of a line that a message of strace's has broken into; None if none has."""
+    """The text before a message from strace that interrupts a line; None if there is none."""
     before, _, after = text.rpartition(_REMARK)
     is_whole = " = " in after or after.endswith((">", "---", "+++")) or text.startswith(" | ")
     if _STRACE_PATH.fullmatch(before):
@@ -77,7 +78,7 @@ def _before_remark(text: str) -> str | None:
 
 
 def _joined(stream: TextIO) -> Iterator[tuple[int, str]]:
-    """Each line with its number, whole again and without strace's own messages."""
+    """Each line with its number. strace's own messages are removed, and split lines rejoined."""
     begun: list[str] = []
     number = length = 0
     while text := stream.readline(MAX_LINE + 1):
@@ -93,8 +94,8 @@ def _joined(stream: TextIO) -> Iterator[tuple[int, str]]:
         length = length if begun else 0
 
 
-def heir_in(line: Line) -> int:
-    """The thread whose exec has taken the leader's place, if a line is that notice; or else 0."""
+def successor_in(line: Line) -> int:
+    """The thread that replaced its leader by an exec, if the line reports that; or else 0."""
     is_notice = line.text.startswith("+++ superseded")
     return new_pid(line.text.rpartition(" pid ")[2]) if is_notice else 0
 
@@ -107,7 +108,7 @@ def read_lines(stream: TextIO) -> Iterator[Line]:
         if not match:
             in_summary = in_summary or bool(_SUMMARY.match(text))
             if not in_summary:
-                raise BadTraceError(number, "it is not a line of strace's", HINT)
+                raise BadTraceError(number, "it is not strace output", HINT)
             continue
         digits, call, resumed, notice = match.groups("")
         if not (call or resumed or notice):
@@ -118,7 +119,7 @@ def read_lines(stream: TextIO) -> Iterator[Line]:
         if not notice and not (text.endswith("...>") and _UNFINISHED.search(text[-40:])):
             result = _result(text)
             if result is None and next(lines, None):
-                raise BadTraceError(number, "it is not a line of strace's", HINT)
+                raise BadTraceError(number, "it is not strace output", HINT)
             if result is None:
                 return
         found, in_summary = True, False

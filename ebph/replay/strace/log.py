@@ -1,11 +1,11 @@
-"""From strace's lines to the trace of each thread: whose a line is, and what it does."""
+"""Building each thread's trace from strace's lines."""
 
 import dataclasses
 from collections import OrderedDict, deque
 from dataclasses import dataclass
 
 from ebph.model.calls import code_of
-from ebph.replay.strace.lines import HINT, Line, first_string, has_flag, heir_in, new_pid
+from ebph.replay.strace.lines import HINT, Line, first_string, has_flag, new_pid, successor_in
 from ebph.replay.strace.omissions import Omissions
 from ebph.replay.strace.signals import Handlers
 from ebph.replay.traces import FORKS, BadTraceError, Batch, Track, Tracks, Vocabulary
@@ -46,7 +46,7 @@ class Log:
         self._tracks = Tracks(program)
         self._threads: dict[int, _Thread] = {}
         self._by_age: deque[_Thread] = deque()
-        """The oldest that has not exited has the lines that give no PID."""
+        """A line with no PID belongs to the oldest thread that has not exited."""
         self._forking: set[int] = set()
         self._executing: _Thread | None = None
         self._early: OrderedDict[int, list[Line]] = OrderedDict()
@@ -56,7 +56,7 @@ class Log:
         self._began_with_exec: bool | None = None
         self._omissions = omissions
         self.children: list[int] = []
-        """Those that the last line forked."""
+        """The PIDs that the last line forked."""
 
     def take(self, line: Line) -> None:
         """Follow the next line."""
@@ -72,10 +72,10 @@ class Log:
         self._by_age.clear()
         return self._tracks.batch()
 
-    # Whose line it is
+    # Finding the thread of a line
 
     def _catch_up(self, *, at_end: bool) -> None:
-        """Follow the lines that a fork has claimed, and those that no fork can claim any more."""
+        """Handle the deferred lines whose fork has returned, or all if no fork is pending."""
         while self._due or (self._early and (at_end or not self._forking)):
             if self._due:
                 self._follow(self._due.popleft())
@@ -128,17 +128,17 @@ class Log:
         self._by_age.append(thread)
         return thread
 
-    def _supersede(self, leader: _Thread, heir: _Thread | None, pid: int) -> _Thread:
+    def _supersede(self, leader: _Thread, successor: _Thread | None, pid: int) -> _Thread:
         """A thread that executes a program takes its leader's place, and its PID."""
-        if not heir or heir is leader:
-            heir, pid = leader, pid or leader.process.pid
+        if not successor or successor is leader:
+            successor, pid = leader, pid or leader.process.pid
         else:
             leader.exited, pid = True, leader.pid
-        self._threads.pop(heir.pid, None)
-        self._threads[pid], heir.pid = heir, pid
-        return heir
+        self._threads.pop(successor.pid, None)
+        self._threads[pid], successor.pid = successor, pid
+        return successor
 
-    # What it does
+    # Applying a line to its thread
 
     def _follow(self, line: Line) -> None:
         thread, omissions = self._thread_of(line), self._omissions
@@ -183,7 +183,7 @@ class Log:
             if not (expected or "ENOSYS" in result or self._omissions.stray_sigreturn):
                 self._omissions.stray_sigreturn = line.number
         elif name in _TRAMPOLINES and not result.startswith(("-1 EPROTO", "-1 ENXIO")):
-            pass  # the kernel's own code made it; those errors answer a program that tries
+            pass  # the kernel's trampoline made it; a program that tries gets those errors
         elif result.startswith("?"):
             thread.restart = code if "RESTARTBLOCK" in result else thread.restart
             self._omissions.any_cut_short |= "ERESTART" not in result
@@ -215,13 +215,13 @@ class Log:
         if text.startswith("--- SIG"):
             if thread.process.handlers.deliver(text[4:20]):
                 thread.track.enter_handler()
-            else:  # a handler may have been set out of sight, and its return will tell
+            else:  # the log may lack the handler's sigaction; a sigreturn would reveal it
                 thread.track.suspect_handler()
-        elif heir := heir_in(line):
-            self._supersede(thread, self._threads.get(heir), line.pid)
+        elif successor := successor_in(line):
+            self._supersede(thread, self._threads.get(successor), line.pid)
         elif text.startswith("+++"):
             self._forking.discard(thread.pid)
-            # With no PID, the notice may be of a thread that has been passed over as exited.
+            # With no PID, the notice may be of a thread that we already count as exited.
             if line.pid or not (self._omissions.any_cut_short and "exited" in text):
                 thread.exited = True
                 self._threads.pop(thread.pid, None)

@@ -1,4 +1,4 @@
-"""Signs that strace was told to leave something out. Pairs across such holes were never made."""
+"""Signs that strace was told to leave something out. Pairs across such gaps would be false."""
 
 from dataclasses import dataclass, field
 
@@ -17,7 +17,7 @@ _SETS_THREAD_POINTER = "arch_prctl set_thread_area set_tls"
 
 @dataclass
 class Omissions:
-    """What a log has shown so far, as far as that tells of what it lacks."""
+    """The facts about a log, so far, that can show that something was filtered out."""
 
     calls: set[str] = field(default_factory=set)
     has_pids: bool = False
@@ -30,11 +30,11 @@ class Omissions:
     stray_sigreturn: int = 0
     """The first line with the end of a signal handler whose start is not in the log."""
     silent_children: set[int] = field(default_factory=set)
-    """Those that were forked, and have had no line."""
+    """The children that were forked but have no line of their own."""
     went_on: bool = False
     """Whether any line came after the last fork."""
     any_orphan: bool = False
-    """Whether a process came from no fork, though the first was traced from its start."""
+    """Whether a process appeared without a fork, although the log began with an exec."""
     _opened_cache: bool = False
     _loader_ran: bool = False
 
@@ -44,12 +44,14 @@ class Omissions:
         self._loader_ran |= self._opened_cache and _C_LIBRARY in text
 
     def check(self, *, follows_forks: bool) -> None:
-        """Refuse a whole log if it lacks calls or signals; or children, unless `follows_forks`."""
+        """Refuse a log that lacks calls, signals or, unless `follows_forks`, its children."""
         if sign := self._sign_of_filter():
             message = f"strace left out calls, as with -e trace=, -P, -z or -Z: {sign}"
             raise BadTraceError(0, message, f"Trace again without a filter, {_OR_PARTIAL}")
         if self.stray_sigreturn:
-            message = "strace left out signals, as with -e signal=: a handler returns unannounced"
+            message = (
+                "strace left out signals, as with -e signal=: a handler returns without a signal"
+            )
             hint = f"Trace again without a filter, {_OR_PARTIAL}"
             raise BadTraceError(self.stray_sigreturn, message, hint)
         if not self.silent_children:

@@ -1,4 +1,4 @@
-"""The files of `strace -ff`, one for each thread, read as the one run that they are."""
+"""The files of `strace -ff`, one for each thread, read together as one run."""
 
 import re
 from collections.abc import Callable, Generator, Iterator
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TextIO
 
-from ebph.replay.strace.lines import Line, heir_in, new_pid, read_lines
+from ebph.replay.strace.lines import Line, new_pid, read_lines, successor_in
 from ebph.replay.strace.log import EXECS, Log
 from ebph.replay.strace.omissions import Omissions
 from ebph.replay.streams import explained
@@ -62,9 +62,9 @@ class SeparateFiles:
             yield from read_lines(text)
 
     def _children_of(self, pid: int) -> list[int]:
-        """Those that it forked. One that execs before its clone returns is named only then."""
+        """A thread's children. One that execs before clone returns is named only by that exec."""
         lines = self._lines(pid)
-        pids = (new_pid(it.result or "") if it.name in FORKS else heir_in(it) for it in lines)
+        pids = (new_pid(it.result or "") if it.name in FORKS else successor_in(it) for it in lines)
         return list(filter(None, pids))
 
     def _read_tree(self, root: int, unread: set[int]) -> Batch:
@@ -85,14 +85,14 @@ class SeparateFiles:
         return batch
 
     def _follow(self, turn: _Turn, log: Log) -> None:
-        """Follow a file to its end, or to where another thread's exec goes on in it."""
+        """Read a file to its end, or to where it continues with another thread's exec."""
         if turn.held:
             log.take(turn.held)
             turn.held = None
         for number, _, name, resumed, text, result in turn.lines:
             line = Line(number, turn.pid, name, resumed, text, result)
-            if (heir := heir_in(line)) or (resumed and name in EXECS):
-                turn.children += [heir] if heir else []
+            if (successor := successor_in(line)) or (resumed and name in EXECS):
+                turn.children += [successor] if successor else []
                 turn.held = line
                 return
             log.take(line)

@@ -128,7 +128,7 @@ def test_a_trace_longer_than_a_block(tmp_path, form):
         (b"1 2\n3 4\n", "line 1: the format is ambiguous"),
         (b"1\n2\n3\n", "ambiguous"),
         (b"these are not traces\n", "line 1: 'these' is not a call"),
-        (b"5 getpid() = 5\nhello\n5 getpid() = 5\n", "line 2: it is not a line of strace"),
+        (b"5 getpid() = 5\nhello\n5 getpid() = 5\n", "line 2: it is not strace output"),
         (b"\x7fELF\0\1", "not text"),
         (gzip.compress(b"1 2 3\n" * 99)[:-9], "is damaged"),
         (b"\n\n", "holds no calls"),
