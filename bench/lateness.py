@@ -12,8 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench.rig import HOME, Rig, wait_for
-from ebph.store.incidents import VERSION, IncidentStore
-from ebph.store.seal import seal
+from ebph.store.database import Database
+from ebph.store.packing import pack
+from ebph.store.state import Row
 from ebph.wire import protocol
 
 PROFILES = THREADS = 10_000
@@ -151,12 +152,14 @@ def _actions(rig: Rig) -> Iterator[tuple[str, Callable[[], object]]]:
 
 
 def _fill_archive(rig: Rig) -> None:
-    """Copies of the incident that is there, written without the daemon's wait for the disk."""
-    store = IncidentStore(rig.paths.incidents)
-    record = store.read(store.last_id())
-    for number in range(record["id"] + 1, INCIDENTS + 1):
-        copy = {**record, "id": number}
-        (store.directory / str(number)).write_bytes(seal("incident", VERSION, copy))
+    """Copies of the incident that is there, written straight to the database."""
+    database = Database(rig.paths.database)
+    *_, (row, details, closure) = database.load().state.incidents.values()
+    numbers = range(row["id"] + 1, INCIDENTS + 1)
+    copies: dict[Row, Row] = {(n,): (pack({**row, "id": n}), details, closure) for n in numbers}
+    database.write({"incidents": copies}, [])
+    database.write_last_incident_id(INCIDENTS)
+    database.close()
 
 
 def _prepare(rig: Rig) -> None:

@@ -18,7 +18,8 @@ _SETTLING_SECONDS, _IDLE_SECONDS = 20, 60
 
 
 def _files(rig: Rig) -> dict[Path, int]:
-    return {path: path.stat().st_mtime_ns for path in rig.paths.profiles.iterdir()}
+    profiles = (path for path in rig.paths.profiles.iterdir() if path.name.isdecimal())
+    return {path: path.stat().st_mtime_ns for path in profiles}
 
 
 def _idle_percent(pid: int) -> float:

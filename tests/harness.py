@@ -4,9 +4,10 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from ebph.host.architecture import ARCHITECTURE
 from ebph.host.cgroups import cgroup_of, find_cgroup
 from ebph.model.workloads.cgroups import place_of
 from ebph.paths import Paths
+from ebph.store.database import Database
 
 HOME = Path(__file__).resolve().parent.parent
 BIN = HOME / "bin"
@@ -216,6 +218,11 @@ class Daemon:
     def incidents(self, path):
         return [row for row in self.ask("incidents") if row["path"] == str(path)]
 
+    def reported(self, path, count=1):
+        """A program's incidents, once so many are announced. A list has them a moment sooner."""
+        wait_for(lambda: len(self.events("incident", path)) >= count, "an announcement")
+        return self.incidents(path)
+
     def log(self, name="ebph.log"):
         """The log as the daemon writes it unasked: a real command would make it read events."""
         for _ in range(2 if self.pid else 0):  # a turn of its loop reads them, and one writes
@@ -231,6 +238,14 @@ class Daemon:
     def train(self, path, *arguments, then="normalize"):
         run(path, *arguments)
         return self.ask(then, path)
+
+    def stored(self):
+        """The state in the database."""
+        return Database(self.paths.database).load().state
+
+    def sql(self, statement, *arguments):
+        with closing(sqlite3.connect(self.paths.database)) as connection, connection:
+            return connection.execute(statement, arguments).fetchall()
 
     def anonymous_memory(self):
         status = Path(f"/proc/{self.pid}/status").read_text()

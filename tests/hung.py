@@ -1,4 +1,4 @@
-"""Mounts that never answer, in a mount namespace that only one daemon shares."""
+"""Mounts that are full or never answer, in a mount namespace that only one daemon shares."""
 
 import os
 from contextlib import contextmanager, suppress
@@ -35,6 +35,23 @@ def private_mounts():
     ) as shell:
         shell.stdout.readline()
         yield Namespace(shell.pid)
+
+
+def small_disk(mounts, folder):
+    """Put a folder, with what it holds, on a small file system of its own."""
+    script = 'cd "$0" && mount -n -ttmpfs -osize=4m,mode=700 none "$0" && cp -a . "$0"'
+    run(*mounts.within, "sh", "-c", script, folder)
+
+
+@contextmanager
+def full(mounts, folder):
+    """Fill the small disk of a folder."""
+    filling = run(*mounts.within, "sh", "-c", f"cat /dev/zero >{folder}/filler", check=False)
+    assert "No space left" in filling.stderr
+    try:
+        yield
+    finally:
+        run(*mounts.within, "rm", folder / "filler")
 
 
 def threads_waiting_in(pid, function="fuse"):

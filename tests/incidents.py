@@ -45,4 +45,4 @@ def access(grouping, kind, text, level, pid=10, ppid=1, time=0, profile="profile
 def execute(grouping, program, pid=10, ppid=1, time=0):
     """The incident that an anomalous thread's exec goes to."""
     found = FlaggedCall(time, pid, pid, ppid)
-    return grouping.add_exec(grouping.open_for(pid, ppid), program, found).incident
+    return grouping.add_exec(grouping.active_for(pid, ppid), program, found).incident

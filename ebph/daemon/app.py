@@ -1,6 +1,7 @@
 """The daemon's parts wired together, and the timers that drive them."""
 
 import asyncio
+import contextlib
 import fcntl
 import os
 import time
@@ -19,16 +20,19 @@ from ebph.daemon.profiles import Profiles
 from ebph.daemon.recordings import ChunkRouter, EvidenceRecorder
 from ebph.daemon.response import Responder
 from ebph.daemon.status import StatusReader
+from ebph.daemon.storage import Scope as SaveScope
+from ebph.daemon.storage import Storage
 from ebph.daemon.ticks import Ticks
+from ebph.daemon.triage import AutomaticLearning, MuteCommands, load_mutes
 from ebph.daemon.turns import Turns
-from ebph.daemon.workers import DISK_SECONDS, StuckError, blocking_errand, finishes
+from ebph.daemon.workers import DISK_SECONDS, StuckError, in_thread, within
 from ebph.errors import EbphError, UnfitError, reason
 from ebph.host import procfs
 from ebph.kernel.monitor import Monitor, boot_time
 from ebph.kernel.program import Scope
 from ebph.paths import Paths
 from ebph.settings.sources import Sources
-from ebph.store.directory import Store
+from ebph.store.folder import remove_partial_files
 from ebph.wire.counters import lost_events
 from ebph.wire.events import Message
 
@@ -45,46 +49,67 @@ _CALLS_FOR_A_CHORE = (
 """The kernel side's counters that tell of work for which no event comes."""
 
 
-def _open_store(paths: Paths) -> tuple[Store, int]:
-    """The store of profiles, and a descriptor that keeps other daemons out of it."""
-    store = Store(paths.profiles)
+async def lock_state_folder(paths: Paths) -> int:
+    """Make the state folder, and return a descriptor whose lock keeps other daemons out of it."""
     try:
         paths.profiles.mkdir(0o700, parents=True, exist_ok=True)
         # The pid file does not keep out a daemon in a container.
         lock = os.open(paths.profiles, os.O_RDONLY)
         # One that was killed keeps this lock a little longer than that of its pid file.
-        blocking_errand(paths.profiles, lambda: fcntl.flock(lock, fcntl.LOCK_EX))
-        store.prepare()
+        await in_thread(paths.profiles, lambda: fcntl.flock(lock, fcntl.LOCK_EX), DISK_SECONDS)
+        remove_partial_files(paths.profiles)
     except StuckError:
         message = f"another ebphd, on the host or in a container, is using {paths.profiles}"
         raise EbphError(message, "Stop that one first.") from None
     except OSError as error:
         message = f"cannot use {paths.profiles}: {reason(error)}"
         raise UnfitError(message, "Make it a folder that root can write to.") from None
-    return store, lock
+    return lock
 
 
 class App:
     """Every part of the daemon but the socket and the process. Each is made from earlier ones."""
 
-    def __init__(self, paths: Paths, sources: Sources, scope: Scope) -> None:
+    def __init__(self, paths: Paths, sources: Sources, scope: Scope, lock: int) -> None:
         settings = sources.read()
-        store, self._store_lock = _open_store(paths)
+        self._state_lock = lock
         self.outputs = outputs = Outputs(paths, settings)
         self.monitor = monitor = Monitor(settings, scope, paths.cache)
-        self.profiles = profiles = Profiles(store, monitor, scope, outputs, settings)
+        self.storage = storage = Storage(paths, outputs, settings)
+        loaded = storage.load()
+        mutes = load_mutes(loaded.mutes, storage)
+        self.profiles = profiles = Profiles(storage, monitor, scope, outputs, settings)
         self.containers = containers = Containers(outputs.health, settings)
         self.router = router = ChunkRouter(monitor.recorder, outputs.health)
         evidence = EvidenceRecorder(paths.evidence, monitor, router, outputs.health, settings)
         self.incidents = incidents = Incidents(
-            paths.incidents, monitor, profiles, containers, evidence, outputs, settings
+            loaded.incidents,
+            storage,
+            monitor,
+            profiles,
+            containers,
+            evidence,
+            mutes,
+            outputs,
+            settings,
         )
         self.baselines = baselines = Baselines(
-            paths.baselines, monitor, scope, profiles, containers, incidents, outputs, settings
+            loaded,
+            storage,
+            monitor,
+            scope,
+            profiles,
+            containers,
+            incidents,
+            mutes,
+            outputs,
+            settings,
         )
         self.responder = responder = Responder(
             monitor, profiles, baselines, incidents, outputs, settings
         )
+        self.mutes = MuteCommands(mutes, profiles, baselines, outputs)
+        self._learning = AutomaticLearning(monitor, outputs, settings)
         self.dispatcher = Dispatcher(
             monitor,
             profiles,
@@ -97,19 +122,31 @@ class App:
             outputs.health,
         )
         self.status = status = StatusReader(
-            monitor, scope, outputs, profiles, containers, baselines, incidents, responder, settings
+            monitor,
+            scope,
+            outputs,
+            storage,
+            mutes,
+            profiles,
+            containers,
+            baselines,
+            incidents,
+            responder,
+            settings,
         )
         self.exporter = exporter = MetricsExporter(status.read, outputs.health, settings)
         self._ticks = Ticks(self._activity, settings)
         parts = (
             outputs,
             monitor,
+            storage,
             profiles,
             containers,
             baselines,
             evidence,
             incidents,
             responder,
+            self._learning,
             status,
             exporter,
             self._ticks,
@@ -122,6 +159,8 @@ class App:
     async def start(self, on_fault: Callable[[BaseException], None]) -> None:
         """Load the saved profiles and begin monitoring. `on_fault` is told if a timer dies."""
         await self.exporter.listen_if_down()
+        with contextlib.suppress(EbphError):  # `status` shows a failure
+            await self.storage.save(SaveScope.TICK)  # which makes the database, if there is none
         await self.profiles.load()
         loaded = len(self.profiles)
         self.baselines.start()
@@ -133,10 +172,11 @@ class App:
         await self.baselines.adopt()
         await self.responder.review()
         release_unused_memory()
-        pid = os.getpid()
+        pid, when = os.getpid(), now()
+        self.storage.history.note_start(when)
         message = f"ebpH {__version__} is monitoring as PID {pid}, with {loaded} saved profiles"
         self.outputs.emit(
-            Message(type="daemon", time=now(), message=message, login_uid=procfs.login_uid(pid))
+            Message(type="daemon", time=when, message=message, login_uid=procfs.login_uid(pid))
         )
         self._start_timers(on_fault)
 
@@ -146,35 +186,39 @@ class App:
         self.monitor.pause()
         await self.responder.review()
         await self.dispatcher.catch_up()
+        self._report_incidents(end_all=True)
         # Side by side, so that disks which hang are waited for only once.
-        incidents = asyncio.create_task(self._stop_incidents())
+        evidence = asyncio.create_task(self._stop_evidence())
         metrics = asyncio.create_task(self.exporter.stop())
-        baselines = asyncio.create_task(self._stop_baselines())
-        mutes = asyncio.create_task(self.outputs.mutes.save())
         try:
             await self.dispatcher.catch_up(_LAST_HASHES_SECONDS)
-            await self.profiles.save()
+            self._losses.report(self.status.counters(), final=True)
+            await self.storage.close()
+        except EbphError as error:
+            self.outputs.say("error", f"The last changes are only in the log: {error.message}.")
+            raise
         finally:
-            await asyncio.gather(incidents, metrics, baselines, mutes)
+            await asyncio.gather(evidence, metrics)
             for timer in self._timers:
                 timer.cancel()
             self._losses.report(self.status.counters(), final=True)
             self.outputs.say("daemon", "ebpH has stopped")
             await self.outputs.written()
             # The next daemon may start while the kernel is still closing this one's hooks.
-            fcntl.flock(self._store_lock, fcntl.LOCK_UN)
+            fcntl.flock(self._state_lock, fcntl.LOCK_UN)
 
-    async def _stop_incidents(self) -> None:
-        saving = asyncio.create_task(self.incidents.stop())
-        if await finishes(saving, DISK_SECONDS):
-            saving.result()
-        else:
-            self.outputs.say("error", "The last incidents are only in the log: their disk hangs.")
+    async def _stop_evidence(self) -> None:
+        try:
+            await within(DISK_SECONDS, "evidence", self.incidents.save_evidence(end_all=True))
+        except StuckError:
+            self.outputs.say("error", "The last evidence is lost: its disk hangs.")
 
-    async def _stop_baselines(self) -> None:
-        if not await self.baselines.save_quietly(DISK_SECONDS):
-            problem = self.outputs.health.problem["baselines"] or "their disk hangs"
-            self.outputs.say("error", f"The last changes to baselines are lost: {problem}.")
+    def _report_incidents(self, *, end_all: bool = False) -> None:
+        """Let triage learn from the incidents that are due, and then file them."""
+        due = self.incidents.take_due_reports(end_all=end_all)
+        for report, active in due:
+            self._learning.learn_from(report, active)
+        self.incidents.file(report for report, _ in due)
 
     def _start_timers(self, on_fault: Callable[[BaseException], None]) -> None:
         """Each chore has a task of its own, so that one which waits for a disk delays no other."""
@@ -185,10 +229,11 @@ class App:
 
         chores = (
             self._tick,
-            lambda: self.profiles.save_if_due(self._ticks.seconds),
+            lambda: self.storage.save_if_due(self._ticks.seconds),
+            self.storage.upkeep.maintain,
             self.incidents.prune,
-            self.incidents.save,
-            self.outputs.mutes.tick,
+            self.incidents.save_evidence,
+            self.mutes.expire,
             self.responder.tick,
             release_memory_as_it_grows,
             self.exporter.listen_if_down,
@@ -199,7 +244,6 @@ class App:
             self.baselines.tick,
             self.baselines.adopt_strays,
             self.baselines.report_programs,
-            lambda: self.baselines.save_if_due(self._ticks.seconds),
         )
         self._timers = [asyncio.create_task(self._repeat(chore)) for chore in chores]
         self._timers.append(asyncio.create_task(self._ticks.run()))
@@ -232,7 +276,7 @@ class App:
         self.monitor.profiles.ripen(boot_time())
         await pace()
         self.dispatcher.drain()
-        self.incidents.advance()
+        self._report_incidents()
         await pace()
         self.profiles.tick()
         counters = self.status.counters()

@@ -7,7 +7,7 @@ from typing import Protocol
 from ebph.daemon.outputs import MetricsExporter
 from ebph.daemon.profiles import Profiles
 from ebph.daemon.turns import Turns
-from ebph.daemon.workers import Errands
+from ebph.daemon.workers import in_thread
 from ebph.errors import EbphError
 from ebph.settings.fields import Settings
 from ebph.settings.sources import Sources
@@ -42,7 +42,6 @@ class Configuration:
         self._turns = turns
         self._profiles = profiles
         self._exporter = exporter
-        self._errands = Errands()
         self._times_response_was_set = 0
 
     async def set(self, name: str, value: object) -> Settings:
@@ -62,7 +61,7 @@ class Configuration:
         """Put new settings in force, and return the old. All that can fail comes first."""
         times_set = self._times_response_was_set
         async with self._turns.take(command):
-            settings = await self._errands.run(source, read)
+            settings = await in_thread(source, read)
             if fixed := self.settings.needs_restart_for(settings):
                 message = f"{' and '.join(fixed)} cannot change while the daemon runs"
                 hint = "Nothing was changed. Put it in the settings file and restart."

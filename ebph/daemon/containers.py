@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from ebph.daemon.outputs import Health
-from ebph.daemon.workers import Worker, finishes
+from ebph.daemon.workers import Worker
 from ebph.host import runtimes
 from ebph.host.cgroups import cgroup_of, hierarchies, only_root_writes, unit_of
 from ebph.kernel.events import CallerEvent
@@ -47,7 +47,9 @@ class Container:
 
     async def is_read_in_time(self) -> bool:
         """Wait a moment for its description, and tell whether its store has been read by now."""
-        return not self.reading or await finishes(self.reading, WAIT_SECONDS)
+        if reading := self.reading:
+            await asyncio.wait([reading], timeout=WAIT_SECONDS)
+        return not reading or reading.done()
 
 
 def container_fields(cgroup: str, container: Container | None) -> ContainerFields:

@@ -13,11 +13,13 @@ from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.profiles import Profiles
 from ebph.daemon.response import Responder
+from ebph.daemon.storage import Storage
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.program import Scope
 from ebph.model.baselines.baseline import BaselineStatus
 from ebph.model.incident import SEVERITIES
 from ebph.model.profile import Status
+from ebph.model.triage.mutes import Mutes
 from ebph.settings.fields import Settings
 from ebph.wire import replies
 from ebph.wire.counters import CounterName, Counters, lost_events
@@ -31,6 +33,8 @@ class StatusReader:
         monitor: Monitor,
         scope: Scope,
         outputs: Outputs,
+        storage: Storage,
+        mutes: Mutes,
         profiles: Profiles,
         containers: Containers,
         baselines: Baselines,
@@ -41,7 +45,8 @@ class StatusReader:
         self._monitor = monitor
         self._scope = scope
         self._health = outputs.health
-        self._mutes = outputs.mutes
+        self._storage = storage
+        self._mutes = mutes
         self._profiles = profiles
         self._containers = containers
         self._baselines = baselines
@@ -66,7 +71,9 @@ class StatusReader:
         threads = [thread for thread in entries if thread.ref]
         statuses, problems = monitor.profiles.statuses(), self._health.problems()
         tally = Counter(statuses.values())
-        census = self._coverage.read(entries, statuses, settings, len(self._mutes.in_force()))
+        census = self._coverage.read(
+            entries, statuses, settings, len(self._mutes.in_force(time.time()))
+        )
         baselines = self._baselines.all()
         still_open = self._incidents.open_by_severity()
         stages = Counter(baseline.stage() for baseline in baselines)
@@ -110,7 +117,7 @@ class StatusReader:
             "pid": os.getpid(),
             "version": __version__,
             "started": self._started,
-            "last_save": self._profiles.last_save,
+            "last_save": self._storage.last_save,
             "profile_memory": monitor.pool.size,
             "counters": counters,
             "settings": settings.shown(),

@@ -1,9 +1,12 @@
-"""Threads for work that may block on a disk, so that events never wait for it."""
+"""The one way off the event loop: threads for work that may block, and a deadline to wait with.
+
+A thread on a hung mount cannot be ended. So a deadline only ends the wait, and the work goes on.
+"""
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
 from ebph.errors import EbphError
@@ -15,9 +18,12 @@ _Result = TypeVar("_Result")
 PATH_SECONDS = 5
 """How long a path may take to answer."""
 DISK_SECONDS = 10
-"""How long the daemon's own folders may take over one batch of files."""
-_MAX_STUCK_THREADS = 512
-_unattended: set[asyncio.Future[Any]] = set()
+"""How long the daemon's own folder may take over one transaction, or one batch of files."""
+_MAX_STUCK = 512
+"""With this much work past its deadline, `in_thread` refuses to start more threads."""
+
+_stuck: dict[asyncio.Future[Any], object] = {}
+"""The work that has passed its deadline, with the place that it waits for."""
 
 
 class StuckError(EbphError):
@@ -50,35 +56,32 @@ class Worker:
         return await asyncio.wrap_future(self._executor.submit(job, *args, **kwargs))
 
 
-class Errands:
-    """Runs each job in a thread of its own, so that one on a hung mount holds up no other.
+async def within(seconds: float, place: object, work: Awaitable[_Result]) -> _Result:
+    """The result of some work that waits for `place`. If it takes too long, raise StuckError."""
+    task = asyncio.ensure_future(work)
+    await asyncio.wait([task], timeout=seconds)
+    if task.done():
+        return task.result()
+    if task not in _stuck:
+        _stuck[task] = place
+        task.add_done_callback(_forget)
+    raise StuckError(place)
 
-    Such a thread cannot be ended. A place with `tries` of them is refused until one comes back.
-    `on_host` is as for a `Worker`.
+
+async def in_thread(
+    place: object,
+    job: Callable[[], _Result],
+    seconds: float = PATH_SECONDS,
+    *,
+    tries: int = 16,
+    on_host: bool = False,
+) -> _Result:
+    """The result of a job that touches `place`, run in a thread of its own, or StuckError.
+
+    While `tries` earlier jobs are stuck on the same place, it is refused at once.
     """
-
-    def __init__(
-        self, seconds: float = PATH_SECONDS, tries: int = 16, *, on_host: bool = False
-    ) -> None:
-        self._on_host = on_host
-        self._seconds = seconds
-        self._tries = tries
-        self._stuck: dict[asyncio.Future[Any], object] = {}
-
-    async def run(self, place: object, job: Callable[[], _Result]) -> _Result:
-        """The result of a job that touches `place`. If it takes too long, raise StuckError."""
-        stuck = list(self._stuck.values())
-        if stuck.count(place) >= self._tries or len(stuck) >= _MAX_STUCK_THREADS:
-            raise StuckError(place)
-        outcome = asyncio.wrap_future(_in_new_thread(job, on_host=self._on_host))
-        if await finishes(outcome, self._seconds):
-            return outcome.result()
-        self._stuck[outcome] = place
-        outcome.add_done_callback(self._stuck.pop)
+    if list(_stuck.values()).count(place) >= tries or len(_stuck) >= _MAX_STUCK:
         raise StuckError(place)
-
-
-def _in_new_thread(job: Callable[[], _Result], *, on_host: bool = False) -> Future[_Result]:
     outcome: Future[_Result] = Future()
 
     def work() -> None:
@@ -89,48 +92,12 @@ def _in_new_thread(job: Callable[[], _Result], *, on_host: bool = False) -> Futu
         except Exception as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=work, name="errand", daemon=True).start()
-    return outcome
+    # Unlike an executor's threads, a daemon thread does not keep the process from exiting.
+    threading.Thread(target=work, name="job", daemon=True).start()
+    return await within(seconds, place, asyncio.wrap_future(outcome))
 
 
 def _forget(work: asyncio.Future[Any]) -> None:
-    _unattended.discard(work)
+    del _stuck[work]
     if not work.cancelled():
-        work.exception()  # or asyncio would report that nobody had looked
-
-
-async def finishes(work: asyncio.Future[Any], seconds: float | None) -> bool:
-    """Wait for some work, and tell whether it ended in time. If not, it goes on unattended."""
-    if work not in _unattended:
-        _unattended.add(work)
-        work.add_done_callback(_forget)
-    await asyncio.wait([work], timeout=seconds)
-    return work.done()
-
-
-async def succeeds(work: Coroutine[Any, Any, object], seconds: float | None) -> bool:
-    """Run some work, and tell whether it ended in time and without an EbphError."""
-    task = asyncio.create_task(work)
-    if not await finishes(task, seconds):
-        return False
-    try:
-        task.result()
-    except EbphError:
-        return False
-    return True
-
-
-async def within(seconds: float, place: object, work: Coroutine[Any, Any, _Result]) -> _Result:
-    """The result of some work that waits for `place`. If it takes too long, raise StuckError."""
-    task = asyncio.create_task(work)
-    if not await finishes(task, seconds):
-        raise StuckError(place)
-    return task.result()
-
-
-def blocking_errand(place: object, job: Callable[[], _Result]) -> _Result:
-    """The result of a job that touches `place`, or StuckError, for code that has no event loop."""
-    outcome = _in_new_thread(job)
-    if wait([outcome], DISK_SECONDS).not_done:
-        raise StuckError(place)
-    return outcome.result()
+        work.exception()  # or asyncio would report that nobody had looked at it

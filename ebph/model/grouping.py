@@ -6,15 +6,15 @@ Times are nanoseconds since boot, and are always given: the daemon and replay sh
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from ebph.model.eviction import to_evict
 from ebph.model.findings import severity
 from ebph.model.findings.digests import Digests
-from ebph.model.findings.members import Members, after_making_room, holding_of
+from ebph.model.findings.members import Members, after_making_room, item_of
 from ebph.model.incident import FlaggedCall, Incident, NewAccess, Severity, Source, rank
-from ebph.model.shares import giving_way
 
 SECOND = 10**9
 END_AFTER_QUIET = 10 * SECOND
-MAX_OPEN = 1024
+MAX_ACTIVE = 1024
 MAX_CHAINS = 8
 """How many incidents of accesses one workload has going on before unrelated processes share one."""
 _LONGEST = 3600 * SECOND
@@ -93,10 +93,10 @@ class Grouping:
 
     def __init__(self, drift_after: int, new_id: Callable[[], int]) -> None:
         self.drift_after = drift_after
-        self.open: dict[int, Incident] = {}
+        self.active: dict[int, Incident] = {}
         self.digests = Digests()
         self._new_id = new_id
-        self._members = Members(self.open)
+        self._members = Members(self.active)
 
     def add_call(self, flagged: FlaggedCall, source: Source) -> Placed:
         """Put an anomaly or a rare call, and with it its process, in an incident."""
@@ -115,7 +115,7 @@ class Grouping:
         placed = Placed(joined) if joined else self._begin(access.severity, found, source, related)
         incident = placed.incident
         self._members.assign(found.pid, incident.id)
-        parents = self.open.get(self._members.id_of(found.ppid))
+        parents = self.active.get(self._members.id_of(found.ppid))
         has_graver = parents and rank(parents.severity) > rank(incident.severity)
         if access.kind == "run" and found.ppid and not has_graver:
             self._members.assign(found.ppid, incident.id)
@@ -141,17 +141,17 @@ class Grouping:
 
     def add_response(self, name: str, found: FlaggedCall, hold: int) -> int | None:
         """Count a response in its process's incident, and return the ID that lists it."""
-        if incident := self.open_for(found.pid, found.ppid):
+        if incident := self.active_for(found.pid, found.ppid):
             incident.add_response(name, found.time, hold)
             self._find_digest(incident)
         number = self._members.id_of(found.pid)
         return self._members.shown_id(number) if number else None
 
-    def open_for(self, pid: int, ppid: int) -> Incident | None:
+    def active_for(self, pid: int, ppid: int) -> Incident | None:
         """The last incident of a process, unless that has ended. A child takes its parent's."""
         if number := self._members.id_of(pid) or self._members.id_of(ppid):
             self._members.assign(pid, number)
-        return self.open.get(number)
+        return self.active.get(number)
 
     def pids_of(self, number: int) -> set[int]:
         """The processes whose last incident is listed under this ID."""
@@ -164,7 +164,7 @@ class Grouping:
     def advance(self, now: int) -> list[Report]:
         """End the incidents that are over, and report those that are due."""
         reports = []
-        for incident in list(self.open.values()):
+        for incident in list(self.active.values()):
             if is_over(incident, now):
                 reports += self.end(incident.id)
             elif is_due(incident, now):
@@ -184,24 +184,24 @@ class Grouping:
             return [Report(incident, "keep", update if was_reported else "incident")]
         if incident.folds_into == incident.id and not was_reported:
             return [Report(incident.hand_over(), "keep", "incident")]
-        digest = self.open.get(incident.shown_id)
+        digest = self.active.get(incident.shown_id)
         before = self.report(digest) if digest and not digest.is_reported else []
         return [*before, Report(incident.hand_over(), "fold" if had_news else "pass")]
 
     def end(self, *numbers: int) -> list[Report]:
         """End those of some incidents that are open. The next finding begins another."""
         reports = []
-        for incident in [self.open[number] for number in numbers if number in self.open]:
+        for incident in [self.active[number] for number in numbers if number in self.active]:
             incident.has_news |= incident.has_untold_count
             *before, own = self.report(incident)
             reports += [*before, own._replace(ended=True)]
-            del self.open[incident.id]
+            del self.active[incident.id]
             self._members.note_end(incident)
         return reports
 
     def end_listed_as(self, number: int) -> list[Report]:
         """End an incident, and all that fold into it."""
-        return self.end(*(it.id for it in self.open.values() if it.shown_id == number))
+        return self.end(*(it.id for it in self.active.values() if it.shown_id == number))
 
     def _related(self, found: FlaggedCall, source: Source) -> list[Incident]:
         """The incidents that a finding's process and its parent have going on, the graver first.
@@ -212,7 +212,7 @@ class Grouping:
         def going_on(numbers: list[int]) -> list[Incident]:
             return [
                 it
-                for it in map(self.open.get, numbers)
+                for it in map(self.active.get, numbers)
                 if it and it.source.owner == source.owner and not has_gone_quiet(it, found.time)
             ]
 
@@ -230,7 +230,7 @@ class Grouping:
             return with_room[0]
         going_on = [
             it
-            for it in self.open.values()
+            for it in self.active.values()
             if it.accesses
             and it.source.owner == source.owner
             and not has_gone_quiet(it, found.time)
@@ -249,11 +249,11 @@ class Grouping:
                 self._regrade(milder, level, first, source)
                 return Placed(milder, is_first=True)
         cut_short = []
-        if len(self.open) >= MAX_OPEN:
-            holdings = {number: holding_of(incident) for number, incident in self.open.items()}
-            cut_short = self.end(*giving_way(holdings, after_making_room(MAX_OPEN)))
+        if len(self.active) >= MAX_ACTIVE:
+            items = {number: item_of(incident) for number, incident in self.active.items()}
+            cut_short = self.end(*to_evict(items, after_making_room(MAX_ACTIVE)))
         incident = Incident(self._new_id(), level, first, source)
-        self.open[incident.id] = incident
+        self.active[incident.id] = incident
         for milder in related:
             if (milder.severity, level) == ("medium", "high"):
                 milder.went_on_as = incident.id
@@ -269,5 +269,7 @@ class Grouping:
         """Give a `low` incident its program's digest, as soon as it is more than drift."""
         if incident.severity == "low" and not incident.folds_into and not self.is_drift(incident):
             incident.folds_into = self.digests.id_for(incident)
-            if incident.folds_into != incident.id and (digest := self.open.get(incident.shown_id)):
+            if incident.folds_into != incident.id and (
+                digest := self.active.get(incident.shown_id)
+            ):
                 digest.is_shared = True

@@ -139,7 +139,7 @@ class Source(NamedTuple):
 
 
 @dataclass
-class Lesson:
+class NewPairs:
     """What accepting an incident would teach one profile."""
 
     pairs: PairSet = field(default_factory=dict)
@@ -179,7 +179,7 @@ class Incident:
     """The first anomaly of its own profile that is more than drift, or else the first."""
     is_more_than_drift: bool = False
     new_calls: list[str] = field(default_factory=list)
-    lessons: dict[Hashable, Lesson] = field(default_factory=dict)
+    new_pairs: dict[Hashable, NewPairs] = field(default_factory=dict)
     """By profile."""
     programs: list[str] = field(default_factory=list)
     responses: Counter[str] = field(default_factory=Counter)
@@ -212,7 +212,7 @@ class Incident:
         self.highest_lfc = max(self.highest_lfc, flagged.lfc)
         self.highest_rare = max(self.highest_rare, flagged.rare)
         self.highest_score = max(self.highest_score, rarity.score(flagged.lfc, flagged.rare))
-        self._add_to_lesson(flagged, source.profile)
+        self._add_pairs(flagged, source.profile)
         if flagged.missing and source.profile == self.source.profile:
             self._describe(flagged, source.habits, severity)
 
@@ -274,7 +274,7 @@ class Incident:
         """A copy with all that it has gathered, after which it counts from nothing again."""
         gathered = copy.copy(self)
         self.times = self.anomalies = self.rare_calls = self.access_count = 0
-        self.lessons, self.responses, self.accesses, self.marks = {}, Counter(), [], []
+        self.new_pairs, self.responses, self.accesses, self.marks = {}, Counter(), [], []
         self.unlisted = Counter()
         return gathered
 
@@ -288,18 +288,18 @@ class Incident:
         if len(self.marks) < (MAX_MARKS // 2 if severity == "low" else MAX_MARKS):
             self.marks.append((tid, time))
 
-    def _add_to_lesson(self, flagged: FlaggedCall, profile: Hashable) -> None:
-        if profile not in self.lessons and len(self.lessons) >= MAX_PROGRAMS:
+    def _add_pairs(self, flagged: FlaggedCall, profile: Hashable) -> None:
+        if profile not in self.new_pairs and len(self.new_pairs) >= MAX_PROGRAMS:
             self.cut.add("pairs")
             return
-        lesson = self.lessons.setdefault(profile, Lesson())
+        found = self.new_pairs.setdefault(profile, NewPairs())
         call, window = flagged.call, flagged.window
-        if len(lesson.pairs) < MAX_PAIRS:
-            add_distances(lesson.pairs, window, call, flagged.missing)
-        elif flagged.missing & missing_pairs(lesson.pairs, window, call):
+        if len(found.pairs) < MAX_PAIRS:
+            add_distances(found.pairs, window, call, flagged.missing)
+        elif flagged.missing & missing_pairs(found.pairs, window, call):
             self.cut.add("pairs")
         if flagged.rare:
-            lesson.trigrams.add(rarity.slot_of(window, call))
+            found.trigrams.add(rarity.slot_of(window, call))
 
     def _describe(self, flagged: FlaggedCall, habits: Habits, severity: Severity) -> None:
         """Note what an anomaly of its own profile adds to its reason."""

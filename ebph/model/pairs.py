@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Annotated
 
+from ebph.decoding import From
 from ebph.model.calls import code_of, name_of
 
 WINDOW_CALLS = 8
@@ -17,6 +19,9 @@ Window = tuple[int, ...]
 
 PairSet = dict[tuple[int, int], int]
 """(call, earlier call) to a byte with bit d - 1 set for each distance d."""
+
+Call = Annotated[int, From(str, code_of, "the name of a call")]
+"""The code of a call, which is stored as its name."""
 
 
 def slide(window: Window, call: int) -> Window:

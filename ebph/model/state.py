@@ -2,9 +2,18 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+from ebph.decoding import Count, Rule
 from ebph.model.profile import Status
+
+ProfileKey = Annotated[
+    str,
+    Rule(
+        "a key", lambda it: it.isascii() and it.isdecimal() and len(it) <= 20 and int(it) < 1 << 64
+    ),
+]
+"""A profile's key in JSON: a text, since 64 bits do not survive as a number."""
 
 
 class FileId(NamedTuple):
@@ -46,16 +55,16 @@ class State:
     """Status and counters. Times are wall-clock nanoseconds, and 0 for none."""
 
     status: Status = Status.TRAINING
-    count: int = 0
-    train_count: int = 0
-    last_mod: int = 0
-    anomalies: int = 0
-    limit_progress: int = 0
-    execs: int = 0
-    due: int = 0
-    normal_at: int = 0
-    normal_count: int = 0
-    trigram_count: int = 0
+    count: Count = 0
+    train_count: Count = 0
+    last_mod: Count = 0
+    anomalies: Count = 0
+    limit_progress: Count = 0
+    execs: Count = 0
+    due: Count = 0
+    normal_at: Count = 0
+    normal_count: Count = 0
+    trigram_count: Count = 0
     response: Response = Response.DEFAULT
 
     @property

@@ -98,7 +98,7 @@ class IncidentReplay:
                 next_tick = now - now % _TICK + _TICK
                 self._file(self._grouping.advance(next_tick - _TICK))
             self._take(record)
-        self._file(self._grouping.end(*self._grouping.open))
+        self._file(self._grouping.end(*self._grouping.active))
         return [self._rows[number] for number in sorted(self._rows)]
 
     def _source_after(self, trained_calls: int) -> Source:
@@ -164,7 +164,7 @@ class IncidentReplay:
         is_anomalous = thread.lfc and thread.profile.status.testing
         if is_anomalous and self._passes(Finding.ANOMALY, SIGN_EXEC, task, record):
             found = FlaggedCall(record.time * 1000, task.pid, record.tid, task.ppid)
-            if incident := self._grouping.open_for(task.pid, task.ppid):
+            if incident := self._grouping.active_for(task.pid, task.ppid):
                 program = files_of(record).get("path", path)
                 self._note(self._grouping.add_exec(incident, program, found), "")
         task.comm = os.path.basename(path)[:_COMM_LENGTH]

@@ -13,7 +13,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from ebph.errors import EbphError
 from ebph.host.architecture import ARCHITECTURE
@@ -26,6 +26,7 @@ from ebph.store.reading import (
     DamagedError,
     ForeignError,
     check_length,
+    checked,
     open_input,
     unreadable_as_damaged,
 )
@@ -44,6 +45,11 @@ class Merged(NamedTuple):
     baselines: list[bytes]
     profiles_read: int
     baselines_read: int
+
+
+class _Counts(TypedDict):
+    profiles: int
+    baselines: int
 
 
 def heading(profiles: int, baselines: int = 0) -> bytes:
@@ -87,16 +93,12 @@ def _decoded(record: bytes) -> Stored | Baseline:
     return baselines.decode(record) if _begins(record, "baseline") else decode(record)
 
 
-def _promises(first: bytes) -> dict[str, float]:
+def _promises(first: bytes) -> dict[str, int]:
     """How many profiles and baselines a heading announces."""
     is_old = _begins(first, f"{_KIND} 1")
     fields = unseal(_KIND, 1 if is_old else _VERSION, first)
-    promised: dict[str, float] = {"baselines": 0}
-    for sort in ("profiles",) if is_old else ("profiles", "baselines"):
-        if not isinstance(fields.get(sort), int | float):
-            raise DamagedError(f"it does not say how many {sort} it has")
-        promised[sort] = fields[sort]
-    return promised
+    counts = checked(_Counts, {**fields, "baselines": 0} if is_old else fields)
+    return {"profiles": counts["profiles"], "baselines": counts["baselines"]}
 
 
 def _contents(stream: io.BufferedIOBase) -> Iterator[tuple[Stored | Baseline, bytes]]:
@@ -115,7 +117,7 @@ def _contents(stream: io.BufferedIOBase) -> Iterator[tuple[Stored | Baseline, by
         found["baselines" if isinstance(item, Baseline) else "profiles"] += 1
     for sort, count in found.items():
         if count != promised[sort]:
-            raise DamagedError(f"it has {count} of its {promised[sort]!s:.20} {sort}")
+            raise DamagedError(f"it has {count} of its {promised[sort]} {sort}")
 
 
 def unpack(content: bytes) -> list[Stored]:

@@ -1,4 +1,4 @@
-"""A folder of files that are named by numbers, and replaced whole."""
+"""Replacing files whole, and setting damaged ones aside."""
 
 import itertools
 import os
@@ -12,69 +12,67 @@ from ebph.store.reading import DamagedError as DamagedError
 _PARTIAL = ".partial-"
 
 
+def partial_name(path: Path) -> Path:
+    """Where a file is written before it is renamed into place. No reader of *.prom takes it."""
+    return path.with_name(f"{_PARTIAL}{path.name}~")
+
+
+def remove_partial_files(directory: Path) -> None:
+    """Clear away what an interrupted save left."""
+    for path in directory.glob(f"{_PARTIAL}*"):
+        path.unlink()
+
+
 def replace_files(
     directory: Path, files: Iterable[tuple[object, bytes | list[bytes]]], mode: int = 0o600
 ) -> None:
-    """Replace some files, in order. All are written before any is synced, to share the wait."""
+    """Replace some files, so that after a crash each is either the old one or the new one.
+
+    All are written before any is synced, so that they share the wait for the disk.
+    """
     with ExitStack() as cleanup:
         written = []
         for name, content in files:
-            partial = directory / f"{_PARTIAL}{name}~"  # no reader of *.prom takes it
+            partial = partial_name(final := directory / str(name))
             partial.unlink(missing_ok=True)
             fd = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
             cleanup.callback(partial.unlink, missing_ok=True)
             stream = cleanup.enter_context(open(fd, "wb"))
             stream.writelines([content] if isinstance(content, bytes) else content)
             stream.flush()
-            written.append((fd, partial, directory / str(name)))
+            written.append((fd, partial, final))
         for fd, _, _ in written:
             os.fsync(fd)
         for _, partial, final in written:
             partial.replace(final)
-    _sync(directory)
+    sync(directory)
 
 
-def _sync(directory: Path) -> None:
-    fd = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+def sync(path: Path) -> None:
+    """Wait until a file or a folder is on the disk."""
+    fd = os.open(path, os.O_RDONLY)
     try:
         os.fsync(fd)
     finally:
         os.close(fd)
 
 
-class Folder:
-    """A folder of numbered files. After any crash, each is whole: the old one or the new."""
+def numbered_files(directory: Path) -> list[int]:
+    """The numbers that are the names of files in a folder."""
+    names = os.listdir(directory) if directory.is_dir() else []
+    return [int(name) for name in names if name.isdecimal() and name == str(int(name))]
 
-    def __init__(self, directory: Path) -> None:
-        self.directory = directory
 
-    def prepare(self) -> None:
-        """Make the folder, and clear away what an interrupted save left."""
-        self.directory.mkdir(0o700, parents=True, exist_ok=True)
-        for path in self.directory.glob(f"{_PARTIAL}*"):
-            path.unlink()
+def aside_name(path: Path) -> Path:
+    """An unused name under which a damaged file is neither read nor overwritten."""
+    names = (Path(f"{path}.damaged" + (f"-{n}" if n else "")) for n in itertools.count())
+    return next(name for name in names if not os.path.lexists(name))
 
-    def saved_keys(self) -> list[int]:
-        """The numbers that have a file."""
-        names = os.listdir(self.directory) if self.directory.is_dir() else []
-        return [int(name) for name in names if name.isdecimal() and name == str(int(name))]
 
-    def set_aside(self, key: int) -> Path:
-        """Move a file where it is neither read nor overwritten, and say where."""
-        names = (f"{key}.damaged" + (f"-{n}" if n else "") for n in itertools.count())
-        aside = next(self.directory / n for n in names if not os.path.lexists(self.directory / n))
-        return (self.directory / str(key)).rename(aside)
-
-    def report_damage(self, key: int, error: DamagedError) -> str:
-        """Set a file aside, and say what is wrong with it and where it went."""
-        try:
-            outcome = f"It is set aside as {self.set_aside(key)}"
-        except OSError as failure:
-            outcome = f"It cannot be set aside: {reason(failure)}"
-        return f"file {self.directory / str(key)} is damaged: {error}. {outcome}"
-
-    def remove(self, keys: Iterable[int]) -> None:
-        """Delete some files."""
-        for key in keys:
-            (self.directory / str(key)).unlink(missing_ok=True)
-        _sync(self.directory)
+def set_aside(path: Path, error: DamagedError) -> str:
+    """Rename a damaged file, and return a sentence on what is wrong and where the file went."""
+    try:
+        outcome = f"It is set aside as {path.rename(aside_name(path))}"
+    except OSError as failure:
+        outcome = f"It cannot be set aside: {reason(failure)}"
+    return f"file {path} is damaged: {error}. {outcome}"

@@ -1,36 +1,27 @@
 """The profile file."""
 
 import base64
+import contextlib
 import dataclasses
 import os
 import re
 import zlib
-from typing import Any
+from typing import Annotated, TypedDict
 from urllib.parse import quote, unquote_to_bytes
 
+from ebph.decoding import Count, From, Rule, between
 from ebph.host.architecture import ARCHITECTURE
 from ebph.model import rarity
-from ebph.model.calls import code_of, name_of
-from ebph.model.pairs import PairTable
-from ebph.model.profile import Status
-from ebph.model.state import FileId, Response, State
+from ebph.model.calls import name_of
+from ebph.model.pairs import Call, PairTable
+from ebph.model.state import FileId, ProfileKey, State
 from ebph.model.succession import MAX_ALIASES
-from ebph.store.reading import DamagedError, ForeignError
+from ebph.store.reading import DamagedError, ForeignError, checked
 from ebph.store.seal import seal, unseal
 
 VERSION = 1
 MAX_BYTES = 4 << 20
 _MAX_PATH_ESCAPES = 1 << 16
-_INVALID = (
-    ValueError,
-    KeyError,
-    TypeError,
-    AttributeError,
-    OverflowError,
-    RecursionError,
-    zlib.error,
-)
-_COUNTERS = [field.name for field in dataclasses.fields(State) if field.type is int]
 _OPTIONAL = {
     "trigrams": "",
     "trigram_count": 0,
@@ -42,26 +33,47 @@ _OPTIONAL = {
 }
 
 
+def _unquoted(text: str) -> str:
+    if text.count("%") > _MAX_PATH_ESCAPES:  # undoing one takes a hundred times its size
+        raise ValueError
+    if b"\0" in (raw := unquote_to_bytes(text)):
+        raise ValueError
+    return os.fsdecode(raw)
+
+
+def _file_id(fields: dict[str, int]) -> FileId:
+    return FileId(*(fields[name] for name in FileId._fields))
+
+
+def _latest(aliases: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(aliases[-MAX_ALIASES:]))
+
+
+_Path = Annotated[str, From(str, _unquoted, "a percent-encoded path")]
+_Hash = Annotated[str, Rule("a SHA-256 hash", re.compile("[0-9a-f]{64}").fullmatch)]
+_Calls = Annotated[tuple[Call, ...], Rule("free of repeats", lambda it: len(set(it)) == len(it))]
+
+
 @dataclasses.dataclass(frozen=True)
 class Executable:
     """The file that a profile belongs to. Times are wall-clock nanoseconds."""
 
-    key: int
-    file: FileId
-    path: str
+    key: Annotated[int, From(ProfileKey, int, "a key")]
+    file: Annotated[FileId, From(dict[str, int], _file_id, "the identity of a file")]
+    path: _Path
     """As its processes see it."""
-    location: str | None = None
+    location: _Path | None = None
     """As the daemon sees it, if it can."""
-    sha256: str | None = None
+    sha256: _Hash | None = None
     ctime: int = 0
-    seen_at: int = 0
+    seen_at: Count = 0
     """When it was last found at this path."""
-    missing_since: int = 0
-    aliases: tuple[str, ...] = ()
+    missing_since: Count = 0
+    aliases: Annotated[tuple[str, ...], From(tuple[_Path, ...], _latest, "a list of paths")] = ()
     """Other paths that the program has gone by, such as links to it. The newest is last."""
-    heir_at: str | None = None
+    heir_at: _Path | None = None
     """The location of the file that has followed it, if that is not its own."""
-    run_by: int = 0
+    run_by: Annotated[int, between(0, (1 << 32) - 1)] = 0
     """The user who first ran it, and whose share of the table it takes."""
 
     @property
@@ -80,15 +92,24 @@ class Stored:
     saved_at: int
 
 
+class _OtherFields(TypedDict):
+    """What a file has besides the fields of `Executable` and `State`."""
+
+    saved_at: Count
+    calls: _Calls
+    pairs: str
+    trigrams: str
+
+
 def _packed(table: bytes) -> str:
     return base64.b64encode(zlib.compress(table, 1)).decode() if table else ""
 
 
 def _unpacked(text: str, size: int) -> bytes:
-    table = zlib.decompressobj().decompress(base64.b64decode(text), size + 1)
-    if len(table) != size:
-        raise ValueError("a table has the wrong size")
-    return table
+    with contextlib.suppress(ValueError, zlib.error):
+        if len(table := zlib.decompressobj().decompress(base64.b64decode(text), size + 1)) == size:
+            return table
+    raise DamagedError("its table of pairs or trigrams is not valid")
 
 
 def encode(stored: Stored) -> bytes:
@@ -113,60 +134,15 @@ def encode(stored: Stored) -> bytes:
 
 
 def decode(content: bytes) -> Stored:
-    """The profile in a file's content; DamagedError says why there is none."""
+    """The profile in a file's content. If there is none, raise DamagedError."""
     if len(content) > MAX_BYTES:
         raise DamagedError("it is larger than any profile")
-    try:
-        return _from_fields(_OPTIONAL | unseal("profile", VERSION, content))
-    except _INVALID as error:
-        cause = f"{type(error).__name__}: {error!s:.80}"
-        raise DamagedError(f"its content is not valid ({cause})") from None
-
-
-def _number(value: object, bits: int = 63) -> int:
-    if type(value) is not int or not 0 <= value < 1 << bits:
-        raise ValueError(f"{value!r:.40} is out of range")
-    return value
-
-
-def _path(text: str) -> str:
-    if text.count("%") > _MAX_PATH_ESCAPES:  # undoing one takes a hundred times its size
-        raise ValueError("a path is longer than any can be")
-    raw = unquote_to_bytes(text)
-    if b"\0" in raw:
-        raise ValueError("a path holds NUL")
-    return os.fsdecode(raw)
-
-
-def _pairs(names: list[str], packed: str, trigrams: str) -> PairTable:
-    calls = tuple(map(code_of, names))
-    if len(set(calls)) != len(calls):
-        raise ValueError("a call is listed twice")
-    size = len(calls) ** 2
-    tables = _unpacked(packed, 2 * size)
+    fields = _OPTIONAL | unseal("profile", VERSION, content)
+    if (architecture := fields.get("architecture")) != ARCHITECTURE.name:
+        raise ForeignError(f"it is for {architecture!s:.20}, not {ARCHITECTURE.name}")
+    rest = checked(_OtherFields, fields)
+    size, trigrams = len(rest["calls"]) ** 2, rest["trigrams"]
+    tables = _unpacked(rest["pairs"], 2 * size)
     counts = _unpacked(trigrams, rarity.SLOTS // 2 if trigrams else 0)
-    return PairTable(calls, tables[:size], tables[size:], counts)
-
-
-def _from_fields(fields: dict[str, Any]) -> Stored:
-    if fields["architecture"] != ARCHITECTURE.name:
-        raise ForeignError(f"it is for {fields['architecture']!s:.20}, not {ARCHITECTURE.name}")
-    if fields["sha256"] is not None and not re.fullmatch("[0-9a-f]{64}", fields["sha256"]):
-        raise ValueError("sha256 is not a hash")
-    executable = Executable(
-        key=_number(int(fields["key"]), 64),
-        file=FileId(*(_number(fields["file"][name], 64) for name in FileId._fields)),
-        path=_path(fields["path"]),
-        location=None if fields["location"] is None else _path(fields["location"]),
-        sha256=fields["sha256"],
-        ctime=_number(fields["ctime"], 64),
-        seen_at=_number(fields["seen_at"]),
-        missing_since=_number(fields["missing_since"]),
-        aliases=tuple(dict.fromkeys(map(_path, fields["aliases"][-MAX_ALIASES:]))),
-        heir_at=None if fields["heir_at"] is None else _path(fields["heir_at"]),
-        run_by=_number(fields["run_by"], 32),
-    )
-    counters = {name: _number(fields[name]) for name in _COUNTERS}
-    state = State(Status(fields["status"]), **counters, response=Response(fields["response"]))
-    pairs = _pairs(fields["calls"], fields["pairs"], fields["trigrams"])
-    return Stored(executable, state, pairs, _number(fields["saved_at"]))
+    pairs = PairTable(rest["calls"], tables[:size], tables[size:], counts)
+    return Stored(checked(Executable, fields), checked(State, fields), pairs, rest["saved_at"])

@@ -1,183 +1,174 @@
-"""The folder of incidents, each named by its ID."""
+"""An incident as it is stored: the row that lists show, its details, and how it was closed."""
 
-import os
-from collections.abc import Callable, Mapping
-from typing import Any, NotRequired, TypedDict, cast
+from dataclasses import astuple, dataclass, field
+from typing import Annotated, Any, NamedTuple
 
-from ebph.host.architecture import ARCHITECTURE
-from ebph.model.baselines.access import KINDS
-from ebph.model.calls import code_of
-from ebph.model.incident import SEVERITIES
-from ebph.model.pairs import WINDOW_CALLS
-from ebph.model.rarity import SLOTS
-from ebph.store.folder import Folder, replace_files
-from ebph.store.reading import DamagedError, check_length, read_start
-from ebph.store.seal import seal, unseal
-from ebph.wire.containers import NO_CONTAINER
-from ebph.wire.replies import Incident, NamedAccess, Pairs, ProfileName
+from ebph.decoding import Count, From, Rule, Seconds, between
+from ebph.model import rarity
+from ebph.model.baselines.access import Access, Kind
+from ebph.model.baselines.patterns import Use
+from ebph.model.baselines.signs import RULES
+from ebph.model.calls import name_of
+from ebph.model.incident import MAX_MARKS, MAX_PAIRS
+from ebph.model.pairs import WINDOW_CALLS, Call, PairSet, named
+from ebph.model.state import ProfileKey
+from ebph.model.triage.undo import (
+    BaselineChange,
+    Closure,
+    EntryChange,
+    Gains,
+    ProfileChange,
+    UndoRecord,
+)
+from ebph.store.packing import pack, unpack
+from ebph.store.reading import checked
+from ebph.wire.replies import Incident, NamedAccess
 
-VERSION = 1
-_MAX_BYTES = 16 << 20
-_MAX_VALUES = 1_500_000
-"""The fullest incident has about 1,100,000: every trigram and 2,048 pairs of 16 profiles."""
-_LAST_ID = "last-id"
-_ID_DIGITS = 18
+MAX_CLOSURE_BYTES = 1 << 20
+"""If an incident's undo records are larger when packed, its accept cannot be undone."""
+
+_Slot = Annotated[int, between(0, rarity.SLOTS - 1)]
+_Distance = Annotated[int, between(1, WINDOW_CALLS)]
 
 
-class ProgramFindings(ProfileName):
-    """The pairs and the slots of the trigrams that one program's profile lacked in an incident."""
+def _from_distances(rows: list[tuple[int, int, set[int]]]) -> PairSet:
+    return {(call, earlier): sum(1 << it - 1 for it in found) for call, earlier, found in rows}
 
+
+_Pairs = Annotated[PairSet, From(list[tuple[Call, Call, set[_Distance]]], _from_distances, "pairs")]
+
+
+@dataclass
+class ProgramFindings:
+    """The pairs and the trigram slots that one program's profile lacked in an incident."""
+
+    key: ProfileKey
+    comm: str
+    path: str
     sha256: str | None
-    pairs: Pairs
-    trigrams: list[int]
+    pairs: _Pairs
+    trigrams: set[_Slot]
 
 
-class Closure(TypedDict):
-    """How an incident was closed, so that it can be undone."""
+@dataclass
+class Details:
+    """What is kept of an incident besides its row, mostly for `accept` and for its evidence."""
 
-    lessons: str | None
-    """What accepting it added, as model/triage/packing.py has it; None if that is not known."""
-    repeats: list[int]
-    repeat_of: list[int]
-
-
-class StoredIncident(Incident):
-    """All that the file of an incident holds, such as what `accept` would teach."""
-
-    pairs: Pairs
-    trigrams: list[int]
-    lead_up: NotRequired[list[str]]
-    """The names of the calls before its first finding."""
-    marks: NotRequired[list[tuple[int, float]]]
-    """The thread and the time of its first findings, by which the evidence shows them as new."""
-    others: NotRequired[list[ProgramFindings]]
+    pairs: _Pairs = field(default_factory=dict)
+    trigrams: set[_Slot] = field(default_factory=set)
+    others: list[ProgramFindings] = field(default_factory=list)
     """The pairs and trigrams of each further program that it spans."""
-    refused: NotRequired[list[NamedAccess]]
-    """Those of its accesses that were only attempts, which failed for want of rights."""
-    closure: NotRequired[Closure | None]
+    refused: list[NamedAccess] = field(default_factory=list)
+    """The accesses that were only attempts, and failed for lack of permission."""
+    lead_up: list[str] = field(default_factory=list)
+    """The names of the calls before its first finding."""
+    marks: list[tuple[int, Seconds]] = field(default_factory=list)
+    """The thread and the time of its findings, by which the evidence shows them as new."""
+
+    def add(self, more: "Details") -> bool:
+        """Take in further findings of the same program, and return whether all the pairs fitted.
+
+        The first and the latest marks are kept.
+        """
+        # Each field is replaced and not changed in place, so that a shallow copy is enough.
+        self.pairs, self.marks = dict(self.pairs), self.marks + more.marks
+        self.trigrams = self.trigrams | more.trigrams
+        for pair, distances in more.pairs.items():
+            if pair in self.pairs or len(self.pairs) < MAX_PAIRS:
+                self.pairs[pair] = self.pairs.get(pair, 0) | distances
+        del self.marks[MAX_MARKS // 2 : -MAX_MARKS // 2]
+        return more.pairs.keys() <= self.pairs.keys()
 
 
-UNLISTED = StoredIncident.__annotations__.keys() - Incident.__annotations__.keys()
-"""The fields that a file has, and lists and events do not."""
+class PackedIncident(NamedTuple):
+    """An incident as the daemon loads it. Its details stay packed until they are needed."""
+
+    row: Incident
+    details: bytes
+    closure: bytes | None
 
 
-def _is_text(value: object) -> bool:
-    return isinstance(value, str)
+def _plain_findings(findings: ProgramFindings | Details) -> dict[str, Any]:
+    return {**vars(findings), "pairs": named(findings.pairs), "trigrams": sorted(findings.trigrams)}
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and abs(value) < 1 << 63
+def pack_details(details: Details) -> bytes:
+    """An incident's details as they are stored."""
+    return pack({**_plain_findings(details), "others": list(map(_plain_findings, details.others))})
 
 
-def _is_time(value: Any) -> bool:
-    return _is_number(value) and abs(value) < 1 << 37
+def unpack_details(packed: bytes) -> Details:
+    """The details that `pack_details` was given. May raise DamagedError."""
+    return checked(Details, unpack(packed))
 
 
-def _is_pair(value: Any) -> bool:
-    call, earlier, distances = value
-    known = code_of(call) and code_of(earlier) and len(distances) <= WINDOW_CALLS
-    return bool(known) and all(type(it) is int and 1 <= it <= WINDOW_CALLS for it in distances)
+_PairBits = list[tuple[Call, Call, Annotated[int, between(0, 255)]]]
+_RuleName = Annotated[str, Rule("the name of a rule", RULES.__contains__)]
+_UseRow = tuple[Seconds, Seconds, tuple[int, ...], tuple[_RuleName, ...]]
+_Use = Annotated[Use, From(_UseRow, lambda row: Use(*row), "the use of an entry")]
 
 
-def _list_of(is_item: Callable[[Any], bool]) -> Callable[[Any], bool]:
-    return lambda value: isinstance(value, list) and all(map(is_item, value))
+class _ProfileRow(NamedTuple):
+    key: ProfileKey
+    path: str
+    sha256: str | None
+    is_newest: bool
+    train: _PairBits
+    test: _PairBits
+    trigrams: list[tuple[_Slot, Annotated[int, between(0, rarity.COMMON - 1)]]]
+
+    def change(self) -> ProfileChange:
+        train, test = ({(a, b): bits for a, b, bits in rows} for rows in (self.train, self.test))
+        return ProfileChange(*self[:4], Gains(train, test, dict(self.trigrams)))
 
 
-_PROGRAM_CHECKS: dict[str, Callable[[Any], bool]] = {
-    **dict.fromkeys(("path", "comm"), _is_text),
-    "key": lambda value: value.isdecimal() and _is_number(int(value) >> 1),
-    "sha256": lambda value: value is None or _is_text(value),
-    "pairs": _list_of(_is_pair),
-    "trigrams": _list_of(lambda slot: type(slot) is int and 0 <= slot < SLOTS),
-}
+class _UndoRow(NamedTuple):
+    time: Seconds
+    profiles: list[_ProfileRow]
+    changes: list[tuple[Kind, str, _Use | None, _Use | None]]
+    accesses: list[Access]
+
+    def record(self) -> UndoRecord:
+        baseline = BaselineChange([EntryChange(*it) for it in self.changes], self.accesses)
+        return UndoRecord(self.time, [it.change() for it in self.profiles], baseline)
 
 
-def _is_program(value: Any) -> bool:
-    return all(is_valid(value[name]) for name, is_valid in _PROGRAM_CHECKS.items())
+class _ClosureRow(NamedTuple):
+    undo_records: list[_UndoRow] | None
+    repeats: list[Count]
+    repeat_of: list[Count]
 
 
-def _is_access(value: Any) -> bool:
-    return value["kind"] in KINDS and _is_text(value["object"])
+def _plain_profile(change: ProfileChange) -> list[object]:
+    train, test = (
+        [(name_of(call), name_of(earlier), bits) for (call, earlier), bits in pairs.items()]
+        for pairs in (change.gains.train, change.gains.test)
+    )
+    return [*change[:-1], train, test, list(change.gains.trigrams.items())]
 
 
-def _is_closure(value: Any) -> bool:
-    are_ids = _list_of(lambda number: type(number) is int)
-    has_lessons = value["lessons"] is None or _is_text(value["lessons"])
-    return has_lessons and are_ids(value["repeats"]) and are_ids(value["repeat_of"])
+def _plain_record(record: UndoRecord) -> list[object]:
+    changes = [
+        [kind, text, before and astuple(before), after and astuple(after)]
+        for kind, text, before, after in record.baseline.changes
+    ]
+    profiles = list(map(_plain_profile, record.profiles))
+    return [record.time, profiles, changes, record.baseline.accesses]
 
 
-# The fields that the daemon computes with. It only passes the others on.
-_CHECKS: dict[str, Callable[[Any], bool]] = {
-    **dict.fromkeys(("id", "pid", "uid", "anomalies", "count"), _is_number),
-    **dict.fromkeys(("time", "last_time"), _is_time),
-    **dict.fromkeys(("reason", "cmdline"), _is_text),
-    **dict.fromkeys(("new_calls", "programs", "recordings"), _list_of(_is_text)),
-    **_PROGRAM_CHECKS,
-    **dict.fromkeys(("workload", *NO_CONTAINER), lambda value: value is None or _is_text(value)),
-    **dict.fromkeys(("accesses", "refused"), _list_of(_is_access)),
-    "severity": lambda value: value in SEVERITIES,
-    "accepted": lambda value: value is None or _is_time(value),
-    "closure": lambda value: value is None or _is_closure(value),
-    "state": lambda value: value in ("open", "accepted", "dismissed"),
-    "others": _list_of(_is_program),
-    "lead_up": _list_of(_is_text),
-    "marks": _list_of(lambda mark: len(mark) == 2 and all(map(_is_number, mark))),
-}
+def pack_closure(closure: Closure) -> bytes:
+    """A closure as it is stored."""
+    records = closure.undo_records
+    return pack(
+        [
+            None if records is None else list(map(_plain_record, records)),
+            closure.repeats,
+            closure.repeat_of,
+        ]
+    )
 
 
-def _checked(fields: dict[str, Any], number: int) -> StoredIncident:
-    """An incident's fields, with those that an older file lacks."""
-    state = "open" if fields.get("accepted") is None else "accepted"
-    fields = {"workload": None, "accesses": [], "refused": [], "count": 1, "state": state} | fields
-    fields = {"others": [], "closure": None, "lead_up": [], "marks": [], **NO_CONTAINER} | fields
-    for name, is_valid in _CHECKS.items():
-        try:
-            valid = is_valid(fields[name])
-        except (KeyError, ValueError, TypeError, AttributeError):
-            valid = False
-        if not valid:
-            raise DamagedError(f"its field {name} is not valid")
-    if fields["id"] != number:
-        raise DamagedError(f"it holds incident {fields['id']}")
-    return cast(StoredIncident, fields)
-
-
-def _encode(incident: StoredIncident) -> bytes:
-    return seal("incident", VERSION, {"architecture": ARCHITECTURE.name, **incident})
-
-
-class IncidentStore(Folder):
-    """Incidents by ID. An ID is never used twice, even after its incident has expired."""
-
-    def last_id(self) -> int:
-        """The highest ID so far."""
-        try:
-            noted = int(read_start(self.directory / _LAST_ID, _ID_DIGITS))
-        except (DamagedError, ValueError):
-            noted = 0
-        return max([noted, *self.saved_keys()])
-
-    def note_last_id(self, number: int) -> None:
-        """Say that no ID so far is above a number. It is written in place, for full disks."""
-        self.directory.mkdir(0o700, parents=True, exist_ok=True)
-        fd = os.open(self.directory / _LAST_ID, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-        try:
-            os.write(fd, b"%-*d\n" % (_ID_DIGITS, number))
-            os.fsync(fd)
-        finally:
-            os.close(fd)
-
-    def read(self, number: int) -> StoredIncident:
-        """One incident; DamagedError says why there is none."""
-        content = read_start(self.directory / str(number), _MAX_BYTES)
-        check_length(len(content), _MAX_BYTES)
-        fields = unseal("incident", VERSION, content, _MAX_VALUES)
-        fields.pop("architecture", None)  # its calls are names, which any host can read
-        return _checked(fields, number)
-
-    def update(self, changes: Mapping[int, StoredIncident | None], last_id: int) -> None:
-        """Write some incidents, and remove those that are None."""
-        self.prepare()
-        self.note_last_id(last_id)
-        replace_files(self.directory, [(n, _encode(each)) for n, each in changes.items() if each])
-        self.remove(number for number, each in changes.items() if not each)
+def unpack_closure(packed: bytes) -> Closure:
+    """The closure that `pack_closure` was given. May raise DamagedError."""
+    rows, repeats, repeat_of = checked(_ClosureRow, unpack(packed))
+    return Closure(None if rows is None else [it.record() for it in rows], repeats, repeat_of)

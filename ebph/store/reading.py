@@ -7,8 +7,12 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
+from ebph.decoding import InvalidError, decode
 from ebph.errors import reason
+
+_Value = TypeVar("_Value")
 
 _WRITER_MILLISECONDS = 3000
 _PIECE_BYTES = 1 << 20
@@ -24,6 +28,14 @@ class UnreadableError(DamagedError):
 
 class ForeignError(DamagedError):
     """A profile was learnt on another architecture."""
+
+
+def checked(kind: type[_Value], value: object) -> _Value:
+    """A value from a file or the database as the given type. If it is not one, DamagedError."""
+    try:
+        return decode(kind, value)
+    except InvalidError as error:
+        raise DamagedError(str(error)) from None
 
 
 def _check_type(mode: int, *, pipes: bool) -> None:

@@ -1,6 +1,7 @@
-"""The frame of a stored record: a line with its kind, version and checksum, then a line of JSON."""
+"""The frame of a file's record: a line with its kind, version and checksum, then a line of JSON."""
 
 import hashlib
+import itertools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -10,19 +11,29 @@ import ujson
 from ebph.store.reading import DamagedError
 
 _FIRST_LINE = re.compile(rb"ebpH ([a-z]+) (\d{1,9}) ([0-9a-f]{64})\r?\n")
+_VALUE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[{]|[\w.+-]+')
 _MAX_VALUES = 100_000
 """Several times what a profile has. Parsed, a value takes some thirty times its bytes."""
 
 
-def seal(kind: str, version: int, fields: Mapping[str, object]) -> bytes:
-    """Some fields as the two lines of a stored record."""
-    body = ujson.dumps(fields, escape_forward_slashes=False).encode()
+def to_json(fields: Mapping[str, object]) -> bytes:
+    """Some fields as the second line of a record."""
+    return ujson.dumps(fields, escape_forward_slashes=False).encode()
+
+
+def framed(kind: str, version: int, body: bytes) -> bytes:
+    """A line of JSON as the two lines of a record."""
     checksum = hashlib.sha256(body).hexdigest()
     return f"ebpH {kind} {version} {checksum}\n".encode() + body + b"\n"
 
 
-def unseal(kind: str, version: int, content: bytes, most: int = _MAX_VALUES) -> dict[str, Any]:
-    """The fields of a stored record; DamagedError says why there are none."""
+def seal(kind: str, version: int, fields: Mapping[str, object]) -> bytes:
+    """Some fields as the two lines of a record."""
+    return framed(kind, version, to_json(fields))
+
+
+def unframed(kind: str, version: int, content: bytes, most_values: int = _MAX_VALUES) -> bytes:
+    """The line of JSON in a record. If the record is not intact, raise DamagedError."""
     content = content.removeprefix(b"\xef\xbb\xbf").lstrip()
     first = _FIRST_LINE.match(content)
     if not first or first[1] != kind.encode():
@@ -32,8 +43,13 @@ def unseal(kind: str, version: int, content: bytes, most: int = _MAX_VALUES) -> 
     body = content[first.end() :].strip()
     if hashlib.sha256(body).hexdigest().encode() != first[3]:
         raise DamagedError("its checksum does not match")
-    if sum(map(body.count, (b",", b"[", b"{"))) > most:
+    if len(body) > most_values and any(itertools.islice(_VALUE.finditer(body), most_values, None)):
         raise DamagedError(f"it has more values than any {kind}")
+    return body
+
+
+def from_json(body: bytes) -> dict[str, Any]:
+    """The fields in the second line of a record. If there are none, raise DamagedError."""
     try:
         fields = ujson.loads(body)
     except (ValueError, RecursionError):
@@ -41,3 +57,10 @@ def unseal(kind: str, version: int, content: bytes, most: int = _MAX_VALUES) -> 
     if not isinstance(fields, dict):
         raise DamagedError("it does not hold a JSON object")
     return fields
+
+
+def unseal(
+    kind: str, version: int, content: bytes, most_values: int = _MAX_VALUES
+) -> dict[str, Any]:
+    """The fields of a record. If the record is not intact, raise DamagedError."""
+    return from_json(unframed(kind, version, content, most_values))

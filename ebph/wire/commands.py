@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from ebph.wire import replies, response, triage, workloads
+from ebph.wire import replies, report, response, triage, workloads
 
 Result = TypeVar("Result")
 
@@ -38,6 +38,7 @@ RELEASE = Command[replies.Released]("release")
 ACCEPT = Command[triage.Closed]("accept")
 DISMISS = Command[triage.Closed]("dismiss")
 UNDO = Command[triage.Reopened]("undo")
+HISTORY = Command[report.History]("history")
 MUTES = Command[list[triage.Mute]]("mutes")
 MUTE = Command[triage.ChangedMutes]("mute")
 UNMUTE = Command[triage.ChangedMutes]("unmute")

@@ -70,7 +70,8 @@ def _object(access: NewAccess) -> str:
     return f"{text} ({access.rule})" if access.rule else text
 
 
-def _deeds(incident: Incident) -> str:
+def _about_accesses(incident: Incident) -> tuple[str, str]:
+    """What an incident's accesses did, and a clause on how new that is."""
     told, clauses = _worth_telling(_with_links_joined(incident.accesses)), []
     for act, (done, tried) in _VERBS.items():
         for verb, refused in ((done, False), (f"tried to {tried}", True)):
@@ -82,37 +83,49 @@ def _deeds(incident: Incident) -> str:
     text = ", and ".join(filter(None, (", ".join(clauses[:-1]), clauses[-1])))
     histories = [access.history for access in told if access.history is not None]
     if len(histories) < len(told):
-        return text
-    return f"{text}, which it never did in {roughly(min(histories))}"
+        return text, ""
+    return text, f", which it never did in {roughly(min(histories))}"
 
 
-def _deed(incident: Incident) -> str:
+def _about_calls(incident: Incident) -> tuple[str, str]:
+    """What an incident's calls were, and a clause on how new that is."""
     history = f"in {amount(incident.source.habits.trained_calls)} calls"
     if incident.new_calls:
         calls = sorted(incident.new_calls, key=lambda call: call not in SENSITIVE_CALLS)
-        return f"called {listing(calls)}, which it never did {history}"
+        return f"called {listing(calls)}", f", which it never did {history}"
     if flagged := incident.clearest:
         distance = distances(flagged.missing)[0]
         call, earlier = name_of(flagged.call), name_of(flagged.window[distance - 1])
         when = "right" if distance == 1 else f"{distance} calls"
-        return f"called {call} {when} after {earlier}, which it never did {history}"
-    return f"made {incident.highest_rare} of 128 calls in orders that were rare {history}"
+        return f"called {call} {when} after {earlier}", f", which it never did {history}"
+    return f"made {incident.highest_rare} of 128 calls in orders that were rare", f" {history}"
 
 
-def _reason(incident: Incident, program: str, owner: str) -> str:
-    """Accesses say more than calls, which are told only where they make an incident graver."""
-    told = []
+def _reason(incident: Incident, program: str, comm: str, owner: str | None) -> str:
+    """An incident in a sentence. Without an `owner`, it also leaves out how new things are.
+
+    Accesses say more than calls, which are told only if they made the incident more severe.
+    """
+    told, is_brief = [], owner is None
     if any(access.severity != "low" for access in incident.accesses) or (
         incident.accesses and incident.severity == "low"
     ):
-        told.append(f"{owner} {_deeds(incident)}")
+        deed, history = _about_accesses(incident)
+        told.append(deed if is_brief else f"{owner} {deed}{history}")
     if all(access.severity != incident.severity for access in incident.accesses):
-        calls = f"{program} {_deed(incident)}"
+        who = program if program.startswith(comm) else f"{comm} ({program})"
+        deed, history = _about_calls(incident)
+        calls = f"{who} {deed}{'' if is_brief else history}"
         if incident.programs and incident.severity != "low":
             programs = listing(incident.programs, is_cut="programs" in incident.cut)
             calls += f", and then called execve to run {programs}"
         told.insert(0, calls)
     return "; ".join(told)
+
+
+def deed_of(incident: Incident, program: str, comm: str) -> str:
+    """An incident's reason in brief, for a list that shows its workload beside it."""
+    return _reason(incident, program, comm, None)
 
 
 def summarize(
@@ -122,13 +135,12 @@ def summarize(
 
     `wall_offset` is wall time less boot time, in nanoseconds. `owner` made its accesses.
     """
-    who = program if program.startswith(comm) else f"{comm} ({program})"
     return {
         "id": incident.id,
         "time": round((incident.first.time + wall_offset) / 1e9, 6),
         "last_time": round((incident.last_time + wall_offset) / 1e9, 6),
         "severity": incident.severity,
-        "reason": _reason(incident, who, owner),
+        "reason": _reason(incident, program, comm, owner),
         "pid": incident.first.pid,
         "tid": incident.first.tid,
         "count": incident.access_count or incident.times,

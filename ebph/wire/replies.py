@@ -2,12 +2,15 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from ebph.decoding import Count, Seconds
 from ebph.model.baselines.access import Kind
 from ebph.model.incident import Severity
 from ebph.model.profile import StatusName
+from ebph.model.state import ProfileKey
 from ebph.wire.containers import ContainerFields
 from ebph.wire.counters import Counters
 
+IncidentState = Literal["open", "accepted", "dismissed"]
 Pairs = list[tuple[str, str, list[int]]]
 """For each pair its call, its earlier call, and their distances."""
 
@@ -114,7 +117,7 @@ class Metrics(TypedDict):
 class ProfileName(TypedDict):
     """How events and lists refer to a profile."""
 
-    key: str
+    key: ProfileKey
     comm: str
     path: str
 
@@ -206,15 +209,15 @@ class Upgrade(TypedDict):
 
     package: str
     version: str
-    time: float
+    time: Seconds
 
 
 class IncidentSummary(TypedDict):
     """What the calls of an incident say by themselves. Replay reports this much."""
 
-    id: int
-    time: float
-    last_time: float
+    id: Count
+    time: Seconds
+    last_time: Seconds
     severity: Severity
     reason: str
     pid: int
@@ -233,12 +236,14 @@ class IncidentSummary(TypedDict):
 class Incident(IncidentSummary, ProfileName, ProcessFields):
     """A row of `ebph-admin incidents`."""
 
+    deed: str
+    """The reason in brief: without the workload, and without how long it was not seen."""
     sha256: str | None
     workload: str | None
     accesses: list[NamedAccess]
-    state: Literal["open", "accepted", "dismissed"]
+    state: IncidentState
     responses: dict[str, int]
-    accepted: float | None
+    accepted: Seconds | None
     recordings: list[str]
     upgrades: NotRequired[list[Upgrade]]
 
@@ -290,6 +295,7 @@ class EarlierIncident(TypedDict):
     time: float
     severity: Severity
     reason: str
+    deed: str
 
 
 class WholeIncident(Incident):
@@ -393,6 +399,7 @@ class ImportOutcome(TypedDict):
     path: str
     key: str
     outcome: str
+    is_skipped: bool
 
 
 class BaselineOutcome(TypedDict):
@@ -400,6 +407,7 @@ class BaselineOutcome(TypedDict):
 
     workload: str
     outcome: str
+    is_skipped: bool
     warning: NotRequired[str]
 
 

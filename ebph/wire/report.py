@@ -9,6 +9,15 @@ from ebph.wire.replies import Coverage
 GapCause = Literal["stopped", "died", "off"]
 
 
+class History(TypedDict):
+    """The result of `history`."""
+
+    rows: list[list[object]]
+    """Each has the fields of an `Entry` of store/history.py."""
+    is_complete: bool
+    """False while the database, or the history from older logs, is still being made."""
+
+
 class Gap(TypedDict):
     """A time in which nothing was monitored. If the daemon died, it may have begun later."""
 
@@ -75,7 +84,7 @@ class Report(TypedDict):
     since: float
     until: float
     history_since: float | None
-    """From when in the period the log tells; None if there is no log."""
+    """Where in the period the history begins; None if there is none."""
     notes: list[str]
     """Each reason why the report may lack something."""
     protection: Protection | None

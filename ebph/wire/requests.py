@@ -1,11 +1,14 @@
 """A request and its arguments. Nothing in one is trusted until a function here has checked it."""
 
+import re
 from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar, cast, overload
 
 import ujson
 
+from ebph.decoding import InvalidError, Rule, decode
 from ebph.errors import UsageError
-from ebph.model.baselines.access import KINDS, Kind
+from ebph.model.baselines.access import Kind
 from ebph.model.state import Response
 from ebph.wire.protocol import VERSION
 
@@ -15,6 +18,22 @@ MAX_NAME_CHARACTERS = 8192
 TARGET_ARGUMENTS = "path", "key", "tid"
 
 Request = Mapping[str, object]
+
+_Value = TypeVar("_Value")
+_WITHOUT_NUL = Rule("free of NUL", lambda text: "\0" not in text)
+_Name = Annotated[
+    str,
+    Rule(
+        f"a name of 1 to {MAX_NAME_CHARACTERS:,} characters",
+        lambda text: 0 < len(text) <= MAX_NAME_CHARACTERS,
+    ),
+    _WITHOUT_NUL,
+]
+_Path = Annotated[
+    object,
+    Rule("an absolute path", lambda it: type(it) is str and it.startswith("/") and "\0" not in it),
+]
+_Digits = Annotated[object, Rule("a whole number", lambda it: re.fullmatch("[0-9]{1,20}", str(it)))]
 
 
 def _depth(value: object) -> int:
@@ -42,19 +61,37 @@ def parse_request(line: bytes) -> Request:
     return request
 
 
+@overload
+def argument(request: Request, name: str, kind: type[_Value], hint: str = "") -> _Value: ...
+@overload
+def argument(request: Request, name: str, kind: object, hint: str = "") -> Any: ...
+def argument(request: Request, name: str, kind: object, hint: str = "") -> Any:
+    """An argument as a type, or raise UsageError. One that is absent counts as None."""
+    try:
+        return decode(kind, value := request.get(name))
+    except InvalidError as error:
+        problem = "is missing" if value is None else f"{str(value)[:80]!r} is not {error.expected}"
+        raise UsageError(f"{name} {problem}", hint or "Nothing was changed.") from None
+
+
+def switch(request: Request, name: str) -> bool:
+    """An optional argument that is true or false."""
+    return bool(argument(request, name, bool | None))
+
+
+def name(request: Request, argument_name: str) -> str | None:
+    """An optional argument that names a program or a workload."""
+    return cast(str | None, argument(request, argument_name, _Name | None))
+
+
 def whole_number(request: Request, name: str, listed_by: str = "ebph-ps") -> int:
     """An argument, given as a number or as its digits. An error points to `listed_by`."""
-    text = str(request.get(name))
-    if not (text.isascii() and text.isdecimal() and len(text) <= 20):
-        raise UsageError(f"{name} {text[:80]!r} is not a whole number", f"See `{listed_by}`.")
-    return int(text)
+    return int(str(argument(request, name, _Digits, f"See `{listed_by}`.")))
 
 
 def absolute_path(value: object) -> str:
     """An argument that names a file."""
-    if not isinstance(value, str) or not value.startswith("/") or "\0" in value:
-        raise UsageError("the path is not an absolute path", "Begin it with /.")
-    return value
+    return str(argument({"the path": value}, "the path", _Path, "Begin it with /."))
 
 
 def target(request: Request) -> tuple[str, str | int, str | None]:
@@ -72,9 +109,7 @@ def target(request: Request) -> tuple[str, str | int, str | None]:
 
 def workload_name(value: object) -> str:
     """An argument that names a workload."""
-    if not isinstance(value, str) or not 0 < len(value) <= MAX_NAME_CHARACTERS or "\0" in value:
-        raise UsageError("the name of a workload is needed", "See `ebph-ps -w`.")
-    return value
+    return argument({"the workload": value}, "the workload", _Name, "See `ebph-ps -w`.")
 
 
 def workload_target(request: Request) -> str:
@@ -86,17 +121,10 @@ def workload_target(request: Request) -> str:
 
 def entry(request: Request) -> tuple[Kind, str]:
     """The kind and the object of a baseline's entry."""
-    kind, text = request.get("kind"), request.get("object")
-    if kind not in KINDS:
-        message = f"{str(kind)[:80]!r} is not a kind of access"
-        raise UsageError(message, f"The kinds are {', '.join(KINDS)}.")
-    if not isinstance(text, str):
-        raise UsageError("an entry needs an object", "Give a path, a socket or a privilege.")
-    return kind, text
+    hint = "Give a path, a socket or a privilege."
+    return argument(request, "kind", Kind), argument(request, "object", str, hint)
 
 
 def response_mode(request: Request) -> Response:
     """The `mode` of a request."""
-    if request.get("mode") not in list(Response):
-        raise UsageError("the mode is not one of response", f"Give {' or '.join(Response)}.")
-    return Response(str(request["mode"]))
+    return argument(request, "mode", Response)

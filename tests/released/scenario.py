@@ -123,7 +123,7 @@ def _incidents(stage, recorder):
         pass
     daemon.ask("lock", player)
     with stage.paused(player, *USUAL, _PTRACE, ".", _CHROOT):
-        wait_for(lambda: daemon.incidents(player), "an incident")
+        wait_for(lambda: daemon.events("incident", player), "an incident")
     wait_for(lambda: daemon.events("incident_update"), "an update of the incident")
 
     stage.train(shell, "-c", ":")

@@ -1,6 +1,5 @@
 """Incidents, laid out for people."""
 
-import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -15,7 +14,6 @@ from ebph.wire import containers, replies
 WIDTH = 80
 SUMMARY_LINES = 22
 """With the command above them and the prompt below, they fill a screen of 24."""
-_HISTORY = re.compile(r", which it never did in [\d,.]+ (?:[MG] )?[a-z]+")
 _NO_PROFILE = "0"
 _LISTED_LINES = 4
 _SHORT_HEADINGS: dict[ListName, str] = {
@@ -105,11 +103,6 @@ def _who_rows(incident: replies.WholeIncident) -> list[Row]:
     ]
 
 
-def _deed(reason: str, workload: str | None) -> str:
-    """The reason of another incident of the same workload, without what the two share."""
-    return _HISTORY.sub("", reason).removeprefix(f"{workload} ")
-
-
 def _what_rows(incident: replies.WholeIncident) -> list[Row]:
     """What an incident found, and what came before it."""
     responses = ", ".join(f"{count:,} {name}" for name, count in incident["responses"].items())
@@ -121,8 +114,7 @@ def _what_rows(incident: replies.WholeIncident) -> list[Row]:
         for each in incident.get("upgrades", ())
     ]
     earlier = [
-        f"{each['id']} ({each['severity']}), {_before(incident, each['time'])}: "
-        + _deed(each["reason"], incident["workload"])
+        f"{each['id']} ({each['severity']}), {_before(incident, each['time'])}: {each['deed']}"
         for each in incident.get("earlier", ())
     ]
     accesses = [f"{each['kind']} {each['object']}" for each in incident["accesses"]]

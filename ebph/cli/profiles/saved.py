@@ -10,7 +10,7 @@ from ebph.inspection import inspection
 from ebph.paths import Paths
 from ebph.settings.sources import settings_if_readable
 from ebph.store import bundle
-from ebph.store.directory import Store
+from ebph.store.directory import ProfileFolder
 from ebph.store.format import Executable, Stored
 from ebph.store.reading import DamagedError
 from ebph.text import counted, listing, shown_as, valid_unicode
@@ -46,7 +46,7 @@ def in_state_folder(target: Target, paths: Paths, absent: NoDaemonError) -> repl
     """The saved copy of a target's profile. If there is none, NoDaemonError says so."""
     if "tid" in target or "workload" in target:
         raise absent
-    store, damaged = Store(paths.profiles), dict[int, DamagedError]()
+    store, damaged = ProfileFolder(paths.profiles), dict[int, DamagedError]()
 
     def profiles() -> Iterator[Stored]:
         for key in store.saved_keys():

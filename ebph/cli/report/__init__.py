@@ -1,4 +1,4 @@
-"""`ebph-admin report`: a period on one page, from the log of events and from the daemon."""
+"""`ebph-admin report`: a period on one page, from the stored history and from the daemon."""
 
 import argparse
 import time

@@ -1,21 +1,24 @@
-"""Putting a report together: the present from the daemon, and the past from its log."""
+"""Putting a report together: the present from the daemon, and the past from the stored history."""
 
+import json
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from ebph.cli.report.gaps import MAX_GAPS, Gaps
-from ebph.cli.report.history import MAX_ROWS, History
-from ebph.cli.report.logs import EventLog
+from ebph.cli.report.totals import MAX_ROWS, Totals
 from ebph.client import Client
-from ebph.errors import NoDaemonError, reason
+from ebph.decoding import decode
+from ebph.errors import EbphError, NoDaemonError
 from ebph.model.incident import SEVERITIES
 from ebph.paths import Paths
 from ebph.settings.sources import settings_if_readable
-from ebph.store.incidents import IncidentStore
+from ebph.store import history
+from ebph.store.database import Database, opened
+from ebph.store.history import Entry
 from ebph.store.reading import DamagedError
 from ebph.text import counted, local_minute
-from ebph.wire import replies
+from ebph.wire import commands, replies
 from ebph.wire.counters import CONSEQUENCES, LOSSES
 from ebph.wire.masking import Masker
 from ebph.wire.report import OpenIncident, Protection, Report
@@ -24,32 +27,39 @@ _NEVER_LOGGED: list[str] = [name for name, warning in LOSSES.items() if not warn
 _UNLOGGED_EVENTS = {
     "notices_limited": "{} rate-limited (see event_burst and event_rate)",
     "notices_lost": "{} lost before the daemon read them",
-    "log_lines_lost": "{} not written to a log",
+    "log_lines_lost": "{} not written to a log or to the history",
 }
 """The losses that take away events which a report counts."""
 
 
 def gather(paths: Paths, since: float) -> Report:
-    """The report of the time since then. With neither a daemon nor a log, NoDaemonError."""
+    """The report of the time since then. With neither a daemon nor a database, NoDaemonError."""
     client, notes = Client(paths.root), list[str]()
     try:
         status, incidents = client.status(), client.incidents()
+        entries = _daemons_history(client, since, notes)
     except NoDaemonError:
-        status, incidents = None, list(_saved_incidents(paths, notes))
-        if not incidents and not EventLog(paths.logs).exists():
+        if not Database(paths.database).exists():
             raise
+        status, incidents = None, _stored_incidents(paths, notes)
+        entries = _stored_history(paths, since, notes)
     started = status["started"] if status else None
-    log, history, gaps = EventLog(paths.logs), History(since, started), Gaps(since)
-    oldest = None
-    for event in log.events(since):
-        oldest = event["time"] if oldest is None else min(oldest, event["time"])
-        gaps.add(event)
-        log.damaged_lines += not history.add(event)
+    totals, gaps, damaged = Totals(started), Gaps(since), 0
+    for entry in sorted(entries, key=_order):
+        try:
+            if entry.topic == "monitoring":
+                state = decode(history.Monitoring, json.loads(entry.subject))["state"]
+                gaps.add(state, entry.last_time)
+            elif entry.last_time >= since:
+                totals.add(entry)
+        except ValueError:
+            damaged += 1
+    oldest = min((entry.first_time for entry in entries), default=None)
     now = round(time.time(), 3)
 
     counters: dict[str, int] = {name: status["counters"][name] for name in LOSSES} if status else {}
     is_recent = started is not None and started >= since
-    losses = _shown(history.losses(counters if is_recent else {}))
+    losses = _shown(totals.losses(counters if is_recent else {}))
     unlogged = {} if is_recent else {name: counters.get(name, 0) for name in _NEVER_LOGGED}
     still_open = [_open_incident(row) for row in incidents if row["state"] == "open"]
     recent = [row for row in still_open if row["last_time"] >= since]
@@ -66,25 +76,30 @@ def gather(paths: Paths, since: float) -> Report:
         "older_open_incidents": {severity: older[severity] for severity in SEVERITIES},
         "changed_executables": [
             row
-            for rows in history.changed.values()
+            for rows in totals.changed.values()
             for row in sorted(rows.values(), key=lambda row: -row["last_time"])
         ],
-        "new_executables": sorted(history.new.values(), key=lambda row: -row["last_time"]),
+        "new_executables": sorted(totals.new.values(), key=lambda row: -row["last_time"]),
         "losses": losses,
         "losses_since_start": _shown(unlogged),
         "response": status["response"] if status else None,
-        "response_changed": history.response_changed,
+        "response_changed": totals.response_changed,
         "responses": sorted(
-            history.responses.values(),
+            totals.responses.values(),
             key=lambda row: (-row["execs_refused"], -row["seconds_held"]),
         ),
         "notes": [
-            *_about_length(oldest, since, paths),
+            *_about_length(oldest, since),
             *_about_losses(losses),
-            *_about_reading(log, history, gaps),
+            *_about_reading(totals, gaps, damaged),
             *notes,
         ],
     }
+
+
+def _order(entry: Entry) -> float:
+    """Sort key. A sign of life counts from its latest time, and all else from its first."""
+    return entry.last_time if entry.topic == "monitoring" else entry.first_time
 
 
 def _shown(losses: Mapping[str, int]) -> dict[str, int]:
@@ -114,34 +129,45 @@ def _open_incident(row: replies.Incident) -> OpenIncident:
     }
 
 
-def _saved_incidents(paths: Paths, notes: list[str]) -> Iterator[replies.Incident]:
-    """The incidents on disk. Their files keep secrets, which are masked as the daemon would."""
-    store, mask = IncidentStore(paths.incidents), Masker(settings_if_readable(paths).redact).text
+def _daemons_history(client: Client, since: float, notes: list[str]) -> list[Entry]:
     try:
-        numbers, damaged = store.saved_keys(), 0
-    except OSError as error:
-        notes.append(f"The incidents in {paths.incidents} cannot be read: {reason(error)}.")
-        return
-    for number in numbers:
-        try:
-            row = store.read(number)
-        except DamagedError:
-            damaged += 1
-            continue
+        result = client.ask(commands.HISTORY, since=since)
+    except NoDaemonError:
+        raise
+    except EbphError as error:
+        notes.append(f"The history cannot be read: {error.message}.")
+        return []
+    if not result["is_complete"]:
+        notes.append("The database is still being made, so earlier history may be missing.")
+    return decode(list[Entry], result["rows"])
+
+
+def _stored_history(paths: Paths, since: float, notes: list[str]) -> list[Entry]:
+    try:
+        with opened(paths.database) as connection:
+            return history.since(connection, since)
+    except DamagedError as error:
+        notes.append(f"The history cannot be read: {error}.")
+        return []
+
+
+def _stored_incidents(paths: Paths, notes: list[str]) -> list[replies.Incident]:
+    """The incidents in the database, with their secrets masked as the daemon would mask them."""
+    loaded, mask = Database(paths.database).load(), Masker(settings_if_readable(paths).redact).text
+    if loaded.damage:
+        notes.append(f"{paths.database} is damaged, so incidents may be missing: {loaded.damage}.")
+    rows = [incident.row for incident in loaded.state.incidents.values()]
+    for row in rows:
         row["reason"], row["path"] = mask(row["reason"]), mask(row["path"])
         row["workload"] = row["workload"] and mask(row["workload"])
-        yield row
-    if damaged:
-        notes.append(f"{counted(damaged, 'file')} of incidents could not be read.")
+    return rows
 
 
-def _about_length(oldest: float | None, since: float, paths: Paths) -> Iterable[str]:
+def _about_length(oldest: float | None, since: float) -> Iterable[str]:
     if oldest is None:
-        yield f"There is no event in {paths.logs}, so nothing is known of the past."
+        yield "There is no history, so nothing is known of the past."
     elif oldest > since:
-        yield (
-            f"The history is shorter than was asked for: the log begins at {local_minute(oldest)}."
-        )
+        yield f"The history is shorter than was asked for: it begins at {local_minute(oldest)}."
 
 
 def _about_losses(losses: Mapping[str, int]) -> Iterable[str]:
@@ -155,12 +181,14 @@ def _about_losses(losses: Mapping[str, int]) -> Iterable[str]:
         yield f"Of the anomalies, {limited:,} were rate-limited, and are in no incident's count."
 
 
-def _about_reading(log: EventLog, history: History, gaps: Gaps) -> Iterable[str]:
-    yield from log.notes
-    if log.damaged_lines:
-        yield f"The log has {counted(log.damaged_lines, 'damaged line')}."
-    if history.left_out:
-        events = counted(history.left_out, "event")
+def _about_reading(totals: Totals, gaps: Gaps, damaged: int) -> Iterable[str]:
+    if totals.trimmed_until:
+        until = local_minute(totals.trimmed_until)
+        yield f"The history was full, and has lost some of its events up to {until}."
+    if damaged:
+        yield f"The history has {counted(damaged, 'damaged entry', 'damaged entries')}."
+    if totals.left_out:
+        events = counted(totals.left_out, "event")
         yield f"A list has reached its {MAX_ROWS:,} rows, and leaves out {events}."
     if gaps.left_out:
         yield f"Only the last {MAX_GAPS:,} gaps in monitoring are counted."

@@ -59,7 +59,7 @@ def _gaps(gaps: list[Gap]) -> Iterator[str]:
         return gap["end"] - gap["start"]
 
     if not gaps:
-        yield "none in the log"
+        yield "none on record"
     if len(gaps) > 1:
         yield f"{len(gaps):,}, of {roughly(sum(map(length, gaps)))} in all; the longest:"
     for gap in sorted(gaps, key=length, reverse=True)[:_GAPS_SHOWN]:

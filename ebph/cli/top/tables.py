@@ -96,7 +96,7 @@ def _container(row: Row) -> str:
 
 def _reason(row: Row) -> str:
     """An incident's reason without the workload's name, which has its own column."""
-    return str(row["reason"]).removeprefix(f"{workload_of(row)} ")
+    return str(row["deed"])
 
 
 def _brief_reason(row: Row) -> str:

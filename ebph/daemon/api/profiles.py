@@ -8,9 +8,11 @@ from ebph.daemon.api.life_cycle import REFUSALS, Stage, outcome
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.configuration import Configuration
 from ebph.daemon.containers import Containers
+from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import pace, paced
 from ebph.daemon.profiles import Entry, Profiles
 from ebph.daemon.response import Responder
+from ebph.daemon.storage import Scope, Storage
 from ebph.daemon.turns import Turns
 from ebph.errors import EbphError
 from ebph.inspection import inspection, profile_row
@@ -36,6 +38,8 @@ class ProfileCommands:
     _baselines: Baselines
     _responder: Responder
     _configuration: Configuration
+    _storage: Storage
+    _outputs: Outputs
     _turns: Turns
     _listing: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Listings are made one after another, or many at once would all be late and fill memory."""
@@ -96,7 +100,10 @@ class ProfileCommands:
 
     async def save(self, _request: Request) -> replies.Saved:
         """Write the profiles and baselines that changed. Only profiles count as `saved`."""
-        written, baselines = await self._profiles.save(), await self._baselines.save()
+        rows = await self._storage.save(Scope.PERIODIC)
+        if problem := self._outputs.health.problem["profiles"]:
+            raise EbphError(problem, "The database keeps them until their files can be written.")
+        written, baselines = rows["pending_profiles"], rows["baselines"]
         message = f"Saved {written} changed profiles"
         if baselines:
             message += f" and {baselines} changed baselines"

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from ebph.daemon.api.workload_rows import find_baseline
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.pacing import paced
 from ebph.daemon.profiles import Profiles
@@ -114,7 +113,7 @@ class ResponseCommands:
             raise UsageError("`of` is not a command that can begin enforcement", hint)
         responder = self._responder
         if "workload" in request:
-            baseline = find_baseline(self._baselines, requests.workload_target(request))
+            baseline = self._baselines.find(requests.workload_target(request))
             targets: list[Target] = [] if command == "normalize" else [baseline]
         elif request.keys().isdisjoint(TARGET_ARGUMENTS):
             targets = [

@@ -1,29 +1,39 @@
 """What is done around every handler, by the kind of its command."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+import enum
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar, cast
 
 from ebph.daemon.api.caller import Caller
-from ebph.daemon.api.saving import Saving, Store
+from ebph.daemon.api.overrides import Overrides
 from ebph.daemon.dispatch import Dispatcher
 from ebph.daemon.outputs import Masks, Outputs
 from ebph.daemon.pacing import Pacer, paced
 from ebph.daemon.response import Responder
+from ebph.daemon.storage import Scope, Storage
 from ebph.daemon.turns import Turns
 from ebph.errors import EbphError, UsageError
 from ebph.wire import commands, protocol, replies
 from ebph.wire.commands import Command, Result
 from ebph.wire.events import CommandSubject
-from ebph.wire.requests import Request
-from ebph.wire.triage import switch
+from ebph.wire.requests import Request, switch
 
 ChangeResult = TypeVar("ChangeResult", bound=replies.Change)
 
 _WARNINGS_SHOWN = 4
 _WITHOUT_NAMES = commands.SET.name, commands.RELOAD.name
 """The commands whose replies need no masks, and may show the patterns of `redact`."""
+
+
+class SavedIn(enum.Flag):
+    """Where a change is saved before its reply."""
+
+    NOTHING = 0
+    DATABASE = enum.auto()
+    """With the files of profiles."""
+    OVERRIDES = enum.auto()
 
 
 class Route(Protocol):
@@ -56,9 +66,8 @@ class Change(_Routed[ChangeResult]):
     """A command that changes something, and is logged with its caller."""
 
     handler: Callable[[Request], Awaitable[ChangeResult]]
-    stores: Sequence[Store]
-    """What it changes, in the order in which that is saved before the reply."""
     hash_seconds: float = 0
+    saved_in: SavedIn = SavedIn.DATABASE
 
 
 @dataclass(frozen=True)
@@ -130,6 +139,8 @@ class Routes:
         dispatcher: Dispatcher,
         responder: Responder,
         outputs: Outputs,
+        storage: Storage,
+        overrides: Overrides,
         turns: Turns,
         *routes: Route | Given,
     ) -> None:
@@ -138,7 +149,8 @@ class Routes:
         self._outputs = outputs
         self._turns = turns
         self._urgent_requests, self._other_requests = Pacer(), Pacer()
-        self._saving = Saving()
+        self._storage = storage
+        self._overrides = overrides
         self._by_name = {it.name: it for it in routes if not isinstance(it, Given)}
         self._special = [it for it in routes if isinstance(it, Given)]
 
@@ -178,10 +190,15 @@ class Routes:
         if request.get("dry_run"):
             raise UsageError(f"{route.name} has no dry run", "Nothing was changed.")
         self._turns.check_open()
-        if not _is_urgent(route, request) or request.get("mode") == "enforce":
-            await self._saving.check(route.stores)
+        is_stored = SavedIn.DATABASE in route.saved_in
+        if is_stored and (not _is_urgent(route, request) or request.get("mode") == "enforce"):
+            await self._storage.check()
         enforced = self._responder.targets.enforced()
         result = await route.handler(request)
+        if is_stored:
+            self._storage.note_change()
+        if is_stored and SavedIn.OVERRIDES in route.saved_in:
+            self._overrides.unfinished = dict(request)
         done = result["message"]
         try:
             await self._responder.review()
@@ -191,8 +208,22 @@ class Routes:
                 result["message"] = _with_warnings(done, sorted(warnings), self._outputs.masks)
         finally:
             await self._log(route.name, result, caller)
-        await self._saving.save(route.stores, done)
+        try:
+            await self._save(route.saved_in)
+        except EbphError as error:
+            hint = "It is in force, but a restart may undo it until saving works again."
+            raise EbphError(f"{done}, but {error.message}", hint) from None
         return result
+
+    async def _save(self, saved_in: SavedIn) -> None:
+        overrides, unfinished = self._overrides, self._overrides.unfinished
+        if SavedIn.OVERRIDES in saved_in:
+            await overrides.save()
+        if SavedIn.DATABASE in saved_in:
+            await self._storage.save(Scope.COMMAND)
+            if unfinished and overrides.unfinished is unfinished:
+                overrides.unfinished = None
+                await overrides.save()
 
     async def _log(self, command: str, result: dict[str, Any], caller: Caller) -> None:
         await self._dispatcher.catch_up()  # what it caused is logged before it

@@ -1,11 +1,11 @@
 """The commands that keep their connection: a subscription to events, and a record session."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ebph.daemon.api.routing import Connection
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.recordings import ChunkRouter, RecordSession
-from ebph.daemon.workers import Errands
+from ebph.daemon.workers import in_thread
 from ebph.errors import UsageError
 from ebph.host import procfs
 from ebph.host.cgroups import find_cgroup
@@ -19,14 +19,14 @@ MAX_SUBSCRIBER_BYTES = 1 << 20
 _RECORD_DEFAULTS = {"max_bytes": 1 << 30, "milliseconds": 10**15}
 
 
-async def _what_to_record(request: Request, errands: Errands) -> replies.RecordSession:
+async def _what_to_record(request: Request) -> replies.RecordSession:
     given = [name for name in ("under", "cgroup", "all") if request.get(name) not in (None, False)]
     if len(given) != 1:
         raise UsageError("a scope is needed, and only one", "Give under, cgroup or all.")
     target: int | str | None = None
     if given == ["cgroup"]:
         name = str(request["cgroup"]).replace("\0", "")
-        target = await errands.run(name, lambda: find_cgroup(name))
+        target = await in_thread(name, lambda: find_cgroup(name))
     elif given == ["under"]:
         target = whole_number(request, "under")
         procfs.check_under(target)
@@ -40,7 +40,6 @@ class StreamCommands:
     _monitor: Monitor
     _router: ChunkRouter
     _outputs: Outputs
-    _errands: Errands = field(default_factory=Errands)
 
     async def subscribe(self, request: Request, client: Connection[replies.Subscription]) -> None:
         """Send events until the client hangs up. Those that it is too slow for are counted."""
@@ -68,7 +67,7 @@ class StreamCommands:
     async def record(self, request: Request, client: Connection[replies.RecordSession]) -> None:
         """Send the bytes of a recording, until a limit or until the client ends its side."""
         about, limits = (
-            await _what_to_record(request, self._errands),
+            await _what_to_record(request),
             {**_RECORD_DEFAULTS, **request},
         )
         max_bytes = whole_number(limits, "max_bytes")

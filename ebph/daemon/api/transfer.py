@@ -7,13 +7,14 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from typing import cast
 
-from ebph.daemon.api.workload_rows import find_baseline, statuses
+from ebph.daemon.api.workload_rows import statuses
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.dispatch import Dispatcher
 from ebph.daemon.pacing import paced
 from ebph.daemon.profiles import Profiles
+from ebph.daemon.storage import Storage
 from ebph.daemon.turns import Turns
-from ebph.daemon.workers import Errands, Worker
+from ebph.daemon.workers import Worker, in_thread
 from ebph.errors import EbphError, UsageError
 from ebph.host.architecture import ARCHITECTURE
 from ebph.model.baselines.baseline import Baseline
@@ -85,7 +86,9 @@ def _summary(
     """What an import did, in words. If all of it was skipped, raise EbphError."""
     named = [(row["path"], row["outcome"]) for row in profiles]
     named += [(row["workload"], row["outcome"]) for row in baselines]
-    done = [not outcome.startswith("skipped") for _, outcome in named]
+    done = [not row["is_skipped"] for row in profiles] + [
+        not row["is_skipped"] for row in baselines
+    ]
     if named and not any(done):
         raise EbphError("{} was {}".format(*named[0]), "Nothing was changed.")
     counts = [f"{sum(done[: len(profiles)])} profiles"] if profiles or not baselines else []
@@ -97,13 +100,18 @@ class TransferCommands:
     """Handles `export` and `import`."""
 
     def __init__(
-        self, profiles: Profiles, baselines: Baselines, dispatcher: Dispatcher, turns: Turns
+        self,
+        profiles: Profiles,
+        baselines: Baselines,
+        dispatcher: Dispatcher,
+        storage: Storage,
+        turns: Turns,
     ) -> None:
         self._profiles = profiles
         self._baselines = baselines
         self._dispatcher = dispatcher
         self._turns = turns
-        self._errands = Errands()
+        self._storage = storage
         self._worker = Worker("transfer")
 
     async def export(self, request: Request) -> replies.Export:
@@ -131,7 +139,7 @@ class TransferCommands:
 
     async def export_baseline(self, request: Request) -> replies.Export:
         """One workload's baseline, as a file's text."""
-        baseline = find_baseline(self._baselines, workload_target(request))
+        baseline = self._baselines.find(workload_target(request))
         content = await self._baseline_as_text(baseline)
         return {"profiles": 0, "baselines": 1, "left_out": 0, "content": content}
 
@@ -146,16 +154,17 @@ class TransferCommands:
         if to and workload:
             raise UsageError("import takes one destination", "Give --to or --workload.")
         for path in filter(None, [*paths, to]):  # one that hangs must not get hold of a worker
-            await self._errands.run(path, functools.partial(os.path.exists, path))
+            await in_thread(path, functools.partial(os.path.exists, path))
         merged = _chosen(await self._worker.run(bundle.merge_files, paths), to, workload)
         refs = await self._enrol(merged.profiles, to)
         await self._dispatcher.catch_up(_NEW_FILES_SECONDS if refs else _OTHER_FILES_SECONDS)
         rows: list[replies.ImportOutcome] = []
         async with self._turns.take("import"):
-            async for some in self._decoded(merged.profiles):
-                imports = [(stored, refs.get(place, [])) for place, stored in some]
-                rows += await self._profiles.add_imports(imports, to)
-            baselines = [await self._add_baseline(it, workload) for it in merged.baselines]
+            with self._storage.transaction():
+                async for some in self._decoded(merged.profiles):
+                    imports = [(stored, refs.get(place, [])) for place, stored in some]
+                    rows += await self._profiles.add_imports(imports, to)
+                baselines = [await self._add_baseline(it, workload) for it in merged.baselines]
         return {"message": _summary(rows, baselines), "profiles": rows, "baselines": baselines}
 
     async def _baseline_as_text(self, baseline: Baseline) -> str:
@@ -166,33 +175,33 @@ class TransferCommands:
         """Merge a baseline into the one of its name, or of `workload`; or keep it as a new one."""
         if workload:
             with suppress(EbphError):
-                workload = find_baseline(self._baselines, workload).name
+                workload = self._baselines.find(workload).name
         imported, architecture = await self._worker.run(_decode_baseline, record, workload)
-        own = self._baselines.get(imported.name)
-        if own is None:
-            try:
-                self._baselines.add(imported)
-                outcome = "waiting: no workload of that name has run here yet"
-                if kinds := imported.kinds_that_are("open"):
-                    outcome += f"; {', '.join(kinds)} open"
-            except EbphError as error:
-                outcome = f"skipped: {error.message}"
-        elif own.locked:
-            outcome = "skipped: its baseline here is locked"
-        elif own.workload_kind != imported.workload_kind and not workload:
-            outcome = f"skipped: here that name is a {own.workload_kind}'s, so give --workload"
-        else:
-            outcome = self._merge(own, imported)
-        row: replies.BaselineOutcome = {"workload": imported.name, "outcome": outcome}
-        if architecture != ARCHITECTURE.name and not outcome.startswith("skipped"):
+        name = imported.name
+        try:
+            outcome = self._merge(imported, is_renamed=bool(workload))
+        except EbphError as error:
+            return {"workload": name, "outcome": f"skipped: {error.message}", "is_skipped": True}
+        row: replies.BaselineOutcome = {"workload": name, "outcome": outcome, "is_skipped": False}
+        if architecture != ARCHITECTURE.name:
             row["warning"] = _FOREIGN.format(there=architecture, here=ARCHITECTURE.name)
         return row
 
-    def _merge(self, own: Baseline, imported: Baseline) -> str:
+    def _merge(self, imported: Baseline, *, is_renamed: bool) -> str:
+        """Add a baseline, and return the outcome in words. If it is skipped, raise EbphError."""
+        if not (own := self._baselines.get(imported.name)):
+            self._baselines.add(imported)
+            kinds = imported.kinds_that_are("open")
+            remark = f"; {', '.join(kinds)} open" if kinds else ""
+            return f"waiting: no workload of that name has run here yet{remark}"
+        if own.locked:
+            raise EbphError("its baseline here is locked")
+        if own.workload_kind != imported.workload_kind and not is_renamed:
+            raise EbphError(f"here that name is a {own.workload_kind}'s, so give --workload")
         try:
             own.merge(imported)
         except ValueError as error:
-            return f"skipped: {error}"
+            raise EbphError(str(error)) from None
         self._baselines.changed(own)
         return status_in_words(statuses(own))
 

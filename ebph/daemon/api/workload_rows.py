@@ -3,20 +3,10 @@
 import time
 from typing import NamedTuple, Self
 
-from ebph.daemon.baselines import Baselines
 from ebph.model.baselines.access import KINDS, Kind
 from ebph.model.baselines.baseline import Baseline, BaselineStatus
-from ebph.text import listing, printable, valid_unicode
+from ebph.text import listing, valid_unicode
 from ebph.wire import workloads
-
-
-def find_baseline(baselines: Baselines, name: str) -> Baseline:
-    """The baseline that a name means, which may be spelled with escapes as listings have it."""
-    if "\\" in name and not baselines.get(name):
-        for baseline in baselines.all():
-            if name in (valid_unicode(baseline.name), printable(baseline.name)):
-                return baseline
-    return baselines.find(name)
 
 
 def subject(baseline: Baseline) -> str:

@@ -1,13 +1,11 @@
 """The commands that list workloads, and show and change their baselines."""
 
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ebph.daemon.api.life_cycle import REFUSALS
 from ebph.daemon.api.workload_rows import (
     Standing,
-    find_baseline,
     outcome,
     subject,
     whole_baseline,
@@ -79,7 +77,7 @@ class WorkloadCommands:
         name = requests.workload_name(request.get("name", request.get("workload")))
         counts = await self._baselines.process_counts()
         await pace()
-        baseline = find_baseline(self._baselines, name)
+        baseline = self._baselines.find(name)
         row = workload_row(baseline, counts[baseline.name])
         return whole_baseline(
             baseline, row, self._responder.targets.mode_of(baseline), self._baselines.wait
@@ -89,7 +87,7 @@ class WorkloadCommands:
         """Normalize, tolerize, reset, lock or unlock a baseline, as the request says."""
         command, name = str(request["command"]), requests.workload_target(request)
         async with self._turns.take(command):
-            baseline = find_baseline(self._baselines, name)
+            baseline = self._baselines.find(name)
             _check_lock(command, baseline)
             before = Standing.of(baseline)
             _CHANGES[command](baseline, time.time())
@@ -102,7 +100,7 @@ class WorkloadCommands:
         name = requests.workload_target(request)
         counts = await self._baselines.process_counts()
         async with self._turns.take("delete"):
-            baseline = find_baseline(self._baselines, name)
+            baseline = self._baselines.find(name)
             _check_lock("delete", baseline)
             self._baselines.delete(baseline)
         message = f"Deleted {subject(baseline)}"
@@ -114,10 +112,10 @@ class WorkloadCommands:
         """Have a baseline cover an object or pattern, even if it is locked."""
         name, (kind, text) = requests.workload_target(request), requests.entry(request)
         async with self._turns.take("add_entry"):
-            baseline = find_baseline(self._baselines, name)
+            baseline = self._baselines.find(name)
             before = _objects(baseline, kind)
             new = [it.object for it in baseline.departures() if it.kind == kind]
-            text = self._unmasked(text, [it.replace("*", "{star}") for it in new])
+            text = self._outputs.masks.unmasked(text, [it.replace("*", "{star}") for it in new])
             try:
                 baseline.add(kind, text, time.time())
             except ValueError as error:
@@ -139,13 +137,15 @@ class WorkloadCommands:
         name, (kind, text) = requests.workload_target(request), requests.entry(request)
         hint = "Give an entry as `ebph-admin baseline NAME --all` shows it."
         async with self._turns.take("remove_entry"):
-            baseline = find_baseline(self._baselines, name)
+            baseline = self._baselines.find(name)
             spellings = {
                 spell(it): it
                 for spell in (printable, valid_unicode, str)
                 for it in _objects(baseline, kind)
             }
-            text = spellings.get(text) or self._unmasked(text, _objects(baseline, kind))
+            text = spellings.get(text) or self._outputs.masks.unmasked(
+                text, _objects(baseline, kind)
+            )
             try:
                 is_removed = baseline.remove(kind, text)
             except ValueError:
@@ -162,7 +162,7 @@ class WorkloadCommands:
     async def response(self, request: Request) -> AssignedToWorkload:
         """Give one baseline a response of its own. It waits for no turn."""
         mode = requests.response_mode(request)
-        baseline = find_baseline(self._baselines, requests.workload_target(request))
+        baseline = self._baselines.find(requests.workload_target(request))
         baseline.response = mode
         self._baselines.changed(baseline)
         if mode is Response.ENFORCE:
@@ -176,14 +176,6 @@ class WorkloadCommands:
         elif in_force != "off" and baseline.status("run") == "open":
             message += "; it has no effect while run is open"
         return {"workload": name, "name": "response", "value": mode.value, "message": message}
-
-    def _unmasked(self, text: str, objects: Iterable[str]) -> str:
-        """The one of some objects that is shown as a text with a mask; or else the text."""
-        meant = self._outputs.masks.shown_as(text, objects)
-        if len(meant) > 1:
-            message = f"{len(meant)} objects are shown as {shortened(text, _SHOWN_CHARACTERS)}"
-            raise EbphError(message, "Give the one that you mean with its secret.")
-        return next(iter(meant), text)
 
     async def _changed(self, baseline: Baseline, message: str) -> ChangedBaseline:
         counts = await self._baselines.process_counts()

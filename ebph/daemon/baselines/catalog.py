@@ -1,6 +1,5 @@
 """The workloads by name and by origin, and the orders that the kernel side has for each."""
 
-import heapq
 import itertools
 import secrets
 import time
@@ -14,6 +13,7 @@ from ebph.kernel.accesses import Accesses, Orders
 from ebph.model.baselines.access import KINDS, Kind, WorkloadKind
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.baselines.patterns.programs import Runnable
+from ebph.model.eviction import Item, to_evict
 from ebph.model.state import Response
 from ebph.model.workloads.containers import Visit
 from ebph.model.workloads.lineage import lineage
@@ -46,7 +46,6 @@ class Workload:
     origins: set[int] = field(default_factory=set)
     runnable: list[Runnable] = field(default_factory=list)
     """What the kernel side has been told that it may run."""
-    saved_version: int | None = None
     starts_untold: int = 0
     """How often it began in origins that are gone, which its baseline is yet to hear."""
     is_roots: bool = False
@@ -92,8 +91,6 @@ class Catalog:
         self.bindings: dict[int, Binding] = {}
         self.alive: set[Workload] = set()
         """Those that had processes when last counted, or have begun since."""
-        self.removed: set[str] = set()
-        """The names whose files are to go at the next save."""
         self.protect = settings.protect
         self.is_full = False
         """The last workload that needed room got none."""
@@ -141,7 +138,6 @@ class Catalog:
         key = lineage(baseline.name), baseline.workload_kind
         if key not in self._by_lineage or self._by_lineage[key].last_alive < workload.last_alive:
             self._by_lineage[key] = workload
-        self.removed.discard(baseline.name)
         self.instruct(workload)
         return workload
 
@@ -154,7 +150,6 @@ class Catalog:
             del self._by_lineage[key]
         self.alive.discard(workload)
         self.is_full = False
-        self.removed.add(baseline.name)
         self._accesses.allow(workload.number, [], workload.runnable)
 
     def bind(self, origin: int, binding: Binding) -> None:
@@ -247,7 +242,7 @@ class Catalog:
         """Evict a workload if a new one needs that, and tell whether there is room now."""
         if len(self) < MAX_WORKLOADS - (0 if for_root else _KEPT_FOR_ROOT):
             return True
-        loser = self._next_in_line(for_root=for_root) or self._longest_idle(for_root=for_root)
+        loser = self._next_in_line(for_root=for_root) or self._first_to_evict(for_root=for_root)
         if not loser:
             self.is_full |= for_root
             return False
@@ -268,18 +263,20 @@ class Catalog:
                 return workload
         return None
 
-    def _longest_idle(self, *, for_root: bool) -> Workload | None:
-        """The first of all to be evicted. Those after it that are learning are lined up."""
-        idle = [
-            it
-            for it in self._by_name.values()
-            if it not in self.alive and (for_root or not it.is_roots)
-        ]
-        learning = filter(_is_learning, idle)
-        line = heapq.nsmallest(_LINE_LENGTH, learning, key=lambda it: (it.is_roots, it.last_alive))
+    def _first_to_evict(self, *, for_root: bool) -> Workload | None:
+        """Choose among all idle workloads. The next few that are learning are lined up.
+
+        Those of other users go before root's. A checked one goes last, only for one of root's,
+        and only if it is stale and not locked.
+        """
+        long_ago, candidates = time.time() - _STALE_SECONDS, {}
+        for it in self._by_name.values():
+            if it in self.alive or (it.is_roots and not for_root):
+                continue
+            if _is_learning(it):
+                candidates[it] = Item(None, None, tier=it.is_roots, worth=it.last_alive)
+            elif for_root and it.last_alive < long_ago and not it.baseline.locked:
+                candidates[it] = Item(None, None, tier=2, worth=it.last_alive)
+        line = to_evict(candidates, len(candidates) - _LINE_LENGTH)
         self._next_to_go = [(it, it.last_alive) for it in reversed(line[1:])]
-        if line or not for_root:
-            return line[0] if line else None
-        long_ago = time.time() - _STALE_SECONDS
-        stale = (it for it in idle if it.last_alive < long_ago and not it.baseline.locked)
-        return min(stale, key=lambda it: it.last_alive, default=None)
+        return line[0] if line else None

@@ -16,6 +16,7 @@ from ebph.model.baselines import signs
 from ebph.model.baselines.access import Access, way_of
 from ebph.model.baselines.baseline import Baseline, Verdict
 from ebph.model.incident import NewAccess
+from ebph.model.triage.mutes import Mutes
 from ebph.text import valid_unicode
 from ebph.wire import events
 
@@ -63,6 +64,7 @@ class Judge:
         programs: NewPrograms,
         profiles: Profiles,
         incidents: Incidents,
+        mutes: Mutes,
         outputs: Outputs,
     ) -> None:
         self._monitor = monitor
@@ -71,6 +73,7 @@ class Judge:
         self._programs = programs
         self._profiles = profiles
         self._incidents = incidents
+        self._mutes = mutes
         self._outputs = outputs
         self._counted: dict[Mark, _Counted] = {}
         self._count_after = 0.0
@@ -84,8 +87,8 @@ class Judge:
     def end_silences(self) -> None:
         """Have accesses reported again once their incident or their mute has ended."""
         names = self._incidents.take_closed_workloads()
-        if self._mutes_ended != self._outputs.mutes.endings:
-            self._mutes_ended = self._outputs.mutes.endings
+        if self._mutes_ended != self._mutes.endings:
+            self._mutes_ended = self._mutes.endings
             names, self._muted = names | self._muted, set()
         for name in names:
             if name is None:
@@ -193,10 +196,14 @@ class Judge:
         return entry.executable.path if entry else None
 
     def _is_muted(self, event: AccessEvent, workload: str | None, access: Access) -> bool:
-        mute = self._outputs.mutes.silencing(self._program_of(event), workload, access.kind)
+        program = self._program_of(event)
+        mute = self._mutes.silence(
+            program and valid_unicode(program), workload, access.kind, time.time()
+        )
         if mute and mute.subject.program:
             self._accesses.forget(event.mark)  # another program may make the same access
         if mute:
+            self._outputs.health.counts["findings_muted"] += 1
             self._muted.add(workload)
         return bool(mute)
 

@@ -1,10 +1,10 @@
 """The face that the rest of the daemon sees of workloads and their baselines."""
 
 import asyncio
+import contextlib
 import posixpath
 import time
 from collections import Counter
-from pathlib import Path
 
 from ebph.daemon.baselines.ageing import Ageing
 from ebph.daemon.baselines.catalog import MAX_WORKLOADS, Catalog
@@ -12,13 +12,14 @@ from ebph.daemon.baselines.intake import Intake
 from ebph.daemon.baselines.judging import Judge
 from ebph.daemon.baselines.placing import Placer
 from ebph.daemon.baselines.programs import NewPrograms
-from ebph.daemon.baselines.saving import Saver
+from ebph.daemon.baselines.saving import Members, save_baselines
 from ebph.daemon.containers import Containers
 from ebph.daemon.incidents import Incidents, Whereabouts
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import pace
 from ebph.daemon.profiles import Profiles
-from ebph.daemon.workers import PATH_SECONDS, finishes, succeeds
+from ebph.daemon.storage import Storage
+from ebph.daemon.workers import PATH_SECONDS, StuckError, within
 from ebph.errors import EbphError
 from ebph.kernel.accesses import LAUNCHER
 from ebph.kernel.events import AccessEvent, OriginEvent
@@ -27,10 +28,12 @@ from ebph.kernel.program import Scope
 from ebph.model.baselines import signs
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.state import Response
+from ebph.model.triage.mutes import Mutes
 from ebph.model.workloads import naming
 from ebph.model.workloads.containers import ENGINE_HELPERS, ENGINES, OCI_RUNTIMES
 from ebph.settings.fields import Settings
-from ebph.text import listing, valid_unicode
+from ebph.store.state import State
+from ebph.text import listing, printable, valid_unicode
 
 _ROLES = {
     "launcher": naming.LAUNCHERS,
@@ -48,7 +51,6 @@ _ROLES = {
 _CENSUSES_IN_A_WAIT = 10
 _CENSUS_SECONDS = 0.4, 30
 _NEW_ORIGINS_BETWEEN_CENSUSES = 256
-_SAVE_RETRY_SECONDS = 5
 _LONGEST_PAUSE = 30
 
 
@@ -57,38 +59,45 @@ class Baselines:
 
     def __init__(
         self,
-        folder: Path,
+        loaded: State,
+        storage: Storage,
         monitor: Monitor,
         scope: Scope,
         profiles: Profiles,
         containers: Containers,
         incidents: Incidents,
+        mutes: Mutes,
         outputs: Outputs,
         settings: Settings,
     ) -> None:
         self._monitor = monitor
         self._settings = settings
         self._catalog = catalog = Catalog(monitor.accesses, outputs.health, settings)
-        self._programs = programs = NewPrograms(monitor, incidents, outputs, settings)
-        self._judge = Judge(monitor, catalog, programs, profiles, incidents, outputs)
+        self._programs = programs = NewPrograms(
+            loaded.programs, storage, monitor, incidents, outputs, settings
+        )
+        self._judge = Judge(monitor, catalog, programs, profiles, incidents, mutes, outputs)
         self._intake = Intake(monitor.accesses, catalog, self._judge, incidents, outputs.health)
         self._placer = Placer(monitor, scope, catalog, containers, self._intake.retry_unbound)
         self._ageing = Ageing(monitor, catalog, outputs)
-        self._saver = Saver(folder, catalog, programs, outputs)
         self._incidents = incidents
         self._outputs = outputs
-        self._health = outputs.health
-        self._remembered: dict[int, str] = {}
+        self._members = Members(loaded.members, self._members_of_trees)
         self._adopting = asyncio.Lock()
         self._strays: int | None = None
         """The count of unplaced accesses at the last adoption; None if one is due anyway."""
         self._adopt_after = self._pause = 0.0
         self._missed = self._refused = self._new_origins = 0
-        self._last_attempt_to_save = time.monotonic()
+        for baseline in loaded.baselines.values():
+            if workload := catalog.add(baseline):
+                workload.last_alive = baseline.last_use()
+        save_baselines(catalog, incidents.is_kept, storage)
+        storage.add(self._members)
+        for baseline in loaded.baselines.values():
+            baseline.forget_unless_open(incidents.is_open)
 
     def start(self) -> None:
-        """Load the saved baselines, and have the kernel side look at accesses if they are on."""
-        self._remembered = self._saver.load(self._incidents.is_open)
+        """Have the kernel side look at accesses, if baselines are on."""
         self._monitor.accesses.name_roles(_ROLES)
         self._monitor.accesses.switch(on=self._settings.baselines)
 
@@ -159,16 +168,19 @@ class Baselines:
         return workload.baseline if workload else None
 
     def find(self, name: str) -> Baseline:
-        """The baseline with a name, or the only one with that base name or that unit."""
+        """The baseline that a name means, or raise EbphError.
+
+        The name may be whole, a base name or a unit's, and escaped or masked as listings show it.
+        """
         if baseline := self.get(name):
             return baseline
-        spellings = name, f"{name}.service"
-        found = [it for it in self.all() if posixpath.basename(it.name) in spellings]
-        if masked := self._outputs.masks.shown_as(name, (it.name for it in self.all())):
-            found = [it for it in self.all() if it.name in masked]
-        if len({self._outputs.masks.masked(valid_unicode(it.name)) for it in found}) < len(found):
-            message = f"{len(found)} workloads are shown as {name[:512]!r}"
-            raise EbphError(message, "Give the name with its secret, as `ps` shows it.")
+        baselines, masks = self.all(), self._outputs.masks
+        for baseline in baselines if "\\" in name else ():
+            if name in (valid_unicode(baseline.name), printable(baseline.name)):
+                return baseline
+        if baseline := self.get(masks.unmasked(name, (it.name for it in baselines))):
+            return baseline
+        found = [it for it in baselines if posixpath.basename(it.name) in (name, f"{name}.service")]
         if len(found) > 1:
             names = listing([it.name for it in found])
             raise EbphError(
@@ -257,23 +269,8 @@ class Baselines:
 
     async def adopt(self) -> None:
         """Place the processes that have no workload. After a while it goes on unattended."""
-        await finishes(asyncio.create_task(self._adopt()), PATH_SECONDS)
-
-    async def save(self) -> int:
-        """Write the baselines that changed, and return their number. A failure raises EbphError."""
-        self._last_attempt_to_save = time.monotonic()
-        await pace()
-        trees = {it.baseline.name for it in self._catalog if it.baseline.workload_kind == "tree"}
-        members = {pid: name for pid, name in self._names_by_pid().items() if name in trees}
-        return await self._saver.save(members)
-
-    async def save_changes(self) -> None:
-        """Write the baselines that changed, or raise EbphError."""
-        await self._saver.save(None)
-
-    async def save_quietly(self, seconds: float | None = None) -> bool:
-        """Save, and tell whether that was done within `seconds`. `status` shows a failure."""
-        return await succeeds(self.save(), seconds)
+        with contextlib.suppress(StuckError):
+            await within(PATH_SECONDS, "/proc", self._adopt())
 
     # By the clock
 
@@ -317,22 +314,20 @@ class Baselines:
         """Tell of the programs that the host has never run."""
         await self._programs.report()
 
-    async def save_if_due(self, within: float) -> None:
-        """Save if `save_interval`, or after a failure a short wait, ends `within` seconds."""
-        interval = self._settings.save_interval
-        if self._health.problem["baselines"]:
-            interval = min(interval, _SAVE_RETRY_SECONDS)
-        if time.monotonic() - self._last_attempt_to_save >= interval - within:
-            await self.save_quietly()
-
     async def _adopt(self) -> None:
         async with self._adopting:
             began, self._strays = boot_time(), self._monitor.counters()["accesses_unplaced"]
             if self._settings.baselines:
                 threads = self._monitor.threads()
-                self._programs.note_running(await self._placer.adopt(threads, self._remembered))
-                self._remembered = {}
+                self._programs.note_running(
+                    await self._placer.adopt(threads, self._members.remembered)
+                )
+                self._members.remembered = {}
             self._intake.retry_unbound(give_up_before=began)
+
+    def _members_of_trees(self) -> dict[int, str]:
+        trees = {it.baseline.name for it in self._catalog if it.baseline.workload_kind == "tree"}
+        return {pid: name for pid, name in self._names_by_pid().items() if name in trees}
 
     def _names_by_pid(self) -> dict[int, str]:
         threads = self._monitor.threads()

@@ -4,17 +4,20 @@ import time
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import starmap
 
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import paced
+from ebph.daemon.storage import Scope, Storage, Version
 from ebph.daemon.workers import Worker
 from ebph.host.packages import packaged
 from ebph.kernel.events import AccessEvent
 from ebph.kernel.monitor import Monitor
 from ebph.model.baselines.access import Access
-from ebph.model.workloads.programs import KnownPrograms
+from ebph.model.workloads.programs import KnownPrograms, Program
 from ebph.settings.fields import Settings
+from ebph.store.state import SavedPrograms
 from ebph.wire import events
 
 _MAX_UNASKED = 4096
@@ -24,14 +27,24 @@ class NewPrograms:
     """Knows what the host has run. dpkg is asked in a thread."""
 
     def __init__(
-        self, monitor: Monitor, incidents: Incidents, outputs: Outputs, settings: Settings
+        self,
+        loaded: SavedPrograms | None,
+        storage: Storage,
+        monitor: Monitor,
+        incidents: Incidents,
+        outputs: Outputs,
+        settings: Settings,
     ) -> None:
         self._monitor = monitor
         self._incidents = incidents
         self._outputs = outputs
         self._worker = Worker("packages", on_host=True)
         self._unasked: deque[events.NewExecutable] = deque()
-        self.known = KnownPrograms(time.time_ns())
+        since, programs = loaded or (time.time_ns(), [])
+        self._known = known = KnownPrograms(since, starmap(Program, programs))
+        storage.add_list(
+            "programs", Scope.PERIODIC, lambda: Version(known.version), lambda: (since, list(known))
+        )
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -40,7 +53,7 @@ class NewPrograms:
 
     def meet(self, event: AccessEvent, run: Access, workload: str | None) -> None:
         """Take in a program that was run."""
-        if not self.known.meet(run.object, event.uid, time.time_ns(), self._wait):
+        if not self._known.meet(run.object, event.uid, time.time_ns(), self._wait):
             return
         if len(self._unasked) >= _MAX_UNASKED:
             self._outputs.health.counts["notices_limited"] += 1
@@ -59,7 +72,7 @@ class NewPrograms:
     def note_running(self, runs: Iterable[Access]) -> None:
         """Take in programs that were running before they could be seen to start."""
         for run in runs:
-            self.known.meet(run.object, run.user, time.time_ns(), self._wait)
+            self._known.meet(run.object, run.user, time.time_ns(), self._wait)
 
     async def report(self) -> None:
         """Tell of each new program so far, unless a package owns it."""

@@ -1,115 +1,93 @@
-"""Keeping the folder of baselines in step with the daemon."""
+"""Baselines, their departures, known programs and members as sources for storage."""
 
-import asyncio
+import contextlib
 from collections.abc import Callable
-from pathlib import Path
-from typing import TypeVar
+from itertools import islice
 
 from ebph.daemon.baselines.catalog import Catalog
-from ebph.daemon.baselines.programs import NewPrograms
-from ebph.daemon.outputs import Outputs
-from ebph.daemon.pacing import paced
-from ebph.daemon.workers import DISK_SECONDS, Worker, within
-from ebph.errors import EbphError, reason
-from ebph.store import baselines, members, programs
-from ebph.store.baselines import BaselineStore, key_of
-from ebph.store.folder import DamagedError, replace_files
+from ebph.daemon.storage import Scope, Storage, Tracker, Unsaved, Version
+from ebph.daemon.workers import PATH_SECONDS, StuckError, Worker, within
+from ebph.host import procfs
+from ebph.model.baselines.departures import Departure
+from ebph.model.baselines.fields import of_departure
+from ebph.store.packing import pack
+from ebph.store.state import Row, SavedMembers
 
-_FILES_AT_ONCE = 64
-_Result = TypeVar("_Result")
+MAX_MEMBERS = 8192
+"""After a restart, further processes get the workload that /proc suggests."""
 
 
-class Saver:
-    """Loads baselines once, and then writes those that changed."""
+def _summary(departures: list[Departure]) -> object:
+    """A value that differs once one of some departures is added, removed or repeated."""
+    return len(departures), sum(it.count for it in departures), departures[-1].first_time
 
-    def __init__(
-        self, folder: Path, catalog: Catalog, new_programs: NewPrograms, outputs: Outputs
-    ) -> None:
-        self._store = BaselineStore(folder)
-        self._catalog = catalog
-        self._programs = new_programs
-        self._outputs = outputs
-        self._worker = Worker("baselines")
-        self._saving = asyncio.Lock()
-        self._programs_version: int | None = None
-        self._members: dict[int, str] = {}
 
-    def load(self, is_open: Callable[[int | None], bool]) -> dict[int, str]:
-        """Read what was saved. Returns the workloads of processes that have run on since.
+def save_baselines(catalog: Catalog, is_kept: Callable[[int], bool], storage: Storage) -> None:
+    """Have the baselines saved from now on, with the departures whose incident `is_kept`."""
 
-        A departure is kept only if `is_open` holds for the ID of its incident.
-        """
-        store, counts = self._store, self._outputs.health.counts
-        for key in store.saved_keys():
-            try:
-                baseline = store.read(key)
-            except DamagedError as error:
-                counts["baselines_damaged"] += 1
-                self._outputs.say("warning", f"The baseline {store.report_damage(key, error)}.")
-                continue
-            if workload := self._catalog.add(baseline):
-                workload.saved_version = baseline.version
-                workload.last_alive = baseline.last_use()
-                baseline.forget_unless_open(is_open)
-        if (known := self._read("programs that the host has run", programs.read)) is not None:
-            self._programs.known, self._programs_version = known, known.version
-        return self._read("processes of each workload", members.read) or {}
+    def baseline_versions() -> dict[str, Version]:
+        return {it.baseline.name: Version((it.number, it.baseline.version)) for it in catalog}
 
-    async def save(self, names_by_pid: dict[int, str] | None) -> int:
-        """Write what changed, and return how many baselines had. A failure raises EbphError.
+    def baseline_columns(name: str) -> Row | None:
+        workload = catalog.get(name)
+        return (pack(workload.baseline.to_fields(with_departures=False)),) if workload else None
 
-        Without `names_by_pid`, only baselines are written.
-        """
-        async with self._saving:
-            try:
-                written = await self._write_changes(names_by_pid)
-            except OSError as error:
-                problem = f"cannot save baselines in {self._store.directory}: {reason(error)}"
-                self._outputs.health.problem["baselines"] = problem
-                raise EbphError(problem, "They are kept in memory, and tried again.") from None
-            self._outputs.health.problem["baselines"] = None
-            return written
+    def departure_versions() -> dict[tuple[str, int], Version]:
+        return {
+            (workload.baseline.name, number): Version((workload.number, _summary(found)))
+            for workload in catalog
+            for number, found in workload.baseline.departures_by_incident().items()
+            if number and is_kept(number)
+        }
 
-    async def _write_changes(self, names_by_pid: dict[int, str] | None) -> int:
-        catalog, known = self._catalog, self._programs.known
-        changed = [it for it in catalog if it.saved_version != it.baseline.version]
-        for start in range(0, len(changed), _FILES_AT_ONCE):
-            versions, files = {}, list[tuple[object, bytes]]()
-            async for workload in paced(changed[start : start + _FILES_AT_ONCE]):
-                baseline = workload.baseline
-                versions[workload] = baseline.version
-                files.append((key_of(baseline.name), baselines.encode(baseline)))
-            await self._write(files)
-            for workload, version in versions.items():
-                workload.saved_version = version
-        if removed := set(catalog.removed):
-            await self._on_disk(lambda: self._store.remove(map(key_of, removed)))
-            catalog.removed -= removed
-        if names_by_pid is None:
-            return len(changed)
-        if self._programs_version != (version := known.version):
-            await self._write([(programs.FILE_NAME, programs.encode(known))])
-            self._programs_version = version
-        if self._members != names_by_pid:
-            content = await self._worker.run(members.encode, names_by_pid)
-            await self._write([(members.FILE_NAME, content)])
-            self._members = names_by_pid
-        return len(changed)
+    def departure_columns(key: tuple[str, int]) -> Row | None:
+        name, number = key
+        workload = catalog.get(name)
+        found = workload.baseline.departures_by_incident().get(number) if workload else None
+        return (pack(list(map(of_departure, found))),) if found else None
 
-    async def _write(self, files: list[tuple[object, bytes]]) -> None:
-        await self._on_disk(lambda: replace_files(self._store.directory, files))
+    storage.add(Tracker("baselines", Scope.COMMAND, baseline_versions, baseline_columns))
+    storage.add(Tracker("departures", Scope.COMMAND, departure_versions, departure_columns))
 
-    async def _on_disk(self, job: Callable[[], None]) -> None:
-        def prepared_job() -> None:
-            self._store.prepare()
-            job()
 
-        await within(DISK_SECONDS, self._store.directory, self._worker.run(prepared_job))
+def _boot() -> str:
+    return procfs.read("/proc/sys/kernel/random/boot_id").decode().strip()
 
-    def _read(self, subject: str, read: Callable[[Path], _Result]) -> _Result | None:
-        try:
-            return read(self._store.directory)
-        except DamagedError as error:
-            message = f"The list of the {subject} is damaged, and begins anew: {error}."
-            self._outputs.say("warning", message)
-            return None
+
+def _with_starts(names_by_pid: dict[int, str]) -> SavedMembers:
+    members = [
+        (pid, started, name)
+        for pid, name in islice(names_by_pid.items(), MAX_MEMBERS)
+        if (started := procfs.start_ticks(pid)) is not None
+    ]
+    return SavedMembers(_boot(), members)
+
+
+class Members:
+    """The workload of each process of a tree. A process is known by its boot, PID and start."""
+
+    def __init__(self, loaded: SavedMembers | None, current: Callable[[], dict[int, str]]) -> None:
+        self._current = current
+        self._saved = loaded or SavedMembers("", [])
+        self._names_by_pid: dict[int, str] | None = None
+        self._worker = Worker("members")
+        self._tracker = Tracker(
+            "lists",
+            Scope.PERIODIC,
+            lambda: {"members": Version(self._saved)},
+            lambda _: (pack(self._saved),),
+        )
+        members = self._saved.members if self._saved.boot == _boot() else []
+        self.remembered = {pid: name for pid, at, name in members if procfs.start_ticks(pid) == at}
+        """Those that were saved and still run, until they have been adopted."""
+
+    async def unsaved(self, scope: Scope) -> Unsaved | None:
+        """The list of members, if it has changed."""
+        if scope is Scope.PERIODIC and not self.remembered:
+            names_by_pid = self._current()
+            if names_by_pid != self._names_by_pid:
+                with contextlib.suppress(StuckError):
+                    reading = self._worker.run(_with_starts, names_by_pid)
+                    self._saved = await within(PATH_SECONDS, "/proc", reading)
+                    self._names_by_pid = names_by_pid
+        return await self._tracker.unsaved(scope)

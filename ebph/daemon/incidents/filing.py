@@ -1,128 +1,146 @@
 """From the reports of model/grouping.py to the archive and the outputs."""
 
+import copy
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 
-from ebph.daemon.incidents.archive import IncidentArchive, holding_of, row_of
-from ebph.daemon.incidents.open_incident import OpenIncident
-from ebph.daemon.incidents.upgrades import Upgrades
+from ebph.daemon.incidents.active import ActiveIncident
+from ebph.daemon.incidents.archive import Archive, folded, item_of
 from ebph.daemon.outputs import Outputs, now
-from ebph.daemon.profiles import Entry
 from ebph.kernel.monitor import Monitor
-from ebph.model.findings.recurrences import Recurrences
-from ebph.model.grouping import Report
-from ebph.model.incident import SEVERITIES, Incident
-from ebph.model.profile import Status
-from ebph.model.shares import Holding
-from ebph.settings.fields import Settings
-from ebph.store.incidents import StoredIncident
-from ebph.wire import events, replies
+from ebph.model.eviction import Item
+from ebph.model.grouping import Grouping, Report
+from ebph.model.incident import SEVERITIES
+from ebph.store.incidents import Details
+from ebph.wire import events
+from ebph.wire.replies import Incident
 
 
 def _holders_of_evidence(
-    rows: list[replies.Incident], of_open_ones: list[tuple[Holding, list[str]]]
-) -> dict[str, Holding]:
-    """The files that incidents refer to, each held by the gravest one that does.
+    rows: list[Incident], of_active: list[tuple[Item, list[str]]]
+) -> dict[str, Item]:
+    """The files that incidents refer to, each as an item of the most severe one that does.
 
-    An incident's first file has its gravest finding, and so outranks its others.
+    An incident's first file has its most severe finding, and so is worth more than its others.
     """
     claims = [
-        (name, holding._replace(rank=2 * holding.rank + (place == 0)))
-        for holding, names in [(holding_of(row), row["recordings"]) for row in rows] + of_open_ones
+        (name, item._replace(worth=(item.worth, place == 0)))
+        for item, names in [(item_of(row), row["recordings"]) for row in rows] + of_active
         for place, name in enumerate(names)
     ]
-    return dict(sorted(claims, key=lambda claim: claim[1].rank))
+    return dict(sorted(claims, key=lambda claim: (claim[1].tier, claim[1].worth)))
 
 
 class Filer:
-    """Has the incidents that are open, and keeps, folds and announces each as it is reported."""
+    """Holds the active incidents, and archives and announces each when it is reported."""
 
     def __init__(
-        self, archive: IncidentArchive, monitor: Monitor, upgrades: Upgrades, outputs: Outputs
+        self, archive: Archive, grouping: Grouping, monitor: Monitor, outputs: Outputs
     ) -> None:
         self._archive = archive
+        self._grouping = grouping
         self._monitor = monitor
-        self._upgrades = upgrades
         self._outputs = outputs
         self._counts = outputs.health.counts
-        self._recurrences = Recurrences()
         self._returned: set[int] = set()
-        """Incidents in the archive that were dropped from it once, and then had news."""
-        self.open: dict[int, OpenIncident] = {}
+        """Incidents that were evicted from the archive once, and came back with news."""
+        self.active: dict[int, ActiveIncident] = {}
         self.reached = dict.fromkeys(SEVERITIES, 0)
         """How many were announced with each severity."""
 
-    def file(self, reports: Iterable[Report], settings: Settings) -> None:
-        """Carry out some reports. One that fails costs none of the others."""
-        for report in reports:
-            try:
-                self._file(report, settings)
-            except Exception as fault:
-                self._outputs.health.skip_event(fault)
-                self._archive.closed_workloads.add(report.incident.source.surroundings.workload)
+    def file(self, report: Report) -> None:
+        """Carry out a report. A fault in it is counted, and affects no other report."""
+        try:
+            self._file(report)
+        except Exception as fault:
+            self._outputs.health.skip_event(fault)
+            self._archive.closed_workloads.add(report.incident.source.surroundings.workload)
 
-    def _file(self, report: Report, settings: Settings) -> None:
-        incident, action, event, ended = report
-        opened = self.open.pop(incident.id) if ended else self.open[incident.id]
-        if ended:
-            self._upgrades.forget(incident.id)
-        if action == "pass":
-            self._counts["runs_of_drift"] += ended and not incident.is_reported
-            return
-        skipped = opened.take_skipped()
-        self._counts["evidence_skipped"] += skipped if incident.severity != "low" else 0
-        if event or action == "fold":
-            self._upgrades.relearn(incident, opened.circumstances, settings)
-            self._absorb(incident, opened.circumstances.entry, settings)
-        is_kept = incident.id in self._archive.rows
-        if action == "keep" and opened.was_dropped and not (event or is_kept):
-            return
-        record = opened.circumstances.record(incident, self._monitor.wall_offset)
-        if action == "fold":
-            self._archive.fold(incident.shown_id, record)
-            return
-        self._archive.put(record)
-        if opened.was_dropped and not is_kept:
-            self._returned.add(incident.id)
-        if event:
-            self._announce(event, record)
+    def current_rows(self) -> dict[int, Incident]:
+        """The archive's rows as they would be if every active incident were filed now."""
+        rows = dict(self._archive.rows)
+        for active, is_whole in self._unfiled():
+            number = active.incident.shown_id
+            row = active.row(active.incident, self._monitor.wall_offset)
+            if is_whole:
+                rows[number] = row
+            elif number in rows:
+                rows[number] = folded(rows[number], row)
+        return rows
 
-    def count_drop(self, number: int) -> None:
-        """Count an incident that had to give way, unless it has done so before."""
+    def current_details(self, number: int) -> Details:
+        """The details of one of the `current_rows`."""
+        details = self._archive.details(number) if number in self._archive.rows else Details()
+        for active, is_whole in self._unfiled(number):
+            more = active.details(active.incident, self._monitor.wall_offset)
+            if is_whole:
+                details = more
+            else:
+                details = copy.copy(details)
+                details.add(more)
+        return details
+
+    def count_eviction(self, number: int) -> None:
+        """Count an incident that was evicted, unless it was counted before."""
         if number in self._returned:
             self._returned.remove(number)
         else:
             self._counts["incidents_dropped"] += 1
-        if opened := self.open.get(number):
-            opened.was_dropped = True
+        if active := self.active.get(number):
+            active.was_evicted = True
 
-    def claims(self) -> Callable[[], dict[str, Holding]]:
-        """Works out, in any thread, who holds each file of evidence at this moment."""
-        opened = [(it.holding, list(it.circumstances.recordings)) for it in self.open.values()]
-        return functools.partial(_holders_of_evidence, list(self._archive.rows.values()), opened)
+    def evidence_holders(self) -> Callable[[], dict[str, Item]]:
+        """A function that works out, in any thread, who holds each file of evidence just now."""
+        of_active = [(it.item, list(it.recordings)) for it in self.active.values()]
+        return functools.partial(_holders_of_evidence, list(self._archive.rows.values()), of_active)
 
-    def _absorb(self, incident: Incident, entry: Entry | None, settings: Settings) -> None:
-        """Teach a normal profile the pairs of an incident that have recurred often enough."""
-        profiles, pairs = (
-            self._monitor.profiles,
-            self._recurrences.absorbed_after(incident, settings.rules),
-        )
-        if pairs and entry and entry.ref and profiles.status(entry.ref) is Status.NORMAL:
-            profiles.teach(entry.ref, pairs, [])
-            absorbed: events.ProfileEvent = {
-                "type": "pairs_absorbed",
-                "time": now(),
-                **entry.names(),
-            }
-            self._outputs.emit(absorbed)
+    def _unfiled(self, number: int | None = None) -> Iterator[tuple[ActiveIncident, bool]]:
+        """The active incidents that may have more than the archive does, or those listed as one ID.
 
-    def _announce(self, kind: events.IncidentEventType, record: StoredIncident) -> None:
-        self.reached[record["severity"]] += kind == "incident"
+        With each comes whether it is a whole incident, and not an addition to a digest.
+        """
+        for active in self.active.values():
+            incident = active.incident
+            if number not in (None, incident.shown_id) or self._grouping.is_drift(incident):
+                continue
+            if not incident.is_reported:
+                # Not while its context is on its way, or an upgrade may yet lower its severity.
+                if (incident.accesses or active.context) and not active.upgrades:
+                    yield active, incident.shown_id == incident.id
+            elif incident.has_news:
+                yield active, incident.severity != "low"
+            elif incident.severity != "low" and incident.id in self._archive.rows:
+                yield active, True
+
+    def _file(self, report: Report) -> None:
+        incident, action, event, ended = report
+        active = self.active.pop(incident.id) if ended else self.active[incident.id]
+        if action == "pass":
+            self._counts["runs_of_drift"] += ended and not incident.is_reported
+            return
+        skipped = active.take_skipped()
+        self._counts["evidence_skipped"] += skipped if incident.severity != "low" else 0
+        is_evicted = active.was_evicted and incident.id not in self._archive.rows
+        if action == "keep" and is_evicted and not event:
+            return
+        offset = self._monitor.wall_offset
+        row, details = active.row(incident, offset), active.details(incident, offset)
+        if action == "fold":
+            self._archive.fold(incident.shown_id, row, details)
+            return
+        self._archive.put(row, details)
+        if is_evicted:
+            self._returned.add(incident.id)
+        if event:
+            self._announce(event, row)
+
+    def _announce(self, kind: events.IncidentEventType, row: Incident) -> None:
+        self.reached[row["severity"]] += kind == "incident"
         announcement: events.IncidentEvent = {
             "type": kind,
-            "time": record["time"],  # second, as in every event
-            **row_of(record),
-            "start_time": record["time"],
+            "time": row["time"],  # second, as in every event
+            **row,
+            "start_time": row["time"],
         }
         if kind == "incident_update":
             announcement["time"] = now()

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Set
 from typing import NamedTuple
 
-from ebph.daemon.incidents.circumstances import program_key
+from ebph.daemon.incidents.active import program_key
 from ebph.daemon.profiles import Entry
 from ebph.kernel.events import AccessEvent, FlaggedCallEvent, ThreadEvent
 from ebph.kernel.monitor import Monitor

@@ -1,4 +1,4 @@
-"""Finding the package upgrades that explain an incident, and relearning after a trusted one."""
+"""Finding the package upgrades that explain an incident."""
 
 import asyncio
 import os
@@ -7,19 +7,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from ebph.daemon.incidents.circumstances import Circumstances
-from ebph.daemon.incidents.open_incident import OpenIncident
-from ebph.daemon.outputs import Outputs
+from ebph.daemon.incidents.active import ActiveIncident
 from ebph.daemon.pacing import paced
 from ebph.daemon.profiles import Profiles
-from ebph.daemon.workers import Worker, finishes
+from ebph.daemon.workers import Worker
 from ebph.host.packages import Install, provenances, recent_installs
 from ebph.kernel.monitor import Monitor
-from ebph.model.baselines.access import Access
 from ebph.model.findings import upgrades as rules
-from ebph.model.incident import Incident
-from ebph.model.profile import Status
-from ebph.settings.fields import Settings
 from ebph.wire.replies import Upgrade
 
 _PATIENCE_SECONDS = 1
@@ -96,20 +90,18 @@ class _Finder:
 class Upgrades:
     """Looks up the upgrades behind each new incident, just before the incident is reported."""
 
-    def __init__(self, monitor: Monitor, profiles: Profiles, outputs: Outputs) -> None:
+    def __init__(self, monitor: Monitor, profiles: Profiles) -> None:
         self._monitor = monitor
         self._profiles = profiles
-        self._outputs = outputs
         self._finder, self._worker = _Finder(), Worker("upgrades", on_host=True)
-        self._waiting: dict[int, OpenIncident] = {}
+        self._waiting: dict[int, ActiveIncident] = {}
         self._task: asyncio.Task[None] | None = None
-        self._started = time.time()
         self._patient_until = 0.0
 
-    def explain(self, opened: OpenIncident) -> None:
+    def explain(self, active: ActiveIncident) -> None:
         """Start the lookup for an incident that is new, or whose process has loaded a library."""
-        if not opened.incident.source.surroundings.is_attended:
-            opened.incident.is_awaited, self._waiting[opened.incident.id] = True, opened
+        if not active.incident.source.surroundings.is_attended:
+            active.incident.is_awaited, self._waiting[active.incident.id] = True, active
         if self._waiting and not (self._task and not self._task.done()):
             self._patient_until = time.monotonic() + _PATIENCE_SECONDS
             self._task = asyncio.create_task(self._explain_all())
@@ -121,35 +113,7 @@ class Upgrades:
     async def catch_up(self) -> None:
         """Wait until the incidents so far are explained, unless dpkg is slow to answer."""
         if self._task and (seconds := self._patient_until - time.monotonic()) > 0:
-            await finishes(self._task, seconds)
-
-    def relearn(self, incident: Incident, about: Circumstances, settings: Settings) -> None:
-        """Learn an incident's new behaviour, if a trusted upgrade fully explains it.
-
-        The incident is then `medium` at most. A locked profile or baseline learns nothing.
-        """
-        latest = max((upgrade["time"] for upgrade in about.upgrades), default=0)
-        is_trusted = latest and time.time() - max(latest, self._started) < rules.TRUSTED_SECONDS
-        if not is_trusted or about.runs_replaced_code or not rules.is_typical_of_upgrade(incident):
-            return
-        if about.baseline and not about.baseline.locked:
-            accesses = [Access(it.kind, it.object, it.lacked_rights) for it in incident.accesses]
-            shipped = [it for it in accesses if it.kind != "load" or it.object in about.shipped]
-            if shipped:
-                about.baseline.accept(shipped, time.time())
-        if not (about.entry and about.entry.ref):
-            return
-        state = self._monitor.profiles.state(about.entry.ref)
-        is_busy = settings.rules.is_busy(state.train_count)
-        is_outdated = state.status is Status.NORMAL and state.normal_at / 1e9 < latest
-        if is_outdated and rules.calls_for_retraining(incident, is_busy=is_busy):
-            about.is_retraining = (
-                self._monitor.commands.send("tolerize", about.entry.ref).result == "done"
-            )
-        if about.is_retraining and is_outdated:
-            incident.severity = "medium" if incident.severity == "high" else incident.severity
-            path = about.profile["path"]
-            self._outputs.say("daemon", f"{path} is training again, after an upgrade")
+            await asyncio.wait([self._task], timeout=seconds)
 
     async def _explain_all(self) -> None:
         while self._waiting:
@@ -157,17 +121,17 @@ class Upgrades:
             installs = []
             with suppress(OSError):  # if dpkg fails, the incident names no upgrade
                 installs = await self._worker.run(self._finder.recent)
-            async for number, opened in paced(batch.items()):
-                incident, was_explained = opened.incident, bool(opened.circumstances.upgrades)
+            async for number, active in paced(batch.items()):
+                incident, was_explained = active.incident, bool(active.upgrades)
                 with suppress(OSError):
-                    await self._explain(opened, installs)
+                    await self._explain(active, installs)
                 incident.is_awaited = number in self._waiting
-                is_news = bool(opened.circumstances.upgrades) and not was_explained
+                is_news = bool(active.upgrades) and not was_explained
                 incident.has_news |= is_news and incident.severity != "low"
 
-    async def _explain(self, opened: OpenIncident, installs: list[Install]) -> None:
-        about, incident = opened.circumstances, opened.incident
-        entry, baseline = about.entry, about.baseline
+    async def _explain(self, active: ActiveIncident, installs: list[Install]) -> None:
+        incident = active.incident
+        entry, baseline = active.entry, active.baseline
         if incident.first.call and entry and entry.ref:
             learnt_at = self._monitor.profiles.state(entry.ref).normal_at / 1e9
         else:
@@ -181,11 +145,13 @@ class Upgrades:
             entry.executable.location if entry and is_current else None,
             {rules.without_versions(it.object): it.first_use for it in loads},
         )
-        about.upgrades = await self._worker.run(self._finder.behind, code, installs)
-        if entry and not (is_current or about.upgrades):
+        active.upgrades = await self._worker.run(self._finder.behind, code, installs)
+        if entry and not (is_current or active.upgrades):
             latest = [it for it in installs if time.time() - it.time < rules.HANDOVER_SECONDS]
-            code, about.runs_replaced_code = _Code(entry.executable.location, {}), True
-            about.upgrades = await self._worker.run(self._finder.behind, code, latest)
-        if about.upgrades and (new := [it.object for it in incident.accesses if it.kind == "load"]):
+            code, active.runs_replaced_code = _Code(entry.executable.location, {}), True
+            active.upgrades = await self._worker.run(self._finder.behind, code, latest)
+        if active.upgrades and (
+            new := [it.object for it in incident.accesses if it.kind == "load"]
+        ):
             intact = await self._worker.run(self._finder.intact, new)
-            about.shipped.update(filter(intact.get, new))
+            active.shipped.update(filter(intact.get, new))

@@ -6,14 +6,12 @@ from ebph.daemon.outputs.fields import call_fields, thread_fields
 from ebph.daemon.outputs.health import Health
 from ebph.daemon.outputs.losses import LossWarnings
 from ebph.daemon.outputs.masks import Masks
-from ebph.daemon.outputs.mutes import Mutes
 
 __all__ = [
     "Health",
     "LossWarnings",
     "Masks",
     "MetricsExporter",
-    "Mutes",
     "Outputs",
     "call_fields",
     "now",

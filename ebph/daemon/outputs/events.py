@@ -9,7 +9,6 @@ from ebph.daemon.outputs.forwarding import Forwarder
 from ebph.daemon.outputs.health import Health, Subject
 from ebph.daemon.outputs.logfile import LogFile
 from ebph.daemon.outputs.masks import Masks
-from ebph.daemon.outputs.mutes import Mutes
 from ebph.model.rate import Buckets, shared_limits
 from ebph.paths import Paths
 from ebph.settings.fields import Settings
@@ -38,7 +37,6 @@ class Outputs:
     def __init__(self, paths: Paths, settings: Settings) -> None:
         self.health = health = Health()
         self.subscribers: set[Subscriber] = set()
-        self.mutes = Mutes(paths.mutes, health, self.say)
         self._forwarder = Forwarder(health)
         self._human = LogFile(paths.logs, "ebph.log", health)
         self._json = LogFile(paths.logs, "events.jsonl", health)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ebph.daemon.outputs.health import Health
-from ebph.daemon.workers import Errands, StuckError, Worker
+from ebph.daemon.workers import StuckError, Worker, in_thread
 from ebph.errors import EbphError, reason
 from ebph.settings.fields import Settings
 from ebph.settings.kinds import split_address
@@ -58,7 +58,6 @@ class MetricsExporter:
         self._listening = asyncio.Lock()
         self._abandoned: set[str] = set()
         self._worker = Worker("metrics")
-        self._errands = Errands(tries=1)
         self._writing = asyncio.Lock()
         self._serving = asyncio.Lock()
         self._listen, self._file = settings.metrics_listen, settings.metrics_file
@@ -110,7 +109,7 @@ class MetricsExporter:
                 name = unwanted.pop()
                 self._abandoned.remove(name)
                 with contextlib.suppress(OSError, StuckError):  # then its age raises an alert
-                    await self._errands.run(name, functools.partial(_remove, Path(name)))
+                    await in_thread(name, functools.partial(_remove, Path(name)), tries=1)
 
     async def stop(self) -> None:
         """Write the file a last time, now that it will say that monitoring has ended."""
@@ -120,7 +119,7 @@ class MetricsExporter:
     async def _write(self, name: str) -> None:
         self._file_due, path, problem = time.monotonic() + _FILE_SECONDS, Path(name), None
         try:
-            await self._errands.run(name, functools.partial(_put, path, await self.render()))
+            await in_thread(name, functools.partial(_put, path, await self.render()), tries=1)
         except OSError as error:
             problem = f"cannot write {path}: {reason(error)}"
         except StuckError:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
 from ebph.daemon.outputs.health import Health
-from ebph.daemon.workers import PATH_SECONDS, Worker, finishes
+from ebph.daemon.workers import PATH_SECONDS, Worker
 from ebph.errors import reason
 from ebph.settings.fields import Settings
 from ebph.settings.kinds import split_address
@@ -118,7 +118,7 @@ class _Destination:
     async def connected(self) -> None:
         seconds = self._connecting_since + _CONNECT_SECONDS - time.monotonic()
         if self._connecting and seconds > 0:
-            await finishes(self._connecting, seconds)
+            await asyncio.wait([self._connecting], timeout=seconds)
 
     def close(self) -> None:
         if self._connecting:

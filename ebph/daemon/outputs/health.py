@@ -9,11 +9,10 @@ from ebph.wire.counters import CounterName
 
 Subject = Literal[
     "response",
+    "storage",
     "profiles",
-    "baselines",
-    "incidents",
+    "backup",
     "evidence",
-    "mutes",
     "metrics_listen",
     "metrics_file",
     "ebph.log",

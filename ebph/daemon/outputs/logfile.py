@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from ebph.daemon.outputs.health import Health, Subject
-from ebph.daemon.workers import PATH_SECONDS, Worker, finishes
+from ebph.daemon.workers import PATH_SECONDS, Worker
 from ebph.errors import reason
 
 MAX_BACKLOG_BYTES = 4 << 20
@@ -58,7 +58,7 @@ class LogFile:
         """Wait until the lines that were flushed are in the file, unless its disk is slow."""
         seconds = _WAIT_SECONDS - self._seconds_writing()
         if self._last_write and not self._last_write.done() and seconds > 0:
-            await finishes(asyncio.wrap_future(self._last_write), seconds)
+            await asyncio.wait([asyncio.wrap_future(self._last_write)], timeout=seconds)
 
     def _seconds_writing(self) -> float:
         since = self._writing_since

@@ -7,14 +7,26 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any, TypeVar, cast
 
 from ebph.daemon.pacing import paced
-from ebph.text import CUT, printable, valid_unicode
+from ebph.errors import EbphError
+from ebph.text import CUT, printable, shortened, valid_unicode
 from ebph.wire.masking import MASK, Masker
 
 Fields = TypeVar("Fields", bound=Mapping[str, object])
 Result = TypeVar("Result")
 
 _WITH_TEXT = frozenset(
-    {"cmdline", "reason", "program", "programs", "ancestry", "comm", "path", "cgroup", "unit"}
+    {
+        "cmdline",
+        "reason",
+        "deed",
+        "program",
+        "programs",
+        "ancestry",
+        "comm",
+        "path",
+        "cgroup",
+        "unit",
+    }
     | {"message", "trace", "value", "workload", "object", "accesses", "earlier"}
     | {"container_name", "image", "pod", "namespace"}
     | {"incidents", "profiles", "entries", "skipped", "notes", "name", "departures", "baselines"}
@@ -82,6 +94,13 @@ class Masks:
         shown = {name: printable(self.masked(valid_unicode(name))) for name in names}
         typed = printable(typed)
         return {name for name, it in shown.items() if typed in (it, posixpath.basename(it))}
+
+    def unmasked(self, typed: str, names: Iterable[str]) -> str:
+        """The one name that is shown as a text with a mask, or else the text as it was typed."""
+        if len(meant := self.shown_as(typed, names)) > 1:
+            message = f"{len(meant)} names are shown as {shortened(typed, 512)!r}"
+            raise EbphError(message, "Give the one that you mean with its secret.")
+        return next(iter(meant), typed)
 
     def _in_haste(self, text: str) -> str:
         if text in self._known:

@@ -3,23 +3,30 @@
 import asyncio
 import itertools
 import time
+from collections import Counter
 
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import paced
 from ebph.daemon.profiles.catalog import Catalog
 from ebph.daemon.profiles.expiry import expire
 from ebph.kernel.monitor import Monitor
-from ebph.model import room, succession
+from ebph.model import succession
+from ebph.model.eviction import Item, to_evict
 from ebph.model.profile import Status
 from ebph.settings.fields import Settings
 
-_REASON = "the table is nearly full, and others have earned more"
-_PAUSE_IN_VAIN = 20
-"""After a search that finds too few, wait this many times as long as it took."""
+_REASON = "the table is nearly full, and it was the least valuable"
+_BACK_OFF = 20
+"""After a search that finds too few, wait this many times as long as the search took."""
+
+
+def _spare_room(max_profiles: int) -> int:
+    """How many places are kept free for new programs, since the kernel side cannot evict."""
+    return min(max_profiles // 16, 512)
 
 
 class Evictor:
-    """Carries out what model/room.py decides."""
+    """Drops profiles that check nothing when the table is nearly full."""
 
     def __init__(self, monitor: Monitor, catalog: Catalog, outputs: Outputs) -> None:
         self._monitor = monitor
@@ -29,18 +36,19 @@ class Evictor:
         self._paused_until = 0.0
 
     def make_room(self, settings: Settings) -> None:
-        """Begin to drop profiles if the spare room is being taken."""
-        most = settings.max_profiles - room.spare_room(settings.max_profiles)
+        """Begin to drop profiles if the spare room is being used."""
+        most = settings.max_profiles - _spare_room(settings.max_profiles)
         if len(self._catalog) > most and not self._task and time.monotonic() > self._paused_until:
             self._task = asyncio.create_task(self._evict(settings))
 
     async def _evict(self, settings: Settings) -> None:
         try:
-            began, spare = time.monotonic(), room.spare_room(settings.max_profiles)
+            began, spare = time.monotonic(), _spare_room(settings.max_profiles)
             wanted = len(self._catalog) - settings.max_profiles + 2 * spare
-            refs = room.giving_way(self._tenants(settings, spare), wanted, settings.max_profiles)
+            candidates = self._candidates(settings, spare)
+            refs = to_evict(candidates, len(candidates) - wanted)
             if len(refs) < wanted:
-                self._paused_until = began + _PAUSE_IN_VAIN * (time.monotonic() - began)
+                self._paused_until = began + _BACK_OFF * (time.monotonic() - began)
             versions = {ref: self._monitor.profiles.version(ref) for ref in refs}
             async for ref in paced(refs):
                 entry = self._catalog.by_ref.get(ref)
@@ -50,24 +58,28 @@ class Evictor:
         finally:
             self._task = None
 
-    def _tenants(self, settings: Settings, spare: int) -> list[room.Tenant]:
-        catalog, tenants = self._catalog, []
+    def _candidates(self, settings: Settings, spare: int) -> dict[int, Item]:
+        """The profiles that may be evicted, by ref.
+
+        The newest may not, nor those that an operator has locked, imported or given a response.
+        One that is running or has been normal may only if its user, other than root, has over half
+        of the table.
+        """
+        catalog, candidates = self._catalog, {}
         running = self._monitor.in_use("ref")
         newest = set(itertools.islice(reversed(catalog.by_ref), spare))
-        inherited = succession.inherits(settings.on_replace, same_content=False)
+        inherits = succession.inherits(settings.on_replace, same_content=False)
+        held = Counter(entry.executable.run_by for entry in catalog)
         for standing in self._monitor.profiles.standings():
-            if entry := catalog.by_ref.get(standing.ref):
-                carried_on = inherited and catalog.is_superseded(entry)
-                ordered = standing.status is Status.LOCKED or standing.has_own_response
-                is_file = bool(entry.executable.file.device)
-                tenant = room.Tenant(
-                    running=entry.ref in running,
-                    earned=standing.was_normal and not carried_on,
-                    frozen=standing.status is Status.FROZEN,
-                    calls=0 if carried_on else standing.calls,
-                    ref=entry.ref,
-                    user=entry.executable.run_by,
-                    exempt=(ordered and not carried_on) or not is_file or entry.ref in newest,
-                )
-                tenants.append(tenant)
-        return tenants
+            if not (entry := catalog.by_ref.get(standing.ref)) or entry.ref in newest:
+                continue
+            user, has_successor = entry.executable.run_by, inherits and catalog.is_superseded(entry)
+            is_ordered = standing.status is Status.LOCKED or standing.has_own_response
+            if (is_ordered and not has_successor) or not entry.executable.file.device:
+                continue
+            is_running, was_normal = entry.ref in running, standing.was_normal and not has_successor
+            if not (is_running or was_normal) or (user and held[user] > settings.max_profiles // 2):
+                calls = 0 if has_successor else standing.calls
+                worth = is_running, was_normal, standing.status is Status.FROZEN, calls
+                candidates[entry.ref] = Item(user, user, worth=worth)
+        return candidates

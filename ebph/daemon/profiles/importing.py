@@ -21,7 +21,12 @@ _NO_PROFILE_HINT = (
 
 
 def _outcome(executable: Executable, outcome: str) -> ImportOutcome:
-    return {"path": valid_unicode(executable.path), "key": str(executable.key), "outcome": outcome}
+    path, key = valid_unicode(executable.path), str(executable.key)
+    return {"path": path, "key": key, "outcome": outcome, "is_skipped": False}
+
+
+def _skipped(executable: Executable, why: str) -> ImportOutcome:
+    return {**_outcome(executable, f"skipped: {why}"), "is_skipped": True}
 
 
 class Importer:
@@ -76,18 +81,18 @@ class Importer:
             elif sha256:
                 outcomes.append(self._await_file(imported, sha256, max_profiles))
             else:
-                refusal = "skipped: it has no content hash, so give --to"
-                outcomes.append(_outcome(imported.executable, refusal))
+                refusal = "it has no content hash, so give --to"
+                outcomes.append(_skipped(imported.executable, refusal))
             await asyncio.sleep(0)  # events do not wait for a long import
         return outcomes
 
     def _add_to(self, entry: Entry, imported: Stored) -> ImportOutcome:
         own = self._catalog.learning_of(entry)
         if not succession.takes_imports(own[0]):
-            return _outcome(entry.executable, "skipped: its profile here is locked")
+            return _skipped(entry.executable, "its profile here is locked")
         state, pairs = succession.with_import(own, (imported.state, imported.pairs))
         if not self._identity.inheritance.refill(entry, state, pairs):
-            return _outcome(entry.executable, "skipped: no memory is left")
+            return _skipped(entry.executable, "no memory is left")
         return _outcome(entry.executable, state.status.value)
 
     def _await_file(self, imported: Stored, sha256: str, max_profiles: int) -> ImportOutcome:
@@ -95,6 +100,6 @@ class Importer:
         executable = Executable(usual_key(file), file, imported.executable.path, sha256=sha256)
         room = len(self._profiles) < max_profiles
         if not (ref := room and self._profiles.load(file, state, imported.pairs, 0)):
-            return _outcome(executable, "skipped: the table is full")
+            return _skipped(executable, "the table is full")
         self._catalog.add(ref, executable)
         return _outcome(executable, "waiting: no file with its content has run here yet")

@@ -1,7 +1,6 @@
 """The face that the rest of the daemon sees of its profiles."""
 
-import asyncio
-import time
+import contextlib
 from collections.abc import Awaitable, Callable
 
 from ebph.daemon.outputs import Outputs, call_fields, thread_fields
@@ -15,38 +14,37 @@ from ebph.daemon.profiles.importing import Importer
 from ebph.daemon.profiles.loading import Loader, Shelf
 from ebph.daemon.profiles.lookup import Lookup
 from ebph.daemon.profiles.patterns import compiled
-from ebph.daemon.profiles.saving import Saver
-from ebph.daemon.workers import PATH_SECONDS, Worker, finishes, succeeds
+from ebph.daemon.profiles.saving import ProfileSource
+from ebph.daemon.storage import Scope as SaveScope
+from ebph.daemon.storage import Storage
+from ebph.daemon.workers import PATH_SECONDS, StuckError, Worker, within
 from ebph.kernel.events import FileEvent, LifeCycleEvent, LimitEvent, NewSequenceEvent
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.program import Scope
 from ebph.settings.fields import Settings
-from ebph.store.directory import Store
 from ebph.store.format import Stored
 from ebph.wire import events
 from ebph.wire.replies import ImportOutcome
-
-_SAVE_RETRY_SECONDS = 5
 
 
 class Profiles:
     """Knows each profile's file, and keeps the kernel's profiles and the saved ones in step."""
 
     def __init__(
-        self, store: Store, monitor: Monitor, scope: Scope, outputs: Outputs, settings: Settings
+        self, storage: Storage, monitor: Monitor, scope: Scope, outputs: Outputs, settings: Settings
     ) -> None:
         self._monitor = monitor
         self._outputs = outputs
         self._settings = settings
         self._catalog = catalog = Catalog(monitor.profiles, settings)
-        self._saver = saver = Saver(store, monitor.profiles, catalog, outputs)
+        self._storage = storage
+        storage.add(saver := ProfileSource(storage.profiles, monitor.profiles, catalog))
         self._identity = identity = Identity(monitor, catalog, saver, outputs, settings)
-        self._loader = Loader(store, monitor, catalog, identity, outputs)
+        self._loader = Loader(storage.profiles, monitor, catalog, identity, outputs)
         self._evictor = Evictor(monitor, catalog, outputs)
         self._expiry = Expiry(monitor, catalog, identity, outputs)
         self._adopter = Adopter(monitor, scope, outputs.health)
         self._importer = Importer(monitor, catalog, identity)
-        self._last_attempt_to_save = time.monotonic()
         self._compiler = Worker("patterns")
         self.find = Lookup(monitor, catalog, identity, outputs, settings)
 
@@ -63,7 +61,8 @@ class Profiles:
         for patterns in (settings.exclude, settings.protect):
             await self._compiler.run(compiled, patterns)
         if settings.exclude != old.exclude:
-            await self.save()  # a profile that is excluded lives on only in its file
+            # A profile that is excluded lives on only in its file.
+            await self._storage.save(SaveScope.PERIODIC)
             shelf = await self._loader.read(settings)
 
         async def finish() -> None:
@@ -157,7 +156,8 @@ class Profiles:
         A program on a hung mount holds this up, so after a while it goes on unattended.
         """
         adoption = self._adopter.adopt(self._settings, excluded_too=excluded_too)
-        await finishes(asyncio.create_task(adoption), PATH_SECONDS)
+        with contextlib.suppress(StuckError):
+            await within(PATH_SECONDS, "/proc", adoption)
 
     async def _apply_exclusions(self, shelf: Shelf) -> None:
         """Bring back the profiles that `exclude` no longer lists, and drop those that it does."""
@@ -187,21 +187,6 @@ class Profiles:
         """Add imports, each with the refs that `enrol_for_import` gave, once those are hashed."""
         return await self._importer.add(imports, to, self._settings.max_profiles)
 
-    # Saving
-
-    @property
-    def last_save(self) -> float | None:
-        """When profiles were last saved without an error."""
-        return self._saver.last_save
-
-    async def save(self) -> int:
-        """Write the profiles that changed, and return their number. A failure raises EbphError."""
-        return await self._saver.save()
-
-    async def save_changes(self) -> None:
-        """Write the profiles that changed in more than their counts, or raise EbphError."""
-        await self._saver.save(counts_too=False)
-
     # By the clock
 
     def tick(self) -> None:
@@ -209,15 +194,6 @@ class Profiles:
         self._identity.collect_unannounced()
         self._evictor.make_room(self._settings)
         self._monitor.pool.recycle()
-
-    async def save_if_due(self, within: float) -> None:
-        """Save if `save_interval`, or after a failure a short wait, ends `within` seconds."""
-        interval = self._settings.save_interval
-        if self._outputs.health.problem["profiles"]:
-            interval = min(interval, _SAVE_RETRY_SECONDS)
-        if time.monotonic() - self._last_attempt_to_save >= interval - within:
-            self._last_attempt_to_save = time.monotonic()
-            await succeeds(self._saver.save(), None)  # `status` shows a failure
 
     async def adopt_strays(self) -> None:
         """Adopt running threads if calls are going unwatched."""

@@ -11,7 +11,7 @@ from ebph.daemon.profiles import files
 from ebph.daemon.profiles.catalog import Catalog, Entry
 from ebph.daemon.profiles.identity import Identity
 from ebph.daemon.profiles.patterns import matcher
-from ebph.daemon.workers import DISK_SECONDS, Errands, StuckError
+from ebph.daemon.workers import DISK_SECONDS, StuckError, in_thread
 from ebph.errors import EbphError, reason
 from ebph.host.mounts import Mounts
 from ebph.kernel.commands import Answer
@@ -19,8 +19,8 @@ from ebph.kernel.monitor import Monitor
 from ebph.model.profile import Status
 from ebph.model.state import FileId, State
 from ebph.settings.fields import Settings
-from ebph.store.directory import Store
-from ebph.store.folder import DamagedError
+from ebph.store.directory import ProfileFolder
+from ebph.store.folder import DamagedError, set_aside
 from ebph.store.format import Executable, Stored
 
 _FILES_AT_ONCE = 64
@@ -61,15 +61,18 @@ class Loader:
     """Loads each saved profile that is not in the kernel."""
 
     def __init__(
-        self, store: Store, monitor: Monitor, catalog: Catalog, identity: Identity, outputs: Outputs
+        self,
+        store: ProfileFolder,
+        monitor: Monitor,
+        catalog: Catalog,
+        identity: Identity,
+        outputs: Outputs,
     ) -> None:
         self._store = store
         self._monitor = monitor
         self._catalog = catalog
         self._identity = identity
         self._outputs = outputs
-        self._store_errands = Errands(DISK_SECONDS)
-        self._path_errands = Errands(on_host=True)
 
     async def read(self, settings: Settings) -> Shelf:
         """Read the profiles that some settings would load, and make room. This changes none."""
@@ -113,12 +116,15 @@ class Loader:
             self._monitor.pool.reserve(min(so_far + step, blocks))
 
     async def _read_all_but(self, taken: set[int]) -> list[Stored]:
-        run = functools.partial(self._store_errands.run, self._store.directory)
-        keys = [key for key in await run(self._store.saved_keys) if key not in taken]
-        found = []
+        folder = self._store.directory
+        keys = await in_thread(folder, self._store.saved_keys, DISK_SECONDS)
+        keys = [key for key in keys if key not in taken]
+        found: list[Stored] = []
         for start in range(0, len(keys), _FILES_AT_ONCE):
             batch = keys[start : start + _FILES_AT_ONCE]
-            sound, damage = await run(functools.partial(self._read_files, batch))
+            sound, damage = await in_thread(
+                folder, functools.partial(self._read_files, batch), DISK_SECONDS
+            )
             found += sound
             for report in damage:
                 self._outputs.health.counts["profiles_damaged"] += 1
@@ -133,8 +139,10 @@ class Loader:
             try:
                 sound.append(self._store.read(key))
             except DamagedError as error:
-                if os.path.lexists(self._store.directory / str(key)):  # a save may have removed it
-                    damage.append(self._store.report_damage(key, error))
+                if os.path.lexists(
+                    path := self._store.directory / str(key)
+                ):  # a save may remove it
+                    damage.append(set_aside(path, error))
         return sound, damage
 
     def _load(self, stored: Stored, established: set[Entry], max_profiles: int) -> bool:
@@ -185,7 +193,7 @@ class Loader:
 
         while batch := paths[:_FILES_AT_ONCE]:
             try:
-                await self._path_errands.run(batch[0], functools.partial(look, batch))
+                await in_thread(batch[0], functools.partial(look, batch), on_host=True)
                 paths = paths[_FILES_AT_ONCE:]
             except StuckError:
                 stuck = next((path for path in batch if path not in answers), batch[-1])

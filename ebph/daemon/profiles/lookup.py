@@ -10,7 +10,7 @@ from ebph.daemon.profiles import files
 from ebph.daemon.profiles.catalog import Catalog, Entry, usual_key
 from ebph.daemon.profiles.identity import Identity
 from ebph.daemon.profiles.patterns import compiled
-from ebph.daemon.workers import Errands, StuckError
+from ebph.daemon.workers import StuckError, in_thread
 from ebph.errors import EbphError
 from ebph.kernel.commands import Answer
 from ebph.kernel.monitor import Monitor
@@ -54,8 +54,6 @@ class Lookup:
         self._monitor = monitor
         self._catalog = catalog
         self._identity = identity
-        self._errands = Errands(on_host=True)
-        self._glances = Errands(_GLANCE_SECONDS, tries=1, on_host=True)
         self._settings = settings
 
     def configure(self, settings: Settings) -> None:
@@ -77,7 +75,7 @@ class Lookup:
                 real = os.path.realpath(value)
             return Target(kind, value, comm, files.identify(self._monitor.commands, value), real)
 
-        target = await self._errands.run(value, look)
+        target = await in_thread(value, look, on_host=True)
         await pace()
         return target
 
@@ -96,7 +94,13 @@ class Lookup:
             return False
         try:
             commands = self._monitor.commands
-            found = await self._glances.run(place, lambda: files.identify(commands, place))
+            found = await in_thread(
+                place,
+                lambda: files.identify(commands, place),
+                _GLANCE_SECONDS,
+                tries=1,
+                on_host=True,
+            )
         except StuckError:
             return False
         return found is not None and found.file != entry.executable.file

@@ -11,10 +11,10 @@ from ebph.daemon.recordings.router import ChunkRouter, Sink
 from ebph.daemon.workers import Worker
 from ebph.errors import reason
 from ebph.kernel.monitor import Monitor, boot_time
-from ebph.model.shares import Holding, giving_way
+from ebph.model.eviction import Item, to_evict
 from ebph.recording import format
 from ebph.settings.fields import Settings
-from ebph.store.incidents import StoredIncident
+from ebph.store.incidents import Details
 from ebph.wire import replies
 
 _MAX_UNWRITTEN_BYTES = 32 << 20
@@ -22,7 +22,7 @@ _RESERVE_BYTES = 1 << 20
 """What one user's program may still have waiting past that, while under twice as much waits."""
 _DISK_BLOCK = 4096
 _HOLD_SECONDS = 0.05
-_Holders = Callable[[], Mapping[str, Holding]]
+_Holders = Callable[[], Mapping[str, Item]]
 
 
 def _on_disk(size: int) -> int:
@@ -33,15 +33,15 @@ def _on_disk(size: int) -> int:
 def _unwanted(
     sizes: Mapping[str, int], going_on: set[str], holders: _Holders, budget: int
 ) -> tuple[list[str], list[str]]:
-    """The files that nobody holds, and those that give way. One being written goes when it ends."""
+    """The files that nobody holds, and those to evict. One being written goes when it ends."""
     held = holders()
     unheld = [name for name in sizes if name not in held and name not in going_on]
     on_disk = {name: _on_disk(size) for name, size in sizes.items() if name in held}
     if sum(on_disk.values()) <= budget:
         return unheld, []
     oldest_first = sorted(on_disk, key=evidence_files.owner)
-    holdings = {name: held[name]._replace(weight=on_disk[name]) for name in oldest_first}
-    return unheld, [name for name in giving_way(holdings, budget) if name not in going_on]
+    items = {name: held[name]._replace(weight=on_disk[name]) for name in oldest_first}
+    return unheld, [name for name in to_evict(items, budget) if name not in going_on]
 
 
 class EvidenceRecorder:
@@ -93,13 +93,13 @@ class EvidenceRecorder:
             self._router.held.add(tag)
             asyncio.get_running_loop().call_later(_HOLD_SECONDS, self._drop_if_held, tag)
 
-    def claim(self, tag: int, incident: int, holding: Holding) -> str | None:
+    def claim(self, tag: int, incident: int, holder: Item) -> str | None:
         """The file of a recording, begun for this incident if it has none; None if it has ended."""
         self.hold(tag)
         if tag in self._router.held:
             name = self._names[tag] = f"{incident}-{tag}"
             self._queue(name, format.header(self._monitor.wall_offset, every_call=False))
-            self._accounts[tag] = holding.user, holding.program
+            self._accounts[tag] = holder.user, holder.owner
             self._router.add(tag, Sink(lambda content: self._take(tag, content)))
         return self._names.get(tag)
 
@@ -168,11 +168,13 @@ class EvidenceRecorder:
                 self._unwritten[name] = content + self._unwritten.get(name, b"")
         self._unwritten_bytes = sum(map(len, self._unwritten.values()))
 
-    async def read(self, incident: StoredIncident) -> replies.Evidence | None:
+    async def read(self, incident: replies.Incident, details: Details) -> replies.Evidence | None:
         """What has been saved of an incident's evidence, if it has any."""
         if not incident["recordings"]:
             return None
-        return await self._worker.run(evidence_files.read, self._folder, incident, self._redact)
+        return await self._worker.run(
+            evidence_files.read, self._folder, incident, details, self._redact
+        )
 
     def _endings(self, *, everything: bool) -> dict[int, str]:
         """Why each recording that is over has ended, by its tag."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from ebph.recording.reader import Recording
 from ebph.recording.timeline import Summary, flaws, timeline
 from ebph.store.folder import DamagedError
-from ebph.store.incidents import StoredIncident
+from ebph.store.incidents import Details
 from ebph.wire import replies
 from ebph.wire.masking import Masker
 
@@ -71,25 +71,32 @@ class _Marks:
 
 
 def _calls(
-    recording: Recording, incident: StoredIncident, masker: Masker, *, is_lead_up: bool
+    recording: Recording,
+    incident: replies.Incident,
+    details: Details,
+    masker: Masker,
+    *,
+    is_lead_up: bool,
 ) -> Iterator[replies.RecordedCall]:
     """What a recording has of an incident, with its findings marked.
 
     Before the incident that is only its process and the parent. A recording that merely led up to
     it has nothing else to add but findings.
     """
-    marks, since = _Marks(incident.get("marks", ())), incident["time"] - _ROUNDING_SECONDS
+    marks, since = _Marks(details.marks), incident["time"] - _ROUNDING_SECONDS
     for call in timeline(recording, masker):
         if marks.take(call):
             yield {**call, "new": True}
         elif call["time"] >= since:
             if not is_lead_up:
                 yield call
-        elif call["pid"] in (incident["pid"], incident.get("ppid")):
+        elif call["pid"] in (incident["pid"], incident["ppid"]):
             yield call
 
 
-def read(folder: Path, incident: StoredIncident, redact: Sequence[str]) -> replies.Evidence:
+def read(
+    folder: Path, incident: replies.Incident, details: Details, redact: Sequence[str]
+) -> replies.Evidence:
     """The recordings of an incident as one timeline, with its secrets masked."""
     notes, recordings, timelines, masker = [], [], [], Masker(redact)
     own = _tag(incident["recordings"][0]) if incident["severity"] != "low" else 0
@@ -101,7 +108,9 @@ def read(folder: Path, incident: StoredIncident, redact: Sequence[str]) -> repli
             notes.append(f"Recording {name}: {'it is no longer kept' if gone else error}.")
         else:
             recordings += [recording] if _tag(name) >= own else []
-            timelines.append(_calls(recording, incident, masker, is_lead_up=_tag(name) < own))
+            timelines.append(
+                _calls(recording, incident, details, masker, is_lead_up=_tag(name) < own)
+            )
     summary, calls, total = Summary(), [], 0
     before: deque[replies.RecordedCall] = deque(maxlen=MAX_CALLS_BEFORE)
     for call in heapq.merge(*timelines, key=lambda call: call["time"]):
@@ -123,5 +132,5 @@ def read(folder: Path, incident: StoredIncident, redact: Sequence[str]) -> repli
         "lost": sum(recording.lost for recording in recordings),
         "notes": list(dict.fromkeys(notes)),
         "files": [str(folder / name) for name in incident["recordings"]],
-        "lead_up": incident.get("lead_up", []),
+        "lead_up": details.lead_up,
     }

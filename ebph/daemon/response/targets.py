@@ -85,7 +85,7 @@ class Targets:
 
     def rehearsal(self) -> Warnings:
         """What gives the warnings for any target, by the incidents as they stand now."""
-        rehearsal = Rehearsal(self._incidents.rows(), self._settings)
+        rehearsal = Rehearsal(list(self._incidents.rows().values()), self._settings)
 
         def warnings_of(target: Target, *, is_locked: bool = False) -> list[str]:
             if isinstance(target, Baseline):

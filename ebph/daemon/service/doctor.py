@@ -9,8 +9,7 @@ from typing import Literal, NamedTuple, TypedDict
 
 from ebph import console
 from ebph.daemon.service.image import check_container
-from ebph.daemon.service.options import Options
-from ebph.daemon.workers import blocking_errand
+from ebph.daemon.service.options import Options, without_hanging
 from ebph.errors import EbphError, UnfitError, reason
 from ebph.host.root import HOST
 from ebph.kernel import probes
@@ -76,11 +75,11 @@ def _checks(paths: Paths) -> Iterator[Check]:
     yield Check("preemption", lambda: probes.describe_preemption(paths.cache), _LOADED)
     yield Check("BPF LSM", probes.check_lsm, _CAN_LOAD, required=False)
     read_settings = Options().sources(paths).read
-    yield Check("settings", functools.partial(blocking_errand, paths.settings, read_settings))
+    yield Check("settings", functools.partial(without_hanging, paths.settings, read_settings))
     folders = {"profile": paths.profiles, "log": paths.logs, "socket": paths.socket.parent}
     for name, folder in folders.items():
         check = functools.partial(check_directory, folder)
-        attempt = functools.partial(blocking_errand, folder, check)
+        attempt = functools.partial(without_hanging, folder, check)
         yield Check(f"{name} directory", attempt, ("privileges",))
 
 

@@ -1,13 +1,16 @@
 """What the daemon was started with, kept beside the pid file so that a restart keeps it."""
 
+import asyncio
 import dataclasses
 import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import ujson
 
-from ebph.daemon.workers import blocking_errand
+from ebph.daemon.workers import DISK_SECONDS, in_thread
 from ebph.host import procfs
 from ebph.host.cgroups import find_cgroup
 from ebph.paths import Paths
@@ -19,9 +22,17 @@ def _file(paths: Paths) -> Path:
     return paths.pid_file.with_suffix(".options")
 
 
+_Result = TypeVar("_Result")
+
+
+def without_hanging(place: object, job: Callable[[], _Result]) -> _Result:
+    """The result of `in_thread`, for the commands that have no event loop."""
+    return asyncio.run(in_thread(place, job, DISK_SECONDS))
+
+
 def cgroup_folder(name: str) -> str:
     """The folder of the cgroup that --cgroup names, which may be any path at all."""
-    return blocking_errand(name, lambda: find_cgroup(name))
+    return without_hanging(name, lambda: find_cgroup(name))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,9 +53,9 @@ class Options:
     def check(self, paths: Paths) -> Settings:
         """Refuse bad options, and any place that hangs. Returns the settings that they lead to."""
         sources = self.sources(paths)
-        settings = blocking_errand(sources.file, sources.read)
-        for folder in (paths.profiles, paths.incidents, paths.evidence, paths.cache):
-            blocking_errand(folder, functools.partial(os.path.exists, folder))
+        settings = without_hanging(sources.file, sources.read)
+        for folder in (paths.profiles, paths.evidence, paths.cache):
+            without_hanging(folder, functools.partial(os.path.exists, folder))
         if self.cgroup is not None:
             cgroup_folder(self.cgroup)
         if self.under is not None:

@@ -17,7 +17,7 @@ from ebph.daemon.api.overrides import Overrides
 from ebph.daemon.api.routing import Routes
 from ebph.daemon.api.server import Server
 from ebph.daemon.api.table import build_routes
-from ebph.daemon.app import App
+from ebph.daemon.app import App, lock_state_folder
 from ebph.daemon.memory import keep_collections_short
 from ebph.daemon.outputs import Outputs, now
 from ebph.daemon.service import pidfile, priority, systemd
@@ -72,10 +72,11 @@ async def _live(
     usual_nice, liveness = priority.hurry(), Liveness(loop)
     threading.Thread(target=_await_signals, args=(loop, signals, liveness), daemon=True).start()
 
-    app = App(paths, options.sources(paths), Scope(options.under, options.cgroup))
+    scope, lock = Scope(options.under, options.cgroup), await lock_state_folder(paths)
+    app = App(paths, options.sources(paths), scope, lock)
     liveness.events_handled = lambda: app.dispatcher.handled
     overrides = Overrides(paths.overrides, [options.config, options.overrides])
-    outputs, routes = app.outputs, build_routes(app, paths, overrides)
+    outputs, routes = app.outputs, build_routes(app, overrides)
     loop.set_exception_handler(lambda _loop, context: _report_fault(outputs, context))
     if sys.stdout.isatty() or HOST:  # a container's output is its log
         terminal = cleanup.enter_context(contextlib.closing(Terminal()))
@@ -83,7 +84,7 @@ async def _live(
     server = Server(routes, paths)
     await app.start(on_fault=ending.put_nowait)
     try:
-        await _repeat_commands(routes, outputs, overrides.recover())
+        await _repeat_commands(routes, outputs, await overrides.recover())
         await server.open()
         await outputs.written()
         priority.relax(usual_nice)
@@ -93,15 +94,15 @@ async def _live(
         threading.Thread(target=liveness.feed_watchdog, daemon=True).start()
         fault = await ending.get()
         systemd.notify("STOPPING=1")
-        if not fault:
+        if fault:
+            _report_fault(outputs, {"exception": fault})
+        else:
             overrides.end()
         obeying.cancel()
     finally:
         server.close()
         await app.stop()
     if fault:
-        _report_fault(outputs, {"exception": fault})
-        await outputs.written()
         raise EbphError(f"stopped after an internal error: {fault!r}", "Its log has the details.")
 
 

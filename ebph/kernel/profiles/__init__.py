@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol, cast
 
+from ebph.decoding import Count
 from ebph.kernel.assets import keep_order
 from ebph.kernel.commands import Commands, file_id
 from ebph.kernel.control import Control
@@ -24,7 +25,7 @@ _STATUSES = [Status(name) for name in ENUMS["status"]]
 _RESPONSES = [Response(name) for name in ENUMS["response"]]
 _FROZEN = _STATUSES.index(Status.FROZEN)
 _COUNTERS = [
-    field.name for field in dataclasses.fields(State) if field.type is int and field.name != "due"
+    field.name for field in dataclasses.fields(State) if field.type is Count and field.name != "due"
 ]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
+from ebph.decoding import InvalidError, decode
 from ebph.model.baselines import fields as stored
 from ebph.model.baselines import shapes, signs
 from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind, is_command
@@ -341,6 +342,13 @@ class Baseline:
         """What has been reported and not accepted, oldest first."""
         return list(self._departures)
 
+    def departures_by_incident(self) -> dict[int | None, list[Departure]]:
+        """The departures, grouped by the incident that reported them."""
+        groups: dict[int | None, list[Departure]] = {}
+        for departure in self._departures:
+            groups.setdefault(departure.incident, []).append(departure)
+        return groups
+
     def _departure_of(self, access: Access) -> Departure | None:
         access = _bounded(access)
         return self._departures.find(access) or next(iter(self._departures.naming(access)), None)
@@ -412,7 +420,7 @@ class Baseline:
 
     def copy_as(self, name: str) -> "Baseline":
         """The same baseline for another workload, which has made no departures yet."""
-        return Baseline.from_fields({**self.to_fields(), "name": name, "departures": []})
+        return Baseline.from_fields({**self.to_fields(with_departures=False), "name": name})
 
     def for_next_version(self, name: str) -> "Baseline":
         """A copy for a workload whose name differs in a version. Its paths follow the name."""
@@ -422,8 +430,9 @@ class Baseline:
         copy._coverage.rename_folders(new_names)
         return copy
 
-    def to_fields(self) -> dict[str, Any]:
-        """All of it, as values that JSON can hold."""
+    def to_fields(self, *, with_departures: bool = True) -> dict[str, Any]:
+        """The baseline as values that JSON can hold."""
+        departures = self._departures if with_departures else ()
         kinds = {it: stored.of_kind(self._progress[it], self._coverage[it]) for it in KINDS}
         return {
             "name": self.name,
@@ -432,20 +441,24 @@ class Baseline:
             "locked": self.locked,
             "response": self.response.value,
             "kinds": kinds,
-            "departures": [stored.of_departure(it) for it in self._departures],
+            "departures": [stored.of_departure(it) for it in departures],
         }
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "Baseline":
-        """The baseline that `to_fields` gave; ValueError names a field that is not valid."""
-        header = stored.read_header(fields)
-        baseline = cls(header.name, header.workload_kind, header.created)
-        baseline.locked, baseline._response = header.locked, header.response
-        for kind in KINDS:
-            progress = stored.read_kind(fields, kind, baseline._coverage[kind])
-            if header.locked and progress.phase == "learning":
-                raise ValueError("its field locked is not valid")
-            baseline._progress[kind] = progress
-        for departure in stored.read_departures(fields):
-            baseline._departures.add(departure)
+        """The baseline that `to_fields` gave. InvalidError names a field that is not valid."""
+        checked = decode(stored.BaselineFields, fields)
+        baseline = cls(checked["name"], checked["workload_kind"], checked["created"])
+        baseline.locked, baseline._response = checked["locked"], checked["response"]
+        for kind, own in checked["kinds"].items():
+            if baseline.locked and own.phase == "learning":
+                raise InvalidError("false while a kind is learning", "locked")
+            baseline._progress[kind] = own.progress()
+            baseline._coverage.restore(kind, own.entries)
+        baseline.restore_departures(checked["departures"])
         return baseline
+
+    def restore_departures(self, rows: Iterable[stored.DepartureRow]) -> None:
+        """Add departures that were stored."""
+        for row in rows:
+            self._departures.add(row.departure())

@@ -1,12 +1,13 @@
 """What a baseline covers: the patterns of every kind, as they are matched, shown and edited."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, cast
 
+from ebph.decoding import InvalidError
 from ebph.model.baselines import fields as stored
 from ebph.model.baselines import signs
 from ebph.model.baselines.access import KINDS, Access, Kind
-from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Use
+from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Use, room_for
 from ebph.model.baselines.patterns.entries import REFUSED, Entries
 from ebph.model.baselines.patterns.files import Files, untagged
 from ebph.model.baselines.patterns.programs import Runnable, as_runnable
@@ -90,6 +91,18 @@ class Coverage:
         if rule := signs.first_minute(access, is_login=False):
             return self.find_waiver(rule, access) is not None
         return self.find(access, file_of(access)) is not None
+
+    def restore(self, kind: Kind, rows: Iterable[stored.EntryRow]) -> None:
+        """Add the stored entries of a kind. Too many, or a malformed one, raise InvalidError."""
+        entries = self._entries[kind]
+        most = stored.most_entries(kind) + 2 * room_for("x" * stored.MAX_TEXT)
+        for row in rows:
+            if entries.size >= most:
+                raise InvalidError("within the limit of entries", "kinds", kind)
+            try:
+                entries.put(row.text, row.use())
+            except ValueError:
+                raise InvalidError("a list of patterns", "kinds", kind) from None
 
     def keep_only_waivers(self, kind: Kind) -> None:
         """Drop the entries of a kind, but for those that waive a first-minute rule."""

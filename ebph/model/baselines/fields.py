@@ -1,102 +1,95 @@
-"""The parts of a baseline as values that JSON can hold, and the checks on reading them back."""
+"""The stored form of a baseline: values that JSON can hold, with the types that check them."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict
-from typing import Any, NamedTuple, TypeVar, get_args
+from dataclasses import asdict, dataclass, fields
+from typing import Annotated, Any, NamedTuple, TypedDict
 
+from ebph.decoding import Count, Rule, Seconds, between, length
 from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind
 from ebph.model.baselines.departures import MAX_DEPARTURES, Departure
-from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Use, room_for
+from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Use
 from ebph.model.baselines.patterns.entries import Entries
-from ebph.model.baselines.progress import Phase, Progress
+from ebph.model.baselines.progress import Progress
 from ebph.model.baselines.signs import RULES
 from ebph.model.state import Response
 
 MAX_TEXT = 8 * MAX_OBJECT
-"""Of an entry, in which one character of its object may take seven."""
-_MAX_SECONDS = 1 << 37
-_MAX_COUNT = 1 << 63
-_SAMPLES = re.compile(r"(?:[0-9a-f]{8}){0,9}")
+"""The length of an entry, in which one character of its object may take seven."""
 _FLAGS = tuple(name for name, default in Access._field_defaults.items() if default is False)
-
-_T = TypeVar("_T")
-
-
-class Header(NamedTuple):
-    """What a baseline has besides its kinds and departures."""
-
-    name: str
-    workload_kind: WorkloadKind
-    created: float
-    locked: bool
-    response: Response
+_SAMPLES = Rule("a list of checksums", re.compile(r"(?:[0-9a-f]{8}){0,9}").fullmatch)
+_RULE_NAMES = Rule("a list of rules", lambda text: all(it in RULES for it in text.split()))
+_FLAG_NAMES = Rule("a list of flags", lambda text: all(it in _FLAGS for it in text.split()))
 
 
 def most_entries(kind: Kind) -> int:
-    """How many entries a kind may come to by accepting and merging."""
+    """How many entries a kind may reach by accepting and merging."""
     return 2 * MAX_ENTRIES[kind]
 
 
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (KeyError, ValueError, TypeError, AttributeError):
-        raise ValueError(f"its field {name} is not valid") from None
+class EntryRow(NamedTuple):
+    """An entry with its `Use`."""
+
+    text: Annotated[str, length(0, MAX_TEXT, "characters")]
+    first: Seconds
+    last: Seconds
+    samples: Annotated[str, _SAMPLES] = ""
+    """Eight hexadecimal digits for each."""
+    grants: Annotated[str, _RULE_NAMES] = ""
+
+    def use(self) -> Use:
+        """What is known of the entry besides its text."""
+        samples = tuple(int(self.samples[at : at + 8], 16) for at in range(0, len(self.samples), 8))
+        return Use(self.first, self.last, samples, tuple(sorted(set(self.grants.split()))))
 
 
-def _require(condition: object) -> None:
-    if not condition:
-        raise ValueError
+class DepartureRow(NamedTuple):
+    """A departure with its access."""
+
+    kind: Kind
+    object: Annotated[str, length(0, MAX_OBJECT, "characters")]
+    mode: Annotated[int, between(0, 0xFFFF)]
+    owner: Count
+    user: Count
+    flags: Annotated[str, _FLAG_NAMES]
+    """The names of the access's fields that are true."""
+    first_time: Seconds
+    last_time: Seconds
+    times: Count
+    incident: Count | None
+    has_others: bool = False
+
+    def departure(self) -> Departure:
+        """The departure that this row stores."""
+        flags: dict[str, Any] = dict.fromkeys(self.flags.split(), True)
+        access = Access(self.kind, self.object, mode=self.mode, owner=self.owner, user=self.user)
+        return Departure(access._replace(**flags), *self[-5:])
 
 
-def _typed(value: object, kind: type[_T]) -> _T:
-    if type(value) is not kind:
-        raise TypeError
-    return value
+@dataclass(kw_only=True)
+class KindFields(Progress):
+    """The life cycle and the entries of one kind of access."""
+
+    entries: list[EntryRow]
+
+    def progress(self) -> Progress:
+        """The life cycle alone."""
+        return Progress(*(getattr(self, field.name) for field in fields(Progress)))
 
 
-def _text(value: object, limit: int) -> str:
-    text = _typed(value, str)
-    _require(len(text) <= limit)
-    return text
+class BaselineFields(TypedDict):
+    """A whole baseline."""
 
-
-def _seconds(value: Any) -> float:
-    _require(type(value) in (int, float) and abs(value) < _MAX_SECONDS)
-    return float(value)
-
-
-def _count(value: object) -> int:
-    count = _typed(value, int)
-    _require(0 <= count < _MAX_COUNT)
-    return count
-
-
-def _one_of(value: Any, choices: tuple[_T, ...]) -> _T:
-    return choices[choices.index(value)]
-
-
-def read_header(fields: Mapping[str, Any]) -> Header:
-    """The header among a baseline's fields."""
-    with _reading("name"):
-        name = _text(fields["name"], MAX_TEXT)
-        _require(name)
-    with _reading("workload_kind"):
-        workload_kind = _one_of(fields["workload_kind"], get_args(WorkloadKind))
-    with _reading("created"):
-        created = _seconds(fields["created"])
-    with _reading("locked"):
-        locked = _typed(fields["locked"], bool)
-    with _reading("response"):
-        response = Response(fields["response"])
-    return Header(name, workload_kind, created, locked, response)
+    name: Annotated[str, length(1, MAX_TEXT, "characters")]
+    workload_kind: WorkloadKind
+    created: Seconds
+    locked: bool
+    response: Response
+    kinds: Annotated[dict[Kind, KindFields], length(len(KINDS), len(KINDS), "kinds")]
+    departures: Annotated[list[DepartureRow], length(0, len(KINDS) * MAX_DEPARTURES)]
 
 
 def of_kind(progress: Progress, patterns: Entries) -> dict[str, Any]:
-    """The fields of one kind. An entry is its text, times, and then any samples and grants."""
+    """The stored form of one kind, which decodes as `KindFields`."""
     entries = []
     for text, use in sorted(patterns.uses().items()):
         row = [text, use.first, use.last]
@@ -106,54 +99,10 @@ def of_kind(progress: Progress, patterns: Entries) -> dict[str, Any]:
     return {**asdict(progress), "entries": entries}
 
 
-def _read_use(first: object, last: object, samples: Any = "", grants: Any = "") -> Use:
-    _require(_SAMPLES.fullmatch(samples) and RULES.keys() >= set(grants.split()))
-    numbers = tuple(int(samples[at : at + 8], 16) for at in range(0, len(samples), 8))
-    return Use(_seconds(first), _seconds(last), numbers, tuple(sorted(set(grants.split()))))
-
-
-def read_kind(fields: Mapping[str, Any], kind: Kind, patterns: Entries) -> Progress:
-    """The progress of one kind. Its entries are put into `patterns`."""
-    with _reading(f"kinds.{kind}"):
-        own = fields["kinds"][kind]
-        counts = ("starts", "news", "earlier_news", "missed", "rounds", "steady_rounds")
-        times = ("since", "last_new", "alive", "age", "round_age")
-        numbers: dict[str, Any] = {name: _count(own[name]) for name in counts}
-        numbers |= {name: _seconds(own[name]) for name in times}
-        for text, *use in _typed(own["entries"], list):
-            _require(patterns.size < most_entries(kind) + 2 * room_for("x" * MAX_TEXT))
-            patterns.put(_text(text, MAX_TEXT), _read_use(*use))
-        return Progress(
-            phase=_one_of(own["phase"], get_args(Phase)),
-            why_open=_text(own["why_open"], 100),
-            is_fresh=_typed(own["is_fresh"], bool),
-            **numbers,
-        )
-
-
 def of_departure(departure: Departure) -> list[Any]:
-    """A departure as one row."""
+    """The stored form of a departure, which decodes as a `DepartureRow`."""
     access = departure.access
     flags = " ".join(name for name in _FLAGS if getattr(access, name))
     facts = [access.kind, access.object, access.mode, access.owner, access.user, flags]
     row = [*facts, departure.first_time, departure.last_time, departure.count, departure.incident]
     return [*row, True] if departure.has_others else row
-
-
-def _read_departure(row: Any) -> Departure:
-    kind, text, mode, owner, user, flags, first, last, count, incident, *has_others = row
-    _require(_count(mode) <= 0xFFFF)
-    access = Access(_one_of(kind, KINDS), _text(text, MAX_OBJECT), mode=mode)
-    raised: dict[str, Any] = {_one_of(name, _FLAGS): True for name in flags.split()}
-    access = access._replace(owner=_count(owner), user=_count(user), **raised)
-    number = None if incident is None else _count(incident)
-    times = _seconds(first), _seconds(last)
-    return Departure(access, *times, _count(count), number, has_others == [True])
-
-
-def read_departures(fields: Mapping[str, Any]) -> list[Departure]:
-    """The departures among a baseline's fields."""
-    with _reading("departures"):
-        rows = _typed(fields["departures"], list)
-        _require(len(rows) <= len(KINDS) * MAX_DEPARTURES)
-        return [_read_departure(row) for row in rows]

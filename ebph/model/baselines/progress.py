@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
+from ebph.decoding import Count, Seconds, length
 from ebph.model.baselines.patterns import checksum
 
 Phase = Literal["learning", "watching", "open"]
@@ -26,25 +27,25 @@ _CENSUS_BITS = 8192
 class Progress:
     """How far a kind has come. A *round* is five waits, over which its growth is measured."""
 
-    since: float
+    since: Seconds
     """When it began to be observed."""
-    last_new: float
+    last_new: Seconds
     phase: Phase = "learning"
-    why_open: str = ""
-    alive: float = 0.0
+    why_open: Annotated[str, length(0, 100, "characters")] = ""
+    alive: Seconds = 0.0
     """Seconds with processes since the last new access."""
-    starts: int = 0
+    starts: Count = 0
     is_fresh: bool = False
     """Something was new since the last `advance`."""
-    age: float = 0.0
+    age: Seconds = 0.0
     """Seconds of learning, without steps of the clock."""
-    round_age: float = 0.0
-    news: int = 0
-    earlier_news: int = 0
-    missed: int = 0
-    rounds: int = 0
+    round_age: Seconds = 0.0
+    news: Count = 0
+    earlier_news: Count = 0
+    missed: Count = 0
+    rounds: Count = 0
     """How many rounds brought anything new."""
-    steady_rounds: int = 0
+    steady_rounds: Count = 0
     """How many rounds in a row brought much, and about as much as the one before."""
 
     def restart_wait(self, now: float) -> None:
@@ -97,9 +98,9 @@ class Progress:
 
 
 def _span(seconds: float) -> str:
-    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{round(seconds / length)} {unit}"
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{round(seconds / size)} {unit}"
     return f"{max(math.ceil(seconds), 1)} s"
 
 

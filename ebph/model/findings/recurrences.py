@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable
 
 from ebph.model.calls import name_of
-from ebph.model.incident import MAX_PAIRS, SENSITIVE_CALLS, Habits, Incident, Lesson
+from ebph.model.incident import MAX_PAIRS, SENSITIVE_CALLS, Habits, Incident, NewPairs
 from ebph.model.pairs import PairSet, distances
 from ebph.model.profile import Rules
 
@@ -48,7 +48,7 @@ class Recurrences:
         if incident.id == tally.last_id and incident.last_time - tally.last_time < _APART:
             return {}
         tally.last_id, tally.last_time, absorbed = incident.id, incident.last_time, PairSet()
-        for calls, bits in incident.lessons.get(profile, Lesson()).pairs.items():
+        for calls, bits in incident.new_pairs.get(profile, NewPairs()).pairs.items():
             if _is_around_sensitive_call(*calls, habits):
                 continue
             for distance in distances(bits):

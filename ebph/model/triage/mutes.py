@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+from ebph.decoding import Count, Rule, Seconds, length
 from ebph.model.baselines.access import KINDS
 
 ANOMALY = "anomaly"
@@ -14,12 +15,16 @@ MAX_SECONDS = 30 * 86400
 DEFAULT_SECONDS = 3600
 
 
+_Name = Annotated[str, length(1, 1 << 16, "characters")]
+MutableKind = Annotated[str, Rule(f"one of {', '.join(MUTABLE_KINDS)}", MUTABLE_KINDS.__contains__)]
+
+
 class Subject(NamedTuple):
     """What a mute silences: the findings that fit all of its fields that are not None."""
 
-    program: str | None = None
-    workload: str | None = None
-    kind: str | None = None
+    program: _Name | None = None
+    workload: _Name | None = None
+    kind: MutableKind | None = None
 
     def fits(self, program: str | None, workload: str | None, kind: str) -> bool:
         """Whether a finding is one of these."""
@@ -41,19 +46,52 @@ class Subject(NamedTuple):
 class Mute:
     """One mute. Times are wall-clock seconds."""
 
-    id: int
-    subject: Subject
-    since: float
-    until: float
-    count: int = 0
+    id: Count
+    subject: Annotated[Subject, Rule("a program, a workload or a kind", any)]
+    since: Seconds
+    until: Seconds
+    count: Count = 0
     """How many findings it has silenced."""
 
 
-def silencing(
-    mutes: Iterable[Mute], program: str | None, workload: str | None, kind: str, now: float
-) -> Mute | None:
-    """The first of some mutes that silences a finding."""
-    for mute in mutes:
-        if now < mute.until and mute.subject.fits(program, workload, kind):
-            return mute
-    return None
+class Mutes:
+    """The mutes that have not been ended, oldest first."""
+
+    def __init__(self, last_id: int = 0, mutes: Iterable[Mute] = ()) -> None:
+        self.all = list(mutes)
+        self.last_id = max([last_id, *(mute.id for mute in self.all)])
+        self.endings = 0
+        """How many mutes have ended, on time or early."""
+
+    def silence(
+        self, program: str | None, workload: str | None, kind: str, now: float
+    ) -> Mute | None:
+        """Count a finding in the first mute that silences it, if any does, and return that mute.
+
+        `program` is a path. `kind` is a kind of access, or ANOMALY.
+        """
+        for mute in self.all:
+            if now < mute.until and mute.subject.fits(program, workload, kind):
+                mute.count += 1
+                return mute
+        return None
+
+    def in_force(self, now: float) -> list[Mute]:
+        """The mutes whose time is not over."""
+        return [mute for mute in self.all if now < mute.until]
+
+    def begin(self, subject: Subject, now: float, seconds: float) -> Mute | None:
+        """Begin a mute, or renew the one with the same subject. None if there are too many."""
+        mute = next((it for it in self.all if it.subject == subject), None)
+        if not mute:
+            if len(self.all) >= MAX_MUTES:
+                return None
+            self.last_id += 1
+            self.all.append(mute := Mute(self.last_id, subject, now, now))
+        mute.until = round(now + seconds, 3)
+        return mute
+
+    def end(self, mute: Mute) -> None:
+        """End a mute."""
+        self.all.remove(mute)
+        self.endings += 1

@@ -1,13 +1,13 @@
 """The programs that the host has run."""
 
 import hashlib
-import heapq
 from array import array
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import compress
 from typing import NamedTuple
+
+from ebph.model.eviction import Item, to_evict
 
 MAX_PROGRAMS = 32_768
 """Past this, programs are evicted. An evicted program can be reported as new again."""
@@ -82,16 +82,10 @@ class KnownPrograms:
         return self._digests, self._users, self._last_runs
 
     def _forget(self, count: int) -> None:
-        newest_first = defaultdict(list)
-        for at in sorted(range(len(self)), key=self._last_runs.__getitem__, reverse=True):
-            newest_first[self._users[at]].append(at)
-        by_size = [(-len(own), user) for user, own in newest_first.items()]
-        heapq.heapify(by_size)
-        stays = [True] * len(self)
-        for _ in range(count):
-            minus_count, user = by_size[0]
-            stays[newest_first[user].pop()] = False
-            heapq.heapreplace(by_size, (minus_count + 1, user))
+        runs = enumerate(zip(self._users, self._last_runs, strict=True))
+        items = {at: Item(user, user, worth=last_run) for at, (user, last_run) in runs}
+        evicted = set(to_evict(items, len(self) - count))
+        stays = [at not in evicted for at in range(len(self))]
         for column in self._columns():
             column[:] = array(column.typecode, compress(column, stays))
         self.forgotten += count

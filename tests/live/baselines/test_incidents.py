@@ -142,10 +142,11 @@ def test_what_is_graver_has_an_incident_of_its_own(service):
     (service.folder / "id_rsa").touch(0o600)
     for count, arguments in enumerate(("'notes.txt'", "'a.sh', 'w'", "'id_rsa'"), 1):
         service.news(f"open({arguments}).close()")
+        wait_for(lambda count=count: len(service.events("incident")) == count)
         assert [row["severity"] for row in service.incidents()] == ["low", "medium", "high"][:count]
     service.news("open('b.sh', 'w').close()")
     assert "b.sh" in service.incidents()[-1]["reason"]
-    assert "b.sh" in service.events("incident_update")[-1]["reason"]
+    assert "b.sh" in wait_for(lambda: service.events("incident_update"))[-1]["reason"]
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,8 @@ def lose_by_expiry(daemon, number):
 
 def lose_by_damage(daemon, number):
     daemon.stop()
-    (daemon.paths.incidents / str(number)).write_text("damaged")
+    daemon.paths.database.with_suffix(".db.backup").unlink()
+    daemon.sql("UPDATE incidents SET row = 'damaged' WHERE id = ?", number)
     daemon.start()
 
 
@@ -59,17 +60,6 @@ def test_a_shell_is_reported_again_once_its_incident_is_gone(own, tmp_path, lose
         assert not open_ones(own, workload=service.name)
         service.do(SHELL)
         assert open_ones(own, workload=service.name)
-
-
-def test_an_incident_whose_file_is_damaged_meanwhile_can_still_be_closed(service):
-    daemon = service.daemon
-    service.do(SHELL)
-    [first] = open_ones(daemon, workload=service.name)
-    daemon.ask("dismiss", ids=[first["id"]])
-    daemon.ask("undo", ids=[first["id"]])
-    (daemon.paths.incidents / str(first["id"])).write_text("damaged")
-    daemon.ask("accept", ids=[first["id"]])
-    assert "dash" in service.last_names("run")
 
 
 def test_a_shell_on_a_socket_is_reported_in_each_login_and_counted_within_one(daemon, tmp_path):

@@ -135,11 +135,11 @@ def test_adoption_and_a_restart(own, tmp_path):
                 ("write", str(tmp_path / "x.sh"))
             ]
     own.stop()
-    damaged = next(it for it in own.paths.baselines.iterdir() if it.name.isdecimal())
-    damaged.write_bytes(damaged.read_bytes()[:-9])
+    own.sql("UPDATE baselines SET content = substr(content, 1, 9) WHERE workload = ?", early.name)
     own.start()
     assert own.counter("baselines_damaged") == 1
-    assert Path(f"{damaged}.damaged").exists()
+    assert Path(f"{own.paths.database}.damaged").exists()
+    assert early.baseline()["baseline"]["write"] == "locked"  # from the backup
 
 
 def test_a_new_version_begins_with_the_old_baseline(daemon, tmp_path):

@@ -131,7 +131,8 @@ def test_mutes_are_limited_survive_a_restart_and_expire(own, program):
     assert own.ask("mute", kind="write")["mutes"][0]["id"] == MAX_MUTES + 1
 
     own.stop()
-    (own.paths.mutes / "list").write_text("ebpH")
+    own.paths.database.with_suffix(".db.backup").unlink()
+    own.sql("UPDATE lists SET content = 'ebpH' WHERE name = 'mutes'")
     own.start()
-    wait_for(lambda: any("Nothing is muted" in line for line in own.log()))
+    wait_for(lambda: any("in a row of its table lists" in line for line in own.log()))
     assert own.client.mutes() == []

@@ -1,6 +1,7 @@
-"""`ebph-admin report` on what a real daemon logged."""
+"""`ebph-admin report` on the history of a real daemon."""
 
 import json
+import shutil
 from datetime import datetime
 
 import pytest
@@ -12,12 +13,7 @@ def report(daemon, *arguments):
     return json.loads(daemon.admin("report", "--json", *arguments).stdout)
 
 
-def rotate(daemon):
-    log = daemon.paths.logs / "events.jsonl"
-    run("gzip", log.rename(log.with_name("events.jsonl.1")))
-
-
-def test_a_week_across_a_restart_and_a_rotation(own, program):
+def test_a_week_across_a_restart_and_without_the_logs(own, program):
     env = program("env")
     own.start(exec_limit=1)
     assert "run `ebph-admin response audit`" in own.admin("report").stdout
@@ -28,7 +24,7 @@ def test_a_week_across_a_restart_and_a_rotation(own, program):
     wait_for(lambda: own.events("executable_replaced", env))
     held = own.status()["counters"]["delays_audited"]
     own.restart()
-    rotate(own)
+    shutil.rmtree(own.paths.logs)
     own.admin("response", "audit")
     run(env, "--chdir=/", "/bin/true")
     counters = own.status()["counters"]
@@ -51,6 +47,7 @@ def test_a_week_across_a_restart_and_a_rotation(own, program):
     assert later["notes"] == later["responses"] == later["open_incidents"] == []
     assert sum(later["older_open_incidents"].values()) == len(incidents)
 
+    own.ask("save")
     own.kill()
     dead = report(own)
     assert (dead["protection"], dead["gaps"][-1]["cause"]) == (None, "died")
@@ -79,6 +76,6 @@ def test_secrets_are_masked_also_without_a_daemon(own, program):
     run(play, 110)
     [running] = wait_for(lambda: report(own)["open_incidents"])
     own.stop()
-    assert "hunter2" in (own.paths.incidents / str(running["id"])).read_text()
+    assert "hunter2" in own.stored().incidents[running["id"]].row["path"]
     assert report(own)["open_incidents"] == [running]
     assert "hunter2" not in json.dumps(running)

@@ -12,7 +12,8 @@ import pytest
 from ebph.errors import EbphError
 from ebph.model import rarity
 from ebph.store.format import decode
-from ebph.store.incidents import IncidentStore
+from ebph.store.incidents import ProgramFindings, pack_details, unpack_details
+from ebph.store.packing import pack
 from tests.harness import BIN, PATIENCE, assert_one_line, built, run, running, wait_for
 from tests.live.daemon.api.test_any_request import odd_values, reply_to
 from tests.services import Service
@@ -205,10 +206,9 @@ def test_the_summary_of_a_chain_marks_what_is_new(daemon, service):
     assert "NEW /dev/null" not in summary
 
 
-def test_a_dry_run_needs_no_folder_of_incidents(own, play):
+def test_repeats_are_closed_and_reopened_while_they_are_active(own, play):
     own.start()
     own.train(play, GETPID, then="lock")
-    own.paths.incidents.touch()
     first, repeat = (provoke(own, play, GETPPID) for _ in range(2))
     assert own.ask("accept", ids=[first], dry_run=True)["repeats"] == [repeat]
     assert own.ask("accept", ids=[first])["repeats"] == [repeat]
@@ -258,12 +258,17 @@ def test_every_half_is_taught_and_undone_after_a_restart_and_an_upgrade(own, pro
         [written] = service.incidents()
     own.ask("delete", gone)
     own.stop()
-    store = IncidentStore(own.paths.incidents)
-    record, *others = map(store.read, numbers)
-    fields = "key", "comm", "path", "sha256", "pairs", "trigrams"
-    record |= {"workload": service.name, "accesses": written["accesses"], "trigrams": [7]}
-    record["others"] = [{name: it[name] for name in fields} for it in others]
-    store.update({numbers[0]: record, **dict.fromkeys(numbers[1:])}, store.last_id())
+    stored = own.stored().incidents
+    (row, details), *others = [(stored[n].row, unpack_details(stored[n].details)) for n in numbers]
+    row |= {"workload": service.name, "accesses": written["accesses"]}
+    details.trigrams = {7}
+    details.others = [
+        ProgramFindings(it["key"], it["comm"], it["path"], it["sha256"], its.pairs, its.trigrams)
+        for it, its in others
+    ]
+    change = "UPDATE incidents SET row = ?, details = ? WHERE id = ?"
+    own.sql(change, pack(row), pack_details(details), numbers[0])
+    own.sql("DELETE FROM incidents WHERE id IN (?, ?)", *numbers[1:])
 
     def known():
         own.ask("save")

@@ -116,7 +116,7 @@ def test_entries_by_hand(daemon, name):
     assert objects(daemon, name, "connect") == objects(daemon, name, "write") == []
     assert "has no entry" in refusal(client.remove_entry, name, "connect", "nonsense").message
     assert "absolute" in refusal(client.add_entry, name, "read", "relative").message
-    assert "privilege" in refusal(client.add_entry, name, "eat", "/srv/x").hint
+    assert "privilege" in refusal(client.add_entry, name, "eat", "/srv/x").message
 
 
 def test_a_new_access_is_shown(daemon, program, tmp_path):
@@ -174,7 +174,7 @@ def test_a_baseline_travels(daemon, name, program, tmp_path):
     assert "+ listen tcp 127.0.0.1:80\n" in daemon.admin("diff", "--workload", other, file).stdout
     client.add_entry(other, "privilege", "mount")
     result = daemon.ask("import", files=[str(file)], workload=other)
-    assert result["baselines"] == [{"workload": other, "outcome": "watching"}]
+    assert result["baselines"] == [{"workload": other, "outcome": "watching", "is_skipped": False}]
     both = "--workload", name, "--workload", other
     [row] = json.loads(daemon.admin("diff", "--json", *both).stdout)
     assert row["entries_only_first"] == []

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from ebph.store.directory import Store
+from ebph.store.directory import ProfileFolder
 from tests.harness import (
     HOME,
     Daemon,
@@ -28,7 +28,7 @@ from tests.services import Service
 @sizes(2, 100)
 def test_sigkill_during_saves(own, program, size):
     """The daemon saves all the time. What was there at a finished save is never lost."""
-    rng, store = random.Random(1), Store(own.paths.profiles)
+    rng, store = random.Random(1), ProfileFolder(own.paths.profiles)
     plays = [program("play", f"play{number}") for number in range(40)]
     busy = "while :; do " + "".join(f"{play} 39; " for play in plays) + "done"
     for _ in range(size):

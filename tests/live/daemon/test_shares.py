@@ -55,12 +55,12 @@ def warnings_of(daemon, counter):
 
 
 @sizes((20, 48), (1000, 1104))
-def test_a_flood_of_incidents_erases_none_of_another(own, program, size):
+def test_a_flood_of_incidents_erases_nothing_serious_of_another(own, program, size):
     most, runs = size
     own.start(max_incidents=most)
     quiet, noisy, *many = locked(own, program, "quiet", "noisy", *"abcdefgh")
     run(quiet, SOCKET)
-    run(quiet, *NEW_ORDER)
+    run(quiet, GETUID)
     run_as(NOBODY, noisy, PTRACE)
     roots, [grave] = own.incidents(quiet), own.incidents(noisy)
 
@@ -98,12 +98,13 @@ def test_an_incident_that_goes_on_is_dropped_only_once(own, program):
     assert own.counter("incidents_dropped") == 3
 
 
-def test_a_flood_of_evidence_erases_none_of_another(own, program):
+def test_a_flood_of_evidence_erases_nothing_serious_of_another(own, program):
     own.start(evidence_budget_mib=1)
     [quiet], noisy = locked(own, program, "quiet"), program("play", "noisy")
     own.train(noisy, "[20", 1, "]", then="lock")
-    run(quiet, *NEW_ORDER)
+    run(quiet, GETUID)
     [incident] = own.incidents(quiet)
+    assert incident["severity"] == "medium"
     run_as(NOBODY, noisy, SOCKET, "[40000", 1, "]", times=8)
     [warning, *_] = wait_for(lambda: warnings_of(own, "evidence_dropped"))
     assert "evidence_budget_mib" in warning["message"]

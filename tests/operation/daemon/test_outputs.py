@@ -206,14 +206,14 @@ def test_an_address_that_cannot_be_had_at_start_is_tried_again(own, play):
 
 
 def test_no_output_that_is_broken_at_start_stops_monitoring(own, play, tmp_path):
-    for folder in (own.paths.logs, own.paths.incidents, own.paths.evidence, tmp_path / "file"):
+    for folder in (own.paths.logs, own.paths.evidence, tmp_path / "file"):
         folder.parent.mkdir(parents=True, exist_ok=True)
         folder.touch()
     own.start(metrics_file=tmp_path / "file/ebph.prom", syslog=tmp_path / "file/socket")
     own.train(play, 39)
     run(play, 41)
     assert len(own.incidents(play)) == 1
-    for name in ("ebph.log", "events.jsonl", "ebph.prom", "file/socket", "incidents", "evidence"):
+    for name in ("ebph.log", "events.jsonl", "ebph.prom", "file/socket", "evidence"):
         wait_for(lambda name=name: name in str(own.status()["problems"]), name)
 
 

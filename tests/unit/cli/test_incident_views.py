@@ -1,14 +1,16 @@
 """An incident as `incident ID` prints it, and as ebph-top searches it."""
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from ebph.cli.incidents.views import print_incident
 from ebph.cli.top.tables import matches
+from ebph.model.incident import NewAccess
 from ebph.text import local_time
 from ebph.wire.event_types import describe
+from ebph.wire.incidents import deed_of, summarize
+from tests.incidents import feed, flagged, new_grouping
 
 
 def call(time, text, *, new=False, name="read", path=None):
@@ -38,7 +40,7 @@ def incident(text="x", many=1, **changes):
         "ancestry": [{"pid": 1, "comm": text}] * many,
         "accesses": [{"kind": "read", "object": text}] * many,
         "upgrades": [{"package": text, "version": text, "time": 0}] * many,
-        "earlier": [{"id": 1, "time": 0, "severity": "low", "reason": text}] * many,
+        "earlier": [{"id": 1, "time": 0, "severity": "low", "deed": text}] * many,
         "evidence": evidence | {"calls": [call(1000, text, new=True)] * many},
     } | changes
 
@@ -99,11 +101,13 @@ def test_a_search_looks_in_every_field():
         assert not matches(row, search)
 
 
-@pytest.mark.parametrize("history", ["19,943 calls", "1.5 M calls", "9 days", "1 second"])
-def test_an_earlier_incident_loses_only_its_history(capsys, history):
-    reason = f"tar called a and 19 more, which it never did in {history}; tar read b"
-    print_incident(incident(earlier=[{"id": 1, "time": 0, "severity": "low", "reason": reason}]))
-    assert "before: tar called a and 19 more; tar read b\n" in capsys.readouterr().out
+def test_an_earlier_incident_is_shown_without_its_workload_and_its_history(capsys):
+    found = feed(new_grouping(), flagged("connect"))
+    found.add_access(NewAccess("read", "/b", "medium", history=9.0), 1, 0)
+    assert summarize(found, "tar", "", 0, "web")["reason"].count("which it never did") == 2
+    earlier = {"id": 1, "time": 0, "severity": "low", "deed": deed_of(found, "tar", "")}
+    print_incident(incident(earlier=[earlier]))
+    assert "before: tar called connect; read /b\n" in capsys.readouterr().out
 
 
 def test_an_update_does_not_claim_a_new_severity():

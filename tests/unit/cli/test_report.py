@@ -1,4 +1,4 @@
-"""The history in a report: logs as rotation leaves them, and as a crash or a bad disk does."""
+"""The history in a report, and its import from logs as rotation or a bad disk leaves them."""
 
 import bz2
 import gzip
@@ -10,11 +10,14 @@ import time
 
 import pytest
 
-from ebph.cli.report.gathering import gather
-from ebph.cli.report.history import MAX_ROWS
-from ebph.cli.report.logs import MAX_LINE_BYTES, EventLog
+from ebph.cli.report import gathering
+from ebph.cli.report.totals import MAX_ROWS
 from ebph.cli.report.view import print_report
 from ebph.paths import Paths
+from ebph.store import history
+from ebph.store.database import Database
+from ebph.store.migration import logs
+from ebph.store.migration.logs import MAX_LINE_BYTES
 from ebph.wire import protocol
 from tests.harness import BIN, assert_one_line, run
 
@@ -40,7 +43,8 @@ def response(days_ago, **fields):
 
 @pytest.fixture
 def paths(tmp_path):
-    Paths(tmp_path).logs.mkdir(parents=True)
+    for folder in (Paths(tmp_path).logs, Paths(tmp_path).profiles):
+        folder.mkdir(parents=True)
     return Paths(tmp_path)
 
 
@@ -52,6 +56,16 @@ def write(paths, suffix, *events):
     last = max((it["time"] for it in events if isinstance(it, dict)), default=NOW)
     os.utime(path, (last, last))
     return path
+
+
+def gather(paths, since, problems=None):
+    """The report of a new database that has imported the logs."""
+    paths.database.unlink(missing_ok=True)
+    database = Database(paths.database)
+    database.rebuild({}, logs.read(paths.logs, NOW + 1, [] if problems is None else problems))
+    database.query(history.trim)
+    database.close()
+    return gathering.gather(paths, since)
 
 
 def changes(report):
@@ -81,13 +95,29 @@ def test_a_copy_that_is_being_compressed_counts_once(paths):
     assert changes(gather(paths, SINCE)) == 1
 
 
-def test_a_rotation_while_it_reads_loses_nothing(paths):
-    older, newer = write(paths, ".1", replaced(3)), write(paths, "", replaced(1))
-    events = EventLog(paths.logs).events(SINCE)
-    assert next(events) == replaced(3)
-    newer.replace(older)
-    write(paths, "", replaced(0))
-    assert list(events) == [replaced(1)]
+def test_responses_share_an_entry_for_each_minute(paths):
+    write(paths, "", *[response(1 - second / DAY) for second in range(600)])
+    [row] = gather(paths, SINCE)["responses"]
+    assert (row["calls_held"], row["seconds_held"]) == (600, 300)
+    entries = Database(paths.database).query(lambda it: list(history.everything(it)))
+    assert sum(entry.topic == "response audit" for entry in entries) <= 11
+
+
+def test_history_has_an_age_limit(paths):
+    write(paths, "", replaced(history.MAX_DAYS + 1, "/old"), replaced(history.MAX_DAYS - 1))
+    assert [it["path"] for it in gather(paths, 0)["changed_executables"]] == ["/bin/x"]
+
+
+def test_a_flood_fills_only_its_own_topic_and_the_report_says_so(paths):
+    count = history.MAX_TOPIC_BYTES // 4000 + 100
+    flood = [replaced(2 - n / DAY, f"/{n:04000}", provenance="unpackaged") for n in range(count)]
+    write(paths, "", replaced(9), replaced(3, provenance="modified"), *flood)
+    report = gather(paths, SINCE)
+    first, newest, *others = report["changed_executables"]
+    assert (first["path"], newest["path"]) == ("/bin/x", flood[-1]["path"])
+    assert 4000 < len(others) < count - 100
+    assert "The history was full" in report["notes"][0]
+    assert gathering.gather(paths, NOW - DAY)["notes"] == []
 
 
 def test_it_says_all_that_is_missing(paths):
@@ -98,11 +128,11 @@ def test_it_says_all_that_is_missing(paths):
     cut.write_bytes(cut.read_bytes()[:-4])
     write(paths, ".4.zst", b"?")
     os.mkfifo(paths.logs / "events.jsonl.5")
-    report = gather(paths, SINCE)
+    report = gather(paths, SINCE, problems := [])
     assert (changes(report), report["losses"]) == (8, {"notices_limited": 80})
     assert report["history_since"] == NOW - 3 * DAY
-    causes = "shorter than was asked for", "80 rate-limited", ".4.zst", ".5 could", "jsonl.2 should"
-    for cause, note in zip((*causes, ".3.gz", "3 damaged lines"), report["notes"], strict=True):
+    causes = "shorter than was asked for", "80 rate-limited", ".5 could", ".4.zst", ".3.gz"
+    for cause, note in zip((*causes, "3 damaged lines"), report["notes"] + problems, strict=True):
         assert cause in note
 
 

@@ -13,7 +13,7 @@ from ebph.model.incident import SENSITIVE_CALLS
 from ebph.model.rate import Buckets, Limit, Reserve, TokenBucket, shared_limits, sign_of
 from tests.harness import HOME
 from tests.incidents import KNOWN, flagged, source
-from tests.unit.model.test_shares import FLOODS
+from tests.unit.model.test_eviction import FLOODS
 
 calls = st.builds(
     flagged,

@@ -12,7 +12,7 @@ from ebph.model.baselines.baseline import Baseline
 from ebph.model.baselines.departures import MAX_DEPARTURES
 from ebph.model.baselines.fields import most_entries
 from ebph.model.state import Response
-from ebph.store.baselines import BaselineStore, decode, encode, key_of
+from ebph.store.baselines import decode, encode
 from ebph.store.reading import DamagedError
 from ebph.store.seal import seal
 from tests.accesses import covers, histories, taught, write
@@ -31,14 +31,11 @@ def test_a_baseline_comes_back_as_it_was_and_reports_nothing_twice(history, late
     assert all(back.meet(access, 4.0).outcome != "new" for access in history + later)
 
 
-def test_any_name_comes_back(tmp_path):
-    name = "/srv/\udc80\ud83d\ude00😀,[{%2c%u0041\n"
-    baseline, store = Baseline(name, "tree", 0.0), BaselineStore(tmp_path)
+def test_any_name_comes_back():
+    name = "/srv/\udc80😀,[{%2c%u0041\\%\n"
+    baseline = Baseline(name, "tree", 0.0)
     baseline.meet(write(name), 1.0)
-    store.write([(key_of(name), encode(baseline)), (7, encode(baseline))])
-    assert store.read(key_of(name)).to_fields() == baseline.to_fields()
-    with pytest.raises(DamagedError, match="holds the baseline with key"):
-        store.read(7)
+    assert decode(encode(baseline)).to_fields() == baseline.to_fields()
 
 
 def test_a_file_of_format_1_opens():
@@ -68,7 +65,7 @@ def test_the_fullest_baseline_fits_a_seal():
         (FORMAT_1[:-9], "checksum"),
         (FORMAT_1.replace(b"baseline 1", b"baseline 2"), "format 2"),
         (seal("baseline", 1, {}), "field name"),
-        (seal("baseline", 1, {"name": [[[[[[[[]]]]]]]]}), "nested"),
+        (seal("baseline", 1, {"name": [[[[[[[[]]]]]]]]}), "not a text"),
     ],
     ids=lambda it: it if isinstance(it, str) else "",
 )

@@ -62,7 +62,7 @@ def test_a_bundle_that_is_cut_or_changed_is_refused(data):
     [
         (bundle.heading(1, 2), "1 of its 2 baselines"),
         (seal("bundle", 1, {"profiles": 1}), "1 of its 0 baselines"),
-        (seal("bundle", 2, {"profiles": 1}), "how many baselines"),
+        (seal("bundle", 2, {"profiles": 1}), "field baselines"),
         (seal("bundle", 3, {}), "format 3"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Files of profiles and incidents cost memory and time in proportion to their size."""
+"""Files of profiles cost memory and time in proportion to their size."""
 
 import hashlib
 import json
@@ -8,20 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ebph.model.calls import name_of
-from ebph.model.incident import MAX_ACCESSES, MAX_PAIRS, MAX_PROGRAMS
-from ebph.model.rarity import SLOTS
 from ebph.store import bundle, format
-from ebph.store.directory import Store
+from ebph.store.directory import ProfileFolder
 from ebph.store.format import encode
-from ebph.store.incidents import IncidentStore
 from ebph.store.reading import DamagedError
-from ebph.store.seal import seal, unseal
 from tests.capped import MIB, assert_done, capped, full_profile, tiny_profile
-from tests.harness import HOME, assert_one_line, sizes
+from tests.harness import assert_one_line, sizes
 
 TINY = encode(tiny_profile(1))
-INCIDENT = unseal("incident", 1, (HOME / "tests/unit/formats/incident-1").read_bytes())
 
 
 def sealed(kind, body):
@@ -96,34 +90,9 @@ def test_pipes_and_devices_are_refused_at_once(tmp_path):
 
 @pytest.mark.parametrize("make", [os.mkfifo, lambda path: os.symlink("/dev/null", path)])
 def test_pipes_and_devices_in_the_state_folder(tmp_path, make):
-    for name in ("7", "last-id"):
-        make(tmp_path / name)
-    assert IncidentStore(tmp_path).last_id() == 7
-    for store in (Store(tmp_path), IncidentStore(tmp_path)):
-        with pytest.raises(DamagedError, match="not a regular file"):
-            store.read(7)
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"id": 2},
-        {"last_time": "x"},
-        {"time": 1e300},
-        {"severity": []},
-        {"key": "x"},
-        {"pairs": [["read", "nothing", [1]]]},
-        {"pairs": [["read", "read", [10**12]]]},
-        {"trigrams": [10**9]},
-        {"recordings": 5},
-        {"cmdline": "x" * 16 * MIB},
-    ],
-    ids=lambda change: next(iter(change)),
-)
-def test_an_incident_with_a_right_checksum_over_wrong_content(tmp_path, change):
-    (tmp_path / "1").write_bytes(seal("incident", 1, INCIDENT | change))
-    with pytest.raises(DamagedError):
-        IncidentStore(tmp_path).read(1)
+    make(tmp_path / "7")
+    with pytest.raises(DamagedError, match="not a regular file"):
+        ProfileFolder(tmp_path).read(7)
 
 
 @settings(max_examples=40)
@@ -132,16 +101,3 @@ def test_space_between_lines_does_not_matter(spaces):
     profiles, space = [tiny_profile(1), tiny_profile(2)], b"".join(spaces)
     content = space + bundle.pack(profiles).replace(b"\n", space + b"\n" + space)
     assert bundle.unpack(content) == profiles
-
-
-def test_the_fullest_incident_can_be_read_back(tmp_path):
-    names = [name_of(code) for code in range(1, 300)]
-    pairs = [[a, b, list(range(1, 9))] for a in names[-46:] for b in names[-46:]][:MAX_PAIRS]
-    found = {"pairs": pairs, "trigrams": list(range(SLOTS))}
-    program = {name: INCIDENT[name] for name in ("key", "comm", "path", "sha256")} | found
-    accesses = [{"kind": "read", "object": "," * 1024}] * MAX_ACCESSES
-    incident = INCIDENT | found | {"others": [program] * MAX_PROGRAMS, "reason": "," * 100_000}
-    incident |= {"accesses": accesses, "refused": accesses}
-    store = IncidentStore(tmp_path)
-    store.update({1: incident}, 1)
-    assert store.read(1)["others"] == incident["others"]

@@ -1,7 +1,6 @@
 import hashlib
 import json
 import os
-import shutil
 
 import pytest
 from hypothesis import given
@@ -10,16 +9,14 @@ from hypothesis import strategies as st
 from ebph.daemon.profiles.loading import resumed_state
 from ebph.model import rarity
 from ebph.model.calls import code_of
-from ebph.model.pairs import PairTable, from_named
+from ebph.model.pairs import PairTable
 from ebph.model.profile import Status
 from ebph.model.state import FileId, State
 from ebph.store import bundle
-from ebph.store.directory import Store, read_file
-from ebph.store.folder import DamagedError
+from ebph.store.directory import ProfileFolder, read_file
+from ebph.store.folder import DamagedError, set_aside
 from ebph.store.format import Executable, Stored, decode, encode
-from ebph.store.incidents import IncidentStore
 from ebph.store.seal import seal, unseal
-from ebph.wire import replies
 from tests.harness import HOME
 
 counts = st.integers(0, 2**63 - 1)
@@ -95,18 +92,11 @@ def test_a_bundle_of_format_1_opens_and_its_trigrams_keep_their_slots():
     assert rarity.unpack(nginx.pairs.trigrams)[slot] == rarity.COMMON
 
 
-def test_an_incident_of_format_1_opens(tmp_path):
-    shutil.copy(HOME / "tests/unit/formats/incident-1", tmp_path / "1")
-    record = IncidentStore(tmp_path).read(1)
-    assert record.keys() >= replies.Incident.__required_keys__
-    assert from_named(record["pairs"])[code_of("accept4"), code_of("connect")] == 0b1000
-
-
 def test_setting_aside_overwrites_nothing(tmp_path):
-    store = Store(tmp_path)
+    store = ProfileFolder(tmp_path)
     for content in ("first", "second"):
         (tmp_path / "7").write_text(content)
-        store.set_aside(7)
+        set_aside(tmp_path / "7", DamagedError())
     assert sorted(path.read_text() for path in tmp_path.iterdir()) == ["first", "second"]
     assert store.saved_keys() == []
 

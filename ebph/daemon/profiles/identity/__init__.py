@@ -18,7 +18,7 @@ from ebph.daemon.profiles.identity.inheritance import Inheritance
 from ebph.daemon.profiles.identity.predecessors import NOW_EXCLUDED, Predecessors
 from ebph.daemon.profiles.identity.replacements import Replacements
 from ebph.daemon.profiles.patterns import matcher
-from ebph.daemon.profiles.saving import Saver
+from ebph.daemon.profiles.saving import ProfileSource
 from ebph.host.mounts import Mounts, paths_in_other_namespaces
 from ebph.kernel.events import FileEvent, Sighting
 from ebph.kernel.monitor import Monitor
@@ -61,7 +61,12 @@ class Identity:
     """Keeps the catalog in step with the files that the kernel announces."""
 
     def __init__(
-        self, monitor: Monitor, catalog: Catalog, saver: Saver, outputs: Outputs, settings: Settings
+        self,
+        monitor: Monitor,
+        catalog: Catalog,
+        saver: ProfileSource,
+        outputs: Outputs,
+        settings: Settings,
     ) -> None:
         self._profiles = monitor.profiles
         self._catalog = catalog

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections import deque
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from ebph.daemon.outputs import Outputs
-from ebph.daemon.workers import DISK_SECONDS, Errands, StuckError, finishes
+from ebph.daemon.workers import DISK_SECONDS, StuckError, in_thread, within
 from ebph.host import packages
 from ebph.kernel.monitor import Monitor
 from ebph.store.format import Executable
@@ -51,7 +52,6 @@ class Replacements:
     def __init__(self, monitor: Monitor, outputs: Outputs) -> None:
         self._monitor = monitor
         self._outputs = outputs
-        self._errands = Errands(DISK_SECONDS, tries=1, on_host=True)
         self._waiting: deque[_Waiting] = deque()
         self._sending: asyncio.Task[None] | None = None
 
@@ -81,8 +81,11 @@ class Replacements:
 
     async def _look_up(self, new: Executable, old: Executable) -> PackageFields | None:
         """A file's package, or None if that takes too long."""
-        lookup = asyncio.create_task(self._errands.run("dpkg", partial(_ask_dpkg, new, old)))
-        while not await finishes(lookup, _GLANCE_SECONDS):
+        ask = partial(_ask_dpkg, new, old)
+        lookup = asyncio.create_task(in_thread("dpkg", ask, DISK_SECONDS, tries=1, on_host=True))
+        while not lookup.done():
+            with suppress(StuckError, OSError):
+                return await within(_GLANCE_SECONDS, lookup, lookup)
             if not self._monitor.monitoring:  # the daemon may be stopping, and would lose the event
                 return None
         try:

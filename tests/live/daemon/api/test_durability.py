@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,7 @@ import pytest
 from ebph.errors import EbphError
 from ebph.wire import commands
 from tests.harness import HOME, run, wait_for
-from tests.hung import private_mounts
+from tests.hung import full, private_mounts, small_disk
 from tests.services import Service
 
 SHELL = "subprocess.run(['/bin/sh', '-c', ':'])"
@@ -137,22 +136,12 @@ def test_what_lasts_until_a_restart_ends_with_a_stop(own):
     assert (own.status()["monitoring"], own.status()["settings"]["max_delay"]) == (True, "10s")
 
 
-@contextmanager
-def full(mounts, folder):
-    filling = run(*mounts.within, "sh", "-c", f"cat /dev/zero >{folder}/filler", check=False)
-    assert "No space left" in filling.stderr
-    try:
-        yield
-    finally:
-        run(*mounts.within, "rm", folder / "filler")
-
-
 @pytest.fixture
 def small(own):
     """Mounts in which all of a daemon's state is on a small file system."""
     own.paths.profiles.mkdir(parents=True)
     with private_mounts() as mounts:
-        run(*mounts.within, "mount", "-n", "-ttmpfs", "-osize=4m", "none", own.paths.profiles)
+        small_disk(mounts, own.paths.profiles)
         own.start(within=mounts.within)
         yield mounts
 
@@ -163,7 +152,7 @@ def test_on_a_full_disk_a_change_is_refused_or_lasts(own, small, play, tmp_path)
         scene, done = Scene(own, play, service), set()
         for command, arguments, expected in scene.steps():
             own.ask("save")
-            own.ask("incident", id=scene.incident)  # which saves it
+
             before, refusal = scene.facts(), ""
             with full(small, own.paths.profiles):
                 try:
@@ -190,14 +179,12 @@ def test_no_id_comes_back_after_a_crash(own, tmp_path):
     own.start()
     with Service(own, tmp_path / "app.py") as service:
         service.normalize()
-        own.paths.incidents.mkdir(exist_ok=True)
-        before = shutil.copytree(own.paths.incidents, tmp_path / "before")
+        before = shutil.copy(own.paths.database, tmp_path / "before")
         service.news("open('decoy.key').close()")
         own.ask("save")
         own.kill()
         [lost] = service.events()
-        shutil.rmtree(own.paths.incidents)  # as if the crash had come before it was filed
-        before.rename(own.paths.incidents)
+        before.rename(own.paths.database)  # as if the crash had come before it was filed
         own.start()
         service.news("open('notes', 'w').close()")
         [new] = service.incidents()
@@ -208,7 +195,7 @@ def test_no_id_comes_back_after_a_crash(own, tmp_path):
 
 def test_a_problem_is_logged_each_time_that_it_comes_back(own, small, tmp_path):
     def logged(kind):
-        return sum("cannot save baselines" in it["message"] for it in own.events(kind))
+        return sum("cannot save in" in it["message"] for it in own.events(kind))
 
     with Service(own, tmp_path / "app.py") as service:
         for times in (1, 2):

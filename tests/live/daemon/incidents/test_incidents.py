@@ -46,14 +46,14 @@ def test_each_process_has_its_own_and_so_has_a_worse_turn(daemon, play):
     daemon.train(play, *USUAL, ".", then="lock")
     with running(play, *USUAL, 39, ".", number("ptrace")) as process:
         at_pause(process)
-        [first] = daemon.incidents(play)
+        [first] = daemon.reported(play)
         assert first["severity"] == "low"
         assert first["reason"].startswith("play called getpid 3 calls after getppid, which it")
         run(play, 102)
         before = time.time()
         go_on(process)
         finish(process)
-    low, other, worse = daemon.incidents(play)
+    low, other, worse = daemon.reported(play, 3)
     assert [row["severity"] for row in (low, other, worse)] == ["low", "medium", "high"]
     assert (low["pid"], worse["pid"], worse["new_calls"]) == (process.pid, process.pid, ["ptrace"])
     assert low["time"] == first["time"] < before <= worse["time"] + 0.001
@@ -97,12 +97,12 @@ def test_incidents_and_trigrams_survive_a_restart_within_the_retention(own, play
     before = own.ask("incidents")
     whole = own.ask("incident", id=before[0]["id"])
     own.stop()
-    damaged = own.paths.incidents / str(before.pop()["id"])
-    damaged.write_bytes(damaged.read_bytes()[:-9])
+    own.paths.database.with_suffix(".db.backup").unlink()
+    own.sql("UPDATE incidents SET details = substr(details, 1, 9) WHERE id = ?", before.pop()["id"])
     own.start(detectors="combined")
     assert own.ask("incidents") == before
     assert json.loads(own.admin("incident", whole["id"], "--json").stdout) == whole
-    assert f"{damaged} is damaged" in own.events("warning")[0]["message"]
+    assert f"{own.paths.database} is damaged" in own.events("error")[0]["message"]
     own.ask("accept", ids=[before[1]["id"]])
     run(play, "[5", *USUAL, "]", 104)
     assert own.ask("incidents")[-1]["score"] == before[2]["score"]
@@ -112,7 +112,7 @@ def test_incidents_and_trigrams_survive_a_restart_within_the_retention(own, play
     assert own.counter("incidents_dropped") >= 3
     assert sum(own.status()["incidents_open"].values()) == (before[0]["state"] == "open")
     own.set(incident_retention="1s")
-    wait_for(lambda: not [name for name in os.listdir(own.paths.incidents) if name.isdecimal()])
+    wait_for(lambda: not own.stored().incidents)
     assert not any(own.status()["incidents_open"].values())
 
 

@@ -81,7 +81,7 @@ def test_evidence_has_what_led_up_to_a_finding_and_marks_what_is_new(daemon, pla
     daemon.train(play, *USUAL, *[write] * 9, ".", *[write] * 9, then="lock")
     with running(play, *NEW_ORDER, *[39] * 9, *[write] * 9, ".", *[write] * 9, socket) as process:
         at_pause(process)
-        daemon.incidents(play)
+        daemon.reported(play)
         finish(process)
     _, row = daemon.incidents(play)
     evidence = daemon.ask("incident", id=row["id"])["evidence"]
@@ -143,6 +143,8 @@ def test_a_burst_that_recurs_is_absorbed_too_unless_the_profile_is_locked(daemon
     daemon.train(play, f"[{BUSY_CALLS}", 39, "]", *USUAL, then=status)
     for _ in range(6):
         run(play, "[20", 102, 104, "]")
-        [row] = daemon.incidents(play)
+        if status == "normalize" and len(daemon.events("tolerize_limit", play)) == 4:
+            wait_for(lambda: daemon.events("pairs_absorbed", play))
+    [row] = daemon.incidents(play)
     assert len(daemon.events("tolerize_limit", play)) == (0 if status == "lock" else 4)
     assert row["count"] == (6 if status == "lock" else 4)

@@ -39,7 +39,9 @@ def test_only_files_of_mode_600_have_a_secret(own, program, tmp_path):
     assert f"{mysql} '-p***' 'db://u:***@h'" in whole["evidence"]["summary"]["programs"]
     files = [path for path in own.root.rglob("*") if path.is_file()]
     keepers = [path for path in files if SECRET.encode() in path.read_bytes()]
-    assert {path.parent for path in keepers} == {own.paths.incidents, own.paths.evidence}
+    assert {path.parent for path in keepers} == {own.paths.evidence}
+    assert SECRET in own.stored().incidents[event["id"]].row["cmdline"]  # which is compressed
+    keepers += own.paths.profiles.glob("ebph.db*")
     assert {path.stat().st_mode & 0o777 for path in keepers} == {0o600}
 
 

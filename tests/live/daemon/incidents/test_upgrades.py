@@ -48,7 +48,7 @@ def test_a_trusted_upgrade_says_so_once_and_relearns(own, dpkg, tmp_path):
     run(app, *USUAL, number("ptrace"))
     release(dpkg, "app", "1.1", app, built("play"))
     run(app, *NEW_HABIT)
-    before, after = own.incidents(app)
+    before, after = own.reported(app, 2)
     assert (before["severity"], before["upgrades"]) == ("high", [])
     assert after["severity"] == "medium"
     assert after["reason"].endswith(", after the upgrade of app to 1.1; it is relearning")
@@ -71,7 +71,7 @@ def test_nothing_else_is_relearnt(own, dpkg, tmp_path, how):
     if how != "locked":
         app.write_bytes(app.read_bytes() + b"more")
     run(app, *NEW_HABIT)
-    [row] = own.incidents(app)
+    [row] = own.reported(app)
     assert (row["severity"], own.inspect(app)["status"]) == ("high", status)
     assert row["reason"].endswith("after the upgrade of app to 1.1") == (how == "locked")
 
@@ -86,6 +86,7 @@ def test_a_process_of_the_old_version_names_the_upgrade_and_relearns_nothing(own
         run(app, *USUAL)
         wait_for(lambda: own.events("executable_replaced", app))
         finish(old)
+    wait_for(lambda: old.pid in [it["pid"] for it in own.events("incident", app)])
     row = own.incidents(app)[-1]
     assert (row["severity"], own.ask("inspect", key=row["key"])["status"]) == ("high", "normal")
     assert (row["pid"], row["key"]) == (old.pid, key)
@@ -96,12 +97,12 @@ def test_the_upgrade_of_a_library_explains_a_service_and_hides_nothing(dpkg, ser
     helper = tmp_path / "lib/libhelper.so"
     release(dpkg, "libhelper", "1.0", helper, built("loaded/library.so"))
     assert ("load", str(helper)) in service.news(f"ctypes.CDLL('{helper}')")
-    [row] = service.incidents()
+    [row] = wait_for(service.incidents)
     assert row["reason"].endswith(", after the upgrade of libusual to 1.1")
     assert "libhelper.so" in service.last_names("load")
 
     assert service.news("subprocess.run(['sh', '-c', ':'])")
-    assert service.incidents()[-1]["severity"] == "high"
+    wait_for(lambda: service.incidents()[-1]["severity"] == "high")
     assert "dash" not in service.last_names("run")
 
 
@@ -119,7 +120,7 @@ def test_an_upgrade_that_dpkg_is_slow_to_confirm_follows_in_an_update(dpkg, serv
 
 def test_a_library_that_is_changed_by_hand_later_explains_no_more(own, service, tmp_path):
     service.news("open('first.txt', 'w').close()")
-    [before] = service.incidents()
+    [before] = wait_for(service.incidents)
     own.ask("dismiss", ids=[before["id"]])
     library = tmp_path / LIBRARY
     library.write_bytes(library.read_bytes() + b"more")

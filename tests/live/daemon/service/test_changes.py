@@ -9,7 +9,7 @@ import pytest
 
 from ebph.errors import EbphError
 from tests.harness import PYTHON, assert_one_line, run, wait_for
-from tests.hung import threads_waiting_in
+from tests.hung import private_mounts, threads_waiting_in
 from tests.pending import Pending, assert_detects, setting
 
 
@@ -87,14 +87,19 @@ def test_a_reload_in_flight_undoes_nothing(daemon, play, way):
         daemon.paths.settings.unlink()
 
 
-def test_a_delete_whose_file_must_stay_fails(daemon, play):
-    saved = daemon.paths.profiles / daemon.train(play, 39)["key"]
-    daemon.ask("save")
-    saved.unlink()
-    saved.mkdir()
-    try:
-        assert_one_line(daemon.admin("delete", play, check=False), 1, "a restart would undo it")
-    finally:
-        saved.rmdir()
-    assert daemon.profiles(play) == []
-    daemon.ask("save")
+def test_a_delete_lasts_even_if_its_file_must_stay(own, play):
+    own.start()
+    saved = own.paths.profiles / own.train(play, 39)["key"]
+    with private_mounts() as mounts:
+        own.stop()
+        run(*mounts.within, "mount", "-n", "--bind", saved, saved)  # which cannot be unlinked
+        own.start(within=mounts.within)
+        own.ask("delete", play)
+        assert "cannot save profiles" in own.status()["problems"][0]
+        assert_one_line(own.admin("save", check=False), 1, "cannot save profiles")
+        own.kill()
+        own.start(within=mounts.within)
+        assert own.profiles(play) == []
+        run(*mounts.within, "umount", "-n", saved)
+    own.ask("save")
+    assert not saved.exists()

@@ -89,8 +89,8 @@ def test_the_brakes_work_while_a_change_waits_for_a_hung_disk(confined, mounts, 
         assert_detects(confined, play)
         Pending(confined, "off").result()
         assert not stuck.is_answered()
-        assert "It is in force, but a restart would undo it" in unsaved.refusal()
-    assert "cannot save profiles" in stuck.refusal()
+        assert "It is in force, but a restart may undo it" in unsaved.refusal()
+    assert "cannot save in" in stuck.refusal()
     confined.ask("on")
     assert confined.status()["settings"]["response"] == "off"
     assert confined.inspect(play)["own_response"] == "off"

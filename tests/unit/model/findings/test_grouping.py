@@ -8,7 +8,7 @@ from ebph.kernel.layout import CONSTANTS
 from ebph.model.findings.digests import DAY
 from ebph.model.findings.members import MAX_PIDS
 from ebph.model.findings.severity import of_call
-from ebph.model.grouping import END_AFTER_QUIET, MAX_CHAINS, MAX_OPEN, SECOND
+from ebph.model.grouping import END_AFTER_QUIET, MAX_ACTIVE, MAX_CHAINS, SECOND
 from ebph.model.incident import MAX_ACCESSES, SEVERITIES, rank
 from tests.incidents import (
     SERVING,
@@ -20,7 +20,7 @@ from tests.incidents import (
     new_grouping,
     source,
 )
-from tests.unit.model.test_shares import FLOODS
+from tests.unit.model.test_eviction import FLOODS
 
 
 def test_a_process_and_its_descendants_share_an_incident_within_one_profile():
@@ -40,7 +40,7 @@ def test_a_chain_crosses_execs_but_not_workers_workloads_or_a_silence():
     assert feed(grouping, flagged(pid=11, ppid=10), "sh", around=WATCHED) is chain
     assert access(grouping, "run", "/bin/id", "medium", pid=12, ppid=11, profile="id") is chain
     assert access(grouping, "write", "/a", "medium") is chain
-    assert (list(chain.lessons), chain.new_calls) == (["httpd", "sh"], ["vfork"])
+    assert (list(chain.new_pairs), chain.new_calls) == (["httpd", "sh"], ["vfork"])
     assert access(grouping, "write", "/a", "medium", pid=20) is not chain
     elsewhere = WATCHED._replace(workload="other")
     assert access(grouping, "write", "/a", "medium", pid=12, around=elsewhere) is not chain
@@ -51,9 +51,9 @@ def test_what_was_never_reported_becomes_the_lead_up_of_what_is_graver():
     grouping = new_grouping()
     mild = feed(grouping, flagged(), "httpd", around=WATCHED)
     grave = access(grouping, "run", "/bin/sh", "high", pid=11, ppid=10, time=5, profile="sh")
-    assert list(grouping.open.values()) == [grave] == [mild]
+    assert list(grouping.active.values()) == [grave] == [mild]
     assert (grave.severity, grave.first.pid, grave.first.time) == ("high", 11, 5)
-    assert (grave.source.profile, list(grave.lessons)) == ("sh", ["httpd"])
+    assert (grave.source.profile, list(grave.new_pairs)) == ("sh", ["httpd"])
     assert feed(grouping, flagged(pid=20), "httpd", around=WATCHED).shown_id != grave.id
 
 
@@ -115,7 +115,7 @@ def test_what_is_reported_never_changes_and_no_finding_is_lost_or_made_milder(st
         call, whose = flagged(name, pid=pid, ppid=pid - 1, time=now), {"is_locked": True}
         incident = feed(grouping, call, profile, around=WATCHED, **whose)
         assert rank(incident.severity) >= rank(of_call(call, source(**whose)))
-    file(grouping.end(*grouping.open))
+    file(grouping.end(*grouping.active))
     assert sum(totals.values()) == len(steps)
     assert sum(severity == "low" for severity, _ in reported.values()) <= 2
 
@@ -172,7 +172,7 @@ def test_a_flood_of_accesses_is_bounded_and_counted(runs):
         for _ in range(count):
             total += 1
             assert rank(access(grouping, "read", f"/{total}", level, pid).severity) >= rank(level)
-    incidents = grouping.open.values()
+    incidents = grouping.active.values()
     assert len(incidents) <= MAX_CHAINS + len(SEVERITIES) - 1
     assert sum(incident.access_count for incident in incidents) == total
     for incident in incidents:
@@ -182,30 +182,31 @@ def test_a_flood_of_accesses_is_bounded_and_counted(runs):
 
 def test_the_oldest_incidents_end_when_too_many_are_open():
     grouping = new_grouping()
-    oldest = [feed(grouping, flagged("getpid", pid=10 + each)) for each in range(MAX_OPEN)]
+    oldest = [feed(grouping, flagged("getpid", pid=10 + each)) for each in range(MAX_ACTIVE)]
     reports = grouping.add_call(flagged("getpid", pid=2), source()).cut_short
-    assert [report.incident for report in reports] == oldest[: MAX_OPEN // 16]
+    assert [report.incident for report in reports] == oldest[: MAX_ACTIVE // 16]
     assert all(report.ended for report in reports)
-    assert len(grouping.open) == MAX_OPEN - len(reports) + 1
+    assert len(grouping.active) == MAX_ACTIVE - len(reports) + 1
 
 
 @pytest.mark.parametrize("flood", FLOODS)
-def test_a_flood_of_incidents_ends_none_of_another(flood):
+def test_a_flood_of_incidents_ends_no_serious_one_of_another(flood):
     grouping = new_grouping()
-    quiet = feed(grouping, flagged(pid=2), "quiet", user="root")
-    for pid in range(10, 10 + 2 * MAX_OPEN):
+    quiet = feed(grouping, flagged("getuid", pid=2), "quiet", user="root")
+    assert quiet.severity == "medium"
+    for pid in range(10, 10 + 2 * MAX_ACTIVE):
         user, profile = FLOODS[flood](pid)
         feed(grouping, flagged("connect", pid=pid), profile, user=user)
-        assert len(grouping.open) <= MAX_OPEN
+        assert len(grouping.active) <= MAX_ACTIVE
     assert feed(grouping, flagged(pid=2), "quiet", user="root") is quiet
 
 
 def test_mild_incidents_do_not_end_a_grave_one():
     grouping = new_grouping()
     grave = feed(grouping, flagged("connect", pid=2))
-    for pid in range(10, 10 + 2 * MAX_OPEN):
+    for pid in range(10, 10 + 2 * MAX_ACTIVE):
         feed(grouping, flagged(pid=pid))
-    assert grave.id in grouping.open
+    assert grave.id in grouping.active
 
 
 @pytest.mark.parametrize("flooder", [(0, "quiet"), (0, "noisy"), (1, "quiet")], ids=str)
@@ -215,7 +216,7 @@ def test_a_flood_of_children_takes_no_process_from_another_incident(flooder):
     noisy = feed(grouping, flagged("getpid", pid=3), profile, user=user)
     for pid in range(10, 10 + MAX_PIDS):
         feed(grouping, flagged(pid=pid, ppid=3), profile, user=user)
-    assert grouping.open_for(2, 1) is quiet
+    assert grouping.active_for(2, 1) is quiet
     assert len(grouping.pids_of(noisy.id)) < MAX_PIDS
 
 
@@ -225,6 +226,6 @@ def test_a_grave_incident_waits_a_while_for_its_explanation(severity, is_kept):
     incident = access(grouping, "read", "/a", severity)
     incident.is_awaited = True
     grouping.advance(3 * END_AFTER_QUIET)
-    assert (incident.is_reported, incident.id in grouping.open) == (True, is_kept)
+    assert (incident.is_reported, incident.id in grouping.active) == (True, is_kept)
     grouping.advance(600 * SECOND)
-    assert not grouping.open
+    assert not grouping.active

@@ -1,0 +1,68 @@
+"""The history that waits for the next save."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+from ebph.daemon.outputs import Health
+from ebph.store import history
+from ebph.store.history import Entry
+from ebph.wire.events import Event
+
+_MAX_WAITING_BYTES = 4 << 20
+"""For each topic. Further events count as `log_lines_lost`."""
+
+
+class NewHistory:
+    """Gathers the entries that the database does not have yet."""
+
+    def __init__(self, health: Health) -> None:
+        self._health = health
+        self._waiting: dict[tuple[str, float, str], Entry] = {}
+        self._bytes: Counter[str] = Counter()
+        self._started: float | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
+
+    def on_event(self, event: Event, _line: bytes) -> None:
+        """Take in an event, if history keeps its kind."""
+        if entry := history.of_event(event):
+            if self._bytes[entry.topic] < _MAX_WAITING_BYTES:
+                self.add([entry])
+            else:
+                self._health.counts["log_lines_lost"] += 1
+
+    def note_start(self, when: float) -> None:
+        """Record that monitoring has begun."""
+        self._started = when
+        self.add([history.of_monitoring("started", when)])
+
+    def note_life(self) -> None:
+        """Record that the daemon still runs, so that a crash leaves a gap of known length."""
+        if self._started:
+            self.add([history.of_life(self._started, time.time())])
+
+    def note_stop(self) -> None:
+        """Record that the daemon is stopping."""
+        self._started = None
+        self.add([history.of_monitoring("stopped", time.time())])
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        """Take in some entries."""
+        for entry in entries:
+            if earlier := self._waiting.get(entry[:3]):
+                self._waiting[entry[:3]] = earlier.plus(entry)
+            else:
+                self._waiting[entry[:3]] = entry
+                self._bytes[entry.topic] += history.size_of(entry)
+
+    def entries(self) -> list[Entry]:
+        """The entries that wait."""
+        return list(self._waiting.values())
+
+    def take(self) -> list[Entry]:
+        """Remove and return the entries that wait. If they cannot be saved, `add` them again."""
+        entries, self._waiting = self.entries(), {}
+        self._bytes.clear()
+        return entries

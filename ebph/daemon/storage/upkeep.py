@@ -1,0 +1,165 @@
+"""Keeping the database usable: migrating to it, backing it up, and replacing it after damage."""
+
+import asyncio
+import contextlib
+import functools
+import time
+from collections.abc import Callable
+
+from ebph.daemon.outputs import Outputs
+from ebph.daemon.storage.history import NewHistory
+from ebph.daemon.workers import Worker
+from ebph.errors import reason
+from ebph.paths import Paths
+from ebph.store import history
+from ebph.store.database import Changes, Database
+from ebph.store.history import Entry
+from ebph.store.migration import files as old_files
+from ebph.store.packing import pack
+from ebph.store.reading import DamagedError
+from ebph.store.state import State
+from ebph.text import local_minute
+
+_BACKUP_SECONDS = 3600
+_RETRY_SECONDS = 5
+_TRIM_AFTER_BYTES = 4 << 20
+"""History is trimmed before each backup, and whenever this much has been added to it."""
+_IDS_RESERVED = 1000
+"""The database is kept this far ahead of the IDs in use, so that a crash brings none back."""
+
+
+class Upkeep:
+    """Owns the database and the thread that uses it."""
+
+    def __init__(
+        self,
+        paths: Paths,
+        new_history: NewHistory,
+        note_change: Callable[[], None],
+        outputs: Outputs,
+    ) -> None:
+        self._paths = paths
+        self._new_history = new_history
+        self._note_change = note_change
+        self._outputs = outputs
+        self._problem = outputs.health.problem
+        self.database = Database(paths.database)
+        self.worker = Worker("storage")
+        self.needs_rebuild = False
+        """The next save must make a new database, since there is none or it is damaged."""
+        self.migrated_at: float | None = None
+        """When the database was first made, until the older files and logs are dealt with."""
+        self._migration: asyncio.Task[None] | None = None
+        self._last_id = self._reserved_id = self._untrimmed_bytes = 0
+        self._backup_at = 0.0
+
+    def load(self) -> State:
+        """Read the state from the database, or else from the files of an earlier release."""
+        backed_up = self.database.backup_time()
+        if self.database.exists():
+            loaded = self.database.load()
+        else:
+            warn = functools.partial(self._outputs.say, "warning")
+            loaded = old_files.load(self._paths.profiles, warn)
+            loaded.state.migrated_at, self.needs_rebuild = time.time(), True
+        if loaded.damage and backed_up:
+            self.note_damage(loaded.damage, f"comes from the backup of {local_minute(backed_up)}")
+        elif loaded.damage:
+            self.note_damage(loaded.damage, "is lost, since there is no backup")
+        self._outputs.health.counts["baselines_damaged"] += loaded.baselines_damaged
+        self._backup_at = time.monotonic() + _BACKUP_SECONDS - abs(time.time() - (backed_up or 0))
+        self.migrated_at, self._last_id = loaded.state.migrated_at, loaded.state.last_incident_id
+        self._reserved_id = self._last_id + _IDS_RESERVED
+        self._write_reserved_id()
+        self._go_on_migrating()
+        return loaded.state
+
+    def note_damage(self, cause: object, fate: str = "is written again from memory") -> None:
+        """Report that the database is damaged, and have the next save replace it."""
+        if not self.needs_rebuild:
+            self.needs_rebuild = True
+            message = f"{self.database.path} is damaged: {cause}. What cannot be read {fate}."
+            self._outputs.say("error", message)
+
+    def new_incident_id(self) -> int:
+        """An ID that no incident has had."""
+        self._last_id += 1
+        if self._reserved_id - self._last_id < _IDS_RESERVED // 2:
+            self._reserved_id = self._last_id + _IDS_RESERVED
+            self.worker.start(self._write_reserved_id)
+        return self._last_id
+
+    async def write(self, changes: Changes, entries: list[Entry], *, is_rebuild: bool) -> None:
+        """Commit one transaction, or make a new database from it."""
+        if not is_rebuild:
+            await self.worker.run(self.database.write, changes, entries)
+            self._untrimmed_bytes += sum(map(history.size_of, entries))
+            return
+        lists = {**changes["lists"], ("last_incident_id",): (pack(self._reserved_id),)}
+        aside = await self.worker.run(self.database.rebuild, {**changes, "lists": lists}, entries)
+        self.needs_rebuild, self._backup_at = False, 0
+        self.worker.start(self._write_reserved_id)  # which may have moved meanwhile
+        self._go_on_migrating()
+        if aside:
+            self._outputs.say("warning", f"The damaged database is set aside as {aside}.")
+
+    async def maintain(self) -> None:
+        """Trim the history and back the database up, when that is due."""
+        is_due = time.monotonic() >= self._backup_at
+        is_usable = not (self.needs_rebuild or self._problem["storage"])
+        if is_usable and (is_due or self._untrimmed_bytes > _TRIM_AFTER_BYTES):
+            await self._trim(then_back_up=is_due)
+
+    async def close(self) -> None:
+        """Let the next daemon go on from the last ID that was used, and back the database up."""
+        self._reserved_id = self._last_id
+        await self.worker.run(self._write_reserved_id)
+        await self._trim(then_back_up=True)
+
+    async def wait_for_migration(self, seconds: float) -> None:
+        """Wait a while if the old logs are being imported."""
+        if self._migration:
+            await asyncio.wait([self._migration], timeout=seconds)
+
+    def _go_on_migrating(self) -> None:
+        if self.migrated_at and not (self.needs_rebuild or self._migration):
+            self._migration = asyncio.create_task(self._finish_migration(self.migrated_at))
+
+    async def _finish_migration(self, migrated_at: float) -> None:
+        """Remove the old files and import the old logs, now that the database is on the disk."""
+        from ebph.store.migration import logs  # only one start needs its decompressors
+
+        problems, entries = list[str](), list[Entry]()
+        try:
+            await self.worker.run(old_files.remove, self._paths.profiles)
+        except OSError as error:
+            problems.append(f"cannot remove {error.filename}: {reason(error)}")
+        try:
+            entries = await Worker("logs").run(logs.read, self._paths.logs, migrated_at, problems)
+        except OSError as error:
+            problems.append(f"cannot read {self._paths.logs}: {reason(error)}")
+        self._new_history.add(entries)
+        self.migrated_at = None
+        self._note_change()
+        for problem in problems:
+            self._outputs.say("warning", f"While moving to {self.database.path}: {problem}.")
+
+    async def _trim(self, *, then_back_up: bool) -> None:
+        self._untrimmed_bytes = 0
+        try:
+            await self.worker.run(self.database.query, history.trim)
+            if then_back_up:
+                await self.worker.run(self.database.back_up)
+                self._backup_at, self._problem["backup"] = time.monotonic() + _BACKUP_SECONDS, None
+        except DamagedError as error:
+            self.note_damage(error)
+        except OSError as error:
+            self._backup_at = time.monotonic() + _RETRY_SECONDS
+            self._problem["backup"] = f"cannot write {self.database.backup_path}: {reason(error)}"
+
+    def _write_reserved_id(self) -> None:
+        with contextlib.suppress(OSError, DamagedError):  # the next save shows what is wrong
+            if self.database.exists():
+                self.database.write_last_incident_id(self._reserved_id)
+            else:
+                old_files.write_last_incident_id(self._paths.profiles, self._reserved_id)

@@ -1,0 +1,1 @@
+"""Reading what releases before the database left behind: their state files and their logs."""
