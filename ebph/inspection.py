@@ -7,7 +7,7 @@ from ebph.model.pairs import named
 from ebph.model.profile import BUSY_CALLS, Status
 from ebph.model.state import NAMELESS, State
 from ebph.settings.fields import Settings
-from ebph.store.format import Executable, Stored
+from ebph.store.format import Executable, StoredProfile
 from ebph.text import duration, local_time, valid_unicode
 from ebph.wire import replies
 
@@ -53,7 +53,7 @@ def profile_row(file: Executable, state: State, settings: Settings) -> replies.P
 
 
 def inspection(
-    stored: Stored,
+    stored: StoredProfile,
     settings: Settings,
     *,
     superseded: bool,
@@ -104,7 +104,7 @@ def _caveats(
 def _outlook(state: State, settings: Settings, *, learnt: bool) -> str:
     """Why a profile has its status, and what would change it."""
     rules, wait = settings.rules, duration(settings.normal_wait)
-    news = "step" if settings.settle_on == "steps" else "pair"
+    unit = "step" if settings.settle_on == "steps" else "pair"
     is_busy = rules.is_busy(state.train_count)
     if state.status is Status.LOCKED:
         return "Locked: it reports anomalies and learns nothing until it is unlocked."
@@ -115,12 +115,12 @@ def _outlook(state: State, settings: Settings, *, learnt: bool) -> str:
                 f"Normal, and busy: after {left} more scattered anomalies, their pairs join its "
                 "testing set. A sensitive call that it never made joins only by accept."
             )
-        counted = "anomalies" if news == "pair" else "anomalies with a new step"
+        counted = "anomalies" if unit == "pair" else "anomalies with a new step"
         return f"Normal: {left} more scattered {counted} would return it to training."
     if state.status is Status.FROZEN:
         left_time = duration(max(0, math.ceil(state.due / 1e9 - time.time())))
         when = f"{local_time(state.due / 1e9)}, in {left_time}"
-        unless = "unless it makes a new call" if is_busy else f"unless it sees a new {news}"
+        unless = "unless it makes a new call" if is_busy else f"unless it sees a new {unit}"
         return f"Not yet normal: it is stable, and turns normal at {when}, {unless}."
     if not learnt:
         return f"Not yet normal: it has learnt nothing. It must run, settle, and then wait {wait}."
@@ -131,7 +131,7 @@ def _outlook(state: State, settings: Settings, *, learnt: bool) -> str:
             f"whatever their order. It turns normal {wait} later, unless it makes a new call."
         )
     return (
-        f"Not yet normal: its last new {news} came {state.last_mod:,} calls ago. After {needed:,} "
+        f"Not yet normal: its last new {unit} came {state.last_mod:,} calls ago. After {needed:,} "
         f"more calls without one it freezes, and {wait} later it turns normal. The wait does not "
         "begin until it has made those calls."
     )

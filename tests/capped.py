@@ -9,7 +9,7 @@ from ebph.model import rarity
 from ebph.model.pairs import PairTable
 from ebph.model.profile import Status
 from ebph.model.state import FileId, State
-from ebph.store.format import Executable, Stored
+from ebph.store.format import Executable, StoredProfile
 from tests.harness import BIN
 
 MIB = 1 << 20
@@ -38,7 +38,7 @@ def tiny_profile(number):
     """A normal profile of one pair, with a content hash of its own."""
     sha256 = hashlib.sha256(b"%d" % number).hexdigest()
     executable = Executable(number, FileId(number), f"/nowhere/{number}", sha256=sha256)
-    return Stored(executable, State(Status.NORMAL, 1, 1), PairTable((1,), b"\1", b"\1"), 0)
+    return StoredProfile(executable, State(Status.NORMAL, 1, 1), PairTable((1,), b"\1", b"\1"), 0)
 
 
 def full_profile(number):

@@ -37,7 +37,7 @@ from ebph.wire.counters import lost_events
 from ebph.wire.events import Message
 
 _LAST_HASHES_SECONDS = 2
-_CALLS_FOR_A_CHORE = (
+_ACTIVITY_COUNTERS = (
     "unwatched_calls",
     "accesses_unplaced",
     "accesses_missed",
@@ -221,13 +221,13 @@ class App:
         self.incidents.file(report for report, _ in due)
 
     def _start_timers(self, on_fault: Callable[[BaseException], None]) -> None:
-        """Each chore has a task of its own, so that one which waits for a disk delays no other."""
+        """Each task has a task of its own, so that one which waits for a disk delays no other."""
 
         def ended(timer: asyncio.Task[None]) -> None:
             if not timer.cancelled() and (fault := timer.exception()):
                 on_fault(fault)
 
-        chores = (
+        tasks = (
             self._tick,
             lambda: self.storage.save_if_due(self._ticks.seconds),
             self.storage.upkeep.maintain,
@@ -238,25 +238,25 @@ class App:
             release_memory_as_it_grows,
             self.exporter.listen_if_down,
             self.exporter.write_if_due,
-            self.profiles.adopt_strays,
+            self.profiles.adopt_if_needed,
             self.profiles.expire,
             self.containers.forget_ended,
             self.baselines.tick,
             self.baselines.adopt_strays,
             self.baselines.report_programs,
         )
-        self._timers = [asyncio.create_task(self._repeat(chore)) for chore in chores]
+        self._timers = [asyncio.create_task(self._repeat(task)) for task in tasks]
         self._timers.append(asyncio.create_task(self._ticks.run()))
         for timer in self._timers:
             timer.add_done_callback(ended)
 
-    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
+    async def _repeat(self, task: Callable[[], Awaitable[None]]) -> None:
         last_failure = None
         while True:
             await self._ticks.next()
             await pace()
             try:
-                await chore()
+                await task()
             except (EbphError, OSError) as error:
                 if str(error) != last_failure:
                     self.outputs.say("error", str(error))
@@ -268,7 +268,7 @@ class App:
         """Something that moves with each event and request, and all the while `enforce` is on."""
         if self.responder.targets.is_enforcing:
             return time.monotonic()
-        counters = self.monitor.counters(_CALLS_FOR_A_CHORE)
+        counters = self.monitor.counters(_ACTIVITY_COUNTERS)
         return self.dispatcher.handled, self.dispatcher.catch_ups, counters
 
     async def _tick(self) -> None:

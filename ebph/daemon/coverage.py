@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.profiles import Profiles
-from ebph.kernel.monitor import Monitor, Watched
+from ebph.kernel.monitor import Monitor, MonitoredThread
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.profile import Status
 from ebph.settings.fields import Settings
@@ -58,7 +58,11 @@ class CoverageReader:
         self._surveys: WeakKeyDictionary[Baseline, _Survey] = WeakKeyDictionary()
 
     def read(
-        self, threads: list[Watched], statuses: Mapping[int, Status], settings: Settings, mutes: int
+        self,
+        threads: list[MonitoredThread],
+        statuses: Mapping[int, Status],
+        settings: Settings,
+        mutes: int,
     ) -> Census:
         """Count the processes of some threads, given the status of every profile."""
         threads = self._with_current_refs(threads, statuses)
@@ -111,14 +115,14 @@ class CoverageReader:
         return Census(len(watched), len(checked), coverage)
 
     def _with_current_refs(
-        self, threads: list[Watched], statuses: Mapping[int, Status]
-    ) -> list[Watched]:
+        self, threads: list[MonitoredThread], statuses: Mapping[int, Status]
+    ) -> list[MonitoredThread]:
         """A thread learns only at its next call that its profile was replaced or dropped."""
         stale = {it.ref for it in threads if it.ref} - statuses.keys()
         current = {ref: self._monitor.profiles.follow(ref) for ref in stale}
         return [it._replace(ref=current[it.ref]) if it.ref in stale else it for it in threads]
 
-    def _workloads_of(self, threads: list[Watched]) -> dict[int, Baseline]:
+    def _workloads_of(self, threads: list[MonitoredThread]) -> dict[int, Baseline]:
         """The baseline of each origin that has a thread."""
         return {
             origin: baseline
@@ -163,7 +167,7 @@ class CoverageReader:
         calls_a_run = {ref: it.count / max(it.execs, 1) for ref, it in states.items()}
         waiting = []
         for ref in heapq.nlargest(MAX_NAMED, processes, key=calls_a_run.__getitem__):
-            if entry := self._profiles.entry_if_announced(ref):
+            if entry := self._profiles.entry_if_registered(ref):
                 row: replies.Unchecked = {
                     "name": entry.names()["path"],
                     "kind": "program",

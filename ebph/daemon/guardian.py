@@ -8,8 +8,8 @@ import time
 from ebph.kernel.holds import Hold, Holds
 
 AVOID_PREEMPTION = "--avoid-preemption"
-_LOOK_SECONDS = 0.25
-_OVERDUE = 250_000_000
+_POLL_SECONDS = 0.25
+_OVERDUE_NANOSECONDS = 250_000_000
 
 
 def _resume(holds: Holds, pid: int, hold: Hold) -> bool:
@@ -27,8 +27,8 @@ def main() -> None:
     holds = Holds(int(sys.argv[1]), avoid_preemption=AVOID_PREEMPTION in sys.argv)
     holds.all()
     print(flush=True)
-    while not select.select([sys.stdin], [], [], _LOOK_SECONDS)[0]:
-        late = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - _OVERDUE
+    while not select.select([sys.stdin], [], [], _POLL_SECONDS)[0]:
+        late = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - _OVERDUE_NANOSECONDS
         for pid, hold in holds.all().items():
             if hold.due < late:
                 _resume(holds, pid, hold)

@@ -106,7 +106,7 @@ def main() -> None:
     arguments = build_parser().parse_args()
     if systemd.is_service():
         UnfitError.exit_status = _EX_CONFIG
-    detach.leave(run_command("ebphd", lambda: _dispatch(arguments)))
+    detach.exit_now(run_command("ebphd", lambda: _dispatch(arguments)))
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ import time
 from ebph.host import procfs
 from ebph.kernel.monitor import release_memory
 
-_LOOK_SECONDS = 5
-_GROWTH = 1 << 20
+_POLL_SECONDS = 5
+_GROWTH_BYTES = 1 << 20
 _LONG_COLLECTION_SECONDS = 0.025
 
 
@@ -46,8 +46,8 @@ async def release_memory_as_it_grows() -> None:
     """Until cancelled, give unused memory back while the daemon grows, and once more after that."""
     size, has_grown = _anonymous_bytes(), False
     while True:
-        await asyncio.sleep(_LOOK_SECONDS)
-        had_grown, has_grown = has_grown, _anonymous_bytes() > size + _GROWTH
+        await asyncio.sleep(_POLL_SECONDS)
+        had_grown, has_grown = has_grown, _anonymous_bytes() > size + _GROWTH_BYTES
         if has_grown or had_grown:
             release_unused_memory()
             size = _anonymous_bytes()

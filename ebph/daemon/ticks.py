@@ -7,10 +7,10 @@ from collections.abc import Callable
 from ebph.settings.fields import Settings
 
 TICK_SECONDS = 0.5
-_RESTING_TICK_SECONDS = 10
-_RESTING_LOOK_SECONDS = 1
+_IDLE_TICK_SECONDS = 10
+_IDLE_POLL_SECONDS = 1
 _TICKS_IN_A_WAIT = 50
-_REST_AFTER_SECONDS = 15
+_IDLE_AFTER_SECONDS = 15
 """By then an incident has been reported and has ended."""
 
 
@@ -32,7 +32,7 @@ class Ticks:
         """Take up new settings. Short waits leave no time to rest."""
         waits = settings.save_interval, settings.baseline_wait, settings.normal_wait
         shortest = min(*waits, settings.expire_after, settings.incident_retention)
-        self._resting_seconds = min(shortest / _TICKS_IN_A_WAIT, _RESTING_TICK_SECONDS)
+        self._idle_seconds = min(shortest / _TICKS_IN_A_WAIT, _IDLE_TICK_SECONDS)
 
     async def next(self) -> None:
         """Wait for the next tick."""
@@ -43,14 +43,14 @@ class Ticks:
         seen, seen_at = self._activity(), time.monotonic()
         ticked_at = seen_at
         while True:
-            step = _RESTING_LOOK_SECONDS if self.seconds > _RESTING_LOOK_SECONDS else TICK_SECONDS
+            step = _IDLE_POLL_SECONDS if self.seconds > _IDLE_POLL_SECONDS else TICK_SECONDS
             await asyncio.sleep(step - time.monotonic() % step)
             now, activity = time.monotonic(), self._activity()
             if activity != seen:
                 seen, seen_at = activity, now
-            is_resting = now - seen_at > _REST_AFTER_SECONDS
-            self.seconds = max(self._resting_seconds if is_resting else 0, TICK_SECONDS)
-            if not is_resting or now - ticked_at > self.seconds - step / 2:
+            is_idle = now - seen_at > _IDLE_AFTER_SECONDS
+            self.seconds = max(self._idle_seconds if is_idle else 0, TICK_SECONDS)
+            if not is_idle or now - ticked_at > self.seconds - step / 2:
                 ticked_at = now
                 self._tick.set()
                 self._tick.clear()

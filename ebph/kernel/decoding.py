@@ -75,16 +75,16 @@ def _cgroup(head: _Head, record: bytes) -> str:
     return (CUT if head.text_cut else "") + _path(record[_CGROUP : _CGROUP + head.text_length])
 
 
-def _sighting(head: _Head, record: bytes) -> events.Sighting:
+def _file_location(head: _Head, record: bytes) -> events.FileLocation:
     event = _padded("file_event", record)
     text = record[_FILE_TEXT : _FILE_TEXT + head.text_length]
-    trail = [key for key in (event.lineage.place, event.lineage.inode) if key]
+    lineage_keys = [key for key in (event.lineage.place, event.lineage.inode) if key]
     deleted = event.ctime == CONSTANTS["CTIME_DELETED"]
     if event.truncated:
-        return events.Sighting(None, None, event.ctime, trail, deleted, "")
+        return events.FileLocation(None, None, event.ctime, lineage_keys, deleted, "")
     path, inner_path = _path(text[event.name_end :]), _path(text[: event.inner_end])
     name = os.fsdecode(text[event.inner_end : event.name_end - 1])
-    return events.Sighting(path, inner_path, event.ctime, trail, deleted, name)
+    return events.FileLocation(path, inner_path, event.ctime, lineage_keys, deleted, name)
 
 
 def _context(record: bytes) -> events.Context:
@@ -213,7 +213,7 @@ def _origin(head: _Head, record: bytes) -> events.OriginEvent:
 
 # One decoder for each member of `enum event` in bpf/shared/events.h.
 _DECODERS: dict[str, Callable[[_Head, bytes], events.Event]] = {
-    "file": lambda head, record: events.FileEvent(*_thread(head), _sighting(head, record)),
+    "file": lambda head, record: events.FileEvent(*_thread(head), _file_location(head, record)),
     "start_normal": lambda head, _: events.LifeCycleEvent(head.time, head.ref, "start_normal"),
     "pairs_absorbed": lambda head, _: events.LifeCycleEvent(head.time, head.ref, "pairs_absorbed"),
     "anomaly_limit": lambda head, _: events.LimitEvent(*_thread(head), "anomaly_limit", head.lfc),

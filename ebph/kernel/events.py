@@ -12,7 +12,7 @@ from ebph.model.baselines.access import Access
 from ebph.model.pairs import Window
 
 
-class Sighting(NamedTuple):
+class FileLocation(NamedTuple):
     """Where an executed file was. Both paths are None beyond 64 names or 4,096 bytes."""
 
     path: str | None
@@ -20,7 +20,7 @@ class Sighting(NamedTuple):
     inner_path: str | None
     """The path from the root of the file's own file system."""
     ctime: int
-    trail: list[int]
+    lineage_keys: list[int]
     """The map keys under which a file that replaces this one will find this one's profile."""
     deleted: bool
     """The file has been unlinked, so its paths may belong to another file by now."""
@@ -70,7 +70,7 @@ class ThreadEvent:
 class FileEvent(ThreadEvent):
     """An executable was seen for the first time, or its name or metadata changed."""
 
-    sighting: Sighting
+    location: FileLocation
 
 
 @dataclass(slots=True)

@@ -32,7 +32,7 @@ _CLOCK_STEP = 500_000_000
 """Nanoseconds. A smaller change of the wall clock is ignored, so event times stay steady."""
 
 
-class Watched(NamedTuple):
+class MonitoredThread(NamedTuple):
     """A monitored thread. If it has no profile, its `ref` is 0 or no longer valid."""
 
     tid: int
@@ -166,15 +166,16 @@ class Monitor:
         for thread in self.threads():
             self.commands.send("pause", thread.tid)
 
-    def threads(self) -> list[Watched]:
+    def threads(self) -> list[MonitoredThread]:
         """Every monitored thread."""
-        threads: list[Watched] = []
+        threads: list[MonitoredThread] = []
         for keys, values in self._threads.batches(4):
             if keys:
                 columns = [
-                    column(values, "thread", _THREAD_FIELDS[name]) for name in Watched._fields[1:]
+                    column(values, "thread", _THREAD_FIELDS[name])
+                    for name in MonitoredThread._fields[1:]
                 ]
-                threads += map(Watched, memoryview(keys).cast("I").tolist(), *columns)
+                threads += map(MonitoredThread, memoryview(keys).cast("I").tolist(), *columns)
         return threads
 
     def in_use(self, field: Literal["ref", "origin", "evidence", "session"]) -> set[int]:

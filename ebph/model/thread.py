@@ -21,7 +21,7 @@ class Thread:
     interrupted: tuple[Window, ...] = ()
     frame: int = 0
     rare_frame: int = 0
-    has_strayed: bool = False
+    made_new_sensitive_call: bool = False
     """It made a sensitive call that its profile never did, and its LFC has not been 0 since."""
 
     @property
@@ -60,9 +60,9 @@ class Thread:
         anomaly = bool(missing)
         lfc_before = self.lfc
         self.frame = (self.frame << 1 | anomaly) % (1 << FRAME_CALLS)
-        self.has_strayed &= bool(lfc_before)
+        self.made_new_sensitive_call &= bool(lfc_before)
         if anomaly and name_of(call) in SENSITIVE_CALLS:
-            self.has_strayed |= is_new_call(profile.test, call)
+            self.made_new_sensitive_call |= is_new_call(profile.test, call)
         profile.count += 1
         if anomaly:
             profile.anomalies += 1
@@ -91,7 +91,12 @@ class Thread:
         learns nothing from around a sensitive call that it never made.
         """
         profile, is_busy = self.profile, rules.is_busy(self.profile.train_count)
-        if is_busy and profile.status is Status.NORMAL and self.has_strayed and self.lfc:
+        if (
+            is_busy
+            and profile.status is Status.NORMAL
+            and self.made_new_sensitive_call
+            and self.lfc
+        ):
             return []
         findings = [Finding.NEW_SEQUENCE] if profile.learn(self.window, call, rules) else []
         if not rules.unsettles(self.window, call, missing):

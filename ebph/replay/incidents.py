@@ -26,7 +26,7 @@ from ebph.replay.programs import ProgramMatcher
 from ebph.replay.recorded import is_counted_call, window_in
 from ebph.replay.traces import FORKS, check_threads
 from ebph.settings.fields import Settings
-from ebph.store.format import Stored
+from ebph.store.format import StoredProfile
 from ebph.text import valid_unicode
 from ebph.wire.incidents import fold, summarize
 from ebph.wire.replies import IncidentSummary
@@ -37,7 +37,7 @@ _MAX_UNSTARTED_CHILDREN = 1 << 16
 _PROFILE = "the only one"
 
 
-def _profile_from(stored: Stored) -> Profile:
+def _profile_from(stored: StoredProfile) -> Profile:
     state, (train, test) = stored.state, stored.pairs.sets()
     return Profile(
         state.status,
@@ -67,7 +67,7 @@ class _Task:
 class IncidentReplay:
     """Checks the calls of the matching programs against one normal or locked profile."""
 
-    def __init__(self, stored: Stored, settings: Settings, programs: ProgramMatcher) -> None:
+    def __init__(self, stored: StoredProfile, settings: Settings, programs: ProgramMatcher) -> None:
         self._settings = settings
         self._rules = settings.rules
         self._recurrences = Recurrences()

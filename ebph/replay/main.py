@@ -26,7 +26,7 @@ from ebph.replay.streams import explained, open_recording
 from ebph.replay.traces import Batch, Vocabulary
 from ebph.settings.sources import Sources, parse_assignments
 from ebph.store import bundle
-from ebph.store.format import Executable, Stored, encode
+from ebph.store.format import Executable, StoredProfile, encode
 from ebph.text import listing, local_time, printable, valid_unicode
 
 _NAMES_SHOWN = 12
@@ -147,7 +147,7 @@ def _train(arguments: argparse.Namespace, reader: Reader) -> None:
         Status.NORMAL, calls, calls, normal_at=now, normal_count=calls, trigram_count=calls
     )
     executable = Executable(0, FileId(), arguments.program or arguments.output.name)
-    console.write_file(arguments.output, encode(Stored(executable, state, table, now)))
+    console.write_file(arguments.output, encode(StoredProfile(executable, state, table, now)))
     result = {"traces": traces, "calls": calls, "pairs": count_pairs(table.test)}
     message = "Learnt {pairs:,} pairs from {calls:,} calls in {traces:,} traces".format_map(result)
     console.show(arguments, result, message)
@@ -176,7 +176,7 @@ def _anomalies(learnt: engine.Learnt, batch: Batch, detector: str) -> Iterator[d
 
 
 def _check(arguments: argparse.Namespace, reader: Reader) -> None:
-    stored = bundle.read_only_profile(arguments.profile)
+    stored = bundle.read_single_profile(arguments.profile)
     if not stored.state.normal_at:
         message = f"the profile in {arguments.profile} has never been normal"
         raise EbphError(message, "Run `ebph-admin normalize` on it, and save it again.")
@@ -199,7 +199,7 @@ def _check(arguments: argparse.Namespace, reader: Reader) -> None:
 def _incidents(arguments: argparse.Namespace) -> None:
     overrides, stored = (
         parse_assignments(arguments.set),
-        bundle.read_only_profile(arguments.profile),
+        bundle.read_single_profile(arguments.profile),
     )
     settings = Sources.given(Paths(arguments.root), arguments.config, overrides).read()
     if not stored.state.status.testing:

@@ -21,7 +21,7 @@ from ebph.model.baselines.baseline import Baseline
 from ebph.model.merger import Merger
 from ebph.model.state import Response
 from ebph.store import baselines, format
-from ebph.store.format import Stored, decode, encode
+from ebph.store.format import StoredProfile, decode, encode
 from ebph.store.reading import (
     DamagedError,
     ForeignError,
@@ -59,7 +59,7 @@ def heading(profiles: int, baselines: int = 0) -> bytes:
     return seal(_KIND, _VERSION, {"profiles": profiles, "baselines": baselines})
 
 
-def pack(profiles: list[Stored]) -> bytes:
+def pack(profiles: list[StoredProfile]) -> bytes:
     """Profiles as a file's content."""
     return heading(len(profiles)) + b"".join(map(encode, profiles))
 
@@ -89,11 +89,11 @@ def _lines(stream: io.BufferedIOBase) -> Iterator[bytes]:
         yield last
 
 
-def _decoded(record: bytes) -> Stored | Baseline:
+def _decoded(record: bytes) -> StoredProfile | Baseline:
     return baselines.decode(record) if _begins(record, "baseline") else decode(record)
 
 
-def _promises(first: bytes) -> dict[str, int]:
+def _declared_counts(first: bytes) -> dict[str, int]:
     """How many profiles and baselines a heading announces."""
     is_old = _begins(first, f"{_KIND} 1")
     fields = unseal(_KIND, 1 if is_old else _VERSION, first)
@@ -101,7 +101,7 @@ def _promises(first: bytes) -> dict[str, int]:
     return {"profiles": counts["profiles"], "baselines": counts["baselines"]}
 
 
-def _contents(stream: io.BufferedIOBase) -> Iterator[tuple[Stored | Baseline, bytes]]:
+def _contents(stream: io.BufferedIOBase) -> Iterator[tuple[StoredProfile | Baseline, bytes]]:
     """Each profile or baseline with its record. The first fault raises a DamagedError."""
     lines = _lines(stream)
     records = (line + b"\n" + next(lines, b"") for line in lines)
@@ -110,19 +110,19 @@ def _contents(stream: io.BufferedIOBase) -> Iterator[tuple[Stored | Baseline, by
         yield _decoded(first), first
         yield from ((_decoded(record), record) for record in records)
         return
-    promised, found = _promises(first), {"profiles": 0, "baselines": 0}
+    declared, found = _declared_counts(first), {"profiles": 0, "baselines": 0}
     for record in records:
         item = _decoded(record)
         yield item, record
         found["baselines" if isinstance(item, Baseline) else "profiles"] += 1
     for sort, count in found.items():
-        if count != promised[sort]:
-            raise DamagedError(f"it has {count} of its {promised[sort]} {sort}")
+        if count != declared[sort]:
+            raise DamagedError(f"it has {count} of its {declared[sort]} {sort}")
 
 
-def unpack(content: bytes) -> list[Stored]:
+def unpack(content: bytes) -> list[StoredProfile]:
     """The profiles in a file's content; DamagedError says why it is not whole."""
-    return [item for item, _ in _contents(io.BytesIO(content)) if isinstance(item, Stored)]
+    return [item for item, _ in _contents(io.BytesIO(content)) if isinstance(item, StoredProfile)]
 
 
 @contextmanager
@@ -140,22 +140,22 @@ def _explained(path: str | Path) -> Iterator[None]:
         raise EbphError(f"cannot use {path}: {error}", hint) from None
 
 
-def _contents_of(path: str | Path) -> Iterator[tuple[Stored | Baseline, bytes]]:
+def _contents_of(path: str | Path) -> Iterator[tuple[StoredProfile | Baseline, bytes]]:
     with _explained(path), open_input(path) as stream:
         check_length(os.fstat(stream.fileno()).st_size, MAX_BYTES)
         yield from _contents(stream)
 
 
-def _profiles_in(path: str | Path) -> Iterator[Stored]:
-    return (item for item, _ in _contents_of(path) if isinstance(item, Stored))
+def _profiles_in(path: str | Path) -> Iterator[StoredProfile]:
+    return (item for item, _ in _contents_of(path) if isinstance(item, StoredProfile))
 
 
-def read(path: str | Path) -> list[Stored]:
+def read(path: str | Path) -> list[StoredProfile]:
     """The profiles in a file that a user named, all in memory at once."""
     return list(_profiles_in(path))
 
 
-def read_only_profile(path: str | Path) -> Stored:
+def read_single_profile(path: str | Path) -> StoredProfile:
     """The profile in a file that a user named, and that must hold exactly one."""
     profiles = _profiles_in(path)
     first = next(profiles, None)

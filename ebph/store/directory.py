@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ebph.store.folder import numbered_files, replace_files
-from ebph.store.format import MAX_BYTES, Stored, decode
+from ebph.store.format import MAX_BYTES, StoredProfile, decode
 from ebph.store.reading import DamagedError, read_start
 
 
-def read_file(path: str | Path) -> Stored:
+def read_file(path: str | Path) -> StoredProfile:
     """The profile in a file. If there is none, raise DamagedError."""
     return decode(read_start(path, MAX_BYTES))
 
@@ -27,7 +27,7 @@ class ProfileFolder:
         keys = [key for key in numbered_files(self.directory) if key not in pending]
         return keys + [key for key, content in pending.items() if content]
 
-    def read(self, key: int) -> Stored:
+    def read(self, key: int) -> StoredProfile:
         """The profile with a key. If there is none, raise DamagedError."""
         content = self.pending.get(key)
         stored = decode(content) if content else read_file(f"{self.directory}/{key}")

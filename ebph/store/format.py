@@ -83,7 +83,7 @@ class Executable:
 
 
 @dataclasses.dataclass(frozen=True)
-class Stored:
+class StoredProfile:
     """The whole content of a profile file."""
 
     executable: Executable
@@ -112,7 +112,7 @@ def _unpacked(text: str, size: int) -> bytes:
     raise DamagedError("its table of pairs or trigrams is not valid")
 
 
-def encode(stored: Stored) -> bytes:
+def encode(stored: StoredProfile) -> bytes:
     """A profile as a file's content."""
     executable, pairs = stored.executable, stored.pairs
     fields = {
@@ -133,7 +133,7 @@ def encode(stored: Stored) -> bytes:
     return seal("profile", VERSION, fields)
 
 
-def decode(content: bytes) -> Stored:
+def decode(content: bytes) -> StoredProfile:
     """The profile in a file's content. If there is none, raise DamagedError."""
     if len(content) > MAX_BYTES:
         raise DamagedError("it is larger than any profile")
@@ -145,4 +145,6 @@ def decode(content: bytes) -> Stored:
     tables = _unpacked(rest["pairs"], 2 * size)
     counts = _unpacked(trigrams, rarity.SLOTS // 2 if trigrams else 0)
     pairs = PairTable(rest["calls"], tables[:size], tables[size:], counts)
-    return Stored(checked(Executable, fields), checked(State, fields), pairs, rest["saved_at"])
+    return StoredProfile(
+        checked(Executable, fields), checked(State, fields), pairs, rest["saved_at"]
+    )

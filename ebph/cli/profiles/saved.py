@@ -11,7 +11,7 @@ from ebph.paths import Paths
 from ebph.settings.sources import settings_if_readable
 from ebph.store import bundle
 from ebph.store.directory import ProfileFolder
-from ebph.store.format import Executable, Stored
+from ebph.store.format import Executable, StoredProfile
 from ebph.store.reading import DamagedError
 from ebph.text import counted, listing, shown_as, valid_unicode
 from ebph.wire import replies
@@ -48,7 +48,7 @@ def in_state_folder(target: Target, paths: Paths, absent: NoDaemonError) -> repl
         raise absent
     store, damaged = ProfileFolder(paths.profiles), dict[int, DamagedError]()
 
-    def profiles() -> Iterator[Stored]:
+    def profiles() -> Iterator[StoredProfile]:
         for key in store.saved_keys():
             try:
                 yield store.read(key)
@@ -73,7 +73,7 @@ def in_state_folder(target: Target, paths: Paths, absent: NoDaemonError) -> repl
 class _Choice(NamedTuple):
     """A profile, and whether its executable has since been replaced."""
 
-    stored: Stored
+    stored: StoredProfile
     superseded: bool = False
 
 
@@ -115,9 +115,9 @@ class _Fit:
         return max((rank for rank, fits in enumerate(worst_first, 1) if fits), default=0)
 
 
-def _choose(profiles: Iterable[Stored], target: Target) -> _Choice | None:
+def _choose(profiles: Iterable[StoredProfile], target: Target) -> _Choice | None:
     """The profile that matches a target best. A current executable wins over a replaced one."""
-    fit, best, candidates = _Fit(target), 1, list[Stored]()
+    fit, best, candidates = _Fit(target), 1, list[StoredProfile]()
     last_seen: dict[str, int] = {}
     for stored in profiles:
         file = stored.executable

@@ -115,7 +115,7 @@ class ProfileCommands:
         container_of = await self._containers.of_processes({thread.pid for thread in watched})
         profiles: dict[int, replies.Profile] = {}
         async for ref in paced({thread.ref for thread in watched}):
-            if entry := self._profiles.entry_if_announced(ref):
+            if entry := self._profiles.entry_if_registered(ref):
                 profiles[ref] = self._row(entry)
         watched.sort(key=lambda each: (each.pid, each.tid != each.pid, each.tid))
         rows: dict[int, replies.Process] = {}
@@ -139,7 +139,7 @@ class ProfileCommands:
 
     def _about_older_files(self, entry: Entry) -> str:
         """A remark on the checked profiles that processes from before an upgrade still have."""
-        status, older = self._monitor.profiles.status, self._profiles.forebears_of(entry)
+        status, older = self._monitor.profiles.status, self._profiles.predecessors_of(entry)
         checked = [each for each in older if status(each.ref).testing]
         running = self._monitor.in_use("ref") if checked else set()
         keys = [f"--key {each.executable.key}" for each in checked if each.ref in running]

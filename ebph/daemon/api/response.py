@@ -39,7 +39,7 @@ class ResponseCommands:
         mode = response_mode(request)
         entry = await self._profiles.find.by_target(*target(request))
         # A path names the program, whose processes may still run the files that it had before.
-        for each in [entry, *(self._profiles.forebears_of(entry) if "path" in request else ())]:
+        for each in [entry, *(self._profiles.predecessors_of(entry) if "path" in request else ())]:
             self._monitor.profiles.set_response(each.ref, mode)
         names = entry.names()
         message = f"Set the response of {names['path']} to {mode}"
@@ -87,7 +87,7 @@ class ResponseCommands:
             key = None
             if isinstance(each, Baseline):
                 name, own = valid_unicode(each.name), each.response
-            elif entry := self._profiles.entry_if_announced(each):
+            elif entry := self._profiles.entry_if_registered(each):
                 name, key = entry.names()["path"], entry.names()["key"]
                 own = self._monitor.profiles.state(entry.ref).response
             else:

@@ -20,7 +20,7 @@ from ebph.host.architecture import ARCHITECTURE
 from ebph.model.baselines.baseline import Baseline
 from ebph.store import baselines as stored_baselines
 from ebph.store import bundle
-from ebph.store.format import Stored, decode, encode
+from ebph.store.format import StoredProfile, decode, encode
 from ebph.text import valid_unicode
 from ebph.wire import replies
 from ebph.wire.protocol import LongText
@@ -32,26 +32,26 @@ from ebph.wire.workloads import (
 # An import must be added to what a new file inherits, which is known only once it is hashed.
 _NEW_FILES_SECONDS = 60
 _OTHER_FILES_SECONDS = 2
-_EXPORTS_AT_ONCE = 32
-_IMPORTS_AT_ONCE = 256
-_TABLE_BYTES_AT_ONCE = 8 << 20
+_EXPORT_BATCH = 32
+_IMPORT_BATCH = 256
+_IMPORT_BATCH_BYTES = 8 << 20
 _FOREIGN = (
     "it was learnt on {there}, so paths that differ on {here}, such as those of libraries, "
     "will be new accesses"
 )
 
 
-def _as_text(profiles: list[Stored]) -> str:
+def _as_text(profiles: list[StoredProfile]) -> str:
     return b"".join(map(encode, profiles)).decode()
 
 
-def _decode_some(records: Iterator[bytes]) -> list[Stored]:
+def _decode_some(records: Iterator[bytes]) -> list[StoredProfile]:
     """The next profiles, as many as may be in memory at once."""
     profiles, size = [], 0
     for stored in map(decode, records):
         profiles.append(stored)
         size += len(stored.pairs.train) + len(stored.pairs.test)
-        if size >= _TABLE_BYTES_AT_ONCE or len(profiles) >= _IMPORTS_AT_ONCE:
+        if size >= _IMPORT_BATCH_BYTES or len(profiles) >= _IMPORT_BATCH:
             break
     return profiles
 
@@ -122,8 +122,8 @@ class TransferCommands:
             content = await self._worker.run(_as_text, [copy])
             return {"profiles": 1, "baselines": 0, "left_out": 0, "content": content}
         entries, parts, count, left_out = profiles.entries(), [], 0, 0
-        for start in range(0, len(entries), _EXPORTS_AT_ONCE):
-            present = [entry for entry in entries[start : start + _EXPORTS_AT_ONCE] if entry.ref]
+        for start in range(0, len(entries), _EXPORT_BATCH):
+            present = [entry for entry in entries[start : start + _EXPORT_BATCH] if entry.ref]
             copies = [profiles.copy_of(entry) for entry in present if entry.executable.sha256]
             count, left_out = count + len(copies), left_out + len(present) - len(copies)
             parts.append(await self._worker.run(_as_text, copies))
@@ -162,7 +162,7 @@ class TransferCommands:
         async with self._turns.take("import"):
             with self._storage.transaction():
                 async for some in self._decoded(merged.profiles):
-                    imports = [(stored, refs.get(place, [])) for place, stored in some]
+                    imports = [(stored, refs.get(index, [])) for index, stored in some]
                     rows += await self._profiles.add_imports(imports, to)
                 baselines = [await self._add_baseline(it, workload) for it in merged.baselines]
         return {"message": _summary(rows, baselines), "profiles": rows, "baselines": baselines}
@@ -206,18 +206,20 @@ class TransferCommands:
         return status_in_words(statuses(own))
 
     async def _enrol(self, records: list[bytes], to: str | None) -> dict[int, list[int]]:
-        """Give a profile to the programs that records are for: their refs, by a record's place."""
+        """Give a profile to the programs that records are for: their refs, by a record's index."""
         found = {}
         async for some in self._decoded(records):
-            for place, stored in some:
+            for index, stored in some:
                 if refs := await self._profiles.enrol_for_import(stored, to):
-                    found[place] = refs
+                    found[index] = refs
                 await asyncio.sleep(0)
         return found
 
-    async def _decoded(self, records: list[bytes]) -> AsyncIterator[list[tuple[int, Stored]]]:
-        """The profiles in records, some at a time, each with its record's place."""
-        remaining, place = iter(records), 0
+    async def _decoded(
+        self, records: list[bytes]
+    ) -> AsyncIterator[list[tuple[int, StoredProfile]]]:
+        """The profiles in records, some at a time, each with its record's index."""
+        remaining, index = iter(records), 0
         while some := await self._worker.run(_decode_some, remaining):
-            yield list(enumerate(some, place))
-            place += len(some)
+            yield list(enumerate(some, index))
+            index += len(some)

@@ -15,7 +15,7 @@ from ebph.host.holdings import present_accesses
 from ebph.host.workloads import Belonging, Standing, standing_of, survey
 from ebph.kernel.accesses import LAUNCHER, UNKNOWN
 from ebph.kernel.events import OriginEvent
-from ebph.kernel.monitor import Monitor, Watched, boot_time
+from ebph.kernel.monitor import Monitor, MonitoredThread, boot_time
 from ebph.kernel.program import Scope
 from ebph.model.baselines.access import Access
 from ebph.model.grouping import SECOND
@@ -85,7 +85,9 @@ class Placer:
         else:
             catalog.bind_like(event.origin, event.previous, lasts_with)
 
-    async def adopt(self, threads: list[Watched], remembered: dict[int, str]) -> list[Access]:
+    async def adopt(
+        self, threads: list[MonitoredThread], remembered: dict[int, str]
+    ) -> list[Access]:
         """Place the threads that have no origin, or one whose announcement was lost.
 
         `remembered` has the workloads of some processes from before the daemon's restart. Returns

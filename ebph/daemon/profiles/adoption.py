@@ -11,7 +11,7 @@ from ebph.daemon.outputs import Health
 from ebph.daemon.workers import Worker
 from ebph.host import loaders, procfs, scripts
 from ebph.kernel.loader.hooks import PROCESS_HOOKS
-from ebph.kernel.monitor import Monitor, Watched
+from ebph.kernel.monitor import Monitor, MonitoredThread
 from ebph.kernel.program import Scope
 from ebph.settings.fields import Settings
 
@@ -27,7 +27,7 @@ class Adopter:
         self._scope = scope
         self._health = health
         self._worker = Worker("adopt", on_host=True)
-        self._strays = 0
+        self._misses = 0
         self._pause = 0.0
         self._last = 0.0
 
@@ -38,18 +38,18 @@ class Adopter:
                 break
             excluded_too = False
             self._monitor.pool.supply_kernel()
-        self._strays, self._last = self._count_strays(), time.monotonic()
+        self._misses, self._last = self._count_misses(), time.monotonic()
 
-    async def adopt_strays(self, settings: Settings) -> None:
+    async def adopt_if_needed(self, settings: Settings) -> None:
         """Adopt if calls are going unwatched; less and less often while that does not help."""
         waited = time.monotonic() - self._last
-        if self._count_strays() == self._strays:
+        if self._count_misses() == self._misses:
             self._pause = 0 if waited > 1 else self._pause
         elif waited >= self._pause and self._monitor.monitoring:
             self._pause = min(2 * self._pause + 0.5, _LONGEST_PAUSE)
             await self.adopt(settings)
 
-    def _count_strays(self) -> int:
+    def _count_misses(self) -> int:
         counters = self._monitor.counters()
         skipped = self._monitor.hooks.skipped_runs(PROCESS_HOOKS)
         return counters["unwatched_calls"] + counters["threads_refused"] + skipped
@@ -82,7 +82,7 @@ class Adopter:
                 adopted += self._adopt_process(pid, inside, settings)
         return adopted
 
-    def _forget_ended(self, threads: list[Watched]) -> None:
+    def _forget_ended(self, threads: list[MonitoredThread]) -> None:
         """Remove the entries of threads whose exit the kernel skipped."""
         ended = [thread for thread in threads if not os.path.exists(f"/proc/{thread.tid}")]
         entered = {thread.tid for thread in self._monitor.threads()} if ended else set()

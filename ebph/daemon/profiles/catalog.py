@@ -15,7 +15,7 @@ from ebph.model.merge import Learning
 from ebph.model.state import NAMELESS, FileId
 from ebph.model.succession import MAX_ALIASES
 from ebph.settings.fields import Settings
-from ebph.store.format import Executable, Stored
+from ebph.store.format import Executable, StoredProfile
 from ebph.wire.events import ProfileIfKnown
 from ebph.wire.replies import ProfileName
 
@@ -36,7 +36,7 @@ class Entry:
 
     ref: int
     executable: Executable
-    trail: list[int] = dataclasses.field(default_factory=list)
+    lineage_keys: list[int] = dataclasses.field(default_factory=list)
     """The lineage keys under which the kernel side finds it as a new file's predecessor."""
     saved: tuple[Executable, Version] | None = None
     """The file and the version of the profile that were last saved."""
@@ -81,7 +81,7 @@ class Catalog:
         self._by_name: dict[str, set[Entry]] = {}
         self.obsolete_keys: set[int] = set()
         """Files on disk to remove at the next save."""
-        self.shelved: dict[FileId, Executable] = {}
+        self.on_disk_only: dict[FileId, Executable] = {}
         """The files whose profiles are on disk alone: they are excluded, or did not fit."""
         self.configure(settings)
 
@@ -107,9 +107,9 @@ class Catalog:
         """A copy of a profile's state and pairs."""
         return self._profiles.state(entry.ref), self._profiles.pairs(entry.ref)
 
-    def copy_of(self, entry: Entry) -> Stored:
+    def copy_of(self, entry: Entry) -> StoredProfile:
         """A profile as a file would hold it now."""
-        return Stored(entry.executable, *self.learning_of(entry), time.time_ns())
+        return StoredProfile(entry.executable, *self.learning_of(entry), time.time_ns())
 
     def add(self, ref: int, executable: Executable) -> Entry:
         """Enter a profile. An older file with the same device and inode gives up the key."""
@@ -122,8 +122,8 @@ class Catalog:
         self._apply_protect(entry)
         self._by_name.setdefault(executable.name, set()).add(entry)
         if executable.location:
-            rival = self.by_location.get(executable.location)
-            if not rival or rival.executable.seen_at <= executable.seen_at:
+            existing = self.by_location.get(executable.location)
+            if not existing or existing.executable.seen_at <= executable.seen_at:
                 self.by_location[executable.location] = entry
         for alias in executable.aliases:
             self.remove_alias(alias)
@@ -133,14 +133,14 @@ class Catalog:
 
     def update(self, entry: Entry, **changes: Any) -> None:
         """Change what is known of a profile's file."""
-        self._leave_name(entry)
+        self._unindex_name(entry)
         entry.executable = dataclasses.replace(entry.executable, **changes)
         self._by_name.setdefault(entry.executable.name, set()).add(entry)
         self._apply_protect(entry)
 
     def move(self, entry: Entry, path: str, location: str | None, seen_at: int) -> None:
         """Record where a profile's file was seen, and when."""
-        self._leave_location(entry)
+        self._unindex_location(entry)
         self.update(entry, path=path, location=location, seen_at=seen_at, missing_since=0)
         if location:
             self.by_location[location] = entry
@@ -163,36 +163,36 @@ class Catalog:
             self.update(holder, aliases=kept)
             self._profiles.aliases.remove(alias)
 
-    def link(self, entry: Entry, heir: Entry) -> None:
+    def link(self, entry: Entry, successor: Entry) -> None:
         """Record that a file follows another. One in the same place also takes its aliases."""
-        if entry.executable.location == heir.executable.location:
+        if entry.executable.location == successor.executable.location:
             for alias in entry.executable.aliases:
-                self.add_alias(heir, alias)
+                self.add_alias(successor, alias)
         else:
-            self.update(entry, heir_at=heir.executable.location)
-        self.update(heir, heir_at=None)
+            self.update(entry, heir_at=successor.executable.location)
+        self.update(successor, heir_at=None)
 
     def named(self, name: str) -> list[Entry]:
         """The profiles whose paths end in a name."""
         return list(self._by_name.get(name, ()))
 
-    def heir_of(self, entry: Entry) -> Entry | None:
+    def successor_of(self, entry: Entry) -> Entry | None:
         """The profile of the newest file in a profile's place, or else of its follower."""
         places = entry.executable.location, entry.executable.heir_at
         holders = [self.by_location.get(place) for place in places if place]
         return next((each for each in holders if each and each is not entry), None)
 
-    def line_of(self, entry: Entry) -> list[Entry]:
-        """A profile, its heir, that one's heir, and so on."""
-        line = [entry]
-        while (heir := self.heir_of(line[-1])) and heir not in line:
-            line.append(heir)
-        return line
+    def chain_of(self, entry: Entry) -> list[Entry]:
+        """A profile, its successor, that one's successor, and so on."""
+        chain = [entry]
+        while (successor := self.successor_of(chain[-1])) and successor not in chain:
+            chain.append(successor)
+        return chain
 
-    def forebears_of(self, entry: Entry) -> list[Entry]:
-        """The profiles whose line of heirs has this one in it."""
-        followed = (each for each in self if each is not entry and self.heir_of(each))
-        return [each for each in followed if entry in self.line_of(each)]
+    def predecessors_of(self, entry: Entry) -> list[Entry]:
+        """The profiles whose chain of successors has this one in it."""
+        followed = (each for each in self if each is not entry and self.successor_of(each))
+        return [each for each in followed if entry in self.chain_of(each)]
 
     def is_superseded(self, entry: Entry) -> bool:
         """Whether another file has taken the place of a profile's."""
@@ -202,7 +202,7 @@ class Catalog:
     def rebind(self, entry: Entry, ref: int) -> None:
         """Give an entry another profile in the kernel, and move its threads there."""
         self._profiles.discard(entry.ref, successor=ref)
-        self._profiles.leave_trail(entry.trail, ref)
+        self._profiles.set_lineage_keys(entry.lineage_keys, ref)
         self._profiles.aliases.point(entry.executable.aliases, ref)
         self.by_ref[ref] = self.by_ref.pop(entry.ref)
         entry.ref = ref
@@ -210,13 +210,13 @@ class Catalog:
 
     def drop(self, entry: Entry, *, into: Entry | None = None, keep_file: bool = False) -> None:
         """Delete a profile. Its threads go on with `into`, if given."""
-        self._profiles.clear_trail(entry.trail, entry.ref)
+        self._profiles.clear_lineage_keys(entry.lineage_keys, entry.ref)
         self._profiles.discard(entry.ref, successor=into.ref if into else 0)
         del self.by_ref[entry.ref], self.by_key[entry.executable.key]
-        self._leave_location(entry)
+        self._unindex_location(entry)
         for alias in entry.executable.aliases:
             self.remove_alias(alias)
-        self._leave_name(entry)
+        self._unindex_name(entry)
         entry.ref, entry.merged_into = 0, into
         if entry.saved and not keep_file:
             self.obsolete_keys.add(entry.saved[0].key)
@@ -227,12 +227,12 @@ class Catalog:
         known = executable.path.startswith("/") or executable.file == NAMELESS
         self._profiles.set_may_respond(entry.ref, known and not self._protects(executable))
 
-    def _leave_name(self, entry: Entry) -> None:
-        namesakes = self._by_name[entry.executable.name]
-        namesakes.remove(entry)
-        if not namesakes:
+    def _unindex_name(self, entry: Entry) -> None:
+        same_name = self._by_name[entry.executable.name]
+        same_name.remove(entry)
+        if not same_name:
             del self._by_name[entry.executable.name]
 
-    def _leave_location(self, entry: Entry) -> None:
+    def _unindex_location(self, entry: Entry) -> None:
         if self.by_location.get(entry.executable.location or "") is entry:
             del self.by_location[entry.executable.location or ""]

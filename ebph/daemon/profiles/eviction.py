@@ -74,8 +74,8 @@ class Evictor:
             if not (entry := catalog.by_ref.get(standing.ref)) or entry.ref in newest:
                 continue
             user, has_successor = entry.executable.run_by, inherits and catalog.is_superseded(entry)
-            is_ordered = standing.status is Status.LOCKED or standing.has_own_response
-            if (is_ordered and not has_successor) or not entry.executable.file.device:
+            is_pinned = standing.status is Status.LOCKED or standing.has_own_response
+            if (is_pinned and not has_successor) or not entry.executable.file.device:
                 continue
             is_running, was_normal = entry.ref in running, standing.was_normal and not has_successor
             if not (is_running or was_normal) or (user and held[user] > settings.max_profiles // 2):

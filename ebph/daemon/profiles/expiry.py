@@ -96,8 +96,8 @@ class Expiry:
         state = profiles.state(entry.ref)
         used = self._counts.get(entry.ref, state.count) != state.count
         self._counts[entry.ref] = state.count
-        unfollowed = entry.executable.location and not self._catalog.heir_of(entry)
-        if state.status is Status.LOCKED and unfollowed and not entry.executable.missing_since:
+        lacks_successor = entry.executable.location and not self._catalog.successor_of(entry)
+        if state.status is Status.LOCKED and lacks_successor and not entry.executable.missing_since:
             self._outputs.say("warning", _LOCKED_AND_GONE.format(entry.executable.path))
         if used or not 0 < entry.executable.missing_since <= wall_time:
             self._catalog.update(entry, missing_since=wall_time)

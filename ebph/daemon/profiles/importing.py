@@ -11,7 +11,7 @@ from ebph.kernel.monitor import Monitor
 from ebph.kernel.profiles import EXCLUDED
 from ebph.model import succession
 from ebph.model.state import awaited_file
-from ebph.store.format import Executable, Stored
+from ebph.store.format import Executable, StoredProfile
 from ebph.text import valid_unicode
 from ebph.wire.replies import ImportOutcome
 
@@ -39,7 +39,7 @@ class Importer:
         self._identity = identity
         self._worker = Worker("import", on_host=True)
 
-    async def enrol(self, imported: Stored, to: str | None) -> list[int]:
+    async def enrol(self, imported: StoredProfile, to: str | None) -> list[int]:
         """Give a profile to the program at `to`, or at the import's path if it has that content.
 
         Returns their refs.
@@ -59,7 +59,7 @@ class Importer:
         return [ref for ref in refs if ref not in (0, EXCLUDED)]
 
     async def add(
-        self, imports: list[tuple[Stored, list[int]]], to: str | None, max_profiles: int
+        self, imports: list[tuple[StoredProfile, list[int]]], to: str | None, max_profiles: int
     ) -> list[ImportOutcome]:
         """Add each import to the profiles of its refs and, without `to`, of the same content."""
         by_hash: dict[str | None, list[Entry]] = {}
@@ -79,14 +79,14 @@ class Importer:
             elif to is not None:
                 raise EbphError(f"{to} cannot have a profile", _NO_PROFILE_HINT)
             elif sha256:
-                outcomes.append(self._await_file(imported, sha256, max_profiles))
+                outcomes.append(self._add_waiting(imported, sha256, max_profiles))
             else:
                 refusal = "it has no content hash, so give --to"
                 outcomes.append(_skipped(imported.executable, refusal))
             await asyncio.sleep(0)  # events do not wait for a long import
         return outcomes
 
-    def _add_to(self, entry: Entry, imported: Stored) -> ImportOutcome:
+    def _add_to(self, entry: Entry, imported: StoredProfile) -> ImportOutcome:
         own = self._catalog.learning_of(entry)
         if not succession.takes_imports(own[0]):
             return _skipped(entry.executable, "its profile here is locked")
@@ -95,7 +95,9 @@ class Importer:
             return _skipped(entry.executable, "no memory is left")
         return _outcome(entry.executable, state.status.value)
 
-    def _await_file(self, imported: Stored, sha256: str, max_profiles: int) -> ImportOutcome:
+    def _add_waiting(
+        self, imported: StoredProfile, sha256: str, max_profiles: int
+    ) -> ImportOutcome:
         file, state = awaited_file(sha256), succession.awaiting_file(imported.state)
         executable = Executable(usual_key(file), file, imported.executable.path, sha256=sha256)
         room = len(self._profiles) < max_profiles

@@ -11,7 +11,7 @@ from ebph.daemon.profiles.eviction import Evictor
 from ebph.daemon.profiles.expiry import Expiry
 from ebph.daemon.profiles.identity import Identity
 from ebph.daemon.profiles.importing import Importer
-from ebph.daemon.profiles.loading import Loader, Shelf
+from ebph.daemon.profiles.loading import Loader, LoadPlan
 from ebph.daemon.profiles.lookup import Lookup
 from ebph.daemon.profiles.patterns import compiled
 from ebph.daemon.profiles.saving import ProfileSource
@@ -22,7 +22,7 @@ from ebph.kernel.events import FileEvent, LifeCycleEvent, LimitEvent, NewSequenc
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.program import Scope
 from ebph.settings.fields import Settings
-from ebph.store.format import Stored
+from ebph.store.format import StoredProfile
 from ebph.wire import events
 from ebph.wire.replies import ImportOutcome
 
@@ -57,20 +57,20 @@ class Profiles:
 
     async def prepare_for(self, settings: Settings) -> Callable[[], Awaitable[None]]:
         """Do all that can fail in a change of settings, and return what must follow `configure`."""
-        old, shelf = self._settings, None
+        old, plan = self._settings, None
         for patterns in (settings.exclude, settings.protect):
             await self._compiler.run(compiled, patterns)
         if settings.exclude != old.exclude:
             # A profile that is excluded lives on only in its file.
             await self._storage.save(SaveScope.PERIODIC)
-            shelf = await self._loader.read(settings)
+            plan = await self._loader.read(settings)
 
         async def finish() -> None:
             if (settings.protect, settings.scripts) != (old.protect, old.scripts):
                 async for entry in paced(self._catalog):
                     self._catalog.review_protection(entry)
-            if shelf:
-                await self._apply_exclusions(shelf)
+            if plan:
+                await self._apply_exclusions(plan)
 
         return finish
 
@@ -78,7 +78,7 @@ class Profiles:
 
     def on_file(self, event: FileEvent) -> None:
         """Take in a file that is new to the kernel side, or whose name or metadata changed."""
-        self._identity.sighted(event)
+        self._identity.on_file(event)
         self._evictor.make_room(self._settings)
 
     def on_life_cycle(self, event: LifeCycleEvent | LimitEvent | NewSequenceEvent) -> None:
@@ -123,7 +123,7 @@ class Profiles:
         """The profile that a ref from the kernel side leads to, unless it has been deleted."""
         return self._identity.entry_for(ref)
 
-    def entry_if_announced(self, ref: int) -> Entry | None:
+    def entry_if_registered(self, ref: int) -> Entry | None:
         """The profile that a ref leads to, if the event that tells of its file has been read."""
         return self._catalog.by_ref.get(self._monitor.profiles.follow(ref))
 
@@ -131,11 +131,11 @@ class Profiles:
         """Whether another file has taken the place of a profile's."""
         return self._catalog.is_superseded(entry)
 
-    def forebears_of(self, entry: Entry) -> list[Entry]:
+    def predecessors_of(self, entry: Entry) -> list[Entry]:
         """The profiles of the files that a profile's file has replaced, however long ago."""
-        return self._catalog.forebears_of(entry)
+        return self._catalog.predecessors_of(entry)
 
-    def copy_of(self, entry: Entry) -> Stored:
+    def copy_of(self, entry: Entry) -> StoredProfile:
         """A profile as a file would hold it now."""
         return self._catalog.copy_of(entry)
 
@@ -147,8 +147,8 @@ class Profiles:
 
     async def load(self) -> None:
         """Put the saved profiles in the kernel."""
-        shelf = await self._loader.read(self._settings)
-        await self._loader.load(shelf, self._settings.max_profiles)
+        plan = await self._loader.read(self._settings)
+        await self._loader.load(plan, self._settings.max_profiles)
 
     async def adopt_threads(self, *, excluded_too: bool = False) -> None:
         """Give a profile to each running thread in scope that has none.
@@ -159,9 +159,9 @@ class Profiles:
         with contextlib.suppress(StuckError):
             await within(PATH_SECONDS, "/proc", adoption)
 
-    async def _apply_exclusions(self, shelf: Shelf) -> None:
+    async def _apply_exclusions(self, plan: LoadPlan) -> None:
         """Bring back the profiles that `exclude` no longer lists, and drop those that it does."""
-        await self._loader.load(shelf, self._settings.max_profiles)
+        await self._loader.load(plan, self._settings.max_profiles)
         self._monitor.profiles.clear_exclusions()
         async for entry in paced(self._catalog):
             if entry.ref and self._identity.excludes(entry.executable):
@@ -177,12 +177,12 @@ class Profiles:
         """Delete a profile. Its file goes at the next save."""
         self._catalog.drop(entry)
 
-    async def enrol_for_import(self, imported: Stored, to: str | None) -> list[int]:
+    async def enrol_for_import(self, imported: StoredProfile, to: str | None) -> list[int]:
         """Give a profile to the programs that an import is for, and return their refs."""
         return await self._importer.enrol(imported, to)
 
     async def add_imports(
-        self, imports: list[tuple[Stored, list[int]]], to: str | None
+        self, imports: list[tuple[StoredProfile, list[int]]], to: str | None
     ) -> list[ImportOutcome]:
         """Add imports, each with the refs that `enrol_for_import` gave, once those are hashed."""
         return await self._importer.add(imports, to, self._settings.max_profiles)
@@ -195,9 +195,9 @@ class Profiles:
         self._evictor.make_room(self._settings)
         self._monitor.pool.recycle()
 
-    async def adopt_strays(self) -> None:
+    async def adopt_if_needed(self) -> None:
         """Adopt running threads if calls are going unwatched."""
-        await self._adopter.adopt_strays(self._settings)
+        await self._adopter.adopt_if_needed(self._settings)
 
     async def expire(self) -> None:
         """Drop the profiles of files that are gone."""

@@ -21,20 +21,20 @@ from ebph.model.state import FileId, State
 from ebph.settings.fields import Settings
 from ebph.store.directory import ProfileFolder
 from ebph.store.folder import DamagedError, set_aside
-from ebph.store.format import Executable, Stored
+from ebph.store.format import Executable, StoredProfile
 
-_FILES_AT_ONCE = 64
-_BLOCKS_AT_ONCE = 1024
+_FILE_BATCH = 64
+_BLOCK_BATCH = 1024
 
 
-def resumed_state(stored: Stored, now: int) -> State:
+def resumed_state(stored: StoredProfile, now: int) -> State:
     """A saved state at `now`. If the clock has gone back since, the wait does not grow by that."""
     if stored.state.status is not Status.FROZEN or now >= stored.saved_at:
         return stored.state
     return dataclasses.replace(stored.state, due=now + max(0, stored.state.due - stored.saved_at))
 
 
-def _worth(stored: Stored) -> tuple[bool, bool, int, int]:
+def _worth(stored: StoredProfile) -> tuple[bool, bool, int, int]:
     state = stored.state
     return not stored.executable.missing_since, state.status.testing, state.count, stored.saved_at
 
@@ -46,10 +46,10 @@ def _hung_folder(path: str) -> str:
 
 
 @dataclasses.dataclass
-class Shelf:
+class LoadPlan:
     """The saved profiles that are not in the kernel."""
 
-    wanted: list[Stored]
+    wanted: list[StoredProfile]
     """Those to load, the most valuable last."""
     excluded: dict[FileId, Executable]
     """The files of those that `exclude` lists."""
@@ -74,86 +74,86 @@ class Loader:
         self._identity = identity
         self._outputs = outputs
 
-    async def read(self, settings: Settings) -> Shelf:
+    async def read(self, settings: Settings) -> LoadPlan:
         """Read the profiles that some settings would load, and make room. This changes none."""
         catalog, excludes = self._catalog, matcher(settings.exclude)
-        shelf = Shelf([], {}, set(catalog))
+        plan = LoadPlan([], {}, set(catalog))
         taken = catalog.by_key.keys() | catalog.obsolete_keys
         taken |= {entry.saved[0].key for entry in catalog if entry.saved}
         try:
             async for stored in paced(await self._read_all_but(taken)):
                 if excludes(stored.executable):
-                    shelf.excluded[stored.executable.file] = stored.executable
+                    plan.excluded[stored.executable.file] = stored.executable
                 else:
-                    shelf.wanted.append(stored)
-            await self._reserve(min(len(shelf.wanted), settings.max_profiles))
+                    plan.wanted.append(stored)
+            await self._reserve(min(len(plan.wanted), settings.max_profiles))
         except OSError as error:
             message = f"cannot load the profiles in {self._store.directory}: {reason(error)}"
             raise EbphError(message, "Run `ebph-admin doctor`.") from None
-        shelf.wanted.sort(key=_worth)
-        return shelf
+        plan.wanted.sort(key=_worth)
+        return plan
 
-    async def load(self, shelf: Shelf, max_profiles: int) -> None:
-        """Load as many as there is room for, the most valuable first. This empties the shelf."""
+    async def load(self, plan: LoadPlan, max_profiles: int) -> None:
+        """Load as many as there is room for, the most valuable first. This empties the plan."""
         left_out = 0
-        self._catalog.shelved |= shelf.excluded
-        async for _ in paced(range(len(shelf.wanted))):
-            stored = shelf.wanted.pop()
-            if self._load(stored, shelf.established, max_profiles):
-                self._catalog.shelved.pop(stored.executable.file, None)
+        self._catalog.on_disk_only |= plan.excluded
+        async for _ in paced(range(len(plan.wanted))):
+            stored = plan.wanted.pop()
+            if self._load(stored, plan.established, max_profiles):
+                self._catalog.on_disk_only.pop(stored.executable.file, None)
             else:
-                self._catalog.shelved[stored.executable.file] = stored.executable
+                self._catalog.on_disk_only[stored.executable.file] = stored.executable
                 left_out += 1
-        await self._find_files([entry for entry in self._catalog if not entry.trail])
+        await self._find_files([entry for entry in self._catalog if not entry.lineage_keys])
         self._outputs.health.counts["profiles_left_out"] = left_out
         if left_out:
             message = f"{left_out} saved profiles do not fit, and stay on disk"
             self._outputs.say("warning", f"{message}. Raise max_profiles.")
 
     async def _reserve(self, blocks: int) -> None:
-        step = _BLOCKS_AT_ONCE if self._monitor.monitoring else max(1, blocks)
+        step = _BLOCK_BATCH if self._monitor.monitoring else max(1, blocks)
         async for so_far in paced(range(0, blocks, step)):
             self._monitor.pool.reserve(min(so_far + step, blocks))
 
-    async def _read_all_but(self, taken: set[int]) -> list[Stored]:
+    async def _read_all_but(self, taken: set[int]) -> list[StoredProfile]:
         folder = self._store.directory
         keys = await in_thread(folder, self._store.saved_keys, DISK_SECONDS)
         keys = [key for key in keys if key not in taken]
-        found: list[Stored] = []
-        for start in range(0, len(keys), _FILES_AT_ONCE):
-            batch = keys[start : start + _FILES_AT_ONCE]
-            sound, damage = await in_thread(
+        found: list[StoredProfile] = []
+        for start in range(0, len(keys), _FILE_BATCH):
+            batch = keys[start : start + _FILE_BATCH]
+            intact, damage = await in_thread(
                 folder, functools.partial(self._read_files, batch), DISK_SECONDS
             )
-            found += sound
+            found += intact
             for report in damage:
                 self._outputs.health.counts["profiles_damaged"] += 1
                 remedy = "Restore it from a backup, or let the program train again"
                 self._outputs.say("warning", f"The profile {report}. {remedy}.")
         return found
 
-    def _read_files(self, keys: list[int]) -> tuple[list[Stored], list[str]]:
+    def _read_files(self, keys: list[int]) -> tuple[list[StoredProfile], list[str]]:
         """In a thread: the profiles in some files, and what is wrong with the other files."""
-        sound, damage = [], []
+        intact, damage = [], []
         for key in keys:
             try:
-                sound.append(self._store.read(key))
+                intact.append(self._store.read(key))
             except DamagedError as error:
                 if os.path.lexists(
                     path := self._store.directory / str(key)
                 ):  # a save may remove it
                     damage.append(set_aside(path, error))
-        return sound, damage
+        return intact, damage
 
-    def _load(self, stored: Stored, established: set[Entry], max_profiles: int) -> bool:
+    def _load(self, stored: StoredProfile, established: set[Entry], max_profiles: int) -> bool:
         """Give a file its saved profile, and tell whether there was room."""
         catalog, profiles, executable = self._catalog, self._monitor.profiles, stored.executable
-        rival = self._identity.entry_for(profiles.ref_of(executable.file))
-        if rival in established:  # a save was cut short while its key changed
+        existing = self._identity.entry_for(profiles.ref_of(executable.file))
+        if existing in established:  # a save was cut short while its key changed
             catalog.obsolete_keys.add(executable.key)
             return True
-        if rival:  # the file has just run, ahead of its saved profile
-            catalog.drop(rival)
+        if existing:  # the file has just run, ahead of its saved profile
+            catalog.drop(existing)
         if executable.key in catalog.by_key:  # another file has just taken its inode
             return True
         ref = len(profiles) < max_profiles and profiles.load(
@@ -161,7 +161,7 @@ class Loader:
         )
         if ref:
             entry = catalog.add(ref, executable)
-            entry.saved = None if rival else (executable, profiles.version(ref))
+            entry.saved = None if existing else (executable, profiles.version(ref))
             established.add(entry)
         return bool(ref)
 
@@ -172,14 +172,14 @@ class Loader:
         answers = await self._identify([place for place in places.values() if place])
         profiles = self._monitor.profiles
         async for entry in paced(entries):
-            if not entry.ref or entry.trail:
+            if not entry.ref or entry.lineage_keys:
                 continue
             found = answers.get(places.get(entry, ""))
             if not found or self._catalog.is_superseded(entry):
                 profiles.ask_for_path(entry.ref)
                 continue
-            entry.trail = [found.place, found.inode] if found.inode else [found.place]
-            profiles.leave_trail(entry.trail, entry.ref)
+            entry.lineage_keys = [found.place, found.inode] if found.inode else [found.place]
+            profiles.set_lineage_keys(entry.lineage_keys, entry.ref)
             if found.file == entry.executable.file and not entry.executable.sha256:
                 self._identity.examine(entry)
 
@@ -191,10 +191,10 @@ class Loader:
             for path in batch:
                 answers[path] = files.identify(self._monitor.commands, path)
 
-        while batch := paths[:_FILES_AT_ONCE]:
+        while batch := paths[:_FILE_BATCH]:
             try:
                 await in_thread(batch[0], functools.partial(look, batch), on_host=True)
-                paths = paths[_FILES_AT_ONCE:]
+                paths = paths[_FILE_BATCH:]
             except StuckError:
                 stuck = next((path for path in batch if path not in answers), batch[-1])
                 hung = _hung_folder(stuck)

@@ -21,7 +21,7 @@ from ebph.text import listing, shown_as, unescaped
 from ebph.wire import replies
 
 _CANDIDATES_SHOWN = 8
-_GLANCE_SECONDS = 1
+_BRIEF_WAIT_SECONDS = 1
 
 
 class Target(NamedTuple):
@@ -97,7 +97,7 @@ class Lookup:
             found = await in_thread(
                 place,
                 lambda: files.identify(commands, place),
-                _GLANCE_SECONDS,
+                _BRIEF_WAIT_SECONDS,
                 tries=1,
                 on_host=True,
             )
@@ -109,22 +109,22 @@ class Lookup:
         """The profile that an incident came from and those that followed it, the newest last."""
         catalog, origin = self._catalog, self._origin_of(incident)
         if not origin:
-            for shelved in catalog.shelved.values():
-                if shelved.path == incident["path"]:
-                    raise self._why_shelved(shelved)
+            for unloaded in catalog.on_disk_only.values():
+                if unloaded.path == incident["path"]:
+                    raise self._why_not_loaded(unloaded)
             hint = "Nothing was changed. If it happens again, accept that incident."
             raise EbphError(f"the profile of {incident['path']} is gone", hint)
-        line, file = catalog.line_of(origin), origin.executable
+        chain, file = catalog.chain_of(origin), origin.executable
         if origin.names()["path"] != incident["path"] and _is_on_host(origin):  # moved aside
-            line += [each for each in self._at_path(incident["path"]) if _is_on_host(each)]
-        places = {entry.executable.location for entry in line} - {None}
+            chain += [each for each in self._at_path(incident["path"]) if _is_on_host(each)]
+        places = {entry.executable.location for entry in chain} - {None}
         between = [
             each
             for each in catalog
             if each.executable.location in places and each.executable.seen_at > file.seen_at
         ]
-        line.sort(key=lambda entry: not catalog.is_superseded(entry))
-        return [each for each in between if each not in line] + line
+        chain.sort(key=lambda entry: not catalog.is_superseded(entry))
+        return [each for each in between if each not in chain] + chain
 
     def _origin_of(self, incident: replies.Incident) -> Entry | None:
         """An incident's own profile, or if that is gone, the one that surely took its place."""
@@ -142,10 +142,12 @@ class Lookup:
         # Other mount namespaces have other programs at the same path.
         nearby = [each for each in at_path if _is_on_host(each) != bool(incident["container"])]
         nearby = nearby or ([] if incident["container"] else at_path)
-        heirs = [each for each in nearby if each in same]
-        heirs = heirs or [each for each in nearby if each.executable.seen_at > when]
-        places = {entry.executable.location or entry for entry in heirs}
-        return min(heirs, key=lambda each: each.executable.seen_at) if len(places) == 1 else None
+        successors = [each for each in nearby if each in same]
+        successors = successors or [each for each in nearby if each.executable.seen_at > when]
+        places = {entry.executable.location or entry for entry in successors}
+        return (
+            min(successors, key=lambda each: each.executable.seen_at) if len(places) == 1 else None
+        )
 
     def _at_path(self, path: str) -> list[Entry]:
         """The profiles whose processes saw this path. An import that waits has had none."""
@@ -156,9 +158,9 @@ class Lookup:
     def _by_key(self, key: int) -> Entry:
         if entry := self._catalog.by_key.get(key):
             return entry
-        for file in self._catalog.shelved.values():
+        for file in self._catalog.on_disk_only.values():
             if file.key == key:
-                raise self._why_shelved(file)
+                raise self._why_not_loaded(file)
         raise EbphError(f"no profile has the key {key}", "See `ebph-ps -p`.")
 
     def _by_tid(self, tid: int) -> Entry:
@@ -216,9 +218,9 @@ class Lookup:
         if found and (found.ref == EXCLUDED or self._pattern_for(real)):
             return self._excluded(real)
         is_called = shown_as(comm) if comm else None
-        for file in self._catalog.shelved.values():
+        for file in self._catalog.on_disk_only.values():
             if real in (file.path, file.location) or (is_called and is_called(file.name)):
-                return self._why_shelved(file)
+                return self._why_not_loaded(file)
         if found:
             return EbphError(f"there is no profile for {target.value}", self._how_to_get_one())
         if comm:
@@ -227,7 +229,7 @@ class Lookup:
         message = f"there is no profile for {target.value}, nor a file there"
         return EbphError(message, "See `ebph-ps -p`.")
 
-    def _why_shelved(self, file: Executable) -> EbphError:
+    def _why_not_loaded(self, file: Executable) -> EbphError:
         if self._identity.excludes(file):
             return self._excluded(file.path)
         message = f"the profile of {file.path} is on disk, and did not fit in the table"

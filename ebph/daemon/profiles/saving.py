@@ -7,7 +7,7 @@ from ebph.daemon.workers import Worker
 from ebph.kernel.profiles import Profiles, Version
 from ebph.model.state import FileId
 from ebph.store.directory import ProfileFolder
-from ebph.store.format import Executable, Stored, encode
+from ebph.store.format import Executable, StoredProfile, encode
 from ebph.store.reading import DamagedError
 from ebph.store.state import Row
 
@@ -20,20 +20,20 @@ class ProfileSource:
         self._profiles = profiles
         self._catalog = catalog
         self._reader = Worker("profiles")
-        self._leaving: dict[int, Stored] = {}
+        self._leaving: dict[int, StoredProfile] = {}
         """Profiles that have left the kernel, and whose last state is not saved yet."""
 
-    def shelve(self, entry: Entry) -> None:
+    def keep_on_disk(self, entry: Entry) -> None:
         """Have the next save write a profile as it is now, though it is about to be dropped."""
-        self._catalog.shelved[entry.executable.file] = entry.executable
+        self._catalog.on_disk_only[entry.executable.file] = entry.executable
         if not self._is_saved(entry, with_counts=True):
             self._leaving[entry.executable.key] = self._catalog.copy_of(entry)
 
-    async def unshelve(self, file: FileId) -> Stored | None:
+    async def take_from_disk(self, file: FileId) -> StoredProfile | None:
         """A file's profile that exists only on disk, if there is one and it can be read."""
-        if not (shelved := self._catalog.shelved.pop(file, None)):
+        if not (executable := self._catalog.on_disk_only.pop(file, None)):
             return None
-        key = shelved.key
+        key = executable.key
         try:
             stored = self._leaving.get(key) or await self._reader.run(self._folder.read, key)
         except DamagedError:
@@ -67,7 +67,7 @@ class ProfileSource:
             for entry, version in versions.items():
                 entry.saved = version
                 key, file = version[0].key, version[0].file
-                if not entry.ref and file not in catalog.shelved:  # it was dropped meanwhile
+                if not entry.ref and file not in catalog.on_disk_only:  # it was dropped meanwhile
                     catalog.obsolete_keys.add(key)
             for key, stored in leaving.items():
                 if self._leaving.get(key) is stored:

@@ -78,7 +78,7 @@ class Targets:
         enforced = self.enforced()
         names = sorted(valid_unicode(it.name) for it in enforced if isinstance(it, Baseline))
         refs = [it for it in enforced if isinstance(it, int)]
-        entries = map(self._profiles.entry_if_announced, heapq.nsmallest(_TARGETS_NAMED, refs))
+        entries = map(self._profiles.entry_if_registered, heapq.nsmallest(_TARGETS_NAMED, refs))
         paths = sorted(entry.names()["path"] for entry in entries if entry)
         targets = (names + paths)[:_TARGETS_NAMED]
         return {"programs": len(refs), "workloads": len(names), "targets": targets}
@@ -90,7 +90,7 @@ class Targets:
         def warnings_of(target: Target, *, is_locked: bool = False) -> list[str]:
             if isinstance(target, Baseline):
                 return rehearsal.of_baseline(target)
-            if not (entry := self._profiles.entry_if_announced(target)):
+            if not (entry := self._profiles.entry_if_registered(target)):
                 return []
             state = self._monitor.profiles.state(entry.ref)
             return rehearsal.of_profile(entry, state, is_locked=is_locked)

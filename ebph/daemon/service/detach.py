@@ -19,7 +19,7 @@ from ebph.paths import Paths
 STOP_SECONDS = 120
 
 
-def leave(status: int) -> NoReturn:
+def exit_now(status: int) -> NoReturn:
     """End the process now. Python's own exit would wait for a worker on a hung mount."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with contextlib.suppress(OSError):
@@ -75,7 +75,7 @@ def start(body: Callable[[Callable[[], None]], None]) -> int:
     except EbphError as error:
         tell(error=error.message, hint=error.hint, usage=isinstance(error, UsageError))
     finally:
-        leave(status)
+        exit_now(status)
 
 
 def _ends_within_a_second(pid: int, handle: int) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ebph.daemon.service import detach, systemd
 
-_FROZEN_SECONDS = 20
+_HUNG_SECONDS = 20
 
 
 class Liveness:
@@ -21,22 +21,22 @@ class Liveness:
         self._loop = loop
         self.events_handled: Callable[[], int] = lambda: 0
 
-    def shows_within(self, seconds: int) -> bool:
+    def responds_within(self, seconds: int) -> bool:
         """Wait for a sign of life."""
-        came_round, handled = threading.Event(), self.events_handled()
-        self._loop.call_soon_threadsafe(came_round.set)
+        loop_ran, handled = threading.Event(), self.events_handled()
+        self._loop.call_soon_threadsafe(loop_ran.set)
         # Second by second, so that time in which the whole process was stopped counts as one.
-        return any(came_round.wait(1) or self.events_handled() != handled for _ in range(seconds))
+        return any(loop_ran.wait(1) or self.events_handled() != handled for _ in range(seconds))
 
     def feed_watchdog(self) -> None:
         """Pass on signs of life for as long as systemd expects them."""
         while seconds := systemd.watchdog_seconds():
-            if self.shows_within(_FROZEN_SECONDS):
+            if self.responds_within(_HUNG_SECONDS):
                 systemd.notify("WATCHDOG=1")
                 time.sleep(seconds / 4)
 
-    def leave_if_frozen(self) -> None:
+    def exit_if_hung(self) -> None:
         """While the daemon stops, end the process if it is stuck, as on a mount that hangs."""
-        while self.shows_within(_FROZEN_SECONDS):
+        while self.responds_within(_HUNG_SECONDS):
             time.sleep(1)
-        detach.leave(1)
+        detach.exit_now(1)

@@ -7,7 +7,7 @@ import resource
 _NICEST = 20  # RLIMIT_NICE counts down from here
 
 
-def hurry() -> int:
+def raise_priority() -> int:
     """Take the highest priority that RLIMIT_NICE grants, and return the nice value from before.
 
     The unit grants -10. New threads and the compiler inherit it.
@@ -18,7 +18,7 @@ def hurry() -> int:
     return usual
 
 
-def relax(nice: int) -> None:
+def restore_priority(nice: int) -> None:
     """Give every thread of this process a nice value."""
     for tid in os.listdir("/proc/self/task"):
         with contextlib.suppress(ProcessLookupError):

@@ -51,7 +51,7 @@ def run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
         options.record(paths)
         # Not asyncio.run(), which at the end would wait for a worker on a hung mount.
         with contextlib.ExitStack() as cleanup:
-            asyncio.new_event_loop().run_until_complete(_live(paths, options, on_ready, cleanup))
+            asyncio.new_event_loop().run_until_complete(_serve(paths, options, on_ready, cleanup))
     except OSError as error:
         if os.environ.get("EBPH_DEBUG"):
             traceback.print_exc()
@@ -62,14 +62,14 @@ def run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
         paths.pid_file.unlink(missing_ok=True)
 
 
-async def _live(
+async def _serve(
     paths: Paths, options: Options, on_ready: Callable[[], None], cleanup: contextlib.ExitStack
 ) -> None:
     loop = asyncio.get_running_loop()
     ending: asyncio.Queue[BaseException | None] = asyncio.Queue()
     signals: asyncio.Queue[tuple[int, Caller]] = asyncio.Queue()
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # before there is another thread
-    usual_nice, liveness = priority.hurry(), Liveness(loop)
+    usual_nice, liveness = priority.raise_priority(), Liveness(loop)
     threading.Thread(target=_await_signals, args=(loop, signals, liveness), daemon=True).start()
 
     scope, lock = Scope(options.under, options.cgroup), await lock_state_folder(paths)
@@ -87,10 +87,10 @@ async def _live(
         await _repeat_commands(routes, outputs, await overrides.recover())
         await server.open()
         await outputs.written()
-        priority.relax(usual_nice)
+        priority.restore_priority(usual_nice)
         systemd.notify("READY=1")
         on_ready()
-        obeying = loop.create_task(_obey(routes, outputs, signals, ending))
+        signal_task = loop.create_task(_handle_signals(routes, outputs, signals, ending))
         threading.Thread(target=liveness.feed_watchdog, daemon=True).start()
         fault = await ending.get()
         systemd.notify("STOPPING=1")
@@ -98,7 +98,7 @@ async def _live(
             _report_fault(outputs, {"exception": fault})
         else:
             overrides.end()
-        obeying.cancel()
+        signal_task.cancel()
     finally:
         server.close()
         await app.stop()
@@ -133,10 +133,10 @@ def _await_signals(
         caller = Caller.of(info.si_pid, info.si_uid)
         loop.call_soon_threadsafe(signals.put_nowait, (info.si_signo, caller))
         if info.si_signo != signal.SIGHUP:
-            liveness.leave_if_frozen()
+            liveness.exit_if_hung()
 
 
-async def _obey(
+async def _handle_signals(
     routes: Routes,
     outputs: Outputs,
     signals: asyncio.Queue[tuple[int, Caller]],

@@ -285,14 +285,14 @@ class Profiles:
         self._pool.release(pages.blocks_of(self._pool, _index(ref)))
         self._control.identity.profile_offset -= 1
 
-    def leave_trail(self, trail: list[int], ref: int) -> None:
+    def set_lineage_keys(self, lineage_keys: list[int], ref: int) -> None:
         """Make a profile the parent of any new file with one of these lineage keys."""
-        for key in trail:
+        for key in lineage_keys:
             self._ancestors.put(u64(key), u64(ref))
 
-    def clear_trail(self, trail: list[int], ref: int) -> None:
+    def clear_lineage_keys(self, lineage_keys: list[int], ref: int) -> None:
         """Remove a profile's lineage keys, except those that now lead to another profile."""
-        for key in map(u64, trail):
+        for key in map(u64, lineage_keys):
             if self._ancestors.get_number(key) == ref:
                 self._ancestors.remove(key)
 

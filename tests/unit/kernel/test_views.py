@@ -51,11 +51,11 @@ def test_a_chunk_from_the_kernel_reads_as_in_a_file():
 @pytest.mark.parametrize(
     ("ctime", "deleted"), [(CONSTANTS["CTIME_DELETED"], True), (10**18 + 1, False)]
 )
-def test_a_sighting_tells_whether_its_file_is_deleted(ctime, deleted):
+def test_a_file_event_says_whether_its_file_is_deleted(ctime, deleted):
     event = STRUCTS["file_event"](ctime=ctime)
     event.head.kind = ENUMS["event"].index("file")
-    sighting = decode(bytes(event)).sighting
-    assert (sighting.ctime, sighting.deleted) == (ctime, deleted)
+    location = decode(bytes(event)).location
+    assert (location.ctime, location.deleted) == (ctime, deleted)
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_a_baseline_may_be_larger_than_any_profile(tmp_path, monkeypatch):
     assert bundle.merge_files([save(tmp_path / "file", 1, large)]).baselines_read == 1
 
 
-def test_merge_joins_namesakes(tmp_path):
+def test_merge_joins_programs_of_the_same_name(tmp_path):
     one = save(tmp_path / "one", 1, record("a", "/srv/x"), record("b", "/srv/z"))
     two = save(tmp_path / "two", 0, record("a", "/srv/y"))
     two.write_bytes(b"\xef\xbb\xbf" + two.read_bytes().replace(b"\n", b"\r\n"))
@@ -90,7 +90,7 @@ def test_merge_joins_namesakes(tmp_path):
     assert all(covers(baselines.decode(whole), write(f"/srv/{it}")) for it in "xyz")
 
 
-def test_diff_pairs_namesakes(tmp_path):
+def test_diff_pairs_programs_of_the_same_name(tmp_path):
     one = save(tmp_path / "one", 1, record("a", "/srv/x"), record("b"), record("c"))
     two = save(tmp_path / "two", 1, record("c"), record("a", "/srv/y\n"))
     assert admin("diff", one, two).stdout.splitlines() == [

@@ -15,7 +15,7 @@ from ebph.model.state import FileId, State
 from ebph.store import bundle
 from ebph.store.directory import ProfileFolder, read_file
 from ebph.store.folder import DamagedError, set_aside
-from ebph.store.format import Executable, Stored, decode, encode
+from ebph.store.format import Executable, StoredProfile, decode, encode
 from ebph.store.seal import seal, unseal
 from tests.harness import HOME
 
@@ -25,13 +25,15 @@ paths = st.binary(max_size=40).map(lambda raw: os.fsdecode(b"/" + raw.replace(b"
 codes = st.integers(1, 600)
 sets = st.dictionaries(st.tuples(codes, codes), st.integers(1, 255), max_size=8)
 profiles = st.builds(
-    Stored,
+    StoredProfile,
     st.builds(Executable, wide, st.builds(FileId, *[wide] * 6), paths, st.none() | paths),
     st.builds(State, st.sampled_from(Status), counts, counts, counts, counts, due=counts),
     st.builds(PairTable.from_sets, sets, sets),
     counts,
 )
-SAMPLE = Stored(Executable(7, FileId(1), "/bin/x"), State(), PairTable((1,), b"\1", b"\0"), 5)
+SAMPLE = StoredProfile(
+    Executable(7, FileId(1), "/bin/x"), State(), PairTable((1,), b"\1", b"\0"), 5
+)
 
 
 @given(profiles)
@@ -103,7 +105,9 @@ def test_setting_aside_overwrites_nothing(tmp_path):
 
 @pytest.mark.parametrize(("now", "due"), [(1500, 2000), (9000, 2000), (10, 1010)])
 def test_a_clock_that_went_back_does_not_lengthen_the_wait(now, due):
-    stored = Stored(SAMPLE.executable, State(Status.FROZEN, due=2000), PairTable(), saved_at=1000)
+    stored = StoredProfile(
+        SAMPLE.executable, State(Status.FROZEN, due=2000), PairTable(), saved_at=1000
+    )
     assert resumed_state(stored, now).due == due
 
 

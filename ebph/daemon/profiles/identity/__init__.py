@@ -20,7 +20,7 @@ from ebph.daemon.profiles.identity.replacements import Replacements
 from ebph.daemon.profiles.patterns import matcher
 from ebph.daemon.profiles.saving import ProfileSource
 from ebph.host.mounts import Mounts, paths_in_other_namespaces
-from ebph.kernel.events import FileEvent, Sighting
+from ebph.kernel.events import FileEvent, FileLocation
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.profiles import EXCLUDED
 from ebph.model.state import NAMELESS
@@ -28,16 +28,16 @@ from ebph.settings.fields import Settings
 from ebph.store.format import Executable
 
 NAMELESS_PATH = "(nameless)"
-_TRAIL_KEPT = 6
-_VISITS_KEPT = 8
+_MAX_LINEAGE_KEYS = 6
+_MAX_QUEUED_JOBS = 8
 _PREDECESSOR_SECONDS = 60
 _LONGEST_RETRY_SECONDS = 3600
 
 
-class _Visit(NamedTuple):
+class _Job(NamedTuple):
     """A reason to look at a file."""
 
-    heard_at: int
+    received_at: int
     event: FileEvent | None = None
     is_new: bool = False
     predecessor: Entry | None = None
@@ -53,8 +53,8 @@ def _paths_to(executable: Executable, event: FileEvent | None) -> Iterator[str]:
         yield f"/proc/{event.pid}/exe"
         yield from (f"/proc/{pid}/root{executable.path}" for pid in (event.pid, event.ppid))
     yield executable.path
-    if not executable.location and event and event.sighting.inner_path:
-        yield from paths_in_other_namespaces(executable.file.st_dev, event.sighting.inner_path)
+    if not executable.location and event and event.location.inner_path:
+        yield from paths_in_other_namespaces(executable.file.st_dev, event.location.inner_path)
 
 
 class Identity:
@@ -79,7 +79,7 @@ class Identity:
         self.inheritance = Inheritance(
             monitor.profiles, catalog, outputs, self._replacements, settings.on_replace
         )
-        self._visits: dict[Entry, list[_Visit]] = {}
+        self._jobs: dict[Entry, list[_Job]] = {}
         self._tasks: dict[Entry, asyncio.Task[None]] = {}
         self._unannounced: set[int] = set()
         self.configure(settings)
@@ -89,11 +89,11 @@ class Identity:
         self.inheritance.on_replace = settings.on_replace
         self.excludes = matcher(settings.exclude)
 
-    def exclude(self, entry: Entry, *, shelve: bool = True) -> None:
-        """Stop watching a file where it is now, and keep its profile on disk if `shelve`."""
-        if shelve:
-            self._saver.shelve(entry)
-        self._profiles.exclude(entry.executable.file, next(iter(entry.trail), 0))
+    def exclude(self, entry: Entry, *, keep_on_disk: bool = True) -> None:
+        """Stop watching a file where it is now, and keep its profile on disk if `keep_on_disk`."""
+        if keep_on_disk:
+            self._saver.keep_on_disk(entry)
+        self._profiles.exclude(entry.executable.file, next(iter(entry.lineage_keys), 0))
         self._catalog.drop(entry, keep_file=True)
 
     def entry_for(self, ref: int) -> Entry | None:
@@ -112,18 +112,18 @@ class Identity:
                 self._profiles.discard(ref)
         self._unannounced = unknown
 
-    def sighted(self, event: FileEvent) -> None:
+    def on_file(self, event: FileEvent) -> None:
         """Take in a file that is new to the kernel side, or whose name or metadata changed."""
         if entry := self._catalog.by_ref.get(event.ref):
-            self._queue(entry, _Visit(time.time_ns(), event))
+            self._queue(entry, _Job(time.time_ns(), event))
         elif event.ref == EXCLUDED:
-            self._predecessors.check_excluded(event.sighting)
+            self._predecessors.check_excluded(event.location)
         else:
             self._register(event.ref, event)
 
     def examine(self, entry: Entry) -> None:
         """Hash a profile's file in the background, and act on the result."""
-        self._queue(entry, _Visit(time.time_ns()))
+        self._queue(entry, _Job(time.time_ns()))
 
     async def note_path(self, entry: Entry, path: str) -> None:
         """Remember a link by which an operator has named a program, as if it had been run by it."""
@@ -132,7 +132,7 @@ class Identity:
 
     def is_being_hashed(self, entry: Entry) -> bool:
         """Whether a profile may yet be changed by the hash of its file."""
-        return entry in self._visits
+        return entry in self._jobs
 
     async def wait_for_hashes(self, seconds: float) -> None:
         """Wait for the files that are being hashed or looked up, for some seconds at most."""
@@ -152,77 +152,77 @@ class Identity:
         guess = self._catalog.by_ref.get(self._profiles.follow(origin.parent))
         entry, displaced, by_alias = self._catalog.add(ref, executable), None, False
         if event:
-            sighting = event.sighting
+            reported = event.location
             self._catalog.update(entry, run_by=event.uid)
             if guess and guess.executable.aliases:
-                by_alias = set(guess.trail).isdisjoint(sighting.trail)
-            displaced = self._move(entry, sighting, self._note(entry, sighting), time.time_ns())
+                by_alias = set(guess.lineage_keys).isdisjoint(reported.lineage_keys)
+            displaced = self._move(entry, reported, self._note(entry, reported), time.time_ns())
         predecessor = displaced if by_alias else guess or displaced
         if self.excludes(entry.executable):
-            if not self._exclude_on_sight(entry) and event:
-                self._predecessors.check_excluded(event.sighting)
+            if not self._exclude_after_exec(entry) and event:
+                self._predecessors.check_excluded(event.location)
             return None
         if not predecessor and not by_alias:
             self.inheritance.report_created(entry)
-        self._queue(entry, _Visit(time.time_ns(), event, True, predecessor, by_alias))
+        self._queue(entry, _Job(time.time_ns(), event, True, predecessor, by_alias))
         return entry
 
-    def _note(self, entry: Entry, sighting: Sighting) -> str | None:
-        """Record a sighting's ctime and trail, and return where the daemon would find its file."""
-        self._catalog.update(entry, ctime=sighting.ctime)
-        trail = list(dict.fromkeys(sighting.trail + entry.trail))
-        self._profiles.clear_trail(trail[_TRAIL_KEPT:], entry.ref)
-        entry.trail = trail[:_TRAIL_KEPT]
-        if not sighting.path or not sighting.inner_path or sighting.deleted:
+    def _note(self, entry: Entry, reported: FileLocation) -> str | None:
+        """Record a file's ctime and lineage keys, and return the daemon's path to the file."""
+        self._catalog.update(entry, ctime=reported.ctime)
+        lineage_keys = list(dict.fromkeys(reported.lineage_keys + entry.lineage_keys))
+        self._profiles.clear_lineage_keys(lineage_keys[_MAX_LINEAGE_KEYS:], entry.ref)
+        entry.lineage_keys = lineage_keys[:_MAX_LINEAGE_KEYS]
+        if not reported.path or not reported.inner_path or reported.deleted:
             return None
         device = entry.executable.file.st_dev
-        return self._mounts.locate(device, sighting.inner_path, sighting.path)
+        return self._mounts.locate(device, reported.inner_path, reported.path)
 
     def _move(
-        self, entry: Entry, sighting: Sighting, location: str | None, heard_at: int
+        self, entry: Entry, reported: FileLocation, location: str | None, received_at: int
     ) -> Entry | None:
-        """Put a file where it was sighted, and return the entry whose file was there before."""
-        if entry.executable.file == NAMELESS or not sighting.path:
+        """Put a file where it was on_file, and return the entry whose file was there before."""
+        if entry.executable.file == NAMELESS or not reported.path:
             return None
-        if sighting.deleted:  # though still running: the place is another file's now
-            self._catalog.update(entry, path=sighting.path)
+        if reported.deleted:  # though still running: the place is another file's now
+            self._catalog.update(entry, path=reported.path)
             return None
         before = self._catalog.by_location.get(location or "")
-        if before and heard_at < before.executable.seen_at <= time.time_ns():
-            return None  # a later file has taken the place while this one waited for its visit
+        if before and received_at < before.executable.seen_at <= time.time_ns():
+            return None  # a later file has taken the place while this one waited for its job
         # Any user can mount a program of the host's at a path that `exclude` or `protect` lists.
         is_of_host = before is not None and location and before.executable.path == location
-        path = location if is_of_host and location else sighting.path
-        self._catalog.move(entry, path, location, heard_at)
+        path = location if is_of_host and location else reported.path
+        self._catalog.move(entry, path, location, received_at)
         return before if before is not entry else None
 
-    def _queue(self, entry: Entry, visit: _Visit) -> None:
+    def _queue(self, entry: Entry, job: _Job) -> None:
         if not entry.executable.file.device:
             return
-        if entry not in self._visits:
-            self._visits[entry] = []
-            self._tasks[entry] = asyncio.create_task(self._visit_in_turn(entry))
-        self._visits[entry][_VISITS_KEPT - 1 :] = [visit]
+        if entry not in self._jobs:
+            self._jobs[entry] = []
+            self._tasks[entry] = asyncio.create_task(self._run_jobs(entry))
+        self._jobs[entry][_MAX_QUEUED_JOBS - 1 :] = [job]
 
-    async def _visit_in_turn(self, entry: Entry) -> None:
+    async def _run_jobs(self, entry: Entry) -> None:
         try:
-            while entry.ref and self._visits[entry]:
-                visit = self._visits[entry].pop(0)
-                await (self._visit_new if visit.is_new else self._visit_known)(entry, visit)
+            while entry.ref and self._jobs[entry]:
+                job = self._jobs[entry].pop(0)
+                await (self._examine_new if job.is_new else self._examine_known)(entry, job)
         finally:
-            del self._visits[entry], self._tasks[entry]
+            del self._jobs[entry], self._tasks[entry]
 
-    async def _visit_new(self, entry: Entry, visit: _Visit) -> None:
-        event, predecessors = visit.event, self._predecessors
-        saved = await self._saver.unshelve(entry.executable.file)
-        namesake = await predecessors.by_launch_name(entry, event) if event else None
+    async def _examine_new(self, entry: Entry, job: _Job) -> None:
+        event, predecessors = job.event, self._predecessors
+        saved = await self._saver.take_from_disk(entry.executable.file)
+        previous_target = await predecessors.by_launch_name(entry, event) if event else None
         predecessor = (
-            visit.predecessor
-            or namesake
-            or await predecessors.by_links_of_namesakes(entry)
+            job.predecessor
+            or previous_target
+            or await predecessors.by_repointed_link(entry)
             or await predecessors.by_version(entry)
         )
-        if entry.ref and visit.guessed_by_alias and not predecessor:
+        if entry.ref and job.guessed_by_alias and not predecessor:
             self.inheritance.disinherit(entry)
             self.inheritance.report_created(entry)
         digest = await self._hash(entry, event, urgent=predecessor is not None)
@@ -238,26 +238,28 @@ class Identity:
             replaced = self.inheritance.settle_new(entry, predecessor)
         self._conclude(entry, event, replaced)
 
-    async def _visit_known(self, entry: Entry, visit: _Visit) -> None:
-        before, event = entry.executable, visit.event
-        displaced = namesake = None
+    async def _examine_known(self, entry: Entry, job: _Job) -> None:
+        before, event = entry.executable, job.event
+        displaced = previous_target = None
         if event:
-            location = self._note(entry, event.sighting)
+            location = self._note(entry, event.location)
             if location == before.location or not await self._predecessors.is_still_in_place(entry):
                 if entry.ref:
-                    displaced = self._move(entry, event.sighting, location, visit.heard_at)
+                    displaced = self._move(entry, event.location, location, job.received_at)
             elif location and entry.ref and location in self._catalog.by_location:  # a hard link
-                namesake = self._predecessors.by_alias(entry, location)
+                previous_target = self._predecessors.by_alias(entry, location)
             if entry.ref and self.excludes(entry.executable):
-                self._exclude_on_sight(entry)
-            namesake = await self._predecessors.by_launch_name(entry, event) or namesake
+                self._exclude_after_exec(entry)
+            previous_target = (
+                await self._predecessors.by_launch_name(entry, event) or previous_target
+            )
         replaced = None
         if before.ctime != entry.executable.ctime or not before.sha256:
             digest = await self._hash(entry, event, urgent=bool(before.sha256))
             if entry.ref and digest and before.sha256 not in (None, digest):
                 self.inheritance.settle_rewritten(entry)
                 replaced = before
-        if entry.ref and (predecessor := displaced or namesake):
+        if entry.ref and (predecessor := displaced or previous_target):
             moved, pid = displaced is not None, event.pid if event else 0
             self.inheritance.settle_known(entry, predecessor, moved=moved, pid=pid)
         if entry.ref:
@@ -286,11 +288,11 @@ class Identity:
         if old:
             self.inheritance.report_replaced(entry, old, event.pid if event else 0)
 
-    def _exclude_on_sight(self, entry: Entry) -> bool:
+    def _exclude_after_exec(self, entry: Entry) -> bool:
         """Exclude a file that has run at a listed path. Logs and returns whether it was checked."""
         status = self._profiles.status(entry.ref)
         if status.testing:
             message = NOW_EXCLUDED.format(status.value, entry.executable.path)
             self._outputs.say("warning", message, user=entry.executable.run_by)
-        self.exclude(entry, shelve=status.testing or entry.saved is not None)
+        self.exclude(entry, keep_on_disk=status.testing or entry.saved is not None)
         return status.testing

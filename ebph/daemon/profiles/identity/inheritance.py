@@ -29,7 +29,7 @@ class Inheritance:
     on_replace: str
 
     def disinherit(self, entry: Entry) -> None:
-        """Empty a new profile that the kernel side took for the heir of an unrelated one."""
+        """Empty a new profile that the kernel side took for the successor of an unrelated one."""
         self.restore(entry, _NOTHING)
 
     def settle_new(self, entry: Entry, predecessor: Entry) -> Executable | None:

@@ -16,7 +16,7 @@ from ebph.daemon.profiles.catalog import Catalog, Entry
 from ebph.daemon.workers import PATH_SECONDS, StuckError, Worker, within
 from ebph.host import links
 from ebph.kernel.commands import Commands
-from ebph.kernel.events import FileEvent, Sighting
+from ebph.kernel.events import FileEvent, FileLocation
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.profiles import EXCLUDED
 from ebph.model import succession
@@ -24,9 +24,9 @@ from ebph.model.state import FileId
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-_MOST_WORKERS_GIVEN_UP = 64
-_MOST_NAMESAKES = 64
-_NAMESAKES_TRIED = 8
+_MAX_ABANDONED_WORKERS = 64
+_MAX_CANDIDATES = 64
+_CANDIDATES_TRIED = 8
 NOW_EXCLUDED = "A {} program now runs as {}, which `exclude` lists: it is not checked."
 _NEW_VERSION = (
     "{new} looks like another version of {old}, which is {status}, but it is not checked. "
@@ -60,7 +60,7 @@ class Predecessors:
         self._catalog = catalog
         self._outputs = outputs
         self._worker = Worker("paths", on_host=True)
-        self._workers_given_up = 0
+        self._abandoned_workers = 0
         self._searches: dict[str, tuple[float, list[Entry]]] = {}
         self._checks: dict[Entry, asyncio.Task[None]] = {}
 
@@ -71,7 +71,7 @@ class Predecessors:
 
     async def by_launch_name(self, entry: Entry, event: FileEvent) -> Entry | None:
         """Note the name by which a file was run, and return the program that had it before."""
-        return await self.by_name(entry, event.sighting.launch_name, (event.pid, event.ppid))
+        return await self.by_name(entry, event.location.launch_name, (event.pid, event.ppid))
 
     async def by_name(self, entry: Entry, name: str, pids: Sequence[int] = (0,)) -> Entry | None:
         """Note a name if it leads to a profile's file, and return the program that had it before.
@@ -85,28 +85,28 @@ class Predecessors:
             name = await self._ask(_alias, self._commands, executable.file, name, pids) or ""
         return self.by_alias(entry, name) if name and entry.ref else None
 
-    async def by_links_of_namesakes(self, entry: Entry) -> Entry | None:
+    async def by_repointed_link(self, entry: Entry) -> Entry | None:
         """The checked program of the same name, if any, whose link now leads to a new file."""
-        linked = [each for each in self._checked_namesakes(entry) if each.executable.aliases]
-        for other in linked[:_NAMESAKES_TRIED]:
+        linked = [each for each in self._checked_with_same_name(entry) if each.executable.aliases]
+        for other in linked[:_CANDIDATES_TRIED]:
             for alias in other.executable.aliases:
                 if found := await self.by_name(entry, alias):
                     return found
         return None
 
-    def check_excluded(self, sighting: Sighting) -> None:
+    def check_excluded(self, reported: FileLocation) -> None:
         """Warn, in a moment, if an excluded file was run by the path of a checked program."""
-        name, catalog = sighting.launch_name, self._catalog
+        name, catalog = reported.launch_name, self._catalog
         holder = catalog.by_alias.get(name) or catalog.by_location.get(name)
         if holder and self._is_checked(holder) and holder not in self._checks:
-            self._checks[holder] = asyncio.create_task(self._check_excluded(holder, sighting))
+            self._checks[holder] = asyncio.create_task(self._check_excluded(holder, reported))
 
-    async def _check_excluded(self, holder: Entry, sighting: Sighting) -> None:
+    async def _check_excluded(self, holder: Entry, reported: FileLocation) -> None:
         try:  # in another mount namespace, any user can make a path lead anywhere
-            found = await self._ask(files.identify, self._commands, sighting.launch_name)
+            found = await self._ask(files.identify, self._commands, reported.launch_name)
             if found and found.ref == EXCLUDED and holder.ref:
                 status = self._profiles.status(holder.ref)
-                message = NOW_EXCLUDED.format(status.value, sighting.path)
+                message = NOW_EXCLUDED.format(status.value, reported.path)
                 self._outputs.say("warning", message, user=holder.executable.run_by)
         finally:
             del self._checks[holder]
@@ -123,7 +123,7 @@ class Predecessors:
         else:
             before = before or catalog.by_location.get(path)
             catalog.add_alias(entry, path)
-        return before if before and entry not in catalog.line_of(before) else None
+        return before if before and entry not in catalog.chain_of(before) else None
 
     async def by_version(self, entry: Entry) -> Entry | None:
         """The checked program that a new file is another version of, if that one's file is gone.
@@ -131,7 +131,7 @@ class Predecessors:
         If it is still there the two may be meant to differ, so that is only reported.
         """
         location = entry.executable.location or ""
-        for other, folder in self._other_versions(entry)[:_NAMESAKES_TRIED]:
+        for other, folder in self._other_versions(entry)[:_CANDIDATES_TRIED]:
             if not await self._ask(links.is_of_folders_owner, folder, location):
                 continue
             gone = await self._ask(files.is_absent, other.executable.location or "")
@@ -148,15 +148,15 @@ class Predecessors:
         return None
 
     def _other_versions(self, entry: Entry) -> list[tuple[Entry, str]]:
-        """Checked programs without an heir, each with the folder that holds both versions."""
+        """Checked programs without an successor, each with the folder that holds both versions."""
         found, location = [], entry.executable.location or ""
-        for other in self._checked_namesakes(entry):
+        for other in self._checked_with_same_name(entry):
             folder = succession.folder_of_versions(location, other.executable.location or "")
-            if folder and not self._catalog.heir_of(other):
+            if folder and not self._catalog.successor_of(other):
                 found.append((other, folder))
         return found
 
-    def _checked_namesakes(self, entry: Entry) -> list[Entry]:
+    def _checked_with_same_name(self, entry: Entry) -> list[Entry]:
         """The other checked programs with a file's name: root's first, and then the newest.
 
         Any user can give thousands of files one name, so a long search is kept for a second.
@@ -168,8 +168,8 @@ class Predecessors:
         else:
             named = self._catalog.named(name)
             checked = filter(self._is_checked, named)
-            found = heapq.nsmallest(_MOST_NAMESAKES, checked, key=_precedence)
-            if len(named) > _MOST_NAMESAKES:
+            found = heapq.nsmallest(_MAX_CANDIDATES, checked, key=_precedence)
+            if len(named) > _MAX_CANDIDATES:
                 self._searches[name] = now, found
         return [each for each in found if each.ref and each is not entry]
 
@@ -182,7 +182,7 @@ class Predecessors:
             return await within(PATH_SECONDS, job, worker.run(job, *args, **kw))
         except StuckError:
             self._outputs.health.counts["lineage_refused"] += 1
-            if worker is self._worker and self._workers_given_up < _MOST_WORKERS_GIVEN_UP:
-                self._workers_given_up += 1
+            if worker is self._worker and self._abandoned_workers < _MAX_ABANDONED_WORKERS:
+                self._abandoned_workers += 1
                 self._worker = Worker("paths", on_host=True)
             return None

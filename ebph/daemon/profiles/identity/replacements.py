@@ -14,7 +14,7 @@ from ebph.store.format import Executable
 from ebph.wire.events import ExecutableReplaced, PackageFields, Provenance
 
 _MAX_WAITING = 4096
-_GLANCE_SECONDS = 0.5
+_BRIEF_WAIT_SECONDS = 0.5
 _BY_INTACT: dict[bool | None, Provenance] = {
     True: "packaged",
     False: "modified",
@@ -85,7 +85,7 @@ class Replacements:
         lookup = asyncio.create_task(in_thread("dpkg", ask, DISK_SECONDS, tries=1, on_host=True))
         while not lookup.done():
             with suppress(StuckError, OSError):
-                return await within(_GLANCE_SECONDS, lookup, lookup)
+                return await within(_BRIEF_WAIT_SECONDS, lookup, lookup)
             if not self._monitor.monitoring:  # the daemon may be stopping, and would lose the event
                 return None
         try:

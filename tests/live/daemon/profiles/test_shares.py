@@ -21,7 +21,7 @@ def public():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("max_profiles", [10, 64])
-def test_a_full_table_takes_the_heir_of_a_locked_program(own, play, public, max_profiles):
+def test_a_full_table_admits_a_locked_programs_successor(own, play, public, max_profiles):
     own.start(max_profiles=max_profiles)
     own.train(play, 39, then="lock")
     with own.stalled():
@@ -36,7 +36,7 @@ def test_a_full_table_takes_the_heir_of_a_locked_program(own, play, public, max_
 
 
 @pytest.mark.slow
-def test_one_users_many_programs_give_way_to_anothers(own, program, public):
+def test_one_users_many_programs_are_evicted_for_anothers(own, program, public):
     own.start(max_profiles=64)
     early = program("play", "early")
     run(early)

@@ -157,7 +157,7 @@ def test_a_program_that_leaves_an_excluded_folder_is_watched(daemon, tmp_path, m
     assert daemon.inspect(outside)["count"] == 5
 
 
-def test_a_locked_program_that_visits_an_excluded_folder(daemon, play, tmp_path):
+def test_a_locked_program_that_is_run_from_an_excluded_folder(daemon, play, tmp_path):
     daemon.set(exclude=f"{PYTHON},{tmp_path}/build/*")
     (tmp_path / "build").mkdir()
     lock(daemon, play)
