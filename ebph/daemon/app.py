@@ -242,7 +242,7 @@ class App:
             self.profiles.expire,
             self.containers.forget_ended,
             self.baselines.tick,
-            self.baselines.adopt_strays,
+            self.baselines.adopt_unplaced,
             self.baselines.report_programs,
         )
         self._timers = [asyncio.create_task(self._repeat(task)) for task in tasks]

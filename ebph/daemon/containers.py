@@ -21,7 +21,7 @@ from ebph.wire.containers import ContainerFields
 from ebph.wire.replies import CgroupFields
 
 MAX_CONTAINERS = 4096
-MAX_OF_A_USER = 256
+MAX_PER_USER = 256
 WAIT_SECONDS = 1
 """The longest that anything waits for a container's names."""
 _KEPT_SECONDS = 5
@@ -42,10 +42,10 @@ class Container:
     """None once its store has been read, whatever was found."""
     cgroups: set[str] = field(default_factory=set)
     met: float = field(default_factory=time.time)
-    mentioned: float = 0
+    last_used: float = 0
     """When it was last asked for, on the monotonic clock."""
 
-    async def is_read_in_time(self) -> bool:
+    async def wait_for_description(self) -> bool:
         """Wait a moment for its description, and tell whether its store has been read by now."""
         if reading := self.reading:
             await asyncio.wait([reading], timeout=WAIT_SECONDS)
@@ -93,7 +93,7 @@ class Containers:
         self._counts = health.counts
         self._by_key: dict[tuple[str, int], Container] = {}
         self._by_cgroup: dict[str, Container] = {}
-        self._held_by = Counter[int]()
+        self._count_by_user = Counter[int]()
         self._readers: WeakValueDictionary[int, Worker] = WeakValueDictionary()
         """By user, since a user's store can hang."""
         self._worker = Worker("cgroups", on_host=True)
@@ -118,7 +118,7 @@ class Containers:
             if len(container.cgroups) < _MAX_CGROUPS:
                 container.cgroups.add(cgroup)
                 self._by_cgroup[cgroup] = container
-        container.mentioned = time.monotonic()
+        container.last_used = time.monotonic()
         return container
 
     def is_running(self, name: str) -> bool:
@@ -132,7 +132,7 @@ class Containers:
         if (earlier := self._by_key.get((name, 0))) and not earlier.reading:
             self._read(earlier)  # it starts again, perhaps by another name
         if container := self._known(name, 0):
-            container.mentioned = time.monotonic()
+            container.last_used = time.monotonic()
 
     async def of_processes(self, pids: Iterable[int]) -> Callable[[int], ContainerFields]:
         """What gives the container of each of some processes."""
@@ -151,18 +151,18 @@ class Containers:
         for cgroup in await self._worker.run(_gone, list(self._by_cgroup)):
             self._by_cgroup.pop(cgroup).cgroups.remove(cgroup)
         for key, it in list(self._by_key.items()):
-            if not (it.cgroups or it.reading) and it.mentioned < self._swept_at - _KEPT_SECONDS:
+            if not (it.cgroups or it.reading) and it.last_used < self._swept_at - _KEPT_SECONDS:
                 del self._by_key[key]
-                self._held_by[it.user] -= 1
+                self._count_by_user[it.user] -= 1
 
     def _known(self, name: str, user: int) -> Container | None:
         if container := self._by_key.get((name, user)):
             return container
-        if self._held_by[user] >= (MAX_OF_A_USER if user else MAX_CONTAINERS):
+        if self._count_by_user[user] >= (MAX_PER_USER if user else MAX_CONTAINERS):
             self._counts["containers_unnamed"] += 1
             return None
         container = self._by_key[name, user] = Container(name, user)
-        self._held_by[user] += 1
+        self._count_by_user[user] += 1
         if LONG_ID.fullmatch(name):
             self._read(container)
         else:  # LXC and its like have the name in the cgroup, and no image
@@ -175,7 +175,7 @@ class Containers:
         # Begun now, and not when the loop next turns: the container may be gone by then.
         job = reader.start(lambda: runtimes.describe(container.id, container.user, folders))
 
-        async def take_in(_alive: Worker) -> None:
+        async def store_description(_alive: Worker) -> None:
             try:
                 description = await asyncio.wrap_future(job)
                 container.description = description or container.description
@@ -183,4 +183,4 @@ class Containers:
             finally:
                 container.reading = None
 
-        container.reading = asyncio.create_task(take_in(reader))
+        container.reading = asyncio.create_task(store_description(reader))

@@ -17,10 +17,10 @@ from ebph.text import valid_unicode
 from ebph.wire import replies
 
 MAX_NAMED = 5
-_SURVEY_SECONDS = 0.005
+_LISTEN_CHECK_SECONDS = 0.005
 
 
-class Census(NamedTuple):
+class ProcessCounts(NamedTuple):
     """How many processes are watched, how many of them are checked, and the details."""
 
     processes: int
@@ -28,7 +28,7 @@ class Census(NamedTuple):
     coverage: replies.Coverage
 
 
-class _Survey(NamedTuple):
+class _ListenCheck(NamedTuple):
     """What a look at a baseline's entries found."""
 
     time: float = 0
@@ -36,10 +36,10 @@ class _Survey(NamedTuple):
     listens: bool = False
 
 
-class _Waiting(NamedTuple):
+class _Candidate(NamedTuple):
     """A workload or a program with processes that are not checked, and how like a server it is."""
 
-    likeness: tuple[float, ...]
+    rank: tuple[float, ...]
     row: replies.Unchecked
 
 
@@ -55,7 +55,7 @@ class CoverageReader:
         self._monitor = monitor
         self._profiles = profiles
         self._baselines = baselines
-        self._surveys: WeakKeyDictionary[Baseline, _Survey] = WeakKeyDictionary()
+        self._listen_checks: WeakKeyDictionary[Baseline, _ListenCheck] = WeakKeyDictionary()
 
     def read(
         self,
@@ -63,7 +63,7 @@ class CoverageReader:
         statuses: Mapping[int, Status],
         settings: Settings,
         mutes: int,
-    ) -> Census:
+    ) -> ProcessCounts:
         """Count the processes of some threads, given the status of every profile."""
         threads = self._with_current_refs(threads, statuses)
         if not settings.sees_every_call:
@@ -98,10 +98,10 @@ class CoverageReader:
                 in_workload[baseline] += 1
             elif thread.ref in normal_by:
                 in_program[thread.ref] += 1
-        self._survey(in_workload)
-        waiting = [self._workload(it, n, watched_by.get(it)) for it, n in in_workload.items()]
-        waiting += self._programs(in_program, normal_by)
-        first = heapq.nlargest(MAX_NAMED, waiting, key=lambda each: each.likeness)
+        self._check_listeners(in_workload)
+        candidates = [self._workload(it, n, watched_by.get(it)) for it, n in in_workload.items()]
+        candidates += self._programs(in_program, normal_by)
+        first = heapq.nlargest(MAX_NAMED, candidates, key=lambda each: each.rank)
         coverage: replies.Coverage = {
             "by_baseline": len(by_baseline),
             "by_profile": len(by_profile),
@@ -112,7 +112,7 @@ class CoverageReader:
             "mutes": mutes,
         }
         watched = {it.pid for it in threads if it.ref} | checked
-        return Census(len(watched), len(checked), coverage)
+        return ProcessCounts(len(watched), len(checked), coverage)
 
     def _with_current_refs(
         self, threads: list[MonitoredThread], statuses: Mapping[int, Status]
@@ -135,20 +135,22 @@ class CoverageReader:
         due = self._monitor.profiles.state(ref).due if status is Status.FROZEN else 0
         return max(due / 1e9, now) if due else now + wait
 
-    def _survey(self, baselines: Iterable[Baseline]) -> None:
+    def _check_listeners(self, baselines: Iterable[Baseline]) -> None:
         """Find out which baselines listen. That is slow, so the rest wait for the next call."""
-        known = {it: self._surveys.get(it, _Survey()) for it in baselines}
+        known = {it: self._listen_checks.get(it, _ListenCheck()) for it in baselines}
         due = [it for it, last in known.items() if not last.listens and last.version != it.version]
-        deadline = time.thread_time() + _SURVEY_SECONDS
+        deadline = time.thread_time() + _LISTEN_CHECK_SECONDS
         for baseline in sorted(due, key=known.__getitem__):
             listens = any(entry.kind == "listen" for entry in baseline.entries())
-            self._surveys[baseline] = _Survey(time.monotonic(), baseline.version, listens)
+            self._listen_checks[baseline] = _ListenCheck(
+                time.monotonic(), baseline.version, listens
+            )
             if time.thread_time() > deadline:
                 break
 
-    def _workload(self, baseline: Baseline, processes: int, until: float | None) -> _Waiting:
+    def _workload(self, baseline: Baseline, processes: int, until: float | None) -> _Candidate:
         open_kinds = baseline.kinds_that_are("open")
-        listens = self._surveys.get(baseline, _Survey()).listens
+        listens = self._listen_checks.get(baseline, _ListenCheck()).listens
         is_service = baseline.workload_kind != "tree"
         row: replies.Unchecked = {
             "name": valid_unicode(baseline.name),
@@ -158,14 +160,14 @@ class CoverageReader:
             "until": None if open_kinds or until is None else round(until, 3),
             "open_kinds": open_kinds,
         }
-        likeness = listens, is_service, processes, -baseline.created
-        return _Waiting((True, bool(open_kinds), *likeness), row)
+        rank = listens, is_service, processes, -baseline.created
+        return _Candidate((True, bool(open_kinds), *rank), row)
 
-    def _programs(self, processes: Counter[int], normal_by: dict[int, float]) -> list[_Waiting]:
+    def _programs(self, processes: Counter[int], normal_by: dict[int, float]) -> list[_Candidate]:
         """The programs most like servers: those that make the most calls each time they are run."""
         states = {ref: self._monitor.profiles.state(ref) for ref in processes}
         calls_a_run = {ref: it.count / max(it.execs, 1) for ref, it in states.items()}
-        waiting = []
+        candidates = []
         for ref in heapq.nlargest(MAX_NAMED, processes, key=calls_a_run.__getitem__):
             if entry := self._profiles.entry_if_registered(ref):
                 row: replies.Unchecked = {
@@ -176,5 +178,5 @@ class CoverageReader:
                     "until": round(normal_by[ref], 3),
                     "open_kinds": [],
                 }
-                waiting.append(_Waiting((False, calls_a_run[ref]), row))
-        return waiting
+                candidates.append(_Candidate((False, calls_a_run[ref]), row))
+        return candidates

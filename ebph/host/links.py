@@ -6,7 +6,7 @@ import stat
 MAX_LINKS = 40  # the kernel's limit
 
 
-def is_in_owners_hands(path: str) -> bool:
+def only_owner_can_redirect(path: str) -> bool:
     """Whether only root and the file's owner could make an absolute path lead to another file.
 
     False for a path through /proc, which leads somewhere different for each process. Also false

@@ -15,7 +15,7 @@ from ebph.model.workloads.naming import is_launcher, is_login_program, tree_name
 _PF_FORKNOEXEC = 0x40
 
 
-class Belonging(NamedTuple):
+class Membership(NamedTuple):
     """The workload of a process. A launcher has none yet, so its name is empty."""
 
     kind: Literal["container", "unit", "tree", "login", "launcher"]
@@ -26,11 +26,11 @@ class Belonging(NamedTuple):
     """The ID of the container that it is in."""
     uid: int = 0
     """The user of a login or a tree."""
-    is_visit: bool = False
+    is_exec_session: bool = False
     """Whether it is in an exec session: it, or an ancestor, entered a running container."""
 
 
-class Standing(NamedTuple):
+class ProcessRole(NamedTuple):
     """The facts about a process that decide how its later execs and accesses are handled."""
 
     opens_logins: bool
@@ -55,12 +55,12 @@ class _Process(NamedTuple):
 class _Inherited(NamedTuple):
     """What a process's children inherit from it."""
 
-    belonging: Belonging | int
+    membership: Membership | int
     place: Placement | None = None
     opens_logins: bool = False
 
 
-_UNNAMED = _Inherited(Belonging("launcher", "", ""))
+_UNNAMED = _Inherited(Membership("launcher", "", ""))
 
 
 def _read_process(pid: int) -> _Process | None:
@@ -101,7 +101,7 @@ class _Survey:
         self._inherited: dict[int, _Inherited | None] = {top: _UNNAMED}
         """None if a process is gone, or is not wanted and has no wanted ancestor or `top`."""
 
-    def belonging(self, pid: int) -> Belonging | int | None:
+    def membership(self, pid: int) -> Membership | int | None:
         """Where a process belongs, unless it is gone."""
         line, ancestor = [], pid
         while ancestor not in self._inherited:
@@ -116,7 +116,7 @@ class _Survey:
                 self._inherited[process.pid] = inherited
         if not inherited or not (process := self._process(pid)):
             return None
-        found = inherited.belonging
+        found = inherited.membership
         return found if isinstance(found, int) else found._replace(cgroup=process.cgroup)
 
     def _place(self, cgroup: str) -> Placement | None:
@@ -126,23 +126,23 @@ class _Survey:
 
     def _inherit(self, process: _Process, parent: _Inherited) -> _Inherited:
         place = self._place(process.cgroup) or parent.place
-        belonging, names_tree = parent.belonging, False
+        membership, names_tree = parent.membership, False
         if process.pid in self._known:
-            belonging, names_tree = self._known[process.pid], parent == _UNNAMED and not place
+            membership, names_tree = self._known[process.pid], parent == _UNNAMED and not place
         elif place and place != parent.place:
-            belonging = self._by_cgroup(process, place)
+            membership = self._by_cgroup(process, place)
         elif parent.opens_logins and _begins_login(process):
             container = place.name if place and place.kind == "container" else None
-            if isinstance(belonging, int) or belonging.kind != "login":
-                belonging = Belonging("login", "", "", container, procfs.real_uid(process.pid))
+            if isinstance(membership, int) or membership.kind != "login":
+                membership = Membership("login", "", "", container, procfs.real_uid(process.pid))
         elif parent == _UNNAMED and not self._is_fork_of_top(process) and (name := _name(process)):
             uid = procfs.real_uid(process.pid)
-            belonging, names_tree = Belonging("tree", name, "", None, uid), True
+            membership, names_tree = Membership("tree", name, "", None, uid), True
         # sshd gives up root before it starts the shell, so its children inherit this flag.
         opens = is_login_program(process.program) and (
             names_tree or parent.opens_logins or procfs.real_uid(process.pid) == 0
         )
-        return _Inherited(belonging, place, opens)
+        return _Inherited(membership, place, opens)
 
     def _is_fork_of_top(self, process: _Process) -> bool:
         top = self._process(self._top)
@@ -150,13 +150,13 @@ class _Survey:
             return False
         return commands.arguments(process.tid) == commands.arguments(top.tid)
 
-    def _by_cgroup(self, process: _Process, place: Placement) -> Belonging:
+    def _by_cgroup(self, process: _Process, place: Placement) -> Membership:
         if place.kind == "unit":
-            return Belonging("unit", place.name, "")
+            return Membership("unit", place.name, "")
         if place.kind == "login":
             user = user_of(process.cgroup)
             uid = procfs.real_uid(process.pid) if user is None else user
-            return Belonging("login", "", "", None, uid)
+            return Membership("login", "", "", None, uid)
         if place.name not in self._first_programs:
             members = filter(None, map(self._process, self._containers[place.name]))
             oldest_first = sorted(members, key=lambda member: (member.started, member.pid))
@@ -168,8 +168,10 @@ class _Survey:
         name, first = self._first_programs[place.name]
         # Without a PID namespace of its own, a container's orphans have a parent outside it too.
         has_no_orphans = first == os.getpid() or procfs.is_first_in_namespace(first)
-        is_visit = process.pid != first and has_no_orphans
-        return Belonging("container" if name else "launcher", name, "", place.name, 0, is_visit)
+        is_exec_session = process.pid != first and has_no_orphans
+        return Membership(
+            "container" if name else "launcher", name, "", place.name, 0, is_exec_session
+        )
 
     @cached_property
     def _containers(self) -> dict[str, list[int]]:
@@ -182,7 +184,7 @@ class _Survey:
         return members
 
 
-def survey(wanted: set[int], top: int, known: Mapping[int, int]) -> dict[int, Belonging | int]:
+def survey(wanted: set[int], top: int, known: Mapping[int, int]) -> dict[int, Membership | int]:
     """The workload of each wanted process. Processes that have exited are left out.
 
     Each child of the process `top` starts a tree. `known` gives a number for each process that
@@ -190,12 +192,12 @@ def survey(wanted: set[int], top: int, known: Mapping[int, int]) -> dict[int, Be
     number as its result.
     """
     look = _Survey(wanted, top, known)
-    return {pid: found for pid in wanted if (found := look.belonging(pid)) is not None}
+    return {pid: found for pid in wanted if (found := look.membership(pid)) is not None}
 
 
-def standing_of(pid: int) -> Standing:
+def role_of(pid: int) -> ProcessRole:
     """What the kernel side would know about a process if it had seen the process's exec."""
     program, is_user = commands.executable(pid)[1].path, procfs.real_uid(pid) != 0
     comm = os.fsdecode(procfs.read(f"/proc/{pid}/comm"))
     runtime = "none" if is_user else runtime_of(program, comm)
-    return Standing(is_login_program(program), is_user, runtime)
+    return ProcessRole(is_login_program(program), is_user, runtime)

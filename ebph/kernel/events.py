@@ -44,10 +44,11 @@ class Context(NamedTuple):
     """The device and inode of its root folder; None in a user or PID namespace of its own."""
 
 
-class Mark(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Mark:
     """An entry in the kernel's cache of accesses: its index, and the tag that identifies it."""
 
-    place: int
+    index: int
     tag: int
 
 

@@ -66,7 +66,7 @@ def whole_baseline(
     }
 
 
-class Standing(NamedTuple):
+class BaselineSummary(NamedTuple):
     """Where a baseline stands: its statuses, its lock, and how many entries it has."""
 
     statuses: dict[Kind, BaselineStatus]
@@ -79,13 +79,13 @@ class Standing(NamedTuple):
         return cls(statuses(baseline), baseline.locked, len(baseline.entries()))
 
 
-_AIMS = {"tolerize": "learning", "reset": "learning", "lock": "locked"}
+_STATUS_AFTER = {"tolerize": "learning", "reset": "learning", "lock": "locked"}
 
 
-def outcome(command: str, baseline: Baseline, before: Standing) -> str:
+def outcome(command: str, baseline: Baseline, before: BaselineSummary) -> str:
     """The message for a command of the life cycle that has just been carried out."""
-    after = Standing.of(baseline)
-    parts = [f"After {command}, {subject(baseline)} is {_AIMS.get(command, 'watching')}"]
+    after = BaselineSummary.of(baseline)
+    parts = [f"After {command}, {subject(baseline)} is {_STATUS_AFTER.get(command, 'watching')}"]
     if command == "reset":
         entries = "1 entry" if before.entries == 1 else f"{before.entries} entries"
         parts.append(f"it forgot {entries}" if before.entries else "it had no entries")

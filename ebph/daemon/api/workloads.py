@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ebph.daemon.api.life_cycle import REFUSALS
 from ebph.daemon.api.workload_rows import (
-    Standing,
+    BaselineSummary,
     outcome,
     subject,
     whole_baseline,
@@ -89,7 +89,7 @@ class WorkloadCommands:
         async with self._turns.take(command):
             baseline = self._baselines.find(name)
             _check_lock(command, baseline)
-            before = Standing.of(baseline)
+            before = BaselineSummary.of(baseline)
             _CHANGES[command](baseline, time.time())
             self._baselines.changed(baseline)
             message = outcome(command, baseline, before)

@@ -9,7 +9,7 @@ from ebph.daemon.pacing import paced
 from ebph.kernel.monitor import Monitor
 from ebph.wire import events
 
-_ANEW_SECONDS = 3600
+_RESEND_SECONDS = 3600
 """How often a workload's accesses are all sent again, which is what tells of their last use."""
 
 
@@ -34,24 +34,24 @@ class Ageing:
             if binding.workload and any(binding.missed.values()) and binding.missed != before:
                 for kind, count in binding.missed.items():
                     binding.workload.baseline.missed(kind, count - before.get(kind, 0), time.time())
-                self._catalog.instruct(binding.workload)
+                self._catalog.update_kernel(binding.workload)
 
     async def advance(self, in_use: Set[int], wait: float, longest: float) -> None:
         """Let time pass. A workload with an origin in use ran for it, up to `longest` seconds."""
         catalog, before, self._last = self._catalog, self._last, time.monotonic()
         catalog.alive = {workload for workload in map(catalog.workload_of, in_use) if workload}
-        if before // _ANEW_SECONDS != self._last // _ANEW_SECONDS:
-            catalog.see_logins_anew()
+        if before // _RESEND_SECONDS != self._last // _RESEND_SECONDS:
+            catalog.resend_logins()
         async for workload in paced(catalog):
             alive = min(self._last - before, longest) if workload in catalog.alive else 0
             starts = self._take_starts(workload)
             if alive or starts:
                 workload.last_alive = time.time()
             changes = workload.baseline.advance(time.time(), wait, alive=alive, starts=starts)
-            turn = workload.salt % _ANEW_SECONDS  # so that not all come at once
-            anew = (before + turn) // _ANEW_SECONDS != (self._last + turn) // _ANEW_SECONDS
-            if (changes or anew) and catalog.get(workload.baseline.name) is workload:
-                catalog.instruct(workload, anew=anew)
+            turn = workload.salt % _RESEND_SECONDS  # so that not all come at once
+            resend = (before + turn) // _RESEND_SECONDS != (self._last + turn) // _RESEND_SECONDS
+            if (changes or resend) and catalog.get(workload.baseline.name) is workload:
+                catalog.update_kernel(workload, resend=resend)
             for status in dict.fromkeys(status for _, status in changes):
                 event: events.BaselineEvent = {
                     "type": "baseline_open" if status == "open" else "start_watching",
@@ -67,6 +67,6 @@ class Ageing:
         A unit's commands each have an origin, and begin together. A tree's origins differ in their
         arguments, and each container has its own.
         """
-        counts, workload.starts_untold = [workload.starts_untold], 0
+        counts, workload.pending_starts = [workload.pending_starts], 0
         counts += map(self._catalog.take_starts, workload.origins)
         return max(counts) if workload.baseline.workload_kind == "unit" else sum(counts)

@@ -1,4 +1,4 @@
-"""The workloads by name and by origin, and the orders that the kernel side has for each."""
+"""The workloads by name and by origin, and the policy that the kernel side has for each."""
 
 import itertools
 import secrets
@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from ebph.daemon.containers import Container
 from ebph.daemon.outputs import Health
 from ebph.daemon.profiles import is_listed
-from ebph.kernel.accesses import Accesses, Orders
+from ebph.kernel.accesses import Accesses, AccessPolicy
 from ebph.model.baselines.access import KINDS, Kind, WorkloadKind
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.baselines.patterns.programs import Runnable
 from ebph.model.eviction import Item, to_evict
 from ebph.model.state import Response
-from ebph.model.workloads.containers import Visit
+from ebph.model.workloads.containers import ExecSession
 from ebph.model.workloads.lineage import lineage
 from ebph.settings.fields import Settings
 from ebph.text import valid_unicode
@@ -25,7 +25,7 @@ _KEPT_FOR_ROOT = 250
 """Places that the trees of other users cannot take."""
 _STALE_SECONDS = 90 * 86400
 """How long a checked workload must have been idle before one of root's may take its place."""
-_LINE_LENGTH = 100
+_EVICTION_BATCH = 100
 """How many workloads are lined up to give way at once, as choosing means going through all."""
 _ALWAYS_SENT = frozenset[Kind](("run", "write"))
 """The table of the first minute applies to these, even once they are open."""
@@ -46,9 +46,9 @@ class Workload:
     origins: set[int] = field(default_factory=set)
     runnable: list[Runnable] = field(default_factory=list)
     """What the kernel side has been told that it may run."""
-    starts_untold: int = 0
+    pending_starts: int = 0
     """How often it began in origins that are gone, which its baseline is yet to hear."""
-    is_roots: bool = False
+    belongs_to_root: bool = False
     """Root has started or imported it. Of a saved tree, that is not known until it runs."""
 
 
@@ -64,7 +64,7 @@ class Binding:
     workload: Workload | None
     """None for a login, and for a workload that there was no room for."""
     container: Container | None = None
-    visit: Visit | None = None
+    exec_session: ExecSession | None = None
     """The command by which its processes entered the container. What they do is no habit."""
     is_login: bool = False
     is_awaited: bool = False
@@ -72,7 +72,7 @@ class Binding:
     lasts_with: str | None = None
     """The ID of the container after whose end no process will enter it again."""
     salt: int = field(default_factory=_new_salt)
-    """What sets the sightings of a visit apart from those of its workload, and of other visits."""
+    """Gives an exec session cache entries of its own in the kernel."""
     starts: int = 0
     missed: dict[Kind, int] = field(default_factory=dict)
 
@@ -86,7 +86,7 @@ class Catalog:
         self._numbers = itertools.count(1)
         self._by_name: dict[str, Workload] = {}
         self._by_lineage: dict[tuple[str, WorkloadKind], Workload] = {}
-        self._next_to_go: list[tuple[Workload, float]] = []
+        self._eviction_queue: list[tuple[Workload, float]] = []
         """Idle workloads that are learning, with their `last_alive`. The longest idle is last."""
         self.bindings: dict[int, Binding] = {}
         self.alive: set[Workload] = set()
@@ -113,8 +113,8 @@ class Catalog:
         name = valid_unicode(name)
         if (other := self.get(name)) and other.baseline.workload_kind != kind:
             name = f"{name} ({kind})"
-        is_roots = kind != "tree" or user == 0
-        if not (workload := self.get(name)) and self._make_room(for_root=is_roots):
+        belongs_to_root = kind != "tree" or user == 0
+        if not (workload := self.get(name)) and self._make_room(for_root=belongs_to_root):
             earlier = self._by_lineage.get((lineage(name), kind)) if kind != "unit" else None
             workload = self.add(
                 earlier.baseline.for_next_version(name)
@@ -122,7 +122,7 @@ class Catalog:
                 else Baseline(name, kind, time.time())
             )
         if workload:
-            workload.is_roots |= is_roots
+            workload.belongs_to_root |= belongs_to_root
             self._by_lineage[lineage(name), kind] = workload
         else:
             self._health.counts["workloads_refused"] += 1
@@ -133,12 +133,12 @@ class Catalog:
         if len(self) >= MAX_WORKLOADS and not self._make_room(for_root=True):
             return None
         workload = Workload(baseline, next(self._numbers), baseline.created)
-        workload.is_roots = baseline.workload_kind != "tree"
+        workload.belongs_to_root = baseline.workload_kind != "tree"
         self._by_name[baseline.name] = workload
         key = lineage(baseline.name), baseline.workload_kind
         if key not in self._by_lineage or self._by_lineage[key].last_alive < workload.last_alive:
             self._by_lineage[key] = workload
-        self.instruct(workload)
+        self.update_kernel(workload)
         return workload
 
     def remove(self, workload: Workload) -> None:
@@ -160,7 +160,7 @@ class Catalog:
             workload.origins.add(origin)
             self.alive.add(workload)
         if not binding.is_awaited:
-            self._instruct_origin(origin, self._orders(workload))
+            self._set_policy(origin, self._policy(workload))
 
     def rebind(self, origin: int, workload: Workload | None) -> None:
         """Move an origin to another workload, with its counts so far."""
@@ -172,7 +172,7 @@ class Catalog:
     def bind_like(self, origin: int, other: int, lasts_with: str | None = None) -> None:
         """Count an origin's accesses as those of another are counted."""
         like = self.bindings.get(other) or Binding(None)
-        same = like.workload, like.container, like.visit, like.is_login
+        same = like.workload, like.container, like.exec_session, like.is_login
         self.bind(origin, Binding(*same, lasts_with=lasts_with))
 
     def unbind(self, origin: int) -> None:
@@ -184,7 +184,7 @@ class Catalog:
         """How often its workload has begun in an origin since the last call."""
         binding = self.bindings[origin]
         before, binding.starts = binding.starts, self._accesses.origins.starts(origin)
-        return 0 if binding.visit else binding.starts - before
+        return 0 if binding.exec_session else binding.starts - before
 
     def workload_of(self, origin: int) -> Workload | None:
         """The workload that an origin is bound to."""
@@ -195,41 +195,43 @@ class Catalog:
         """Whether `protect` lists the program that a workload is named by."""
         return is_listed(baseline.name, self.protect)
 
-    def instruct(self, workload: Workload, *, anew: bool = False) -> None:
-        """Tell the kernel side how a baseline stands. `anew` has it send every access again."""
-        if anew:
+    def update_kernel(self, workload: Workload, *, resend: bool = False) -> None:
+        """Tell the kernel side how a baseline stands. `resend` has it send every access again."""
+        if resend:
             workload.salt = _new_salt()
         before = workload.runnable
         workload.runnable = workload.baseline.runnable() if self.refuses(workload) else []
         self._accesses.allow(workload.number, workload.runnable, [])
-        orders = self._orders(workload)
+        policy = self._policy(workload)
         for origin in workload.origins:
-            self._instruct_origin(origin, orders)
+            self._set_policy(origin, policy)
         self._accesses.allow(workload.number, workload.runnable, before)
 
-    def see_logins_anew(self) -> None:
+    def resend_logins(self) -> None:
         """Have the kernel side send again what logins run."""
         for origin, binding in self.bindings.items():
             if not (binding.workload or binding.is_awaited):
-                self._accesses.origins.instruct(origin, self._orders(None))
+                self._accesses.origins.set_policy(origin, self._policy(None))
 
-    def _instruct_origin(self, origin: int, orders: Orders) -> None:
-        """Give an origin its workload's orders; or if it is a visit's, orders much as a login's."""
-        if (binding := self.bindings[origin]).visit:
+    def _set_policy(self, origin: int, policy: AccessPolicy) -> None:
+        """Write an origin's policy. An exec session is checked only for `run` and `privilege`."""
+        if (binding := self.bindings[origin]).exec_session:
             unchecked = frozenset(KINDS) - {"run", "privilege"}
-            orders = Orders(orders.salt ^ binding.salt | 1, unchecked, has_image=orders.has_image)
-        self._accesses.origins.instruct(origin, orders)
+            policy = AccessPolicy(
+                policy.salt ^ binding.salt | 1, unchecked, has_image=policy.has_image
+            )
+        self._accesses.origins.set_policy(origin, policy)
 
     def refuses(self, workload: Workload) -> bool:
         """Whether a workload is kept to its programs, if its response is `enforce`."""
         baseline = workload.baseline
         return baseline.status("run") == "locked" and not self.is_protected(baseline)
 
-    def _orders(self, workload: Workload | None) -> Orders:
+    def _policy(self, workload: Workload | None) -> AccessPolicy:
         if not workload:
-            return Orders(_new_salt(), unchecked=frozenset(KINDS) - {"run"})
+            return AccessPolicy(_new_salt(), unchecked=frozenset(KINDS) - {"run"})
         refuses = self.refuses(workload)
-        return Orders(
+        return AccessPolicy(
             workload.salt,
             unchecked=set(workload.baseline.kinds_that_are("open")) - _ALWAYS_SENT,
             watched=set(workload.baseline.kinds_that_are("watching")),
@@ -242,23 +244,25 @@ class Catalog:
         """Evict a workload if a new one needs that, and tell whether there is room now."""
         if len(self) < MAX_WORKLOADS - (0 if for_root else _KEPT_FOR_ROOT):
             return True
-        loser = self._next_in_line(for_root=for_root) or self._first_to_evict(for_root=for_root)
-        if not loser:
+        victim = self._next_queued(for_root=for_root) or self._first_to_evict(for_root=for_root)
+        if not victim:
             self.is_full |= for_root
             return False
-        self.remove(loser)
-        for origin in list(loser.origins):
+        self.remove(victim)
+        for origin in list(victim.origins):
             self.unbind(origin)
             self._accesses.origins.disown(origin)
         self._health.counts["baselines_evicted"] += 1
         return True
 
-    def _next_in_line(self, *, for_root: bool) -> Workload | None:
+    def _next_queued(self, *, for_root: bool) -> Workload | None:
         """The next one that was lined up, and has neither gone, run nor settled since."""
-        while self._next_to_go:
-            workload, last_alive = self._next_to_go.pop()
+        while self._eviction_queue:
+            workload, last_alive = self._eviction_queue.pop()
             is_idle = workload not in self.alive and workload.last_alive == last_alive
-            may_go = is_idle and _is_learning(workload) and (for_root or not workload.is_roots)
+            may_go = (
+                is_idle and _is_learning(workload) and (for_root or not workload.belongs_to_root)
+            )
             if may_go and self.get(workload.baseline.name) is workload:
                 return workload
         return None
@@ -271,12 +275,12 @@ class Catalog:
         """
         long_ago, candidates = time.time() - _STALE_SECONDS, {}
         for it in self._by_name.values():
-            if it in self.alive or (it.is_roots and not for_root):
+            if it in self.alive or (it.belongs_to_root and not for_root):
                 continue
             if _is_learning(it):
-                candidates[it] = Item(None, None, tier=it.is_roots, worth=it.last_alive)
+                candidates[it] = Item(None, None, tier=it.belongs_to_root, worth=it.last_alive)
             elif for_root and it.last_alive < long_ago and not it.baseline.locked:
                 candidates[it] = Item(None, None, tier=2, worth=it.last_alive)
-        line = to_evict(candidates, len(candidates) - _LINE_LENGTH)
-        self._next_to_go = [(it, it.last_alive) for it in reversed(line[1:])]
+        line = to_evict(candidates, len(candidates) - _EVICTION_BATCH)
+        self._eviction_queue = [(it, it.last_alive) for it in reversed(line[1:])]
         return line[0] if line else None

@@ -11,7 +11,7 @@ from ebph.host.root import HOST
 from ebph.kernel.assets import HOME
 from ebph.model.baselines.access import Access
 from ebph.model.baselines.patterns.privileges import command_access
-from ebph.model.workloads.containers import Visit, workload_name
+from ebph.model.workloads.containers import ExecSession, workload_name
 from ebph.text import valid_unicode
 from ebph.wire.masking import Masker
 
@@ -24,18 +24,24 @@ def _quoted(word: str) -> str:
     return word if shlex.quote(unmasked) == unmasked else shlex.quote(word)
 
 
-def access_of_entering(container: Container, visit: Visit) -> Access | None:
-    """What a baseline is to judge of a visit; None for a health check, or ebpH's own command.
+def access_of_exec_session(container: Container, exec_session: ExecSession) -> Access | None:
+    """The access that stands for an exec session; None for a health check or an ebpH command.
 
     Where the runtime does not say what its checks are, a shell that is given a text may be one.
     """
     checks = container.description.health_checks
-    is_own = HOST and container.id in cgroup_of("self") and visit.program.startswith(f"{HOME}/bin/")
-    if is_own or visit.is_one_of(checks or []):
+    is_own = (
+        HOST
+        and container.id in cgroup_of("self")
+        and exec_session.program.startswith(f"{HOME}/bin/")
+    )
+    if is_own or exec_session.is_one_of(checks or []):
         return None
     # Masked here, as baselines are exported, and so that a new password makes no new command.
-    line = valid_unicode(" ".join(map(_quoted, _MASKER.arguments(visit.command))))
-    return command_access(line, is_shell=visit.is_interactive if checks is None else visit.is_shell)
+    line = valid_unicode(" ".join(map(_quoted, _MASKER.arguments(exec_session.command))))
+    return command_access(
+        line, is_shell=exec_session.is_interactive if checks is None else exec_session.is_shell
+    )
 
 
 class ContainerPlacer:
@@ -79,7 +85,7 @@ class ContainerPlacer:
         """Bind an origin once its container is read. If that is slow, bind it for now as well."""
         catalog, container = self._catalog, binding.container
         assert container
-        await container.is_read_in_time()
+        await container.wait_for_description()
         if catalog.bindings.get(origin) is binding:
             catalog.rebind(origin, self._workload_of(container, first_program))
         self._awaited.remove(bound)
@@ -88,7 +94,7 @@ class ContainerPlacer:
         if not container.reading:
             return
         await container.reading  # its disk hangs, so the workload is only a stand-by
-        if catalog.bindings.get(origin) is binding and (stand_by := binding.workload):
+        if catalog.bindings.get(origin) is binding and (temporary := binding.workload):
             catalog.rebind(origin, self._workload_of(container, first_program))
-            if not stand_by.origins and stand_by.baseline.created >= container.met:
-                catalog.remove(stand_by)
+            if not temporary.origins and temporary.baseline.created >= container.met:
+                catalog.remove(temporary)

@@ -16,8 +16,8 @@ from ebph.model.baselines.signs import RULED_KINDS
 from ebph.model.workloads.lanes import Lanes
 
 _MAX_WAITING = 16384
-_MODEST_LANE = 128
-_AT_ONCE = 256
+_SHORT_LANE = 128
+_MAX_IMMEDIATE = 256
 """How many accesses of one reading are judged in the order of time. More make a flood."""
 _TURNS_IN_A_SLICE = 32
 
@@ -49,8 +49,8 @@ class Intake:
         self._judge = judge
         self._incidents = incidents
         self._health = health
-        self._at_once = _AT_ONCE
-        self._lanes = Lanes[_Arrival](_MAX_WAITING, _MODEST_LANE)
+        self._immediate_left = _MAX_IMMEDIATE
+        self._lanes = Lanes[_Arrival](_MAX_WAITING, _SHORT_LANE)
         self._recordings = incidents.awaited_evidence
         self.unbound: deque[AccessEvent] = deque()
         """Accesses whose origin is awaited, or whose origin's event is on another CPU or lost."""
@@ -69,7 +69,7 @@ class Intake:
 
     def events_were_read(self) -> None:
         """Note the end of one reading of the kernel's events."""
-        self._at_once = _AT_ONCE
+        self._immediate_left = _MAX_IMMEDIATE
 
     def retry_unbound(self, give_up_before: int = 0) -> None:
         """Admit the accesses whose origin is bound by now. Others before a boot time are missed."""
@@ -95,9 +95,9 @@ class Intake:
             return False
         lane = event.origin, event.rate
         # A response to a run is counted in its incident right after this.
-        if event.refusal or (self._at_once > 0 and lane not in self._lanes):
-            self._at_once -= 1
-            self._have_judged(event, binding)
+        if event.refusal or (self._immediate_left > 0 and lane not in self._lanes):
+            self._immediate_left -= 1
+            self._judge_now(event, binding)
         elif self._lanes.add(lane, event.record, self._arrival(event, binding)):
             self._recordings[event.evidence] += 1
             if len(self._lanes) == 1:
@@ -107,7 +107,7 @@ class Intake:
             self._judge.missed(event.access, binding)
         return True
 
-    def _have_judged(self, event: AccessEvent, binding: Binding) -> None:
+    def _judge_now(self, event: AccessEvent, binding: Binding) -> None:
         """Judge an access. If that fails, it is judged when it comes again."""
         try:
             self._judge.judge(event, binding)
@@ -128,7 +128,7 @@ class Intake:
                 event = decode_access(record)
                 event.caller = caller
                 self._release_recording(event)
-                self._have_judged(event, binding)
+                self._judge_now(event, binding)
         finally:
             if self._lanes:
                 asyncio.get_running_loop().call_soon(self._take_turns)

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from ebph.daemon.baselines.catalog import Binding, Catalog
-from ebph.daemon.baselines.containers import access_of_entering
+from ebph.daemon.baselines.containers import access_of_exec_session
 from ebph.daemon.baselines.programs import NewPrograms
 from ebph.daemon.incidents import Incidents, Whereabouts
 from ebph.daemon.outputs import Outputs, thread_fields
@@ -20,7 +20,7 @@ from ebph.model.triage.mutes import Mutes
 from ebph.text import valid_unicode
 from ebph.wire import events
 
-_ENTERING = "privilege", "exec"
+_EXEC_SESSION = "privilege", "exec"
 """What the kernel side sends for a process that a runtime has put into a container."""
 _MAX_COUNTED = 8192
 _SECONDS_FOR_EACH_COUNTED = 0.001
@@ -37,8 +37,8 @@ class _Counted:
     repeats: int = 0
 
 
-def _to_be_judged(access: Access, binding: Binding) -> Access | None:
-    """An access as a baseline is to meet it. Of a visit, only its command and grave runs count.
+def _access_to_judge(access: Access, binding: Binding) -> Access | None:
+    """The access in the form that a baseline judges, or None if it is to be ignored.
 
     Of a step of a build, only grave runs do.
     """
@@ -47,11 +47,13 @@ def _to_be_judged(access: Access, binding: Binding) -> Access | None:
     builds = binding.container and binding.container.description.is_build_step
     if access.upper_layer and (builds or not binding.container):
         access = access._replace(upper_layer=False)
-    if (access.kind, access.object) == _ENTERING:
-        container, visit = binding.container, binding.visit
-        return access_of_entering(container, visit) if container and visit else None
-    is_no_habit = binding.visit or builds
-    return None if is_no_habit and not signs.first_minute(access, is_login=True) else access
+    if (access.kind, access.object) == _EXEC_SESSION:
+        container, exec_session = binding.container, binding.exec_session
+        return (
+            access_of_exec_session(container, exec_session) if container and exec_session else None
+        )
+    is_never_learnt = binding.exec_session or builds
+    return None if is_never_learnt and not signs.first_minute(access, is_login=True) else access
 
 
 class Judge:
@@ -84,7 +86,7 @@ class Judge:
         self._mutes_ended = 0
         self.reported = 0
 
-    def end_silences(self) -> None:
+    def resume_reporting(self) -> None:
         """Have accesses reported again once their incident or their mute has ended."""
         names = self._incidents.take_closed_workloads()
         if self._mutes_ended != self._mutes.endings:
@@ -92,10 +94,10 @@ class Judge:
             names, self._muted = names | self._muted, set()
         for name in names:
             if name is None:
-                self._catalog.see_logins_anew()
+                self._catalog.resend_logins()
             elif workload := self._catalog.get(name):
                 workload.baseline.forget_unless_open(self._incidents.is_open)
-                self._catalog.instruct(workload, anew=True)
+                self._catalog.update_kernel(workload, resend=True)
 
     async def count_repeats_if_due(self) -> None:
         """Count repeats, the less often the more departures there are to look at."""
@@ -125,7 +127,7 @@ class Judge:
             before = workload.baseline.status(access.kind)
             workload.baseline.missed(access.kind, 1, time.time())
             if workload.baseline.status(access.kind) != before:
-                self._catalog.instruct(workload)
+                self._catalog.update_kernel(workload)
 
     def judge(self, event: AccessEvent, binding: Binding) -> None:
         """Learn, report or count an access, given what its origin is bound to."""
@@ -133,7 +135,7 @@ class Judge:
         workload = binding.workload
         # A program that ebpH itself refused is judged as it would have run.
         attempted = event.access._replace(refused=False) if event.refusal else event.access
-        if not (access := _to_be_judged(attempted, binding)):
+        if not (access := _access_to_judge(attempted, binding)):
             self._accesses.settle(event.mark)
             return
         if access.kind == "run" and not (event.access.refused or binding.container):
@@ -156,7 +158,7 @@ class Judge:
         if verdict.covers_siblings and event.siblings:
             self._accesses.cover(event.siblings)
         if verdict.outcome == "unchecked" and access.kind not in ("run", "write"):
-            self._catalog.instruct(workload)
+            self._catalog.update_kernel(workload)
 
     def _judge_departure(
         self,
@@ -174,7 +176,7 @@ class Judge:
             number = baseline.incident_of(access)
         if number:
             is_alike = verdict.outcome == "alike"
-            unlisted = self._news(event, baseline, access, verdict) if is_alike else None
+            unlisted = self._new_access(event, baseline, access, verdict) if is_alike else None
             self._incidents.count_repeats(number, 1, unlisted)
         elif self._is_muted(event, baseline.name, access):
             baseline.forget(access)
@@ -207,7 +209,7 @@ class Judge:
             self._muted.add(workload)
         return bool(mute)
 
-    def _news(
+    def _new_access(
         self, event: AccessEvent, baseline: Baseline | None, access: Access, verdict: Verdict
     ) -> NewAccess:
         """An access as its incident tells it."""
@@ -234,10 +236,13 @@ class Judge:
     ) -> int:
         """Put an access in an incident and in the logs, and return the incident's ID."""
         baseline = binding.workload.baseline if binding.workload else None
-        news = self._news(event, baseline, access, verdict)
+        new_access = self._new_access(event, baseline, access, verdict)
         name, entry = baseline.name if baseline else None, self._profiles.entry_for(event.ref)
         number = self._incidents.on_new_access(
-            event, Whereabouts(baseline, bool(binding.visit or not baseline)), news, entry
+            event,
+            Whereabouts(baseline, bool(binding.exec_session or not baseline)),
+            new_access,
+            entry,
         )
         if baseline:
             baseline.note_incident(access, number)
@@ -248,7 +253,7 @@ class Judge:
             "workload": name,
             "kind": access.kind,
             "object": access.object,
-            "refused": news.refused,
+            "refused": new_access.refused,
             "severity": verdict.severity,
             "incident": number,
             **name_if_known(entry),

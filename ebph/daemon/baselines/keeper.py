@@ -48,14 +48,14 @@ _ROLES = {
     "oci_runtime": OCI_RUNTIMES,
     "guarded": tuple(f"{prefix}*" for prefix in signs.GUARDED_NAMES),
 }
-_CENSUSES_IN_A_WAIT = 10
-_CENSUS_SECONDS = 0.4, 30
-_NEW_ORIGINS_BETWEEN_CENSUSES = 256
+_SCANS_PER_WAIT = 10
+_SCAN_SECONDS = 0.4, 30
+_NEW_ORIGINS_BETWEEN_SCANS = 256
 _LONGEST_PAUSE = 30
 
 
 class Baselines:
-    """Keeps the baselines, the kernel side's orders and the saved files in step."""
+    """Keeps the baselines, the kernel side's policy and the saved files in step."""
 
     def __init__(
         self,
@@ -84,7 +84,7 @@ class Baselines:
         self._outputs = outputs
         self._members = Members(loaded.members, self._members_of_trees)
         self._adopting = asyncio.Lock()
-        self._strays: int | None = None
+        self._unplaced: int | None = None
         """The count of unplaced accesses at the last adoption; None if one is due anyway."""
         self._adopt_after = self._pause = 0.0
         self._missed = self._refused = self._new_origins = 0
@@ -107,12 +107,12 @@ class Baselines:
         self._programs.configure(settings)
         if settings.baselines != old.baselines:
             self._monitor.accesses.switch(on=settings.baselines)
-            self._strays = None
+            self._unplaced = None
         if settings.protect != old.protect:
             self._catalog.protect = settings.protect
             for workload in self._catalog:
                 if workload.baseline.locked:
-                    self._catalog.instruct(workload)
+                    self._catalog.update_kernel(workload)
 
     # Kernel events
 
@@ -132,7 +132,7 @@ class Baselines:
 
     async def catch_up(self) -> None:
         """Wait until the first sightings so far have been judged: a while, in a flood."""
-        self._judge.end_silences()
+        self._judge.resume_reporting()
         await self._placer.in_containers.catch_up()
         await self._intake.catch_up()
 
@@ -201,7 +201,7 @@ class Baselines:
         """The baseline of a thread with this origin, or that it is in a login or a launcher."""
         binding = self._catalog.bindings.get(origin) if self._settings.baselines else None
         if binding and binding.workload:
-            return Whereabouts(binding.workload.baseline, is_login=bool(binding.visit))
+            return Whereabouts(binding.workload.baseline, is_login=bool(binding.exec_session))
         is_login = bool(binding and binding.is_login)
         return Whereabouts(is_login=is_login, is_launcher=origin == LAUNCHER)
 
@@ -214,7 +214,7 @@ class Baselines:
             for workload in self._catalog
             if workload.origins and workload.baseline.stage() in ("watching", "locked")
             for origin in workload.origins
-            if not self._catalog.bindings[origin].visit
+            if not self._catalog.bindings[origin].exec_session
         }
 
     def is_protected(self, baseline: Baseline) -> bool:
@@ -241,14 +241,14 @@ class Baselines:
     def changed(self, baseline: Baseline) -> None:
         """Put an operator's change to a baseline in force."""
         if workload := self._catalog.get(baseline.name):
-            self._catalog.instruct(workload, anew=True)
+            self._catalog.update_kernel(workload, resend=True)
 
     def add(self, baseline: Baseline) -> None:
         """Take in a baseline whose name is new."""
         if not (workload := self._catalog.add(baseline)):
             message = f"there are {MAX_WORKLOADS} workloads already, all running or checked"
             raise EbphError(message, "Delete one first.")
-        workload.is_roots = True
+        workload.belongs_to_root = True
 
     def delete(self, baseline: Baseline) -> None:
         """Drop a baseline. If its workload still has processes, they begin another."""
@@ -276,16 +276,16 @@ class Baselines:
 
     async def tick(self) -> None:
         """Take in the kernel side's counts, and now and then a census of the workloads."""
-        self._judge.end_silences()
+        self._judge.resume_reporting()
         await self._judge.count_repeats_if_due()
         counters = self._monitor.counters()
         if (missed := counters["accesses_missed"] + counters["accesses_unlearnt"]) != self._missed:
             self._missed = missed
             await self._ageing.take_missed()
-        shortest, longest = _CENSUS_SECONDS
-        interval = min(max(self.wait / _CENSUSES_IN_A_WAIT, shortest), longest)
+        shortest, longest = _SCAN_SECONDS
+        interval = min(max(self.wait / _SCANS_PER_WAIT, shortest), longest)
         was_full = counters["origins_refused"] != self._refused
-        is_filling = was_full or self._new_origins >= _NEW_ORIGINS_BETWEEN_CENSUSES
+        is_filling = was_full or self._new_origins >= _NEW_ORIGINS_BETWEEN_SCANS
         if self._ageing.elapsed < interval and not is_filling:
             return
         self._refused, self._new_origins = counters["origins_refused"], 0
@@ -294,14 +294,14 @@ class Baselines:
         # What a burst leaves behind counts as new again, so that the next census comes soon.
         self._new_origins += self._placer.free_idle(in_use, adopted_too=not self._adopting.locked())
         if in_use - {LAUNCHER} - self._catalog.bindings.keys():
-            self._strays = None
+            self._unplaced = None
         is_on = self._settings.baselines and self._monitor.monitoring
         await self._ageing.advance(in_use, self.wait, 2 * interval + 1 if is_on else 0)
 
-    async def adopt_strays(self) -> None:
+    async def adopt_unplaced(self) -> None:
         """Adopt if accesses have no workload; less and less often while that does not help."""
         if (
-            self._strays == self._monitor.counters()["accesses_unplaced"]
+            self._unplaced == self._monitor.counters()["accesses_unplaced"]
             and not self._intake.unbound
         ):
             self._pause = 0
@@ -316,7 +316,7 @@ class Baselines:
 
     async def _adopt(self) -> None:
         async with self._adopting:
-            began, self._strays = boot_time(), self._monitor.counters()["accesses_unplaced"]
+            began, self._unplaced = boot_time(), self._monitor.counters()["accesses_unplaced"]
             if self._settings.baselines:
                 threads = self._monitor.threads()
                 self._programs.note_running(

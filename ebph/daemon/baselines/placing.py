@@ -12,7 +12,7 @@ from ebph.daemon.pacing import paced
 from ebph.daemon.workers import Worker
 from ebph.host.cgroups import cgroup_of, only_root_writes
 from ebph.host.holdings import present_accesses
-from ebph.host.workloads import Belonging, Standing, standing_of, survey
+from ebph.host.workloads import Membership, ProcessRole, role_of, survey
 from ebph.kernel.accesses import LAUNCHER, UNKNOWN
 from ebph.kernel.events import OriginEvent
 from ebph.kernel.monitor import Monitor, MonitoredThread, boot_time
@@ -20,21 +20,21 @@ from ebph.kernel.program import Scope
 from ebph.model.baselines.access import Access
 from ebph.model.grouping import SECOND
 from ebph.model.workloads.cgroups import LONG_ID, place_of
-from ebph.model.workloads.containers import Visit, workload_name
+from ebph.model.workloads.containers import ExecSession, workload_name
 from ebph.model.workloads.naming import tree_name
 
 _SEEDING_PROCESSES = 16
 """How many of an adopted workload's processes show what it holds."""
 _IDLE = 2 * SECOND
-Found = dict[int, tuple[Belonging | int, Standing]]
+Found = dict[int, tuple[Membership | int, ProcessRole]]
 """By PID: where a process belongs, and how it stands."""
 
 
-def _look(wanted: set[int], top: int, known: dict[int, int]) -> Found:
-    return {pid: (it, standing_of(pid)) for pid, it in survey(wanted, top, known).items()}
+def _find_workloads(wanted: set[int], top: int, known: dict[int, int]) -> Found:
+    return {pid: (it, role_of(pid)) for pid, it in survey(wanted, top, known).items()}
 
 
-def _holdings(pids: list[int]) -> list[Access]:
+def _present_accesses(pids: list[int]) -> list[Access]:
     return [access for pid in pids[:_SEEDING_PROCESSES] for access in present_accesses(pid)]
 
 
@@ -93,28 +93,28 @@ class Placer:
         `remembered` has the workloads of some processes from before the daemon's restart. Returns
         the programs that those threads run.
         """
-        bound, strays = self._catalog.bindings, defaultdict(list)
+        bound, unplaced = self._catalog.bindings, defaultdict(list)
         for thread in threads:
             if thread.origin != LAUNCHER and thread.origin not in bound:
-                strays[thread.pid].append(thread)
-        if not strays:
+                unplaced[thread.pid].append(thread)
+        if not unplaced:
             return []
         known = {thread.pid: thread.origin for thread in threads if thread.origin in bound}
-        for pid in strays.keys() & remembered.keys():
+        for pid in unplaced.keys() & remembered.keys():
             if workload := self._catalog.get(remembered[pid]):
                 known[pid] = self._origin_for(workload, Binding(workload))
-        found = await self._worker.run(_look, set(strays), self._top, known)
-        for container in [self._container_of(belonging) for belonging, _ in found.values()]:
-            if container and not await container.is_read_in_time():
+        found = await self._worker.run(_find_workloads, set(unplaced), self._top, known)
+        for container in [self._container_of(membership) for membership, _ in found.values()]:
+            if container and not await container.wait_for_description():
                 break  # they are read in turn, so the rest would be waited for in vain
         members: dict[Workload | None, list[int]] = defaultdict(list)
-        async for pid, (belonging, standing) in paced(found.items()):
-            origin = belonging if isinstance(belonging, int) else self._origin_of(belonging)
-            if (binding := bound.get(origin)) and not binding.visit:
+        async for pid, (membership, role) in paced(found.items()):
+            origin = membership if isinstance(membership, int) else self._origin_of(membership)
+            if (binding := bound.get(origin)) and not binding.exec_session:
                 members[binding.workload].append(pid)
-            for thread in strays[pid]:
+            for thread in unplaced[pid]:
                 if thread.origin == UNKNOWN:
-                    self._origins.place(thread.tid, origin, standing)
+                    self._origins.place(thread.tid, origin, role)
                 elif thread.origin not in bound:
                     self._catalog.bind_like(thread.origin, origin)
         return [run for it, pids in members.items() if it for run in await self._seed(it, pids)]
@@ -134,7 +134,7 @@ class Placer:
         idle = sorted((at, it) for it, at in entered.items() if it not in in_use)
         idle.sort(key=lambda each: self._refuses_programs(each[1]))
         surplus = idle[: max(len(entered) - self.origins_kept, 0)]
-        spent = [(at, it) for at, it in idle[len(surplus) :] if self._is_spent(it)]
+        spent = [(at, it) for at, it in idle[len(surplus) :] if self._container_has_ended(it)]
         for at, origin in surplus + spent:
             if at < before:
                 self._free(origin, at)
@@ -145,19 +145,19 @@ class Placer:
         workload = self._catalog.workload_of(origin)
         return bool(workload and workload.runnable)
 
-    def _is_spent(self, origin: int) -> bool:
+    def _container_has_ended(self, origin: int) -> bool:
         binding = self._catalog.bindings.get(origin)
         name = binding.lasts_with if binding else None
         return name is not None and not self._containers.is_running(name)
 
     def _free(self, origin: int, last_entered: int) -> None:
         if workload := self._catalog.workload_of(origin):
-            workload.starts_untold += self._catalog.take_starts(origin)
+            workload.pending_starts += self._catalog.take_starts(origin)
         if self._origins.free(origin, last_entered):
             self._catalog.unbind(origin)
 
     async def _seed(self, workload: Workload, pids: list[int]) -> list[Access]:
-        accesses = await self._worker.run(_holdings, pids)
+        accesses = await self._worker.run(_present_accesses, pids)
         async for access in paced(accesses):
             workload.baseline.seed(access, time.time())
         return [access for access in accesses if access.kind == "run"]
@@ -167,31 +167,35 @@ class Placer:
         container = self._containers.of(event.cgroup) or Container(name)
         previous = self._catalog.bindings.get(event.previous)
         if previous and previous.container and previous.container.id == name:
-            visit = previous.visit  # it has only moved within, perhaps by a runtime that runs there
+            exec_session = (
+                previous.exec_session
+            )  # it has only moved within, perhaps by a runtime that runs there
         elif event.cause == "exec":
-            visit = Visit(event.program, event.context.arguments, event.is_script)
+            exec_session = ExecSession(event.program, event.context.arguments, event.is_script)
         else:
-            visit = None
-        return Binding(None, container, visit, lasts_with=name)
+            exec_session = None
+        return Binding(None, container, exec_session, lasts_with=name)
 
-    def _container_of(self, belonging: Belonging | int) -> Container | None:
-        if isinstance(belonging, int) or belonging.kind == "login" or not belonging.container:
+    def _container_of(self, membership: Membership | int) -> Container | None:
+        if isinstance(membership, int) or membership.kind == "login" or not membership.container:
             return None
-        return self._containers.of(belonging.cgroup) or Container(belonging.container)
+        return self._containers.of(membership.cgroup) or Container(membership.container)
 
-    def _origin_of(self, belonging: Belonging) -> int:
-        if belonging.kind == "login":
-            return self._origin_for(belonging.uid, Binding(None, is_login=True))
-        container = self._container_of(belonging)
-        if container and (belonging.name or workload_name(container.description.names.image)):
-            place = functools.partial(self.in_containers.place, first_program=belonging.name)
-            visit = Visit("", []) if belonging.is_visit else None  # its coming was not seen
+    def _origin_of(self, membership: Membership) -> int:
+        if membership.kind == "login":
+            return self._origin_for(membership.uid, Binding(None, is_login=True))
+        container = self._container_of(membership)
+        if container and (membership.name or workload_name(container.description.names.image)):
+            place = functools.partial(self.in_containers.place, first_program=membership.name)
+            exec_session = (
+                ExecSession("", []) if membership.is_exec_session else None
+            )  # its coming was not seen
             return self._origin_for(
-                (container.id, visit is None), Binding(None, container, visit), place
+                (container.id, exec_session is None), Binding(None, container, exec_session), place
             )
-        if belonging.kind == "launcher":
+        if membership.kind == "launcher":
             return LAUNCHER
-        workload = self._catalog.named(belonging.name, belonging.kind, belonging.uid)
+        workload = self._catalog.named(membership.name, membership.kind, membership.uid)
         return self._origin_for(workload, Binding(workload))
 
     def _origin_for(

@@ -20,7 +20,7 @@ from ebph.settings.fields import Settings
 from ebph.store.state import SavedPrograms
 from ebph.wire import events
 
-_MAX_UNASKED = 4096
+_MAX_PENDING = 4096
 
 
 class NewPrograms:
@@ -39,7 +39,7 @@ class NewPrograms:
         self._incidents = incidents
         self._outputs = outputs
         self._worker = Worker("packages", on_host=True)
-        self._unasked: deque[events.NewExecutable] = deque()
+        self._pending: deque[events.NewExecutable] = deque()
         since, programs = loaded or (time.time_ns(), [])
         self._known = known = KnownPrograms(since, starmap(Program, programs))
         storage.add_list(
@@ -55,10 +55,10 @@ class NewPrograms:
         """Take in a program that was run."""
         if not self._known.meet(run.object, event.uid, time.time_ns(), self._wait):
             return
-        if len(self._unasked) >= _MAX_UNASKED:
+        if len(self._pending) >= _MAX_PENDING:
             self._outputs.health.counts["notices_limited"] += 1
             return
-        self._unasked.append(
+        self._pending.append(
             {
                 "type": "new_executable",
                 "time": self._monitor.wall_time(event.time),
@@ -76,8 +76,8 @@ class NewPrograms:
 
     async def report(self) -> None:
         """Tell of each new program so far, unless a package owns it."""
-        while self._unasked:
-            batch, self._unasked, owned = self._unasked, deque(), set()
+        while self._pending:
+            batch, self._pending, owned = self._pending, deque(), set()
             with suppress(OSError):  # if dpkg fails, report them all
                 owned = await self._worker.run(packaged, {event["path"] for event in batch})
             async for event in paced(batch):

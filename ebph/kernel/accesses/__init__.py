@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 
 from ebph.kernel.accesses import calls, names, sockets
-from ebph.kernel.accesses.origins import LAUNCHER, UNKNOWN, Orders, Origins
+from ebph.kernel.accesses.origins import LAUNCHER, UNKNOWN, AccessPolicy, Origins
 from ebph.kernel.commands import Commands
 from ebph.kernel.control import Control
 from ebph.kernel.events import Mark
@@ -14,7 +14,7 @@ from ebph.kernel.loader.maps import u32
 from ebph.kernel.loader.module import Module
 from ebph.model.baselines.patterns.programs import Runnable
 
-__all__ = ["LAUNCHER", "UNKNOWN", "Accesses", "Orders"]
+__all__ = ["LAUNCHER", "UNKNOWN", "AccessPolicy", "Accesses"]
 
 _BELOW_TAG = (1 << CONSTANTS["SIGHTING_TAG_SHIFT"]) - 1
 
@@ -67,17 +67,17 @@ class Accesses:
 
     def settle(self, mark: Mark) -> None:
         """Stop counting the repeats of a cached access, so that they take the fast path."""
-        if self._sightings[mark.place] & ~_BELOW_TAG == mark.tag:
-            self._sightings[mark.place] = mark.tag
+        if self._sightings[mark.index] & ~_BELOW_TAG == mark.tag:
+            self._sightings[mark.index] = mark.tag
 
     def cover(self, siblings: Mark) -> None:
         """Add a cache entry that covers the similar files in a folder, so that none is sent."""
-        self._sightings[siblings.place] = siblings.tag
+        self._sightings[siblings.index] = siblings.tag
 
     def forget(self, mark: Mark) -> None:
         """Remove an access from the cache, so that it is sent when it next happens."""
-        if self._sightings[mark.place] & ~_BELOW_TAG == mark.tag:
-            self._sightings[mark.place] = 0
+        if self._sightings[mark.index] & ~_BELOW_TAG == mark.tag:
+            self._sightings[mark.index] = 0
 
     def any_repeated(self) -> bool:
         """Whether a repeat has been counted since the last call."""
@@ -87,7 +87,7 @@ class Accesses:
 
     def repeats(self, mark: Mark) -> int | None:
         """How often a cached access was repeated, or None if the cache no longer has it."""
-        value = self._sightings[mark.place]
+        value = self._sightings[mark.index]
         return (value & _BELOW_TAG) >> 1 if value & ~_BELOW_TAG == mark.tag else None
 
     def allow(self, workload: int, now: Iterable[Runnable], before: Iterable[Runnable]) -> None:

@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Iterable, Set
 from typing import NamedTuple
 
-from ebph.host.workloads import Standing
+from ebph.host.workloads import ProcessRole
 from ebph.kernel.assets import keep_order
 from ebph.kernel.commands import Commands
 from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS, column
@@ -16,7 +16,7 @@ UNKNOWN, LAUNCHER = CONSTANTS["ORIGIN_UNKNOWN"], CONSTANTS["ORIGIN_LAUNCHER"]
 _OURS, _KERNELS = CONSTANTS["DAEMON_ORIGINS"], CONSTANTS["KERNEL_ORIGINS"]
 
 
-class Orders(NamedTuple):
+class AccessPolicy(NamedTuple):
     """How the kernel side is to treat a workload's accesses."""
 
     salt: int
@@ -35,7 +35,7 @@ def _bits(kinds: Iterable[Kind]) -> int:
 
 
 class Origins:
-    """Creates and frees origins, writes their orders, and reads their counters."""
+    """Creates and frees origins, writes their policy, and reads their counters."""
 
     room = _KERNELS
     """How many the kernel side can make."""
@@ -45,7 +45,7 @@ class Origins:
         self._table = (STRUCTS["origin"] * (_OURS + _KERNELS)).from_buffer(self._memory)
         self._commands = commands
         self._unused = list(range(_OURS - 1, LAUNCHER, -1))
-        self.instruct(LAUNCHER, Orders(salt=1, unchecked=frozenset(KINDS)))
+        self.set_policy(LAUNCHER, AccessPolicy(salt=1, unchecked=frozenset(KINDS)))
 
     def make(self) -> int | None:
         """An origin for threads that are adopted, if there is room."""
@@ -55,26 +55,26 @@ class Origins:
         self._table[index].key = index
         return index
 
-    def place(self, tid: int, origin: int, standing: Standing) -> None:
+    def place(self, tid: int, origin: int, role: ProcessRole) -> None:
         """Give a thread an origin, unless it has one by now."""
-        detail = origin | standing.opens_logins << CONSTANTS["ADOPT_LOGINS_BIT"]
-        detail |= standing.is_user << CONSTANTS["ADOPT_USER_BIT"]
-        detail |= ENUMS["runtime"].index(standing.runtime) << CONSTANTS["ADOPT_RUNTIME_BIT"]
+        detail = origin | role.opens_logins << CONSTANTS["ADOPT_LOGINS_BIT"]
+        detail |= role.is_user << CONSTANTS["ADOPT_USER_BIT"]
+        detail |= ENUMS["runtime"].index(role.runtime) << CONSTANTS["ADOPT_RUNTIME_BIT"]
         self._commands.send("place", tid, detail)
 
-    def instruct(self, origin: int, orders: Orders) -> None:
-        """Write orders. The salt goes last, so accesses that it sends again use the new orders."""
+    def set_policy(self, origin: int, policy: AccessPolicy) -> None:
+        """Write policy. The salt goes last, so accesses that it sends again use the new policy."""
         fields = self._table[origin].orders
-        fields.unchecked, fields.watched = _bits(orders.unchecked), _bits(orders.watched)
-        fields.response = ENUMS["response"].index(orders.response.value)
-        fields.has_image = orders.has_image
-        fields.workload = orders.locked_as
+        fields.unchecked, fields.watched = _bits(policy.unchecked), _bits(policy.watched)
+        fields.response = ENUMS["response"].index(policy.response.value)
+        fields.has_image = policy.has_image
+        fields.workload = policy.locked_as
         keep_order()
-        fields.salt = orders.salt
+        fields.salt = policy.salt
 
     def disown(self, origin: int) -> None:
-        """Clear an origin's orders, so that it is announced again when a process next enters it."""
-        self.instruct(origin, Orders(salt=0))
+        """Clear an origin's policy, so that it is announced again when a process next enters it."""
+        self.set_policy(origin, AccessPolicy(salt=0))
         self._table[origin].announced = self._table[origin].starts = 0
 
     def starts(self, origin: int) -> int:

@@ -17,7 +17,7 @@ from ebph.model.baselines.progress import (
     MAX_FOLDERS,
     MAX_LISTED,
     MAX_MISSED_READS,
-    Census,
+    DistinctCounter,
     Phase,
     Progress,
 )
@@ -47,7 +47,7 @@ _ALL_COVERED = Verdict("covered", covers_siblings=True)
 _UNCHECKED = Verdict("unchecked")
 
 
-def _bounded(access: Access) -> Access:
+def _truncated(access: Access) -> Access:
     if len(access.object) <= MAX_OBJECT:
         return access
     return access._replace(object="..." + access.object[3 - MAX_OBJECT :])
@@ -72,7 +72,7 @@ class Baseline:
         self._progress = {kind: Progress(now, now) for kind in KINDS}
         self._departures = Departures()
         self._unannounced: set[Kind] = set()
-        self._listed, self._read_in = Census(MAX_LISTED), Census(MAX_FOLDERS)
+        self._listed, self._read_in = DistinctCounter(MAX_LISTED), DistinctCounter(MAX_FOLDERS)
 
     @property
     def response(self) -> Response:
@@ -91,7 +91,7 @@ class Baseline:
 
     def meet(self, access: Access, now: float) -> Verdict:
         """Judge an access, and learn it or remember it as a departure."""
-        access = _bounded(access)
+        access = _truncated(access)
         phase = self._progress[access.kind].phase
         file = file_of(access)
         rule = signs.file_rule(file) if file else signs.first_minute(access, is_login=False)
@@ -100,7 +100,7 @@ class Baseline:
             return self._used(waiver, now) if waiver else self._depart(access, rule, now)
         if phase == "open":
             return _UNCHECKED
-        if file and file.is_plumbing() and not (access.removed or access.refused):
+        if file and file.is_trivial_device() and not (access.removed or access.refused):
             return _COVERED
         match = self._coverage.find(access, file)
         verdict = self._used(match, now) if match else None
@@ -134,7 +134,7 @@ class Baseline:
         if file and kind == "read" and self._is_crawling(file):
             self._open(kind, "it reads whole trees of folders")
             return _UNCHECKED
-        if not (file and kind == "read" and file.is_distributed()):
+        if not (file and kind == "read" and file.is_distribution_file()):
             changes = patterns.changes
             patterns.learn(access, now)
             self.version += patterns.changes - changes
@@ -265,7 +265,7 @@ class Baseline:
             self._progress[kind] = Progress(
                 now if progress.phase == "open" else progress.since, now
             )
-        self._listed, self._read_in = Census(MAX_LISTED), Census(MAX_FOLDERS)
+        self._listed, self._read_in = DistinctCounter(MAX_LISTED), DistinctCounter(MAX_FOLDERS)
         self._unannounced.clear()
         self.locked = False
         self.version += 1
@@ -298,14 +298,17 @@ class Baseline:
         return was_there
 
     def accept(
-        self, accesses: Iterable[Access], now: float, is_meant: Callable[[Departure], bool] = bool
+        self,
+        accesses: Iterable[Access],
+        now: float,
+        is_selected: Callable[[Departure], bool] = bool,
     ) -> None:
         """Teach some accesses, whatever the status. Departures that are meant add their facts.
 
         This can take a kind to twice its limit of entries. What finds no room stays a departure.
         """
-        for given in map(_bounded, accesses):
-            departures = filter(is_meant, self._departures.naming(given))
+        for given in map(_truncated, accesses):
+            departures = filter(is_selected, self._departures.naming(given))
             known = [it.access for it in departures if it.access.refused == given.refused]
             self._coverage.accept(given, known, now)
         self._changed()
@@ -316,7 +319,7 @@ class Baseline:
 
     def covers(self, access: Access) -> bool:
         """Whether an access would pass while its kind is watched."""
-        return self._coverage.covers(_bounded(access))
+        return self._coverage.covers(_truncated(access))
 
     def uses(self, kind: Kind) -> dict[str, Use]:
         """A copy of the entries of a kind, shown or not."""
@@ -350,7 +353,7 @@ class Baseline:
         return groups
 
     def _departure_of(self, access: Access) -> Departure | None:
-        access = _bounded(access)
+        access = _truncated(access)
         return self._departures.find(access) or next(iter(self._departures.naming(access)), None)
 
     def forget(self, access: Access) -> None:

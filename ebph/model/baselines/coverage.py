@@ -66,7 +66,7 @@ class Coverage:
             return next(map(Match, self._entries[access.kind].matches(access)), None)
         sets = self._entries[access.kind].sets_for(refused=access.refused)
         if access.kind == "read":
-            if file.is_distributed():
+            if file.is_distribution_file():
                 return Match(None, file.is_like_siblings())
             if file.guard is not Guard.STRICT:
                 sets += self._entries["write"].sets_for(refused=access.refused)

@@ -61,7 +61,9 @@ _BOOKKEEPING = frozenset((".lock", ".pid"))
 
 _OTHER_PROCESS = re.compile(r"/proc/\d+(/task/\d+)?$")
 _PROCESS_SECRETS = frozenset(("environ", "mem"))
-_PLUMBING = frozenset(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom"))
+_TRIVIAL_DEVICES = frozenset(
+    f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom")
+)
 _DISTRIBUTION = re.compile(r"/(usr|lib|lib32|lib64|bin|sbin)(/|$)")
 
 
@@ -180,11 +182,11 @@ class File:
             or bool(_PERSISTENT_NAME.match(self.name))
         )
 
-    def is_plumbing(self) -> bool:
+    def is_trivial_device(self) -> bool:
         """Whether it is a device such as /dev/null, that neither keeps nor tells anything."""
-        return self.access.object in _PLUMBING and stat.S_ISCHR(self.access.mode)
+        return self.access.object in _TRIVIAL_DEVICES and stat.S_ISCHR(self.access.mode)
 
-    def is_distributed(self) -> bool:
+    def is_distribution_file(self) -> bool:
         """Whether it is one of root's files under /usr that anyone may read."""
         access = self.access
         is_roots = access.owner == 0 and bool(access.mode & stat.S_IROTH) and not access.refused

@@ -15,12 +15,12 @@ MAX_FOLDERS = 5000
 MAX_MISSED_READS = 5000
 
 _WAITS_PER_ROUND = 5
-_STEADY_NEWS = 40
+_STEADY_NEW_ACCESSES = 40
 _STEADY_SHARE = 0.7
 _STEADY_ROUNDS = 2
 _MAX_ROUNDS = 6
-_PATIENCE_SECONDS = 3600
-_CENSUS_BITS = 8192
+_MIN_LEARNING_SECONDS = 3600
+_COUNTER_BITS = 8192
 
 
 @dataclass(slots=True)
@@ -71,7 +71,7 @@ class Progress:
             self._end_round()
 
     def _end_round(self) -> None:
-        is_much = min(self.news, self.earlier_news) >= _STEADY_NEWS
+        is_much = min(self.news, self.earlier_news) >= _STEADY_NEW_ACCESSES
         is_steady = is_much and self.news >= _STEADY_SHARE * self.earlier_news
         self.steady_rounds = self.steady_rounds + 1 if is_steady else 0
         if self.news:
@@ -80,7 +80,7 @@ class Progress:
 
     def never_settles(self) -> bool:
         """Whether it has kept growing, wait after wait."""
-        is_overdue = self.rounds >= _MAX_ROUNDS and self.age >= _PATIENCE_SECONDS
+        is_overdue = self.rounds >= _MAX_ROUNDS and self.age >= _MIN_LEARNING_SECONDS
         return self.phase == "learning" and (is_overdue or self.steady_rounds >= _STEADY_ROUNDS)
 
     def waits_for(self, now: float, wait: float) -> str:
@@ -104,18 +104,18 @@ def _span(seconds: float) -> str:
     return f"{max(math.ceil(seconds), 1)} s"
 
 
-class Census:
+class DistinctCounter:
     """Tells when about `limit` different texts have been seen, in one kilobyte."""
 
     __slots__ = ("_bits", "_left")
 
     def __init__(self, limit: int) -> None:
-        self._bits = bytearray(_CENSUS_BITS // 8)
-        self._left = round(_CENSUS_BITS * (1 - math.exp(-limit / _CENSUS_BITS)))
+        self._bits = bytearray(_COUNTER_BITS // 8)
+        self._left = round(_COUNTER_BITS * (1 - math.exp(-limit / _COUNTER_BITS)))
 
     def overflows_with(self, text: str) -> bool:
         """Count a text, and say whether there are too many now."""
-        byte, bit = divmod(checksum(text) % _CENSUS_BITS, 8)
+        byte, bit = divmod(checksum(text) % _COUNTER_BITS, 8)
         if not self._bits[byte] >> bit & 1:
             self._bits[byte] |= 1 << bit
             self._left -= 1

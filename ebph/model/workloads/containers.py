@@ -59,7 +59,7 @@ class Description(NamedTuple):
     """Whether it runs one line of a Dockerfile. That builds an image, so it is not learnt."""
 
 
-class Visit(NamedTuple):
+class ExecSession(NamedTuple):
     """An exec session: a command that was run in a running container, as by `docker exec`."""
 
     program: str

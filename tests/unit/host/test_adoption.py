@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from ebph.host import procfs
-from ebph.host.workloads import standing_of, survey
+from ebph.host.workloads import role_of, survey
 from tests.harness import running, separate_cgroup, wait_for
 
 ID = "a1" * 32
@@ -120,7 +120,7 @@ def test_a_login_program_begins_logins(folder, user, session, is_login):
         tree = ("tree", f"{folder}/sshd")
         assert places(pids) == [tree] * 2 + [("login", "") if is_login else tree] * 2
         assert survey({pids[3]}, TOP, {})[pids[3]].uid == (65534 if user else 0)
-        assert [standing_of(pid).opens_logins for pid in pids] == [True, True, False, False]
+        assert [role_of(pid).opens_logins for pid in pids] == [True, True, False, False]
 
 
 def test_a_service_cannot_leave_through_a_login_program_of_its_own(folder):
@@ -175,4 +175,4 @@ def test_what_has_joined_a_container_with_its_own_pids_is_a_visit(folder, has_ow
                 found = survey({*procfs.descendants({first.pid}), joined}, TOP, {})
             first.stdin.close()
             first.wait()
-        assert [pid for pid in found if found[pid].is_visit] == [joined] * has_own_pids
+        assert [pid for pid in found if found[pid].is_exec_session] == [joined] * has_own_pids

@@ -2,7 +2,7 @@
 
 import os
 
-from ebph.host.links import is_in_owners_hands
+from ebph.host.links import only_owner_can_redirect
 
 
 def test_paths_that_others_could_bend_or_spell_without_end(tmp_path):
@@ -22,5 +22,5 @@ def test_paths_that_others_could_bend_or_spell_without_end(tmp_path):
         "tool": False,
         "missing": False,
     }
-    assert {name: is_in_owners_hands(f"{tmp_path}/{name}") for name in expected} == expected
-    assert not is_in_owners_hands(f"/proc/{os.getpid()}/root{tmp_path}/current/tool")
+    assert {name: only_owner_can_redirect(f"{tmp_path}/{name}") for name in expected} == expected
+    assert not only_owner_can_redirect(f"/proc/{os.getpid()}/root{tmp_path}/current/tool")

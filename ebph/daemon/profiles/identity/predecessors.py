@@ -42,7 +42,7 @@ def _alias(commands: Commands, file: FileId, name: str, pids: Sequence[int]) -> 
         except OSError:
             continue
         path = "/" + os.path.normpath(os.path.join(folder, name)).lstrip("/")
-        if files.is_at(commands, file, path) and links.is_in_owners_hands(path):
+        if files.is_at(commands, file, path) and links.only_owner_can_redirect(path):
             return path
     return ""
 

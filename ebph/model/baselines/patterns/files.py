@@ -359,7 +359,7 @@ class Files(Patterns):
         self._masks.update(shapes.masks_in(shape))
         self._has_had_trees |= shape.endswith("/**")
         if (ending := _ending(text)) is not None:
-            insort(self._sorted.setdefault(_shared(ending), []), text)
+            insort(self._sorted.setdefault(_interned(ending), []), text)
 
     def _unindex(self, text: str) -> None:
         if (ending := _ending(text)) is not None:
@@ -370,7 +370,7 @@ class Files(Patterns):
 
 
 @lru_cache(maxsize=1024)
-def _shared(text: str) -> str:
+def _interned(text: str) -> str:
     """One copy of a text that many baselines hold."""
     return text
 

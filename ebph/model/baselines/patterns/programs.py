@@ -83,9 +83,11 @@ class Programs(Libraries):
             text = general
         is_generated = general not in (text, shapes.versioned_shape(path, with_suffixes=False))
         samples = (checksum(general),) if is_generated else ()
-        kin = [it for it, use in self.uses.items() if use.samples == samples] if samples else []
-        if kin and kin != [text]:
-            self._replace(kin, general, Use(now, now, grants=grants))
+        same_shape = (
+            [it for it, use in self.uses.items() if use.samples == samples] if samples else []
+        )
+        if same_shape and same_shape != [text]:
+            self._replace(same_shape, general, Use(now, now, grants=grants))
         else:
             self.put(text, Use(now, now, samples, grants))
 

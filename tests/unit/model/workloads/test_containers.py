@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from ebph.model.baselines.access import Access
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.baselines.patterns.privileges import MAX_LEARNT, command_access
-from ebph.model.workloads.containers import Visit, container_to_start, workload_name
+from ebph.model.workloads.containers import ExecSession, container_to_start, workload_name
 from tests.accesses import covers, shown, taught
 
 ID = "a1" * 32
@@ -56,17 +56,21 @@ def test_tags_and_digests_share_a_workload(repository, tag):
     ],
 )
 def test_which_commands_are_shells(program, arguments, is_shell, is_interactive):
-    visit = Visit(program, arguments.split())
-    assert (visit.is_shell, visit.is_interactive) == (is_shell, is_interactive)
+    exec_session = ExecSession(program, arguments.split())
+    assert (exec_session.is_shell, exec_session.is_interactive) == (is_shell, is_interactive)
 
 
 def test_a_health_check_is_known_however_it_was_run():
-    script = Visit("/usr/bin/check", ["/bin/sh", "-e", "/usr/bin/check", "--fast"], is_script=True)
+    script = ExecSession(
+        "/usr/bin/check", ["/bin/sh", "-e", "/usr/bin/check", "--fast"], is_script=True
+    )
     assert script.is_one_of([["check", "--fast"]])
     assert not script.is_one_of([["check"], ["check", "--fast", "more"]])
     assert not script.is_shell
-    assert Visit("/bin/dash", ["/bin/sh", "-c", "aaa..."]).is_one_of([["sh", "-c", "aaaaaa"]])
-    assert not Visit("/bin/dash", ["/bin/sh", "-c", "true; id"]).is_one_of([["sh", "-c", "true"]])
+    assert ExecSession("/bin/dash", ["/bin/sh", "-c", "aaa..."]).is_one_of([["sh", "-c", "aaaaaa"]])
+    assert not ExecSession("/bin/dash", ["/bin/sh", "-c", "true; id"]).is_one_of(
+        [["sh", "-c", "true"]]
+    )
 
 
 def test_only_a_runtime_that_makes_a_container_names_it():
