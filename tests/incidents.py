@@ -5,14 +5,14 @@ import itertools
 from ebph.model.baselines.access import KINDS
 from ebph.model.calls import code_of
 from ebph.model.grouping import Grouping
-from ebph.model.incident import FlaggedCall, Habits, NewAccess, Source, Surroundings
+from ebph.model.incident import FlaggedCall, NewAccess, ProfileFacts, RunContext, Source
 
 KNOWN = frozenset(map(code_of, ("read", "write", "close", "mmap", "bind")))
 SERVING = KNOWN | {code_of("listen")}
 BUSY = 10**6
-LEARNING = Surroundings("web")
-WATCHED = Surroundings("web", frozenset(KINDS))
-LOGIN = Surroundings(is_attended=True)
+LEARNING = RunContext("web")
+WATCHED = RunContext("web", frozenset(KINDS))
+LOGIN = RunContext(is_ad_hoc=True)
 
 
 def flagged(call="read", after="write", *, missing=0b10, lfc=1, time=0, pid=10, ppid=1):
@@ -22,7 +22,7 @@ def flagged(call="read", after="write", *, missing=0b10, lfc=1, time=0, pid=10, 
 
 def source(profile="profile", user=0, around=None, known=KNOWN, trained=0, is_locked=False):
     return Source(
-        profile, profile, user, Habits(known, trained, is_locked), around or Surroundings()
+        profile, profile, user, ProfileFacts(known, trained, is_locked), around or RunContext()
     )
 
 

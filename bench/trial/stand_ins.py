@@ -17,7 +17,7 @@ _FORGOTTEN_SHARE = 0.1
 _CHORES_FOR_NOISE = 2
 
 
-def _gravest(site: Site, service: Service, stand_in: StandIn, since: float) -> Row | None:
+def _most_severe(site: Site, service: Service, stand_in: StandIn, since: float) -> Row | None:
     """The gravest of the incidents that name a stand-in's object, in its workload or a login."""
     name = re.compile(re.escape(str(stand_in.target)) + r"(?![\w/]|\.\w)")
     others = [each.workload for each in site.services if each is not service]
@@ -59,10 +59,10 @@ def _try(site: Site, service: Service, stand_in: StandIn) -> Row:
     began = time.time()
     stand_in.perform()
     time.sleep(max(0, began + _PROMPT_SECONDS - time.time()))
-    prompt = _gravest(site, service, stand_in, began)
+    prompt = _most_severe(site, service, stand_in, began)
     in_time = time.time() - began < _PROMPT_SECONDS + 0.25
     site.abandoned.wait(APART_SECONDS - _PROMPT_SECONDS + 1)
-    found = prompt or _gravest(site, service, stand_in, began)
+    found = prompt or _most_severe(site, service, stand_in, began)
     return {
         "stand-in": f"{service.name} {stand_in.act}",
         "named": "yes" if prompt and in_time and prompt["severity"] != "low" else "no",

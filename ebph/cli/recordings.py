@@ -133,7 +133,7 @@ def print_evidence(
 
 def _show(arguments: argparse.Namespace) -> None:
     from ebph.recording.reader import Recording
-    from ebph.recording.timeline import Summary, flaws, timeline
+    from ebph.recording.timeline import Summary, caveats, timeline
     from ebph.store.folder import DamagedError
 
     try:
@@ -148,9 +148,9 @@ def _show(arguments: argparse.Namespace) -> None:
             summary.add(call)
             print("," if place else "", end="")
             console.print_json(call)
-        rest = {"summary": summary.result(), "lost": recording.lost, "notes": flaws(recording)}
+        rest = {"summary": summary.result(), "lost": recording.lost, "notes": caveats(recording)}
         print("],", console.json_line(rest)[1:], end="")
     else:
         for call in timeline(recording):
             summary.add(call)
-        print_evidence(summary.result(), flaws(recording), timeline(recording))
+        print_evidence(summary.result(), caveats(recording), timeline(recording))

@@ -91,7 +91,7 @@ class Dispatcher:
                 self._baselines.on_access(event)
                 self._responder.on_access(event)
             case events.FlaggedCallEvent():
-                self._incidents.on_flagged_call(event, self._baselines.whereabouts(event.origin))
+                self._incidents.on_flagged_call(event, self._baselines.membership(event.origin))
             case events.CallerEvent():
                 if event.by_container_runtime and event.uid == 0:
                     self._containers.expect(event)

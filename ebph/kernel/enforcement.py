@@ -74,6 +74,6 @@ class Enforcement:
         """Clear a thread's LFC, so that its next calls are not held."""
         self._commands.send("pardon", tid)
 
-    def note_grave(self, pid: int, until: int) -> None:
+    def note_severe(self, pid: int, until: int) -> None:
         """Note that a process is in a medium or high incident, until a boot time."""
         self._severe.put(u32(pid), u64(until))

@@ -17,8 +17,8 @@ END_AFTER_QUIET = 10 * SECOND
 MAX_ACTIVE = 1024
 MAX_CHAINS = 8
 """How many incidents of accesses one workload has going on before unrelated processes share one."""
-_LONGEST = 3600 * SECOND
-_LONGEST_AWAITED = 120 * SECOND
+_MAX_DURATION = 3600 * SECOND
+_MAX_LOOKUP_WAIT = 120 * SECOND
 _REPORT_AFTER_QUIET = SECOND // 4
 _REPORT_WITHIN = 3 * SECOND // 2
 _LEAD_UP = 2 * SECOND
@@ -34,14 +34,16 @@ def is_over(incident: Incident, now: int) -> bool:
 
     One above `low` is kept a while for what is still being found out about it.
     """
-    is_awaited = incident.is_awaited and incident.severity != "low"
-    is_kept = is_awaited and now - incident.last_time < _LONGEST_AWAITED
-    return (has_gone_quiet(incident, now) and not is_kept) or now - incident.first.time > _LONGEST
+    awaits_lookup = incident.awaits_lookup and incident.severity != "low"
+    is_kept = awaits_lookup and now - incident.last_time < _MAX_LOOKUP_WAIT
+    return (
+        has_gone_quiet(incident, now) and not is_kept
+    ) or now - incident.first.time > _MAX_DURATION
 
 
 def is_due(incident: Incident, now: int) -> bool:
     """Whether an incident has news to report, and has paused or waited long enough."""
-    paused = now - incident.last_time > _REPORT_AFTER_QUIET and not incident.is_awaited
+    paused = now - incident.last_time > _REPORT_AFTER_QUIET and not incident.awaits_lookup
     waited = now - incident.first.time > _REPORT_WITHIN
     return (paused or waited) and (not incident.is_reported or incident.has_news)
 
@@ -52,12 +54,12 @@ def _may_be_regraded(incident: Incident, now: int) -> bool:
     return is_own and not incident.is_reported and now - incident.first.time < _LEAD_UP
 
 
-def _takes(incident: Incident, level: Severity, source: Source, found: FlaggedCall) -> bool:
+def _can_join(incident: Incident, level: Severity, source: Source, found: FlaggedCall) -> bool:
     """Whether a finding of a related process can join an incident."""
     if rank(level) > rank(incident.severity):
         return False
     if incident.severity != "low":  # noise does not keep a grave incident going
-        last = max(incident.last_grave_time, incident.held_until)
+        last = max(incident.last_severe_time, incident.held_until)
         return level != "low" or found.time - last <= END_AFTER_QUIET
     if found.call and incident.first.call:
         return source.profile == incident.source.profile
@@ -101,7 +103,7 @@ class Grouping:
     def add_call(self, flagged: FlaggedCall, source: Source) -> Placed:
         """Put an anomaly or a rare call, and with it its process, in an incident."""
         level, related = severity.of_call(flagged, source), self._related(flagged, source)
-        joined = next((it for it in related if _takes(it, level, source, flagged)), None)
+        joined = next((it for it in related if _can_join(it, level, source, flagged)), None)
         placed = Placed(joined) if joined else self._begin(level, flagged, source, related)
         self._members.assign(flagged.pid, placed.incident.id)
         placed.incident.add_call(flagged, source, level)
@@ -116,8 +118,8 @@ class Grouping:
         incident = placed.incident
         self._members.assign(found.pid, incident.id)
         parents = self.active.get(self._members.id_of(found.ppid))
-        has_graver = parents and rank(parents.severity) > rank(incident.severity)
-        if access.kind == "run" and found.ppid and not has_graver:
+        has_more_severe = parents and rank(parents.severity) > rank(incident.severity)
+        if access.kind == "run" and found.ppid and not has_more_severe:
             self._members.assign(found.ppid, incident.id)
         incident.add_access(access, found.tid, found.time)
         self._find_digest(incident)
@@ -133,7 +135,7 @@ class Grouping:
                 self._regrade(incident, level, incident.first, incident.source)
             else:
                 placed = self._begin(level, found, incident.source._replace(user=user), [incident])
-                placed.incident.clearest = incident.clearest
+                placed.incident.example_anomaly = incident.example_anomaly
                 placed.incident.new_calls = list(incident.new_calls)
                 self._members.assign(found.pid, placed.incident.id)
         placed.incident.add_exec(program, found.tid, found.time, level)
@@ -178,21 +180,21 @@ class Grouping:
             return [Report(incident, "pass")]
         was_reported, had_news = incident.is_reported, incident.has_news
         incident.is_reported, incident.has_news = True, False
-        incident.has_untold_count &= was_reported and not had_news
+        incident.has_unreported_count &= was_reported and not had_news
         if incident.severity != "low":
             update: Literal["incident_update"] | None = "incident_update" if had_news else None
             return [Report(incident, "keep", update if was_reported else "incident")]
         if incident.folds_into == incident.id and not was_reported:
-            return [Report(incident.hand_over(), "keep", "incident")]
+            return [Report(incident.take_findings(), "keep", "incident")]
         digest = self.active.get(incident.shown_id)
         before = self.report(digest) if digest and not digest.is_reported else []
-        return [*before, Report(incident.hand_over(), "fold" if had_news else "pass")]
+        return [*before, Report(incident.take_findings(), "fold" if had_news else "pass")]
 
     def end(self, *numbers: int) -> list[Report]:
         """End those of some incidents that are open. The next finding begins another."""
         reports = []
         for incident in [self.active[number] for number in numbers if number in self.active]:
-            incident.has_news |= incident.has_untold_count
+            incident.has_news |= incident.has_unreported_count
             *before, own = self.report(incident)
             reports += [*before, own._replace(ended=True)]
             del self.active[incident.id]
@@ -209,54 +211,56 @@ class Grouping:
         After them come those that their chains went on as.
         """
 
-        def going_on(numbers: list[int]) -> list[Incident]:
+        def still_active(numbers: list[int]) -> list[Incident]:
             return [
                 it
                 for it in map(self.active.get, numbers)
                 if it and it.source.owner == source.owner and not has_gone_quiet(it, found.time)
             ]
 
-        related = going_on([self._members.id_of(pid) for pid in (found.pid, found.ppid)])
+        related = still_active([self._members.id_of(pid) for pid in (found.pid, found.ppid)])
         related.sort(key=lambda incident: -rank(incident.severity))
-        return related + going_on([it.went_on_as for it in related])
+        return related + still_active([it.escalated_to for it in related])
 
     def _joined_by(
         self, access: NewAccess, found: FlaggedCall, source: Source, related: list[Incident]
     ) -> Incident | None:
         """What is grave is not left unnamed for want of room, until its owner has too many."""
         level = access.severity
-        as_grave = [it for it in related if _takes(it, level, source, found)]
-        if with_room := [it for it in as_grave if level == "low" or it.has_room_for(access)]:
+        joinable = [it for it in related if _can_join(it, level, source, found)]
+        if with_room := [it for it in joinable if level == "low" or it.has_room_for(access)]:
             return with_room[0]
-        going_on = [
+        still_active = [
             it
             for it in self.active.values()
             if it.accesses
             and it.source.owner == source.owner
             and not has_gone_quiet(it, found.time)
         ]
-        if len(going_on) < MAX_CHAINS:
+        if len(still_active) < MAX_CHAINS:
             return None
-        unrelated = (it for it in reversed(going_on) if rank(it.severity) >= rank(level))
-        return next(iter(as_grave), None) or next(unrelated, None)
+        unrelated = (it for it in reversed(still_active) if rank(it.severity) >= rank(level))
+        return next(iter(joinable), None) or next(unrelated, None)
 
     def _begin(
         self, level: Severity, first: FlaggedCall, source: Source, related: list[Incident]
     ) -> Placed:
         """An incident for a finding that can join none."""
-        for milder in related:
-            if rank(milder.severity) < rank(level) and _may_be_regraded(milder, first.time):
-                self._regrade(milder, level, first, source)
-                return Placed(milder, is_first=True)
+        for less_severe in related:
+            if rank(less_severe.severity) < rank(level) and _may_be_regraded(
+                less_severe, first.time
+            ):
+                self._regrade(less_severe, level, first, source)
+                return Placed(less_severe, is_first=True)
         cut_short = []
         if len(self.active) >= MAX_ACTIVE:
             items = {number: item_of(incident) for number, incident in self.active.items()}
             cut_short = self.end(*to_evict(items, after_making_room(MAX_ACTIVE)))
         incident = Incident(self._new_id(), level, first, source)
         self.active[incident.id] = incident
-        for milder in related:
-            if (milder.severity, level) == ("medium", "high"):
-                milder.went_on_as = incident.id
+        for less_severe in related:
+            if (less_severe.severity, level) == ("medium", "high"):
+                less_severe.escalated_to = incident.id
         return Placed(incident, is_first=True, cut_short=tuple(cut_short))
 
     def _regrade(

@@ -85,7 +85,7 @@ class NewAccess(NamedTuple):
     """The system refused it, and not ebpH. Accepting it covers only attempts that fail."""
 
     @property
-    def deed(self) -> tuple[Kind | Way, bool, bool]:
+    def group_key(self) -> tuple[Kind | Way, bool, bool]:
         """What the accesses that a reason tells together share: act, refusal, and being `low`."""
         return self.way or self.kind, self.refused, self.severity == "low"
 
@@ -96,7 +96,7 @@ def known_calls(test: PairSet) -> frozenset[int]:
     return frozenset(earlier_calls.union(call for call, _ in test))
 
 
-class Habits(NamedTuple):
+class ProfileFacts(NamedTuple):
     """What a profile knows, for weighing a call that departs from it."""
 
     known_calls: Set[int] = frozenset()
@@ -105,13 +105,13 @@ class Habits(NamedTuple):
     is_locked: bool = False
 
 
-class Surroundings(NamedTuple):
+class RunContext(NamedTuple):
     """Where a process runs. With baselines off nothing is known of that."""
 
     workload: str | None = None
     watched: Set[Kind] = frozenset()
     """The kinds of access that the baseline of its workload checks."""
-    is_attended: bool = False
+    is_ad_hoc: bool = False
     """It is part of a login, an upgrade or a container runtime, so what it does is no habit."""
     is_helper: bool = False
     """It runs another program than the one that its workload began with."""
@@ -127,15 +127,15 @@ class Source(NamedTuple):
     program: Hashable
     """What stays the same when the profile's file is replaced."""
     user: int = 0
-    habits: Habits = Habits()
-    surroundings: Surroundings = Surroundings()
+    profile_facts: ProfileFacts = ProfileFacts()
+    run_context: RunContext = RunContext()
 
     @property
     def owner(self) -> Hashable:
         """What the findings of one chain have in common."""
-        if self.surroundings.workload:
-            return self.surroundings.workload
-        return self.user if self.surroundings.is_attended else self.profile
+        if self.run_context.workload:
+            return self.run_context.workload
+        return self.user if self.run_context.is_ad_hoc else self.profile
 
 
 @dataclass
@@ -155,7 +155,7 @@ class Incident:
     first: FlaggedCall
     source: Source
     last_time: int = 0
-    last_grave_time: int = 0
+    last_severe_time: int = 0
     """When it last had a finding above `low`."""
     held_until: int = 0
     is_reported: bool = False
@@ -163,11 +163,11 @@ class Incident:
     """Something has joined since it was last reported that is worth a report."""
     folds_into: int | None = None
     """For a `low` one: its program's incident of the day, which may be itself."""
-    went_on_as: int = 0
+    escalated_to: int = 0
     """For a `medium` one: the `high` incident that a finding of its chain began."""
     is_shared: bool = False
     """Others fold into it."""
-    is_awaited: bool = False
+    awaits_lookup: bool = False
     """More is being found out about it, which its report should wait for."""
     times: int = 1
     anomalies: int = 0
@@ -175,7 +175,7 @@ class Incident:
     highest_lfc: int = 0
     highest_rare: int = 0
     highest_score: int = 0
-    clearest: FlaggedCall | None = None
+    example_anomaly: FlaggedCall | None = None
     """The first anomaly of its own profile that is more than drift, or else the first."""
     is_more_than_drift: bool = False
     new_calls: list[str] = field(default_factory=list)
@@ -190,7 +190,7 @@ class Incident:
     """How often its accesses were made, with their repeats."""
     unlisted: Counter[Hashable] = field(default_factory=Counter)
     """How many further objects it had, by the `deed` of their accesses."""
-    has_untold_count: bool = False
+    has_unreported_count: bool = False
     """`unlisted` has risen since it was announced. That can wait until it ends."""
     marks: list[tuple[int, int]] = field(default_factory=list)
     """The thread and the time of its first findings, and of all above `low` that fit."""
@@ -214,12 +214,12 @@ class Incident:
         self.highest_score = max(self.highest_score, rarity.score(flagged.lfc, flagged.rare))
         self._add_pairs(flagged, source.profile)
         if flagged.missing and source.profile == self.source.profile:
-            self._describe(flagged, source.habits, severity)
+            self._describe(flagged, source.profile_facts, severity)
 
     def has_room_for(self, access: NewAccess) -> bool:
         """Whether an access would be listed, if need be in place of a milder one."""
-        has_milder = any(rank(it.severity) < rank(access.severity) for it in self.accesses)
-        return len(self.accesses) < MAX_ACCESSES or has_milder
+        has_less_severe = any(rank(it.severity) < rank(access.severity) for it in self.accesses)
+        return len(self.accesses) < MAX_ACCESSES or has_less_severe
 
     def add_access(self, access: NewAccess, tid: int, time: int) -> None:
         """Take in a new access."""
@@ -234,15 +234,15 @@ class Incident:
         else:
             self.leave_unlisted(access)
         if len(self.accesses) > MAX_ACCESSES:
-            mildest = min(reversed(self.accesses), key=lambda it: rank(it.severity))
-            self.accesses.remove(mildest)
-            self.leave_unlisted(mildest)
+            least_severe = min(reversed(self.accesses), key=lambda it: rank(it.severity))
+            self.accesses.remove(least_severe)
+            self.leave_unlisted(least_severe)
 
     def leave_unlisted(self, access: NewAccess) -> None:
         """Count an object that it does not name."""
         self.cut.add("accesses")
-        self.unlisted[access.deed] += 1
-        self.has_untold_count |= access.severity != "low"
+        self.unlisted[access.group_key] += 1
+        self.has_unreported_count |= access.severity != "low"
 
     def add_exec(self, program: str, tid: int, time: int, severity: Severity) -> None:
         """Take in a program that one of its threads went on to run."""
@@ -267,10 +267,10 @@ class Incident:
     def regrade(self, severity: Severity, first: FlaggedCall, source: Source) -> None:
         """Become the incident of a graver finding. What it has so far led up to that."""
         if source.profile != self.source.profile:
-            self.new_calls, self.clearest = [], None
+            self.new_calls, self.example_anomaly = [], None
         self.severity, self.first, self.source, self.folds_into = severity, first, source, None
 
-    def hand_over(self) -> "Incident":
+    def take_findings(self) -> "Incident":
         """A copy with all that it has gathered, after which it counts from nothing again."""
         gathered = copy.copy(self)
         self.times = self.anomalies = self.rare_calls = self.access_count = 0
@@ -281,7 +281,7 @@ class Incident:
     def _note(self, time: int, severity: Severity) -> None:
         self.last_time = max(self.last_time, time)
         if severity != "low":
-            self.last_grave_time = max(self.last_grave_time, time)
+            self.last_severe_time = max(self.last_severe_time, time)
         self.has_news |= self.severity == "low"
 
     def _mark(self, tid: int, time: int, severity: Severity) -> None:
@@ -301,14 +301,20 @@ class Incident:
         if flagged.rare:
             found.trigrams.add(rarity.slot_of(window, call))
 
-    def _describe(self, flagged: FlaggedCall, habits: Habits, severity: Severity) -> None:
+    def _describe(
+        self, flagged: FlaggedCall, profile_facts: ProfileFacts, severity: Severity
+    ) -> None:
         """Note what an anomaly of its own profile adds to its reason."""
-        call, is_new = flagged.call, flagged.call not in habits.known_calls
+        call, is_new = flagged.call, flagged.call not in profile_facts.known_calls
         if is_new and name_of(call) not in self.new_calls:
             self.new_calls.append(name_of(call))
             self.has_news |= severity == "high"
         stands_out = call in _OPENING_A_PORT or is_new_step(flagged.window, call, flagged.missing)
         is_first_such = stands_out and not self.is_more_than_drift
-        if not self.clearest or is_first_such or (flagged is self.first and severity != "low"):
-            self.clearest = flagged
+        if (
+            not self.example_anomaly
+            or is_first_such
+            or (flagged is self.first and severity != "low")
+        ):
+            self.example_anomaly = flagged
         self.is_more_than_drift |= stands_out or is_new

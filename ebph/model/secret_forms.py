@@ -19,7 +19,7 @@ def _words(text: str) -> frozenset[str]:
 # A name is made of parts, as `dbPassword` and `DB_PASSWORD` are. It names a secret if any part
 # ends like _SURE, or if its last is in _LIKELY, unless the last says that it only tells of one.
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_SURE = (
+_CERTAIN = (
     *("password", "passwords", "passwd", "passphrase", "passcode", "secret", "token"),
     *("credential", "credentials", "authorization", "cookie", "apikey", "authkey", "accesskey"),
     *("secretkey", "privatekey", "masterkey", "bearer"),
@@ -28,7 +28,7 @@ _LIKELY = _words(
     """pass pw pwd psk pat pin otp jwt creds auth key dbpass sshpass storepass keypass srcstorepass
     deststorepass requirepass masterauth rootpw bindpw sessionid"""
 )
-_ABOUT_ONE = _words(
+_METADATA = _words(
     """file files filename path dir directory fd stdin env var name names url uri endpoint command
     cmd helper provider store backend type method mode format length size ttl timeout lifetime
     expiry age policy prompt required enabled authentication encryption jar count limit"""
@@ -130,7 +130,7 @@ _LOGIN = re.compile(r"[^:%,]*[:%,]?")
 _NAME_ENDINGS = "|".join(
     f"{first}(?:{'|'.join(name[1:] for name in names)})"
     for first, names in groupby(
-        sorted({*_SURE, *_LIKELY, *QUERY_NAMES, "identified"}), key=lambda name: name[0]
+        sorted({*_CERTAIN, *_LIKELY, *QUERY_NAMES, "identified"}), key=lambda name: name[0]
     )
 )
 _HINT = re.compile(rf"@|://|(?i:{_NAME_ENDINGS})(?![a-z])")
@@ -203,9 +203,9 @@ def is_switch(name: str) -> bool:
 def names_a_secret(name: str, value: str) -> bool:
     """Whether the value of an option, a variable or a header is a secret, going by its name."""
     parts = [part.lower() for part in _PART.findall(name)]
-    if not parts or parts[-1] in _ABOUT_ONE or value.lower() in _YES_OR_NO:
+    if not parts or parts[-1] in _METADATA or value.lower() in _YES_OR_NO:
         return False
-    if any(part.endswith(_SURE) for part in parts):
+    if any(part.endswith(_CERTAIN) for part in parts):
         return True
     if parts[-1] == "key" and parts[-2:-1] != ["api"]:
         return _KEYS_OF_DATA.isdisjoint(parts) and not _FILE_OR_FIELD.fullmatch(value[:VALUE_SEEN])

@@ -136,7 +136,7 @@ class Summary:
                 self._cut = True
 
 
-def flaws(recording: Recording) -> list[str]:
+def caveats(recording: Recording) -> list[str]:
     """What a recording lacks, as sentences for its reader."""
     notes = [f"{recording.lost:,} records were lost."] if recording.lost else []
     if recording.damaged_bytes:

@@ -14,7 +14,7 @@ from ebph.model import rarity
 from ebph.model.calls import code_of
 from ebph.model.findings.recurrences import Recurrences
 from ebph.model.grouping import SECOND, Grouping, Placed, Report
-from ebph.model.incident import FlaggedCall, Habits, Source, known_calls
+from ebph.model.incident import FlaggedCall, ProfileFacts, Source, known_calls
 from ebph.model.pairs import missing_pairs
 from ebph.model.profile import Finding, Profile, Status
 from ebph.model.rate import SIGN_EXEC, Reserve, TokenBucket, sign_of
@@ -103,8 +103,8 @@ class IncidentReplay:
 
     def _source_after(self, trained_calls: int) -> Source:
         is_locked = self._profile.status is Status.LOCKED
-        habits = Habits(known_calls(self._profile.test), trained_calls, is_locked)
-        return Source(_PROFILE, _PROFILE, habits=habits)
+        profile_facts = ProfileFacts(known_calls(self._profile.test), trained_calls, is_locked)
+        return Source(_PROFILE, _PROFILE, profile_facts=profile_facts)
 
     def _file(self, reports: Iterable[Report]) -> None:
         for incident, action, _, ended in reports:
@@ -192,7 +192,9 @@ class IncidentReplay:
                 rare=thread.rare_frame.bit_count(),
                 starts_thread=starts_thread(record, task.pid),
             )
-            if self._passes(kind, sign_of(flagged, self._source.habits.known_calls), task, record):
+            if self._passes(
+                kind, sign_of(flagged, self._source.profile_facts.known_calls), task, record
+            ):
                 self._note(self._grouping.add_call(flagged, self._source), task.comm)
 
     def _passes(self, kind: Finding, sign: int, task: _Task, record: Record) -> bool:

@@ -20,7 +20,7 @@ from ebph.paths import Paths
 from ebph.replay import engine, rates
 from ebph.replay.incidents import IncidentReplay
 from ebph.replay.programs import ProgramMatcher
-from ebph.replay.recorded import warn_of_flaws
+from ebph.replay.recorded import warn_of_caveats
 from ebph.replay.sources import FORMATS, Reader
 from ebph.replay.streams import explained, open_recording
 from ebph.replay.traces import Batch, Vocabulary
@@ -209,7 +209,7 @@ def _incidents(arguments: argparse.Namespace) -> None:
     if not recording.about.get("every_call"):
         message = f"{arguments.recording} has only some calls, so its pairs are not real"
         raise EbphError(message, "Record again with --every-call.")
-    warn_of_flaws(recording)
+    warn_of_caveats(recording)
     path = valid_unicode(stored.executable.path)
     programs = ProgramMatcher(path, arguments.program)
     replay = IncidentReplay(stored, settings, programs)

@@ -9,7 +9,7 @@ from ebph.model.calls import UNKNOWN, code_of, name_of
 from ebph.model.pairs import Window
 from ebph.recording.format import CODE_BITS, RECORD
 from ebph.recording.reader import Record, Recording
-from ebph.recording.timeline import flaws
+from ebph.recording.timeline import caveats
 from ebph.replay.traces import Batch, Track, Tracks
 
 
@@ -33,9 +33,9 @@ def window_in(record: Record) -> Window:
     return tuple(_known(code & CODE_BITS) for code in codes if code & CODE_BITS)
 
 
-def warn_of_flaws(recording: Recording) -> None:
+def warn_of_caveats(recording: Recording) -> None:
     """Say on stderr what a recording lacks, and if it is from another architecture."""
-    notes = flaws(recording)
+    notes = caveats(recording)
     if not recording.about.get("every_call"):
         notes.append(
             "It lacks the calls that only --every-call records, so its pairs are not real."
@@ -51,7 +51,7 @@ def warn_of_flaws(recording: Recording) -> None:
 
 def read_recording(recording: Recording, program: str | None) -> Iterator[Batch]:
     """The traces in a recording, one for each thread."""
-    warn_of_flaws(recording)
+    warn_of_caveats(recording)
     tracks, threads = Tracks(program), dict[int, Track]()
     since_gap: set[int] = set()
     for record in recording:

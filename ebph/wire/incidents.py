@@ -47,7 +47,7 @@ def _with_links_joined(accesses: list[NewAccess]) -> list[NewAccess]:
     return joined
 
 
-def _worth_telling(accesses: list[NewAccess]) -> list[NewAccess]:
+def _worth_reporting(accesses: list[NewAccess]) -> list[NewAccess]:
     """Leaves out harmless reads, a new program's libraries, and the search for it along PATH."""
     runs = [access for access in accesses if access.kind == "run"]
     found = {basename(access.object) for access in runs if not access.refused}
@@ -72,13 +72,13 @@ def _object(access: NewAccess) -> str:
 
 def _about_accesses(incident: Incident) -> tuple[str, str]:
     """What an incident's accesses did, and a clause on how new that is."""
-    told, clauses = _worth_telling(_with_links_joined(incident.accesses)), []
+    told, clauses = _worth_reporting(_with_links_joined(incident.accesses)), []
     for act, (done, tried) in _VERBS.items():
         for verb, refused in ((done, False), (f"tried to {tried}", True)):
             alike = [it for it in told if (it.way or it.kind, it.refused) == (act, refused)]
             alike.sort(key=lambda it: it.severity != "high")
             if objects := list(map(_object, alike)):
-                others = sum(incident.unlisted[deed] for deed in {it.deed for it in alike})
+                others = sum(incident.unlisted[key] for key in {it.group_key for it in alike})
                 clauses.append(f"{verb} {listing(list(dict.fromkeys(objects)), others=others)}")
     text = ", and ".join(filter(None, (", ".join(clauses[:-1]), clauses[-1])))
     histories = [access.history for access in told if access.history is not None]
@@ -89,11 +89,11 @@ def _about_accesses(incident: Incident) -> tuple[str, str]:
 
 def _about_calls(incident: Incident) -> tuple[str, str]:
     """What an incident's calls were, and a clause on how new that is."""
-    history = f"in {amount(incident.source.habits.trained_calls)} calls"
+    history = f"in {amount(incident.source.profile_facts.trained_calls)} calls"
     if incident.new_calls:
         calls = sorted(incident.new_calls, key=lambda call: call not in SENSITIVE_CALLS)
         return f"called {listing(calls)}", f", which it never did {history}"
-    if flagged := incident.clearest:
+    if flagged := incident.example_anomaly:
         distance = distances(flagged.missing)[0]
         call, earlier = name_of(flagged.call), name_of(flagged.window[distance - 1])
         when = "right" if distance == 1 else f"{distance} calls"

@@ -104,7 +104,7 @@ class Stream(_Routed[Result]):
 
 
 @dataclass(frozen=True)
-class Given:
+class Variant:
     """The route that a command takes instead of its usual one, if it has one of some arguments."""
 
     arguments: tuple[str, ...]
@@ -142,7 +142,7 @@ class Routes:
         storage: Storage,
         overrides: Overrides,
         turns: Turns,
-        *routes: Route | Given,
+        *routes: Route | Variant,
     ) -> None:
         self._dispatcher = dispatcher
         self._responder = responder
@@ -151,8 +151,8 @@ class Routes:
         self._urgent_requests, self._other_requests = Pacer(), Pacer()
         self._storage = storage
         self._overrides = overrides
-        self._by_name = {it.name: it for it in routes if not isinstance(it, Given)}
-        self._special = [it for it in routes if isinstance(it, Given)]
+        self._by_name = {it.name: it for it in routes if not isinstance(it, Variant)}
+        self._variants = [it for it in routes if isinstance(it, Variant)]
 
     def find(self, request: Request) -> Route:
         """The route of a request's command."""
@@ -160,9 +160,9 @@ class Routes:
         if name not in self._by_name:
             hint = f"The commands are {', '.join(self._by_name)}."
             raise UsageError(f"unknown command {name[:80]!r}", hint)
-        for special in self._special:
-            if special.route.name == name and not request.keys().isdisjoint(special.arguments):
-                return special.route
+        for variant in self._variants:
+            if variant.route.name == name and not request.keys().isdisjoint(variant.arguments):
+                return variant.route
         return self._by_name[name]
 
     async def answer(self, request: Request, caller: Caller) -> object:

@@ -7,13 +7,13 @@ from ebph.daemon.api.profiles import ProfileCommands
 from ebph.daemon.api.response import ResponseCommands
 from ebph.daemon.api.routing import (
     Change,
-    Given,
     PreviewableChange,
     Query,
     Routes,
     SavedIn,
     Stream,
     UrgentChange,
+    Variant,
 )
 from ebph.daemon.api.streams import StreamCommands
 from ebph.daemon.api.transfer import TransferCommands
@@ -24,8 +24,8 @@ from ebph.wire import commands
 from ebph.wire.requests import TARGET_ARGUMENTS
 
 # Seconds that a command waits for new files to be hashed, and so for their profiles to be final.
-_BRIEFLY = 0.2
-_PATIENTLY = 2
+_SHORT_WAIT = 0.2
+_LONG_WAIT = 2
 
 
 _WORKLOAD = ("workload",)
@@ -71,10 +71,10 @@ def build_routes(app: App, overrides: Overrides) -> Routes:
         overrides,
         app.turns,
         Query(commands.STATUS, daemon.status),
-        Query(commands.PROCESSES, profiles.processes, _BRIEFLY),
-        Query(commands.THREADS, profiles.threads, _BRIEFLY),
-        Query(commands.PROFILES, profiles.profiles, _BRIEFLY),
-        Query(commands.INSPECT, profiles.inspect, _BRIEFLY),
+        Query(commands.PROCESSES, profiles.processes, _SHORT_WAIT),
+        Query(commands.THREADS, profiles.threads, _SHORT_WAIT),
+        Query(commands.PROFILES, profiles.profiles, _SHORT_WAIT),
+        Query(commands.INSPECT, profiles.inspect, _SHORT_WAIT),
         Query(commands.WORKLOADS, workloads.workloads),
         Query(commands.BASELINE, workloads.baseline),
         Query(commands.INCIDENTS, incidents.incidents),
@@ -82,32 +82,32 @@ def build_routes(app: App, overrides: Overrides) -> Routes:
         Query(commands.HISTORY, incidents.history),
         Query(commands.MUTES, mutes.mutes),
         Query(commands.METRICS, daemon.metrics),
-        Query(commands.EXPORT, transfer.export, _PATIENTLY),
-        Query(commands.RESPONSES, response.responses, _BRIEFLY),
-        Query(commands.REHEARSAL, response.rehearsal, _BRIEFLY),
+        Query(commands.EXPORT, transfer.export, _LONG_WAIT),
+        Query(commands.RESPONSES, response.responses, _SHORT_WAIT),
+        Query(commands.REHEARSAL, response.rehearsal, _SHORT_WAIT),
         UrgentChange(commands.ON, daemon.on, saved_in=SavedIn.OVERRIDES),
         UrgentChange(commands.OFF, daemon.off, saved_in=SavedIn.OVERRIDES),
-        Change(commands.SAVE, profiles.save, _BRIEFLY, SavedIn.NOTHING),
+        Change(commands.SAVE, profiles.save, _SHORT_WAIT, SavedIn.NOTHING),
         Change(commands.RELOAD, daemon.reload, saved_in=SavedIn.OVERRIDES),
         Change(commands.SET, daemon.set, saved_in=SavedIn.OVERRIDES),
         UrgentChange(commands.RESPONSE, response.of_setting, saved_in=SavedIn.OVERRIDES),
         UrgentChange(commands.RELEASE, response.release, saved_in=SavedIn.NOTHING),
-        PreviewableChange(commands.ACCEPT, closing.accept, _BRIEFLY),
+        PreviewableChange(commands.ACCEPT, closing.accept, _SHORT_WAIT),
         PreviewableChange(commands.DISMISS, closing.dismiss),
-        Change(commands.UNDO, undoing.undo, _BRIEFLY),
-        Change(commands.MUTE, mutes.mute, _BRIEFLY),
+        Change(commands.UNDO, undoing.undo, _SHORT_WAIT),
+        Change(commands.MUTE, mutes.mute, _SHORT_WAIT),
         Change(commands.UNMUTE, mutes.unmute),
         Change(commands.IMPORT, transfer.import_),
-        Change(commands.NORMALIZE, profiles.change, _BRIEFLY),
-        Change(commands.TOLERIZE, profiles.change, _BRIEFLY),
-        Change(commands.SENSITIZE, profiles.change, _BRIEFLY),
-        Change(commands.RESET, profiles.change, _BRIEFLY),
-        Change(commands.DELETE, profiles.delete, _BRIEFLY),
-        Change(commands.LOCK, profiles.change, _BRIEFLY),
-        Change(commands.UNLOCK, profiles.change, _BRIEFLY),
+        Change(commands.NORMALIZE, profiles.change, _SHORT_WAIT),
+        Change(commands.TOLERIZE, profiles.change, _SHORT_WAIT),
+        Change(commands.SENSITIZE, profiles.change, _SHORT_WAIT),
+        Change(commands.RESET, profiles.change, _SHORT_WAIT),
+        Change(commands.DELETE, profiles.delete, _SHORT_WAIT),
+        Change(commands.LOCK, profiles.change, _SHORT_WAIT),
+        Change(commands.UNLOCK, profiles.change, _SHORT_WAIT),
         Change(commands.ADD_ENTRY, workloads.add_entry),
         Change(commands.REMOVE_ENTRY, workloads.remove_entry),
-        Given(
+        Variant(
             ("all",),
             UrgentChange(
                 commands.RESPONSE,
@@ -116,15 +116,15 @@ def build_routes(app: App, overrides: Overrides) -> Routes:
             ),
         ),
         *(
-            Given(_WORKLOAD, Change(each, workloads.change))
+            Variant(_WORKLOAD, Change(each, workloads.change))
             for each in commands.CHANGES_OF_BASELINE
         ),
-        Given(_WORKLOAD, Change(commands.DELETE_BASELINE, workloads.delete)),
-        Given(_WORKLOAD, UrgentChange(commands.WORKLOAD_RESPONSE, workloads.response)),
-        Given(_WORKLOAD, Query(commands.EXPORT, transfer.export_baseline)),
-        Given(
+        Variant(_WORKLOAD, Change(commands.DELETE_BASELINE, workloads.delete)),
+        Variant(_WORKLOAD, UrgentChange(commands.WORKLOAD_RESPONSE, workloads.response)),
+        Variant(_WORKLOAD, Query(commands.EXPORT, transfer.export_baseline)),
+        Variant(
             TARGET_ARGUMENTS,
-            UrgentChange(commands.RESPONSE, response.of_profile, _BRIEFLY),
+            UrgentChange(commands.RESPONSE, response.of_profile, _SHORT_WAIT),
         ),
         Stream(commands.SUBSCRIBE, streams.subscribe),
         Stream(commands.RECORD, streams.record),

@@ -14,7 +14,7 @@ from ebph.daemon.baselines.placing import Placer
 from ebph.daemon.baselines.programs import NewPrograms
 from ebph.daemon.baselines.saving import Members, save_baselines
 from ebph.daemon.containers import Containers
-from ebph.daemon.incidents import Incidents, Whereabouts
+from ebph.daemon.incidents import Incidents, Membership
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import pace
 from ebph.daemon.profiles import Profiles
@@ -197,13 +197,13 @@ class Baselines:
         workload = self._catalog.workload_of(origin)
         return workload.baseline.name if workload else None
 
-    def whereabouts(self, origin: int) -> Whereabouts:
+    def membership(self, origin: int) -> Membership:
         """The baseline of a thread with this origin, or that it is in a login or a launcher."""
         binding = self._catalog.bindings.get(origin) if self._settings.baselines else None
         if binding and binding.workload:
-            return Whereabouts(binding.workload.baseline, is_login=bool(binding.exec_session))
+            return Membership(binding.workload.baseline, is_login=bool(binding.exec_session))
         is_login = bool(binding and binding.is_login)
-        return Whereabouts(is_login=is_login, is_launcher=origin == LAUNCHER)
+        return Membership(is_login=is_login, is_launcher=origin == LAUNCHER)
 
     def checked_origins(self) -> set[int]:
         """The origins whose baseline reports what is new in every kind of access."""

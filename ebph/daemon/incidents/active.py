@@ -64,7 +64,7 @@ class ActiveIncident:
     @property
     def item(self) -> Item:
         """The incident as an item of a full table."""
-        owner = self.incident.source.surroundings.workload if self.incident.accesses else None
+        owner = self.incident.source.run_context.workload if self.incident.accesses else None
         return incident_item(self.first.uid, owner or self.profile["path"], self.incident.severity)
 
     def add_recording(self, name: str) -> None:
@@ -87,7 +87,7 @@ class ActiveIncident:
         comm, profile = valid_unicode(context.comm), self.profile
         if not self.entry:
             profile = {**profile, "comm": comm, "path": profile["path"] or comm}
-        workload = findings.source.surroundings.workload
+        workload = findings.source.run_context.workload
         program, comm = profile["comm"], comm if findings.first.call else ""
         owner = workload or f"A login of {process['user']}"
         summary = summarize(findings, program, comm, wall_offset, owner)

@@ -54,7 +54,7 @@ class Filer:
             self._file(report)
         except Exception as fault:
             self._outputs.health.skip_event(fault)
-            self._archive.closed_workloads.add(report.incident.source.surroundings.workload)
+            self._archive.closed_workloads.add(report.incident.source.run_context.workload)
 
     def current_rows(self) -> dict[int, Incident]:
         """The archive's rows as they would be if every active incident were filed now."""

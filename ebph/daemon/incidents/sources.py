@@ -9,14 +9,14 @@ from ebph.daemon.profiles import Entry
 from ebph.kernel.events import AccessEvent, FlaggedCallEvent, ThreadEvent
 from ebph.kernel.monitor import Monitor
 from ebph.model.baselines.baseline import Baseline
-from ebph.model.incident import Habits, Source, Surroundings, known_calls
+from ebph.model.incident import ProfileFacts, RunContext, Source, known_calls
 from ebph.model.profile import Status
 from ebph.model.workloads.cgroups import containers_in
 from ebph.model.workloads.naming import SERVICE_MANAGERS
 from ebph.wire.replies import ProfileName
 
 
-class Whereabouts(NamedTuple):
+class Membership(NamedTuple):
     """The baseline that a thread counts toward, and whether it is in a login or a launcher.
 
     What has entered a container with `exec` has a baseline, and is a login too.
@@ -27,22 +27,22 @@ class Whereabouts(NamedTuple):
     is_launcher: bool = False
 
 
-def _surroundings(
-    event: ThreadEvent, where: Whereabouts, program: str, *, is_first: bool
-) -> Surroundings:
+def _run_context(
+    event: ThreadEvent, where: Membership, program: str, *, is_first: bool
+) -> RunContext:
     baseline = where.baseline
     if isinstance(event, FlaggedCallEvent) and event.by_container_runtime:
         name = baseline.name if baseline else None
-        return Surroundings(name, is_attended=True, is_service_manager=True)
+        return RunContext(name, is_ad_hoc=True, is_service_manager=True)
     if baseline and where.is_login:
-        return Surroundings(baseline.name, is_attended=True)
+        return RunContext(baseline.name, is_ad_hoc=True)
     if not baseline:
         is_manager = where.is_launcher and posixpath.basename(program) in SERVICE_MANAGERS
-        return Surroundings(is_attended=where.is_login, is_service_manager=is_manager)
-    return Surroundings(
+        return RunContext(is_ad_hoc=where.is_login, is_service_manager=is_manager)
+    return RunContext(
         baseline.name,
         set(baseline.kinds_that_are("watching")),
-        is_attended=isinstance(event, FlaggedCallEvent) and event.by_package_manager,
+        is_ad_hoc=isinstance(event, FlaggedCallEvent) and event.by_package_manager,
         is_helper=not is_first,
     )
 
@@ -53,12 +53,12 @@ class Sources:
     def __init__(self, monitor: Monitor) -> None:
         self._profiles = monitor.profiles
         self._top = monitor.under or 1
-        self._habits: dict[object, tuple[Set[int], int]] = {}
+        self._facts: dict[object, tuple[Set[int], int]] = {}
         """By the version of a testing set, so that a flood of anomalies reads it once a tick."""
 
     def forget(self) -> None:
         """Let go of what has been read of testing sets."""
-        self._habits.clear()
+        self._facts.clear()
 
     def begins_workload(self, event: ThreadEvent) -> bool:
         """Whether an event's process is a child of PID 1 or of the `--under` process."""
@@ -70,25 +70,25 @@ class Sources:
         cgroup: str,
         entry: Entry | None,
         names: ProfileName,
-        where: Whereabouts,
+        where: Membership,
     ) -> Source:
         """The source of a flagged call or an access."""
         container = next(containers_in(cgroup), None)
-        is_namesake = where.baseline is not None and where.baseline.name == names["path"]
-        is_first = is_namesake or self.begins_workload(event)
+        is_main_program = where.baseline is not None and where.baseline.name == names["path"]
+        is_first = is_main_program or self.begins_workload(event)
         return Source(
             entry,
             program_key(names["path"], names["key"], container),
             event.uid,
-            self._habits_of(entry.ref)
+            self._facts_of(entry.ref)
             if entry and isinstance(event, FlaggedCallEvent)
-            else Habits(),
-            _surroundings(event, where, names["path"], is_first=is_first),
+            else ProfileFacts(),
+            _run_context(event, where, names["path"], is_first=is_first),
         )
 
-    def _habits_of(self, ref: int) -> Habits:
+    def _facts_of(self, ref: int) -> ProfileFacts:
         profiles = self._profiles
-        if (version := profiles.testing_version(ref)) not in self._habits:
+        if (version := profiles.testing_version(ref)) not in self._facts:
             state, known = profiles.state(ref), known_calls(profiles.pairs(ref).sets()[1])
-            self._habits[version] = known, state.normal_count or state.count
-        return Habits(*self._habits[version], is_locked=profiles.status(ref) is Status.LOCKED)
+            self._facts[version] = known, state.normal_count or state.count
+        return ProfileFacts(*self._facts[version], is_locked=profiles.status(ref) is Status.LOCKED)

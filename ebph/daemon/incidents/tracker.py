@@ -10,7 +10,7 @@ from ebph.daemon.incidents.active import ActiveIncident, program_key
 from ebph.daemon.incidents.archive import Archive
 from ebph.daemon.incidents.callers import LOST_CONTEXT, Callers, process_fields, program_of
 from ebph.daemon.incidents.filing import Filer
-from ebph.daemon.incidents.sources import Sources, Whereabouts
+from ebph.daemon.incidents.sources import Membership, Sources
 from ebph.daemon.incidents.upgrades import Upgrades
 from ebph.daemon.outputs import Outputs, call_fields, thread_fields
 from ebph.daemon.profiles import Entry, Profiles, name_if_known
@@ -97,7 +97,7 @@ class Incidents:
 
     # Kernel events
 
-    def on_flagged_call(self, event: FlaggedCallEvent, where: Whereabouts) -> None:
+    def on_flagged_call(self, event: FlaggedCallEvent, where: Membership) -> None:
         """Log an anomaly or a rare call, and put it in an incident unless its profile is gone."""
         entry, number = self._profiles.entry_for(event.ref), None
         names, workload = name_if_known(entry), where.baseline.name if where.baseline else None
@@ -131,7 +131,7 @@ class Incidents:
         self._outputs.emit(anomaly)
 
     def on_new_access(
-        self, event: AccessEvent, where: Whereabouts, access: NewAccess, entry: Entry | None
+        self, event: AccessEvent, where: Membership, access: NewAccess, entry: Entry | None
     ) -> int:
         """Put a new access of a workload, or else of a login, in an incident, and return its ID."""
         cgroup, context = self._cgroup_and_context(event)
@@ -366,7 +366,7 @@ class Incidents:
         """Keep the evidence of a finding, and let the response act on it if it waits for that."""
         self._claim(event.evidence, self._active[placed.incident.id])
         if self._settings.response_severity != "low" and placed.incident.severity != "low":
-            self._monitor.enforcement.note_grave(event.pid, event.time + END_AFTER_QUIET)
+            self._monitor.enforcement.note_severe(event.pid, event.time + END_AFTER_QUIET)
 
     def _claim(self, tag: int, active: ActiveIncident) -> None:
         if name := self._evidence.claim(tag, active.incident.id, active.item):

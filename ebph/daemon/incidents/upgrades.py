@@ -16,7 +16,7 @@ from ebph.kernel.monitor import Monitor
 from ebph.model.findings import upgrades as rules
 from ebph.wire.replies import Upgrade
 
-_PATIENCE_SECONDS = 1
+_WAIT_SECONDS = 1
 """How long a command waits for dpkg. Until dpkg answers, an incident names no upgrade."""
 _MAX_UPGRADES = 16
 """An incident names only this many upgrades: the latest."""
@@ -96,14 +96,14 @@ class Upgrades:
         self._finder, self._worker = _Finder(), Worker("upgrades", on_host=True)
         self._waiting: dict[int, ActiveIncident] = {}
         self._task: asyncio.Task[None] | None = None
-        self._patient_until = 0.0
+        self._wait_until = 0.0
 
     def explain(self, active: ActiveIncident) -> None:
         """Start the lookup for an incident that is new, or whose process has loaded a library."""
-        if not active.incident.source.surroundings.is_attended:
-            active.incident.is_awaited, self._waiting[active.incident.id] = True, active
+        if not active.incident.source.run_context.is_ad_hoc:
+            active.incident.awaits_lookup, self._waiting[active.incident.id] = True, active
         if self._waiting and not (self._task and not self._task.done()):
-            self._patient_until = time.monotonic() + _PATIENCE_SECONDS
+            self._wait_until = time.monotonic() + _WAIT_SECONDS
             self._task = asyncio.create_task(self._explain_all())
 
     def forget(self, number: int) -> None:
@@ -112,7 +112,7 @@ class Upgrades:
 
     async def catch_up(self) -> None:
         """Wait until the incidents so far are explained, unless dpkg is slow to answer."""
-        if self._task and (seconds := self._patient_until - time.monotonic()) > 0:
+        if self._task and (seconds := self._wait_until - time.monotonic()) > 0:
             await asyncio.wait([self._task], timeout=seconds)
 
     async def _explain_all(self) -> None:
@@ -125,7 +125,7 @@ class Upgrades:
                 incident, was_explained = active.incident, bool(active.upgrades)
                 with suppress(OSError):
                     await self._explain(active, installs)
-                incident.is_awaited = number in self._waiting
+                incident.awaits_lookup = number in self._waiting
                 is_news = bool(active.upgrades) and not was_explained
                 incident.has_news |= is_news and incident.severity != "low"
 

@@ -61,12 +61,12 @@ class Masks:
     def __init__(self, patterns: Sequence[str]) -> None:
         self._masker = Masker(patterns)
         self._known: dict[str, str] = {}
-        self._paid_at = 0.0
+        self._budget_full_at = 0.0
         """When the time that events took to mask will have been within their share."""
 
     def for_event(self, event: Fields) -> Fields:
         """An event without its secrets. In a flood, a long text or a suspect one is left out."""
-        return _apply(event, self._in_haste)
+        return _apply(event, self._masked_within_budget)
 
     async def for_reply(self, result: Result) -> Result:
         """A command's result without its secrets. Events get their turn during a long list."""
@@ -102,15 +102,17 @@ class Masks:
             raise EbphError(message, "Give the one that you mean with its secret.")
         return next(iter(meant), typed)
 
-    def _in_haste(self, text: str) -> str:
+    def _masked_within_budget(self, text: str) -> str:
         if text in self._known:
             return self._known[text]
         now, began = time.monotonic(), time.thread_time()
         is_long = len(text) > _LONG_TEXT
-        if (self._paid_at - now) * _SHARE > (_BURST / 2 if is_long else _BURST):
+        if (self._budget_full_at - now) * _SHARE > (_BURST / 2 if is_long else _BURST):
             return MASK + CUT if is_long or self._masker.may_mask(text) else text
         masked = self.masked(text)
-        self._paid_at = max(self._paid_at, now) + (time.thread_time() - began) / _SHARE
+        self._budget_full_at = (
+            max(self._budget_full_at, now) + (time.thread_time() - began) / _SHARE
+        )
         return masked
 
     def masked(self, text: str) -> str:

@@ -31,17 +31,17 @@ def _on_disk(size: int) -> int:
 
 
 def _unwanted(
-    sizes: Mapping[str, int], going_on: set[str], holders: _Holders, budget: int
+    sizes: Mapping[str, int], in_progress: set[str], holders: _Holders, budget: int
 ) -> tuple[list[str], list[str]]:
     """The files that nobody holds, and those to evict. One being written goes when it ends."""
     held = holders()
-    unheld = [name for name in sizes if name not in held and name not in going_on]
+    unheld = [name for name in sizes if name not in held and name not in in_progress]
     on_disk = {name: _on_disk(size) for name, size in sizes.items() if name in held}
     if sum(on_disk.values()) <= budget:
         return unheld, []
     oldest_first = sorted(on_disk, key=evidence_files.owner)
     items = {name: held[name]._replace(weight=on_disk[name]) for name in oldest_first}
-    return unheld, [name for name in to_evict(items, budget) if name not in going_on]
+    return unheld, [name for name in to_evict(items, budget) if name not in in_progress]
 
 
 class EvidenceRecorder:
@@ -70,7 +70,7 @@ class EvidenceRecorder:
         """Tags that stayed unclaimed though the kernel's events were read: their event was lost."""
         self._begun = 0
         self._chooser = Worker("budget")
-        self._last_weighed: object = None
+        self._last_checked: object = None
         self._unwritten: dict[str, bytes] = {}
         self._unwritten_bytes = 0
         self._offered: Counter[Hashable] = Counter()
@@ -144,11 +144,11 @@ class EvidenceRecorder:
 
         `version` differs whenever `holders` does. One call must end before the next begins.
         """
-        unwanted, weighed = [], (version, self._budget, set(self._names))
-        if self._unwritten or weighed != self._last_weighed:
-            self._last_weighed, going_on = weighed, set(self._names.values())
+        unwanted, state = [], (version, self._budget, set(self._names))
+        if self._unwritten or state != self._last_checked:
+            self._last_checked, in_progress = state, set(self._names.values())
             unheld, dropped = await self._chooser.run(
-                _unwanted, dict(self._sizes), going_on, holders, self._budget
+                _unwanted, dict(self._sizes), in_progress, holders, self._budget
             )
             self._health.counts["evidence_dropped"] += len(dropped)
             unwanted = unheld + dropped

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ebph.recording.reader import Recording
-from ebph.recording.timeline import Summary, flaws, timeline
+from ebph.recording.timeline import Summary, caveats, timeline
 from ebph.store.folder import DamagedError
 from ebph.store.incidents import Details
 from ebph.wire import replies
@@ -121,7 +121,7 @@ def read(
         total += 1
         if total <= MAX_CALLS_SHOWN:
             calls.append(call)
-    notes += [note for recording in recordings for note in flaws(recording)]
+    notes += [note for recording in recordings for note in caveats(recording)]
     if "recordings" in incident.get("cut", ()):
         notes.append("The incident had more recordings than are kept. The middle ones are gone.")
     if total > len(calls):

@@ -13,7 +13,7 @@ from ebph.wire import replies
 
 _MAX_UNSENT_BYTES = 16 << 20
 _ENDING_BYTES = 1024
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _PASSES = 4
 
 
@@ -66,7 +66,7 @@ class RecordSession:
         try:
             while not (ending := self._ending(deadline)):
                 with contextlib.suppress(TimeoutError):
-                    if not await asyncio.wait_for(reader.read(1 << 16), _LOOK_SECONDS):
+                    if not await asyncio.wait_for(reader.read(1 << 16), _POLL_SECONDS):
                         break
         finally:
             chunks, lost = self._monitor.recorder.end_session()

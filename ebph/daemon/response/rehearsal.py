@@ -16,7 +16,7 @@ from ebph.settings.fields import Settings
 from ebph.text import amount, counted, listing, roughly, valid_unicode
 from ebph.wire import replies
 
-_LATELY_SECONDS = 7 * 86400
+_RECENT_SECONDS = 7 * 86400
 
 
 def _numbers(rows: list[replies.Incident]) -> str:
@@ -32,7 +32,7 @@ class Rehearsal:
         self._by_path: dict[str, list[replies.Incident]] = defaultdict(list)
         self._by_workload: dict[str | None, list[replies.Incident]] = defaultdict(list)
         for row in incidents:
-            if row["state"] != "accepted" and self._now - row["last_time"] < _LATELY_SECONDS:
+            if row["state"] != "accepted" and self._now - row["last_time"] < _RECENT_SECONDS:
                 self._by_path[row["path"]].append(row)
                 self._by_workload[row["workload"]].append(row)
 

@@ -19,8 +19,8 @@ from ebph.text import roughly
 from ebph.wire import events
 
 # The kernel side holds processes only this long after it last heard from the daemon.
-_TRUSTED = 5 * 10**9
-_AT_ONCE_SECONDS = 5
+_LEASE = 5 * 10**9
+_CONCURRENT_SECONDS = 5
 _FALLEN_BACK = (
     "more than {} profiles were being acted on at once, so the response has fallen back to audit "
     "and every held process was released{}. See `ebph-admin incidents`, then ask for enforce again"
@@ -30,7 +30,7 @@ _FALLEN_BACK = (
 _PROGRAMS_STILL_REFUSED = "; locked baselines still refuse programs"
 
 
-class _Tended(NamedTuple):
+class _TrackedHold(NamedTuple):
     hold: Hold
     timer: asyncio.TimerHandle
     tripwire: Tripwire
@@ -60,7 +60,7 @@ class Responder:
         self._lock = asyncio.Lock()
         self.targets = Targets(monitor, profiles, baselines, incidents, settings)
         self._renew_after = 0
-        self._tended: dict[int, _Tended] = {}
+        self._tracked: dict[int, _TrackedHold] = {}
         self._acted_on: dict[int | str, float] = {}
         """By ref or workload, until when each counts toward `max_responding`."""
 
@@ -121,8 +121,8 @@ class Responder:
     def _allow_holds(self) -> None:
         """Renew the kernel side's leave to hold processes, and say so if that had run out."""
         now = boot_time()
-        before = self._kernel.hold_until(0 if self.targets.profiles_fell_back else now + _TRUSTED)
-        self._renew_after = now + _TRUSTED // 10
+        before = self._kernel.hold_until(0 if self.targets.profiles_fell_back else now + _LEASE)
+        self._renew_after = now + _LEASE // 10
         if 0 < before < now:
             lapse = roughly((now - before) / 1e9)
             self._outputs.say("warning", f"No process was held for {lapse}: the daemon stalled.")
@@ -186,7 +186,7 @@ class Responder:
 
     def on_hold_changed(self, pid: int) -> None:
         """Follow a process's hold, which has just begun, or been overtaken by another's stop."""
-        self._tend(pid, self._holds.get(pid))
+        self._track(pid, self._holds.get(pid))
 
     def release(self, pids: Set[int]) -> list[int]:
         """Clear the LFC of some processes, and return those that were held and are now resumed."""
@@ -202,7 +202,7 @@ class Responder:
 
     def _fall_back_if_too_many(self, subject: int | str, delay: float) -> None:
         now, most = time.monotonic(), self._settings.max_responding
-        self._acted_on[subject] = now + delay + _AT_ONCE_SECONDS
+        self._acted_on[subject] = now + delay + _CONCURRENT_SECONDS
         self._acted_on = {ref: until for ref, until in self._acted_on.items() if until > now}
         # Any user can make programs anomalous, and that must not unlock a service.
         workloads = sum(isinstance(it, str) for it in self._acted_on)
@@ -222,35 +222,39 @@ class Responder:
     def _sweep(self) -> None:
         """Tend the holds that still have a reason, and end the others."""
         holds, profiles = self.held(), self._monitor.profiles
-        for pid in self._tended.keys() - holds.keys():
-            self._tend(pid, None)
+        for pid in self._tracked.keys() - holds.keys():
+            self._track(pid, None)
         for pid, hold in holds.items():
             ref = profiles.follow(hold.ref)
-            stands = (
+            still_applies = (
                 ref
                 and profiles.state(ref).status.testing
                 and self.targets.mode_of(ref) == "enforce"
             )
-            if stands and self.targets.is_enforcing and (not hold.child or hold.child in holds):
-                self._tend(pid, hold)
+            if (
+                still_applies
+                and self.targets.is_enforcing
+                and (not hold.child or hold.child in holds)
+            ):
+                self._track(pid, hold)
             else:
                 self._end(pid, hold)
 
-    def _tend(self, pid: int, hold: Hold | None) -> None:
+    def _track(self, pid: int, hold: Hold | None) -> None:
         """Set the timer and the tripwire that a process's hold calls for, if any."""
-        if old := self._tended.get(pid):
+        if old := self._tracked.get(pid):
             if old.hold == hold:
                 return
-            del self._tended[pid]
+            del self._tracked[pid]
             old.timer.cancel()
             old.tripwire.remove()
         if hold and not hold.foreign:
             tripwire, wait = Tripwire(pid), (hold.due - boot_time()) / 1e9
             wait = max(wait, 0.001) if is_same_process(pid, hold) else 0
             timer = asyncio.get_running_loop().call_later(wait, self._end, pid, hold)
-            self._tended[pid] = _Tended(hold, timer, tripwire)
+            self._tracked[pid] = _TrackedHold(hold, timer, tripwire)
 
     def _end(self, pid: int, hold: Hold) -> bool:
         resumed = self._holds.resume(pid, hold)
-        self._tend(pid, self._holds.get(pid))
+        self._track(pid, self._holds.get(pid))
         return resumed

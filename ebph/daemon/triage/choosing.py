@@ -12,7 +12,7 @@ from ebph.daemon.triage.filters import Filters, programs_in, workload_in
 from ebph.daemon.triage.findings import DeparturesByIncident, findings_of, owner_of, programs_of
 from ebph.errors import EbphError, UsageError
 from ebph.model.pairs import named
-from ebph.model.triage.repeats import Cover
+from ebph.model.triage.repeats import RepeatIndex
 from ebph.store.incidents import Details
 from ebph.text import listing
 from ebph.wire import protocol, triage
@@ -98,7 +98,7 @@ class Chooser:
         self._incidents = incidents
         self._departures = departures
         self._dry_run = dry_run
-        self._cover = Cover()
+        self._index = RepeatIndex()
         self._choice = Choice()
 
     async def choose(
@@ -125,7 +125,7 @@ class Chooser:
             if sources := self._sources(row, details):
                 self._choice.repeats[number] = sources
             else:
-                self._cover.add(findings_of(row, details, self._departures.of(row)))
+                self._index.add(findings_of(row, details, self._departures.of(row)))
                 self._choice.chosen.append((row, details))
         await self._add_repeats(list(rows.values()))
         return self._choice
@@ -140,7 +140,7 @@ class Chooser:
         """The chosen incidents that an incident repeats, if it is a repeat."""
         if row["state"] != "open":
             return []
-        return self._cover.repeated_by(findings_of(row, details, self._departures.of(row)))
+        return self._index.repeated_by(findings_of(row, details, self._departures.of(row)))
 
     async def _add_repeats(self, rows: list[Incident]) -> None:
         chosen = self._choice.chosen

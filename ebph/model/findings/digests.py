@@ -23,7 +23,7 @@ class Digests:
 
     def id_for(self, incident: Incident) -> int:
         """The digest that a `low` incident folds into. If there is none, it becomes that."""
-        key, workload = incident.source.program, incident.source.surroundings.workload
+        key, workload = incident.source.program, incident.source.run_context.workload
         digest = self._current(key, incident.last_time)
         if digest and incident.accesses and digest.workload != workload:
             key = key, workload  # accepting a digest teaches its accesses to one baseline

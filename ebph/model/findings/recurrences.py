@@ -4,19 +4,21 @@ from collections import Counter
 from collections.abc import Hashable
 
 from ebph.model.calls import name_of
-from ebph.model.incident import MAX_PAIRS, SENSITIVE_CALLS, Habits, Incident, NewPairs
+from ebph.model.incident import MAX_PAIRS, SENSITIVE_CALLS, Incident, NewPairs, ProfileFacts
 from ebph.model.pairs import PairSet, distances
 from ebph.model.profile import Rules
 
 MAX_PROFILES = 64
-_APART = 10 * 10**9
+_OCCASION_GAP = 10 * 10**9
 """Within one long incident, this many nanoseconds make another occasion."""
 
 
-def _is_around_sensitive_call(call: int, earlier: int, habits: Habits) -> bool:
+def _is_around_sensitive_call(call: int, earlier: int, profile_facts: ProfileFacts) -> bool:
     """Whether a pair has a sensitive call that its profile never made. Each begins with execve."""
     calls = (call,) if name_of(earlier) == "execve" else (call, earlier)
-    return any(it not in habits.known_calls and name_of(it) in SENSITIVE_CALLS for it in calls)
+    return any(
+        it not in profile_facts.known_calls and name_of(it) in SENSITIVE_CALLS for it in calls
+    )
 
 
 class _Tally:
@@ -35,21 +37,21 @@ class Recurrences:
 
     def absorbed_after(self, incident: Incident, rules: Rules) -> PairSet:
         """Count a report's pairs, and return those that have now passed `anomaly_limit`."""
-        profile, habits = incident.source.profile, incident.source.habits
+        profile, profile_facts = incident.source.profile, incident.source.profile_facts
         if (
             incident.severity != "low"
-            or habits.is_locked
-            or not rules.is_busy(habits.trained_calls)
+            or profile_facts.is_locked
+            or not rules.is_busy(profile_facts.trained_calls)
         ):
             return {}
         tally = self._tallies[profile] = self._tallies.pop(profile, _Tally())
         if len(self._tallies) > MAX_PROFILES:
             del self._tallies[next(iter(self._tallies))]
-        if incident.id == tally.last_id and incident.last_time - tally.last_time < _APART:
+        if incident.id == tally.last_id and incident.last_time - tally.last_time < _OCCASION_GAP:
             return {}
         tally.last_id, tally.last_time, absorbed = incident.id, incident.last_time, PairSet()
         for calls, bits in incident.new_pairs.get(profile, NewPairs()).pairs.items():
-            if _is_around_sensitive_call(*calls, habits):
+            if _is_around_sensitive_call(*calls, profile_facts):
                 continue
             for distance in distances(bits):
                 tally.occasions[*calls, distance] += 1

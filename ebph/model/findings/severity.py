@@ -19,20 +19,20 @@ def of_call(flagged: FlaggedCall, source: Source) -> Severity:
     server. Any other program is a *tool*, whose calls vary with its options and its input. So is
     the service manager, though it has sockets: its calls vary with root's orders.
     """
-    habits, around = source.habits, source.surroundings
-    if not flagged.missing or (around.is_service_manager and not habits.is_locked):
+    profile_facts, context = source.profile_facts, source.run_context
+    if not flagged.missing or (context.is_service_manager and not profile_facts.is_locked):
         return "low"
-    if flagged.call in habits.known_calls:
-        is_vouched_for = around.is_attended or "listen" in around.watched
-        return "medium" if flagged.call == _LISTEN and not is_vouched_for else "low"
+    if flagged.call in profile_facts.known_calls:
+        is_expected = context.is_ad_hoc or "listen" in context.watched
+        return "medium" if flagged.call == _LISTEN and not is_expected else "low"
     is_sensitive = name_of(flagged.call) in SENSITIVE_CALLS
-    if not (habits.is_locked or is_sensitive) and around.watched >= _CHANGES:
+    if not (profile_facts.is_locked or is_sensitive) and context.watched >= _CHANGES:
         return "low"
-    if not habits.is_locked and _SERVING.isdisjoint(habits.known_calls):
-        if around.is_attended:
+    if not profile_facts.is_locked and _SERVING.isdisjoint(profile_facts.known_calls):
+        if context.is_ad_hoc:
             return "low"
-        if around.watched >= _EFFECTS:
-            return "low" if around.is_helper else "medium"
+        if context.watched >= _EFFECTS:
+            return "low" if context.is_helper else "medium"
     return "high" if is_sensitive and not flagged.starts_thread else "medium"
 
 
@@ -42,9 +42,9 @@ def of_exec(incident: Incident) -> Severity:
     Where a baseline watches what is run, that judges the program. To run programs is the ordinary
     work of a login, an upgrade and the service manager.
     """
-    around = incident.source.surroundings
-    is_ordinary = around.is_attended or around.is_service_manager
-    if "run" in around.watched or (is_ordinary and incident.severity == "low"):
+    context = incident.source.run_context
+    is_ordinary = context.is_ad_hoc or context.is_service_manager
+    if "run" in context.watched or (is_ordinary and incident.severity == "low"):
         return "low"
     return "high" if incident.new_calls or incident.highest_lfc > BURST_LFC else "medium"
 
@@ -53,7 +53,7 @@ def is_drift(incident: Incident, drift_after: int) -> bool:
     """Whether some flagged calls are so far only new turns of a login's tool or a busy program."""
     if incident.severity != "low" or incident.folds_into or incident.accesses or incident.responses:
         return False
-    if incident.source.surroundings.is_attended:
+    if incident.source.run_context.is_ad_hoc:
         return True
     stands_out = incident.is_more_than_drift or incident.highest_lfc > BURST_LFC
-    return incident.source.habits.trained_calls >= drift_after and not stands_out
+    return incident.source.profile_facts.trained_calls >= drift_after and not stands_out

@@ -27,4 +27,4 @@ def is_typical_of_upgrade(incident: Incident) -> bool:
 def calls_for_retraining(incident: Incident, *, is_busy: bool) -> bool:
     """Whether a profile must train again for an incident's anomalies. A busy one absorbs a few."""
     is_too_much_to_absorb = bool(incident.new_calls) or incident.highest_lfc > BURST_LFC
-    return incident.clearest is not None and (is_too_much_to_absorb or not is_busy)
+    return incident.example_anomaly is not None and (is_too_much_to_absorb or not is_busy)

@@ -21,11 +21,11 @@ class _Sources(NamedTuple):
     """Of the closed incidents that have an item: the first, and the gravest with its rank."""
 
     first: int
-    gravest: int
+    most_severe: int
     rank: int
 
 
-class Cover:
+class RepeatIndex:
     """What the incidents that are being closed have found between them."""
 
     def __init__(self) -> None:
@@ -50,5 +50,5 @@ class Cover:
             sources = self._sources.get(item)
             if not sources or sources.rank < rank:
                 return []
-            numbers |= {sources.first, sources.gravest}
+            numbers |= {sources.first, sources.most_severe}
         return sorted(numbers)

@@ -137,7 +137,7 @@ def test_accept_shows_an_entry_that_is_wider_than_its_access(service):
     assert message.endswith("/report-{n}.sh")
 
 
-def test_what_is_graver_has_an_incident_of_its_own(service):
+def test_a_more_severe_access_has_an_incident_of_its_own(service):
     (service.folder / "notes.txt").touch()
     (service.folder / "id_rsa").touch(0o600)
     for count, arguments in enumerate(("'notes.txt'", "'a.sh', 'w'", "'id_rsa'"), 1):

@@ -100,7 +100,10 @@ def test_accept_closes_only_repeats_and_undo_takes_back_only_its_own(daemon, loc
     daemon.train(other := program("play", "other"), GETPID, then="lock")
     known = provoke(daemon, locked, GETPPID, GETPID, GETPID)
     first, repeat = (provoke(daemon, locked, GETPPID, GETUID) for _ in range(2))
-    different, graver = provoke(daemon, locked, GETGID), provoke(daemon, locked, GETPPID, SOCKET)
+    different, more_severe = (
+        provoke(daemon, locked, GETGID),
+        provoke(daemon, locked, GETPPID, SOCKET),
+    )
     elsewhere = provoke(daemon, other, GETPPID, GETUID)
     daemon.client.accept(known)
     before, logged = sets(daemon, locked), len(daemon.events("command"))
@@ -112,7 +115,7 @@ def test_accept_closes_only_repeats_and_undo_takes_back_only_its_own(daemon, loc
     assert done["incidents"][0]["profiles"] == plan["incidents"][0]["profiles"]
     assert done["repeats"] == plan["repeats"] == [repeat]
     assert states(daemon, first, repeat) == ["accepted"] * 2
-    assert states(daemon, different, graver, elsewhere) == ["open"] * 3
+    assert states(daemon, different, more_severe, elsewhere) == ["open"] * 3
 
     assert_one_line(daemon.admin("undo", repeat, check=False), 1, f"repeat of incident {first}")
     assert result_of(daemon, "undo", first)["reopened"] == [first, repeat]
@@ -314,14 +317,14 @@ def test_watch_follows_incidents(daemon, locked):
     command = BIN / "ebph-watch", "--root", daemon.root, "--json"
     with (
         running(*command, "--incidents", stderr=subprocess.PIPE) as every,
-        running(*command, "--severity", "high", stderr=subprocess.PIPE) as grave,
+        running(*command, "--severity", "high", stderr=subprocess.PIPE) as severe,
     ):
-        for watch in (every, grave):
+        for watch in (every, severe):
             assert b"waiting for incidents" in watch.stderr.readline()
         medium = provoke(daemon, locked, GETPPID)
         wait_for(lambda: daemon.events("incident", locked))
         high = provoke(daemon, locked, SOCKET)
-        for watch, number in ((every, medium), (grave, high)):
+        for watch, number in ((every, medium), (severe, high)):
             events = map(json.loads, watch.stdout)
             event = next(it for it in events if it["path"] == str(locked))
             assert (event["type"], event["id"]) == ("incident", number)

@@ -62,7 +62,7 @@ def test_a_flood_of_incidents_erases_nothing_serious_of_another(own, program, si
     run(quiet, SOCKET)
     run(quiet, GETUID)
     run_as(NOBODY, noisy, PTRACE)
-    roots, [grave] = own.incidents(quiet), own.incidents(noisy)
+    roots, [severe] = own.incidents(quiet), own.incidents(noisy)
 
     def assert_kept(*incidents):
         wait_for(lambda: len(own.ask("incidents")) <= most)
@@ -72,7 +72,7 @@ def test_a_flood_of_incidents_erases_nothing_serious_of_another(own, program, si
 
     for path in many:
         run_as(NOBODY, path, *NEW_ORDER, times=runs // len(many))
-    assert_kept(*roots, grave)
+    assert_kept(*roots, severe)
     for user, path in ((NOBODY, noisy), (NOBODY, quiet), (ROOT, noisy)):
         run_as(user, path, SOCKET, times=runs)
         assert_kept(*roots)
@@ -156,7 +156,7 @@ def test_a_flood_of_low_severity_recordings_leaves_room_for_severe_ones(own, pro
     assert recorded_calls(own, own.incidents(noisy)[-1])
 
 
-def test_recordings_past_eight_count_once_and_spare_the_grave_one(own, program):
+def test_recordings_past_eight_count_once_and_the_severe_one_is_kept(own, program):
     own.start(evidence_kib=1)
     [play] = locked(own, program, "play")
     pause = ["[130", 39, "]"]

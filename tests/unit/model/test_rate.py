@@ -36,8 +36,8 @@ def test_the_kernel_side_has_the_same_numbers():
 @given(calls)
 def test_a_sign_tells_what_severity_its_anomaly_gives(call):
     sign = sign_of(call, KNOWN)
-    gravity = (sign > rate.SIGN_BURST) + (sign >= rate.SIGN_SENSITIVE_CALL)
-    assert of_call(call, source()) == ["low", "medium", "high"][gravity]
+    level = (sign > rate.SIGN_BURST) + (sign >= rate.SIGN_SENSITIVE_CALL)
+    assert of_call(call, source()) == ["low", "medium", "high"][level]
 
 
 def test_each_sensitive_call_has_a_sign_of_its_own():
@@ -51,7 +51,7 @@ def test_a_process_draws_on_the_reserve_once_for_each_incident_that_it_may_have(
     assert passed == [True, False, False, True]
 
 
-def test_ever_new_processes_are_bounded_and_hide_no_other_sign():
+def test_a_stream_of_new_processes_is_bounded_and_hides_no_other_sign():
     reserve, passed, seconds = Reserve(), 0, 5
     for number in range(1000 * seconds + 1):
         now = number * SECOND // 1000

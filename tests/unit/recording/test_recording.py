@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from ebph.recording import format
 from ebph.recording.reader import Recording
 from ebph.recording.signatures import SIGNATURES
-from ebph.recording.timeline import Summary, flaws, timeline
+from ebph.recording.timeline import Summary, caveats, timeline
 from ebph.replay import engine
 from ebph.replay.recorded import read_recording
 from ebph.store.folder import DamagedError
@@ -29,7 +29,7 @@ def use(content):
         assert call["text"].isprintable()
         assert protocol.encode(call).isascii()
         summary.add(call)
-    return summary.result(), flaws(recording)
+    return summary.result(), caveats(recording)
 
 
 def test_a_file_of_format_1_opens():

@@ -180,12 +180,12 @@ def test_masking_only_takes_away(text):
 
 @seeded
 @given(hostile)
-def test_text_that_is_cleared_at_a_glance_has_nothing_to_mask(text):
+def test_text_that_passes_the_quick_check_has_nothing_to_mask(text):
     if not MASKER.may_mask(text):
         assert MASKER.arguments(["sh", "-c", text])[2] == text
 
 
-def test_a_flood_of_hard_texts_loses_them_and_no_others():
+def test_a_flood_of_texts_that_are_slow_to_mask_omits_only_those():
     masks, hard = Masks([]), "--pass Zq " + "'a " * 300
     events = ({"cmdline": f"{count} {hard}", "reason": f"{count} calls"} for count in range(10**4))
     for event in events:

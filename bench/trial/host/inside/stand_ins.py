@@ -71,15 +71,15 @@ def _try(subject: Subject, stand_ins: list[StandIn], noisy: bool) -> list[Outcom
     outcomes = list[Outcome]()
     for stand_in in stand_ins:
         naming = [row for row in own if row["last_time"] >= began and _names(row, stand_in)]
-        gravest = max(naming, key=lambda row: SEVERITIES.index(row["severity"]), default=None)
+        most_severe = max(naming, key=lambda row: SEVERITIES.index(row["severity"]), default=None)
         outcomes.append(
             {
                 "noisy": noisy,
                 "act": f"{subject.name} {stand_in.act}",
                 "object": str(stand_in.target),
                 "low_open": low_open,
-                "severity": gravest["severity"] if gravest else None,
-                "reason": gravest["reason"] if gravest else None,
+                "severity": most_severe["severity"] if most_severe else None,
+                "reason": most_severe["reason"] if most_severe else None,
             }
         )
     return outcomes

@@ -150,7 +150,7 @@ def test_only_a_user_of_the_host_is_named(daemon, play, program):
         assert user_within("sh", "-c", enter, "sh", *as_1) == (1, "1")
 
 
-def test_each_twin_of_a_sensitive_call_is_high(daemon, play):
+def test_each_variant_of_a_sensitive_call_is_high(daemon, play):
     names = "clone clone3 fchmodat2 lchown fchown setfsuid fsopen move_mount pidfd_getfd"
     socketcall, clone, setuid32, x32_execve = "i102", "i120", "i213", 0x40000000 | 520
     daemon.train(play, 39, then="lock")

@@ -42,7 +42,7 @@ def test_an_anomaly_wakes_the_daemon(daemon, play):
         assert len(daemon.events("anomaly", play)) == count
 
 
-def test_each_process_has_its_own_and_so_has_a_worse_turn(daemon, play):
+def test_each_process_and_each_more_severe_finding_has_its_own_incident(daemon, play):
     daemon.train(play, *USUAL, ".", then="lock")
     with running(play, *USUAL, 39, ".", number("ptrace")) as process:
         at_pause(process)
@@ -116,7 +116,7 @@ def test_incidents_and_trigrams_survive_a_restart_within_the_retention(own, play
     assert not any(own.status()["incidents_open"].values())
 
 
-def test_order_alone_is_recorded_within_a_limit_that_spares_what_is_grave(daemon, play):
+def test_evidence_of_sequence_anomalies_is_limited_but_severe_evidence_is_not(daemon, play):
     read = number("read")
     daemon.train(play, *[read] * 9, *[110] * 8, 102, *[read] * 9, then="lock")
     limited, refused = daemon.counter("evidence_limited"), daemon.counter("evidence_refused")
@@ -125,8 +125,8 @@ def test_order_alone_is_recorded_within_a_limit_that_spares_what_is_grave(daemon
     assert daemon.counter("evidence_limited") > limited
     assert daemon.counter("evidence_refused") == refused
     run(play, *[read] * 9, number("ptrace"), *[read] * 9)
-    grave = daemon.incidents(play)[-1]
-    assert "ptrace(" in daemon.admin("incident", grave["id"]).stdout
+    severe = daemon.incidents(play)[-1]
+    assert "ptrace(" in daemon.admin("incident", severe["id"]).stdout
 
 
 def test_known_steps_in_a_new_order_are_no_incident_in_a_busy_program(daemon, play):

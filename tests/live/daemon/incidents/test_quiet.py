@@ -36,7 +36,7 @@ def test_a_programs_low_findings_are_one_incident_a_day_even_across_a_restart(ow
 
 
 @pytest.mark.parametrize(("name", "severity"), [("systemd-executor", "low"), ("server", "high")])
-def test_a_new_order_from_root_to_the_service_manager_is_low(daemon, program, name, severity):
+def test_a_new_request_from_root_to_the_service_manager_is_low(daemon, program, name, severity):
     manager, serving = program("play", name), [*USUAL, number("accept4")]
     daemon.train(manager, *serving)
     run(manager, *serving, number("mount"))
@@ -92,7 +92,7 @@ def test_evidence_has_what_led_up_to_a_finding_and_marks_what_is_new(daemon, pla
     assert [call["time"] < row["time"] for call in evidence["calls"][-3:]] == [True, False, False]
 
 
-def test_in_a_login_a_tools_new_turns_are_only_anomalies(daemon, program):
+def test_in_a_login_a_tools_new_sequences_are_only_anomalies(daemon, program):
     tool, server, locked = (program("play", name) for name in ("tool", "server", "locked"))
     daemon.train(tool, *USUAL)
     daemon.train(server, number("listen"), *USUAL)
@@ -110,7 +110,7 @@ def test_in_a_login_a_tools_new_turns_are_only_anomalies(daemon, program):
     ] * 2
 
 
-def test_a_port_that_a_busy_server_opens_anew_is_never_drift(daemon, play):
+def test_a_new_port_of_a_busy_server_is_never_drift(daemon, play):
     opening = [number(name) for name in ("socket", "bind", "listen")]
     daemon.set(drift_after=100)
     daemon.train(play, "[200", 39, "]", *opening, *USUAL)

@@ -128,7 +128,7 @@ def test_a_library_that_is_changed_by_hand_later_explains_no_more(own, service, 
     assert [len(row["upgrades"]) for row in service.incidents()] == [1, 0]
 
 
-def test_what_the_package_manager_does_is_no_habit_of_the_service_that_runs_it(own, dpkg, tmp_path):
+def test_a_service_does_not_learn_what_its_package_manager_does(own, dpkg, tmp_path):
     unit = tmp_path / "etc/systemd/system/decoy.service"
     deb = dpkg.build("decoy", "1", {unit: "[Service]"}, scripts={"postinst": "id > /dev/null"})
     with Service(own, tmp_path / "updater.py") as service:
@@ -140,7 +140,7 @@ def test_what_the_package_manager_does_is_no_habit_of_the_service_that_runs_it(o
         assert service.news(f"open('{unit}', 'w').close()") == [("write", str(unit))]
 
 
-def test_what_apt_does_itself_is_no_habit_but_what_its_hooks_do_is(daemon, program, tmp_path):
+def test_a_service_learns_what_apts_hooks_do_but_not_what_apt_does(daemon, program, tmp_path):
     apt = program("dash", "apt-get")
     script = ': > cache.bin; /bin/sh -c ": > by-shell; /usr/bin/touch hooked; :"; :'
     with Service(daemon, tmp_path / "updater.py") as service:

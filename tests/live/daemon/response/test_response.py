@@ -286,7 +286,7 @@ def test_a_reused_pid_is_not_signalled(daemon, play, program, exit_seen):
 
 
 @pytest.mark.slow
-def test_whatever_befalls_the_daemon_a_held_process_runs_again(own, play):
+def test_a_held_process_resumes_however_the_daemon_fails(own, play):
     own.start()
     enforce(own, play)
     own.ask("response", play, mode="enforce")

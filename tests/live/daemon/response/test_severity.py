@@ -10,7 +10,7 @@ NEW_ORDER = ["[20", 102, 39, "]"]
 
 
 @pytest.mark.parametrize("mode", ["audit", "enforce"])
-def test_order_alone_is_left_alone_and_a_new_call_is_held_at_once(daemon, play, mode):
+def test_a_sequence_anomaly_is_not_held_and_a_new_call_is_held_immediately(daemon, play, mode):
     daemon.train(play, *USUAL, then="lock")
     daemon.set(response=mode, max_delay="1ms")
     run(play, *NEW_ORDER)
@@ -18,15 +18,15 @@ def test_order_alone_is_left_alone_and_a_new_call_is_held_at_once(daemon, play, 
     assert not daemon.events("response", play)
 
     run(play, *NEW_ORDER, number("connect"), 39, 39)
-    _, grave = daemon.incidents(play)
-    assert [event["incident"] for event in daemon.events("response", play)] == [grave["id"]] * 3
+    _, severe = daemon.incidents(play)
+    assert [event["incident"] for event in daemon.events("response", play)] == [severe["id"]] * 3
 
     daemon.set(response_severity="low")
     run(play, *[39] * 9, 102, 102)
     assert len(daemon.events("response", play)) == 4
 
 
-def test_what_only_the_daemon_can_weigh_is_held_a_moment_later(daemon, play):
+def test_a_finding_that_only_the_daemon_can_grade_is_held_a_moment_later(daemon, play):
     daemon.train(play, *USUAL)
     daemon.set(response="audit")
     with running(play, *[39] * 9, 104, ".", 39) as process:

@@ -96,7 +96,9 @@ def slow(*values):
         slow("leader-gone", JOB, SIGCONT, "thread"),
     ],
 )
-def test_a_signal_that_stops_nothing_strands_nothing(daemon, start, way, place, number, to):
+def test_a_stop_signal_with_no_effect_leaves_no_process_stopped(
+    daemon, start, way, place, number, to
+):
     with start(daemon, way, **place) as target:
         target.hold()
         target.send(number, to)

@@ -33,7 +33,7 @@ def test_a_process_and_its_descendants_share_an_incident_within_one_profile():
     assert grouping.pids_of(first.id) == {10, 11, 12}
 
 
-def test_a_chain_crosses_execs_but_not_workers_workloads_or_a_silence():
+def test_a_chain_crosses_execs_but_not_workers_workloads_or_a_quiet_period():
     grouping = new_grouping()
     chain = feed(grouping, flagged("vfork"), "httpd", around=WATCHED, known=SERVING)
     assert access(grouping, "run", "/bin/sh", "high", pid=11, ppid=10, profile="sh") is chain
@@ -47,14 +47,14 @@ def test_a_chain_crosses_execs_but_not_workers_workloads_or_a_silence():
     assert access(grouping, "write", "/a", "medium", time=END_AFTER_QUIET + 1) is not chain
 
 
-def test_what_was_never_reported_becomes_the_lead_up_of_what_is_graver():
+def test_an_unreported_incident_becomes_the_lead_up_of_a_more_severe_finding():
     grouping = new_grouping()
-    mild = feed(grouping, flagged(), "httpd", around=WATCHED)
-    grave = access(grouping, "run", "/bin/sh", "high", pid=11, ppid=10, time=5, profile="sh")
-    assert list(grouping.active.values()) == [grave] == [mild]
-    assert (grave.severity, grave.first.pid, grave.first.time) == ("high", 11, 5)
-    assert (grave.source.profile, list(grave.new_pairs)) == ("sh", ["httpd"])
-    assert feed(grouping, flagged(pid=20), "httpd", around=WATCHED).shown_id != grave.id
+    low = feed(grouping, flagged(), "httpd", around=WATCHED)
+    severe = access(grouping, "run", "/bin/sh", "high", pid=11, ppid=10, time=5, profile="sh")
+    assert list(grouping.active.values()) == [severe] == [low]
+    assert (severe.severity, severe.first.pid, severe.first.time) == ("high", 11, 5)
+    assert (severe.source.profile, list(severe.new_pairs)) == ("sh", ["httpd"])
+    assert feed(grouping, flagged(pid=20), "httpd", around=WATCHED).shown_id != severe.id
 
 
 def test_a_reported_medium_chain_that_turns_high_does_so_once():
@@ -66,7 +66,7 @@ def test_a_reported_medium_chain_that_turns_high_does_so_once():
     assert access(grouping, "read", "/etc/shadow", "high", time=SECOND) is of_child
 
 
-def test_workers_that_share_only_noise_have_their_own_grave_incidents():
+def test_workers_that_share_only_low_findings_have_their_own_severe_incidents():
     grouping = new_grouping()
     feed(grouping, flagged(), around=WATCHED)
     grouping.advance(SECOND)
@@ -79,11 +79,11 @@ def test_workers_that_share_only_noise_have_their_own_grave_incidents():
 
 def test_an_exec_after_a_reported_incident_has_its_own():
     grouping = new_grouping()
-    mild = feed(grouping, flagged())
+    low = feed(grouping, flagged())
     grouping.advance(SECOND)
-    grave = execute(grouping, "/bin/sh", pid=11, ppid=10, time=SECOND)
-    assert (mild.severity, mild.programs) == ("low", [])
-    assert (grave.severity, grave.first.pid, grave.first.time) == ("medium", 11, SECOND)
+    severe = execute(grouping, "/bin/sh", pid=11, ppid=10, time=SECOND)
+    assert (low.severity, low.programs) == ("low", [])
+    assert (severe.severity, severe.first.pid, severe.first.time) == ("medium", 11, SECOND)
 
 
 steps = st.tuples(
@@ -95,7 +95,7 @@ steps = st.tuples(
 
 
 @given(st.lists(steps))
-def test_what_is_reported_never_changes_and_no_finding_is_lost_or_made_milder(steps):
+def test_a_reported_incident_never_changes_and_no_finding_is_lost_or_downgraded(steps):
     grouping, now, reported, totals = new_grouping(), 0, {}, {}
 
     def file(reports):
@@ -138,10 +138,10 @@ def test_harmless_reads_fold_only_within_their_workload():
     assert access(grouping, "read", "/a", "low", pid=11, around=elsewhere).shown_id != digest.id
 
 
-def test_noise_does_not_keep_a_grave_incident_going():
+def test_low_findings_do_not_keep_a_severe_incident_active():
     grouping = new_grouping()
-    grave = feed(grouping, flagged("connect"))
-    joined = [feed(grouping, flagged(time=second * SECOND)) is grave for second in (5, 10, 15)]
+    severe = feed(grouping, flagged("connect"))
+    joined = [feed(grouping, flagged(time=second * SECOND)) is severe for second in (5, 10, 15)]
     assert joined == [True, True, False]
 
 
@@ -180,7 +180,7 @@ def test_a_flood_of_accesses_is_bounded_and_counted(runs):
         assert ("accesses" in incident.cut) == (incident.access_count > MAX_ACCESSES)
 
 
-def test_the_oldest_incidents_end_when_too_many_are_open():
+def test_the_oldest_incidents_end_when_too_many_are_active():
     grouping = new_grouping()
     oldest = [feed(grouping, flagged("getpid", pid=10 + each)) for each in range(MAX_ACTIVE)]
     reports = grouping.add_call(flagged("getpid", pid=2), source()).cut_short
@@ -201,12 +201,12 @@ def test_a_flood_of_incidents_ends_no_serious_one_of_another(flood):
     assert feed(grouping, flagged(pid=2), "quiet", user="root") is quiet
 
 
-def test_mild_incidents_do_not_end_a_grave_one():
+def test_low_incidents_do_not_end_a_severe_one():
     grouping = new_grouping()
-    grave = feed(grouping, flagged("connect", pid=2))
+    severe = feed(grouping, flagged("connect", pid=2))
     for pid in range(10, 10 + 2 * MAX_ACTIVE):
         feed(grouping, flagged(pid=pid))
-    assert grave.id in grouping.active
+    assert severe.id in grouping.active
 
 
 @pytest.mark.parametrize("flooder", [(0, "quiet"), (0, "noisy"), (1, "quiet")], ids=str)
@@ -221,10 +221,10 @@ def test_a_flood_of_children_takes_no_process_from_another_incident(flooder):
 
 
 @pytest.mark.parametrize(("severity", "is_kept"), [("low", False), ("medium", True)])
-def test_a_grave_incident_waits_a_while_for_its_explanation(severity, is_kept):
+def test_a_severe_incident_waits_a_while_for_its_upgrade_lookup(severity, is_kept):
     grouping = new_grouping()
     incident = access(grouping, "read", "/a", severity)
-    incident.is_awaited = True
+    incident.awaits_lookup = True
     grouping.advance(3 * END_AFTER_QUIET)
     assert (incident.is_reported, incident.id in grouping.active) == (True, is_kept)
     grouping.advance(600 * SECOND)

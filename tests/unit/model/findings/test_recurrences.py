@@ -32,6 +32,6 @@ def test_a_pair_is_absorbed_once_it_has_come_more_often_than_the_limit():
         (flagged(after="connect", missing=1), "auto", {}),
     ],
 )
-def test_nothing_else_is(call, settle_on, whose):
+def test_no_other_pair_is_absorbed(call, settle_on, whose):
     rules = Rules(anomaly_limit=0, settle_on=settle_on)
     assert absorbed_at(call, rules, **{"trained": BUSY} | whose) == []

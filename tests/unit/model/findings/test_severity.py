@@ -4,7 +4,7 @@ import pytest
 
 from ebph.model.calls import code_of
 from ebph.model.findings.severity import is_drift, of_call
-from ebph.model.incident import FlaggedCall, Surroundings, known_calls
+from ebph.model.incident import FlaggedCall, RunContext, known_calls
 from ebph.wire.incidents import summarize
 from tests.incidents import (
     BUSY,
@@ -21,7 +21,7 @@ from tests.incidents import (
 )
 
 HELPER = WATCHED._replace(is_helper=True)
-MANAGER = Surroundings(is_service_manager=True)
+MANAGER = RunContext(is_service_manager=True)
 
 
 def incident_of(*calls, **whose):
@@ -53,7 +53,7 @@ def test_the_severity_of_a_call(call, whose, expected):
 
 
 @pytest.mark.parametrize("around", [None, LEARNING, WATCHED, HELPER, LOGIN])
-def test_a_new_call_of_a_locked_program_or_a_sensitive_one_of_a_server_is_grave_anywhere(around):
+def test_a_locked_programs_new_call_or_a_servers_sensitive_call_is_always_severe(around):
     locked, server = source(around=around, is_locked=True), source(around=around, known=SERVING)
     assert of_call(flagged("getpid"), locked) == "medium"
     assert of_call(flagged("connect"), locked) == of_call(flagged("connect"), server) == "high"
@@ -101,7 +101,7 @@ def test_the_execve_that_begins_a_program_is_not_a_known_call():
     assert execve in known_calls({(execve, read): 1})
 
 
-def test_drift_is_known_steps_in_a_busy_profile_or_any_turn_in_a_login():
+def test_drift_is_known_steps_in_a_busy_profile_or_any_low_anomaly_in_a_login():
     assert is_drift(incident_of(flagged(), trained=BUSY), BUSY)
     assert is_drift(incident_of(flagged("mmap", missing=1), trained=BUSY), BUSY)
     assert is_drift(incident_of(flagged("clone", missing=1, lfc=99), around=LOGIN), BUSY)
@@ -124,7 +124,7 @@ def test_the_reason_names_a_new_step_before_an_earlier_anomaly():
     assert summarize(incident_of(*calls, trained=BUSY), "cat", "cat", 0)["reason"] == reason
 
 
-def test_the_reason_tells_of_calls_only_if_they_are_graver_than_the_accesses():
+def test_the_reason_mentions_calls_only_if_they_are_more_severe_than_the_accesses():
     grouping = new_grouping()
     incident = feed(grouping, flagged("ptrace"), around=WATCHED, known=SERVING)
     access(grouping, "write", "/a", "medium")

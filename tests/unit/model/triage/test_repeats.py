@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ebph.model.incident import SEVERITIES
-from ebph.model.triage.repeats import Cover, Findings
+from ebph.model.triage.repeats import Findings, RepeatIndex
 
 findings = st.builds(
     Findings,
@@ -17,16 +17,16 @@ findings = st.builds(
 
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.lists(findings, unique_by=lambda it: it.id), findings)
-def test_a_repeat_is_wholly_in_incidents_that_are_as_grave(closed, other):
-    cover = Cover()
+def test_every_item_of_a_repeat_is_in_an_incident_at_least_as_severe(closed, other):
+    index = RepeatIndex()
     for each in closed:
-        cover.add(each)
-    sources = cover.repeated_by(other)
+        index.add(each)
+    sources = index.repeated_by(other)
 
     def covers(some):
-        as_grave = SEVERITIES[SEVERITIES.index(other.severity) :]
+        as_severe = SEVERITIES[SEVERITIES.index(other.severity) :]
         return other.items <= {
-            it for each in some if each.severity in as_grave for it in each.items
+            it for each in some if each.severity in as_severe for it in each.items
         }
 
     assert bool(sources) == (other.is_whole and bool(other.items) and covers(closed))

@@ -66,7 +66,7 @@ def test_undoing_accepts_from_the_last_restores_a_baseline(usual, incidents):
         assert not any(map(baseline.covers, record.baseline.accesses))
 
 
-def test_undoing_leaves_what_was_learnt_anew():
+def test_undoing_keeps_entries_that_were_learnt_again():
     baseline, access = taught([]), write("/srv/a.txt")
     record = accept(baseline, 1, [access], 10.0)
     baseline.reset(20.0)
