@@ -43,7 +43,8 @@ def capture(checkout, release):
     with _scratch() as folder:
         parts = scenario.describe(checkout, folder)
         parts["commands"] = command_lines.describe(checkout, folder)
-    parts |= {module: python_api.describe(checkout, module) for module in python_api.MODULES}
+    modules = [it for it in python_api.MODULES if (checkout / f"ebph/{it}.py").exists()]
+    parts |= {module: python_api.describe(checkout, module) for module in modules}
     _write(release / "interface", parts)
     with _scratch() as folder:
         answers = filling.write(checkout, folder, release / "state")

@@ -1,11 +1,12 @@
 """The tests of identity again, against the installed service with all that its unit forbids."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from tests.guest.inside.service import SERVICE
-from tests.harness import PYTHON
+from tests.harness import PYTHON, run, wait_for
 from tests.live.daemon.profiles.test_identity import *  # noqa: F403
 
 
@@ -32,3 +33,19 @@ def daemon(service):
 @pytest.fixture
 def own(daemon):
     return daemon
+
+
+@pytest.mark.slow
+def test_the_service_can_ask_dpkg_and_does_not_watch_that(daemon):
+    def calls_of_dpkg_query():
+        return sum(row["count"] for row in daemon.profiles("/usr/bin/dpkg-query"))
+
+    factor, before = Path("/usr/bin/factor"), calls_of_dpkg_query()
+    shipped, unwatched = factor.read_bytes(), daemon.counter("unwatched_calls")
+    daemon.train(factor, 6)
+    factor.write_bytes(shipped + b"more")
+    run(factor, 6)
+    [event] = wait_for(lambda: daemon.events("executable_replaced", factor))
+    factor.write_bytes(shipped)
+    assert (event["package"], event["provenance"]) == ("coreutils", "modified")
+    assert (calls_of_dpkg_query(), daemon.counter("unwatched_calls")) == (before, unwatched)
