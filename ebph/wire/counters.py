@@ -84,7 +84,7 @@ LOSSES: dict[CounterName, str | None] = {
     "incidents_dropped": "{} incidents were dropped before their time. Raise max_incidents.",
     "incidents_cut": "{} incidents were ended early, and are kept: too many went on at once.",
     "evidence_refused": (
-        "{} recordings of evidence were not begun: their user or program had too many going on."
+        "{} recordings of evidence were not begun, because too many were going on at once."
     ),
     "evidence_dropped": "{} recordings were dropped before their time. Raise evidence_budget_mib.",
     "evidence_skipped": (

@@ -42,7 +42,7 @@ def ref(monitor, play):
 
 
 def run_late(monitor, stage, process):
-    """Have a paused `play` run a stage, like a CPU that set out for it before the last change."""
+    """Have a paused `play` run a stage, like a CPU that chose it before the last change."""
     at_pause(process)
     hooks = Hooks(monitor.hooks._module)
     hooks.attach("sys_exit", stage)

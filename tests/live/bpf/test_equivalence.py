@@ -25,7 +25,7 @@ def phrase(rng, alphabet, depth=0):
 
 
 def script(rng, habits, alphabet):
-    """Mostly what the program always does, with a novelty or a burst of them now and then."""
+    """Mostly what the program always does, with a new call or a burst of them now and then."""
     words = habits * rng.randint(1, 12)
     for _ in range(rng.choice([0, 0, 0, 1, 1, 3])):
         words = words + phrase(rng, alphabet)[: None if rng.random() < 0.5 else 0]
@@ -79,7 +79,7 @@ def test_random_calls_and_commands(both, play, seed):
             run(play, *words)
             reference.play(words)
         reference.profile.ripen(now=0)
-        if not rules.normal_wait:  # the daemon ripens a profile within a second
+        if not rules.normal_wait:  # the daemon turns a profile normal within a second
             wait_for(lambda: all(daemon.inspect(play)["status"] != "frozen" for daemon in both))
         reference.assert_matches(*(daemon.inspect(play) for daemon in both))
     for daemon in both:

@@ -49,7 +49,7 @@ def definitions(code):
 
 
 def tail_calls(code):
-    """The files that have the stages which some code names."""
+    """The files that define the stages named in some code."""
     stages = STAGE.findall(ENUM_BODY.sub("", code))
     return {PROGRAMS[f"on_{ring}{name}".lower()] for ring, name in stages}
 
