@@ -45,18 +45,18 @@ INLINE bool is_own_proc_folder(struct path_text *path, u64 dentry, u64 parent)
            read64(inode_of(dentry) - AT_PROC_INODE + AT_PROC_PID) == path->own_pid;
 }
 
+INLINE bool prepend_dentry(u64 dentry, u64 parent, struct path_text *path)
+{
+    if (is_own_proc_folder(path, dentry, parent))
+        return prepend_name(path, (u64)&path->self, sizeof(path->self));
+    return prepend_name(path, read64(dentry + AT_DENTRY_NAME), read32(dentry + AT_DENTRY_LENGTH));
+}
+
 /* Writes the path of the file that begin_path() was given, in front of any text so far. */
 INLINE void finish_path(struct path_text *path)
 {
     struct walk walk = {.dentry = ONCE(path->dentry), .mount = ONCE(path->mount)};
-    FOR_EACH_NAME(dentry, &walk, OBJECT_STEPS) {
-        bool fits = is_own_proc_folder(path, dentry, walk.dentry)
-                        ? prepend_name(path, (u64)&path->self, sizeof(path->self))
-                        : prepend_name(path, read64(dentry + AT_DENTRY_NAME),
-                                       read32(dentry + AT_DENTRY_LENGTH));
-        if (!fits)
-            break;
-    }
+    WALK_UP(&walk, OBJECT_STEPS, prepend_dentry, path);
     path->cut = !reached_namespace_root(&walk);
 }
 

@@ -21,16 +21,17 @@ INLINE u64 mix(u64 hash, u64 word)
     return hash ^ hash >> 29;
 }
 
-/* Appends the names from `dentry` up: through mounts to the namespace's root, if given a mount. */
-INLINE void append_path(struct file_event *event, u64 limit, u64 dentry, u64 mount)
+INLINE bool append_dentry(u64 dentry, u64 parent, struct file_event *event, u64 limit)
 {
-    struct walk walk = {.dentry = dentry, .mount = mount};
-    FOR_EACH_NAME(each, &walk, PATH_DEPTH) {
-        u64 name = read64(each + AT_DENTRY_NAME);
-        if (!walk.end && !append_name(&event->head, event->text[0], limit, name))
-            break;
-    }
-    if (!walk.end)
+    return parent == dentry ||
+           append_name(&event->head, event->text[0], limit, read64(dentry + AT_DENTRY_NAME));
+}
+
+/* Appends the names along a walk to the event's text, while that is shorter than `limit`. */
+INLINE void append_path(struct file_event *event, u64 limit, struct walk *walk)
+{
+    WALK_UP(walk, PATH_DEPTH, append_dentry, event, limit);
+    if (!walk->end)
         event->truncated = true;
 }
 
@@ -38,7 +39,8 @@ INLINE void append_path(struct file_event *event, u64 limit, u64 dentry, u64 mou
 INLINE u64 hash_inner_path(struct file_event *event, u64 dentry, u64 hash)
 {
     event->head.text_length = event->truncated = 0;
-    append_path(event, PATH_BYTES, dentry, 0);
+    struct walk walk = {.dentry = dentry, .ignores_mounts = true};
+    append_path(event, PATH_BYTES, &walk);
     u64 length = ONCE(event->head.text_length);
     if (length < PATH_BYTES + NAME_BYTES)
         __builtin_memset(event->text[0] + length, 0, sizeof(u64));
@@ -48,18 +50,18 @@ INLINE u64 hash_inner_path(struct file_event *event, u64 dentry, u64 hash)
     return hash;
 }
 
+INLINE bool is_below_subvolume_root(u64 dentry, UNUSED u64 parent)
+{
+    return read64(inode_of(dentry) + AT_INODE_NUMBER) != BTRFS_SUBVOLUME_INODE;
+}
+
 /*
  * Subvolumes share a device and reuse inode numbers, so each is identified by the path of its root.
  */
 INLINE u64 btrfs_volume(struct file_event *scratch, u64 dentry)
 {
-    struct walk walk = {.dentry = dentry};
-    FOR_EACH_NAME(each, &walk, PATH_DEPTH) {
-        if (read64(inode_of(each) + AT_INODE_NUMBER) == BTRFS_SUBVOLUME_INODE) {
-            walk.dentry = each;
-            break;
-        }
-    }
+    struct walk walk = {.dentry = dentry, .ignores_mounts = true};
+    WALK_UP(&walk, PATH_DEPTH, is_below_subvolume_root);
     return hash_inner_path(scratch, walk.dentry, 1);
 }
 

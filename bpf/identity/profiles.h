@@ -118,8 +118,9 @@ INLINE bool announce(struct env *env, struct file_event *event, u64 ref, u64 fil
     event->head.text_length = event->inner_end = inner_length;
     append_name(&event->head, event->text[0], sizeof(event->text), (u64)event->launch.text);
     event->name_end = event->head.text_length;
-    append_path(event, sizeof(event->text), read64(file + AT_FILE_DENTRY),
-                read64(file + AT_FILE_MOUNT) - AT_MOUNT_VFSMOUNT);
+    struct walk walk = {.dentry = read64(file + AT_FILE_DENTRY),
+                        .mount = read64(file + AT_FILE_MOUNT) - AT_MOUNT_VFSMOUNT};
+    append_path(event, sizeof(event->text), &walk);
     u64 size = __builtin_offsetof(struct file_event, text) + ONCE(event->head.text_length);
     OPAQUE(size);
     if (size > sizeof(*event) || notice_buffer.perf_submit(env->ctx, event, size)) {

@@ -254,11 +254,13 @@ INLINE void step_to_parent(struct lookup *lookup)
 {
     struct walk walk = {.dentry = ONCE(lookup->dentry), .mount = ONCE(lookup->mount)};
     if (walk.dentry != ONCE(lookup->root_dentry) || walk.mount != ONCE(lookup->root_mount)) {
-        bool left_mount = !step_up(&walk) && !walk.end;
-        ONCE(lookup->dentry) = walk.dentry;
-        ONCE(lookup->mount) = walk.mount;
-        if (left_mount) /* the parent of the mount point is the next step */
+        if (!leave_mount(&walk)) {
+            ONCE(lookup->dentry) = read64(walk.dentry + AT_DENTRY_PARENT);
+        } else if (!walk.end) { /* the parent of the mount point is the next step */
+            ONCE(lookup->dentry) = walk.dentry;
+            ONCE(lookup->mount) = walk.mount;
             return;
+        }
     }
     cross_mounts(lookup);
 }

@@ -5,6 +5,15 @@
 #pragma once
 #include "../kernel/walk.h"
 
+/* Appends a dentry's name, and tells whether there is room for any that may follow. */
+INLINE bool add_to_place(u64 dentry, u64 parent, struct place *place)
+{
+    ONCE(place->length) +=
+        bpf_probe_read_kernel_str(place->names + ONCE(place->length) % PLACE_BYTES, NAME_BYTES,
+                                  (void *)read64(dentry + AT_DENTRY_NAME));
+    return parent == dentry || ONCE(place->length) < PLACE_BYTES;
+}
+
 /* Fills in `place` from the address of a `struct path`, up to the root of its mount namespace. */
 INLINE void find_place(struct place *place, u64 path, u8 kind)
 {
@@ -18,13 +27,7 @@ INLINE void find_place(struct place *place, u64 path, u8 kind)
     place->state = PLACE_STATE_WHOLE;
     if (!read32(inode_of(walk.dentry) + AT_INODE_LINKS))
         place->state = PLACE_STATE_DELETED;
-    FOR_EACH_NAME(dentry, &walk, PLACE_STEPS) {
-        ONCE(place->length) +=
-            bpf_probe_read_kernel_str(place->names + ONCE(place->length) % PLACE_BYTES, NAME_BYTES,
-                                      (void *)read64(dentry + AT_DENTRY_NAME));
-        if (ONCE(place->length) >= PLACE_BYTES)
-            break;
-    }
+    WALK_UP(&walk, PLACE_STEPS, add_to_place, place);
     if (walk.end != WALK_END_NO_PARENT && !reached_namespace_root(&walk))
         place->state = PLACE_STATE_CUT;
 }
