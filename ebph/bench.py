@@ -31,7 +31,8 @@ def build_parser() -> argparse.ArgumentParser:
 def _measure(arguments: argparse.Namespace) -> int:
     host.check_host()
     timer = CallTimer()
-    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C ends the command, and not its report
+    # Ctrl-C ends the command, but the report is still printed.
+    signal.signal(signal.SIGINT, lambda *_: None)
     began = time.monotonic()
     try:
         status = subprocess.call(arguments.words, stdout=sys.stderr if arguments.json else None)

@@ -43,11 +43,11 @@ class Client:
             return self._ask(connection, command, arguments)[0]
 
     def ask(self, command: Command[Result], **arguments: object) -> Result:
-        """Send one command of `ebph.wire.commands`, and return its result with its type."""
+        """Send one command from `ebph.wire.commands`, and return its typed result."""
         return cast(Result, self.request(command.name, **arguments))
 
     def status(self) -> replies.Status:
-        """What the daemon is doing, and what it has lost."""
+        """The daemon's status and counters."""
         return self.ask(commands.STATUS)
 
     def processes(self, *, threads: bool = False) -> list[replies.Process]:
@@ -63,7 +63,7 @@ class Client:
         return self.ask(commands.INSPECT, **_named(target))
 
     def change(self, command: ProfileCommand, target: Target) -> str:
-        """Change a profile, and return what was done, in words."""
+        """Change a profile, and return a message that says what was done."""
         return self.ask(Command[replies.Change](command), **_named(target))["message"]
 
     def workloads(self) -> list[Workload]:
@@ -75,28 +75,28 @@ class Client:
         return self.ask(commands.BASELINE, name=workload)
 
     def change_workload(self, command: WorkloadCommand, workload: str) -> str:
-        """Change a workload's baseline, and return what was done, in words."""
+        """Change a workload's baseline, and return a message that says what was done."""
         return self.ask(Command[replies.Change](command), workload=workload)["message"]
 
     def add_entry(self, workload: str, kind: Kind, entry: str) -> str:
-        """Have a baseline cover an object or pattern, and return what was done."""
+        """Add an object or pattern to a baseline, and return what was done."""
         return self.ask(commands.ADD_ENTRY, workload=workload, kind=kind, object=entry)["message"]
 
     def remove_entry(self, workload: str, kind: Kind, entry: str) -> str:
-        """Take an entry out of a baseline, and return what was done."""
+        """Remove an entry from a baseline, and return what was done."""
         result = self.ask(commands.REMOVE_ENTRY, workload=workload, kind=kind, object=entry)
         return result["message"]
 
     def accept(self, incident: int) -> str:
-        """Teach the pairs or accesses of an incident, and return what was done, in words."""
+        """Learn an incident's pairs or accesses, and return what was done."""
         return self.ask(commands.ACCEPT, ids=[incident])["message"]
 
     def dismiss(self, incident: int) -> str:
-        """Close an incident without teaching it, and return what was done."""
+        """Close an incident without learning from it, and return what was done."""
         return self.ask(commands.DISMISS, ids=[incident])["message"]
 
     def undo(self, incident: int) -> str:
-        """Reopen an incident and take back what it taught, and return what was done."""
+        """Reopen an incident, forget what was learnt from it, and return what was done."""
         return self.ask(commands.UNDO, ids=[incident])["message"]
 
     def mute(
@@ -107,7 +107,7 @@ class Client:
         workload: str | None = None,
         kind: str | None = None,
     ) -> str:
-        """Silence the findings that fit all that is given, and return what was done."""
+        """Mute the findings that match every given filter, and return what was done."""
         path = None if program is None else os.path.abspath(program)
         result = self.ask(
             commands.MUTE, seconds=seconds, program=path, workload=workload, kind=kind
@@ -119,11 +119,11 @@ class Client:
         return self.ask(commands.MUTES)
 
     def unmute(self, mute: int) -> str:
-        """End a mute before its time, and return what was done."""
+        """End a mute early, and return what was done."""
         return self.ask(commands.UNMUTE, ids=[mute])["message"]
 
     def release(self, tid: int | None = None) -> str:
-        """Let one thread's process run again, or every process, and return what was done."""
+        """Resume one thread's held process, or all held processes, and return what was done."""
         return self.ask(commands.RELEASE, tid=tid, all=tid is None)["message"]
 
     def set(self, name: str, value: object) -> str:
@@ -139,7 +139,7 @@ class Client:
         workload: str | None = None,
         only_open: bool = False,
     ) -> list[replies.Incident]:
-        """The incidents that are kept and fit all that is given, oldest first."""
+        """The stored incidents that match every given filter, oldest first."""
         return self.ask(
             commands.INCIDENTS,
             severity=severity,
@@ -154,7 +154,7 @@ class Client:
         return self.ask(commands.INCIDENT, id=incident, evidence=evidence)
 
     def subscribe(self, types: list[str] | None = None) -> Iterator[Event]:
-        """Events from now on, of all types or of some, until the daemon stops."""
+        """Yield new events until the daemon stops. `types` limits them to those types."""
         connection = self._connect()
         try:
             _, lines = self._ask(connection, "subscribe", {"types": types})
@@ -165,7 +165,7 @@ class Client:
 
     @contextmanager
     def record(self, **arguments: object) -> Iterator[tuple[io.BufferedReader, Callable[[], None]]]:
-        """The bytes of a recording as it is made, and a function that brings it to its end."""
+        """Start a recording. Yields a stream of its bytes, and a function that stops it."""
         with self._connect() as connection:
             stream = self._ask(connection, "record", arguments)[1]
             connection.settimeout(None)

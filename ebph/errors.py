@@ -1,4 +1,4 @@
-"""Errors that reach a person as one message and one remedy."""
+"""Errors that are shown to the user as one message and one hint."""
 
 import sys
 from collections.abc import Callable
@@ -33,11 +33,11 @@ class NoDaemonError(EbphError):
 
 
 class UnfitError(EbphError):
-    """The host or the settings rule the daemon out, and trying again will not help."""
+    """The daemon cannot run on this host or with these settings, and retrying will not help."""
 
 
 def reason(error: OSError) -> str:
-    """The system's words for an error, without Python's decoration."""
+    """The system's message for an error, without the errno and file name that Python adds."""
     return error.strerror or str(error)
 
 

@@ -1,4 +1,4 @@
-"""A profile as a row or in full, with its way to normal in words."""
+"""Describes a profile for listings and `inspect`, including its progress toward normal."""
 
 import math
 import time
@@ -20,7 +20,7 @@ def _freezes_as_busy(state: State, settings: Settings) -> bool:
 
 
 def _progress(state: State, settings: Settings) -> float:
-    """How near normal a profile is, from 0 to 1. Half is settling, and half is the wait."""
+    """Progress toward normal, from 0 to 1. Training is the first half, and the wait the second."""
     if state.status is Status.TRAINING:
         needed = max(1, settings.rules.calls_to_freeze(state.train_count, state.last_mod))
         done = state.train_count if _freezes_as_busy(state, settings) else state.last_mod
@@ -62,7 +62,10 @@ def inspection(
     other_file: bool = False,
     monitoring: bool = True,
 ) -> replies.Inspection:
-    """All that is known of a profile. `other_file`: one that has not run is now in its place."""
+    """The reply to `inspect`.
+
+    `other_file` means that a file which has not yet run has replaced this one.
+    """
     file, state, (train, test) = stored.executable, stored.state, stored.pairs.sets()
     sentences = _caveats(
         file, settings, superseded=superseded, other_file=other_file, monitoring=monitoring
@@ -85,7 +88,7 @@ def inspection(
 def _caveats(
     file: Executable, settings: Settings, *, superseded: bool, other_file: bool, monitoring: bool
 ) -> list[str]:
-    """What keeps a profile from seeing calls, whatever its status."""
+    """Sentences that say why a profile sees no calls, whatever its status."""
     found = [] if monitoring else ["Monitoring is off, so no call is checked or learnt."]
     if not file.file.device and file.file != NAMELESS:
         found.append("It is an import, and does nothing until a file with its content runs here.")
@@ -94,10 +97,10 @@ def _caveats(
             "Its file has been replaced: only processes that still run the old one use it."
         )
     elif other_file:
-        start = "from this profile" if settings.on_replace == "inherit" else "afresh if it differs"
+        start = "from this profile" if settings.on_replace == "inherit" else "empty if it differs"
         found.append(f"Its file has been replaced by one that has not run, and will start {start}.")
     elif file.missing_since:
-        found.append("Its file is gone, so it will expire unless that comes back.")
+        found.append("Its file is gone, so it will expire unless the file comes back.")
     return found
 
 

@@ -1,4 +1,4 @@
-"""Starts a command from a launcher in bin/, where nothing has checked its dependencies."""
+"""Starts a command from a launcher in bin/, and reports missing dependencies."""
 
 import importlib
 import sys
@@ -16,7 +16,7 @@ def check_python() -> None:
 
 
 def launch(module: str) -> None:
-    """Run a module's main(), or say what it lacks."""
+    """Run a module's main(), or exit with the name of the package that is missing."""
     check_python()
     try:
         main = importlib.import_module(module).main

@@ -1,15 +1,15 @@
-"""Hostile names as harmless text, and times as people read them."""
+"""Formatting: escaping untrusted names, and showing times, counts and lists."""
 
 import re
 import time
 from collections.abc import Callable
 
 CUT = "..."
-"""Stands where a part of a text is missing."""
+"""Marks where text has been cut out."""
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})")
 _CUT_END = re.compile(r"(\\(x[0-9a-f]?|u[0-9a-f]{0,3}|U[0-9a-f]{0,7})?)?\.\.\.\Z")
-"""How a long name ends in a list, with any escape that the cut went through."""
+"""Matches the end of a truncated name, including an escape that was cut in the middle."""
 
 
 def _escape(character: str) -> str:
@@ -22,21 +22,21 @@ def _escape(character: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Text that stays on one line and cannot drive a terminal or reorder what it shows."""
+    """Escape text so that it stays on one line, and cannot control a terminal or reorder text."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else _escape(each) for each in text)
 
 
 def valid_unicode(text: str) -> str:
-    """A name for JSON: bytes that were not UTF-8 are spelled out, and the rest is kept."""
+    """A name for JSON: bytes that were not UTF-8 are escaped, and the rest is kept."""
     if text.isascii():
         return text
     return "".join(_escape(each) if "\ud800" <= each <= "\udfff" else each for each in text)
 
 
 def unescaped(shown: str) -> str:
-    """A name that `printable` has made harmless, as it was. It is quicker than escaping all."""
+    """The inverse of `printable`. Unescaping one name is quicker than escaping every candidate."""
 
     def character(escape: re.Match[str]) -> str:
         point = int(escape[1][1:], 16)
@@ -48,19 +48,19 @@ def unescaped(shown: str) -> str:
 
 
 def shown_as(shown: str) -> Callable[[str], bool]:
-    """Tells whether a name is the one shown, as it is or as `ebph-ps` escapes and cuts it."""
+    """A function that matches names against `shown`, which may be escaped and truncated."""
     names, start = (shown, unescaped(shown)), _CUT_END.sub("", shown)
     starts = (start, unescaped(start)) if start not in ("", shown) else ()
     return lambda name: name in names or name.startswith(starts)
 
 
 def shortened(text: str, most: int) -> str:
-    """Text of at most so many characters, which ends in CUT if it had more."""
+    """Truncate text to `most` characters, ending in CUT if anything was removed."""
     return text if len(text) <= most else text[: most - len(CUT)] + CUT
 
 
 def shortened_path(path: str, most: int) -> str:
-    """A name of at most so many characters, which begins with CUT if it had more."""
+    """Truncate a path to `most` characters, beginning with CUT if anything was removed."""
     return path if len(path) <= most else CUT + path[len(CUT) - most :]
 
 
@@ -103,7 +103,7 @@ def unit_seconds(unit: str) -> float:
 
 
 def amount(count: int) -> str:
-    """A count at a glance, such as `2,024` or `41 M`."""
+    """A count in short form, such as `2,024` or `41 M`."""
     for size, unit in ((10**9, "G"), (10**6, "M")):
         if count >= size:
             return f"{count / size:.{count < 10 * size:d}f} {unit}"
@@ -113,7 +113,8 @@ def amount(count: int) -> str:
 def listing(words: list[str], most: int = 4, *, others: int = 0, is_cut: bool = False) -> str:
     """Words as a phrase: `a, b and c`, or `a, b, c, d and 3 more`.
 
-    `others` is how many further ones there are. If `is_cut`, there are an unknown number.
+    `others` counts further items that are not in `words`. `is_cut` means that there are even more,
+    and that their number is unknown.
     """
     more = max(len(words) - most, 0) + others
     rest = f"{'over ' if is_cut else ''}{more} more"

@@ -46,7 +46,7 @@ _ACTIVITY_COUNTERS = (
     "anomalies_lost",
     "notices_lost",
 )
-"""The kernel side's counters that tell of work for which no event comes."""
+"""Kernel counters that signal work for a periodic task, for which no event is sent."""
 
 
 async def lock_state_folder(paths: Paths) -> int:
@@ -55,7 +55,7 @@ async def lock_state_folder(paths: Paths) -> int:
         paths.profiles.mkdir(0o700, parents=True, exist_ok=True)
         # The pid file does not keep out a daemon in a container.
         lock = os.open(paths.profiles, os.O_RDONLY)
-        # One that was killed keeps this lock a little longer than that of its pid file.
+        # A killed daemon holds this lock slightly longer than its pid file's lock, so wait for it.
         await in_thread(paths.profiles, lambda: fcntl.flock(lock, fcntl.LOCK_EX), DISK_SECONDS)
         remove_partial_files(paths.profiles)
     except StuckError:
@@ -68,7 +68,7 @@ async def lock_state_folder(paths: Paths) -> int:
 
 
 class App:
-    """Every part of the daemon but the socket and the process. Each is made from earlier ones."""
+    """All parts of the daemon except the socket server, created in order of dependency."""
 
     def __init__(self, paths: Paths, sources: Sources, scope: Scope, lock: int) -> None:
         settings = sources.read()
@@ -157,10 +157,10 @@ class App:
         self._timers: list[asyncio.Task[None]] = []
 
     async def start(self, on_fault: Callable[[BaseException], None]) -> None:
-        """Load the saved profiles and begin monitoring. `on_fault` is told if a timer dies."""
+        """Load the saved profiles and begin monitoring. `on_fault` is called if a timer crashes."""
         await self.exporter.listen_if_down()
         with contextlib.suppress(EbphError):  # `status` shows a failure
-            await self.storage.save(SaveScope.TICK)  # which makes the database, if there is none
+            await self.storage.save(SaveScope.TICK)  # creates the database if needed
         await self.profiles.load()
         loaded = len(self.profiles)
         self.baselines.start()
@@ -187,7 +187,7 @@ class App:
         await self.responder.review()
         await self.dispatcher.catch_up()
         self._report_incidents(end_all=True)
-        # Side by side, so that disks which hang are waited for only once.
+        # Run these concurrently, so that the timeouts for hung disks overlap.
         evidence = asyncio.create_task(self._stop_evidence())
         metrics = asyncio.create_task(self.exporter.stop())
         try:
@@ -211,7 +211,7 @@ class App:
         try:
             await within(DISK_SECONDS, "evidence", self.incidents.save_evidence(end_all=True))
         except StuckError:
-            self.outputs.say("error", "The last evidence is lost: its disk hangs.")
+            self.outputs.say("error", "The latest evidence was not saved: its disk hangs.")
 
     def _report_incidents(self, *, end_all: bool = False) -> None:
         """Let triage learn from the incidents that are due, and then file them."""
@@ -221,7 +221,7 @@ class App:
         self.incidents.file(report for report, _ in due)
 
     def _start_timers(self, on_fault: Callable[[BaseException], None]) -> None:
-        """Each task has a task of its own, so that one which waits for a disk delays no other."""
+        """Start the periodic tasks. Each runs separately, so a slow disk delays only one."""
 
         def ended(timer: asyncio.Task[None]) -> None:
             if not timer.cancelled() and (fault := timer.exception()):
@@ -265,7 +265,7 @@ class App:
                 last_failure = None
 
     def _activity(self) -> object:
-        """Something that moves with each event and request, and all the while `enforce` is on."""
+        """A value that changes with each event and request, and constantly during enforcement."""
         if self.responder.targets.is_enforcing:
             return time.monotonic()
         counters = self.monitor.counters(_ACTIVITY_COUNTERS)

@@ -1,4 +1,4 @@
-"""The settings in force, and the one way in which they reach the daemon's parts."""
+"""The current settings, and how changes reach each part of the daemon."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -14,17 +14,17 @@ from ebph.settings.sources import Sources
 
 
 class Configurable(Protocol):
-    """A part of the daemon that is given the settings when it is made, and when they change."""
+    """A part of the daemon that receives the settings when it is created and when they change."""
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings. This neither fails nor waits."""
+        """Apply new settings. This must not fail or block."""
 
 
 class Configuration:
-    """Changes the settings of every part, or of none.
+    """Applies a change of settings to every part of the daemon, or to none.
 
-    `response` is the brake, so it never waits for a turn. No change that was asked for before it
-    undoes it.
+    Setting `response` is how an administrator stops enforcement in an emergency. So it never waits
+    behind other changes, and a change that was requested earlier cannot overwrite it.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class Configuration:
 
     async def set(self, name: str, value: object) -> Settings:
         """Change one setting and return the old settings, or raise EbphError and change nothing."""
-        if name != "response":  # a long list is slow to parse, so this too is done in a thread
+        if name != "response":  # a long list is slow to parse, so use a thread
             return await self._change("set", name, lambda: self.settings.changed({name: value}))
         old = self.settings
         self._tell_parts(old.changed({name: value}))
@@ -54,11 +54,11 @@ class Configuration:
         return old
 
     async def reload(self) -> None:
-        """Put the settings of the file and the command line in force, or raise EbphError."""
+        """Apply the settings from the file and the command line, or raise EbphError."""
         await self._change("reload", self._sources.file, self._sources.read)
 
     async def _change(self, command: str, source: object, read: Callable[[], Settings]) -> Settings:
-        """Put new settings in force, and return the old. All that can fail comes first."""
+        """Apply new settings, and return the old ones. Every step that can fail runs first."""
         times_set = self._times_response_was_set
         async with self._turns.take(command):
             settings = await in_thread(source, read)

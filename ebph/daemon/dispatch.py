@@ -45,14 +45,17 @@ class Dispatcher:
         """How many times `catch_up` has been called. Every request calls it."""
 
     def listen(self) -> None:
-        """Have the event loop watch the perf buffers and the ring buffer of recorded calls."""
+        """Register the perf buffers and the ring buffer of recorded calls with the event loop."""
         loop = asyncio.get_running_loop()
         loop.add_reader(self._monitor.recorder.descriptor, self._on_chunks)
         for fd in self._monitor.buffers.descriptors():
             loop.add_reader(fd, self.drain)
 
     def renew_stale_buffers(self, lost: int) -> None:
-        """Reopen the buffers if a CPU's may have stopped working. `lost` counts all lost events."""
+        """Reopen the perf buffers if one may have stopped working, as when a CPU goes offline.
+
+        `lost` is the total number of lost events.
+        """
         if self._monitor.buffers.are_stale(lost):
             for fd in self._monitor.buffers.descriptors():
                 asyncio.get_running_loop().remove_reader(fd)

@@ -1,4 +1,4 @@
-"""A process apart from the daemon, which resumes what the daemon does not."""
+"""A separate process that resumes held processes if the daemon hangs or dies."""
 
 import select
 import signal
@@ -21,7 +21,10 @@ def _resume(holds: Holds, pid: int, hold: Hold) -> bool:
 
 
 def main() -> None:
-    """Resume overdue holds, and all once stdin ends. The first argument is their map's fd."""
+    """Resume overdue holds, and every hold once stdin closes.
+
+    The first argument is the file descriptor of the map of holds.
+    """
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     holds = Holds(int(sys.argv[1]), avoid_preemption=AVOID_PREEMPTION in sys.argv)
@@ -32,7 +35,8 @@ def main() -> None:
         for pid, hold in holds.all().items():
             if hold.due < late:
                 _resume(holds, pid, hold)
-    # Without the hooks no entry goes by itself, and a stop may still have been on its way.
+    # With the hooks gone, nothing removes entries from the map, and a stop signal may still have
+    # been in flight. So check again after a moment.
     resumed = {pid: hold for pid, hold in holds.all().items() if _resume(holds, pid, hold)}
     time.sleep(0.05)
     for pid, hold in holds.all().items():

@@ -14,7 +14,7 @@ from ebph.paths import Paths
 from ebph.settings.fields import Settings
 from ebph.settings.sources import parse_assignments
 
-# The unit names this status as one that a restart cannot heal.
+# The systemd unit does not restart the daemon after this exit status.
 _EX_CONFIG = 78
 
 
@@ -41,7 +41,7 @@ def _check(paths: Paths, options: Options) -> None:
     host.check_host()
     settings = options.check(paths)
     if not settings.sees_every_call and pidfile.running_pid(paths):
-        from ebph.kernel import probes  # slow to import, and a new daemon asks for itself
+        from ebph.kernel import probes  # slow to import; a starting daemon runs this check itself
 
         probes.check_fexit()
 

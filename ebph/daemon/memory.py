@@ -1,4 +1,4 @@
-"""Giving back the memory that a long listing or a flood took, without long pauses."""
+"""Returning memory to the system after a long listing or a flood, without long pauses."""
 
 import asyncio
 import gc
@@ -19,10 +19,10 @@ def _anonymous_bytes() -> int:
 
 
 def keep_collections_short() -> None:
-    """From now on, what survives a long garbage collection is left out of all later ones.
+    """After any slow garbage collection, freeze the surviving objects so later ones skip them.
 
-    A collection stops every thread, and would otherwise walk every profile and incident. Objects
-    that are left out are still freed with their last reference.
+    A collection pauses every thread, and would otherwise walk every profile and incident. Frozen
+    objects are still freed by reference counting.
     """
     began = 0.0
 
@@ -37,13 +37,13 @@ def keep_collections_short() -> None:
 
 
 def release_unused_memory() -> None:
-    """Give the system back all that the daemon holds and does not use."""
-    gc.collect()  # which also empties the free lists that keep arenas in use
+    """Return the daemon's unused memory to the system."""
+    gc.collect()  # this also empties the free lists that keep arenas in use
     release_memory()
 
 
 async def release_memory_as_it_grows() -> None:
-    """Until cancelled, give unused memory back while the daemon grows, and once more after that."""
+    """Release unused memory periodically while the daemon grows, and once more afterwards."""
     size, has_grown = _anonymous_bytes(), False
     while True:
         await asyncio.sleep(_POLL_SECONDS)

@@ -10,14 +10,14 @@ _SLICE_SECONDS = 0.005
 
 
 class Pacer:
-    """Lets its tasks work for one slice in each round of the loop, however many they are."""
+    """Limits all paced tasks together to one time slice per iteration of the event loop."""
 
     def __init__(self) -> None:
         self._queue = asyncio.Lock()
         self._slice_ends = 0.0
 
     async def pace(self) -> None:
-        """Return at once while the slice lasts. Otherwise queue for a new one."""
+        """Return immediately if the current slice has time left. Otherwise wait for a new one."""
         if time.monotonic() >= self._slice_ends:
             async with self._queue:
                 await asyncio.sleep(0)
@@ -29,7 +29,7 @@ pace = Pacer().pace
 
 
 async def paced(items: Iterable[_Item]) -> AsyncIterator[_Item]:
-    """Each item in order. Anything may happen between two of them, as at any `await`."""
+    """Yield each item, pacing between them. Other tasks may change any state in between."""
     for item in items:
         await pace()
         yield item

@@ -1,4 +1,4 @@
-"""The daemon at a glance, for `status` and for the metrics."""
+"""Collects the daemon's status, for the `status` command and the metrics."""
 
 import os
 import time
@@ -57,21 +57,21 @@ class StatusReader:
         self._started = round(time.time(), 3)
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings."""
+        """Apply new settings."""
         self._settings = settings
 
     def counters(self) -> Counters:
-        """Each counter: what the kernel side and the daemon have counted, added up."""
+        """Each counter, as the sum of the kernel side's count and the daemon's."""
         return self._added_to(self._monitor.counters())
 
     def read(self) -> replies.Status:
-        """The daemon as it stands."""
+        """The daemon's current status."""
         monitor, settings, kernel = self._monitor, self._settings, self._monitor.counters()
         counters, entries = self._added_to(kernel), monitor.threads()
         threads = [thread for thread in entries if thread.ref]
         statuses, problems = monitor.profiles.statuses(), self._health.problems()
         tally = Counter(statuses.values())
-        census = self._coverage.read(
+        summary = self._coverage.read(
             entries, statuses, settings, len(self._mutes.in_force(time.time()))
         )
         baselines = self._baselines.all()
@@ -88,9 +88,9 @@ class StatusReader:
             "degraded": bool(problems),
             "problems": problems,
             "syscalls": kernel["syscalls"],
-            "processes": census.processes,
-            "processes_checked": census.checked,
-            "coverage": census.coverage,
+            "processes": summary.processes,
+            "processes_checked": summary.checked,
+            "coverage": summary.coverage,
             "threads": len(threads),
             "thread_entries": len(entries),
             "profiles": len(self._profiles),

@@ -1,4 +1,4 @@
-"""When the daemon does its chores: twice a second, and seldom while nothing happens."""
+"""The clock for periodic tasks: twice a second, and less often while the daemon is idle."""
 
 import asyncio
 import time
@@ -10,26 +10,27 @@ TICK_SECONDS = 0.5
 _IDLE_TICK_SECONDS = 10
 _IDLE_POLL_SECONDS = 1
 _TICKS_IN_A_WAIT = 50
+"""An idle daemon still ticks this many times within the shortest wait in the settings."""
 _IDLE_AFTER_SECONDS = 15
-"""By then an incident has been reported and has ended."""
+"""Long enough for any incident to have been reported and to have ended."""
 
 
 class Ticks:
-    """Wakes all chores at once.
+    """Wakes all periodic tasks together.
 
-    `activity` is asked at least once a second, and so must be cheap. It returns something that
-    differs whenever there may be work.
+    `activity` is called at least once a second, so it must be cheap. Its result must change
+    whenever there may be work to do.
     """
 
     def __init__(self, activity: Callable[[], object], settings: Settings) -> None:
         self._activity = activity
         self._tick = asyncio.Event()
         self.seconds = TICK_SECONDS
-        """How long it is until the next tick, at most."""
+        """The longest time until the next tick."""
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings. Short waits leave no time to rest."""
+        """Apply new settings. The shorter their waits, the more often an idle daemon ticks."""
         waits = settings.save_interval, settings.baseline_wait, settings.normal_wait
         shortest = min(*waits, settings.expire_after, settings.incident_retention)
         self._idle_seconds = min(shortest / _TICKS_IN_A_WAIT, _IDLE_TICK_SECONDS)

@@ -7,10 +7,11 @@ from contextlib import asynccontextmanager
 from ebph.errors import EbphError
 
 _WAIT_SECONDS = 10
+"""A change that has waited this long for its turn is refused, and changes nothing."""
 
 
 class Turns:
-    """Gives each change the daemon to itself, in order of asking."""
+    """A lock that runs changes one at a time, in the order in which they were requested."""
 
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
@@ -19,7 +20,7 @@ class Turns:
 
     @asynccontextmanager
     async def take(self, command: str) -> AsyncIterator[None]:
-        """Wait for the changes that asked earlier, or raise EbphError if they take too long."""
+        """Wait for earlier changes to finish, or raise EbphError if they take too long."""
         try:
             async with asyncio.timeout(_WAIT_SECONDS):
                 await self._lock.acquire()
@@ -41,6 +42,6 @@ class Turns:
         self._closed = True
 
     def check_open(self) -> None:
-        """Raise EbphError if changes are no longer taken."""
+        """Raise EbphError if the daemon is stopping."""
         if self._closed:
             raise EbphError("the daemon is stopping", "Nothing was changed.")

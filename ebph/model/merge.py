@@ -1,4 +1,4 @@
-"""One profile from several of the same program."""
+"""Merging several profiles of the same program into one."""
 
 from ebph.model.merger import Combine, Merger
 from ebph.model.pairs import PairSet, PairTable
@@ -8,12 +8,12 @@ Learning = tuple[State, PairTable]
 
 
 def without(pairs: PairSet, others: PairSet) -> PairSet:
-    """Those of `pairs` that `others` lacks."""
+    """The pairs that are in `pairs` but not in `others`."""
     return {key: left for key, bits in pairs.items() if (left := bits & ~others.get(key, 0))}
 
 
 def merge(parts: list[Learning], combine: Combine = sum) -> Learning:
-    """Join profiles, with counts by `combine`. Only what was normal in one is normal after."""
+    """Merge profiles, joining their counts with `combine`. See `Merger`."""
     merger = Merger(combine)
     for state, table in parts:
         merger.add(state, table)

@@ -1,6 +1,7 @@
-"""Joining any number of profiles, one at a time, in the memory of one.
+"""Merging any number of profiles one at a time, so that memory use does not grow.
 
-A few kilobytes of a file can hold millions of pairs, so nothing here visits pairs one by one.
+A file of a few kilobytes can hold millions of pairs, so this works on whole rows and not on single
+pairs.
 """
 
 import dataclasses
@@ -15,7 +16,7 @@ from ebph.model.state import State
 
 Combine = Callable[[Iterable[int]], int]
 Rows = dict[int, int]
-"""A set of pairs: for each call, a number whose byte N has its distances after the call N."""
+"""A set of pairs: for each call, an integer whose byte N holds the distances from call N."""
 
 _COUNTS = "count", "train_count", "execs", "normal_count", "trigram_count"
 _MAX_COUNT = 1 << 62
@@ -38,7 +39,7 @@ def _bytes_of(row: int) -> bytes:
 
 
 def only_in(rows: Rows, others: Rows) -> PairSet:
-    """Those pairs of `rows` that `others` lacks."""
+    """The pairs that are in `rows` but not in `others`."""
     return {
         (call, earlier): bits
         for call, row in rows.items()
@@ -69,12 +70,12 @@ def _add_rows(rows: Rows, more: Rows) -> None:
 
 @functools.cache
 def _combined_halves(combine: Combine) -> bytes:
-    """For each byte, what its two halves come to as trigram counters."""
+    """A translation table from each byte to its two 4-bit trigram counters, combined."""
     return bytes(min(combine(divmod(byte, 16)), rarity.COMMON) for byte in range(256))
 
 
 def _combine_trigrams(one: int, other: int, combine: Combine) -> int:
-    """Two packed tables of counters, each read as one number, joined counter by counter."""
+    """Combine two packed trigram tables, each given as one integer, counter by counter."""
     joined = 0
     for shift in (0, 4):
         side_by_side = (one >> shift & _LOW_HALVES) << 4 | other >> shift & _LOW_HALVES
@@ -84,12 +85,15 @@ def _combine_trigrams(one: int, other: int, combine: Combine) -> int:
 
 
 class Merger:
-    """Joins profiles, with counts by `combine`. Only what was normal in one is normal after."""
+    """Merges profiles, joining their counts with `combine`.
+
+    If any profile is normal or locked, only such profiles contribute to the testing set.
+    """
 
     def __init__(self, combine: Combine = sum) -> None:
         self._combine = combine
         self._lead = State(train_count=-1), PairTable()
-        """The best trained part; of those that check calls, if any does."""
+        """The profile with the most training. Normal and locked profiles are preferred."""
         self._any_normal = False
         self._counts = dict.fromkeys(_COUNTS, 0)
         self._train: Rows = {}
@@ -97,7 +101,7 @@ class Merger:
         self._trigrams = 0
 
     def add(self, state: State, table: PairTable, times: int = 1) -> None:
-        """Take in a profile. Its counts are multiplied by `times`."""
+        """Add a profile. Its counts are multiplied by `times`."""
         testing, lead = state.status.testing, self._lead[0]
         if testing and not lead.status.testing:
             self._trigrams = 0
@@ -116,7 +120,7 @@ class Merger:
                 self._trigrams = _combine_trigrams(self._trigrams, counters, self._combine)
 
     def result(self) -> tuple[State, PairTable]:
-        """The profile that the parts so far add up to."""
+        """The merged profile."""
         lead, table = self._lead
         test = self._test if lead.status.testing else rows_of(table.calls, table.test)
         last_mod = lead.last_mod if self._train == rows_of(table.calls, table.train) else 0

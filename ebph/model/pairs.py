@@ -12,13 +12,16 @@ _DISTANCES = [[i + 1 for i in range(WINDOW_CALLS) if bits >> i & 1] for bits in 
 _ALLOCATING = "brk", "madvise", "mmap", "munmap"
 _LOCKING = "futex", "sched_yield", "nanosleep", "clock_nanosleep", "pselect6", "kill"
 ANYWHERE = frozenset(map(code_of, _ALLOCATING + _LOCKING))
-"""Allocators make these calls at any point, and so do locks, to back off or to wake a waiter."""
+"""Calls that can come at any point.
+
+Allocators make them, and so do locks when they back off or wake a waiter.
+"""
 
 Window = tuple[int, ...]
 """A thread's last calls, newest first."""
 
 PairSet = dict[tuple[int, int], int]
-"""(call, earlier call) to a byte with bit d - 1 set for each distance d."""
+"""Maps (call, earlier call) to a byte in which bit d - 1 is set for each distance d."""
 
 Call = Annotated[int, From(str, code_of, "the name of a call")]
 """The code of a call, which is stored as its name."""
@@ -39,12 +42,12 @@ def missing_pairs(pairs: PairSet, window: Window, call: int) -> int:
 
 
 def is_new_step(window: Window, call: int, missing: int) -> bool:
-    """Whether a call is new right after the last one, and neither could have come anywhere."""
+    """Whether a call makes a new step: a new pair at distance 1, with no call from ANYWHERE."""
     return bool(missing & 1) and ANYWHERE.isdisjoint((call, window[0]))
 
 
 def is_new_call(pairs: PairSet, call: int) -> bool:
-    """Whether a set has no pair that ends in a call."""
+    """Whether a call is new: no pair in the set ends with it."""
     return all(later != call for later, _ in pairs)
 
 
@@ -56,7 +59,7 @@ def add_pairs(pairs: PairSet, window: Window, call: int) -> int:
 
 
 def add_distances(pairs: PairSet, window: Window, call: int, bits: int) -> PairSet:
-    """Add the pairs of `call` at some distances, and return the set."""
+    """Add the pairs of `call` at the distances in `bits`, and return the set."""
     for distance in distances(bits):
         key = call, window[distance - 1]
         pairs[key] = pairs.get(key, 0) | 1 << distance - 1
@@ -64,13 +67,13 @@ def add_distances(pairs: PairSet, window: Window, call: int, bits: int) -> PairS
 
 
 def distances(bits: int) -> list[int]:
-    """The distances that a byte stands for."""
+    """The distances whose bits are set in a byte."""
     return list(_DISTANCES[bits])
 
 
 @dataclass(frozen=True)
 class PairTable:
-    """What a profile has learnt, compact and quick to copy: a square table for each set."""
+    """A profile's pairs in a form that is compact and quick to copy: a square table per set."""
 
     calls: tuple[int, ...] = ()
     train: bytes = b""
@@ -80,7 +83,7 @@ class PairTable:
 
     @classmethod
     def from_sets(cls, train: PairSet, test: PairSet, trigrams: bytes = b"") -> "PairTable":
-        """The tables of two sets."""
+        """Build the tables from a training set and a testing set."""
         calls = tuple(sorted({call for key in (*train, *test) for call in key}))
         cells = [(call, earlier) for call in calls for earlier in calls]
         tables = [bytes(pairs.get(key, 0) for key in cells) for pairs in (train, test)]
@@ -108,7 +111,7 @@ def named(pairs: PairSet) -> list[tuple[str, str, list[int]]]:
 
 
 def from_named(pairs: Iterable[tuple[str, str, list[int]]]) -> PairSet:
-    """A set of pairs, from the form in which users see it."""
+    """The inverse of `named`."""
     return {
         (code_of(call), code_of(earlier)): sum(1 << distance - 1 for distance in found)
         for call, earlier, found in pairs

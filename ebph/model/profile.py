@@ -9,7 +9,7 @@ from ebph.model.pairs import PairSet, Window, add_pairs, is_new_call, is_new_ste
 
 StatusName = Literal["training", "frozen", "normal", "locked"]
 BUSY_CALLS = 100_000
-"""With `settle_on = "auto"`, a profile that has trained on this many calls is *busy*."""
+"""With `settle_on = "auto"`, a profile counts as busy once it has trained on this many calls."""
 
 
 class Status(StrEnum):
@@ -27,7 +27,7 @@ class Status(StrEnum):
 
 
 class Finding(StrEnum):
-    """What a call can give rise to."""
+    """An event that a call can cause."""
 
     START_NORMAL = "start_normal"
     ANOMALY = "anomaly"
@@ -51,13 +51,13 @@ class Rules:
     rarity_limit: int = 96
 
     def unsettles(self, window: Window, call: int, new_pairs: int) -> bool:
-        """Whether some new pairs bear on a profile's status."""
+        """Whether new pairs reset `last_mod` and count toward `anomaly_limit`."""
         if self.settle_on == "steps":
             return is_new_step(window, call, new_pairs)
         return bool(new_pairs)
 
     def is_busy(self, train_count: int) -> bool:
-        """Whether a profile has made too many calls to wait until it meets no new pair."""
+        """Whether a profile is busy: it freezes even though it still sees new pairs."""
         return self.settle_on == "auto" and train_count >= BUSY_CALLS
 
     def calls_to_freeze(self, train_count: int, last_mod: int) -> int:
@@ -91,7 +91,7 @@ class Profile:
     trigram_count: int = 0
 
     def learn(self, window: Window, call: int, rules: Rules) -> bool:
-        """Train on one call, and tell whether the training set grew."""
+        """Train on one call, and return whether the training set grew."""
         stays_frozen = rules.is_busy(self.train_count) and self._only_reorders(window, call)
         learnt = add_pairs(self.train, window, call)
         grew = rules.unsettles(window, call, learnt)
@@ -102,7 +102,7 @@ class Profile:
         return bool(learnt)
 
     def absorb(self) -> None:
-        """Check a normal profile's calls against all that it has learnt since it turned so."""
+        """Copy the training set to the testing set, without changing the status."""
         self.test = dict(self.train)
         self.limit_progress = 0
 
@@ -113,11 +113,11 @@ class Profile:
             self.test[calls] = self.test.get(calls, 0) | distances
 
     def is_rare(self, window: Window, call: int) -> bool:
-        """Whether training saw the call after the last two only a few times, or never."""
+        """Whether a call and the two before it were rarely or never seen in training."""
         return self.trigrams.get(rarity.slot_of(window, call), 0) < rarity.COMMON
 
     def count_trigram(self, window: Window, call: int) -> None:
-        """Train the second signal on one call."""
+        """Count one call's trigram, for the rarity signal."""
         slot = rarity.slot_of(window, call)
         self.trigrams[slot] = min(self.trigrams.get(slot, 0) + 1, rarity.COMMON)
         self.trigram_count += 1
@@ -130,14 +130,14 @@ class Profile:
             self.normal_time = now + rules.normal_wait
 
     def ripen(self, now: float) -> bool:
-        """Turn a frozen profile normal if its time has come, and tell whether it had."""
+        """Make a frozen profile normal if its wait is over, and return whether it did."""
         due = self.status is Status.FROZEN and now >= self.normal_time
         if due:
             self.normalize()
         return due
 
     def normalize(self) -> None:
-        """Check calls against all that has been learnt so far."""
+        """Make the profile normal, so that calls are checked against everything it has learnt."""
         self._refuse_if_locked()
         self.test = dict(self.train)
         self.status = Status.NORMAL
@@ -164,7 +164,7 @@ class Profile:
         vars(self).update(vars(Profile()))
 
     def lock(self) -> None:
-        """Keep the profile normal, and let it learn nothing."""
+        """Make the profile check calls, and stop it learning."""
         if not self.status.testing:
             self.normalize()
         self.status = Status.LOCKED
@@ -177,7 +177,7 @@ class Profile:
         self.limit_progress = 0
 
     def _only_reorders(self, window: Window, call: int) -> bool:
-        """Whether a call has a new pair, and is one that training has seen before."""
+        """Whether a call has a new pair although training has seen the call itself."""
         return bool(missing_pairs(self.train, window, call)) and not is_new_call(self.train, call)
 
     def _refuse_if_locked(self) -> None:

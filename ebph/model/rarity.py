@@ -1,7 +1,7 @@
-"""The second signal: how often a profile has seen each run of three calls.
+"""The rarity signal, or second signal: how often a profile has seen each trigram.
 
-Trigrams share a fixed table of small counters by their hash. Files store that table, so the hash
-and the sizes here are part of the format.
+A trigram is three consecutive calls. Trigrams are hashed into a fixed table of small counters.
+Profile files store that table, so the hash and the sizes here are part of the file format.
 """
 
 from ebph.model.pairs import Window
@@ -13,25 +13,28 @@ MULTIPLIER = 0x9E3779B97F4A7C15
 ANOMALY_WEIGHT = 8
 """In a score an anomaly weighs as much as this many rare calls."""
 EVIDENT_AFTER = 100_000
-"""In a profile that has counted fewer calls, most trigrams are rare, and none is reported."""
+"""Rare calls are not reported until a profile has counted this many calls.
+
+Before that, most trigrams are rare.
+"""
 
 Counts = dict[int, int]
 
 
 def score(lfc: int, rare_calls: int) -> int:
-    """Both signals over a thread's last calls, as one number."""
+    """The LFC and the number of recent rare calls, as one number."""
     return ANOMALY_WEIGHT * lfc + rare_calls
 
 
 def slot_of(window: Window, call: int) -> int:
-    """The counter of a call with the two before it."""
+    """The index of the counter for a call and the two calls before it."""
     first, second = (*window, 0, 0)[:2]
     mixed = (call | first << 16 | second << 32) * MULTIPLIER % (1 << 64)
     return (mixed >> 32) * SLOTS >> 32
 
 
 def pack(counts: Counts) -> bytes:
-    """Trigram counts as bytes, two in each with the even slot low; empty if all are 0."""
+    """Pack trigram counts two to a byte, the even slot in the low bits. Empty if all are 0."""
     table = bytearray(SLOTS // 2)
     for slot, count in counts.items():
         table[slot // 2] |= count << slot % 2 * 4

@@ -1,4 +1,4 @@
-"""A profile's facts apart from its pairs, as the kernel, the store and the daemon pass them on."""
+"""A profile's state and file identity, shared by the kernel, store and daemon code."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -13,7 +13,7 @@ ProfileKey = Annotated[
         "a key", lambda it: it.isascii() and it.isdecimal() and len(it) <= 20 and int(it) < 1 << 64
     ),
 ]
-"""A profile's key in JSON: a text, since 64 bits do not survive as a number."""
+"""A profile's key in JSON. It is a string, because many parsers round 64-bit numbers."""
 
 
 class FileId(NamedTuple):
@@ -37,12 +37,12 @@ NAMELESS = FileId()
 
 
 def awaited_file(sha256: str) -> FileId:
-    """Stands for a file with some content that has not run here yet. No real one has device 0."""
+    """The placeholder ID of an import whose file has not run yet. No real file has device 0."""
     return FileId(inode=int(sha256[:16], 16), volume=int(sha256[16:32], 16) | 1)
 
 
 class Response(StrEnum):
-    """What is done about a profile's anomalies. The default is what the setting says."""
+    """How to respond to a profile's anomalies. DEFAULT follows the `response` setting."""
 
     DEFAULT = "default"
     OFF = "off"

@@ -1,4 +1,4 @@
-"""Which learning a file starts from when it takes another's place, or is given an import."""
+"""Rules for the profile that a file starts from when it replaces another, or gets an import."""
 
 import dataclasses
 import re
@@ -9,7 +9,8 @@ from ebph.model.profile import Status
 from ebph.model.state import FileId, State
 
 MAX_ALIASES = 8
-# A Nix hash, a Git hash, or a number that stands apart from any word.
+"""For one profile. Past this, its oldest alias is forgotten."""
+# A Nix hash, a Git hash, or a number that is not part of a word.
 _VERSION = re.compile(r"^[0-9a-z]{32}(?=-)|\b(?=[a-f]*\d)[0-9a-f]{7,}\b|\b[vr]?\d[\w.+~-]*")
 
 
@@ -22,10 +23,10 @@ class Correction(Enum):
 
 
 def inherits(on_replace: str, *, same_content: bool) -> bool:
-    """Whether a file starts from the profile of the one that had its place before.
+    """Whether a file starts from the profile of the file that it replaces.
 
-    The kernel side applies this rule at the first exec, with size and mtime standing in for the
-    content, so that the first call is checked.
+    The kernel side applies this rule at the first exec, so that the first call is checked. It has
+    no hash, so it compares size and mtime instead.
     """
     return same_content or on_replace == "inherit"
 
@@ -33,9 +34,10 @@ def inherits(on_replace: str, *, same_content: bool) -> bool:
 def correction(
     on_replace: str, *, same_content: bool, copied: bool, guessed: bool = True
 ) -> Correction:
-    """Put the kernel side's guess right.
+    """How to correct the kernel side's guess about a new file.
 
-    `copied` says whether it let the file inherit, and `guessed` whether it found this predecessor.
+    `copied` says whether the kernel side let the file inherit a profile, and `guessed` whether it
+    chose this predecessor.
     """
     if inherits(on_replace, same_content=same_content):
         return Correction.NONE if copied and guessed else Correction.COPY_PREDECESSOR
@@ -45,10 +47,11 @@ def correction(
 def takes_over(
     on_replace: str, *, own: Status, theirs: Status, same_content: bool, same_program: bool
 ) -> bool:
-    """Whether a file that has run before gives up its profile for that of the one it replaces.
+    """Whether a file that already has a profile switches to that of the file it replaces.
 
-    It does so only to be checked more strictly. `same_program` is false where a link has been
-    pointed at some other program, such as a shell, whose profile serves its other uses too.
+    It switches only if it would then be checked more strictly. `same_program` is false if a link
+    was repointed at a different program, such as a shell, whose profile is still needed for that
+    program's other uses.
     """
     is_stricter = theirs.testing and own is not Status.LOCKED and own is not theirs
     related = same_content or same_program
@@ -61,7 +64,7 @@ def is_same_name(name: str, other: str) -> bool:
 
 
 def folder_of_versions(path: str, other: str) -> str | None:
-    """The folder that holds two releases, if two paths differ only by a version in one name."""
+    """If two paths differ only by the version in one folder's name, that folder's parent."""
     names, others = path.split("/"), other.split("/")
     if len(names) != len(others) or names[-1] != others[-1]:
         return None
@@ -75,7 +78,7 @@ def folder_of_versions(path: str, other: str) -> str | None:
 
 
 def may_live_on(old: FileId, old_place: str | None, new: FileId, new_place: str | None) -> bool:
-    """Whether a predecessor may still be run, since its heir took neither its place nor inode."""
+    """Whether a predecessor may still exist: its successor has another location and inode."""
     same_inode = (old.device, old.volume, old.inode) == (new.device, new.volume, new.inode)
     return old_place != new_place and not same_inode
 
@@ -88,7 +91,8 @@ def takes_imports(state: State) -> bool:
 def with_import(own: Learning, imported: Learning) -> Learning:
     """A profile with an import added. It keeps its pairs, anomalies, response and any lock.
 
-    A lock is met only by an import that waited for its file, which has since inherited that lock.
+    The profile can be locked only if the import was waiting for its file, and that file inherited a
+    locked profile.
     """
     state, pairs = merge([imported, own], max)
     status = Status.LOCKED if own[0].status is Status.LOCKED else state.status
@@ -100,5 +104,5 @@ def with_import(own: Learning, imported: Learning) -> Learning:
 
 def awaiting_file(imported: State) -> State:
     """The state in which an import waits for a file with its content to run."""
-    # With a single exec it would expire at once, like a temporary file's profile.
+    # With execs=1 it would expire within seconds, like a temporary file's profile.
     return dataclasses.replace(imported, anomalies=0, execs=2, response=State.response)

@@ -10,11 +10,15 @@ from ebph.model.profile import Finding, Profile, Rules, Status
 
 FRAME_CALLS = 128
 HANDLER_DEPTH = 4
+"""After a return from a deeper signal handler, the window is empty.
+
+The kernel side counts that in `handlers_too_deep`.
+"""
 
 
 @dataclass
 class Thread:
-    """A thread, which is given calls as they return and applies every rule to its profile."""
+    """The reference model of a thread: applies every rule to each call as it returns."""
 
     profile: Profile
     window: Window = ()
@@ -22,7 +26,7 @@ class Thread:
     frame: int = 0
     rare_frame: int = 0
     made_new_sensitive_call: bool = False
-    """It made a sensitive call that its profile never did, and its LFC has not been 0 since."""
+    """True from a sensitive call that is new to the profile until the LFC returns to 0."""
 
     @property
     def lfc(self) -> int:
@@ -31,7 +35,7 @@ class Thread:
 
     @property
     def score(self) -> int:
-        """Both signals over the last FRAME_CALLS calls, as one number."""
+        """The LFC and the rare calls among the last FRAME_CALLS calls, as one number."""
         return rarity.score(self.lfc, self.rare_frame.bit_count())
 
     def fork(self) -> "Thread":
@@ -53,7 +57,7 @@ class Thread:
         self.interrupted = self.interrupted[:-1]
 
     def call(self, call: int, rules: Rules, now: float = 0) -> list[Finding]:
-        """Count one call, and return what it gave rise to."""
+        """Process one call, and return the findings that it causes."""
         profile = self.profile
         findings = [Finding.START_NORMAL] if profile.ripen(now) else []
         missing = missing_pairs(profile.test, self.window, call) if profile.status.testing else 0
@@ -80,15 +84,16 @@ class Thread:
         return findings
 
     def pass_unchecked(self) -> None:
-        """Count one call that no profile checks. Earlier anomalies and rare calls grow older."""
+        """Process a call that no profile checks. It still moves the locality frame forward."""
         self.frame = (self.frame << 1) % (1 << FRAME_CALLS)
         self.rare_frame = (self.rare_frame << 1) % (1 << FRAME_CALLS)
 
     def _train(self, call: int, missing: int, rules: Rules, now: float) -> list[Finding]:
-        """Teach the profile a call, whose `missing` pairs make it an anomaly if there are any.
+        """Train the profile on a call. `missing` has the pairs that the testing set lacks.
 
-        A busy profile stays normal at `anomaly_limit`, and takes in what it has learnt. So it
-        learns nothing from around a sensitive call that it never made.
+        At `anomaly_limit`, a busy profile stays normal and copies its training set to its testing
+        set. To keep an attack out of that set, a thread that makes a new sensitive call stops
+        training such a profile until its LFC returns to 0.
         """
         profile, is_busy = self.profile, rules.is_busy(self.profile.train_count)
         if (
@@ -112,7 +117,7 @@ class Thread:
         return [*findings, Finding.ANOMALY_LIMIT]
 
     def _weigh_rarity(self, call: int, rules: Rules) -> bool:
-        """Apply the second signal to a call, and tell whether it is to be reported."""
+        """Apply the rarity signal to a call, and return whether to report the call."""
         profile, combined = self.profile, rules.detectors == "combined"
         rare = combined and profile.status.testing and profile.is_rare(self.window, call)
         self.rare_frame = (self.rare_frame << 1 | rare) % (1 << FRAME_CALLS)

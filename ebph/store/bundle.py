@@ -1,7 +1,7 @@
-"""A file of profiles and baselines for another host: one as it is stored, or counts and several.
+"""The export file: a single profile or baseline, or a header with counts and then several.
 
-A profile can be a hundred times larger in memory than in its file. So many are held as *records*,
-the bytes that `encode` gives, and decoded one at a time.
+A profile can be a hundred times larger in memory than in its file. So profiles are kept as records
+(the bytes from `encode`), and decoded one at a time.
 
 Bundles are written in version 2. Version 1, which has no count of baselines, is still read.
 """
@@ -35,11 +35,12 @@ from ebph.store.seal import seal, unseal
 _KIND = "bundle"
 _VERSION = 2
 MAX_BYTES = 256 << 20
+"""`import`, `merge` and `diff` refuse a larger file."""
 _BLOCK_BYTES = 1 << 16
 
 
 class Merged(NamedTuple):
-    """The records that some files come to, and how many of each sort went in."""
+    """The merged records of some files, and how many profiles and baselines were read."""
 
     profiles: list[bytes]
     baselines: list[bytes]
@@ -53,14 +54,14 @@ class _Counts(TypedDict):
 
 
 def heading(profiles: int, baselines: int = 0) -> bytes:
-    """What stands before the records in a file of so many profiles and baselines."""
+    """The header for a file with these numbers of records. A single record has no header."""
     if profiles + baselines == 1:
         return b""
     return seal(_KIND, _VERSION, {"profiles": profiles, "baselines": baselines})
 
 
 def pack(profiles: list[StoredProfile]) -> bytes:
-    """Profiles as a file's content."""
+    """Encode profiles as an export file."""
     return heading(len(profiles)) + b"".join(map(encode, profiles))
 
 
@@ -69,7 +70,7 @@ def _begins(record: bytes, words: str) -> bool:
 
 
 def _lines(stream: io.BufferedIOBase) -> Iterator[bytes]:
-    """The lines that are not blank, however they end."""
+    """The lines that are not blank. A line may end in LF, CR or CRLF."""
     unended, length, sort = bytearray(), 0, "profile"
     while block := stream.read(_BLOCK_BYTES):
         check_length(length := length + len(block), MAX_BYTES)
@@ -94,7 +95,7 @@ def _decoded(record: bytes) -> StoredProfile | Baseline:
 
 
 def _declared_counts(first: bytes) -> dict[str, int]:
-    """How many profiles and baselines a heading announces."""
+    """How many profiles and baselines a header declares."""
     is_old = _begins(first, f"{_KIND} 1")
     fields = unseal(_KIND, 1 if is_old else _VERSION, first)
     counts = checked(_Counts, {**fields, "baselines": 0} if is_old else fields)
@@ -102,7 +103,7 @@ def _declared_counts(first: bytes) -> dict[str, int]:
 
 
 def _contents(stream: io.BufferedIOBase) -> Iterator[tuple[StoredProfile | Baseline, bytes]]:
-    """Each profile or baseline with its record. The first fault raises a DamagedError."""
+    """Each profile or baseline with its record. Raises DamagedError at the first bad one."""
     lines = _lines(stream)
     records = (line + b"\n" + next(lines, b"") for line in lines)
     first = next(records, b"")
@@ -121,13 +122,13 @@ def _contents(stream: io.BufferedIOBase) -> Iterator[tuple[StoredProfile | Basel
 
 
 def unpack(content: bytes) -> list[StoredProfile]:
-    """The profiles in a file's content; DamagedError says why it is not whole."""
+    """Decode the profiles in an export file, or raise DamagedError."""
     return [item for item, _ in _contents(io.BytesIO(content)) if isinstance(item, StoredProfile)]
 
 
 @contextmanager
 def _explained(path: str | Path) -> Iterator[None]:
-    """Turn what goes wrong with a file that a user named into an EbphError."""
+    """Turn errors in reading a user's file into an EbphError with a hint."""
     try:
         with unreadable_as_damaged():
             yield
@@ -156,17 +157,17 @@ def read(path: str | Path) -> list[StoredProfile]:
 
 
 def read_single_profile(path: str | Path) -> StoredProfile:
-    """The profile in a file that a user named, and that must hold exactly one."""
+    """The profile in a user's file. Raises EbphError unless there is exactly one."""
     profiles = _profiles_in(path)
     first = next(profiles, None)
     count = bool(first) + sum(1 for _ in profiles)
     if not first or count != 1:
-        raise EbphError(f"{path} holds {count} profiles", "Export one program's alone.")
+        raise EbphError(f"{path} holds {count} profiles", "Export a single program's profile.")
     return first
 
 
 def _distinct(paths: Iterable[str | Path]) -> Iterable[list[str | Path]]:
-    """For each file, the paths that name it."""
+    """Group the paths that lead to the same file."""
     names: dict[tuple[int, int], list[str | Path]] = {}
     for path in paths:
         with _explained(path), open_input(path) as stream:
@@ -176,7 +177,7 @@ def _distinct(paths: Iterable[str | Path]) -> Iterable[list[str | Path]]:
 
 
 def _joined(parts: list[tuple[bytes, int]]) -> bytes:
-    """One record from some, each with the number of times that it counts."""
+    """Merge profile records, each given with the number of times to count it."""
     first, times = parts[0]
     if len(parts) == times == 1:
         return first + b"\n"
@@ -189,16 +190,16 @@ def _joined(parts: list[tuple[bytes, int]]) -> bytes:
 
 
 def portable(baseline: Baseline, name: str) -> Baseline:
-    """A copy without what belongs to one host: departures, lock and response."""
+    """A copy without the host-specific parts: reported accesses, lock and response."""
     copy = baseline.copy_as(name)
     copy.locked, copy.response = False, Response.DEFAULT
     return copy
 
 
 def _joined_baselines(records: list[bytes]) -> bytes:
-    """One record that covers all that some do, under the name of the first.
+    """Merge baseline records into one, which takes the name of the first.
 
-    It is for this machine's architecture only if all of them are.
+    The result is marked with this machine's architecture only if every input is.
     """
     if len(records) == 1:
         return records[0] + b"\n"
@@ -210,16 +211,17 @@ def _joined_baselines(records: list[bytes]) -> bytes:
             joined.merge(baseline)
         except ValueError as error:
             message = f"cannot join the baselines of {first.name}: {error}"
-            raise EbphError(message, "Nothing was changed. Join fewer.") from None
+            raise EbphError(message, "Nothing was changed. Merge fewer baselines.") from None
         architectures.add(architecture)
     foreign = architectures - {ARCHITECTURE.name}
     return baselines.encode(joined, min(foreign, default=ARCHITECTURE.name))
 
 
 def merge_files(paths: Iterable[str | Path], *, as_one: bool = False) -> Merged:
-    """A record for each content hash and each workload, or with `as_one` one of either sort.
+    """Merge files into one profile per content hash, and one baseline per workload.
 
-    A file that is named several times counts that often, and is read once.
+    With `as_one`, all profiles become one, and all baselines become one. A file that is named
+    several times is read once, but counted each time.
     """
     programs: dict[object, list[tuple[bytes, int]]] = {}
     workloads: dict[object, list[bytes]] = {}

@@ -21,6 +21,7 @@ from ebph.store.seal import seal, unseal
 
 VERSION = 1
 MAX_BYTES = 4 << 20
+"""A larger profile file is treated as damaged."""
 _MAX_PATH_ESCAPES = 1 << 16
 _OPTIONAL = {
     "trigrams": "",
@@ -34,7 +35,7 @@ _OPTIONAL = {
 
 
 def _unquoted(text: str) -> str:
-    if text.count("%") > _MAX_PATH_ESCAPES:  # undoing one takes a hundred times its size
+    if text.count("%") > _MAX_PATH_ESCAPES:  # decoding an escape takes 100 times its size in memory
         raise ValueError
     if b"\0" in (raw := unquote_to_bytes(text)):
         raise ValueError
@@ -61,20 +62,20 @@ class Executable:
     key: Annotated[int, From(ProfileKey, int, "a key")]
     file: Annotated[FileId, From(dict[str, int], _file_id, "the identity of a file")]
     path: _Path
-    """As its processes see it."""
+    """The path as the program's processes see it."""
     location: _Path | None = None
-    """As the daemon sees it, if it can."""
+    """The path as the daemon sees it, or None if the daemon cannot reach the file."""
     sha256: _Hash | None = None
     ctime: int = 0
     seen_at: Count = 0
     """When it was last found at this path."""
     missing_since: Count = 0
     aliases: Annotated[tuple[str, ...], From(tuple[_Path, ...], _latest, "a list of paths")] = ()
-    """Other paths that the program has gone by, such as links to it. The newest is last."""
+    """Other paths that the program was run by, such as links to it. The newest is last."""
     heir_at: _Path | None = None
-    """The location of the file that has followed it, if that is not its own."""
+    """The location of this file's successor, if that differs from its own location."""
     run_by: Annotated[int, between(0, (1 << 32) - 1)] = 0
-    """The user who first ran it, and whose share of the table it takes."""
+    """The user who first ran it. Eviction counts the profile against this user."""
 
     @property
     def name(self) -> str:
@@ -93,7 +94,7 @@ class StoredProfile:
 
 
 class _OtherFields(TypedDict):
-    """What a file has besides the fields of `Executable` and `State`."""
+    """The fields of a profile file that are in neither `Executable` nor `State`."""
 
     saved_at: Count
     calls: _Calls
@@ -113,7 +114,7 @@ def _unpacked(text: str, size: int) -> bytes:
 
 
 def encode(stored: StoredProfile) -> bytes:
-    """A profile as a file's content."""
+    """Encode a profile as the content of its file."""
     executable, pairs = stored.executable, stored.pairs
     fields = {
         "architecture": ARCHITECTURE.name,
@@ -134,7 +135,7 @@ def encode(stored: StoredProfile) -> bytes:
 
 
 def decode(content: bytes) -> StoredProfile:
-    """The profile in a file's content. If there is none, raise DamagedError."""
+    """Decode the content of a profile file, or raise DamagedError."""
     if len(content) > MAX_BYTES:
         raise DamagedError("it is larger than any profile")
     fields = _OPTIONAL | unseal("profile", VERSION, content)

@@ -1,4 +1,4 @@
-"""Opening a file that came from outside, and may be a device, a pipe, or without end."""
+"""Opening an untrusted path, which may be a device, a pipe or an endless file."""
 
 import io
 import os
@@ -15,6 +15,7 @@ from ebph.errors import reason
 _Value = TypeVar("_Value")
 
 _WRITER_MILLISECONDS = 3000
+"""A pipe that has no writer after this long is refused."""
 _PIECE_BYTES = 1 << 20
 
 
@@ -23,7 +24,7 @@ class DamagedError(Exception):
 
 
 class UnreadableError(DamagedError):
-    """A file is there and may be whole, but cannot be read at present."""
+    """A file exists and may be intact, but cannot be read now."""
 
 
 class ForeignError(DamagedError):
@@ -31,7 +32,7 @@ class ForeignError(DamagedError):
 
 
 def checked(kind: type[_Value], value: object) -> _Value:
-    """A value from a file or the database as the given type. If it is not one, DamagedError."""
+    """Decode a value from a file or the database as `kind`, or raise DamagedError."""
     try:
         return decode(kind, value)
     except InvalidError as error:
@@ -44,21 +45,21 @@ def _check_type(mode: int, *, pipes: bool) -> None:
 
 
 def _await_writer(stream: io.BufferedReader) -> None:
-    """Refuse a pipe if nothing opens its other end soon. It must not be set to block yet."""
+    """Refuse a pipe if no writer opens it soon. The stream must still be non-blocking."""
     waiting = select.poll()
     waiting.register(stream, select.POLLIN)
     if waiting.poll(_WRITER_MILLISECONDS):
         return
-    # Only a pipe with no writer is at its end; an empty one would block.
+    # A pipe with no writer reads as end of file. An empty pipe with a writer would block.
     if not stream.peek(1) and stream.read(1) == b"":
         raise DamagedError("it is a pipe that nothing writes to")
 
 
 @contextmanager
 def open_input(path: str | Path, *, pipes: bool = False) -> Iterator[io.BufferedReader]:
-    """A regular file, or with `pipes` also a pipe. All else raises DamagedError or OSError."""
+    """Open a regular file, or with `pipes` also a pipe. Otherwise raise DamagedError or OSError."""
     try:
-        _check_type(os.stat(path).st_mode, pipes=pipes)  # opening a device has effects
+        _check_type(os.stat(path).st_mode, pipes=pipes)  # opening a device can have side effects
     except ValueError:
         raise DamagedError("no file can have that name") from None
     with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb") as stream:
@@ -87,7 +88,7 @@ def read_start(path: str | Path, limit: int) -> bytes:
 
 
 def read_rest(start: bytes, stream: io.BufferedIOBase, limit: int) -> bytes:
-    """`start` and the rest of a stream, up to `limit` bytes. Memory is taken as they come."""
+    """`start` plus the rest of a stream, read in pieces. Raises DamagedError past `limit`."""
     content = io.BytesIO()
     content.write(start)
     while piece := stream.read(_PIECE_BYTES):

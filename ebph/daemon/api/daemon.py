@@ -19,7 +19,7 @@ from ebph.wire.requests import Request
 
 
 def _edited(name: str, edit: Edit, old: tuple[object, ...]) -> str:
-    """What an edit did to a list setting, and what of it had no effect."""
+    """Describe an edit to a list setting, including the items that had no effect."""
     had = set(old)
     outcomes = {
         "added {}": [item for item in edit.add if item not in had],
@@ -49,29 +49,29 @@ class DaemonCommands:
     _overrides: Overrides
 
     async def status(self, _request: Request) -> replies.Status:
-        """The daemon at a glance."""
+        """The daemon's current status."""
         return self._status.read()
 
     async def metrics(self, _request: Request) -> replies.Metrics:
-        """The metrics as they stand."""
+        """The current metrics."""
         return {"text": (await self._exporter.render()).decode()}
 
     async def on(self, _request: Request) -> replies.Switched:
-        """Count calls again, in every thread in scope."""
+        """Resume monitoring every thread in scope."""
         self._monitor.resume()
         self._overrides.is_off = False
         await self._profiles.adopt_threads()
         return {"message": "Monitoring is on", "monitoring": True}
 
     async def off(self, _request: Request) -> replies.Switched:
-        """Stop counting calls. Profiles are kept."""
+        """Pause monitoring. Profiles are kept."""
         if self._monitor.monitoring:
             self._monitor.pause()
         self._overrides.is_off = True
         return {"message": "Monitoring is off", "monitoring": False}
 
     async def reload(self, _request: Request) -> replies.Reloaded:
-        """Read the settings again. Bad ones change nothing."""
+        """Read the settings again. If they are invalid, nothing changes."""
         configuration, earlier = self._configuration, dict(self._overrides.settings)
         try:
             await configuration.reload()
@@ -81,7 +81,7 @@ class DaemonCommands:
             raise failure from None
         self._responder.end_fallback()
         shown, overridden = configuration.settings.shown(), self._overrides.settings
-        self._overrides.settings = {  # a `response` that came meanwhile still stands
+        self._overrides.settings = {  # keep a `response` that was set during the reload
             name: value
             for name, value in overridden.items()
             if value != earlier.get(name) and value == shown[name]

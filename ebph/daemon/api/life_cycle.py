@@ -1,4 +1,4 @@
-"""What an operator is told after a command of the life cycle."""
+"""The replies to life-cycle commands, such as `normalize` and `lock`."""
 
 from typing import NamedTuple, Self
 
@@ -13,14 +13,14 @@ REFUSALS = {
     "never_normal": ("has never been normal", "To empty it, run `ebph-admin reset`."),
     "nothing_learnt": (
         "is locked and has learnt nothing since it became normal, so there is nothing to forget",
-        "To be rid of earlier pairs, run `ebph-admin unlock` and then `ebph-admin reset`.",
+        "To remove earlier pairs, run `ebph-admin unlock` and then `ebph-admin reset`.",
     ),
 }
-"""By the kernel side's result: what is wrong with the profile, and what to do."""
+"""For each refusal by the kernel side: what is wrong with the profile, and what to do."""
 
 
 class Stage(NamedTuple):
-    """Where a profile stands: its status, and how many pairs its two sets have."""
+    """A profile's status, and the number of pairs in its training and testing sets."""
 
     status: Status
     train: int
@@ -28,7 +28,7 @@ class Stage(NamedTuple):
 
     @classmethod
     def of(cls, profiles: Profiles, ref: int) -> Self:
-        """Where a profile in the kernel stands now."""
+        """The current stage of a profile in the kernel."""
         pairs = profiles.pairs(ref)
         return cls(profiles.state(ref).status, count_pairs(pairs.train), count_pairs(pairs.test))
 
@@ -38,7 +38,7 @@ def _pairs(count: int) -> str:
 
 
 def _remarks(command: str, before: Stage, after: Stage) -> list[str]:
-    """What the new status alone would leave unsaid."""
+    """Notes on a command's effects that the new status does not show."""
     remarks, recent = [], before.train - before.test
     if command == "sensitize" and recent > 0:
         remarks.append(f"it forgot {_pairs(recent)}")

@@ -30,7 +30,7 @@ def _subject(entry: Entry) -> str:
 
 @dataclass(frozen=True)
 class ProfileCommands:
-    """Handles the listings, `inspect`, `save`, `delete`, and `lock` and its like."""
+    """Handles the listings, `inspect`, `save`, `delete`, and life-cycle commands such as `lock`."""
 
     _monitor: Monitor
     _profiles: Profiles
@@ -42,7 +42,7 @@ class ProfileCommands:
     _outputs: Outputs
     _turns: Turns
     _listing: asyncio.Lock = field(default_factory=asyncio.Lock)
-    """Listings are made one after another, or many at once would all be late and fill memory."""
+    """Listings run one at a time. Many in parallel would all be slow, and would fill memory."""
 
     async def profiles(self, _request: Request) -> list[replies.Profile]:
         """Every profile, by name."""
@@ -58,12 +58,15 @@ class ProfileCommands:
             return await self._listed(one_per_process=False)
 
     async def processes(self, _request: Request) -> list[replies.Process]:
-        """The processes that have a profile, each as its leader with its threads' highest LFC."""
+        """The processes that have a profile.
+
+        Each row is the leader, with the highest thread LFC.
+        """
         async with self._listing:
             return await self._listed(one_per_process=True)
 
     async def inspect(self, request: Request) -> replies.Inspection:
-        """All that is known of one profile."""
+        """One profile in full, with its pairs."""
         find = self._profiles.find
         named_target = await find.look_at(*target(request))
         other_file = await find.has_other_file(find.resolve(named_target))
@@ -138,7 +141,7 @@ class ProfileCommands:
         return list(rows.values())
 
     def _about_older_files(self, entry: Entry) -> str:
-        """A remark on the checked profiles that processes from before an upgrade still have."""
+        """A note for the reply, if processes still use a checked profile of an older file."""
         status, older = self._monitor.profiles.status, self._profiles.predecessors_of(entry)
         checked = [each for each in older if status(each.ref).testing]
         running = self._monitor.in_use("ref") if checked else set()
@@ -151,7 +154,7 @@ class ProfileCommands:
         return profile_row(entry.executable, state, self._configuration.settings)
 
     async def _pass_to_kernel(self, request: Request) -> tuple[Entry, Stage]:
-        """Have the kernel side carry out a command. Returns its target, and where that stood."""
+        """Run a command in the kernel. Returns the profile, and its stage before the command."""
         command = cast(Command, request["command"])
         named_target = await self._profiles.find.look_at(*target(request))
         async with self._turns.take(command):

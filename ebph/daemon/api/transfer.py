@@ -1,4 +1,4 @@
-"""The commands that take profiles and baselines out, and bring them in."""
+"""The commands that export and import profiles and baselines."""
 
 import asyncio
 import functools
@@ -29,7 +29,7 @@ from ebph.wire.workloads import (
     status_in_words,
 )
 
-# An import must be added to what a new file inherits, which is known only once it is hashed.
+# An import is added on top of what a new file inherits, so it waits for the file's hash.
 _NEW_FILES_SECONDS = 60
 _OTHER_FILES_SECONDS = 2
 _EXPORT_BATCH = 32
@@ -46,7 +46,7 @@ def _as_text(profiles: list[StoredProfile]) -> str:
 
 
 def _decode_some(records: Iterator[bytes]) -> list[StoredProfile]:
-    """The next profiles, as many as may be in memory at once."""
+    """Decode the next batch of profiles, which is limited in number and in size."""
     profiles, size = [], 0
     for stored in map(decode, records):
         profiles.append(stored)
@@ -57,7 +57,7 @@ def _decode_some(records: Iterator[bytes]) -> list[StoredProfile]:
 
 
 def _decode_baseline(record: bytes, name: str | None) -> tuple[Baseline, str]:
-    """A baseline as it is imported, under its own name or another, and its architecture."""
+    """Decode a baseline for import, renamed to `name` if given. Also returns its architecture."""
     baseline, architecture = stored_baselines.decode_with_architecture(record)
     if name and name.endswith(".service"):
         baseline.workload_kind = "unit"
@@ -67,7 +67,7 @@ def _decode_baseline(record: bytes, name: str | None) -> tuple[Baseline, str]:
 
 
 def _chosen(merged: bundle.Merged, to: str | None, workload: str | None) -> bundle.Merged:
-    """What is imported. With a destination, that is the one record which can go there."""
+    """The records to import. With `to` or `workload`, there must be exactly one of that kind."""
     hint = "Export one alone, or join them first with `ebph-admin merge --as-one`."
     if to is not None:
         if (count := len(merged.profiles)) != 1:
@@ -83,7 +83,7 @@ def _chosen(merged: bundle.Merged, to: str | None, workload: str | None) -> bund
 def _summary(
     profiles: list[replies.ImportOutcome], baselines: list[replies.BaselineOutcome]
 ) -> str:
-    """What an import did, in words. If all of it was skipped, raise EbphError."""
+    """The message for an import. Raises EbphError if everything was skipped."""
     named = [(row["path"], row["outcome"]) for row in profiles]
     named += [(row["workload"], row["outcome"]) for row in baselines]
     done = [not row["is_skipped"] for row in profiles] + [
@@ -144,7 +144,7 @@ class TransferCommands:
         return {"profiles": 0, "baselines": 1, "left_out": 0, "content": content}
 
     async def import_(self, request: Request) -> replies.Imported:
-        """Add what some files hold. Every file is checked before anything changes."""
+        """Import the profiles and baselines in some files. All are checked before any change."""
         names = request.get("files")
         if not isinstance(names, list) or not names:
             raise UsageError("import needs files", "Give a list of absolute paths.")
@@ -153,7 +153,7 @@ class TransferCommands:
         workload = None if request.get("workload") is None else workload_name(request["workload"])
         if to and workload:
             raise UsageError("import takes one destination", "Give --to or --workload.")
-        for path in filter(None, [*paths, to]):  # one that hangs must not get hold of a worker
+        for path in filter(None, [*paths, to]):  # a hung path must not block the transfer worker
             await in_thread(path, functools.partial(os.path.exists, path))
         merged = _chosen(await self._worker.run(bundle.merge_files, paths), to, workload)
         refs = await self._enrol(merged.profiles, to)
@@ -172,7 +172,10 @@ class TransferCommands:
         return (await self._worker.run(stored_baselines.encode, copy)).decode()
 
     async def _add_baseline(self, record: bytes, workload: str | None) -> replies.BaselineOutcome:
-        """Merge a baseline into the one of its name, or of `workload`; or keep it as a new one."""
+        """Merge a baseline into the one named `workload`, or into the one with its own name.
+
+        If there is none, add it as a new baseline.
+        """
         if workload:
             with suppress(EbphError):
                 workload = self._baselines.find(workload).name
@@ -206,7 +209,7 @@ class TransferCommands:
         return status_in_words(statuses(own))
 
     async def _enrol(self, records: list[bytes], to: str | None) -> dict[int, list[int]]:
-        """Give a profile to the programs that records are for: their refs, by a record's index."""
+        """Create profiles for the records' programs. Returns their refs, by record index."""
         found = {}
         async for some in self._decoded(records):
             for index, stored in some:
@@ -218,7 +221,7 @@ class TransferCommands:
     async def _decoded(
         self, records: list[bytes]
     ) -> AsyncIterator[list[tuple[int, StoredProfile]]]:
-        """The profiles in records, some at a time, each with its record's index."""
+        """Decode records in batches. Each profile comes with its record's index."""
         remaining, index = iter(records), 0
         while some := await self._worker.run(_decode_some, remaining):
             yield list(enumerate(some, index))

@@ -1,7 +1,8 @@
-"""Adopting the threads that the kernel side did not see begin.
+"""Adoption: giving a profile to running threads that the kernel side did not see start.
 
-They were running before the daemon, or moved into its cgroup, or found a table full, or had their
-profile deleted, or the kernel skipped the hook on their fork or exec.
+This happens to a thread that was running before the daemon, was moved into the monitored cgroup,
+started while a table was full, or had its profile deleted. It also happens if the kernel skipped
+the hook on the thread's fork or exec.
 """
 
 import os
@@ -32,7 +33,10 @@ class Adopter:
         self._last = 0.0
 
     async def adopt(self, settings: Settings, *, excluded_too: bool = False) -> None:
-        """Adopt every thread in scope that has no profile. Some fork meanwhile, so look again."""
+        """Adopt every thread in scope that has no profile.
+
+        It takes several passes, since threads may fork during a pass.
+        """
         for _ in range(_PASSES):
             if not await self._worker.run(self._pass, settings, excluded_too):
                 break
@@ -41,7 +45,7 @@ class Adopter:
         self._misses, self._last = self._count_misses(), time.monotonic()
 
     async def adopt_if_needed(self, settings: Settings) -> None:
-        """Adopt if calls are going unwatched; less and less often while that does not help."""
+        """Adopt threads if some calls are not being monitored. Back off if that does not help."""
         waited = time.monotonic() - self._last
         if self._count_misses() == self._misses:
             self._pause = 0 if waited > 1 else self._pause
@@ -76,7 +80,8 @@ class Adopter:
             if tids and procfs.is_own_child(pid):  # see belongs_in_scope in bpf/core/scope.h
                 continue
             inside = [tid for tid in tids if allowed is None or tid in allowed]
-            if scope.under is not None:  # one outside the cgroup may yet have children inside
+            # A thread outside the cgroup may later have children inside it.
+            if scope.under is not None:
                 self._enter(pid, list(set(tids) - set(inside)), 0, None)
             if inside := [tid for tid in inside if _runs_a_program(pid, tid)]:
                 adopted += self._adopt_process(pid, inside, settings)
@@ -87,7 +92,7 @@ class Adopter:
         ended = [thread for thread in threads if not os.path.exists(f"/proc/{thread.tid}")]
         entered = {thread.tid for thread in self._monitor.threads()} if ended else set()
         for thread in ended:
-            # A thread in mid-exec has taken its leader's ID, and its entry is about to follow.
+            # During an exec, a thread takes its leader's ID before its entry is moved.
             in_exec = thread.pid not in entered and os.path.exists(f"/proc/{thread.pid}")
             if thread.tid in entered and not in_exec:
                 self._monitor.commands.send("forget", thread.tid)
@@ -122,7 +127,8 @@ class Adopter:
             if not commands.adopt(pid, tid, ref, uid=uid, loading=loading):
                 continue
             entered += 1
-            # Had it ended or changed programs just before, no hook would put the entry right.
+            # If the thread exited or ran another program just before it was adopted, no hook will
+            # correct its entry.
             changed = (ref and _program_of(tid) != program) or (loading and loaders.mapped(tid))
             if changed or not _runs_a_program(pid, tid):
                 commands.send("forget", tid)

@@ -32,12 +32,12 @@ _OWN_COMMANDS = (
 
 @dataclasses.dataclass(eq=False, slots=True)
 class Entry:
-    """One profile. Its `ref` is 0 once it has been dropped."""
+    """One profile. `ref` identifies it in the kernel, and is 0 once it has been dropped."""
 
     ref: int
     executable: Executable
     lineage_keys: list[int] = dataclasses.field(default_factory=list)
-    """The lineage keys under which the kernel side finds it as a new file's predecessor."""
+    """The map keys under which a file that replaces this one will find this profile."""
     saved: tuple[Executable, Version] | None = None
     """The file and the version of the profile that were last saved."""
     merged_into: "Entry | None" = None
@@ -51,12 +51,12 @@ class Entry:
 
 
 def name_if_known(entry: Entry | None) -> ProfileIfKnown:
-    """How an event refers to a profile that may have been deleted since."""
+    """The profile's names for an event, or nulls if the profile has been deleted."""
     return {**entry.names()} if entry else {"key": None, "comm": None, "path": None}
 
 
 def derived_key(file: FileId) -> int:
-    """The key of a file that device and inode do not single out. Its top bit is set."""
+    """The key of a file that its device and inode do not identify. The top bit is set."""
     digest = hashlib.sha256(repr(tuple(file)).encode()).digest()
     return int.from_bytes(digest[:8], "big") | 1 << 63
 
@@ -76,24 +76,24 @@ class Catalog:
         self.by_ref: dict[int, Entry] = {}
         self.by_key: dict[int, Entry] = {}
         self.by_location: dict[str, Entry] = {}
-        """The newest file that was seen at each place."""
+        """The profile of the newest file that was seen at each location."""
         self.by_alias: dict[str, Entry] = {}
         self._by_name: dict[str, set[Entry]] = {}
         self.obsolete_keys: set[int] = set()
         """Files on disk to remove at the next save."""
         self.on_disk_only: dict[FileId, Executable] = {}
-        """The files whose profiles are on disk alone: they are excluded, or did not fit."""
+        """Files whose profiles are only on disk, because they are excluded or did not fit."""
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        """Take up `protect`. Each existing profile then needs `review_protection`."""
+        """Apply the `protect` setting. Call `review_protection` on each profile afterwards."""
         own = [f"*/{name}" for name in _OWN_COMMANDS]
-        if settings.scripts == "interpreter":  # whose profile those commands then have
+        if settings.scripts == "interpreter":  # ebpH's commands then use Python's profile
             own.append(os.path.realpath(sys.executable))
         self._protects = matcher(settings.protect, own)
 
     def review_protection(self, entry: Entry) -> None:
-        """Hold a profile to `protect` as it is now, unless it has been dropped."""
+        """Apply the current `protect` setting to a profile, unless it has been dropped."""
         if entry.ref:
             self._apply_protect(entry)
 
@@ -108,11 +108,11 @@ class Catalog:
         return self._profiles.state(entry.ref), self._profiles.pairs(entry.ref)
 
     def copy_of(self, entry: Entry) -> StoredProfile:
-        """A profile as a file would hold it now."""
+        """A snapshot of a profile, in the form that is saved."""
         return StoredProfile(entry.executable, *self.learning_of(entry), time.time_ns())
 
     def add(self, ref: int, executable: Executable) -> Entry:
-        """Enter a profile. An older file with the same device and inode gives up the key."""
+        """Add a profile. If an older file has the same key, the older file gets a derived key."""
         holder = self.by_key.pop(executable.key, None)
         if holder:
             key = derived_key(holder.executable.file)
@@ -132,7 +132,7 @@ class Catalog:
         return entry
 
     def update(self, entry: Entry, **changes: Any) -> None:
-        """Change what is known of a profile's file."""
+        """Change fields of a profile's `Executable`."""
         self._unindex_name(entry)
         entry.executable = dataclasses.replace(entry.executable, **changes)
         self._by_name.setdefault(entry.executable.name, set()).add(entry)
@@ -146,7 +146,7 @@ class Catalog:
             self.by_location[location] = entry
 
     def add_alias(self, entry: Entry, alias: str) -> None:
-        """Give a profile an alias, which leaves any other. Past the limit, its oldest goes."""
+        """Move an alias to a profile. Past MAX_ALIASES, the profile's oldest alias is removed."""
         if self.by_alias.get(alias) is entry:
             return
         self.remove_alias(alias)
@@ -157,14 +157,14 @@ class Catalog:
         self._profiles.aliases.point([alias], entry.ref)
 
     def remove_alias(self, alias: str) -> None:
-        """Take an alias from the profile that has it, if any."""
+        """Remove an alias from the profile that has it, if any."""
         if holder := self.by_alias.pop(alias, None):
             kept = tuple(each for each in holder.executable.aliases if each != alias)
             self.update(holder, aliases=kept)
             self._profiles.aliases.remove(alias)
 
     def link(self, entry: Entry, successor: Entry) -> None:
-        """Record that a file follows another. One in the same place also takes its aliases."""
+        """Record a profile's successor. A successor at the same location also gets the aliases."""
         if entry.executable.location == successor.executable.location:
             for alias in entry.executable.aliases:
                 self.add_alias(successor, alias)
@@ -173,29 +173,29 @@ class Catalog:
         self.update(successor, heir_at=None)
 
     def named(self, name: str) -> list[Entry]:
-        """The profiles whose paths end in a name."""
+        """The profiles of files with the given base name."""
         return list(self._by_name.get(name, ()))
 
     def successor_of(self, entry: Entry) -> Entry | None:
-        """The profile of the newest file in a profile's place, or else of its follower."""
+        """The profile of the newest file at this one's location, or else at its `heir_at`."""
         places = entry.executable.location, entry.executable.heir_at
         holders = [self.by_location.get(place) for place in places if place]
         return next((each for each in holders if each and each is not entry), None)
 
     def chain_of(self, entry: Entry) -> list[Entry]:
-        """A profile, its successor, that one's successor, and so on."""
+        """A profile followed by all its successors, in order."""
         chain = [entry]
         while (successor := self.successor_of(chain[-1])) and successor not in chain:
             chain.append(successor)
         return chain
 
     def predecessors_of(self, entry: Entry) -> list[Entry]:
-        """The profiles whose chain of successors has this one in it."""
+        """The profiles that this one has succeeded, directly or indirectly."""
         followed = (each for each in self if each is not entry and self.successor_of(each))
         return [each for each in followed if entry in self.chain_of(each)]
 
     def is_superseded(self, entry: Entry) -> bool:
-        """Whether another file has taken the place of a profile's."""
+        """Whether a profile's file has been replaced by another at the same location."""
         location = entry.executable.location
         return bool(location) and self.by_location.get(location or "", entry) is not entry
 
@@ -209,7 +209,7 @@ class Catalog:
         self._apply_protect(entry)
 
     def drop(self, entry: Entry, *, into: Entry | None = None, keep_file: bool = False) -> None:
-        """Delete a profile. Its threads go on with `into`, if given."""
+        """Delete a profile. Its threads move to the profile `into`, if that is given."""
         self._profiles.clear_lineage_keys(entry.lineage_keys, entry.ref)
         self._profiles.discard(entry.ref, successor=into.ref if into else 0)
         del self.by_ref[entry.ref], self.by_key[entry.executable.key]
@@ -222,7 +222,7 @@ class Catalog:
             self.obsolete_keys.add(entry.saved[0].key)
 
     def _apply_protect(self, entry: Entry) -> None:
-        """Allow responses to a profile, unless `protect` lists its path or that is unknown."""
+        """Allow responses to a profile, unless its path is unknown or listed in `protect`."""
         executable = entry.executable
         known = executable.path.startswith("/") or executable.file == NAMELESS
         self._profiles.set_may_respond(entry.ref, known and not self._protects(executable))

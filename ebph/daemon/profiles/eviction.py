@@ -1,4 +1,4 @@
-"""Keeping room in the table of profiles for programs that have yet to run."""
+"""Evicting profiles, so that the table always has room for new programs."""
 
 import asyncio
 import itertools
@@ -21,12 +21,12 @@ _BACK_OFF = 20
 
 
 def _spare_room(max_profiles: int) -> int:
-    """How many places are kept free for new programs, since the kernel side cannot evict."""
+    """How many slots are kept free for new programs, since the kernel side cannot evict."""
     return min(max_profiles // 16, 512)
 
 
 class Evictor:
-    """Drops profiles that check nothing when the table is nearly full."""
+    """Evicts the least valuable profiles when the table is nearly full."""
 
     def __init__(self, monitor: Monitor, catalog: Catalog, outputs: Outputs) -> None:
         self._monitor = monitor
@@ -36,7 +36,7 @@ class Evictor:
         self._paused_until = 0.0
 
     def make_room(self, settings: Settings) -> None:
-        """Begin to drop profiles if the spare room is being used."""
+        """Start evicting in the background if the table has grown into its spare room."""
         most = settings.max_profiles - _spare_room(settings.max_profiles)
         if len(self._catalog) > most and not self._task and time.monotonic() > self._paused_until:
             self._task = asyncio.create_task(self._evict(settings))
@@ -61,9 +61,9 @@ class Evictor:
     def _candidates(self, settings: Settings, spare: int) -> dict[int, Item]:
         """The profiles that may be evicted, by ref.
 
-        The newest may not, nor those that an operator has locked, imported or given a response.
-        One that is running or has been normal may only if its user, other than root, has over half
-        of the table.
+        The newest profiles are never evicted, nor are those that an administrator has locked,
+        imported or given a response. A profile that is in use or has been normal is evicted only if
+        its user is not root and owns more than half of the table.
         """
         catalog, candidates = self._catalog, {}
         running = self._monitor.in_use("ref")

@@ -41,7 +41,11 @@ def expire(entry: Entry, reason: str, catalog: Catalog, outputs: Outputs) -> Non
 
 
 class Expiry:
-    """Drops a temporary file's profile quickly, and an earned one only after `expire_after`."""
+    """Drops a temporary file's profile quickly, and any other only after `expire_after`.
+
+    If the table is over three quarters full, a missing file's profile is dropped without that wait,
+    provided that it was never normal or its successor has inherited it.
+    """
 
     def __init__(
         self, monitor: Monitor, catalog: Catalog, identity: Identity, outputs: Outputs
@@ -55,7 +59,7 @@ class Expiry:
         self._counts: dict[int, int] = {}
 
     async def sweep(self, settings: Settings) -> None:
-        """Drop the profiles of vanished files. It checks new files, and now and then all."""
+        """Drop the profiles of missing files. Most sweeps check only the recently seen files."""
         crowded = len(self._catalog) > settings.max_profiles * 3 // 4
         since_full = time.monotonic() - self._last_full
         period = min(YOUNG_SECONDS if crowded else FULL_SWEEP_SECONDS, settings.expire_after / 2)
@@ -83,7 +87,7 @@ class Expiry:
         self._counts = {ref: n for ref, n in self._counts.items() if ref in self._catalog.by_ref}
 
     def _young(self) -> list[Entry]:
-        """The profiles of the last minute, which are at the end of the catalog."""
+        """The profiles of files seen in the last minute, which are at the end of the catalog."""
         young, since = [], time.time_ns() - YOUNG_SECONDS * 10**9
         for entry in reversed(self._catalog.by_ref.values()):
             if 0 < entry.executable.seen_at < since:
@@ -101,7 +105,7 @@ class Expiry:
             self._outputs.say("warning", _LOCKED_AND_GONE.format(entry.executable.path))
         if used or not 0 < entry.executable.missing_since <= wall_time:
             self._catalog.update(entry, missing_since=wall_time)
-            profiles.ask_for_path(entry.ref)  # it may only have moved
+            profiles.ask_for_path(entry.ref)  # the file may only have moved
         missing = (wall_time - entry.executable.missing_since) / 1e9
         one_off = state.execs <= 1 and not state.normal_at
         inherited = self._catalog.is_superseded(entry) and succession.inherits(

@@ -1,4 +1,8 @@
-"""Looking at executables. Paths are hostile, so none is read until it proves to be the file."""
+"""Identifying and hashing executables.
+
+Any user can change where a path leads, so a file is read only after the kernel side has confirmed
+that it is the expected one.
+"""
 
 import functools
 import hashlib
@@ -10,12 +14,13 @@ from ebph.kernel.commands import Answer, Commands
 from ebph.model.state import FileId
 
 MAX_HASHED_BYTES = 2 << 30
+"""A larger file is not hashed, so reinstalling it counts as new content."""
 _CHUNK_BYTES = 1 << 16
 _SLICE_BYTES = 1 << 21
 
 
 def identify(commands: Commands, path: str) -> Answer | None:
-    """What the kernel side takes the file at `path` to be, if there is one."""
+    """The kernel side's identity for the file at `path`, or None if there is no file."""
     try:
         with handle(path) as fd:
             return commands.send("identify", fd)
@@ -24,13 +29,13 @@ def identify(commands: Commands, path: str) -> Answer | None:
 
 
 def is_at(commands: Commands, file: FileId, path: str) -> bool:
-    """Whether a path leads to a version of a file."""
+    """Whether a path leads to exactly this version of a file."""
     found = identify(commands, path)
     return found is not None and found.file == file
 
 
 def is_absent(path: str) -> bool:
-    """Whether nothing is at a path. Any other error says nothing about that."""
+    """Whether a path is known not to exist. Other errors, such as EACCES, give False."""
     try:
         os.stat(path)
     except OSError as error:
@@ -41,9 +46,9 @@ def is_absent(path: str) -> bool:
 def hash_in_slices(
     commands: Commands, file: FileId, paths: Iterable[str]
 ) -> Generator[str | None, None, None]:
-    """Yield None after each slice of a file, and then its SHA-256.
+    """Hash a file, yielding None after each slice and the SHA-256 at the end.
 
-    It ends without one unless some path still leads to that version of the file.
+    No hash is yielded if none of the paths leads to this version of the file.
     """
     for path in paths if file.size <= MAX_HASHED_BYTES else ():
         try:
@@ -66,12 +71,15 @@ def hash_in_slices(
 
 @functools.lru_cache(1024)
 def _hash_as_of(_ctime: int, commands: Commands, file: FileId, path: str) -> str | None:
-    """A file's hash, kept until it changes: thousands of imports may name one large file."""
+    """A file's hash, cached by ctime, because thousands of imports may name one large file."""
     return next(filter(None, hash_in_slices(commands, file, [path])), None)
 
 
 def enrol(commands: Commands, path: str, sha256: str | None) -> int:
-    """Give the program at a path a profile, and return its ref; 0 if it lacks a given content."""
+    """Create a profile for the program at `path`, unless it has one, and return its ref.
+
+    Returns 0 on failure, or if `sha256` is given and the file has other content.
+    """
     found = identify(commands, path) if os.path.isfile(path) else None
     if not found:
         return 0

@@ -1,4 +1,4 @@
-"""Giving imported profiles to the programs that they are for. An import never takes away."""
+"""Adding imported profiles to the matching programs. An import never removes pairs."""
 
 import asyncio
 
@@ -16,7 +16,7 @@ from ebph.text import valid_unicode
 from ebph.wire.replies import ImportOutcome
 
 _NO_PROFILE_HINT = (
-    "Name an executable that `exclude` does not list, and see that the table has room."
+    "Name an executable that `exclude` does not list, and check that the profile table has room."
 )
 
 
@@ -30,7 +30,7 @@ def _skipped(executable: Executable, why: str) -> ImportOutcome:
 
 
 class Importer:
-    """An import has two steps. Between them, the files that `enrol` found must be hashed."""
+    """Imports in two steps: `enrol`, and then `add` once the enrolled files are hashed."""
 
     def __init__(self, monitor: Monitor, catalog: Catalog, identity: Identity) -> None:
         self._commands = monitor.commands
@@ -40,9 +40,10 @@ class Importer:
         self._worker = Worker("import", on_host=True)
 
     async def enrol(self, imported: StoredProfile, to: str | None) -> list[int]:
-        """Give a profile to the program at `to`, or at the import's path if it has that content.
+        """Create profiles for the programs that an import applies to, and return their refs.
 
-        Returns their refs.
+        That is the program at `to`. Without `to`, it is the program at the import's own path, if
+        its hash matches.
         """
         executable = imported.executable
         if to is not None:
@@ -61,7 +62,10 @@ class Importer:
     async def add(
         self, imports: list[tuple[StoredProfile, list[int]]], to: str | None, max_profiles: int
     ) -> list[ImportOutcome]:
-        """Add each import to the profiles of its refs and, without `to`, of the same content."""
+        """Add each import to the profiles that its refs name.
+
+        Without `to`, also add it to every profile whose file has the same hash.
+        """
         by_hash: dict[str | None, list[Entry]] = {}
         for entry in self._catalog:
             by_hash.setdefault(entry.executable.sha256, []).append(entry)
@@ -83,7 +87,7 @@ class Importer:
             else:
                 refusal = "it has no content hash, so give --to"
                 outcomes.append(_skipped(imported.executable, refusal))
-            await asyncio.sleep(0)  # events do not wait for a long import
+            await asyncio.sleep(0)  # let kernel events be handled during a long import
         return outcomes
 
     def _add_to(self, entry: Entry, imported: StoredProfile) -> ImportOutcome:

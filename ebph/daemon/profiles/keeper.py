@@ -1,4 +1,4 @@
-"""The face that the rest of the daemon sees of its profiles."""
+"""The interface through which the rest of the daemon uses profiles."""
 
 import contextlib
 from collections.abc import Awaitable, Callable
@@ -49,19 +49,22 @@ class Profiles:
         self.find = Lookup(monitor, catalog, identity, outputs, settings)
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings. What they mean for existing profiles is left to `prepare_for`."""
+        """Apply new settings. The function from `prepare_for` updates the existing profiles."""
         self._settings = settings
         self._catalog.configure(settings)
         self._identity.configure(settings)
         self.find.configure(settings)
 
     async def prepare_for(self, settings: Settings) -> Callable[[], Awaitable[None]]:
-        """Do all that can fail in a change of settings, and return what must follow `configure`."""
+        """Run the steps of a settings change that can fail.
+
+        Returns a function to await after `configure`, which updates the existing profiles.
+        """
         old, plan = self._settings, None
         for patterns in (settings.exclude, settings.protect):
             await self._compiler.run(compiled, patterns)
         if settings.exclude != old.exclude:
-            # A profile that is excluded lives on only in its file.
+            # Save first, because an excluded profile is kept only on disk.
             await self._storage.save(SaveScope.PERIODIC)
             plan = await self._loader.read(settings)
 
@@ -77,7 +80,7 @@ class Profiles:
     # Kernel events
 
     def on_file(self, event: FileEvent) -> None:
-        """Take in a file that is new to the kernel side, or whose name or metadata changed."""
+        """Handle a file that is new to the kernel side, or whose name or metadata changed."""
         self._identity.on_file(event)
         self._evictor.make_room(self._settings)
 
@@ -120,27 +123,27 @@ class Profiles:
         return len(self._catalog)
 
     def entry_for(self, ref: int) -> Entry | None:
-        """The profile that a ref from the kernel side leads to, unless it has been deleted."""
+        """The profile for a ref from the kernel side, or None if it has been deleted."""
         return self._identity.entry_for(ref)
 
     def entry_if_registered(self, ref: int) -> Entry | None:
-        """The profile that a ref leads to, if the event that tells of its file has been read."""
+        """The profile for a ref, if it is already in the catalog. This changes nothing."""
         return self._catalog.by_ref.get(self._monitor.profiles.follow(ref))
 
     def is_superseded(self, entry: Entry) -> bool:
-        """Whether another file has taken the place of a profile's."""
+        """Whether a profile's file has been replaced by another at the same location."""
         return self._catalog.is_superseded(entry)
 
     def predecessors_of(self, entry: Entry) -> list[Entry]:
-        """The profiles of the files that a profile's file has replaced, however long ago."""
+        """The profiles that this one has succeeded, directly or indirectly."""
         return self._catalog.predecessors_of(entry)
 
     def copy_of(self, entry: Entry) -> StoredProfile:
-        """A profile as a file would hold it now."""
+        """A snapshot of a profile, in the form that is saved."""
         return self._catalog.copy_of(entry)
 
     async def wait_for_hashes(self, seconds: float) -> None:
-        """Wait until each file seen so far is hashed and has its final profile, or time is up."""
+        """Wait up to `seconds` for each known file to be hashed and get its final profile."""
         await self._identity.wait_for_hashes(seconds)
 
     # Changing
@@ -153,14 +156,14 @@ class Profiles:
     async def adopt_threads(self, *, excluded_too: bool = False) -> None:
         """Give a profile to each running thread in scope that has none.
 
-        A program on a hung mount holds this up, so after a while it goes on unattended.
+        A program on a hung mount can block this. After a timeout, it continues in the background.
         """
         adoption = self._adopter.adopt(self._settings, excluded_too=excluded_too)
         with contextlib.suppress(StuckError):
             await within(PATH_SECONDS, "/proc", adoption)
 
     async def _apply_exclusions(self, plan: LoadPlan) -> None:
-        """Bring back the profiles that `exclude` no longer lists, and drop those that it does."""
+        """Load the profiles that are no longer excluded, and unload the newly excluded ones."""
         await self._loader.load(plan, self._settings.max_profiles)
         self._monitor.profiles.clear_exclusions()
         async for entry in paced(self._catalog):
@@ -170,33 +173,33 @@ class Profiles:
             await self.adopt_threads(excluded_too=True)
 
     async def note_path(self, entry: Entry, path: str) -> None:
-        """Follow a program through a link by which an operator has named it."""
+        """Record the link that an administrator used to name a program as its alias."""
         await self._identity.note_path(entry, path)
 
     def drop(self, entry: Entry) -> None:
-        """Delete a profile. Its file goes at the next save."""
+        """Delete a profile. Its saved file is removed at the next save."""
         self._catalog.drop(entry)
 
     async def enrol_for_import(self, imported: StoredProfile, to: str | None) -> list[int]:
-        """Give a profile to the programs that an import is for, and return their refs."""
+        """Create profiles for the programs that an import applies to, and return their refs."""
         return await self._importer.enrol(imported, to)
 
     async def add_imports(
         self, imports: list[tuple[StoredProfile, list[int]]], to: str | None
     ) -> list[ImportOutcome]:
-        """Add imports, each with the refs that `enrol_for_import` gave, once those are hashed."""
+        """Add imports, each with its refs from `enrol_for_import`. Wait for hashes first."""
         return await self._importer.add(imports, to, self._settings.max_profiles)
 
-    # By the clock
+    # Periodic tasks
 
     def tick(self) -> None:
-        """Enter the profiles whose event was lost, and free the blocks of deleted ones."""
+        """Register profiles whose event was lost, evict if needed, and recycle freed blocks."""
         self._identity.collect_unannounced()
         self._evictor.make_room(self._settings)
         self._monitor.pool.recycle()
 
     async def adopt_if_needed(self) -> None:
-        """Adopt running threads if calls are going unwatched."""
+        """Adopt running threads if some calls are not being monitored."""
         await self._adopter.adopt_if_needed(self._settings)
 
     async def expire(self) -> None:

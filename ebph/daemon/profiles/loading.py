@@ -1,4 +1,4 @@
-"""Loading saved profiles into the kernel: first all that needs the store, and then the rest."""
+"""Loading saved profiles into the kernel: `read` does the steps that can fail, then `load`."""
 
 import dataclasses
 import functools
@@ -28,7 +28,7 @@ _BLOCK_BATCH = 1024
 
 
 def resumed_state(stored: StoredProfile, now: int) -> State:
-    """A saved state at `now`. If the clock has gone back since, the wait does not grow by that."""
+    """The state to resume from. If the clock was set back, the remaining wait does not grow."""
     if stored.state.status is not Status.FROZEN or now >= stored.saved_at:
         return stored.state
     return dataclasses.replace(stored.state, due=now + max(0, stored.state.due - stored.saved_at))
@@ -40,7 +40,7 @@ def _worth(stored: StoredProfile) -> tuple[bool, bool, int, int]:
 
 
 def _hung_folder(path: str) -> str:
-    """The folder to keep out of, given a path that did not answer."""
+    """The folder to skip after a lookup of `path` hung: its mount point, or else its parent."""
     points = [mount.point for mount in Mounts().all() if path.startswith(f"{mount.point}/")]
     return max(points, key=len, default=os.path.dirname(path)) + "/"
 
@@ -50,11 +50,11 @@ class LoadPlan:
     """The saved profiles that are not in the kernel."""
 
     wanted: list[StoredProfile]
-    """Those to load, the most valuable last."""
+    """The profiles to load, with the most valuable last."""
     excluded: dict[FileId, Executable]
-    """The files of those that `exclude` lists."""
+    """The files whose saved profiles are not loaded because `exclude` lists them."""
     established: set[Entry]
-    """The profiles that were in the kernel when these were read."""
+    """The profiles that were already in the kernel when the plan was made."""
 
 
 class Loader:
@@ -75,7 +75,7 @@ class Loader:
         self._outputs = outputs
 
     async def read(self, settings: Settings) -> LoadPlan:
-        """Read the profiles that some settings would load, and make room. This changes none."""
+        """Read the profiles that `settings` would load, and reserve memory. No profile changes."""
         catalog, excludes = self._catalog, matcher(settings.exclude)
         plan = LoadPlan([], {}, set(catalog))
         taken = catalog.by_key.keys() | catalog.obsolete_keys
@@ -94,7 +94,7 @@ class Loader:
         return plan
 
     async def load(self, plan: LoadPlan, max_profiles: int) -> None:
-        """Load as many as there is room for, the most valuable first. This empties the plan."""
+        """Load as many profiles as fit, the most valuable first. This empties `plan.wanted`."""
         left_out = 0
         self._catalog.on_disk_only |= plan.excluded
         async for _ in paced(range(len(plan.wanted))):
@@ -133,28 +133,27 @@ class Loader:
         return found
 
     def _read_files(self, keys: list[int]) -> tuple[list[StoredProfile], list[str]]:
-        """In a thread: the profiles in some files, and what is wrong with the other files."""
+        """Read profile files in a worker thread. Returns the profiles and a list of damage."""
         intact, damage = [], []
         for key in keys:
             try:
                 intact.append(self._store.read(key))
             except DamagedError as error:
-                if os.path.lexists(
-                    path := self._store.directory / str(key)
-                ):  # a save may remove it
+                path = self._store.directory / str(key)
+                if os.path.lexists(path):  # a save may have removed it
                     damage.append(set_aside(path, error))
         return intact, damage
 
     def _load(self, stored: StoredProfile, established: set[Entry], max_profiles: int) -> bool:
-        """Give a file its saved profile, and tell whether there was room."""
+        """Load one saved profile. Returns False if there was no room."""
         catalog, profiles, executable = self._catalog, self._monitor.profiles, stored.executable
         existing = self._identity.entry_for(profiles.ref_of(executable.file))
-        if existing in established:  # a save was cut short while its key changed
+        if existing in established:  # a save was interrupted while the key changed
             catalog.obsolete_keys.add(executable.key)
             return True
-        if existing:  # the file has just run, ahead of its saved profile
+        if existing:  # the file ran before its saved profile was loaded
             catalog.drop(existing)
-        if executable.key in catalog.by_key:  # another file has just taken its inode
+        if executable.key in catalog.by_key:  # a new file has just reused the inode
             return True
         ref = len(profiles) < max_profiles and profiles.load(
             executable.file, resumed_state(stored, time.time_ns()), stored.pairs, executable.ctime
@@ -166,7 +165,7 @@ class Loader:
         return bool(ref)
 
     async def _find_files(self, entries: list[Entry]) -> None:
-        """Tell the kernel whose place each profile has, so that what is there now can inherit."""
+        """Set each profile's lineage keys, so that the file now at its location can inherit it."""
         current = [entry for entry in entries if not self._catalog.is_superseded(entry)]
         places = {entry: entry.executable.location or "" for entry in current}
         answers = await self._identify([place for place in places.values() if place])
@@ -184,7 +183,7 @@ class Loader:
                 self._identity.examine(entry)
 
     async def _identify(self, paths: list[str]) -> dict[str, Answer | None]:
-        """What is at each path. Those on a mount that hangs are left out."""
+        """Identify the file at each path. Paths on a hung mount are left out."""
         answers: dict[str, Answer | None] = {}
 
         def look(batch: list[str]) -> None:

@@ -25,12 +25,12 @@ _BRIEF_WAIT_SECONDS = 1
 
 
 class Target(NamedTuple):
-    """How a request names a profile, with all that the disk has to say about it."""
+    """How a request names a profile, with the result of looking up its path."""
 
     kind: str
     value: str | int
     comm: str | None
-    """The bare name that was typed, which counts if the path has no profile."""
+    """The bare name that was typed. It is tried if the path has no profile."""
     found: Answer | None = None
     real_path: str = ""
 
@@ -57,15 +57,15 @@ class Lookup:
         self._settings = settings
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings."""
+        """Apply new settings."""
         self._settings = settings
 
     async def by_target(self, kind: str, value: str | int, comm: str | None = None) -> Entry:
-        """The profile with a `path` or else a `comm`, with a `key`, or with a `tid`."""
+        """Find a profile by `path`, `key` or `tid`. A path falls back to the name `comm`."""
         return self.resolve(await self.look_at(kind, value, comm))
 
     async def look_at(self, kind: str, value: str | int, comm: str | None = None) -> Target:
-        """The half of `by_target` that may wait for a disk."""
+        """The first step of `by_target`: look up the path, which may wait for a disk."""
         if not isinstance(value, str):
             return Target(kind, value, comm)
 
@@ -80,7 +80,7 @@ class Lookup:
         return target
 
     def resolve(self, target: Target) -> Entry:
-        """The half of `by_target` that never waits."""
+        """The second step of `by_target`: find the profile, without waiting."""
         if isinstance(target.value, str):
             entry = self._by_path(target) or self._by_comm(target.comm) or self._by_mask(target)
             if not entry:
@@ -89,7 +89,7 @@ class Lookup:
         return self._by_key(target.value) if target.kind == "key" else self._by_tid(target.value)
 
     async def has_other_file(self, entry: Entry) -> bool:
-        """Whether another file is seen to be at a profile's place, even one that has not run."""
+        """Whether a different file is now at a profile's location, even if it has not run."""
         if not (place := entry.executable.location):
             return False
         try:
@@ -106,7 +106,7 @@ class Lookup:
         return found is not None and found.file != entry.executable.file
 
     def by_incident(self, incident: replies.Incident) -> list[Entry]:
-        """The profile that an incident came from and those that followed it, the newest last."""
+        """The profile that an incident came from, and its successors, with the newest last."""
         catalog, origin = self._catalog, self._origin_of(incident)
         if not origin:
             for unloaded in catalog.on_disk_only.values():
@@ -115,7 +115,7 @@ class Lookup:
             hint = "Nothing was changed. If it happens again, accept that incident."
             raise EbphError(f"the profile of {incident['path']} is gone", hint)
         chain, file = catalog.chain_of(origin), origin.executable
-        if origin.names()["path"] != incident["path"] and _is_on_host(origin):  # moved aside
+        if origin.names()["path"] != incident["path"] and _is_on_host(origin):  # the file was moved
             chain += [each for each in self._at_path(incident["path"]) if _is_on_host(each)]
         places = {entry.executable.location for entry in chain} - {None}
         between = [
@@ -127,12 +127,12 @@ class Lookup:
         return [each for each in between if each not in chain] + chain
 
     def _origin_of(self, incident: replies.Incident) -> Entry | None:
-        """An incident's own profile, or if that is gone, the one that surely took its place."""
+        """An incident's own profile or, if that is gone, its successor if there is no doubt."""
         key, sha256, when = int(incident["key"]), incident["sha256"], incident["time"] * 1e9
         at_path = self._at_path(incident["path"])
         same = {each for each in self._catalog if sha256 and each.executable.sha256 == sha256}
 
-        def had_key(entry: Entry) -> bool:  # a key passes to the next file that has the inode
+        def had_key(entry: Entry) -> bool:  # a new file can reuse the inode and the key
             return key in (entry.executable.key, usual_key(entry.executable.file))
 
         if own := sorted(filter(had_key, at_path), key=lambda entry: entry not in same):
@@ -150,7 +150,7 @@ class Lookup:
         )
 
     def _at_path(self, path: str) -> list[Entry]:
-        """The profiles whose processes saw this path. An import that waits has had none."""
+        """The profiles with this path, except imports that are still waiting for their file."""
         spellings = path, unescaped(path)
         named = [each for each in self._catalog if each.executable.path in spellings]
         return [each for each in named if each.executable.file.device or not each.executable.sha256]
@@ -179,7 +179,11 @@ class Lookup:
         raise EbphError(f"thread {tid} has no profile", self._how_to_get_one())
 
     def _by_path(self, target: Target) -> Entry | None:
-        """The file there now; or else the last one seen there, on the host or in one container."""
+        """The profile of the file now at a path, or else of the last file seen there.
+
+        The path may be on the host or in a container. If several containers have it, this raises
+        EbphError.
+        """
         found, real = target.found, target.real_path
         if found and (entry := self._identity.entry_for(self._monitor.profiles.ref_of(found.file))):
             return entry
@@ -196,14 +200,14 @@ class Lookup:
         return self._only(named, f"the name {comm}")
 
     def _by_mask(self, target: Target) -> Entry | None:
-        """The profile whose path or name is shown, with its secrets masked, as it was typed."""
+        """The profile whose path or name matches what was typed once its secrets are masked."""
         typed = target.comm or str(target.value)
         paths = self._outputs.masks.shown_as(typed, (it.executable.path for it in self._catalog))
         named = [each for each in self._catalog if each.executable.path in paths] if paths else []
         return self._only(named, f"the name {typed}")
 
     def _only(self, entries: list[Entry], shared: str) -> Entry | None:
-        """The one of some profiles that is meant. Those of replaced files give way."""
+        """The only match, preferring files that have not been replaced. Raises if ambiguous."""
         entries = [each for each in entries if not self._catalog.is_superseded(each)] or entries
         if len(entries) > 1:
             first, rest = entries[:_CANDIDATES_SHOWN], entries[_CANDIDATES_SHOWN:]

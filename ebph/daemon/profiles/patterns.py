@@ -42,7 +42,7 @@ def compiled(patterns: tuple[str, ...]) -> Patterns:
 
 
 def matcher(*lists: Iterable[str]) -> Callable[[Executable], bool]:
-    """A test of whether a file matches, by the path that its processes see or that on the host."""
+    """A function that matches a file by its path as its processes or the host see it."""
     ready = [compiled(tuple(each)) for each in lists]
     return lambda file: any(
         patterns.matching(path) is not None
@@ -53,5 +53,5 @@ def matcher(*lists: Iterable[str]) -> Callable[[Executable], bool]:
 
 
 def is_listed(path: str, patterns: tuple[str, ...]) -> bool:
-    """Whether a path matches one of some patterns."""
+    """Whether a path matches any of the patterns."""
     return compiled(patterns).matching(path) is not None

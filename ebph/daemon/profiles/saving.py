@@ -1,4 +1,4 @@
-"""The profiles as a source for storage: which have changed, and which files are obsolete."""
+"""Tells `Storage` which profiles have changed, and which profile files are obsolete."""
 
 from ebph.daemon.pacing import paced
 from ebph.daemon.profiles.catalog import Catalog, Entry
@@ -13,7 +13,7 @@ from ebph.store.state import Row
 
 
 class ProfileSource:
-    """Finds the profiles that changed. It also keeps those that exist only on disk."""
+    """Finds the profiles that changed, and gives access to those that are only on disk."""
 
     def __init__(self, folder: ProfileFolder, profiles: Profiles, catalog: Catalog) -> None:
         self._folder = folder
@@ -21,10 +21,10 @@ class ProfileSource:
         self._catalog = catalog
         self._reader = Worker("profiles")
         self._leaving: dict[int, StoredProfile] = {}
-        """Profiles that have left the kernel, and whose last state is not saved yet."""
+        """Profiles that were removed from the kernel before their final state was saved."""
 
     def keep_on_disk(self, entry: Entry) -> None:
-        """Have the next save write a profile as it is now, though it is about to be dropped."""
+        """Snapshot a profile that is about to be dropped, so that the next save writes it."""
         self._catalog.on_disk_only[entry.executable.file] = entry.executable
         if not self._is_saved(entry, with_counts=True):
             self._leaving[entry.executable.key] = self._catalog.copy_of(entry)

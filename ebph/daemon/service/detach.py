@@ -20,7 +20,7 @@ STOP_SECONDS = 120
 
 
 def exit_now(status: int) -> NoReturn:
-    """End the process now. Python's own exit would wait for a worker on a hung mount."""
+    """Exit immediately. A normal exit would wait for any worker that is stuck on a hung mount."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with contextlib.suppress(OSError):
             stream.flush()
@@ -28,10 +28,11 @@ def exit_now(status: int) -> NoReturn:
 
 
 def _daemon_context() -> Any:
-    """python-daemon's DaemonContext, imported at a cost that does not grow with RLIMIT_NOFILE.
+    """Import python-daemon's DaemonContext without using memory for every possible descriptor.
 
-    On import, versions before 3.0 list every descriptor that the hard limit allows: 100 bytes each,
-    and a container may allow 2^30. Lowering that limit could not be undone, so it is only hidden.
+    On import, versions before 3.0 list every descriptor that the hard RLIMIT_NOFILE allows. Each
+    takes 100 bytes, and a container may allow 2^30. A container may also forbid raising the limit
+    again, so `getrlimit` is patched during the import instead of lowering it.
     """
     in_use = max(map(int, os.listdir("/proc/self/fd"))) + 1
     getrlimit = resource.getrlimit
@@ -47,7 +48,10 @@ def _daemon_context() -> Any:
 
 
 def start(body: Callable[[Callable[[], None]], None]) -> int:
-    """Run `body` in a detached process, and return its PID once it has called its argument."""
+    """Run `body` in a detached process, and return its PID once it is ready.
+
+    `body` is given a function to call when it is ready.
+    """
     from_daemon, to_parent = os.pipe()
     context = _daemon_context()(detach_process=True, files_preserve=[to_parent], umask=0o022)
     if child := os.fork():
@@ -79,19 +83,22 @@ def start(body: Callable[[Callable[[], None]], None]) -> int:
 
 
 def _ends_within_a_second(pid: int, handle: int) -> bool:
-    """Whether a process has exited. The kernel may keep a thread of it for a mount that hangs."""
+    """Whether a process exits within a second.
+
+    A zombie counts, because one of its threads may be stuck on a hung mount.
+    """
     has_exited = b"\nState:\tZ" in procfs.read(f"/proc/{pid}/status")
     return bool(select.select([handle], [], [], 1)[0]) or has_exited
 
 
 def stop(paths: Paths) -> int:
-    """Stop the daemon under a root, wait until it has saved and gone, and return its PID."""
+    """Stop the daemon under a root, wait until it has saved and exited, and return its PID."""
     pid = pidfile.running_pid(paths)
     try:
         handle = os.pidfd_open(pid) if pid else None
     except ProcessLookupError:
         handle = None
-    # Asked again with the handle open, so that a reused PID is never signalled.
+    # Check the PID again with the pidfd open, so that a reused PID is never signalled.
     if pid is None or handle is None or pidfile.running_pid(paths) != pid:
         raise NoDaemonError(f"no daemon is running under {paths.root}", "There is nothing to stop.")
     signal.pidfd_send_signal(handle, signal.SIGTERM)

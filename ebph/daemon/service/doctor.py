@@ -1,4 +1,4 @@
-"""`ebph-admin doctor`: can the daemon run here? It needs no daemon, and watches nothing."""
+"""`ebph-admin doctor`: checks that the daemon can run here, without starting one."""
 
 import argparse
 import functools
@@ -23,7 +23,7 @@ _LOADED = *_CAN_LOAD, "programs", "PID namespace"
 
 
 class Check(NamedTuple):
-    """One thing to try. It is skipped unless all that it `needs` passed."""
+    """One check. It is skipped unless every check named in `needs` has passed."""
 
     name: str
     attempt: Callable[[], object]
@@ -42,7 +42,7 @@ class Outcome(TypedDict):
 
 
 def check_directory(path: Path) -> None:
-    """Raise UnfitError unless a folder can be written to, or made."""
+    """Raise UnfitError unless a folder is writable or can be created."""
     hint = "Make it a folder that root can write to, or choose another place with --root."
     nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
     try:

@@ -1,4 +1,4 @@
-"""What the daemon needs of the container that it runs in, when that is of its own image."""
+"""Checks on the container, for a daemon that runs from ebpH's own container image."""
 
 import os
 from collections.abc import Callable
@@ -20,12 +20,12 @@ def _passes(check: Callable[[], None]) -> bool:
 
 
 def _is_mounted(folder: os.PathLike[str]) -> bool:
-    """Whether a folder is outside the container's own layer, and so outlasts it."""
+    """Whether a folder is mounted from outside the container, and so survives its removal."""
     return os.path.isdir(folder) and os.stat(folder).st_dev != os.stat("/").st_dev
 
 
 def check_container(paths: Paths) -> None:
-    """Raise UnfitError that names all that the container lacks, with the options that give it."""
+    """Raise UnfitError if the container lacks anything, naming the options to run it with."""
     if not HOST:
         return
     has_cgroups = os.stat("/proc/self/ns/cgroup").st_ino == _INITIAL_CGROUP_NAMESPACE

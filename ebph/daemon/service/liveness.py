@@ -1,4 +1,4 @@
-"""Telling a daemon that hangs from one that is only busy. All this runs in threads of its own."""
+"""Distinguishing a hung daemon from a busy one. This code runs outside the event loop."""
 
 import asyncio
 import threading
@@ -11,10 +11,10 @@ _HUNG_SECONDS = 20
 
 
 class Liveness:
-    """The daemon is alive while its loop comes round, or works through the kernel's events.
+    """The daemon counts as alive if its event loop runs callbacks or handles kernel events.
 
-    One reading of those is not interrupted. With many CPUs, or too little time on one, a flood
-    can make it last longer than systemd's watchdog waits.
+    The loop runs no callbacks while it drains the perf buffers. In a flood, with many CPUs or
+    little CPU time, one drain can last longer than systemd's watchdog timeout.
     """
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -22,21 +22,21 @@ class Liveness:
         self.events_handled: Callable[[], int] = lambda: 0
 
     def responds_within(self, seconds: int) -> bool:
-        """Wait for a sign of life."""
+        """Whether the event loop makes progress within `seconds`."""
         loop_ran, handled = threading.Event(), self.events_handled()
         self._loop.call_soon_threadsafe(loop_ran.set)
-        # Second by second, so that time in which the whole process was stopped counts as one.
+        # Wait a second at a time, so that a pause of the whole process counts as only one second.
         return any(loop_ran.wait(1) or self.events_handled() != handled for _ in range(seconds))
 
     def feed_watchdog(self) -> None:
-        """Pass on signs of life for as long as systemd expects them."""
+        """Notify systemd's watchdog, if there is one, for as long as the daemon makes progress."""
         while seconds := systemd.watchdog_seconds():
             if self.responds_within(_HUNG_SECONDS):
                 systemd.notify("WATCHDOG=1")
                 time.sleep(seconds / 4)
 
     def exit_if_hung(self) -> None:
-        """While the daemon stops, end the process if it is stuck, as on a mount that hangs."""
+        """During shutdown, exit if the daemon hangs, for example on a mount."""
         while self.responds_within(_HUNG_SECONDS):
             time.sleep(1)
         detach.exit_now(1)

@@ -1,4 +1,4 @@
-"""What the daemon was started with, kept beside the pid file so that a restart keeps it."""
+"""The daemon's command-line options, saved beside the pid file so that a restart reuses them."""
 
 import asyncio
 import dataclasses
@@ -26,12 +26,12 @@ _Result = TypeVar("_Result")
 
 
 def without_hanging(place: object, job: Callable[[], _Result]) -> _Result:
-    """The result of `in_thread`, for the commands that have no event loop."""
+    """Run a job in a thread with a timeout, for commands that have no event loop."""
     return asyncio.run(in_thread(place, job, DISK_SECONDS))
 
 
 def cgroup_folder(name: str) -> str:
-    """The folder of the cgroup that --cgroup names, which may be any path at all."""
+    """The folder of the cgroup that --cgroup names. That can be any path, so it may hang."""
     return without_hanging(name, lambda: find_cgroup(name))
 
 
@@ -51,7 +51,7 @@ class Options:
         return dataclasses.replace(sources, read_once=False)
 
     def check(self, paths: Paths) -> Settings:
-        """Refuse bad options, and any place that hangs. Returns the settings that they lead to."""
+        """Return the resulting settings. Raises if an option is bad or a path hangs."""
         sources = self.sources(paths)
         settings = without_hanging(sources.file, sources.read)
         for folder in (paths.profiles, paths.evidence, paths.cache):
@@ -63,7 +63,7 @@ class Options:
         return settings
 
     def over(self, old: "Options") -> "Options":
-        """These options, with the old ones where none is given."""
+        """These options, with each missing one taken from `old`."""
         scope = self if self.under or self.cgroup else old
         overrides = combined(old.overrides, self.overrides)
         return Options(self.config or old.config, overrides, scope.under, scope.cgroup)
@@ -76,7 +76,7 @@ class Options:
 
     @classmethod
     def recall(cls, paths: Paths) -> "Options | None":
-        """The options of the daemon under a root, or of one that died there."""
+        """The saved options of the daemon under a root, whether it is running or has crashed."""
         try:
             fields = ujson.loads(_file(paths).read_text())
             return cls(**{field.name: fields[field.name] for field in dataclasses.fields(cls)})

@@ -1,4 +1,4 @@
-"""The pid file. Its lock, which dies with its holder, is what says that a daemon is running."""
+"""The pid file. A daemon is running only if the file is locked; the lock ends with the process."""
 
 import fcntl
 import os
@@ -11,7 +11,7 @@ _FLOCK = struct.Struct("hhqqi")
 
 
 def running_pid(paths: Paths) -> int | None:
-    """The PID of the daemon under a root, from the kernel and never from a stale file."""
+    """The PID of the daemon under a root. It comes from the lock, so it is never stale."""
     try:
         fd = os.open(paths.pid_file, os.O_RDONLY)
     except (FileNotFoundError, NotADirectoryError):
@@ -27,7 +27,10 @@ def running_pid(paths: Paths) -> int | None:
 
 
 def claim(paths: Paths) -> None:
-    """Become the one daemon under a root. This process must not open the file again."""
+    """Lock the pid file, or raise EbphError if another daemon has it.
+
+    This process must not open the file again: closing any descriptor of it would release the lock.
+    """
     while True:
         try:
             paths.pid_file.parent.mkdir(0o755, parents=True, exist_ok=True)
@@ -43,6 +46,6 @@ def claim(paths: Paths) -> None:
             raise EbphError(message, "Stop it with `ebphd stop`, or give another --root.") from None
         if os.fstat(fd).st_nlink:
             break
-        os.close(fd)  # its last holder removed it as we opened it
+        os.close(fd)  # the previous daemon removed the file just after we opened it
     os.ftruncate(fd, 0)
     os.write(fd, b"%d\n" % os.getpid())

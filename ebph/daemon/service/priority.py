@@ -1,4 +1,4 @@
-"""Starting ahead of other work, since the host is unwatched until the daemon is ready."""
+"""Starting at a high priority, because the host is not monitored until the daemon is ready."""
 
 import contextlib
 import os
@@ -8,9 +8,9 @@ _NICEST = 20  # RLIMIT_NICE counts down from here
 
 
 def raise_priority() -> int:
-    """Take the highest priority that RLIMIT_NICE grants, and return the nice value from before.
+    """Take the highest priority that RLIMIT_NICE allows, and return the previous nice value.
 
-    The unit grants -10. New threads and the compiler inherit it.
+    The systemd unit allows -10. New threads and the compiler inherit the priority.
     """
     usual, (limit, _) = os.nice(0), resource.getrlimit(resource.RLIMIT_NICE)
     if limit > 0:
@@ -19,7 +19,7 @@ def raise_priority() -> int:
 
 
 def restore_priority(nice: int) -> None:
-    """Give every thread of this process a nice value."""
+    """Set the nice value of every thread of this process."""
     for tid in os.listdir("/proc/self/task"):
         with contextlib.suppress(ProcessLookupError):
             os.setpriority(os.PRIO_PROCESS, int(tid), nice)

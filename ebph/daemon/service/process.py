@@ -1,4 +1,4 @@
-"""The life of the daemon's process: from claiming the root to the last save."""
+"""Runs the daemon's process, from locking the pid file to the final save."""
 
 import asyncio
 import contextlib
@@ -34,7 +34,8 @@ from ebph.wire.requests import Request
 
 _SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 _STANDARD_ERROR = 2
-# The loop gives up the GIL at each system call, and waits this long if a worker is computing.
+# The loop releases the GIL at each system call. If a worker is computing, the loop waits this long
+# to get it back.
 _GIL_SECONDS = 0.001
 
 
@@ -107,9 +108,9 @@ async def _serve(
 
 
 async def _repeat_commands(routes: Routes, outputs: Outputs, requests: list[Request]) -> None:
-    """Put back in force what the last daemon was told, as that ended without being stopped."""
+    """Repeat the commands that were in force when the previous daemon crashed or was killed."""
     if requests:
-        outputs.say("daemon", "The last daemon died, so the commands that it had are repeated")
+        outputs.say("daemon", "The previous daemon died, so its commands are being repeated")
     for request in requests:
         try:
             await routes.answer(request, Caller.of(os.getpid(), os.getuid()))
@@ -127,7 +128,7 @@ def _report_fault(outputs: Outputs, context: dict[str, Any]) -> None:
 def _await_signals(
     loop: asyncio.AbstractEventLoop, signals: asyncio.Queue[tuple[int, Caller]], liveness: Liveness
 ) -> None:
-    """Queue each signal with its sender, of whom a signal handler would not be told."""
+    """Queue each signal with its sender, which a Python signal handler could not find out."""
     while True:
         info = signal.sigwaitinfo(_SIGNALS)
         caller = Caller.of(info.si_pid, info.si_uid)
@@ -143,10 +144,10 @@ async def _handle_signals(
     ending: asyncio.Queue[BaseException | None],
 ) -> None:
     async def reload(caller: Caller) -> None:
-        with contextlib.suppress(EbphError):  # it is in the log
+        with contextlib.suppress(EbphError):  # the error has been logged
             await routes.answer({"command": "reload"}, caller)
 
-    async with asyncio.TaskGroup() as reloads:  # one that hangs must not hold up a stop
+    async with asyncio.TaskGroup() as reloads:  # a reload that hangs must not delay a stop
         while (received := await signals.get())[0] == signal.SIGHUP:
             reloads.create_task(reload(received[1]))
         outputs.emit(received[1].did("stop", "Told to stop"))

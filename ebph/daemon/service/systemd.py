@@ -1,4 +1,4 @@
-"""Talking to systemd, where the daemon runs as its service."""
+"""Talking to systemd, when the daemon runs as a systemd service."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from ebph.paths import Paths
 
 
 def is_service() -> bool:
-    """Whether systemd started this process and waits to hear from it."""
+    """Whether systemd started this process and expects notifications from it."""
     pid = os.environ.get("SYSTEMD_EXEC_PID", str(os.getpid()))
     return "NOTIFY_SOCKET" in os.environ and pid == str(os.getpid())
 
@@ -24,7 +24,7 @@ def is_enabled(paths: Paths) -> bool:
 
 
 def notify(message: str) -> None:
-    """Send a message of sd_notify(3), if anyone listens."""
+    """Send an sd_notify(3) message, if systemd started this process."""
     if not is_service():
         return
     address = os.environ["NOTIFY_SOCKET"]
@@ -33,6 +33,6 @@ def notify(message: str) -> None:
 
 
 def watchdog_seconds() -> float | None:
-    """How often systemd expects a sign of life."""
+    """The timeout of systemd's watchdog, or None if there is no watchdog."""
     microseconds = os.environ.get("WATCHDOG_USEC", "")
     return int(microseconds) / 1e6 if is_service() and microseconds.isdecimal() else None

@@ -11,7 +11,7 @@ _LAST_LINES_SECONDS = 1
 
 
 class Terminal:
-    """Prints lines from a thread. Those that the terminal is too slow for are only in the log."""
+    """Prints lines from a thread. If the terminal is too slow, lines appear only in the log."""
 
     def __init__(self) -> None:
         self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
@@ -19,7 +19,7 @@ class Terminal:
         self._thread.start()
 
     def show(self, line: str) -> None:
-        """Print a line soon."""
+        """Queue a line for printing, or drop it if the queue is full."""
         if self._lines.qsize() < _MAX_WAITING_LINES:
             self._lines.put(line)
 
@@ -32,5 +32,5 @@ class Terminal:
         while (line := self._lines.get()) is not None:
             unwritten = f"{line}\n".encode(sys.stdout.encoding, "backslashreplace")
             with contextlib.suppress(OSError):
-                while unwritten:  # not print(), whose lock the exit would wait for
+                while unwritten:  # print() takes a lock that would block the exit
                     unwritten = unwritten[os.write(sys.stdout.fileno(), unwritten) :]

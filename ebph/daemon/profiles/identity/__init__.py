@@ -1,7 +1,7 @@
-"""Which file is this? Enters new profiles in the catalog, and follows their files.
+"""Adds new profiles to the catalog, and tracks their files as they move or are replaced.
 
-The kernel has already guessed, from a file's place and size, so that its first calls are checked.
-Here the file is hashed, off the main thread, and a wrong guess is put right.
+The kernel side guesses a new file's predecessor from its location and size, so that its first calls
+are checked. This package then hashes the file in a worker thread, and corrects a wrong guess.
 """
 
 import asyncio
@@ -29,24 +29,26 @@ from ebph.store.format import Executable
 
 NAMELESS_PATH = "(nameless)"
 _MAX_LINEAGE_KEYS = 6
+"""Past this, a profile's oldest keys are removed from the kernel's map."""
 _MAX_QUEUED_JOBS = 8
+"""For one file. Past this, a new job replaces the last one in the queue."""
 _PREDECESSOR_SECONDS = 60
 _LONGEST_RETRY_SECONDS = 3600
 
 
 class _Job(NamedTuple):
-    """A reason to look at a file."""
+    """A queued request to examine a file."""
 
     received_at: int
     event: FileEvent | None = None
     is_new: bool = False
     predecessor: Entry | None = None
     guessed_by_alias: bool = False
-    """The kernel side had it inherit through an alias, which may since have changed hands."""
+    """The file inherited through an alias, which may now belong to another program."""
 
 
 def _paths_to(executable: Executable, event: FileEvent | None) -> Iterator[str]:
-    """Where a file may be found, the likeliest first. Its process may have ended by now."""
+    """Paths that may lead to a file, the likeliest first. Its process may have exited."""
     if executable.location:
         yield executable.location
     if event:
@@ -85,35 +87,35 @@ class Identity:
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings."""
+        """Apply new settings."""
         self.inheritance.on_replace = settings.on_replace
         self.excludes = matcher(settings.exclude)
 
     def exclude(self, entry: Entry, *, keep_on_disk: bool = True) -> None:
-        """Stop watching a file where it is now, and keep its profile on disk if `keep_on_disk`."""
+        """Stop monitoring a file at its current location. Optionally keep its saved profile."""
         if keep_on_disk:
             self._saver.keep_on_disk(entry)
         self._profiles.exclude(entry.executable.file, next(iter(entry.lineage_keys), 0))
         self._catalog.drop(entry, keep_file=True)
 
     def entry_for(self, ref: int) -> Entry | None:
-        """The entry of a profile, even if the event that tells of its file was lost."""
+        """The entry for a ref. If the profile's file event was lost, this registers it."""
         ref = ref if ref in self._catalog.by_ref else self._profiles.follow(ref)
         return self._catalog.by_ref.get(ref) or (self._register(ref, None) if ref else None)
 
     def collect_unannounced(self) -> None:
-        """Enter the profiles that have gone unannounced since the last call."""
+        """Register the profiles that still have no file event since the previous call."""
         lagging = len(self._profiles) != len(self._catalog)
         unknown = set(self._profiles.refs()) - self._catalog.by_ref.keys() if lagging else set()
         for ref in unknown & self._unannounced:
             if self._profiles.ref_of(self._profiles.origin(ref).file) == ref:
                 self._register(ref, None)
-            else:  # two CPUs made a profile for one file, and this one lost
+            else:  # two CPUs created a profile for one file, and this is the unused one
                 self._profiles.discard(ref)
         self._unannounced = unknown
 
     def on_file(self, event: FileEvent) -> None:
-        """Take in a file that is new to the kernel side, or whose name or metadata changed."""
+        """Handle a file that is new to the kernel side, or whose name or metadata changed."""
         if entry := self._catalog.by_ref.get(event.ref):
             self._queue(entry, _Job(time.time_ns(), event))
         elif event.ref == EXCLUDED:
@@ -126,16 +128,16 @@ class Identity:
         self._queue(entry, _Job(time.time_ns()))
 
     async def note_path(self, entry: Entry, path: str) -> None:
-        """Remember a link by which an operator has named a program, as if it had been run by it."""
+        """Record a link that an administrator used to name a program, as if it was run that way."""
         if path not in self._catalog.by_alias and path not in self._catalog.by_location:
             await self._predecessors.by_name(entry, path)
 
     def is_being_hashed(self, entry: Entry) -> bool:
-        """Whether a profile may yet be changed by the hash of its file."""
+        """Whether a profile's file is still being examined, which may change the profile."""
         return entry in self._jobs
 
     async def wait_for_hashes(self, seconds: float) -> None:
-        """Wait for the files that are being hashed or looked up, for some seconds at most."""
+        """Wait up to `seconds` for pending hashes and package lookups."""
         deadline = time.monotonic() + seconds
         if self._tasks:
             await asyncio.wait(self._tasks.values(), timeout=seconds)
@@ -181,16 +183,17 @@ class Identity:
     def _move(
         self, entry: Entry, reported: FileLocation, location: str | None, received_at: int
     ) -> Entry | None:
-        """Put a file where it was on_file, and return the entry whose file was there before."""
+        """Record a file's new location, and return the entry that was there before, if any."""
         if entry.executable.file == NAMELESS or not reported.path:
             return None
-        if reported.deleted:  # though still running: the place is another file's now
+        if reported.deleted:  # still running, but its path may now belong to another file
             self._catalog.update(entry, path=reported.path)
             return None
         before = self._catalog.by_location.get(location or "")
         if before and received_at < before.executable.seen_at <= time.time_ns():
-            return None  # a later file has taken the place while this one waited for its job
-        # Any user can mount a program of the host's at a path that `exclude` or `protect` lists.
+            return None  # a newer file took the location while this job was queued
+        # Prefer the host's path: any user can mount one of the host's programs at a path that
+        # `exclude` or `protect` lists.
         is_of_host = before is not None and location and before.executable.path == location
         path = location if is_of_host and location else reported.path
         self._catalog.move(entry, path, location, received_at)
@@ -266,13 +269,17 @@ class Identity:
             self._conclude(entry, event, replaced)
 
     async def _hash(self, entry: Entry, event: FileEvent | None, *, urgent: bool) -> str | None:
-        """Hash a file. If it is out of reach, try again at a later exec, less and less often."""
+        """Hash a file. If it cannot be opened, retry at a later exec, with exponential backoff.
+
+        A file that exists only in another mount namespace can be opened only while a process is in
+        that namespace. Such failures count in `hashes_missed`.
+        """
         paths = _paths_to(entry.executable, event)
         digest = await self._hasher.digest(entry, paths, urgent=urgent)
         if entry.ref and digest:
             self._catalog.update(entry, sha256=digest)
         elif entry.ref and entry.executable.file.size <= files.MAX_HASHED_BYTES:
-            if not entry.executable.location:  # otherwise it has only been removed or replaced
+            if not entry.executable.location:  # otherwise it was just removed or replaced
                 self._outputs.health.counts["hashes_missed"] += 1
             asyncio.get_running_loop().call_later(entry.retry_seconds, self._ask_again, entry)
             entry.retry_seconds = min(2 * entry.retry_seconds + 0.1, _LONGEST_RETRY_SECONDS)
@@ -289,7 +296,10 @@ class Identity:
             self.inheritance.report_replaced(entry, old, event.pid if event else 0)
 
     def _exclude_after_exec(self, entry: Entry) -> bool:
-        """Exclude a file that has run at a listed path. Logs and returns whether it was checked."""
+        """Exclude a file that ran at a path in `exclude`.
+
+        If it was normal or locked, log a warning and return True.
+        """
         status = self._profiles.status(entry.ref)
         if status.testing:
             message = NOW_EXCLUDED.format(status.value, entry.executable.path)

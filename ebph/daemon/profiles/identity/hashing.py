@@ -1,4 +1,4 @@
-"""Hashing executables in turns, so that no file, user or mount holds up another's."""
+"""Hashing executables so that one file, user or mount cannot delay the others."""
 
 import asyncio
 from collections.abc import Hashable, Iterable
@@ -18,10 +18,10 @@ def _size_class(size: int) -> int:
 
 
 class Hasher:
-    """A file waits only for those of its own user that are about its size.
+    """Keeps a queue of files for each file system, user and size class.
 
-    The files at the head of those queues take turns, a slice at a time. Each of the host's file
-    systems has a thread to itself while it has files to hash, since it may hang.
+    The first files of all queues are hashed in rotation, a slice at a time. Each file system on the
+    host gets its own thread, because it may hang.
     """
 
     def __init__(self, commands: Commands) -> None:

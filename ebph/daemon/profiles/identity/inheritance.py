@@ -20,7 +20,7 @@ _NOTHING: Learning = State(), PairTable()
 
 @dataclasses.dataclass
 class Inheritance:
-    """Gives profiles what they are to start from, and reports files that replace others."""
+    """Sets the pairs and state that a profile starts from, and reports replaced files."""
 
     profiles: Profiles
     catalog: Catalog
@@ -29,11 +29,14 @@ class Inheritance:
     on_replace: str
 
     def disinherit(self, entry: Entry) -> None:
-        """Empty a new profile that the kernel side took for the successor of an unrelated one."""
+        """Empty a new profile that wrongly inherited from an unrelated program."""
         self.restore(entry, _NOTHING)
 
     def settle_new(self, entry: Entry, predecessor: Entry) -> Executable | None:
-        """Put right what a new file inherited. Returns the predecessor's file, if it differs."""
+        """Correct what a new file inherited.
+
+        Returns the predecessor's file if its content differs.
+        """
         origin = self.profiles.origin(entry.ref)
         guessed = origin.parent == predecessor.ref or not predecessor.ref
         while predecessor.merged_into:
@@ -51,7 +54,7 @@ class Inheritance:
         return self._retire(predecessor, entry)
 
     def settle_known(self, entry: Entry, predecessor: Entry, *, moved: bool, pid: int) -> None:
-        """Have a file with a profile of its own follow one whose place or name it has taken."""
+        """Handle a file that already has a profile, and has taken another's location or alias."""
         if not predecessor.ref:
             return
         same_content = _have_same_content(entry, predecessor)
@@ -73,12 +76,12 @@ class Inheritance:
             self.report_replaced(entry, predecessor.executable, pid, inherited=inherited)
 
     def settle_rewritten(self, entry: Entry) -> None:
-        """Deal with a file that kept its profile, since it kept its size and its old mtime."""
+        """Handle a file that kept its profile because a rewrite kept its size and mtime."""
         if not succession.inherits(self.on_replace, same_content=False):
             self.refill(entry, *_NOTHING)
 
     def take_waiting_import(self, entry: Entry, digest: str) -> None:
-        """Add to a profile the import, if any, that has waited for a file with its content."""
+        """If an import was waiting for a file with this hash, add it to the profile."""
         catalog = self.catalog
         if waiting := catalog.by_ref.get(self.profiles.ref_of(awaited_file(digest))):
             learnings = catalog.learning_of(entry), catalog.learning_of(waiting)
@@ -86,12 +89,12 @@ class Inheritance:
             catalog.drop(waiting, into=entry)
 
     def restore(self, entry: Entry, learning: Learning) -> None:
-        """Replace what a new profile has learnt, and its response too."""
+        """Replace a new profile's pairs, state and response."""
         self.profiles.set_response(entry.ref, learning[0].response)
         self.refill(entry, *learning)
 
     def refill(self, entry: Entry, state: State, pairs: PairTable) -> bool:
-        """Replace what a profile has learnt, and tell whether there was memory for it."""
+        """Replace a profile's pairs and state, but not its response. False if out of memory."""
         state = dataclasses.replace(state, response=self.profiles.state(entry.ref).response)
         ref = self.profiles.load(entry.executable.file, state, pairs, entry.executable.ctime)
         if ref:
@@ -102,14 +105,14 @@ class Inheritance:
         return bool(ref)
 
     def report_created(self, entry: Entry) -> None:
-        """Log a profile for a program that is new, or has new content."""
+        """Log `profile_created`, for a program that is new or has new content."""
         created: events.ProfileEvent = {"type": "profile_created", "time": now(), **entry.names()}
         self.outputs.emit(created, user=entry.executable.run_by)
 
     def report_replaced(
         self, entry: Entry, old: Executable, pid: int, *, inherited: bool = True
     ) -> None:
-        """Log that other content now runs in the place of `old`."""
+        """Log `executable_replaced`: the file `old` was replaced by one with other content."""
         replaced: events.ExecutableReplaced = {
             "type": "executable_replaced",
             "time": now(),
@@ -131,7 +134,10 @@ class Inheritance:
             self.profiles.set_response(entry.ref, response)
 
     def _retire(self, predecessor: Entry, entry: Entry) -> Executable | None:
-        """Drop a predecessor whose content has been installed anew, or else return its file."""
+        """Link a predecessor to its successor, and drop it if this was only a reinstall.
+
+        Returns the predecessor's file if its content differs.
+        """
         old, new = predecessor.executable, entry.executable
         same_content = _have_same_content(entry, predecessor)
         lives_on = succession.may_live_on(old.file, old.location, new.file, new.location)

@@ -1,6 +1,6 @@
-"""Finding the program that a file follows, where it has not simply been put in that one's place.
+"""Finding a file's predecessor when the two files have different locations.
 
-Paths are followed off the main thread, since a mount may hang.
+Paths are resolved in a worker thread, because a mount may hang.
 """
 
 import asyncio
@@ -25,6 +25,10 @@ from ebph.model.state import FileId
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 _MAX_ABANDONED_WORKERS = 64
+"""A worker stuck on a hung mount is replaced this many times.
+
+After that, lookups time out until the last worker is free, and count in `lineage_refused`.
+"""
 _MAX_CANDIDATES = 64
 _CANDIDATES_TRIED = 8
 NOW_EXCLUDED = "A {} program now runs as {}, which `exclude` lists: it is not checked."
@@ -35,8 +39,11 @@ _NEW_VERSION = (
 
 
 def _alias(commands: Commands, file: FileId, name: str, pids: Sequence[int]) -> str:
-    """The name by which a file was run as an absolute path; empty unless in its owner's hands."""
-    for pid in pids:  # a short process is gone, and its parent is most often in the same folder
+    """The absolute form of the name that a file was run by.
+
+    Empty unless it leads to the file, and only root or the file's owner could redirect it.
+    """
+    for pid in pids:  # a short-lived process has exited, but its parent usually has the same folder
         try:
             folder = "/" if name.startswith("/") else os.readlink(f"/proc/{pid}/cwd")
         except OSError:
@@ -52,7 +59,7 @@ def _precedence(entry: Entry) -> tuple[bool, int]:
 
 
 class Predecessors:
-    """Follows a program through a link that is pointed elsewhere, or a folder of versions."""
+    """Finds predecessors through repointed links, and through folders named by version."""
 
     def __init__(self, monitor: Monitor, catalog: Catalog, outputs: Outputs) -> None:
         self._commands = monitor.commands
@@ -70,13 +77,13 @@ class Predecessors:
         return bool(location and await self._ask(files.is_at, self._commands, file, location))
 
     async def by_launch_name(self, entry: Entry, event: FileEvent) -> Entry | None:
-        """Note the name by which a file was run, and return the program that had it before."""
+        """Record the name that a file was run by, and return the profile that had it before."""
         return await self.by_name(entry, event.location.launch_name, (event.pid, event.ppid))
 
     async def by_name(self, entry: Entry, name: str, pids: Sequence[int] = (0,)) -> Entry | None:
-        """Note a name if it leads to a profile's file, and return the program that had it before.
+        """Record a name if it leads to a profile's file, and return the profile that had it before.
 
-        A relative name starts from the working folder of one of `pids`.
+        A relative name is resolved from the working folder of one of `pids`.
         """
         executable = entry.executable
         if not name or not executable.location:
@@ -86,7 +93,7 @@ class Predecessors:
         return self.by_alias(entry, name) if name and entry.ref else None
 
     async def by_repointed_link(self, entry: Entry) -> Entry | None:
-        """The checked program of the same name, if any, whose link now leads to a new file."""
+        """A checked program with the same base name, whose alias now leads to this file."""
         linked = [each for each in self._checked_with_same_name(entry) if each.executable.aliases]
         for other in linked[:_CANDIDATES_TRIED]:
             for alias in other.executable.aliases:
@@ -95,7 +102,7 @@ class Predecessors:
         return None
 
     def check_excluded(self, reported: FileLocation) -> None:
-        """Warn, in a moment, if an excluded file was run by the path of a checked program."""
+        """Warn, in the background, if a checked program's path now leads to an excluded file."""
         name, catalog = reported.launch_name, self._catalog
         holder = catalog.by_alias.get(name) or catalog.by_location.get(name)
         if holder and self._is_checked(holder) and holder not in self._checks:
@@ -115,7 +122,7 @@ class Predecessors:
         return self._profiles.status(entry.ref).testing
 
     def by_alias(self, entry: Entry, path: str) -> Entry | None:
-        """Give a profile a path that leads to its file, and return the one that had it before."""
+        """Record a path as a profile's alias, and return the profile that had it before."""
         catalog = self._catalog
         before = catalog.by_alias.get(path)
         if path == entry.executable.location:
@@ -126,9 +133,9 @@ class Predecessors:
         return before if before and entry not in catalog.chain_of(before) else None
 
     async def by_version(self, entry: Entry) -> Entry | None:
-        """The checked program that a new file is another version of, if that one's file is gone.
+        """The checked program that a new file is a version of, if the old version is gone.
 
-        If it is still there the two may be meant to differ, so that is only reported.
+        If both files exist, they may be meant to behave differently, so this only logs a warning.
         """
         location = entry.executable.location or ""
         for other, folder in self._other_versions(entry)[:_CANDIDATES_TRIED]:
@@ -148,7 +155,7 @@ class Predecessors:
         return None
 
     def _other_versions(self, entry: Entry) -> list[tuple[Entry, str]]:
-        """Checked programs without an successor, each with the folder that holds both versions."""
+        """Other checked versions with no successor, each with the folder that holds both."""
         found, location = [], entry.executable.location or ""
         for other in self._checked_with_same_name(entry):
             folder = succession.folder_of_versions(location, other.executable.location or "")
@@ -157,9 +164,9 @@ class Predecessors:
         return found
 
     def _checked_with_same_name(self, entry: Entry) -> list[Entry]:
-        """The other checked programs with a file's name: root's first, and then the newest.
+        """The other checked programs with the same base name: root's first, then the newest.
 
-        Any user can give thousands of files one name, so a long search is kept for a second.
+        Any user can give thousands of files one name, so a long search is cached for a second.
         """
         name, now = entry.executable.name, time.monotonic()
         self._searches = {key: it for key, it in self._searches.items() if now - it[0] < 1}

@@ -1,4 +1,4 @@
-"""Telling of new content at a known path, with what dpkg says of it."""
+"""Reporting replaced executables, with the package that each belongs to."""
 
 import asyncio
 from collections import deque
@@ -14,6 +14,7 @@ from ebph.store.format import Executable
 from ebph.wire.events import ExecutableReplaced, PackageFields, Provenance
 
 _MAX_WAITING = 4096
+"""Past this many queued events, a new one is sent immediately with provenance `unknown`."""
 _BRIEF_WAIT_SECONDS = 0.5
 _BY_INTACT: dict[bool | None, Provenance] = {
     True: "packaged",
@@ -29,16 +30,16 @@ class _Waiting(NamedTuple):
 
 
 def without_package(provenance: Provenance = "unknown") -> PackageFields:
-    """The fields of a file for which no package can be named."""
+    """The package fields for a file that has no known package."""
     return {"package": None, "version": None, "provenance": provenance}
 
 
 def _ask_dpkg(new: Executable, old: Executable) -> PackageFields:
-    """Go by the file's location on the host: a container has other files at the same paths."""
-    if not new.location:  # if the old one had a place here, the new one has been deleted since
+    """Look up a package by the host's path, since a container has other files at the same paths."""
+    if not new.location:  # if the old file was on the host, the new one has been deleted
         return without_package("unknown" if old.location else "container")
     if found := packages.provenance(new.location, sha256=new.sha256):
-        # Without a hash, what is there now cannot be shown to be what ran.
+        # Without a hash, nothing proves that the file on disk is the one that ran.
         provenance = _BY_INTACT[found.intact if new.sha256 else None]
         return {"package": found.package, "version": found.version, "provenance": provenance}
     if new.location != new.path:
@@ -47,7 +48,7 @@ def _ask_dpkg(new: Executable, old: Executable) -> PackageFields:
 
 
 class Replacements:
-    """Sends `executable_replaced` events in order. If dpkg's disk hangs, they go without it."""
+    """Sends `executable_replaced` events in order, without the package if dpkg hangs."""
 
     def __init__(self, monitor: Monitor, outputs: Outputs) -> None:
         self._monitor = monitor
@@ -65,7 +66,7 @@ class Replacements:
             self._sending = asyncio.create_task(self._send_all())
 
     async def wait(self, seconds: float) -> None:
-        """Wait until the events so far have been sent, for some seconds at most."""
+        """Wait up to `seconds` for the queued events to be sent."""
         if self._sending and not self._sending.done():
             await asyncio.wait([self._sending], timeout=seconds)
 
