@@ -27,13 +27,13 @@ def taught(accesses):
     """A baseline that has learnt some accesses, and is watching."""
     baseline = Baseline("app.service", "unit", 0.0)
     for access in accesses:
-        baseline.meet(access, 1.0)
+        baseline.judge(access, 1.0)
     baseline.normalize(2.0)
     return baseline
 
 
 def covers(baseline, access):
-    return baseline.meet(access, 3.0).outcome == "covered"
+    return baseline.judge(access, 3.0).outcome == "covered"
 
 
 def shown(baseline, kind):

@@ -1,4 +1,4 @@
-"""The names of the containers that are running. They are read in threads, and no event waits."""
+"""The names of running containers. They are read in threads, so the event loop never blocks."""
 
 import asyncio
 import os
@@ -21,39 +21,41 @@ from ebph.wire.containers import ContainerFields
 from ebph.wire.replies import CgroupFields
 
 MAX_CONTAINERS = 4096
+"""The limit for root. A further container has only its ID, and counts as `containers_unnamed`."""
 MAX_PER_USER = 256
+"""The same limit for each other user's rootless containers."""
 WAIT_SECONDS = 1
 """The longest that anything waits for a container's names."""
 _KEPT_SECONDS = 5
-"""How long after its last mention a container may go, if its cgroup has."""
+"""How long a container is kept after its last use, if its cgroups are gone."""
 _MAX_CGROUPS = 64
-"""How many cgroups of one container are remembered, each of which spares a look at its owner."""
+"""How many cgroups of one container are cached. For others, the owner is looked up every time."""
 
 
 @dataclass(eq=False)
 class Container:
-    """A container that has been met. Its description is empty until it has been read."""
+    """A container that has been seen. Its description is empty until it has been read."""
 
     id: str
     user: int = 0
-    """Whose store has it, if it is rootless."""
+    """The user who owns it, if it is rootless."""
     description: Description = field(default_factory=Description)
     reading: asyncio.Future[None] | None = None
-    """None once its store has been read, whatever was found."""
+    """The pending read of the runtime's files. None once it has ended, whatever it found."""
     cgroups: set[str] = field(default_factory=set)
     met: float = field(default_factory=time.time)
     last_used: float = 0
     """When it was last asked for, on the monotonic clock."""
 
     async def wait_for_description(self) -> bool:
-        """Wait a moment for its description, and tell whether its store has been read by now."""
+        """Wait up to `WAIT_SECONDS` for the description, and return whether the read has ended."""
         if reading := self.reading:
             await asyncio.wait([reading], timeout=WAIT_SECONDS)
         return not reading or reading.done()
 
 
 def container_fields(cgroup: str, container: Container | None) -> ContainerFields:
-    """The ID of the innermost container in a cgroup's path, and the names that the host has."""
+    """The ID of the innermost container in a cgroup's path, with the names from `container`."""
     names = container.description.names if container else Names()
     return {
         "container": next(reversed(list(containers_in(valid_unicode(cgroup)))), None),
@@ -71,9 +73,10 @@ def cgroup_fields(cgroup: str, container: Container | None) -> CgroupFields:
 
 
 def _owner_of(cgroup: str) -> int | None:
-    """In whose stores to look for a cgroup's container, if in anyone's.
+    """The user whose runtime files describe a cgroup's container; None if it cannot be trusted.
 
-    Whoever was delegated a cgroup can put any ID below it, and so deep that the path is cut.
+    A user with a delegated cgroup can put any ID below it, and can nest it so deeply that the path
+    is cut.
     """
     place = None if cgroup.startswith(CUT) else place_of(cgroup, only_root_writes)
     if place and place.kind == "login":
@@ -95,7 +98,7 @@ class Containers:
         self._by_cgroup: dict[str, Container] = {}
         self._count_by_user = Counter[int]()
         self._readers: WeakValueDictionary[int, Worker] = WeakValueDictionary()
-        """By user, since a user's store can hang."""
+        """One thread for each user, because reading a user's files can hang."""
         self._worker = Worker("cgroups", on_host=True)
         self._swept_at = 0.0
         self.configure(settings)
@@ -104,11 +107,11 @@ class Containers:
         return len(self._by_key)
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings."""
+        """Apply new settings."""
         self._folders = settings.runtime_folders
 
     def of(self, cgroup: str) -> Container | None:
-        """The outermost container that a cgroup is part of. Reading about a new one begins."""
+        """The outermost container of a cgroup. For a new one, start reading its description."""
         if not (container := self._by_cgroup.get(cgroup)):
             if not (name := next(containers_in(cgroup), None)):
                 return None
@@ -122,20 +125,20 @@ class Containers:
         return container
 
     def is_running(self, name: str) -> bool:
-        """Whether root has a container with an ID, or had a moment ago."""
+        """Whether root has a container with this ID, or had one in the last few seconds."""
         return (name, 0) in self._by_key
 
     def expect(self, caller: CallerEvent) -> None:
-        """Read about the container that an OCI runtime has just been run to start, if any."""
+        """If an OCI runtime was just run to start a container, start reading its description."""
         if not (name := container_to_start(caller.context.arguments)):
             return
         if (earlier := self._by_key.get((name, 0))) and not earlier.reading:
-            self._read(earlier)  # it starts again, perhaps by another name
+            self._read(earlier)  # it is restarting, and may have been renamed
         if container := self._known(name, 0):
             container.last_used = time.monotonic()
 
     async def of_processes(self, pids: Iterable[int]) -> Callable[[int], ContainerFields]:
-        """What gives the container of each of some processes."""
+        """Look up the containers of some processes. Returns a function from PID to fields."""
         cgroups = await self._worker.run(lambda: {pid: cgroup_of(pid) for pid in pids})
         found = {cgroup: self.of(cgroup) for cgroup in set(cgroups.values())}
         if readings := [it.reading for it in found.values() if it and it.reading]:
@@ -144,7 +147,7 @@ class Containers:
         return lambda pid: fields[cgroups[pid]]
 
     async def forget_ended(self) -> None:
-        """Let go of the containers whose cgroups are gone."""
+        """Forget the containers whose cgroups are gone."""
         if not self._by_key or time.monotonic() - self._swept_at < _KEPT_SECONDS:
             return
         self._swept_at = time.monotonic()
@@ -165,14 +168,14 @@ class Containers:
         self._count_by_user[user] += 1
         if LONG_ID.fullmatch(name):
             self._read(container)
-        else:  # LXC and its like have the name in the cgroup, and no image
+        else:  # LXC and similar runtimes have the name in the cgroup, and no image
             container.description = Description(Names(valid_unicode(name)))
         return container
 
     def _read(self, container: Container) -> None:
         reader = self._readers.setdefault(container.user, Worker("containers", on_host=True))
         folders = self._folders
-        # Begun now, and not when the loop next turns: the container may be gone by then.
+        # Start now: by the event loop's next iteration the container may be gone.
         job = reader.start(lambda: runtimes.describe(container.id, container.user, folders))
 
         async def store_description(_alive: Worker) -> None:

@@ -1,4 +1,4 @@
-"""How much of what is running is checked, what is still learning, and until when."""
+"""Coverage for `status`: how many processes are checked, what is still learning, and until when."""
 
 import heapq
 import time
@@ -29,7 +29,7 @@ class ProcessCounts(NamedTuple):
 
 
 class _ListenCheck(NamedTuple):
-    """What a look at a baseline's entries found."""
+    """Whether a baseline had a `listen` entry, and when and at which version that was checked."""
 
     time: float = 0
     version: int = -1
@@ -37,7 +37,7 @@ class _ListenCheck(NamedTuple):
 
 
 class _Candidate(NamedTuple):
-    """A workload or a program with processes that are not checked, and how like a server it is."""
+    """A workload or program with unchecked processes. Those most like a server rank highest."""
 
     rank: tuple[float, ...]
     row: replies.Unchecked
@@ -49,7 +49,7 @@ def _learning(times: Collection[float], running: int) -> replies.Learning:
 
 
 class CoverageReader:
-    """Works out `coverage` of `status`. It reads no file, since it is asked every second."""
+    """Computes the `coverage` field of `status`. It reads no files, since it runs every second."""
 
     def __init__(self, monitor: Monitor, profiles: Profiles, baselines: Baselines) -> None:
         self._monitor = monitor
@@ -74,7 +74,7 @@ class CoverageReader:
         workloads = self._workloads_of(threads) if settings.baselines else {}
         everyone = self._baselines.all() if settings.baselines else []
         with_open_kinds = {it for it in everyone if it.kinds_that_are("open")}
-        # An open kind stays unchecked for good, which no profile makes up for.
+        # A process whose workload has an open kind is not checked, even if its profile is normal.
         by_profile -= {it.pid for it in threads if workloads.get(it.origin) in with_open_kinds}
         checked = by_profile | by_baseline
         watched_by = {
@@ -89,7 +89,7 @@ class CoverageReader:
             if not statuses[ref].testing
         }
 
-        # A process is named by its workload if that is learning, as a baseline is ready sooner.
+        # List a process under its workload if that is learning: baselines are ready sooner.
         in_workload = Counter(dict.fromkeys(with_open_kinds, 0))
         in_program: Counter[int] = Counter()
         for thread in {it.pid: it for it in threads if it.ref and it.pid not in checked}.values():
@@ -117,7 +117,7 @@ class CoverageReader:
     def _with_current_refs(
         self, threads: list[MonitoredThread], statuses: Mapping[int, Status]
     ) -> list[MonitoredThread]:
-        """A thread learns only at its next call that its profile was replaced or dropped."""
+        """Update stale profile references. The kernel does that only at a thread's next call."""
         stale = {it.ref for it in threads if it.ref} - statuses.keys()
         current = {ref: self._monitor.profiles.follow(ref) for ref in stale}
         return [it._replace(ref=current[it.ref]) if it.ref in stale else it for it in threads]
@@ -131,12 +131,12 @@ class CoverageReader:
         }
 
     def _normal_by(self, ref: int, status: Status, now: float, wait: float) -> float:
-        """The earliest time at which a profile is normal. One in training has all its wait left."""
+        """The earliest time at which a profile can be normal. In training, a whole wait remains."""
         due = self._monitor.profiles.state(ref).due if status is Status.FROZEN else 0
         return max(due / 1e9, now) if due else now + wait
 
     def _check_listeners(self, baselines: Iterable[Baseline]) -> None:
-        """Find out which baselines listen. That is slow, so the rest wait for the next call."""
+        """Find out which baselines listen. Those not reached in 5 ms are left for the next call."""
         known = {it: self._listen_checks.get(it, _ListenCheck()) for it in baselines}
         due = [it for it, last in known.items() if not last.listens and last.version != it.version]
         deadline = time.thread_time() + _LISTEN_CHECK_SECONDS
@@ -164,7 +164,7 @@ class CoverageReader:
         return _Candidate((True, bool(open_kinds), *rank), row)
 
     def _programs(self, processes: Counter[int], normal_by: dict[int, float]) -> list[_Candidate]:
-        """The programs most like servers: those that make the most calls each time they are run."""
+        """The programs most like servers, which are those that make the most calls per run."""
         states = {ref: self._monitor.profiles.state(ref) for ref in processes}
         calls_a_run = {ref: it.count / max(it.execs, 1) for ref, it in states.items()}
         candidates = []

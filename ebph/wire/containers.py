@@ -1,14 +1,14 @@
-"""The container of a process, as fields and in words."""
+"""The container of a process, as JSON fields and as text."""
 
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
 SHORT_ID = 12
-"""How much of an ID the runtimes show."""
+"""How many characters of an ID the runtimes show."""
 
 
 class ContainerFields(TypedDict):
-    """A container's ID, and what its runtime calls it. Each is None where there is none."""
+    """A container's ID and its names in the runtime. A field is None if it is absent or unknown."""
 
     container: str | None
     container_name: str | None
@@ -33,13 +33,13 @@ def pod_name(fields: Mapping[str, Any]) -> str:
 
 
 def in_words(fields: Mapping[str, Any]) -> str:
-    """`web (nginx:1.27, pod shop/web-0)`, as far as it is known; empty outside a container."""
+    """`web (nginx:1.27, pod shop/web-0)`, without the unknown parts; empty outside a container."""
     pod = pod_name(fields)
     about = ", ".join(filter(None, (fields.get("image"), pod and f"pod {pod}")))
     return short_name(fields) + (f" ({about})" if about else "")
 
 
 def placed(sentence: str, fields: Mapping[str, Any]) -> str:
-    """A sentence on a process, with its container if it has one."""
+    """Append a process's container, if it has one, to a sentence about the process."""
     container = in_words(fields)
     return f"{sentence}; in the container {container}" if container else sentence

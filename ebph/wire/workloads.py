@@ -8,7 +8,7 @@ from ebph.model.baselines.access import Kind, WorkloadKind
 from ebph.wire.replies import Change
 
 BaselineStatus = Literal["learning", "watching", "open", "locked"]
-"""As in the model, which is too slow to import for every command."""
+"""A copy of the model's type, because importing the model would slow every command down."""
 
 
 class Workload(TypedDict):
@@ -40,11 +40,11 @@ class Departure(TypedDict):
     last_time: float
     incident: int | None
     has_others: bool
-    """Its count includes further objects, which differ from its own in a generated name."""
+    """`count` includes accesses to other objects that differ only in a generated name."""
 
 
 class WholeBaseline(Workload):
-    """A workload with all that its baseline holds."""
+    """A workload with the full contents of its baseline."""
 
     created: float
     entries: list[BaselineEntry]
@@ -52,7 +52,7 @@ class WholeBaseline(Workload):
     departures: list[Departure]
     departures_forgotten: int
     response: str
-    """What is in force: `off`, `audit`, `enforce` or `protected`."""
+    """The effective response: `off`, `audit`, `enforce` or `protected`."""
     own_response: str
 
 
@@ -63,7 +63,7 @@ class WorkloadChange(Change):
 
 
 class ChangedBaseline(WorkloadChange, Workload):
-    """A workload as it is after `lock`, `add_entry` and their like."""
+    """A workload's state after a command such as `lock` or `add_entry`."""
 
 
 class AssignedToWorkload(WorkloadChange):
@@ -74,7 +74,7 @@ class AssignedToWorkload(WorkloadChange):
 
 
 def status_in_words(statuses: Mapping[Kind, BaselineStatus]) -> str:
-    """The commonest status, and then the kinds that have another: `watching; read open`."""
+    """The most common status, then the kinds that differ from it: `watching; read open`."""
     usual, *others = [status for status, _ in Counter(statuses.values()).most_common()]
     exceptions = [
         f"{', '.join(kind for kind in statuses if statuses[kind] == status)} {status}"

@@ -1,4 +1,4 @@
-"""A baseline as a client names it and sees it: a row, all of it, and a change to it in words."""
+"""Formatting baselines for clients: list rows, full details, and messages about changes."""
 
 import time
 from typing import NamedTuple, Self
@@ -32,7 +32,7 @@ def workload_row(baseline: Baseline, processes: int) -> workloads.Workload:
 def whole_baseline(
     baseline: Baseline, row: workloads.Workload, response: str, wait: float
 ) -> workloads.WholeBaseline:
-    """A workload's row with all that its baseline holds. `response` is the one in force."""
+    """A workload's row with the baseline's full contents. `response` is the effective one."""
     now = time.time()
     return {
         **row,
@@ -67,7 +67,7 @@ def whole_baseline(
 
 
 class BaselineSummary(NamedTuple):
-    """Where a baseline stands: its statuses, its lock, and how many entries it has."""
+    """A baseline's statuses, lock and number of entries, to compare before and after a command."""
 
     statuses: dict[Kind, BaselineStatus]
     locked: bool
@@ -75,7 +75,7 @@ class BaselineSummary(NamedTuple):
 
     @classmethod
     def of(cls, baseline: Baseline) -> Self:
-        """Where a baseline stands now."""
+        """Summarize a baseline's current state."""
         return cls(statuses(baseline), baseline.locked, len(baseline.entries()))
 
 
@@ -83,7 +83,7 @@ _STATUS_AFTER = {"tolerize": "learning", "reset": "learning", "lock": "locked"}
 
 
 def outcome(command: str, baseline: Baseline, before: BaselineSummary) -> str:
-    """The message for a command of the life cycle that has just been carried out."""
+    """The message for a life cycle command that has just been carried out."""
     after = BaselineSummary.of(baseline)
     parts = [f"After {command}, {subject(baseline)} is {_STATUS_AFTER.get(command, 'watching')}"]
     if command == "reset":

@@ -42,7 +42,7 @@ _CHANGES = {
 
 
 def _check_lock(command: str, baseline: Baseline) -> None:
-    """Refuse what a profile with the same lock would refuse."""
+    """Raise EbphError if the lock state forbids a command, by the same rules as for profiles."""
     if command == "lock" or baseline.locked == (command == "unlock"):
         return
     problem, hint = REFUSALS["locked" if baseline.locked else "not_locked"]
@@ -73,7 +73,7 @@ class WorkloadCommands:
         return [workload_row(it, counts[it.name]) async for it in paced(by_name)]
 
     async def baseline(self, request: Request) -> WholeBaseline:
-        """All that one baseline holds."""
+        """The full contents of one baseline."""
         name = requests.workload_name(request.get("name", request.get("workload")))
         counts = await self._baselines.process_counts()
         await pace()
@@ -96,7 +96,7 @@ class WorkloadCommands:
         return await self._changed(baseline, message)
 
     async def delete(self, request: Request) -> WorkloadChange:
-        """Remove a baseline and its file."""
+        """Delete a baseline."""
         name = requests.workload_target(request)
         counts = await self._baselines.process_counts()
         async with self._turns.take("delete"):
@@ -109,7 +109,7 @@ class WorkloadCommands:
         return {"workload": valid_unicode(baseline.name), "message": message}
 
     async def add_entry(self, request: Request) -> ChangedBaseline:
-        """Have a baseline cover an object or pattern, even if it is locked."""
+        """Add an object or pattern to a baseline, even if it is locked."""
         name, (kind, text) = requests.workload_target(request), requests.entry(request)
         async with self._turns.take("add_entry"):
             baseline = self._baselines.find(name)
@@ -133,7 +133,7 @@ class WorkloadCommands:
         return await self._changed(baseline, message)
 
     async def remove_entry(self, request: Request) -> ChangedBaseline:
-        """Take an entry out of a baseline, even if it is locked."""
+        """Remove an entry from a baseline, even if it is locked."""
         name, (kind, text) = requests.workload_target(request), requests.entry(request)
         hint = "Give an entry as `ebph-admin baseline NAME --all` shows it."
         async with self._turns.take("remove_entry"):
@@ -160,7 +160,7 @@ class WorkloadCommands:
         return await self._changed(baseline, message)
 
     async def response(self, request: Request) -> AssignedToWorkload:
-        """Give one baseline a response of its own. It waits for no turn."""
+        """Set one baseline's own response. This does not wait for other commands to finish."""
         mode = requests.response_mode(request)
         baseline = self._baselines.find(requests.workload_target(request))
         baseline.response = mode

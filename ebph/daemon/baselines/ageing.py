@@ -1,4 +1,4 @@
-"""Moving each baseline's life cycle on, by how long its workload runs and how often it starts."""
+"""Advancing each baseline's life cycle, by its workload's running time and number of starts."""
 
 import time
 from collections.abc import Set
@@ -10,11 +10,11 @@ from ebph.kernel.monitor import Monitor
 from ebph.wire import events
 
 _RESEND_SECONDS = 3600
-"""How often a workload's accesses are all sent again, which is what tells of their last use."""
+"""How often the kernel sends each access again, which keeps the times of last use current."""
 
 
 class Ageing:
-    """Reads what the kernel side counts for each origin, and tells the baselines."""
+    """Reads the kernel's counters for each origin, and passes them to the baselines."""
 
     def __init__(self, monitor: Monitor, catalog: Catalog, outputs: Outputs) -> None:
         self._origins = monitor.accesses.origins
@@ -28,7 +28,7 @@ class Ageing:
         return time.monotonic() - self._last
 
     async def take_missed(self) -> None:
-        """Tell each baseline of the first sightings that were over its rate."""
+        """Tell each baseline how many accesses the kernel dropped for exceeding the rate limit."""
         async for origin, binding in paced(list(self._catalog.bindings.items())):
             before, binding.missed = binding.missed, self._origins.missed(origin)
             if binding.workload and any(binding.missed.values()) and binding.missed != before:
@@ -37,7 +37,11 @@ class Ageing:
                 self._catalog.update_kernel(binding.workload)
 
     async def advance(self, in_use: Set[int], wait: float, longest: float) -> None:
-        """Let time pass. A workload with an origin in use ran for it, up to `longest` seconds."""
+        """Advance every baseline to now.
+
+        A workload with an origin in `in_use` counts as having run since the last call, but for no
+        more than `longest` seconds.
+        """
         catalog, before, self._last = self._catalog, self._last, time.monotonic()
         catalog.alive = {workload for workload in map(catalog.workload_of, in_use) if workload}
         if before // _RESEND_SECONDS != self._last // _RESEND_SECONDS:
@@ -48,7 +52,7 @@ class Ageing:
             if alive or starts:
                 workload.last_alive = time.time()
             changes = workload.baseline.advance(time.time(), wait, alive=alive, starts=starts)
-            turn = workload.salt % _RESEND_SECONDS  # so that not all come at once
+            turn = workload.salt % _RESEND_SECONDS  # spreads the workloads over the hour
             resend = (before + turn) // _RESEND_SECONDS != (self._last + turn) // _RESEND_SECONDS
             if (changes or resend) and catalog.get(workload.baseline.name) is workload:
                 catalog.update_kernel(workload, resend=resend)
@@ -62,10 +66,10 @@ class Ageing:
                 self._outputs.emit(event)
 
     def _take_starts(self, workload: Workload) -> int:
-        """How often a workload began since the last call.
+        """How many times a workload started since the last call.
 
-        A unit's commands each have an origin, and begin together. A tree's origins differ in their
-        arguments, and each container has its own.
+        Each command of a unit has its own origin and they start together, so the largest count is
+        used. The origins of a tree or of containers start separately, so their counts are added.
         """
         counts, workload.pending_starts = [workload.pending_starts], 0
         counts += map(self._catalog.take_starts, workload.origins)

@@ -1,4 +1,4 @@
-"""The workloads by name and by origin, and the policy that the kernel side has for each."""
+"""The table of workloads, by name and by origin, and the kernel's access policy for each."""
 
 import itertools
 import secrets
@@ -21,14 +21,15 @@ from ebph.settings.fields import Settings
 from ebph.text import valid_unicode
 
 MAX_WORKLOADS = 2000
+"""Past this, an idle workload is evicted. If none can be, the new one is checked like a login."""
 _KEPT_FOR_ROOT = 250
-"""Places that the trees of other users cannot take."""
+"""How many of those slots are reserved: other users' process trees cannot take them."""
 _STALE_SECONDS = 90 * 86400
-"""How long a checked workload must have been idle before one of root's may take its place."""
+"""How long a checked workload must be idle before it can be evicted for one of root's."""
 _EVICTION_BATCH = 100
-"""How many workloads are lined up to give way at once, as choosing means going through all."""
+"""How many workloads are chosen for eviction at a time, since choosing scans the whole table."""
 _ALWAYS_SENT = frozenset[Kind](("run", "write"))
-"""The table of the first minute applies to these, even once they are open."""
+"""These kinds are sent even when they are open, because the first-minute rules still apply."""
 
 
 def _new_salt() -> int:
@@ -37,40 +38,45 @@ def _new_salt() -> int:
 
 @dataclass(eq=False)
 class Workload:
-    """A baseline in the daemon's hands."""
+    """A baseline, with the state that the daemon keeps for it in memory."""
 
     baseline: Baseline
     number: int
     last_alive: float
     salt: int = field(default_factory=_new_salt)
+    """Hashed into the kernel's cache entries. Changing it makes the kernel send every access again.
+
+    It changes after an operator's change, when one of the workload's incidents is closed or
+    dropped, and once an hour.
+    """
     origins: set[int] = field(default_factory=set)
     runnable: list[Runnable] = field(default_factory=list)
-    """What the kernel side has been told that it may run."""
+    """The allowed programs that are now in the kernel's map."""
     pending_starts: int = 0
-    """How often it began in origins that are gone, which its baseline is yet to hear."""
+    """Starts that were counted in origins since freed, and not yet passed to the baseline."""
     belongs_to_root: bool = False
-    """Root has started or imported it. Of a saved tree, that is not known until it runs."""
+    """Root started or imported it. For a tree loaded from disk, false until root runs it."""
 
 
 def _is_learning(workload: Workload) -> bool:
-    """Whether nothing of a workload is checked yet, so that to evict it blinds ebpH to nothing."""
+    """Whether no kind of a workload is checked yet, so that evicting it loses no detection."""
     return not (workload.baseline.locked or workload.baseline.kinds_that_are("watching"))
 
 
 @dataclass(eq=False)
 class Binding:
-    """An origin, with its counts as they were last read."""
+    """The workload and container of an origin, and its kernel counters as last read."""
 
     workload: Workload | None
     """None for a login, and for a workload that there was no room for."""
     container: Container | None = None
     exec_session: ExecSession | None = None
-    """The command by which its processes entered the container. What they do is no habit."""
+    """The command that entered the container, if any. An exec session's accesses are not learnt."""
     is_login: bool = False
     is_awaited: bool = False
-    """Its workload is not known yet, as its container is being read about."""
+    """The workload is not known yet, because the container's description is still being read."""
     lasts_with: str | None = None
-    """The ID of the container after whose end no process will enter it again."""
+    """A container's ID. When that container ends, the origin can be freed."""
     salt: int = field(default_factory=_new_salt)
     """Gives an exec session cache entries of its own in the kernel."""
     starts: int = 0
@@ -87,13 +93,13 @@ class Catalog:
         self._by_name: dict[str, Workload] = {}
         self._by_lineage: dict[tuple[str, WorkloadKind], Workload] = {}
         self._eviction_queue: list[tuple[Workload, float]] = []
-        """Idle workloads that are learning, with their `last_alive`. The longest idle is last."""
+        """The workloads to evict next, in reverse order, each with its `last_alive`."""
         self.bindings: dict[int, Binding] = {}
         self.alive: set[Workload] = set()
-        """Those that had processes when last counted, or have begun since."""
+        """The workloads that had processes at the last scan, or have started since."""
         self.protect = settings.protect
         self.is_full = False
-        """The last workload that needed room got none."""
+        """There was no room for the latest of root's new workloads."""
 
     def __iter__(self) -> Iterator[Workload]:
         return iter(list(self._by_name.values()))
@@ -106,9 +112,9 @@ class Catalog:
         return self._by_name.get(name)
 
     def named(self, name: str, kind: WorkloadKind, user: int = 0) -> Workload | None:
-        """The workload of a user's process, which is made if there is room.
+        """Find a workload by name, or create it for `user` if there is room.
 
-        A tree whose path has a new version in it begins with the baseline of the one before.
+        A new version of a tree or an image starts with a copy of the previous version's baseline.
         """
         name = valid_unicode(name)
         if (other := self.get(name)) and other.baseline.workload_kind != kind:
@@ -129,7 +135,7 @@ class Catalog:
         return workload
 
     def add(self, baseline: Baseline) -> Workload | None:
-        """Take in a baseline whose name is new, if there is room."""
+        """Add a baseline with a new name. Returns None if there is no room."""
         if len(self) >= MAX_WORKLOADS and not self._make_room(for_root=True):
             return None
         workload = Workload(baseline, next(self._numbers), baseline.created)
@@ -142,7 +148,7 @@ class Catalog:
         return workload
 
     def remove(self, workload: Workload) -> None:
-        """Drop a workload. Its origins are left to whoever calls this."""
+        """Remove a workload. The caller must unbind or rebind its origins."""
         baseline = workload.baseline
         del self._by_name[baseline.name]
         key = lineage(baseline.name), baseline.workload_kind
@@ -153,7 +159,7 @@ class Catalog:
         self._accesses.allow(workload.number, [], workload.runnable)
 
     def bind(self, origin: int, binding: Binding) -> None:
-        """Count an origin's accesses as a workload's from now on, or else as a login's."""
+        """Bind an origin. Without a workload, its accesses are checked like a login's."""
         self.unbind(origin)
         self.bindings[origin] = binding
         if workload := binding.workload:
@@ -163,14 +169,14 @@ class Catalog:
             self._set_policy(origin, self._policy(workload))
 
     def rebind(self, origin: int, workload: Workload | None) -> None:
-        """Move an origin to another workload, with its counts so far."""
+        """Move an origin to another workload, keeping its counters."""
         binding = self.bindings[origin]
         self.unbind(origin)
         binding.workload, binding.is_awaited = workload, False
         self.bind(origin, binding)
 
     def bind_like(self, origin: int, other: int, lasts_with: str | None = None) -> None:
-        """Count an origin's accesses as those of another are counted."""
+        """Bind an origin to the same workload, container and session as another origin."""
         like = self.bindings.get(other) or Binding(None)
         same = like.workload, like.container, like.exec_session, like.is_login
         self.bind(origin, Binding(*same, lasts_with=lasts_with))
@@ -181,7 +187,7 @@ class Catalog:
             binding.workload.origins.discard(origin)
 
     def take_starts(self, origin: int) -> int:
-        """How often its workload has begun in an origin since the last call."""
+        """How many times an origin's workload has started in that origin since the last call."""
         binding = self.bindings[origin]
         before, binding.starts = binding.starts, self._accesses.origins.starts(origin)
         return 0 if binding.exec_session else binding.starts - before
@@ -192,11 +198,11 @@ class Catalog:
         return binding.workload if binding else None
 
     def is_protected(self, baseline: Baseline) -> bool:
-        """Whether `protect` lists the program that a workload is named by."""
+        """Whether the setting `protect` lists the program that a workload is named after."""
         return is_listed(baseline.name, self.protect)
 
     def update_kernel(self, workload: Workload, *, resend: bool = False) -> None:
-        """Tell the kernel side how a baseline stands. `resend` has it send every access again."""
+        """Write a workload's policy to the kernel. `resend` invalidates its cached accesses."""
         if resend:
             workload.salt = _new_salt()
         before = workload.runnable
@@ -208,7 +214,7 @@ class Catalog:
         self._accesses.allow(workload.number, workload.runnable, before)
 
     def resend_logins(self) -> None:
-        """Have the kernel side send again what logins run."""
+        """Make the kernel send the programs that logins run again, even if they are cached."""
         for origin, binding in self.bindings.items():
             if not (binding.workload or binding.is_awaited):
                 self._accesses.origins.set_policy(origin, self._policy(None))
@@ -223,7 +229,7 @@ class Catalog:
         self._accesses.origins.set_policy(origin, policy)
 
     def refuses(self, workload: Workload) -> bool:
-        """Whether a workload is kept to its programs, if its response is `enforce`."""
+        """Whether a response of `enforce` would refuse programs outside the baseline."""
         baseline = workload.baseline
         return baseline.status("run") == "locked" and not self.is_protected(baseline)
 
@@ -241,7 +247,7 @@ class Catalog:
         )
 
     def _make_room(self, *, for_root: bool) -> bool:
-        """Evict a workload if a new one needs that, and tell whether there is room now."""
+        """Evict a workload if the table is full, and return whether there is room now."""
         if len(self) < MAX_WORKLOADS - (0 if for_root else _KEPT_FOR_ROOT):
             return True
         victim = self._next_queued(for_root=for_root) or self._first_to_evict(for_root=for_root)
@@ -256,7 +262,7 @@ class Catalog:
         return True
 
     def _next_queued(self, *, for_root: bool) -> Workload | None:
-        """The next one that was lined up, and has neither gone, run nor settled since."""
+        """The next workload in the eviction queue that still exists, is idle and is learning."""
         while self._eviction_queue:
             workload, last_alive = self._eviction_queue.pop()
             is_idle = workload not in self.alive and workload.last_alive == last_alive
@@ -268,10 +274,10 @@ class Catalog:
         return None
 
     def _first_to_evict(self, *, for_root: bool) -> Workload | None:
-        """Choose among all idle workloads. The next few that are learning are lined up.
+        """Choose an idle workload to evict, and refill the eviction queue.
 
-        Those of other users go before root's. A checked one goes last, only for one of root's,
-        and only if it is stale and not locked.
+        Other users' workloads are evicted before root's. A checked workload is evicted last, only
+        to make room for one of root's, and only if it is unlocked and idle for `_STALE_SECONDS`.
         """
         long_ago, candidates = time.time() - _STALE_SECONDS, {}
         for it in self._by_name.values():
@@ -281,6 +287,6 @@ class Catalog:
                 candidates[it] = Item(None, None, tier=it.belongs_to_root, worth=it.last_alive)
             elif for_root and it.last_alive < long_ago and not it.baseline.locked:
                 candidates[it] = Item(None, None, tier=2, worth=it.last_alive)
-        line = to_evict(candidates, len(candidates) - _EVICTION_BATCH)
-        self._eviction_queue = [(it, it.last_alive) for it in reversed(line[1:])]
-        return line[0] if line else None
+        batch = to_evict(candidates, len(candidates) - _EVICTION_BATCH)
+        self._eviction_queue = [(it, it.last_alive) for it in reversed(batch[1:])]
+        return batch[0] if batch else None

@@ -1,4 +1,4 @@
-"""Binding the origins in a container to the workload of its image, and judging who enters one."""
+"""Binding a container's origins to its image's workload, and describing its exec sessions."""
 
 import asyncio
 import shlex
@@ -19,7 +19,7 @@ _MASKER = Masker()
 
 
 def _quoted(word: str) -> str:
-    """A word as a shell would take it. A mask calls for no quotes, which the next would swallow."""
+    """Quote a word for a shell. `***` needs no quotes, and masking it again would lose them."""
     unmasked = word.replace("***", "x")
     return word if shlex.quote(unmasked) == unmasked else shlex.quote(word)
 
@@ -27,7 +27,8 @@ def _quoted(word: str) -> str:
 def access_of_exec_session(container: Container, exec_session: ExecSession) -> Access | None:
     """The access that stands for an exec session; None for a health check or an ebpH command.
 
-    Where the runtime does not say what its checks are, a shell that is given a text may be one.
+    If the runtime does not list its health checks, `sh -c TEXT` may be one, so only an interactive
+    shell counts as a shell.
     """
     checks = container.description.health_checks
     is_own = (
@@ -37,7 +38,7 @@ def access_of_exec_session(container: Container, exec_session: ExecSession) -> A
     )
     if is_own or exec_session.is_one_of(checks or []):
         return None
-    # Masked here, as baselines are exported, and so that a new password makes no new command.
+    # Mask secrets here: baselines are exported, and a changed password is not a new command.
     line = valid_unicode(" ".join(map(_quoted, _MASKER.arguments(exec_session.command))))
     return command_access(
         line, is_shell=exec_session.is_interactive if checks is None else exec_session.is_shell
@@ -45,7 +46,7 @@ def access_of_exec_session(container: Container, exec_session: ExecSession) -> A
 
 
 class ContainerPlacer:
-    """Names a container's workload by its image, or failing that by its first program."""
+    """Names a container's workload after its image, or else after its first program."""
 
     def __init__(self, catalog: Catalog, on_bound: Callable[[], None]) -> None:
         self._catalog = catalog
@@ -54,7 +55,7 @@ class ContainerPlacer:
         self._awaited: set[asyncio.Event] = set()
 
     def place(self, origin: int, binding: Binding, first_program: str) -> None:
-        """Bind an origin in a container. While that is being read about, its accesses wait."""
+        """Bind an origin in a container. Its accesses wait while the description is being read."""
         assert binding.container
         if binding.container.reading:
             binding.is_awaited = True
@@ -67,12 +68,12 @@ class ContainerPlacer:
         self._catalog.bind(origin, binding)
 
     async def catch_up(self) -> None:
-        """Wait until the origins so far are bound, which takes a second at most."""
+        """Wait until the pending origins are bound, which takes a second at most."""
         for bound in list(self._awaited):
             await bound.wait()
 
     def _workload_of(self, container: Container, first_program: str) -> Workload | None:
-        """The workload of a container, by what is known of it now."""
+        """The workload of a container, from whatever has been read about it."""
         if name := workload_name(container.description.names.image):
             return self._catalog.named(name, "container")
         bindings = (it for it in self._catalog.bindings.values() if it.workload)
@@ -82,7 +83,10 @@ class ContainerPlacer:
     async def _place_later(
         self, origin: int, binding: Binding, first_program: str, bound: asyncio.Event
     ) -> None:
-        """Bind an origin once its container is read. If that is slow, bind it for now as well."""
+        """Bind an origin once its container's description has been read.
+
+        If that takes over a second, the origin is bound to a temporary workload in the meantime.
+        """
         catalog, container = self._catalog, binding.container
         assert container
         await container.wait_for_description()
@@ -93,7 +97,7 @@ class ContainerPlacer:
         self._on_bound()
         if not container.reading:
             return
-        await container.reading  # its disk hangs, so the workload is only a stand-by
+        await container.reading  # slow disk: the workload bound above is only temporary
         if catalog.bindings.get(origin) is binding and (temporary := binding.workload):
             catalog.rebind(origin, self._workload_of(container, first_program))
             if not temporary.origins and temporary.baseline.created >= container.met:

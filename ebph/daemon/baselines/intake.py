@@ -1,4 +1,4 @@
-"""When each first sighting is judged: at once, once its origin is bound, or in its turn."""
+"""Scheduling accesses: each is judged immediately, or queued if it is unbound or in a flood."""
 
 import asyncio
 from collections import deque
@@ -16,24 +16,29 @@ from ebph.model.baselines.signs import RULED_KINDS
 from ebph.model.workloads.lanes import Lanes
 
 _MAX_WAITING = 16384
+"""How many accesses may wait in the lanes, and how many for their origin to be bound.
+
+Further ones are counted as `accesses_missed` or `accesses_unlearnt`, and judged if they recur.
+"""
 _SHORT_LANE = 128
+"""A lane shorter than this may still grow, until twice `_MAX_WAITING` accesses are waiting."""
 _MAX_IMMEDIATE = 256
-"""How many accesses of one reading are judged in the order of time. More make a flood."""
+"""How many accesses from one read of the kernel's buffers are judged without being queued."""
 _TURNS_IN_A_SLICE = 32
 
 
 class _Arrival(NamedTuple):
-    """What held of an access's origin and process when it arrived, and may not in its turn."""
+    """The origin's binding and the process's details, captured when the access was queued."""
 
     binding: Binding
     caller: CallerEvent | None
 
 
 class Intake:
-    """Takes the kernel side's accesses to the judge.
+    """Passes accesses from the kernel to `Judge`.
 
-    A flood is judged in slices, between which the daemon does its other work. Each of an origin's
-    rates has a lane of its own, and the lanes take turns.
+    A flood is judged in slices, so that the daemon can do other work in between. Each origin has
+    one lane (a queue) for each of its rate limits, and the lanes are served round-robin.
     """
 
     def __init__(
@@ -53,10 +58,14 @@ class Intake:
         self._lanes = Lanes[_Arrival](_MAX_WAITING, _SHORT_LANE)
         self._recordings = incidents.awaited_evidence
         self.unbound: deque[AccessEvent] = deque()
-        """Accesses whose origin is awaited, or whose origin's event is on another CPU or lost."""
+        """Accesses whose origin is not bound yet.
+
+        Either its container's description is still being read, or the origin's event is in another
+        CPU's buffer or was lost.
+        """
 
     def on_access(self, event: AccessEvent) -> None:
-        """Have an access judged, now or later."""
+        """Judge an access now, or queue it."""
         self._incidents.hold_evidence(event.evidence)
         if self._admit(event):
             return
@@ -68,11 +77,15 @@ class Intake:
             self._miss(event)
 
     def events_were_read(self) -> None:
-        """Note the end of one reading of the kernel's events."""
+        """Called after each read of the kernel's buffers."""
         self._immediate_left = _MAX_IMMEDIATE
 
     def retry_unbound(self, give_up_before: int = 0) -> None:
-        """Admit the accesses whose origin is bound by now. Others before a boot time are missed."""
+        """Retry the accesses whose origin was not bound.
+
+        If the origin is still unknown, accesses older than the boot time `give_up_before` are
+        counted as missed.
+        """
         for _ in range(len(self.unbound)):
             event = self.unbound.popleft()
             if self._admit(event):
@@ -90,11 +103,11 @@ class Intake:
             await asyncio.sleep(0)
 
     def _admit(self, event: AccessEvent) -> bool:
-        """Judge an access or put it in its lane, unless its origin is not bound."""
+        """Judge an access or queue it in its lane. Returns false if its origin is not bound."""
         if not (binding := self._catalog.bindings.get(event.origin)) or binding.is_awaited:
             return False
         lane = event.origin, event.rate
-        # A response to a run is counted in its incident right after this.
+        # An exec with a response is never queued: the response is added to its incident next.
         if event.refusal or (self._immediate_left > 0 and lane not in self._lanes):
             self._immediate_left -= 1
             self._judge_now(event, binding)
@@ -108,7 +121,7 @@ class Intake:
         return True
 
     def _judge_now(self, event: AccessEvent, binding: Binding) -> None:
-        """Judge an access. If that fails, it is judged when it comes again."""
+        """Judge an access. On an error, remove it from the kernel's cache so it is sent again."""
         try:
             self._judge.judge(event, binding)
         except Exception as fault:

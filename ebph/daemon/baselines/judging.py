@@ -1,4 +1,4 @@
-"""Giving each first sighting to its baseline, and reporting and counting those that are new."""
+"""Checking each access against its baseline, reporting new ones and counting their repeats."""
 
 import time
 from dataclasses import dataclass
@@ -21,8 +21,9 @@ from ebph.text import valid_unicode
 from ebph.wire import events
 
 _EXEC_SESSION = "privilege", "exec"
-"""What the kernel side sends for a process that a runtime has put into a container."""
+"""The kind and object that the kernel sends when an exec session starts in a container."""
 _MAX_COUNTED = 8192
+"""How many departures have their repeats counted in the kernel. Repeats of older ones are sent."""
 _SECONDS_FOR_EACH_COUNTED = 0.001
 
 
@@ -40,7 +41,8 @@ class _Counted:
 def _access_to_judge(access: Access, binding: Binding) -> Access | None:
     """The access in the form that a baseline judges, or None if it is to be ignored.
 
-    Of a step of a build, only grave runs do.
+    In an exec session or an image build step, only accesses that match a first-minute rule are
+    judged. An exec session's own command is judged too.
     """
     if not access.object.isascii():
         access = access._replace(object=valid_unicode(access.object))
@@ -57,7 +59,7 @@ def _access_to_judge(access: Access, binding: Binding) -> Access | None:
 
 
 class Judge:
-    """Acts on what a baseline makes of each access."""
+    """Asks the baseline for a verdict on each access, and acts on it."""
 
     def __init__(
         self,
@@ -80,14 +82,14 @@ class Judge:
         self._counted: dict[Mark, _Counted] = {}
         self._count_after = 0.0
         self._has_unread = False
-        """A departure may have been repeated before the daemon heard of it."""
+        """Repeats must be read: a departure may have recurred before the daemon judged it."""
         self._muted: set[str | None] = set()
-        """The workloads that have had an access muted since a mute last ended. None is logins."""
+        """The workloads with a muted access since a mute last ended. None stands for logins."""
         self._mutes_ended = 0
         self.reported = 0
 
     def resume_reporting(self) -> None:
-        """Have accesses reported again once their incident or their mute has ended."""
+        """Let accesses be reported again once their incident is closed or their mute has ended."""
         names = self._incidents.take_closed_workloads()
         if self._mutes_ended != self._mutes.endings:
             self._mutes_ended = self._mutes.endings
@@ -100,12 +102,12 @@ class Judge:
                 self._catalog.update_kernel(workload, resend=True)
 
     async def count_repeats_if_due(self) -> None:
-        """Count repeats, the less often the more departures there are to look at."""
+        """Count repeats, at an interval that grows with the number of departures."""
         if time.monotonic() >= self._count_after:
             await self.count_repeats()
 
     async def count_repeats(self) -> None:
-        """Hand the kernel side's counts to the departures and their incidents."""
+        """Add the kernel's counts of repeats to the departures and their incidents."""
         if not (self._accesses.any_repeated() or self._has_unread):
             return
         self._has_unread = False
@@ -122,7 +124,7 @@ class Judge:
                     self._incidents.count_repeats(counted.incident, more)
 
     def missed(self, access: Access, binding: Binding) -> None:
-        """Tell a baseline of an access that there was no room to keep."""
+        """Tell a baseline that an access was dropped because the queue was full."""
         if workload := binding.workload:
             before = workload.baseline.status(access.kind)
             workload.baseline.missed(access.kind, 1, time.time())
@@ -130,7 +132,7 @@ class Judge:
                 self._catalog.update_kernel(workload)
 
     def judge(self, event: AccessEvent, binding: Binding) -> None:
-        """Learn, report or count an access, given what its origin is bound to."""
+        """Learn, report or count an access, given its origin's binding."""
         now = self._monitor.wall_time(event.time)
         workload = binding.workload
         # A program that ebpH itself refused is judged as it would have run.
@@ -139,7 +141,7 @@ class Judge:
             self._accesses.settle(event.mark)
             return
         if access.kind == "run" and not (event.access.refused or binding.container):
-            self._programs.meet(event, access, workload.baseline.name if workload else None)
+            self._programs.on_run(event, access, workload.baseline.name if workload else None)
         if not workload:
             rule = signs.first_minute(access, is_login=True)
             if rule and not self._is_muted(event, None, access):
@@ -150,7 +152,7 @@ class Judge:
             self._accesses.forget(event.mark)  # another program may make the same access
             return
         baseline = workload.baseline
-        verdict = baseline.meet(access, now)
+        verdict = baseline.judge(access, now)
         if verdict.outcome in ("new", "repeat", "alike"):
             self._judge_departure(event, binding, baseline, access, verdict)
             return
@@ -168,11 +170,11 @@ class Judge:
         access: Access,
         verdict: Verdict,
     ) -> None:
-        """Count a departure in the open incident that tells of it. If there is none, report it."""
+        """Count a departure in the open incident that reported it. If there is none, report it."""
         number = baseline.incident_of(access)
         while verdict.outcome != "new" and not self._incidents.is_open(number):
             baseline.forget(access)
-            verdict = baseline.meet(access, self._monitor.wall_time(event.time))
+            verdict = baseline.judge(access, self._monitor.wall_time(event.time))
             number = baseline.incident_of(access)
         if number:
             is_alike = verdict.outcome == "alike"
@@ -188,7 +190,7 @@ class Judge:
     def _count_from_now(self, mark: Mark, counted: _Counted) -> None:
         self._counted[mark] = counted
         self._has_unread = True
-        if len(self._counted) > _MAX_COUNTED:  # then its repeats are counted as they are sent
+        if len(self._counted) > _MAX_COUNTED:
             oldest = next(iter(self._counted))
             del self._counted[oldest]
             self._accesses.forget(oldest)
@@ -212,10 +214,10 @@ class Judge:
     def _new_access(
         self, event: AccessEvent, baseline: Baseline | None, access: Access, verdict: Verdict
     ) -> NewAccess:
-        """An access as its incident tells it."""
+        """An access in the form that an incident lists."""
         now = self._monitor.wall_time(event.time)
         is_watched = baseline and baseline.status(access.kind) in ("watching", "locked")
-        is_shell = verdict.rule is signs.EXEC_SHELL  # it may have been entered by others before
+        is_shell = verdict.rule is signs.EXEC_SHELL  # no history: it may not be the first shell
         return NewAccess(
             access.kind,
             access.object,

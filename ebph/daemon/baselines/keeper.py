@@ -1,4 +1,4 @@
-"""The face that the rest of the daemon sees of workloads and their baselines."""
+"""The interface to workloads and baselines for the rest of the daemon."""
 
 import asyncio
 import contextlib
@@ -55,7 +55,7 @@ _LONGEST_PAUSE = 30
 
 
 class Baselines:
-    """Keeps the baselines, the kernel side's policy and the saved files in step."""
+    """Keeps the baselines, the kernel's access policies and the database consistent."""
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class Baselines:
         self._members = Members(loaded.members, self._members_of_trees)
         self._adopting = asyncio.Lock()
         self._unplaced: int | None = None
-        """The count of unplaced accesses at the last adoption; None if one is due anyway."""
+        """`accesses_unplaced` at the last adoption. None forces another adoption."""
         self._adopt_after = self._pause = 0.0
         self._missed = self._refused = self._new_origins = 0
         for baseline in loaded.baselines.values():
@@ -97,12 +97,12 @@ class Baselines:
             baseline.forget_unless_open(incidents.is_open)
 
     def start(self) -> None:
-        """Have the kernel side look at accesses, if baselines are on."""
+        """Start monitoring accesses in the kernel, if the setting `baselines` is on."""
         self._monitor.accesses.name_roles(_ROLES)
         self._monitor.accesses.switch(on=self._settings.baselines)
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings."""
+        """Apply new settings."""
         old, self._settings = self._settings, settings
         self._programs.configure(settings)
         if settings.baselines != old.baselines:
@@ -117,21 +117,21 @@ class Baselines:
     # Kernel events
 
     def on_origin(self, event: OriginEvent) -> None:
-        """Name an origin that the kernel side has made."""
+        """Bind a new origin from the kernel to its workload."""
         self._placer.on_origin(event)
         self._new_origins += 1
         self._intake.retry_unbound()
 
     def on_access(self, event: AccessEvent) -> None:
-        """Learn or report a first sighting."""
+        """Learn or report an access."""
         self._intake.on_access(event)
 
     def events_were_read(self) -> None:
-        """Note the end of one reading of the kernel's events."""
+        """Called after each read of the kernel's buffers."""
         self._intake.events_were_read()
 
     async def catch_up(self) -> None:
-        """Wait until the first sightings so far have been judged: a while, in a flood."""
+        """Wait until the accesses already received have been judged. In a flood this is slow."""
         self._judge.resume_reporting()
         await self._placer.in_containers.catch_up()
         await self._intake.catch_up()
@@ -150,7 +150,7 @@ class Baselines:
 
     @property
     def is_full(self) -> bool:
-        """Whether the last workload that needed room got none."""
+        """Whether there was no room for the latest of root's new workloads."""
         return self._catalog.is_full
 
     @property
@@ -168,9 +168,10 @@ class Baselines:
         return workload.baseline if workload else None
 
     def find(self, name: str) -> Baseline:
-        """The baseline that a name means, or raise EbphError.
+        """Find a baseline by a name that an operator typed, or raise EbphError.
 
-        The name may be whole, a base name or a unit's, and escaped or masked as listings show it.
+        The name may be the full name, its base name, or a unit's name without `.service`. It may be
+        escaped or masked as in listings.
         """
         if baseline := self.get(name):
             return baseline
@@ -184,11 +185,11 @@ class Baselines:
         if len(found) > 1:
             names = listing([it.name for it in found])
             raise EbphError(
-                f"several workloads are called {name[:80]!r}: {names}", "Give it whole."
+                f"several workloads are called {name[:80]!r}: {names}", "Give the full name."
             )
         if not found:
             alike = [repr(it.name) for it in self.all() if name in it.name]
-            hint = f"That is a part of {listing(alike)}." if alike else "See `ebph-ps -w`."
+            hint = f"Names containing it: {listing(alike)}." if alike else "See `ebph-ps -w`."
             raise EbphError(f"there is no workload {name[:512]!r}", hint)
         return found[0]
 
@@ -198,7 +199,7 @@ class Baselines:
         return workload.baseline.name if workload else None
 
     def membership(self, origin: int) -> Membership:
-        """The baseline of a thread with this origin, or that it is in a login or a launcher."""
+        """The baseline of a thread with this origin, and whether it is in a login or a launcher."""
         binding = self._catalog.bindings.get(origin) if self._settings.baselines else None
         if binding and binding.workload:
             return Membership(binding.workload.baseline, is_login=bool(binding.exec_session))
@@ -206,7 +207,7 @@ class Baselines:
         return Membership(is_login=is_login, is_launcher=origin == LAUNCHER)
 
     def checked_origins(self) -> set[int]:
-        """The origins whose baseline reports what is new in every kind of access."""
+        """The origins whose baseline is watching every kind of access."""
         if not self._settings.baselines:
             return set()
         return {
@@ -231,7 +232,7 @@ class Baselines:
         return any(it.baseline.response is Response.ENFORCE for it in self._catalog)
 
     async def process_counts(self) -> Counter[str]:
-        """How many processes each workload has. Counts of repeats are brought up to date too."""
+        """How many processes each workload has. This also updates the counts of repeats."""
         await self._judge.count_repeats()
         await pace()
         return Counter(self._names_by_pid().values())
@@ -239,19 +240,19 @@ class Baselines:
     # Changing
 
     def changed(self, baseline: Baseline) -> None:
-        """Put an operator's change to a baseline in force."""
+        """Apply an operator's change to a baseline in the kernel."""
         if workload := self._catalog.get(baseline.name):
             self._catalog.update_kernel(workload, resend=True)
 
     def add(self, baseline: Baseline) -> None:
-        """Take in a baseline whose name is new."""
+        """Add a baseline with a new name. Raises EbphError if there is no room."""
         if not (workload := self._catalog.add(baseline)):
             message = f"there are {MAX_WORKLOADS} workloads already, all running or checked"
             raise EbphError(message, "Delete one first.")
         workload.belongs_to_root = True
 
     def delete(self, baseline: Baseline) -> None:
-        """Drop a baseline. If its workload still has processes, they begin another."""
+        """Delete a baseline. If its workload still has processes, they get an empty one."""
         catalog = self._catalog
         if not (workload := catalog.get(baseline.name)):
             return
@@ -268,14 +269,14 @@ class Baselines:
                 self._monitor.accesses.origins.disown(origin)
 
     async def adopt(self) -> None:
-        """Place the processes that have no workload. After a while it goes on unattended."""
+        """Give a workload to processes that have none. If slow, this ends in the background."""
         with contextlib.suppress(StuckError):
             await within(PATH_SECONDS, "/proc", self._adopt())
 
-    # By the clock
+    # Periodic tasks
 
     async def tick(self) -> None:
-        """Take in the kernel side's counts, and now and then a census of the workloads."""
+        """Read the kernel's counters. When a scan is due, free idle origins and age baselines."""
         self._judge.resume_reporting()
         await self._judge.count_repeats_if_due()
         counters = self._monitor.counters()
@@ -291,7 +292,7 @@ class Baselines:
         self._refused, self._new_origins = counters["origins_refused"], 0
         await pace()
         in_use = self._monitor.in_use("origin")
-        # What a burst leaves behind counts as new again, so that the next census comes soon.
+        # Surplus origins that cannot be freed yet count as new, so that the next scan comes soon.
         self._new_origins += self._placer.free_idle(in_use, adopted_too=not self._adopting.locked())
         if in_use - {LAUNCHER} - self._catalog.bindings.keys():
             self._unplaced = None
@@ -299,7 +300,7 @@ class Baselines:
         await self._ageing.advance(in_use, self.wait, 2 * interval + 1 if is_on else 0)
 
     async def adopt_unplaced(self) -> None:
-        """Adopt if accesses have no workload; less and less often while that does not help."""
+        """Adopt processes if accesses have no workload, backing off while that does not help."""
         if (
             self._unplaced == self._monitor.counters()["accesses_unplaced"]
             and not self._intake.unbound
@@ -311,7 +312,7 @@ class Baselines:
             self._pause = min(2 * self._pause + 0.25, _LONGEST_PAUSE)
 
     async def report_programs(self) -> None:
-        """Tell of the programs that the host has never run."""
+        """Report the programs that the host has run for the first time."""
         await self._programs.report()
 
     async def _adopt(self) -> None:

@@ -1,4 +1,4 @@
-"""Binding each origin to a workload, adopting what began unseen, and freeing idle origins."""
+"""Binding origins to workloads, adopting processes whose start was missed, freeing idle origins."""
 
 import functools
 import time
@@ -24,10 +24,10 @@ from ebph.model.workloads.containers import ExecSession, workload_name
 from ebph.model.workloads.naming import tree_name
 
 _SEEDING_PROCESSES = 16
-"""How many of an adopted workload's processes show what it holds."""
+"""How many of an adopted workload's processes have their open files and sockets learnt."""
 _IDLE = 2 * SECOND
 Found = dict[int, tuple[Membership | int, ProcessRole]]
-"""By PID: where a process belongs, and how it stands."""
+"""The workload (or origin) and the role of each process, by PID."""
 
 
 def _find_workloads(wanted: set[int], top: int, known: dict[int, int]) -> Found:
@@ -39,7 +39,7 @@ def _present_accesses(pids: list[int]) -> list[Access]:
 
 
 class Placer:
-    """Names the origins that the kernel side makes, and makes those of adopted processes."""
+    """Binds the origins that the kernel creates, and creates origins for adopted processes."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Placer:
         self._made: dict[object, int] = {}
         """The origins of adopted processes, by workload, user or container's ID."""
         self.origins_kept = self._origins.room // 8
-        """The kernel side keeps this many origins, even idle. The rest is room for bursts."""
+        """Up to this many kernel origins are kept even when idle. The rest is room for bursts."""
 
     def on_origin(self, event: OriginEvent) -> None:
         """Bind an origin that the kernel side has just made."""
@@ -70,7 +70,7 @@ class Placer:
         place = (
             place_of(event.cgroup, only_root_writes) if event.cgroup != self._top_cgroup else None
         )
-        # Not only a container's own cgroup has its ID: so do its monitor's and its health checks'.
+        # A container's ID is also in the cgroups of its monitor process and its health checks.
         lasts_with = next(iter(LONG_ID.findall(event.cgroup)), None)
         if event.cause == "login" or (place and place.kind == "login"):
             catalog.bind(event.origin, Binding(None, is_login=True))
@@ -88,10 +88,11 @@ class Placer:
     async def adopt(
         self, threads: list[MonitoredThread], remembered: dict[int, str]
     ) -> list[Access]:
-        """Place the threads that have no origin, or one whose announcement was lost.
+        """Find the workload of each thread that has no origin, or whose origin's event was lost.
 
-        `remembered` has the workloads of some processes from before the daemon's restart. Returns
-        the programs that those threads run.
+        `remembered` has the workloads of some processes from before the daemon restarted. Any other
+        tree is named by what /proc shows now, so a wrapper script that has since called exec gets a
+        different name than if its start had been seen. Returns the programs that the threads run.
         """
         bound, unplaced = self._catalog.bindings, defaultdict(list)
         for thread in threads:
@@ -106,7 +107,7 @@ class Placer:
         found = await self._worker.run(_find_workloads, set(unplaced), self._top, known)
         for container in [self._container_of(membership) for membership, _ in found.values()]:
             if container and not await container.wait_for_description():
-                break  # they are read in turn, so the rest would be waited for in vain
+                break  # containers are read one at a time, so the rest would time out too
         members: dict[Workload | None, list[int]] = defaultdict(list)
         async for pid, (membership, role) in paced(found.items()):
             origin = membership if isinstance(membership, int) else self._origin_of(membership)
@@ -120,10 +121,10 @@ class Placer:
         return [run for it, pids in members.items() if it for run in await self._seed(it, pids)]
 
     def free_idle(self, in_use: Set[int], *, adopted_too: bool) -> int:
-        """Free the origins that have no threads. The kernel side's stay while there is room,
-        unless their container has ended.
+        """Free origins that have no threads.
 
-        Returns how many more should go, and were entered too lately for that.
+        Up to `origins_kept` of the kernel's origins are kept, unless their container has ended.
+        Returns how many surplus origins were used too recently to be freed.
         """
         for key, origin in list(self._made.items()):
             if adopted_too and origin not in in_use:
@@ -141,7 +142,7 @@ class Placer:
         return sum(at >= before for at, _ in surplus)
 
     def _refuses_programs(self, origin: int) -> bool:
-        """Such an origin is freed last, so that its next start need not wait for the daemon."""
+        """Whether an origin is locked. Those are freed last, so their next start need not wait."""
         workload = self._catalog.workload_of(origin)
         return bool(workload and workload.runnable)
 
@@ -163,13 +164,13 @@ class Placer:
         return [access for access in accesses if access.kind == "run"]
 
     def _binding_in(self, name: str, event: OriginEvent) -> Binding:
-        """The binding of a new origin in the container with an ID, but for its workload."""
+        """The binding, still without a workload, for a new origin in the container `name`."""
         container = self._containers.of(event.cgroup) or Container(name)
         previous = self._catalog.bindings.get(event.previous)
         if previous and previous.container and previous.container.id == name:
             exec_session = (
                 previous.exec_session
-            )  # it has only moved within, perhaps by a runtime that runs there
+            )  # it moved within the container, as with a nested runtime
         elif event.cause == "exec":
             exec_session = ExecSession(event.program, event.context.arguments, event.is_script)
         else:
@@ -189,7 +190,7 @@ class Placer:
             place = functools.partial(self.in_containers.place, first_program=membership.name)
             exec_session = (
                 ExecSession("", []) if membership.is_exec_session else None
-            )  # its coming was not seen
+            )  # command unknown
             return self._origin_for(
                 (container.id, exec_session is None), Binding(None, container, exec_session), place
             )
@@ -201,7 +202,7 @@ class Placer:
     def _origin_for(
         self, owner: object, binding: Binding, bind: Callable[[int, Binding], None] | None = None
     ) -> int:
-        """The origin of an owner's adopted processes. The first makes it, and has it bound."""
+        """The origin for an owner's adopted processes. It is created and bound on first use."""
         if owner not in self._made:
             if (origin := self._origins.make()) is None:
                 return UNKNOWN

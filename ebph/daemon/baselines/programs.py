@@ -1,4 +1,4 @@
-"""Telling of a program that the host has never run, and that no package owns."""
+"""Reporting programs that the host has never run before and that no package owns."""
 
 import time
 from collections import deque
@@ -21,10 +21,11 @@ from ebph.store.state import SavedPrograms
 from ebph.wire import events
 
 _MAX_PENDING = 4096
+"""How many new programs may wait for the package lookup. More count as `notices_limited`."""
 
 
 class NewPrograms:
-    """Knows what the host has run. dpkg is asked in a thread."""
+    """Tracks which programs the host has run. Package lookups run in a thread."""
 
     def __init__(
         self,
@@ -48,11 +49,11 @@ class NewPrograms:
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings."""
+        """Apply new settings."""
         self._wait = round(settings.baseline_wait * 1e9)
 
-    def meet(self, event: AccessEvent, run: Access, workload: str | None) -> None:
-        """Take in a program that was run."""
+    def on_run(self, event: AccessEvent, run: Access, workload: str | None) -> None:
+        """Record that a program was run, and queue an event if it is new."""
         if not self._known.meet(run.object, event.uid, time.time_ns(), self._wait):
             return
         if len(self._pending) >= _MAX_PENDING:
@@ -70,12 +71,12 @@ class NewPrograms:
         )
 
     def note_running(self, runs: Iterable[Access]) -> None:
-        """Take in programs that were running before they could be seen to start."""
+        """Record programs that were already running, without reporting them."""
         for run in runs:
             self._known.meet(run.object, run.user, time.time_ns(), self._wait)
 
     async def report(self) -> None:
-        """Tell of each new program so far, unless a package owns it."""
+        """Emit the queued events, except for programs that a package owns."""
         while self._pending:
             batch, self._pending, owned = self._pending, deque(), set()
             with suppress(OSError):  # if dpkg fails, report them all

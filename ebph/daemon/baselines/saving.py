@@ -1,4 +1,4 @@
-"""Baselines, their departures, known programs and members as sources for storage."""
+"""Saving baselines, their departures, and which processes belong to which tree."""
 
 import contextlib
 from collections.abc import Callable
@@ -14,16 +14,16 @@ from ebph.store.packing import pack
 from ebph.store.state import Row, SavedMembers
 
 MAX_MEMBERS = 8192
-"""After a restart, further processes get the workload that /proc suggests."""
+"""How many processes are saved. After a restart, the others' workloads are inferred from /proc."""
 
 
 def _summary(departures: list[Departure]) -> object:
-    """A value that differs once one of some departures is added, removed or repeated."""
+    """A value that changes when any of these departures is added, removed or repeated."""
     return len(departures), sum(it.count for it in departures), departures[-1].first_time
 
 
 def save_baselines(catalog: Catalog, is_kept: Callable[[int], bool], storage: Storage) -> None:
-    """Have the baselines saved from now on, with the departures whose incident `is_kept`."""
+    """Register the baselines for saving, with the departures whose incident passes `is_kept`."""
 
     def baseline_versions() -> dict[str, Version]:
         return {it.baseline.name: Version((it.number, it.baseline.version)) for it in catalog}
@@ -64,7 +64,7 @@ def _with_starts(names_by_pid: dict[int, str]) -> SavedMembers:
 
 
 class Members:
-    """The workload of each process of a tree. A process is known by its boot, PID and start."""
+    """Saves which tree each process is in. A process is identified by boot, PID and start time."""
 
     def __init__(self, loaded: SavedMembers | None, current: Callable[[], dict[int, str]]) -> None:
         self._current = current
@@ -79,7 +79,7 @@ class Members:
         )
         members = self._saved.members if self._saved.boot == _boot() else []
         self.remembered = {pid: name for pid, at, name in members if procfs.start_ticks(pid) == at}
-        """Those that were saved and still run, until they have been adopted."""
+        """The saved processes that are still running. Emptied once they have been adopted."""
 
     async def unsaved(self, scope: Scope) -> Unsaved | None:
         """The list of members, if it has changed."""

@@ -63,7 +63,7 @@ class Origins:
         self._commands.send("place", tid, detail)
 
     def set_policy(self, origin: int, policy: AccessPolicy) -> None:
-        """Write policy. The salt goes last, so accesses that it sends again use the new policy."""
+        """Write a policy. The salt goes last, so that resent accesses use the new policy."""
         fields = self._table[origin].orders
         fields.unchecked, fields.watched = _bits(policy.unchecked), _bits(policy.watched)
         fields.response = ENUMS["response"].index(policy.response.value)

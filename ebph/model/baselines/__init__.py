@@ -1,1 +1,1 @@
-"""What each workload runs, opens and talks to, and what departs from that."""
+"""Baselines: what each workload normally runs, opens and connects to."""

@@ -1,4 +1,4 @@
-"""One thing that a workload ran, opened or talked to."""
+"""Accesses: a workload's use of one program, file, socket or privilege."""
 
 import stat
 from typing import Literal, NamedTuple, get_args
@@ -22,11 +22,11 @@ Way = Literal[
     "folder",
     "exec",
 ]
-"""How a path was written to, if not by its contents; or that a container was entered."""
+"""How a write changed a path other than by its contents. `exec` marks an exec session."""
 COMMANDS = "exec ", "shell "
-"""What begins the object of entering a container: by a command that may be a habit, or a shell."""
+"""The prefixes of an exec session's object: one for an ordinary command, one for a shell."""
 
-# By a part of a call's name. `symlink` and `unlink` must come before `link`.
+# Keyed by a substring of the call's name. `symlink` and `unlink` must come before `link`.
 _WAYS: dict[str, Way] = {
     "chmod": "mode",
     "chown": "owner",
@@ -41,12 +41,12 @@ _WAYS: dict[str, Way] = {
 
 
 class Access(NamedTuple):
-    """An access, with what the kernel knew of its object at that moment.
+    """An access, with what the kernel knew about its object at that moment.
 
-    The object of a file is its absolute path, which begins with `...` if it was too long. That of a
-    socket is `tcp 127.0.0.1:80`, `udp [::1]:53`, a path, or `@name`. That of a privilege is one of
-    `ptrace`, `root`, `mount`, `namespace`, `module`, `bpf` and `raw socket`; or one of `COMMANDS`
-    and a command line.
+    For a file, the object is its absolute path, which begins with `...` if it was too long. For a
+    socket it is `tcp 127.0.0.1:80`, `udp [::1]:53`, a path, or `@name`. For a privilege it is
+    `ptrace`, `root`, `mount`, `namespace`, `module`, `bpf` or `raw socket`. For an exec session it
+    is one of `COMMANDS` followed by a command line.
     """
 
     kind: Kind
@@ -56,14 +56,14 @@ class Access(NamedTuple):
     """The file's type and permissions, as in `st_mode`; 0 if they are not known."""
     owner: int = 0
     user: int = 0
-    """Whose rights the process had."""
+    """The user whose permissions the process had."""
     made_folder: bool = False
     removed: bool = False
-    """The write took this name away, by removing or renaming it."""
+    """The write removed or renamed this path."""
     deleted: bool = False
     """The file has no name left, or never had one."""
     memfd: bool = False
-    """The file is only memory, and its object is `memfd:NAME`."""
+    """The file exists only in memory, and its object is `memfd:NAME`."""
     shared_folder: bool = False
     """Anyone may write to the folder that the file is in."""
     network_input: bool = False
@@ -71,13 +71,13 @@ class Access(NamedTuple):
     any_port: bool = False
     """The kernel chose the port that is listened on."""
     upper_layer: bool = False
-    """The program that was run is not as its container's image has it."""
+    """The program that was run was written or changed after its container started."""
     no_folder: bool = False
     """The call shows that its object is not a folder, even if the mode is not known."""
 
 
 def is_command(access: Access) -> bool:
-    """Whether an access is that of entering a container."""
+    """Whether an access is the command of an exec session in a container."""
     return access.kind == "privilege" and access.object.startswith(COMMANDS)
 
 
@@ -88,7 +88,7 @@ def set_id_bits(access: Access) -> int:
 
 
 def way_of(access: Access, call: str | None) -> Way | None:
-    """How a write changed its path. A request of io_uring has no call, and so tells less."""
+    """How a write changed its path. An io_uring request has no call name, so less is known."""
     if is_command(access):
         return "exec"
     way = next((way for part, way in _WAYS.items() if part in (call or "")), None)

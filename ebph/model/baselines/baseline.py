@@ -1,4 +1,4 @@
-"""A workload's baseline: its verdict on each access, and the life cycle of each kind."""
+"""A workload's baseline: it judges each access, and has a life cycle for each kind of access."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -26,20 +26,20 @@ from ebph.model.state import Response
 
 BaselineStatus = Literal["learning", "watching", "open", "locked"]
 Outcome = Literal["covered", "learnt", "new", "repeat", "alike", "unchecked"]
-"""What is `alike` is a further object, which is counted under a departure that resembles it."""
+"""`alike` means a new object that is counted under a departure with a similar name."""
 
 _SAVE_SECONDS = 600
-"""A time of last use, or progress in a wait, is worth saving each time the clock passes this."""
+"""A change to only last-use times or learning progress is saved once in this many seconds."""
 
 
 class Verdict(NamedTuple):
-    """What a baseline makes of an access. Only a departure has a severity above low."""
+    """The result of judging an access. Only a departure can have a severity above low."""
 
     outcome: Outcome
     severity: Severity = "low"
     rule: signs.Rule | None = None
     covers_siblings: bool = False
-    """So is every file that differs only before its extension, unless its name is guarded."""
+    """Also covered: the folder's other files with this extension, unless their name is guarded."""
 
 
 _COVERED = Verdict("covered")
@@ -54,7 +54,7 @@ def _truncated(access: Access) -> Access:
 
 
 class Baseline:
-    """What a workload runs, opens and talks to. Times are wall-clock seconds."""
+    """What a workload normally runs, opens and connects to. Times are wall-clock seconds."""
 
     def __init__(self, name: str, workload_kind: WorkloadKind, now: float) -> None:
         self.name = name
@@ -62,7 +62,7 @@ class Baseline:
         self.created = now
         self.locked = False
         self.version = 0
-        """Moves at any change that is worth saving."""
+        """Increases at every change that should be saved."""
         self._response = Response.DEFAULT
         self._advanced: float | None = None
         self._clear(now)
@@ -76,7 +76,7 @@ class Baseline:
 
     @property
     def response(self) -> Response:
-        """What is done about a program outside the baseline, once that is locked."""
+        """The response when a locked workload runs a program that is not in its baseline."""
         return self._response
 
     @response.setter
@@ -86,10 +86,10 @@ class Baseline:
 
     @property
     def forgotten(self) -> int:
-        """How many departures were dropped for want of room."""
+        """How many departures were evicted because there were too many."""
         return self._departures.forgotten
 
-    def meet(self, access: Access, now: float) -> Verdict:
+    def judge(self, access: Access, now: float) -> Verdict:
         """Judge an access, and learn it or remember it as a departure."""
         access = _truncated(access)
         phase = self._progress[access.kind].phase
@@ -112,10 +112,10 @@ class Baseline:
         """Learn an access that was made before monitoring began, if its kind is learning."""
         is_learning = self._progress[access.kind].phase == "learning"
         if is_learning and not signs.first_minute(access, is_login=False):
-            self.meet(access, now)
+            self.judge(access, now)
 
     def _used(self, match: Match, now: float) -> Verdict:
-        """Note that an entry covered an access, and give the verdict."""
+        """Update the last use of the entry that covered an access, and return the verdict."""
         if use := match.use:
             if now // _SAVE_SECONDS != use.last // _SAVE_SECONDS:
                 self.version += 1
@@ -126,7 +126,7 @@ class Baseline:
         self, access: Access, file: File | None, verdict: Verdict | None, now: float
     ) -> Verdict:
         kind, patterns = access.kind, self._coverage[access.kind]
-        if is_command(access):  # what administrators run must not hold up the other privileges
+        if is_command(access):  # exec sessions must not restart the wait for `privilege`
             if not verdict and patterns.size < privileges.MAX_LEARNT:
                 patterns.learn(access, now)
                 self.version += 1
@@ -142,7 +142,7 @@ class Baseline:
             self._open(kind, f"it had more than {MAX_ENTRIES[kind]} entries")
             return _UNCHECKED
         if file and file.is_folder and kind == "read" and verdict:
-            return _COVERED  # each folder that is listed must be seen, to tell a crawler
+            return _COVERED  # no `covers_siblings`: `_is_crawling` must see every listed folder
         if verdict:
             return verdict
         self._progress[kind].restart_wait(now)
@@ -150,7 +150,10 @@ class Baseline:
         return Verdict("learnt", covers_siblings=bool(after and after.covers_siblings))
 
     def _is_crawling(self, file: File) -> bool:
-        """Count the folder of a read, unless it is a process's or of the workload's own making."""
+        """Count the folder of a read, and return whether too many folders have been read.
+
+        Folders under /proc, and those that the workload writes to, are not counted.
+        """
         if file.folder.startswith("/proc"):
             return False
         writes = self._coverage.files("write")
@@ -174,7 +177,7 @@ class Baseline:
         return Verdict("new", severity, rule)
 
     def _open(self, kind: Kind, why: str) -> None:
-        """Stop checking a kind. Only entries that waive a first-minute rule still matter."""
+        """Stop checking a kind, and keep only its entries that waive a first-minute rule."""
         self._coverage.keep_only_waivers(kind)
         self._progress[kind].phase, self._progress[kind].why_open = "open", why
         self._unannounced.add(kind)
@@ -183,10 +186,10 @@ class Baseline:
     def advance(
         self, now: float, wait: float, *, alive: float, starts: int
     ) -> list[tuple[Kind, BaselineStatus]]:
-        """Let time pass, and give the kinds whose status has changed by itself since the last call.
+        """Advance the life cycle, and return the kinds whose status changed without a command.
 
-        `alive` is the seconds for which the workload had processes since then, and `starts` how
-        often it began.
+        `alive` is how many seconds the workload had processes since the last call, and `starts` is
+        how many times it started.
         """
         before = now if self._advanced is None else self._advanced
         self._advanced = now
@@ -207,7 +210,7 @@ class Baseline:
         return changes
 
     def missed(self, kind: Kind, count: int, now: float) -> None:
-        """Note that the kernel dropped some first sightings. They may have been new."""
+        """Restart a learning kind's wait, because accesses were dropped that may have been new."""
         progress = self._progress[kind]
         if progress.phase != "learning" or count <= 0:
             return
@@ -218,12 +221,12 @@ class Baseline:
             self._open(kind, "it reads new files faster than they can be followed")
 
     def status(self, kind: Kind) -> BaselineStatus:
-        """Whether a kind of access is learnt, checked or neither."""
+        """The status of one kind of access."""
         phase = self._progress[kind].phase
         return "locked" if self.locked and phase != "open" else phase
 
     def stage(self) -> BaselineStatus:
-        """The baseline as a whole: learning if any kind is, or else open if any kind is."""
+        """The overall status: learning if any kind is learning, or else open if any is open."""
         if self.kinds_that_are("learning"):
             return "learning"
         if self.kinds_that_are("open"):
@@ -231,11 +234,11 @@ class Baseline:
         return "locked" if self.locked else "watching"
 
     def kinds_that_are(self, phase: Phase) -> list[Kind]:
-        """The kinds that are in a phase. A locked one is watching."""
+        """The kinds that are in a phase. A locked kind counts as watching."""
         return [kind for kind, progress in self._progress.items() if progress.phase == phase]
 
     def waits_for(self, kind: Kind, now: float, wait: float) -> str:
-        """A sentence on what would change a kind's status."""
+        """A sentence that says what would change a kind's status."""
         progress = self._progress[kind]
         if progress.phase == "open":
             return f"It is not checked, since {progress.why_open}."
@@ -244,7 +247,7 @@ class Baseline:
         return "Anything new is reported, and joins the baseline only if it is accepted."
 
     def watched_by(self, now: float, wait: float) -> float | None:
-        """The earliest time at which no kind is learning any more; None if none is now."""
+        """The earliest time at which all kinds could finish learning; None if they already have."""
         learning = [it for it in self._progress.values() if it.phase == "learning"]
         return max((max(it.last_new + wait, now) for it in learning), default=None)
 
@@ -253,14 +256,14 @@ class Baseline:
         return max(now - self._progress[kind].since, 0.0)
 
     def normalize(self, now: float) -> None:
-        """Watch every kind that is learning."""
+        """End learning: every kind that is learning starts watching."""
         for progress in self._progress.values():
             if progress.phase == "learning":
                 progress.phase = "watching"
         self._changed()
 
     def tolerize(self, now: float) -> None:
-        """Let every kind learn again, from what it has."""
+        """Unlock, and return every kind to learning. The entries are kept."""
         for kind, progress in self._progress.items():
             self._progress[kind] = Progress(
                 now if progress.phase == "open" else progress.since, now
@@ -271,28 +274,28 @@ class Baseline:
         self.version += 1
 
     def lock(self, now: float) -> None:
-        """Watch every kind that is not open, by an operator's order."""
+        """Lock the baseline. Every kind that is learning starts watching."""
         self.locked = True
         self.normalize(now)
 
     def unlock(self, now: float) -> None:
-        """Take the order back. The kinds go on watching."""
+        """Unlock the baseline. Its kinds keep watching."""
         self.locked = False
         self.version += 1
 
     def reset(self, now: float) -> None:
-        """Forget all entries and departures, and learn anew."""
+        """Unlock, delete all entries and departures, and start learning again."""
         self._clear(now)
         self.locked = False
         self.version += 1
 
     def add(self, kind: Kind, text: str, now: float) -> None:
-        """Cover an object or pattern; ValueError says why that cannot be."""
+        """Add an entry for an object or pattern. Raises ValueError if invalid or out of room."""
         self._coverage.add(kind, text, now)
         self._changed()
 
     def remove(self, kind: Kind, text: str) -> bool:
-        """Take out an entry, as `entries` shows it, and say whether there was one."""
+        """Remove an entry, written as `entries` shows it. Returns whether it existed."""
         was_there = self._coverage.remove(kind, text)
         self.version += was_there
         return was_there
@@ -303,9 +306,11 @@ class Baseline:
         now: float,
         is_selected: Callable[[Departure], bool] = bool,
     ) -> None:
-        """Teach some accesses, whatever the status. Departures that are meant add their facts.
+        """Add accesses to the baseline, whatever its status.
 
-        This can take a kind to twice its limit of entries. What finds no room stays a departure.
+        Departures with the same object that pass `is_selected` supply details such as the file's
+        mode. A kind can grow to twice its entry limit this way. An access that does not fit remains
+        a departure.
         """
         for given in map(_truncated, accesses):
             departures = filter(is_selected, self._departures.naming(given))
@@ -314,7 +319,7 @@ class Baseline:
         self._changed()
 
     def has_room(self, kind: Kind) -> bool:
-        """Whether a kind can accept a further access."""
+        """Whether a kind has room to accept another access."""
         return self._coverage.has_room(kind)
 
     def covers(self, access: Access) -> bool:
@@ -322,27 +327,27 @@ class Baseline:
         return self._coverage.covers(_truncated(access))
 
     def uses(self, kind: Kind) -> dict[str, Use]:
-        """A copy of the entries of a kind, shown or not."""
+        """A copy of a kind's entries, including the hidden ones."""
         return {text: replace(use) for text, use in self._coverage[kind].uses().items()}
 
     def revise(self, kind: Kind, uses: Mapping[str, Use | None]) -> None:
-        """Set some entries just as they are given, and take out those that are None."""
+        """Overwrite the given entries, without forming wildcards. None removes an entry."""
         self._coverage[kind].revise(uses)
         self.version += 1
 
     def _changed(self) -> None:
-        """Forget the departures that are no longer any."""
+        """Drop the departures that are now covered, and mark the baseline as changed."""
         for departure in self._departures:
             if self._coverage.covers(departure.access):
                 self._departures.remove(departure)
         self.version += 1
 
     def entries(self) -> list[Entry]:
-        """All entries, by kind and text. There is none for reading what may be written."""
+        """The entries to show, by kind and text. Reads that a write entry covers are left out."""
         return self._coverage.entries()
 
     def departures(self) -> list[Departure]:
-        """What has been reported and not accepted, oldest first."""
+        """The accesses that have been reported and not accepted, oldest first."""
         return list(self._departures)
 
     def departures_by_incident(self) -> dict[int | None, list[Departure]]:
@@ -370,38 +375,39 @@ class Baseline:
         self.version += len(orphans)
 
     def note_incident(self, access: Access, number: int) -> None:
-        """Remember which incident tells of a departure."""
+        """Record which incident reported a departure."""
         if departure := self._departure_of(access):
             departure.incident = number
             self.version += 1
 
     def incident_of(self, access: Access) -> int | None:
-        """The incident that tells of a departure."""
+        """The ID of the incident that reported a departure."""
         departure = self._departure_of(access)
         return departure.incident if departure else None
 
     def last_use(self) -> float:
-        """When an entry was last used, or else when the baseline began."""
+        """When any entry was last used, or when the baseline was created if it has no entries."""
         return max((use.last for use in self._coverage.uses()), default=self.created)
 
     def count_repeats(self, access: Access, n: int, now: float) -> None:
-        """Count repeats of a departure that ended in the kernel."""
+        """Add the repeats of a departure that the kernel counted without sending events."""
         if n > 0 and (departure := self._departure_of(access)):
             departure.count += n
             departure.last_time = now
             self.version += 1
 
     def runnable(self) -> list[Runnable]:
-        """What may be run, as the kernel side can match it. A tree may always start."""
+        """The allowed programs, in the kernel's form. A tree's own first program is included."""
         is_program = self.workload_kind == "tree" and self.name.startswith("/")
         own = [Runnable(self.name, is_whole=True)] if is_program else []
         return self._coverage.runnable() + own
 
     def merge(self, other: "Baseline") -> None:
-        """Also cover what another baseline does. Departures, lock and response stay as they are.
+        """Add another baseline's entries. Departures, the lock and the response are unchanged.
 
-        Nothing is checked less afterwards: a kind is watching if it is in either, and open only
-        if it is in both. If the entries do not fit, ValueError says so and nothing changes.
+        Merging never reduces checking: a kind is watching if it is watching in either baseline, and
+        open only if it is open in both. If the entries do not fit, ValueError is raised and nothing
+        changes.
         """
         joined = Coverage()
         for kind in KINDS:
@@ -422,11 +428,11 @@ class Baseline:
         self._changed()
 
     def copy_as(self, name: str) -> "Baseline":
-        """The same baseline for another workload, which has made no departures yet."""
+        """A copy under another name, without the departures."""
         return Baseline.from_fields({**self.to_fields(with_departures=False), "name": name})
 
     def for_next_version(self, name: str) -> "Baseline":
-        """A copy for a workload whose name differs in a version. Its paths follow the name."""
+        """A copy for a new version of the workload, with the version replaced in its paths too."""
         copy = self.copy_as(name)
         pairs = zip(*(shapes.escape(it).split("/") for it in (self.name, name)), strict=False)
         new_names = {(place, old): new for place, (old, new) in enumerate(pairs) if old != new}
@@ -434,7 +440,7 @@ class Baseline:
         return copy
 
     def to_fields(self, *, with_departures: bool = True) -> dict[str, Any]:
-        """The baseline as values that JSON can hold."""
+        """The baseline as JSON-compatible values."""
         departures = self._departures if with_departures else ()
         kinds = {it: stored.of_kind(self._progress[it], self._coverage[it]) for it in KINDS}
         return {
@@ -449,7 +455,7 @@ class Baseline:
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "Baseline":
-        """The baseline that `to_fields` gave. InvalidError names a field that is not valid."""
+        """The inverse of `to_fields`. Raises InvalidError, which names the invalid field."""
         checked = decode(stored.BaselineFields, fields)
         baseline = cls(checked["name"], checked["workload_kind"], checked["created"])
         baseline.locked, baseline._response = checked["locked"], checked["response"]

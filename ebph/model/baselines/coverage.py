@@ -1,4 +1,4 @@
-"""What a baseline covers: the patterns of every kind, as they are matched, shown and edited."""
+"""The entries of a baseline: matching accesses against them, listing them and editing them."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, cast
@@ -28,17 +28,20 @@ class Match(NamedTuple):
     """How an access is covered."""
 
     use: Use | None
-    """That of the entry; None for a distribution's file, which needs none to be read."""
+    """The matching entry's use; None for a distribution file, which anyone may read without one."""
     covers_siblings: bool = False
 
 
 def file_of(access: Access) -> File | None:
-    """The file of an access that is a read or a write."""
+    """The file of a read or a write; None for other kinds."""
     return File(access) if access.kind in ("read", "write") else None
 
 
 def _grants_by_name(access: Access) -> tuple[str, ...]:
-    """The rules that are waived for an object that an operator names. No shell gets a socket."""
+    """The rules that are waived when an operator adds an object by name.
+
+    The rule against a shell on a network socket is never waived this way.
+    """
     if access.kind == "run":
         return tuple(
             it.name for it in (signs.DELETED, signs.MEMFD, signs.NOT_IN_IMAGE, signs.SHARED_FOLDER)
@@ -48,7 +51,7 @@ def _grants_by_name(access: Access) -> tuple[str, ...]:
 
 
 class Coverage:
-    """The entries of each kind of access. What may be written may also be read."""
+    """The entries of each kind of access. An entry for writing also covers reading."""
 
     def __init__(self) -> None:
         self._entries = {kind: Entries(kind) for kind in KINDS}
@@ -61,7 +64,7 @@ class Coverage:
         return cast(Files, self._entries[kind].allowed)
 
     def find(self, access: Access, file: File | None) -> Match | None:
-        """How an access is covered, if it is. `file` is its `file_of`."""
+        """The match that covers an access, or None. `file` is `file_of(access)`."""
         if file is None:
             return next(map(Match, self._entries[access.kind].matches(access)), None)
         sets = self._entries[access.kind].sets_for(refused=access.refused)
@@ -105,7 +108,7 @@ class Coverage:
                 raise InvalidError("a list of patterns", "kinds", kind) from None
 
     def keep_only_waivers(self, kind: Kind) -> None:
-        """Drop the entries of a kind, but for those that waive a first-minute rule."""
+        """Drop a kind's entries, except those that waive a first-minute rule."""
         kept = [(text, use) for text, use in self._entries[kind].uses().items() if use.grants]
         entries = self._entries[kind] = Entries(kind)
         for text, use in kept:
@@ -113,7 +116,7 @@ class Coverage:
                 entries.put(text, use)
 
     def add(self, kind: Kind, text: str, now: float) -> None:
-        """Cover an object or pattern that a person wrote; ValueError says why that cannot be."""
+        """Add an entry that an operator typed. Raises ValueError if invalid or out of room."""
         if not 0 < len(text) <= MAX_OBJECT or "\0" in text:
             raise ValueError(f"an entry has 1 to {MAX_OBJECT} characters, and no NUL")
         entries = self._entries[kind]
@@ -124,7 +127,7 @@ class Coverage:
         entries.include(entry, Use(now, now, grants=_grants_by_name(Access(kind, named))))
 
     def remove(self, kind: Kind, text: str) -> bool:
-        """Take out an entry, as `entries` shows it, and say whether there was one."""
+        """Remove an entry, written as `entries` shows it. Returns whether it existed."""
         entries = self._entries[kind]
         texts = [it for it in entries.uses() if entries.shown(it) == text]
         if not texts:
@@ -140,13 +143,14 @@ class Coverage:
         return True
 
     def has_room(self, kind: Kind) -> bool:
-        """Whether a kind can accept a further access."""
+        """Whether a kind has room to accept another access."""
         return self._entries[kind].size < stored.most_entries(kind)
 
     def accept(self, given: Access, known: list[Access], now: float) -> None:
-        """Cover an access by an operator's order, if its kind has room.
+        """Cover an access that an operator accepted, if its kind has room.
 
-        `known` has the accesses that were seen with its object, which may tell more than it does.
+        `known` has the accesses that were seen with the same object. They may have details, such as
+        the file's mode, that `given` lacks.
         """
         entries = self._entries[given.kind]
         if not self.has_room(given.kind):
@@ -162,7 +166,7 @@ class Coverage:
             entries.learn(given, now, _grants_by_name(given))
 
     def rename_folders(self, new_names: Mapping[tuple[int, str], str]) -> None:
-        """Rename a part of the paths in all entries. Each is given by its place and its name."""
+        """Rename path components in all entries. `new_names` is keyed by index and old name."""
         for entries in self._entries.values():
             for text, use in entries.uses().items():
                 names = enumerate(text.split("/"))
@@ -171,7 +175,7 @@ class Coverage:
                     entries.revise({text: None, renamed: use})
 
     def entries(self) -> list[Entry]:
-        """All entries, by kind and text. There is none for reading what may be written."""
+        """The entries to show, by kind and text. Reads that a write entry covers are left out."""
         found: dict[tuple[Kind, str], Entry] = {}
         hidden = set(self._hidden())
         for kind, entries in self._entries.items():
@@ -185,16 +189,16 @@ class Coverage:
         return list(found.values())
 
     def uses(self) -> Iterator[Use]:
-        """The use of every entry, shown or not."""
+        """The use of every entry, including the hidden ones."""
         return (use for entries in self._entries.values() for use in entries.uses().values())
 
     def runnable(self) -> list[Runnable]:
-        """What may be run, as the kernel side can match it."""
+        """The allowed programs, in the form that the kernel side matches."""
         sets = self._entries["run"].sets_for(refused=False)
         return sorted({as_runnable(text) for programs in sets for text in programs.uses})
 
     def _hidden(self) -> Iterator[tuple[Kind, str]]:
-        """The entries that others cover. They are kept since they count towards wildcards."""
+        """The entries that other entries cover. They are kept, as they count towards wildcards."""
         writes, reads = self.files("write"), self.files("read").uses
         for kind, entries in self._entries.items():
             for text in entries.uses():

@@ -1,4 +1,4 @@
-"""The new accesses that have been reported, so that each is reported once and then counted."""
+"""Departures: the new accesses that have been reported. Each is reported once and then counted."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,15 +12,22 @@ from ebph.model.baselines.signs import Rule, first_minute, severity_of
 from ebph.model.incident import Severity
 
 MAX_DEPARTURES = 512
-"""Of each kind. Beyond it, the oldest of the mildest is forgotten, and may be reported again."""
+"""The limit for each kind of access.
+
+Past it, the oldest low-severity departure is evicted, or the oldest of all if none is low. An
+evicted departure may be reported again.
+"""
 MAX_ALIKE = 4
-"""How many departures that differ only in a generated name are told apart, unless they are high."""
+"""How many departures that differ only in a generated name are kept separately.
+
+Further ones are counted under the last. High-severity departures are not grouped; see `_key`.
+"""
 _Key = tuple[str, Rule | None, bool, int]
 
 
 @dataclass(slots=True)
 class Departure:
-    """An access outside the baseline, as it was first made."""
+    """An access that is not in the baseline, with the details of its first occurrence."""
 
     access: Access
     first_time: float
@@ -28,10 +35,10 @@ class Departure:
     count: int = 1
     incident: int | None = None
     has_others: bool = False
-    """Its count includes accesses to further objects, which differ in a generated name."""
+    """`count` includes accesses to other objects that differ only in a generated name."""
 
     def names(self, access: Access) -> bool:
-        """Whether an access that it counts is to its own object."""
+        """Whether an access is to this departure's own object, and not just to a similar one."""
         return endpoint_of(self.access) == endpoint_of(access)
 
     @property
@@ -52,9 +59,10 @@ class Departure:
 
 @lru_cache(maxsize=8)
 def _key(access: Access) -> _Key:
-    """What is the same for accesses that differ only in a generated name, and mean the same.
+    """The key that groups accesses that differ only in a generated name.
 
-    Each `high` one has a key of its own. A PID is the exception, since it names nothing for long.
+    Each high-severity access has its own key, except that PIDs under /proc are always ignored,
+    because they are short-lived.
     """
     text, severity = endpoint_of(access), severity_of(access)
     is_of_process = text.startswith("/proc/")
@@ -87,7 +95,7 @@ class Departures:
         return alike[-1] if len(alike) >= MAX_ALIKE else None
 
     def naming(self, access: Access) -> list[Departure]:
-        """The departures with an access's kind and object, whatever else is known of it."""
+        """The departures with an access's kind and object, whatever their other details."""
         groups = self._kinds.get(access.kind, {}).values()
         return [it for group in groups for it in group if it.object == access.object]
 

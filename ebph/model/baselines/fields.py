@@ -1,4 +1,4 @@
-"""The stored form of a baseline: values that JSON can hold, with the types that check them."""
+"""The stored form of a baseline: JSON-compatible values, and the types that validate them."""
 
 import re
 from dataclasses import asdict, dataclass, fields
@@ -14,7 +14,7 @@ from ebph.model.baselines.signs import RULES
 from ebph.model.state import Response
 
 MAX_TEXT = 8 * MAX_OBJECT
-"""The length of an entry, in which one character of its object may take seven."""
+"""The longest entry. Escaping can turn one character of an object into seven."""
 _FLAGS = tuple(name for name, default in Access._field_defaults.items() if default is False)
 _SAMPLES = Rule("a list of checksums", re.compile(r"(?:[0-9a-f]{8}){0,9}").fullmatch)
 _RULE_NAMES = Rule("a list of rules", lambda text: all(it in RULES for it in text.split()))
@@ -33,11 +33,11 @@ class EntryRow(NamedTuple):
     first: Seconds
     last: Seconds
     samples: Annotated[str, _SAMPLES] = ""
-    """Eight hexadecimal digits for each."""
+    """Eight hexadecimal digits for each checksum."""
     grants: Annotated[str, _RULE_NAMES] = ""
 
     def use(self) -> Use:
-        """What is known of the entry besides its text."""
+        """The entry's times of use, samples and waived rules."""
         samples = tuple(int(self.samples[at : at + 8], 16) for at in range(0, len(self.samples), 8))
         return Use(self.first, self.last, samples, tuple(sorted(set(self.grants.split()))))
 
@@ -51,7 +51,7 @@ class DepartureRow(NamedTuple):
     owner: Count
     user: Count
     flags: Annotated[str, _FLAG_NAMES]
-    """The names of the access's fields that are true."""
+    """The names of the access's boolean fields that are true, separated by spaces."""
     first_time: Seconds
     last_time: Seconds
     times: Count
@@ -72,7 +72,7 @@ class KindFields(Progress):
     entries: list[EntryRow]
 
     def progress(self) -> Progress:
-        """The life cycle alone."""
+        """The life cycle fields, without the entries."""
         return Progress(*(getattr(self, field.name) for field in fields(Progress)))
 
 

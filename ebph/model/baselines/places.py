@@ -1,8 +1,8 @@
-"""What a path says of a file: that it is a secret, grants persistence, or is the system's own.
+"""Classifying a file by its path: as a secret, a place of persistence or a distribution file.
 
-Places are known by their last components, since a container has them under another root.
-Whatever depends on a file's name depends only on its extension or on a prefix in GUARDED_NAMES,
-except in folders that are not `uniform`. That lets the kernel treat a folder's files alike.
+Places are matched by their last path components, because a container has them under another root. A
+file's name matters only through its extension or a prefix in GUARDED_NAMES, so the kernel can treat
+a folder's other files alike. `File.is_like_siblings` has the exceptions.
 """
 
 import re
@@ -17,7 +17,7 @@ GUARDED_NAMES = (
     *(".", "id_", "ssh_host", "shadow", "gshadow", "secret", "token", "credenti", "passw", "priv"),
     *("authoriz", "crontab", "ld.so.", "sudoers", "rc.local"),
 )
-"""How the names begin that may be guarded in any folder. None is longer than 8 bytes."""
+"""The prefixes of file names that may be guarded in any folder. None is longer than 8 bytes."""
 
 _EXTENSION_BYTES = 16
 _SECRET_NAME = re.compile(
@@ -36,7 +36,7 @@ _SECRET_FOLDER = re.compile(
 _CERTIFICATE_FOLDER = re.compile(r"/(certs|ca-certificates|ca-trust)(/|$)")
 _CODE = ".py .pyc .pyi .js .mjs .cjs .ts .map .php .rb .pm .lua .go .rs .java .class .jar .c .h .so"
 _PUBLISHED = frozenset((*_CODE.split(), ".css", ".html", ".svg", ".png", ".jpg", ".gif", ".pub"))
-"""Extensions of code, pages and public keys, where a name such as `token.py` tells of no secret."""
+"""Extensions of code, web pages and public keys. A file such as `token.py` is not a secret."""
 _HINT = re.compile(
     r"key|token|secret|passw|cred|shadow|private|confidential|wallet|vault", re.IGNORECASE
 )
@@ -68,7 +68,7 @@ _DISTRIBUTION = re.compile(r"/(usr|lib|lib32|lib64|bin|sbin)(/|$)")
 
 
 class Guard(IntEnum):
-    """How closely a file is kept. A pattern covers files up to the guard it was learnt from."""
+    """How sensitive a file is. A pattern covers files up to the guard that it was learnt from."""
 
     PUBLIC = 0
     PRIVATE = 1
@@ -107,7 +107,7 @@ def _folder(path: str) -> _Folder:
 
 
 def extension_of(name: str) -> str:
-    """A name from its last dot on, if that is among its last 16 bytes, as the kernel takes it."""
+    """A name from its last dot on, if the dot is in the last 16 bytes. The kernel does the same."""
     dot = name.rfind(".", -_EXTENSION_BYTES)
     if dot < 0:
         return ""
@@ -118,7 +118,7 @@ def extension_of(name: str) -> str:
 
 
 class File:
-    """The file of an access, and what its path and mode say of it."""
+    """The file of an access, classified by its path and mode."""
 
     __slots__ = ("_place", "access", "extension", "folder", "guard", "is_folder", "name")
 
@@ -151,7 +151,7 @@ class File:
         return self.has_secret_name()
 
     def has_secret_name(self) -> bool:
-        """Whether its folder, extension or name is that of a secret."""
+        """Whether the file's folder, extension or name marks it as a secret."""
         place, extension = self._place, self.extension
         if extension in _PUBLISHED:
             return False
@@ -166,12 +166,12 @@ class File:
         return bool(_SECRET_EXTENSION.match(extension))
 
     def hints_at_secret(self) -> bool:
-        """Whether its name, or that of its folder, has a word that secrets are often named by."""
+        """Whether the file's or its folder's name has a word such as `key` or `token` in it."""
         last_two = f"{self.folder.rpartition('/')[2]}/{self.name}"
         return self.extension not in _PUBLISHED and bool(_HINT.search(last_two))
 
     def grants_persistence(self) -> bool:
-        """Whether what is written here is run, or lets someone in, later."""
+        """Whether writing this file can get code run, or let someone log in, later."""
         place = self._place
         if self.is_folder or self.extension in _BOOKKEEPING:
             return False
@@ -183,7 +183,7 @@ class File:
         )
 
     def is_trivial_device(self) -> bool:
-        """Whether it is a device such as /dev/null, that neither keeps nor tells anything."""
+        """Whether it is a device such as /dev/null, which stores and reveals nothing."""
         return self.access.object in _TRIVIAL_DEVICES and stat.S_ISCHR(self.access.mode)
 
     def is_distribution_file(self) -> bool:
@@ -193,11 +193,11 @@ class File:
         return is_roots and self._place.is_distribution and self.guard is Guard.PUBLIC
 
     def may_be_folder(self) -> bool:
-        """Whether it is a folder, or nothing tells that it is not."""
+        """Whether it is a folder, or its type is unknown."""
         return self.is_folder or not (self.access.mode or self.access.no_folder)
 
     def is_like_siblings(self) -> bool:
-        """Whether files that differ only in name, before the extension, have the same guard."""
+        """Whether the folder's other files with this extension have the same guard."""
         uniform = not (self._place.is_process or self._place.persistent_names)
         is_plain = not (self.name.startswith(GUARDED_NAMES) or self.extension[1:].isdigit())
         return uniform and is_plain

@@ -1,4 +1,4 @@
-"""The life cycle of one kind of access: when it has learnt enough, or never will."""
+"""The life cycle of one kind of access: deciding when learning is done, or will never finish."""
 
 import math
 from dataclasses import dataclass
@@ -9,10 +9,13 @@ from ebph.model.baselines.patterns import checksum
 
 Phase = Literal["learning", "watching", "open"]
 STARTS = 3
-"""How often a short job must start without meeting anything new."""
+"""How many times a short job must start with no new access before it is watched."""
 MAX_LISTED = 1000
+"""If a learning workload lists about this many different folders, `read` becomes open."""
 MAX_FOLDERS = 5000
+"""If a learning workload reads files in about this many different folders, `read` becomes open."""
 MAX_MISSED_READS = 5000
+"""If this many reads of a learning workload are dropped in one round, `read` becomes open."""
 
 _WAITS_PER_ROUND = 5
 _STEADY_NEW_ACCESSES = 40
@@ -25,36 +28,43 @@ _COUNTER_BITS = 8192
 
 @dataclass(slots=True)
 class Progress:
-    """How far a kind has come. A *round* is five waits, over which its growth is measured."""
+    """The learning progress of one kind of access.
+
+    A wait is the setting `baseline_wait`. Growth is measured in rounds of five waits each.
+    """
 
     since: Seconds
-    """When it began to be observed."""
+    """When observation began."""
     last_new: Seconds
     phase: Phase = "learning"
     why_open: Annotated[str, length(0, 100, "characters")] = ""
     alive: Seconds = 0.0
-    """Seconds with processes since the last new access."""
+    """How many seconds the workload has had processes since the last new access."""
     starts: Count = 0
+    """How many times the workload has started since the last new access."""
     is_fresh: bool = False
-    """Something was new since the last `advance`."""
+    """There has been a new access since the last `advance`."""
     age: Seconds = 0.0
-    """Seconds of learning, without steps of the clock."""
+    """Seconds spent learning. A step of the clock adds at most one wait."""
     round_age: Seconds = 0.0
     news: Count = 0
+    """How many new accesses this round has had."""
     earlier_news: Count = 0
+    """How many new accesses the previous round had."""
     missed: Count = 0
+    """How many accesses were dropped in this round."""
     rounds: Count = 0
-    """How many rounds brought anything new."""
+    """How many rounds had a new access."""
     steady_rounds: Count = 0
-    """How many rounds in a row brought much, and about as much as the one before."""
+    """How many rounds in a row had many new accesses, and not far fewer than the round before."""
 
     def restart_wait(self, now: float) -> None:
-        """Note that something was new."""
+        """Record a new access, which restarts the wait."""
         self.last_new, self.alive, self.starts, self.is_fresh = now, 0.0, 0, True
         self.news += 1
 
     def advance(self, now: float, elapsed: float, wait: float, alive: float, starts: int) -> None:
-        """Let some time pass while learning."""
+        """Add elapsed time to a learning kind, and start watching if its wait is over."""
         self.last_new = min(self.last_new, now)
         if self.is_fresh:
             alive, starts = min(alive, now - self.last_new), 0
@@ -79,12 +89,12 @@ class Progress:
         self.earlier_news, self.news, self.missed, self.round_age = self.news, 0, 0, 0.0
 
     def never_settles(self) -> bool:
-        """Whether it has kept growing, wait after wait."""
+        """Whether the kind has kept growing for so long that learning should be given up."""
         is_overdue = self.rounds >= _MAX_ROUNDS and self.age >= _MIN_LEARNING_SECONDS
         return self.phase == "learning" and (is_overdue or self.steady_rounds >= _STEADY_ROUNDS)
 
     def waits_for(self, now: float, wait: float) -> str:
-        """A sentence on what must happen before a learning kind is watched."""
+        """A sentence that says what must happen before a learning kind is watched."""
         quiet, running = wait - max(now - self.last_new, 0.0), wait - self.alive
         if self.starts >= STARTS or running <= quiet + max(1.0, wait / 20):
             return f"It is watched after {_span(quiet)} more with nothing new."
@@ -105,7 +115,7 @@ def _span(seconds: float) -> str:
 
 
 class DistinctCounter:
-    """Tells when about `limit` different texts have been seen, in one kilobyte."""
+    """Detects when about `limit` different texts have been seen, using a bitmap of one kilobyte."""
 
     __slots__ = ("_bits", "_left")
 
@@ -114,7 +124,7 @@ class DistinctCounter:
         self._left = round(_COUNTER_BITS * (1 - math.exp(-limit / _COUNTER_BITS)))
 
     def overflows_with(self, text: str) -> bool:
-        """Count a text, and say whether there are too many now."""
+        """Count a text, and return whether the limit has been passed."""
         byte, bit = divmod(checksum(text) % _COUNTER_BITS, 8)
         if not self._bits[byte] >> bit & 1:
             self._bits[byte] |= 1 << bit

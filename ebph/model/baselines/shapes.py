@@ -1,7 +1,8 @@
-"""The shape of a name: what stays of it when its versions and generated parts change.
+"""Shapes: names and paths with their versions and generated parts replaced by placeholders.
 
-In a shape, `{n}` stands for a number, a version or a hexadecimal ID, and a *mask* such as `{6}` for
-that many letters, digits or underscores. A name's own `{` and `*` are `{brace}` and `{star}`.
+Making that replacement is called folding. In a shape, `{n}` stands for a number, a version or a
+hexadecimal ID. A mask such as `{6}` stands for that many random letters, digits or underscores. A
+literal `{` or `*` is escaped as `{brace}` or `{star}`.
 """
 
 import re
@@ -41,20 +42,20 @@ _WORDS = re.compile(r"[a-z_]*|[A-Z][a-z_]{2,}|[A-Z_]{4,}")
 _WORDS_AND_IDS = re.compile(r"(?:(?:[A-Z]?[a-z]{2,}+\d{0,2}|x86|[0-9a-f]{8,}+|\d++)(?:_|$))++")
 _TEMPORARY = re.compile(r"(?:tmp[-_.]?|temp[-_.])$")
 _RANDOM_PIECE_LENGTH = 2.7
-"""Words are longer than this, on average, between changes of case or to digits."""
+"""A name is split at changes of case and at digits. Real words average longer pieces than this."""
 _PRONOUNCEABLE = re.compile(r"(?i:(?:s?[^aeiouy][lrh]?)?(?:[aeiouy]{1,2}+[^aeiouy]{0,3}+)++)")
 _SHARE_IN_WORDS, _SHARE_IN_CAPITALISED_WORDS = 0.45, 0.7
-"""With this much of it in pieces that can be pronounced, a part is a name."""
+"""A string is not random if at least this share of it is in pronounceable pieces."""
 _ACRONYMS_AND_NUMBERS = re.compile(r"(?=.{,10}$)[a-z_]+(?:\d+[a-z_]*){1,2}")
 _AFTER_A_PID = re.compile(r"-\d+-$")
-"""Only Ruby generates fewer than eight letters and digits without capitals, and puts them there."""
+"""Only Ruby generates random names of under eight characters with no capitals: after a PID."""
 _MAX_SPELLINGS = 32
 _TEMPORARY_FOLDERS = frozenset(("tmp", "temp", "shm"))
 _KERNEL_FOLDERS = ("/proc/", "/sys/", "/dev/")
 
 
 def escape(text: str) -> str:
-    """Some text as a shape that stands only for itself."""
+    """Turn text into a shape that matches only that text."""
     return text.replace("{", "{brace}").replace("*", "{star}")
 
 
@@ -64,7 +65,7 @@ def unescape(shape: str) -> str:
 
 
 def as_shape(text: str) -> str:
-    """What a person wrote as a shape: placeholders stay, and any other brace is meant as it is."""
+    """Turn an operator's text into a shape. Placeholders stay, and other braces are escaped."""
     return re.sub(rf"{_MARKUP.pattern}|\{{", lambda it: "{brace}" if it[0] == "{" else it[0], text)
 
 
@@ -110,12 +111,15 @@ def fold_folder_version(folder: str) -> str:
 
 
 def without_rotation(name: str) -> str:
-    """The name that a rotated file had at first: `a.log` for `a.log.2.gz` or `a.log-20261225`."""
+    """A rotated file's original name: `a.log` for `a.log.2.gz` or `a.log-20261225`."""
     return _ROTATION.sub("", name)
 
 
 def _tails(name: str) -> Iterator[tuple[int, int, int]]:
-    """Where a random part could be: the start of its run of letters, its own start, and its end."""
+    """Yield the candidates for a name's random part, as three offsets.
+
+    They are the start of the enclosing run of letters and digits, and the part's start and end.
+    """
     for run in reversed(list(_RUN.finditer(name))[-3:]):
         start, end = run.span()
         after_word = len(run[0].partition("_")[2])
@@ -131,7 +135,7 @@ def _is_temporary(name: str, run: int, start: int, end: int) -> bool:
 
 
 def _is_random(name: str, run: int, start: int, end: int) -> bool:
-    """Whether a part follows only words, and itself changes often between cases and digits."""
+    """Whether a part follows only ordinary words, and switches often between cases and digits."""
     tail = name[start:end]
     if not _WORDS.fullmatch(name, run, start) or _WORDS_AND_IDS.fullmatch(name, run, end):
         return False
@@ -164,10 +168,10 @@ def _masked(name: str, start: int, end: int, fold: Fold) -> str:
 
 @lru_cache(maxsize=2048)
 def shape_of(name: str, fold: Fold, *, in_temporary_folder: bool = False) -> str:
-    """The shape of an escaped name, with a mask if a part of it looks random.
+    """The shape of an escaped name, with a mask if part of it looks random.
 
-    A wrong mask hides other names, so one that could be a product's name gets none. In a
-    temporary folder, though, whatever follows a prefix is more likely to be random.
+    A wrong mask would cover unrelated files, so a name that could be a product's gets no mask. The
+    exception is in a temporary folder, where text after a prefix is usually random.
     """
     tails = [it for it in _tails(name) if fold(name[it[0] : it[2]]) != NUMBER]
     for run, start, end in tails:
@@ -195,7 +199,7 @@ def _masks_of(name: str, fold: Fold) -> tuple[str, ...]:
 
 
 def masks_words(mask: str, name: str, fold: Fold) -> bool:
-    """Whether a mask fits an escaped name where that has only words, and perhaps a number."""
+    """Whether a mask fits an escaped name at a part that has only words, and perhaps a number."""
     runs = (name[run:end] for run, at, end in _tails(name) if _masked(name, at, end, fold) == mask)
     pieces = [it for it in _PIECE.findall(next(runs, "").rstrip("0123456789")) if it != "_"]
     return bool(pieces) and all(len(it) >= 3 and _PRONOUNCEABLE.fullmatch(it) for it in pieces)
@@ -207,7 +211,10 @@ def masks_in(shape: str) -> Iterator[str]:
 
 
 def _is_known(mask: str, name: str, known: Set[str]) -> bool:
-    """Whether a mask is known, whole or as a wildcard's extension. That never covers a word."""
+    """Whether a mask is in `known`, either whole or as the extension of a wildcard.
+
+    A masked extension does not match an extension that is a lowercase word.
+    """
     _, dot, extension = mask.rpartition(".")
     ending = name.rpartition(".")[2]
     is_word = ending.isalpha() and ending.islower()
@@ -215,7 +222,10 @@ def _is_known(mask: str, name: str, known: Set[str]) -> bool:
 
 
 def spellings(path: str, shape: str, fold: Fold, known: Set[str]) -> Iterator[str]:
-    """The other shapes of an escaped path that can be made with some known masks."""
+    """The alternative shapes of an escaped path that use masks from `known`.
+
+    At most `_MAX_SPELLINGS` shapes are tried. An access that matches only a later one is new.
+    """
     choices = [
         [usual, *[it for it in _masks_of(name, fold) if it != usual and _is_known(it, name, known)]]
         for name, usual in zip(path.split("/"), shape.split("/"), strict=True)
@@ -224,7 +234,7 @@ def spellings(path: str, shape: str, fold: Fold, known: Set[str]) -> Iterator[st
 
 
 def data_fold(folder: str) -> Fold:
-    """How the names in a folder of data are folded. The kernel numbers all that it has."""
+    """The fold for names in a data folder. Under /proc, /sys and /dev, every number is folded."""
     is_kernels = f"{folder}/".startswith(_KERNEL_FOLDERS) and not folder.startswith("/dev/shm")
     return fold_digits if is_kernels else fold_numbers
 
@@ -238,9 +248,10 @@ def folder_shape(folder: str) -> str:
 
 
 def versioned_shape(path: str, *, with_suffixes: bool = True) -> str:
-    """The shape of a program's path in which only versions and folders of releases are folded.
+    """The shape of a program's path, in which only versions and release folders are folded.
 
-    A stored entry may have been learnt without the suffixes of folders such as `app-v2`.
+    `with_suffixes=False` leaves suffixes such as that of `app-v2` unfolded, to match stored entries
+    that were learnt that way.
     """
     *folders, name = escape(path).split("/")
     parts, parent = [], ""

@@ -1,4 +1,4 @@
-"""The accesses that are reported from the first minute, and how severe any new access is."""
+"""The first-minute rules, which report an access even during learning, and access severity."""
 
 import stat
 from typing import NamedTuple
@@ -12,11 +12,11 @@ _SHELLS = "sh ash dash bash rbash zsh ksh ksh93 mksh csh bsd-csh tcsh fish yash 
 SHELLS = frozenset(_SHELLS.split())
 _LOGROTATE = "/usr/sbin/logrotate", "/usr/bin/logrotate"
 _OWN_FILES = "/proc/self/fd"
-"""Only its owner may list it, as programs do to close their descriptors."""
+"""Programs list this to close their descriptors. That is harmless, although its mode is private."""
 
 
 class Rule(NamedTuple):
-    """A reason to report an access even while learning. Its phrase can follow the object."""
+    """A reason to report an access even while learning. Messages put `phrase` after the object."""
 
     name: str
     phrase: str
@@ -52,7 +52,7 @@ def is_shell(path: str) -> bool:
 
 
 def first_minute(access: Access, *, is_login: bool) -> Rule | None:
-    """The rule by which an access is reported whatever has been learnt, if there is one."""
+    """The rule that reports an access regardless of what has been learnt, if any."""
     if access.kind == "run":
         if access.network_input and is_shell(access.object):
             return NETWORK_SHELL
@@ -79,13 +79,16 @@ def file_rule(file: File) -> Rule | None:
 
 
 def is_log_rotation(program: str | None, uid: int, access: Access) -> bool:
-    """Whether an access is root's logrotate in /var/log, where a log's turn can take months."""
+    """Whether an access is by root's logrotate in /var/log.
+
+    These are ignored, since months can pass before a given log is first rotated.
+    """
     is_of_log = access.kind in ("read", "write") and access.object.startswith("/var/log/")
     return is_of_log and program in _LOGROTATE and not (uid or access.refused)
 
 
 def severity_of(access: Access) -> Severity:
-    """How severe it is that a workload made an access that is not in its baseline."""
+    """The severity of an access that is not in its workload's baseline."""
     rule = first_minute(access, is_login=False)
     if is_command(access):
         return "medium"

@@ -1,4 +1,4 @@
-"""Which workload gives way when there are too many."""
+"""Which workload is evicted when there are too many."""
 
 import time
 
@@ -36,7 +36,7 @@ def test_the_longest_idle_goes_first_throughout_a_burst(catalog, health):
     assert health.counts["baselines_evicted"] == 250
 
 
-def test_one_that_has_run_settled_or_gone_during_a_burst_is_passed_over(catalog):
+def test_a_workload_that_ran_settled_or_was_deleted_during_a_burst_is_skipped(catalog):
     assert loser_to(catalog, "first") == "0"
     catalog.alive.add(catalog.get("1"))
     catalog.get("2").last_alive = MAX_WORKLOADS
@@ -47,7 +47,7 @@ def test_one_that_has_run_settled_or_gone_during_a_burst_is_passed_over(catalog)
     assert loser_to(catalog, "second") == "6"
 
 
-def test_one_that_is_checked_is_evicted_only_for_root_and_after_months(catalog):
+def test_a_checked_workload_is_evicted_only_for_root_and_after_months(catalog):
     for workload in catalog:
         workload.baseline.normalize(0)
         workload.last_alive = time.time() - 86400 * (100 if workload.baseline.name == "0" else 30)

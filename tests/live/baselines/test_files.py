@@ -131,7 +131,7 @@ def test_a_caller_is_sent_before_its_access(access_monitor, program):
     assert [str(job)] in callers
 
 
-def test_no_name_passes_for_another_under_every_salt(service):
+def test_no_two_names_collide_under_every_salt(service):
     """Top bits that one multiplication and shift would carry from a word into the next."""
     usual = b"usual-report-of-the-day.txt"
     twin = bytes(letter | 0x80 if at in (7, 11, 15) else letter for at, letter in enumerate(usual))

@@ -1,4 +1,4 @@
-"""From a baseline's life cycle to its incidents, and back by `accept`."""
+"""How new accesses become incidents, and how `accept` adds them to the baseline."""
 
 import json
 import socket
@@ -227,7 +227,7 @@ def test_a_watching_baseline_counts_its_processes_as_checked(daemon, program):
         ("libc.unshare(0x4000000)", "unshare"),
     ],
 )
-def test_a_call_without_recorded_arguments_bears_its_own_mark(service, code, call):
+def test_a_call_without_recorded_arguments_is_itself_marked(service, code, call):
     (service.folder / "file").touch()
     service.do("server = socket.socket(); server.bind(('127.0.0.1', 0))")
     assert service.news(f"{code}; os.close(os.dup(0))")

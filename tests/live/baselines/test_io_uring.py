@@ -223,7 +223,7 @@ def test_a_watching_workload_has_a_new_access(service):
 
 
 @pytest.mark.every_call
-def test_no_call_bears_the_mark_of_a_request(service):
+def test_no_call_is_marked_for_a_request(service):
     secret = service.folder / "secret"
     secret.touch(0o600)
     command = [str(RING), "plain", opening(secret)]

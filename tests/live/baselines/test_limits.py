@@ -1,4 +1,4 @@
-"""Crawlers and floods: what they cost, and whom."""
+"""What crawlers and floods cost, and that they do not harm other workloads."""
 
 import os
 
@@ -32,7 +32,7 @@ def flood(tmp_path):
     return FLOOD.format(7000, "os.O_RDONLY")
 
 
-def test_a_crawler_opens_its_own_reads_and_is_then_not_heard(daemon, program, tmp_path):
+def test_a_crawler_opens_its_own_reads_and_they_are_no_longer_sent(daemon, program, tmp_path):
     find = program("find", "crawler")
     for number in range(1500):
         (tmp_path / f"tree/{number % 30}/{number}").mkdir(parents=True)
@@ -115,7 +115,7 @@ def test_files_that_a_pattern_covers_end_in_the_kernel(daemon, tmp_path):
 
 
 def test_many_covered_files_do_not_push_what_covers_them_from_the_cache(access_monitor, tmp_path):
-    """To be sent again is to be recorded for a moment. By chance a few still are, not dozens."""
+    """An access that is resent starts a short recording. A few are by chance, but not dozens."""
     make = "for n in range({}, {}): open(f'cache{{n % 40}}/{{n}}.bin', 'w').close()"
 
     def folders_sent(first, count):

@@ -1,4 +1,4 @@
-"""An access is only counted while an open incident tells of it. Otherwise it is reported again."""
+"""A repeat is only counted while its incident is open. Otherwise it is reported again."""
 
 import shutil
 

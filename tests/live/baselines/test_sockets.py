@@ -117,7 +117,7 @@ fails(udp().sendto, b"x", ("127.0.0.1", 7))""",
     assert found[-2:] == ["!connect tcp 127.0.0.1:7", "!connect udp 127.0.0.1:7"]
 
 
-def test_what_reaches_no_one_is_no_access(scene):
+def test_a_socket_call_that_reaches_no_peer_is_not_an_access(scene):
     missed = scene.missed()
     assert not scene.python("""
 udp().connect(("127.0.0.1", 0))
@@ -169,7 +169,7 @@ print(*[s.getsockname()[1] for s in (a, b, c)])""")
 
 @pytest.mark.parametrize(("family", "host", "shown"), LOOPBACKS)
 def test_multipath_tcp_is_tcp(scene, family, host, shown):
-    """Go listens with it unasked."""
+    """Go's listeners use multipath TCP by default."""
     peer, other = (scene.port(SOCK_STREAM, family, host) for _ in range(2))
     found = scene.python(f"""
 a, b, c = (socket({family}, SOCK_STREAM, IPPROTO_MPTCP) for _ in range(3))

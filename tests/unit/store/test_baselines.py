@@ -25,16 +25,16 @@ FORMAT_1 = (Path(__file__).parents[1] / "formats/baseline-1").read_bytes()
 def test_a_baseline_comes_back_as_it_was_and_reports_nothing_twice(history, later):
     baseline = taught(history)
     for access in later:
-        baseline.meet(access, 3.25)
+        baseline.judge(access, 3.25)
     back = decode(encode(baseline))
     assert back.to_fields() == baseline.to_fields()
-    assert all(back.meet(access, 4.0).outcome != "new" for access in history + later)
+    assert all(back.judge(access, 4.0).outcome != "new" for access in history + later)
 
 
 def test_any_name_comes_back():
     name = "/srv/\udc80😀,[{%2c%u0041\\%\n"
     baseline = Baseline(name, "tree", 0.0)
-    baseline.meet(write(name), 1.0)
+    baseline.judge(write(name), 1.0)
     assert decode(encode(baseline)).to_fields() == baseline.to_fields()
 
 
@@ -101,7 +101,7 @@ def test_any_field_is_refused_or_gives_a_baseline_that_works(where, value):
     baseline.tolerize(5.0)
     baseline.merge(decode(FORMAT_1))
     for kind in KINDS:
-        baseline.meet(Access(kind, "/srv/a"), 5.0)
+        baseline.judge(Access(kind, "/srv/a"), 5.0)
         assert baseline.waits_for(kind, 6.0, 10).endswith(".")
     baseline.advance(6.0, 10, alive=1, starts=1)
     assert decode(encode(baseline)).entries() == baseline.entries()

@@ -58,7 +58,7 @@ def test_its_files_are_for_root_alone(database, tmp_path):
 
 def test_any_text_comes_back(database):
     odd = baseline("/odd", 0)
-    odd.meet(write("/srv/\udc80\ud83d\ude00😀,[{%2c%u0041\n\"'"), 1.0)
+    odd.judge(write("/srv/\udc80\ud83d\ude00😀,[{%2c%u0041\n\"'"), 1.0)
     database.write({"baselines": rows_of(odd)}, [])
     assert database.load().state.baselines["/odd"].to_fields() == odd.to_fields()
 
@@ -75,7 +75,7 @@ def test_a_departure_lasts_as_long_as_its_incident(database, tmp_path):
     incident = pack(files.load(tmp_path, print).state.incidents[1].row), pack_details(Details())
     watching = baseline(NAMES[0])
     watching.normalize(1.0)
-    watching.meet(write("/srv/new.sh"), 2.0)
+    watching.judge(write("/srv/new.sh"), 2.0)
     content = (pack(list(map(of_departure, watching.departures()))),)
     kept = {"incidents": {(1,): (*incident, None)}, "baselines": rows_of(watching)}
 

@@ -1,7 +1,7 @@
-"""A set of patterns for one kind of access, and what those of all kinds have in common.
+"""The base class for sets of patterns, and the limits on entries.
 
-What a set of patterns covers depends only on which accesses it has learnt, and not on their order.
-So an access is learnt even if something else covers it already: it may count towards a wildcard.
+What a set covers depends only on which accesses it has learnt, and not on their order. So an access
+is learnt even if it is already covered, because it may count towards a wildcard.
 """
 
 import zlib
@@ -12,7 +12,7 @@ from typing import Self
 from ebph.model.baselines.access import Access, Kind
 
 MANY = 8
-"""More names, folders, ports or addresses than this become a wildcard."""
+"""When there are more names, folders, ports or addresses than this, a wildcard replaces them."""
 MAX_ENTRIES: dict[Kind, int] = {
     "run": 500,
     "load": 1000,
@@ -22,25 +22,28 @@ MAX_ENTRIES: dict[Kind, int] = {
     "listen": 200,
     "privilege": 100,
 }
-"""A learning kind that passes its limit is open."""
+"""A learning kind that passes its limit becomes open. A command that would pass it is refused."""
 MAX_OBJECT = 1024
-"""Of a longer object, only the end is judged."""
+"""A longer object is cut to its last characters before it is judged."""
 _CHARACTERS_PER_ENTRY = 256
 
 
 @dataclass(slots=True)
 class Use:
-    """What is known of an entry besides its text."""
+    """An entry's first and last use, samples and waived rules.
+
+    The kernel caches accesses for up to an hour, so `last` is accurate only to an hour.
+    """
 
     first: float
     last: float
     samples: tuple[int, ...] = ()
-    """Checksums of the first few names that had its shape; for a program, of its wider shape."""
+    """Checksums of the first few names with this shape; for a program, of its general shape."""
     grants: tuple[str, ...] = ()
     """The first-minute rules that an operator has waived for it."""
 
     def absorb(self, other: Self) -> None:
-        """Take in the use of the same entry elsewhere, or of one that this replaces."""
+        """Merge in the use of another copy of this entry, or of an entry that this one replaces."""
         self.first = min(self.first, other.first)
         self.last = max(self.last, other.last)
         self.samples = tuple(sorted({*self.samples, *other.samples}))[: MANY + 1]
@@ -48,7 +51,7 @@ class Use:
 
 
 def checksum(text: str) -> int:
-    """A number that tells a text from others, and is the same in every run."""
+    """A checksum of a text. Unlike `hash`, it is the same in every process."""
     return zlib.crc32(text.encode(errors="surrogatepass"))
 
 
@@ -58,7 +61,7 @@ def room_for(text: str) -> int:
 
 
 class Patterns:
-    """Entries by their text. As it stands, an entry covers only the object that it names."""
+    """A set of entries, keyed by text. In this base class, an entry covers only its own object."""
 
     def __init__(self) -> None:
         self.uses: dict[str, Use] = {}
@@ -70,19 +73,19 @@ class Patterns:
         return self.uses.get(access.object)
 
     def learn(self, access: Access, now: float, grants: tuple[str, ...] = ()) -> None:
-        """Cover an access from now on."""
+        """Add an entry that covers an access."""
         self.include(access.object, Use(now, now, grants=grants))
 
     def parse(self, text: str) -> str:
-        """The entry that a person means; ValueError says what is wrong with the text."""
+        """Turn an operator's text into an entry. Raises ValueError if the text is invalid."""
         return text
 
     def shown(self, text: str) -> str:
-        """An entry as a person sees it."""
+        """An entry as it is displayed."""
         return text
 
     def is_redundant(self, text: str) -> bool:
-        """Whether another entry says all that one does, so that it need not be shown."""
+        """Whether an entry is covered by another entry, and so need not be shown."""
         return False
 
     def include(self, text: str, use: Use) -> None:
@@ -90,7 +93,7 @@ class Patterns:
         self.put(text, use)
 
     def put(self, text: str, use: Use) -> None:
-        """Add just an entry, or more use of it."""
+        """Add an entry without forming wildcards. If it exists, merge in the use."""
         known = self.uses.get(text)
         if known is None:
             self.uses[text] = use
@@ -104,21 +107,21 @@ class Patterns:
             self.changes += 1
 
     def drop(self, text: str) -> Use:
-        """Take an entry out."""
+        """Remove an entry, and return its use."""
         self.size -= room_for(text)
         self.changes += 1
         self._unindex(text)
         return self.uses.pop(text)
 
     def _replace(self, texts: Iterable[str], wildcard: str, use: Use) -> None:
-        """Put a wildcard in the place of the entries that it covers."""
+        """Replace some entries with the wildcard that covers them."""
         for text in list(texts):
             use.absorb(self.drop(text))
         use.samples = ()
         self.put(wildcard, use)
 
     def _index(self, text: str) -> None:
-        """Called for each new entry, for kinds that keep an index."""
+        """Called for each new entry. Subclasses that keep an index override it."""
 
     def _unindex(self, text: str) -> None:
-        """Called for each entry that goes."""
+        """Called for each entry that is removed."""

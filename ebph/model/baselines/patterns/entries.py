@@ -13,9 +13,9 @@ from ebph.model.baselines.patterns.sockets import Sockets
 from ebph.model.baselines.patterns.written import Written, WrittenFiles, check_placeholders
 
 REFUSED = " {refused}"
-"""Ends an entry that covers only attempts which fail for want of rights."""
+"""The suffix of an entry that covers only attempts that were denied permission."""
 _WRITTEN = " {written}"
-"""Ends an entry of written.py, before any REFUSED. It is stored, and not shown."""
+"""The suffix of an entry that written.py matches. It precedes REFUSED, and is stored but hidden."""
 
 
 def _split(text: str) -> tuple[str, str]:
@@ -36,7 +36,7 @@ def _no_patterns(kind: Kind, suffix: str) -> Patterns:
 
 
 class Entries:
-    """Sets of patterns that never fold into each other, each known by the suffix of its entries."""
+    """Separate sets of patterns, keyed by the suffix of their entries. No wildcard spans two."""
 
     def __init__(self, kind: Kind) -> None:
         self._kind = kind
@@ -46,21 +46,21 @@ class Entries:
 
     @property
     def size(self) -> int:
-        """How many entries they count as."""
+        """The size that counts against the entry limit. A long entry counts as several."""
         return sum(it.size for it in self._sets.values())
 
     @property
     def changes(self) -> int:
-        """Moves whenever an entry does."""
+        """A counter that increases whenever an entry changes."""
         return sum(it.changes for it in self._sets.values())
 
     def uses(self) -> dict[str, Use]:
-        """Every entry, shown or not."""
+        """Every entry, including the hidden ones."""
         sets = self._sets.items()
         return {text + suffix: use for suffix, it in sets for text, use in it.uses.items()}
 
     def sets_for(self, *, refused: bool) -> list[Patterns]:
-        """The sets that can cover an access. Having been refused something allows nothing."""
+        """The sets that can cover an access. Entries for refused accesses never cover a success."""
         sets = self._sets.items()
         return [it for suffix, it in sets if refused or not suffix.endswith(REFUSED)]
 
@@ -69,11 +69,11 @@ class Entries:
         return filter(None, (it.find(access) for it in self.sets_for(refused=access.refused)))
 
     def learn(self, access: Access, now: float, grants: tuple[str, ...] = ()) -> None:
-        """Cover an access from now on."""
+        """Add an entry that covers an access."""
         self._set(REFUSED if access.refused else "").learn(access, now, grants)
 
     def parse(self, text: str) -> str:
-        """The entry that a person means; ValueError says what is wrong with the text."""
+        """Turn an operator's text into an entry. Raises ValueError if the text is invalid."""
         typed = text.removesuffix(REFUSED)
         pattern, suffix = self.allowed.parse(typed), text[len(typed) :]
         if not shapes.PLACEHOLDER.search(typed):
@@ -82,12 +82,12 @@ class Entries:
         return pattern + _WRITTEN + suffix
 
     def shown(self, text: str) -> str:
-        """An entry as a person sees it."""
+        """An entry as it is displayed."""
         pattern, suffix = _split(text)
         return self.allowed.shown(pattern) + suffix.removeprefix(_WRITTEN)
 
     def is_redundant(self, text: str) -> bool:
-        """Whether another entry says all that one does, so that it need not be shown."""
+        """Whether an entry is covered by another entry, and so need not be shown."""
         pattern, suffix = _split(text)
         return self._set(suffix).is_redundant(pattern)
 
@@ -102,25 +102,25 @@ class Entries:
         self._set(suffix).include(pattern, use)
 
     def put(self, text: str, use: Use) -> None:
-        """Add just an entry, or more use of it."""
+        """Add an entry without forming wildcards. If it exists, merge in the use."""
         pattern, suffix = _split(text)
         self._set(suffix).put(pattern, use)
 
     def discard(self, text: str) -> None:
-        """Take an entry out, if it is there."""
+        """Remove an entry, if it exists."""
         pattern, suffix = _split(text)
         if pattern in self._set(suffix).uses:
             self._set(suffix).drop(pattern)
 
     def revise(self, uses: Mapping[str, Use | None]) -> None:
-        """Set some entries just as they are given, and take out those that are None."""
+        """Overwrite the given entries, without forming wildcards. None removes an entry."""
         for text, use in uses.items():
             self.discard(text)
             if use:
                 self.put(text, replace(use))
 
     def merge(self, other: "Entries") -> None:
-        """Cover all that another's entries of the same kind cover."""
+        """Add all of another baseline's entries of the same kind."""
         for text, use in other.uses().items():
             self.include(text, replace(use))
 

@@ -1,8 +1,9 @@
-"""Patterns for what is read or written.
+"""Patterns for files that are read or written.
 
-An entry is the shape of a path, or a wildcard: `F/*.ext` for a folder's files with an extension,
-`F/*` for those with none, `F/**/*.ext` for those at any depth. A final `/` means folders. Only by
-hand is there `F/**`, for everything beneath. A tag at the end tells the guard, unless it is public.
+An entry is the shape of a path, or a wildcard. For a folder F, `F/*.ext` covers its files with that
+extension, `F/*` those with no extension, and `F/**/*.ext` those at any depth. A final `/` means
+folders. `F/**` covers everything beneath F; an operator can add it, but it is never learnt. An
+entry ends in a tag for its guard, unless the guard is public.
 """
 
 import re
@@ -18,13 +19,13 @@ from ebph.model.baselines.places import KEY_FOLDERS, File, Guard, extension_of
 
 _TAGS = ("", " {private}", " {guarded}")
 WILDCARD_TAGS = (_TAGS[:2], _TAGS[1:2], ())
-"""By a file's guard, the tags of the wildcards that cover it."""
+"""The tags of the wildcards that can cover a file, indexed by the file's guard."""
 _FOLDERS = "/"
-"""Stands for the extension of a folder."""
+"""Used in place of an extension for folders."""
 _MANY_MADE = 4
-"""A workload that makes more folders than this in one place will make others there.
+"""A workload that creates more folders than this in one place gets a wildcard for folders there.
 
-It takes files in more than this many of them, too, to show that it will use others alike.
+A wildcard for the files in those folders also needs files in more than this many of them.
 """
 _WRITTEN_WILDCARD = re.compile(r"[^*]*(?:/\*\*|(?:/\*\*)?/\*(?:/|\.[^*./]*)?)")
 
@@ -47,7 +48,7 @@ def _split(shape: str) -> tuple[str, str, str]:
 
 
 def guard_of(file: File) -> Guard:
-    """Who may read a file does not matter to writing it, and changes as logs are rotated."""
+    """The guard to match a file by. Writes ignore read permission, which log rotation changes."""
     is_private_write = file.guard is Guard.PRIVATE and file.access.kind == "write"
     return Guard.PUBLIC if is_private_write else file.guard
 
@@ -75,7 +76,11 @@ def _shape(file: File) -> str:
 
 
 def _is_chance_fit(file: File, shape: str, use: Use) -> bool:
-    """Whether a name of words merely fits a mask that one name gave, perhaps by mistake."""
+    """Whether a name made of words fits a mask that was learnt from only one name.
+
+    Such a mask may be a mistake, so the match is rejected. The cost is that about 1 random name in
+    50 is reported until a second name confirms the mask, or 1 in 200 for a random extension.
+    """
     mask = shape.rpartition("/")[2]
     if len(use.samples) != 1 or not shapes.MASK.search(mask):
         return False
@@ -85,7 +90,7 @@ def _is_chance_fit(file: File, shape: str, use: Use) -> bool:
 
 
 def _with_homes_named(shape: str, file: File) -> str:
-    """A shape in which a home folder has its own name, so that one user's key is no other's."""
+    """A shape with home folders left unfolded, so that one user's key does not cover another's."""
     parts, names = shape.split("/"), shapes.escape(file.access.object).split("/")
     for place in range(1, len(names) - 1):
         if names[place - 1] == "home" or names[place + 1] in KEY_FOLDERS:
@@ -94,7 +99,7 @@ def _with_homes_named(shape: str, file: File) -> str:
 
 
 class Files(Patterns):
-    """Shapes of paths, which give way to wildcards as they grow many."""
+    """Shapes of paths. When many are similar, a wildcard replaces them."""
 
     def __init__(self, *, writes: bool) -> None:
         super().__init__()
@@ -111,7 +116,7 @@ class Files(Patterns):
         return self.find_wildcard(file) or self.find_shape(file)
 
     def find_wildcard(self, file: File) -> Use | None:
-        """The use of a wildcard that covers a file whatever comes before its extension."""
+        """The use of a wildcard entry that covers a file by its folder and extension."""
         if not self.uses:
             return None
         extension = _FOLDERS if file.is_folder else shapes.escape(file.extension)
@@ -135,7 +140,7 @@ class Files(Patterns):
         return self._everything(file.folder, guard) if self._has_had_trees else None
 
     def learn(self, access: Access, now: float, grants: tuple[str, ...] = ()) -> None:
-        """Cover an access from now on."""
+        """Add an entry that covers an access."""
         file = File(access)
         shape = self._learnt_shape(file)
         name = _split(shape)[1]
@@ -144,9 +149,10 @@ class Files(Patterns):
         self.include(shape + _TAGS[file.guard], Use(now, now, samples, grants))
 
     def _learnt_shape(self, file: File) -> str:
-        """A file's shape. A random folder that looks like a word takes the mask that it fits.
+        """The shape to learn for a file. A folder name that fits a known mask gets that mask.
 
-        Only here can order matter. Such folders would otherwise each bring entries without end.
+        Otherwise every random folder name that looks like a word would add entries. This is the
+        only place where the order of learning matters.
         """
         end = _FOLDERS if file.is_folder else ""
         usual, *others = self._shapes(file)
@@ -159,7 +165,7 @@ class Files(Patterns):
 
     @staticmethod
     def exact_entry(path: str) -> str:
-        """The entry that covers one file, whatever its mode and owner turn out to be."""
+        """The entry that covers exactly one path, whatever the file's mode and owner."""
         return shapes.escape(path) + _TAGS[Guard.STRICT]
 
     def include(self, text: str, use: Use) -> None:
@@ -172,7 +178,7 @@ class Files(Patterns):
         ending = extension + tag
         is_deep = folder.endswith("/**")
         folder = folder.removesuffix("/**")
-        # What only a wildcard for buckets covers is kept, as it counts towards a wider one.
+        # An entry that only a bucket wildcard covers is kept, as it counts towards a wider one.
         wider = [f"{above}/**/*{ending}" for above in folders.upwards(folder)]
         for wildcard in wider if is_deep else (f"{folder}/*{ending}", *wider):
             if wildcard in self.uses:
@@ -186,12 +192,12 @@ class Files(Patterns):
         self._fold_folders(folder, ending, use)
 
     def includes(self, text: str) -> bool:
-        """Whether all that an entry for reading covers is covered here too."""
+        """Whether this set covers everything that a given read entry covers."""
         shape, tag = untagged(text)
         return bool(self._covering(shape, Guard(_TAGS.index(tag)))) and tag != _TAGS[Guard.STRICT]
 
     def parse(self, text: str) -> str:
-        """The entry that a person means; ValueError says what is wrong with the text."""
+        """Turn an operator's text into an entry. Raises ValueError if the text is invalid."""
         path, tag = untagged(text)
         if not path.startswith(("/", "memfd:", "...")):
             raise ValueError("give an absolute path")
@@ -211,12 +217,12 @@ class Files(Patterns):
         return folder + star + rest + tag
 
     def shown(self, text: str) -> str:
-        """An entry as a person sees it. An exact path covers its file at any guard."""
+        """An entry as it is displayed. An exact path needs no tag, as it matches at any guard."""
         shape = untagged(text)[0]
         return text if "*" in shape or shapes.PLACEHOLDER.search(shape) else shape
 
     def is_redundant(self, text: str) -> bool:
-        """Whether an entry is of a bucket or a random name, and a pattern for those covers it."""
+        """Whether an entry is for a bucket or a random name that a pattern already covers."""
         shape, tag = untagged(text)
         if tag == _TAGS[Guard.STRICT]:
             return False
@@ -282,14 +288,14 @@ class Files(Patterns):
         return next(filter(None, map(self.uses.get, texts)), None)
 
     def _beneath(self, folder: str, ending: str) -> list[str]:
-        """The entries at any depth in a folder. Its own begins as they do, but is none of them."""
+        """The entries at any depth in a folder, without the entry for the folder itself."""
         texts, prefix = self._sorted.get(ending, []), f"{folder}/"
         rest = texts[bisect_left(texts, prefix) :]
         alike = takewhile(lambda text: text.startswith(prefix), rest)
         return [text for text in alike if untagged(text)[0] != prefix]
 
     def _contents(self, folder: str, ending: str) -> tuple[list[str], int]:
-        """The entries right in a folder, and how many of its children have any."""
+        """The entries directly in a folder, and how many of its subfolders have entries."""
         texts, prefix = self._sorted.get(ending, []), f"{folder}/"
         direct, children = [], 0
         at = bisect_left(texts, prefix)
@@ -306,7 +312,7 @@ class Files(Patterns):
     def _fold_names(self, folder: str, name: str, ending: str, use: Use) -> None:
         texts = self._contents(folder, ending)[0]
         is_own = not folders.is_system(folder)
-        # A wildcard for a random extension would cover less: not one that happens to be a word.
+        # A wildcard with a masked extension would cover less: it skips extensions that are words.
         by_name = is_own and not shapes.MASK.search(ending)
         count = sum(len(self.uses[text].samples) or 1 for text in texts) if by_name else len(texts)
         if self._writes and ending == _FOLDERS and is_own:
@@ -320,10 +326,10 @@ class Files(Patterns):
             self._widen(folder, ending, use, deep=False)
 
     def _fold_folders(self, folder: str, ending: str, use: Use) -> None:
-        """Add the deep wildcards that an entry in a folder completes.
+        """Add the `**` wildcards that a new entry in a folder completes.
 
-        One reaches the folders of any name only if several of them have had such files. Having
-        made one with a generated name vouches only for others with such names.
+        A wildcard spans subfolders of any name only if several of them have had such files. If the
+        workload created a folder with a generated name, the wildcard spans only similar names.
         """
         for above in reversed(list(folders.upwards(folder))):
             if folders.is_system(above):
@@ -340,7 +346,7 @@ class Files(Patterns):
         return self._writes and bool(self._wildcard(folder, _FOLDERS, Guard.PUBLIC))
 
     def _fold_again(self, folder: str) -> None:
-        """Look again at the entries in a folder, now that the workload makes more folders there."""
+        """Check a folder's entries for new wildcards, once the workload creates folders there."""
         for ending in list(self._sorted):
             firsts = {_split(untagged(it)[0])[0]: it for it in self._beneath(folder, ending)}
             for its_folder, text in firsts.items():
@@ -371,7 +377,7 @@ class Files(Patterns):
 
 @lru_cache(maxsize=1024)
 def _interned(text: str) -> str:
-    """One copy of a text that many baselines hold."""
+    """Return a shared copy of a string that many baselines hold, to save memory."""
     return text
 
 

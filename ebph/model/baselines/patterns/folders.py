@@ -1,6 +1,6 @@
-"""What the shape of a folder says of it: that it is the system's own, or has a generated name.
+"""Classifying a folder by its shape: as a system folder, or as one with a generated name.
 
-A *bucket* is a folder such as `3f` that spreads files by their hash. `{n}` stands for those too.
+A bucket is a folder such as `3f`, into which files are sorted by hash. `{n}` matches buckets too.
 """
 
 import re
@@ -10,7 +10,7 @@ from ebph.model.baselines import shapes
 
 BUCKET = re.compile(r"[0-9a-f]{1,2}")
 SURE_BUCKET = re.compile(r"(?![a-f]{2})[0-9a-f]{1,2}/")
-"""Two letters may be a word, such as `db`."""
+"""A bucket's name that cannot be a word. Names of two letters, such as `db`, are excluded."""
 GENERATED = re.compile(r"\{n\}|.*\{\d+\}.*")
 _SYSTEM_FOLDER = re.compile(
     r"|/(?:bin|boot|dev|etc|home|lib|lib64|media|mnt|opt|proc|root|run|sbin|srv|sys|tmp|usr|var)"
@@ -20,7 +20,7 @@ _SYSTEM_FOLDER = re.compile(
 
 
 def upwards(folder: str) -> Iterator[str]:
-    """A folder, and each above it up to the root, which is the empty text."""
+    """Yield a folder and each of its ancestors. The last is the root, as an empty string."""
     while folder:
         yield folder
         folder = folder.rpartition("/")[0]
@@ -33,7 +33,7 @@ def is_system(folder: str) -> bool:
 
 
 def like_its_siblings(folder: str) -> str | None:
-    """The shape that stands for all the folders like one, if its name is generated."""
+    """The shape for a folder and its similar siblings; None unless its name is generated."""
     parent, _, name = folder.rpartition("/")
     if BUCKET.fullmatch(name):
         return None if is_system(parent) else f"{parent}/{shapes.NUMBER}"
@@ -41,7 +41,7 @@ def like_its_siblings(folder: str) -> str | None:
 
 
 def roots(folder: str) -> Iterator[str]:
-    """The folders whose deep wildcards reach a folder."""
+    """The folders whose `**` wildcards can cover files in a given folder."""
     for above in upwards(folder):
         yield above
         if "/" in above[-3:] and (alike := like_its_siblings(above)):

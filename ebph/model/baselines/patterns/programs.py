@@ -1,4 +1,4 @@
-"""Patterns for what is run or loaded: versions and generated names fold, and nothing else."""
+"""Patterns for programs and libraries. Only versions and generated names are folded."""
 
 import re
 from typing import NamedTuple
@@ -11,17 +11,17 @@ _LIBRARY_VERSION = re.compile(r"(?<=\.so)\.\{n\}$")
 
 
 class Runnable(NamedTuple):
-    """A program's path, or what is fixed in a pattern for several."""
+    """An allowed program as the kernel matches it: a whole path, or a pattern's fixed parts."""
 
     path: str
     is_whole: bool
-    """If not, `path` is the pattern's text up to its first placeholder."""
+    """If false, `path` is the pattern's text up to its first placeholder."""
     name: str = ""
-    """The last name of a pattern whose placeholders are all in its folders."""
+    """The pattern's file name, if all its placeholders are in folder names."""
 
 
 class Libraries(Patterns):
-    """Paths by their shapes."""
+    """Paths of libraries, matched by shape."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -40,11 +40,11 @@ class Libraries(Patterns):
         return next(filter(None, map(self.uses.get, others)), None)
 
     def learn(self, access: Access, now: float, grants: tuple[str, ...] = ()) -> None:
-        """Cover an access from now on."""
+        """Add an entry that covers an access."""
         self.include(self._shape(access.object), Use(now, now, grants=grants))
 
     def parse(self, text: str) -> str:
-        """The entry that a person means; ValueError says what is wrong with the text."""
+        """Turn an operator's text into an entry. Raises ValueError if the text is invalid."""
         if not text.startswith(("/", "memfd:", "...")) or text.endswith("/"):
             raise ValueError("give the absolute path of a file")
         if "*" in text:
@@ -59,10 +59,10 @@ class Libraries(Patterns):
 
 
 class Programs(Libraries):
-    """Paths of programs. A generated name folds only once two of its shape have been run.
+    """Paths of programs. A generated name is folded only after two of that shape have been run.
 
-    The kernel knows a pattern only by its beginning and its last name, so a needless placeholder
-    would let a locked workload run everything beside it.
+    The kernel matches a pattern only by its prefix and its file name, so an unnecessary placeholder
+    would let a locked workload run every program in that folder.
     """
 
     def find(self, access: Access) -> Use | None:
@@ -76,7 +76,7 @@ class Programs(Libraries):
         )
 
     def learn(self, access: Access, now: float, grants: tuple[str, ...] = ()) -> None:
-        """Cover an access from now on."""
+        """Add an entry that covers an access."""
         path = access.object
         text, general = shapes.versioned_shape(path), self._shape(path)
         if general != text and general in self.uses:

@@ -31,7 +31,7 @@ def _is_public(address: str) -> bool:
 
 
 def _wildcard_for(text: str) -> str | None:
-    """The one wildcard that an entry counts towards. Were there two, order would matter."""
+    """The wildcard that an entry counts towards. With two, the order of learning would matter."""
     endpoint = _ENDPOINT.fullmatch(text)
     if not endpoint or not endpoint[3].isdigit() or endpoint[2] == PUBLIC:
         return None
@@ -68,7 +68,7 @@ class Sockets(Libraries):
         return use if use and _is_public(address) else None
 
     def learn(self, access: Access, now: float, grants: tuple[str, ...] = ()) -> None:
-        """Cover an access from now on."""
+        """Add an entry that covers an access."""
         if _ENDPOINT.fullmatch(access.object):
             self.include(endpoint_of(access), Use(now, now))
         else:
@@ -86,7 +86,7 @@ class Sockets(Libraries):
             self._replace(self._members[wildcard], wildcard, Use(use.first, use.last))
 
     def parse(self, text: str) -> str:
-        """The entry that a person means; ValueError says what is wrong with the text."""
+        """Turn an operator's text into an entry. Raises ValueError if the text is invalid."""
         if text.startswith(("/", "@", "...")):
             if "*" in text:
                 raise ValueError("a socket's path takes no *; {n} stands for a number")
@@ -100,7 +100,7 @@ class Sockets(Libraries):
                 raise ValueError(f"a port is at most {_LAST_PORT}")
             port = str(int(port))
         elif address == PUBLIC:
-            raise ValueError(f"{PUBLIC} needs a port's number")
+            raise ValueError(f"{PUBLIC} needs a port number")
         return f"{protocol} {_canonical(address)}:{port}"
 
     def _shape(self, path: str) -> str:
@@ -124,9 +124,7 @@ def _canonical(address: str) -> str:
     try:
         parsed = ipaddress.ip_address(address.removeprefix("[").removesuffix("]"))
     except ValueError:
-        raise ValueError(
-            f"an address is an IP address or {PUBLIC}, and not a host's name"
-        ) from None
+        raise ValueError(f"an address is an IP address or {PUBLIC}, not a host name") from None
     if isinstance(parsed, ipaddress.IPv4Address):
         return str(parsed)
     return str(parsed.ipv4_mapped or f"[{parsed}]")

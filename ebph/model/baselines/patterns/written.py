@@ -1,7 +1,7 @@
-"""Entries with placeholders that an operator wrote. Each covers just what it spells.
+"""Entries in which an operator typed placeholders. Each is matched as a regular expression.
 
-A learnt entry is found by the shape of an access, which folds only the numbers that look generated.
-An operator may put `{n}` anywhere, as in `privkey{n}.pem`, so these are matched one by one.
+A learnt entry is looked up by the shape of an access, which folds only numbers that look generated.
+An operator may put `{n}` anywhere, as in `privkey{n}.pem`, so these entries are tried one by one.
 """
 
 import re
@@ -13,7 +13,7 @@ from ebph.model.baselines.patterns.files import WILDCARD_TAGS, guard_of, plain_n
 from ebph.model.baselines.places import File
 
 MAX_PLACEHOLDERS = 4
-"""In one name of a path. Each further one multiplies the ways in which a hostile name can fit."""
+"""The limit for one path component. Each placeholder multiplies the cost of a hostile name."""
 
 _ONE_NUMBER = (
     r"(?>(?:[0-9a-fA-F]{8,}+|(?=[a-fA-F]*+\d)[0-9a-fA-F]{4,}+)(?![a-zA-Z])"
@@ -36,19 +36,19 @@ def _piece_expression(piece: str) -> str:
 
 
 def _expression(shape: str) -> re.Pattern[str]:
-    """What matches the escaped objects that a shape stands for. A `*` matches only itself."""
+    """The regular expression for the escaped objects that a shape covers. `*` is literal."""
     parts = []
     for name in re.findall(r"[^/ ]*[/ ]|[^/ ]+", shape):
         if name.startswith("**"):
             parts.append("(?:[^/]*+/)*" if name.endswith("/") else ".*")
-        else:  # atomic, so that the ways to read one name do not multiply with the next's
+        else:  # an atomic group, so that backtracking stays within one path component
             end = "" if name.endswith(("/", " ")) else r"\Z"
             parts.append(f"(?>{''.join(map(_piece_expression, _PIECES.split(name)))}{end})")
     return re.compile("".join(parts), re.DOTALL)
 
 
 class Written(Patterns):
-    """Such entries for programs, libraries, sockets' paths and commands."""
+    """Typed entries for programs, libraries, socket paths and commands."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -59,7 +59,7 @@ class Written(Patterns):
         return self._matching(shapes.escape(access.object), list(self.uses))
 
     def put(self, text: str, use: Use) -> None:
-        """Add just an entry, or more use of it."""
+        """Add an entry without forming wildcards. If it exists, merge in the use."""
         check_placeholders(text)
         super().put(text, use)
 
@@ -75,7 +75,7 @@ class Written(Patterns):
 
 
 class WrittenFiles(Written):
-    """Such entries for what is read or written. Only one with no `*` covers a guarded file."""
+    """Typed entries for reads and writes. Only an entry without `*` covers a guarded file."""
 
     def find(self, access: Access) -> Use | None:
         """The use of an entry that covers an access."""
@@ -83,14 +83,14 @@ class WrittenFiles(Written):
         return self.find_wildcard(file) or self.find_shape(file)
 
     def find_wildcard(self, file: File) -> Use | None:
-        """The use of a wildcard that covers a file whatever comes before its extension."""
+        """The use of a wildcard entry that covers a file by its folder and extension."""
         tags = WILDCARD_TAGS[guard_of(file)]
         extension = "/" if file.is_folder else shapes.escape(file.extension)
         texts = [it for it in self.uses if "*" in it and untagged(it)[1] in tags]
         return self._matching(f"{shapes.escape(file.folder)}/*{extension}", texts)
 
     def find_shape(self, file: File) -> Use | None:
-        """The use of an entry that covers a file by its name, or by that before a rotation."""
+        """The use of an entry that covers a file by its name, or by its name before rotation."""
         texts, folder = [it for it in self.uses if "*" not in it], shapes.escape(file.folder)
         names = [shapes.escape(file.name), plain_name(file)]
         if file.may_be_folder():

@@ -1,4 +1,4 @@
-"""What holds of every baseline, whatever it has learnt."""
+"""Properties of every baseline, whatever it has learnt."""
 
 import pytest
 from hypothesis import given, settings
@@ -69,7 +69,7 @@ def test_a_merge_covers_both_whichever_way_it_is_made(first, second):
 @given(histories, st.lists(stems, min_size=4, max_size=4))
 def test_siblings_are_covered_when_a_verdict_says_so(history, others):
     baseline = taught(history)
-    for access in [it for it in history if baseline.meet(it, 3.0).covers_siblings][:12]:
+    for access in [it for it in history if baseline.judge(it, 3.0).covers_siblings][:12]:
         folder, _, name = access.object.rpartition("/")
         for stem in [*others, "a.key", "a.log.1", "environ", "profile", "a.key-2026122512345678"]:
             sibling = stem + extension_of(name)

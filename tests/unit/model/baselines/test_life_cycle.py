@@ -30,16 +30,16 @@ def baseline():
 
 
 def test_each_kind_is_watched_a_wait_after_its_last_new_access(baseline):
-    assert baseline.meet(SHELL, 4.0).outcome == "learnt"
+    assert baseline.judge(SHELL, 4.0).outcome == "learnt"
     assert baseline.advance(9.0, WAIT, alive=9, starts=1) == []
     assert baseline.waits_for("run", 9.0, WAIT) == "It is watched after 5 s more with nothing new."
-    assert baseline.meet(SHELL, 9.5).outcome == "covered"
+    assert baseline.judge(SHELL, 9.5).outcome == "covered"
     assert [kind for kind, _ in baseline.advance(10.0, WAIT, alive=1, starts=0)] == list(KINDS[1:])
     assert baseline.advance(14.0, WAIT, alive=4, starts=0) == [("run", "watching")]
 
 
 def test_a_short_job_must_start_three_times_more(baseline):
-    baseline.meet(SHELL, 0.0)
+    baseline.judge(SHELL, 0.0)
     for run in (1, 2, 3):
         baseline.advance(100.0 * run, WAIT, alive=0.1, starts=1)
     assert baseline.status("run") == "learning"
@@ -49,7 +49,7 @@ def test_a_short_job_must_start_three_times_more(baseline):
 
 @pytest.mark.parametrize("step", [-1e6, 1e6])
 def test_a_step_of_the_clock_neither_ends_nor_stalls_a_wait(baseline, step):
-    baseline.meet(SHELL, 0.0)
+    baseline.judge(SHELL, 0.0)
     baseline.advance(1.0, WAIT, alive=1, starts=0)
     assert baseline.advance(step, WAIT, alive=1, starts=0) == []
     baseline.advance(step + WAIT, WAIT, alive=WAIT, starts=0)
@@ -65,7 +65,7 @@ def test_a_kind_is_never_watched_early_and_then_learns_nothing(steps):
             assert now - last_new >= WAIT
         if is_new:
             expected = {"learning": "learnt", "watching": "new"}[baseline.status("connect")]
-            assert baseline.meet(peer(number), now).outcome == expected
+            assert baseline.judge(peer(number), now).outcome == expected
             last_new = now
 
 
@@ -73,14 +73,14 @@ def grow(baseline, per_second, seconds):
     number = 0
     for now in range(seconds):
         for _ in range(per_second(now)):
-            baseline.meet(peer(number := number + 1), now)
+            baseline.judge(peer(number := number + 1), now)
         baseline.advance(now + 1, 2, alive=1, starts=0)
     return baseline.status("connect")
 
 
 def test_steady_growth_opens_a_kind(baseline):
     assert grow(baseline, lambda _: 5, 40) == "open"
-    assert baseline.meet(peer(9999), 41.0).outcome == "unchecked"
+    assert baseline.judge(peer(9999), 41.0).outcome == "unchecked"
     assert shown(baseline, "connect") == []
 
 
@@ -90,7 +90,7 @@ def test_a_slow_start_under_a_short_wait_does_not(baseline):
 
 def test_passing_the_limit_opens_a_kind_until_it_is_tolerized(baseline):
     for number in range(MAX_ENTRIES["connect"] + 1):
-        baseline.meet(peer(number), 1.0)
+        baseline.judge(peer(number), 1.0)
     assert baseline.advance(1.0, WAIT, alive=1, starts=0) == [("connect", "open")]
     baseline.lock(2.0)
     assert (baseline.status("connect"), baseline.status("run")) == ("open", "locked")
@@ -102,11 +102,11 @@ def test_passing_the_limit_opens_a_kind_until_it_is_tolerized(baseline):
 
 def test_a_crawlers_reads_open_unless_it_is_watched_or_made_the_folders(baseline):
     watched, maker = taught([]), Baseline("maker", "tree", 0.0)
-    maker.meet(mkdir("/srv/jobs/1"), 1.0)
+    maker.judge(mkdir("/srv/jobs/1"), 1.0)
     for number in range(1200):
-        baseline.meet(read(f"/usr/share/{word(number)}", FOLDER), 1.0)
-        watched.meet(read(f"/usr/share/{word(number)}", FOLDER), 1.0)
-        maker.meet(read(f"/srv/jobs/{number}", FOLDER), 1.0)
+        baseline.judge(read(f"/usr/share/{word(number)}", FOLDER), 1.0)
+        watched.judge(read(f"/usr/share/{word(number)}", FOLDER), 1.0)
+        maker.judge(read(f"/srv/jobs/{number}", FOLDER), 1.0)
     statuses = [it.status("read") for it in (baseline, watched, maker)]
     assert statuses == ["open", "watching", "learning"]
 
@@ -123,10 +123,10 @@ def test_missed_accesses_restart_the_wait_and_thousands_of_reads_open(baseline):
 def test_a_departure_is_reported_once_and_taught_only_by_accept():
     baseline, secret = taught([]), read("/srv/12/db.txt", PRIVATE, owner=33)
     baseline.lock(2.0)
-    assert baseline.meet(secret, 3.0)[:2] == ("new", "high")
+    assert baseline.judge(secret, 3.0)[:2] == ("new", "high")
     baseline.note_incident(secret, 7)
     baseline.count_repeats(secret, 5, 4.0)
-    assert baseline.meet(secret, 5.0).outcome == "repeat"
+    assert baseline.judge(secret, 5.0).outcome == "repeat"
     (departure,) = baseline.departures()
     assert (departure.count, departure.incident, departure.last_time) == (7, 7, 5.0)
     baseline.accept([Access("read", secret.object)], 6.0)
@@ -155,7 +155,7 @@ def test_accept_needs_no_departure(path):
 def test_no_high_departure_is_counted_under_another(access):
     baseline = taught([])
     accesses = [access._replace(object=access.object.format(n)) for n in range(1001, 1020)]
-    assert {baseline.meet(it, 3.0)[:2] for it in accesses} == {("new", "high")}
+    assert {baseline.judge(it, 3.0)[:2] for it in accesses} == {("new", "high")}
 
 
 ATTEMPTS = [
@@ -174,21 +174,21 @@ ATTEMPTS = [
 def test_having_been_refused_allows_nothing(access, how):
     refused = access._replace(refused=True)
     baseline = taught([refused] if how == "learnt" else [])
-    baseline.meet(refused, 3.0)
+    baseline.judge(refused, 3.0)
     if how == "accepted":
         baseline.accept([Access(*refused[:3])], 3.0)
     if how == "added":
         baseline.add(access.kind, f"{access.object} {{refused}}", 3.0)
     baseline = Baseline.from_fields(baseline.to_fields())
-    assert baseline.meet(refused, 4.0).outcome == ("repeat" if how == "reported" else "covered")
+    assert baseline.judge(refused, 4.0).outcome == ("repeat" if how == "reported" else "covered")
     assert baseline.runnable() == []
-    assert baseline.meet(access, 4.0).outcome == "new"
+    assert baseline.judge(access, 4.0).outcome == "new"
 
 
 def test_a_set_id_bit_is_no_repeat_of_a_write():
     baseline = taught([])
     modes = PUBLIC, PUBLIC | 0o111, PUBLIC | 0o4111
-    outcomes = [baseline.meet(write("/srv/x", mode), 3.0).outcome for mode in modes]
+    outcomes = [baseline.judge(write("/srv/x", mode), 3.0).outcome for mode in modes]
     assert outcomes == ["new", "repeat", "new"]
 
 
@@ -219,16 +219,16 @@ def test_a_merge_that_does_not_fit_changes_nothing():
     assert one.to_fields() == before
 
 
-def test_departures_are_bounded_and_the_mildest_go_first():
+def test_departures_are_bounded_and_low_severity_ones_are_evicted_first():
     baseline = taught([])
     for number in range(20):
-        baseline.meet(write(f"/tmp/{10_000 + number}.php"), 3.0)
+        baseline.judge(write(f"/tmp/{10_000 + number}.php"), 3.0)
     assert [it.has_others for it in baseline.departures()] == [False] * (MAX_ALIKE - 1) + [True]
-    baseline.meet(read("/etc/shadow"), 3.0)
+    baseline.judge(read("/etc/shadow"), 3.0)
     for number in range(MAX_DEPARTURES + 9):
-        assert baseline.meet(read(f"/srv/{word(number)}"), 4.0).outcome == "new"
+        assert baseline.judge(read(f"/srv/{word(number)}"), 4.0).outcome == "new"
     assert baseline.forgotten == 10
-    assert baseline.meet(read("/etc/shadow"), 5.0).outcome == "repeat"
+    assert baseline.judge(read("/etc/shadow"), 5.0).outcome == "repeat"
 
 
 @pytest.mark.parametrize(
@@ -243,10 +243,10 @@ def test_departures_are_bounded_and_the_mildest_go_first():
     ],
 )
 def test_the_first_minute_is_reported_while_learning_and_taught_by_accept(baseline, access, rule):
-    baseline.meet(SHELL, 0.0)
+    baseline.judge(SHELL, 0.0)
     baseline.seed(access, 0.0)
-    assert baseline.meet(access, 1.0)[:3] == ("new", rule.severity, rule)
-    assert baseline.meet(access, 2.0).outcome == "repeat"
+    assert baseline.judge(access, 1.0)[:3] == ("new", rule.severity, rule)
+    assert baseline.judge(access, 2.0).outcome == "repeat"
     baseline.accept([Access(access.kind, access.object)], 3.0)
     assert covers(baseline, access)
 
@@ -261,7 +261,7 @@ def test_the_first_minute_is_reported_while_learning_and_taught_by_accept(baseli
         Access("run", "/usr/sbin/sshd", network_input=True),
     ],
 )
-def test_chores_are_not_of_the_first_minute(access):
+def test_routine_accesses_match_no_first_minute_rule(access):
     assert signs.first_minute(access, is_login=False) is None
 
 
@@ -298,17 +298,17 @@ def test_severity(access, severity):
 def test_the_version_stays_while_nothing_is_worth_saving():
     baseline = taught([SHELL])
     version = baseline.version
-    baseline.meet(SHELL, 5.0)
+    baseline.judge(SHELL, 5.0)
     baseline.advance(6.0, WAIT, alive=1, starts=0)
     assert baseline.version == version
-    baseline.meet(SHELL, 5000.0)
+    baseline.judge(SHELL, 5000.0)
     assert baseline.version > version
     assert baseline.entries()[0][2:] == (1.0, 5000.0)
 
 
 def test_a_copy_keeps_what_was_learnt_and_a_reset_forgets_it():
     baseline = taught([SHELL])
-    baseline.meet(peer(1), 3.0)
+    baseline.judge(peer(1), 3.0)
     copy = baseline.copy_as("next.service")
     baseline.reset(4.0)
     assert (copy.name, shown(copy, "run")) == ("next.service", [SHELL.object])

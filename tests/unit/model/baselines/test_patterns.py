@@ -79,7 +79,7 @@ def test_versions_rotation_and_generated_names_fold(learnt, later):
 
 
 @pytest.mark.parametrize(("learnt", "later"), pairs(APART), ids=lambda it: it.object)
-def test_what_a_person_tells_apart_stays_apart(learnt, later):
+def test_meaningfully_different_names_do_not_fold(learnt, later):
     assert not covers(taught([learnt]), later)
 
 
@@ -99,7 +99,7 @@ def test_over_eight_names_fold_and_keep_their_extension():
     assert not covers(taught(photos[:8]), photos[9])
     baseline = taught(photos[:9])
     assert shown(baseline, "write") == ["/srv/up/*.jpg"]
-    assert baseline.meet(photos[9], 3.0).covers_siblings
+    assert baseline.judge(photos[9], 3.0).covers_siblings
     assert not covers(baseline, write("/srv/up/a.php"))
     assert not covers(baseline, write("/srv/up/below/a.jpg"))
 
@@ -113,7 +113,7 @@ def test_over_eight_folders_fold_but_not_in_the_systems_own(root):
     assert learnt(f"{root}/my/site") == [f"{root}/my/site/**/*.txt"]
 
 
-def test_making_folders_widens_only_where_it_is_a_habit():
+def test_making_folders_adds_a_wildcard_only_where_many_are_made():
     baseline = taught([write("/srv/up/a/ab/x.jpg"), mkdir("/srv/up/a")])
     assert shown(baseline, "write") == ["/srv/up/{n}/", "/srv/up/{n}/**/*.jpg"]
     assert covers(baseline, mkdir("/srv/up/f"))
@@ -159,7 +159,7 @@ def test_making_folders_covers_others_like_them(made, later):
 def test_there_is_no_entry_for_reading_what_is_written_or_distributed():
     baseline = taught([read("/srv/a.db"), write("/srv/a.db"), read("/usr/share/a.txt")])
     assert shown(baseline, "read") == []
-    assert baseline.meet(read("/usr/lib/python3/random.py"), 3.0).covers_siblings
+    assert baseline.judge(read("/usr/lib/python3/random.py"), 3.0).covers_siblings
     assert covers(baseline, read("/usr/lib/python3/token.py"))
     assert not covers(baseline, read("/usr/share/b.txt", owner=33))
     assert not covers(baseline, read("/usr/share/b.txt", PRIVATE))
@@ -205,7 +205,7 @@ def test_a_random_extension_that_happens_to_be_a_word_is_covered_only_after_its_
     assert not covers(baseline, write("/srv/out/shell.python", PRIVATE))
 
 
-def test_programs_get_no_wildcard_and_a_generated_name_folds_on_its_second_sight():
+def test_programs_get_no_wildcard_and_a_generated_name_folds_when_a_second_one_is_run():
     tools = [Access("run", f"/opt/bin/{word}") for word in WORDS]
     assert not covers(taught(tools[:-1]), tools[-1])
     first, second, third = (Access("run", f"/tmp/go-build{n}/exe") for n in (1234, 5678, 9012))
@@ -306,7 +306,7 @@ def test_no_name_makes_a_placeholder_by_hand_slow(name):
 def test_the_next_version_of_a_tree_may_run_its_own_programs():
     first = Baseline("/tmp/app-v1/svc", "tree", 0.0)
     for access in (Access("run", "/tmp/app-v1/helper"), read("/tmp/app-v1/conf.ini")):
-        first.meet(access, 1.0)
+        first.judge(access, 1.0)
     second = first.for_next_version("/tmp/app-v2/svc")
     assert {it.path for it in second.runnable()} == {"/tmp/app-v2/helper", "/tmp/app-v2/svc"}
     assert second.covers(read("/tmp/app-v2/conf.ini"))

@@ -46,7 +46,7 @@ def meaning(baseline):
 
 def accept(baseline, number, accesses, now):
     for access in accesses:
-        if baseline.meet(access, now).outcome == "new":
+        if baseline.judge(access, now).outcome == "new":
             baseline.note_incident(access, number)
     return teach_baseline(baseline, number, [Access(*it[:2]) for it in accesses], now)
 
@@ -70,14 +70,14 @@ def test_undoing_keeps_entries_that_were_learnt_again():
     baseline, access = taught([]), write("/srv/a.txt")
     record = accept(baseline, 1, [access], 10.0)
     baseline.reset(20.0)
-    baseline.meet(access, 30.0)
+    baseline.judge(access, 30.0)
     unteach_baseline(baseline, record)
     assert shown(baseline, "write") == ["/srv/a.txt"]
 
 
 def test_a_rule_that_another_incident_broke_is_not_waived():
     baseline, shell = taught([]), Access("run", "/usr/bin/dash")
-    baseline.meet(remote := shell._replace(network_input=True), 5.0)
+    baseline.judge(remote := shell._replace(network_input=True), 5.0)
     baseline.note_incident(remote, 1)
     accept(baseline, 2, [shell], 10.0)
     assert baseline.covers(shell)

@@ -87,8 +87,8 @@ def test_a_command_is_learnt_with_any_date_and_a_shell_only_by_accept():
     shell = command_access("sh -c 'ls *'", is_shell=True)
     baseline = taught([entered("dump --to 2026-12-25.sql"), shell])
     assert covers(baseline, entered("dump --to 2027-01-02.sql"))
-    assert baseline.meet(entered("dump --all"), 3.0)[:2] == ("new", "medium")
-    assert baseline.meet(shell, 3.0)[:2] == ("repeat", "medium")
+    assert baseline.judge(entered("dump --all"), 3.0)[:2] == ("new", "medium")
+    assert baseline.judge(shell, 3.0)[:2] == ("repeat", "medium")
     baseline.accept([Access("privilege", shell.object)], 4.0)
     assert covers(Baseline.from_fields(baseline.to_fields()), shell)
     assert not covers(baseline, command_access("sh", is_shell=True))
@@ -105,7 +105,7 @@ def test_long_commands_that_begin_alike_are_told_apart():
 def test_commands_neither_hold_up_the_other_privileges_nor_open_them():
     baseline = Baseline("web", "container", 0.0)
     for second in range(1, 500):
-        baseline.meet(entered("ls " + "x" * (second % 150)), second)
+        baseline.judge(entered("ls " + "x" * (second % 150)), second)
         baseline.advance(second, 200, alive=1, starts=0)
     assert baseline.status("privilege") == "watching"
     assert len(shown(baseline, "privilege")) == MAX_LEARNT
@@ -114,6 +114,6 @@ def test_commands_neither_hold_up_the_other_privileges_nor_open_them():
 def test_a_program_outside_the_image_is_new_even_at_a_known_path():
     replaced = Access("run", "/usr/bin/ls", upper_layer=True)
     baseline = taught([Access("run", "/usr/bin/ls")])
-    assert baseline.meet(replaced, 3.0)[:2] == ("new", "high")
+    assert baseline.judge(replaced, 3.0)[:2] == ("new", "high")
     baseline.accept([Access("run", "/usr/bin/ls")], 4.0)
     assert covers(Baseline.from_fields(baseline.to_fields()), replaced)
