@@ -1,6 +1,7 @@
 """Which findings make one incident, and when an incident is reported and ended.
 
-Times are nanoseconds since boot, and are always given: the daemon and replay share these rules.
+Times are nanoseconds since boot. The caller passes them in, so the daemon and replay can share
+these rules.
 """
 
 from collections.abc import Callable
@@ -15,8 +16,9 @@ from ebph.model.incident import FlaggedCall, Incident, NewAccess, Severity, Sour
 SECOND = 10**9
 END_AFTER_QUIET = 10 * SECOND
 MAX_ACTIVE = 1024
+"""At this many active incidents, a sixteenth of them are ended early: `incidents_cut`."""
 MAX_CHAINS = 8
-"""How many incidents of accesses one workload has going on before unrelated processes share one."""
+"""Once a workload has this many active incidents of accesses, unrelated processes share them."""
 _MAX_DURATION = 3600 * SECOND
 _MAX_LOOKUP_WAIT = 120 * SECOND
 _REPORT_AFTER_QUIET = SECOND // 4
@@ -30,9 +32,9 @@ def has_gone_quiet(incident: Incident, now: int) -> bool:
 
 
 def is_over(incident: Incident, now: int) -> bool:
-    """Whether an incident has gone quiet, or has lasted as long as one may.
+    """Whether an incident has gone quiet, or has reached the maximum duration.
 
-    One above `low` is kept a while for what is still being found out about it.
+    An incident above `low` stays active for up to two more minutes while its upgrade lookup runs.
     """
     awaits_lookup = incident.awaits_lookup and incident.severity != "low"
     is_kept = awaits_lookup and now - incident.last_time < _MAX_LOOKUP_WAIT
@@ -42,14 +44,14 @@ def is_over(incident: Incident, now: int) -> bool:
 
 
 def is_due(incident: Incident, now: int) -> bool:
-    """Whether an incident has news to report, and has paused or waited long enough."""
+    """Whether an incident should be reported: it has news, and has paused or waited long enough."""
     paused = now - incident.last_time > _REPORT_AFTER_QUIET and not incident.awaits_lookup
     waited = now - incident.first.time > _REPORT_WITHIN
     return (paused or waited) and (not incident.is_reported or incident.has_news)
 
 
 def _may_be_regraded(incident: Incident, now: int) -> bool:
-    """Whether an incident has only just begun, and nobody has been told of it."""
+    """Whether an incident has only just begun, and has not been reported."""
     is_own = incident.shown_id == incident.id and not incident.is_shared
     return is_own and not incident.is_reported and now - incident.first.time < _LEAD_UP
 
@@ -58,7 +60,7 @@ def _can_join(incident: Incident, level: Severity, source: Source, found: Flagge
     """Whether a finding of a related process can join an incident."""
     if rank(level) > rank(incident.severity):
         return False
-    if incident.severity != "low":  # noise does not keep a grave incident going
+    if incident.severity != "low":  # `low` findings do not keep a severe incident active
         last = max(incident.last_severe_time, incident.held_until)
         return level != "low" or found.time - last <= END_AFTER_QUIET
     if found.call and incident.first.call:
@@ -67,30 +69,30 @@ def _can_join(incident: Incident, level: Severity, source: Source, found: Flagge
 
 
 class Report(NamedTuple):
-    """What is to be done about an incident now."""
+    """What the daemon should do with an incident now."""
 
     incident: Incident
     action: Literal["pass", "keep", "fold"]
-    """Nothing, as for drift; to keep it as it stands; or to add it to `incident.folds_into`."""
+    """`pass`: nothing, as for drift. `keep`: archive it. `fold`: add it to its digest."""
     event: Literal["incident", "incident_update"] | None = None
     ended: bool = False
 
 
 class Placed(NamedTuple):
-    """Where a finding went."""
+    """The incident that a finding was put in."""
 
     incident: Incident
     is_first: bool = False
-    """The incident takes its process and its time from this finding."""
+    """Whether this finding gives the incident its process and start time."""
     cut_short: tuple[Report, ...] = ()
-    """Those of other incidents, which had to end to make room."""
+    """The reports of other incidents that were ended early to make room."""
 
 
 class Grouping:
-    """The incidents that have not ended, and the processes that belong to each.
+    """The active incidents, and the processes that belong to each.
 
-    What is graver never joins what is milder. If the milder one has only just begun, it becomes
-    the graver one's lead-up, and otherwise another incident begins.
+    A finding never joins a less severe incident. If that incident has only just begun, it is
+    regraded and its findings become the lead-up. Otherwise a new incident begins.
     """
 
     def __init__(self, drift_after: int, new_id: Callable[[], int]) -> None:
@@ -101,7 +103,7 @@ class Grouping:
         self._members = Members(self.active)
 
     def add_call(self, flagged: FlaggedCall, source: Source) -> Placed:
-        """Put an anomaly or a rare call, and with it its process, in an incident."""
+        """Put an anomaly or a rare call in an incident, and assign its process to that incident."""
         level, related = severity.of_call(flagged, source), self._related(flagged, source)
         joined = next((it for it in related if _can_join(it, level, source, flagged)), None)
         placed = Placed(joined) if joined else self._begin(level, flagged, source, related)
@@ -111,7 +113,7 @@ class Grouping:
         return placed
 
     def add_access(self, access: NewAccess, found: FlaggedCall, source: Source) -> Placed:
-        """Put a new access in an incident. Any parent that started a program joins it too."""
+        """Put a new access in an incident. For a `run` access, the parent process joins too."""
         related = self._related(found, source)
         joined = self._joined_by(access, found, source, related)
         placed = Placed(joined) if joined else self._begin(access.severity, found, source, related)
@@ -128,7 +130,7 @@ class Grouping:
     def add_exec(
         self, incident: Incident, program: str, found: FlaggedCall, user: int = 0
     ) -> Placed:
-        """Take in the program that a thread with anomalies went on to run, given its incident."""
+        """Add a program that an anomalous thread executed. `incident` is that thread's incident."""
         level, placed = severity.of_exec(incident), Placed(incident)
         if rank(level) > rank(incident.severity):
             if _may_be_regraded(incident, found.time):
@@ -142,7 +144,7 @@ class Grouping:
         return placed
 
     def add_response(self, name: str, found: FlaggedCall, hold: int) -> int | None:
-        """Count a response in its process's incident, and return the ID that lists it."""
+        """Count a response in its process's incident, and return the ID it is listed under."""
         if incident := self.active_for(found.pid, found.ppid):
             incident.add_response(name, found.time, hold)
             self._find_digest(incident)
@@ -150,7 +152,7 @@ class Grouping:
         return self._members.shown_id(number) if number else None
 
     def active_for(self, pid: int, ppid: int) -> Incident | None:
-        """The last incident of a process, unless that has ended. A child takes its parent's."""
+        """The active incident of a process, if any. A child inherits its parent's."""
         if number := self._members.id_of(pid) or self._members.id_of(ppid):
             self._members.assign(pid, number)
         return self.active.get(number)
@@ -160,7 +162,7 @@ class Grouping:
         return self._members.pids_of(number)
 
     def is_drift(self, incident: Incident) -> bool:
-        """Whether a run of calls is not to be kept or announced, as it stands."""
+        """Whether an incident is currently only drift, which is neither kept nor announced."""
         return severity.is_drift(incident, self.drift_after)
 
     def advance(self, now: int) -> list[Report]:
@@ -174,7 +176,7 @@ class Grouping:
         return reports
 
     def report(self, incident: Incident) -> list[Report]:
-        """Report an incident as it stands, after the one that it folds into if that is new."""
+        """Report an incident. If its digest has not been reported yet, that comes first."""
         self._find_digest(incident)
         if self.is_drift(incident):
             return [Report(incident, "pass")]
@@ -191,7 +193,7 @@ class Grouping:
         return [*before, Report(incident.take_findings(), "fold" if had_news else "pass")]
 
     def end(self, *numbers: int) -> list[Report]:
-        """End those of some incidents that are open. The next finding begins another."""
+        """End the given incidents, if they are active. A later finding begins a new one."""
         reports = []
         for incident in [self.active[number] for number in numbers if number in self.active]:
             incident.has_news |= incident.has_unreported_count
@@ -202,13 +204,13 @@ class Grouping:
         return reports
 
     def end_listed_as(self, number: int) -> list[Report]:
-        """End an incident, and all that fold into it."""
+        """End an incident, and every incident that folds into it."""
         return self.end(*(it.id for it in self.active.values() if it.shown_id == number))
 
     def _related(self, found: FlaggedCall, source: Source) -> list[Incident]:
-        """The incidents that a finding's process and its parent have going on, the graver first.
+        """The active incidents of a finding's process and its parent, the most severe first.
 
-        After them come those that their chains went on as.
+        They are followed by the `high` incidents that they escalated to.
         """
 
         def still_active(numbers: list[int]) -> list[Incident]:
@@ -225,7 +227,11 @@ class Grouping:
     def _joined_by(
         self, access: NewAccess, found: FlaggedCall, source: Source, related: list[Incident]
     ) -> Incident | None:
-        """What is grave is not left unnamed for want of room, until its owner has too many."""
+        """The incident that an access joins, or None if it begins a new one.
+
+        A severe access that a full incident could not list begins a new one, unless its owner
+        already has MAX_CHAINS.
+        """
         level = access.severity
         joinable = [it for it in related if _can_join(it, level, source, found)]
         if with_room := [it for it in joinable if level == "low" or it.has_room_for(access)]:
@@ -245,7 +251,7 @@ class Grouping:
     def _begin(
         self, level: Severity, first: FlaggedCall, source: Source, related: list[Incident]
     ) -> Placed:
-        """An incident for a finding that can join none."""
+        """Regrade a related incident, or begin a new one, for a finding that can join none."""
         for less_severe in related:
             if rank(less_severe.severity) < rank(level) and _may_be_regraded(
                 less_severe, first.time

@@ -1,4 +1,4 @@
-"""An incident: the anomalies, rare calls and new accesses of one chain of events."""
+"""An incident: the anomalies, rare calls and new accesses of one chain of related processes."""
 
 import copy
 from collections import Counter
@@ -15,18 +15,23 @@ Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 MAX_PAIRS = 2048
+"""Per profile in an incident. Past that `cut` has `pairs`, and an accept teaches only these."""
 MAX_PROGRAMS = 16
+"""The most executed programs, and profiles with pairs, in an incident. Past that, see `cut`."""
 MAX_ACCESSES = 64
+"""Past this, the least severe accesses are only counted, and `cut` has `accesses`."""
 MAX_MARKS = 256
+"""Findings past this many are not marked as new in the evidence."""
 BURST_LFC = 12
+"""An LFC above this is a burst of anomalies, which in a busy program is more than drift."""
 _OPENING_A_PORT = code_of("bind"), code_of("listen")
 _SENSITIVE = (
     # To run code. `x32` stands for every call of that mode.
     "execve execveat fork vfork clone clone3 memfd_create uselib io_uring_setup x32",
     "init_module finit_module delete_module kexec_load kexec_file_load bpf",
-    # To reach out, or into another process.
+    # To use the network, or to reach into another process.
     "socket connect bind listen socketcall ptrace process_vm_readv process_vm_writev pidfd_getfd",
-    # To gain rights.
+    # To gain privileges.
     "setuid setreuid setresuid setfsuid setgid setregid setresgid setfsgid setgroups capset",
     "setuid32 setreuid32 setresuid32 setfsuid32 setgid32 setregid32 setresgid32 setfsgid32",
     "setgroups32 chroot pivot_root unshare setns open_by_handle_at",
@@ -38,16 +43,19 @@ _SENSITIVE = (
     "link linkat symlink symlinkat mknod mknodat",
 )
 SENSITIVE_CALLS = frozenset(" ".join(_SENSITIVE).split())
-"""What an intruder needs, in each of its spellings. A clone that starts a thread does not count."""
+"""The calls that an intruder needs, with all their variants.
+
+A clone that starts a thread is exempt.
+"""
 
 
 def rank(severity: Severity) -> int:
-    """A severity as a number from 0 up."""
+    """A severity as a number: 0 for `low`, 2 for `high`."""
     return SEVERITIES.index(severity)
 
 
 class FlaggedCall(NamedTuple):
-    """An anomaly, which has `missing` pairs, or else a rare call."""
+    """A flagged call: an anomaly if it has `missing` pairs, otherwise a rare call."""
 
     time: int
     """Nanoseconds since boot."""
@@ -55,38 +63,38 @@ class FlaggedCall(NamedTuple):
     tid: int
     ppid: int
     call: int = 0
-    """0 where it only stands for the thread and the time of an access or an exec."""
+    """0 if this only records the thread and the time of an access or an exec."""
     window: Window = ()
     missing: int = 0
     lfc: int = 0
     rare: int = 0
     """How many of its thread's last 128 calls were rare."""
     starts_thread: bool = False
-    """The call is a clone that makes a thread, and no process."""
+    """Whether the call is a clone that creates a thread rather than a process."""
 
 
 class NewAccess(NamedTuple):
-    """An access outside a baseline, or one that is reported from the first minute."""
+    """An access that is outside a baseline, or that a first-minute rule always reports."""
 
     kind: Kind
     object: str
     severity: Severity
     refused: bool = False
     rule: str | None = None
-    """What makes it suspect, whatever has been learnt."""
+    """The name of the first-minute rule that it broke, if any."""
     history: float | None = None
-    """For how many seconds its workload had been seen not to make it."""
+    """For how many seconds its workload had been observed without making this access."""
     way: Way | None = None
     by_ring: bool = False
-    """Whether it was a request of io_uring, so that no call of the evidence stands for it."""
+    """Whether it came through io_uring, so that the evidence has no call for it."""
     target: str | None = None
-    """What a new link leads to, as the process gave it."""
+    """The target of a new link, as the process gave it."""
     lacked_rights: bool = False
-    """The system refused it, and not ebpH. Accepting it covers only attempts that fail."""
+    """Whether the system, not ebpH, refused it. Accepting it then covers only failed attempts."""
 
     @property
     def group_key(self) -> tuple[Kind | Way, bool, bool]:
-        """What the accesses that a reason tells together share: act, refusal, and being `low`."""
+        """Accesses with the same key are counted together in an incident's reason."""
         return self.way or self.kind, self.refused, self.severity == "low"
 
 
@@ -97,7 +105,7 @@ def known_calls(test: PairSet) -> frozenset[int]:
 
 
 class ProfileFacts(NamedTuple):
-    """What a profile knows, for weighing a call that departs from it."""
+    """The facts about a profile that decide how severe its anomalies are."""
 
     known_calls: Set[int] = frozenset()
     trained_calls: int = 0
@@ -106,33 +114,33 @@ class ProfileFacts(NamedTuple):
 
 
 class RunContext(NamedTuple):
-    """Where a process runs. With baselines off nothing is known of that."""
+    """The workload of a process, and its role there. All defaults if baselines are off."""
 
     workload: str | None = None
     watched: Set[Kind] = frozenset()
     """The kinds of access that the baseline of its workload checks."""
     is_ad_hoc: bool = False
-    """It is part of a login, an upgrade or a container runtime, so what it does is no habit."""
+    """Whether it is part of a login, an upgrade or a container runtime, which have no routine."""
     is_helper: bool = False
-    """It runs another program than the one that its workload began with."""
+    """Whether it runs a different program from the one that started its workload."""
     is_service_manager: bool = False
-    """It is init, a child of that which has yet to run a service's program, or a runtime."""
+    """Whether it is init, a child of init that has not yet run a service, or a runtime."""
 
 
 class Source(NamedTuple):
-    """Whose a finding is."""
+    """The profile, user and workload that a finding came from."""
 
     profile: Hashable
     """None for an access by a program that has no profile."""
     program: Hashable
-    """What stays the same when the profile's file is replaced."""
+    """Identifies the program even after its file, and so its profile, is replaced."""
     user: int = 0
     profile_facts: ProfileFacts = ProfileFacts()
     run_context: RunContext = RunContext()
 
     @property
     def owner(self) -> Hashable:
-        """What the findings of one chain have in common."""
+        """The workload, login user or profile. Findings share an incident only if this is equal."""
         if self.run_context.workload:
             return self.run_context.workload
         return self.user if self.run_context.is_ad_hoc else self.profile
@@ -148,7 +156,10 @@ class NewPairs:
 
 @dataclass(eq=False)
 class Incident:
-    """A finding, and those no graver that followed from it. Times are nanoseconds since boot."""
+    """A finding, and the related findings of no higher severity that followed it.
+
+    Times are nanoseconds since boot.
+    """
 
     id: int
     severity: Severity
@@ -160,15 +171,15 @@ class Incident:
     held_until: int = 0
     is_reported: bool = False
     has_news: bool = False
-    """Something has joined since it was last reported that is worth a report."""
+    """Whether it has changed enough since its last report to be reported again."""
     folds_into: int | None = None
-    """For a `low` one: its program's incident of the day, which may be itself."""
+    """For a `low` incident: the ID of its program's daily digest, which may be its own."""
     escalated_to: int = 0
-    """For a `medium` one: the `high` incident that a finding of its chain began."""
+    """For a `medium` incident: the ID of the `high` one that its processes went on to start."""
     is_shared: bool = False
-    """Others fold into it."""
+    """Whether other incidents fold into this one."""
     awaits_lookup: bool = False
-    """More is being found out about it, which its report should wait for."""
+    """Whether its report should wait for the lookup of package upgrades."""
     times: int = 1
     anomalies: int = 0
     rare_calls: int = 0
@@ -176,7 +187,7 @@ class Incident:
     highest_rare: int = 0
     highest_score: int = 0
     example_anomaly: FlaggedCall | None = None
-    """The first anomaly of its own profile that is more than drift, or else the first."""
+    """The anomaly that its reason cites: the first that is more than drift, or else the first."""
     is_more_than_drift: bool = False
     new_calls: list[str] = field(default_factory=list)
     new_pairs: dict[Hashable, NewPairs] = field(default_factory=dict)
@@ -184,16 +195,19 @@ class Incident:
     programs: list[str] = field(default_factory=list)
     responses: Counter[str] = field(default_factory=Counter)
     cut: set[Literal["pairs", "programs", "accesses"]] = field(default_factory=set)
-    """The fields that had no room for all."""
+    """The fields that reached their limit, and so are incomplete."""
     accesses: list[NewAccess] = field(default_factory=list)
     access_count: int = 0
-    """How often its accesses were made, with their repeats."""
+    """How many accesses it had, including repeats."""
     unlisted: Counter[Hashable] = field(default_factory=Counter)
-    """How many further objects it had, by the `deed` of their accesses."""
+    """How many objects did not fit in `accesses`, by `NewAccess.group_key`."""
     has_unreported_count: bool = False
-    """`unlisted` has risen since it was announced. That can wait until it ends."""
+    """Whether `unlisted` has grown since the last report.
+
+    That is reported when the incident ends.
+    """
     marks: list[tuple[int, int]] = field(default_factory=list)
-    """The thread and the time of its first findings, and of all above `low` that fit."""
+    """The thread and time of each finding, to mark it in the evidence. `low` ones may use half."""
 
     @property
     def shown_id(self) -> int:
@@ -201,7 +215,7 @@ class Incident:
         return self.folds_into or self.id
 
     def add_call(self, flagged: FlaggedCall, source: Source, severity: Severity) -> None:
-        """Take in an anomaly or a rare call."""
+        """Add an anomaly or a rare call."""
         self._note(flagged.time, severity)
         self._mark(flagged.tid, flagged.time, severity)
         if flagged.missing:
@@ -217,12 +231,12 @@ class Incident:
             self._describe(flagged, source.profile_facts, severity)
 
     def has_room_for(self, access: NewAccess) -> bool:
-        """Whether an access would be listed, if need be in place of a milder one."""
+        """Whether an access would be listed, if necessary by evicting a less severe one."""
         has_less_severe = any(rank(it.severity) < rank(access.severity) for it in self.accesses)
         return len(self.accesses) < MAX_ACCESSES or has_less_severe
 
     def add_access(self, access: NewAccess, tid: int, time: int) -> None:
-        """Take in a new access."""
+        """Add a new access."""
         self._note(time, access.severity)
         if not access.by_ring:
             self._mark(tid, time, access.severity)
@@ -239,13 +253,13 @@ class Incident:
             self.leave_unlisted(least_severe)
 
     def leave_unlisted(self, access: NewAccess) -> None:
-        """Count an object that it does not name."""
+        """Count an access that there is no room to list."""
         self.cut.add("accesses")
         self.unlisted[access.group_key] += 1
         self.has_unreported_count |= access.severity != "low"
 
     def add_exec(self, program: str, tid: int, time: int, severity: Severity) -> None:
-        """Take in a program that one of its threads went on to run."""
+        """Add a program that one of the incident's threads executed."""
         if program in self.programs:
             return
         if severity != "low":
@@ -258,20 +272,20 @@ class Incident:
             self.cut.add("programs")
 
     def add_response(self, name: str, time: int, hold: int) -> None:
-        """Take in a response, which held a process for `hold` nanoseconds from `time`."""
+        """Add a response, which held a process for `hold` nanoseconds from `time`."""
         self.responses[name] += 1
         self.last_time = max(self.last_time, time)
         self.held_until = time + hold
         self.has_news |= self.severity == "low"
 
     def regrade(self, severity: Severity, first: FlaggedCall, source: Source) -> None:
-        """Become the incident of a graver finding. What it has so far led up to that."""
+        """Restart from a more severe finding. The earlier findings are kept as its lead-up."""
         if source.profile != self.source.profile:
             self.new_calls, self.example_anomaly = [], None
         self.severity, self.first, self.source, self.folds_into = severity, first, source, None
 
     def take_findings(self) -> "Incident":
-        """A copy with all that it has gathered, after which it counts from nothing again."""
+        """Return a copy with the findings, and reset this incident's findings and counts."""
         gathered = copy.copy(self)
         self.times = self.anomalies = self.rare_calls = self.access_count = 0
         self.new_pairs, self.responses, self.accesses, self.marks = {}, Counter(), [], []
@@ -304,7 +318,7 @@ class Incident:
     def _describe(
         self, flagged: FlaggedCall, profile_facts: ProfileFacts, severity: Severity
     ) -> None:
-        """Note what an anomaly of its own profile adds to its reason."""
+        """Record what an anomaly of the incident's own profile adds to the reason."""
         call, is_new = flagged.call, flagged.call not in profile_facts.known_calls
         if is_new and name_of(call) not in self.new_calls:
             self.new_calls.append(name_of(call))

@@ -1,6 +1,6 @@
-"""The token buckets that limit events, and the reserve that a flood cannot empty for others.
+"""Token buckets that rate-limit events, and a reserve that lets key events through a flood.
 
-`TokenBucket`, the signs and `Reserve` are as the kernel side has them, in bpf/report/.
+`TokenBucket`, the signs and `Reserve` mirror the BPF code in bpf/report/.
 """
 
 from collections.abc import Hashable, Iterable, Set
@@ -14,7 +14,7 @@ from ebph.model.pairs import is_new_step
 
 SIGN_ANOMALY, SIGN_RARE_CALL, SIGN_STEP, SIGN_TOLERIZE, SIGN_RESPONSE = range(5)
 SIGN_BURST, SIGN_EXEC, SIGN_NEW_CALL = range(16, 19)
-"""A *sign* is what an event can add to an incident. Those above SIGN_BURST can make it grave."""
+"""A sign is the kind of news that an event brings. Those above SIGN_BURST can be severe."""
 _HARMLESS_SIGNS = 16
 SIGN_SENSITIVE_CALL = SIGN_NEW_CALL + _HARMLESS_SIGNS
 _FEWEST_TO_SWEEP = 1024
@@ -22,13 +22,13 @@ _FEWEST_TO_SWEEP = 1024
 
 @dataclass
 class TokenBucket:
-    """Lets `burst` events through at once, and then `rate` a second."""
+    """Allows a burst of `burst` events, and then `rate` a second."""
 
     full_at: int = 0
-    """The time, in nanoseconds, at which the whole burst is back."""
+    """When the bucket will be full again, in nanoseconds."""
 
     def take(self, now: int, rate: int, burst: int) -> bool:
-        """Tell whether an event may pass now, and if so count it."""
+        """Take a token if there is one, and return whether the event may pass."""
         interval = SECOND // rate
         full_at = max(self.full_at, now) + interval
         if full_at - now > interval * burst:
@@ -38,7 +38,7 @@ class TokenBucket:
 
 
 class Limit(NamedTuple):
-    """A named token bucket: `burst` events at once, and then one each `interval` nanoseconds."""
+    """A named token bucket: a burst of `burst` events, then one every `interval` nanoseconds."""
 
     name: Hashable
     interval: int
@@ -46,7 +46,7 @@ class Limit(NamedTuple):
 
 
 class Buckets:
-    """Token buckets by name. One that is full takes no memory for long."""
+    """Token buckets by name. Full buckets are removed from time to time, to bound memory."""
 
     def __init__(self) -> None:
         self._full_at: dict[Hashable, int] = {}
@@ -56,7 +56,7 @@ class Buckets:
         return len(self._full_at)
 
     def take(self, now: int, limits: Iterable[Limit]) -> bool:
-        """Take a token from each of some buckets, or from none if one is empty."""
+        """Take a token from every given bucket. If any is empty, take none and return False."""
         taken = {}
         for name, interval, burst in limits:
             taken[name] = max(self._full_at.get(name, 0), now) + interval
@@ -74,8 +74,8 @@ def shared_limits(
 ) -> list[Limit]:
     """The buckets for one kind of event that any user can cause.
 
-    One user's program has `rate` and `burst`. A user has twice that, as has a program, and the host
-    eight times, so a flood empties its own bucket before any that it shares.
+    One user's program gets `rate` and `burst`. Each user and each program gets twice that, and the
+    host eight times. A flood therefore empties its own bucket before any shared one.
     """
     shares = [(("both", user, program), 1), (("user", user), 2), (("program", program), 2), ((), 8)]
     return [Limit((kind, who), SECOND // (rate * times), burst * times) for who, times in shares]
@@ -89,7 +89,7 @@ def sign_of_new_call(call: int) -> int:
 
 
 def sign_of(flagged: FlaggedCall, known_calls: Set[int]) -> int:
-    """The gravest sign of an anomaly or a rare call."""
+    """The most severe sign that applies to an anomaly or a rare call."""
     if not flagged.missing:
         return SIGN_RARE_CALL
     if flagged.call not in known_calls:
@@ -100,21 +100,20 @@ def sign_of(flagged: FlaggedCall, known_calls: Set[int]) -> int:
 
 
 RESERVE_BURST, RESERVE_RATE = 64, 1
-"""How many events with one sign a workload may send past its profile's rate, and how many more
-each second."""
+"""The burst and the rate a second of one workload's reserve, for each sign."""
 
 
 class Reserve:
-    """Lets a process's first event with each sign pass, though its profile is over its rate.
+    """Passes a process's first event of each sign, even if its profile is over its rate limit.
 
-    The kernel side has one for each profile and workload.
+    The kernel side has one reserve for each profile and workload.
     """
 
     def __init__(self) -> None:
         self._buckets = Buckets()
 
     def passes(self, now: int, sign: int, *, pid: int, within_rate: bool) -> bool:
-        """Tell whether an event is sent, given whether its profile's bucket had a token for it."""
+        """Whether an event is sent. `within_rate` says if its profile's bucket had a token."""
         once = Limit((sign, pid), END_AFTER_QUIET, 1)
         if within_rate:
             self._buckets.take(now, [once])

@@ -1,4 +1,4 @@
-"""The usual forms in which a secret stands in a command line. wire/masking.py looks for them."""
+"""The usual forms of secrets in command lines. wire/masking.py searches for them."""
 
 import re
 from collections.abc import Sequence
@@ -6,18 +6,18 @@ from itertools import groupby, takewhile
 from typing import Literal, NamedTuple
 
 Value = Literal["whole", "attached", "login", "script"]
-"""What an option takes: a secret; one only in the same word; `USER:PASSWORD`; a shell's text."""
+"""What an option takes: a secret, a secret in the same word, `USER:PASSWORD`, or a script."""
 
 VALUE_SEEN = 256
-"""How much of a value is needed to tell that it is harmless."""
+"""How many characters of a value are examined to decide that it is harmless."""
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# A name is made of parts, as `dbPassword` and `DB_PASSWORD` are. It names a secret if any part
-# ends like _SURE, or if its last is in _LIKELY, unless the last says that it only tells of one.
+# Names such as `dbPassword` and `DB_PASSWORD` are split into parts. A name is a secret's if any
+# part ends with one of _CERTAIN or its last part is in _LIKELY, unless the last is in _METADATA.
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _CERTAIN = (
     *("password", "passwords", "passwd", "passphrase", "passcode", "secret", "token"),
@@ -39,11 +39,11 @@ _YES_OR_NO = _words("true false yes no on off none")
 _FILE_OR_FIELD = re.compile(r"[~.]{0,2}/[a-z.].*|.*\.(pem|key|crt|gpg|asc)|\d{1,2}([,.]\d+)*[a-z]?")
 
 QUERY_NAMES = _words("key sig signature x-amz-signature x-goog-signature code session sid")
-"""Names that stand for a secret in the query of a URL."""
+"""The names of URL query parameters whose values are secrets."""
 SCHEME = re.compile(r"(?i:basic|bearer|digest|negotiate|ntlm|token|apikey)( +|$)")
 """What comes before the secret in an Authorization header."""
 BEFORE_A_NAME = _words("-u -g -h --user --group --name --host")
-"""Options after which `mysql` is a user or a host, and no program."""
+"""After these options, a word such as `mysql` names a user or a host, not a program."""
 
 IN_A_WORD = [
     re.compile(form)
@@ -54,7 +54,7 @@ IN_A_WORD = [
         r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]+)",
     )
 ]
-"""Secrets that tell by their shape. Each is the first group."""
+"""Secrets that are recognised by their shape. Group 1 of each pattern is the secret."""
 IN_A_PHRASE = [
     re.compile(form, re.IGNORECASE)
     for form in (
@@ -63,7 +63,7 @@ IN_A_PHRASE = [
         r"private key-----([^-]+)",
     )
 ]
-"""The same, for forms of more than one word."""
+"""Like IN_A_WORD, for forms that span several words."""
 
 
 class Option(NamedTuple):
@@ -72,10 +72,10 @@ class Option(NamedTuple):
     spelling: re.Pattern[str]
     value: Value
     ends_at_operand: bool
-    """Its program goes on to run another, whose options are not its own."""
+    """Whether the program runs another, so that options after its first operand are not its own."""
 
 
-# Programs, what their option takes, and its spellings. A long one is followed by `=` or nothing.
+# Program names, what the option takes, and its spellings. A long option ends at `=` or the word.
 _OPTIONS: list[tuple[str, Value, str]] = [
     (r"mysql\w*|mariadb[\w-]*|mycli|7z[ar]?", "attached", r"-p(?!\d+:\d+$)"),
     (r"mysqladmin|mariadb-admin", "whole", r"password$"),
@@ -101,8 +101,8 @@ _OPTIONS: list[tuple[str, Value, str]] = [
     (r"smb\w+|rpcclient|net", "login", r"-U|--user(=|$)"),
     (r"(ba|da|a|k|z|c|tc|fi)?sh|su|runuser|script|flock", "script", r"-[a-z]*c$|--command$"),
 ]
-# Programs whose last word is a secret: a word that calls for one, and the fewest operands then.
-# With no such word, that is the exact number, so that a sentence which names the program is safe.
+# Programs whose last argument is a secret: the name, a word that must be present, and the minimum
+# number of operands. With no such word the number is exact, so prose that names it is not masked.
 _LAST_WORDS: list[tuple[str, str | None, int]] = [
     (r"htpasswd2?|mosquitto_passwd", r"-[a-zA-Z\d]*b[a-zA-Z\d]*", 2),
     (r"openssl", r"passwd", 2),
@@ -118,9 +118,9 @@ _LAST_WORDS: list[tuple[str, str | None, int]] = [
 _READS_A_SECRET = re.compile(
     r"(^|[ /])((ch|smb|vnc|ht)?passwd|cryptsetup|sudo -\w*S\w*|--pass\w*-stdin)( |$)"
 )
-"""In a command, a sign that what is piped to it is a secret."""
+"""Matches a command that reads a secret from its standard input."""
 _REDIRECTION = re.compile(r"[\d&]?(?:[<>]|\.\.\.$)")
-"""Or as much of one as a cut has left."""
+"""Matches a shell redirection, including one that was truncated."""
 _LAUNCHERS = _words("sshpass")
 _BY_PROGRAM = [(re.compile(names), value, re.compile(flag)) for names, value, flag in _OPTIONS]
 _ANY_PROGRAM = re.compile("|".join(names for names, _, _ in (*_OPTIONS, *_LAST_WORDS)))
@@ -135,12 +135,12 @@ _NAME_ENDINGS = "|".join(
 )
 _HINT = re.compile(rf"@|://|(?i:{_NAME_ENDINGS})(?![a-z])")
 _HINT_IN_LOWER_CASE = re.compile(f"@|://|{_NAME_ENDINGS}")
-"""It finds more than _HINT, in a tenth of the time, and so comes first."""
+"""A prefilter for _HINT: it matches more, but takes a tenth of the time."""
 _PROGRAM_NAME = re.compile(r"[\w-]+")
 
 
 def has_a_hint(text: str) -> bool:
-    """Whether a text has a word that one of these forms needs."""
+    """A quick check: whether a text has any word that these forms depend on."""
     if _HINT_IN_LOWER_CASE.search(text.casefold()) and _HINT.search(text):
         return True
     if any(form.search(text) for form in (*IN_A_WORD, _READS_A_SECRET)):
@@ -153,7 +153,7 @@ def _program_name(word: str) -> str:
 
 
 def secret_operand(command: Sequence[str], piped_to: Sequence[str]) -> int | None:
-    """The place of a word that is a secret only by where it stands in a command, if one is.
+    """The index of the word that is a secret because of its position in a command, if any.
 
     `piped_to` is the command that reads this one's output, if there is one.
     """
@@ -174,7 +174,7 @@ def secret_operand(command: Sequence[str], piped_to: Sequence[str]) -> int | Non
 
 
 def options_of(word: str) -> list[Option]:
-    """The options that take a secret, if a word is the name or the path of a program with any."""
+    """The options that take a secret in the program that a word names, by name or by path."""
     name = _program_name(word)
     if not _ANY_PROGRAM.fullmatch(name):
         return []
@@ -186,12 +186,12 @@ def options_of(word: str) -> list[Option]:
 
 
 def secret_start(kind: Value, value: str) -> int:
-    """Where the secret begins in an option's value: at its end if there is none."""
+    """The index in an option's value where the secret begins, or its length if it has none."""
     if kind == "script":
         return len(value)
     user = _LOGIN.match(value) if kind == "login" else None
     if user and user.end() == len(value) and value.endswith((":", "...")):
-        return 0  # a token given as the user, or what may be one
+        return 0  # the user name may itself be a token
     return user.end() if user else 0
 
 
@@ -201,7 +201,7 @@ def is_switch(name: str) -> bool:
 
 
 def names_a_secret(name: str, value: str) -> bool:
-    """Whether the value of an option, a variable or a header is a secret, going by its name."""
+    """Whether the name of an option, variable or header shows that its value is a secret."""
     parts = [part.lower() for part in _PART.findall(name)]
     if not parts or parts[-1] in _METADATA or value.lower() in _YES_OR_NO:
         return False

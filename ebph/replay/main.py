@@ -49,7 +49,10 @@ def build_parser() -> argparse.ArgumentParser:
             f"--{name}", metavar="PATH", type=Path, required=True, help=f"the traces to {role}"
         )
     evaluate.add_argument(
-        "--fpr", type=_share, default=0.01, help="the false positives to allow (default: 0.01)"
+        "--fpr",
+        type=_share,
+        default=0.01,
+        help="the highest share of normal traces that may be flagged (default: 0.01)",
     )
     evaluate.add_argument("--plot", metavar="FILE", type=Path, help="draw the ROC curve in FILE")
     train = console.add_command(commands, "train", "make a normal profile from traces")
@@ -76,7 +79,7 @@ def build_parser() -> argparse.ArgumentParser:
             "--profile",
             metavar="FILE",
             required=True,
-            help="from `train`, or from the daemon",
+            help="the profile to check against, written by `train` or by the daemon",
         )
     for command in (train, check):
         command.add_argument("traces", nargs="+", metavar="PATH", type=Path, help=_TRACES)
@@ -88,10 +91,14 @@ def build_parser() -> argparse.ArgumentParser:
             help="score by the LFC alone (the default), or with rare calls too",
         )
     for command in (evaluate, train, check):
-        command.add_argument("--format", choices=FORMATS, help="where it cannot be recognised")
+        command.add_argument(
+            "--format", choices=FORMATS, help="the format of the traces (default: detect it)"
+        )
         command.add_argument("--program", help="count only the calls of this executable")
         command.add_argument(
-            "--partial", action="store_true", help="take output of strace's that lacks calls"
+            "--partial",
+            action="store_true",
+            help="accept strace output that was filtered to only some calls",
         )
     return parser
 

@@ -55,7 +55,7 @@ REMOVE_ENTRY = Command[workloads.ChangedBaseline]("remove_entry")
 SUBSCRIBE = Command[replies.Subscription]("subscribe")
 RECORD = Command[replies.RecordSession]("record")
 
-# With the argument `workload`, these commands have another result.
+# With the argument `workload`, these commands have a different type of result.
 CHANGES_OF_BASELINE = [
     Command[workloads.ChangedBaseline](each.name)
     for each in (NORMALIZE, TOLERIZE, RESET, LOCK, UNLOCK)

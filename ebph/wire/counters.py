@@ -77,16 +77,18 @@ LOSSES: dict[CounterName, str | None] = {
     ),
     "threads_refused": "The thread table was full {} times. Raise max_threads, and restart.",
     "profiles_refused": "A program got no profile {} times. " + _FULL_OR_BEHIND,
-    "profiles_evicted": "{} profiles gave way to new programs. Raise max_profiles, and restart.",
-    "pairs_refused": "{} pairs found no memory and were not learnt. " + _FULL_OR_BEHIND,
-    "lineage_refused": "{} paths were not recorded: a replacement there inherits a moment late.",
-    "scripts_missed": "{} scripts could not be identified, and got their interpreter's profile.",
-    "incidents_dropped": "{} incidents were dropped before their time. Raise max_incidents.",
-    "incidents_cut": "{} incidents were ended early, and are kept: too many went on at once.",
-    "evidence_refused": (
-        "{} recordings of evidence were not begun, because too many were going on at once."
+    "profiles_evicted": "{} profiles were evicted for new ones. Raise max_profiles, and restart.",
+    "pairs_refused": "{} pairs were not learnt, for lack of memory. " + _FULL_OR_BEHIND,
+    "lineage_refused": (
+        "{} paths were not recorded: a file that replaces one inherits its profile a moment late."
     ),
-    "evidence_dropped": "{} recordings were dropped before their time. Raise evidence_budget_mib.",
+    "scripts_missed": "{} scripts could not be identified, and got their interpreter's profile.",
+    "incidents_dropped": "{} incidents were evicted before they expired. Raise max_incidents.",
+    "incidents_cut": "{} incidents were ended early, and are kept: too many were active.",
+    "evidence_refused": (
+        "{} recordings of evidence were not begun, because too many were already running."
+    ),
+    "evidence_dropped": "{} recordings were evicted to save space. Raise evidence_budget_mib.",
     "evidence_skipped": (
         "{} recordings were left out of incidents that had eight. No setting changes that."
     ),
@@ -98,19 +100,19 @@ LOSSES: dict[CounterName, str | None] = {
         "{} calls were not held: their process was traced or stopping, or too many were held."
     ),
     "accesses_missed": (
-        "{} accesses were not judged: their workload met new objects too fast. "
+        "{} accesses were not judged: their workload used new objects too fast. "
         "Each is judged if it comes again."
     ),
     "accesses_unlearnt": (
         "{} accesses came too fast to be learnt. Each is learnt if it comes again."
     ),
-    "origins_refused": "{} processes began in no workload until adopted: too many began at once.",
+    "origins_refused": "{} processes briefly had no workload: too many started at the same time.",
     "workloads_refused": "{} workloads got no baseline: too many are running or checked.",
-    "baselines_evicted": "{} baselines of idle workloads gave way to new ones.",
+    "baselines_evicted": "{} baselines of idle workloads were evicted for new ones.",
     "containers_unnamed": (
         "{} containers have no name: their runtime's files were not found. See runtime_folders."
     ),
-    "events_failed": "{} events met a fault in ebpH, and were skipped. events.jsonl has its trace.",
+    "events_failed": "{} events hit a bug in ebpH, and were skipped. events.jsonl has the trace.",
     "log_lines_lost": "{} lines did not reach a log.",
     "journald_lost": "{} events did not reach journald.",
     "syslog_lost": "{} events did not reach syslog.",
@@ -134,7 +136,7 @@ CONSEQUENCES = (
     *("unwatched_calls", "windows_cut", "calls_excused"),
     *("accesses_unplaced", "evidence_limited"),
 )
-"""The losses that follow from another loss, a command, a hold, or a finding that keeps coming."""
+"""The losses that only follow from another loss, a command, a hold or a recurring finding."""
 
 
 _ONLY_DETAIL = frozenset[CounterName](
@@ -146,7 +148,7 @@ _ONLY_DETAIL = frozenset[CounterName](
         *("profiles_evicted", "baselines_evicted", "accesses_unlearnt"),
     )
 )
-"""The losses in spite of which all was checked. With any other, an incident may be missing."""
+"""The losses that leave nothing unchecked. Any other loss may hide an incident."""
 
 
 def _may_hide_an_incident(name: str) -> bool:
@@ -159,7 +161,7 @@ def total_missed(counts: Mapping[Any, int]) -> int:
 
 
 def total_losses(counts: Mapping[Any, int]) -> int:
-    """The *losses* of `status` and ebph-top: every kind as one number, less the consequences."""
+    """The total of losses that `status` and ebph-top show. It leaves out CONSEQUENCES."""
     return sum(counts.get(name, 0) for name in LOSSES if name not in CONSEQUENCES)
 
 
@@ -172,7 +174,7 @@ def losses_in_words(counts: Mapping[Any, int]) -> str:
 
 
 def count_in_words(name: str, counts: Mapping[Any, int]) -> str:
-    """One counter, with a remark if it is of something that was missed."""
+    """A counter's value, with a remark if that loss may hide an incident."""
     return f"{counts[name]:,}" + (" (may hide an incident)" if _may_hide_an_incident(name) else "")
 
 

@@ -13,9 +13,9 @@ class EventType(NamedTuple):
     level: str
     template: str
     frequent: bool = False
-    """Too many can come for a fleet's pipeline to want them unasked."""
+    """Whether it is too frequent to be forwarded by default."""
     limited: bool = False
-    """Any user can cause it at will, so the daemon holds each to a share of `event_rate`."""
+    """Whether any user can cause it at will, so that the daemon limits it by `event_rate`."""
 
 
 _WHO = "({comm} {key})"
@@ -86,7 +86,7 @@ _SOURCES = {
 
 
 def describe(event: Event) -> str:
-    """An event in one line of harmless text."""
+    """An event as one line, with control characters escaped."""
     fields: dict[str, Any] = {
         name: "unset" if value is None else value for name, value in event.items()
     }
@@ -100,5 +100,5 @@ def describe(event: Event) -> str:
 
 
 def log_line(event: Event) -> str:
-    """An event as ebph.log has it."""
+    """An event's line in ebph.log."""
     return f"{local_time(event['time'])} {TYPES[event['type']].level}: {describe(event)}"

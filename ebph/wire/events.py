@@ -11,7 +11,7 @@ from ebph.wire.replies import CgroupFields, Incident, Pairs, ProcessFields, Prof
 
 IncidentEventType = Literal["incident", "incident_update"]
 Provenance = Literal["modified", "unpackaged", "unverified", "unknown", "container", "packaged"]
-"""Where a file's content is from. Those that most deserve a look come first."""
+"""Where a file's content came from, the most suspicious first."""
 
 
 class Timed(TypedDict):
@@ -46,7 +46,7 @@ class CallFields(TypedDict):
 
 
 class ProfileEvent(Timed, ProfileName):
-    """A profile was made, turned normal, or took what it has learnt into its testing set."""
+    """A profile was created, became normal, or absorbed pairs into its testing set."""
 
     type: Literal["profile_created", "start_normal", "pairs_absorbed"]
 
@@ -59,7 +59,7 @@ class ProfileExpired(Timed, ProfileName):
 
 
 class PackageFields(TypedDict):
-    """The host's package that owns a file, if any, and how the file stands to it."""
+    """The host's package that owns a file, if any, and whether the file matches it."""
 
     package: str | None
     version: str | None
@@ -113,7 +113,7 @@ class NewAccess(Timed, ProfileIfKnown, ThreadFields, ContainerFields):
 
 
 class NewExecutable(Timed, ProcessFields):
-    """The host ran a program that it never had, and that no package owns."""
+    """The host ran a program for the first time, and no package owns it."""
 
     type: Literal["new_executable"]
     path: str
@@ -146,7 +146,7 @@ class Response(Timed, ProfileIfKnown, ThreadFields, ContainerFields):
     program: str | None
     incident: int | None
     workload: str | None
-    """The one whose locked baseline does not have the program, if that is the cause."""
+    """The workload whose locked baseline lacks the program, if that caused the response."""
 
 
 class CommandSubject(TypedDict, total=False):
@@ -171,7 +171,7 @@ class CommandEvent(Timed, CommandSubject):
 
 
 class Message(Timed):
-    """Something that the daemon says of itself."""
+    """A message from the daemon about itself."""
 
     type: Literal["daemon", "warning", "error"]
     message: str

@@ -1,4 +1,4 @@
-"""An incident in words and in fields, for the daemon and for replay alike."""
+"""An incident's reason and summary fields. The daemon and replay share this."""
 
 from os.path import basename
 
@@ -8,7 +8,7 @@ from ebph.model.pairs import distances
 from ebph.text import amount, listing, roughly
 from ebph.wire.replies import IncidentSummary
 
-# By kind or way of writing, in the order of telling: what was done, and what was tried.
+# For each kind of access or way of writing, in the order of a reason: the verb if done, if tried.
 _VERBS = {
     "exec": ("was entered with exec to run", ""),
     "run": ("ran", "run"),
@@ -35,7 +35,7 @@ _VERBS = {
 
 
 def _with_links_joined(accesses: list[NewAccess]) -> list[NewAccess]:
-    """Makes one of the two accesses of a hard link: to its new name, and then to its target."""
+    """Merge the two accesses of a hard link, to its new name and to its target, into one."""
     joined: list[NewAccess] = []
     for access in accesses:
         link = joined[-1] if joined and joined[-1].way == "link" else None
@@ -48,7 +48,7 @@ def _with_links_joined(accesses: list[NewAccess]) -> list[NewAccess]:
 
 
 def _worth_reporting(accesses: list[NewAccess]) -> list[NewAccess]:
-    """Leaves out harmless reads, a new program's libraries, and the search for it along PATH."""
+    """Leave out `low` accesses, a new program's libraries, and the search for it along PATH."""
     runs = [access for access in accesses if access.kind == "run"]
     found = {basename(access.object) for access in runs if not access.refused}
 
@@ -71,7 +71,7 @@ def _object(access: NewAccess) -> str:
 
 
 def _about_accesses(incident: Incident) -> tuple[str, str]:
-    """What an incident's accesses did, and a clause on how new that is."""
+    """A phrase for an incident's accesses, and a clause on how long they had not been seen."""
     told, clauses = _worth_reporting(_with_links_joined(incident.accesses)), []
     for act, (done, tried) in _VERBS.items():
         for verb, refused in ((done, False), (f"tried to {tried}", True)):
@@ -88,7 +88,7 @@ def _about_accesses(incident: Incident) -> tuple[str, str]:
 
 
 def _about_calls(incident: Incident) -> tuple[str, str]:
-    """What an incident's calls were, and a clause on how new that is."""
+    """A phrase for an incident's calls, and a clause on how long they had not been seen."""
     history = f"in {amount(incident.source.profile_facts.trained_calls)} calls"
     if incident.new_calls:
         calls = sorted(incident.new_calls, key=lambda call: call not in SENSITIVE_CALLS)
@@ -102,9 +102,10 @@ def _about_calls(incident: Incident) -> tuple[str, str]:
 
 
 def _reason(incident: Incident, program: str, comm: str, owner: str | None) -> str:
-    """An incident in a sentence. Without an `owner`, it also leaves out how new things are.
+    """An incident in a sentence.
 
-    Accesses say more than calls, which are told only if they made the incident more severe.
+    Without an `owner`, the clause on its history is left out too. Accesses are more informative
+    than calls, so calls are mentioned only if they made the incident more severe.
     """
     told, is_brief = [], owner is None
     if any(access.severity != "low" for access in incident.accesses) or (
@@ -131,9 +132,10 @@ def deed_of(incident: Incident, program: str, comm: str) -> str:
 def summarize(
     incident: Incident, program: str, comm: str, wall_offset: int, owner: str = ""
 ) -> IncidentSummary:
-    """What an incident's findings say, given the names of its program and of its first process.
+    """The summary fields of an incident.
 
-    `wall_offset` is wall time less boot time, in nanoseconds. `owner` made its accesses.
+    `comm` names its first process, and `owner` the workload or login that made its accesses.
+    `wall_offset` is wall time minus boot time, in nanoseconds.
     """
     return {
         "id": incident.id,
@@ -155,7 +157,7 @@ def summarize(
 
 
 def fold(digest: IncidentSummary, more: IncidentSummary) -> IncidentSummary:
-    """A program's `low` incident of the day, with further findings. Its reason stays."""
+    """A digest's summary with more findings added. Its reason does not change."""
     programs = list(dict.fromkeys(digest["programs"] + more["programs"]))
     cut = {*digest.get("cut", ()), *more.get("cut", ())}
     if len(programs) > MAX_PROGRAMS:

@@ -13,6 +13,7 @@ from ebph.text import CUT
 
 MASK = "***"
 _MAX_NESTING = 6
+"""Text that is quoted more deeply than this is masked whole."""
 Span = tuple[int, int]
 
 _PIECE = r"""'([^']*)'?|"((?:[^"\\]|\\.?)*)"?|\\(.?)|((?:[^\s'"\\;]|;(?!\s|$))+)"""
@@ -37,7 +38,7 @@ _HOST_AND_PORT = re.compile(r"(\[[^\]]*\]|[^:]*)(:\d*([?#,].*)?)?")
 
 
 def _unquoted(text: str, start: int, end: int) -> tuple[str, Sequence[int]]:
-    """A word of a shell's text without its quotes, and where each of its characters stood."""
+    """A shell word without its quotes, and the index in `text` of each remaining character."""
     if not _QUOTING.search(text, start, end):
         return text[start:end], range(start, end)
     places: list[int] = []
@@ -51,7 +52,7 @@ def _unquoted(text: str, start: int, end: int) -> tuple[str, Sequence[int]]:
 
 
 def _in_urls(text: str) -> Iterator[Span]:
-    """The password of each URL, or the token that stands for the user of an HTTP one."""
+    """The password in each URL, or the user name of an HTTP URL with none, which may be a token."""
     last_at, done = text.rfind("@"), 0
     for url in _AUTHORITY.finditer(text):
         start, end = url.span(1)
@@ -72,20 +73,20 @@ def _in_urls(text: str) -> Iterator[Span]:
 
 
 def _secret_operands(words: Sequence[str]) -> set[int]:
-    """The places of the words that are secrets by where they stand in their commands."""
+    """The indexes of the words that are secrets because of their position in a command."""
     ends = [-1, *(at for at, word in enumerate(words) if word in _SEPARATORS), len(words)]
     places = set()
     for before, end, next_end in zip(ends, ends[1:], [*ends[2:], 0], strict=False):
         command = words[before + 1 : end]
         piped_to = words[end + 1 : next_end] if next_end and words[end] == "|" else ()
-        is_masked = any(word.startswith(MASK) for word in command)  # and now part of a sentence
+        is_masked = any(word.startswith(MASK) for word in command)  # masked before, now in prose
         if not is_masked and (place := forms.secret_operand(command, piped_to)) is not None:
             places.add(before + 1 + place)
     return places
 
 
 def _covered(text: str, spans: Iterable[Span]) -> str:
-    """Text with a mask for each span. The mark of a cut stays."""
+    """The text with each span replaced by a mask. A trailing `...` is kept."""
     last = len(text.removesuffix(CUT))
     parts, done = [], -1
     for start, end in sorted(spans):
@@ -105,7 +106,7 @@ class Masker:
         self._has_patterns = bool(patterns)
 
     def may_mask(self, text: str) -> bool:
-        """Whether any rule could find a secret in a text. Most texts are cleared by this alone."""
+        """A quick check of whether any rule could find a secret. Most texts need nothing more."""
         bare = _QUOTING.sub("", text)
         names = _NAME.findall(bare) if self._has_patterns else ()
         return forms.has_a_hint(bare) or any(map(self._is_listed, set(names)))
@@ -115,7 +116,7 @@ class Masker:
         return list(map(_covered, words, self._in_arguments(words, 0)))
 
     def text(self, text: str) -> str:
-        """A command line as a shell reads it, a title or a sentence, without its secrets."""
+        """Mask the secrets in a shell command line, a process title or a sentence."""
         return _covered(text, self._in_script(text, 0)) if self.may_mask(text) else text
 
     def _is_secret(self, name: str, value: str) -> bool:
@@ -135,7 +136,7 @@ class Masker:
         yield from self._in_phrases(text)
 
     def _in_arguments(self, words: Sequence[str], depth: int) -> Iterator[list[Span]]:
-        """The spans of each word. A program's own options count from its name on."""
+        """The secret spans in each word. A program's special options apply only after its name."""
         options: dict[forms.Option, None] = {}
         awaited: forms.Value | None = None
         operands = _secret_operands(words)
@@ -198,7 +199,7 @@ class Masker:
                 yield start, done
 
     def _in_phrases(self, text: str) -> Iterator[Span]:
-        """The values that stand apart from their names, or have quotes, as in JSON and SQL."""
+        """The secret values that are quoted or follow a space, as in JSON and SQL."""
         done = 0
         for name in _NAME.finditer(text):
             sign = _ASSIGNS.match(text, name.end())
@@ -215,13 +216,13 @@ class Masker:
 
 
 def _past_scheme(text: str, sign: re.Match[str]) -> int:
-    """Where the value after a sign begins. In a header that is after `Bearer` and its like."""
+    """Where the value after `=` or `:` begins. In a header, skips a scheme such as `Bearer`."""
     scheme = forms.SCHEME.match(text, sign.end()) if ":" in sign[0] else None
     return (scheme or sign).end()
 
 
 def _value_in_word(word: str, start: int, before: str) -> Span:
-    """A value ends by the character before its name: at `&` in a query, or else with the word."""
+    """A value's span. The character before its name decides its end, such as `&` in a query."""
     if before in ("'", '"') and word.startswith(_QUOTES, start):
         return _value_in_phrase(word, start)
     value = _VALUE_AFTER[before].match(word, start) if before in _VALUE_AFTER else None
@@ -229,6 +230,6 @@ def _value_in_word(word: str, start: int, before: str) -> Span:
 
 
 def _value_in_phrase(text: str, start: int) -> Span:
-    """What is inside the quotes that begin at `start`, or else the word that does."""
+    """The span inside the quotes at `start`, or of the word there if it is not quoted."""
     value = _VALUE_IN_PHRASE.match(text, start)
     return value.span(value.lastindex or 0) if value else (start, start)

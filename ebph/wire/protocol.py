@@ -1,4 +1,4 @@
-"""What travels on the socket: one JSON object a line, each way."""
+"""The socket's protocol: one JSON object per line, in each direction."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _ITEMS_AT_ONCE = 256
 
 @dataclass(frozen=True)
 class LongText:
-    """Stands in a result for a string that would take too long to join and encode at once."""
+    """A string in a result, kept in parts because joining and encoding it would block too long."""
 
     parts: list[str]
 
@@ -60,7 +60,7 @@ def encode_failure(error: EbphError) -> bytes:
 
 
 def decode_reply(line: bytes) -> object:
-    """The result in a reply. A failure raises EbphError, and what is no reply ValueError."""
+    """The result in a reply. Raises EbphError for a failure, and ValueError for invalid JSON."""
     reply = ujson.loads(line)
     if not reply["ok"]:
         raise (UsageError if reply["usage"] else EbphError)(reply["error"], reply["hint"])

@@ -28,7 +28,7 @@ class Learning(TypedDict):
     running: int
     learning: int
     until: float | None
-    """The earliest time at which none of them is; anything new that they do puts it off."""
+    """The earliest time at which all could finish learning. New behaviour postpones it."""
 
 
 class Unchecked(TypedDict):
@@ -40,13 +40,13 @@ class Unchecked(TypedDict):
     """`learning` or `open` for a workload; `training` or `frozen` for a program."""
     processes: int
     until: float | None
-    """The earliest time at which it has done learning; None if it is `open`."""
+    """The earliest time at which it could finish learning; None if it is `open`."""
     open_kinds: list[Kind]
     """The kinds of access that are not checked, and will not be."""
 
 
 class Coverage(TypedDict):
-    """What is checked of all that is running. A process can be checked in both ways."""
+    """How many running processes are checked. One can be checked by both baseline and profile."""
 
     by_baseline: int
     by_profile: int
@@ -67,7 +67,7 @@ class Enforced(TypedDict):
 
 
 class Status(TypedDict):
-    """The daemon at a glance."""
+    """The result of `status`."""
 
     monitoring: bool
     degraded: bool
@@ -188,7 +188,7 @@ class Ancestor(TypedDict):
 
 
 class ProcessFields(CgroupFields):
-    """Whose a process is, and how it came to run."""
+    """A process's user, command line and ancestry."""
 
     ppid: int
     uid: int
@@ -213,7 +213,7 @@ class Upgrade(TypedDict):
 
 
 class IncidentSummary(TypedDict):
-    """What the calls of an incident say by themselves. Replay reports this much."""
+    """The fields of an incident that come from its findings alone. Replay reports only these."""
 
     id: Count
     time: Seconds
@@ -230,7 +230,7 @@ class IncidentSummary(TypedDict):
     new_calls: list[str]
     programs: list[str]
     cut: NotRequired[list[str]]
-    """The fields that do not have all that there was. Older files of incidents do not say."""
+    """The fields that were truncated. Incidents stored by older releases lack this."""
 
 
 class Incident(IncidentSummary, ProfileName, ProcessFields):
@@ -260,7 +260,7 @@ class RecordedCall(TypedDict):
     error: str | None
     text: str
     files: NotRequired[dict[str, str]]
-    """By argument, the file that a path meant, where the path alone does not say."""
+    """By argument name: the file that a path resolved to, if the path alone does not show it."""
     new: NotRequired[bool]
     """In evidence: the call is an anomaly, or made a new access."""
 
@@ -307,7 +307,7 @@ class WholeIncident(Incident):
 
 
 class Export(TypedDict):
-    """The text of a file of profiles, how many it holds, and how many have no hash to go by."""
+    """An export's text, its counts, and how many profiles were left out for lack of a hash."""
 
     profiles: int
     left_out: int
@@ -370,21 +370,21 @@ class Released(Change):
 
 
 class ChangedProfile(Change, Profile):
-    """A profile as it is after `lock`, `reset` and their like."""
+    """A profile after a command such as `lock` or `reset`."""
 
 
 class TargetOutcome(Change):
     """What a command did to one of several targets, or why it did not."""
 
     target: str
-    """As it was typed."""
+    """The target as it was typed."""
     ok: bool
     result: Change | None
     """What the command gives for that target alone."""
 
 
 class ChangedSeveral(Change):
-    """What ebph-admin prints for `lock` and its like, if they are given several targets."""
+    """What ebph-admin prints when a command such as `lock` is given several targets."""
 
     targets: list[TargetOutcome]
 

@@ -15,7 +15,7 @@ class History(TypedDict):
     rows: list[list[object]]
     """Each has the fields of an `Entry` of store/history.py."""
     is_complete: bool
-    """False while the database, or the history from older logs, is still being made."""
+    """False while the database is being migrated or rebuilt."""
 
 
 class Gap(TypedDict):
@@ -27,7 +27,7 @@ class Gap(TypedDict):
 
 
 class Protection(TypedDict):
-    """What the running daemon checks, as `status` has it."""
+    """What the running daemon checks, from `status`."""
 
     monitoring: bool
     problems: list[str]
@@ -58,7 +58,7 @@ class NewProgram(TypedDict):
 
 
 class ChangedExecutable(NewProgram, PackageFields):
-    """The times that a path got new content of one provenance. The version is the latest."""
+    """The replacements of one path that share a provenance. `version` is the latest one's."""
 
 
 class ResponseTotals(TypedDict):
@@ -66,20 +66,20 @@ class ResponseTotals(TypedDict):
 
     path: str | None
     workload: str | None
-    """The one whose locked baseline was the cause, if any."""
+    """The workload whose locked baseline caused the response, if any."""
     mode: str
     calls_held: int
     seconds_held: float
     execs_refused: int
     programs: list[str]
-    """The first few whose exec was refused."""
+    """The first few programs whose exec was refused."""
     incidents: list[int]
-    """The first few."""
+    """The IDs of the first few incidents."""
     last_time: float
 
 
 class Report(TypedDict):
-    """What happened in a period, and how things stand at its end."""
+    """What happened in a period, and the state at its end."""
 
     since: float
     until: float
@@ -96,9 +96,9 @@ class Report(TypedDict):
     new_executables: list[NewProgram]
     losses: dict[str, int]
     losses_since_start: dict[str, int]
-    """Those that are never logged, of a daemon that started before the period."""
+    """The losses that are never logged, counted since a daemon start before the period."""
     response: str | None
-    """The one in force; None if no daemon is running."""
+    """The current response; None if no daemon is running."""
     response_changed: float | None
-    """When in the period a command last set it."""
+    """When a command last set the response within the period."""
     responses: list[ResponseTotals]

@@ -13,7 +13,9 @@ from ebph.model.state import Response
 from ebph.wire.protocol import VERSION
 
 MAX_REQUEST_BYTES = 65536
+"""A longer request gets an error, and its connection is closed."""
 MAX_REQUEST_DEPTH = 32
+"""A request whose lists and objects are nested more deeply gets an error."""
 MAX_NAME_CHARACTERS = 8192
 TARGET_ARGUMENTS = "path", "key", "tid"
 
@@ -37,7 +39,10 @@ _Digits = Annotated[object, Rule("a whole number", lambda it: re.fullmatch("[0-9
 
 
 def _depth(value: object) -> int:
-    """How deep lists and objects are nested. Too deep a value cannot even be put in a message."""
+    """How deeply lists and objects are nested.
+
+    Too deep a value would overflow `str` in an error.
+    """
     depth, level = 0, [value]
     while nested := [each for each in level if isinstance(each, list | dict)]:
         level = [it for each in nested for it in (each.values() if type(each) is dict else each)]
@@ -46,7 +51,7 @@ def _depth(value: object) -> int:
 
 
 def parse_request(line: bytes) -> Request:
-    """A request from its line, with a command and the right version."""
+    """Parse a request, and check that it has a command and the right version."""
     example = f'Send one JSON object a line, such as {{"version": {VERSION}, "command": "status"}}.'
     try:
         request = ujson.loads(line.decode("utf-8-sig"))
@@ -66,7 +71,7 @@ def argument(request: Request, name: str, kind: type[_Value], hint: str = "") ->
 @overload
 def argument(request: Request, name: str, kind: object, hint: str = "") -> Any: ...
 def argument(request: Request, name: str, kind: object, hint: str = "") -> Any:
-    """An argument as a type, or raise UsageError. One that is absent counts as None."""
+    """Decode an argument as a type, or raise UsageError. A missing argument counts as None."""
     try:
         return decode(kind, value := request.get(name))
     except InvalidError as error:

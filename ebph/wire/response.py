@@ -9,20 +9,20 @@ class Responding(TypedDict):
     kind: Literal["program", "workload"]
     name: str
     key: str | None
-    """That of a program's profile."""
+    """The profile's key, for a program."""
     own_response: str
     response: str
     """What is in force: `off`, `audit`, `enforce` or `protected`."""
     is_ready: bool
-    """It is a checked profile or a locked baseline, and so open to a response."""
+    """Whether it is a checked profile or a locked baseline, so that a response can apply."""
     is_enforced: bool
-    """It is ready, its response is `enforce`, and monitoring is on."""
+    """Whether it is ready, its response is `enforce`, and monitoring is on."""
     warnings: list[str]
     """As in a `Rehearsal`."""
 
 
 class Rehearsal(TypedDict):
-    """What speaks against the enforcement that a command would begin."""
+    """Warnings about the enforcement that a command would begin."""
 
     warnings: list[str]
     """Sentences on what has not been rehearsed, and what would have been held or refused lately."""

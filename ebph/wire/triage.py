@@ -34,7 +34,7 @@ class ClosedIncident(Change):
 
 
 class Skipped(Change):
-    """An incident that fits the filters and stays open. The message says why."""
+    """An incident that matches the filters but stays open. The message says why."""
 
     id: int
 
@@ -47,7 +47,7 @@ class Closed(Change):
     skipped: list[Skipped]
     dry_run: bool
     digest: str
-    """A request that has this is refused if its incidents have changed since."""
+    """A hash of the incidents. A request that passes it back is refused if they have changed."""
 
 
 class Reopened(Change):

@@ -1,4 +1,4 @@
-"""Incidents, laid out for people."""
+"""Printing incidents as text."""
 
 import shutil
 import sys
@@ -13,7 +13,7 @@ from ebph.wire import containers, replies
 
 WIDTH = 80
 SUMMARY_LINES = 22
-"""With the command above them and the prompt below, they fill a screen of 24."""
+"""With the command above and the prompt below, a summary then fits a 24-line screen."""
 _NO_PROFILE = "0"
 _LISTED_LINES = 4
 _SHORT_HEADINGS: dict[ListName, str] = {
@@ -42,12 +42,12 @@ def print_incidents(rows: list[replies.Incident]) -> None:
 
 
 def verdict(incident: replies.Incident) -> str:
-    """An incident's severity, until it is accepted or dismissed."""
+    """An open incident's severity, or a closed incident's state."""
     return incident["severity"] if incident["state"] == "open" else incident["state"]
 
 
 def _time(incident: replies.Incident) -> str:
-    """When an incident began; and its count, if that says more than its reason and accesses."""
+    """When an incident began. If findings recurred, also their count and the last time."""
     first, count = local_time(incident["time"]), incident["count"]
     if count <= max(1, len(incident["accesses"])):
         return first
@@ -87,7 +87,7 @@ def _process(incident: replies.Incident) -> str:
 
 
 def _who_rows(incident: replies.WholeIncident) -> list[Row]:
-    """Which incident it is, and whose."""
+    """The rows that identify an incident and its process."""
     ancestry = " < ".join(f"{each['comm']} ({each['pid']})" for each in incident["ancestry"])
     ancestry += f" < {CUT}" if "ancestry" in incident.get("cut", ()) else ""
     key = f" (key {incident['key']})" if incident["key"] != _NO_PROFILE else ""
@@ -104,7 +104,7 @@ def _who_rows(incident: replies.WholeIncident) -> list[Row]:
 
 
 def _what_rows(incident: replies.WholeIncident) -> list[Row]:
-    """What an incident found, and what came before it."""
+    """The rows for an incident's findings and what came before it."""
     responses = ", ".join(f"{count:,} {name}" for name, count in incident["responses"].items())
     findings = "; ".join(
         filter(None, (_findings(incident), responses and f"response: {responses}"))
@@ -130,7 +130,7 @@ def _what_rows(incident: replies.WholeIncident) -> list[Row]:
 
 
 def _evidence_rows(incident: replies.WholeIncident) -> list[Row]:
-    """The beginning of each list of the evidence, with what is new first."""
+    """A row for each list of the evidence, with new items first."""
     calls = split_calls(incident)[1]
     new_calls = [marked(call["text"], is_new=True) for call in calls if call.get("new")]
     rows = [_list(_CALLS, new_calls or [marked(it["text"], is_new=False) for it in calls[:1]], 3)]
@@ -174,7 +174,7 @@ def _whole_lists(incident: replies.WholeIncident, evidence: replies.Evidence) ->
 def details(
     incident: replies.WholeIncident, shown: list[Fitted], most_calls: int | None = None
 ) -> Iterator[str]:
-    """The lines that follow a summary: what it had to cut, the whole lists, and the calls."""
+    """The lines after a summary: the rows that it shortened, the full lists, and the calls."""
     yield from _in_full(incident, shown)
     if not (evidence := incident["evidence"]):
         yield from ("", "No evidence was recorded.")
@@ -201,6 +201,6 @@ def print_incident(incident: replies.WholeIncident) -> None:
     shown = summary(incident, max(columns, WIDTH))
     for row in shown:
         print("\n".join(labelled(row.label, row.lines)))
-    if not sys.stdout.isatty():  # for grep, the whole of a reason is also on one line
+    if not sys.stdout.isatty():  # repeat a wrapped reason on one line, for grep
         shown = [it._replace(is_whole=False) if _is_wrapped_reason(it) else it for it in shown]
     sys.stdout.writelines(f"{line}\n" for line in details(incident, shown))

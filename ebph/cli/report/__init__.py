@@ -1,4 +1,4 @@
-"""`ebph-admin report`: a period on one page, from the stored history and from the daemon."""
+"""`ebph-admin report`: a one-page summary of a period, from the history and the daemon."""
 
 import argparse
 import time
@@ -27,7 +27,7 @@ def add_command(subcommands: Any) -> None:
 
 
 def _report(arguments: argparse.Namespace) -> None:
-    from ebph.cli.report import gathering, view  # no other command needs their imports
+    from ebph.cli.report import gathering, view  # imported late, to keep other commands fast
 
     now = time.time()
     since = now - _WEEK if arguments.since is None else arguments.since

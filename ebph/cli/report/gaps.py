@@ -1,4 +1,4 @@
-"""When nothing was monitored, from the history of starts, stops, `off` and `on`."""
+"""The periods without monitoring, from the history of starts, stops, `off` and `on`."""
 
 from collections import deque
 
@@ -6,10 +6,11 @@ from ebph.store.history import MonitoringState
 from ebph.wire.report import Gap, GapCause
 
 MAX_GAPS = 10_000
+"""Only the latest gaps are kept, and a note says so."""
 
 
 class Gaps:
-    """Follows the changes of monitoring in order of time, including some before the period."""
+    """Finds gaps from changes of monitoring, given in time order from before the period on."""
 
     def __init__(self, since: float) -> None:
         self._since = since
@@ -19,7 +20,7 @@ class Gaps:
         self.left_out = 0
 
     def add(self, state: MonitoringState, when: float) -> None:
-        """Take in one change, or a sign that the daemon was alive."""
+        """Add a change of state, or a heartbeat that shows the daemon was alive."""
         if state == "started":
             self._assume_death()
         if state in ("started", "stopped", "on"):
@@ -31,14 +32,14 @@ class Gaps:
         self._last_alive = when
 
     def until(self, now: float, *, started: float | None, monitoring: bool) -> list[Gap]:
-        """The gaps of the period, given when the daemon that runs now, if any, was started."""
+        """The gaps up to `now`. `started` is the running daemon's start time, or None."""
         if started is None:
             self._assume_death()
         self._close(started if started and monitoring else now)
         return list(self._found)
 
     def _assume_death(self) -> None:
-        """Unless the last daemon stopped, it died at some time after its last sign of life."""
+        """If the last daemon logged no stop, begin a gap at the last time it was known alive."""
         if self._last_alive is not None and not self._open:
             self._open = self._last_alive, "died"
 

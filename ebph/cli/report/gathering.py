@@ -1,4 +1,4 @@
-"""Putting a report together: the present from the daemon, and the past from the stored history."""
+"""Building a report: the current state from the daemon, and the past from the history."""
 
 import json
 import time
@@ -29,11 +29,11 @@ _UNLOGGED_EVENTS = {
     "notices_lost": "{} lost before the daemon read them",
     "log_lines_lost": "{} not written to a log or to the history",
 }
-"""The losses that take away events which a report counts."""
+"""The loss counters which mean that a report may lack events."""
 
 
 def gather(paths: Paths, since: float) -> Report:
-    """The report of the time since then. With neither a daemon nor a database, NoDaemonError."""
+    """The report from `since` until now. Raises NoDaemonError with no daemon and no database."""
     client, notes = Client(paths.root), list[str]()
     try:
         status, incidents = client.status(), client.incidents()
@@ -98,7 +98,7 @@ def gather(paths: Paths, since: float) -> Report:
 
 
 def _order(entry: Entry) -> float:
-    """Sort key. A sign of life counts from its latest time, and all else from its first."""
+    """Sort key: the last time of a `monitoring` entry, and the first time of any other."""
     return entry.last_time if entry.topic == "monitoring" else entry.first_time
 
 

@@ -13,8 +13,12 @@ from ebph.wire.events import Provenance
 from ebph.wire.report import ChangedExecutable, NewProgram, ResponseTotals
 
 MAX_ROWS = 10_000
-"""For each provenance of changed executables, for new ones, and for responses."""
+"""The most rows in each list: new executables, responses, and changed ones of each provenance.
+
+Past that, a note says how many events were left out.
+"""
 MAX_EXAMPLES = 8
+"""A row of responses lists only the first this many programs and incidents."""
 
 _Row = TypeVar("_Row")
 
@@ -29,7 +33,7 @@ def _add_example(examples: list[_Row], example: _Row | None) -> None:
 
 
 class Totals:
-    """The totals of some entries. `started` is when the running daemon did, if there is one."""
+    """Totals of history entries. `started` is the running daemon's start time, or None."""
 
     def __init__(self, started: float | None) -> None:
         self._started = started
@@ -43,10 +47,10 @@ class Totals:
         self._earlier_losses: Counter[str] = Counter()
         self._running_losses: Counter[str] = Counter()
         self.left_out = 0
-        """How many events found no room for their row."""
+        """How many events were left out because their list was full."""
 
     def add(self, entry: Entry) -> None:
-        """Take in an entry, after those that began earlier. A damaged one raises ValueError."""
+        """Add an entry, in order of first time. Raises ValueError if it is damaged."""
         subject = json.loads(entry.subject)
         match entry.topic.partition(" ")[0]:
             case "executable_replaced":
@@ -68,14 +72,16 @@ class Totals:
                 self.trimmed_until = max(self.trimmed_until or 0, entry.last_time)
 
     def losses(self, counted: Mapping[str, int]) -> Counter[str]:
-        """The period's losses. `counted` has those of a daemon that started within the period.
+        """The period's losses.
 
-        Its counters are ahead of its warnings, which come once a minute, and for some losses never.
+        `counted` has the counters of a daemon that started in the period. Those counters are more
+        current than the history, which has only warnings. A warning comes at most once a minute,
+        and some losses have none.
         """
         return self._earlier_losses + (self._running_losses | Counter(counted))
 
     def _row(self, rows: dict[Hashable, _Row], key: Hashable, empty: _Row, entry: Entry) -> _Row:
-        """The row with a key. If it is new and there is no room, a row that is not kept."""
+        """Find or add the row for a key. If the list is full, return a row that is discarded."""
         if key in rows or len(rows) < MAX_ROWS:
             return rows.setdefault(key, empty)
         self.left_out += entry.events

@@ -1,4 +1,4 @@
-"""A report, laid out for people. Each list shows its first rows, and `--json` has the rest."""
+"""Printing a report as text. Each list shows its first rows, and `--json` has the rest."""
 
 import textwrap
 from collections import Counter
@@ -97,7 +97,7 @@ def _print_incidents(report: Report) -> None:
 
 
 def _changes(rows: list[ChangedExecutable]) -> Iterator[tuple[str, str, str, str]]:
-    """A line for each file, but one for all the files that came with a version of a package."""
+    """One line for each file, except that the files of one package version share a line."""
     groups: dict[object, list[ChangedExecutable]] = {}
     for place, row in enumerate(rows):
         key = (row["package"], row["version"]) if row["provenance"] == "packaged" else place

@@ -1,4 +1,4 @@
-"""Who asked for a change, and the event that says so."""
+"""The process that asked for a change, and the event that logs the change."""
 
 from typing import NamedTuple
 
@@ -16,11 +16,11 @@ class Caller(NamedTuple):
 
     @classmethod
     def of(cls, pid: int, uid: int) -> "Caller":
-        """A caller with its login, which can be read only while the process lives."""
+        """A caller with its login UID, which can be read only while the process is alive."""
         return cls(pid, uid, procfs.login_uid(pid))
 
     def did(self, command: str, message: str) -> CommandEvent:
-        """The event that logs a command of this caller's."""
+        """The event that logs a command from this caller."""
         return CommandEvent(
             type="command",
             time=now(),

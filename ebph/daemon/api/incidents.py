@@ -23,7 +23,7 @@ _MAX_EARLIER = 5
 def _earlier(
     incident: replies.Incident, rows: Iterable[replies.Incident]
 ) -> list[replies.EarlierIncident]:
-    """The incidents of the same workload, or else program, in the hour before an incident."""
+    """The incidents of the same workload or program in the hour before an incident."""
     owner = incident["workload"] or incident["path"]
     before = [
         row
@@ -59,7 +59,7 @@ class IncidentCommands:
         return rows
 
     async def incident(self, request: Request) -> replies.WholeIncident:
-        """One incident with its pairs, and with its evidence unless that is declined."""
+        """One incident with its pairs, and its evidence unless given `evidence: false`."""
         number, rows = whole_number(request, "id", LISTED_BY), self._incidents.rows()
         if not (row := rows.get(number)):
             raise no_such_incident(number)

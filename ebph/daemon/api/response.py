@@ -31,14 +31,14 @@ class ResponseCommands:
     """The handler of `set`."""
 
     async def of_setting(self, request: Request) -> replies.Assigned:
-        """Change the response of all that has none of its own."""
+        """Change the `response` setting, which applies to targets with no response of their own."""
         return await self._set({"name": "response", "value": response_mode(request).value})
 
     async def of_profile(self, request: Request) -> replies.Assigned:
         """Give one profile a response of its own."""
         mode = response_mode(request)
         entry = await self._profiles.find.by_target(*target(request))
-        # A path names the program, whose processes may still run the files that it had before.
+        # A path means the whole program, whose processes may still run its older versions.
         for each in [entry, *(self._profiles.predecessors_of(entry) if "path" in request else ())]:
             self._monitor.profiles.set_response(each.ref, mode)
         names = entry.names()
@@ -52,7 +52,7 @@ class ResponseCommands:
         return {**names, "name": "response", "value": mode.value, "message": message}
 
     async def of_everything(self, request: Request) -> replies.Assigned:
-        """Change the setting to `off` or `audit`, and take away each stronger own response."""
+        """Set the response to `off` or `audit`, and clear every stronger per-target response."""
         mode = response_mode(request)
         has_target = "workload" in request or not request.keys().isdisjoint(TARGET_ARGUMENTS)
         if mode not in (Response.OFF, Response.AUDIT) or has_target or request["all"] is not True:
@@ -77,7 +77,7 @@ class ResponseCommands:
         return result
 
     async def responses(self, _request: Request) -> list[Responding]:
-        """What is enforced, and then whatever else has a response of its own."""
+        """List the enforced targets, and then the others that have a response of their own."""
         responder, enforced = self._responder, self._responder.targets.enforced()
         others: list[Target] = [*self._monitor.profiles.own_responses()]
         others += [it for it in self._baselines.all() if it.response is not Response.DEFAULT]

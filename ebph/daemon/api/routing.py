@@ -1,4 +1,4 @@
-"""What is done around every handler, by the kind of its command."""
+"""Routing requests to handlers, with the waiting, logging and saving that each kind needs."""
 
 import asyncio
 import enum
@@ -32,7 +32,7 @@ class SavedIn(enum.Flag):
 
     NOTHING = 0
     DATABASE = enum.auto()
-    """With the files of profiles."""
+    """Includes the profile files."""
     OVERRIDES = enum.auto()
 
 
@@ -74,7 +74,7 @@ class Change(_Routed[ChangeResult]):
 class UrgentChange(Change[ChangeResult]):
     """A change that an operator needs in an emergency.
 
-    It passes the other requests that wait, and is made even if it cannot be saved.
+    It goes ahead of waiting requests, and is made even if it cannot be saved.
     """
 
 
@@ -98,14 +98,14 @@ class Connection(Generic[Result]):
 
 @dataclass(frozen=True)
 class Stream(_Routed[Result]):
-    """A command that keeps the connection to its end."""
+    """A command that keeps using the connection until the connection closes."""
 
     handler: Callable[[Request, Connection[Result]], Awaitable[None]]
 
 
 @dataclass(frozen=True)
 class Variant:
-    """The route that a command takes instead of its usual one, if it has one of some arguments."""
+    """A route that replaces a command's usual one if the request has any of these arguments."""
 
     arguments: tuple[str, ...]
     route: Route
@@ -132,7 +132,7 @@ def _only_incident(result: dict[str, Any]) -> dict[str, Any] | None:
 
 
 class Routes:
-    """Every command by name. A query or a change sees all that the kernel side saw before it."""
+    """Every command by name. Pending kernel events are handled before each query or change."""
 
     def __init__(
         self,
@@ -226,7 +226,7 @@ class Routes:
                 await overrides.save()
 
     async def _log(self, command: str, result: dict[str, Any], caller: Caller) -> None:
-        await self._dispatcher.catch_up()  # what it caused is logged before it
+        await self._dispatcher.catch_up()  # log the command's effects before the command
         event = caller.did(command, result["message"])
         changed = _only_incident(result) or result
         subject = {it: changed[it] for it in CommandSubject.__annotations__ if it in changed}
@@ -235,5 +235,5 @@ class Routes:
         self._outputs.emit({**event, **cast(CommandSubject, subject)})
 
     async def before_reply(self) -> None:
-        """Wait until the events so far are in the logs, where the client may look for them."""
+        """Wait until pending events are in the logs, where the client may look for them next."""
         await self._outputs.written()

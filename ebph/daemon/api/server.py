@@ -1,4 +1,4 @@
-"""The socket. No client can hold up the daemon, or another client."""
+"""The socket server. No client can block the daemon or another client."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,9 @@ from ebph.wire import protocol
 from ebph.wire.requests import MAX_REQUEST_BYTES, parse_request
 
 MAX_CLIENTS = 256
+"""A further client gets an error and is disconnected."""
 CLIENT_SECONDS = 10
+"""A client that takes longer to send a request, or to read a block of a reply, is disconnected."""
 _BLOCK_BYTES = 1 << 18
 
 
@@ -25,7 +27,7 @@ def _caller(writer: asyncio.StreamWriter) -> Caller:
 
 
 async def _encoded(result: object) -> list[bytes]:
-    """A reply in blocks. Events get their turn between those of a long one."""
+    """Encode a reply in blocks, yielding to the event loop between them."""
     blocks, block = [], bytearray()
     for piece in protocol.encode_result_in_pieces(result):
         block += piece
@@ -37,7 +39,7 @@ async def _encoded(result: object) -> list[bytes]:
 
 
 def _failure(error: Exception) -> bytes:
-    """The reply to a request that raised an error. One that nobody expected is also logged."""
+    """The reply to a request that raised an error. An unexpected error is also logged."""
     if not isinstance(error, EbphError):
         context = {"message": "a request failed", "exception": error}
         asyncio.get_running_loop().call_exception_handler(context)
@@ -47,7 +49,7 @@ def _failure(error: Exception) -> bytes:
 
 
 class Server:
-    """Answers one request a line, for root alone."""
+    """Answers one request per line. Only root may connect."""
 
     def __init__(self, routes: Routes, paths: Paths) -> None:
         self._routes = routes
@@ -73,7 +75,7 @@ class Server:
         )
 
     def close(self) -> None:
-        """Take no more clients."""
+        """Stop accepting clients."""
         if self._server:
             self._server.close()
             self._paths.socket.unlink(missing_ok=True)
@@ -119,7 +121,7 @@ class Server:
         await asyncio.wait_for(writer.drain(), CLIENT_SECONDS)
 
     async def _next_line(self, reader: asyncio.StreamReader) -> bytes:
-        await asyncio.sleep(0)  # lines that have already come would be read without a pause
+        await asyncio.sleep(0)  # yield, or buffered lines would starve other tasks
         try:
             return await asyncio.wait_for(reader.readline(), CLIENT_SECONDS)
         except TimeoutError:
@@ -135,7 +137,7 @@ class Server:
             await asyncio.wait_for(writer.drain(), CLIENT_SECONDS)
 
     async def _let_finish(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Read what a refused client still sends. Closing now would keep it from reading why."""
+        """Drain a refused client's input. Closing now would stop it from reading the error."""
         writer.write_eof()
         async with asyncio.timeout(1):
             while await reader.read(1 << 16):

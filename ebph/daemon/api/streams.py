@@ -16,6 +16,7 @@ from ebph.wire.events import Event
 from ebph.wire.requests import Request, whole_number
 
 MAX_SUBSCRIBER_BYTES = 1 << 20
+"""If a subscriber falls further behind, its events are dropped: `subscriber_lines_lost`."""
 _RECORD_DEFAULTS = {"max_bytes": 1 << 30, "milliseconds": 10**15}
 
 
@@ -42,7 +43,10 @@ class StreamCommands:
     _outputs: Outputs
 
     async def subscribe(self, request: Request, client: Connection[replies.Subscription]) -> None:
-        """Send events until the client hangs up. Those that it is too slow for are counted."""
+        """Send events until the client disconnects.
+
+        Events it is too slow for are counted as lost.
+        """
         types, writer = request.get("types") or list(TYPES), client.writer
         if not isinstance(types, list) or not all(str(each) in TYPES for each in types):
             raise UsageError("types is not a list of event types", f"They are {', '.join(TYPES)}.")
@@ -65,7 +69,7 @@ class StreamCommands:
             self._outputs.subscribers.remove(send)
 
     async def record(self, request: Request, client: Connection[replies.RecordSession]) -> None:
-        """Send the bytes of a recording, until a limit or until the client ends its side."""
+        """Send a recording's bytes, until a limit is reached or the client closes its side."""
         about, limits = (
             await _what_to_record(request),
             {**_RECORD_DEFAULTS, **request},

@@ -1,4 +1,4 @@
-"""The socket's one table of commands: who handles each, and what it waits for first."""
+"""The table of the socket's commands: the handler of each, and what it waits for first."""
 
 from ebph.daemon.api.daemon import DaemonCommands
 from ebph.daemon.api.incidents import IncidentCommands
@@ -23,7 +23,7 @@ from ebph.daemon.triage import ClosingCommands, UndoCommands
 from ebph.wire import commands
 from ebph.wire.requests import TARGET_ARGUMENTS
 
-# Seconds that a command waits for new files to be hashed, and so for their profiles to be final.
+# How many seconds a command waits for new files to be hashed, which settles their profiles.
 _SHORT_WAIT = 0.2
 _LONG_WAIT = 2
 

@@ -1,4 +1,4 @@
-"""From the kernel's findings to incidents that are reported and kept."""
+"""Turning the kernel's findings into incidents, which are reported and archived."""
 
 from ebph.daemon.incidents.active import ActiveIncident
 from ebph.daemon.incidents.sources import Membership

@@ -18,16 +18,16 @@ from ebph.wire import replies
 from ebph.wire.incidents import deed_of, summarize
 
 MAX_RECORDINGS = 8
-"""For one incident. Past that it keeps the first and the last four: `evidence_skipped`."""
+"""Recordings per incident. Past that, the first four and last four stay: `evidence_skipped`."""
 
 
 def program_key(path: str, key: str, container: str | None) -> str:
-    """What the `low` incidents that fold into one have in common. Containers differ by file."""
+    """The key of a program's daily digest: its path, or in a container its profile's key."""
     return key if container else path
 
 
 def with_recordings(names: list[str], more: Iterable[str]) -> tuple[list[str], int]:
-    """A list of evidence files with some added, and how many had to be left out."""
+    """Add evidence files to a list. Returns the new list, and how many were left out."""
     names = list(dict.fromkeys([*names, *more]))
     surplus = max(len(names) - MAX_RECORDINGS, 0)
     del names[MAX_RECORDINGS // 2 : MAX_RECORDINGS // 2 + surplus]
@@ -36,12 +36,12 @@ def with_recordings(names: list[str], more: Iterable[str]) -> tuple[list[str], i
 
 @dataclass
 class ActiveIncident:
-    """An incident's findings, with the program and the process of the first of them."""
+    """An incident's findings, with the program and the process of the first finding."""
 
     incident: Incident
     profile: replies.ProfileName
     entry: Entry | None
-    """Its file may be hashed after the incident has begun. An access may have no profile."""
+    """The profile, whose file may be hashed only later. None for an access without a profile."""
     first: FindingEvent
     cgroup: str
     context: Context | None = None
@@ -51,19 +51,19 @@ class ActiveIncident:
     """The recording of its first finding comes first."""
     upgrades: list[replies.Upgrade] = field(default_factory=list)
     shipped: set[str] = field(default_factory=set)
-    """The libraries among its accesses that are exactly as their packages shipped them."""
+    """The loaded libraries that match their packages' checksums."""
     runs_replaced_code: bool = False
-    """Its upgrades replaced the file that it still runs, so they explain nothing that it does."""
+    """Whether the process still runs the file from before the upgrade, so nothing is relearnt."""
     is_retraining: bool = False
     was_evicted: bool = False
-    """It was evicted from the archive, and returns there only if it is announced again."""
+    """Whether the archive evicted it. It is archived again only if it is announced again."""
     _offered: set[str] = field(default_factory=set)
     _skipped: int = 0
     _user: str | None = None
 
     @property
     def item(self) -> Item:
-        """The incident as an item of a full table."""
+        """The incident as a candidate for eviction."""
         owner = self.incident.source.run_context.workload if self.incident.accesses else None
         return incident_item(self.first.uid, owner or self.profile["path"], self.incident.severity)
 
@@ -75,12 +75,12 @@ class ActiveIncident:
             self._skipped += skipped
 
     def take_skipped(self) -> int:
-        """How many files of evidence it has had no room for since the last call."""
+        """How many evidence files were left out since the last call."""
         skipped, self._skipped = self._skipped, 0
         return skipped
 
     def row(self, findings: Incident, wall_offset: int) -> replies.Incident:
-        """The incident as it is listed. `findings` is all that it has, or what it handed over."""
+        """The incident as it is listed. `findings` is `incident`, or its `take_findings` copy."""
         context = self.context or LOST_CONTEXT
         process = process_fields(self.first, self.cgroup, context, self.container, self._user)
         self._user = process["user"] if self.context else None

@@ -30,13 +30,13 @@ _AS_LOADED = Version(0, 0)
 
 
 def item_of(row: Incident) -> Item:
-    """An incident as an item of a full table."""
+    """An archived incident as a candidate for eviction."""
     owner = (row["accesses"] and row["workload"]) or row["path"]
     return incident_item(row["uid"], owner, row["severity"] if row["state"] == "open" else None)
 
 
 def folded(digest: Incident, more: Incident) -> Incident:
-    """A program's `low` incident of the day, with the counts, accesses and evidence of another."""
+    """A digest's row, with the counts, accesses and evidence of another incident added."""
     summary = fold(digest, more)
     accesses = digest["accesses"] + [it for it in more["accesses"] if it not in digest["accesses"]]
     recordings, left_out = with_recordings(digest["recordings"], more["recordings"])
@@ -63,7 +63,7 @@ def _past_the_limit(rows: Mapping[int, Incident], most: int) -> list[int]:
 
 
 class Archive:
-    """The kept incidents, all in memory. A row is never changed in place, but replaced."""
+    """The archived incidents, all in memory. Rows are replaced, never changed in place."""
 
     def __init__(self, loaded: Mapping[int, PackedIncident], storage: Storage) -> None:
         self.rows = {number: it.row for number, it in loaded.items()}
@@ -76,9 +76,12 @@ class Archive:
         self._oldest_time = 0.0
         """No incident's `last_time` is before this."""
         self.version = 0
-        """Differs whenever it may have changed who holds which evidence."""
+        """Changes whenever the evidence that incidents refer to may have changed."""
         self.closed_workloads: set[str | None] = set()
-        """Those with an incident of accesses that is no longer open. None stands for logins."""
+        """The workloads that had an incident of accesses closed or dropped.
+
+        None stands for logins.
+        """
         self.open_by_severity: Counter[Severity] = Counter(
             row["severity"] for row in self.rows.values() if row["state"] == "open"
         )
@@ -90,19 +93,19 @@ class Archive:
         return unpack_details(details) if isinstance(details, bytes) else details
 
     def closure(self, number: int) -> Closure:
-        """How an incident was closed. Nothing is known of an accept by the first release."""
+        """How an incident was closed. Empty if it was accepted by a release that had no undo."""
         packed = self._closures.get(number)
         return unpack_closure(packed) if packed else Closure(None, [], [])
 
     def put(self, row: Incident, details: Details) -> None:
-        """Keep an incident, in place of any with its ID."""
+        """Archive an incident, replacing any with the same ID."""
         if self.rows.get(row["id"]) != row:
             self._details[row["id"]] = details
             self._oldest_time = min(self._oldest_time, row["last_time"])
             self._set(row)
 
     def fold(self, number: int, more: Incident, more_details: Details) -> None:
-        """Add findings to a program's `low` incident of the day, if that is still kept."""
+        """Add findings to a digest, if the digest is still archived."""
         if digest := self.rows.get(number):
             details = self._details[number] = self.details(number)
             row = folded(digest, more)
@@ -166,7 +169,7 @@ class Archive:
         self.version += 1
 
     def _leave(self, row: Incident, *, stays_open: bool) -> None:
-        """Account for a row that is replaced or dropped."""
+        """Update the open counts and `closed_workloads` for a row that is replaced or dropped."""
         if row["state"] == "open":
             self.open_by_severity[row["severity"]] -= 1
             if row["accesses"] and not stays_open:

@@ -1,4 +1,4 @@
-"""Who is behind an event: a process's user, command line, ancestry and cgroup."""
+"""The process behind an event: its user, command line, ancestry and cgroup."""
 
 import shlex
 from typing import Generic, TypeVar
@@ -12,6 +12,7 @@ from ebph.wire.replies import ProcessFields
 
 LOST_CONTEXT = Context("", [], [], arguments_cut=True, ancestors_cut=True)
 _MAX_CALLERS = 1024
+"""Past this, the oldest description is dropped. A finding with none gets LOST_CONTEXT."""
 _Described = TypeVar("_Described", CallerEvent, ContextEvent)
 
 
@@ -22,7 +23,7 @@ def process_fields(
     container: Container | None,
     user: str | None = None,
 ) -> ProcessFields:
-    """The process behind an event. A user is named only on the host."""
+    """The fields that describe an event's process. Only the host's UIDs are resolved to names."""
     where = cgroup_fields(cgroup, container)
     if not user and context.root == own_root() and not where["container"]:
         user = user_name(event.uid)
@@ -43,13 +44,13 @@ def program_of(pid: int) -> str:
 
 
 class Callers(Generic[_Described]):
-    """What the kernel side last said of the processes that had a finding lately."""
+    """The kernel's latest description of each process that recently had a finding."""
 
     def __init__(self) -> None:
         self._by_pid: dict[int, _Described] = {}
 
     def add(self, caller: _Described) -> None:
-        """Take in a `caller` or a `context` event."""
+        """Store a `caller` or a `context` event."""
         self._by_pid.pop(caller.pid, None)
         self._by_pid[caller.pid] = caller
         if len(self._by_pid) > _MAX_CALLERS:

@@ -1,4 +1,4 @@
-"""From the reports of model/grouping.py to the archive and the outputs."""
+"""Filing the reports of model/grouping.py: archiving incidents, and announcing them."""
 
 import copy
 import functools
@@ -19,9 +19,9 @@ from ebph.wire.replies import Incident
 def _holders_of_evidence(
     rows: list[Incident], of_active: list[tuple[Item, list[str]]]
 ) -> dict[str, Item]:
-    """The files that incidents refer to, each as an item of the most severe one that does.
+    """Each evidence file as a candidate for eviction, ranked by its most severe incident.
 
-    An incident's first file has its most severe finding, and so is worth more than its others.
+    An incident's first file has its most severe finding, so it is kept longer than the others.
     """
     claims = [
         (name, item._replace(worth=(item.worth, place == 0)))
@@ -43,13 +43,13 @@ class Filer:
         self._outputs = outputs
         self._counts = outputs.health.counts
         self._returned: set[int] = set()
-        """Incidents that were evicted from the archive once, and came back with news."""
+        """The incidents that were evicted, and then archived again because they had news."""
         self.active: dict[int, ActiveIncident] = {}
         self.reached = dict.fromkeys(SEVERITIES, 0)
         """How many were announced with each severity."""
 
     def file(self, report: Report) -> None:
-        """Carry out a report. A fault in it is counted, and affects no other report."""
+        """Carry out a report. An exception is counted, and affects no other report."""
         try:
             self._file(report)
         except Exception as fault:
@@ -90,21 +90,21 @@ class Filer:
             active.was_evicted = True
 
     def evidence_holders(self) -> Callable[[], dict[str, Item]]:
-        """A function that works out, in any thread, who holds each file of evidence just now."""
+        """Take a snapshot, and return a thread-safe function that finds each file's incident."""
         of_active = [(it.item, list(it.recordings)) for it in self.active.values()]
         return functools.partial(_holders_of_evidence, list(self._archive.rows.values()), of_active)
 
     def _unfiled(self, number: int | None = None) -> Iterator[tuple[ActiveIncident, bool]]:
-        """The active incidents that may have more than the archive does, or those listed as one ID.
+        """The active incidents with unarchived findings; with `number`, only those under that ID.
 
-        With each comes whether it is a whole incident, and not an addition to a digest.
+        Each comes with True if it is a whole incident, or False if it adds to a digest.
         """
         for active in self.active.values():
             incident = active.incident
             if number not in (None, incident.shown_id) or self._grouping.is_drift(incident):
                 continue
             if not incident.is_reported:
-                # Not while its context is on its way, or an upgrade may yet lower its severity.
+                # Wait until its context has arrived, and no upgrade can lower its severity.
                 if (incident.accesses or active.context) and not active.upgrades:
                     yield active, incident.shown_id == incident.id
             elif incident.has_news:
@@ -138,7 +138,7 @@ class Filer:
         self.reached[row["severity"]] += kind == "incident"
         announcement: events.IncidentEvent = {
             "type": kind,
-            "time": row["time"],  # second, as in every event
+            "time": row["time"],  # the second field, as in every event
             **row,
             "start_time": row["time"],
         }

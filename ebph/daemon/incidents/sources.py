@@ -1,4 +1,4 @@
-"""Whose a finding is: its profile's habits, and the workload or login that it was made in."""
+"""Building a finding's `Source`: facts about its profile, and its workload or login."""
 
 import posixpath
 from collections.abc import Set
@@ -17,9 +17,9 @@ from ebph.wire.replies import ProfileName
 
 
 class Membership(NamedTuple):
-    """The baseline that a thread counts toward, and whether it is in a login or a launcher.
+    """The baseline that a thread belongs to, and whether it is in a login or a launcher.
 
-    What has entered a container with `exec` has a baseline, and is a login too.
+    An exec session in a container has a baseline, and also counts as a login.
     """
 
     baseline: Baseline | None = None
@@ -48,16 +48,16 @@ def _run_context(
 
 
 class Sources:
-    """Makes the source of each finding."""
+    """Builds the `Source` of each finding."""
 
     def __init__(self, monitor: Monitor) -> None:
         self._profiles = monitor.profiles
         self._top = monitor.under or 1
         self._facts: dict[object, tuple[Set[int], int]] = {}
-        """By the version of a testing set, so that a flood of anomalies reads it once a tick."""
+        """Cached by the testing set's version, so a flood of anomalies reads it once a tick."""
 
     def forget(self) -> None:
-        """Let go of what has been read of testing sets."""
+        """Clear the cache of testing sets."""
         self._facts.clear()
 
     def begins_workload(self, event: ThreadEvent) -> bool:

@@ -86,12 +86,15 @@ class Incidents:
         self.reached = self._filer.reached
         """How many were reported with each severity."""
         self.awaited_evidence = evidence.awaited
-        """How many accesses that wait to be judged have each tag. Its evidence is kept so long."""
+        """By evidence tag, how many accesses are queued to be judged.
+
+        Their evidence is kept meanwhile.
+        """
         self.configure(settings)
         self._resume_digests()
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings."""
+        """Apply new settings."""
         self._settings = settings
         self._grouping.drift_after = settings.drift_after
 
@@ -133,7 +136,7 @@ class Incidents:
     def on_new_access(
         self, event: AccessEvent, where: Membership, access: NewAccess, entry: Entry | None
     ) -> int:
-        """Put a new access of a workload, or else of a login, in an incident, and return its ID."""
+        """Put a new access of a workload or a login in an incident, and return its listed ID."""
         cgroup, context = self._cgroup_and_context(event)
         program = access.object if access.kind == "run" or entry else program_of(event.pid)
         names = entry.names() if entry else replies.ProfileName(key="0", comm="", path=program)
@@ -153,7 +156,7 @@ class Incidents:
         return placed.incident.shown_id
 
     def on_exec(self, event: ExecEvent) -> None:
-        """Take in the program that an anomalous thread went on to run."""
+        """Add a program that an anomalous thread executed to the thread's incident."""
         self._evidence.hold(event.evidence)
         if not (before := self._grouping.active_for(event.pid, event.ppid)):
             return
@@ -167,7 +170,7 @@ class Incidents:
         self._follow(placed, event)
 
     def on_context(self, event: ContextEvent) -> None:
-        """Take in a process's command line and ancestry, which follow a finding."""
+        """Store a process's command line and ancestry, which the kernel sends after a finding."""
         self._contexts.add(event)
         incident = self._grouping.active_for(event.pid, event.ppid)
         if incident and incident.first.pid == event.pid:
@@ -176,7 +179,10 @@ class Incidents:
                 active.context = event.context
 
     def on_caller(self, event: CallerEvent) -> None:
-        """Take in who is behind an access. That can be read before the access or after it."""
+        """Store the description of an access's process.
+
+        It can arrive before or after the access.
+        """
         self._callers.add(event)
         incident = self._grouping.active_for(event.pid, 0)
         if incident and (incident.first.pid, incident.first.time) == (event.pid, event.time + 1):
@@ -208,11 +214,11 @@ class Incidents:
         return (caller.cgroup, caller.context) if caller else ("", None)
 
     def hold_evidence(self, tag: int) -> None:
-        """Keep what is recorded after an access that may not be new, until that is known."""
+        """Keep an access's recording until the access has been judged."""
         self._evidence.hold(tag)
 
     def count_repeats(self, number: int, repeats: int, unlisted: NewAccess | None = None) -> None:
-        """Count that an incident's accesses were made again, or an `unlisted` one like them."""
+        """Count repeats of an incident's accesses, or of a similar access that is `unlisted`."""
         active = self._active.get(number)
         if active and not (active.incident.folds_into and active.incident.is_reported):
             active.incident.access_count += repeats
@@ -226,7 +232,7 @@ class Incidents:
         return self._grouping.add_response(name, _moment(event), held_milliseconds * 10**6)
 
     async def catch_up(self) -> None:
-        """Wait a moment for what is being found out about the incidents that have just begun."""
+        """Wait briefly for the upgrade lookups of new incidents."""
         await self._upgrades.catch_up()
 
     # Reading and changing
@@ -246,7 +252,7 @@ class Incidents:
         return number in self._archive.rows
 
     def is_open(self, number: int | None) -> bool:
-        """Whether an incident waits for the operator, or is about to be reported."""
+        """Whether an incident is neither accepted nor dismissed, including one not yet reported."""
         if row := self._archive.rows.get(number or 0):
             return row["state"] == "open"
         active = self._active.get(number or 0)
@@ -258,15 +264,15 @@ class Incidents:
         return taken
 
     def open_by_severity(self) -> Counter[Severity]:
-        """How many reported incidents nobody has closed."""
+        """How many reported incidents are open, by severity."""
         return self._archive.open_by_severity.copy()
 
     def rows(self) -> dict[int, replies.Incident]:
-        """Every incident as it stands now, oldest first, with those about to be reported."""
+        """The current row of every incident, oldest first, including those about to be reported."""
         return dict(sorted(self._filer.current_rows().items()))
 
     def details(self, number: int) -> Details:
-        """The details of one of the `rows`, as they stand now."""
+        """The current details of one of the `rows`."""
         return self._filer.current_details(number)
 
     def closure(self, number: int) -> Closure:
@@ -274,14 +280,14 @@ class Incidents:
         return self._archive.closure(number)
 
     async def save_all_evidence(self) -> None:
-        """Write every call that has been recorded so far."""
+        """Write all recorded calls to disk."""
         self._evidence.collect()
         await self.save_evidence()
 
     async def read_evidence(
         self, row: replies.Incident, details: Details
     ) -> replies.Evidence | None:
-        """What has been saved of an incident's evidence."""
+        """Read an incident's evidence from disk."""
         return await self._evidence.read(row, details)
 
     def end(self, number: int) -> replies.Incident | None:
@@ -290,7 +296,10 @@ class Incidents:
         return self._archive.rows.get(number)
 
     def close(self, number: int, closure: Closure, accepted: float | None) -> set[int]:
-        """Mark an ended incident as accepted at a time, or else dismissed. Returns its PIDs."""
+        """Close an ended incident, and return its PIDs.
+
+        `accepted` is the time of the accept, or None for a dismissal.
+        """
         self._close_digest(number)
         self._archive.set_state(number, "accepted" if accepted else "dismissed", accepted, closure)
         return self._grouping.pids_of(number)
@@ -299,7 +308,7 @@ class Incidents:
         """Mark an incident as open again."""
         self._archive.set_state(number, "open", None, None)
 
-    # By the clock
+    # Periodic tasks
 
     def take_due_reports(self, *, end_all: bool = False) -> list[tuple[Report, ActiveIncident]]:
         """The reports of the incidents that are due or over. The caller must `file` them."""
@@ -309,14 +318,17 @@ class Incidents:
         return [(report, self._active[report.incident.id]) for report in reports]
 
     def file(self, reports: Iterable[Report]) -> None:
-        """Archive and announce incidents as some reports say."""
+        """Archive and announce incidents according to their reports."""
         for report in reports:
             if report.ended:
                 self._upgrades.forget(report.incident.id)
             self._filer.file(report)
 
     async def prune(self) -> None:
-        """Keep the archive to its limits. One call must end before the next begins."""
+        """Expire and evict incidents to keep the archive within its limits.
+
+        Calls must not overlap.
+        """
         async for number in self._archive.expire(self._settings.incident_retention):
             self._close_digest(number)
         async for number in self._archive.evict(self._settings.max_incidents):
@@ -331,7 +343,7 @@ class Incidents:
             await self._evidence.save(self._filer.evidence_holders(), version)
 
     def _resume_digests(self) -> None:
-        """Let the `low` incidents of the last day go on gathering, across a restart."""
+        """After a restart, let `low` findings keep folding into the digests of the last day."""
         for row in reversed(self._archive.rows.values()):
             if row["severity"] == "low" and row["state"] == "open":
                 program = program_key(row["path"], row["key"], row.get("container"))
@@ -339,7 +351,7 @@ class Incidents:
                 self._grouping.digests.add(program, row["id"], began, row["workload"])
 
     def _close_digest(self, number: int) -> None:
-        """Have what would have folded into an incident begin another."""
+        """Stop folding into an incident, so that later `low` findings begin a new digest."""
         if self._grouping.digests.forget(number):
             self.file(self._grouping.end_listed_as(number))
 
@@ -363,7 +375,7 @@ class Incidents:
         self.file(placed.cut_short)
 
     def _follow(self, placed: Placed, event: FindingEvent) -> None:
-        """Keep the evidence of a finding, and let the response act on it if it waits for that."""
+        """Keep a finding's evidence, and tell the kernel if its process is in a severe incident."""
         self._claim(event.evidence, self._active[placed.incident.id])
         if self._settings.response_severity != "low" and placed.incident.severity != "low":
             self._monitor.enforcement.note_severe(event.pid, event.time + END_AFTER_QUIET)

@@ -24,7 +24,7 @@ _MAX_CACHED_CHECKS = 1024
 
 
 class _Code(NamedTuple):
-    """What an incident's process is known to run."""
+    """The executable and libraries that an incident's process is known to run."""
 
     executable: str | None
     libraries: dict[str, float]
@@ -48,7 +48,7 @@ class _Finder:
         return installs
 
     def behind(self, code: _Code, installs: list[Install]) -> list[Upgrade]:
-        """The installs that brought a process's code, if those files are still as shipped."""
+        """The installs that provided a process's code, if those files are unmodified."""
         program = code.executable or ""
         libraries = [self._libraries_from(it, code) for it in installs]
         if not any(libraries) and not any(program in it.code for it in installs):
@@ -65,7 +65,7 @@ class _Finder:
         return found[-_MAX_UPGRADES:]
 
     def intact(self, paths: Iterable[str]) -> dict[str, bool | None]:
-        """Whether each existing file matches its package's checksum. None if there is none."""
+        """Whether each existing file matches its package's checksum, or None if it has none."""
         if len(self._checks) > _MAX_CACHED_CHECKS:
             self._checks.clear()
         keys = {}
@@ -99,7 +99,11 @@ class Upgrades:
         self._wait_until = 0.0
 
     def explain(self, active: ActiveIncident) -> None:
-        """Start the lookup for an incident that is new, or whose process has loaded a library."""
+        """Start the lookup for an incident that is new, or whose process has loaded a library.
+
+        If dpkg answers after the incident was reported, but within two minutes, an
+        `incident_update` follows.
+        """
         if not active.incident.source.run_context.is_ad_hoc:
             active.incident.awaits_lookup, self._waiting[active.incident.id] = True, active
         if self._waiting and not (self._task and not self._task.done()):
@@ -111,7 +115,7 @@ class Upgrades:
         self._waiting.pop(number, None)
 
     async def catch_up(self) -> None:
-        """Wait until the incidents so far are explained, unless dpkg is slow to answer."""
+        """Wait for the pending lookups, unless dpkg is slow to answer."""
         if self._task and (seconds := self._wait_until - time.monotonic()) > 0:
             await asyncio.wait([self._task], timeout=seconds)
 

@@ -1,4 +1,4 @@
-"""All that leaves the daemon unasked: events, warnings of losses, and metrics."""
+"""The daemon's outputs: events, warnings of losses, and metrics."""
 
 from ebph.daemon.outputs.events import Outputs, now
 from ebph.daemon.outputs.exporter import MetricsExporter

@@ -1,4 +1,4 @@
-"""Where events go: both logs, journald and syslog, and whoever has subscribed."""
+"""Sending events to both logs, journald, syslog and subscribers."""
 
 import asyncio
 import time
@@ -18,7 +18,7 @@ from ebph.wire.event_types import TYPES, log_line
 from ebph.wire.events import Event, Message
 
 Subscriber = Callable[[Event, bytes], None]
-"""Is given each event, and its line of JSON."""
+"""A callback that receives each event and its line of JSON."""
 
 
 def now() -> float:
@@ -32,7 +32,7 @@ def _with_valid_unicode(event: Event) -> Event:
 
 
 class Outputs:
-    """Events are written when the event loop next comes round, so a burst takes one write."""
+    """Sends events. They are written in the event loop's next pass, so a burst takes one write."""
 
     def __init__(self, paths: Paths, settings: Settings) -> None:
         self.health = health = Health()
@@ -46,7 +46,7 @@ class Outputs:
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings."""
+        """Apply new settings."""
         self._rate, self._burst = settings.event_rate, settings.event_burst
         self._forwarder.configure(settings)
         self.masks = Masks(settings.redact)
@@ -54,13 +54,13 @@ class Outputs:
     def say(
         self, kind: Literal["daemon", "warning", "error"], message: str, *, user: int | None = None
     ) -> None:
-        """Send an event that is only a message. One that a `user` can cause is held to a rate."""
+        """Send an event that is only a message. If a `user` caused it, it is rate-limited."""
         self.emit(Message(type=kind, time=now(), message=message), user=user)
 
     def emit(self, event: Event, *, user: int | None = None) -> None:
-        """Send an event everywhere, unless its user or its program is over its rate.
+        """Send an event to every output, unless its user or program is over its rate limit.
 
-        `user` is who caused an event that has no `uid`, if that is known.
+        For an event with no `uid`, `user` is the user who caused it, if known.
         """
         is_limited = TYPES[event["type"]].limited or user is not None
         if is_limited and not self._is_within_rate(event, user):
@@ -94,7 +94,7 @@ class Outputs:
         self._forwarder.flush()
 
     async def written(self) -> None:
-        """Wait until the events so far have left, but not for an output that hangs."""
+        """Wait until the pending events are written, but not for an output that hangs."""
         self.log_problems()
         if self._flush_due:
             self.flush()
@@ -103,10 +103,10 @@ class Outputs:
         await self._forwarder.sent()
 
     def _is_within_rate(self, event: Event, user: int | None) -> bool:
-        """Take an event's tokens.
+        """Take tokens for an event, and return whether it may be sent.
 
-        Events of a type that differ in weight have buckets apart: delays do not crowd out a refused
-        exec, nor do programs in training the replacement of one that is checked.
+        Each action, mode, status and severity of a type has its own buckets. So delays cannot crowd
+        out a refused exec, and replaced programs in training cannot crowd out a checked one.
         """
         kind = event["type"], *(event.get(it) for it in ("action", "mode", "status", "severity"))
         who, program = event.get("uid", user), event.get("workload") or event.get("path")

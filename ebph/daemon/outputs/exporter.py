@@ -1,4 +1,4 @@
-"""Handing metrics out: in a file, and over HTTP."""
+"""Exporting metrics to a file and over HTTP."""
 
 import asyncio
 import contextlib
@@ -16,6 +16,7 @@ from ebph.store.folder import replace_files
 from ebph.wire import replies
 
 MAX_CLIENTS = 16
+"""A further HTTP client is disconnected, as is one that is too slow or sends too much."""
 _CLIENT_SECONDS = 5
 _MAX_REQUEST_BYTES = 8192
 _FILE_SECONDS = 15
@@ -24,7 +25,7 @@ _FRESH_SECONDS = 0.25
 
 def _render(status: replies.Status) -> bytes:
     try:
-        from ebph.daemon.outputs import metrics  # most daemons never need its memory
+        from ebph.daemon.outputs import metrics  # imported late, to save memory if unused
     except ModuleNotFoundError:
         hint = "Install python3-prometheus-client."
         raise EbphError("metrics need prometheus-client", hint) from None
@@ -32,7 +33,7 @@ def _render(status: replies.Status) -> bytes:
 
 
 def _is_special(path: Path) -> bool:
-    """Whether a path is that of a device, a FIFO or a socket, which are not ours to replace."""
+    """Whether a path is a device, a FIFO or a socket, which must not be replaced."""
     return path.exists() and not (path.is_file() or path.is_dir())
 
 
@@ -48,7 +49,7 @@ def _remove(path: Path) -> None:
 
 
 class MetricsExporter:
-    """Hands out what `status` gives as metrics, where `metrics_file` and `metrics_listen` say."""
+    """Exports the daemon's status as metrics, to `metrics_file` and on `metrics_listen`."""
 
     def __init__(
         self, status: Callable[[], replies.Status], health: Health, settings: Settings
@@ -67,11 +68,14 @@ class MetricsExporter:
         self._served = b""
 
     async def render(self) -> bytes:
-        """The metrics as they stand."""
-        return await self._worker.run(_render, self._status())  # the first takes a slow import
+        """The current metrics."""
+        return await self._worker.run(_render, self._status())  # the first call imports slowly
 
     def configure(self, settings: Settings) -> None:
-        """Take up `metrics_file`. A new `metrics_listen` can fail, so it has `move_listener`."""
+        """Apply `metrics_file`.
+
+        A new `metrics_listen` can fail, so `move_listener` applies that.
+        """
         if settings.metrics_file != self._file:
             if self._file != "off":
                 self._abandoned.add(self._file)
@@ -79,7 +83,7 @@ class MetricsExporter:
             self._problem["metrics_file"] = None
 
     async def move_listener(self, address: str) -> None:
-        """Listen on an address in place of the present one, or fail and change nothing."""
+        """Listen on a new address instead of the current one, or fail and change nothing."""
         async with self._listening:
             if address != self._listen:
                 server = await self._open(address)
@@ -89,7 +93,7 @@ class MetricsExporter:
                 self._problem["metrics_listen"] = None
 
     async def listen_if_down(self) -> None:
-        """Listen on the address in force, if that has not worked so far."""
+        """Try again to listen on the configured address, if earlier attempts failed."""
         async with self._listening:
             try:
                 self._server = self._server or await self._open(self._listen)
@@ -99,7 +103,7 @@ class MetricsExporter:
                 self._problem["metrics_listen"] = None
 
     async def write_if_due(self) -> None:
-        """Keep the file up to date. An earlier one goes once it is replaced, or none is wanted."""
+        """Rewrite the file when due. Remove an old file once the new one works or is `off`."""
         async with self._writing:
             if self._file != "off" and time.monotonic() >= self._file_due:
                 await self._write(self._file)
@@ -108,11 +112,11 @@ class MetricsExporter:
             ]:
                 name = unwanted.pop()
                 self._abandoned.remove(name)
-                with contextlib.suppress(OSError, StuckError):  # then its age raises an alert
+                with contextlib.suppress(OSError, StuckError):  # a stale file shows by its age
                     await in_thread(name, functools.partial(_remove, Path(name)), tries=1)
 
     async def stop(self) -> None:
-        """Write the file a last time, now that it will say that monitoring has ended."""
+        """Write the file a last time, so that it says that monitoring has ended."""
         self._file_due = 0
         await self.write_if_due()
 
@@ -157,7 +161,7 @@ class MetricsExporter:
         if request.startswith((b"GET /metrics ", b"GET /metrics?")):
             try:
                 async with self._serving:
-                    if time.monotonic() >= self._fresh_until:  # so that asking often costs no more
+                    if time.monotonic() >= self._fresh_until:  # cached, so polling is cheap
                         self._served = await self.render()
                         self._fresh_until = time.monotonic() + _FRESH_SECONDS
                 status, body = "200 OK", self._served

@@ -1,4 +1,4 @@
-"""Events for journald and syslog. Neither can hold up the daemon, and what they miss is counted."""
+"""Forwarding events to journald and syslog, without blocking. Dropped events are counted."""
 
 import asyncio
 import os
@@ -20,7 +20,8 @@ from ebph.wire.event_types import TYPES, describe
 from ebph.wire.events import Event
 
 MAX_WAITING = 4096
-# In characters. They keep an entry within one datagram, whatever names it has.
+"""For each destination. Further events are dropped: `journald_lost`, `syslog_lost`."""
+# In characters; longer text ends in `...`. These limits keep an entry within one datagram.
 _MAX_JOURNAL_VALUE = 8192
 _MAX_JOURNAL_OBJECT = 1024
 _MAX_SYSLOG_TEXT = 1800
@@ -38,9 +39,9 @@ def _priority(event: Event) -> int:
 
 
 def _members(event: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """The members of an event's lists, under the names that `new_access` has for one of them.
+    """The kinds and objects in an event's lists, as repeated EBPH_KIND and EBPH_OBJECT fields.
 
-    journald lets a field repeat, and matches whole values, so it cannot search a list in JSON.
+    journald matches only whole values, so it cannot search a JSON list, but a field may repeat.
     """
     accesses = event.get("accesses", ())
     for kind in dict.fromkeys([*event.get("kinds", ()), *(each["kind"] for each in accesses)]):
@@ -62,7 +63,7 @@ def journal_entry(event: Event) -> bytes:
 
 
 def _syslog_message(event: Event, *, remote: bool) -> bytes:
-    """An event as RFC 5424 has it on the network, or as syslog(3) sends it on a socket."""
+    """An event in RFC 5424 format for the network, or in syslog(3) format for a local socket."""
     start = f"<{_DAEMON_FACILITY + _priority(event)}>"
     text = shortened(describe(event), _MAX_SYSLOG_TEXT)
     if not remote:
@@ -73,7 +74,7 @@ def _syslog_message(event: Event, *, remote: bool) -> bytes:
 
 
 def _connect(place: str) -> socket.socket:
-    """A socket that never blocks. Finding a path can, so this runs in a thread."""
+    """Connect a non-blocking socket. Resolving a path can block, so this runs in a thread."""
     address = place if place.startswith("/") else split_address(place)
     family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
     kind = socket.SOCK_DGRAM | socket.SOCK_NONBLOCK
@@ -87,7 +88,7 @@ def _connect(place: str) -> socket.socket:
 
 
 class _Destination:
-    """A receiver of datagrams, which wait in a bounded queue while it is slow or away."""
+    """A receiver of datagrams. They wait in a bounded queue while it is slow or unreachable."""
 
     def __init__(
         self, name: _Name, place: str, render: Callable[[Event], bytes], health: Health
@@ -154,7 +155,7 @@ class _Destination:
 
 
 class Forwarder:
-    """Sends events to journald and to syslog, as far as the settings ask."""
+    """Sends events to journald and syslog, if the settings enable them."""
 
     def __init__(self, health: Health) -> None:
         self._health = health
@@ -162,7 +163,7 @@ class Forwarder:
         self._types: tuple[str, ...] = ()
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings."""
+        """Apply new settings."""
         self._types, remote = settings.forward, not settings.syslog.startswith("/")
         self._point("journald", _JOURNAL if settings.journald else "off", journal_entry)
         self._point("syslog", settings.syslog, lambda event: _syslog_message(event, remote=remote))
@@ -183,7 +184,7 @@ class Forwarder:
             destination.send()
 
     async def sent(self) -> None:
-        """Give the events that were flushed a moment to leave, if they wait for a connection."""
+        """Wait briefly for pending connections, so that flushed events can be sent."""
         for destination in list(self._destinations.values()):
             await destination.connected()
 

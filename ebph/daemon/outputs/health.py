@@ -1,4 +1,4 @@
-"""Where the daemon's parts leave their counts and their problems, for `status` to read."""
+"""The daemon's counters and current problems, which `status` reads."""
 
 import asyncio
 import time
@@ -20,14 +20,14 @@ Subject = Literal[
     "journald",
     "syslog",
 ]
-"""What can stop working while monitoring goes on, in the order in which `status` lists it."""
+"""The parts that can fail while monitoring continues, in the order that `status` lists them."""
 
 
 _SAME_FAULT_SECONDS = 60
 
 
 class Health:
-    """What the daemon has counted, and what does not work at present."""
+    """The daemon's counters, and the parts that are currently failing."""
 
     def __init__(self) -> None:
         self.counts: Counter[CounterName] = Counter()
@@ -45,5 +45,5 @@ class Health:
             asyncio.get_running_loop().call_exception_handler(context)
 
     def problems(self) -> list[str]:
-        """Every problem that stands."""
+        """The current problems."""
         return [problem for problem in self.problem.values() if problem]

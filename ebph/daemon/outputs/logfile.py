@@ -1,4 +1,4 @@
-"""A log that can be rotated at any moment, and that outlasts a full or hung disk."""
+"""A log file that can be rotated at any time, and that survives a full or hung disk."""
 
 import asyncio
 import errno
@@ -14,12 +14,13 @@ from ebph.daemon.workers import PATH_SECONDS, Worker
 from ebph.errors import reason
 
 MAX_BACKLOG_BYTES = 4 << 20
+"""For each log. Further lines are dropped: `log_lines_lost`."""
 _EAGER_BYTES = 128 << 10
 _WAIT_SECONDS = 1
 
 
 class LogFile:
-    """One log, whose lines wait in a bounded backlog until its thread has written them whole."""
+    """One log. Lines wait in a bounded backlog until a worker thread has written them in full."""
 
     def __init__(self, directory: Path, name: Subject, health: Health) -> None:
         self._path = directory / name

@@ -1,4 +1,4 @@
-"""Saying so, when something is dropped, full or missed."""
+"""Warnings that something was dropped, full or missed."""
 
 import time
 from collections import Counter
@@ -11,7 +11,7 @@ _REPEAT_SECONDS = 60
 
 
 class LossWarnings:
-    """Warns when a counter of losses moves: at once, and then at most once a minute."""
+    """Warns when a loss counter rises: immediately, and then at most once a minute."""
 
     def __init__(self, outputs: Outputs) -> None:
         self._outputs = outputs
@@ -19,7 +19,7 @@ class LossWarnings:
         self._quiet_until = dict.fromkeys(LOSSES, 0.0)
 
     def report(self, counters: Counters, *, final: bool = False) -> None:
-        """Warn of what was lost since the last warning. A `final` report holds nothing back."""
+        """Warn of losses since the last warning. A `final` report ignores the rate limit."""
         for name, warning in LOSSES.items():
             count = counters[name] - self._reported[name]
             if warning and count and (final or time.monotonic() >= self._quiet_until[name]):

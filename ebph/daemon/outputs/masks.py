@@ -1,4 +1,4 @@
-"""Which fields of events and replies have text that a watched process chose, and masking them."""
+"""Masking secrets in the fields of events and replies that hold a watched process's text."""
 
 import posixpath
 import re
@@ -35,7 +35,7 @@ _WITH_TEXT = frozenset(
 _LONG_LISTS = frozenset({"incidents", "profiles", "baselines", "entries", "departures"})
 _WORD = re.compile(r"[^\s`'\"(](?:\S*[^\s`'\"),;:.])?")
 _TEXTS_REMEMBERED = 1024
-# Events may take this share of the daemon's time to mask, and this many seconds at once.
+# Masking events may use this share of the daemon's time, in bursts of this many seconds.
 _SHARE, _BURST = 0.25, 0.1
 _LONG_TEXT = 1200  # longer than a command line can be; such texts get half of that burst
 
@@ -51,25 +51,28 @@ def _apply(fields: Fields, mask: Callable[[str], str], names: Set[str] = _WITH_T
 
     texts = {name: masked(fields[name]) for name in fields.keys() & names}
     if all(fields[name] == text for name, text in texts.items()):
-        return fields  # a copy of each incident in a long list is slow to free
+        return fields  # do not copy: a long list of copies is slow to free
     return cast(Fields, {**fields, **texts})
 
 
 class Masks:
-    """Takes the secrets out of all that leaves the daemon. Only files of mode 600 keep them."""
+    """Masks the secrets in everything that the daemon sends. Only files of mode 600 keep them."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
         self._masker = Masker(patterns)
         self._known: dict[str, str] = {}
         self._budget_full_at = 0.0
-        """When the time that events took to mask will have been within their share."""
+        """When the time budget for masking events will be full again."""
 
     def for_event(self, event: Fields) -> Fields:
-        """An event without its secrets. In a flood, a long text or a suspect one is left out."""
+        """Mask an event.
+
+        Past the time budget, long or suspect texts are replaced whole by a mask.
+        """
         return _apply(event, self._masked_within_budget)
 
     async def for_reply(self, result: Result) -> Result:
-        """A command's result without its secrets. Events get their turn during a long list."""
+        """Mask a command's result. Yields to the event loop during a long list."""
         if isinstance(result, list):
             return cast(Result, [_apply(row, self.masked) async for row in paced(result)])
         fields = dict(cast(Mapping[str, Any], result))
@@ -81,14 +84,14 @@ class Masks:
         return cast(Result, _apply(fields, self.masked, _WITH_TEXT - _LONG_LISTS - {"message"}))
 
     def in_message(self, message: str) -> str:
-        """One of ebpH's own sentences, without the secrets in the names that it has.
+        """Mask the names in one of ebpH's own messages.
 
-        Each word is looked at alone, or the `--key 7` of a hint would pass for a secret.
+        Each word is masked separately. Otherwise the `--key 7` in a hint would look like a secret.
         """
         return _WORD.sub(lambda word: self.masked(word[0]), message)
 
     def shown_as(self, typed: str, names: Iterable[str]) -> set[str]:
-        """The names that are shown, whole or by their last part, as a text that has a mask."""
+        """The names whose masked form, whole or as a base name, equals the masked text `typed`."""
         if MASK not in typed:
             return set()
         shown = {name: printable(self.masked(valid_unicode(name))) for name in names}
@@ -96,10 +99,10 @@ class Masks:
         return {name for name, it in shown.items() if typed in (it, posixpath.basename(it))}
 
     def unmasked(self, typed: str, names: Iterable[str]) -> str:
-        """The one name that is shown as a text with a mask, or else the text as it was typed."""
+        """The real name for a name that was typed in masked form, or `typed` if none matches."""
         if len(meant := self.shown_as(typed, names)) > 1:
             message = f"{len(meant)} names are shown as {shortened(typed, 512)!r}"
-            raise EbphError(message, "Give the one that you mean with its secret.")
+            raise EbphError(message, "Give the full name, including its secret.")
         return next(iter(meant), typed)
 
     def _masked_within_budget(self, text: str) -> str:

@@ -59,7 +59,7 @@ class _Collector:
         still_open = status["incidents_open"]
         yield _family("open_incidents", "Incidents that are open now.", still_open, "severity")
         muted = counters["findings_muted"]
-        yield _family("findings_muted_total", "Findings that a mute kept quiet.", muted)
+        yield _family("findings_muted_total", "Findings that a mute silenced.", muted)
         responses = {labels: counters[name] for labels, name in _RESPONSES.items()}
         yield _family("responses_total", "Delays and refusals.", responses, "action", "mode")
         yield _family("held_processes", "Processes that a response holds.", status["held"])
@@ -68,7 +68,7 @@ class _Collector:
         yield _family("enforced", "Programs and workloads that are enforced.", targets, "kind")
         yield _family("processes", "Processes with a profile.", status["processes"])
         checked = status["processes_checked"]
-        yield _family("checked_processes", "Those that `status` counts as protected.", checked)
+        yield _family("checked_processes", "Processes that `status` counts as protected.", checked)
         yield _family("profiles", "Profiles.", status["profiles_by_status"], "status")
         workloads = status["workloads_by_status"]
         yield _family("workloads", "Workloads, by their baseline's status.", workloads, "status")

@@ -1,4 +1,4 @@
-"""Recordings of calls: the evidence that an anomaly begins, and an operator's record session."""
+"""Recordings of calls: the evidence for incidents, and the sessions of `ebph-admin record`."""
 
 from ebph.daemon.recordings.evidence import EvidenceRecorder
 from ebph.daemon.recordings.router import ChunkRouter

@@ -1,4 +1,4 @@
-"""The recordings that anomalies begin: when they end, and which are kept within the budget."""
+"""Evidence recordings: when they end, and which are kept within the disk budget."""
 
 import asyncio
 from collections import Counter
@@ -19,7 +19,10 @@ from ebph.wire import replies
 
 _MAX_UNWRITTEN_BYTES = 32 << 20
 _RESERVE_BYTES = 1 << 20
-"""What one user's program may still have waiting past that, while under twice as much waits."""
+"""Past _MAX_UNWRITTEN_BYTES, each user's program may queue this much, up to twice that total.
+
+Further records are dropped: `records_lost`.
+"""
 _DISK_BLOCK = 4096
 _HOLD_SECONDS = 0.05
 _Holders = Callable[[], Mapping[str, Item]]
@@ -33,7 +36,7 @@ def _on_disk(size: int) -> int:
 def _unwanted(
     sizes: Mapping[str, int], in_progress: set[str], holders: _Holders, budget: int
 ) -> tuple[list[str], list[str]]:
-    """The files that nobody holds, and those to evict. One being written goes when it ends."""
+    """The files that no incident refers to, and those to evict. Unfinished files are in neither."""
     held = holders()
     unheld = [name for name in sizes if name not in held and name not in in_progress]
     on_disk = {name: _on_disk(size) for name, size in sizes.items() if name in held}
@@ -45,7 +48,7 @@ def _unwanted(
 
 
 class EvidenceRecorder:
-    """Gives each recording that the kernel side begins a file, once an incident has claimed it."""
+    """Writes each recording that the kernel begins to a file, once an incident has claimed it."""
 
     def __init__(
         self,
@@ -61,30 +64,30 @@ class EvidenceRecorder:
         self._health = health
         self._worker = Worker("evidence")
         self._names: dict[int, str] = {}
-        """The file of each recording that goes on, by its tag."""
+        """The file name of each recording in progress, by tag."""
         self._accounts: dict[int, Hashable] = {}
         self.awaited = Counter[int]()
-        """How many accesses that wait to be judged have each tag as their evidence."""
+        """By evidence tag, how many accesses are queued to be judged."""
         self._unclaimed: set[int] = set()
         self._abandoned: set[int] = set()
-        """Tags that stayed unclaimed though the kernel's events were read: their event was lost."""
+        """Tags still unclaimed after the kernel's events were read: their event was lost."""
         self._begun = 0
         self._chooser = Worker("budget")
         self._last_checked: object = None
         self._unwritten: dict[str, bytes] = {}
         self._unwritten_bytes = 0
         self._offered: Counter[Hashable] = Counter()
-        """The bytes that each user's program has added since all was last written."""
+        """The bytes that each user's program has queued since the last successful write."""
         self._sizes = evidence_files.sizes(folder)
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings."""
+        """Apply new settings."""
         self._budget = settings.evidence_budget_mib << 20
         self._redact = settings.redact
 
     def hold(self, tag: int) -> None:
-        """Keep a recording, if the tag is one's, for a moment or while it is awaited.
+        """Keep a tag's recording briefly, or for as long as the tag is in `awaited`.
 
         If no incident claims it in that time, it ends, and its calls do not count as lost.
         """
@@ -94,7 +97,7 @@ class EvidenceRecorder:
             asyncio.get_running_loop().call_later(_HOLD_SECONDS, self._drop_if_held, tag)
 
     def claim(self, tag: int, incident: int, holder: Item) -> str | None:
-        """The file of a recording, begun for this incident if it has none; None if it has ended."""
+        """A recording's file name, created for this incident if it has none; None if it ended."""
         self.hold(tag)
         if tag in self._router.held:
             name = self._names[tag] = f"{incident}-{tag}"
@@ -104,20 +107,20 @@ class EvidenceRecorder:
         return self._names.get(tag)
 
     def renew(self, tag: int) -> None:
-        """Let a recording that an earlier incident began last as long as a new one would."""
+        """Restart the limits of a recording that an earlier incident began."""
         if tag in self._names:
             self._monitor.recorder.renew_evidence(tag, boot_time())
 
     def collect(self) -> None:
-        """Take in every call that has been recorded so far, for the next save."""
+        """Fetch all recorded calls from the kernel, for the next save."""
         self._router.collect(thoroughly=True)
 
     def events_were_read(self) -> None:
-        """Stop waiting for an incident to claim the recordings that were unclaimed before."""
+        """Give up on the recordings that were unclaimed before the kernel's events were read."""
         self._abandoned |= self._unclaimed
 
     def close_finished(self, *, everything: bool = False) -> None:
-        """Take in what has been recorded, and end what is at a limit or has no thread left.
+        """Fetch recorded calls, and end the recordings that are at a limit or have no thread left.
 
         With `everything`, all recordings end.
         """
@@ -140,9 +143,9 @@ class EvidenceRecorder:
             del self._accounts[tag]
 
     async def save(self, holders: _Holders, version: object) -> None:
-        """Write what has come. Keep only the files in `holders`, and those within the budget.
+        """Write the queued bytes, and delete files that are not in `holders` or exceed the budget.
 
-        `version` differs whenever `holders` does. One call must end before the next begins.
+        `version` must change whenever `holders` does. Calls must not overlap.
         """
         unwanted, state = [], (version, self._budget, set(self._names))
         if self._unwritten or state != self._last_checked:
@@ -169,7 +172,7 @@ class EvidenceRecorder:
         self._unwritten_bytes = sum(map(len, self._unwritten.values()))
 
     async def read(self, incident: replies.Incident, details: Details) -> replies.Evidence | None:
-        """What has been saved of an incident's evidence, if it has any."""
+        """Read an incident's evidence from disk, if it has any."""
         if not incident["recordings"]:
             return None
         return await self._worker.run(
@@ -177,7 +180,7 @@ class EvidenceRecorder:
         )
 
     def _endings(self, *, everything: bool) -> dict[int, str]:
-        """Why each recording that is over has ended, by its tag."""
+        """The reason for ending each finished recording, by tag."""
         now, progress = boot_time(), self._monitor.recorder.evidence()
         self._unclaimed = progress.keys() - self._names.keys()
         self._abandoned &= self._unclaimed

@@ -15,6 +15,7 @@ from ebph.wire import replies
 from ebph.wire.masking import Masker
 
 MAX_CALLS_SHOWN = 5000
+"""Past this, a note points to `ebph-admin show`, which prints every call."""
 MAX_CALLS_BEFORE = 32
 _ROUNDING_SECONDS = 0.000002
 _RECORDED_WITHIN_SECONDS = 0.1
@@ -34,7 +35,10 @@ def sizes(folder: Path) -> dict[str, int]:
 
 
 def update(folder: Path, additions: dict[str, bytes], unwanted: Iterable[str]) -> None:
-    """Remove some files and append to others. After an error, `additions` has what is unwritten."""
+    """Remove some files and append to others.
+
+    After an error, `additions` has the unwritten rest.
+    """
     for name in unwanted:
         (folder / name).unlink(missing_ok=True)
     for name in list(additions):
@@ -55,7 +59,7 @@ def _tag(name: str) -> int:
 
 
 class _Marks:
-    """Tells the call in which each of an incident's findings was made: its thread's next record."""
+    """Matches each finding to its recorded call, which is the next record of the same thread."""
 
     def __init__(self, marks: Iterable[tuple[int, float]]) -> None:
         self._times: dict[int, deque[float]] = defaultdict(deque)
@@ -78,10 +82,10 @@ def _calls(
     *,
     is_lead_up: bool,
 ) -> Iterator[replies.RecordedCall]:
-    """What a recording has of an incident, with its findings marked.
+    """The calls of a recording that belong to an incident, with the findings marked.
 
-    Before the incident that is only its process and the parent. A recording that merely led up to
-    it has nothing else to add but findings.
+    Before the incident began, only its process and that process's parent are included. After that,
+    a lead-up recording contributes only findings.
     """
     marks, since = _Marks(details.marks), incident["time"] - _ROUNDING_SECONDS
     for call in timeline(recording, masker):

@@ -1,4 +1,4 @@
-"""Carrying chunks from the kernel's ring to the recordings that they belong to."""
+"""Routing chunks from the kernel's ring buffer to their recordings."""
 
 import asyncio
 from collections import defaultdict
@@ -13,20 +13,20 @@ _PERIOD_SECONDS = 0.016
 
 
 class Sink:
-    """Turns one recording's chunks into bytes for `write`, which says whether it took them."""
+    """Turns one recording's chunks into bytes for `write`, which returns False to refuse them."""
 
     def __init__(self, write: Callable[[bytes], bool], *, is_stream: bool = False) -> None:
         self._write = write
         self.is_stream = is_stream
-        """Someone waits for its bytes. Evidence goes to disk only at a tick."""
+        """Whether a client is waiting for the bytes. Evidence is written only at a tick."""
         self._records = 0
         self._lost = 0
         self._unmarked = 0
-        """Lost records that no gap in the file tells of yet."""
+        """Lost records for which no gap has been written yet."""
         self.size = 0
 
     def take(self, chunks: list[bytes]) -> int:
-        """Pass some chunks on, and return how many records were refused."""
+        """Write some chunks, and return how many records were refused."""
         heads = [format.chunk_at(chunk) for chunk in chunks]
         records, lost = sum(head.records for head in heads), sum(head.lost for head in heads)
         content = format.gap(heads[0].time, self._unmarked) if self._unmarked else b""
@@ -42,17 +42,18 @@ class Sink:
         return 0
 
     def ending(self, why: str, lost: int) -> bytes:
-        """The end of the file, given how many more records the kernel side lost."""
+        """The last bytes of the file. `lost` is how many more records the kernel side lost."""
         now, unmarked = boot_time() // 1000, self._unmarked + lost
         gap = format.gap(now, unmarked) if unmarked else b""
         return gap + format.end(now, why, self._records, self._lost + lost)
 
 
 class ChunkRouter:
-    """Gives each chunk to the sink that has its tag. While one is a stream, it looks every 16 ms.
+    """Routes each chunk to the sink with its tag.
 
-    A chunk can be read before the event that tells of its recording, though it was sent after. So
-    one that has no sink waits until the kernel's events have next been read, or while it is held.
+    Polls every 16 ms while any sink is a stream. A chunk can be read before the event that
+    announces its recording. So a chunk with no sink waits until the kernel's events have next been
+    read, or for as long as its tag is held.
     """
 
     def __init__(self, recorder: KernelRecorder, health: Health) -> None:
@@ -76,12 +77,15 @@ class ChunkRouter:
         return self._sinks.pop(tag)
 
     def discard(self, tag: int) -> None:
-        """Forget the chunks of a held tag. Nobody wants them, so they do not count as lost."""
+        """Drop the chunks of a held tag. They are not wanted, so they do not count as lost."""
         self.held.remove(tag)
         self._waiting.pop(tag, None)
 
     def collect(self, *, thoroughly: bool = False) -> None:
-        """Deliver what is in the ring and in each CPU's cache; `thoroughly`, even a busy one's."""
+        """Deliver the chunks in the ring and the per-CPU caches.
+
+        `thoroughly` includes busy CPUs.
+        """
         self.deliver(self._recorder.collect(thoroughly=thoroughly))
 
     def deliver(self, chunks: list[bytes]) -> None:
@@ -92,7 +96,7 @@ class ChunkRouter:
             self._health.counts["records_lost"] += self._sinks[tag].take(self._waiting.pop(tag))
 
     def events_were_read(self) -> None:
-        """Count as lost the chunks that no sink or hold awaits: their event will not come."""
+        """Count as lost the chunks with no sink and no hold, since their event will never come."""
         for tag in self._waiting.keys() - self.held:
             self._health.counts["records_lost"] += sum(
                 format.chunk_at(chunk).records for chunk in self._waiting.pop(tag)

@@ -12,13 +12,14 @@ from ebph.recording import format
 from ebph.wire import replies
 
 _MAX_UNSENT_BYTES = 16 << 20
+"""If the client falls further behind, the recording gets a gap: `records_lost`."""
 _ENDING_BYTES = 1024
 _POLL_SECONDS = 0.25
 _PASSES = 4
 
 
 class RecordSession:
-    """Recording begins when this is made, in those threads of `about` that the daemon watches."""
+    """Creating this starts recording the watched threads in the scope of `about`."""
 
     def __init__(
         self, monitor: Monitor, router: ChunkRouter, about: replies.RecordSession, client: int
@@ -42,7 +43,7 @@ class RecordSession:
         if isinstance(target, int) and target:
             self._add_descendants(target)
         for ref in monitor.in_use("ref"):
-            monitor.commands.send("restamp", ref)  # takes its threads off the straight path
+            monitor.commands.send("restamp", ref)  # takes its threads off the fast path
 
     async def stream(
         self,
@@ -51,7 +52,7 @@ class RecordSession:
         max_bytes: int,
         seconds: float,
     ) -> None:
-        """Send the file's bytes, until a limit or until the client ends its side."""
+        """Send the recording's bytes, until a limit is reached or the client closes its side."""
 
         def write(content: bytes) -> bool:
             self._full |= sink.size + len(content) + _ENDING_BYTES > max_bytes
@@ -85,7 +86,7 @@ class RecordSession:
         return None if running else "processes ended"
 
     def _add_descendants(self, root: int) -> None:
-        """Record the running descendants of a process. Some fork meanwhile, so look again."""
+        """Record the running descendants of a process. Several passes catch those that fork."""
         for _ in range(_PASSES):
             threads, pids = self._monitor.threads(), procfs.descendants({root})
             left_out = [t.tid for t in threads if t.pid in pids and t.session != self._tag]

@@ -1,4 +1,4 @@
-"""The daemon's half of a response: arming the kernel side, logging it, and ending each hold."""
+"""The daemon's part of a response: arming the kernel side, logging, and ending each hold."""
 
 from ebph.daemon.response.responder import Responder
 from ebph.daemon.response.targets import Target

@@ -1,7 +1,7 @@
-"""What enforcing a profile or a baseline would have done lately, and whether that is known.
+"""Warnings before enforcement: what it would recently have done, and whether that is known.
 
-Incidents are raised whatever the response is, so any time in which a target was checked counts as
-a rehearsal. It takes `normal_wait` of that, a week by default, to have seen weekly work.
+Incidents are raised under any response, so all the time that a target was checked counts as a
+rehearsal. A rehearsal needs `normal_wait`, a week by default, to have seen weekly work.
 """
 
 import time
@@ -37,7 +37,7 @@ class Rehearsal:
                 self._by_workload[row["workload"]].append(row)
 
     def of_profile(self, entry: Entry, state: State, *, is_locked: bool = False) -> list[str]:
-        """The warnings for a profile. `is_locked` says that it is about to be."""
+        """The warnings for a profile. `is_locked` means that it is about to be locked."""
         path, settings, warnings = entry.names()["path"], self._settings, []
         is_locked = is_locked or state.status is Status.LOCKED
         checked = self._now - state.normal_at / 1e9 if state.status.testing else 0
@@ -46,7 +46,7 @@ class Rehearsal:
             if not state.status.testing:
                 warning = f"{path} is not rehearsed: it is still training"
             warnings.append(
-                f"{warning}, and an audit skips a program while it trains. It last met a new pair "
+                f"{warning}, and an audit skips a program while it trains. It last saw a new pair "
                 f"{amount(state.last_mod)} calls ago, of {amount(state.train_count)}; "
                 "from now on such work can be held"
             )
@@ -78,11 +78,13 @@ class Rehearsal:
         if (history := baseline.history("run", self._now)) < wait:
             warnings.append(
                 f"{name} is not rehearsed: it has been known for only {roughly(history)}, "
-                "and a program that it runs more seldom will be refused"
+                "and a program that it runs less often will be refused"
             )
         elif recent:
             programs = listing([valid_unicode(it.object) for it in recent])
-            warnings.append(f"{name} is not rehearsed: it has only lately begun to run {programs}")
+            warnings.append(
+                f"{name} is not rehearsed: it has only recently begun to run {programs}"
+            )
         allowed = {entry.object for entry in runs}
         refused = {
             access["object"]: row

@@ -18,7 +18,7 @@ from ebph.settings.fields import Settings
 from ebph.text import roughly
 from ebph.wire import events
 
-# The kernel side holds processes only this long after it last heard from the daemon.
+# The kernel side stops holding processes if the daemon has not renewed this lease (nanoseconds).
 _LEASE = 5 * 10**9
 _CONCURRENT_SECONDS = 5
 _FALLEN_BACK = (
@@ -37,7 +37,7 @@ class _TrackedHold(NamedTuple):
 
 
 class Responder:
-    """Arms the kernel side while something is to be enforced. Until then it costs nothing."""
+    """Arms the kernel side while anything is enforced. When disarmed, the response has no cost."""
 
     def __init__(
         self,
@@ -62,10 +62,10 @@ class Responder:
         self._renew_after = 0
         self._tracked: dict[int, _TrackedHold] = {}
         self._acted_on: dict[int | str, float] = {}
-        """By ref or workload, until when each counts toward `max_responding`."""
+        """By profile ref or workload name: until when it counts toward `max_responding`."""
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings. The kernel side is armed or disarmed by the next `review`."""
+        """Apply new settings. The kernel side is armed or disarmed by the next `review`."""
         self._settings = settings
         self.targets.configure(settings)
 
@@ -119,7 +119,7 @@ class Responder:
         )
 
     def _allow_holds(self) -> None:
-        """Renew the kernel side's leave to hold processes, and say so if that had run out."""
+        """Renew the kernel side's lease to hold processes, and warn if it had expired."""
         now = boot_time()
         before = self._kernel.hold_until(0 if self.targets.profiles_fell_back else now + _LEASE)
         self._renew_after = now + _LEASE // 10
@@ -128,7 +128,7 @@ class Responder:
             self._outputs.say("warning", f"No process was held for {lapse}: the daemon stalled.")
 
     def on_access(self, event: AccessEvent) -> None:
-        """Log what a locked baseline did about a program, if that is what an access tells of."""
+        """Log the response, if a locked baseline refused or audited the program in an access."""
         if event.refusal:
             workload = self._baselines.name_of(event.origin)
             self._respond(event, event.access.object, workload, enforced=event.refusal == "enforce")
@@ -154,7 +154,7 @@ class Responder:
         *,
         enforced: bool,
     ) -> None:
-        """Log a delay or a refused exec, count it in its incident, and see to any hold."""
+        """Log a delay or a refused exec, count it in its incident, and track any hold."""
         action: Literal["delay", "refuse_exec", "kill_at_exec"]
         if isinstance(event, DelayEvent):
             action, delay = "delay", event.milliseconds
@@ -180,12 +180,12 @@ class Responder:
         self._outputs.emit(response)
         self.on_hold_changed(event.pid)
         if self.targets.is_enforcing and boot_time() > self._renew_after and self._guardian.alive:
-            self._allow_holds()  # in a flood of responses, `tick` may not get its turn in time
+            self._allow_holds()  # in a flood of responses, `tick` may run too late
         if enforced and not self.targets.baselines_fell_back:
             self._fall_back_if_too_many(workload or event.ref, delay / 1000)
 
     def on_hold_changed(self, pid: int) -> None:
-        """Follow a process's hold, which has just begun, or been overtaken by another's stop."""
+        """Track a process's hold, after it began or another process also stopped the process."""
         self._track(pid, self._holds.get(pid))
 
     def release(self, pids: Set[int]) -> list[int]:
@@ -195,7 +195,7 @@ class Responder:
                 self._kernel.pardon(thread.tid)
         holds = self.held()
         released = [pid for pid, hold in holds.items() if pid in pids and self._end(pid, hold)]
-        for pid in released:  # it grows, by each parent that had stopped with one of them
+        for pid in released:  # the list grows: parents that stopped with a child resume too
             parents = [parent for parent, hold in holds.items() if hold.child == pid]
             released += [parent for parent in parents if self._end(parent, holds[parent])]
         return released
@@ -220,7 +220,7 @@ class Responder:
             self._outputs.log_problems()
 
     def _sweep(self) -> None:
-        """Tend the holds that still have a reason, and end the others."""
+        """Track the holds that still apply, and end the others."""
         holds, profiles = self.held(), self._monitor.profiles
         for pid in self._tracked.keys() - holds.keys():
             self._track(pid, None)
@@ -241,7 +241,7 @@ class Responder:
                 self._end(pid, hold)
 
     def _track(self, pid: int, hold: Hold | None) -> None:
-        """Set the timer and the tripwire that a process's hold calls for, if any."""
+        """Set up the timer and the tripwire for a process's hold, or remove them if it has none."""
         if old := self._tracked.get(pid):
             if old.hold == hold:
                 return

@@ -1,4 +1,4 @@
-"""What keeps a held process from staying stopped if the daemon fails."""
+"""Safeguards that resume held processes if the daemon fails."""
 
 import contextlib
 import fcntl
@@ -47,7 +47,7 @@ class Guardian:
             raise EbphError(message, "Run `ebph-admin doctor`.")
 
     async def stop(self) -> None:
-        """Have the guardian resume all that is held, and end."""
+        """Stop the guardian, which resumes every held process before it exits."""
         process, self._process, self._ready = self._process, None, False
         if process:
             await self._worker.run(process.communicate)
@@ -55,10 +55,10 @@ class Guardian:
 
 
 class Tripwire:
-    """Has the kernel itself continue a process if the daemon dies, even with its guardian.
+    """Makes the kernel send SIGCONT to a process if the daemon dies, even if the guardian dies too.
 
-    When one end of a pipe closes, the owner of the other is sent a signal of our choice. The kernel
-    keeps the owner as a process and not as a number, so a reused PID is safe.
+    When one end of a pipe closes, the owner of the other end is sent a signal of our choice. The
+    kernel refers to the owner as a process and not by PID, so a reused PID is safe.
     """
 
     def __init__(self, pid: int) -> None:
@@ -70,7 +70,7 @@ class Tripwire:
                 fcntl.fcntl(end, fcntl.F_SETOWN, pid)
 
     def remove(self) -> None:
-        """Take the tripwire away without continuing its process."""
+        """Remove the tripwire without sending SIGCONT."""
         for end in self._ends:
             fcntl.fcntl(end, fcntl.F_SETOWN, 0)
         for end in self._ends:

@@ -21,14 +21,14 @@ _TARGETS_NAMED = 5
 
 
 class Warnings(Protocol):
-    """Gives the warnings against enforcing a target. `is_locked` says that it is about to be."""
+    """Gives the warnings against enforcing a target. `is_locked`: it is about to be locked."""
 
     def __call__(self, target: Target, *, is_locked: bool = False) -> list[str]:
-        """Sentences without their full stop."""
+        """The warnings, as sentences without a full stop."""
 
 
 class Targets:
-    """Answers questions about the response. The responder keeps its flags up to date."""
+    """Works out the response of each target. The responder keeps the flags here up to date."""
 
     def __init__(
         self,
@@ -46,14 +46,14 @@ class Targets:
         self.is_enforcing = False
         """Whether anything has `enforce`, while monitoring is on."""
         self.profiles_fell_back = self.baselines_fell_back = False
-        """Whether those have fallen back to `audit`, since `max_responding` was passed."""
+        """Whether profiles or baselines fell back to `audit` after `max_responding` was passed."""
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings."""
+        """Apply new settings."""
         self._settings = settings
 
     def mode_of(self, target: Target) -> str:
-        """The response of a profile once normal, or of a baseline once locked; or `protected`."""
+        """The response that a normal profile or a locked baseline would get, or `protected`."""
         if isinstance(target, Baseline):
             is_protected, own = self._baselines.is_protected(target), target.response
         else:
@@ -62,7 +62,7 @@ class Targets:
         return "protected" if is_protected else self._mode_for(target, own)
 
     def candidates(self) -> dict[Target, Response]:
-        """Each target that `enforce` would act on as it stands, with its own response."""
+        """Each target that `enforce` could act on now, with the target's own response."""
         targets: dict[Target, Response] = {it: it.response for it in self._baselines.refusing()}
         if self._settings.sees_every_call:
             targets.update(self._monitor.profiles.open_to_response().items())
@@ -84,7 +84,7 @@ class Targets:
         return {"programs": len(refs), "workloads": len(names), "targets": targets}
 
     def rehearsal(self) -> Warnings:
-        """What gives the warnings for any target, by the incidents as they stand now."""
+        """Return a function that gives the warnings for any target, from the current incidents."""
         rehearsal = Rehearsal(list(self._incidents.rows().values()), self._settings)
 
         def warnings_of(target: Target, *, is_locked: bool = False) -> list[str]:

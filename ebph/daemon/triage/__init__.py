@@ -1,4 +1,4 @@
-"""What becomes of an incident: accepting, dismissing, undoing, muting, and automatic learning."""
+"""Triage of incidents: accepting, dismissing, undoing, muting, and automatic learning."""
 
 from ebph.daemon.triage.automatic import AutomaticLearning
 from ebph.daemon.triage.choosing import LISTED_BY, filters_of, no_such_incident

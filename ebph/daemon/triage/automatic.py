@@ -1,4 +1,4 @@
-"""What is learnt from an incident without an operator: after an upgrade, or when it recurs."""
+"""Learning from an incident without an operator: after an upgrade, or when it recurs."""
 
 import time
 
@@ -16,7 +16,7 @@ from ebph.wire import events
 
 
 class AutomaticLearning:
-    """Looks at each report of an incident just before it is filed. Locked things learn nothing."""
+    """Learns from each report before it is filed. Locked profiles and baselines never learn."""
 
     def __init__(self, monitor: Monitor, outputs: Outputs, settings: Settings) -> None:
         self._monitor = monitor
@@ -26,7 +26,7 @@ class AutomaticLearning:
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings."""
+        """Apply new settings."""
         self._rules = settings.rules
 
     def learn_from(self, report: Report, active: ActiveIncident) -> None:

@@ -22,7 +22,7 @@ from ebph.wire.requests import Request
 
 LISTED_BY = "ebph-admin incidents"
 MAX_REPEATS = 1000
-"""Only this many other incidents, the newest that look alike, are compared with the chosen ones."""
+"""The most incidents compared to find repeats: the newest similar ones. The rest stay open."""
 _IDS_IN_A_MESSAGE = 20
 
 
@@ -38,7 +38,7 @@ def no_such_incident(number: int) -> EbphError:
 
 
 def filters_of(request: Request, rows: Iterable[Incident], masks: Masks) -> Filters:
-    """A request's filters. A name that is given with its secret masked stands for the real one."""
+    """A request's filters. A name that is given in masked form is resolved to the real name."""
     filters = Filters.of(request)
     if not any(MASK in it for it in (filters.workload or "", *filters.program)):
         return filters
@@ -57,7 +57,7 @@ class Choice:
     repeats: dict[int, list[int]] = field(default_factory=dict)
     """For the ID of each repeat, the IDs of the chosen incidents that it repeats."""
     skipped: list[triage.Skipped] = field(default_factory=list)
-    """Those that fit the filters, but cannot be closed."""
+    """The incidents that match the filters, but cannot be closed."""
 
     def repeats_of(self, number: int) -> list[int]:
         """The IDs of the repeats of a chosen incident."""
@@ -74,7 +74,7 @@ class Choice:
 
 
 async def _matching(rows: Mapping[int, Incident], filters: Filters) -> list[int]:
-    """The open incidents that match some filters. A short name must mean only one thing."""
+    """The open incidents that match some filters. An ambiguous short name is an error."""
     filters = filters._replace(only_open=True)
     found = [row async for row in paced(rows.values()) if filters.match(row)]
     meant = {
@@ -86,13 +86,15 @@ async def _matching(rows: Mapping[int, Incident], filters: Filters) -> list[int]
             message = f"several {what} have that name: {listing(sorted(names))}"
             raise EbphError(message, "Give the full name.")
     if len(found) > triage.MAX_IDS:
-        message = f"{len(found):,} incidents fit, and at most {triage.MAX_IDS:,} are closed at once"
+        message = (
+            f"{len(found):,} incidents match, but one command closes at most {triage.MAX_IDS:,}"
+        )
         raise EbphError(message, "Add a filter, such as --since.")
     return [row["id"] for row in found]
 
 
 class Chooser:
-    """Makes the choice of one command. Except in a dry run, it ends the chosen incidents."""
+    """Chooses the incidents for one command. Except in a dry run, it also ends them."""
 
     def __init__(self, incidents: Incidents, departures: DeparturesByIncident, *, dry_run: bool):
         self._incidents = incidents
@@ -131,7 +133,7 @@ class Chooser:
         return self._choice
 
     def _final(self, row: Incident) -> tuple[Incident, Details]:
-        """An incident as it would be closed."""
+        """End an incident, except in a dry run, and return its final row and details."""
         if not (final := row if self._dry_run else self._incidents.end(row["id"])):
             raise no_such_incident(row["id"])
         return final, self._incidents.details(row["id"])
@@ -155,7 +157,7 @@ class Chooser:
         alike = [it async for it in paced(rows) if it["state"] == "open" and may_repeat(it)]
         async for row in paced(alike[-MAX_REPEATS:]):
             with contextlib.suppress(EbphError):  # it has been evicted meanwhile
-                # Only a repeat is ended, and it is compared again in case it grew until then.
+                # Only repeats are ended. Compare again afterwards, in case it has grown.
                 is_repeat = self._sources(row, self._incidents.details(row["id"]))
                 if sources := is_repeat and self._sources(*self._final(row)):
                     self._choice.repeats[row["id"]] = sources

@@ -31,7 +31,7 @@ def _has_changes(record: UndoRecord) -> bool:
 
 
 def _all_repeats(earlier: Closure, repeats: list[int]) -> list[int]:
-    """Some repeats of an incident, and those that were closed with it before."""
+    """An incident's new repeats, together with those from an earlier close."""
     return sorted({*earlier.repeats, *repeats})[-triage.MAX_IDS :]
 
 
@@ -54,7 +54,7 @@ def _refuse_accepted(row: Incident, _details: Details) -> None:
 
 
 def _outcome(row: Incident, repeats: list[int], clauses: list[str]) -> triage.ClosedIncident:
-    """One incident's part of a result, if it taught nothing."""
+    """One incident's part of a result, with empty lists for what it taught."""
     if repeats:
         clauses = [*clauses, f"with its {in_words(repeats, 'repeat')}"]
     return {
@@ -100,7 +100,7 @@ def _result(
         hint = "`ebph-admin dismiss` closes an incident without teaching it."
         raise EbphError(f"incident {first['id']} cannot be closed: {first['message']}", hint)
     else:
-        message = "No open incident fits, so nothing was changed"
+        message = "No open incident matches, so nothing was changed"
     if choice.skipped:
         message += f"; {in_words(it['id'] for it in choice.skipped)} cannot be closed"
     return {
@@ -114,7 +114,7 @@ def _result(
 
 
 async def _checked_digest(request: Request, choice: Choice) -> str:
-    """The digest of a choice. If the request has that of a dry run, the two must be equal."""
+    """The hash of a choice. Raises EbphError if it differs from the dry run's in the request."""
     digest = await choice.digest()
     if request.get("digest") not in (None, digest):
         hint = "Nothing was changed. Look again, or give --yes."
@@ -150,7 +150,7 @@ class ClosingCommands:
         return _result(verb, choice, outcomes, digest, dry_run=dry_run)
 
     async def dismiss(self, request: Request) -> triage.Closed:
-        """Close incidents with their repeats. What they found is reported if it comes again."""
+        """Close incidents and their repeats. The same findings are reported again if they recur."""
         dry_run, departures = switch(request, "dry_run"), DeparturesByIncident(self._baselines)
         verb, outcomes = "Would dismiss" if dry_run else "Dismissed", []
         async with self._transaction("dismiss", dry_run=dry_run):

@@ -13,7 +13,7 @@ _Time = Annotated[float, between(0, 1 << 38)]
 
 
 def programs_in(row: Incident) -> list[str]:
-    """The path of the program that an incident began in, and of those that it says were run."""
+    """The paths of an incident's first program, and of the programs that its processes ran."""
     runs = [access["object"] for access in row["accesses"] if access["kind"] == "run"]
     return [printable(path) for path in (row["path"], *row["programs"], *runs)]
 
@@ -49,7 +49,7 @@ class Filters(NamedTuple):
         )
 
     def matching_programs(self, row: Incident) -> set[str]:
-        """Those of an incident's programs that `program` means."""
+        """The incident's programs that match `program`."""
         paths = programs_in(row) if self.program else ()
         return {it for it in paths if it in self.program or posixpath.basename(it) in self.program}
 

@@ -1,4 +1,4 @@
-"""What an incident found: the programs and accesses to teach, and the items that show a repeat."""
+"""An incident's findings: the programs and accesses to teach, and the items to find repeats by."""
 
 from collections.abc import Hashable, Iterator
 
@@ -28,14 +28,14 @@ def owner_of(row: Incident) -> Hashable:
 
 
 class DeparturesByIncident:
-    """The departures of each incident, as they were when its baseline was first asked."""
+    """The departures of each incident. Each baseline is read once, on first use."""
 
     def __init__(self, baselines: Baselines) -> None:
         self._baselines = baselines
         self._by_workload: dict[str, dict[int | None, list[Departure]]] = {}
 
     def of(self, row: Incident) -> list[Departure]:
-        """An incident's departures. There can be more than it had room to list."""
+        """An incident's departures, including any that it had no room to list."""
         if not (name := row["workload"]) or not (baseline := self._baselines.get(name)):
             return []
         if name not in self._by_workload:

@@ -26,7 +26,7 @@ from ebph.wire import replies, triage
 
 
 class Taught(NamedTuple):
-    """What one incident taught: for undoing it, for the reply, and in words."""
+    """What one incident taught: the undo record, the reply's fields, and its message."""
 
     record: UndoRecord
     profiles: list[triage.TaughtProfile]
@@ -44,7 +44,7 @@ def _some(count: int, noun: str, plural: str) -> str:
 def _check_room(baseline: Baseline, row: replies.Incident) -> None:
     for kind in dict.fromkeys(access["kind"] for access in row["accesses"]):
         if not baseline.has_room(kind):
-            message = f"the baseline of {row['workload']} has no room for more of {kind}"
+            message = f"the baseline of {row['workload']} has no room for more {kind} entries"
             raise EbphError(message, "Take entries out with `ebph-admin baseline --remove`.")
 
 
@@ -69,7 +69,7 @@ class Teacher:
         self._copies: dict[str, Baseline] = {}
 
     def check(self, row: replies.Incident, details: Details) -> None:
-        """Raise EbphError if nothing is left to teach, or if the baseline is full."""
+        """Raise EbphError if its profiles and baseline are all gone, or if the baseline is full."""
         errors, programs = [], programs_of(row, details)
         for program in programs:
             try:
@@ -98,7 +98,7 @@ class Teacher:
             except EbphError as error:
                 taught.notes.append(f"{error.message}, so it learns nothing more")
         if "pairs" in row.get("cut", ()):
-            taught.notes.append("it had more than are kept, so it may come again")
+            taught.notes.append("it had more pairs than are kept, so it may recur")
         return taught._replace(record=taught.record._replace(time=time.time()))
 
     def _versions(self, row: replies.Incident, program: ProgramFindings) -> list[Entry]:
@@ -138,14 +138,14 @@ class Teacher:
             objects = listing([it.object for it in left])
             taught.notes.append(f"there was no room for {objects}, which will be reported again")
         patterns = [it["object"] for it in taught.entries if it not in taught.accesses]
-        if patterns and not self._dry_run:  # a dry run is shown with all its entries
+        if patterns and not self._dry_run:  # a dry run already lists every entry
             taught.notes.append(f"the baseline now covers {listing(patterns)}")
 
     async def _teach_program(
         self, row: replies.Incident, program: ProgramFindings, taught: Taught
     ) -> None:
         pairs, done = program.pairs, list[Entry]()
-        # An upgrade may run for the first time while its predecessor is half taught.
+        # A new version of the program may first run while an older one is being taught.
         while left := [it for it in self._versions(row, program) if it not in done]:
             for entry in left:
                 await pace()

@@ -30,12 +30,12 @@ from ebph.wire.requests import Request, switch
 def _last_accepted(rows: dict[int, Incident]) -> list[int]:
     """The incidents that the latest accept closed."""
     if not (latest := max((row["accepted"] or 0 for row in rows.values()), default=0)):
-        raise EbphError("no incident that is kept is accepted", f"See `{LISTED_BY}`.")
+        raise EbphError("there is no accepted incident to undo", f"See `{LISTED_BY}`.")
     return [number for number, row in rows.items() if row["accepted"] == latest]
 
 
 def _undo_records(row: Incident, closure: Closure, numbers: set[int]) -> list[UndoRecord]:
-    """What undoing an incident takes back. If it cannot be undone with `numbers`, EbphError."""
+    """An incident's undo records. Raises EbphError if undoing `numbers` cannot include it."""
     if row["state"] == "open":
         raise EbphError(f"incident {row['id']} is open", "There is nothing to undo.")
     if row["state"] != "accepted":
@@ -56,7 +56,7 @@ def _counted(count: int, noun: str, plural: str) -> list[str]:
 
 @dataclass
 class _Tally:
-    """What an undo has taken back so far, and what it could not."""
+    """What an undo has taken back, with notes on what it could not."""
 
     notes: list[str]
     pairs: int = 0
@@ -147,7 +147,7 @@ class UndoCommands:
                 tally.pairs += count_of(change.gains.test)
                 tally.trigrams += len(change.gains.trigrams)
             elif change.is_newest:
-                tally.notes.append(f"the profile of {change.path} that was taught is not here")
+                tally.notes.append(f"the profile of {change.path} that was taught no longer exists")
 
     def _take_back_entries(self, change: BaselineChange, name: str, tally: _Tally) -> None:
         if not (baseline := self._baselines.get(name)):
@@ -161,7 +161,7 @@ class UndoCommands:
             tally.notes.append(f"a later entry of {name} still covers {listing(covered)}")
 
     def _holders(self, change: ProfileChange, time: float, row: Incident) -> list[Entry]:
-        """The profile that was changed at some time, and those that inherited from it later."""
+        """The profile that an accept changed at `time`, and those that inherited from it since."""
         source = row.copy()
         source["key"], source["path"], source["sha256"] = change.key, change.path, change.sha256
         source["time"] = time
@@ -170,7 +170,7 @@ class UndoCommands:
             file = entry.executable
             if str(file.key) == change.key and change.sha256 in (None, file.sha256):
                 return True
-            # A file that is replaced in place passes its key on, and its profile gets another.
+            # A file replaced in place keeps its key, so the old profile gets a new one.
             has_moved = change.sha256 is not None and file.sha256 == change.sha256
             return change.is_newest and (has_moved or file.seen_at > time * 1e9)
 

@@ -1,1 +1,1 @@
-"""What a finding weighs, which incident of the day it folds into, and what explains it."""
+"""The severity of findings, daily digests, recurring pairs, and the rules for upgrades."""

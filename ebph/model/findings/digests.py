@@ -1,4 +1,4 @@
-"""Each program's *digest*: the one `low` incident into which its others of that day fold."""
+"""Digests. A digest is one `low` incident into which a program's others fold for a day."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -22,7 +22,10 @@ class Digests:
         self._keys: dict[int, Hashable] = {}
 
     def id_for(self, incident: Incident) -> int:
-        """The digest that a `low` incident folds into. If there is none, it becomes that."""
+        """The ID of the digest that a `low` incident folds into.
+
+        With none, it becomes the digest.
+        """
         key, workload = incident.source.program, incident.source.run_context.workload
         digest = self._current(key, incident.last_time)
         if digest and incident.accesses and digest.workload != workload:
@@ -34,12 +37,12 @@ class Digests:
         return incident.id
 
     def add(self, program: Hashable, number: int, began: int, workload: str | None) -> None:
-        """Make an incident the digest of a program, unless that has one."""
+        """Make an incident the digest of a program, unless the program has one."""
         if not self._current(program, began):
             self._by_key[program], self._keys[number] = _Digest(number, began, workload), program
 
     def forget(self, number: int) -> bool:
-        """Let nothing more fold into an incident, and tell whether it was a digest."""
+        """Stop folding into an incident, and return whether it was a digest."""
         if number not in self._keys:
             return False
         del self._by_key[self._keys.pop(number)]

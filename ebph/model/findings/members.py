@@ -11,25 +11,25 @@ MAX_PIDS = 16384
 
 
 def after_making_room(limit: int) -> int:
-    """What a full table is cut to. Choosing reads all of it, so a sixteenth goes at once."""
+    """The size to shrink a full table to. Eviction scans it all, so it frees a sixteenth."""
     return limit - limit // 16
 
 
 def item_of(incident: Incident, *, is_active: bool = True) -> Item:
-    """An incident as an item of a full table. One that has ended is evicted before active ones."""
+    """An incident as a candidate for eviction. Ended incidents are evicted before active ones."""
     source = incident.source
     owner = source.profile if incident.first.call else source.owner
     return incident_item(source.user, owner, incident.severity if is_active else None)
 
 
 class Members:
-    """Which incident each process was last in, even if that has ended."""
+    """Which incident each process was last in, even if the incident has ended."""
 
     def __init__(self, active: Mapping[int, Incident]) -> None:
         self._active = active
         self._id_by_pid: dict[int, int] = {}
         self._ended: dict[int, tuple[Item, int]] = {}
-        """Whose each ended incident was, and the ID under which it is listed."""
+        """For each ended incident: its eviction item, and the ID that it is listed under."""
 
     def assign(self, pid: int, number: int) -> None:
         """Put a process in an incident, and take it out of any other."""
@@ -43,7 +43,7 @@ class Members:
         return self._id_by_pid.get(pid, 0)
 
     def shown_id(self, number: int) -> int:
-        """The ID under which the findings of some process's incident are listed."""
+        """The ID that an incident is listed under: its digest's, or its own."""
         return self._active[number].shown_id if number in self._active else self._ended[number][1]
 
     def pids_of(self, shown_id: int) -> set[int]:
@@ -51,7 +51,7 @@ class Members:
         return {pid for pid, it in self._id_by_pid.items() if self.shown_id(it) == shown_id}
 
     def note_end(self, incident: Incident) -> None:
-        """Keep what is still needed of an incident that has ended."""
+        """Remember an ended incident's eviction item and listed ID, for its processes."""
         if len(self._ended) > 2 * len(self._id_by_pid) + 1024:
             needed = set(self._id_by_pid.values())
             self._ended = {number: it for number, it in self._ended.items() if number in needed}

@@ -1,4 +1,4 @@
-"""Harmless pairs that keep coming in bursts, from which a profile learns nothing by itself."""
+"""Counting harmless pairs that recur in bursts, which a profile would otherwise never learn."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -9,12 +9,13 @@ from ebph.model.pairs import PairSet, distances
 from ebph.model.profile import Rules
 
 MAX_PROFILES = 64
+"""Past this, the counts of the profile with the least recent finding are dropped."""
 _OCCASION_GAP = 10 * 10**9
-"""Within one long incident, this many nanoseconds make another occasion."""
+"""Within one long incident, a gap of this many nanoseconds starts a new occasion."""
 
 
 def _is_around_sensitive_call(call: int, earlier: int, profile_facts: ProfileFacts) -> bool:
-    """Whether a pair has a sensitive call that its profile never made. Each begins with execve."""
+    """Whether a pair has a sensitive call that is new to its profile, except the first execve."""
     calls = (call,) if name_of(earlier) == "execve" else (call, earlier)
     return any(
         it not in profile_facts.known_calls and name_of(it) in SENSITIVE_CALLS for it in calls
@@ -22,7 +23,7 @@ def _is_around_sensitive_call(call: int, earlier: int, profile_facts: ProfileFac
 
 
 class _Tally:
-    """On how many occasions each pair of one profile has come."""
+    """On how many separate occasions each pair of one profile has occurred."""
 
     def __init__(self) -> None:
         self.occasions: Counter[tuple[int, int, int]] = Counter()
@@ -30,7 +31,7 @@ class _Tally:
 
 
 class Recurrences:
-    """Counts the pairs of `low` findings, for the busy profiles that had some most lately."""
+    """Counts the pairs of `low` findings, for the busy profiles that most recently had any."""
 
     def __init__(self) -> None:
         self._tallies: dict[Hashable, _Tally] = {}

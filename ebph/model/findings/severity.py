@@ -1,4 +1,4 @@
-"""How severe a flagged call or an exec is, and which runs of them are no incident at all."""
+"""How severe a flagged call or an exec is, and which anomalies are only drift."""
 
 from ebph.model.baselines.access import Kind
 from ebph.model.calls import code_of, name_of
@@ -7,17 +7,19 @@ from ebph.model.incident import BURST_LFC, SENSITIVE_CALLS, FlaggedCall, Inciden
 _LISTEN = code_of("listen")
 _SERVING = frozenset((_LISTEN, code_of("accept"), code_of("accept4")))
 _EFFECTS = frozenset[Kind](("run", "connect", "privilege"))
-"""A baseline that watches these reports for itself what a sensitive call achieves."""
+"""A baseline that watches these kinds reports the effects of sensitive calls itself."""
 _CHANGES = _EFFECTS | {"write"}
 """A baseline that watches these also reports what other calls change on disk."""
 
 
 def of_call(flagged: FlaggedCall, source: Source) -> Severity:
-    """The severity of an anomaly or a rare call. Order alone is `low`.
+    """The severity of an anomaly or a rare call.
 
-    A call that is new to a locked profile is never that mild, nor a sensitive one that is new to a
-    server. Any other program is a *tool*, whose calls vary with its options and its input. So is
-    the service manager, though it has sockets: its calls vary with root's orders.
+    Known calls in a new order are usually `low`. A call that is new to a locked profile is never
+    `low`, nor is a sensitive call that is new to a server. A program that has never listened or
+    accepted counts as a tool, and its calls vary with its options and input. The service manager
+    has sockets, but its calls vary with what root asks of it, so its anomalies are `low` unless it
+    is locked.
     """
     profile_facts, context = source.profile_facts, source.run_context
     if not flagged.missing or (context.is_service_manager and not profile_facts.is_locked):
@@ -39,8 +41,8 @@ def of_call(flagged: FlaggedCall, source: Source) -> Severity:
 def of_exec(incident: Incident) -> Severity:
     """The severity of an exec by one of an incident's threads, while its LFC is above 0.
 
-    Where a baseline watches what is run, that judges the program. To run programs is the ordinary
-    work of a login, an upgrade and the service manager.
+    If a baseline watches `run`, the baseline judges the program instead. Running programs is
+    ordinary work for a login, an upgrade and the service manager.
     """
     context = incident.source.run_context
     is_ordinary = context.is_ad_hoc or context.is_service_manager
@@ -50,7 +52,7 @@ def of_exec(incident: Incident) -> Severity:
 
 
 def is_drift(incident: Incident, drift_after: int) -> bool:
-    """Whether some flagged calls are so far only new turns of a login's tool or a busy program."""
+    """Whether an incident is only drift: minor new sequences in a login or a busy program."""
     if incident.severity != "low" or incident.folds_into or incident.accesses or incident.responses:
         return False
     if incident.source.run_context.is_ad_hoc:

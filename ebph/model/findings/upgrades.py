@@ -19,7 +19,7 @@ def without_versions(path: str) -> str:
 
 
 def is_typical_of_upgrade(incident: Incident) -> bool:
-    """Whether an incident has only what new code brings: calls, libraries, harmless reads."""
+    """Whether an incident has only what upgrades cause: new calls, libraries and `low` accesses."""
     has_other_access = any(it.severity != "low" and it.kind != "load" for it in incident.accesses)
     return not has_other_access and not (incident.programs and incident.severity != "low")
 

@@ -1,4 +1,4 @@
-"""Mutes: an operator's orders not to report some findings for a time."""
+"""Mutes, which silence some findings for a time at an operator's request."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ ANOMALY = "anomaly"
 """The kind of an anomaly or a rare call."""
 MUTABLE_KINDS: tuple[str, ...] = (*KINDS, ANOMALY)
 MAX_MUTES = 100
+"""A further mute is refused, as is one that is longer than MAX_SECONDS."""
 MAX_SECONDS = 30 * 86400
 DEFAULT_SECONDS = 3600
 
@@ -20,14 +21,14 @@ MutableKind = Annotated[str, Rule(f"one of {', '.join(MUTABLE_KINDS)}", MUTABLE_
 
 
 class Subject(NamedTuple):
-    """What a mute silences: the findings that fit all of its fields that are not None."""
+    """What a mute silences: the findings that match all of its fields that are not None."""
 
     program: _Name | None = None
     workload: _Name | None = None
     kind: MutableKind | None = None
 
     def fits(self, program: str | None, workload: str | None, kind: str) -> bool:
-        """Whether a finding is one of these."""
+        """Whether a finding matches."""
         return (
             self.kind in (None, kind)
             and self.program in (None, program)
@@ -77,7 +78,7 @@ class Mutes:
         return None
 
     def in_force(self, now: float) -> list[Mute]:
-        """The mutes whose time is not over."""
+        """The mutes that have not expired."""
         return [mute for mute in self.all if now < mute.until]
 
     def begin(self, subject: Subject, now: float, seconds: float) -> Mute | None:

@@ -1,4 +1,4 @@
-"""Repeats: open incidents that say nothing but what some closed ones say."""
+"""Repeats: open incidents whose findings are all contained in incidents that are being closed."""
 
 from collections.abc import Hashable, Set
 from typing import NamedTuple
@@ -12,13 +12,13 @@ class Findings(NamedTuple):
     id: int
     severity: Severity
     items: Set[Hashable]
-    """Each pair, trigram, exec and access, together with the program or workload that it is of."""
+    """Each pair, trigram, exec and access, with its program or workload."""
     is_whole: bool = True
-    """It had room to list them all."""
+    """False if the incident had no room for some items. Then it is never a repeat."""
 
 
 class _Sources(NamedTuple):
-    """Of the closed incidents that have an item: the first, and the gravest with its rank."""
+    """Among the closed incidents with an item: the first, the most severe, and its rank."""
 
     first: int
     most_severe: int
@@ -26,13 +26,13 @@ class _Sources(NamedTuple):
 
 
 class RepeatIndex:
-    """What the incidents that are being closed have found between them."""
+    """An index of the findings of the incidents that are being closed, to detect repeats."""
 
     def __init__(self) -> None:
         self._sources: dict[Hashable, _Sources] = {}
 
     def add(self, closed: Findings) -> None:
-        """Take in an incident that is being closed."""
+        """Add an incident that is being closed."""
         rank = SEVERITIES.index(closed.severity)
         own = _Sources(closed.id, closed.id, rank)
         for item in closed.items:
@@ -41,9 +41,9 @@ class RepeatIndex:
                 self._sources[item] = own._replace(first=known.first)
 
     def repeated_by(self, other: Findings) -> list[int]:
-        """The closed incidents that another is a repeat of; none if it is no repeat.
+        """The IDs of the closed incidents that `other` repeats; empty if it is not a repeat.
 
-        Each of its items must be in a closed incident that is at least as grave.
+        Each of its items must be in a closed incident that is at least as severe.
         """
         rank, numbers = SEVERITIES.index(other.severity), set[int]()
         for item in other.items if other.is_whole else ():

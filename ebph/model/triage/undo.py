@@ -1,4 +1,8 @@
-"""Undo records: exactly what an accept added to profiles and a baseline, and taking it back."""
+"""Undo records: exactly what an accept added to profiles and a baseline, and how to remove it.
+
+A record has only what was new. So anything that two accepted incidents share is taken back with the
+first.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -19,7 +23,7 @@ class Gains(NamedTuple):
     train: PairSet
     test: PairSet
     trigrams: rarity.Counts
-    """The slots that were made common, each with the count that it had."""
+    """The trigram slots that were made common, each with its earlier count."""
 
 
 class ProfileChange(NamedTuple):
@@ -29,7 +33,7 @@ class ProfileChange(NamedTuple):
     path: str
     sha256: str | None
     is_newest: bool
-    """It was its program's latest version, so later versions have inherited the gains."""
+    """Whether it was the program's latest version, so that later versions inherited the gains."""
     gains: Gains
 
 
@@ -78,7 +82,7 @@ def count_of(pairs: PairSet) -> int:
 
 @dataclass
 class Knowledge:
-    """A copy of what a profile knows."""
+    """A copy of a profile's pairs and trigrams."""
 
     train: PairSet
     test: PairSet
@@ -86,7 +90,7 @@ class Knowledge:
 
     @classmethod
     def of(cls, table: PairTable) -> "Knowledge":
-        """What a profile's tables hold."""
+        """Copy a profile's tables."""
         return cls(*table.sets(), rarity.unpack(table.trigrams))
 
     def learn(self, pairs: PairSet, trigram_slots: Iterable[int]) -> Gains:
@@ -103,7 +107,7 @@ class Knowledge:
 def teach_baseline(
     baseline: Baseline, incident: int, listed: Iterable[Access], now: float
 ) -> BaselineChange:
-    """Have a baseline accept the accesses of an incident, and return what that changed.
+    """Add an incident's accesses to a baseline, and return what changed.
 
     A first-minute rule is waived only if this incident broke it.
     """

@@ -131,7 +131,7 @@ def test_several_at_once_and_undo_of_the_last_accept(daemon, locked):
     daemon.admin("undo", numbers[1])
     assert result_of(daemon, "accept", "--program", locked)["repeats"] == [numbers[2]]
     assert states(daemon, *numbers) == ["accepted", "accepted", "accepted", "dismissed"]
-    assert "No open incident fits" in daemon.admin("accept", "--program", locked).stdout
+    assert "No open incident matches" in daemon.admin("accept", "--program", locked).stdout
     assert_one_line(daemon.admin("dismiss", numbers[0], check=False), 1, "accepted already")
     daemon.admin("undo", "--last")
     assert states(daemon, *numbers) == ["open", "open", "open", "dismissed"]

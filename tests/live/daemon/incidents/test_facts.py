@@ -201,7 +201,7 @@ def test_programs_and_pairs_that_are_cut_say_so(daemon, play, program):
     run(play, *range(16, 56), *range(62, 230), *range(229, 61, -1))
     [incident] = daemon.incidents(play)
     assert "pairs" in incident["cut"]
-    assert "more than are kept" in daemon.ask("accept", ids=[incident["id"]])["message"]
+    assert "more pairs than are kept" in daemon.ask("accept", ids=[incident["id"]])["message"]
 
 
 def test_arguments_that_are_cut_between_two_words_say_so(daemon, interpreter):
