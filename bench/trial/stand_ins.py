@@ -18,7 +18,7 @@ _CHORES_FOR_NOISE = 2
 
 
 def _most_severe(site: Site, service: Service, stand_in: StandIn, since: float) -> Row | None:
-    """The gravest of the incidents that name a stand-in's object, in its workload or a login."""
+    """The most severe incident that names a stand-in's object, in its workload or a login."""
     name = re.compile(re.escape(str(stand_in.target)) + r"(?![\w/]|\.\w)")
     others = [each.workload for each in site.services if each is not service]
     found = [

@@ -54,5 +54,5 @@ class Outcome(TypedDict):
     low_open: bool
     """Whether a `low` incident of its unit was in fact going on."""
     severity: str | None
-    """Of the gravest incident that names the object."""
+    """Of the most severe incident that names the object."""
     reason: str | None
