@@ -11,7 +11,7 @@ from ebph.errors import EbphError
 from tests.harness import run, sizes
 from tests.services import Service
 
-GETPID, GETPPID = 39, 110
+GETPID, GETPPID, GETUID = 39, 110, 102
 ADDED = "/opt/added"
 
 
@@ -32,7 +32,9 @@ class Scene:
             self.ids = [app.incidents()[0]["id"]]
         self.ids += [daemon.incidents(path)[0]["id"] for path in self.taught]
         self.files = [str(folder / name) for name in ("profile", "baseline")]
-        daemon.admin("export", self.other, "-o", self.files[0])
+        daemon.train(twin := program("play", "twin"), GETUID)
+        daemon.admin("export", twin, "-o", self.files[0])
+        daemon.ask("delete", twin)
         daemon.admin("export", "--workload", self.gone, "-o", self.files[1])
         daemon.ask("delete", workload=self.gone)
 
@@ -46,7 +48,7 @@ class Scene:
             "access taught": any(it.endswith("/new.txt") for it in entries),
             "entry": ADDED in entries,
             "locked": other["status"] == "locked",
-            "calls": other["count"],
+            "imported pair": "getuid" in str(other["train"]),
             "imported": self.gone in [row["name"] for row in daemon.ask("workloads")],
             "mutes": len(daemon.ask("mutes")),
             "setting": daemon.status()["response"],
@@ -54,7 +56,7 @@ class Scene:
             "baseline's own": baseline["own_response"],
         }
 
-    def choices(self, facts, calls_in_export):
+    def choices(self, facts):
         """The commands that are possible now, each with the facts that it changes."""
         ids, other, app = {"ids": self.ids}, {"path": str(self.other)}, {"workload": self.app.name}
         if facts["states"] == {"open"}:
@@ -66,9 +68,12 @@ class Scene:
             yield from [("undo", ids, {"states": {"open"}, **untaught})] * 4
         if facts["imported"]:
             yield "delete", {"workload": self.gone}, {"imported": False}
-        elif not facts["locked"]:
-            both = {"imported": True, "calls": facts["calls"] + calls_in_export}
-            yield from [("import", {"files": self.files}, both)] * 2
+        if not facts["locked"]:
+            both = {"imported": True, "imported pair": True}
+            yield from [
+                ("import", {"files": self.files}, both),
+                ("reset", other, {"imported pair": False}),
+            ]
         yield "unlock" if facts["locked"] else "lock", other, {"locked": not facts["locked"]}
         entry = {**app, "kind": "run", "object": ADDED}
         yield (
@@ -92,11 +97,10 @@ def test_each_change_is_whole_or_absent_after_a_kill(own, program, tmp_path, siz
     scene = Scene(own.start(), program, tmp_path)
     own.restart()
     facts = scene.facts()
-    calls_in_export = facts["calls"]
     for _ in range(size):
         killer = threading.Timer(rng.uniform(0, 0.15), own.kill)
         for sent in itertools.count():
-            command, arguments, effect = rng.choice(list(scene.choices(facts, calls_in_export)))
+            command, arguments, effect = rng.choice(list(scene.choices(facts)))
             if not sent:
                 killer.start()
             try:
@@ -109,7 +113,8 @@ def test_each_change_is_whole_or_absent_after_a_kill(own, program, tmp_path, siz
         killer.join()
         own.start()
         found = scene.facts()
-        assert found in (facts, facts | effect), command
+        changed = {name: it for name, it in found.items() if it != facts[name]}
+        assert found in (facts, facts | effect), f"{command} {arguments} left {changed}"
         tally[command, "absent" if found == facts else "whole"] += 1
         facts = found
     assert not own.events("error")
