@@ -94,7 +94,7 @@ class Dispatcher:
                 self._baselines.on_access(event)
                 self._responder.on_access(event)
             case events.FlaggedCallEvent():
-                self._incidents.on_flagged_call(event, self._baselines.membership(event.origin))
+                self._incidents.on_flagged_call(event, self._baselines.placement(event.origin))
             case events.CallerEvent():
                 if event.by_container_runtime and event.uid == 0:
                     self._containers.expect(event)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ebph.daemon.baselines.catalog import Binding, Catalog
 from ebph.daemon.baselines.containers import access_of_exec_session
 from ebph.daemon.baselines.programs import NewPrograms
-from ebph.daemon.incidents import Incidents, Membership
+from ebph.daemon.incidents import Incidents, Placement
 from ebph.daemon.outputs import Outputs, thread_fields
 from ebph.daemon.pacing import paced
 from ebph.daemon.profiles import Profiles, name_if_known
@@ -242,7 +242,7 @@ class Judge:
         name, entry = baseline.name if baseline else None, self._profiles.entry_for(event.ref)
         number = self._incidents.on_new_access(
             event,
-            Membership(baseline, bool(binding.exec_session or not baseline)),
+            Placement(baseline, bool(binding.exec_session or not baseline)),
             new_access,
             entry,
         )

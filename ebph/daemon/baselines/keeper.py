@@ -14,7 +14,7 @@ from ebph.daemon.baselines.placing import Placer
 from ebph.daemon.baselines.programs import NewPrograms
 from ebph.daemon.baselines.saving import Members, save_baselines
 from ebph.daemon.containers import Containers
-from ebph.daemon.incidents import Incidents, Membership
+from ebph.daemon.incidents import Incidents, Placement
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import pace
 from ebph.daemon.profiles import Profiles
@@ -198,13 +198,13 @@ class Baselines:
         workload = self._catalog.workload_of(origin)
         return workload.baseline.name if workload else None
 
-    def membership(self, origin: int) -> Membership:
+    def placement(self, origin: int) -> Placement:
         """The baseline of a thread with this origin, and whether it is in a login or a launcher."""
         binding = self._catalog.bindings.get(origin) if self._settings.baselines else None
         if binding and binding.workload:
-            return Membership(binding.workload.baseline, is_login=bool(binding.exec_session))
+            return Placement(binding.workload.baseline, is_login=bool(binding.exec_session))
         is_login = bool(binding and binding.is_login)
-        return Membership(is_login=is_login, is_launcher=origin == LAUNCHER)
+        return Placement(is_login=is_login, is_launcher=origin == LAUNCHER)
 
     def checked_origins(self) -> set[int]:
         """The origins whose baseline is watching every kind of access."""

@@ -1,7 +1,7 @@
 """Turning the kernel's findings into incidents, which are reported and archived."""
 
 from ebph.daemon.incidents.active import ActiveIncident
-from ebph.daemon.incidents.sources import Membership
+from ebph.daemon.incidents.sources import Placement
 from ebph.daemon.incidents.tracker import Incidents
 
-__all__ = ["ActiveIncident", "Incidents", "Membership"]
+__all__ = ["ActiveIncident", "Incidents", "Placement"]

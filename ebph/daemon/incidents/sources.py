@@ -16,7 +16,7 @@ from ebph.model.workloads.naming import SERVICE_MANAGERS
 from ebph.wire.replies import ProfileName
 
 
-class Membership(NamedTuple):
+class Placement(NamedTuple):
     """The baseline that a thread belongs to, and whether it is in a login or a launcher.
 
     An exec session in a container has a baseline, and also counts as a login.
@@ -28,7 +28,7 @@ class Membership(NamedTuple):
 
 
 def _run_context(
-    event: ThreadEvent, where: Membership, program: str, *, is_first: bool
+    event: ThreadEvent, where: Placement, program: str, *, is_first: bool
 ) -> RunContext:
     baseline = where.baseline
     if isinstance(event, FlaggedCallEvent) and event.by_container_runtime:
@@ -70,7 +70,7 @@ class Sources:
         cgroup: str,
         entry: Entry | None,
         names: ProfileName,
-        where: Membership,
+        where: Placement,
     ) -> Source:
         """The source of a flagged call or an access."""
         container = next(containers_in(cgroup), None)

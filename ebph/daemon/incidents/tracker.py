@@ -10,7 +10,7 @@ from ebph.daemon.incidents.active import ActiveIncident, program_key
 from ebph.daemon.incidents.archive import Archive
 from ebph.daemon.incidents.callers import LOST_CONTEXT, Callers, process_fields, program_of
 from ebph.daemon.incidents.filing import Filer
-from ebph.daemon.incidents.sources import Membership, Sources
+from ebph.daemon.incidents.sources import Placement, Sources
 from ebph.daemon.incidents.upgrades import Upgrades
 from ebph.daemon.outputs import Outputs, call_fields, thread_fields
 from ebph.daemon.profiles import Entry, Profiles, name_if_known
@@ -100,7 +100,7 @@ class Incidents:
 
     # Kernel events
 
-    def on_flagged_call(self, event: FlaggedCallEvent, where: Membership) -> None:
+    def on_flagged_call(self, event: FlaggedCallEvent, where: Placement) -> None:
         """Log an anomaly or a rare call, and put it in an incident unless its profile is gone."""
         entry, number = self._profiles.entry_for(event.ref), None
         names, workload = name_if_known(entry), where.baseline.name if where.baseline else None
@@ -134,7 +134,7 @@ class Incidents:
         self._outputs.emit(anomaly)
 
     def on_new_access(
-        self, event: AccessEvent, where: Membership, access: NewAccess, entry: Entry | None
+        self, event: AccessEvent, where: Placement, access: NewAccess, entry: Entry | None
     ) -> int:
         """Put a new access of a workload or a login in an incident, and return its listed ID."""
         cgroup, context = self._cgroup_and_context(event)
