@@ -98,7 +98,7 @@ INLINE bool is_known_file(u32 index, u32 kind, struct open_file *opened)
     struct origin *origin = origin_at(index);
     if (!origin || kind == NO_ACCESS || is_unchecked(origin, kind))
         return true;
-    u64 salt = origin->orders.salt;
+    u64 salt = origin->policy.salt;
     return find_sighting(salt, key_of_file(salt, kind, opened));
 }
 
@@ -113,7 +113,7 @@ INLINE bool describe_descriptor(struct access_event *event, struct open_file *op
     struct origin *origin = origin_at(event->origin);
     if (!origin)
         return false;
-    event->file_key = key_of_file(origin->orders.salt, event->facts.kind, opened);
-    return !find_sighting(origin->orders.salt, event->file_key) &&
+    event->file_key = key_of_file(origin->policy.salt, event->facts.kind, opened);
+    return !find_sighting(origin->policy.salt, event->file_key) &&
            describe_file(event, opened->mount - AT_MOUNT_VFSMOUNT, opened->dentry);
 }

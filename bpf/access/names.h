@@ -102,7 +102,7 @@ INLINE void read_uses(struct call_names *names, u8 act, u64 flags)
 }
 
 /* Gives an access the facts that follow from how its name was used. */
-INLINE void take_use(struct facts *facts, struct call_names *names, struct name_use *use)
+INLINE void copy_use_to_facts(struct facts *facts, struct call_names *names, struct name_use *use)
 {
     facts->refused = names->refused;
     facts->made_folder = use->made_folder;
@@ -111,7 +111,7 @@ INLINE void take_use(struct facts *facts, struct call_names *names, struct name_
 }
 
 /* The old name of a rename is gone, so its type is taken from the new one, which is read first. */
-INLINE void pass_on_type(struct call_names *names, u16 mode)
+INLINE void copy_type_to_old_name(struct call_names *names, u16 mode)
 {
     if (!names->current)
         names->uses[1].no_folder = mode && (mode & S_IFMT) != S_IFDIR;

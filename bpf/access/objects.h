@@ -186,7 +186,7 @@ INLINE u64 hash_suffix(struct access_event *event)
 /* Whether an access is missing from the cache. If so, its marks are chosen but not yet set. */
 INLINE bool is_first_sighting(struct access_event *event, struct origin *origin)
 {
-    u64 salt = origin->orders.salt, *facts = (u64 *)&event->facts;
+    u64 salt = origin->policy.salt, *facts = (u64 *)&event->facts;
     u32 folder = ONCE(event->head.text_length) - ONCE(event->path.leaf);
     event->hash = hash_in(hash_in(hash_in(salt, facts[0]), facts[1]), facts[2]);
     hash_bytes(&event->hash, event->text, 0, folder, OBJECT_BYTES);

@@ -17,7 +17,7 @@ INLINE struct origin *origin_at(u32 index)
 /* Whether an origin's accesses of a kind are of no interest. */
 INLINE bool is_unchecked(struct origin *origin, u32 kind)
 {
-    return origin->orders.unchecked >> kind & 1;
+    return origin->policy.unchecked >> kind & 1;
 }
 
 /*

@@ -134,9 +134,9 @@ INLINE struct origin *enter_origin(struct env *env, struct thread *thread, u64 k
         return NULL;
     origin->used_at = bpf_ktime_get_boot_ns();
     ADD(origin->starts, 1);
-    if (!origin->orders.salt || cause == CAUSE_LOGIN) { /* each login starts with an empty cache */
-        origin->orders.salt = hash_in(key, origin->used_at) | 1; /* differs from any earlier salt */
-        origin->orders.unchecked = cause == CAUSE_LOGIN ? ~(1U << KIND_RUN) : 0;
+    if (!origin->policy.salt || cause == CAUSE_LOGIN) { /* each login starts with an empty cache */
+        origin->policy.salt = hash_in(key, origin->used_at) | 1; /* differs from any earlier salt */
+        origin->policy.unchecked = cause == CAUSE_LOGIN ? ~(1U << KIND_RUN) : 0;
     }
     return origin;
 }

@@ -64,7 +64,7 @@ INLINE bool is_known_address(u32 index, struct address *address)
     struct origin *origin = origin_at(index);
     if (!origin || is_unchecked(origin, KIND_CONNECT) || address->family == AF_NETLINK)
         return true;
-    u64 salt = origin->orders.salt, key = key_of_address(salt, address);
+    u64 salt = origin->policy.salt, key = key_of_address(salt, address);
     return key && find_sighting(salt, key);
 }
 
@@ -183,8 +183,8 @@ INLINE enum object_state describe_unix_use(struct access_event *event, struct so
     use->dentry = UNIX_FIELD(named, AT_UNIX_PATH + AT_PATH_DENTRY);
     if (origin && use->dentry) {
         struct open_file bound = {.mount = use->mount, .dentry = use->dentry};
-        event->file_key = key_of_file(origin->orders.salt, event->facts.kind, &bound);
-        return find_sighting(origin->orders.salt, event->file_key) ? OBJECT_NONE : OBJECT_NAMED;
+        event->file_key = key_of_file(origin->policy.salt, event->facts.kind, &bound);
+        return find_sighting(origin->policy.salt, event->file_key) ? OBJECT_NONE : OBJECT_NAMED;
     }
     if (!(u8)(read32(UNIX_FIELD(named, AT_UNIX_ADDRESS) + AT_UNIX_NAME) >> 16))
         read_unix_address(address, named); /* an abstract one */
@@ -203,7 +203,7 @@ INLINE enum object_state describe_use(struct access_event *event, struct socket_
     event->facts.refused = is_socket_refusal(use->result);
     event->ignore_siblings = true;
     if (origin && use->call == SOCKET_CALL_SENDTO && !event->facts.refused)
-        event->file_key = key_of_address(origin->orders.salt, &use->address);
+        event->file_key = key_of_address(origin->policy.salt, &use->address);
     if (ONCE(use->family) == AF_UNIX)
         return describe_unix_use(event, use);
     return describe_internet_use(event, use);

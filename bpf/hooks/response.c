@@ -48,7 +48,7 @@ INLINE bool is_refused_program(struct env *env, struct thread *thread, u64 bprm)
 {
     u32 zero = 0, tid = current_tid();
     struct origin *origin = origin_at(thread->hot.origin);
-    if (!origin || response_to_programs(env, &origin->orders) != RESPONSE_ENFORCE)
+    if (!origin || response_to_programs(env, &origin->policy) != RESPONSE_ENFORCE)
         return false;
     if (runs_script(bprm) || thread->access.opens_logins || thread->access.runtime ||
         was_moved(thread, RUNTIME_NONE) || is_protected(thread, find_profile(thread->hot.ref)))
@@ -66,7 +66,7 @@ INLINE bool is_refused_program(struct env *env, struct thread *thread, u64 bprm)
     /* The path ends in NUL, since the blank entry is all zeros. */
     char *path = written->text + ONCE(written->start) % OBJECT_BYTES;
     char *name = written->text + (OBJECT_BYTES - ONCE(written->leaf)) % OBJECT_BYTES;
-    bool is_allowed = is_runnable(&origin->orders, path, name);
+    bool is_allowed = is_runnable(&origin->policy, path, name);
     program_paths.delete(&tid);
     return !is_allowed;
 }

@@ -265,7 +265,7 @@ INLINE bool begin_reading_access(struct seen_request *seen)
         COUNT(&seen->call.env, accesses_missed);
         return false;
     }
-    take_use(&event->facts, names, use);
+    copy_use_to_facts(&event->facts, names, use);
     return true;
 }
 

@@ -6,10 +6,10 @@
 BPF_LPM_TRIE(runnable, struct runnable_key, u8, 1 << 20);
 
 /* Whether a workload may run the program at a path in kernel memory, whose last name is `name`. */
-INLINE bool is_runnable(struct orders *orders, char *path, char *name)
+INLINE bool is_runnable(struct access_policy *policy, char *path, char *name)
 {
     struct runnable_key key = {.bits = 8 * (sizeof(key) - sizeof(key.bits)),
-                               .workload = orders->workload};
+                               .workload = policy->workload};
     bpf_probe_read_kernel(key.path, sizeof(key.path), path);
     if (runnable.lookup(&key))
         return true;
@@ -24,9 +24,9 @@ INLINE bool is_protected(struct thread *thread, struct block *profile)
 }
 
 /* What would be done about a program outside the current thread's baseline. */
-INLINE enum response response_to_programs(struct env *env, struct orders *orders)
+INLINE enum response response_to_programs(struct env *env, struct access_policy *policy)
 {
-    if (!orders->workload)
+    if (!policy->workload)
         return RESPONSE_OFF;
-    return response_in_force(env, orders->response, env->control->respond.refuses_programs);
+    return response_in_force(env, policy->response, env->control->respond.refuses_programs);
 }

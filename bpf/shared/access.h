@@ -107,7 +107,7 @@ struct runnable_key {
  * one user's login, or by one command that entered a container. The daemon assigns each origin to a
  * workload, and writes in `orders` how the kernel is to treat its accesses.
  */
-struct orders {
+struct access_policy {
     u64 salt;      /* hashed into its cache entries; a new salt makes all accesses new */
     u32 unchecked; /* a bit for each kind that is not sent */
     u32 watched;   /* a bit for each kind that has stopped learning */
@@ -117,7 +117,7 @@ struct orders {
 };
 
 struct origin {
-    struct orders orders;
+    struct access_policy policy;
     u64 key; /* 0 while it is free */
     u64 announced;
     u64 used_at; /* boot time */

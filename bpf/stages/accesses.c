@@ -276,10 +276,10 @@ int on_check_program(void *ctx)
     struct origin *origin = run ? origin_at(run->origin) : NULL;
     if (!open_access_stage(&call, ctx) || !run || !origin)
         return PASS_ON;
-    enum response mode = response_to_programs(&call.env, &origin->orders);
+    enum response mode = response_to_programs(&call.env, &origin->policy);
     if (mode == RESPONSE_OFF || call.thread->access.is_protected)
         return go_to_stage(ctx, STAGE_CHECK_CACHE);
-    if (!is_runnable(&origin->orders, run->text, last_name(run))) {
+    if (!is_runnable(&origin->policy, run->text, last_name(run))) {
         run->facts.refused = mode == RESPONSE_ENFORCE && !bpf_send_signal(SIGKILL);
         run->refusal = run->facts.refused ? RESPONSE_ENFORCE : RESPONSE_AUDIT;
         count_refusal(&call.env, run->facts.refused);

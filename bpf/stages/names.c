@@ -89,12 +89,12 @@ int on_found(void *ctx)
     if (names->lookup.outcome == LOOKUP_ABSENT && !names->refused && !use->removed)
         COUNT(&call.env, names_in_doubt); /* it is gone already, or was found by another name */
     event->named_call = current_code();
-    take_use(&event->facts, names, use);
+    copy_use_to_facts(&event->facts, names, use);
     ONCE(event->next_stage) = stage_after_reading(names);
     struct origin *origin = origin_at(event->origin);
     if (!origin || !write_lookup_path(&call.env, event, &names->lookup))
         return go_to_stage(ctx, ONCE(event->next_stage));
-    pass_on_type(names, event->facts.mode);
+    copy_type_to_old_name(names, event->facts.mode);
     if (!is_first_sighting(event, origin))
         return go_to_stage(ctx, ONCE(event->next_stage));
     add_target(event, names);

@@ -25,7 +25,7 @@ INLINE bool is_suspect(struct access_event *event, struct origin *origin)
     struct facts *facts = &event->facts;
     if (facts->kind == KIND_RUN)
         return facts->deleted || facts->shared_folder ||
-               (facts->upper_layer && origin->orders.has_image) ||
+               (facts->upper_layer && origin->policy.has_image) ||
                (facts->network_input && has_role(event, ROLE_SHELL));
     return facts->kind == KIND_PRIVILEGE && event->text[0] == PRIVILEGE_EXEC;
 }
@@ -44,7 +44,7 @@ INLINE u32 rate_of(struct access_event *event)
 
 INLINE void miss_access(struct env *env, struct origin *origin, struct access_event *event)
 {
-    u32 may_be_reported = origin->orders.watched | ALWAYS_CHECKED;
+    u32 may_be_reported = origin->policy.watched | ALWAYS_CHECKED;
     if (may_be_reported >> ONCE(event->facts.kind) % 8 & 1)
         COUNT(env, accesses_missed);
     else
@@ -96,7 +96,7 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
     }
     *bucket = later;
     keep_order(); /* so that the orders are no older than the salt that was used */
-    bool may_be_new = origin->orders.watched >> event->facts.kind & 1 || is_suspect(event, origin);
+    bool may_be_new = origin->policy.watched >> event->facts.kind & 1 || is_suspect(event, origin);
     set_mark(&event->mark, event->mark.tag | (may_be_new ? SIGHTING_COUNTS : 0));
     if (may_be_new) {
         begin_severe_evidence(env, thread, &event->head);

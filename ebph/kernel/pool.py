@@ -33,7 +33,7 @@ class Pool:
         self._segments: list[memoryview] = []
         self._unqueued: list[int] = []
         self._queued = 0
-        self._cooling: tuple[list[int], list[int]] = [], []
+        self._released: tuple[list[int], list[int]] = [], []
 
     @property
     def size(self) -> int:
@@ -92,15 +92,15 @@ class Pool:
 
     def release(self, indexes: list[int]) -> None:
         """Free blocks. A CPU may still be using one, so reuse waits for two calls of `recycle`."""
-        self._cooling[0].extend(indexes)
+        self._released[0].extend(indexes)
 
     def recycle(self) -> None:
         """Make available the blocks that were released before the previous `recycle`."""
-        warm, cold = self._cooling
+        warm, cold = self._released
         for index in cold:
             self.memory(index)[:] = _ZEROS
         self._unqueued += cold
-        self._cooling = [], warm
+        self._released = [], warm
 
     def _headroom(self) -> int:
         """The blocks that new profiles can take at once. The second signal doubles them."""

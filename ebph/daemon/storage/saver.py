@@ -128,8 +128,8 @@ class Storage:
         save = self._next = self._next or asyncio.create_task(self._save_in_turn())
         while True:
             with contextlib.suppress(StuckError):
-                return await within(max(self._patience_left(), 0), save, save)
-            if self._patience_left() <= 0:
+                return await within(max(self._seconds_to_deadline(), 0), save, save)
+            if self._seconds_to_deadline() <= 0:
                 raise self._failure(StuckError(self._folder))
 
     async def save_if_due(self, tick_seconds: float) -> None:
@@ -253,7 +253,7 @@ class Storage:
         finally:
             self._on_disk_since = None
 
-    def _patience_left(self) -> float:
+    def _seconds_to_deadline(self) -> float:
         now = time.monotonic()
         return DISK_SECONDS - (now - (self._on_disk_since or now))
 

@@ -71,7 +71,7 @@ class Upkeep:
         self.migrated_at, self._last_id = loaded.state.migrated_at, loaded.state.last_incident_id
         self._reserved_id = self._last_id + _IDS_RESERVED
         self._write_reserved_id()
-        self._go_on_migrating()
+        self._continue_migration()
         return loaded.state
 
     def note_damage(self, cause: object, fate: str = "is written again from memory") -> None:
@@ -99,7 +99,7 @@ class Upkeep:
         aside = await self.worker.run(self.database.rebuild, {**changes, "lists": lists}, entries)
         self.needs_rebuild, self._backup_at = False, 0
         self.worker.start(self._write_reserved_id)  # which may have moved meanwhile
-        self._go_on_migrating()
+        self._continue_migration()
         if aside:
             self._outputs.say("warning", f"The damaged database is set aside as {aside}.")
 
@@ -121,7 +121,7 @@ class Upkeep:
         if self._migration:
             await asyncio.wait([self._migration], timeout=seconds)
 
-    def _go_on_migrating(self) -> None:
+    def _continue_migration(self) -> None:
         if self.migrated_at and not (self.needs_rebuild or self._migration):
             self._migration = asyncio.create_task(self._finish_migration(self.migrated_at))
 

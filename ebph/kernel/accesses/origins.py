@@ -64,7 +64,7 @@ class Origins:
 
     def set_policy(self, origin: int, policy: AccessPolicy) -> None:
         """Write a policy. The salt goes last, so that resent accesses use the new policy."""
-        fields = self._table[origin].orders
+        fields = self._table[origin].policy
         fields.unchecked, fields.watched = _bits(policy.unchecked), _bits(policy.watched)
         fields.response = ENUMS["response"].index(policy.response.value)
         fields.has_image = policy.has_image

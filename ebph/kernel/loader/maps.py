@@ -32,7 +32,7 @@ def _function(name: str, pointers: int, *rest: CType) -> Callable[..., int]:
 
 
 @contextmanager
-def _ahead_of_ordinary_tasks() -> Iterator[None]:
+def _real_time_priority() -> Iterator[None]:
     """Give this thread the lowest real-time priority for a moment, if it may have that."""
     policy, raised = os.sched_getscheduler(0), False
     if policy == os.SCHED_OTHER:
@@ -75,7 +75,7 @@ class Map:
         self._value_size = value_size
 
     def _operate(self, function: Callable[..., int], *arguments: object) -> int:
-        with _ahead_of_ordinary_tasks() if self.avoid_preemption else nullcontext():
+        with _real_time_priority() if self.avoid_preemption else nullcontext():
             return function(self.fd, *arguments)
 
     def get(self, key: bytes) -> bytes | None:
