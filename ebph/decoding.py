@@ -36,7 +36,7 @@ class InvalidError(ValueError):
 
 
 class Rule(NamedTuple):
-    """A further condition on a value, and what a value that meets it is called."""
+    """An extra condition on a value. `expected` describes a valid value, for error messages."""
 
     expected: str
     holds: Callable[[Any], object]
@@ -61,7 +61,7 @@ def length(least: int, most: int, of: str = "items") -> Rule:
 
 
 Seconds = Annotated[float, between(-(1 << 37), 1 << 37)]
-"""A time or a duration that the functions of `time` can take."""
+"""A time or a duration, within the range that the `time` module accepts."""
 Count = Annotated[int, between(0, (1 << 63) - 1)]
 
 
@@ -70,7 +70,7 @@ def decode(kind: type[_Value], value: object) -> _Value: ...
 @overload
 def decode(kind: object, value: object) -> Any: ...
 def decode(kind: object, value: object) -> Any:
-    """A value as the given type. If it is not one, raise InvalidError."""
+    """Convert a parsed value to the given type. Raise InvalidError if it does not fit."""
     return _decoder(kind)(value)
 
 

@@ -48,7 +48,7 @@ INLINE void read_current_arguments(struct arguments *arguments)
     read_arguments(arguments, (void *)bpf_task_pt_regs(task), is_compat(task));
 }
 
-/* The argument with a number, counting from 1; or `otherwise` if the number is 0. */
+/* Returns the argument at position `number`, counting from 1, or `otherwise` if that is 0. */
 INLINE u64 argument(struct arguments *arguments, u64 number, u64 otherwise)
 {
     u64 index = number - 1;
@@ -109,7 +109,7 @@ INLINE void keep_entered_names(void *ctx)
     unlock_slot(slot, owner_of_call());
 }
 
-/* Copies the names that were kept of the current call. Any that was not kept has no size. */
+/* Copies the names that were saved when the current call began. An unsaved name has size 0. */
 INLINE void take_entered_names(struct entered_name *names)
 {
     struct entered_slot *slot = entered_slot();
@@ -127,7 +127,10 @@ INLINE void take_entered_names(struct entered_name *names)
     unlock_slot(slot, 0);
 }
 
-/* Whether a text in a map differs from a name that was kept, as far as that goes. */
+/*
+ * Whether `text`, which is in a map, differs from a saved name. A truncated name is compared as a
+ * prefix.
+ */
 INLINE bool differs_from_entered(struct entered_name *name, char *text)
 {
 #pragma nounroll

@@ -92,7 +92,7 @@ INLINE u64 file_in_use(void *task, u64 fd)
     return read64(read64((u64)table + AT_FDTABLE_FILES) + fd * sizeof(u64));
 }
 
-/* Whether an access to an open file needs no closer look. */
+/* Whether an access to an open file can be skipped, because it is cached or is not checked. */
 INLINE bool is_known_file(u32 index, u32 kind, struct open_file *opened)
 {
     struct origin *origin = origin_at(index);

@@ -15,7 +15,10 @@
 #define AT_SYMLINK_FOLLOW 0x400
 #define RENAME_EXCHANGE 0x2
 
-/* A reading is a name to look up: each name of a call as it is now, and then as it was at entry. */
+/*
+ * A "reading" is one name to look up. Each name of a call can have two: its text at the call's
+ * return, and its text at entry.
+ */
 #define READINGS (2 * NAMES_IN_A_CALL)
 
 /* What a call did, or tried to do, with one of its names. */
@@ -25,7 +28,7 @@ struct name_use {
     u8 made_folder;
     u8 removed;
     u8 no_folder;
-    u8 linked; /* it is the file that was given another name */
+    u8 linked; /* this is the existing file that link() gave a second name */
 };
 
 /* The names of the current call, which use the one `lookup` in turn. */
@@ -36,7 +39,7 @@ struct call_names {
     u8 waiting;     /* a bit for each reading that is yet to be looked up */
     u8 current;     /* the reading that is being looked up */
     u8 spare_calls; /* tail calls that are not reserved for a reading */
-    u64 target;     /* the address of what a new link is to lead to, or 0 */
+    u64 target;     /* the address of a new link's target, or 0 */
     struct entered_name entered[NAMES_IN_A_CALL];
     char texts[NAMES_IN_A_CALL][PATH_BYTES];
     struct lookup lookup;
@@ -101,7 +104,7 @@ INLINE void read_uses(struct call_names *names, u8 act, u64 flags)
     }
 }
 
-/* Gives an access the facts that follow from how its name was used. */
+/* Copies into an access's facts what the call did with the name. */
 INLINE void copy_use_to_facts(struct facts *facts, struct call_names *names, struct name_use *use)
 {
     facts->refused = names->refused;
@@ -134,7 +137,7 @@ INLINE void read_name(struct env *env, struct call_names *names, int which, u64 
         names->waiting |= 1 << (NAMES_IN_A_CALL + which);
 }
 
-/* Begins the lookup of the next reading that waits. */
+/* Begins the lookup of the next queued reading. */
 INLINE void begin_next_reading(struct call_names *names)
 {
     u64 waiting = ONCE(names->waiting), first = waiting & -waiting;
@@ -149,7 +152,7 @@ INLINE void begin_next_reading(struct call_names *names)
     begin_lookup(&names->lookup, path_of_descriptor(use->folder), use->lookup_flags);
 }
 
-/* Puts the part of a name that was not looked up at the end of a path, truncated if need be. */
+/* Ends a path with the part of the name that was not looked up, truncated if necessary. */
 INLINE void end_path_with_remainder(struct path_text *path, struct lookup *lookup)
 {
     u64 end = ONCE(lookup->end), length = end - ONCE(lookup->at);
@@ -185,7 +188,7 @@ INLINE bool write_lookup_path(struct env *env, struct access_event *event, struc
     return true;
 }
 
-/* Puts what a new link leads to after the link's own path, if the event has room. */
+/* Appends a new link's target after the link's own path, if the event has room. */
 INLINE void add_target(struct access_event *event, struct call_names *names)
 {
     u64 length = ONCE(event->head.text_length);

@@ -60,7 +60,10 @@ INLINE bool is_root_runtime(struct thread *thread)
     return thread->access.runtime >= RUNTIME_ENGINE;
 }
 
-/* A new access of a thread, or NULL if it is of no interest. `scratch` is the program's slot. */
+/*
+ * Begins a new access for a thread, or returns NULL if the access is not checked. `scratch` is the
+ * calling program's scratch slot.
+ */
 INLINE struct access_event *begin_access(struct env *env, u32 scratch, struct thread *thread,
                                          u32 kind)
 {
@@ -153,7 +156,10 @@ INLINE bool has_role(struct access_event *event, enum role role)
     return ONCE(event->roles) >> role & 1;
 }
 
-/* Adds at most `most` bytes of a text to a hash. Both are in a map, and the text has slack. */
+/*
+ * Adds at most `most` bytes of a text to a hash. Both are in a map. The text is read in whole
+ * words, so it needs spare bytes after its end.
+ */
 INLINE void hash_bytes(u64 *hash, char *text, u32 from, u32 length, u32 most)
 {
 #pragma nounroll
@@ -183,7 +189,10 @@ INLINE u64 hash_suffix(struct access_event *event)
     return 0;
 }
 
-/* Whether an access is missing from the cache. If so, its marks are chosen but not yet set. */
+/*
+ * Whether an access is missing from the cache. If so, this chooses its cache entries (marks) but
+ * does not write them yet.
+ */
 INLINE bool is_first_sighting(struct access_event *event, struct origin *origin)
 {
     u64 salt = origin->policy.salt, *facts = (u64 *)&event->facts;

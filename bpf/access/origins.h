@@ -14,15 +14,15 @@ INLINE struct origin *origin_at(u32 index)
     return origins.lookup(&index);
 }
 
-/* Whether an origin's accesses of a kind are of no interest. */
+/* Whether an origin's policy skips accesses of this kind. */
 INLINE bool is_unchecked(struct origin *origin, u32 kind)
 {
     return origin->policy.unchecked >> kind & 1;
 }
 
 /*
- * The index of the origin with a key, which is created if need be; ORIGIN_UNKNOWN if there is no
- * room.
+ * Returns the index of the origin with `key`, creating it if necessary, or ORIGIN_UNKNOWN if the
+ * table has no room.
  */
 INLINE u32 claim_origin(u64 key)
 {

@@ -1,6 +1,6 @@
 /*
- * Writing the path of an accessed file, from the root of its mount namespace. Unlike a place, it is
- * in normal order, so that it can be hashed and matched by prefix.
+ * Writing the path of an accessed file, from the root of its mount namespace. Unlike in a `struct
+ * place`, the names are in normal order, so the path can be hashed and matched by prefix.
  */
 #pragma once
 #include "../kernel/walk.h"
@@ -22,7 +22,7 @@ INLINE void begin_path(struct path_text *path, u64 mount, u64 dentry)
             read64(read64(bpf_get_current_task() + AT_TASK_LEADER) + AT_TASK_THREAD_PID);
 }
 
-/* Puts a slash and a name in kernel memory before the text so far, if there is room. */
+/* Prepends a slash and a name from kernel memory to the path, if there is room. */
 INLINE bool prepend_name(struct path_text *path, u64 name, u64 length)
 {
     length %= NAME_BYTES;
@@ -52,7 +52,7 @@ INLINE bool prepend_dentry(u64 dentry, u64 parent, struct path_text *path)
     return prepend_name(path, read64(dentry + AT_DENTRY_NAME), read32(dentry + AT_DENTRY_LENGTH));
 }
 
-/* Writes the path of the file that begin_path() was given, in front of any text so far. */
+/* Prepends the path of the file that was passed to begin_path() to any text that `path` has. */
 INLINE void finish_path(struct path_text *path)
 {
     struct walk walk = {.dentry = ONCE(path->dentry), .mount = ONCE(path->mount)};

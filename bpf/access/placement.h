@@ -35,7 +35,7 @@ INLINE bool has_network_input(void)
     return family == AF_INET || family == AF_INET6;
 }
 
-/* Whether a shell's arguments name a script, and neither `-c` nor nothing at all. */
+/* Whether a shell was given a script to run, as opposed to `-c` or no arguments. */
 INLINE bool names_a_script(struct context_event *context)
 {
     u64 mm = read64(bpf_get_current_task() + AT_TASK_MM);
@@ -111,7 +111,7 @@ INLINE void hash_cgroup(struct access_event *run)
     }
 }
 
-/* Adds what tells one script of an interpreter from another: the arguments, and the folder. */
+/* Hashes the arguments and the working folder, which distinguish an interpreter's scripts. */
 INLINE void hash_arguments(struct access_event *run, struct context_event *scratch)
 {
     add_command_line(scratch, read64(bpf_get_current_task() + AT_TASK_MM));
@@ -122,7 +122,7 @@ INLINE void hash_arguments(struct access_event *run, struct context_event *scrat
                COMMAND_LINE_BYTES);
 }
 
-/* Gives a thread the origin that has `key`, and returns that; or NULL if there is no room. */
+/* Moves a thread to the origin with `key`. Returns the origin, or NULL if the table has no room. */
 INLINE struct origin *enter_origin(struct env *env, struct thread *thread, u64 key, u64 cause)
 {
     u32 index = claim_origin(key);

@@ -17,7 +17,7 @@ INLINE bool uses_privilege(u64 call, u64 first_argument, s64 result)
     return call != CODE_UNSHARE || first_argument & CLONE_NAMESPACES;
 }
 
-/* Whether the current thread is root, and was not when this was last asked. */
+/* Whether the current thread is root now, and was not at the previous check. */
 INLINE bool has_become_root(struct thread *thread)
 {
     bool was_user = thread->access.is_user;

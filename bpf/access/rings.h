@@ -17,7 +17,7 @@
 #define ENFILE 23
 #define ECANCELED 125
 
-/* Beside a reading for each name, an open has one for the file that it opened. */
+/* The index of an extra reading that an open has: the file that it actually opened. */
 #define READING_OF_FILE NAMES_IN_A_CALL
 
 /* All that identifies a request in the tracepoint for an overflow of the completion queue. */
@@ -37,8 +37,8 @@ struct request {
     u64 starts[NAMES_IN_A_CALL][2]; /* the `struct path` of each name's folder, at submission */
     s32 folders[NAMES_IN_A_CALL];
     u64 flags; /* as in the system call for its `act` */
-    u64 file;  /* that it has opened */
-    u32 slot;  /* of the ring's table that an open fills, from 1 */
+    u64 file;  /* the `struct file` that it opened */
+    u32 slot;  /* the slot of the ring's file table that an open fills, from 1 */
     u32 pid;
     u8 opcode;
     u8 act;
@@ -123,7 +123,7 @@ INLINE void start_from(struct request *request, int which, u64 path)
         bpf_probe_read_kernel(request->starts[which], sizeof(request->starts[0]), (void *)path);
 }
 
-/* Copies what a request of NAMING_OPS has, which is at `from`. */
+/* Copies the fields of the NAMING_OPS request at the address `from`. */
 INLINE void read_naming_request(struct ring_work *work, u64 from)
 {
     struct request *request = &work->request;
@@ -154,7 +154,7 @@ INLINE void read_naming_request(struct ring_work *work, u64 from)
     }
 }
 
-/* Copies what a request of SOCKET_OPS has. False if its address cannot be read. */
+/* Copies the fields of a SOCKET_OPS request. False if its socket address cannot be read. */
 INLINE bool read_socket_request(struct request *request, u64 from, struct address_source *source)
 {
     struct socket_use *use = &request->use;
@@ -268,7 +268,7 @@ INLINE bool predict_socket_use(struct socket_use *use)
     return true;
 }
 
-/* Begins the lookup of the next reading that waits. */
+/* Begins the lookup of the next queued reading. */
 INLINE void begin_request_reading(struct ring_work *work)
 {
     struct call_names *names = &work->names;
@@ -285,8 +285,9 @@ INLINE void begin_request_reading(struct ring_work *work)
 }
 
 /*
- * The kind of the reading that has been looked up. A batch can close the file that it has opened,
- * and put another in its place, so where name and file differ, each is an access.
+ * The kind of access for the reading that was just looked up. A batch of requests can close the
+ * file that it opened and reuse the descriptor. So if the name and the open file differ, both are
+ * reported.
  */
 INLINE u32 kind_of_reading(struct ring_work *work)
 {

@@ -3,7 +3,7 @@
 #include "files.h"
 #include "sockets.h"
 
-/* Whether a native call that `access_calls` lists is nothing new. This is on the fast path. */
+/* Whether a native call in `access_calls` has no new access to report. This is on the fast path. */
 INLINE bool is_routine(u64 entry, u32 origin, void *task, void *regs, s64 result)
 {
     struct open_file opened;

@@ -1,13 +1,14 @@
 /*
- * The cache of sightings: accesses that the daemon has been told of, so that a repeat is not sent.
+ * The cache of sightings. A sighting is an access that was sent to the daemon, and is cached so
+ * that repeats are not sent. If it is evicted, the only effect is that it is sent again.
  *
- * An access that drops out of the cache is only sent again. A workload's salt picks the few pages
- * that it can use, at most a sixteenth of them, which bounds what it can evict of any other's. They
- * are whole pages, since reaching a page costs more than searching a bucket.
+ * A workload's salt selects the pages that it can use, at most a sixteenth of the cache. That
+ * limits how many entries of other workloads it can evict. The unit is a whole page, since reaching
+ * a page costs more than searching a bucket.
  *
- * An access has up to three entries: one by the kernel addresses of its file, which the fast path
- * can check at once; one by its text; and one that the daemon sets for all similar files in a
- * folder.
+ * An access has up to three entries: one keyed by the kernel addresses of its file, which the fast
+ * path can check directly; one keyed by its text; and one that the daemon sets for all similar
+ * files in a folder.
  */
 #pragma once
 #include "../report/reserve.h"
@@ -16,7 +17,9 @@
 #define PAGES_OF_A_WORKLOAD 32
 #define BUCKETS_IN_A_PAGE (4096 / sizeof(struct bucket))
 #define SIGHTING_REPEATS ((1ULL << SIGHTING_TAG_SHIFT) - 1)
-/* Below the tag of an entry by addresses. No count of repeats gets this far. */
+/*
+ * The low bits of an entry that is keyed by kernel addresses. No repeat count reaches this value.
+ */
 #define SIGHTING_BY_ADDRESS (SIGHTING_REPEATS & ~SIGHTING_COUNTS)
 #define ODDS_AGAINST_EVICTION 256
 
@@ -84,9 +87,9 @@ INLINE void set_mark(struct mark *mark, u64 value)
 }
 
 /*
- * Sets an entry by a file's addresses. Losing such an entry costs a walk of the path, while losing
- * any other costs an event and a recording. So it evicts one of the other kinds only rarely, which
- * is enough to clear out those that are no longer used.
+ * Adds an entry keyed by a file's kernel addresses. Losing such an entry costs only a path walk,
+ * while losing another kind costs an event and a recording. So it evicts the other kinds only
+ * rarely, just often enough to clear out unused ones.
  */
 INLINE void remember_addresses(u64 salt, u64 key)
 {

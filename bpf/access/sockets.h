@@ -26,7 +26,7 @@ enum socket_call {
 struct socket_use {
     struct address address;
     u64 sock;
-    u64 mount;  /* the `struct vfsmount` of a Unix socket's file, if the socket tells */
+    u64 mount;  /* the `struct vfsmount` of a Unix socket's file, if known */
     u64 dentry; /* and its dentry */
     s64 result;
     u16 call; /* an enum socket_call; SOCKET_CALL_SENDTO for any datagram */
@@ -42,7 +42,10 @@ enum object_state {
     OBJECT_READY,
 };
 
-/* A key for a datagram's address, or 0 if the address alone does not tell where it leads. */
+/*
+ * The cache key for a datagram's address, or 0 if the address is a relative path or of another
+ * family.
+ */
 INLINE u64 key_of_address(u64 salt, struct address *address)
 {
     if (address->family == AF_INET)
@@ -58,7 +61,7 @@ INLINE u64 key_of_address(u64 salt, struct address *address)
     return key;
 }
 
-/* Whether a datagram to an address needs no closer look. */
+/* Whether a datagram to an address can be skipped, because it is cached or is not checked. */
 INLINE bool is_known_address(u32 index, struct address *address)
 {
     struct origin *origin = origin_at(index);
@@ -68,7 +71,7 @@ INLINE bool is_known_address(u32 index, struct address *address)
     return key && find_sighting(salt, key);
 }
 
-/* Whether a native call of CALL_CLASS_SOCKET is nothing new. This is on the fast path. */
+/* Whether a native CALL_CLASS_SOCKET call has no new access. This is on the fast path. */
 INLINE bool is_routine_socket_call(u64 call, u32 origin, void *regs)
 {
     u64 name[2]; /* and its length, as at the head of a `struct msghdr` */
@@ -89,7 +92,7 @@ INLINE bool is_routine_socket_call(u64 call, u32 origin, void *regs)
     return is_known_address(origin, &address);
 }
 
-/* Whether a call failed because it may not, or cannot, reach what it named. */
+/* Whether a socket call was denied, or could not reach its address. */
 INLINE bool is_socket_refusal(s64 result)
 {
     return is_refusal(result) || result == -ECONNREFUSED || result == -ENETUNREACH ||
@@ -162,7 +165,7 @@ INLINE enum object_state describe_internet_use(struct access_event *event, struc
     }
     if (!has_ports && address->port) {
         address->port = 0;
-        event->file_key = 0; /* it would stand for that port of UDP too */
+        event->file_key = 0; /* the key would also match that UDP port */
     }
     if (!is_internet(address->family) || (has_ports && !address->port))
         return OBJECT_NONE;
@@ -210,9 +213,9 @@ INLINE enum object_state describe_use(struct access_event *event, struct socket_
 }
 
 /*
- * Corrects the lookup of a socket's name from the connected peer. The peer decides which file it
- * is. But the peer's path is from its own mount namespace, so the lookup's is kept if it is the
- * same file.
+ * Replaces the result of a socket name's lookup with the connected peer's file, which is more
+ * reliable. If both are the same file the result is kept, because the peer's path is from the
+ * peer's mount namespace.
  */
 INLINE void prefer_peer_file(struct lookup *lookup, struct socket_use *use)
 {

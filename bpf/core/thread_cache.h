@@ -46,8 +46,8 @@ INLINE void exhaust_cached_budget(u32 tid)
 }
 
 /*
- * Takes a thread out of the cache, and returns its entry brought up to date. The thread must not be
- * on the fast path just now, so as a rule it is the current one.
+ * Removes a thread from the cache, and returns its entry with the cached fields copied back. The
+ * thread must not be on the fast path at this moment, so it is normally the current thread.
  */
 INLINE struct thread *own_thread(u32 tid)
 {

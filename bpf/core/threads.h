@@ -33,7 +33,7 @@ INLINE struct thread *find_thread(u32 tid)
     return threads.lookup(&tid);
 }
 
-/* The share that a thread started now would count toward: 0 for root, or else a hash of the UID. */
+/* The quota (share) that a new thread would count toward: 0 for root, or else a hash of the UID. */
 INLINE u32 current_share(void)
 {
     u32 uid = bpf_get_current_uid_gid();
@@ -64,9 +64,10 @@ INLINE void delete_thread(u32 tid)
 }
 
 /*
- * The entry of `tid`, which is made as a copy of `initial` if there is none. A user other than root
- * must leave one entry free for each eight that it has. Otherwise its flood of threads could keep
- * another user's service from being watched, and so hide any finding there.
+ * Returns the entry of `tid`, creating it as a copy of `initial` if there is none.
+ *
+ * Users other than root cannot fill the table: each must leave one entry free for every eight that
+ * it has. Otherwise one user's flood of threads could leave another user's service unwatched.
  */
 INLINE struct thread *insert_thread(struct env *env, u32 tid, struct thread *initial, u32 share)
 {

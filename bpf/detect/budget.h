@@ -79,7 +79,7 @@ INLINE void flush(struct env *env, struct thread *thread, struct block *profile)
         freeze_if_stable(env, profile);
 }
 
-/* How many calls after an anomaly can be quiet ones. */
+/* How many calls after an anomaly may take the fast path. */
 INLINE u64 budget_after_anomaly(struct env *env, struct thread *thread, struct block *profile)
 {
     u64 response = profile->head.response ? profile->head.response : env->control->respond.mode;

@@ -24,14 +24,14 @@ INLINE bool inside_handler(struct thread *thread, u64 interrupted_sp, u64 sp)
     return sp + SIGNAL_FRAME_BYTES <= interrupted_sp;
 }
 
-/* Drops the handlers that code running at `sp` has left, and tells whether there were any. */
+/* Drops the handlers that code running at `sp` has left. Returns whether there were any. */
 INLINE bool drop_left_handlers(struct thread *thread, u64 sp)
 {
 #pragma nounroll
     for (u64 i = 0; i < HANDLER_DEPTH && i < ONCE(thread->signals.depth); i++) {
         if (!inside_handler(thread, thread->signals.handlers[i].sp, sp)) {
             set_depth(thread, i);
-            thread->signals.joined_late = true; /* a coroutine may yet come back to them */
+            thread->signals.joined_late = true; /* a coroutine may still return to them */
             return true;
         }
     }
@@ -69,7 +69,7 @@ INLINE void enter_handler(struct env *env, struct thread *thread)
     thread->signals.restart = 0;
 }
 
-/* Enters a handler that the tracepoint saw and no kretprobe did. */
+/* Enters a handler that the tracepoint saw but the kretprobe missed. */
 INLINE void enter_due_handler(struct env *env, struct thread *thread)
 {
     if (!(thread->flags & THREAD_SIGNAL_DUE))
@@ -88,7 +88,7 @@ INLINE s64 depth_interrupted_at(struct thread *thread, u64 sp)
     return -1;
 }
 
-/* Brings back the interrupted window. If it was not kept, an empty one forms no false pair. */
+/* Restores the interrupted window. If it was not saved, empties the window to avoid false pairs. */
 INLINE void leave_handler(struct thread *thread, s64 known_depth)
 {
     u64 depth = known_depth >= 0 ? known_depth : thread->signals.depth - 1;
@@ -101,8 +101,8 @@ INLINE void leave_handler(struct thread *thread, s64 known_depth)
 }
 
 /*
- * Handles a return with the number -1, and tells whether it should not count as a call. It is the
- * end of a handler, or the call of a uprobe's trampoline, or else syscall(-1), which counts and
+ * Handles a return whose call number is -1. Returns true if it should not count as a call: it is
+ * the end of a signal handler, or a call from a uprobe's trampoline. A real syscall(-1) counts, and
  * fails with ENOSYS.
  */
 INLINE bool take_unnumbered(struct thread *thread, u32 flags, void *regs, s64 result)

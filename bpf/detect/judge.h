@@ -21,7 +21,7 @@ INLINE bool last_call_was_anomaly(struct thread *thread)
     return thread->detect.frame[0] & 1 && !thread->hot.pending;
 }
 
-/* Applies the second signal to a call, and tells whether it is to be reported. */
+/* Applies the second signal (rarity) to a call. Returns whether the call must be reported. */
 INLINE bool check_rarity(struct env *env, struct thread *thread, struct block *profile, u64 call,
                          u64 status)
 {
@@ -118,15 +118,15 @@ INLINE void train(struct env *env, struct thread *thread, struct block *profile,
         restamp(profile);
 }
 
-/* Counts an anomaly toward `anomaly_limit`, and tells whether it passes that. */
+/* Counts an anomaly toward `anomaly_limit`. Returns whether the limit is now exceeded. */
 INLINE bool passes_limit(struct env *env, struct block *profile)
 {
     return fetch_add(&profile->head.limit_progress, 1) >= env->control->detect.anomaly_limit;
 }
 
 /*
- * Updates the profile's counters and status for a call that has been judged and learnt, and tells
- * whether that passed `anomaly_limit`.
+ * Updates the profile's counters and status for a call that has been judged and learnt. Returns
+ * whether the call exceeded `anomaly_limit`.
  */
 INLINE bool advance_life_cycle(struct env *env, struct thread *thread, struct block *profile,
                                u64 call)

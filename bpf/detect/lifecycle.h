@@ -13,14 +13,20 @@ INLINE enum set checked_set(u64 status)
     return is_testing(status) ? SET_TEST : SET_TRAIN;
 }
 
-/* Sends each of the profile's threads through the full rules. budget.h says when that is due. */
+/*
+ * Makes each of the profile's threads leave the fast path at its next call. budget.h says when this
+ * is required.
+ */
 INLINE void restamp(struct block *profile)
 {
-    keep_order(); /* ADD() orders nothing, and a new stamp must not be seen before its change */
+    keep_order(); /* ADD() is no barrier, and the change must be visible before the stamp */
     ADD(profile->head.stamp, 1);
 }
 
-/* Tells whether the status was `from`. Of several CPUs that try the same change, one succeeds. */
+/*
+ * Changes the status if it is `from`, and returns whether it did. If several CPUs try the same
+ * change, only one succeeds.
+ */
 INLINE bool change_status(struct block *profile, u64 from, u64 to)
 {
     if (__sync_val_compare_and_swap(&profile->head.status, from, to) != from)
@@ -46,8 +52,8 @@ INLINE void end_change(struct block *profile)
 }
 
 /*
- * Makes a profile normal or locked, after its testing set was copied under the same lock. That
- * applies even if an earlier call has just unfrozen it, since the old testing set is gone.
+ * Makes a profile normal or locked, after its testing set was copied under the same lock. It does
+ * so even if another call has just unfrozen the profile, since the old testing set is gone.
  */
 INLINE void start_testing(struct env *env, struct block *profile, u64 status, s64 boot_time)
 {
@@ -60,8 +66,8 @@ INLINE void start_testing(struct env *env, struct block *profile, u64 status, s6
 }
 
 /*
- * Whether a profile is frozen, and has waited long enough to turn normal. `due` may be read ahead
- * of the status, and so be an old one. turn_normal_if_due() asks again, behind a barrier.
+ * Whether a profile is frozen, and has waited long enough to turn normal. The CPU may read `due`
+ * before the status and get an old value, so turn_normal_if_due() checks again after a barrier.
  */
 INLINE bool is_due(struct block *profile)
 {
@@ -81,7 +87,10 @@ INLINE s64 calls_to_freeze(struct env *env, struct block *profile)
     return enough - count;
 }
 
-/* Whether a profile has made too many calls to wait until it meets no new pair. */
+/*
+ * Whether a profile is busy: it has made so many calls that it no longer waits for new pairs to
+ * stop.
+ */
 INLINE bool is_busy(struct env *env, struct block *profile)
 {
     return env->control->detect.settle_on == SETTLE_ON_AUTO &&
@@ -97,7 +106,7 @@ INLINE void freeze_if_stable(struct env *env, struct block *profile)
     change_status(profile, STATUS_TRAINING, STATUS_FROZEN);
 }
 
-/* Turns a profile normal if it is due and no other CPU is changing it, and tells whether it did. */
+/* Turns a profile normal if it is due and no other CPU is changing it. Returns whether it did. */
 INLINE bool turn_normal_if_due(struct env *env, struct block *profile)
 {
     if (!begin_change(profile))
@@ -112,9 +121,9 @@ INLINE bool turn_normal_if_due(struct env *env, struct block *profile)
 }
 
 /*
- * Makes one set of a normal profile a copy of the other, and tells whether it did. With SET_TRAIN
- * the profile forgets what it has learnt since it turned normal, and with SET_TEST it accepts that.
- * Nothing happens if a command has changed the status meanwhile.
+ * Overwrites one set of a normal profile with the other, and returns whether it did. SET_TRAIN
+ * discards what the profile has learnt since it turned normal, and SET_TEST accepts it. Nothing
+ * happens if a command has changed the status meanwhile.
  */
 INLINE bool copy_set_if_normal(struct block *profile, enum set to)
 {

@@ -128,7 +128,7 @@ INLINE u64 claim(u64 *word, u64 shift, u64 mask, u64 value)
     return ONCE(*word) >> shift & mask;
 }
 
-/* The id of `call`, newly given if need be; 0 if none is left. */
+/* The id of `call`, assigned now if it has none. 0 if no id is left. */
 INLINE u64 give_id(struct block *profile, u64 call)
 {
     u64 id = id_of(profile, call), word = call / 4;
@@ -156,7 +156,7 @@ INLINE void take_page(struct env *env, struct block *profile, u64 place)
     }
 }
 
-/* The page for a square of the grid, newly taken if need be; NULL if no block is free. */
+/* The page for a square of the grid, allocated now if it has none. NULL if no block is free. */
 INLINE struct block *give_page(struct env *env, struct block *profile, u64 square)
 {
     if (square)
@@ -230,7 +230,10 @@ INLINE void clear_sets(struct block *profile)
     profile->head.train_size = profile->head.test_size = profile->head.trigram_count = 0;
 }
 
-/* Fills a profile that nobody uses yet. Ids go last, so they cover all that the pages hold. */
+/*
+ * Copies a profile's sets into one that is not in use yet. The ids are copied last, so that every
+ * pair in the copied pages has its ids.
+ */
 INLINE bool clone_sets(struct env *env, struct block *to, struct block *from)
 {
     bpf_probe_read_kernel(to->pairs, sizeof(to->pairs), from->pairs);

@@ -18,13 +18,18 @@ INLINE bool ever_follows(struct block *profile, u64 set, u64 call, u64 earlier)
     return page && page->pairs[set & 1][cell(row, column)];
 }
 
-/* Makes a loader's window the one in which the program's first call is to be judged. */
+/*
+ * Adjusts the window that the loader left, before the program's first call is checked against it.
+ */
 INLINE void join_prologue(struct block *profile, u64 set, struct window *window, u64 call)
 {
     u64 last = window->calls[0], last_but_one = window->calls[1];
     if (!missing_pairs(profile, set, window, call))
         return;
-    /* glibc's loader ends by unmapping its cache, unless it found every library without. */
+    /*
+     * glibc's loader ends by unmapping ld.so.cache, unless it found every library without the
+     * cache.
+     */
     if (!missing_pairs(profile, set, window, CODE_MUNMAP)) {
         slide_window(window, CODE_MUNMAP);
         return;

@@ -56,7 +56,10 @@ INLINE void count_trigram(struct env *env, struct block *profile, u64 slot)
         COUNT(env, pairs_refused);
 }
 
-/* How many of a thread's last 128 calls must be rare for a finding; more than 128 if none is. */
+/*
+ * How many of a thread's last 128 calls must be rare for a finding. It is above 128 while the
+ * profile has counted too few trigrams.
+ */
 INLINE u64 rare_calls_for_finding(struct env *env, struct block *profile)
 {
     bool is_evident = profile->head.trigram_count >= RARITY_EVIDENT_AFTER;

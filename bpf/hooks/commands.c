@@ -28,7 +28,7 @@ INLINE enum result refusal(struct block *profile, u64 command, u64 status)
     }
 }
 
-/* Carries out a command of the life cycle, between begin_change() and end_change(). */
+/* Runs a command that changes a profile's life cycle, between begin_change() and end_change(). */
 INLINE enum result change_life_cycle(struct env *env, struct block *profile, u64 command)
 {
     u64 status = ONCE(profile->head.status);
@@ -204,7 +204,7 @@ INLINE enum result forget(u32 tid)
     return RESULT_DONE;
 }
 
-/* Gives a running thread an origin, unless it has one by now. */
+/* Gives a running thread an origin, unless it already has one. */
 INLINE enum result place(u32 tid, u64 detail)
 {
     struct thread *thread = find_thread(tid);
@@ -213,7 +213,10 @@ INLINE enum result place(u32 tid, u64 detail)
     thread->hot.origin = detail;
     thread->access.opens_logins = detail >> ADOPT_LOGINS_BIT & 1;
     thread->access.is_user = detail >> ADOPT_USER_BIT & 1;
-    /* An exec may have come since the daemon looked, and what that found is more reliable. */
+    /*
+     * If the thread has made an exec since the daemon read /proc, keep the exec's more reliable
+     * result.
+     */
     if (!thread->access.program_size)
         thread->access.runtime = detail >> ADOPT_RUNTIME_BIT;
     exhaust_cached_budget(tid);

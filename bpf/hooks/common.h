@@ -42,7 +42,7 @@ INLINE void notice_gap(struct env *env, struct thread *thread, void *task)
         flush(env, thread, find_profile(thread->hot.ref));
         await_adoption(thread);
         thread->access.due = DUE_RUN;
-        thread->access.is_protected = true; /* it may be, so assume that it is */
+        thread->access.is_protected = true; /* the old program may be protected, so assume so */
     }
     u8 grace = thread->respond.grace;
     reset_call_history(thread);

@@ -1,10 +1,12 @@
-/* The hook that sees where a TCP connection goes. stages/sockets.c makes an access of that. */
+/*
+ * The hook that sees the destination of a TCP connection. stages/sockets.c reports it as an access.
+ */
 #include "../access/sockets.h"
 
 /*
  * inet_sock_set_state(struct sock *sk, int oldstate, int newstate)
  *
- * Notes where a call begins a TCP connection to, since one that fails takes the port off its socket
+ * Saves the destination of a new TCP connection, because a failed connect clears the socket's port
  * before it returns.
  */
 int on_socket_state(struct bpf_raw_tracepoint_args *ctx)

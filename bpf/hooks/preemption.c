@@ -45,8 +45,8 @@ int on_switch(void *ctx)
     /* A task that began to wait before this was attached is not in the count. */
     if (*waiting && may_block_hooks(next, pins(next)))
         *waiting -= 1;
-    *waiting += may_block_hooks(prev, pins(prev) - 1); /* one pin is this very program's */
-    if (!next_tid) /* nothing waits for an idle CPU, so this corrects a wrong count */
+    *waiting += may_block_hooks(prev, pins(prev) - 1); /* this program holds one of the pins */
+    if (!next_tid) /* no task waits for an idle CPU, so reset a wrong count */
         *waiting = 0;
     thread = *waiting ? find_thread(next_tid) : NULL;
     if (thread) {

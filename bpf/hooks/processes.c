@@ -15,7 +15,7 @@
 #include "../respond/holds.h"
 #include "../respond/programs.h"
 
-/* Starts to watch a child of the --under process, which itself has no entry to copy. */
+/* Starts to watch a direct child of the --under process. The parent has no entry to copy. */
 INLINE void add_first_generation(struct env *env, u64 task, u32 pid)
 {
     struct thread *child = ensure_thread(env, pid, pid, current_share());

@@ -12,9 +12,9 @@ BPF_F_TABLE("hash", u32, struct path_text_bytes, program_paths, 128, 0);
 BPF_ARRAY(blank_path, struct path_text_bytes, 1);
 
 /*
- * Follows the stops and continues of held processes. It runs under the target's signal lock, so it
- * sees them in the order in which they take effect, and a hold is gone before its process can make
- * another call.
+ * Tracks the stop and continue signals sent to held processes. It runs under the target's signal
+ * lock, so it sees signals in the order in which they take effect, and removes a hold before its
+ * process can make another call.
  */
 /* signal_generate(int sig, struct kernel_siginfo *, struct task_struct *, int group, int result) */
 int on_signal_generate(struct bpf_raw_tracepoint_args *ctx)
@@ -35,7 +35,7 @@ int on_signal_generate(struct bpf_raw_tracepoint_args *ctx)
         return 0;
     }
     struct hold *hold = holds.lookup(&pid);
-    if (hold && to_process) /* the one that PTRACE_ATTACH sends is to a thread */
+    if (hold && to_process) /* PTRACE_ATTACH sends its SIGSTOP to a thread instead */
         hold->stopped = true;
     return 0;
 }

@@ -53,7 +53,7 @@ INLINE u32 claimed_scratch(void)
         struct ring_work *work = work_in(SCRATCH_RING + index);
         u64 difference = work ? work->task ^ bpf_get_current_task() : 1;
         u64 negated = -difference;
-        OPAQUE(negated); /* a branch would have the verifier go through a stage for each slot */
+        OPAQUE(negated); /* with a branch, the verifier would check the stage once per slot */
         u64 differs = (difference | negated) >> 63;
         OPAQUE(differs);
         scratch += index * (1 - differs);
@@ -230,7 +230,7 @@ int on_ring_take(void *ctx)
     return go_to_ring_stage(ctx, RING_STAGE_SEND);
 }
 
-/* Begins or goes on with the lookup of a name. */
+/* Begins or continues the lookup of a name. */
 int on_ring_look_up(void *ctx)
 {
     struct ring_work *work = work_in(claimed_scratch());
@@ -249,7 +249,7 @@ int on_ring_look_up(void *ctx)
     return go_to_ring_stage(ctx, RING_STAGE_FOUND);
 }
 
-/* Begins the access for a reading that has been looked up. False if it is none. */
+/* Begins the access for a reading that has been looked up. False if there is no access. */
 INLINE bool begin_reading_access(struct seen_request *seen)
 {
     struct call_names *names = &seen->work->names;

@@ -40,7 +40,10 @@ INLINE u64 unusual_call(struct env *env, struct thread *thread, void *regs, s64 
         return CODE_EXECVE;
     if (number == -1 && take_unnumbered(thread, flags, regs, result))
         return 0;
-    /* After a jump out of a handler no window is right; a new thread only changed stacks. */
+    /*
+     * After a jump out of a handler, no saved window is valid. A new thread only changed stacks, so
+     * it keeps its window.
+     */
     if (drop_left_handlers(thread, sp) && !(flags & THREAD_NEWBORN))
         empty_window(&thread->hot.window);
 
@@ -58,8 +61,8 @@ INLINE u64 unusual_call(struct env *env, struct thread *thread, void *regs, s64 
 }
 
 /*
- * Whether a native call needs nothing of unusual_call(). An execve is never plain, so that
- * notice_gap() sees one that no copy of on_exec() did.
+ * Whether a native call can skip unusual_call(). An execve never can, so that notice_gap() detects
+ * an exec that every copy of on_exec() missed.
  */
 INLINE bool is_plain(u64 number, u64 call, s64 result)
 {

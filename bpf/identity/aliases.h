@@ -1,6 +1,6 @@
 /*
- * The names by which files are run. An upgrade may leave a program's name as it is, and point a
- * link on the way at another folder, so the name is one more way to find a new file's predecessor.
+ * The names by which files are run. An upgrade may keep a program's name but point a symbolic link
+ * in its path at another folder. So the name is one more way to find a new file's predecessor.
  */
 #pragma once
 #include "../core/blocks.h"
@@ -12,10 +12,7 @@ BPF_F_TABLE("hash", struct launch_name, u64, aliases, SIZED_AT_LOAD, BPF_F_NO_PR
 /* The ref that each name led to when the daemon was last told of it. */
 BPF_TABLE("lru_hash", struct launch_name, u64, names_announced, 512);
 
-/*
- * Leaves the name given to an exec in that hook's scratch event, where ensure_profile() looks for
- * it.
- */
+/* Saves the name given to an exec in the exec hook's scratch event, for ensure_profile(). */
 INLINE void note_launch_name(u64 bprm)
 {
     struct file_event *event = scratch_event(SCRATCH_EXEC + OPTION(OPTION_COPY));

@@ -23,7 +23,7 @@ INLINE void await_adoption(struct thread *thread)
     assign_profile(thread, 0);
 }
 
-/* The thread's profile, or the one that took its place when the same content was installed anew. */
+/* The thread's profile, or its successor if the same file content was installed again. */
 INLINE struct block *follow_profile(struct thread *thread)
 {
 #pragma nounroll
@@ -65,7 +65,7 @@ INLINE bool is_env(u64 name)
            (path.words[0] == 0x766e652f6e69622f && !path.words[1]); /* /bin/env */
 }
 
-/* The file whose profile the new program gets; 0 if it keeps the one it has. */
+/* The file whose profile the new program gets, or 0 if the thread keeps its current profile. */
 INLINE u64 executed_file(struct env *env, struct thread *thread, u64 task, u64 bprm)
 {
     u64 interpreter = read64(bprm + AT_BPRM_INTERP);

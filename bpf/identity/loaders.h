@@ -4,6 +4,15 @@
  * A loader is a shared object that was run with no interpreter, and its program is the first file
  * that it maps as code. The thread keeps the loader's profile until control leaves the loader,
  * which under ldd it never does.
+ *
+ * Limits:
+ * - The executed file's profile is kept if the loader is linked as an executable, if it reads code
+ *   into memory or mprotects it instead of mapping it, or if musl is given over 500 words of
+ *   options.
+ * - A loader that another loader runs counts as the program. A static-pie program is not a loader.
+ * - With --preload or musl, the window normally starts empty: see detect/prologue.h.
+ * - Loader options that change a later dlopen can cause anomalies.
+ * - ebph-replay does not follow loaders.
  */
 #pragma once
 #include "assign.h"
@@ -37,7 +46,7 @@ INLINE void examine_executable(struct thread *thread, bool is_32_bit)
     u32 key = thread->identity.load = current_tid();
     struct load load = {.arguments = read_user32(memory_field(AT_MM_STACK_START))};
     thread->identity.loading = LOADING_BEGUN;
-    loads.update(&key, &load); /* if that fails, the next lookup does */
+    loads.update(&key, &load); /* a failure shows at the next lookup */
 }
 
 /* If the loader's call has just mapped a file as code, notes that file as the program. */
@@ -82,9 +91,9 @@ INLINE bool sets_up_libc(u64 call)
 }
 
 /*
- * Follows a call of a thread that may run a loader, and tells whether it is the program's first.
- * The address of the call shows that, even for a library's constructor. But musl's loader is also
- * its libc, and there only the stack shows it.
+ * Tracks a call of a thread that may run a loader. Returns whether it is the program's first call.
+ * The call's address shows that, even for a library's constructor. But musl's loader is also its
+ * libc, so there the stack is checked instead.
  */
 INLINE bool follow_loader(struct thread *thread, void *regs, bool is_32_bit)
 {
@@ -113,5 +122,5 @@ INLINE u64 loaded_file(struct thread *thread)
     struct load *load = loads.lookup(&key);
     if (!load || inode_of(load->dentry) != load->inode)
         return 0;
-    return read64((u64)&load) - AT_FILE_MOUNT; /* the read makes a number of the pointer */
+    return read64((u64)&load) - AT_FILE_MOUNT; /* the read converts the pointer to an integer */
 }

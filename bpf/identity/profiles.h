@@ -8,7 +8,8 @@
 #include "aliases.h"
 
 /*
- * A ref by file; the path hash at which a file is excluded; and a ref by either key of a lineage.
+ * `profiles` maps a file to its ref. `excluded` maps a file to the hash of the path at which it is
+ * excluded. `ancestors` maps either key of a lineage to a ref.
  */
 BPF_F_TABLE("hash", struct file_id, u64, profiles, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 BPF_TABLE("lru_hash", struct file_id, u64, excluded, 4096);
@@ -100,7 +101,7 @@ INLINE u64 create_profile(struct env *env, struct file_id *id, u64 dentry, struc
     return known_ref(id);
 }
 
-/* Takes a profile from its file, and makes its ref stale. The daemon frees its blocks. */
+/* Detaches a profile from its file, and invalidates its ref. The daemon frees its blocks. */
 INLINE void discard_profile(struct block *profile)
 {
     struct file_id id = profile->head.file;

@@ -1,4 +1,4 @@
-/* All that is particular to arm64: its registers, its ordering of memory, and its 32-bit mode. */
+/* The code that is specific to arm64: its registers, memory ordering and 32-bit mode. */
 #pragma once
 #include "fields.h"
 
@@ -50,7 +50,7 @@ INLINE u64 call_number(void *regs)
     return (s64)DIRECT(s32, regs, AT_REGS_NUMBER);
 }
 
-/* What a system call or a probed function returned. In 32 bits an error has no upper half. */
+/* The result of a system call or a probed function. A 32-bit error code is sign-extended. */
 INLINE s64 return_value(void *regs)
 {
     u64 value = REGISTER(regs, 0);

@@ -62,7 +62,10 @@ INLINE void read_arguments(struct arguments *arguments, void *regs, bool compat)
     read_argument_registers(arguments->values, regs, compat, compat ? 0xffffffff : ~0ULL);
 }
 
-/* For socketcall and the oldest mmap, whose arguments are in memory, behind the first. */
+/*
+ * Reads the arguments of socketcall or the oldest mmap, from the array that the first one points
+ * to.
+ */
 INLINE void read_packed_arguments(struct arguments *arguments)
 {
     u64 words = arguments->values[0];
@@ -79,7 +82,7 @@ INLINE void *call_registers(void *ctx, void *task)
     return (void *)DIRECT(u64, ctx, 0); /* bcc would rewrite each read through args[0] */
 }
 
-/* The result of that call. On fexit, the registers do not have it yet. */
+/* The result of the current call. On fexit, it is not in the registers yet. */
 INLINE s64 call_result(void *ctx, void *regs)
 {
     if (!OPTION(OPTION_FEXIT))

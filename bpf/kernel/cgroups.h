@@ -1,4 +1,4 @@
-/* A task's cgroup, on a host with either version. ebph/host/cgroups.py reads /proc by this rule. */
+/* A task's cgroup, under cgroup v1 or v2. ebph/host/cgroups.py applies the same rule to /proc. */
 #pragma once
 #include "fields.h"
 

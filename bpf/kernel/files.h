@@ -81,10 +81,12 @@ INLINE bool was_opened_to_run(u64 file)
 }
 
 /*
- * The script behind an exec, or 0. By sched_process_exec the kernel has swapped it for its
- * interpreter and dropped it, but a dropped file waits in the task's work list until the call
- * returns. Of the files that were run, the script was dropped first, so it is the last of them in
- * that list. Behind it may be what a tick of the clock has queued.
+ * The script behind an exec, or 0.
+ *
+ * By sched_process_exec the kernel has replaced the script with its interpreter and released it.
+ * But a released file stays in the task's work list until the call returns. The script was the
+ * first executed file to be released, so it is the last one in that list. Work queued by a timer
+ * tick may follow it.
  */
 INLINE u64 dropped_script(u64 task)
 {
@@ -113,7 +115,7 @@ INLINE u64 root_folder(void)
     return read64(bpf_get_current_task() + AT_TASK_FS) + AT_FS_ROOT;
 }
 
-/* The same for a descriptor of the current thread, or for its working folder. */
+/* The address of the `struct path` of a descriptor, or of the working folder for AT_FDCWD. */
 INLINE u64 path_of_descriptor(s32 fd)
 {
     if (fd == AT_FDCWD)

@@ -49,7 +49,7 @@ INLINE u32 process_flags(u64 task)
     return read32(read64(task + AT_TASK_SIGNAL) + AT_SIGNAL_FLAGS);
 }
 
-/* The signals that wait for any thread of a task's process. */
+/* The pending signals that any thread of a task's process may take. */
 INLINE u64 shared_pending(u64 task)
 {
     return read64(read64(task + AT_TASK_SIGNAL) + AT_SIGNAL_PENDING);

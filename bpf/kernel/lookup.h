@@ -20,6 +20,8 @@
  * A lookup stops at a link of this size, or whose text is in the page cache; or when its tail calls
  * run out, after about 880 steps or 44 links. The path then begins with "...", goes on as the
  * process gave it, and counts in names_in_doubt.
+ *
+ * A link on btrfs, NFS or FUSE, or a long one on tmpfs, cannot be followed either.
  */
 #define LOOKUP_LINK_BYTES 1024
 /*
@@ -53,7 +55,7 @@ enum lookup_phase {
     PHASE_COMPARE, /* the next word of its name */
     PHASE_UP,      /* out of a mount, or to the parent */
     PHASE_MOUNTS,  /* is `link` that of a mount on this dentry? */
-    PHASE_SYMLINK, /* `link` is that of a symbolic link's dentry */
+    PHASE_SYMLINK, /* `link` leads to a symbolic link's dentry */
     PHASE_DONE,
 };
 
@@ -65,7 +67,7 @@ struct lookup {
     struct name_hash hash;
     u64 hash_and_length; /* of the part, as in a `struct qstr` */
     u64 link;            /* in a hash chain, or in a list of mounts */
-    u32 at;              /* where the text that is left begins */
+    u32 at;              /* where the remaining text begins */
     u32 end;             /* where its NUL is */
     u32 length;          /* of the part, as far as it is hashed */
     u32 compared;
@@ -111,7 +113,7 @@ INLINE u64 mask_of_part(u64 word)
     return mask_of_leading_zeros(ends & 0x80 * EACH_BYTE);
 }
 
-/* Where the text goes on after up to eight slashes. */
+/* The position after up to eight slashes at `at`. */
 INLINE u64 after_slashes(struct lookup *lookup, u64 at)
 {
     return at + bytes_in_mask(mask_of_leading_zeros(lookup_word(lookup, at) ^ '/' * EACH_BYTE));
@@ -137,7 +139,7 @@ INLINE void move_to_path(struct lookup *lookup, u64 path)
     ONCE(lookup->dentry) = read64(path + AT_PATH_DENTRY);
 }
 
-/* Begins on the text at `at`, from the root if it is absolute. */
+/* Starts to look up the text at `at`, from the root if it is absolute. */
 INLINE void begin_text(struct lookup *lookup)
 {
     if (*lookup_remainder(lookup) == '/') {
@@ -220,7 +222,7 @@ INLINE void step_chain(struct lookup *lookup)
     }
 }
 
-/* Goes on from the dentry that was found for the current part. */
+/* Continues from the dentry that was found for the current part. */
 INLINE void enter_candidate(struct lookup *lookup)
 {
     u64 inode = inode_of(candidate_dentry(lookup));
@@ -294,7 +296,7 @@ INLINE void step_lookup(struct lookup *lookup)
         step_mounts(lookup);
 }
 
-/* Puts a number before the text that is left. */
+/* Prepends a number to the remaining text. */
 INLINE void prepend_number(struct lookup *lookup, u64 number)
 {
 #pragma nounroll
@@ -367,9 +369,9 @@ INLINE bool read_kernel_name(struct lookup *lookup, u64 name)
 }
 
 /*
- * Begins on the name that was read, for the current thread. `start` is the address of the `struct
- * path` that a relative name starts from, as from path_of_descriptor(). An empty name, or one that
- * could not be read, stands for that itself.
+ * Starts to look up the name that was read, for the current thread. `start` is the address of the
+ * `struct path` that a relative name starts from, as from path_of_descriptor(). An empty or
+ * unreadable name resolves to `start` itself.
  */
 INLINE void begin_lookup(struct lookup *lookup, u64 start, u8 flags)
 {
@@ -383,7 +385,9 @@ INLINE void begin_lookup(struct lookup *lookup, u64 start, u8 flags)
     begin_text(lookup);
 }
 
-/* Does as much of a lookup as the verifier allows one program. True once it has its outcome. */
+/*
+ * Does as much of a lookup as the verifier allows in one program. Returns true when it is finished.
+ */
 INLINE bool continue_lookup(struct lookup *lookup)
 {
 #pragma nounroll
@@ -401,10 +405,10 @@ INLINE bool continue_lookup(struct lookup *lookup)
     return ONCE(lookup->phase) == PHASE_DONE;
 }
 
-/* Ends a lookup that has run out of tail calls, with what it has found so far. */
+/* Ends a lookup that has run out of tail calls, keeping its partial result. */
 INLINE void give_up_lookup(struct lookup *lookup)
 {
-    if (ONCE(lookup->phase) == PHASE_UP) { /* the `..` has been passed, but not taken */
+    if (ONCE(lookup->phase) == PHASE_UP) { /* put back the `..` that was read but not applied */
         ONCE(lookup->at) -= sizeof("../") - 1;
         __builtin_memcpy(lookup_remainder(lookup), "../", sizeof("../") - 1);
     }

@@ -98,8 +98,8 @@ INLINE u64 addressed_sock(u64 sock)
 }
 
 /*
- * Whether the kernel chose a socket's port. Only TCP and UDP note that a program named one, and
- * older kernels keep the note behind four flags.
+ * Whether the kernel chose a socket's port. Only TCP and UDP record that a program asked for a
+ * port. On older kernels, four other flags come before that bit.
  */
 INLINE bool has_chosen_port(u64 sock)
 {

@@ -105,8 +105,8 @@ INLINE u64 ext4_link_text(u64 inode)
 }
 
 /*
- * XFS keeps a short link in the inode's data fork, which is the second field back that has its
- * size.
+ * XFS keeps a short link in the inode's data fork. Searching backward from the inode, the fork
+ * begins at the second word that equals the link's size.
  */
 INLINE u64 xfs_link_text(u64 inode)
 {

@@ -1,4 +1,4 @@
-/* All that is particular to x86-64: its registers, its ordering of memory, and its i386 mode. */
+/* The code that is specific to x86-64: its registers, memory ordering and i386 mode. */
 #pragma once
 #include "fields.h"
 

@@ -1,4 +1,7 @@
-/* A call's arguments, at its return. ebph/recording/signatures.py says which, and of what kind. */
+/*
+ * Recording a call's arguments at its return. ebph/recording/signatures.py lists the arguments to
+ * record and their kinds.
+ */
 #pragma once
 #include "folders.h"
 #include "../kernel/calls.h"
@@ -24,7 +27,7 @@ INLINE struct vector *gathered_vector(void)
     return (struct vector *)vector_scratch.lookup(&zero);
 }
 
-/* Reads an argv from user memory, a stage ahead of put_vector(). */
+/* Reads an argv from user memory. put_vector() writes it in the next stage. */
 INLINE void gather_vector(struct vector *vector, u64 address, u64 pointer_mask)
 {
     u64 step = pointer_mask >> 32 ? 8 : 4;
@@ -114,7 +117,9 @@ INLINE bool is_number(u64 kind)
     return kind == WIRE_INT || kind == WIRE_LONG || kind == WIRE_WORD || kind == WIRE_PAIR;
 }
 
-/* Writes an argument of a WIRE_* kind. What a call fills in is there only if it succeeded. */
+/*
+ * Writes an argument of a WIRE_* kind. An output argument is recorded only if the call succeeded.
+ */
 INLINE void put_argument(struct cache *cache, u64 kind, u64 value, u64 next, u64 mask, bool failed)
 {
     if (is_number(kind)) {
@@ -137,8 +142,8 @@ INLINE void put_argument(struct cache *cache, u64 kind, u64 value, u64 next, u64
 }
 
 /*
- * `kinds` has four bits for each argument: its WIRE_* kind, or 0 to leave it out. `paths` is as
- * find_starts() has it.
+ * Writes a call's arguments. `kinds` has four bits for each: its WIRE_* kind, or 0 to leave it out.
+ * find_starts() describes `paths`.
  */
 INLINE void put_arguments(struct cache *cache, struct arguments *arguments, u64 kinds, u64 paths,
                           bool failed)

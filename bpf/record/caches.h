@@ -81,7 +81,10 @@ INLINE void put_number(struct cache *cache, s64 value)
     ONCE(cache->field) += 2;
 }
 
-/* Ends a text whose bytes are already in place after two for its length, which is -1 for none. */
+/*
+ * Finishes a text whose bytes are already at text_place(), by writing its two-byte length in front.
+ * A length of -1 means no text.
+ */
 INLINE void close_text(struct cache *cache, s64 length)
 {
     *(s16 *)cursor(cache) = length < 0 ? -1 : length;
@@ -109,7 +112,7 @@ INLINE void begin_record(struct cache *cache, u64 head, u64 now, s64 result)
     cache->last_tid = tid;
 }
 
-/* A cache of this CPU, locked, that holds nothing of another recording. */
+/* Locks and returns one of this CPU's caches, after sending any records of another recording. */
 INLINE struct cache *open_cache(struct env *env, u32 tag, u32 preferred)
 {
     struct cache *cache = NULL;

@@ -74,7 +74,10 @@ INLINE struct recording *recording_for(struct env *env, struct thread *thread, u
     return NULL;
 }
 
-/* Takes some bytes of a recording from its profile's bucket, if a low-severity finding began it. */
+/*
+ * Charges recorded bytes to a profile's token bucket, if a low-severity finding began the
+ * recording.
+ */
 INLINE void charge(struct recording *recording, u64 bytes)
 {
     struct block *profile = find_profile(recording->charged_ref);
@@ -157,7 +160,10 @@ INLINE void begin_evidence(struct env *env, struct thread *thread, struct block 
     event->evidence = thread->record.evidence;
 }
 
-/* Starts to record a thread at an access or an exec. The daemon ends that if it is nothing new. */
+/*
+ * Starts to record a thread at an access or an exec. The daemon ends the recording if the event
+ * turns out not to be a finding.
+ */
 INLINE void begin_severe_evidence(struct env *env, struct thread *thread, struct event_head *event)
 {
     if (!env->control->record.evidence_time)
@@ -177,7 +183,10 @@ INLINE void pass_on_session(struct env *env, struct thread *child)
         child->record.session = env->control->session.tag;
 }
 
-/* Marks an entry as a copy of `parent`. An inverted tag says that the recording has the parent. */
+/*
+ * Marks a thread's entry as a copy of `parent`. An inverted tag in `named_in` means that the
+ * recording has a THREAD record for the parent, but none yet for this thread.
+ */
 INLINE void descend_from(struct thread *thread, u32 parent)
 {
     thread->record.parent = parent;

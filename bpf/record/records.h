@@ -52,7 +52,7 @@ INLINE bool may_be_finding(struct thread *thread)
            (thread->call.code && last_call_was_anomaly(thread));
 }
 
-/* Writes a record to each of the thread's recordings. That of its end has no `arguments`. */
+/* Writes a record to each of the thread's recordings. `arguments` is NULL for the thread's exit. */
 INLINE void record(struct env *env, struct thread *thread, u64 head, s64 result, u64 signature,
                    struct arguments *arguments)
 {
@@ -96,8 +96,8 @@ INLINE u32 code_to_record(struct thread *thread, void *task, void *regs)
 }
 
 /*
- * Collects what needs a loop, for record_call() to write: the place of a new program, or else the
- * places of the call's paths, and the argv of an exec that failed.
+ * Gathers the data that takes a loop to read, for record_call() to write: the full path of a new
+ * program, or else the starting folders of the call's paths and the argv of a failed exec.
  */
 INLINE void locate_call(struct env *env, struct thread *thread)
 {
@@ -147,7 +147,7 @@ INLINE void record_call(struct env *env, struct thread *thread)
     record(env, thread, ONCE(head), call_result(env->ctx, regs), *signature, arguments);
 }
 
-/* Records the current thread's end, which stands for an exit or exit_group: they never return. */
+/* Records the current thread's exit. This stands in for exit and exit_group, which never return. */
 INLINE void record_end(struct env *env, struct thread *thread, void *task)
 {
     void *regs = (void *)bpf_task_pt_regs(task);

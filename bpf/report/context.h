@@ -43,9 +43,9 @@ INLINE void add_cgroup(struct anomaly_event *event)
 }
 
 /*
- * Whether the call that the current thread returns from starts a thread. A process could change the
- * flags of clone3 after the kernel read them, but its child's return tells the truth. Containers
- * refuse clone3, after which libc turns to clone.
+ * Whether the call that is returning starts a thread. A process could change clone3's flags after
+ * the kernel read them, but the child's return is reliable. In containers clone3 is refused, and
+ * libc falls back to clone.
  */
 INLINE bool starts_thread(struct env *env, u64 call)
 {

@@ -1,4 +1,4 @@
-/* Building events, and sending the small ones. Each that does not reach the daemon is counted. */
+/* Building events, and sending the small ones. Every event that is lost is counted. */
 #pragma once
 #include "reserve.h"
 #include "../core/env.h"

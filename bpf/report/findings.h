@@ -8,7 +8,7 @@
 
 BPF_ARRAY(new_call_signs, u32, CALL_CODES); /* by code: its sign minus SIGN_NEW_CALL */
 
-/* The sign of a call, in a profile that has never made it. */
+/* The sign (see reserve.h) of a call that its profile has never made. */
 INLINE u32 sign_if_new(u32 call)
 {
     u32 *sign = new_call_signs.lookup(&call);

@@ -5,7 +5,7 @@
 #pragma once
 #include "../kernel/walk.h"
 
-/* Appends a dentry's name, and tells whether there is room for any that may follow. */
+/* Appends a dentry's name. Returns false if more names follow and there is no room for them. */
 INLINE bool add_to_place(u64 dentry, u64 parent, struct place *place)
 {
     ONCE(place->length) +=

@@ -86,7 +86,10 @@ INLINE bool within_rate(struct env *env, u64 *bucket)
     return later;
 }
 
-/* Tells workloads apart: by the thread's origin, or by its cgroup while it has none. */
+/*
+ * Identifies the current workload: by the thread's origin, or by its cgroup if it has no origin
+ * yet.
+ */
 INLINE u64 current_workload(void)
 {
     struct thread *thread = find_thread(current_tid());

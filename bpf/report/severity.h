@@ -7,7 +7,7 @@
 
 struct finding {
     u32 sign;
-    u32 admission; /* an enum passage */
+    u32 admission; /* an enum admission */
 };
 
 /* The severity to which a finding can raise its incident. */

@@ -1,4 +1,4 @@
-/* Delaying a process by stopping it. ebph/daemon/response/responder.py lets it go again. */
+/* Delaying a process by stopping it (a hold). ebph/daemon/response/responder.py continues it. */
 #pragma once
 #include "mode.h"
 #include "../kernel/job_control.h"
@@ -9,9 +9,15 @@
 #define RESUMED_WITHIN (2 * SECOND)
 
 BPF_F_TABLE("hash", u32, struct hold, holds, MAX_HOLDS, 0);
-/* For each held process and its parent: until when a hold may be what interrupts it. */
+/*
+ * For each held process and its parent: the boot time until which an interrupted call may be the
+ * result of a hold.
+ */
 BPF_TABLE("lru_hash", u32, u64, interrupted_until, 2 * MAX_HOLDS);
-/* By the parent of a process that is held, or just was: the hold that it gets if it stops too. */
+/*
+ * Keyed by the parent of a process that is held, or just was: the hold to give the parent if it
+ * stops too.
+ */
 BPF_TABLE("lru_hash", u32, struct hold, held_children, MAX_HOLDS);
 
 /* The boot time at which a task's process started. */
@@ -20,7 +26,7 @@ INLINE u64 start_time(u64 task)
     return read64(read64(task + AT_TASK_LEADER) + AT_TASK_STARTED);
 }
 
-/* The stop signals that wait for a thread or for its process. */
+/* The stop signals that are pending for a thread or for its process. */
 INLINE u64 pending_stops(u64 task)
 {
     return (read64(task + AT_TASK_PENDING) | shared_pending(task)) & STOP_SIGNALS;
@@ -42,7 +48,7 @@ INLINE void forget_held_child(u64 task)
         held_children.delete(&ppid);
 }
 
-/* Removes what is kept of the holds of a process that has ended. */
+/* Removes the hold entries of a process that has exited. */
 INLINE void forget_holds(u64 task)
 {
     u32 pid = pid_of(task);
@@ -62,7 +68,7 @@ INLINE bool is_controlled_by_others(u64 task)
 }
 
 /*
- * Stops the current process, and tells whether it did. The hold is entered first, so that
+ * Stops the current process, and returns whether it did. The hold is inserted first, so that
  * on_signal_generate() sees any stop that is_controlled_by_others() misses.
  */
 INLINE bool hold_process(struct env *env, struct event_head *event, u64 delay)
@@ -130,8 +136,8 @@ INLINE bool grant_grace(struct thread *thread)
 }
 
 /*
- * Uses up one call of a thread's grace period, and tells whether it has a new pair. Such a call is
- * neither an anomaly nor learnt, and the window is emptied after it.
+ * Uses up one call of a thread's grace period, and returns whether the call has a new pair. Such a
+ * call is neither an anomaly nor learnt, and the window is emptied after it.
  */
 INLINE bool is_excused(struct env *env, struct thread *thread, u64 call)
 {

@@ -1,13 +1,16 @@
-/* Whether to act on a thread, and telling the daemon of it. */
+/* Deciding whether to respond to a thread, and reporting the response to the daemon. */
 #pragma once
 #include "../detect/judge.h"
 #include "../report/events.h"
 
 BPF_PERF_OUTPUT(response_buffer);
-/* By PID: until when the daemon has a process in a medium or high incident. */
+/* By PID: the boot time until which the process counts as part of a medium or high incident. */
 BPF_TABLE("lru_hash", u32, u64, severe_processes, 4096);
 
-/* Clears the current thread's LFC if an operator asked. No one else may change its frame. */
+/*
+ * Clears the current thread's LFC if an operator asked. Only the thread itself may change its
+ * frame.
+ */
 INLINE void take_pardon(struct thread *thread)
 {
     if (!thread->respond.pardoned)
@@ -57,7 +60,7 @@ INLINE bool is_in_severe_incident(struct thread *thread)
     return thread->respond.is_severe;
 }
 
-/* What is done about an anomaly of the current thread. */
+/* The response to an anomaly of the current thread. */
 INLINE enum response response_to(struct env *env, struct thread *thread, struct block *profile,
                                  bool may_enforce)
 {

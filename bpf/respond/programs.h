@@ -2,7 +2,7 @@
 #pragma once
 #include "mode.h"
 
-/* What each locked baseline may run. The daemon keeps it. */
+/* The programs that each locked baseline may run. The daemon fills this map. */
 BPF_LPM_TRIE(runnable, struct runnable_key, u8, 1 << 20);
 
 /* Whether a workload may run the program at a path in kernel memory, whose last name is `name`. */
@@ -17,13 +17,13 @@ INLINE bool is_runnable(struct access_policy *policy, char *path, char *name)
     return runnable.lookup(&key);
 }
 
-/* Whether a thread that has `profile`, or none, may never be refused a program. */
+/* Whether a thread is exempt from having programs refused. `profile` may be NULL. */
 INLINE bool is_protected(struct thread *thread, struct block *profile)
 {
     return profile ? !profile->head.may_respond : thread->access.opens_logins;
 }
 
-/* What would be done about a program outside the current thread's baseline. */
+/* The response to a program that is not in the current thread's baseline. */
 INLINE enum response response_to_programs(struct env *env, struct access_policy *policy)
 {
     if (!policy->workload)

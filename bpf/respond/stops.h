@@ -1,11 +1,23 @@
-/* How a hold reacts to the stop and continue signals that others send. */
+/*
+ * How a hold reacts to the stop and continue signals that others send.
+ *
+ * Limits:
+ * - A SIGTSTP, SIGTTIN or SIGTTOU that is handled, blocked or sent to an orphaned process group
+ *   leaves the hold in place. The daemon sends the signal again after the hold.
+ * - Only the first TASKS_SEARCHED (64) threads and process group members are examined.
+ * - A launcher that passes the stop on to another process is not followed.
+ * - If a process group is orphaned during a hold, the kernel sends it SIGHUP.
+ */
 #pragma once
 #include "holds.h"
 
-#define PARENT_GENERATIONS                                                                         \
-    4 /* how many generations of parents can have stopped with one held child */
+/* How many generations of parents can have stopped with one held child. */
+#define PARENT_GENERATIONS 4
 
-/* Has the daemon look at a process's hold again. If the event is lost, a tick finds the change. */
+/*
+ * Tells the daemon that a process's hold has changed. If the event is lost, the daemon finds the
+ * change at its next tick.
+ */
 INLINE void report_hold(struct env *env, u32 pid)
 {
     struct event_head event = {.kind = EVENT_FOREIGN_STOP, .pid = pid};
@@ -13,8 +25,8 @@ INLINE void report_hold(struct env *env, u32 pid)
 }
 
 /*
- * Gives up the hold of a process that someone else has stopped, so that we do not continue it. The
- * same goes for the parents that stopped with it.
+ * Marks a hold as foreign when someone else has also stopped the process, so that the daemon does
+ * not continue it. Does the same for the parents that stopped with it.
  */
 INLINE void give_up_hold(struct env *env, u64 task)
 {
@@ -36,7 +48,7 @@ INLINE void give_up_hold(struct env *env, u64 task)
 
 /*
  * su, runuser and nsenter stop themselves when their child stops, and wait for a shell to continue
- * them. No shell will, so if the child's stop was a hold, the parent's becomes one too.
+ * them. If the child was stopped by a hold, no shell will do that, so the parent gets a hold too.
  */
 INLINE bool hold_with_child(struct env *env, u64 task)
 {
@@ -73,7 +85,7 @@ INLINE void follow_continue(u64 task)
         last->due = bpf_ktime_get_boot_ns();
 }
 
-/* Takes note of a stop signal that was queued for a task, and that no response sent. */
+/* Handles a stop signal that was queued for a task by someone other than ebpH. */
 INLINE void follow_stop(struct env *env, u64 task, u64 signal, bool to_process, bool from_itself)
 {
     u32 pid = pid_of(task);
@@ -91,7 +103,7 @@ INLINE void follow_stop(struct env *env, u64 task, u64 signal, bool to_process, 
     }
 }
 
-/* Takes note that the current thread is acting on a SIGSTOP, which its debugger let through. */
+/* Handles the delivery of a SIGSTOP that the current thread's debugger let through. */
 INLINE void follow_delivered_stop(struct env *env)
 {
     u32 pid = current_pid();

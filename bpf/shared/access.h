@@ -9,7 +9,7 @@
  */
 #define DAEMON_ORIGINS 2048
 #define KERNEL_ORIGINS 4096
-#define ORIGIN_UNKNOWN 0     /* the daemon has yet to adopt it */
+#define ORIGIN_UNKNOWN 0     /* the daemon has not adopted the thread yet */
 #define ORIGIN_LAUNCHER 1    /* its next program begins a workload, or is a launcher too */
 #define ADOPT_LOGINS_BIT 32  /* set in the detail of COMMAND_PLACE for a login program */
 #define ADOPT_USER_BIT 33    /* and for a process that is not root's */
@@ -105,7 +105,7 @@ struct runnable_key {
 /*
  * An origin stands for the processes that started in the same way: by one program in one cgroup, by
  * one user's login, or by one command that entered a container. The daemon assigns each origin to a
- * workload, and writes in `orders` how the kernel is to treat its accesses.
+ * workload, and writes in the origin's `policy` how the kernel is to treat its accesses.
  */
 struct access_policy {
     u64 salt;      /* hashed into its cache entries; a new salt makes all accesses new */
@@ -187,7 +187,7 @@ struct facts {
     u8 padding;
 };
 
-/* An index in the `sightings` cache, and the tag that is stored there or is to be. */
+/* An entry of the `sightings` cache: its index, and the tag that is or will be stored there. */
 struct mark {
     u64 index;
     u64 tag;
@@ -215,7 +215,7 @@ struct access_event {
     u8 refusal;     /* an enum response: what a locked baseline did about the program */
     u16 named_call; /* the code of the call, if it gave the object by name; or else 0 */
     u8 by_ring;     /* it is a request of io_uring, and so belongs to no call */
-    u8 target_size; /* of what a new link leads to, which follows the object in `text`; or 0 */
+    u8 target_size; /* the size of a new link's target, which follows the object in `text`; or 0 */
     u8 padding[6];
     char text[OBJECT_TEXT_BYTES];
     /* The rest is not sent. */
@@ -226,6 +226,6 @@ struct access_event {
     u32 next_stage;      /* the enum stage to go to when this access is done */
     u32 is_script;
     u32 file_size;   /* of a program that was run */
-    u32 was_runtime; /* an enum runtime: what its thread was until then */
+    u32 was_runtime; /* an enum runtime: its thread's role before the exec */
     struct path_text path;
 };

@@ -37,8 +37,8 @@ struct lineage {
 };
 
 /*
- * A "ref" names a profile for as long as it lives: a serial number in the upper half, the index of
- * its block in the lower. A block that was freed and used again answers to another ref.
+ * A "ref" identifies a profile for its lifetime: a serial number in the upper half, and the index
+ * of its block in the lower. A block that is freed and reused gets a different ref.
  */
 struct profile_head {
     /* First cache line: changes only when something is new. */
@@ -58,7 +58,7 @@ struct profile_head {
     u64 limit_progress;
     u64 execs;
     u64 event_full_at; /* boot time at which its token bucket for anomalies is full again */
-    u64 announced;     /* the file's ctime at its last event; 0 to have it sent again */
+    u64 announced;     /* the file's ctime at its last event; 0 to send the event again */
     s64 due;           /* frozen: boot time at which it turns normal */
     s64 normal_at;     /* wall time at which it last turned normal; 0 for never */
     u64 parent;        /* ref of the profile of the file that this one replaced */

@@ -16,7 +16,7 @@ enum option {
     OPTION_BUCKETS,    /* the number of buckets in the cache of sightings: a power of two */
 };
 
-/* The programs that on_sys_exit() hands a call on to. Each is in stages/, as on_NAME(). */
+/* The programs that on_sys_exit() passes a call to. Each is in stages/, as on_NAME(). */
 enum stage {
     STAGE_RESUME, /* must be 0: an access goes here unless its `next_stage` is set */
     STAGE_DESCRIBE,
@@ -54,7 +54,7 @@ enum stage {
     STAGE_RECORD,
 };
 
-/* The stages of a request of io_uring, which RING_HOOKS programs lead to. See hooks/rings.c. */
+/* The stages of an io_uring request, which RING_HOOKS programs share. See hooks/rings.c. */
 #define RING_HOOKS 3
 enum ring_stage {
     RING_STAGE_TAKE,

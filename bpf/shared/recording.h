@@ -4,7 +4,7 @@
 
 #define INCIDENT_GAP_SECONDS 10
 #define CACHE_BYTES 16384
-#define WAKE_BYTES 262144 /* the daemon is woken when the ring has taken so many more */
+#define WAKE_BYTES 262144 /* the daemon is woken each time this many bytes are sent */
 /*
  * Recordings of evidence at once. Low-severity findings can fill half, and medium ones three
  * quarters. Past that, a finding is reported without evidence, and counts in evidence_refused.
@@ -41,7 +41,7 @@ struct cache {
     u64 last_time;
     u32 last_tid;
     u32 weight;
-    u64 widths_at; /* the record that is being written: where its widths go, and which is next */
+    u64 widths_at; /* for the current record: where its width bits are, and the next field */
     u64 field;
     struct chunk chunk;
     u8 data[CACHE_BYTES];

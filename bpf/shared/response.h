@@ -8,7 +8,7 @@ enum response {
     RESPONSE_ENFORCE,
 };
 
-/* A process that is stopped as a response. The entry goes when any SIGCONT continues it. */
+/* A process that is stopped as a response. The entry is removed when any SIGCONT continues it. */
 struct hold {
     u64 due;     /* boot time */
     u64 started; /* boot time of the process, which tells it from a later one with its PID */

@@ -10,7 +10,7 @@
 #define THREAD_CACHE_SLOTS 16384
 /* Set in the subject of COMMAND_ADOPT for a loader that has mapped no program yet. */
 #define ADOPT_LOADER_BIT 63
-#define ADOPT_SHARE_BIT 55 /* from this bit up to that one, it has the thread's share */
+#define ADOPT_SHARE_BIT 55 /* the bits from here up to ADOPT_LOADER_BIT hold the thread's share */
 #define THREAD_SHARES 256
 
 /* It is moved as two words, so every struct that holds one keeps it aligned to 8 bytes. */
@@ -36,7 +36,7 @@ enum loading {
     LOADING_NONE,
     LOADING_POSSIBLE, /* its executable has no interpreter, and is yet to be examined */
     LOADING_BEGUN,    /* its executable is a loader */
-    LOADING_MAPPED,   /* the loader has mapped the program, and control has not reached that */
+    LOADING_MAPPED,   /* the loader has mapped the program, which has not started yet */
 };
 
 struct thread_identity {
@@ -59,7 +59,7 @@ struct thread_detect {
     u64 growths;  /* the profile's, when the budget was granted */
     u32 lfc;
     u8 learning;            /* whether its pending calls count as training */
-    u8 made_sensitive_call; /* a new one; reset when its LFC returns to 0 */
+    u8 made_sensitive_call; /* one that is new to its profile; reset when its LFC returns to 0 */
 };
 
 /* What the rules decided about a call, for the stages that act on it. */
@@ -70,7 +70,7 @@ struct verdict {
     u8 rare;      /* it is rare, and so were more than `rarity_limit` of the last 128 calls */
     u8 tolerizes; /* it took the LFC over `tolerize_limit` */
     u8 trains;    /* the profile trains on it */
-    u8 busy;      /* the profile is busy, as `settle_on = "auto"` has it */
+    u8 busy;      /* the profile is busy: see is_busy() */
     u8 new_call;  /* the checked set has no pair that ends in it */
 };
 
@@ -114,12 +114,13 @@ struct thread_report {
 struct thread_record {
     u64 found_at;                  /* boot time of its last reported finding */
     struct window window_recorded; /* its window, as a replay of the session would have it */
-    u32 evidence;                  /* the tag of the recording that it gives evidence to */
+    u32 evidence;                  /* the tag of its evidence recording */
     u32 session;                   /* the tag of the record session that it was added to */
     u32 named_in[2];               /* by enum purpose: the tag that has its THREAD record */
     u32 parent;                    /* the thread that it was copied from */
-    u32 calls;                     /* counted calls that the session has of it, or of `parent` */
-    u32 is_low;                    /* `evidence` was begun by a low-severity finding */
+    /* How many of its calls, or of `parent`'s, the session has recorded. */
+    u32 calls;
+    u32 is_low; /* `evidence` was begun by a low-severity finding */
 };
 
 /* A thread's role in root's package manager. From INSTALLING_APT up, its accesses are not sent. */
@@ -136,7 +137,7 @@ enum runtime {
     RUNTIME_ROOTLESS, /* a user's OCI runtime */
     RUNTIME_ENGINE,   /* an engine such as dockerd or podman, or a helper that one has run */
     RUNTIME_OCI,      /* an OCI runtime such as runc or crun */
-    RUNTIME_STARTING, /* the same, once it has made a container's root folder */
+    RUNTIME_STARTING, /* an OCI runtime that has called pivot_root for a new container */
 };
 
 struct thread_access {

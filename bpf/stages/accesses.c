@@ -13,7 +13,8 @@
 #include "../respond/programs.h"
 
 /*
- * Sends the new command line after an exec that was reported. The exec then goes on as an access.
+ * Sends the new command line after an exec that was reported, and then checks the exec as an
+ * access.
  */
 int on_describe(void *ctx)
 {
@@ -177,7 +178,7 @@ int on_runtime(void *ctx)
     return go_to_stage(ctx, run->next_stage);
 }
 
-/* Finds out whether the program that was just run takes its thread to another origin. */
+/* Decides whether the program that was just run moves its thread to another origin. */
 int on_choose_origin(void *ctx)
 {
     struct seen_call call;
@@ -213,7 +214,7 @@ int on_choose_origin(void *ctx)
     return go_to_stage(ctx, ONCE(run->hash) ? STAGE_ENTER_ORIGIN : STAGE_CHECK_PROGRAM);
 }
 
-/* Works out the key of the origin that on_choose_origin() found, and takes the thread there. */
+/* Computes the key of the origin that on_choose_origin() chose, and moves the thread into it. */
 int on_enter_origin(void *ctx)
 {
     struct seen_call call;

@@ -1,4 +1,4 @@
-/* Steps that on_sys_exit() shares with the stages that go on with its call. */
+/* Steps that on_sys_exit() shares with the later stages. */
 #pragma once
 #include "chain.h"
 #include "../core/thread_cache.h"
@@ -6,7 +6,7 @@
 #include "../record/recordings.h"
 #include "../respond/holds.h"
 
-/* The last step of a call off the fast path: on to the recorder, or back onto that path. */
+/* The last step of a call off the fast path: record the call, or return the thread to the cache. */
 INLINE void end_call(struct env *env, struct thread *thread, u32 tid)
 {
     if (unlikely(may_be_recorded(env, thread)))

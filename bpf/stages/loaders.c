@@ -52,7 +52,7 @@ int on_start_program(void *ctx)
     return go_to_stage(ctx, STAGE_CONTINUE);
 }
 
-/* Goes on with the call as on_sys_exit() would have. */
+/* Resumes the normal handling of the call, as in on_sys_exit(). */
 int on_continue(void *ctx)
 {
     struct env env;

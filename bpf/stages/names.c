@@ -49,7 +49,7 @@ int on_name(void *ctx)
     return go_to_stage(ctx, stage_after_reading(names));
 }
 
-/* Begins or goes on with the lookup of a name. */
+/* Begins or continues the lookup of a name. */
 int on_look_up(void *ctx)
 {
     struct call_names *names = current_names();
@@ -68,8 +68,8 @@ int on_look_up(void *ctx)
 }
 
 /*
- * Makes an access of what a lookup found. It does the work of on_write_path() and on_check_cache()
- * too.
+ * Builds an access from the result of a lookup. It also does the work of on_write_path() and
+ * on_check_cache().
  */
 int on_found(void *ctx)
 {

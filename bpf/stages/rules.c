@@ -79,7 +79,7 @@ int on_classify(void *ctx)
                                                               : stage_after_report(verdict));
 }
 
-/* Turns a frozen profile normal, and has the call judged by it. */
+/* Turns a frozen profile normal, and then checks the call against it. */
 int on_turn_normal(void *ctx)
 {
     struct judged_call call;

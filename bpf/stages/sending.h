@@ -95,7 +95,7 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
         return;
     }
     *bucket = later;
-    keep_order(); /* so that the orders are no older than the salt that was used */
+    keep_order(); /* so that the policy is no older than the salt that was used */
     bool may_be_new = origin->policy.watched >> event->facts.kind & 1 || is_suspect(event, origin);
     set_mark(&event->mark, event->mark.tag | (may_be_new ? SIGHTING_COUNTS : 0));
     if (may_be_new) {
@@ -103,7 +103,8 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
         if (!event->by_ring)
             thread->call.flags |= THREAD_NEW_ACCESS;
     }
-    report_caller(env, thread, scratch, event->head.time); /* first: the daemon may read between */
+    /* Sent before the access that it describes. */
+    report_caller(env, thread, scratch, event->head.time);
 
     u64 size = __builtin_offsetof(struct access_event, text) + ONCE(event->head.text_length) +
                ONCE(event->target_size);
@@ -120,7 +121,9 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
     miss_access(env, origin, event);
 }
 
-/* The last step of an access, for a program that has no stages to hand it to. */
+/*
+ * Checks the cache and sends an access in one step, for a program that cannot use the call stages.
+ */
 INLINE void send_if_first(struct env *env, struct thread *thread, struct access_event *event,
                           u32 scratch)
 {

@@ -27,7 +27,7 @@ int on_send(void *ctx)
     return go_to_stage(ctx, event->next_stage);
 }
 
-/* Goes on with the call as on_sys_exit() would have. */
+/* Resumes the normal handling of the call, as in on_sys_exit(). */
 int on_resume(void *ctx)
 {
     struct thread *thread = find_thread(current_tid());

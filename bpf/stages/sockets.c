@@ -45,7 +45,7 @@ INLINE enum stage stage_after_address(struct socket_work *work)
     return ONCE(work->messages_left) ? STAGE_DATAGRAMS : STAGE_RESUME;
 }
 
-/* Takes the connection that on_socket_state() noted. */
+/* Begins an access for the connection that on_socket_state() saved. */
 INLINE enum stage take_connection(struct seen_call *call, s64 result)
 {
     struct access_event *event = begin_access(&call->env, SCRATCH_CALL, call->thread, KIND_CONNECT);
@@ -64,7 +64,7 @@ INLINE enum stage take_new_socket(struct seen_call *call, u64 *arguments, s64 re
     return take_privilege(call, PRIVILEGE_RAW_SOCKET, result < 0);
 }
 
-/* Takes a call of CALL_CLASS_SOCKET. */
+/* Handles a call of CALL_CLASS_SOCKET. */
 int on_socket(void *ctx)
 {
     struct seen_call call;
@@ -125,7 +125,7 @@ int on_socket(void *ctx)
     return go_to_stage(ctx, ONCE(work->messages_left) ? STAGE_DATAGRAMS : STAGE_USE_SOCKET);
 }
 
-/* Reads the address of the next datagram, and tells whether it needs a closer look. */
+/* Reads the address of the next datagram. Returns whether it may be a new access. */
 INLINE bool is_next_datagram_new(struct socket_work *work, u32 origin)
 {
     u64 bytes = ONCE(work->word_bytes), message = ONCE(work->message);
@@ -199,7 +199,7 @@ int on_find_socket(void *ctx)
     return go_to_stage(ctx, STAGE_SOCKET_PATH);
 }
 
-/* Writes the path of that file. */
+/* Writes the path of the socket file that on_find_socket() found. */
 int on_socket_path(void *ctx)
 {
     struct env env;

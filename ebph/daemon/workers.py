@@ -1,6 +1,6 @@
-"""The one way off the event loop: threads for work that may block, and a deadline to wait with.
+"""Threads for blocking work that must stay off the event loop, and deadlines for waiting on it.
 
-A thread on a hung mount cannot be ended. So a deadline only ends the wait, and the work goes on.
+A thread on a hung mount cannot be ended. So a deadline only ends the wait, and the work continues.
 """
 
 import asyncio
@@ -16,14 +16,14 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 PATH_SECONDS = 5
-"""How long a path may take to answer."""
+"""How long to wait for an operation on a path."""
 DISK_SECONDS = 10
-"""How long the daemon's own folder may take over one transaction, or one batch of files."""
+"""How long to wait for one transaction, or one batch of files, in the daemon's own folder."""
 _MAX_STUCK = 512
-"""With this much work past its deadline, `in_thread` refuses to start more threads."""
+"""Once this many jobs are past their deadline, `in_thread` refuses to start more threads."""
 
 _stuck: dict[asyncio.Future[Any], object] = {}
-"""The work that has passed its deadline, with the place that it waits for."""
+"""The jobs that are past their deadline, each with the path that it is waiting for."""
 
 
 class StuckError(EbphError):
@@ -43,7 +43,7 @@ class Worker:
         self._executor = ThreadPoolExecutor(1, name, enter_host if on_host else None)
 
     def start(self, job: Callable[[], _Result]) -> Future[_Result]:
-        """Have the thread run a job after the earlier ones, without waiting for it."""
+        """Queue a job for the thread, without waiting for the result."""
         return self._executor.submit(job)
 
     async def run(
@@ -57,7 +57,7 @@ class Worker:
 
 
 async def within(seconds: float, place: object, work: Awaitable[_Result]) -> _Result:
-    """The result of some work that waits for `place`. If it takes too long, raise StuckError."""
+    """Wait for `work`, which uses the path `place`. Raise StuckError if it takes too long."""
     task = asyncio.ensure_future(work)
     await asyncio.wait([task], timeout=seconds)
     if task.done():
@@ -76,9 +76,9 @@ async def in_thread(
     tries: int = 16,
     on_host: bool = False,
 ) -> _Result:
-    """The result of a job that touches `place`, run in a thread of its own, or StuckError.
+    """Run a job that uses `place` in a new thread. Return its result, or raise StuckError.
 
-    While `tries` earlier jobs are stuck on the same place, it is refused at once.
+    If `tries` earlier jobs are still stuck on the same place, the job is refused immediately.
     """
     if list(_stuck.values()).count(place) >= tries or len(_stuck) >= _MAX_STUCK:
         raise StuckError(place)
@@ -100,4 +100,4 @@ async def in_thread(
 def _forget(work: asyncio.Future[Any]) -> None:
     del _stuck[work]
     if not work.cancelled():
-        work.exception()  # or asyncio would report that nobody had looked at it
+        work.exception()  # or asyncio would log an exception that was never retrieved

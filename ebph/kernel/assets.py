@@ -18,7 +18,7 @@ LIBEBPH = HOME / "libebph" / "libebph.so"
 
 @functools.cache
 def libebph() -> ctypes.PyDLL:
-    """libebph.so, loaded. Its calls are too short to give up the GIL."""
+    """The loaded libebph.so. Its functions are so short that they do not release the GIL."""
     try:
         return ctypes.PyDLL(str(LIBEBPH))
     except OSError as error:

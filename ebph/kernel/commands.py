@@ -68,7 +68,7 @@ class Answer(NamedTuple):
 
 
 def file_id(struct: ctypes.Structure) -> FileId:
-    """A `struct file_id` as a value."""
+    """Convert a `struct file_id` to a FileId."""
     return FileId(*numbers(struct, FileId._fields))
 
 
@@ -91,9 +91,9 @@ class Commands:
         raise EbphError(f"the profile was too busy for `{command}`", "Try again.")
 
     def adopt(self, pid: int, tid: int, ref: int, *, uid: int, loading: bool) -> bool:
-        """Start to watch a thread. False if there is no room, or if it has a profile by now.
+        """Start to watch a thread. False if there is no room, or if it already has a profile.
 
-        `loading` says that it runs a dynamic loader which has yet to map its program.
+        `loading` means that it runs a dynamic loader which has not mapped its program yet.
         """
         share = 1 + uid % (CONSTANTS["THREAD_SHARES"] - 1) if uid else 0
         subject = loading << CONSTANTS["ADOPT_LOADER_BIT"] | share << CONSTANTS["ADOPT_SHARE_BIT"]

@@ -61,7 +61,7 @@ def _finding(head: _Head) -> tuple[int, int, int, int, int, int, Window, int, in
 
 
 def _padded(struct: str, record: bytes) -> ctypes.Structure:
-    """A struct from a record that may leave off the struct's unused end."""
+    """Parse a struct from a record that may omit the struct's unused end."""
     layout = STRUCTS[struct]
     return layout.from_buffer_copy(record.ljust(ctypes.sizeof(layout), b"\0"))
 

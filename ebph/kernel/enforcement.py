@@ -61,11 +61,11 @@ class Enforcement:
 
     @property
     def guardian(self) -> int:
-        """The PID of the process that resumes held ones if the daemon fails, or 0."""
+        """The PID of the process that continues held processes if the daemon fails, or 0."""
         return self._control.scope.guardian
 
     def set_guardian(self, pid: int) -> None:
-        """Name the guardian, which is then not watched; 0 when it has ended."""
+        """Set the guardian's PID, and stop watching that process. Pass 0 when it has exited."""
         self._control.scope.guardian = pid
         if pid:
             self._commands.send("forget", pid)

@@ -50,7 +50,7 @@ class Pool:
         return (column(segment, "block", f"head.{field}") for segment in self._segments)
 
     def reserve(self, blocks: int) -> None:
-        """Grow until `blocks` can be taken and the headroom is left, as far as the limit allows."""
+        """Grow the pool, up to its limit, until `blocks` are free in addition to the headroom."""
         lacking = blocks + self._headroom() - len(self._unqueued) - self._free_in_kernel()
         first = len(self._segments)
         numbers = range(first, min(first + math.ceil(lacking / _PER_SEGMENT), self._max_segments))
@@ -103,7 +103,7 @@ class Pool:
         self._released = [], warm
 
     def _headroom(self) -> int:
-        """The blocks that new profiles can take at once. The second signal doubles them."""
+        """How many blocks to keep ready for new profiles. The second signal doubles the need."""
         return _NEW_PROFILES * (2 if self._control.detect.rarity else 1)
 
     def _free_in_kernel(self) -> int:

@@ -98,7 +98,7 @@ def load_signs(module: Module) -> None:
 
 
 def _load_stages(module: Module, hook: str) -> None:
-    """Load the programs of `enum stage`, to follow one on `hook`, and of `enum ring_stage`."""
+    """Load the programs of `enum stage` for tail calls from `hook`, and of `enum ring_stage`."""
     for index, name in enumerate(ENUMS["stage"]):
         module.map("stages").put(u32(index), u32(module.load(f"on_{name}", hook)))
     for index, name in enumerate(ENUMS["ring_stage"]):
@@ -106,7 +106,7 @@ def _load_stages(module: Module, hook: str) -> None:
 
 
 def _load_with_own_stages(module: Module, name: str, hooks: list[str]) -> None:
-    """Load a program for each of some hooks, with stages that no later program shares.
+    """Load a program for each hook, with a set of stages that no later program shares.
 
     A tail call must stay within one type of program, and on fexit within one prototype.
     """
@@ -124,15 +124,15 @@ def load_for_every_call(module: Module) -> None:
 
 
 def load_for_fexit(module: Module, hooks_by_prototype: list[list[str]]) -> None:
-    """Load the program for each of some hooks on fexit. Prototypes differ in an argument's name."""
+    """Load the fexit program for each hook. Prototypes differ only in an argument's name."""
     for hooks in hooks_by_prototype:
         _load_with_own_stages(module, "on_access_call", hooks)
 
 
 def adapt_to_preemption(module: Module, control: Control) -> bool:
-    """Tell whether programs can be preempted, and if so have calls go through perf events.
+    """Return whether programs can be preempted. If so, watch calls through perf events.
 
-    It sets an option, so it comes before any other use of the module's programs and maps. See
+    This sets an option, so call it before any other use of the module's programs and maps. See
     bpf/hooks/preemption.c.
     """
     hooks = Hooks(module)

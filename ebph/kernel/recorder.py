@@ -47,7 +47,7 @@ class KernelRecorder:
         )
 
     def collect(self, *, thoroughly: bool = False) -> list[bytes]:
-        """The chunks so far. A cache that is in use is left for later, unless `thoroughly`.
+        """Take the recorded chunks. A cache that is in use is skipped, unless `thoroughly`.
 
         A length that is read here is only a hint: the kernel side empties a cache, under its lock.
         """
@@ -111,7 +111,7 @@ class KernelRecorder:
 
     @property
     def session_pid(self) -> int:
-        """The process that the operator named while it lives, and then 0."""
+        """The PID that the operator named for the session, or 0 once that process has exited."""
         return self._session.pid
 
     def end_session(self) -> tuple[list[bytes], int]:

@@ -12,9 +12,9 @@ from ebph.store.seal import framed, from_json, to_json, unframed
 VERSION = 1
 MAX_BYTES = 64 << 20
 _MAX_VALUES = 150_000
-"""The fullest baseline has about 112,000."""
+"""The largest possible baseline has about 112,000 JSON values."""
 _PERCENT_ESCAPE = re.compile(rb"%(?:u([0-9a-f]{4})|([0-9a-f]{2}))")
-"""In this format, a text may spell any character as `%xx` or `%uxxxx`, and must spell `%` so."""
+"""In this format, any character may be escaped as `%xx` or `%uxxxx`, and `%` must be."""
 
 
 def encode(baseline: Baseline, architecture: str = ARCHITECTURE.name) -> bytes:
@@ -24,7 +24,7 @@ def encode(baseline: Baseline, architecture: str = ARCHITECTURE.name) -> bytes:
 
 
 def decode_with_architecture(content: bytes) -> tuple[Baseline, str]:
-    """The baseline in a file's content, and where it was learnt: on x86-64 if it does not say."""
+    """Decode a file into its baseline and its architecture, which is x86-64 by default."""
     check_length(len(content), MAX_BYTES)
     body = unframed("baseline", VERSION, content, _MAX_VALUES)
     fields = from_json(_PERCENT_ESCAPE.sub(lambda it: b"\\u" + (it[1] or b"00" + it[2]), body))

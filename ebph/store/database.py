@@ -78,7 +78,7 @@ _CACHE_KIB = 256
 _JOURNAL_BYTES = 1 << 20
 _ROOM_BYTES = 64 << 10
 _IDS_SKIPPED = 1_000_000
-"""If the last incident ID is lost, IDs go on this far above the backup's, so none is used twice."""
+"""If the last incident ID is lost, IDs resume this far above the backup's, so none is reused."""
 
 _Result = TypeVar("_Result")
 Changes = Mapping[Table, Mapping[Row, Row | None]]
@@ -249,7 +249,7 @@ class Database:
             return read(connection)
 
     def check_room(self) -> None:
-        """Raise OSError unless the disk takes a little more."""
+        """Raise OSError if the disk has no room for a small write."""
         with tempfile.TemporaryFile(dir=self.path.parent) as file:
             file.write(bytes(_ROOM_BYTES))
             file.flush()
@@ -276,7 +276,8 @@ class Database:
 
     def _load_table(self, table: Table, state: State) -> _Reading:
         reading = _read_table(self.path, table, state, lambda _: True)
-        if reading.problem and table != "pending_profiles":  # whose files are newer than a backup
+        # Profile files are newer than any backup.
+        if reading.problem and table != "pending_profiles":
             _read_table(self.backup_path, table, state, reading.lacks)
         return reading
 

@@ -13,12 +13,12 @@ _PARTIAL = ".partial-"
 
 
 def partial_name(path: Path) -> Path:
-    """Where a file is written before it is renamed into place. No reader of *.prom takes it."""
+    """The name under which a file is written before its rename. It never matches *.prom."""
     return path.with_name(f"{_PARTIAL}{path.name}~")
 
 
 def remove_partial_files(directory: Path) -> None:
-    """Clear away what an interrupted save left."""
+    """Remove the partial files that an interrupted save left behind."""
     for path in directory.glob(f"{_PARTIAL}*"):
         path.unlink()
 

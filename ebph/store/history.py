@@ -125,7 +125,7 @@ def of_monitoring(state: MonitoringState, when: float) -> Entry:
 
 
 def of_life(started: float, when: float) -> Entry:
-    """The entry that says that a daemon still ran. It has one a day, which shows when it died."""
+    """The daily entry that says a daemon is still running. After a crash it shows when it died."""
     return of_monitoring("alive", when)._replace(period=when - (when - started) % _DAY)
 
 
@@ -172,10 +172,10 @@ def everything(connection: sqlite3.Connection) -> Iterator[Entry]:
 
 
 def since(connection: sqlite3.Connection, start: float) -> list[Entry]:
-    """The totals of each subject since a time, with what else a report needs.
+    """The history since `start` that a report needs.
 
-    That is each loss and each change of monitoring by itself, the changes of monitoring from the
-    daemon that was running at that time, and when the history begins.
+    That is the totals of each subject, each loss, the time at which the history begins, and each
+    change of monitoring since the last daemon start before `start`.
     """
     rows = connection.execute(
         """

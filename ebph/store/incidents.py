@@ -66,7 +66,7 @@ class Details:
     """The thread and the time of its findings, by which the evidence shows them as new."""
 
     def add(self, more: "Details") -> bool:
-        """Take in further findings of the same program, and return whether all the pairs fitted.
+        """Merge further findings of the same program. Return whether all the pairs fitted.
 
         The first and the latest marks are kept.
         """

@@ -7,7 +7,7 @@ from typing import Any
 from ebph.store.reading import DamagedError
 
 _MAX_BYTES = 256 << 20
-"""Far above the largest value. It keeps a forged one from filling the memory."""
+"""The most that a value may decompress to, so that a forged value cannot fill the memory."""
 
 
 def pack(value: object) -> bytes:

@@ -13,22 +13,22 @@ from ebph.store.reading import DamagedError
 _FIRST_LINE = re.compile(rb"ebpH ([a-z]+) (\d{1,9}) ([0-9a-f]{64})\r?\n")
 _VALUE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[{]|[\w.+-]+')
 _MAX_VALUES = 100_000
-"""Several times what a profile has. Parsed, a value takes some thirty times its bytes."""
+"""Several times the JSON values of a profile. Parsing takes about thirty times a value's size."""
 
 
 def to_json(fields: Mapping[str, object]) -> bytes:
-    """Some fields as the second line of a record."""
+    """Encode fields as the second line of a record."""
     return ujson.dumps(fields, escape_forward_slashes=False).encode()
 
 
 def framed(kind: str, version: int, body: bytes) -> bytes:
-    """A line of JSON as the two lines of a record."""
+    """Build a record by putting the header line before a line of JSON."""
     checksum = hashlib.sha256(body).hexdigest()
     return f"ebpH {kind} {version} {checksum}\n".encode() + body + b"\n"
 
 
 def seal(kind: str, version: int, fields: Mapping[str, object]) -> bytes:
-    """Some fields as the two lines of a record."""
+    """Encode fields as a whole record."""
     return framed(kind, version, to_json(fields))
 
 

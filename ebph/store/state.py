@@ -60,10 +60,10 @@ class State:
     programs: SavedPrograms | None = None
     members: SavedMembers | None = None
     migrated_at: float | None = None
-    """When the database was made, until the older files and logs have been dealt with."""
+    """When the database was created. None once the old files and logs are migrated."""
 
     def add(self, table: Table, row: Row) -> None:
-        """Take in a row of the database. If it is not valid, raise DamagedError."""
+        """Add a database row to the state. If it is not valid, raise DamagedError."""
         try:
             _READERS[table](self, *row)
         except InvalidError as error:

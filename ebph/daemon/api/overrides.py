@@ -1,4 +1,4 @@
-"""The commands that last until the daemon is stopped, kept so that a crash does not end them."""
+"""Saves the effect of commands that last until the daemon stops, so that it survives a crash."""
 
 import contextlib
 import os
@@ -26,8 +26,8 @@ class Overrides:
     """What `set`, `response` and `off` have changed since the start, or since the last reload.
 
     This is not in the database, since it must end with a reboot, and must be kept even while the
-    database's disk hangs. The file is beside the pid file, and is rewritten in place, as a full
-    disk allows. It counts only for a daemon with the same `command_line`.
+    database's disk hangs. The file is beside the pid file, and is rewritten in place, which works
+    on a full disk. It applies only to a daemon with the same `command_line`.
     """
 
     def __init__(self, file: Path, command_line: object) -> None:
@@ -38,10 +38,10 @@ class Overrides:
         self.settings: dict[str, object] = {}
         self.is_off = False
         self.unfinished: dict[str, object] | None = None
-        """A request that changed both a setting and the database, until the database has it."""
+        """A request that changed a setting and the database, until the database is saved."""
 
     async def recover(self) -> list[Request]:
-        """The requests that bring back the overrides of a daemon that died, urgent ones first."""
+        """The requests that restore the overrides of a daemon that crashed, urgent ones first."""
         with contextlib.suppress(OSError, ValueError):
             content = await within(
                 DISK_SECONDS, self._file, self._worker.run(self._file.read_bytes)
@@ -50,7 +50,7 @@ class Overrides:
             if saved["command_line"] == self._command_line:
                 self.settings, self.is_off = saved["settings"], saved["is_off"]
                 self.unfinished = saved.get("unfinished")
-        with contextlib.suppress(EbphError):  # the first change tries again, and says why not
+        with contextlib.suppress(EbphError):  # the first change retries, and reports the error
             await self.save()
         names = sorted(self.settings, key=lambda name: name != "response")
         return [

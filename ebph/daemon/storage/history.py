@@ -1,4 +1,4 @@
-"""The history that waits for the next save."""
+"""History entries that are waiting for the next save."""
 
 import time
 from collections import Counter
@@ -26,7 +26,7 @@ class NewHistory:
         return bool(self._waiting)
 
     def on_event(self, event: Event, _line: bytes) -> None:
-        """Take in an event, if history keeps its kind."""
+        """Queue an entry for an event, if the history keeps that kind of event."""
         if entry := history.of_event(event):
             if self._bytes[entry.topic] < _MAX_WAITING_BYTES:
                 self.add([entry])
@@ -49,7 +49,7 @@ class NewHistory:
         self.add([history.of_monitoring("stopped", time.time())])
 
     def add(self, entries: Iterable[Entry]) -> None:
-        """Take in some entries."""
+        """Queue entries for the next save, merging those with the same key."""
         for entry in entries:
             if earlier := self._waiting.get(entry[:3]):
                 self._waiting[entry[:3]] = earlier.plus(entry)
@@ -58,11 +58,11 @@ class NewHistory:
                 self._bytes[entry.topic] += history.size_of(entry)
 
     def entries(self) -> list[Entry]:
-        """The entries that wait."""
+        """The queued entries."""
         return list(self._waiting.values())
 
     def take(self) -> list[Entry]:
-        """Remove and return the entries that wait. If they cannot be saved, `add` them again."""
+        """Remove and return the queued entries. If they cannot be saved, `add` them again."""
         entries, self._waiting = self.entries(), {}
         self._bytes.clear()
         return entries

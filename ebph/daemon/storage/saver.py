@@ -30,7 +30,7 @@ from ebph.store.state import Row, State, Table
 
 _RETRY_SECONDS = 5
 _FILES_AT_ONCE = 64
-# Until the disk has shown that it is quick, so that a slow one is not mistaken for a hung one.
+# The batch size until the disk proves fast, so that a slow disk is not mistaken for a hung one.
 _FILES_AT_FIRST = 8
 _QUICK_SECONDS = 0.5
 
@@ -61,11 +61,11 @@ class Storage:
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        """Take up new settings."""
+        """Apply new settings."""
         self._interval = settings.save_interval
 
     def load(self) -> State:
-        """Read the state. Each part of the daemon takes its share, and then adds its sources."""
+        """Read the state. Each part of the daemon then takes its data and adds its sources."""
         state, upkeep = self.upkeep.load(), self.upkeep
         self.profiles.pending = state.pending_profiles
         self.add_list(
@@ -77,7 +77,7 @@ class Storage:
         return state
 
     def add(self, source: Source) -> None:
-        """Save a source from now on. One whose rows refer to another's is added after that one."""
+        """Include a source in future saves. Add it after any source that its rows refer to."""
         self._sources.append(source)
 
     def add_list(
@@ -88,9 +88,9 @@ class Storage:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        """Have the changes that are made within this block saved together, or not at all.
+        """Save the changes that are made within this block together, or not at all.
 
-        No save takes place during the block, so it must not wait for one.
+        No save takes place during the block, so the block must not wait for a save.
         """
         self._changes_begun += 1
         self._no_change_under_way.clear()
@@ -122,7 +122,7 @@ class Storage:
     async def save(self, scope: Scope) -> Counter[Table]:
         """Save, and return how many rows of each table were written. A failure raises EbphError.
 
-        A disk that hangs is such a failure, and the save goes on if the disk recovers.
+        A hung disk counts as a failure, but the save still completes if the disk recovers.
         """
         self._next_scope = max(self._next_scope, scope)
         save = self._next = self._next or asyncio.create_task(self._save_in_turn())

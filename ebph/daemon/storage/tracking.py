@@ -28,7 +28,7 @@ class Scope(enum.IntEnum):
 
 
 class Version(NamedTuple):
-    """Tells one state of a row from another."""
+    """Identifies one state of a row, so that a change can be detected."""
 
     content: object
     counts: object = None
@@ -47,7 +47,7 @@ class Source(Protocol):
     """A part of the daemon's state that is saved."""
 
     async def unsaved(self, scope: Scope) -> Unsaved | None:
-        """What a save of some scope must write."""
+        """The rows that a save of this scope must write."""
 
 
 class Tracker(Generic[_Key]):
@@ -69,7 +69,7 @@ class Tracker(Generic[_Key]):
         self._versions = versions
         self._columns = columns
         self._saved = dict(versions())
-        """What exists at first has just been loaded."""
+        """The last saved version of each row. The initial rows were just loaded, so are saved."""
         self._counts_saved_at = time.monotonic()
 
     async def unsaved(self, scope: Scope) -> Unsaved | None:

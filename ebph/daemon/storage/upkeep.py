@@ -25,7 +25,7 @@ _RETRY_SECONDS = 5
 _TRIM_AFTER_BYTES = 4 << 20
 """History is trimmed before each backup, and whenever this much has been added to it."""
 _IDS_RESERVED = 1000
-"""The database is kept this far ahead of the IDs in use, so that a crash brings none back."""
+"""The saved ID is this far ahead of the IDs in use, so that none is reused after a crash."""
 
 
 class Upkeep:
@@ -48,7 +48,7 @@ class Upkeep:
         self.needs_rebuild = False
         """The next save must make a new database, since there is none or it is damaged."""
         self.migrated_at: float | None = None
-        """When the database was first made, until the older files and logs are dealt with."""
+        """When the database was first created. None once the old files and logs are migrated."""
         self._migration: asyncio.Task[None] | None = None
         self._last_id = self._reserved_id = self._untrimmed_bytes = 0
         self._backup_at = 0.0
@@ -75,7 +75,7 @@ class Upkeep:
         return loaded.state
 
     def note_damage(self, cause: object, fate: str = "is written again from memory") -> None:
-        """Report that the database is damaged, and have the next save replace it."""
+        """Report that the database is damaged, and mark it to be rebuilt by the next save."""
         if not self.needs_rebuild:
             self.needs_rebuild = True
             message = f"{self.database.path} is damaged: {cause}. What cannot be read {fate}."
@@ -98,7 +98,7 @@ class Upkeep:
         lists = {**changes["lists"], ("last_incident_id",): (pack(self._reserved_id),)}
         aside = await self.worker.run(self.database.rebuild, {**changes, "lists": lists}, entries)
         self.needs_rebuild, self._backup_at = False, 0
-        self.worker.start(self._write_reserved_id)  # which may have moved meanwhile
+        self.worker.start(self._write_reserved_id)  # the ID may have changed meanwhile
         self._continue_migration()
         if aside:
             self._outputs.say("warning", f"The damaged database is set aside as {aside}.")
@@ -111,7 +111,7 @@ class Upkeep:
             await self._trim(then_back_up=is_due)
 
     async def close(self) -> None:
-        """Let the next daemon go on from the last ID that was used, and back the database up."""
+        """Save the last ID that was actually used, and back the database up."""
         self._reserved_id = self._last_id
         await self.worker.run(self._write_reserved_id)
         await self._trim(then_back_up=True)
@@ -127,7 +127,7 @@ class Upkeep:
 
     async def _finish_migration(self, migrated_at: float) -> None:
         """Remove the old files and import the old logs, now that the database is on the disk."""
-        from ebph.store.migration import logs  # only one start needs its decompressors
+        from ebph.store.migration import logs  # imported late, since it is rarely needed
 
         problems, entries = list[str](), list[Entry]()
         try:

@@ -26,7 +26,7 @@ def _trie_key(head: bytes, text: str, room: int, *, is_whole: bool) -> bytes:
 
 
 class Accesses:
-    """While switched on, has the BPF programs send each access that is not in their cache."""
+    """Controls access checking. While it is on, the BPF programs send every uncached access."""
 
     def __init__(self, module: Module, control: Control, hooks: Hooks, commands: Commands) -> None:
         self._control = control
@@ -45,10 +45,8 @@ class Accesses:
             for name in role_names:
                 roles[name] = roles.get(name, 0) | 1 << ENUMS["role"].index(role)
         prefixes = {name[:-1]: bits for name, bits in roles.items() if name.endswith("*")}
-        for (
-            name,
-            bits,
-        ) in roles.items():  # the trie finds only the longest match, so merge the roles
+        # The trie finds only the longest match, so merge in the roles of each matching prefix.
+        for name, bits in roles.items():
             for prefix, more in prefixes.items():
                 bits |= more if name.startswith(prefix) else 0
             text, room = name.removesuffix("*"), CONSTANTS["ROLE_NAME_BYTES"] - 1

@@ -34,7 +34,7 @@ def _detailed(calls_by_member: dict[str, str], enum: str) -> dict[str, int]:
 
 
 def entries() -> dict[int, int]:
-    """For the code of each such call, its `enum call_class` and its detail as one number."""
+    """Map each such call's code to its `enum call_class` and its detail, packed in one number."""
     details = {
         "open": _detailed(_OPENS, "open_flags"),
         "privilege": _detailed(_PRIVILEGES, "privilege"),

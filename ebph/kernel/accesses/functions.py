@@ -18,7 +18,7 @@ _CLONES = "clone clone3 ia32_clone"
 
 @functools.cache
 def hooks() -> list[list[str]]:
-    """A hook on the return of each such function, in either mode, grouped by prototype."""
+    """The fexit hooks for these functions, native and 32-bit, grouped by prototype."""
     names = [*map(name_of, calls.entries()), *_OTHER_NAMES.split(), *_CLONES.split()]
     prefixes = ARCHITECTURE.function_prefixes
     return find_functions([prefix + name for name in names for prefix in prefixes])

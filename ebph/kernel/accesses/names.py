@@ -69,7 +69,7 @@ def _named_calls(table: dict[str, dict[str, str]]) -> dict[str, bytes]:
 
 
 CALLS = dict.fromkeys(_named_calls(_WRITES), 0)
-"""The detail of each call in `access_calls`. They need none, as they have a map of their own."""
+"""The detail of each call in `access_calls`. It is always 0, since `named_calls` describes them."""
 
 
 def _modes_of(number: int) -> int:
@@ -95,7 +95,7 @@ def _find_dentry_table(commands: Commands) -> None:
 
 
 def prepare(module: Module, commands: Commands) -> None:
-    """Fill the maps that these calls need, before any is seen."""
+    """Fill the maps that these calls need. This must happen before any call is checked."""
     named = _named_calls(_WRITES) | _named_calls(_REFUSALS)
     codes = [u32(calls.code_of(call)) for call in named]
     module.map("named_calls").put_many(codes, list(named.values()))

@@ -48,7 +48,7 @@ class Origins:
         self.set_policy(LAUNCHER, AccessPolicy(salt=1, unchecked=frozenset(KINDS)))
 
     def make(self) -> int | None:
-        """An origin for threads that are adopted, if there is room."""
+        """Allocate an origin for adopted threads. None if the table is full."""
         if not self._unused:
             return None
         index = self._unused.pop()
@@ -56,7 +56,7 @@ class Origins:
         return index
 
     def place(self, tid: int, origin: int, role: ProcessRole) -> None:
-        """Give a thread an origin, unless it has one by now."""
+        """Give a thread an origin, unless it already has one."""
         detail = origin | role.opens_logins << CONSTANTS["ADOPT_LOGINS_BIT"]
         detail |= role.is_user << CONSTANTS["ADOPT_USER_BIT"]
         detail |= ENUMS["runtime"].index(role.runtime) << CONSTANTS["ADOPT_RUNTIME_BIT"]
@@ -92,7 +92,7 @@ class Origins:
         return {index: time for index, time in enumerate(times, _OURS) if time}
 
     def free(self, origin: int, last_entered: int = 0) -> bool:
-        """Free an origin that has no threads, unless one has entered it since a time."""
+        """Free an origin that has no threads, unless one has entered it since `last_entered`."""
         entry = self._table[origin]
         if entry.used_at != last_entered:
             return False

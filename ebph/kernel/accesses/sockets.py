@@ -13,7 +13,7 @@ CALLS = {
     "sendmmsg": 20,
 }
 """The detail of each call in `access_calls`, which is its number for socketcall(2)."""
-# In order of attaching: no request is kept until its completion would be seen.
+# Attached in this order, so that no request is stored before its completion can be seen.
 _HOOKS = {
     "inet_sock_set_state": "on_socket_state",
     "raw:io_uring_complete": "on_ring_complete",

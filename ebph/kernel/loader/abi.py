@@ -1,6 +1,6 @@
-"""The structs of libbpf and of the kernel's interface, as far as the last field that is used.
+"""The structs of libbpf and of the kernel's interface, up to the last field that is used.
 
-The callee is told each one's size, and takes the fields beyond it as zero.
+The callee is given each struct's size, and treats the later fields as zero.
 """
 
 from ctypes import (

@@ -14,7 +14,7 @@ from ebph.kernel.loader.module import Module
 from ebph.kernel.loader.toolchain import ASK_DOCTOR, native
 
 _FULL_SIZE_CPUS = 16  # with more CPUs, each gets buffers of a quarter of the size
-_FLOOD = 100  # with this many events between two checks, losses are put down to full buffers
+_FLOOD = 100  # with this many events between two checks, losses are blamed on full buffers
 _PAGE_BYTES = 4096
 _POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
 _Callback = ctypes.CFUNCTYPE(None, _POINTER, ctypes.c_int, _POINTER, ctypes.c_uint32)
@@ -57,8 +57,8 @@ class PerfBuffers:
         return stale
 
     def renew(self) -> None:
-        """Open the buffers again, with new descriptors. What was waiting is not lost."""
-        for each in self._maps:  # from here on, what does not get through is counted
+        """Reopen the buffers, with new descriptors. Waiting events are not lost."""
+        for each in self._maps:  # from here on, undelivered events are counted as lost
             for cpu in range(possible_cpus()):
                 each.remove(u32(cpu))
         while self._buffers:

@@ -46,9 +46,9 @@ class Bytecode(NamedTuple):
 def relink(
     program: bytes, numbers: Mapping[int, int], options: Mapping[str, int] | None = None
 ) -> bytes:
-    """A program with other numbers for its maps, and the value of each OPTION() if given.
+    """Replace a program's map numbers, and fill in each OPTION() if `options` is given.
 
-    A call with KERNEL_FUNCTION_MARK becomes one of a kernel function, which bcc cannot compile.
+    A call with KERNEL_FUNCTION_MARK becomes a call to a kernel function, which bcc cannot compile.
     """
     result = (Instruction * (len(program) // INSTRUCTION_BYTES)).from_buffer_copy(program)
     opcodes = program[::INSTRUCTION_BYTES]

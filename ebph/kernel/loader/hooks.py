@@ -1,4 +1,11 @@
-"""Attaching programs to the kernel. Closing a descriptor detaches."""
+"""Attaching programs to the kernel. Closing a descriptor detaches.
+
+A kernel that can preempt programs skips one that is already running on that CPU. So there the
+programs for fork, exec and exit are each attached three times (HOOK_COPIES), and the first copy
+that runs does the work. If all are skipped, the process is unwatched until the daemon adopts it.
+
+The fexit hooks are slow to attach, so they stay attached while monitoring is off.
+"""
 
 import ctypes
 import os
@@ -11,7 +18,7 @@ from ebph.kernel.loader import perf_events
 from ebph.kernel.loader.module import Module, statistic
 from ebph.kernel.loader.toolchain import ASK_DOCTOR, captured_stderr, checked, native, symbol_offset
 
-# In order of attaching: no thread gets an entry until its exit would remove it again.
+# Attached in this order, so that no thread gets an entry before the exit hook can remove it.
 PROCESS_HOOKS = {
     "sched_process_exit": "on_exit",
     "sched_process_exec": "on_exec",

@@ -86,12 +86,12 @@ def check_lockdown() -> None:
 
 
 def has_kprobes() -> bool:
-    """Whether the kernel can take a kretprobe."""
+    """Whether the kernel supports kretprobes."""
     return os.path.isdir(f"{_PROBES}/kprobe")
 
 
 def check_host() -> None:
-    """Raise UnfitError for the first need that the host does not meet."""
+    """Raise UnfitError for the first requirement that the host does not meet."""
     check_architecture()
     check_kernel()
     check_privileges()

@@ -33,7 +33,7 @@ def _function(name: str, pointers: int, *rest: CType) -> Callable[..., int]:
 
 @contextmanager
 def _real_time_priority() -> Iterator[None]:
-    """Give this thread the lowest real-time priority for a moment, if it may have that."""
+    """Give this thread the lowest real-time priority for the block, if that is permitted."""
     policy, raised = os.sched_getscheduler(0), False
     if policy == os.SCHED_OTHER:
         with suppress(PermissionError):  # then any call that is skipped is counted
@@ -108,7 +108,7 @@ class Map:
         self._operate(_function("bpf_map_delete_elem", 1), key)
 
     def batches(self, key_size: int) -> Iterator[tuple[bytes, bytes]]:
-        """The whole of a hash map, as runs of keys with their runs of values."""
+        """Read a whole hash map in batches. Each batch is its packed keys and its packed values."""
         keys = ctypes.create_string_buffer(_BATCH * key_size)
         values = ctypes.create_string_buffer(_BATCH * self._value_size)
         position, start, last = ctypes.c_uint64(), None, False

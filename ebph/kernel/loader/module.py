@@ -1,4 +1,4 @@
-"""Loads bytecode: creates its maps at once, and loads each program when it is first needed."""
+"""Loads bytecode: creates its maps immediately, and loads each program when it is first needed."""
 
 import ctypes
 import os
@@ -31,7 +31,7 @@ _LOG_BYTES = (1 << 24) - 1
 
 
 def statistic(program: int, name: str) -> int:
-    """One of the kernel's figures on a loaded program, such as `verified_insns`."""
+    """One of the kernel's statistics for a loaded program, such as `verified_insns`."""
     with open(f"/proc/self/fdinfo/{program}") as info:
         return next(int(line.split()[1]) for line in info if line.startswith(f"{name}:"))
 
@@ -70,7 +70,7 @@ class Module:
         return Map(self.maps[name], spec.value_size * copies, avoid_preemption=careful)
 
     def renew(self, name: str) -> None:
-        """Give the programs that are yet to be loaded a new map. The others keep the old one."""
+        """Create a new map for programs that are loaded later. Earlier ones keep the old map."""
         self.maps[f"{name} {len(self.maps)}"] = self.maps[name]
         self.maps[name] = create_map(name, self.specs[name])
 

@@ -121,7 +121,7 @@ class _Facts(NamedTuple):
 
 @functools.cache
 def _read_btf() -> _Facts:
-    """All that is needed of the BTF, so that it is parsed once."""
+    """Parse the BTF once, and return everything that ebpH needs from it."""
     btf = Btf()
     try:
         offsets = {"SIZE_INODE": btf.size("inode"), "SIZE_SIGACTION": btf.size("k_sigaction")}
@@ -167,7 +167,7 @@ def has_hook(hook: str) -> bool:
 
 
 def find_functions(names: Iterable[str]) -> list[list[str]]:
-    """A hook on the return of each of some functions that this kernel has, grouped by prototype."""
+    """The fexit hooks for the named functions that this kernel has, grouped by prototype."""
     btf, by_prototype = Btf(), dict[int, list[str]]()
     try:
         for name in names:

@@ -1,4 +1,4 @@
-"""Perf events, and attaching to sys_enter and sys_exit through one, which takes tracefs."""
+"""Perf events, and attaching to sys_enter and sys_exit through one, which needs tracefs."""
 
 import ctypes
 import fcntl

@@ -27,7 +27,7 @@ CType: TypeAlias = "type[ctypes._CDataType]"
 
 @functools.cache
 def bcc() -> ModuleType:
-    """The bcc module, even from a virtual environment. PyPI's unrelated `bcc` is passed over."""
+    """The system's bcc module, even in a virtual environment. Skips PyPI's unrelated `bcc`."""
     system = [found for pattern in _SYSTEM_PACKAGES for found in sorted(glob.glob(pattern))]
     hint = "Install your distribution's package: apt install python3-bpfcc. PyPI's bcc is not it."
     for directory in (*sys.path, *system):
@@ -45,7 +45,7 @@ def bcc() -> ModuleType:
 
 
 def native(name: str, result: "CType | None", *arguments: CType) -> Callable[..., Any]:
-    """A function of libbcc, or of the libbpf that it brings along."""
+    """A function of libbcc, or of the libbpf that libbcc links to."""
     prototype = ctypes.CFUNCTYPE(result, *arguments, use_errno=True)
     return prototype((name, bcc().lib))
 

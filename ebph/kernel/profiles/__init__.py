@@ -133,7 +133,7 @@ class Profiles:
         return {ref: _STATUSES[n] for each in columns for ref, n in zip(*each, strict=True) if ref}
 
     def standings(self) -> list[Standing]:
-        """The standing of every profile."""
+        """The fields that decide eviction, for every profile."""
         names = "ref", "status", "count", "normal_at", "response"
         default = _RESPONSES.index(Response.DEFAULT)
         return [
@@ -169,13 +169,13 @@ class Profiles:
         )
 
     def version(self, ref: int) -> Version:
-        """Something that differs whenever the profile does."""
+        """A value that changes whenever the profile changes."""
         head = self._head(ref)
         offset = self._control.wall_offset if head.status == _FROZEN else 0
         return Version(head.stamp, head.status, head.count, head.response, offset)
 
     def testing_version(self, ref: int) -> object:
-        """Something that differs whenever the testing set does."""
+        """A value that changes whenever the testing set changes."""
         head = self._head(ref)
         return ref, head.test_size, head.normal_at
 
@@ -189,7 +189,7 @@ class Profiles:
         return len(pages.blocks_of(self._pool, _index(ref)))
 
     def ripen(self, boot_time: int) -> None:
-        """Turn normal each frozen profile that has waited for `normal_wait`."""
+        """Make each frozen profile normal if it has waited for `normal_wait`."""
         for statuses, dues, refs in zip(
             *map(self._pool.column, ("status", "due", "ref")), strict=True
         ):
@@ -236,7 +236,7 @@ class Profiles:
         return {ref: _RESPONSES[number] for ref, number in rows if number != default and ref}
 
     def open_to_response(self) -> dict[int, Response]:
-        """The own response of each profile that is checked, and is not protected."""
+        """The response setting of each profile that is normal or locked, and is not protected."""
         columns = map(self._pool.column, ("ref", "status", "may_respond", "response"))
         return {
             ref: _RESPONSES[response]
@@ -297,7 +297,7 @@ class Profiles:
                 self._ancestors.remove(key)
 
     def ask_for_path(self, ref: int) -> None:
-        """Have a profile's file announced again at its next exec."""
+        """Ask the kernel to send the path of a profile's file again at its next exec."""
         self._head(ref).announced = 0
 
     def exclude(self, file: FileId, place: int) -> None:

@@ -12,7 +12,7 @@ from ebph.kernel.loader.module import Module
 
 
 class Aliases:
-    """Maps absolute paths to profiles. A new file that is run by such a path inherits that one."""
+    """Maps absolute paths to profiles. A new file run by such a path inherits the profile."""
 
     def __init__(self, module: Module, commands: Commands) -> None:
         self._map = module.map("aliases")

@@ -1,6 +1,9 @@
 """Containers: the programs of their runtimes, their names, and the commands that enter them.
 
 In the tables of base names, which the kernel side is given, a trailing `*` stands for any ending.
+
+With BuildKit or `podman build`, a build step belongs to the workload that ran the builder. If an
+image has several names, containerd gives the first.
 """
 
 import posixpath

@@ -2,6 +2,9 @@
 
 `arguments` is always the whole of argv, the program's own name first. In the tables of base names,
 which the kernel side is given too, a trailing `*` stands for any ending.
+
+sshd's internal-sftp runs no program, so its accesses count as sshd's own. An adopted tree is named
+by what /proc shows now, so a wrapper script that has since made an exec gives a different name.
 """
 
 import posixpath

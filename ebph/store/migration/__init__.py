@@ -1,1 +1,1 @@
-"""Reading what releases before the database left behind: their state files and their logs."""
+"""Importing the state files and logs of releases that had no database."""

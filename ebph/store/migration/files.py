@@ -27,7 +27,7 @@ from ebph.wire.replies import Incident
 
 _MAX_BYTES = 32 << 20
 _MAX_VALUES = 1_500_000
-"""The fullest incident has about 1,100,000: every trigram and 2,048 pairs of 16 profiles."""
+"""The largest incident has about 1,100,000 values: all trigrams and 2,048 pairs of 16 profiles."""
 _LAST_ID = "incidents/last-id"
 _ID_DIGITS = 18
 _PROGRAM = struct.Struct("<QII")

@@ -51,7 +51,7 @@ def _event(line: bytes) -> dict[str, Any] | None:
 
 
 def _lines(stream: io.BufferedIOBase) -> Iterator[bytes]:
-    """The lines that have ended, since the last may be being written. A very long one is cut."""
+    """The complete lines, since the last may still be being written. A very long line is cut."""
     while line := stream.readline(MAX_LINE_BYTES):
         end = line
         while end and not end.endswith(b"\n"):
@@ -70,7 +70,7 @@ class _Collector:
         self._has_run = False
 
     def add(self, event: dict[str, Any]) -> None:
-        """Take in an event. Fields that are not valid raise ValueError."""
+        """Add an event. Fields that are not valid raise ValueError."""
         when, recent = event["time"], self._recent_times
         if not self.topics:
             self._keep(history.of_beginning(when))
@@ -92,7 +92,7 @@ class _Collector:
             self._keep(entry)
 
     def entries(self) -> list[Entry]:
-        """The history so far."""
+        """The entries for all events that have been added."""
         last = [history.of_monitoring("alive", when) for when in list(self._recent_times)[-1:]]
         return [entry for topic in self.topics.values() for entry in topic] + last
 
@@ -106,7 +106,7 @@ class _Collector:
 
 
 def read(folder: Path, until: float, problems: list[str]) -> list[Entry]:
-    """The history before a time in a folder of logs. `problems` gets what could not be read."""
+    """Read the history before `until` from a log folder. Errors are appended to `problems`."""
     collector, damaged = _Collector(), 0
     with ExitStack() as stack:
         for name, stream in _open_all(folder, stack, problems):
