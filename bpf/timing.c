@@ -4,7 +4,7 @@
 struct timed {
     u64 entered;
     u32 call;
-    u32 counts; /* from the command's exec on */
+    u32 counts; /* set once the command has made its exec */
 };
 
 struct total {

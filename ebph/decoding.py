@@ -51,7 +51,7 @@ class From(NamedTuple):
 
 
 def between(least: float, most: float) -> Rule:
-    """The rule for a number in a range."""
+    """The rule that a number is within a range."""
     return Rule(f"a number from {least:,} to {most:,}", lambda value: least <= value <= most)
 
 

@@ -41,7 +41,7 @@ INLINE struct named_call *current_named_call(void)
     return named_calls.lookup(&code);
 }
 
-/* Reads the current call's arguments so that argument() finds them. */
+/* Reads the current call's arguments, for use with argument(). */
 INLINE void read_current_arguments(struct arguments *arguments)
 {
     void *task = bpf_get_current_task_btf();
@@ -79,7 +79,7 @@ INLINE void unlock_slot(struct entered_slot *slot, u64 owner)
     ONCE(slot->owner) = owner;
 }
 
-/* Whether the call that is beginning has names to keep. This is on the path of every call. */
+/* Whether the call that is beginning has file names to save. This runs for every call. */
 INLINE bool begins_named_call(u32 number)
 {
     u8 *modes = named_numbers.lookup(&number);
@@ -87,7 +87,7 @@ INLINE bool begins_named_call(u32 number)
            *modes & (is_compat(bpf_get_current_task_btf()) ? NAMED_IF_COMPAT : NAMED_IF_NATIVE);
 }
 
-/* Keeps the names of the call that is beginning, if its thread is watched. */
+/* Saves the file names of the call that is beginning, if its thread is watched. */
 INLINE void keep_entered_names(void *ctx)
 {
     struct env env;

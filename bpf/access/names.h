@@ -31,12 +31,12 @@ struct name_use {
     u8 linked; /* this is the existing file that link() gave a second name */
 };
 
-/* The names of the current call, which use the one `lookup` in turn. */
+/* The file names of the current call. They are looked up one at a time, in `lookup`. */
 struct call_names {
     struct name_use uses[NAMES_IN_A_CALL];
     u8 kind;
     u8 refused;
-    u8 waiting;     /* a bit for each reading that is yet to be looked up */
+    u8 waiting;     /* a bit for each reading that is still to be looked up */
     u8 current;     /* the reading that is being looked up */
     u8 spare_calls; /* tail calls that are not reserved for a reading */
     u64 target;     /* the address of a new link's target, or 0 */
@@ -113,7 +113,10 @@ INLINE void copy_use_to_facts(struct facts *facts, struct call_names *names, str
     facts->no_folder = use->no_folder;
 }
 
-/* The old name of a rename is gone, so its type is taken from the new one, which is read first. */
+/*
+ * After a rename the old name is gone, so its file type is copied from the new name, which is
+ * looked up first.
+ */
 INLINE void copy_type_to_old_name(struct call_names *names, u16 mode)
 {
     if (!names->current)
@@ -125,7 +128,7 @@ INLINE void read_name(struct env *env, struct call_names *names, int which, u64 
 {
     struct entered_name *entered = &names->entered[which];
     char *text = names->texts[which];
-    text[0] = 0; /* with no name, a call is about its descriptor */
+    text[0] = 0; /* a call with no name acts on its descriptor */
     if (!address || read_user_text(text, PATH_BYTES, address) > 0)
         names->waiting |= 1 << which;
     else
@@ -198,7 +201,7 @@ INLINE void add_target(struct access_event *event, struct call_names *names)
     event->target_size = size > 0 ? size : 0;
 }
 
-/* Whether a file that was found had no name to begin with, as one made with O_TMPFILE. */
+/* Whether the file that was found is in no folder, like one created with O_TMPFILE. */
 INLINE bool is_nameless(struct lookup *lookup)
 {
     return lookup->outcome == LOOKUP_FOUND && !read64(lookup->dentry + AT_DENTRY_CHAIN_BACK);

@@ -14,9 +14,9 @@
 
 AS_BYTES(access_event);
 BPF_PERCPU_ARRAY(access_scratch, struct access_event_bytes, SCRATCH_SLOTS);
-/* By the code of a call: its enum call_class and its detail. All are 0 while baselines are off. */
+/* Maps a call's code to its enum call_class and its detail. All are 0 while baselines are off. */
 BPF_F_TABLE("array", u32, u64, access_calls, CALL_CODES, MAPPED);
-/* By a file's name with its NUL, or by the beginning of a name: the bits of its enum role. */
+/* Maps a whole file name (with its NUL), or a prefix of one, to its bits of enum role. */
 BPF_LPM_TRIE(roles, struct role_key, u32, 1024);
 
 INLINE u64 access_call(u32 code)
@@ -166,7 +166,7 @@ INLINE void hash_bytes(u64 *hash, char *text, u32 from, u32 length, u32 most)
     for (u32 done = 0; done < most; done += sizeof(u64)) {
         u64 at = from + done, left = (u64)length - done;
         OPAQUE(at);
-        OPAQUE(left); /* or each length would be a state of its own for the verifier */
+        OPAQUE(left); /* or the verifier would track a separate state for each length */
         if ((s64)left <= 0)
             return;
         u64 word = *(u64 *)(text + at % OBJECT_BYTES);

@@ -7,7 +7,10 @@
 #include "sockets.h"
 #include "../kernel/rings.h"
 
-/* For the whole host. A further request, or one with a longer name, cannot be kept. */
+/*
+ * The limit for the whole host. A further request, or one with a longer name, is reported at
+ * submission instead.
+ */
 #define KEPT_REQUESTS 4096
 #define KEPT_NAME_BYTES 384
 #define THREADS_SEARCHED 32
@@ -80,7 +83,7 @@ INLINE struct thread *thread_of_request(void)
     return NULL;
 }
 
-/* Where an operation has its names, as offsets in its request; 0 for what it does not have. */
+/* The offsets of an operation's names, folders and flags in its request. 0 for a missing field. */
 struct name_fields {
     u16 names[NAMES_IN_A_CALL];
     u16 folders[NAMES_IN_A_CALL];
@@ -254,7 +257,7 @@ INLINE bool predict_socket_use(struct socket_use *use)
         return use->family == AF_UNIX || (u16)read32(addressed_sock(use->sock) + AT_SOCK_OWN_PORT);
     bool is_datagram = use->call == SOCKET_CALL_SENDTO;
     if (is_datagram && use->address.family == AF_UNSPEC)
-        use->address.family = AF_INET; /* as UDP takes it */
+        use->address.family = AF_INET; /* UDP treats AF_UNSPEC as AF_INET */
     u16 family = use->address.family;
     bool fits = family == use->family || (is_internet(family) && is_internet(use->family));
     if (family && (!fits || (is_datagram && use->protocol == PROTOCOL_TCP))) {

@@ -10,7 +10,8 @@
 #define UPID_BYTES 16
 
 /*
- * Whether a thread is an OCI runtime that has re-executed itself, as each does from a sealed copy.
+ * Whether a thread is an OCI runtime that has re-executed itself. Each does so, from a sealed copy
+ * of its own file.
  */
 INLINE bool runs_own_copy(struct thread *thread, struct access_event *run)
 {

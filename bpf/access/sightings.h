@@ -29,11 +29,11 @@ struct bucket {
 
 BPF_F_TABLE("array", u32, struct bucket, sightings, SIZED_AT_LOAD, MAPPED);
 
-/* `key` is a hash that began as `salt`. */
+/* The bucket for `key`, which must be a hash that was seeded with `salt`. */
 INLINE u32 bucket_index(u64 salt, u64 key)
 {
     u64 mixed = salt * TRIGRAM_MULTIPLIER, first = mixed >> 48;
-    u64 stride = mixed >> 32 | 1; /* odd, so that no page comes twice */
+    u64 stride = mixed >> 32 | 1; /* odd, so that no page is chosen twice */
     u64 page = first + key / BUCKETS_IN_A_PAGE % PAGES_OF_A_WORKLOAD * stride;
     return (page * BUCKETS_IN_A_PAGE + key % BUCKETS_IN_A_PAGE) & (OPTION(OPTION_BUCKETS) - 1);
 }
@@ -103,7 +103,10 @@ INLINE void remember_addresses(u64 salt, u64 key)
         *way = mark.tag | SIGHTING_BY_ADDRESS;
 }
 
-/* Counts a repeat of an access that is not known to be in its baseline. False for any other. */
+/*
+ * Counts a repeat of a cached access that may be outside its baseline. False if the entry does not
+ * count repeats.
+ */
 INLINE bool count_repeat(u64 *sighting)
 {
     u64 value = ONCE(*sighting);

@@ -114,7 +114,7 @@ INLINE bool is_listening_call(u16 call)
     return call == SOCKET_CALL_BIND || call == SOCKET_CALL_LISTEN;
 }
 
-/* The kind of access that a use may be, or NO_ACCESS. */
+/* The kind of access that a socket call may be, or NO_ACCESS. */
 INLINE u32 kind_of_use(struct socket_use *use)
 {
     s64 result = use->result;
@@ -125,7 +125,7 @@ INLINE u32 kind_of_use(struct socket_use *use)
     if (use->call == SOCKET_CALL_BIND)
         return is_refusal(result) || (!result && use->type == SOCK_DGRAM) ? KIND_LISTEN : NO_ACCESS;
     if (result >= 0 && use->call == SOCKET_CALL_SENDTO && use->type == SOCK_STREAM &&
-        use->protocol == PROTOCOL_TCP) /* which ignores the address, once it is connected */
+        use->protocol == PROTOCOL_TCP) /* TCP ignores the address once it is connected */
         return NO_ACCESS;
     return result >= 0 || result == -EINPROGRESS || is_socket_refusal(result) ? KIND_CONNECT
                                                                               : NO_ACCESS;
@@ -161,7 +161,7 @@ INLINE enum object_state describe_internet_use(struct access_event *event, struc
         read_internet_address(address, sock, true);
     } else if (use->call == SOCKET_CALL_SENDTO && address->family == AF_UNSPEC &&
                use->family == AF_INET) {
-        address->family = AF_INET; /* as the kernel takes it */
+        address->family = AF_INET; /* the kernel treats AF_UNSPEC as AF_INET */
     }
     if (!has_ports && address->port) {
         address->port = 0;
@@ -190,7 +190,7 @@ INLINE enum object_state describe_unix_use(struct access_event *event, struct so
         return find_sighting(origin->policy.salt, event->file_key) ? OBJECT_NONE : OBJECT_NAMED;
     }
     if (!(u8)(read32(UNIX_FIELD(named, AT_UNIX_ADDRESS) + AT_UNIX_NAME) >> 16))
-        read_unix_address(address, named); /* an abstract one */
+        read_unix_address(address, named); /* an abstract address */
     if (address->family != AF_UNIX)
         return OBJECT_NONE;
     if (address->name[0])

@@ -1,4 +1,7 @@
-/* The blocks that hold profiles. The daemon adds segments of them, and queues the zeroed ones. */
+/*
+ * The blocks that hold profiles. The daemon allocates them in segments, and queues zeroed blocks
+ * for the programs to take.
+ */
 #pragma once
 #include "env.h"
 

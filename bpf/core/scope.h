@@ -13,7 +13,7 @@ INLINE bool in_cgroup(void)
 }
 
 /*
- * Whether the current thread should be given an entry. With --under, only a fork gives one. The
+ * Whether the current thread should be watched. With --under, threads are added only at a fork. The
  * daemon is not watched, and neither are its children: the guardian and dpkg-query.
  */
 INLINE bool belongs_in_scope(struct env *env)

@@ -37,7 +37,10 @@ INLINE void cache_thread(struct thread *thread, u32 tid)
         slot->hot = thread->hot;
 }
 
-/* Sends the next call of a cached thread, which is not running, off the fast path. */
+/*
+ * Makes the next call of a cached thread leave the fast path. The thread must not be on that path
+ * now.
+ */
 INLINE void exhaust_cached_budget(u32 tid)
 {
     struct cached_thread *slot = thread_slot(tid);

@@ -16,7 +16,7 @@ enum thread_flag {
     THREAD_SIGNAL_DUE = 4,
     THREAD_IN_HANDLER = 8,
     THREAD_SIGRETURN = 16,
-    THREAD_SCRIPT = 32,     /* only beside THREAD_EXECED */
+    THREAD_SCRIPT = 32,     /* only together with THREAD_EXECED */
     THREAD_NEW_ACCESS = 64, /* only in `call.flags`: that call's access may be a finding */
 };
 

@@ -54,8 +54,8 @@ INLINE void push_pending_calls(struct thread *thread)
 }
 
 /*
- * Adds a thread's pending calls to its profile's counters. All of them came before any change that
- * the thread has not noticed yet, so they are counted as made before it.
+ * Adds a thread's pending calls to its profile's counters. If the profile has changed since the
+ * thread last checked, the calls count as made before that change.
  */
 INLINE void flush(struct env *env, struct thread *thread, struct block *profile)
 {

@@ -26,7 +26,7 @@ INLINE u32 marked_calls(u64 *frame)
     return __builtin_popcountll(frame[0]) + __builtin_popcountll(frame[1]);
 }
 
-/* How many calls can be added before a frame that is not empty loses its oldest marked one. */
+/* How many calls can be added to a non-empty frame before its oldest marked call drops out. */
 INLINE u64 calls_until_one_leaves(u64 *frame)
 {
     u64 since_oldest = frame[1] ? frame[1] : frame[0];

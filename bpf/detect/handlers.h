@@ -50,7 +50,7 @@ INLINE void note_signal(struct thread *thread)
     }
 }
 
-/* Puts the thread's window aside, and gives the handler an empty one. */
+/* Saves the thread's window, and gives the signal handler an empty one. */
 INLINE void enter_handler(struct env *env, struct thread *thread)
 {
     thread->flags &= ~THREAD_SIGNAL_DUE;

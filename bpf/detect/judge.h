@@ -1,6 +1,6 @@
 /*
- * The full rules for one call, as in ebph/model/: its verdict, the LFC, the counters and both
- * limits. They report nothing and act on no process; stages/rules.c does that with their results.
+ * The full rules for one call, as in ebph/model/: its verdict, the LFC, the counters,
+ * `anomaly_limit` and `tolerize_limit`. Reporting and responding are left to stages/rules.c.
  */
 #pragma once
 #include "budget.h"

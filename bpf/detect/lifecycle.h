@@ -139,13 +139,14 @@ INLINE bool copy_set_if_normal(struct block *profile, enum set to)
     return normal;
 }
 
-/* Makes a profile forget everything. The caller restamps it afterwards. */
+/* Erases all that a profile has learnt. The caller must call restamp() afterwards. */
 INLINE void reset_profile(struct block *profile)
 {
     struct profile_head *head = &profile->head;
     head->status = STATUS_TRAINING;
     restamp(profile);
-    keep_order(); /* both before the testing set goes, or every call would be an anomaly */
+    /* Both must be visible before the testing set is cleared, or every call would be an anomaly. */
+    keep_order();
     clear_sets(profile);
     head->count = head->train_count = head->last_mod = 0;
     head->anomalies = head->limit_progress = head->normal_at = 0;

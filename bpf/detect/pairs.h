@@ -113,8 +113,8 @@ INLINE bool in_first_page(struct block *profile, u64 set, struct window *window,
 }
 
 /*
- * Stores `value` in a field of a word unless another CPU has filled that field, and returns what it
- * holds. Each field is written once, so a word's four fields allow no more than four tries.
+ * Stores `value` in one field of a word unless another CPU has already filled it, and returns the
+ * field's value. Each of a word's four fields is written once, so four tries are enough.
  */
 INLINE u64 claim(u64 *word, u64 shift, u64 mask, u64 value)
 {
@@ -141,7 +141,7 @@ INLINE u64 give_id(struct block *profile, u64 call)
     return claim((u64 *)profile->ids + word, call % 4 * 16, 0xffff, id);
 }
 
-/* Allocates a block for an index of a profile's `pages`, unless it has one or none is free. */
+/* Allocates a block for an index of a profile's `pages`, unless it has one or no block is free. */
 INLINE void take_page(struct env *env, struct block *profile, u64 place)
 {
     u64 word = place / 2;

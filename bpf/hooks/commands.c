@@ -196,7 +196,10 @@ INLINE enum result pause(struct env *env, u32 tid)
     return RESULT_DONE;
 }
 
-/* Removes a thread's entry. A cached budget would pass to the next thread with this ID. */
+/*
+ * Removes a thread's entry, and clears its cached budget so that a later thread with the same ID
+ * does not inherit it.
+ */
 INLINE enum result forget(u32 tid)
 {
     exhaust_cached_budget(tid);

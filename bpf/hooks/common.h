@@ -9,7 +9,8 @@
 /* Empties the thread's window and drops its signal handlers. The LFC stays. */
 INLINE void reset_call_history(struct thread *thread)
 {
-    if (thread->identity.loading == LOADING_BEGUN) /* the program may have been mapped unseen */
+    /* The loader may have mapped the program unnoticed. */
+    if (thread->identity.loading == LOADING_BEGUN)
         await_adoption(thread);
     empty_window(&thread->hot.window);
     thread->flags = thread->signals.depth = thread->signals.restart = thread->respond.grace =
@@ -52,8 +53,8 @@ INLINE void notice_gap(struct env *env, struct thread *thread, void *task)
 }
 
 /*
- * Stops watching the current thread, which is outside the daemon's --cgroup. With --under as well,
- * its entry stays, without a profile, as the proof that it descends from that process.
+ * Stops watching the current thread, which is outside the daemon's --cgroup. If --under is set too,
+ * the entry is kept without a profile, to show that the thread descends from the --under process.
  */
 INLINE void leave_cgroup(struct env *env, struct thread *thread)
 {

@@ -68,8 +68,8 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
 }
 
 /*
- * The entry of the thread that has just made an exec. One that was not the leader takes the
- * leader's ID, after the leader has passed on_exit().
+ * The entry of the thread that has just made an exec. If it was not the thread group leader, it
+ * takes over the leader's ID, after on_exit() has run for the leader.
  */
 INLINE struct thread *thread_after_exec(struct env *env, u32 old_tid)
 {

@@ -6,7 +6,7 @@
 #include "../respond/programs.h"
 #include "../respond/stops.h"
 
-/* By thread, as `program_events` is. An entry begins as a copy of the blank one. */
+/* Keyed by thread, like `program_events`. A new entry is a copy of `blank_path`. */
 AS_BYTES(path_text);
 BPF_F_TABLE("hash", u32, struct path_text_bytes, program_paths, 128, 0);
 BPF_ARRAY(blank_path, struct path_text_bytes, 1);

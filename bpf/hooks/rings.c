@@ -210,7 +210,7 @@ int on_ring_take(void *ctx)
     bool is_on_socket = is_among(work->request.opcode, SOCKET_OPS);
     if (result < 0 && !is_refusal(result) && !is_on_socket)
         return 0;
-    /* After its process has ended, a ring's requests complete in a kernel thread. */
+    /* After a ring's process has exited, its requests complete in a kernel thread. */
     if (work->request.pid != current_pid() || !open_ring_stage(&seen, ctx))
         return miss_request(ctx);
     work = seen.work;
@@ -261,7 +261,7 @@ INLINE bool begin_reading_access(struct seen_request *seen)
         begin_access(&seen->call.env, seen->scratch, seen->call.thread, kind);
     if (!event)
         return false;
-    if (!names->lookup.dentry) { /* its descriptor has been closed, or is yet to be opened */
+    if (!names->lookup.dentry) { /* its descriptor is closed, or not yet open */
         COUNT(&seen->call.env, accesses_missed);
         return false;
     }
@@ -279,8 +279,8 @@ int on_ring_found(void *ctx)
     struct request *request = &work->request;
     if (is_among(request->opcode, SOCKET_OPS)) {
         /*
-         * A bound socket keeps its file in the dentry cache, so only this batch could yet create
-         * it.
+         * A bound socket keeps its file in the dentry cache. So a file that is not there does not
+         * exist, unless an earlier request of this chain creates it.
          */
         if (work->names.lookup.outcome == LOOKUP_ABSENT && !request->has_run &&
             !request->is_chained)

@@ -9,7 +9,7 @@
 
 /* A ref for each name that the daemon has found to be trustworthy. Only the daemon writes here. */
 BPF_F_TABLE("hash", struct launch_name, u64, aliases, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
-/* The ref that each name led to when the daemon was last told of it. */
+/* The ref that each name had when it was last sent to the daemon. */
 BPF_TABLE("lru_hash", struct launch_name, u64, names_announced, 512);
 
 /* Saves the name given to an exec in the exec hook's scratch event, for ensure_profile(). */
@@ -28,7 +28,7 @@ INLINE void note_launch_name(u64 bprm)
     name->folder_device = read32(read64(folder + AT_INODE_SB) + AT_SB_DEVICE);
 }
 
-/* Whether the daemon has not been told yet that the event's name leads to this profile. */
+/* Whether the daemon still has to be told that the event's name leads to this profile. */
 INLINE bool is_new_name(struct file_event *event, u64 ref)
 {
     if (!event->launch.text[0])

@@ -16,7 +16,7 @@ INLINE void assign_profile(struct thread *thread, u64 ref)
     thread->hot.ref = thread->identity.excluded ? 0 : ref;
 }
 
-/* Leaves a thread whose program is uncertain without a profile, until the daemon adopts it. */
+/* Removes the profile of a thread whose program is unknown, until the daemon adopts the thread. */
 INLINE void await_adoption(struct thread *thread)
 {
     thread->identity.loading = LOADING_NONE;

@@ -33,7 +33,8 @@ struct load {
 _Static_assert(AT_FILE_DENTRY == AT_FILE_MOUNT + sizeof(u64), "struct load begins like a path");
 
 /*
- * By the `load` of a thread. A child shares it if it is forked before its parent leaves the loader.
+ * Keyed by a thread's `load`. A child shares the entry if it is forked before its parent leaves the
+ * loader.
  */
 BPF_TABLE("lru_hash", u32, struct load, loads, 2048);
 
@@ -70,7 +71,7 @@ INLINE void look_for_program(struct thread *thread, struct load *load, void *reg
 
 /*
  * Whether the program's entry point has called a function. The return address is then at the top of
- * the stack: just below the arguments, or over those that the loader took for itself.
+ * the stack: just below the arguments, or in the place of those that the loader consumed.
  */
 INLINE bool has_started(struct load *load, bool is_32_bit)
 {

@@ -177,7 +177,7 @@ INLINE u64 ensure_profile(struct env *env, struct file_event *event, struct file
     }
     if (profile && named)
         record_lineage(env, &event->lineage, ref);
-    if (announce(env, event, ref, file) && profile) /* or else it is sent at the next exec */
+    if (announce(env, event, ref, file) && profile) /* if that fails, it is sent at the next exec */
         profile->head.announced = event->ctime;
     return ref;
 }

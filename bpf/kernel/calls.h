@@ -13,8 +13,8 @@
 #endif
 
 /*
- * What a program on a call returns. On a perf event, 0 would hide the call from other tools. On
- * fexit, the verifier allows nothing else.
+ * The return value for programs on calls. On a perf event, 0 would hide the call from other tools.
+ * On fexit, the verifier allows only 0.
  */
 #define PASS_ON ((int)OPTION(OPTION_PERF_EVENT))
 
@@ -38,7 +38,7 @@ INLINE u64 code_of(u32 number, bool compat)
     return code ? *code : CODE_UNKNOWN;
 }
 
-/* The same for the fast path, which has only native numbers below NATIVE_CALLS. */
+/* code_of() for the fast path, which has only native numbers below NATIVE_CALLS. */
 INLINE u64 native_code(u64 number)
 {
     return CODES_FOLLOW_NUMBERS ? number + 1 : code_of(number, false);

@@ -25,8 +25,9 @@ INLINE struct dentry_table *dentry_table(void)
 }
 
 /*
- * Finds the table from two open files. Their dentries must be first in their buckets, as new ones
- * are. Those point back into the table, as far apart as their shifted hashes are.
+ * Finds the table from two open files. Their dentries must be first in their buckets, as new
+ * dentries are. Each then points back to its bucket, and the distance between the buckets gives the
+ * shift.
  */
 INLINE bool find_dentry_table(u64 fd, u64 other_fd)
 {

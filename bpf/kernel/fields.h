@@ -104,7 +104,9 @@ INLINE u32 current_tid(void)
     return bpf_get_current_pid_tgid();
 }
 
-/* How many times a task is pinned to its CPU. Each preemptible program that it is in adds one. */
+/*
+ * How many times a task is pinned to its CPU. Each preemptible program that it is running adds one.
+ */
 INLINE u64 pins(void *task)
 {
     return DIRECT(u16, task, AT_TASK_MIGRATION_DISABLED);

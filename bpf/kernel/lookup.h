@@ -14,7 +14,10 @@
 #include "symlinks.h"
 #include "walk.h"
 
-/* A name is read to the middle of the text, and each link is put before what is left of it. */
+/*
+ * A name is read into the middle of the buffer, so that a link's text can be put before the rest of
+ * it.
+ */
 #define LOOKUP_TEXT_BYTES (2 * PATH_BYTES)
 /*
  * A lookup stops at a link of this size, or whose text is in the page cache; or when its tail calls
@@ -39,14 +42,14 @@
 
 enum lookup_flag {
     LOOKUP_FOLLOW = 1,  /* a link in the last part is followed */
-    LOOKUP_IN_ROOT = 2, /* the start is also the root, as with RESOLVE_IN_ROOT */
+    LOOKUP_IN_ROOT = 2, /* the starting folder is also the root, as with RESOLVE_IN_ROOT */
 };
 
 enum lookup_outcome {
     LOOKUP_PENDING,
     LOOKUP_FOUND,
     LOOKUP_ABSENT, /* the folder was found, and the remainder is a name that it does not have */
-    LOOKUP_UNSURE, /* the remainder is as it was written, and may have links and `..` in it */
+    LOOKUP_UNSURE, /* the remainder is unresolved, and may contain links and `..` */
 };
 
 enum lookup_phase {
@@ -150,7 +153,10 @@ INLINE void begin_text(struct lookup *lookup)
     pass_part(lookup, PHASE_HASH);
 }
 
-/* Looks for a mount on the current dentry next, if it has one in any namespace. */
+/*
+ * Makes the next step search for a mount on the current dentry, if it is a mount point in any
+ * namespace.
+ */
 INLINE void cross_mounts(struct lookup *lookup)
 {
     ONCE(lookup->phase) = PHASE_HASH;

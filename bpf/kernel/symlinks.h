@@ -61,7 +61,7 @@ INLINE u64 number_in_proc(u64 task, u64 dentry)
     return read32(read64(task + AT_TASK_THREAD_PID) + AT_PID_NUMBERS + level * each);
 }
 
-/* The address of the nearest word before an inode that has `value`, or 0. */
+/* Searches backward from an inode for a word that equals `value`. Returns its address, or 0. */
 INLINE u64 private_word(u64 inode, u64 value)
 {
 #pragma nounroll

@@ -12,7 +12,10 @@
 #define EXEC_ARGUMENTS 32
 #define UNREAD (~0ULL) /* as a length */
 
-/* The argv of a failed exec. Each string ends in NUL; the whole does not if it was cut. */
+/*
+ * The argv of a failed exec. Each string ends in NUL. If the argv was cut, the last byte is not
+ * NUL.
+ */
 struct vector {
     u64 length;
     char text[2 * PATH_BYTES]; /* a last string may begin just within PATH_BYTES */
@@ -78,7 +81,7 @@ INLINE void put_bytes(struct cache *cache, u64 address, u64 length)
     close_text(cache, failed ? -1 : (s64)length);
 }
 
-/* Writes a socket address. A UNIX one is cut after its path, where other memory follows. */
+/* Writes a socket address. A Unix one is cut after its path, since unrelated memory follows. */
 INLINE void put_address(struct cache *cache, u64 address, u32 length)
 {
     u64 start = read_user32(address);

@@ -6,7 +6,7 @@
 #define PATHS_IN_A_CALL 2
 #define DESCRIPTOR_DIGITS 7
 
-/* Of the paths in the call that is being recorded, or of the program that it started. */
+/* The places of the paths in the call that is being recorded, or of the program that it started. */
 BPF_PERCPU_ARRAY(place_scratch, struct place, PATHS_IN_A_CALL);
 
 INLINE struct place *place_of_path(u32 which)
@@ -77,7 +77,9 @@ INLINE void find_starts(struct arguments *arguments, u64 paths)
     }
 }
 
-/* Adds a place to the text that was begun at `start`. It is left out if it is just the root. */
+/*
+ * Appends a place to the text that begins at `start`. The place is left out if it is just the root.
+ */
 INLINE void put_place(struct cache *cache, u64 start, struct place *place)
 {
     s16 *length = (s16 *)(cache->data + start % CACHE_BYTES);

@@ -59,7 +59,7 @@ INLINE u32 tag_for(struct env *env, struct thread *thread, enum purpose purpose)
     return is_in_session(env, thread) ? env->control->session.tag : 0;
 }
 
-/* The recording with one of a thread's tags, unless it is over. */
+/* The recording with `tag`, which is one of the thread's tags, or NULL if it has ended. */
 INLINE struct recording *recording_for(struct env *env, struct thread *thread, u32 tag, u64 now)
 {
     struct recording *recording = tag ? find_recording(env, tag) : NULL;

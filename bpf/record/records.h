@@ -30,7 +30,10 @@ INLINE void put_thread(struct cache *cache, struct thread *thread, enum purpose 
     }
 }
 
-/* Writes a WINDOW record where the window did not simply follow from the last call, for replay. */
+/*
+ * Writes a WINDOW record if the window does not follow from the last call, so that replay can
+ * restore it.
+ */
 INLINE void put_window(struct cache *cache, struct thread *thread, u64 now)
 {
     window_word *before = (window_word *)&thread->call.window_before;

@@ -122,7 +122,8 @@ INLINE void report_context(struct env *env, struct context_event *event)
 
 /*
  * Begins the event for an exec by a thread with recent anomalies, unless the profile is over its
- * rate. No anomaly would report that call, since it counts for the new program.
+ * rate limit. The exec needs its own event, since the call itself counts toward the new program's
+ * profile.
  */
 INLINE bool begin_exec_event(struct env *env, struct thread *thread, struct block *profile,
                              struct program_event *event)

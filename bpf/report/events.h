@@ -72,7 +72,7 @@ INLINE void report_absorption(struct env *env, struct block *profile)
         COUNT(env, notices_limited);
 }
 
-/* Tells the daemon of a call that taught its profile the pairs in `learnt`. */
+/* Tells the daemon that a call added the pairs in `learnt` to its profile. */
 INLINE void report_sequence(struct env *env, struct thread *thread, u64 call, u64 learnt)
 {
     struct event_head event;

@@ -15,7 +15,7 @@ INLINE u32 sign_if_new(u32 call)
     return SIGN_NEW_CALL + (sign ? *sign : 0);
 }
 
-/* The most severe sign of an anomaly, which has `missing` pairs, or else of a rare call. */
+/* The most severe sign that applies to an anomaly, or to a rare call if `missing` is 0. */
 INLINE u32 sign_of(struct thread *thread, u32 call, u64 missing)
 {
     if (!missing)

@@ -4,13 +4,16 @@
 #include "places.h"
 
 /*
- * By thread. A security hook can be preempted, even by itself, so a slot for each CPU would not do.
- * An entry begins as a copy of the blank one.
+ * Keyed by thread. A security hook can be preempted, even by itself, so a slot for each CPU would
+ * not be safe. A new entry is a copy of `blank_program_event`.
  */
 BPF_F_TABLE("hash", u32, struct program_event, program_events, 128, 0);
 BPF_ARRAY(blank_program_event, struct program_event, 1);
 
-/* An event with the path that an exec was given, until close_program_event(); or NULL. */
+/*
+ * Returns an event with the path given to an exec, or NULL. It is valid until
+ * close_program_event().
+ */
 INLINE struct program_event *open_program_event(struct env *env, u64 bprm)
 {
     u32 zero = 0, tid = current_tid();
@@ -39,7 +42,7 @@ INLINE u64 program_event_size(struct program_event *event)
     return size < sizeof(*event) ? size : sizeof(*event);
 }
 
-/* Whether an exec has put an interpreter in the place of the file that it was given. */
+/* Whether an exec has replaced the file that it was given with an interpreter. */
 INLINE bool runs_script(u64 bprm)
 {
     return read64(bprm + AT_BPRM_INTERP) != read64(bprm + AT_BPRM_FILENAME);

@@ -38,7 +38,7 @@ _Static_assert(SIGN_RESPONSE + EVENT_REFUSE_EXEC < SIGN_BURST, "signs overlap");
  */
 BPF_TABLE("lru_hash", u64, u64, reserves, 16384);
 
-/* Whether an event is sent, and if so when its process last sent one with the same sign. */
+/* Whether an event is sent, and if so, when its process last sent one with the same sign. */
 enum admission {
     ADMISSION_NONE,
     ADMISSION_REPEAT, /* within the last INCIDENT_GAP_SECONDS */

@@ -20,8 +20,7 @@ INLINE void take_pardon(struct thread *thread)
 }
 
 /*
- * The response in force for a profile or baseline whose own setting is `own`: off, audit or
- * enforce.
+ * The effective response (off, audit or enforce) for a profile or baseline whose setting is `own`.
  */
 INLINE enum response response_in_force(struct env *env, u64 own, bool may_enforce)
 {
@@ -31,7 +30,7 @@ INLINE enum response response_in_force(struct env *env, u64 own, bool may_enforc
     return mode == RESPONSE_ENFORCE && may_enforce ? RESPONSE_ENFORCE : RESPONSE_AUDIT;
 }
 
-/* Whether the testing set has a call, judging by the first page of its row. */
+/* Whether the testing set has a call. Only the first page of its row is checked. */
 INLINE bool has_made(struct block *profile, u64 call)
 {
     return row_has_pairs(profile, SET_TEST, id_of(profile, call), 0);

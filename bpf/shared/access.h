@@ -10,10 +10,10 @@
 #define DAEMON_ORIGINS 2048
 #define KERNEL_ORIGINS 4096
 #define ORIGIN_UNKNOWN 0     /* the daemon has not adopted the thread yet */
-#define ORIGIN_LAUNCHER 1    /* its next program begins a workload, or is a launcher too */
+#define ORIGIN_LAUNCHER 1    /* its next program starts a workload, unless it is another launcher */
 #define ADOPT_LOGINS_BIT 32  /* set in the detail of COMMAND_PLACE for a login program */
-#define ADOPT_USER_BIT 33    /* and for a process that is not root's */
-#define ADOPT_RUNTIME_BIT 34 /* from this bit up, it has an enum runtime */
+#define ADOPT_USER_BIT 33    /* set for a process that is not root's */
+#define ADOPT_RUNTIME_BIT 34 /* the bits from here up hold an enum runtime */
 
 #define SIGHTING_WAYS 4
 /* A cache entry has a tag in its top bits, then a count of repeats; bit 0 turns counting on. */
@@ -98,7 +98,7 @@ struct role_key {
 struct runnable_key {
     u32 bits;
     u32 workload;
-    char name[ROLE_NAME_BYTES]; /* the file name that must match too, if any */
+    char name[ROLE_NAME_BYTES]; /* if set, the file name must match too */
     char path[RUNNABLE_BYTES];
 };
 
@@ -209,7 +209,7 @@ struct access_event {
     struct event_head head;
     struct facts facts;
     struct mark mark;
-    struct mark siblings; /* would cover similar files in its folder; tag 0 if none can */
+    struct mark siblings; /* the entry for similar files in its folder; tag 0 if there is none */
     u32 origin;
     u8 rate;        /* an enum kind: which of its origin's rate limits applies */
     u8 refusal;     /* an enum response: what a locked baseline did about the program */
@@ -225,7 +225,7 @@ struct access_event {
     u32 ignore_siblings; /* its name is uncertain, so an entry for its folder must not cover it */
     u32 next_stage;      /* the enum stage to go to when this access is done */
     u32 is_script;
-    u32 file_size;   /* of a program that was run */
+    u32 file_size;   /* the size of the program that was run */
     u32 was_runtime; /* an enum runtime: its thread's role before the exec */
     struct path_text path;
 };

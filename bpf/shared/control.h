@@ -49,7 +49,7 @@ struct control_respond {
     u64 ignores_low; /* respond only once a thread's incident is medium or high */
 };
 
-/* The recording that an operator asked for. */
+/* The record session that an operator started. */
 struct control_session {
     u64 tag;    /* has its top bit set, unlike a tag of evidence; 0 if there is no session */
     u64 scope;  /* an enum session_scope */
@@ -94,7 +94,7 @@ enum result {
     RESULT_BUSY, /* another CPU is changing the profile: ask again */
     RESULT_NO_FILE,
     RESULT_FULL,
-    RESULT_HAS_PROFILE, /* the thread needed no adoption */
+    RESULT_HAS_PROFILE, /* the thread to adopt already has a profile */
 };
 
 /* The kernel's answer to the last command. Only the commands on files set more than `result`. */

@@ -30,7 +30,7 @@ struct file_id {
     u32 generation;
 };
 
-/* The two keys by which a replaced file's profile is found: hashes of its path and its inode. */
+/* The keys that find a replaced file's profile: hashes of its path and of its inode. */
 struct lineage {
     u64 place;
     u64 inode;
@@ -74,10 +74,11 @@ struct profile_head {
 };
 
 /*
- * A profile numbers its calls from 1 in order of first sight, and a byte at [row][column] holds the
- * distances at which call `row` followed call `column`. That table is a grid of square pages. The
- * first, for ids below PAGE_SIDE, is in the profile's own block. Each of the others is an overflow
- * page: the `pairs` of another block, taken when first needed. So are the second signal's counters.
+ * A profile gives its calls ids from 1, in the order in which it first sees them. The byte at
+ * [row][column] holds the distances at which call `row` followed call `column`. That table is a
+ * grid of square pages. The first page, for ids below PAGE_SIDE, is in the profile's own block.
+ * Each other page is an overflow page: the `pairs` of another block, allocated when first needed.
+ * The second signal's counters also use an overflow page.
  */
 struct block {
     struct profile_head head;

@@ -22,7 +22,7 @@ struct window {
 struct thread_hot {
     struct window window;
     u64 ref;
-    u64 stamp;         /* the profile's, when `budget` was granted: see detect/budget.h */
+    u64 stamp;         /* the profile's stamp when `budget` was granted: see detect/budget.h */
     u64 rare_frame[2]; /* a bit for each of the last 128 calls: was it rare? */
     u16 pending;       /* calls that the profile has not counted yet */
     u16 budget;        /* how many calls may be pending */
@@ -34,7 +34,7 @@ struct thread_hot {
 /* How far a thread is with running a program through a dynamic loader. See identity/loaders.h. */
 enum loading {
     LOADING_NONE,
-    LOADING_POSSIBLE, /* its executable has no interpreter, and is yet to be examined */
+    LOADING_POSSIBLE, /* its executable has no interpreter, and has not been examined yet */
     LOADING_BEGUN,    /* its executable is a loader */
     LOADING_MAPPED,   /* the loader has mapped the program, which has not started yet */
 };
@@ -55,8 +55,8 @@ struct thread_respond {
 
 struct thread_detect {
     u64 frame[2]; /* a bit for each of the 128 calls before those pending: was it an anomaly? */
-    u64 resets;   /* the profile's, when the budget was granted */
-    u64 growths;  /* the profile's, when the budget was granted */
+    u64 resets;   /* the profile's `resets` when the budget was granted */
+    u64 growths;  /* the profile's `growths` when the budget was granted */
     u32 lfc;
     u8 learning;            /* whether its pending calls count as training */
     u8 made_sensitive_call; /* one that is new to its profile; reset when its LFC returns to 0 */
@@ -78,7 +78,7 @@ struct verdict {
 struct thread_call {
     struct window window_before;
     u16 code;  /* what it counted as, or 0 if it did not count */
-    u16 flags; /* the thread's, when it returned */
+    u16 flags; /* the thread's `flags` when the call returned */
     struct verdict verdict;
     u8 tried_turning_normal; /* it found its profile due, and has been through on_turn_normal() */
 };
@@ -95,7 +95,7 @@ struct thread_signals {
     struct handler handlers[HANDLER_DEPTH];
     u16 depth;      /* of handlers; may pass HANDLER_DEPTH */
     u16 restart;    /* the call that restart_syscall would resume */
-    u8 joined_late; /* it may be inside a handler or a call that began unseen */
+    u8 joined_late; /* it may be in a handler or a call whose start was not seen */
 };
 
 /* Signs that the kernel skipped a program for this thread. See hooks/preemption.c. */
@@ -113,7 +113,7 @@ struct thread_report {
 
 struct thread_record {
     u64 found_at;                  /* boot time of its last reported finding */
-    struct window window_recorded; /* its window, as a replay of the session would have it */
+    struct window window_recorded; /* its window, as a replay of the session would compute it */
     u32 evidence;                  /* the tag of its evidence recording */
     u32 session;                   /* the tag of the record session that it was added to */
     u32 named_in[2];               /* by enum purpose: the tag that has its THREAD record */
@@ -146,13 +146,13 @@ struct thread_access {
     u64 refused_file;  /* the `struct file` of an exec that is being refused */
     u64 peer[3];       /* the `struct address` that its call has begun to connect to, or zeros */
     u8 due;            /* of enum due: accesses to report when its next call returns */
-    u8 is_user;        /* it was not root when last seen */
+    u8 is_user;        /* it was not root at the last check */
     u8 opens_logins;   /* it runs a login program that is trusted to start logins */
     u8 is_protected;   /* the program that made its last exec is one that `protect` lists */
     u8 installing;     /* an enum installing */
-    u8 was_installing; /* the same, before its last exec */
+    u8 was_installing; /* `installing` before its last exec */
     u8 runtime;        /* an enum runtime */
-    u32 program_size;  /* of the file that it runs, or 0 if its exec was not seen */
+    u32 program_size;  /* the size of its program, or 0 if its exec was not seen */
 };
 
 struct thread {

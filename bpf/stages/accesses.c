@@ -245,7 +245,7 @@ int on_enter_origin(void *ctx)
     return go_to_stage(ctx, origin->announced ? STAGE_CHECK_PROGRAM : STAGE_ANNOUNCE);
 }
 
-/* Tells the daemon all that it needs to name a new origin. */
+/* Sends the daemon the details that it needs to name a new origin. */
 int on_announce(void *ctx)
 {
     struct seen_call call;

@@ -87,7 +87,7 @@ int on_found(void *ctx)
         return go_to_stage(ctx, stage_after_reading(names));
     }
     if (names->lookup.outcome == LOOKUP_ABSENT && !names->refused && !use->removed)
-        COUNT(&call.env, names_in_doubt); /* it is gone already, or was found by another name */
+        COUNT(&call.env, names_in_doubt); /* the file is already gone, or has another name */
     event->named_call = current_code();
     copy_use_to_facts(&event->facts, names, use);
     ONCE(event->next_stage) = stage_after_reading(names);

@@ -1,4 +1,4 @@
-/* The use of a privilege as an access, which both accesses.c and sockets.c can find. */
+/* Reports the use of a privilege as an access. Both accesses.c and sockets.c use this. */
 #pragma once
 #include "chain.h"
 #include "../access/objects.h"

@@ -27,7 +27,7 @@ INLINE bool open_stage(struct judged_call *call, void *ctx)
     return call->profile;
 }
 
-/* Where a call goes once it has been reported, or needs no report. */
+/* The stage that follows the report, or follows the verdict if no report is needed. */
 INLINE enum stage stage_after_report(struct verdict *verdict)
 {
     if (verdict->tolerizes)

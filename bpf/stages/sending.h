@@ -31,7 +31,8 @@ INLINE bool is_suspect(struct access_event *event, struct origin *origin)
 }
 
 /*
- * Which rate limit applies. Possible secrets have their own, so a flood of files cannot hide one.
+ * Which rate limit applies. Possible secrets have their own, so that a flood of other files cannot
+ * hide them.
  */
 INLINE u32 rate_of(struct access_event *event)
 {

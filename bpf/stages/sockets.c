@@ -25,7 +25,7 @@ struct socket_work {
     u64 message; /* the next `struct msghdr`, in the process's memory */
     u64 messages_left;
     u64 word_bytes;
-    u64 last_key; /* of the datagram before */
+    u64 last_key; /* the cache key of the previous datagram */
     s64 stages_left;
     struct lookup lookup;
 };

@@ -38,12 +38,12 @@ class Enforcement:
             self._programs[LSM_HOOK] = "on_bprm_check"
 
     def attach(self) -> None:
-        """Attach the hooks that only enforcing needs, where they are not attached yet."""
+        """Attach the hooks that only enforcement needs, unless they are already attached."""
         for hook in self._programs.keys() - self._hooks.attached:
             self._hooks.attach(hook, self._programs[hook])
 
     def detach(self) -> None:
-        """Detach the hooks that only enforcing needs, and forget the holds that are left."""
+        """Detach the hooks that only enforcement needs, and forget any remaining holds."""
         if self._programs.keys() & self._hooks.attached:
             self.holds.clear()
         for hook in self._programs:

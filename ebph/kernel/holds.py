@@ -1,4 +1,4 @@
-"""The processes that the BPF programs have stopped, and continuing them."""
+"""Reading the holds of processes that the BPF programs have stopped, and continuing them."""
 
 import contextlib
 import ctypes

@@ -66,14 +66,14 @@ def _chunk_in_c() -> str:
 
 
 GENERATED = _chunk_in_c()
-"""The C that must come before bpf/ebph.h: the structs that are declared in Python."""
+"""C for the structs that are declared in Python. It must come before bpf/ebph.h."""
 HEADER = Header(GENERATED + inline_includes(BPF_SOURCES / "ebph.h"))
 CONSTANTS, ENUMS, STRUCTS = HEADER.constants, HEADER.enums, HEADER.structs
 
 
 @functools.cache
 def locate(struct: str, path: str) -> slice:
-    """The bytes that a field takes within a struct. A nested field's path has dots."""
+    """The byte range of a field within a struct. A nested field's path has dots."""
     ctype: Any = STRUCTS[struct]
     start = 0
     for name in path.split("."):
@@ -91,5 +91,5 @@ def column(array: bytes | memoryview, struct: str, path: str) -> list[int]:
 
 
 def numbers(struct: ctypes.Structure, names: Iterable[str]) -> list[int]:
-    """Some integer fields of a struct."""
+    """The values of the named integer fields of a struct."""
     return [getattr(struct, name) for name in names]

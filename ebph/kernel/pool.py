@@ -1,4 +1,4 @@
-"""The blocks that hold profiles: kernel memory that the daemon maps too, and adds as needed."""
+"""The blocks that hold profiles: kernel memory that the daemon maps, and grows as needed."""
 
 import ctypes
 import math

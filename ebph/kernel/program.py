@@ -149,7 +149,7 @@ def adapt_to_preemption(module: Module, control: Control) -> bool:
 
 
 def options(scope: Scope, settings: Settings) -> dict[str, int]:
-    """The members of `enum option` that this host, a scope and some settings decide."""
+    """The values of `enum option` that follow from the host, the scope and the settings."""
     of_scope = {name: value is not None for name, value in vars(scope).items()}
     return {**of_scope, "fexit": not settings.sees_every_call, "buckets": _sighting_buckets()}
 

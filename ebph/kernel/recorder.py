@@ -63,7 +63,7 @@ class KernelRecorder:
         return {tag: _progress(value) for tag, value in self._evidence.by_number().items()}
 
     def is_open(self, tag: int) -> bool:
-        """Whether a recording of evidence has not been ended."""
+        """Whether an evidence recording is still open."""
         return self._evidence.get(u32(tag)) is not None
 
     def renew_evidence(self, tag: int, now: int) -> None:

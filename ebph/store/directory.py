@@ -9,7 +9,7 @@ from ebph.store.reading import DamagedError, read_start
 
 
 def read_file(path: str | Path) -> StoredProfile:
-    """The profile in a file. If there is none, raise DamagedError."""
+    """Read the profile in a file. Raise DamagedError if the file is not a valid profile."""
     return decode(read_start(path, MAX_BYTES))
 
 
@@ -28,7 +28,7 @@ class ProfileFolder:
         return keys + [key for key, content in pending.items() if content]
 
     def read(self, key: int) -> StoredProfile:
-        """The profile with a key. If there is none, raise DamagedError."""
+        """Read the profile with a key. Raise DamagedError if it is not valid."""
         content = self.pending.get(key)
         stored = decode(content) if content else read_file(f"{self.directory}/{key}")
         if stored.executable.key != key:

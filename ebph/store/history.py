@@ -19,7 +19,7 @@ MAX_DAYS = 400
 MAX_TOPIC_BYTES = 16 << 20
 """Past this, a topic loses its oldest entries, and a report on that time says so."""
 _ENTRY_BYTES = 64
-"""What an entry takes besides its subject."""
+"""The estimated size of an entry without its subject."""
 _DAY = 86400
 
 SCHEMA = """
@@ -45,7 +45,7 @@ class Entry(NamedTuple):
     """The seconds for which calls were held, or the number of things that were lost."""
 
     def plus(self, other: "Entry") -> "Entry":
-        """This entry with the events of another that has the same key."""
+        """This entry merged with another that has the same key."""
         times = min(self.first_time, other.first_time), max(self.last_time, other.last_time)
         return Entry(*self[:3], *times, self.events + other.events, self.amount + other.amount)
 
@@ -130,7 +130,7 @@ def of_life(started: float, when: float) -> Entry:
 
 
 def of_beginning(when: float) -> Entry:
-    """The entry that says how far back the history goes, if no other one does."""
+    """The entry that says how far back the history goes."""
     return _entry("beginning", when, {})
 
 
@@ -145,7 +145,7 @@ def size_of(entry: Entry) -> int:
 
 
 def add(connection: sqlite3.Connection, entries: Iterable[Entry]) -> None:
-    """Add entries. One whose key is there already is added to that entry."""
+    """Add entries. An entry whose key already exists is merged with the existing one."""
     connection.executemany(
         "INSERT INTO history VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)"
         " ON CONFLICT (topic, period, subject) DO UPDATE"
@@ -207,7 +207,7 @@ def trim(connection: sqlite3.Connection) -> None:
 
 
 def _newest_past_the_limit(connection: sqlite3.Connection, topic: str) -> tuple[float, float]:
-    """The period and the time of the newest entry for which a topic has no room."""
+    """The period and time of the newest entry that does not fit in a topic's size limit."""
     newest_first = (
         "SELECT period, last_time, length(subject) FROM history"
         " WHERE topic = ? ORDER BY period DESC"

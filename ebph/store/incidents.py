@@ -52,18 +52,18 @@ class ProgramFindings:
 
 @dataclass
 class Details:
-    """What is kept of an incident besides its row, mostly for `accept` and for its evidence."""
+    """The rest of an incident besides its row, mostly for `accept` and for its evidence."""
 
     pairs: _Pairs = field(default_factory=dict)
     trigrams: set[_Slot] = field(default_factory=set)
     others: list[ProgramFindings] = field(default_factory=list)
-    """The pairs and trigrams of each further program that it spans."""
+    """The pairs and trigrams of each other program in the incident."""
     refused: list[NamedAccess] = field(default_factory=list)
     """The accesses that were only attempts, and failed for lack of permission."""
     lead_up: list[str] = field(default_factory=list)
     """The names of the calls before its first finding."""
     marks: list[tuple[int, Seconds]] = field(default_factory=list)
-    """The thread and the time of its findings, by which the evidence shows them as new."""
+    """The thread and time of each finding, used to mark those calls as new in the evidence."""
 
     def add(self, more: "Details") -> bool:
         """Merge further findings of the same program. Return whether all the pairs fitted.
@@ -98,7 +98,7 @@ def pack_details(details: Details) -> bytes:
 
 
 def unpack_details(packed: bytes) -> Details:
-    """The details that `pack_details` was given. May raise DamagedError."""
+    """The inverse of `pack_details`. May raise DamagedError."""
     return checked(Details, unpack(packed))
 
 
@@ -169,6 +169,6 @@ def pack_closure(closure: Closure) -> bytes:
 
 
 def unpack_closure(packed: bytes) -> Closure:
-    """The closure that `pack_closure` was given. May raise DamagedError."""
+    """The inverse of `pack_closure`. May raise DamagedError."""
     rows, repeats, repeat_of = checked(_ClosureRow, unpack(packed))
     return Closure(None if rows is None else [it.record() for it in rows], repeats, repeat_of)

@@ -17,7 +17,7 @@ def pack(value: object) -> bytes:
 
 
 def unpack(packed: bytes) -> Any:
-    """The value that `pack` was given, not yet checked against a type. May raise DamagedError."""
+    """The inverse of `pack`. The result is not checked against a type. May raise DamagedError."""
     inflater = zlib.decompressobj()
     try:
         text = inflater.decompress(packed, _MAX_BYTES)

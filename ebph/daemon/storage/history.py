@@ -14,7 +14,7 @@ _MAX_WAITING_BYTES = 4 << 20
 
 
 class NewHistory:
-    """Gathers the entries that the database does not have yet."""
+    """Collects the entries that are not in the database yet."""
 
     def __init__(self, health: Health) -> None:
         self._health = health
@@ -39,7 +39,7 @@ class NewHistory:
         self.add([history.of_monitoring("started", when)])
 
     def note_life(self) -> None:
-        """Record that the daemon still runs, so that a crash leaves a gap of known length."""
+        """Record that the daemon is still running, so that a crash leaves a gap of known length."""
         if self._started:
             self.add([history.of_life(self._started, time.time())])
 

@@ -49,7 +49,7 @@ class Storage:
         self._sources: list[Source] = []
         self._saving = asyncio.Lock()
         self._next: asyncio.Task[Counter[Table]] | None = None
-        """The save that has not begun yet. Everyone who asks for one meanwhile shares it."""
+        """The save that has not begun yet. All who request a save before it begins share it."""
         self._next_scope = Scope.TICK
         self._on_disk_since: float | None = None
         self._changes_begun = self._changes_ended = 0
@@ -210,7 +210,7 @@ class Storage:
             await self._no_change_under_way.wait()
             begun, ended = self._changes_begun, self._changes_ended
             scope, self._next_scope = max(scope, self._next_scope), Scope.TICK
-            # In reverse, so that every row that an earlier one refers to is included.
+            # Collect in reverse order, so that any row that is referred to is also included.
             unsaved = [it for each in reversed(self._sources) if (it := await each.unsaved(scope))]
             if self._changes_begun == begun == ended:
                 return scope, unsaved

@@ -78,7 +78,7 @@ class Accesses:
             self._sightings[mark.index] = 0
 
     def any_repeated(self) -> bool:
-        """Whether a repeat has been counted since the last call."""
+        """Whether any repeat has been counted since this method was last called."""
         if repeated := bool(self._control.access.repeated):
             self._control.access.repeated = False
         return repeated

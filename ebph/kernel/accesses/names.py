@@ -82,7 +82,7 @@ def _modes_of(number: int) -> int:
 def _find_dentry_table(commands: Commands) -> None:
     """Pass pairs of new dentries to the BPF side, until it finds the kernel's dentry hash table.
 
-    If it never does, names are reported as the process gave them, and count in `names_in_doubt`.
+    If that fails, names are reported as the process gave them, and count in `names_in_doubt`.
     """
     with contextlib.ExitStack() as stack:
         fds = []

@@ -27,7 +27,7 @@ class AccessPolicy(NamedTuple):
     """Its key in the map of programs that locked workloads may run; 0 if it may run any."""
     response: Response = Response.DEFAULT
     has_image: bool = False
-    """It is a container's, so a program in the upper layer of an overlay is suspicious."""
+    """The workload is a container, so a program in an overlay's upper layer is suspicious."""
 
 
 def _bits(kinds: Iterable[Kind]) -> int:
@@ -38,7 +38,7 @@ class Origins:
     """Creates and frees origins, writes their policy, and reads their counters."""
 
     room = _KERNELS
-    """How many the kernel side can make."""
+    """How many origins the kernel side can create."""
 
     def __init__(self, module: Module, commands: Commands) -> None:
         self._memory = module.memory("origins")

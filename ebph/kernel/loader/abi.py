@@ -97,7 +97,7 @@ class RingItem(Structure):
 
 
 class BtfType(Structure):
-    """`struct btf_type`. That of a struct or a union is followed by `vlen` members."""
+    """`struct btf_type`. For a struct or a union, `vlen` members follow it."""
 
     _fields_ = (
         ("name_off", c_uint32),

@@ -66,7 +66,7 @@ class Btf:
         return int(self._find(self._btf, name.encode(), kind))
 
     def prototype(self, function: int) -> int:
-        """The ID of the prototype of the function with an ID."""
+        """The type ID of a function's prototype, given the function's ID."""
         return int(BtfType.from_address(self._type(self._btf, function)).size)  # a union
 
     def _struct(self, name: str) -> int:

@@ -113,7 +113,7 @@ class Ring:
             head = RingItem.from_buffer_copy(self._memory, at)
             if head.busy:
                 break
-            keep_order()  # it writes the item before it clears the busy mark
+            keep_order()  # the kernel writes the item before it clears the busy mark
             at += ctypes.sizeof(head)
             items.append(self._memory[at : at + head.len])
             position += ctypes.sizeof(head) + head.len + -head.len % 8

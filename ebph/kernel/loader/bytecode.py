@@ -74,7 +74,7 @@ def _cached_path(cache: Path, inputs: str) -> Path:
 
 
 def recall(cache: Path, inputs: str) -> Bytecode | None:
-    """The cached bytecode for some inputs, if only root can have written it."""
+    """The cached bytecode for these inputs. None unless only root could have written it."""
     path = _cached_path(cache, inputs)
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
@@ -90,7 +90,7 @@ def recall(cache: Path, inputs: str) -> Bytecode | None:
 def keep(cache: Path, inputs: str, code: Bytecode) -> None:
     """Store bytecode in the folder `cache`, for `recall` with the same inputs."""
     path, body = _cached_path(cache, inputs), code.encode()
-    with contextlib.suppress(OSError):  # then the next start compiles too
+    with contextlib.suppress(OSError):  # on failure, the next start compiles again
         cache.mkdir(0o700, parents=True, exist_ok=True)
         for old in sorted(cache.glob("*.bpf"), key=os.path.getmtime)[: 1 - _KEPT]:
             old.unlink()

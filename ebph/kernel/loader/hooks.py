@@ -69,7 +69,7 @@ class Hooks:
         return list(self._links)
 
     def attach(self, hook: str, function: str, copies: int = 1) -> None:
-        """Attach to a tracepoint, `raw:` one, `lsm:HOOK`, kprobe, or libebph's `uprobe:NAME`."""
+        """Attach to a tracepoint, or to a `raw:`, `lsm:`, `kprobe:` or libebph `uprobe:` hook."""
         programs = [self._module.load(function, hook, copy) for copy in range(copies)]
         self._last_copies[hook] = programs[-1:]
         self._links[hook] = [self._link(hook, program) for program in programs]
@@ -103,9 +103,10 @@ class Hooks:
             os.close(link)
 
     def skipped_runs(self, hooks: Iterable[str] | None = None) -> int:
-        """How often the kernel skipped the programs of some hooks, or of all, as they were busy.
+        """How often the kernel skipped the programs of the given hooks, or of all hooks.
 
-        A run is lost only if every copy missed it, so the last copy's count is an upper bound.
+        The kernel skips a program that is already running on that CPU. A run is lost only if every
+        copy missed it, so the last copy's count is an upper bound.
         """
         copies = self._last_copies
         programs = {each for hook in hooks or copies for each in copies.get(hook, ())}

@@ -43,7 +43,7 @@ def check_libbpf() -> str:
 
 
 def check_privileges() -> None:
-    """Refuse to go on unless this is root with CAP_SYS_ADMIN on the host, which loading needs."""
+    """Raise UnfitError unless this is root with CAP_SYS_ADMIN on the host, as loading needs."""
     if os.geteuid() != 0:
         raise UnfitError("this must run as root", "Try sudo.")
     with open("/proc/self/status") as status:

@@ -104,7 +104,7 @@ class Map:
         return None if failed else value.raw
 
     def remove(self, key: bytes) -> None:
-        """Make sure that `key` is not there."""
+        """Remove `key`, if it is present."""
         self._operate(_function("bpf_map_delete_elem", 1), key)
 
     def batches(self, key_size: int) -> Iterator[tuple[bytes, bytes]]:
@@ -151,7 +151,7 @@ def spec_of(fd: int) -> MapSpec:
 
 
 def create_map(name: str, spec: MapSpec, inner: int = 0) -> int:
-    """The descriptor of a new, empty map. A map of maps needs an example, `inner`."""
+    """Create an empty map, and return its descriptor. A map of maps needs a template, `inner`."""
     options = MapCreateOptions(
         sz=ctypes.sizeof(MapCreateOptions), inner_map_fd=inner, map_flags=spec.flags
     )

@@ -80,13 +80,13 @@ class Module:
         return map_memory(self.maps[name], spec.value_size * spec.entries)
 
     def kind_of(self, hook: str) -> str:
-        """How a hook is attached to: its prefix, or "perf_event", or "" for a raw tracepoint."""
+        """The kind of a hook: its prefix, "perf_event", or "" for a plain tracepoint."""
         if hook in CALL_TRACEPOINTS and self.options.get("perf_event"):
             return "perf_event"
         return hook.rpartition(":")[0]
 
     def load(self, function: str, hook: str, copy: int = 0) -> int:
-        """Put a copy of a function through the verifier for a hook, and return its descriptor."""
+        """Load one copy of a function for a hook, and return the program's descriptor."""
         if (function, hook, copy) not in self.loaded:
             fd = self._load(function, hook, copy, None)
             if fd < 0:

@@ -144,7 +144,7 @@ def _read_btf() -> _Facts:
         tracepoints = *_TRACEPOINTS.split(), *sockets.TRACEPOINTS, *rings.TRACEPOINTS
         hooks = {name: btf.find(f"btf_trace_{name}", TYPEDEF) for name in tracepoints}
         hooks[LSM_HOOK] = btf.find("bpf_lsm_bprm_check_security", FUNCTION)
-        # Any struct would do that begins with a number of 64 bits.
+        # Any struct that begins with a 64-bit number would work.
         cast = btf.find("bpf_rdonly_cast", FUNCTION), btf.find("timespec64", STRUCT)
         return _Facts(offsets, hooks, cast if min(cast) > 0 else None)
     finally:

@@ -31,9 +31,10 @@ def open_event(attributes: PerfEventAttributes, pid: int, cpu: int) -> int:
 
 
 def attach(tracepoint: str, program: int) -> int:
-    """Attach a program, and return the descriptor that keeps it there.
+    """Attach a program, and return the descriptor that keeps it attached.
 
-    It runs for every task on every CPU, whichever the event is for, so the event stays disabled.
+    The program runs for every task on every CPU, whatever task the event is for, so the event can
+    stay disabled.
     """
     identifier = int((_EVENTS / tracepoint / "id").read_text())
     attributes = PerfEventAttributes(type=_TYPE_TRACEPOINT, config=identifier, disabled=True)

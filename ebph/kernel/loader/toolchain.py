@@ -60,7 +60,7 @@ def libbpf_version() -> str:
 
 
 def checked(result: int) -> int:
-    """The result of a native call, or its failure as an OSError."""
+    """Return the result of a native call, or raise OSError if it is negative."""
     if result < 0:
         number = ctypes.get_errno()
         raise OSError(number, os.strerror(number))

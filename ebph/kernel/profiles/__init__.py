@@ -103,7 +103,7 @@ class Profiles:
         self._successors = module.map("successors")
         self._excluded = module.map("excluded")
         self.aliases = Aliases(module, commands)
-        self._serial = 1  # odd here, and even in the kernel
+        self._serial = 1  # the daemon's serial numbers are odd, and the kernel's are even
         control.identity.serials = 2
 
     def __len__(self) -> int:
@@ -124,7 +124,7 @@ class Profiles:
         return ref
 
     def refs(self) -> list[int]:
-        """Every profile."""
+        """The ref of every profile."""
         return [ref for column in self._pool.column("ref") for ref in column if ref]
 
     def statuses(self) -> dict[int, Status]:
@@ -268,7 +268,7 @@ class Profiles:
                 self._commands.send("teach_trigram", ref, slot)
 
     def unteach_pair(self, ref: int, pair: tuple[int, int], bits: int, *, testing: bool) -> None:
-        """Take a pair at some distances out of the testing set, or else the training set."""
+        """Remove a pair's distances in `bits` from the testing set, or else the training set."""
         for distance in distances(bits):
             detail = pair[0] | pair[1] << 16 | distance << 32 | testing << 48
             self._commands.send("unteach_pair", ref, detail)

@@ -26,7 +26,7 @@ class Aliases:
                 self._map.put(key, u64(ref))
 
     def remove(self, path: str) -> None:
-        """Make a path lead to no profile."""
+        """Stop mapping a path to a profile."""
         for key in self._keys([path]):
             self._map.remove(key)
 

@@ -1,4 +1,4 @@
-"""The history in events.jsonl and its rotated copies, where earlier releases' `report` read it."""
+"""Importing history from events.jsonl and its rotated copies, which earlier releases used."""
 
 import bz2
 import gzip
@@ -128,13 +128,13 @@ def read(folder: Path, until: float, problems: list[str]) -> list[Entry]:
 def _open_all(
     folder: Path, stack: ExitStack, problems: list[str]
 ) -> list[tuple[str, io.BufferedIOBase]]:
-    """The files of the log, in the order of their first events.
+    """Open the log's files, and return them in the order of their first events.
 
-    All are opened before any is read through, so that a rotation cannot move one out of sight.
+    All are opened before any is read in full, so that a log rotation cannot make one be missed.
     """
     by_first_event: dict[tuple[float, str], tuple[str, io.BufferedIOBase]] = {}
     names = filter(None, map(_NAME.fullmatch, os.listdir(folder) if folder.is_dir() else []))
-    # While a file is being compressed it is there twice, and the plain one is whole.
+    # While a file is being compressed both copies exist, and only the plain one is complete.
     for name in sorted(names, key=lambda it: (bool(it["suffix"]), it[0])):
         try:
             if name["suffix"] not in _DECOMPRESSORS:
