@@ -9,7 +9,7 @@ from typing import Any
 from ebph import console
 from ebph.client import Client
 from ebph.errors import UsageError
-from ebph.text import printable
+from ebph.text import counted, printable
 from ebph.wire import commands
 
 
@@ -24,8 +24,8 @@ class _AddSide(argparse.Action):
 
 def _counted(profiles: int, baselines: int) -> str:
     if profiles and baselines:
-        return f"{profiles} profiles and {baselines} baselines"
-    return f"{baselines} baselines" if baselines else f"{profiles} profiles"
+        return f"{counted(profiles, 'profile')} and {counted(baselines, 'baseline')}"
+    return counted(baselines, "baseline") if baselines else counted(profiles, "profile")
 
 
 def add_commands(subcommands: Any) -> None:

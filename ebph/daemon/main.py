@@ -3,6 +3,7 @@
 import argparse
 import os
 import subprocess
+import sys
 from collections.abc import Callable
 
 from ebph.console import add_command, add_daemon_commands, add_daemon_options, new_parser, show
@@ -13,7 +14,9 @@ from ebph.kernel.loader import host
 from ebph.paths import Paths
 from ebph.settings.fields import Settings
 from ebph.settings.sources import parse_assignments
+from ebph.text import printable
 
+_UNSAVED = "the daemon has stopped, but could not save its last changes"
 # The systemd unit does not restart the daemon after this exit status.
 _EX_CONFIG = 78
 
@@ -72,8 +75,8 @@ def _start(paths: Paths, options: Options, *, restart: bool) -> int | None:
         return _ask_systemd("start", paths, options)
     options = options.over(old) if old else options
     _check(paths, options)
-    if running:
-        detach.stop(paths)
+    if running and (failure := detach.stop(paths)[1]):
+        print(f"ebphd: {_UNSAVED}: {printable(failure)}", file=sys.stderr)
     try:
         return detach.start(lambda on_ready: _run(paths, options, on_ready))
     except EbphError as error:
@@ -89,7 +92,10 @@ def _dispatch(arguments: argparse.Namespace) -> int:
 
         return doctor.report(arguments)
     if arguments.command == "stop":
-        pid: int | None = detach.stop(paths)
+        pid: int | None
+        pid, failure = detach.stop(paths)
+        if failure:
+            raise EbphError(f"{_UNSAVED}: {failure}")
         show(arguments, {"monitoring": False, "pid": pid}, f"ebphd has stopped (PID {pid})")
     elif arguments.command == "run":
         options = _given_options(arguments)

@@ -38,6 +38,10 @@ PRAGMA user_version = {VERSION};
 """
 
 
+class _NewerFormatError(DamagedError):
+    """A database says that a newer ebpH wrote it."""
+
+
 class _Statements(NamedTuple):
     """How a table's rows are written and removed. A row begins with the columns of its key."""
 
@@ -77,8 +81,8 @@ _LOCK_SECONDS = 5
 _CACHE_KIB = 256
 _JOURNAL_BYTES = 1 << 20
 _ROOM_BYTES = 64 << 10
-_IDS_SKIPPED = 1_000_000
-"""If the last incident ID is lost, IDs resume this far above the backup's, so none is reused."""
+IDS_SKIPPED = 1_000_000
+"""If the last incident ID is lost, IDs go on this far above the backup's, so none is used twice."""
 
 _Result = TypeVar("_Result")
 Changes = Mapping[Table, Mapping[Row, Row | None]]
@@ -114,7 +118,9 @@ def _connect(path: Path) -> sqlite3.Connection:
     journal's file is kept, so that a small change in place still works there.
     """
     if not path.is_file():
-        raise DamagedError("it is not a regular file" if os.path.lexists(path) else "it is missing")
+        raise DamagedError(
+            "it is not a regular file" if os.path.lexists(path) else "the file is gone"
+        )
     uri = f"{path.as_uri()}?mode=rw"
     connection = sqlite3.connect(uri, _LOCK_SECONDS, uri=True, check_same_thread=False)
     connection.executescript(
@@ -132,8 +138,9 @@ def opened(path: Path) -> Iterator[sqlite3.Connection]:
         with contextlib.closing(_connect(path)) as connection:
             [version] = connection.execute("PRAGMA user_version").fetchone()
             if version > VERSION:
-                message = f"{path} has format {version}, and this ebpH reads only {VERSION}"
-                raise UnfitError(message, "Install the newer ebpH again.")
+                raise _NewerFormatError(
+                    f"it has format {version}, and this ebpH reads only {VERSION}"
+                )
             if version != VERSION:
                 raise DamagedError("it is empty")
             yield connection
@@ -193,7 +200,8 @@ class Database:
         self.path = path
         self.backup_path = path.with_name(f"{path.name}.backup")
         self._connection: sqlite3.Connection | None = None
-        self._inode = 0
+        self._last_seen: tuple[int, int, int] | None = None
+        """The file's fingerprint after the last transaction, unless that failed."""
 
     def exists(self) -> bool:
         """Whether there is a database or a backup to load."""
@@ -201,13 +209,21 @@ class Database:
 
     def load(self) -> Loaded:
         """Read the state. Any part of it that is damaged is taken from the backup."""
+        self._refuse_newer_format()
         state = State()
         readings = {table: self._load_table(table, state) for table in get_args(Table)}
         if readings["lists"].lacks(("last_incident_id",)):
-            state.last_incident_id += _IDS_SKIPPED
+            state.last_incident_id += IDS_SKIPPED
         problems = (it.problem for it in readings.values() if it.problem)
         baselines = readings["baselines"]
         return Loaded(state, next(problems, None), len(baselines.damaged) + baselines.was_cut_short)
+
+    def read_history(self, read: Callable[[sqlite3.Connection], _Result]) -> _Result:
+        """Run a query on the database, or on the backup if that fails. May raise DamagedError."""
+        with contextlib.suppress(DamagedError), opened(self.path) as connection:
+            return read(connection)
+        with opened(self.backup_path) as connection:
+            return read(connection)
 
     def write(self, changes: Changes, events: list[history.Entry]) -> None:
         """Make some changes and add some history, in one transaction."""
@@ -236,7 +252,6 @@ class Database:
                 (os.link if self.path.is_file() else os.rename)(self.path, aside)
             Path(f"{self.path}-journal").unlink(missing_ok=True)
             partial.replace(self.path)
-        self._inode = 0
         return aside
 
     def write_last_incident_id(self, number: int) -> None:
@@ -247,6 +262,11 @@ class Database:
         """The result of a function that reads the history, or trims it."""
         with self._transaction() as connection:
             return read(connection)
+
+    def check_untouched(self) -> None:
+        """Raise DamagedError if something else has changed the file since the last transaction."""
+        if self._last_seen and self._last_seen != self._fingerprint():
+            raise DamagedError("another program has changed or replaced it")
 
     def check_room(self) -> None:
         """Raise OSError if the disk has no room for a small write."""
@@ -272,7 +292,20 @@ class Database:
         """Close the file. The next use opens it again."""
         if self._connection:
             self._connection.close()
-            self._connection = None
+        self._connection = self._last_seen = None
+
+    def _refuse_newer_format(self) -> None:
+        """A newer format counts as mere damage only if the backup has this one."""
+        try:
+            with opened(self.path):
+                return
+        except _NewerFormatError as error:
+            with contextlib.suppress(DamagedError), opened(self.backup_path):
+                return
+            message = f"cannot use {self.path}: {error}"
+            raise UnfitError(message, "Install the newer ebpH again.") from None
+        except DamagedError:
+            return
 
     def _load_table(self, table: Table, state: State) -> _Reading:
         reading = _read_table(self.path, table, state, lambda _: True)
@@ -287,17 +320,26 @@ class Database:
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
+        self.check_untouched()
         try:
             self._connection = self._connection or _connect(self.path)
-            inode = self.path.stat().st_ino if self.path.exists() else -1
-            self._inode = self._inode or inode
-            if inode != self._inode:
-                raise DamagedError("it was deleted or replaced")
+            self._last_seen = None
             with self._connection:
                 yield self._connection
+            self._last_seen = self._fingerprint()
         except sqlite3.Error as error:
             self.close()
+            is_read_only = getattr(error, "sqlite_errorname", "") == "SQLITE_READONLY"
+            if is_read_only and os.access(self.path, os.W_OK):
+                raise DamagedError("its header marks it as read-only") from None
             raise _translated(error) from None
+
+    def _fingerprint(self) -> tuple[int, int, int]:
+        try:
+            status = self.path.stat()
+        except FileNotFoundError:
+            raise DamagedError("the file is gone") from None
+        return status.st_ino, status.st_size, status.st_mtime_ns
 
     @contextlib.contextmanager
     def _new_file(self) -> Iterator[tuple[Path, sqlite3.Connection]]:

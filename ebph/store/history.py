@@ -194,6 +194,12 @@ def since(connection: sqlite3.Connection, start: float) -> list[Entry]:
     return [*entries, of_beginning(first)] if isinstance(first, float) else entries
 
 
+def last_time(connection: sqlite3.Connection) -> float:
+    """The time of the latest event, or 0."""
+    [latest] = connection.execute("SELECT max(last_time) FROM history").fetchone()
+    return latest if isinstance(latest, float) else 0
+
+
 def trim(connection: sqlite3.Connection) -> None:
     """Drop the entries that are too old, and the oldest of each topic that is too large."""
     oldest_kept = time.time() - MAX_DAYS * _DAY

@@ -59,8 +59,8 @@ class State:
     mutes: SavedMutes | None = None
     programs: SavedPrograms | None = None
     members: SavedMembers | None = None
-    migrated_at: float | None = None
-    """When the database was created. None once the old files and logs are migrated."""
+    migration: tuple[float, float] | None = None
+    """Until an older release's files are removed and its logs imported: the period to import."""
 
     def add(self, table: Table, row: Row) -> None:
         """Add a database row to the state. If it is not valid, raise DamagedError."""
@@ -100,7 +100,7 @@ _LISTS: dict[str, Any] = {
     "mutes": SavedMutes,
     "programs": SavedPrograms,
     "members": SavedMembers,
-    "migrated_at": Seconds | None,
+    "migration": tuple[Seconds, Seconds] | None,
 }
 """The rows of the table `lists`. Each holds the field of `State` with its name."""
 _READERS: dict[Table, Callable[..., None]] = {

@@ -47,7 +47,7 @@ def dies_at_step(daemon, step):
     run(script, "--root", daemon.root, "start", *scope, check=False)
 
     def is_done():
-        return not old_files(daemon.paths.profiles) and daemon.stored().migrated_at is None
+        return not old_files(daemon.paths.profiles) and daemon.stored().migration is None
 
     wait_for(lambda: not daemon.pid or is_done())
     has_died = not daemon.pid
@@ -97,3 +97,13 @@ def test_on_a_full_disk_the_old_files_stay_and_the_daemon_runs_from_them(release
         own.kill()
         own.start(within=mounts.within)
         state.assert_whole(release, own)
+
+
+@pytest.mark.parametrize("release", RELEASES[-1:], ids=lambda release: release.name)
+def test_files_of_a_release_that_has_run_again_since_are_not_lost(release, own):
+    own.start().ask("mute", kind="listen")
+    own.stop()
+    state.unpack(release, own.root)
+    own.start()
+    state.assert_same(release, state.without(state.answers(release, own), "report"))
+    assert "An earlier ebpH has used" in str(own.events("warning"))

@@ -14,7 +14,7 @@ from ebph.model.incident import SEVERITIES
 from ebph.paths import Paths
 from ebph.settings.sources import settings_if_readable
 from ebph.store import history
-from ebph.store.database import Database, opened
+from ebph.store.database import Database
 from ebph.store.history import Entry
 from ebph.store.reading import DamagedError
 from ebph.text import counted, local_minute
@@ -144,8 +144,7 @@ def _daemons_history(client: Client, since: float, notes: list[str]) -> list[Ent
 
 def _stored_history(paths: Paths, since: float, notes: list[str]) -> list[Entry]:
     try:
-        with opened(paths.database) as connection:
-            return history.since(connection, since)
+        return Database(paths.database).read_history(lambda it: history.since(it, since))
     except DamagedError as error:
         notes.append(f"The history cannot be read: {error}.")
         return []
@@ -155,7 +154,7 @@ def _stored_incidents(paths: Paths, notes: list[str]) -> list[replies.Incident]:
     """The incidents in the database, with their secrets masked as the daemon would mask them."""
     loaded, mask = Database(paths.database).load(), Masker(settings_if_readable(paths).redact).text
     if loaded.damage:
-        notes.append(f"{paths.database} is damaged, so incidents may be missing: {loaded.damage}.")
+        notes.append(f"The database is damaged, so the latest may be missing: {loaded.damage}.")
     rows = [incident.row for incident in loaded.state.incidents.values()]
     for row in rows:
         row["reason"], row["path"] = mask(row["reason"]), mask(row["path"])

@@ -77,5 +77,5 @@ class IncidentCommands:
         since, upkeep = argument(request, "since", Seconds), self._storage.upkeep
         await upkeep.wait_for_migration(PATH_SECONDS)
         entries = await self._storage.history_since(since)
-        is_complete = not (upkeep.migrated_at or upkeep.needs_rebuild)
+        is_complete = not (upkeep.is_importing_logs or upkeep.needs_rebuild)
         return {"rows": list(map(list, entries)), "is_complete": is_complete}

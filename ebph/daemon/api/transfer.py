@@ -21,7 +21,7 @@ from ebph.model.baselines.baseline import Baseline
 from ebph.store import baselines as stored_baselines
 from ebph.store import bundle
 from ebph.store.format import StoredProfile, decode, encode
-from ebph.text import valid_unicode
+from ebph.text import counted, valid_unicode
 from ebph.wire import replies
 from ebph.wire.protocol import LongText
 from ebph.wire.requests import Request, absolute_path, target, workload_name, workload_target
@@ -91,8 +91,8 @@ def _summary(
     ]
     if named and not any(done):
         raise EbphError("{} was {}".format(*named[0]), "Nothing was changed.")
-    counts = [f"{sum(done[: len(profiles)])} profiles"] if profiles or not baselines else []
-    counts += [f"{sum(done[len(profiles) :])} baselines"] if baselines else []
+    counts = [counted(sum(done[: len(profiles)]), "profile")] if profiles or not baselines else []
+    counts += [counted(sum(done[len(profiles) :]), "baseline")] if baselines else []
     return f"Imported {' and '.join(counts)}, and skipped {done.count(False)}"
 
 

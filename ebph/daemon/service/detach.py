@@ -91,8 +91,8 @@ def _ends_within_a_second(pid: int, handle: int) -> bool:
     return bool(select.select([handle], [], [], 1)[0]) or has_exited
 
 
-def stop(paths: Paths) -> int:
-    """Stop the daemon under a root, wait until it has saved and exited, and return its PID."""
+def stop(paths: Paths) -> tuple[int, str]:
+    """Stop the daemon and wait for it. Returns its PID, and why its last save failed if it did."""
     pid = pidfile.running_pid(paths)
     try:
         handle = os.pidfd_open(pid) if pid else None
@@ -101,8 +101,10 @@ def stop(paths: Paths) -> int:
     # Check the PID again with the pidfd open, so that a reused PID is never signalled.
     if pid is None or handle is None or pidfile.running_pid(paths) != pid:
         raise NoDaemonError(f"no daemon is running under {paths.root}", "There is nothing to stop.")
-    signal.pidfd_send_signal(handle, signal.SIGTERM)
-    if not any(_ends_within_a_second(pid, handle) for _ in range(STOP_SECONDS)):
-        message = f"the daemon (PID {pid}) has not stopped after {STOP_SECONDS} seconds"
-        raise EbphError(message, "SIGKILL ends it, and loses what it learnt since its last save.")
-    return pid
+    with open(paths.pid_file, errors="replace") as pid_file:
+        signal.pidfd_send_signal(handle, signal.SIGTERM)
+        if not any(_ends_within_a_second(pid, handle) for _ in range(STOP_SECONDS)):
+            message = f"the daemon (PID {pid}) has not stopped after {STOP_SECONDS} seconds"
+            hint = "SIGKILL ends it, and loses what it learnt since its last save."
+            raise EbphError(message, hint)
+        return pid, pid_file.read().partition("\n")[2]

@@ -1,5 +1,6 @@
 """The pid file. A daemon is running only if the file is locked; the lock ends with the process."""
 
+import contextlib
 import fcntl
 import os
 import struct
@@ -26,8 +27,8 @@ def running_pid(paths: Paths) -> int | None:
     return None if kind == fcntl.F_UNLCK else int(pid)
 
 
-def claim(paths: Paths) -> None:
-    """Lock the pid file, or raise EbphError if another daemon has it.
+def claim(paths: Paths) -> int:
+    """Lock the pid file and return its descriptor, or raise EbphError if it is taken.
 
     This process must not open the file again: closing any descriptor of it would release the lock.
     """
@@ -49,3 +50,10 @@ def claim(paths: Paths) -> None:
         os.close(fd)  # the previous daemon removed the file just after we opened it
     os.ftruncate(fd, 0)
     os.write(fd, b"%d\n" % os.getpid())
+    return fd
+
+
+def leave_error(fd: int, message: str) -> None:
+    """Put the reason why the daemon is failing after its PID, for whoever waits for it to stop."""
+    with contextlib.suppress(OSError):
+        os.write(fd, message.encode(errors="replace"))

@@ -47,12 +47,15 @@ def run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
     keep_collections_short()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # four perf buffers for each CPU
-    pidfile.claim(paths)
+    pid_file = pidfile.claim(paths)
     try:
         options.record(paths)
         # Not asyncio.run(), which at the end would wait for a worker on a hung mount.
         with contextlib.ExitStack() as cleanup:
             asyncio.new_event_loop().run_until_complete(_serve(paths, options, on_ready, cleanup))
+    except EbphError as error:
+        pidfile.leave_error(pid_file, error.message)
+        raise
     except OSError as error:
         if os.environ.get("EBPH_DEBUG"):
             traceback.print_exc()

@@ -69,10 +69,10 @@ class Storage:
         state, upkeep = self.upkeep.load(), self.upkeep
         self.profiles.pending = state.pending_profiles
         self.add_list(
-            "migrated_at",
+            "migration",
             Scope.TICK,
-            lambda: Version(upkeep.migrated_at),
-            lambda: upkeep.migrated_at,
+            lambda: Version(upkeep.migration),
+            lambda: upkeep.migration,
         )
         return state
 
@@ -145,9 +145,12 @@ class Storage:
     async def close(self) -> None:
         """Save everything for the last time, and back it up. A failure raises EbphError."""
         self.history.note_stop()
-        await self.save(Scope.PERIODIC)
-        with contextlib.suppress(StuckError):
-            await within(DISK_SECONDS, self._folder, self.upkeep.close())
+        for _ in range(2):  # the backup can be the first to find damage
+            await self.save(Scope.PERIODIC)
+            with contextlib.suppress(StuckError):
+                await within(DISK_SECONDS, self._folder, self.upkeep.close())
+            if not self.upkeep.needs_rebuild:
+                break
 
     async def history_since(self, start: float) -> list[Entry]:
         """The history that a report needs, saved or not. A failure raises EbphError."""

@@ -12,7 +12,8 @@ from ebph.daemon.workers import Worker
 from ebph.errors import reason
 from ebph.paths import Paths
 from ebph.store import history
-from ebph.store.database import Changes, Database
+from ebph.store.database import IDS_SKIPPED, Changes, Database, Loaded
+from ebph.store.folder import aside_name, numbered_files
 from ebph.store.history import Entry
 from ebph.store.migration import files as old_files
 from ebph.store.packing import pack
@@ -22,6 +23,8 @@ from ebph.text import local_minute
 
 _BACKUP_SECONDS = 3600
 _RETRY_SECONDS = 5
+_CHECK_SECONDS = 5
+"""How often an idle daemon checks that its database is still there."""
 _TRIM_AFTER_BYTES = 4 << 20
 """History is trimmed before each backup, and whenever this much has been added to it."""
 _IDS_RESERVED = 1000
@@ -47,32 +50,59 @@ class Upkeep:
         self.worker = Worker("storage")
         self.needs_rebuild = False
         """The next save must make a new database, since there is none or it is damaged."""
-        self.migrated_at: float | None = None
-        """When the database was first created. None once the old files and logs are migrated."""
-        self._migration: asyncio.Task[None] | None = None
+        self.migration: tuple[float, float] | None = None
+        """As in `State`."""
+        self._migrating: asyncio.Task[None] | None = None
         self._last_id = self._reserved_id = self._untrimmed_bytes = 0
-        self._backup_at = 0.0
+        self._backup_at = self._check_at = 0.0
 
     def load(self) -> State:
         """Read the state from the database, or else from the files of an earlier release."""
         backed_up = self.database.backup_time()
-        if self.database.exists():
-            loaded = self.database.load()
-        else:
-            warn = functools.partial(self._outputs.say, "warning")
-            loaded = old_files.load(self._paths.profiles, warn)
-            loaded.state.migrated_at, self.needs_rebuild = time.time(), True
+        loaded = self.database.load() if self.database.exists() else self._without_database()
         if loaded.damage and backed_up:
             self.note_damage(loaded.damage, f"comes from the backup of {local_minute(backed_up)}")
         elif loaded.damage:
             self.note_damage(loaded.damage, "is lost, since there is no backup")
+        if not (loaded.state.migration and self.database.exists()):
+            self._migrate_old_files(loaded.state)
         self._outputs.health.counts["baselines_damaged"] += loaded.baselines_damaged
         self._backup_at = time.monotonic() + _BACKUP_SECONDS - abs(time.time() - (backed_up or 0))
-        self.migrated_at, self._last_id = loaded.state.migrated_at, loaded.state.last_incident_id
+        self.migration, self._last_id = loaded.state.migration, loaded.state.last_incident_id
         self._reserved_id = self._last_id + _IDS_RESERVED
         self._write_reserved_id()
         self._continue_migration()
         return loaded.state
+
+    def _without_database(self) -> Loaded:
+        """The empty state of a first start. Profiles or evidence show that it is not the first."""
+        paths, say, self.needs_rebuild = self._paths, self._outputs.say, True
+        state = State(migration=(0, time.time()))
+        if old_files.exist(paths.profiles):
+            return Loaded(state)
+        if paths.evidence.is_dir() and any(paths.evidence.iterdir()):
+            state.last_incident_id = IDS_SKIPPED
+            aside = paths.evidence.rename(aside_name(paths.evidence))
+            cause = f"{paths.database} and its backup are gone"
+            say("error", f"{cause}, so baselines and incidents are lost. Evidence is in {aside}.")
+        elif numbered_files(paths.profiles):
+            say("warning", f"There is no {paths.database}, so baselines and incidents begin empty.")
+        return Loaded(state)
+
+    def _migrate_old_files(self, state: State) -> None:
+        """Migrate an earlier release's files. If it ran after the database was made, they win."""
+        if not old_files.exist(self._paths.profiles):
+            return
+        if not state.migration:
+            latest = 0.0
+            with contextlib.suppress(DamagedError):
+                latest = self.database.read_history(history.last_time)
+            state.migration, self.needs_rebuild = (latest, time.time()), True
+            message = f"An earlier ebpH has used {self._paths.profiles} since the last start"
+            self._outputs.say("warning", f"{message}. Its state is merged into the database.")
+        warn = functools.partial(self._outputs.say, "warning")
+        loaded = old_files.load(self._paths.profiles, warn, state)
+        self._outputs.health.counts["baselines_damaged"] += loaded.baselines_damaged
 
     def note_damage(self, cause: object, fate: str = "is written again from memory") -> None:
         """Report that the database is damaged, and mark it to be rebuilt by the next save."""
@@ -101,7 +131,7 @@ class Upkeep:
         self.worker.start(self._write_reserved_id)  # the ID may have changed meanwhile
         self._continue_migration()
         if aside:
-            self._outputs.say("warning", f"The damaged database is set aside as {aside}.")
+            self._outputs.say("warning", f"The previous database is set aside as {aside}.")
 
     async def maintain(self) -> None:
         """Trim the history and back the database up, when that is due."""
@@ -109,6 +139,12 @@ class Upkeep:
         is_usable = not (self.needs_rebuild or self._problem["storage"])
         if is_usable and (is_due or self._untrimmed_bytes > _TRIM_AFTER_BYTES):
             await self._trim(then_back_up=is_due)
+        elif is_usable and time.monotonic() >= self._check_at:
+            self._check_at = time.monotonic() + _CHECK_SECONDS
+            try:
+                await self.worker.run(self.database.check_untouched)
+            except DamagedError as error:
+                self.note_damage(error)
 
     async def close(self) -> None:
         """Save the last ID that was actually used, and back the database up."""
@@ -116,30 +152,36 @@ class Upkeep:
         await self.worker.run(self._write_reserved_id)
         await self._trim(then_back_up=True)
 
+    @property
+    def is_importing_logs(self) -> bool:
+        """Whether history from an earlier release's logs is still to come."""
+        return bool(self._migrating and not self._migrating.done())
+
     async def wait_for_migration(self, seconds: float) -> None:
         """Wait a while if the old logs are being imported."""
-        if self._migration:
-            await asyncio.wait([self._migration], timeout=seconds)
+        if self._migrating:
+            await asyncio.wait([self._migrating], timeout=seconds)
 
     def _continue_migration(self) -> None:
-        if self.migrated_at and not (self.needs_rebuild or self._migration):
-            self._migration = asyncio.create_task(self._finish_migration(self.migrated_at))
+        if self.migration and not (self.needs_rebuild or self._migrating):
+            self._migrating = asyncio.create_task(self._finish_migration(self.migration))
 
-    async def _finish_migration(self, migrated_at: float) -> None:
+    async def _finish_migration(self, period: tuple[float, float]) -> None:
         """Remove the old files and import the old logs, now that the database is on the disk."""
         from ebph.store.migration import logs  # imported late, since it is rarely needed
 
-        problems, entries = list[str](), list[Entry]()
+        problems, entries, unfinished = list[str](), list[Entry](), None
         try:
             await self.worker.run(old_files.remove, self._paths.profiles)
         except OSError as error:
             problems.append(f"cannot remove {error.filename}: {reason(error)}")
+            unfinished = period[1], period[1]  # or the next start would take the files for newer
         try:
-            entries = await Worker("logs").run(logs.read, self._paths.logs, migrated_at, problems)
+            entries = await Worker("logs").run(logs.read, self._paths.logs, period, problems)
         except OSError as error:
             problems.append(f"cannot read {self._paths.logs}: {reason(error)}")
         self._new_history.add(entries)
-        self.migrated_at = None
+        self.migration = unfinished
         self._note_change()
         for problem in problems:
             self._outputs.say("warning", f"While moving to {self.database.path}: {problem}.")

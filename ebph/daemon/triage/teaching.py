@@ -21,7 +21,7 @@ from ebph.model.triage.undo import (
     teach_baseline,
 )
 from ebph.store.incidents import Details, ProgramFindings
-from ebph.text import listing, valid_unicode
+from ebph.text import counted, listing, valid_unicode
 from ebph.wire import replies, triage
 
 
@@ -33,12 +33,8 @@ class Taught(NamedTuple):
     accesses: list[replies.NamedAccess]
     entries: list[replies.NamedAccess]
     phrases: list[str]
-    """Phrases such as `/usr/bin/tar its 8 pairs`."""
+    """Phrases such as `8 pairs to the profile of /usr/bin/tar`."""
     notes: list[str]
-
-
-def _some(count: int, noun: str, plural: str) -> str:
-    return f"its {noun}" if count == 1 else f"its {count} {plural}"
 
 
 def _check_room(baseline: Baseline, row: replies.Incident) -> None:
@@ -133,7 +129,9 @@ class Teacher:
             for it in baseline.entries()
             if it[:2] not in known
         )
-        taught.phrases.append(f"{name} {_some(len(accesses), 'access', 'accesses')}")
+        taught.phrases.append(
+            f"{counted(len(accesses), 'access', 'accesses')} to the baseline of {name}"
+        )
         if left := [it for it in baseline.departures() if it.incident == row["id"]]:
             objects = listing([it.object for it in left])
             taught.notes.append(f"there was no room for {objects}, which will be reported again")
@@ -160,7 +158,7 @@ class Teacher:
                 if not self._dry_run:
                     await self._tell_kernel(entry, pairs, list(gains.trigrams))
             done += left
-        phrase = f"{done[-1].names()['path']} its {count_of(pairs)} pairs"
+        phrase = f"{counted(count_of(pairs), 'pair')} to the profile of {done[-1].names()['path']}"
         taught.phrases.append(phrase + (f", in each of {len(done)} versions" if done[1:] else ""))
 
     def _gains(self, entry: Entry, pairs: PairSet, trigram_slots: set[int]) -> Gains:

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 from ebph.decoding import From
 from ebph.store import baselines
 from ebph.store.database import Loaded
-from ebph.store.folder import numbered_files, remove_partial_files, set_aside
+from ebph.store.folder import numbered_files, remove_partial_files, set_aside, sync
 from ebph.store.incidents import Details, PackedIncident, pack_details, unpack_closure
 from ebph.store.packing import pack, unpack
 from ebph.store.reading import DamagedError, check_length, checked, read_start
@@ -132,12 +132,21 @@ def _files(folder: Path) -> dict[Path, Callable[[Path, State], None]]:
     return files | {path: read for path, read in lists.items() if os.path.lexists(path)}
 
 
-def load(folder: Path, warn: Callable[[str], None]) -> Loaded:
-    """The state in the old files of a state folder. A damaged file is set aside, with a warning."""
-    state, baselines_damaged = State(), 0
+def exist(folder: Path) -> bool:
+    """Whether an earlier release has left any state files in a state folder."""
+    return bool(_files(folder)) or os.path.lexists(folder / _LAST_ID)
+
+
+def load(folder: Path, warn: Callable[[str], None], state: State | None = None) -> Loaded:
+    """Read the old files into a state, where they replace whatever has the same name or ID.
+
+    A damaged file is set aside, with a warning.
+    """
+    state, baselines_damaged = state or State(), 0
+    ids = [state.last_incident_id, *numbered_files(folder / "incidents")]
     with contextlib.suppress(DamagedError, ValueError):
-        state.last_incident_id = max(int(read_start(folder / _LAST_ID, _ID_DIGITS)), 0)
-    state.last_incident_id = max([state.last_incident_id, *numbered_files(folder / "incidents")])
+        ids.append(int(read_start(folder / _LAST_ID, _ID_DIGITS)))
+    state.last_incident_id = max(ids)
     for path, read in _files(folder).items():
         try:
             read(path, state)
@@ -164,4 +173,6 @@ def remove(folder: Path) -> None:
     for name in ("incidents", "baselines", "mutes"):
         with contextlib.suppress(OSError):
             remove_partial_files(folder / name)
+            sync(folder / name)
             (folder / name).rmdir()
+    sync(folder)

@@ -105,15 +105,15 @@ class _Collector:
             self._keep(history.of_trimming(topic.popleft().last_time))
 
 
-def read(folder: Path, until: float, problems: list[str]) -> list[Entry]:
-    """Read the history before `until` from a log folder. Errors are appended to `problems`."""
+def read(folder: Path, period: tuple[float, float], problems: list[str]) -> list[Entry]:
+    """The history of a period in a folder of logs. `problems` gets what could not be read."""
     collector, damaged = _Collector(), 0
     with ExitStack() as stack:
         for name, stream in _open_all(folder, stack, problems):
             try:
                 for event in map(_event, _lines(stream)):
                     try:
-                        if event and event["time"] < until:
+                        if event and period[0] < event["time"] < period[1]:
                             collector.add(event)
                         damaged += not event
                     except ValueError:

@@ -6,4 +6,4 @@ from tests.guest.inside.service import EXPORTED, portable_program
 def test_export(daemon):
     program = portable_program()
     daemon.train(program)
-    assert "Exported 1 profiles" in daemon.admin("export", program, "-o", EXPORTED).stdout
+    assert "Exported 1 profile " in daemon.admin("export", program, "-o", EXPORTED).stdout

@@ -154,7 +154,7 @@ def test_a_baseline_of_another_architecture_comes_with_a_warning(daemon, name, t
     assert [daemon.admin("import", file).stderr for file in (own, old)] == ["", ""]
     for file in (foreign, merged):
         result = daemon.admin("import", file)
-        assert "Imported 1 baselines" in result.stdout
+        assert "Imported 1 baseline," in result.stdout
         assert_one_line(result, 0, "warning", name, "learnt on aarch64")
 
 

@@ -62,7 +62,7 @@ def gather(paths, since, problems=None):
     """The report of a new database that has imported the logs."""
     paths.database.unlink(missing_ok=True)
     database = Database(paths.database)
-    database.rebuild({}, logs.read(paths.logs, NOW + 1, [] if problems is None else problems))
+    database.rebuild({}, logs.read(paths.logs, (0, NOW + 1), [] if problems is None else problems))
     database.query(history.trim)
     database.close()
     return gathering.gather(paths, since)

@@ -143,7 +143,17 @@ def test_a_damaged_database_is_not_backed_up(database):
     assert database.backup_path.read_bytes() == before
 
 
+def test_a_header_that_says_read_only_is_damage(database):
+    with database.path.open("r+b") as file:
+        file.seek(18)
+        file.write(b"\x55")
+    with pytest.raises(DamagedError, match="read-only"):
+        database.write_last_incident_id(10)
+
+
 def test_a_newer_format_is_refused_and_left_alone(database):
     execute(database, "PRAGMA user_version = 2")
+    assert "has format 2" in database.load().damage  # since its backup says otherwise
+    database.backup_path.write_bytes(database.path.read_bytes())
     with pytest.raises(UnfitError, match="has format 2"):
         database.load()

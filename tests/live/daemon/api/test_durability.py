@@ -195,12 +195,14 @@ def test_no_id_comes_back_after_a_crash(own, tmp_path):
 
 def test_a_problem_is_logged_each_time_that_it_comes_back(own, small, tmp_path):
     def logged(kind):
-        return sum("cannot save in" in it["message"] for it in own.events(kind))
+        return sum("cannot save" in it["message"] for it in own.events(kind))
 
     with Service(own, tmp_path / "app.py") as service:
         for times in (1, 2):
             own.set(save_interval="100ms")
+            before = logged("error"), logged("daemon")
             with full(small, own.paths.profiles):
                 service.do(f"open('other{times}', 'w').close()")
-                wait_for(lambda times=times: logged("error") == times)
-            wait_for(lambda times=times: logged("daemon") == times)
+                wait_for(lambda before=before: logged("error") > before[0])
+            wait_for(lambda before=before: logged("daemon") > before[1])
+            wait_for(lambda: not own.status()["degraded"])

@@ -148,7 +148,7 @@ def test_with_everything_hung_each_command_is_answered_and_the_daemon_stops(
             for start in (first, second, third):
                 assert start.wait(PATIENCE) == 1
                 assert b"does not answer" in start.stderr.read()
-            own.stop()
+            assert_one_line(own.command("ebphd", "stop", check=False), 1, "could not save")
     finally:
         for root in ("lifted", "first", "second", "third"):
             Daemon(tmp_path / root).kill()

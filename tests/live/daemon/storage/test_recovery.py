@@ -1,6 +1,7 @@
 """What a real daemon does about a damaged, locked or unfinished database."""
 
 import contextlib
+import json
 import os
 import shutil
 import sqlite3
@@ -13,20 +14,31 @@ from tests.pending import assert_detects
 from tests.services import Service
 
 
+def backup_of(daemon):
+    return daemon.paths.database.with_suffix(".db.backup")
+
+
 def answers(daemon, service):
     baseline = service.baseline()
     return daemon.ask("incidents"), daemon.ask("mutes"), baseline["entries"], baseline["departures"]
 
 
-@pytest.mark.parametrize("ruin", [os.unlink, lambda path: path.write_bytes(b"junk" * 5000)])
+RUINS = {
+    "deleted": os.unlink,
+    "junk": lambda path: path.write_bytes(b"junk" * 5000),
+    "an older copy": lambda path: path.write_bytes(path.with_suffix(".db.backup").read_bytes()),
+}
+
+
+@pytest.mark.parametrize("ruin", RUINS)
 def test_a_running_daemon_loses_nothing_with_its_database(own, tmp_path, ruin):
     own.start()
     with Service(own, tmp_path / "app.py") as service:
         service.normalize()
         assert service.news("open('new.txt', 'w').close()")
     wait_for(lambda: own.stored().incidents)
-    wait_for(own.paths.database.with_suffix(".db.backup").exists)
-    ruin(own.paths.database)
+    wait_for(backup_of(own).exists)
+    RUINS[ruin](own.paths.database)
     own.ask("mute", kind="listen")
     before = answers(own, service)
     own.kill()
@@ -34,6 +46,38 @@ def test_a_running_daemon_loses_nothing_with_its_database(own, tmp_path, ruin):
     assert answers(own, service) == before
     [error] = own.events("error")
     assert f"{own.paths.database} is damaged" in error["message"]
+
+
+@pytest.mark.slow
+def test_an_idle_daemon_notices_that_its_database_is_gone(own):
+    own.start().ask("mute", kind="listen")
+    wait_for(backup_of(own).exists)
+    own.paths.database.unlink()
+    wait_for(own.paths.database.exists)
+    assert own.stored().mutes.mutes
+
+
+def test_damage_that_only_the_last_backup_finds_is_repaired(own):
+    own.start().stop()
+    own.sql("CREATE TABLE unread AS SELECT 1")
+    content = own.paths.database.read_bytes()
+    own.paths.database.write_bytes(content[:-4096] + bytes(4096))
+    own.start().stop()
+    assert "integrity check" in own.events("error")[0]["message"]
+    assert own.sql("PRAGMA integrity_check") == [("ok",)]
+
+
+def test_losing_the_backup_too_is_an_error_and_spares_the_evidence(own, play):
+    own.start().train(play, 39, then="lock")
+    run(play, 41)
+    own.stop()
+    for path in own.paths.profiles.glob("ebph.db*"):
+        path.unlink()
+    own.start()
+    assert "baselines and incidents are lost" in own.events("error")[0]["message"]
+    assert any(own.paths.evidence.with_suffix(".damaged").iterdir())
+    run(play, 41)
+    assert own.incidents(play)[0]["id"] > own.events("incident")[0]["id"]
 
 
 def test_the_backup_takes_the_place_of_a_ruined_database(own, play, tmp_path):
@@ -45,6 +89,7 @@ def test_the_backup_takes_the_place_of_a_ruined_database(own, play, tmp_path):
     before = answers(own, service)
     own.stop()
     own.paths.database.write_bytes(junk := b"junk" * 5000)
+    assert json.loads(own.admin("report", "--json").stdout)["history_since"]
     own.start()
     assert answers(own, service) == before
     assert "comes from the backup" in own.events("error")[0]["message"]
@@ -93,5 +138,6 @@ def test_a_database_that_another_program_has_locked_stops_no_detection(own, play
 def test_a_database_of_a_newer_release_is_left_alone(own):
     own.start().stop()
     own.sql("PRAGMA user_version = 2")
+    shutil.copy(own.paths.database, backup_of(own))
     start = own.command("ebphd", "start", "--under", os.getpid(), check=False)
     assert_one_line(start, 1, "has format 2")
