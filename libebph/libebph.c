@@ -32,9 +32,9 @@ COMMAND(ebph_reset, COMMAND_RESET)
 COMMAND(ebph_delete, COMMAND_DELETE)
 COMMAND(ebph_lock, COMMAND_LOCK)
 COMMAND(ebph_unlock, COMMAND_UNLOCK)
-COMMAND(ebph_ripen, COMMAND_RIPEN)           /* turn normal if frozen and due */
-COMMAND(ebph_restamp, COMMAND_RESTAMP)       /* end its threads' budgets */
-COMMAND(ebph_discard, COMMAND_DISCARD)       /* delete, even if locked */
+COMMAND(ebph_normalize_if_due, COMMAND_NORMALIZE_IF_DUE) /* turn normal if frozen and due */
+COMMAND(ebph_restamp, COMMAND_RESTAMP)                   /* end its threads' budgets */
+COMMAND(ebph_discard, COMMAND_DISCARD)                   /* delete, even if locked */
 COMMAND(ebph_teach_pair, COMMAND_TEACH_PAIR) /* the detail is three u16: call, earlier, distance */
 COMMAND(ebph_teach_trigram, COMMAND_TEACH_TRIGRAM) /* count it once; the detail is the slot */
 COMMAND(ebph_unteach_pair, COMMAND_UNTEACH_PAIR)   /* as teach_pair, and a fourth u16: the set */
@@ -50,8 +50,8 @@ COMMAND(ebph_adopt, COMMAND_ADOPT)   /* the detail is the ref that it gets, if i
 COMMAND(ebph_place, COMMAND_PLACE)   /* the detail is its origin; see bpf/shared/access.h */
 COMMAND(ebph_pause, COMMAND_PAUSE)   /* flush its counts and empty its window */
 COMMAND(ebph_forget, COMMAND_FORGET) /* stop watching it */
-COMMAND(ebph_pardon, COMMAND_PARDON) /* clear its LFC */
+COMMAND(ebph_clear_lfc, COMMAND_CLEAR_LFC)           /* clear its LFC */
 COMMAND(ebph_add_to_session, COMMAND_ADD_TO_SESSION) /* to the operator's record session */
 
 /* The subject is the index of a cache of records. */
-COMMAND(ebph_hand_over, COMMAND_HAND_OVER) /* send its records to the ring buffer */
+COMMAND(ebph_flush_cache, COMMAND_FLUSH_CACHE) /* send its records to the ring buffer */

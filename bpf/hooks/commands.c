@@ -36,7 +36,7 @@ INLINE enum result change_life_cycle(struct env *env, struct block *profile, u64
     if (result != RESULT_DONE)
         return result;
 
-    bool was_due = command == COMMAND_RIPEN && is_due(profile);
+    bool was_due = command == COMMAND_NORMALIZE_IF_DUE && is_due(profile);
     bool begins =
         was_due || command == COMMAND_NORMALIZE || (command == COMMAND_LOCK && !is_testing(status));
     if (begins || command == COMMAND_SENSITIZE)
@@ -226,11 +226,11 @@ INLINE enum result place(u32 tid, u64 detail)
     return RESULT_DONE;
 }
 
-INLINE enum result pardon(u32 tid)
+INLINE enum result clear_lfc(u32 tid)
 {
     struct thread *thread = find_thread(tid);
     if (thread) {
-        thread->respond.pardoned = true;
+        thread->respond.clears_lfc = true;
         thread->hot.budget = 0;
         exhaust_cached_budget(tid);
     }
@@ -250,7 +250,7 @@ INLINE enum result empty_cache(struct env *env, u32 index)
     struct cache *cache = lock_cache(index);
     if (!cache)
         return RESULT_LOCKED;
-    hand_over(env, cache);
+    flush_cache(env, cache);
     unlock_cache(cache);
     return RESULT_DONE;
 }
@@ -266,7 +266,7 @@ INLINE enum result run_command(struct env *env, u64 command, u64 subject, u64 de
     case COMMAND_DELETE:
     case COMMAND_LOCK:
     case COMMAND_UNLOCK:
-    case COMMAND_RIPEN:
+    case COMMAND_NORMALIZE_IF_DUE:
     case COMMAND_RESTAMP:
     case COMMAND_DISCARD:
     case COMMAND_TEACH_PAIR:
@@ -287,11 +287,11 @@ INLINE enum result run_command(struct env *env, u64 command, u64 subject, u64 de
         return pause(env, subject);
     case COMMAND_FORGET:
         return forget(subject);
-    case COMMAND_PARDON:
-        return pardon(subject);
+    case COMMAND_CLEAR_LFC:
+        return clear_lfc(subject);
     case COMMAND_ADD_TO_SESSION:
         return add_to_session(env, subject);
-    case COMMAND_HAND_OVER:
+    case COMMAND_FLUSH_CACHE:
         return empty_cache(env, subject);
     }
     return RESULT_UNANSWERED;

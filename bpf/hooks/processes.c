@@ -119,7 +119,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
     thread->gaps.exec_id = exec_id;
     struct block *old = find_profile(thread->hot.ref);
     flush(&env, thread, old);
-    take_pardon(thread);
+    clear_lfc_if_asked(thread);
     if (thread->detect.lfc && old && env.control->scope.monitoring && in_cgroup())
         anomalous_exec(&env, thread, old, ctx->args[2]);
     thread->identity.loading = LOADING_NONE;

@@ -35,7 +35,7 @@ INLINE void lose_records(struct env *env, struct recording *recording, u64 count
 }
 
 /* Sends a cache's chunk to the ring. The daemon polls, and is seldom woken. */
-INLINE void hand_over(struct env *env, struct cache *cache)
+INLINE void flush_cache(struct env *env, struct cache *cache)
 {
     struct chunk *chunk = &cache->chunk;
     u64 size = ONCE(chunk->length);
@@ -120,7 +120,7 @@ INLINE struct cache *open_cache(struct env *env, u32 tag, u32 preferred)
     for (u32 i = 0; i < 4 && !cache; i++)
         cache = lock_cache(bpf_get_smp_processor_id() * 2 + (preferred + i) % 2);
     if (cache && cache->chunk.tag != tag) {
-        hand_over(env, cache);
+        flush_cache(env, cache);
         cache->chunk.tag = tag;
     }
     return cache;
@@ -132,6 +132,6 @@ INLINE void close_cache(struct env *env, struct cache *cache, u32 weight)
     cache->chunk.records++;
     cache->weight += weight;
     if (cache->weight >= RECORD_URGENT || cache->chunk.length >= CACHE_FULL)
-        hand_over(env, cache);
+        flush_cache(env, cache);
     unlock_cache(cache);
 }

@@ -6,7 +6,7 @@
 /* What to do about an exec of the current thread. */
 INLINE enum response response_to_exec(struct env *env, struct thread *thread, struct block *profile)
 {
-    take_pardon(thread);
+    clear_lfc_if_asked(thread);
     if (thread->detect.lfc < env->control->respond.exec_limit)
         return RESPONSE_OFF;
     return response_to(env, thread, profile, env->control->respond.refuses_execs);

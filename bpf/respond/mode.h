@@ -11,11 +11,11 @@ BPF_TABLE("lru_hash", u32, u64, severe_processes, 4096);
  * Clears the current thread's LFC if an operator asked. Only the thread itself may change its
  * frame.
  */
-INLINE void take_pardon(struct thread *thread)
+INLINE void clear_lfc_if_asked(struct thread *thread)
 {
-    if (!thread->respond.pardoned)
+    if (!thread->respond.clears_lfc)
         return;
-    thread->respond.pardoned = false;
+    thread->respond.clears_lfc = false;
     clear_frame(thread);
 }
 

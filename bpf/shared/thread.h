@@ -48,9 +48,9 @@ struct thread_identity {
 };
 
 struct thread_respond {
-    u8 pardoned;  /* its LFC is to be cleared */
-    u8 grace;     /* calls left in which it may be reacting to a hold */
-    u8 is_severe; /* its incident is medium or high; reset when its LFC returns to 0 */
+    u8 clears_lfc; /* its LFC is to be cleared */
+    u8 grace;      /* calls left in which it may be reacting to a hold */
+    u8 is_severe;  /* its incident is medium or high; reset when its LFC returns to 0 */
 };
 
 struct thread_detect {

@@ -53,7 +53,7 @@ int on_judge(void *ctx)
     }
     if (!thread->call.tried_turning_normal && is_due(profile))
         stages.call(ctx, STAGE_TURN_NORMAL);
-    take_pardon(thread);
+    clear_lfc_if_asked(thread);
     struct verdict *verdict = &thread->call.verdict;
     *verdict = judge(&env, thread, profile, thread->call.code);
     thread->call.tried_turning_normal = false;

@@ -273,7 +273,7 @@ class App:
 
     async def _tick(self) -> None:
         self.monitor.follow_clock()
-        self.monitor.profiles.ripen(boot_time())
+        self.monitor.profiles.normalize_if_due(boot_time())
         await pace()
         self.dispatcher.drain()
         self._report_incidents()

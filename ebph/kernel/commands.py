@@ -20,7 +20,7 @@ Command = Literal[
     "delete",
     "lock",
     "unlock",
-    "ripen",
+    "normalize_if_due",
     "restamp",
     "discard",
     "teach_pair",
@@ -34,9 +34,9 @@ Command = Literal[
     "place",
     "pause",
     "forget",
-    "pardon",
+    "clear_lfc",
     "add_to_session",
-    "hand_over",
+    "flush_cache",
 ]
 """The functions of libebph/libebph.c, which says what each one's subject and detail are."""
 Result = Literal[

@@ -70,9 +70,9 @@ class Enforcement:
         if pid:
             self._commands.send("forget", pid)
 
-    def pardon(self, tid: int) -> None:
+    def clear_lfc(self, tid: int) -> None:
         """Clear a thread's LFC, so that its next calls are not held."""
-        self._commands.send("pardon", tid)
+        self._commands.send("clear_lfc", tid)
 
     def note_severe(self, pid: int, until: int) -> None:
         """Note that a process is in a medium or high incident, until a boot time."""

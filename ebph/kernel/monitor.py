@@ -40,7 +40,7 @@ class MonitoredThread(NamedTuple):
     ref: int
     lfc: int
     excluded: int
-    pardoned: int
+    clears_lfc: int
     session: int
     origin: int
 
@@ -51,7 +51,7 @@ _THREAD_FIELDS = {
     "ref": "hot.ref",
     "lfc": "detect.lfc",
     "excluded": "identity.excluded",
-    "pardoned": "respond.pardoned",
+    "clears_lfc": "respond.clears_lfc",
     "evidence": "record.evidence",
     "session": "record.session",
     "origin": "hot.origin",

@@ -54,7 +54,7 @@ class KernelRecorder:
         for index, length in enumerate(column(self._caches, "cache", "chunk.length")):
             if length:
                 for _ in range(_THOROUGH_TRIES if thoroughly else _TRIES):
-                    if self._commands.send("hand_over", index).result == "done":
+                    if self._commands.send("flush_cache", index).result == "done":
                         break
         return self._ring.read()
 

@@ -129,7 +129,7 @@ class Profile:
             self.status = Status.FROZEN
             self.normal_time = now + rules.normal_wait
 
-    def ripen(self, now: float) -> bool:
+    def normalize_if_due(self, now: float) -> bool:
         """Make a frozen profile normal if its wait is over, and return whether it did."""
         due = self.status is Status.FROZEN and now >= self.normal_time
         if due:

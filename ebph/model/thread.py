@@ -59,7 +59,7 @@ class Thread:
     def call(self, call: int, rules: Rules, now: float = 0) -> list[Finding]:
         """Process one call, and return the findings that it causes."""
         profile = self.profile
-        findings = [Finding.START_NORMAL] if profile.ripen(now) else []
+        findings = [Finding.START_NORMAL] if profile.normalize_if_due(now) else []
         missing = missing_pairs(profile.test, self.window, call) if profile.status.testing else 0
         anomaly = bool(missing)
         lfc_before = self.lfc

@@ -124,7 +124,7 @@ def of_monitoring(state: MonitoringState, when: float) -> Entry:
     return _entry("monitoring", when, Monitoring(state=state))
 
 
-def of_life(started: float, when: float) -> Entry:
+def of_alive(started: float, when: float) -> Entry:
     """The daily entry that says a daemon is still running. After a crash it shows when it died."""
     return of_monitoring("alive", when)._replace(period=when - (when - started) % _DAY)
 

@@ -123,7 +123,7 @@ class ProfileCommands:
         watched.sort(key=lambda each: (each.pid, each.tid != each.pid, each.tid))
         rows: dict[int, replies.Process] = {}
         async for thread in paced(watched):
-            lfc = 0 if thread.pardoned else thread.lfc
+            lfc = 0 if thread.clears_lfc else thread.lfc
             number = thread.pid if one_per_process else thread.tid
             if number in rows:
                 rows[number]["lfc"] = max(rows[number]["lfc"], lfc)

@@ -70,16 +70,16 @@ class Evictor:
         newest = set(itertools.islice(reversed(catalog.by_ref), spare))
         inherits = succession.inherits(settings.on_replace, same_content=False)
         held = Counter(entry.executable.run_by for entry in catalog)
-        for standing in self._monitor.profiles.standings():
-            if not (entry := catalog.by_ref.get(standing.ref)) or entry.ref in newest:
+        for facts in self._monitor.profiles.eviction_facts():
+            if not (entry := catalog.by_ref.get(facts.ref)) or entry.ref in newest:
                 continue
             user, has_successor = entry.executable.run_by, inherits and catalog.is_superseded(entry)
-            is_pinned = standing.status is Status.LOCKED or standing.has_own_response
+            is_pinned = facts.status is Status.LOCKED or facts.has_own_response
             if (is_pinned and not has_successor) or not entry.executable.file.device:
                 continue
-            is_running, was_normal = entry.ref in running, standing.was_normal and not has_successor
+            is_running, was_normal = entry.ref in running, facts.was_normal and not has_successor
             if not (is_running or was_normal) or (user and held[user] > settings.max_profiles // 2):
-                calls = 0 if has_successor else standing.calls
-                worth = is_running, was_normal, standing.status is Status.FROZEN, calls
+                calls = 0 if has_successor else facts.calls
+                worth = is_running, was_normal, facts.status is Status.FROZEN, calls
                 candidates[entry.ref] = Item(user, user, worth=worth)
         return candidates

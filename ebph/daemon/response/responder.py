@@ -192,7 +192,7 @@ class Responder:
         """Clear the LFC of some processes, and return those that were held and are now resumed."""
         for thread in self._monitor.threads():
             if thread.pid in pids and thread.lfc:
-                self._kernel.pardon(thread.tid)
+                self._kernel.clear_lfc(thread.tid)
         holds = self.held()
         released = [pid for pid, hold in holds.items() if pid in pids and self._end(pid, hold)]
         for pid in released:  # the list grows: parents that stopped with a child resume too

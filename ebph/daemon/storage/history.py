@@ -38,10 +38,10 @@ class NewHistory:
         self._started = when
         self.add([history.of_monitoring("started", when)])
 
-    def note_life(self) -> None:
+    def note_alive(self) -> None:
         """Record that the daemon is still running, so that a crash leaves a gap of known length."""
         if self._started:
-            self.add([history.of_life(self._started, time.time())])
+            self.add([history.of_alive(self._started, time.time())])
 
     def note_stop(self) -> None:
         """Record that the daemon is stopping."""

@@ -225,7 +225,7 @@ class Storage:
             changes["pending_profiles"] = {(str(key),): (content,) for key, content in pending}
         for each in unsaved:
             changes[each.table] |= each.rows
-        self.history.note_life()
+        self.history.note_alive()
         entries = self.history.take()
         try:
             await self._on_disk(self.upkeep.write(changes, entries, is_rebuild=is_rebuild))

@@ -69,7 +69,7 @@ class Version(NamedTuple):
     wall_offset: int
 
 
-class Standing(NamedTuple):
+class EvictionFacts(NamedTuple):
     """The fields that decide which profiles to evict first."""
 
     ref: int
@@ -132,12 +132,12 @@ class Profiles:
         columns = zip(self._pool.column("ref"), self._pool.column("status"), strict=True)
         return {ref: _STATUSES[n] for each in columns for ref, n in zip(*each, strict=True) if ref}
 
-    def standings(self) -> list[Standing]:
+    def eviction_facts(self) -> list[EvictionFacts]:
         """The fields that decide eviction, for every profile."""
         names = "ref", "status", "count", "normal_at", "response"
         default = _RESPONSES.index(Response.DEFAULT)
         return [
-            Standing(ref, _STATUSES[status], count, bool(normal_at), response != default)
+            EvictionFacts(ref, _STATUSES[status], count, bool(normal_at), response != default)
             for segment in zip(*map(self._pool.column, names), strict=True)
             for ref, status, count, normal_at, response in zip(*segment, strict=True)
             if ref
@@ -188,7 +188,7 @@ class Profiles:
         """How many blocks a profile takes."""
         return len(pages.blocks_of(self._pool, _index(ref)))
 
-    def ripen(self, boot_time: int) -> None:
+    def normalize_if_due(self, boot_time: int) -> None:
         """Make each frozen profile normal if it has waited for `normal_wait`."""
         for statuses, dues, refs in zip(
             *map(self._pool.column, ("status", "due", "ref")), strict=True
@@ -196,7 +196,7 @@ class Profiles:
             if _FROZEN in statuses:
                 for status, due, ref in zip(statuses, dues, refs, strict=True):
                     if status == _FROZEN and ref and ctypes.c_int64(due).value <= boot_time:
-                        self._commands.send("ripen", ref)
+                        self._commands.send("normalize_if_due", ref)
 
     def load(self, file: FileId, state: State, pairs: PairTable, ctime: int) -> int:
         """Make a profile and give it to the file; 0 if there is no memory for it."""

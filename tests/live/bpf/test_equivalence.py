@@ -78,7 +78,7 @@ def test_random_calls_and_commands(both, play, seed):
             words = script(rng, habits, alphabet)
             run(play, *words)
             reference.play(words)
-        reference.profile.ripen(now=0)
+        reference.profile.normalize_if_due(now=0)
         if not rules.normal_wait:  # the daemon turns a profile normal within a second
             wait_for(lambda: all(daemon.inspect(play)["status"] != "frozen" for daemon in both))
         reference.assert_matches(*(daemon.inspect(play) for daemon in both))
