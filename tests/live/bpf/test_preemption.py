@@ -75,8 +75,9 @@ def test_execs_that_preempt_each_other_keep_their_own_identity(own, program, tmp
 
 
 @pytest.fixture
-def monitor():
+def monitor(monkeypatch):
     """The kernel side alone, so that a test can take a hook away as if it were skipped."""
+    monkeypatch.setattr(procfs, "is_own_child", lambda _: False)  # here the test is the daemon
     with monitoring(Settings()) as monitor:
         yield monitor
 

@@ -84,7 +84,7 @@ def test_a_filter_by_an_unknown_name_is_an_error_and_by_a_quiet_one_is_not(daemo
         result = daemon.admin(command, "--program", "nowhere", check=False)
         assert (result.returncode, "'nowhere'" in result.stderr) == (1, True)
         result = daemon.admin(command, "--workload", service.name[:-1], check=False)
-        assert (result.returncode, f"part of {service.name!r}" in result.stderr) == (1, True)
+        assert (result.returncode, f"containing it: {service.name!r}" in result.stderr) == (1, True)
 
 
 def test_accepting_again_says_so_and_is_not_the_last_accept(daemon, locked):

@@ -163,7 +163,7 @@ def test_a_baseline_travels(daemon, name, program, tmp_path):
     client.add_entry(name, "listen", "tcp 127.0.0.1:80")
     client.change_workload("lock", name)
     daemon.ask("response", mode="audit", workload=name)
-    assert "1 baselines" in daemon.admin("export", "--workload", name, "-o", file).stdout
+    assert "1 baseline " in daemon.admin("export", "--workload", name, "-o", file).stdout
     assert "locked" in refusal(daemon.ask, "import", files=[str(file)]).message
     assert "waiting" in daemon.admin("import", file, "--workload", other).stdout
     with workload(daemon, other):
