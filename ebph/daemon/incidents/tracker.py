@@ -381,5 +381,5 @@ class Incidents:
             self._monitor.enforcement.note_severe(event.pid, event.time + END_AFTER_QUIET)
 
     def _claim(self, tag: int, active: ActiveIncident) -> None:
-        if name := self._evidence.claim(tag, active.incident.id, active.item):
+        if name := self._evidence.claim(tag, active.incident.id):
             active.add_recording(name)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ebph.daemon.outputs import Health
@@ -18,11 +18,7 @@ from ebph.store.incidents import Details
 from ebph.wire import replies
 
 _MAX_UNWRITTEN_BYTES = 32 << 20
-_RESERVE_BYTES = 1 << 20
-"""Past _MAX_UNWRITTEN_BYTES, each user's program may queue this much, up to twice that total.
-
-Further records are dropped: `records_lost`.
-"""
+"""Past this, as when the disk fails, further records are dropped: `records_lost`."""
 _DISK_BLOCK = 4096
 _HOLD_SECONDS = 0.05
 _Holders = Callable[[], Mapping[str, Item]]
@@ -65,7 +61,6 @@ class EvidenceRecorder:
         self._worker = Worker("evidence")
         self._names: dict[int, str] = {}
         """The file name of each recording in progress, by tag."""
-        self._accounts: dict[int, Hashable] = {}
         self.awaited = Counter[int]()
         """By evidence tag, how many accesses are queued to be judged."""
         self._unclaimed: set[int] = set()
@@ -76,8 +71,6 @@ class EvidenceRecorder:
         self._last_checked: object = None
         self._unwritten: dict[str, bytes] = {}
         self._unwritten_bytes = 0
-        self._offered: Counter[Hashable] = Counter()
-        """The bytes that each user's program has queued since the last successful write."""
         self._sizes = evidence_files.sizes(folder)
         self.configure(settings)
 
@@ -96,14 +89,13 @@ class EvidenceRecorder:
             self._router.held.add(tag)
             asyncio.get_running_loop().call_later(_HOLD_SECONDS, self._drop_if_held, tag)
 
-    def claim(self, tag: int, incident: int, holder: Item) -> str | None:
+    def claim(self, tag: int, incident: int) -> str | None:
         """A recording's file name, created for this incident if it has none; None if it ended."""
         self.hold(tag)
         if tag in self._router.held:
             name = self._names[tag] = f"{incident}-{tag}"
             self._queue(name, format.header(self._monitor.wall_offset, every_call=False))
-            self._accounts[tag] = holder.user, holder.owner
-            self._router.add(tag, Sink(lambda content: self._take(tag, content)))
+            self._router.add(tag, Sink(lambda content: self._take(name, content)))
         return self._names.get(tag)
 
     def renew(self, tag: int) -> None:
@@ -140,7 +132,6 @@ class EvidenceRecorder:
         for tag in endings.keys() & self._names.keys():
             last = self._router.remove(tag).ending(endings[tag], progress[tag].lost)
             self._queue(self._names.pop(tag), last)
-            del self._accounts[tag]
 
     async def save(self, holders: _Holders, version: object) -> None:
         """Write the queued bytes, and delete files that are not in `holders` or exceed the budget.
@@ -163,7 +154,6 @@ class EvidenceRecorder:
             if additions or unwanted:
                 await self._worker.run(evidence_files.update, self._folder, additions, unwanted)
             self._health.problem["evidence"] = None
-            self._offered.clear()
         except OSError as error:
             problem = f"cannot save evidence in {self._folder}: {reason(error)}"
             self._health.problem["evidence"] = problem
@@ -207,11 +197,8 @@ class EvidenceRecorder:
             self.collect()
             self._router.discard(tag)
 
-    def _take(self, tag: int, content: bytes) -> bool:
-        name, account = self._names[tag], self._accounts[tag]
-        most = _MAX_UNWRITTEN_BYTES * (2 if self._offered[account] < _RESERVE_BYTES else 1)
-        if fits := self._unwritten_bytes < most:
-            self._offered[account] += len(content)
+    def _take(self, name: str, content: bytes) -> bool:
+        if fits := self._unwritten_bytes < _MAX_UNWRITTEN_BYTES:
             self._queue(name, content)
         return fits
 

@@ -111,7 +111,7 @@ def test_a_flood_of_evidence_erases_nothing_serious_of_another(own, program):
     assert recorded_calls(own, incident)
 
 
-def test_evidence_that_waits_for_the_disk_leaves_room_for_another(own, program):
+def test_evidence_that_waits_for_the_disk_is_bounded_and_hides_no_incident(own, program):
     own.start(evidence_kib=768)  # the kernel's ring has room for two such recordings
     [quiet], noisy = locked(own, program, "quiet"), program("play", "noisy")
     few, many = ("[20", 1, "]"), ("[100000", 1, "]")
@@ -134,7 +134,8 @@ def test_evidence_that_waits_for_the_disk_leaves_room_for_another(own, program):
     try_to_save(quiet)
     own.paths.evidence.unlink()
     [incident] = own.incidents(quiet)
-    assert "socket" in recorded_calls(own, incident)
+    assert incident["severity"] == "high"
+    assert "socket" in recorded_calls(own, own.incidents(noisy)[0])
     waited = sum(path.stat().st_size for path in own.paths.evidence.iterdir())
     assert 32 << 20 <= waited < 34 << 20
 
