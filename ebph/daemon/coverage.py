@@ -3,9 +3,9 @@
 import heapq
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.profiles import Profiles
@@ -17,7 +17,6 @@ from ebph.text import valid_unicode
 from ebph.wire import replies
 
 MAX_NAMED = 5
-_LISTEN_CHECK_SECONDS = 0.005
 
 
 class ProcessCounts(NamedTuple):
@@ -26,14 +25,6 @@ class ProcessCounts(NamedTuple):
     processes: int
     checked: int
     coverage: replies.Coverage
-
-
-class _ListenCheck(NamedTuple):
-    """Whether a baseline had a `listen` entry, and when and at which version that was checked."""
-
-    time: float = 0
-    version: int = -1
-    listens: bool = False
 
 
 class _Candidate(NamedTuple):
@@ -48,14 +39,13 @@ def _learning(times: Collection[float], running: int) -> replies.Learning:
     return {"running": running, "learning": len(times), "until": until}
 
 
+@dataclass
 class CoverageReader:
     """Computes the `coverage` field of `status`. It reads no files, since it runs every second."""
 
-    def __init__(self, monitor: Monitor, profiles: Profiles, baselines: Baselines) -> None:
-        self._monitor = monitor
-        self._profiles = profiles
-        self._baselines = baselines
-        self._listen_checks: WeakKeyDictionary[Baseline, _ListenCheck] = WeakKeyDictionary()
+    _monitor: Monitor
+    _profiles: Profiles
+    _baselines: Baselines
 
     def read(
         self,
@@ -98,7 +88,6 @@ class CoverageReader:
                 in_workload[baseline] += 1
             elif thread.ref in normal_by:
                 in_program[thread.ref] += 1
-        self._check_listeners(in_workload)
         candidates = [self._workload(it, n, watched_by.get(it)) for it, n in in_workload.items()]
         candidates += self._programs(in_program, normal_by)
         first = heapq.nlargest(MAX_NAMED, candidates, key=lambda each: each.rank)
@@ -135,22 +124,8 @@ class CoverageReader:
         due = self._monitor.profiles.state(ref).due if status is Status.FROZEN else 0
         return max(due / 1e9, now) if due else now + wait
 
-    def _check_listeners(self, baselines: Iterable[Baseline]) -> None:
-        """Find out which baselines listen. Those not reached in 5 ms are left for the next call."""
-        known = {it: self._listen_checks.get(it, _ListenCheck()) for it in baselines}
-        due = [it for it, last in known.items() if not last.listens and last.version != it.version]
-        deadline = time.thread_time() + _LISTEN_CHECK_SECONDS
-        for baseline in sorted(due, key=known.__getitem__):
-            listens = any(entry.kind == "listen" for entry in baseline.entries())
-            self._listen_checks[baseline] = _ListenCheck(
-                time.monotonic(), baseline.version, listens
-            )
-            if time.thread_time() > deadline:
-                break
-
     def _workload(self, baseline: Baseline, processes: int, until: float | None) -> _Candidate:
         open_kinds = baseline.kinds_that_are("open")
-        listens = self._listen_checks.get(baseline, _ListenCheck()).listens
         is_service = baseline.workload_kind != "tree"
         row: replies.Unchecked = {
             "name": valid_unicode(baseline.name),
@@ -160,7 +135,7 @@ class CoverageReader:
             "until": None if open_kinds or until is None else round(until, 3),
             "open_kinds": open_kinds,
         }
-        rank = listens, is_service, processes, -baseline.created
+        rank = baseline.has_entries("listen"), is_service, processes, -baseline.created
         return _Candidate((True, bool(open_kinds), *rank), row)
 
     def _programs(self, processes: Counter[int], normal_by: dict[int, float]) -> list[_Candidate]:

@@ -318,6 +318,10 @@ class Baseline:
             self._coverage.accept(given, known, now)
         self._changed()
 
+    def has_entries(self, kind: Kind) -> bool:
+        """Whether a kind has any entry."""
+        return self._coverage[kind].size > 0
+
     def has_room(self, kind: Kind) -> bool:
         """Whether a kind has room to accept another access."""
         return self._coverage.has_room(kind)
