@@ -124,7 +124,7 @@ class App:
         self.status = status = StatusReader(
             monitor,
             scope,
-            outputs,
+            outputs.health,
             storage,
             mutes,
             profiles,

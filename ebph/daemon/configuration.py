@@ -20,6 +20,7 @@ class Configurable(Protocol):
         """Apply new settings. This must not fail or block."""
 
 
+@dataclasses.dataclass
 class Configuration:
     """Applies a change of settings to every part of the daemon, or to none.
 
@@ -27,22 +28,13 @@ class Configuration:
     behind other changes, and a change that was requested earlier cannot overwrite it.
     """
 
-    def __init__(
-        self,
-        sources: Sources,
-        settings: Settings,
-        parts: Sequence[Configurable],
-        turns: Turns,
-        profiles: Profiles,
-        exporter: MetricsExporter,
-    ) -> None:
-        self.settings = settings
-        self._sources = sources
-        self._parts = parts
-        self._turns = turns
-        self._profiles = profiles
-        self._exporter = exporter
-        self._times_response_was_set = 0
+    _sources: Sources
+    settings: Settings
+    _parts: Sequence[Configurable]
+    _turns: Turns
+    _profiles: Profiles
+    _exporter: MetricsExporter
+    _times_response_was_set: int = 0
 
     async def set(self, name: str, value: object) -> Settings:
         """Change one setting and return the old settings, or raise EbphError and change nothing."""

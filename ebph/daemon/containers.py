@@ -23,7 +23,10 @@ from ebph.wire.replies import CgroupFields
 MAX_CONTAINERS = 4096
 """The limit for root. A further container has only its ID, and counts as `containers_unnamed`."""
 MAX_PER_USER = 256
-"""The same limit for each other user's rootless containers."""
+"""The same limit for each other user's rootless containers.
+
+It is per user because a container without names is not checked against its image's baseline.
+"""
 WAIT_SECONDS = 1
 """The longest that anything waits for a container's names."""
 _KEPT_SECONDS = 5
@@ -98,7 +101,7 @@ class Containers:
         self._by_cgroup: dict[str, Container] = {}
         self._count_by_user = Counter[int]()
         self._readers: WeakValueDictionary[int, Worker] = WeakValueDictionary()
-        """One thread for each user, because reading a user's files can hang."""
+        """One thread for each user, so that one user's hung files do not delay others' names."""
         self._worker = Worker("cgroups", on_host=True)
         self._swept_at = 0.0
         self.configure(settings)

@@ -1,6 +1,7 @@
 """Passes each kernel event to its handler. Nothing else reads the perf buffers."""
 
 import asyncio
+from dataclasses import dataclass
 from typing import assert_never
 
 from ebph.daemon.baselines import Baselines
@@ -15,34 +16,23 @@ from ebph.kernel.decoding import decode
 from ebph.kernel.monitor import Monitor
 
 
+@dataclass
 class Dispatcher:
     """Reads the kernel's events as they arrive, and on demand before a command is answered."""
 
-    def __init__(
-        self,
-        monitor: Monitor,
-        profiles: Profiles,
-        containers: Containers,
-        baselines: Baselines,
-        incidents: Incidents,
-        responder: Responder,
-        router: ChunkRouter,
-        evidence: EvidenceRecorder,
-        health: Health,
-    ) -> None:
-        self._health = health
-        self._monitor = monitor
-        self._profiles = profiles
-        self._containers = containers
-        self._baselines = baselines
-        self._incidents = incidents
-        self._responder = responder
-        self._router = router
-        self._evidence = evidence
-        self.handled = 0
-        """How many events have been passed to their handlers."""
-        self.catch_ups = 0
-        """How many times `catch_up` has been called. Every request calls it."""
+    _monitor: Monitor
+    _profiles: Profiles
+    _containers: Containers
+    _baselines: Baselines
+    _incidents: Incidents
+    _responder: Responder
+    _router: ChunkRouter
+    _evidence: EvidenceRecorder
+    _health: Health
+    handled: int = 0
+    """How many events have been passed to their handlers."""
+    catch_ups: int = 0
+    """How many times `catch_up` has been called. Every request calls it."""
 
     def listen(self) -> None:
         """Register the perf buffers and the ring buffer of recorded calls with the event loop."""

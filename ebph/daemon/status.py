@@ -3,6 +3,7 @@
 import os
 import time
 from collections import Counter
+from dataclasses import dataclass, field
 from typing import get_args
 
 from ebph import __version__
@@ -10,7 +11,7 @@ from ebph.daemon.baselines import Baselines
 from ebph.daemon.containers import Containers
 from ebph.daemon.coverage import CoverageReader
 from ebph.daemon.incidents import Incidents
-from ebph.daemon.outputs import Outputs
+from ebph.daemon.outputs import Health
 from ebph.daemon.profiles import Profiles
 from ebph.daemon.response import Responder
 from ebph.daemon.storage import Storage
@@ -25,36 +26,22 @@ from ebph.wire import replies
 from ebph.wire.counters import CounterName, Counters, lost_events
 
 
+@dataclass
 class StatusReader:
     """Gathers the figures of the kernel side and of the daemon's parts. It changes nothing."""
 
-    def __init__(
-        self,
-        monitor: Monitor,
-        scope: Scope,
-        outputs: Outputs,
-        storage: Storage,
-        mutes: Mutes,
-        profiles: Profiles,
-        containers: Containers,
-        baselines: Baselines,
-        incidents: Incidents,
-        responder: Responder,
-        settings: Settings,
-    ) -> None:
-        self._monitor = monitor
-        self._scope = scope
-        self._health = outputs.health
-        self._storage = storage
-        self._mutes = mutes
-        self._profiles = profiles
-        self._containers = containers
-        self._baselines = baselines
-        self._incidents = incidents
-        self._responder = responder
-        self._settings = settings
-        self._coverage = CoverageReader(monitor, profiles, baselines)
-        self._started = round(time.time(), 3)
+    _monitor: Monitor
+    _scope: Scope
+    _health: Health
+    _storage: Storage
+    _mutes: Mutes
+    _profiles: Profiles
+    _containers: Containers
+    _baselines: Baselines
+    _incidents: Incidents
+    _responder: Responder
+    _settings: Settings
+    _started: float = field(default_factory=time.time)
 
     def configure(self, settings: Settings) -> None:
         """Apply new settings."""
@@ -71,7 +58,7 @@ class StatusReader:
         threads = [thread for thread in entries if thread.ref]
         statuses, problems = monitor.profiles.statuses(), self._health.problems()
         tally = Counter(statuses.values())
-        summary = self._coverage.read(
+        summary = CoverageReader(monitor, self._profiles, self._baselines).read(
             entries, statuses, settings, len(self._mutes.in_force(time.time()))
         )
         baselines = self._baselines.all()
@@ -116,7 +103,7 @@ class StatusReader:
             "scope": {"under": self._scope.under, "cgroup": self._scope.cgroup},
             "pid": os.getpid(),
             "version": __version__,
-            "started": self._started,
+            "started": round(self._started, 3),
             "last_save": self._storage.last_save,
             "profile_memory": monitor.pool.size,
             "counters": counters,

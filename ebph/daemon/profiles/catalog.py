@@ -93,9 +93,11 @@ class Catalog:
         self._protects = matcher(settings.protect, own)
 
     def review_protection(self, entry: Entry) -> None:
-        """Apply the current `protect` setting to a profile, unless it has been dropped."""
+        """Allow responses to a profile, unless its path is unknown or listed in `protect`."""
         if entry.ref:
-            self._apply_protect(entry)
+            executable = entry.executable
+            known = executable.path.startswith("/") or executable.file == NAMELESS
+            self._profiles.set_may_respond(entry.ref, known and not self._protects(executable))
 
     def __iter__(self) -> Iterator[Entry]:
         return iter(list(self.by_ref.values()))
@@ -119,7 +121,7 @@ class Catalog:
             self.update(holder, key=key)
             self.by_key[key] = holder
         entry = self.by_ref[ref] = self.by_key[executable.key] = Entry(ref, executable)
-        self._apply_protect(entry)
+        self.review_protection(entry)
         self._by_name.setdefault(executable.name, set()).add(entry)
         if executable.location:
             existing = self.by_location.get(executable.location)
@@ -136,7 +138,7 @@ class Catalog:
         self._unindex_name(entry)
         entry.executable = dataclasses.replace(entry.executable, **changes)
         self._by_name.setdefault(entry.executable.name, set()).add(entry)
-        self._apply_protect(entry)
+        self.review_protection(entry)
 
     def move(self, entry: Entry, path: str, location: str | None, seen_at: int) -> None:
         """Record where a profile's file was seen, and when."""
@@ -206,7 +208,7 @@ class Catalog:
         self._profiles.aliases.point(entry.executable.aliases, ref)
         self.by_ref[ref] = self.by_ref.pop(entry.ref)
         entry.ref = ref
-        self._apply_protect(entry)
+        self.review_protection(entry)
 
     def drop(self, entry: Entry, *, into: Entry | None = None, keep_file: bool = False) -> None:
         """Delete a profile. Its threads move to the profile `into`, if that is given."""
@@ -220,12 +222,6 @@ class Catalog:
         entry.ref, entry.merged_into = 0, into
         if entry.saved and not keep_file:
             self.obsolete_keys.add(entry.saved[0].key)
-
-    def _apply_protect(self, entry: Entry) -> None:
-        """Allow responses to a profile, unless its path is unknown or listed in `protect`."""
-        executable = entry.executable
-        known = executable.path.startswith("/") or executable.file == NAMELESS
-        self._profiles.set_may_respond(entry.ref, known and not self._protects(executable))
 
     def _unindex_name(self, entry: Entry) -> None:
         same_name = self._by_name[entry.executable.name]

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import time
 from collections import Counter
+from dataclasses import dataclass
 
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import paced
@@ -25,15 +26,15 @@ def _spare_room(max_profiles: int) -> int:
     return min(max_profiles // 16, 512)
 
 
+@dataclass
 class Evictor:
     """Evicts the least valuable profiles when the table is nearly full."""
 
-    def __init__(self, monitor: Monitor, catalog: Catalog, outputs: Outputs) -> None:
-        self._monitor = monitor
-        self._catalog = catalog
-        self._outputs = outputs
-        self._task: asyncio.Task[None] | None = None
-        self._paused_until = 0.0
+    _monitor: Monitor
+    _catalog: Catalog
+    _outputs: Outputs
+    _task: asyncio.Task[None] | None = None
+    _paused_until: float = 0
 
     def make_room(self, settings: Settings) -> None:
         """Start evicting in the background if the table has grown into its spare room."""
@@ -63,7 +64,8 @@ class Evictor:
 
         The newest profiles are never evicted, nor are those that an administrator has locked,
         imported or given a response. A profile that is in use or has been normal is evicted only if
-        its user is not root and owns more than half of the table.
+        its user is not root and owns more than half of the table; otherwise that user could keep
+        every new program unwatched.
         """
         catalog, candidates = self._catalog, {}
         running = self._monitor.in_use("ref")

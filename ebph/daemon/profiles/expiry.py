@@ -1,6 +1,7 @@
 """Dropping the profiles of files that are gone."""
 
 import time
+from dataclasses import dataclass, field
 
 from ebph.daemon.outputs import Outputs, now
 from ebph.daemon.pacing import paced
@@ -40,6 +41,7 @@ def expire(entry: Entry, reason: str, catalog: Catalog, outputs: Outputs) -> Non
     catalog.drop(entry)
 
 
+@dataclass
 class Expiry:
     """Drops a temporary file's profile quickly, and any other only after `expire_after`.
 
@@ -47,16 +49,13 @@ class Expiry:
     provided that it was never normal or its successor has inherited it.
     """
 
-    def __init__(
-        self, monitor: Monitor, catalog: Catalog, identity: Identity, outputs: Outputs
-    ) -> None:
-        self._monitor = monitor
-        self._catalog = catalog
-        self._identity = identity
-        self._outputs = outputs
-        self._worker = Worker("expiry", on_host=True)
-        self._last_full = time.monotonic()
-        self._counts: dict[int, int] = {}
+    _monitor: Monitor
+    _catalog: Catalog
+    _identity: Identity
+    _outputs: Outputs
+    _worker: Worker = field(default_factory=lambda: Worker("expiry", on_host=True))
+    _last_full: float = field(default_factory=time.monotonic)
+    _counts: dict[int, int] = field(default_factory=dict)
 
     async def sweep(self, settings: Settings) -> None:
         """Drop the profiles of missing files. Most sweeps check only the recently seen files."""

@@ -91,26 +91,12 @@ class Profiles:
         when, names = self._monitor.wall_time(event.time), entry.names()
         report: events.Event
         if isinstance(event, LifeCycleEvent):
-            report = events.ProfileEvent({"type": event.kind, "time": when, **names})
+            report = events.ProfileEvent(type=event.kind, time=when, **names)
         elif isinstance(event, NewSequenceEvent):
-            report = events.NewSequence(
-                {
-                    "type": "new_sequence",
-                    "time": when,
-                    **names,
-                    **thread_fields(event),
-                    **call_fields(event),
-                }
-            )
+            thread, call = thread_fields(event), call_fields(event)
+            report = events.NewSequence(type="new_sequence", time=when, **names, **thread, **call)
         else:
-            report = events.LimitPassed(
-                {
-                    "type": event.kind,
-                    "time": when,
-                    **names,
-                    **thread_fields(event),
-                }
-            )
+            report = events.LimitPassed(type=event.kind, time=when, **names, **thread_fields(event))
         self._outputs.emit(report)
 
     # Reading

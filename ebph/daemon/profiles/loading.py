@@ -57,22 +57,15 @@ class LoadPlan:
     """The profiles that were already in the kernel when the plan was made."""
 
 
+@dataclasses.dataclass
 class Loader:
     """Loads each saved profile that is not in the kernel."""
 
-    def __init__(
-        self,
-        store: ProfileFolder,
-        monitor: Monitor,
-        catalog: Catalog,
-        identity: Identity,
-        outputs: Outputs,
-    ) -> None:
-        self._store = store
-        self._monitor = monitor
-        self._catalog = catalog
-        self._identity = identity
-        self._outputs = outputs
+    _store: ProfileFolder
+    _monitor: Monitor
+    _catalog: Catalog
+    _identity: Identity
+    _outputs: Outputs
 
     async def read(self, settings: Settings) -> LoadPlan:
         """Read the profiles that `settings` would load, and reserve memory. No profile changes."""

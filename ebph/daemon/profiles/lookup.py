@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ebph.daemon.outputs import Outputs
@@ -39,22 +40,15 @@ def _is_on_host(entry: Entry) -> bool:
     return entry.executable.location == entry.executable.path
 
 
+@dataclass
 class Lookup:
     """Finds a profile's entry, or raises an EbphError that says why there is none."""
 
-    def __init__(
-        self,
-        monitor: Monitor,
-        catalog: Catalog,
-        identity: Identity,
-        outputs: Outputs,
-        settings: Settings,
-    ) -> None:
-        self._outputs = outputs
-        self._monitor = monitor
-        self._catalog = catalog
-        self._identity = identity
-        self._settings = settings
+    _monitor: Monitor
+    _catalog: Catalog
+    _identity: Identity
+    _outputs: Outputs
+    _settings: Settings
 
     def configure(self, settings: Settings) -> None:
         """Apply new settings."""

@@ -7,11 +7,11 @@ rehearsal. A rehearsal needs `normal_wait`, a week by default, to have seen week
 import time
 from collections import defaultdict
 
-from ebph.daemon.profiles import Entry
+from ebph.daemon.profiles import Entry, Profiles
+from ebph.kernel.monitor import Monitor
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.incident import rank
 from ebph.model.profile import Status
-from ebph.model.state import State
 from ebph.settings.fields import Settings
 from ebph.text import amount, counted, listing, roughly, valid_unicode
 from ebph.wire import replies
@@ -26,7 +26,15 @@ def _numbers(rows: list[replies.Incident]) -> str:
 class Rehearsal:
     """Gives the warnings for any number of targets, from the incidents that were not accepted."""
 
-    def __init__(self, incidents: list[replies.Incident], settings: Settings) -> None:
+    def __init__(
+        self,
+        monitor: Monitor,
+        profiles: Profiles,
+        incidents: list[replies.Incident],
+        settings: Settings,
+    ) -> None:
+        self._monitor = monitor
+        self._profiles = profiles
         self._settings = settings
         self._now = time.time()
         self._by_path: dict[str, list[replies.Incident]] = defaultdict(list)
@@ -36,8 +44,18 @@ class Rehearsal:
                 self._by_path[row["path"]].append(row)
                 self._by_workload[row["workload"]].append(row)
 
-    def of_profile(self, entry: Entry, state: State, *, is_locked: bool = False) -> list[str]:
-        """The warnings for a profile. `is_locked` means that it is about to be locked."""
+    def __call__(self, target: int | Baseline, *, is_locked: bool = False) -> list[str]:
+        """The warnings for a profile's ref or a baseline, as sentences without a full stop.
+
+        `is_locked` means that the target is about to be locked.
+        """
+        if isinstance(target, Baseline):
+            return self._of_baseline(target)
+        entry = self._profiles.entry_if_registered(target)
+        return self._of_profile(entry, is_locked=is_locked) if entry else []
+
+    def _of_profile(self, entry: Entry, *, is_locked: bool) -> list[str]:
+        state = self._monitor.profiles.state(entry.ref)
         path, settings, warnings = entry.names()["path"], self._settings, []
         is_locked = is_locked or state.status is Status.LOCKED
         checked = self._now - state.normal_at / 1e9 if state.status.testing else 0
@@ -69,8 +87,7 @@ class Rehearsal:
             )
         return warnings
 
-    def of_baseline(self, baseline: Baseline) -> list[str]:
-        """The warnings for a baseline."""
+    def _of_baseline(self, baseline: Baseline) -> list[str]:
         name, wait, warnings = valid_unicode(baseline.name), self._settings.normal_wait, []
         runs = [it for it in baseline.entries() if it.kind == "run"]
         recent = [it for it in runs if self._now - it.first_use < wait]

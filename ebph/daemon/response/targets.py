@@ -1,7 +1,7 @@
 """Which response each profile and baseline has, and which of them `enforce` acts on."""
 
 import heapq
-from typing import Protocol
+from dataclasses import dataclass
 
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.incidents import Incidents
@@ -20,33 +20,21 @@ Target = int | Baseline
 _TARGETS_NAMED = 5
 
 
-class Warnings(Protocol):
-    """Gives the warnings against enforcing a target. `is_locked`: it is about to be locked."""
-
-    def __call__(self, target: Target, *, is_locked: bool = False) -> list[str]:
-        """The warnings, as sentences without a full stop."""
-
-
+@dataclass
 class Targets:
     """Works out the response of each target. The responder keeps the flags here up to date."""
 
-    def __init__(
-        self,
-        monitor: Monitor,
-        profiles: Profiles,
-        baselines: Baselines,
-        incidents: Incidents,
-        settings: Settings,
-    ) -> None:
-        self._monitor = monitor
-        self._profiles = profiles
-        self._baselines = baselines
-        self._incidents = incidents
-        self._settings = settings
-        self.is_enforcing = False
-        """Whether anything has `enforce`, while monitoring is on."""
-        self.profiles_fell_back = self.baselines_fell_back = False
-        """Whether profiles or baselines fell back to `audit` after `max_responding` was passed."""
+    _monitor: Monitor
+    _profiles: Profiles
+    _baselines: Baselines
+    _incidents: Incidents
+    _settings: Settings
+    is_enforcing: bool = False
+    """Whether anything has `enforce`, while monitoring is on."""
+    profiles_fell_back: bool = False
+    """Whether profiles fell back to `audit` after `max_responding` was passed."""
+    baselines_fell_back: bool = False
+    """The same for baselines."""
 
     def configure(self, settings: Settings) -> None:
         """Apply new settings."""
@@ -83,19 +71,10 @@ class Targets:
         targets = (names + paths)[:_TARGETS_NAMED]
         return {"programs": len(refs), "workloads": len(names), "targets": targets}
 
-    def rehearsal(self) -> Warnings:
-        """Return a function that gives the warnings for any target, from the current incidents."""
-        rehearsal = Rehearsal(list(self._incidents.rows().values()), self._settings)
-
-        def warnings_of(target: Target, *, is_locked: bool = False) -> list[str]:
-            if isinstance(target, Baseline):
-                return rehearsal.of_baseline(target)
-            if not (entry := self._profiles.entry_if_registered(target)):
-                return []
-            state = self._monitor.profiles.state(entry.ref)
-            return rehearsal.of_profile(entry, state, is_locked=is_locked)
-
-        return warnings_of
+    def rehearsal(self) -> Rehearsal:
+        """Return a callable that gives the warnings for any target, from the current incidents."""
+        incidents = list(self._incidents.rows().values())
+        return Rehearsal(self._monitor, self._profiles, incidents, self._settings)
 
     def _mode_for(self, target: Target, own: Response) -> str:
         mode = self._settings.response if own is Response.DEFAULT else own.value

@@ -21,7 +21,8 @@ class Hasher:
     """Keeps a queue of files for each file system, user and size class.
 
     The first files of all queues are hashed in rotation, a slice at a time. Each file system on the
-    host gets its own thread, because it may hang.
+    host gets its own thread, because it may hang. A successor may go unchecked until it is hashed,
+    so it must not wait behind another user's flood of files.
     """
 
     def __init__(self, commands: Commands) -> None:

@@ -167,6 +167,7 @@ class Predecessors:
         """The other checked programs with the same base name: root's first, then the newest.
 
         Any user can give thousands of files one name, so a long search is cached for a second.
+        Root's come first so that such a flood cannot leave a service's new version unchecked.
         """
         name, now = entry.executable.name, time.monotonic()
         self._searches = {key: it for key, it in self._searches.items() if now - it[0] < 1}
