@@ -184,6 +184,19 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
         print(f"{label and label + ':':<{width}}{printable(str(value))}")
 
 
+def has_terminal() -> bool:
+    """Whether a person can be asked a question: both input and output are a terminal."""
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+
+
+def agrees(arguments: argparse.Namespace, lines: Iterable[str], question: str) -> bool:
+    """Print some lines and a question, and read a yes or a no. With --json they go to stderr."""
+    screen = sys.stderr if arguments.json else sys.stdout
+    screen.writelines(f"{printable(line)}\n" for line in lines)
+    print(f"{question} [y/N] ", end="", file=screen, flush=True)
+    return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
+
+
 def write_file(path: Path, *pieces: bytes) -> None:
     """Write a file atomically, with mode 600. A device or a pipe is written to directly."""
     try:

@@ -98,7 +98,7 @@ def _record(arguments: argparse.Namespace) -> None:
     console.show(arguments, result | {"ending": ending}, f"{message} ({ending})")
 
 
-def summary_lines(summary: RecordingSummary, notes: list[str]) -> Iterable[str]:
+def _summary_lines(summary: RecordingSummary, notes: list[str]) -> Iterable[str]:
     """The summary of a recording, escaped for a terminal."""
     for name, heading in SUMMARY_HEADINGS.items():
         if summary[name]:
@@ -119,16 +119,6 @@ def call_line(call: RecordedCall) -> str:
     seconds, fraction = divmod(round(call["time"] * 1e6), 10**6)
     clock = time.strftime("%H:%M:%S", time.localtime(seconds))
     return f"{call['tid']:<7} {clock}.{fraction:06} {call['text']}"
-
-
-def print_evidence(
-    summary: RecordingSummary, notes: list[str], calls: Iterable[RecordedCall]
-) -> None:
-    """Print a recording's summary and notes, and then its calls."""
-    if lines := list(summary_lines(summary, notes)):
-        print("\n".join(lines), end="\n\n")
-    for call in calls:
-        print(call_line(call))
 
 
 def _show(arguments: argparse.Namespace) -> None:
@@ -153,4 +143,7 @@ def _show(arguments: argparse.Namespace) -> None:
     else:
         for call in timeline(recording):
             summary.add(call)
-        print_evidence(summary.result(), caveats(recording), timeline(recording))
+        if lines := list(_summary_lines(summary.result(), caveats(recording))):
+            print("\n".join(lines), end="\n\n")
+        for call in timeline(recording):
+            print(call_line(call))

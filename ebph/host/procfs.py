@@ -1,6 +1,7 @@
 """What /proc says about running processes. Any of them may end at any moment."""
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
 from ebph.errors import UsageError
@@ -21,14 +22,15 @@ class Task(NamedTuple):
         return not self.flags & (_PF_EXITING | _NOT_USER_CODE)
 
 
-def _stat_field(text: bytes, number: int) -> int:
-    """A field of /proc/PID/stat, by its number. The name in field 2 may be anything."""
-    return int(text.rpartition(b")")[2].split()[number - 3])
+def stat_fields(text: bytes, *numbers: int) -> list[int]:
+    """Fields of /proc/PID/stat, by their numbers. The name in field 2 may be anything."""
+    fields = text.rpartition(b")")[2].split()
+    return [int(fields[number - 3]) for number in numbers]
 
 
 def parse_stat(text: bytes) -> Task:
     """A line of /proc/PID/stat."""
-    return Task(ppid=_stat_field(text, 4), flags=_stat_field(text, 9))
+    return Task(*stat_fields(text, 4, 9))
 
 
 def start_ticks(pid: int) -> int | None:
@@ -38,15 +40,15 @@ def start_ticks(pid: int) -> int | None:
     """
     try:
         with open(f"/proc/{pid}/stat", "rb") as stat:
-            return _stat_field(stat.read(), 22)
+            return stat_fields(stat.read(), 22)[0]
     except (FileNotFoundError, ProcessLookupError):
         return None
 
 
 def read(path: str, limit: int = 4096) -> bytes:
-    """The start of a file, or nothing if it is gone."""
+    """The start of a file, or nothing if it is gone. A lease on it does not block this."""
     try:
-        fd = os.open(path, os.O_RDONLY)
+        fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
             return os.read(fd, limit)
         finally:
@@ -125,11 +127,8 @@ def cgroup_threads(directory: str) -> set[int]:
     """The threads in a cgroup and below it."""
     found: set[int] = set()
     for folder, _, _ in os.walk(directory):
-        try:
-            with open(f"{folder}/cgroup.threads", "rb") as threads:
-                found.update(map(int, threads))
-        except OSError:
-            continue
+        with suppress(OSError), open(f"{folder}/cgroup.threads", "rb") as threads:
+            found.update(map(int, threads))
     return found
 
 

@@ -64,24 +64,12 @@ def open_in_root(root: int, cwd: int, path: bytes) -> int:
         os.close(here)
 
 
-def _first_line(named: int) -> bytes:
-    """The start of the file behind an O_PATH descriptor. A lease would stall a blocking open."""
-    try:
-        fd = os.open(f"/proc/self/fd/{named}", os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            return os.read(fd, 256)
-        finally:
-            os.close(fd)
-    except OSError:
-        return b""
-
-
 def _script_at(tid: int, path: bytes) -> tuple[int, list[bytes]] | None:
     """A descriptor for an executable script, and the words of its #! line; else None."""
     with handle(f"/proc/{tid}/root") as root, handle(f"/proc/{tid}/cwd") as cwd:
         fd = open_in_root(root, cwd, path)
     mode = os.fstat(fd).st_mode
-    start = _first_line(fd) if stat.S_ISREG(mode) and mode & 0o111 else b""
+    start = read(f"/proc/self/fd/{fd}", 256) if stat.S_ISREG(mode) and mode & 0o111 else b""
     if start.startswith(b"#!"):
         return fd, start[2:].partition(b"\n")[0].split()
     os.close(fd)

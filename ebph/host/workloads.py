@@ -65,11 +65,10 @@ _UNNAMED = _Inherited(Membership("launcher", "", ""))
 
 def _read_process(pid: int) -> _Process | None:
     cgroup, (tid, executable) = cgroup_of(pid), commands.executable(pid)
-    # Read last, this shows that the process was there for the rest. It begins with field 3.
-    fields = procfs.read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
-    if not fields:
+    stat = procfs.read(f"/proc/{pid}/stat")  # read last, to show that the process was still there
+    if not stat:
         return None
-    parent, session, flags, started = (int(fields[number - 3]) for number in (4, 6, 9, 22))
+    parent, session, flags, started = procfs.stat_fields(stat, 4, 6, 9, 22)
     only_forked = bool(flags & _PF_FORKNOEXEC)
     return _Process(pid, parent, session == pid, only_forked, started, cgroup, tid, executable.path)
 
@@ -161,10 +160,8 @@ class _Survey:
             members = filter(None, map(self._process, self._containers[place.name]))
             oldest_first = sorted(members, key=lambda member: (member.started, member.pid))
             name = next(filter(None, map(_name, oldest_first)), "")
-            self._first_programs[place.name] = (
-                name,
-                next((it.pid for it in oldest_first), process.pid),
-            )
+            oldest = oldest_first[0].pid if oldest_first else process.pid
+            self._first_programs[place.name] = name, oldest
         name, first = self._first_programs[place.name]
         # Without a PID namespace of its own, a container's orphans have a parent outside it too.
         has_no_orphans = first == os.getpid() or procfs.is_first_in_namespace(first)

@@ -49,6 +49,11 @@ class Pool:
         """One field of the head of every block, as unsigned, a segment at a time."""
         return (column(segment, "block", f"head.{field}") for segment in self._segments)
 
+    def rows(self, *fields: str) -> Iterator[tuple[int, ...]]:
+        """Several fields of the head of every block, as unsigned, a block at a time."""
+        for columns in zip(*map(self.column, fields), strict=True):
+            yield from zip(*columns, strict=True)
+
     def reserve(self, blocks: int) -> None:
         """Grow the pool, up to its limit, until `blocks` are free in addition to the headroom."""
         lacking = blocks + self._headroom() - len(self._unqueued) - self._free_in_kernel()

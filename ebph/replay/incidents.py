@@ -110,10 +110,8 @@ class IncidentReplay:
         for incident, action, _, ended in reports:
             comm = self._comms.pop(incident.id) if ended else self._comms[incident.id]
             if action != "pass":
-                row, number = (
-                    summarize(incident, self._name, comm, self._wall_offset),
-                    incident.shown_id,
-                )
+                row = summarize(incident, self._name, comm, self._wall_offset)
+                number = incident.shown_id
                 self._rows[number] = fold(self._rows[number], row) if action == "fold" else row
                 if self._profile.status is Status.NORMAL:
                     self._profile.teach(self._recurrences.absorbed_after(incident, self._rules))
@@ -192,9 +190,8 @@ class IncidentReplay:
                 rare=thread.rare_frame.bit_count(),
                 starts_thread=starts_thread(record, task.pid),
             )
-            if self._passes(
-                kind, sign_of(flagged, self._source.profile_facts.known_calls), task, record
-            ):
+            sign = sign_of(flagged, self._source.profile_facts.known_calls)
+            if self._passes(kind, sign, task, record):
                 self._note(self._grouping.add_call(flagged, self._source), task.comm)
 
     def _passes(self, kind: Finding, sign: int, task: _Task, record: Record) -> bool:

@@ -27,7 +27,7 @@ from ebph.replay.traces import Batch, Vocabulary
 from ebph.settings.sources import Sources, parse_assignments
 from ebph.store import bundle
 from ebph.store.format import Executable, StoredProfile, encode
-from ebph.text import listing, local_time, printable, valid_unicode
+from ebph.text import counted, listing, local_time, printable, valid_unicode
 
 _NAMES_SHOWN = 12
 _TRACES = "a file of traces or a folder tree of them; plain, gzip or xz"
@@ -204,10 +204,8 @@ def _check(arguments: argparse.Namespace, reader: Reader) -> None:
 
 
 def _incidents(arguments: argparse.Namespace) -> None:
-    overrides, stored = (
-        parse_assignments(arguments.set),
-        bundle.read_single_profile(arguments.profile),
-    )
+    overrides = parse_assignments(arguments.set)
+    stored = bundle.read_single_profile(arguments.profile)
     settings = Sources.given(Paths(arguments.root), arguments.config, overrides).read()
     if not stored.state.status.testing:
         message = f"the profile in {arguments.profile} is {stored.state.status}, and checks nothing"
@@ -236,7 +234,7 @@ def _incidents(arguments: argparse.Namespace) -> None:
             ["ID", "TIME", "SEVERITY", "PID", "REASON"],
             ((r["id"], local_time(r["time"]), r["severity"], r["pid"], r["reason"]) for r in rows),
         )
-    print(f"{len(rows):,} incident{'' if len(rows) == 1 else 's'} in {replay.calls:,} calls")
+    print(f"{counted(len(rows), 'incident')} in {replay.calls:,} calls")
 
 
 def _dispatch(arguments: argparse.Namespace) -> None:

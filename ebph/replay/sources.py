@@ -1,14 +1,12 @@
 """Finding trace files, and telling their formats apart."""
 
-import functools
 import io
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
 
 from ebph.errors import EbphError
 from ebph.recording.format import MAGIC
@@ -56,12 +54,6 @@ def _files(path: Path) -> list[Path]:
         folders[:] = [name for name in folders if not name.startswith(".")]
         found += [Path(folder, name) for name in names if not name.startswith(".")]
     return sorted(each for each in found if stat.S_ISREG(each.stat().st_mode))
-
-
-@contextmanager
-def _open_text(file: Path, progress: Progress) -> Iterator[TextIO]:
-    with open_content(file, progress) as content:
-        yield content.text()
 
 
 def _is_of_one_thread(file: Path) -> bool:
@@ -131,10 +123,8 @@ class Reader:
     ) -> Iterator[tuple[Path, Batch]]:
         """The traces in a file; or in all those of its `run`, if it is part of one."""
         if run:
-            opener = functools.partial(_open_text, progress=progress)
-            yield from SeparateFiles(
-                run, opener, self.vocabulary, self.program, self.partial
-            ).read()
+            files = SeparateFiles(run, progress, self.vocabulary, self.program, self.partial)
+            yield from files.read()
             return
         with explained(file), open_content(file, progress) as content:
             yield from ((file, batch) for batch in self._batches(content))

@@ -101,11 +101,8 @@ def _confirmed(arguments: argparse.Namespace, request: dict[str, object]) -> dic
     plan = client.ask(commands.ACCEPT, **request | {"dry_run": True})
     if not (high := [str(it["id"]) for it in plan["incidents"] if it["severity"] == "high"]):
         return request
-    screen = sys.stderr if arguments.json else sys.stdout
-    screen.writelines(f"{printable(line)}\n" for line in _lines(plan))
     which = f"Incidents {listing(high)} are" if high[1:] else f"Incident {high[0]} is"
-    print(f"{which} high. Accept? [y/N] ", end="", file=screen, flush=True)
-    if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):
+    if not console.agrees(arguments, _lines(plan), f"{which} high. Accept?"):
         raise EbphError("nothing was accepted")
     shown = request if arguments.ids else {"ids": [it["id"] for it in plan["incidents"]]}
     return {**shown, "digest": plan["digest"]}
@@ -113,8 +110,7 @@ def _confirmed(arguments: argparse.Namespace, request: dict[str, object]) -> dic
 
 def _accept(arguments: argparse.Namespace) -> None:
     request = _request(arguments)
-    has_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
-    if has_terminal and not (arguments.yes or arguments.dry_run):
+    if console.has_terminal() and not (arguments.yes or arguments.dry_run):
         request = _confirmed(arguments, request)
     show(arguments, commands.ACCEPT, _print_closed, **request)
 

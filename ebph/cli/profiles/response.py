@@ -59,7 +59,7 @@ def add_yes(command: argparse.ArgumentParser) -> None:
 
 def confirm(arguments: argparse.Namespace) -> None:
     """On a terminal, show the daemon's warnings about enforcing these targets, and ask."""
-    if arguments.yes or not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout)):
+    if arguments.yes or not console.has_terminal():
         return
     client, warnings = Client(arguments.root), []
     targets = [target.fields for target in several.targets_of(arguments)]
@@ -67,12 +67,10 @@ def confirm(arguments: argparse.Namespace) -> None:
         warnings += client.ask(commands.REHEARSAL, of=arguments.command, **fields)["warnings"]
     if not warnings:
         return
-    screen = sys.stderr if arguments.json else sys.stdout
-    screen.writelines(f"{printable(warning)}.\n" for warning in warnings[:_WARNINGS_SHOWN])
+    lines = [f"{warning}." for warning in warnings[:_WARNINGS_SHOWN]]
     if more := len(warnings[_WARNINGS_SHOWN:]):
-        print(f"There are {more:,} more warnings.", file=screen)
-    print("Enforce all the same? [y/N] ", end="", file=screen, flush=True)
-    if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):
+        lines.append(f"There are {more:,} more warnings.")
+    if not console.agrees(arguments, lines, "Enforce all the same?"):
         raise EbphError("nothing was changed", "To rehearse, lock it while its response is audit.")
 
 

@@ -1,7 +1,6 @@
 """ebph-top: the host at a glance, and triage, in a terminal."""
 
 import argparse
-import sys
 
 from ebph import console
 from ebph.client import Client
@@ -23,7 +22,7 @@ def _run(arguments: argparse.Namespace) -> None:
         lists = {name: client.request(name) for name in names}
         console.print_json({"status": status, **lists})
         return
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not console.has_terminal():
         raise UsageError("this needs a terminal", "Over ssh give -t; in a script, --json.")
     try:
         from ebph.cli.top.app import Top

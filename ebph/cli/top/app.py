@@ -289,11 +289,8 @@ class Top(App[None]):
         return LISTINGS[self._listing].fitted(self.size.width, self._rows[self._listing])
 
     def _draw(self) -> None:
-        table, listing, (sort, falling) = (
-            self._table,
-            LISTINGS[self._listing],
-            self._sorts[self._listing],
-        )
+        table, listing = self._table, LISTINGS[self._listing]
+        sort, falling = self._sorts[self._listing]
         chosen = self._shown[table.cursor_row][listing.identity] if self._shown else None
         rows = [row for row in self._rows[self._listing] if matches(row, self._search.value)]
         rows = [it for it in rows if not self._only_open or it.get("state", "open") == "open"]
@@ -326,9 +323,8 @@ class Top(App[None]):
         tabs = Text()
         for place, name in enumerate(LISTINGS, 1):
             label, chosen = f"{place} {name.capitalize()}", name == self._listing
-            tabs.append(f"[{label}]" if chosen else f" {label} ", "bold" if chosen else "").append(
-                " "
-            )
+            tabs.append(f"[{label}]" if chosen else f" {label} ", "bold" if chosen else "")
+            tabs.append(" ")
         more = "open" if self._only_open and self._listing == "incidents" else "shown"
         more = f"of {found}" if found > MAX_ROWS else more
         self._keys.update(f"{_BROWSING}\n{_KEYS.get(self._listing, _ACTIONS)}")

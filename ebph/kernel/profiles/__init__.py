@@ -129,17 +129,15 @@ class Profiles:
 
     def statuses(self) -> dict[int, Status]:
         """The status of every profile."""
-        columns = zip(self._pool.column("ref"), self._pool.column("status"), strict=True)
-        return {ref: _STATUSES[n] for each in columns for ref, n in zip(*each, strict=True) if ref}
+        return {ref: _STATUSES[status] for ref, status in self._pool.rows("ref", "status") if ref}
 
     def eviction_facts(self) -> list[EvictionFacts]:
         """The fields that decide eviction, for every profile."""
-        names = "ref", "status", "count", "normal_at", "response"
+        rows = self._pool.rows("ref", "status", "count", "normal_at", "response")
         default = _RESPONSES.index(Response.DEFAULT)
         return [
             EvictionFacts(ref, _STATUSES[status], count, bool(normal_at), response != default)
-            for segment in zip(*map(self._pool.column, names), strict=True)
-            for ref, status, count, normal_at, response in zip(*segment, strict=True)
+            for ref, status, count, normal_at, response in rows
             if ref
         ]
 
@@ -231,17 +229,15 @@ class Profiles:
     def own_responses(self) -> dict[int, Response]:
         """The response of each profile that has one of its own."""
         default = _RESPONSES.index(Response.DEFAULT)
-        columns = zip(self._pool.column("ref"), self._pool.column("response"), strict=True)
-        rows = (row for each in columns for row in zip(*each, strict=True))
+        rows = self._pool.rows("ref", "response")
         return {ref: _RESPONSES[number] for ref, number in rows if number != default and ref}
 
     def open_to_response(self) -> dict[int, Response]:
         """The response setting of each profile that is normal or locked, and is not protected."""
-        columns = map(self._pool.column, ("ref", "status", "may_respond", "response"))
+        rows = self._pool.rows("ref", "status", "may_respond", "response")
         return {
             ref: _RESPONSES[response]
-            for segment in zip(*columns, strict=True)
-            for ref, status, may_respond, response in zip(*segment, strict=True)
+            for ref, status, may_respond, response in rows
             if ref and may_respond and _STATUSES[status].testing
         }
 

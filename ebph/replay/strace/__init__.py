@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import TextIO
 
-from ebph.replay.strace.lines import LINE as LINE
 from ebph.replay.strace.lines import read_lines
 from ebph.replay.strace.log import Log
 from ebph.replay.strace.omissions import Omissions

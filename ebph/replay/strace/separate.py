@@ -1,19 +1,16 @@
 """The files of `strace -ff`, one for each thread, read together as one run."""
 
 import re
-from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TextIO
 
 from ebph.replay.strace.lines import Line, new_pid, read_lines, successor_in
 from ebph.replay.strace.log import EXECS, Log
 from ebph.replay.strace.omissions import Omissions
-from ebph.replay.streams import explained
+from ebph.replay.streams import Progress, explained, open_content
 from ebph.replay.traces import FORKS, Batch, Vocabulary
 
-Opener = Callable[[Path], AbstractContextManager[TextIO]]
 _NAME = re.compile(r"(.+)\.([1-9]\d{0,6})(?:\.gz|\.xz)?", re.ASCII | re.DOTALL)
 
 
@@ -38,7 +35,7 @@ class SeparateFiles:
     """Reads a parent's file before its children's, since each child begins as a copy of it."""
 
     files: dict[int, Path]
-    open_text: Opener
+    progress: Progress
     vocabulary: Vocabulary
     program: str | None
     partial: bool
@@ -58,8 +55,8 @@ class SeparateFiles:
                 self._omissions.check(follows_forks=False)
 
     def _lines(self, pid: int) -> Generator[Line, None, None]:
-        with explained(self.files[pid]), self.open_text(self.files[pid]) as text:
-            yield from read_lines(text)
+        with explained(self.files[pid]), open_content(self.files[pid], self.progress) as content:
+            yield from read_lines(content.text())
 
     def _children_of(self, pid: int) -> list[int]:
         """A thread's children. One that execs before clone returns is named only by that exec."""

@@ -15,7 +15,7 @@ from ebph.model.calls import code_of
 from ebph.recording.reader import Recording
 from ebph.recording.signatures import SIGNATURES
 from ebph.recording.timeline import timeline
-from ebph.replay.strace import LINE
+from ebph.replay.strace.lines import LINE
 from tests.harness import (
     BIN,
     HOME,
