@@ -149,16 +149,11 @@ def _print_baselines(first: _BaselineSide, second: _BaselineSide) -> None:
 
 
 def _baselines_as_json(first: _BaselineSide, second: _BaselineSide) -> str:
-    """A row that also has the fields of a profile's row, for programs that expect only those."""
     row = {
         "workloads": [first.name, second.name],
         "baselines": [first.statuses or None, second.statuses or None],
         "entries_only_first": [{"kind": k, "object": text} for k, text in first.entries],
         "entries_only_second": [{"kind": k, "object": text} for k, text in second.entries],
-        "paths": [first.name, second.name],
-        "statuses": [first.status, second.status],
-        "only_first": [],
-        "only_second": [],
     }
     return console.json_line(row).rstrip()
 

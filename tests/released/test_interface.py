@@ -17,6 +17,9 @@ REMOVED = {
     "`ebph.replies`": r"ebph\.replies\.\w+ is gone",
     "`Client.events`": r"ebph\.client\.Client\.events is gone",
     "`export --no-baselines`": r"ebph-admin export has lost `--no-baselines`",
+    "a baseline's row in `diff --json`": (
+        r"ebph-admin diff --workload has lost `\[\]\.(paths|statuses|only_first|only_second)\b.*"
+    ),
     "one-ID `accept`": (
         r"(ebph-admin accept has lost `|accept has lost `result\.)"
         r"(id|key|comm|path|pairs|workload|accesses)\b.*"
