@@ -15,6 +15,7 @@ from ebph.model.profile import Status
 from ebph.model.state import State
 
 Combine = Callable[[Iterable[int]], int]
+Learning = tuple[State, PairTable]
 Rows = dict[int, int]
 """A set of pairs: for each call, an integer whose byte N holds the distances from call N."""
 
@@ -119,7 +120,7 @@ class Merger:
             for _ in range(min(times, rarity.COMMON)):
                 self._trigrams = _combine_trigrams(self._trigrams, counters, self._combine)
 
-    def result(self) -> tuple[State, PairTable]:
+    def result(self) -> Learning:
         """The merged profile."""
         lead, table = self._lead
         test = self._test if lead.status.testing else rows_of(table.calls, table.test)
@@ -138,3 +139,11 @@ class Merger:
         )
         trigrams = self._trigrams.to_bytes(_TRIGRAM_BYTES, "little") if self._trigrams else b""
         return state, _table_of(self._train, test, trigrams)
+
+
+def merge(parts: list[Learning], combine: Combine = sum) -> Learning:
+    """Merge several profiles of the same program into one. See `Merger`."""
+    merger = Merger(combine)
+    for state, table in parts:
+        merger.add(state, table)
+    return merger.result()

@@ -1,6 +1,6 @@
 """Windows, and sets of lookahead pairs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -66,6 +66,11 @@ def add_distances(pairs: PairSet, window: Window, call: int, bits: int) -> PairS
     return pairs
 
 
+def without(pairs: PairSet, others: PairSet) -> PairSet:
+    """The pairs that are in `pairs` but not in `others`."""
+    return {key: left for key, bits in pairs.items() if (left := bits & ~others.get(key, 0))}
+
+
 def distances(bits: int) -> list[int]:
     """The distances whose bits are set in a byte."""
     return list(_DISTANCES[bits])
@@ -108,11 +113,3 @@ def count_pairs(table: bytes) -> int:
 def named(pairs: PairSet) -> list[tuple[str, str, list[int]]]:
     """A set as users see it: call, earlier call and distances."""
     return sorted((name_of(a), name_of(b), distances(bits)) for (a, b), bits in pairs.items())
-
-
-def from_named(pairs: Iterable[tuple[str, str, list[int]]]) -> PairSet:
-    """The inverse of `named`."""
-    return {
-        (code_of(call), code_of(earlier)): sum(1 << distance - 1 for distance in found)
-        for call, earlier, found in pairs
-    }

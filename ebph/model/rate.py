@@ -1,10 +1,9 @@
 """Token buckets that rate-limit events, and a reserve that lets key events through a flood.
 
-`TokenBucket`, the signs and `Reserve` mirror the BPF code in bpf/report/.
+`Buckets`, the signs and `Reserve` mirror the BPF code in bpf/report/.
 """
 
 from collections.abc import Hashable, Iterable, Set
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ebph.model.calls import name_of
@@ -18,23 +17,6 @@ SIGN_BURST, SIGN_EXEC, SIGN_NEW_CALL = range(16, 19)
 _HARMLESS_SIGNS = 16
 SIGN_SENSITIVE_CALL = SIGN_NEW_CALL + _HARMLESS_SIGNS
 _FEWEST_TO_SWEEP = 1024
-
-
-@dataclass
-class TokenBucket:
-    """Allows a burst of `burst` events, and then `rate` a second."""
-
-    full_at: int = 0
-    """When the bucket will be full again, in nanoseconds."""
-
-    def take(self, now: int, rate: int, burst: int) -> bool:
-        """Take a token if there is one, and return whether the event may pass."""
-        interval = SECOND // rate
-        full_at = max(self.full_at, now) + interval
-        if full_at - now > interval * burst:
-            return False
-        self.full_at = full_at
-        return True
 
 
 class Limit(NamedTuple):
@@ -75,7 +57,8 @@ def shared_limits(
     """The buckets for one kind of event that any user can cause.
 
     One user's program gets `rate` and `burst`. Each user and each program gets twice that, and the
-    host eight times. A flood therefore empties its own bucket before any shared one.
+    host eight times. A flood therefore empties its own bucket before any shared one, and hides no
+    other workload's events even if it is spread over many programs or over many users.
     """
     shares = [(("both", user, program), 1), (("user", user), 2), (("program", program), 2), ((), 8)]
     return [Limit((kind, who), SECOND // (rate * times), burst * times) for who, times in shares]

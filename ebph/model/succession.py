@@ -4,7 +4,7 @@ import dataclasses
 import re
 from enum import Enum, auto
 
-from ebph.model.merge import Learning, merge
+from ebph.model.merger import Learning, merge
 from ebph.model.profile import Status
 from ebph.model.state import FileId, State
 

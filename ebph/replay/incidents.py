@@ -17,7 +17,7 @@ from ebph.model.grouping import SECOND, Grouping, Placed, Report
 from ebph.model.incident import FlaggedCall, ProfileFacts, Source, known_calls
 from ebph.model.pairs import missing_pairs
 from ebph.model.profile import Finding, Profile, Status
-from ebph.model.rate import SIGN_EXEC, Reserve, TokenBucket, sign_of
+from ebph.model.rate import SIGN_EXEC, Buckets, Limit, Reserve, sign_of
 from ebph.model.thread import Thread
 from ebph.recording.format import RECORD
 from ebph.recording.reader import Record, Recording
@@ -77,7 +77,7 @@ class IncidentReplay:
         self._name = os.path.basename(valid_unicode(stored.executable.path))
         self._source = self._source_after(stored.state.normal_count or stored.state.count)
         self._grouping = Grouping(settings.drift_after, itertools.count(1).__next__)
-        self._buckets = {Finding.ANOMALY: TokenBucket(), Finding.RARE_CALL: TokenBucket()}
+        self._buckets = Buckets()
         self._reserve = Reserve()
         self._tasks: dict[int, _Task] = {}
         self._since_gap: set[int] = set()
@@ -177,7 +177,9 @@ class IncidentReplay:
         findings = thread.call(call, self._rules, record.time / 1e6)
         if Finding.START_NORMAL in findings:
             self._source = self._source_after(self._profile.count - 1)
-        if kind := next((kind for kind in self._buckets if kind in findings), None):
+        if kind := next(
+            (it for it in (Finding.ANOMALY, Finding.RARE_CALL) if it in findings), None
+        ):
             flagged = FlaggedCall(
                 time=record.time * 1000,
                 pid=task.pid,
@@ -198,5 +200,5 @@ class IncidentReplay:
         """Whether the kernel side would have sent an event, within `event_rate` or its reserve."""
         rate, burst = self._settings.event_rate, self._settings.event_burst
         now = record.time * 1000
-        within_rate = self._buckets[kind].take(now, rate, burst)
+        within_rate = self._buckets.take(now, [Limit(kind, 10**9 // rate, burst)])
         return self._reserve.passes(now, sign, pid=task.pid, within_rate=within_rate)

@@ -11,7 +11,7 @@ from typing import Any
 from ebph.daemon.profiles.patterns import matcher
 from ebph.inspection import names_of
 from ebph.kernel.profiles import Profiles, Version
-from ebph.model.merge import Learning
+from ebph.model.merger import Learning
 from ebph.model.state import NAMELESS, FileId
 from ebph.model.succession import MAX_ALIASES
 from ebph.settings.fields import Settings

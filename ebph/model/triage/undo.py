@@ -14,7 +14,7 @@ from ebph.model.baselines.baseline import Baseline
 from ebph.model.baselines.departures import Departure
 from ebph.model.baselines.patterns import Use
 from ebph.model.baselines.signs import first_minute
-from ebph.model.pairs import PairSet, PairTable
+from ebph.model.pairs import PairSet, PairTable, without
 
 
 class Gains(NamedTuple):
@@ -71,10 +71,6 @@ class Closure(NamedTuple):
     repeat_of: list[int]
 
 
-def _lacking(known: PairSet, pairs: PairSet) -> PairSet:
-    return {pair: new for pair, bits in pairs.items() if (new := bits & ~known.get(pair, 0))}
-
-
 def count_of(pairs: PairSet) -> int:
     """How many pairs a set holds."""
     return sum(bits.bit_count() for bits in pairs.values())
@@ -97,7 +93,7 @@ class Knowledge:
         """Add pairs to both sets and make trigrams common, and return what was new."""
         counts = {slot: self.trigrams.get(slot, 0) for slot in trigram_slots}
         rare = {slot: count for slot, count in counts.items() if count < rarity.COMMON}
-        gains = Gains(_lacking(self.train, pairs), _lacking(self.test, pairs), rare)
+        gains = Gains(without(pairs, self.train), without(pairs, self.test), rare)
         for known in (self.train, self.test):
             known.update({pair: bits | known.get(pair, 0) for pair, bits in pairs.items()})
         self.trigrams.update(dict.fromkeys(rare, rarity.COMMON))

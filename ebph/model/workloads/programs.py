@@ -46,8 +46,6 @@ class KnownPrograms:
         """When recording began."""
         self.version = 0
         """Rises when there is something to save: a new path, or a path's first run this hour."""
-        self.forgotten = 0
-        """How many paths were evicted."""
         self._limit = limit
         self._digests, self._users, self._last_runs = array("Q"), array("I"), array("I")
         for program in sorted(programs):
@@ -88,4 +86,3 @@ class KnownPrograms:
         stays = [at not in evicted for at in range(len(self))]
         for column in self._columns():
             column[:] = array(column.typecode, compress(column, stays))
-        self.forgotten += count

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ebph.model.merge import merge, without
+from ebph.model.merger import merge
+from ebph.model.pairs import without
 from ebph.store import bundle
 from ebph.store.folder import DamagedError
 from tests.unit.store.test_store import profiles

@@ -10,7 +10,7 @@ from ebph.model.calls import code_of
 from ebph.model.findings.severity import of_call
 from ebph.model.grouping import END_AFTER_QUIET, SECOND
 from ebph.model.incident import SENSITIVE_CALLS
-from ebph.model.rate import Buckets, Limit, Reserve, TokenBucket, shared_limits, sign_of
+from ebph.model.rate import Buckets, Limit, Reserve, shared_limits, sign_of
 from tests.harness import HOME
 from tests.incidents import KNOWN, flagged, source
 from tests.unit.model.test_eviction import FLOODS
@@ -80,7 +80,7 @@ def test_buckets_that_are_full_again_are_forgotten():
 
 @given(st.lists(st.integers(0, 3 * SECOND), min_size=1), st.integers(1, 10), st.integers(1, 5))
 def test_a_bucket_passes_its_burst_and_then_no_more_than_its_rate(times, rate, burst):
-    bucket = TokenBucket()
-    passed = [bucket.take(time, rate, burst) for time in sorted(times)]
+    buckets, limit = Buckets(), Limit("name", SECOND // rate, burst)
+    passed = [buckets.take(time, [limit]) for time in sorted(times)]
     assert all(passed[:burst])
     assert sum(passed) <= burst + (max(times) - min(times)) // (SECOND // rate)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 
 from ebph.model import succession
-from ebph.model.merge import without
+from ebph.model.pairs import without
 from ebph.model.profile import Status
 from ebph.model.succession import Correction, correction, with_import
 from tests.unit.store.test_store import profiles

@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ebph.model import rarity
-from ebph.model.merge import without
 from ebph.model.merger import Merger, only_in, rows_of
-from ebph.model.pairs import PairTable
+from ebph.model.pairs import PairTable, without
 from ebph.model.profile import Status
 from ebph.model.state import State
 

@@ -7,7 +7,7 @@ from ebph.daemon.profiles.catalog import Catalog, Entry
 from ebph.daemon.profiles.identity.replacements import Replacements, without_package
 from ebph.kernel.profiles import Profiles
 from ebph.model import succession
-from ebph.model.merge import Learning
+from ebph.model.merger import Learning
 from ebph.model.pairs import PairTable
 from ebph.model.state import Response, State, awaited_file
 from ebph.model.succession import Correction
