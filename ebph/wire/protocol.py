@@ -24,11 +24,6 @@ def encode(value: object) -> bytes:
     return text.replace("\x7f", "\\u007f").encode() + b"\n"
 
 
-def encode_result(result: object) -> bytes:
-    """The reply to a request that succeeded."""
-    return encode({"version": VERSION, "ok": True, "result": result})
-
-
 def _pieces(value: object) -> Iterator[bytes]:
     if isinstance(value, LongText):
         yield b'"'

@@ -65,9 +65,9 @@ class IncidentCommands:
             raise no_such_incident(number)
         details, evidence = self._incidents.details(number), None
         if request.get("evidence") is not False and row["recordings"]:
-            saving = self._incidents.save_all_evidence()
-            await within(DISK_SECONDS, "the folder of evidence", saving)
-            reading = self._incidents.read_evidence(row, details)
+            self._incidents.evidence.collect()
+            await within(DISK_SECONDS, "the folder of evidence", self._incidents.save_evidence())
+            reading = self._incidents.evidence.read(row, details)
             evidence = await within(_EVIDENCE_SECONDS, "the folder of evidence", reading)
         earlier = _earlier(row, rows.values())
         return {**row, "pairs": named(details.pairs), "evidence": evidence, "earlier": earlier}

@@ -4,7 +4,7 @@ import asyncio
 import enum
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 from ebph.daemon.api.caller import Caller
 from ebph.daemon.api.overrides import Overrides
@@ -36,25 +36,20 @@ class SavedIn(enum.Flag):
     OVERRIDES = enum.auto()
 
 
-class Route(Protocol):
+@dataclass(frozen=True)
+class Route(Generic[Result]):
     """A row of the table of commands: a Query, a Change or a Stream."""
 
-    @property
-    def name(self) -> str:
-        """The command's name on the socket."""
-
-
-@dataclass(frozen=True)
-class _Routed(Generic[Result]):
     command: Command[Result]
 
     @property
     def name(self) -> str:
+        """The command's name on the socket."""
         return self.command.name
 
 
 @dataclass(frozen=True)
-class Query(_Routed[Result]):
+class Query(Route[Result]):
     """A command that changes nothing."""
 
     handler: Callable[[Request], Awaitable[Result]]
@@ -62,7 +57,7 @@ class Query(_Routed[Result]):
 
 
 @dataclass(frozen=True)
-class Change(_Routed[ChangeResult]):
+class Change(Route[ChangeResult]):
     """A command that changes something, and is logged with its caller."""
 
     handler: Callable[[Request], Awaitable[ChangeResult]]
@@ -93,11 +88,11 @@ class Connection(Generic[Result]):
 
     def reply(self, result: Result) -> None:
         """Send the command's result."""
-        self.writer.write(protocol.encode_result(result))
+        self.writer.write(b"".join(protocol.encode_result_in_pieces(result)))
 
 
 @dataclass(frozen=True)
-class Stream(_Routed[Result]):
+class Stream(Route[Result]):
     """A command that keeps using the connection until the connection closes."""
 
     handler: Callable[[Request, Connection[Result]], Awaitable[None]]
@@ -108,10 +103,10 @@ class Variant:
     """A route that replaces a command's usual one if the request has any of these arguments."""
 
     arguments: tuple[str, ...]
-    route: Route
+    route: Route[Any]
 
 
-def _is_urgent(route: Route, request: Request) -> bool:
+def _is_urgent(route: Route[Any], request: Request) -> bool:
     sets_response = route.name == commands.SET.name and request.get("name") == "response"
     return isinstance(route, UrgentChange) or sets_response
 
@@ -131,30 +126,24 @@ def _only_incident(result: dict[str, Any]) -> dict[str, Any] | None:
     return {**next(iter(newest_by_path.values()), {}), **incidents[0]}
 
 
+@dataclass
 class Routes:
     """Every command by name. Pending kernel events are handled before each query or change."""
 
-    def __init__(
-        self,
-        dispatcher: Dispatcher,
-        responder: Responder,
-        outputs: Outputs,
-        storage: Storage,
-        overrides: Overrides,
-        turns: Turns,
-        *routes: Route | Variant,
-    ) -> None:
-        self._dispatcher = dispatcher
-        self._responder = responder
-        self._outputs = outputs
-        self._turns = turns
-        self._urgent_requests, self._other_requests = Pacer(), Pacer()
-        self._storage = storage
-        self._overrides = overrides
-        self._by_name = {it.name: it for it in routes if not isinstance(it, Variant)}
-        self._variants = [it for it in routes if isinstance(it, Variant)]
+    _dispatcher: Dispatcher
+    _responder: Responder
+    _outputs: Outputs
+    _storage: Storage
+    _overrides: Overrides
+    _turns: Turns
+    _routes: list[Route[Any]]
+    _variants: list[Variant]
 
-    def find(self, request: Request) -> Route:
+    def __post_init__(self) -> None:
+        self._urgent_requests, self._other_requests = Pacer(), Pacer()
+        self._by_name = {it.name: it for it in self._routes}
+
+    def find(self, request: Request) -> Route[Any]:
         """The route of a request's command."""
         name = str(request["command"])
         if name not in self._by_name:

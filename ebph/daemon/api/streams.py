@@ -70,10 +70,8 @@ class StreamCommands:
 
     async def record(self, request: Request, client: Connection[replies.RecordSession]) -> None:
         """Send a recording's bytes, until a limit is reached or the client closes its side."""
-        about, limits = (
-            await _what_to_record(request),
-            {**_RECORD_DEFAULTS, **request},
-        )
+        about = await _what_to_record(request)
+        limits = {**_RECORD_DEFAULTS, **request}
         max_bytes = whole_number(limits, "max_bytes")
         seconds = whole_number(limits, "milliseconds") / 1000
         session = RecordSession(self._monitor, self._router, about, client.caller.pid)

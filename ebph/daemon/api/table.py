@@ -1,5 +1,7 @@
 """The table of the socket's commands: the handler of each, and what it waits for first."""
 
+from typing import Any
+
 from ebph.daemon.api.daemon import DaemonCommands
 from ebph.daemon.api.incidents import IncidentCommands
 from ebph.daemon.api.overrides import Overrides
@@ -9,6 +11,7 @@ from ebph.daemon.api.routing import (
     Change,
     PreviewableChange,
     Query,
+    Route,
     Routes,
     SavedIn,
     Stream,
@@ -26,7 +29,6 @@ from ebph.wire.requests import TARGET_ARGUMENTS
 # How many seconds a command waits for new files to be hashed, which settles their profiles.
 _SHORT_WAIT = 0.2
 _LONG_WAIT = 2
-
 
 _WORKLOAD = ("workload",)
 
@@ -63,13 +65,7 @@ def build_routes(app: App, overrides: Overrides) -> Routes:
     response = ResponseCommands(app.monitor, app.profiles, app.baselines, app.responder, daemon.set)
     transfer = TransferCommands(app.profiles, app.baselines, app.dispatcher, app.storage, app.turns)
     streams = StreamCommands(app.monitor, app.router, app.outputs)
-    return Routes(
-        app.dispatcher,
-        app.responder,
-        app.outputs,
-        app.storage,
-        overrides,
-        app.turns,
+    routes: list[Route[Any]] = [
         Query(commands.STATUS, daemon.status),
         Query(commands.PROCESSES, profiles.processes, _SHORT_WAIT),
         Query(commands.THREADS, profiles.threads, _SHORT_WAIT),
@@ -107,6 +103,10 @@ def build_routes(app: App, overrides: Overrides) -> Routes:
         Change(commands.UNLOCK, profiles.change, _SHORT_WAIT),
         Change(commands.ADD_ENTRY, workloads.add_entry),
         Change(commands.REMOVE_ENTRY, workloads.remove_entry),
+        Stream(commands.SUBSCRIBE, streams.subscribe),
+        Stream(commands.RECORD, streams.record),
+    ]
+    variants = [
         Variant(
             ("all",),
             UrgentChange(
@@ -126,6 +126,14 @@ def build_routes(app: App, overrides: Overrides) -> Routes:
             TARGET_ARGUMENTS,
             UrgentChange(commands.RESPONSE, response.of_profile, _SHORT_WAIT),
         ),
-        Stream(commands.SUBSCRIBE, streams.subscribe),
-        Stream(commands.RECORD, streams.record),
+    ]
+    return Routes(
+        app.dispatcher,
+        app.responder,
+        app.outputs,
+        app.storage,
+        overrides,
+        app.turns,
+        routes,
+        variants,
     )

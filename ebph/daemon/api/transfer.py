@@ -5,6 +5,7 @@ import functools
 import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import cast
 
 from ebph.daemon.api.workload_rows import statuses
@@ -25,9 +26,7 @@ from ebph.text import counted, valid_unicode
 from ebph.wire import replies
 from ebph.wire.protocol import LongText
 from ebph.wire.requests import Request, absolute_path, target, workload_name, workload_target
-from ebph.wire.workloads import (
-    status_in_words,
-)
+from ebph.wire.workloads import status_in_words
 
 # An import is added on top of what a new file inherits, so it waits for the file's hash.
 _NEW_FILES_SECONDS = 60
@@ -86,9 +85,7 @@ def _summary(
     """The message for an import. Raises EbphError if everything was skipped."""
     named = [(row["path"], row["outcome"]) for row in profiles]
     named += [(row["workload"], row["outcome"]) for row in baselines]
-    done = [not row["is_skipped"] for row in profiles] + [
-        not row["is_skipped"] for row in baselines
-    ]
+    done = [not row["is_skipped"] for row in (*profiles, *baselines)]
     if named and not any(done):
         raise EbphError("{} was {}".format(*named[0]), "Nothing was changed.")
     counts = [counted(sum(done[: len(profiles)]), "profile")] if profiles or not baselines else []
@@ -96,23 +93,16 @@ def _summary(
     return f"Imported {' and '.join(counts)}, and skipped {done.count(False)}"
 
 
+@dataclass(frozen=True)
 class TransferCommands:
     """Handles `export` and `import`."""
 
-    def __init__(
-        self,
-        profiles: Profiles,
-        baselines: Baselines,
-        dispatcher: Dispatcher,
-        storage: Storage,
-        turns: Turns,
-    ) -> None:
-        self._profiles = profiles
-        self._baselines = baselines
-        self._dispatcher = dispatcher
-        self._turns = turns
-        self._storage = storage
-        self._worker = Worker("transfer")
+    _profiles: Profiles
+    _baselines: Baselines
+    _dispatcher: Dispatcher
+    _storage: Storage
+    _turns: Turns
+    _worker: Worker = field(default_factory=lambda: Worker("transfer"))
 
     async def export(self, request: Request) -> replies.Export:
         """One profile as a file's text; or with `all`, every baseline and every hashed profile."""

@@ -69,8 +69,7 @@ class WorkloadCommands:
     async def workloads(self, _request: Request) -> list[Workload]:
         """Every workload that has a baseline, by name."""
         counts = await self._baselines.process_counts()
-        by_name = sorted(self._baselines.all(), key=lambda baseline: baseline.name)
-        return [workload_row(it, counts[it.name]) async for it in paced(by_name)]
+        return [workload_row(it, counts[it.name]) async for it in paced(self._baselines.all())]
 
     async def baseline(self, request: Request) -> WholeBaseline:
         """The full contents of one baseline."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ebph.daemon.baselines.catalog import Binding, Catalog
@@ -34,29 +35,25 @@ class _Arrival(NamedTuple):
     caller: CallerEvent | None
 
 
+@dataclass
 class Intake:
     """Passes accesses from the kernel to `Judge`.
 
     A flood is judged in slices, so that the daemon can do other work in between. Each origin has
-    one lane (a queue) for each of its rate limits, and the lanes are served round-robin.
+    one lane (a queue) for each of its rate limits, and the lanes are served round-robin, so that
+    one workload's flood cannot hide another's finding.
     """
 
-    def __init__(
-        self,
-        accesses: Accesses,
-        catalog: Catalog,
-        judge: Judge,
-        incidents: Incidents,
-        health: Health,
-    ) -> None:
-        self._accesses = accesses
-        self._catalog = catalog
-        self._judge = judge
-        self._incidents = incidents
-        self._health = health
+    _accesses: Accesses
+    _catalog: Catalog
+    _judge: Judge
+    _incidents: Incidents
+    _health: Health
+
+    def __post_init__(self) -> None:
         self._immediate_left = _MAX_IMMEDIATE
         self._lanes = Lanes[_Arrival](_MAX_WAITING, _SHORT_LANE)
-        self._recordings = incidents.awaited_evidence
+        self._recordings = self._incidents.evidence.awaited
         self.unbound: deque[AccessEvent] = deque()
         """Accesses whose origin is not bound yet.
 
@@ -66,7 +63,7 @@ class Intake:
 
     def on_access(self, event: AccessEvent) -> None:
         """Judge an access now, or queue it."""
-        self._incidents.hold_evidence(event.evidence)
+        self._incidents.evidence.hold(event.evidence)
         if self._admit(event):
             return
         if len(self.unbound) < _MAX_WAITING:
@@ -90,7 +87,7 @@ class Intake:
             event = self.unbound.popleft()
             if self._admit(event):
                 self._release_recording(event)
-            elif event.time < give_up_before and not self._is_awaited(event):
+            elif event.time < give_up_before and event.origin not in self._catalog.bindings:
                 self._release_recording(event)
                 self._miss(event)
             else:
@@ -127,9 +124,6 @@ class Intake:
         except Exception as fault:
             self._accesses.forget(event.mark)
             self._health.skip_event(fault)
-
-    def _is_awaited(self, event: AccessEvent) -> bool:
-        return event.origin in self._catalog.bindings
 
     def _arrival(self, event: AccessEvent, binding: Binding) -> _Arrival:
         return _Arrival(binding, self._incidents.caller_of(event))

@@ -58,27 +58,20 @@ def _access_to_judge(access: Access, binding: Binding) -> Access | None:
     return None if is_never_learnt and not signs.first_minute(access, is_login=True) else access
 
 
+@dataclass
 class Judge:
     """Asks the baseline for a verdict on each access, and acts on it."""
 
-    def __init__(
-        self,
-        monitor: Monitor,
-        catalog: Catalog,
-        programs: NewPrograms,
-        profiles: Profiles,
-        incidents: Incidents,
-        mutes: Mutes,
-        outputs: Outputs,
-    ) -> None:
-        self._monitor = monitor
-        self._accesses = monitor.accesses
-        self._catalog = catalog
-        self._programs = programs
-        self._profiles = profiles
-        self._incidents = incidents
-        self._mutes = mutes
-        self._outputs = outputs
+    _monitor: Monitor
+    _catalog: Catalog
+    _programs: NewPrograms
+    _profiles: Profiles
+    _incidents: Incidents
+    _mutes: Mutes
+    _outputs: Outputs
+
+    def __post_init__(self) -> None:
+        self._accesses = self._monitor.accesses
         self._counted: dict[Mark, _Counted] = {}
         self._count_after = 0.0
         self._has_unread = False

@@ -168,9 +168,7 @@ class Placer:
         container = self._containers.of(event.cgroup) or Container(name)
         previous = self._catalog.bindings.get(event.previous)
         if previous and previous.container and previous.container.id == name:
-            exec_session = (
-                previous.exec_session
-            )  # it moved within the container, as with a nested runtime
+            exec_session = previous.exec_session  # it moved, as with a nested runtime
         elif event.cause == "exec":
             exec_session = ExecSession(event.program, event.context.arguments, event.is_script)
         else:
@@ -188,9 +186,8 @@ class Placer:
         container = self._container_of(membership)
         if container and (membership.name or workload_name(container.description.names.image)):
             place = functools.partial(self.in_containers.place, first_program=membership.name)
-            exec_session = (
-                ExecSession("", []) if membership.is_exec_session else None
-            )  # command unknown
+            # An adopted exec session's command is not known.
+            exec_session = ExecSession("", []) if membership.is_exec_session else None
             return self._origin_for(
                 (container.id, exec_session is None), Binding(None, container, exec_session), place
             )

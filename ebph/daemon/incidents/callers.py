@@ -1,7 +1,7 @@
 """The process behind an event: its user, command line, ancestry and cgroup."""
 
 import shlex
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from ebph.daemon.containers import Container, cgroup_fields
 from ebph.host.commands import executable
@@ -43,19 +43,9 @@ def program_of(pid: int) -> str:
     return valid_unicode(executable(pid)[1].path)
 
 
-class Callers(Generic[_Described]):
-    """The kernel's latest description of each process that recently had a finding."""
-
-    def __init__(self) -> None:
-        self._by_pid: dict[int, _Described] = {}
-
-    def add(self, caller: _Described) -> None:
-        """Store a `caller` or a `context` event."""
-        self._by_pid.pop(caller.pid, None)
-        self._by_pid[caller.pid] = caller
-        if len(self._by_pid) > _MAX_CALLERS:
-            del self._by_pid[next(iter(self._by_pid))]
-
-    def latest(self, pid: int) -> _Described | None:
-        """The last event that described a process, if it is still kept."""
-        return self._by_pid.get(pid)
+def remember(by_pid: dict[int, _Described], event: _Described) -> None:
+    """Keep a `caller` or a `context` event as the latest description of its process."""
+    by_pid.pop(event.pid, None)
+    by_pid[event.pid] = event
+    if len(by_pid) > _MAX_CALLERS:
+        del by_pid[next(iter(by_pid))]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from ebph.daemon.containers import Containers, cgroup_fields, container_fields
 from ebph.daemon.incidents.active import ActiveIncident, program_key
 from ebph.daemon.incidents.archive import Archive
-from ebph.daemon.incidents.callers import LOST_CONTEXT, Callers, process_fields, program_of
+from ebph.daemon.incidents.callers import LOST_CONTEXT, process_fields, program_of, remember
 from ebph.daemon.incidents.filing import Filer
 from ebph.daemon.incidents.sources import Placement, Sources
 from ebph.daemon.incidents.upgrades import Upgrades
@@ -71,7 +71,7 @@ class Incidents:
         self._monitor = monitor
         self._profiles = profiles
         self._containers = containers
-        self._evidence = evidence
+        self.evidence = evidence
         self._outputs = outputs
         self._counts = outputs.health.counts
         self._mutes = mutes
@@ -81,15 +81,11 @@ class Incidents:
         self._filer = Filer(archive, self._grouping, monitor, outputs)
         self._active = self._filer.active
         self._sources = Sources(monitor)
-        self._callers, self._contexts = Callers[CallerEvent](), Callers[ContextEvent]()
+        self._callers: dict[int, CallerEvent] = {}
+        self._contexts: dict[int, ContextEvent] = {}
         self._saving_evidence = asyncio.Lock()
         self.reached = self._filer.reached
         """How many were reported with each severity."""
-        self.awaited_evidence = evidence.awaited
-        """By evidence tag, how many accesses are queued to be judged.
-
-        Their evidence is kept meanwhile.
-        """
         self.configure(settings)
         self._resume_digests()
 
@@ -106,7 +102,7 @@ class Incidents:
         names, workload = name_if_known(entry), where.baseline.name if where.baseline else None
         if event.missing:
             self._counts["anomalies_delivered"] += 1
-        self._evidence.hold(event.evidence)
+        self.evidence.hold(event.evidence)
         if self._mutes.silence(names["path"], workload, ANOMALY, time.time()):
             self._counts["findings_muted"] += 1
             return
@@ -114,7 +110,7 @@ class Incidents:
             source = self._sources.of(event, event.cgroup, entry, entry.names(), where)
             placed = self._grouping.add_call(_flagged(event), source)
             if placed.is_first:
-                described = self._contexts.latest(event.pid)
+                described = self._contexts.get(event.pid)
                 context = described.context if described else None
                 about = entry.names(), entry, event, event.cgroup, context, where.baseline
                 self._enter(placed, ActiveIncident(placed.incident, *about))
@@ -157,7 +153,7 @@ class Incidents:
 
     def on_exec(self, event: ExecEvent) -> None:
         """Add a program that an anomalous thread executed to the thread's incident."""
-        self._evidence.hold(event.evidence)
+        self.evidence.hold(event.evidence)
         if not (before := self._grouping.active_for(event.pid, event.ppid)):
             return
         earlier = self._active[before.id]
@@ -171,7 +167,7 @@ class Incidents:
 
     def on_context(self, event: ContextEvent) -> None:
         """Store a process's command line and ancestry, which the kernel sends after a finding."""
-        self._contexts.add(event)
+        remember(self._contexts, event)
         incident = self._grouping.active_for(event.pid, event.ppid)
         if incident and incident.first.pid == event.pid:
             active = self._active[incident.id]
@@ -183,7 +179,7 @@ class Incidents:
 
         It can arrive before or after the access.
         """
-        self._callers.add(event)
+        remember(self._callers, event)
         incident = self._grouping.active_for(event.pid, 0)
         if incident and (incident.first.pid, incident.first.time) == (event.pid, event.time + 1):
             active = self._active[incident.id]
@@ -207,15 +203,11 @@ class Incidents:
 
     def caller_of(self, event: AccessEvent) -> CallerEvent | None:
         """The event that describes the process behind an access, if it has arrived."""
-        return event.caller or self._callers.latest(event.pid)
+        return event.caller or self._callers.get(event.pid)
 
     def _cgroup_and_context(self, event: AccessEvent) -> tuple[str, Context | None]:
         caller = self.caller_of(event)
         return (caller.cgroup, caller.context) if caller else ("", None)
-
-    def hold_evidence(self, tag: int) -> None:
-        """Keep an access's recording until the access has been judged."""
-        self._evidence.hold(tag)
 
     def count_repeats(self, number: int, repeats: int, unlisted: NewAccess | None = None) -> None:
         """Count repeats of an incident's accesses, or of a similar access that is `unlisted`."""
@@ -279,17 +271,6 @@ class Incidents:
         """How one of the `rows` was closed."""
         return self._archive.closure(number)
 
-    async def save_all_evidence(self) -> None:
-        """Write all recorded calls to disk."""
-        self._evidence.collect()
-        await self.save_evidence()
-
-    async def read_evidence(
-        self, row: replies.Incident, details: Details
-    ) -> replies.Evidence | None:
-        """Read an incident's evidence from disk."""
-        return await self._evidence.read(row, details)
-
     def end(self, number: int) -> replies.Incident | None:
         """End an incident if it is active, and return its row, unless it is no longer kept."""
         self.file(self._grouping.end_listed_as(number))
@@ -338,9 +319,9 @@ class Incidents:
     async def save_evidence(self, *, end_all: bool = False) -> None:
         """Bring the evidence on disk up to date. `end_all` first ends every recording."""
         async with self._saving_evidence:
-            self._evidence.close_finished(everything=end_all)
+            self.evidence.close_finished(everything=end_all)
             version = self._archive.version, set(self._active)
-            await self._evidence.save(self._filer.evidence_holders(), version)
+            await self.evidence.save(self._filer.evidence_holders(), version)
 
     def _resume_digests(self) -> None:
         """After a restart, let `low` findings keep folding into the digests of the last day."""
@@ -362,7 +343,7 @@ class Incidents:
         self._active[placed.incident.id] = active
         event, is_severe = active.first, placed.incident.severity != "low"
         if is_severe and event.evidence:
-            self._evidence.renew(event.evidence)
+            self.evidence.renew(event.evidence)
         self._claim(event.evidence, active)
         if is_severe and active.recordings:
             for name in earlier.recordings if earlier else ():
@@ -381,5 +362,5 @@ class Incidents:
             self._monitor.enforcement.note_severe(event.pid, event.time + END_AFTER_QUIET)
 
     def _claim(self, tag: int, active: ActiveIncident) -> None:
-        if name := self._evidence.claim(tag, active.incident.id):
+        if name := self.evidence.claim(tag, active.incident.id):
             active.add_recording(name)

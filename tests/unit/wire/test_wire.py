@@ -55,7 +55,8 @@ def test_every_type_of_event_has_its_fields_and_its_line():
 def test_a_reply_in_pieces_is_the_same_reply(parts, length, value):
     result = {"rows": [{"n": n} for n in range(length)], "other": value, "none": {}}
     pieces = protocol.encode_result_in_pieces(result | {"text": protocol.LongText(parts)})
-    assert b"".join(pieces) == protocol.encode_result(result | {"text": "".join(parts)})
+    whole = {"version": protocol.VERSION, "ok": True, "result": result | {"text": "".join(parts)}}
+    assert b"".join(pieces) == protocol.encode(whole)
 
 
 def test_the_losses_say_whether_anything_was_missed():
