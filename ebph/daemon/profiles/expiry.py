@@ -46,7 +46,8 @@ class Expiry:
     """Drops a temporary file's profile quickly, and any other only after `expire_after`.
 
     If the table is over three quarters full, a missing file's profile is dropped without that wait,
-    provided that it was never normal or its successor has inherited it.
+    provided that it was never normal or its successor has inherited it. An import that is waiting
+    for its file, which has no device, always gets the full wait.
     """
 
     _monitor: Monitor
@@ -112,7 +113,7 @@ class Expiry:
         )
         if missing >= settings.expire_after:
             reason = f"its file has been gone for {duration(settings.expire_after)}"
-        elif crowded and (inherited or not state.normal_at):
+        elif crowded and entry.executable.file.device and (inherited or not state.normal_at):
             reason = "its file is gone, and the table is nearly full"
         elif one_off and missing >= ONE_OFF_GRACE_SECONDS:
             reason = "its file was run once and is gone"

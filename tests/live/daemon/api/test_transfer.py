@@ -9,7 +9,7 @@ from ebph.errors import EbphError
 from ebph.store import bundle
 from ebph.store.format import encode
 from tests.capped import MIB, full_profile, tiny_profile
-from tests.harness import sizes
+from tests.harness import sizes, wait_for
 
 
 def peak_mib(daemon):
@@ -46,8 +46,9 @@ def test_profiles_are_unpacked_a_few_at_a_time_however_often_they_are_named(own,
 def test_many_profiles_come_back_as_they_went_in(own, tmp_path, size):
     profiles = [tiny_profile(number) for number in range(size)]
     (tmp_path / "in").write_bytes(bundle.pack(profiles))
-    own.start()
+    own.start(max_profiles=size * 6 // 5)  # so that the table is crowded
     rows = json.loads(own.admin("import", tmp_path / "in", "--json").stdout)["profiles"]
+    wait_for(lambda: own.ask("inspect", key=rows[0]["key"])["missing_since"], "a sweep")
     assert [row["path"] for row in rows] == [each.executable.path for each in profiles]
     own.admin("export", "--all", "-o", tmp_path / "out")
     exported = {each.executable.sha256: each.pairs for each in bundle.read(tmp_path / "out")}
