@@ -64,7 +64,7 @@ def test_a_shell_amid_noise_has_its_own_process_user_time_and_evidence(daemon, p
             do(line)
         daemon.ask("lock", server)
         do("[(os.getuid(), os.getpid(), os.write(2, b'')) for _ in range(1000)]")
-        [noise] = daemon.incidents(server)
+        [noise] = daemon.reported(server)
         do(start.format(nobody, "exec /usr/bin/id -u >&2"))
     low, shell = daemon.incidents(server)
     assert (low["id"], low["severity"], low["programs"]) == (noise["id"], "low", [])
