@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench.memory import anonymous_bytes, map_bytes
@@ -15,6 +16,8 @@ _RUN_COPIES = """\
 for number in $(seq "$1" "$2"); do "${0%/*}/ls$number" -lR /usr/include/linux/netfilter; done
 """
 _SETTLING_SECONDS, _IDLE_SECONDS = 20, 60
+_CLIENTS = 50
+"""Each command is saved before its reply, and commands that come together share a save."""
 
 
 def _files(rig: Rig) -> dict[Path, int]:
@@ -37,9 +40,9 @@ def _measure(rig: Rig, before: int, size: int) -> dict[str, float]:
         for number in range(before, size):
             rig.copy("ls", f"ls{number}")
         rig.inside.run(f"{rig.folder}/run-copies {before} {size - 1} >/dev/null")
-        for profile in rig.ask("profiles"):
-            rig.ask("normalize", key=profile["key"])
         row["save all, s"] = seconds(lambda: rig.ask("save"), 1)
+        with ThreadPoolExecutor(_CLIENTS) as pool:
+            list(pool.map(lambda it: rig.ask("normalize", key=it["key"]), rig.ask("profiles")))
     row["first start, s"] = rig.start_seconds(compiling=True)
     row["start, s"] = rig.start_seconds(compiling=False)
     shutil.rmtree(rig.paths.cache)  # the daemon that has compiled is the larger one
