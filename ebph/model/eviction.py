@@ -37,6 +37,11 @@ def incident_item(user: Hashable, owner: Hashable, severity: Severity | None) ->
     return Item(user, owner, 1 if severity == "low" else 2, rank(severity))
 
 
+def after_making_room(limit: int) -> int:
+    """The size to shrink a full table to. Eviction scans it all, so it frees a sixteenth."""
+    return limit - limit // 16
+
+
 def to_evict(items: Mapping[_Key, Item], room: int) -> list[_Key]:
     """The items to evict, in order, so that the rest weigh at most `room`.
 

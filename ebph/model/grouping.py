@@ -7,10 +7,10 @@ these rules.
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from ebph.model.eviction import to_evict
+from ebph.model.eviction import after_making_room, to_evict
 from ebph.model.findings import severity
 from ebph.model.findings.digests import Digests
-from ebph.model.findings.members import Members, after_making_room, item_of
+from ebph.model.findings.members import Members, item_of
 from ebph.model.incident import FlaggedCall, Incident, NewAccess, Severity, Source, rank
 
 SECOND = 10**9

@@ -4,25 +4,32 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from ebph.model.baselines import shapes
 from ebph.model.baselines.access import KINDS, Access, Kind, set_id_bits
 from ebph.model.baselines.patterns.sockets import endpoint_of
 from ebph.model.baselines.signs import Rule, first_minute, severity_of
+from ebph.model.eviction import after_making_room, incident_item, to_evict
 from ebph.model.incident import Severity
 
 MAX_DEPARTURES = 512
-"""The limit for each kind of access.
-
-Past it, the oldest low-severity departure is evicted, or the oldest of all if none is low. An
-evicted departure may be reported again.
-"""
+"""The limit for each kind of access. A departure that is evicted may be reported again."""
 MAX_ALIKE = 4
 """How many departures that differ only in a generated name are kept separately.
 
 Further ones are counted under the last. High-severity departures are not grouped; see `_key`.
 """
-_Key = tuple[str, Rule | None, bool, int]
+
+
+class _Key(NamedTuple):
+    """What the departures that differ only in a generated name have in common."""
+
+    shape: str
+    severity: Severity
+    rule: Rule | None
+    refused: bool
+    set_id_bits: int
 
 
 @dataclass(slots=True)
@@ -71,7 +78,7 @@ def _key(access: Access) -> _Key:
         names = pairwise(["", *shapes.escape(text).split("/")])
         text = "/".join(shapes.shape_within(parent, name, fold) for parent, name in names)
     rule = first_minute(access, is_login=False)
-    return f"{severity} {text}", rule, access.refused, set_id_bits(access)
+    return _Key(text, severity, rule, access.refused, set_id_bits(access))
 
 
 class Departures:
@@ -103,12 +110,17 @@ class Departures:
         """Remember a departure."""
         table = self._kinds.setdefault(departure.kind, {})
         if self._counts[departure.kind] >= MAX_DEPARTURES:
-            harmless = (key for key in table if key[0].startswith("low "))
-            key = next(harmless, next(iter(table)))
-            self._remove(key, table[key][0])
-            self.forgotten += 1
+            self._make_room(table)
         table.setdefault(_key(departure.access), []).append(departure)
         self._counts[departure.kind] += 1
+
+    def _make_room(self, table: dict[_Key, list[Departure]]) -> None:
+        """Evict the least severe departures of one kind, oldest first."""
+        held = [(key, departure) for key, group in table.items() for departure in group]
+        items = {at: incident_item(None, None, key.severity) for at, (key, _) in enumerate(held)}
+        for at in to_evict(items, after_making_room(MAX_DEPARTURES)):
+            self._remove(*held[at])
+            self.forgotten += 1
 
     def remove(self, departure: Departure) -> None:
         """Forget a departure."""

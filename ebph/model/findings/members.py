@@ -3,16 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from ebph.model.eviction import Item, incident_item, to_evict
+from ebph.model.eviction import Item, after_making_room, incident_item, to_evict
 from ebph.model.incident import Incident
 
 MAX_PIDS = 16384
 """Past this, some processes are forgotten, and their next anomaly begins another incident."""
-
-
-def after_making_room(limit: int) -> int:
-    """The size to shrink a full table to. Eviction scans it all, so it frees a sixteenth."""
-    return limit - limit // 16
 
 
 def item_of(incident: Incident, *, is_active: bool = True) -> Item:

@@ -227,7 +227,11 @@ def test_departures_are_bounded_and_low_severity_ones_are_evicted_first():
     baseline.judge(read("/etc/shadow"), 3.0)
     for number in range(MAX_DEPARTURES + 9):
         assert baseline.judge(read(f"/srv/{word(number)}"), 4.0).outcome == "new"
-    assert baseline.forgotten == 10
+    reads = [it.object for it in baseline.departures() if it.kind == "read"]
+    assert len(reads) <= MAX_DEPARTURES
+    assert len(reads) + baseline.forgotten == MAX_DEPARTURES + 10
+    newest = range(baseline.forgotten, MAX_DEPARTURES + 9)
+    assert reads == ["/etc/shadow", *(f"/srv/{word(number)}" for number in newest)]
     assert baseline.judge(read("/etc/shadow"), 5.0).outcome == "repeat"
 
 
