@@ -82,12 +82,12 @@ def test_a_process_of_the_old_version_names_the_upgrade_and_relearns_nothing(own
     key = own.train(app, *USUAL)["key"]
     with running(app, ".", *NEW_HABIT) as old:
         at_pause(old)
+        own.reported(app)  # the calls of the pause are new too
         release(dpkg, "app", "1.1", app, built("play"))
         run(app, *USUAL)
         wait_for(lambda: own.events("executable_replaced", app))
         finish(old)
-    wait_for(lambda: old.pid in [it["pid"] for it in own.events("incident", app)])
-    row = own.incidents(app)[-1]
+    _, row = own.reported(app, 2)
     assert (row["severity"], own.ask("inspect", key=row["key"])["status"]) == ("high", "normal")
     assert (row["pid"], row["key"]) == (old.pid, key)
     assert row["reason"].endswith(", after the upgrade of app to 1.1")
