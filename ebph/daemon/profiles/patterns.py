@@ -3,36 +3,51 @@
 import fnmatch
 import functools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 from ebph.store.format import Executable
 
+_GRAM_LENGTH = 4
 
-def _required_texts(pattern: str) -> list[str]:
-    """Pieces of literal text that every match of a pattern contains, longest first."""
-    return sorted(re.split(r"[*?]", pattern.partition("[")[0]), key=len, reverse=True)
+
+def _ngrams(text: str) -> set[str]:
+    return {text[at : at + _GRAM_LENGTH] for at in range(len(text) - _GRAM_LENGTH + 1)}
+
+
+class _Pattern:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._expression = re.compile(fnmatch.translate(text))
+        self._literals = re.split(r"[*?]", text.partition("[")[0])
+        self.ngrams = set().union(*map(_ngrams, self._literals))
+        """Every path that matches contains all of these."""
+
+    def matches(self, path: str) -> bool:
+        return all(it in path for it in self._literals) and bool(self._expression.match(path))
 
 
 class Patterns:
     """A list of patterns, compiled once.
 
     fnmatch never backtracks past a `*`, so a hostile path cannot make a match exponential. A list
-    can have a thousand patterns, though, so substring tests first rule out most of them.
+    can have a thousand patterns, though, so each is tried only on paths with its rarest n-gram.
     """
 
-    def __init__(self, patterns: Iterable[str]) -> None:
-        self._patterns = [
-            (pattern, _required_texts(pattern), re.compile(fnmatch.translate(pattern)))
-            for pattern in dict.fromkeys(patterns)
-        ]
+    def __init__(self, texts: Iterable[str]) -> None:
+        patterns = [_Pattern(text) for text in dict.fromkeys(texts)]
+        uses = Counter(ngram for pattern in patterns for ngram in pattern.ngrams)
+        self._by_ngram: dict[str, list[_Pattern]] = {}
+        for pattern in patterns:
+            rarest = min(sorted(pattern.ngrams), key=uses.__getitem__, default="")
+            self._by_ngram.setdefault(rarest, []).append(pattern)
         self.matching = functools.lru_cache(256)(self._matching)
-        """The first pattern that matches a path, or None. Each new file is looked up twice."""
+        """A pattern that matches a path, or None. Each new file is looked up twice."""
 
     def _matching(self, path: str) -> str | None:
-        for pattern, texts, expression in self._patterns:
-            if texts[0] in path and all(text in path for text in texts) and expression.match(path):
-                return pattern
-        return None
+        shared = self._by_ngram and self._by_ngram.keys() & {"", *_ngrams(path)}
+        candidates = (pattern for ngram in sorted(shared) for pattern in self._by_ngram[ngram])
+        return next((pattern.text for pattern in candidates if pattern.matches(path)), None)
 
 
 @functools.lru_cache(8)
