@@ -50,6 +50,25 @@ class Source(Protocol):
         """The rows that a save of this scope must write."""
 
 
+def _changes(
+    saved: Mapping[_Key, Version], versions: Mapping[_Key, Version], *, with_counts: bool
+) -> dict[_Key, Version | None]:
+    """The version of each row that is new or changed, and None for each that is gone.
+
+    This runs at every tick over every incident, so it skips whatever it can.
+    """
+    differing = {key: new for key, new in versions.items() if saved.get(key) is not new}
+    added = sum(key not in saved for key in differing)
+    changes: dict[_Key, Version | None] = {}
+    if len(saved) + added > len(versions):
+        changes = dict.fromkeys(saved.keys() - versions.keys())
+    for key, new in differing.items():
+        old = saved.get(key)
+        if old != new and (with_counts or not old or old.content != new.content):
+            changes[key] = new
+    return changes
+
+
 class Tracker(Generic[_Key]):
     """A source that compares each row's version with the version that was last saved.
 
@@ -79,13 +98,7 @@ class Tracker(Generic[_Key]):
         now, versions = time.monotonic(), self._versions()
         with_counts = scope >= Scope.PERIODIC or now - self._counts_saved_at > _COUNTS_SECONDS
         saved = {} if scope is Scope.REBUILD else self._saved
-        changed: dict[_Key, Version | None] = {}
-        if versions != saved:
-            changed = dict.fromkeys(saved.keys() - versions.keys())
-            for key, version in versions.items():
-                old = saved.get(key)
-                if old != version and (with_counts or not old or old.content != version.content):
-                    changed[key] = version
+        changed = _changes(saved, versions, with_counts=with_counts)
         rows: dict[Row, Row | None] = {}
         for key, new in changed.items():
             await pace()
