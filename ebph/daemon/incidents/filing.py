@@ -1,8 +1,8 @@
 """Filing the reports of model/grouping.py: archiving incidents, and announcing them."""
 
 import copy
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from ebph.daemon.incidents.active import ActiveIncident
 from ebph.daemon.incidents.archive import Archive, folded, item_of
@@ -16,19 +16,29 @@ from ebph.wire import events
 from ebph.wire.replies import Incident
 
 
-def _holders_of_evidence(
-    rows: list[Incident], of_active: list[tuple[Item, list[str]]]
-) -> dict[str, Item]:
-    """Each evidence file as a candidate for eviction, ranked by its most severe incident.
+class _EvidenceClaims(NamedTuple):
+    """A snapshot of which incidents refer to which evidence files. Any thread may use it."""
 
-    An incident's first file has its most severe finding, so it is kept longer than the others.
-    """
-    claims = [
-        (name, item._replace(worth=(item.worth, place == 0)))
-        for item, names in [(item_of(row), row["recordings"]) for row in rows] + of_active
-        for place, name in enumerate(names)
-    ]
-    return dict(sorted(claims, key=lambda claim: (claim[1].tier, claim[1].worth)))
+    archived: list[Incident]
+    active: list[tuple[Item, list[str]]]
+
+    def files(self) -> set[str]:
+        """The files that any incident refers to."""
+        of_archived = {name for row in self.archived for name in row["recordings"]}
+        return of_archived.union(*(names for _, names in self.active))
+
+    def ranked(self) -> dict[str, Item]:
+        """Each file as a candidate for eviction, ranked by its most severe incident.
+
+        An incident's first file has its most severe finding, so it is kept longer than the others.
+        """
+        archived = [(item_of(row), row["recordings"]) for row in self.archived]
+        claims = [
+            (name, item._replace(worth=(item.worth, place == 0)))
+            for item, names in archived + self.active
+            for place, name in enumerate(names)
+        ]
+        return dict(sorted(claims, key=lambda claim: (claim[1].tier, claim[1].worth)))
 
 
 class Filer:
@@ -89,10 +99,10 @@ class Filer:
         if active := self.active.get(number):
             active.was_evicted = True
 
-    def evidence_holders(self) -> Callable[[], dict[str, Item]]:
-        """Take a snapshot, and return a thread-safe function that finds each file's incident."""
-        of_active = [(it.item, list(it.recordings)) for it in self.active.values()]
-        return functools.partial(_holders_of_evidence, list(self._archive.rows.values()), of_active)
+    def evidence_claims(self) -> _EvidenceClaims:
+        """Which incidents refer to which evidence files now."""
+        active = [(it.item, list(it.recordings)) for it in self.active.values()]
+        return _EvidenceClaims(list(self._archive.rows.values()), active)
 
     def _unfiled(self, number: int | None = None) -> Iterator[tuple[ActiveIncident, bool]]:
         """The active incidents with unarchived findings; with `number`, only those under that ID.

@@ -321,7 +321,7 @@ class Incidents:
         async with self._saving_evidence:
             self.evidence.close_finished(everything=end_all)
             version = self._archive.version, set(self._active)
-            await self.evidence.save(self._filer.evidence_holders(), version)
+            await self.evidence.save(self._filer.evidence_claims(), version)
 
     def _resume_digests(self) -> None:
         """After a restart, let `low` findings keep folding into the digests of the last day."""

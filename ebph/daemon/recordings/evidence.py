@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Protocol
 
 from ebph.daemon.outputs import Health
 from ebph.daemon.recordings import evidence_files
@@ -21,7 +22,16 @@ _MAX_UNWRITTEN_BYTES = 32 << 20
 """Past this, as when the disk fails, further records are dropped: `records_lost`."""
 _DISK_BLOCK = 4096
 _HOLD_SECONDS = 0.05
-_Holders = Callable[[], Mapping[str, Item]]
+
+
+class _Claims(Protocol):
+    """Which evidence files the incidents refer to."""
+
+    def files(self) -> set[str]:
+        """The names of the files."""
+
+    def ranked(self) -> Mapping[str, Item]:
+        """Each file as a candidate for eviction. This is much slower than `files`."""
 
 
 def _on_disk(size: int) -> int:
@@ -30,16 +40,16 @@ def _on_disk(size: int) -> int:
 
 
 def _unwanted(
-    sizes: Mapping[str, int], in_progress: set[str], holders: _Holders, budget: int
+    sizes: Mapping[str, int], in_progress: set[str], claims: _Claims, budget: int
 ) -> tuple[list[str], list[str]]:
     """The files that no incident refers to, and those to evict. Unfinished files are in neither."""
-    held = holders()
+    held = claims.files()
     unheld = [name for name in sizes if name not in held and name not in in_progress]
     on_disk = {name: _on_disk(size) for name, size in sizes.items() if name in held}
     if sum(on_disk.values()) <= budget:
         return unheld, []
-    oldest_first = sorted(on_disk, key=evidence_files.owner)
-    items = {name: held[name]._replace(weight=on_disk[name]) for name in oldest_first}
+    ranked, oldest_first = claims.ranked(), sorted(on_disk, key=evidence_files.owner)
+    items = {name: ranked[name]._replace(weight=on_disk[name]) for name in oldest_first}
     return unheld, [name for name in to_evict(items, budget) if name not in in_progress]
 
 
@@ -133,16 +143,16 @@ class EvidenceRecorder:
             last = self._router.remove(tag).ending(endings[tag], progress[tag].lost)
             self._queue(self._names.pop(tag), last)
 
-    async def save(self, holders: _Holders, version: object) -> None:
-        """Write the queued bytes, and delete files that are not in `holders` or exceed the budget.
+    async def save(self, claims: _Claims, version: object) -> None:
+        """Write the queued bytes, and delete the files that are unclaimed or over the budget.
 
-        `version` must change whenever `holders` does. Calls must not overlap.
+        `version` must change whenever `claims` does. Calls must not overlap.
         """
         unwanted, state = [], (version, self._budget, set(self._names))
         if self._unwritten or state != self._last_checked:
             self._last_checked, in_progress = state, set(self._names.values())
             unheld, dropped = await self._chooser.run(
-                _unwanted, dict(self._sizes), in_progress, holders, self._budget
+                _unwanted, dict(self._sizes), in_progress, claims, self._budget
             )
             self._health.counts["evidence_dropped"] += len(dropped)
             unwanted = unheld + dropped
