@@ -261,7 +261,8 @@ class Incidents:
 
     def rows(self) -> dict[int, replies.Incident]:
         """The current row of every incident, oldest first, including those about to be reported."""
-        return dict(sorted(self._filer.current_rows().items()))
+        rows = self._filer.current_rows()
+        return {number: rows[number] for number in sorted(rows)}
 
     def details(self, number: int) -> Details:
         """The current details of one of the `rows`."""
