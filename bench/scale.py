@@ -40,7 +40,7 @@ def _measure(rig: Rig, before: int, size: int) -> dict[str, float]:
         for number in range(before, size):
             rig.copy("ls", f"ls{number}")
         rig.inside.run(f"{rig.folder}/run-copies {before} {size - 1} >/dev/null")
-        row["save all, s"] = seconds(lambda: rig.ask("save"), 1)
+        row["save the new ones, s"] = seconds(lambda: rig.ask("save"), 1)
         with ThreadPoolExecutor(_CLIENTS) as pool:
             list(pool.map(lambda it: rig.ask("normalize", key=it["key"]), rig.ask("profiles")))
     row["first start, s"] = rig.start_seconds(compiling=True)
