@@ -153,7 +153,7 @@ def _held_process(stage, recorder):
 
     with stage.begun(player, 39, SOCKET, _PTRACE):
         wait_until_held()
-        wait_for(lambda: daemon.incidents(player), "an incident")
+        daemon.reported(player)
         recorder.ask("processes")
         recorder.ask("profiles")
         [thread] = [row for row in recorder.ask("threads") if row["held"]]
@@ -164,7 +164,7 @@ def _held_process(stage, recorder):
         recorder.both("status")
         recorder.ask("release", tid=thread["tid"])
         wait_until_held()
-        daemon.incidents(player)  # so that its update is reported
+        wait_for(lambda: daemon.events("incident_update", player), "an update of the incident")
         recorder.run("ebph-admin release", "--all")
         daemon.ask("reload")
     recorder.ask("release", all=True)
