@@ -55,13 +55,10 @@ def dies_at_step(daemon, step):
     return has_died
 
 
-@pytest.mark.parametrize(
-    ("release", "stride"),
-    [(RELEASES[-1], 24), *(pytest.param(it, 1, marks=pytest.mark.soak) for it in RELEASES)],
-    ids=lambda it: getattr(it, "name", it),
-)
+@each_release
+@pytest.mark.parametrize("stride", [12, pytest.param(1, marks=pytest.mark.soak)])
 def test_a_kill_at_any_step_loses_nothing(release, tmp_path, stride):
-    for step in itertools.count(stride // 2, stride):
+    for step in itertools.count(stride // 4, stride):
         daemon = Daemon(tmp_path / str(step))
         state.unpack(release, daemon.root)
         try:

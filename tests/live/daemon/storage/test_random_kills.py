@@ -91,7 +91,7 @@ class Scene:
 
 
 @pytest.mark.slow
-@sizes(2, 200)
+@sizes(4, 200)
 def test_each_change_is_whole_or_absent_after_a_kill(own, program, tmp_path, size):
     rng, tally = random.Random(size), Counter()
     scene = Scene(own.start(), program, tmp_path)
@@ -101,7 +101,7 @@ def test_each_change_is_whole_or_absent_after_a_kill(own, program, tmp_path, siz
         killer = threading.Timer(rng.uniform(0, 0.15), own.kill)
         for sent in itertools.count():
             command, arguments, effect = rng.choice(list(scene.choices(facts)))
-            if not sent:
+            if sent == 1:  # so that every kill follows an acknowledged command
                 killer.start()
             try:
                 own.client.request(command, **arguments)
@@ -118,5 +118,5 @@ def test_each_change_is_whole_or_absent_after_a_kill(own, program, tmp_path, siz
         tally[command, "absent" if found == facts else "whole"] += 1
         facts = found
     assert not own.events("error")
-    assert tally["acknowledged"] or size < 10
+    assert tally["acknowledged"]
     print(tally)

@@ -123,7 +123,7 @@ def test_a_query_reports_and_saves_no_incident(own, play):
     assert listed_early
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_a_database_that_another_program_has_locked_stops_no_detection(own, play):
     own.start()
     own.train(play, 39, then="lock")
