@@ -177,9 +177,8 @@ class IncidentReplay:
         findings = thread.call(call, self._rules, record.time / 1e6)
         if Finding.START_NORMAL in findings:
             self._source = self._source_after(self._profile.count - 1)
-        if kind := next(
-            (it for it in (Finding.ANOMALY, Finding.RARE_CALL) if it in findings), None
-        ):
+        kind = Finding.ANOMALY if Finding.ANOMALY in findings else Finding.RARE_CALL
+        if kind in findings:
             flagged = FlaggedCall(
                 time=record.time * 1000,
                 pid=task.pid,
@@ -200,5 +199,5 @@ class IncidentReplay:
         """Whether the kernel side would have sent an event, within `event_rate` or its reserve."""
         rate, burst = self._settings.event_rate, self._settings.event_burst
         now = record.time * 1000
-        within_rate = self._buckets.take(now, [Limit(kind, 10**9 // rate, burst)])
+        within_rate = self._buckets.take(now, [Limit(kind, SECOND // rate, burst)])
         return self._reserve.passes(now, sign, pid=task.pid, within_rate=within_rate)

@@ -45,7 +45,9 @@ class Patterns:
         """A pattern that matches a path, or None. Each new file is looked up twice."""
 
     def _matching(self, path: str) -> str | None:
-        shared = self._by_ngram and self._by_ngram.keys() & {"", *_ngrams(path)}
+        if not self._by_ngram:
+            return None
+        shared = self._by_ngram.keys() & {"", *_ngrams(path)}  # "" has the patterns with no n-gram
         candidates = (pattern for ngram in sorted(shared) for pattern in self._by_ngram[ngram])
         return next((pattern.text for pattern in candidates if pattern.matches(path)), None)
 
