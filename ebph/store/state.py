@@ -82,7 +82,8 @@ class State:
 
     def _add_departures(self, workload: str, _incident: int, content: bytes) -> None:
         if baseline := self.baselines.get(workload):
-            baseline.restore_departures(checked(list[DepartureRow], unpack(content)))
+            rows = checked(list[DepartureRow], unpack(content))
+            baseline.departures.add(*(row.departure() for row in rows))
 
     def _add_list(self, name: str, content: bytes) -> None:
         if name not in _LISTS:

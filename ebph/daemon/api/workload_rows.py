@@ -58,9 +58,9 @@ def whole_baseline(
                 "incident": departure.incident,
                 "has_others": departure.has_others,
             }
-            for departure in baseline.departures()
+            for departure in baseline.departures
         ],
-        "departures_forgotten": baseline.forgotten,
+        "departures_forgotten": baseline.departures.evicted,
         "response": response,
         "own_response": baseline.response.value,
     }

@@ -113,7 +113,7 @@ class WorkloadCommands:
         async with self._turns.take("add_entry"):
             baseline = self._baselines.find(name)
             before = _objects(baseline, kind)
-            new = [it.object for it in baseline.departures() if it.kind == kind]
+            new = [it.object for it in baseline.departures if it.kind == kind]
             text = self._outputs.masks.unmasked(text, [it.replace("*", "{star}") for it in new])
             try:
                 baseline.add(kind, text, time.time())

@@ -91,7 +91,7 @@ class Judge:
             if name is None:
                 self._catalog.resend_logins()
             elif workload := self._catalog.get(name):
-                workload.baseline.forget_unless_open(self._incidents.is_open)
+                workload.baseline.departures.forget_unless_open(self._incidents.is_open)
                 self._catalog.update_kernel(workload, resend=True)
 
     async def count_repeats_if_due(self) -> None:
@@ -112,7 +112,7 @@ class Judge:
             elif more := repeats - counted.repeats:
                 counted.repeats = repeats
                 if counted.baseline:
-                    counted.baseline.count_repeats(counted.access, more, time.time())
+                    counted.baseline.departures.count_repeats(counted.access, more, time.time())
                 if counted.incident and self._incidents.is_open(counted.incident):
                     self._incidents.count_repeats(counted.incident, more)
 
@@ -164,17 +164,17 @@ class Judge:
         verdict: Verdict,
     ) -> None:
         """Count a departure in the open incident that reported it. If there is none, report it."""
-        number = baseline.incident_of(access)
+        number = baseline.departures.incident_of(access)
         while verdict.outcome != "new" and not self._incidents.is_open(number):
-            baseline.forget(access)
+            baseline.departures.forget(access)
             verdict = baseline.judge(access, self._monitor.wall_time(event.time))
-            number = baseline.incident_of(access)
+            number = baseline.departures.incident_of(access)
         if number:
             is_alike = verdict.outcome == "alike"
             unlisted = self._new_access(event, baseline, access, verdict) if is_alike else None
             self._incidents.count_repeats(number, 1, unlisted)
         elif self._is_muted(event, baseline.name, access):
-            baseline.forget(access)
+            baseline.departures.forget(access)
             return
         else:
             number = self._report(event, binding, access, verdict)
@@ -240,7 +240,7 @@ class Judge:
             entry,
         )
         if baseline:
-            baseline.note_incident(access, number)
+            baseline.departures.note_incident(access, number)
         self.reported += 1
         report: events.NewAccess = {
             "type": "new_access",

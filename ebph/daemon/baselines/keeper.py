@@ -94,7 +94,7 @@ class Baselines:
         save_baselines(catalog, incidents.is_kept, storage)
         storage.add(self._members)
         for baseline in loaded.baselines.values():
-            baseline.forget_unless_open(incidents.is_open)
+            baseline.departures.forget_unless_open(incidents.is_open)
 
     def start(self) -> None:
         """Start monitoring accesses in the kernel, if the setting `baselines` is on."""

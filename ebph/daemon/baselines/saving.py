@@ -36,14 +36,14 @@ def save_baselines(catalog: Catalog, is_kept: Callable[[int], bool], storage: St
         return {
             (workload.baseline.name, number): Version((workload.number, _summary(found)))
             for workload in catalog
-            for number, found in workload.baseline.departures_by_incident().items()
+            for number, found in workload.baseline.departures.by_incident().items()
             if number and is_kept(number)
         }
 
     def departure_columns(key: tuple[str, int]) -> Row | None:
         name, number = key
         workload = catalog.get(name)
-        found = workload.baseline.departures_by_incident().get(number) if workload else None
+        found = workload.baseline.departures.by_incident().get(number) if workload else None
         return (pack(list(map(of_departure, found))),) if found else None
 
     storage.add(Tracker("baselines", Scope.COMMAND, baseline_versions, baseline_columns))

@@ -39,7 +39,7 @@ class DeparturesByIncident:
         if not (name := row["workload"]) or not (baseline := self._baselines.get(name)):
             return []
         if name not in self._by_workload:
-            self._by_workload[name] = baseline.departures_by_incident()
+            self._by_workload[name] = baseline.departures.by_incident()
         return self._by_workload[name].get(row["id"], [])
 
 

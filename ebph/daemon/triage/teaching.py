@@ -132,7 +132,7 @@ class Teacher:
         taught.phrases.append(
             f"{counted(len(accesses), 'access', 'accesses')} to the baseline of {name}"
         )
-        if left := [it for it in baseline.departures() if it.incident == row["id"]]:
+        if left := [it for it in baseline.departures if it.incident == row["id"]]:
             objects = listing([it.object for it in left])
             taught.notes.append(f"there was no room for {objects}, which will be reported again")
         patterns = [it["object"] for it in taught.entries if it not in taught.accesses]

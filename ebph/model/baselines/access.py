@@ -25,6 +25,8 @@ Way = Literal[
 """How a write changed a path other than by its contents. `exec` marks an exec session."""
 COMMANDS = "exec ", "shell "
 """The prefixes of an exec session's object: one for an ordinary command, one for a shell."""
+MAX_OBJECT = 1024
+"""A longer object is cut to its last characters before it is judged."""
 
 # Keyed by a substring of the call's name. `symlink` and `unlink` must come before `link`.
 _WAYS: dict[str, Way] = {
@@ -74,6 +76,13 @@ class Access(NamedTuple):
     """The program that was run was written or changed after its container started."""
     no_folder: bool = False
     """The call shows that its object is not a folder, even if the mode is not known."""
+
+
+def truncated(access: Access) -> Access:
+    """An access whose object has at most `MAX_OBJECT` characters."""
+    if len(access.object) <= MAX_OBJECT:
+        return access
+    return access._replace(object="..." + access.object[3 - MAX_OBJECT :])
 
 
 def is_command(access: Access) -> bool:

@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 from ebph.decoding import InvalidError, decode
 from ebph.model.baselines import fields as stored
 from ebph.model.baselines import shapes, signs
-from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind, is_command
+from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind, is_command, truncated
 from ebph.model.baselines.coverage import Coverage, Entry, Match, file_of
 from ebph.model.baselines.departures import Departure, Departures
-from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Use, privileges
+from ebph.model.baselines.patterns import MAX_ENTRIES, Use, privileges
 from ebph.model.baselines.patterns.programs import Runnable
 from ebph.model.baselines.places import File
 from ebph.model.baselines.progress import (
@@ -47,12 +47,6 @@ _ALL_COVERED = Verdict("covered", covers_siblings=True)
 _UNCHECKED = Verdict("unchecked")
 
 
-def _truncated(access: Access) -> Access:
-    if len(access.object) <= MAX_OBJECT:
-        return access
-    return access._replace(object="..." + access.object[3 - MAX_OBJECT :])
-
-
 class Baseline:
     """What a workload normally runs, opens and connects to. Times are wall-clock seconds."""
 
@@ -62,7 +56,7 @@ class Baseline:
         self.created = now
         self.locked = False
         self.version = 0
-        """Increases at every change that should be saved."""
+        """Increases at every change that should be saved. Departures are saved separately."""
         self._response = Response.DEFAULT
         self._advanced: float | None = None
         self._clear(now)
@@ -70,7 +64,8 @@ class Baseline:
     def _clear(self, now: float) -> None:
         self._coverage = Coverage()
         self._progress = {kind: Progress(now, now) for kind in KINDS}
-        self._departures = Departures()
+        self.departures = Departures()
+        """The accesses that have been reported and not accepted."""
         self._unannounced: set[Kind] = set()
         self._listed, self._read_in = DistinctCounter(MAX_LISTED), DistinctCounter(MAX_FOLDERS)
 
@@ -84,14 +79,9 @@ class Baseline:
         self._response = response
         self.version += 1
 
-    @property
-    def forgotten(self) -> int:
-        """How many departures were evicted because there were too many."""
-        return self._departures.forgotten
-
     def judge(self, access: Access, now: float) -> Verdict:
         """Judge an access, and learn it or remember it as a departure."""
-        access = _truncated(access)
+        access = truncated(access)
         phase = self._progress[access.kind].phase
         file = file_of(access)
         rule = signs.file_rule(file) if file else signs.first_minute(access, is_login=False)
@@ -164,17 +154,7 @@ class Baseline:
         return not is_own and self._read_in.overflows_with(shapes.folder_shape(file.folder))
 
     def _depart(self, access: Access, rule: signs.Rule | None, now: float) -> Verdict:
-        self.version += 1
-        severity = signs.severity_of(access)
-        if known := self._departures.find(access):
-            known.count += 1
-            known.last_time = now
-            if known.names(access):
-                return Verdict("repeat", severity, rule)
-            known.has_others = True
-            return Verdict("alike", severity, rule)
-        self._departures.add(Departure(access, now, now))
-        return Verdict("new", severity, rule)
+        return Verdict(self.departures.record(access, now), signs.severity_of(access), rule)
 
     def _open(self, kind: Kind, why: str) -> None:
         """Stop checking a kind, and keep only its entries that waive a first-minute rule."""
@@ -312,8 +292,8 @@ class Baseline:
         mode. A kind can grow to twice its entry limit this way. An access that does not fit remains
         a departure.
         """
-        for given in map(_truncated, accesses):
-            departures = filter(is_selected, self._departures.naming(given))
+        for given in map(truncated, accesses):
+            departures = filter(is_selected, self.departures.naming(given))
             known = [it.access for it in departures if it.access.refused == given.refused]
             self._coverage.accept(given, known, now)
         self._changed()
@@ -328,7 +308,7 @@ class Baseline:
 
     def covers(self, access: Access) -> bool:
         """Whether an access would pass while its kind is watched."""
-        return self._coverage.covers(_truncated(access))
+        return self._coverage.covers(truncated(access))
 
     def uses(self, kind: Kind) -> dict[str, Use]:
         """A copy of a kind's entries, including the hidden ones."""
@@ -341,64 +321,16 @@ class Baseline:
 
     def _changed(self) -> None:
         """Drop the departures that are now covered, and mark the baseline as changed."""
-        for departure in self._departures:
-            if self._coverage.covers(departure.access):
-                self._departures.remove(departure)
+        self.departures.forget_if(lambda it: self._coverage.covers(it.access))
         self.version += 1
 
     def entries(self) -> list[Entry]:
         """The entries to show, by kind and text. Reads that a write entry covers are left out."""
         return self._coverage.entries()
 
-    def departures(self) -> list[Departure]:
-        """The accesses that have been reported and not accepted, oldest first."""
-        return list(self._departures)
-
-    def departures_by_incident(self) -> dict[int | None, list[Departure]]:
-        """The departures, grouped by the incident that reported them."""
-        groups: dict[int | None, list[Departure]] = {}
-        for departure in self._departures:
-            groups.setdefault(departure.incident, []).append(departure)
-        return groups
-
-    def _departure_of(self, access: Access) -> Departure | None:
-        access = _truncated(access)
-        return self._departures.find(access) or next(iter(self._departures.naming(access)), None)
-
-    def forget(self, access: Access) -> None:
-        """Forget a departure without learning it, so that it is reported when it comes again."""
-        if departure := self._departure_of(access):
-            self._departures.remove(departure)
-            self.version += 1
-
-    def forget_unless_open(self, is_open: Callable[[int | None], bool]) -> None:
-        """Forget the departures whose incident is not open."""
-        orphans = [it for it in self._departures if not is_open(it.incident)]
-        for departure in orphans:
-            self._departures.remove(departure)
-        self.version += len(orphans)
-
-    def note_incident(self, access: Access, number: int) -> None:
-        """Record which incident reported a departure."""
-        if departure := self._departure_of(access):
-            departure.incident = number
-            self.version += 1
-
-    def incident_of(self, access: Access) -> int | None:
-        """The ID of the incident that reported a departure."""
-        departure = self._departure_of(access)
-        return departure.incident if departure else None
-
     def last_use(self) -> float:
         """When any entry was last used, or when the baseline was created if it has no entries."""
         return max((use.last for use in self._coverage.uses()), default=self.created)
-
-    def count_repeats(self, access: Access, n: int, now: float) -> None:
-        """Add the repeats of a departure that the kernel counted without sending events."""
-        if n > 0 and (departure := self._departure_of(access)):
-            departure.count += n
-            departure.last_time = now
-            self.version += 1
 
     def runnable(self) -> list[Runnable]:
         """The allowed programs, in the kernel's form. A tree's own first program is included."""
@@ -445,7 +377,7 @@ class Baseline:
 
     def to_fields(self, *, with_departures: bool = True) -> dict[str, Any]:
         """The baseline as JSON-compatible values."""
-        departures = self._departures if with_departures else ()
+        departures = self.departures if with_departures else ()
         kinds = {it: stored.of_kind(self._progress[it], self._coverage[it]) for it in KINDS}
         return {
             "name": self.name,
@@ -468,10 +400,5 @@ class Baseline:
                 raise InvalidError("false while a kind is learning", "locked")
             baseline._progress[kind] = own.progress()
             baseline._coverage.restore(kind, own.entries)
-        baseline.restore_departures(checked["departures"])
+        baseline.departures.add(*(row.departure() for row in checked["departures"]))
         return baseline
-
-    def restore_departures(self, rows: Iterable[stored.DepartureRow]) -> None:
-        """Add departures that were stored."""
-        for row in rows:
-            self._departures.add(row.departure())

@@ -6,8 +6,8 @@ from typing import NamedTuple, cast
 from ebph.decoding import InvalidError
 from ebph.model.baselines import fields as stored
 from ebph.model.baselines import signs
-from ebph.model.baselines.access import KINDS, Access, Kind
-from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Use, room_for
+from ebph.model.baselines.access import KINDS, MAX_OBJECT, Access, Kind
+from ebph.model.baselines.patterns import MAX_ENTRIES, Use, room_for
 from ebph.model.baselines.patterns.entries import REFUSED, Entries
 from ebph.model.baselines.patterns.files import Files, untagged
 from ebph.model.baselines.patterns.programs import Runnable, as_runnable

@@ -1,13 +1,13 @@
 """Departures: the new accesses that have been reported. Each is reported once and then counted."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ebph.model.baselines import shapes
-from ebph.model.baselines.access import KINDS, Access, Kind, set_id_bits
+from ebph.model.baselines.access import KINDS, Access, Kind, set_id_bits, truncated
 from ebph.model.baselines.patterns.sockets import endpoint_of
 from ebph.model.baselines.signs import Rule, first_minute, severity_of
 from ebph.model.eviction import after_making_room, incident_item, to_evict
@@ -87,14 +87,52 @@ class Departures:
     def __init__(self) -> None:
         self._kinds: dict[Kind, dict[_Key, list[Departure]]] = {}
         self._counts = dict.fromkeys(KINDS, 0)
-        self.forgotten = 0
+        self.evicted = 0
 
     def __iter__(self) -> Iterator[Departure]:
         groups = (group for table in self._kinds.values() for group in table.values())
         return iter(sorted((it for group in groups for it in group), key=lambda it: it.first_time))
 
-    def find(self, access: Access) -> Departure | None:
-        """The departure that an access repeats."""
+    def record(self, access: Access, now: float) -> Literal["new", "repeat", "alike"]:
+        """Count an access under the departure that it repeats, or else add a departure."""
+        if not (known := self._repeated_by(access)):
+            self.add(Departure(access, now, now))
+            return "new"
+        known.count += 1
+        known.last_time = now
+        if known.names(access):
+            return "repeat"
+        known.has_others = True
+        return "alike"
+
+    def count_repeats(self, access: Access, repeats: int, now: float) -> None:
+        """Add the repeats of a departure that the kernel counted without sending events."""
+        if repeats > 0 and (departure := self._find(access)):
+            departure.count += repeats
+            departure.last_time = now
+
+    def note_incident(self, access: Access, number: int) -> None:
+        """Record which incident reported a departure."""
+        if departure := self._find(access):
+            departure.incident = number
+
+    def incident_of(self, access: Access) -> int | None:
+        """The ID of the incident that reported a departure."""
+        departure = self._find(access)
+        return departure.incident if departure else None
+
+    def by_incident(self) -> dict[int | None, list[Departure]]:
+        """The departures, grouped by the incident that reported them."""
+        groups: dict[int | None, list[Departure]] = {}
+        for departure in self:
+            groups.setdefault(departure.incident, []).append(departure)
+        return groups
+
+    def _find(self, access: Access) -> Departure | None:
+        access = truncated(access)
+        return self._repeated_by(access) or next(iter(self.naming(access)), None)
+
+    def _repeated_by(self, access: Access) -> Departure | None:
         alike = self._kinds.get(access.kind, {}).get(_key(access), [])
         for departure in alike:
             if departure.names(access):
@@ -106,13 +144,14 @@ class Departures:
         groups = self._kinds.get(access.kind, {}).values()
         return [it for group in groups for it in group if it.object == access.object]
 
-    def add(self, departure: Departure) -> None:
-        """Remember a departure."""
-        table = self._kinds.setdefault(departure.kind, {})
-        if self._counts[departure.kind] >= MAX_DEPARTURES:
-            self._make_room(table)
-        table.setdefault(_key(departure.access), []).append(departure)
-        self._counts[departure.kind] += 1
+    def add(self, *departures: Departure) -> None:
+        """Remember departures."""
+        for departure in departures:
+            table = self._kinds.setdefault(departure.kind, {})
+            if self._counts[departure.kind] >= MAX_DEPARTURES:
+                self._make_room(table)
+            table.setdefault(_key(departure.access), []).append(departure)
+            self._counts[departure.kind] += 1
 
     def _make_room(self, table: dict[_Key, list[Departure]]) -> None:
         """Evict the least severe departures of one kind, oldest first."""
@@ -120,11 +159,21 @@ class Departures:
         items = {at: incident_item(None, None, key.severity) for at, (key, _) in enumerate(held)}
         for at in to_evict(items, after_making_room(MAX_DEPARTURES)):
             self._remove(*held[at])
-            self.forgotten += 1
+            self.evicted += 1
 
-    def remove(self, departure: Departure) -> None:
-        """Forget a departure."""
-        self._remove(_key(departure.access), departure)
+    def forget(self, access: Access) -> None:
+        """Forget an access's departure, so that the access is reported when it comes again."""
+        if departure := self._find(access):
+            self._remove(_key(departure.access), departure)
+
+    def forget_if(self, is_done: Callable[[Departure], bool]) -> None:
+        """Forget the departures that pass a test."""
+        for departure in filter(is_done, self):
+            self._remove(_key(departure.access), departure)
+
+    def forget_unless_open(self, is_open: Callable[[int | None], bool]) -> None:
+        """Forget the departures whose incident is not open."""
+        self.forget_if(lambda it: not is_open(it.incident))
 
     def _remove(self, key: _Key, departure: Departure) -> None:
         table = self._kinds[departure.kind]

@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, fields
 from typing import Annotated, Any, NamedTuple, TypedDict
 
 from ebph.decoding import Count, Rule, Seconds, between, length
-from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind
+from ebph.model.baselines.access import KINDS, MAX_OBJECT, Access, Kind, WorkloadKind
 from ebph.model.baselines.departures import MAX_DEPARTURES, Departure
-from ebph.model.baselines.patterns import MAX_ENTRIES, MAX_OBJECT, Use
+from ebph.model.baselines.patterns import MAX_ENTRIES, Use
 from ebph.model.baselines.patterns.entries import Entries
 from ebph.model.baselines.progress import Progress
 from ebph.model.baselines.signs import RULES

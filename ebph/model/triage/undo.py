@@ -113,7 +113,7 @@ def teach_baseline(
 
     accesses = list(listed)
     seen: dict[tuple[Kind, str, bool], list[Access]] = {}
-    for departure in filter(is_meant, baseline.departures()):
+    for departure in filter(is_meant, baseline.departures):
         seen.setdefault(departure.access[:3], []).append(departure.access)
     whole = [each for it in accesses for each in seen.get(it[:3], [it])]
     uncovered = [access for access in whole if not baseline.covers(access)]

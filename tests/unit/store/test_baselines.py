@@ -45,7 +45,7 @@ def test_a_file_of_format_1_opens():
     assert covers(baseline, write("/srv/wiki/images/f/f0/b.jpg"))
     assert covers(baseline, write("/tmp/phpabcdef"))
     assert covers(baseline, write("/etc/cron.d/wiki"))
-    assert [(it.object, it.incident) for it in baseline.departures()] == [("/usr/bin/dash", 3)]
+    assert [(it.object, it.incident) for it in baseline.departures] == [("/usr/bin/dash", 3)]
 
 
 def test_the_fullest_baseline_fits_a_seal():
@@ -55,7 +55,7 @@ def test_the_fullest_baseline_fits_a_seal():
         fields["kinds"][kind]["entries"] = rows
         facts = [0, 0, 0, "", 1.0, 1.0, 1, None, True]
         fields["departures"] += [[kind, f"x,{n}", *facts] for n in range(MAX_DEPARTURES)]
-    assert len(decode(encode(Baseline.from_fields(fields))).departures()) == 7 * MAX_DEPARTURES
+    assert len([*decode(encode(Baseline.from_fields(fields))).departures]) == 7 * MAX_DEPARTURES
 
 
 @pytest.mark.parametrize(

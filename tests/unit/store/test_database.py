@@ -76,11 +76,11 @@ def test_a_departure_lasts_as_long_as_its_incident(database, tmp_path):
     watching = baseline(NAMES[0])
     watching.normalize(1.0)
     watching.judge(write("/srv/new.sh"), 2.0)
-    content = (pack(list(map(of_departure, watching.departures()))),)
+    content = (pack(list(map(of_departure, watching.departures))),)
     kept = {"incidents": {(1,): (*incident, None)}, "baselines": rows_of(watching)}
 
     def departures():
-        return [it.object for it in database.load().state.baselines[NAMES[0]].departures()]
+        return [it.object for it in database.load().state.baselines[NAMES[0]].departures]
 
     database.write({**kept, "departures": {(NAMES[0], 1): content, (NAMES[0], 2): content}}, [])
     database.write(kept, [])

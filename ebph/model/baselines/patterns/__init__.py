@@ -23,8 +23,6 @@ MAX_ENTRIES: dict[Kind, int] = {
     "privilege": 100,
 }
 """A learning kind that passes its limit becomes open. A command that would pass it is refused."""
-MAX_OBJECT = 1024
-"""A longer object is cut to its last characters before it is judged."""
 _CHARACTERS_PER_ENTRY = 256
 
 

@@ -124,14 +124,14 @@ def test_a_departure_is_reported_once_and_taught_only_by_accept():
     baseline, secret = taught([]), read("/srv/12/db.txt", PRIVATE, owner=33)
     baseline.lock(2.0)
     assert baseline.judge(secret, 3.0)[:2] == ("new", "high")
-    baseline.note_incident(secret, 7)
-    baseline.count_repeats(secret, 5, 4.0)
+    baseline.departures.note_incident(secret, 7)
+    baseline.departures.count_repeats(secret, 5, 4.0)
     assert baseline.judge(secret, 5.0).outcome == "repeat"
-    (departure,) = baseline.departures()
+    (departure,) = baseline.departures
     assert (departure.count, departure.incident, departure.last_time) == (7, 7, 5.0)
     baseline.accept([Access("read", secret.object)], 6.0)
     assert covers(baseline, secret)
-    assert baseline.departures() == []
+    assert list(baseline.departures) == []
 
 
 @pytest.mark.parametrize("path", ["/srv/a.txt", "/srv/12/a.txt", "/srv/a.log.1", "/x/cron.d/a"])
@@ -223,14 +223,14 @@ def test_departures_are_bounded_and_low_severity_ones_are_evicted_first():
     baseline = taught([])
     for number in range(20):
         baseline.judge(write(f"/tmp/{10_000 + number}.php"), 3.0)
-    assert [it.has_others for it in baseline.departures()] == [False] * (MAX_ALIKE - 1) + [True]
+    assert [it.has_others for it in baseline.departures] == [False] * (MAX_ALIKE - 1) + [True]
     baseline.judge(read("/etc/shadow"), 3.0)
     for number in range(MAX_DEPARTURES + 9):
         assert baseline.judge(read(f"/srv/{word(number)}"), 4.0).outcome == "new"
-    reads = [it.object for it in baseline.departures() if it.kind == "read"]
+    reads = [it.object for it in baseline.departures if it.kind == "read"]
     assert len(reads) <= MAX_DEPARTURES
-    assert len(reads) + baseline.forgotten == MAX_DEPARTURES + 10
-    newest = range(baseline.forgotten, MAX_DEPARTURES + 9)
+    assert len(reads) + baseline.departures.evicted == MAX_DEPARTURES + 10
+    newest = range(baseline.departures.evicted, MAX_DEPARTURES + 9)
     assert reads == ["/etc/shadow", *(f"/srv/{word(number)}" for number in newest)]
     assert baseline.judge(read("/etc/shadow"), 5.0).outcome == "repeat"
 
@@ -316,9 +316,9 @@ def test_a_copy_keeps_what_was_learnt_and_a_reset_forgets_it():
     copy = baseline.copy_as("next.service")
     baseline.reset(4.0)
     assert (copy.name, shown(copy, "run")) == ("next.service", [SHELL.object])
-    assert copy.departures() == []
+    assert list(copy.departures) == []
     assert (copy.history("run", 9.0), baseline.history("run", 9.0)) == (9.0, 5.0)
-    assert (baseline.entries(), baseline.departures()) == ([], [])
+    assert (baseline.entries(), list(baseline.departures)) == ([], [])
     assert (copy.status("run"), baseline.status("run")) == ("watching", "learning")
 
 

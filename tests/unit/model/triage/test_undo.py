@@ -47,7 +47,7 @@ def meaning(baseline):
 def accept(baseline, number, accesses, now):
     for access in accesses:
         if baseline.judge(access, now).outcome == "new":
-            baseline.note_incident(access, number)
+            baseline.departures.note_incident(access, number)
     return teach_baseline(baseline, number, [Access(*it[:2]) for it in accesses], now)
 
 
@@ -78,7 +78,7 @@ def test_undoing_keeps_entries_that_were_learnt_again():
 def test_a_rule_that_another_incident_broke_is_not_waived():
     baseline, shell = taught([]), Access("run", "/usr/bin/dash")
     baseline.judge(remote := shell._replace(network_input=True), 5.0)
-    baseline.note_incident(remote, 1)
+    baseline.departures.note_incident(remote, 1)
     accept(baseline, 2, [shell], 10.0)
     assert baseline.covers(shell)
     assert not baseline.covers(remote)
