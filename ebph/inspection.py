@@ -90,7 +90,7 @@ def _caveats(
 ) -> list[str]:
     """Sentences that say why a profile sees no calls, whatever its status."""
     found = [] if monitoring else ["Monitoring is off, so no call is checked or learnt."]
-    if not file.file.device and file.file != NAMELESS:
+    if file.file.is_placeholder and file.file != NAMELESS:
         found.append("It is an import, and does nothing until a file with its content runs here.")
     elif superseded:
         found.append(

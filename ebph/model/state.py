@@ -32,12 +32,17 @@ class FileId(NamedTuple):
         major, minor = divmod(self.device, 1 << 20)
         return minor & 0xFF | major << 8 | minor >> 8 << 20
 
+    @property
+    def is_placeholder(self) -> bool:
+        """Whether it is `NAMELESS` or an `awaited_file`. No real file has device 0."""
+        return not self.device
+
 
 NAMELESS = FileId()
 
 
 def awaited_file(sha256: str) -> FileId:
-    """The placeholder ID of an import whose file has not run yet. No real file has device 0."""
+    """The placeholder ID of an import whose file has not run yet."""
     return FileId(inode=int(sha256[:16], 16), volume=int(sha256[16:32], 16) | 1)
 
 

@@ -77,7 +77,7 @@ class Evictor:
                 continue
             user, has_successor = entry.executable.run_by, inherits and catalog.is_superseded(entry)
             is_pinned = facts.status is Status.LOCKED or facts.has_own_response
-            if (is_pinned and not has_successor) or not entry.executable.file.device:
+            if (is_pinned and not has_successor) or entry.executable.file.is_placeholder:
                 continue
             is_running, was_normal = entry.ref in running, facts.was_normal and not has_successor
             if not (is_running or was_normal) or (user and held[user] > settings.max_profiles // 2):

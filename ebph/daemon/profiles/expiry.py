@@ -111,9 +111,10 @@ class Expiry:
         inherited = self._catalog.is_superseded(entry) and succession.inherits(
             settings.on_replace, same_content=False
         )
+        is_spare = not entry.executable.file.is_placeholder and (inherited or not state.normal_at)
         if missing >= settings.expire_after:
             reason = f"its file has been gone for {duration(settings.expire_after)}"
-        elif crowded and entry.executable.file.device and (inherited or not state.normal_at):
+        elif crowded and is_spare:
             reason = "its file is gone, and the table is nearly full"
         elif one_off and missing >= ONE_OFF_GRACE_SECONDS:
             reason = "its file was run once and is gone"

@@ -146,8 +146,12 @@ class Lookup:
     def _at_path(self, path: str) -> list[Entry]:
         """The profiles with this path, except imports that are still waiting for their file."""
         spellings = path, unescaped(path)
-        named = [each for each in self._catalog if each.executable.path in spellings]
-        return [each for each in named if each.executable.file.device or not each.executable.sha256]
+        return [
+            each
+            for each in self._catalog
+            if each.executable.path in spellings
+            and not (each.executable.file.is_placeholder and each.executable.sha256)
+        ]
 
     def _by_key(self, key: int) -> Entry:
         if entry := self._catalog.by_key.get(key):

@@ -200,7 +200,7 @@ class Identity:
         return before if before is not entry else None
 
     def _queue(self, entry: Entry, job: _Job) -> None:
-        if not entry.executable.file.device:
+        if entry.executable.file.is_placeholder:
             return
         if entry not in self._jobs:
             self._jobs[entry] = []
