@@ -55,6 +55,7 @@ CounterName = Literal[
     "workloads_refused",
     "baselines_evicted",
     "baselines_damaged",
+    "programs_evicted",
     "containers_unnamed",
     "events_failed",
 ]
@@ -109,6 +110,7 @@ LOSSES: dict[CounterName, str | None] = {
     "origins_refused": "{} processes briefly had no workload: too many started at the same time.",
     "workloads_refused": "{} workloads got no baseline: too many are running or checked.",
     "baselines_evicted": "{} baselines of idle workloads were evicted for new ones.",
+    "programs_evicted": "{} known programs were evicted. Each is reported as new if it runs again.",
     "containers_unnamed": (
         "{} containers have no name: their runtime's files were not found. See runtime_folders."
     ),
@@ -145,7 +147,7 @@ _ONLY_DETAIL = frozenset[CounterName](
         *("evidence_refused", "evidence_dropped", "evidence_skipped", "records_lost"),
         *("log_lines_lost", "journald_lost", "syslog_lost", "subscriber_lines_lost"),
         *("containers_unnamed", "lineage_refused", "hashes_missed", "names_in_doubt"),
-        *("profiles_evicted", "baselines_evicted", "accesses_unlearnt"),
+        *("profiles_evicted", "baselines_evicted", "programs_evicted", "accesses_unlearnt"),
     )
 )
 """The losses that leave nothing unchecked. Any other loss may hide an incident."""

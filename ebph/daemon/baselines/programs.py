@@ -54,7 +54,7 @@ class NewPrograms:
 
     def on_run(self, event: AccessEvent, run: Access, workload: str | None) -> None:
         """Record that a program was run, and queue an event if it is new."""
-        if not self._known.meet(run.object, event.uid, time.time_ns(), self._wait):
+        if not self._meet(run.object, event.uid):
             return
         if len(self._pending) >= _MAX_PENDING:
             self._outputs.health.counts["notices_limited"] += 1
@@ -73,7 +73,13 @@ class NewPrograms:
     def note_running(self, runs: Iterable[Access]) -> None:
         """Record programs that were already running, without reporting them."""
         for run in runs:
-            self._known.meet(run.object, run.user, time.time_ns(), self._wait)
+            self._meet(run.object, run.user)
+
+    def _meet(self, path: str, user: int) -> bool:
+        """Note that a program was run, and return whether it is new."""
+        is_new = self._known.meet(path, user, time.time_ns(), self._wait)
+        self._outputs.health.counts["programs_evicted"] = self._known.evicted
+        return is_new
 
     async def report(self) -> None:
         """Emit the queued events, except for programs that a package owns."""

@@ -7,12 +7,10 @@ from collections.abc import Iterable, Iterator
 from itertools import compress
 from typing import NamedTuple
 
-from ebph.model.eviction import Item, to_evict
+from ebph.model.eviction import Item, after_making_room, to_evict
 
 MAX_PROGRAMS = 32_768
 """Past this, programs are evicted. An evicted program can be reported as new again."""
-_BATCHES = 32
-"""A full table evicts 1/32 of its entries at once, since choosing them scans the whole table."""
 _SECOND = 10**9
 _HOUR_SECONDS = 3600
 _MAX_SECONDS = 2**32 - 1
@@ -46,6 +44,7 @@ class KnownPrograms:
         """When recording began."""
         self.version = 0
         """Rises when there is something to save: a new path, or a path's first run this hour."""
+        self.evicted = 0
         self._limit = limit
         self._digests, self._users, self._last_runs = array("Q"), array("I"), array("I")
         for program in sorted(programs):
@@ -67,7 +66,7 @@ class KnownPrograms:
             self._last_runs[at] = second
             return False
         if len(self) >= self._limit:
-            self._forget(len(self) - self._limit + max(self._limit // _BATCHES, 1))
+            self._make_room()
         self._insert(bisect_left(self._digests, digest), Program(digest, user, second))
         self.version += 1
         return now - self.since >= wait
@@ -79,10 +78,11 @@ class KnownPrograms:
     def _columns(self) -> "tuple[array[int], ...]":
         return self._digests, self._users, self._last_runs
 
-    def _forget(self, count: int) -> None:
+    def _make_room(self) -> None:
         runs = enumerate(zip(self._users, self._last_runs, strict=True))
         items = {at: Item(user, user, worth=last_run) for at, (user, last_run) in runs}
-        evicted = set(to_evict(items, len(self) - count))
+        evicted = set(to_evict(items, after_making_room(self._limit)))
+        self.evicted += len(evicted)
         stays = [at not in evicted for at in range(len(self))]
         for column in self._columns():
             column[:] = array(column.typecode, compress(column, stays))

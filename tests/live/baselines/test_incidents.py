@@ -5,6 +5,8 @@ import socket
 
 import pytest
 
+from ebph.model.workloads.programs import MAX_PROGRAMS
+from ebph.store.packing import pack
 from tests.harness import run, wait_for
 from tests.services import Service
 
@@ -204,6 +206,16 @@ def test_a_program_that_no_package_owns_is_new_once(service, program):
     event, _ = service.events("new_executable")
     assert (event["path"], event["user"], event["cmdline"]) == (str(late), "root", f"{late} -s")
     assert event["ancestry"][0]["pid"] == event["ppid"] == service.process.pid
+
+
+def test_known_programs_that_are_evicted_are_counted(own, program):
+    own.start().stop()
+    full = pack([0, [[digest, 0, 0] for digest in range(MAX_PROGRAMS)]])
+    own.sql("REPLACE INTO lists VALUES ('programs', ?)", full)
+    own.start()
+    run(new := program("true", "new"))
+    wait_for(lambda: own.events("new_executable", new))
+    assert own.status()["counters"]["programs_evicted"] == MAX_PROGRAMS // 16
 
 
 def test_a_watching_baseline_counts_its_processes_as_checked(daemon, program):
