@@ -95,6 +95,7 @@ class Loaded(NamedTuple):
     state: State
     damage: str | None = None
     baselines_damaged: int = 0
+    incidents_damaged: int = 0
 
 
 @dataclass
@@ -105,6 +106,11 @@ class _Reading:
     damaged: set[Row] = field(default_factory=set)
     was_cut_short: bool = False
     problem: str | None = None
+
+    @property
+    def losses(self) -> int:
+        """How many rows could not be read. An unknown number of them counts as one."""
+        return len(self.damaged) + self.was_cut_short
 
     def lacks(self, key: Row) -> bool:
         """Whether the table may have had a row that could not be read."""
@@ -215,8 +221,8 @@ class Database:
         if readings["lists"].lacks(("last_incident_id",)):
             state.last_incident_id += IDS_SKIPPED
         problems = (it.problem for it in readings.values() if it.problem)
-        baselines = readings["baselines"]
-        return Loaded(state, next(problems, None), len(baselines.damaged) + baselines.was_cut_short)
+        losses = readings["baselines"].losses, readings["incidents"].losses
+        return Loaded(state, next(problems, None), *losses)
 
     def read_history(self, read: Callable[[sqlite3.Connection], _Result]) -> _Result:
         """Run a query on the database, or on the backup if that fails. May raise DamagedError."""

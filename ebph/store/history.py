@@ -135,7 +135,7 @@ def of_beginning(when: float) -> Entry:
 
 
 def of_trimming(when: float) -> Entry:
-    """The entry that says that events up to some time were dropped for lack of room."""
+    """The entry that says that events up to some time were lost, for lack of room or to damage."""
     return _entry("trimmed", when, {})._replace(period=0)
 
 

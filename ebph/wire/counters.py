@@ -52,6 +52,7 @@ CounterName = Literal[
     "findings_muted",
     "incidents_dropped",
     "incidents_cut",
+    "incidents_damaged",
     "workloads_refused",
     "baselines_evicted",
     "baselines_damaged",
@@ -129,6 +130,7 @@ LOSSES: dict[CounterName, str | None] = {
     "accesses_unplaced": None,
     "names_in_doubt": None,
     "baselines_damaged": None,
+    "incidents_damaged": None,
     "profiles_damaged": None,
     "profiles_left_out": None,
 }

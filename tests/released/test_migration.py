@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from ebph.model.baselines.baseline import Baseline
+from ebph.store.migration import files
+from ebph.store.packing import pack
 from tests.harness import HOME, PYTHON, Daemon, run, wait_for
 from tests.hung import full, private_mounts, small_disk
 from tests.released import state
@@ -107,3 +110,27 @@ def test_files_of_a_release_that_has_run_again_since_are_not_lost(release, own):
     own.start()
     state.assert_same(release, state.without(state.answers(release, own), "report"))
     assert "An earlier ebpH has used" in str(own.events("warning"))
+
+
+@pytest.mark.parametrize("release", RELEASES[-1:], ids=lambda release: release.name)
+def test_a_rollback_costs_the_database_no_baseline_and_no_incident(release, own, play):
+    state.unpack(release, own.root)
+    old = files.load(own.paths.profiles, print).state
+    files.remove(own.paths.profiles)
+    own.start().train(play, 39, then="lock")
+    run(play, 41)
+    [incident] = own.reported(play)
+    own.stop()
+    name = next(name for name, it in old.baselines.items() if not it.locked)
+    locked = Baseline(name, "tree", 0)
+    locked.lock(0)
+    own.sql("INSERT INTO baselines VALUES (?, ?)", name, pack(locked.to_fields()))
+    own.sql("UPDATE incidents SET id = 1, row = ?", pack({**incident, "id": 1}))
+
+    state.unpack(release, own.root)
+    own.start()
+    times = [row["time"] for row in own.ask("incidents")]
+    old_times = [it.row["time"] for it in old.incidents.values()]
+    assert sorted(times) == sorted([incident["time"], *old_times])
+    assert own.stored().baselines.keys() >= old.baselines.keys()
+    assert own.stored().baselines[name].locked

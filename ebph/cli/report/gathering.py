@@ -183,7 +183,7 @@ def _about_losses(losses: Mapping[str, int]) -> Iterable[str]:
 def _about_reading(totals: Totals, gaps: Gaps, damaged: int) -> Iterable[str]:
     if totals.trimmed_until:
         until = local_minute(totals.trimmed_until)
-        yield f"The history was full, and has lost some of its events up to {until}."
+        yield f"The history may lack events up to {until}, because it was full or damaged."
     if damaged:
         yield f"The history has {counted(damaged, 'damaged entry', 'damaged entries')}."
     if totals.left_out:

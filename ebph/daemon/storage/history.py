@@ -21,13 +21,17 @@ class NewHistory:
         self._waiting: dict[tuple[str, float, str], Entry] = {}
         self._bytes: Counter[str] = Counter()
         self._started: float | None = None
+        self._last_switch: list[Entry] = []
+        """This daemon's latest `off` or `on`, if there was one."""
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
-    def on_event(self, event: Event, _line: bytes) -> None:
+    def on_event(self, event: Event) -> None:
         """Queue an entry for an event, if the history keeps that kind of event."""
         if entry := history.of_event(event):
+            if entry.topic == "monitoring":
+                self._last_switch = [entry]
             if self._bytes[entry.topic] < _MAX_WAITING_BYTES:
                 self.add([entry])
             else:
@@ -47,6 +51,12 @@ class NewHistory:
         """Record that the daemon is stopping."""
         self._started = None
         self.add([history.of_monitoring("stopped", time.time())])
+
+    def note_damage(self) -> None:
+        """Record that saved entries may be lost, and queue again those that gaps depend on."""
+        self.add([history.of_trimming(time.time()), *self._last_switch])
+        if self._started:
+            self.note_start(self._started)
 
     def add(self, entries: Iterable[Entry]) -> None:
         """Queue entries for the next save, merging those with the same key."""

@@ -27,12 +27,25 @@ from ebph.store.history import Entry
 from ebph.store.packing import pack
 from ebph.store.reading import DamagedError
 from ebph.store.state import Row, State, Table
+from ebph.wire.events import Event
 
 _RETRY_SECONDS = 5
 _FILES_AT_ONCE = 64
 # The batch size until the disk proves fast, so that a slow disk is not mistaken for a hung one.
 _FILES_AT_FIRST = 8
 _QUICK_SECONDS = 0.5
+_SAVED_PROMPTLY = frozenset(
+    (
+        *("start_normal", "pairs_absorbed", "start_watching", "baseline_open"),
+        *("new_access", "incident", "incident_update"),
+    )
+)
+"""The events that change what is checked or reported, and so cannot wait for `save_interval`.
+
+Otherwise a crash would return a baseline to learning, and it would take in what it had reported.
+"""
+_PROMPT_SECONDS = 2
+"""The shortest time between two saves for such events."""
 
 
 class Storage:
@@ -43,7 +56,7 @@ class Storage:
         self._problem = outputs.health.problem
         self.profiles = ProfileFolder(paths.profiles)
         self.history = NewHistory(outputs.health)
-        outputs.subscribers.add(self.history.on_event)
+        outputs.subscribers.add(self._on_event)
         self.upkeep = upkeep = Upkeep(paths, self.history, self.note_change, outputs)
         self._database, self._worker = upkeep.database, upkeep.worker
         self._sources: list[Source] = []
@@ -56,6 +69,7 @@ class Storage:
         self._no_change_under_way = asyncio.Event()
         self._no_change_under_way.set()
         self._periodic_at, self._retry_at = time.monotonic(), 0.0
+        self._has_news, self._prompt_at = False, 0.0
         self.last_save: float | None = None
         """When everything was last saved without an error."""
         self.configure(settings)
@@ -139,6 +153,8 @@ class Storage:
             scope, self._periodic_at = Scope.PERIODIC, now
         elif self._problem["storage"] and now < self._retry_at:
             return
+        elif self._has_news and now - self._prompt_at >= _PROMPT_SECONDS:
+            scope, self._has_news, self._prompt_at = Scope.COMMAND, False, now
         with contextlib.suppress(EbphError):
             await self.save(scope)
 
@@ -170,6 +186,10 @@ class Storage:
             raise EbphError(f"{self._database.path} is damaged: {error}") from None
         except OSError as error:
             raise EbphError(f"cannot read {self._database.path}: {reason(error)}") from None
+
+    def _on_event(self, event: Event, _line: bytes) -> None:
+        self.history.on_event(event)
+        self._has_news |= event["type"] in _SAVED_PROMPTLY
 
     async def _save_in_turn(self) -> Counter[Table]:
         async with self._saving:

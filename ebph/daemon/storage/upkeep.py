@@ -16,6 +16,7 @@ from ebph.store.database import IDS_SKIPPED, Changes, Database, Loaded
 from ebph.store.folder import aside_name, numbered_files
 from ebph.store.history import Entry
 from ebph.store.migration import files as old_files
+from ebph.store.migration.combining import add_old_state
 from ebph.store.packing import pack
 from ebph.store.reading import DamagedError
 from ebph.store.state import State
@@ -61,12 +62,13 @@ class Upkeep:
         backed_up = self.database.backup_time()
         loaded = self.database.load() if self.database.exists() else self._without_database()
         if loaded.damage and backed_up:
-            self.note_damage(loaded.damage, f"comes from the backup of {local_minute(backed_up)}")
+            fate = f"comes from the backup of {local_minute(backed_up)}"
+            self.note_damage(loaded.damage, f"{fate}. Check that later commands are in force")
         elif loaded.damage:
             self.note_damage(loaded.damage, "is lost, since there is no backup")
         if not (loaded.state.migration and self.database.exists()):
             self._migrate_old_files(loaded.state)
-        self._outputs.health.counts["baselines_damaged"] += loaded.baselines_damaged
+        self._count_damage(loaded)
         self._backup_at = time.monotonic() + _BACKUP_SECONDS - abs(time.time() - (backed_up or 0))
         self.migration, self._last_id = loaded.state.migration, loaded.state.last_incident_id
         self._reserved_id = self._last_id + _IDS_RESERVED
@@ -85,12 +87,13 @@ class Upkeep:
             aside = paths.evidence.rename(aside_name(paths.evidence))
             cause = f"{paths.database} and its backup are gone"
             say("error", f"{cause}, so baselines and incidents are lost. Evidence is in {aside}.")
-        elif numbered_files(paths.profiles):
+            return Loaded(state, baselines_damaged=1, incidents_damaged=1)
+        if numbered_files(paths.profiles):
             say("warning", f"There is no {paths.database}, so baselines and incidents begin empty.")
         return Loaded(state)
 
     def _migrate_old_files(self, state: State) -> None:
-        """Migrate an earlier release's files. If it ran after the database was made, they win."""
+        """Add an earlier release's files to the state. That is empty, except after a rollback."""
         if not old_files.exist(self._paths.profiles):
             return
         if not state.migration:
@@ -99,15 +102,24 @@ class Upkeep:
                 latest = self.database.read_history(history.last_time)
             state.migration, self.needs_rebuild = (latest, time.time()), True
             message = f"An earlier ebpH has used {self._paths.profiles} since the last start"
-            self._outputs.say("warning", f"{message}. Its state is merged into the database.")
+            rule = "Of two baselines for one workload, the one that checks more is kept"
+            self._outputs.say("warning", f"{message}. Its state is added to the database. {rule}.")
+        else:
+            self._outputs.say("daemon", f"Moving baselines and incidents to {self.database.path}")
         warn = functools.partial(self._outputs.say, "warning")
-        loaded = old_files.load(self._paths.profiles, warn, state)
+        loaded = old_files.load(self._paths.profiles, warn)
+        add_old_state(state, loaded.state)
+        self._count_damage(loaded)
+
+    def _count_damage(self, loaded: Loaded) -> None:
         self._outputs.health.counts["baselines_damaged"] += loaded.baselines_damaged
+        self._outputs.health.counts["incidents_damaged"] += loaded.incidents_damaged
 
     def note_damage(self, cause: object, fate: str = "is written again from memory") -> None:
         """Report that the database is damaged, and mark it to be rebuilt by the next save."""
         if not self.needs_rebuild:
             self.needs_rebuild = True
+            self._new_history.note_damage()
             message = f"{self.database.path} is damaged: {cause}. What cannot be read {fate}."
             self._outputs.say("error", message)
 

@@ -137,13 +137,10 @@ def exist(folder: Path) -> bool:
     return bool(_files(folder)) or os.path.lexists(folder / _LAST_ID)
 
 
-def load(folder: Path, warn: Callable[[str], None], state: State | None = None) -> Loaded:
-    """Read the old files into a state, where they replace whatever has the same name or ID.
-
-    A damaged file is set aside, with a warning.
-    """
-    state, baselines_damaged = state or State(), 0
-    ids = [state.last_incident_id, *numbered_files(folder / "incidents")]
+def load(folder: Path, warn: Callable[[str], None]) -> Loaded:
+    """Read the old files. A damaged one is set aside, with a warning."""
+    state, damaged = State(), []
+    ids = [0, *numbered_files(folder / "incidents")]
     with contextlib.suppress(DamagedError, ValueError):
         ids.append(int(read_start(folder / _LAST_ID, _ID_DIGITS)))
     state.last_incident_id = max(ids)
@@ -151,9 +148,9 @@ def load(folder: Path, warn: Callable[[str], None], state: State | None = None) 
         try:
             read(path, state)
         except DamagedError as error:
-            baselines_damaged += read is _read_baseline
+            damaged.append(read)
             warn(f"The {set_aside(path, error)}.")
-    return Loaded(state, baselines_damaged=baselines_damaged)
+    return Loaded(state, None, damaged.count(_read_baseline), damaged.count(_read_incident))
 
 
 def write_last_incident_id(folder: Path, number: int) -> None:

@@ -116,7 +116,7 @@ def test_a_flood_fills_only_its_own_topic_and_the_report_says_so(paths):
     first, newest, *others = report["changed_executables"]
     assert (first["path"], newest["path"]) == ("/bin/x", flood[-1]["path"])
     assert 4000 < len(others) < count - 100
-    assert "The history was full" in report["notes"][0]
+    assert "because it was full" in report["notes"][0]
     assert gathering.gather(paths, NOW - DAY)["notes"] == []
 
 

@@ -92,9 +92,9 @@ def test_a_departure_lasts_as_long_as_its_incident(database, tmp_path):
 def test_only_a_damaged_row_comes_from_the_backup(database):
     execute(database, "DELETE FROM baselines WHERE workload = ?", NAMES[1])
     execute(database, "UPDATE baselines SET content = x'78' WHERE workload = ?", NAMES[0])
-    state, damage, baselines_damaged = database.load()
+    state, damage, *losses = database.load()
     assert state.baselines.keys() == {*NAMES, "/new"} - {NAMES[1]}
-    assert (state.last_incident_id, baselines_damaged) == (9, 1)
+    assert (state.last_incident_id, losses) == (9, [1, 0])
     assert "checksum" in damage
 
 
@@ -113,7 +113,7 @@ def test_a_ruined_database_is_replaced_and_no_id_comes_back(database, content):
         database.path.write_bytes(content)
     with pytest.raises(DamagedError):
         database.write({"baselines": {}}, [history.of_monitoring("on", 3.0)])
-    state, damage, _ = database.load()
+    state, damage, *_ = database.load()
     assert (list(state.baselines), bool(damage)) == (NAMES, True)
     assert state.last_incident_id > 1_000_000
     aside = database.rebuild({"baselines": rows_of(*state.baselines.values())}, [])

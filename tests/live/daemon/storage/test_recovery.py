@@ -57,6 +57,45 @@ def test_an_idle_daemon_notices_that_its_database_is_gone(own):
     assert own.stored().mutes.mutes
 
 
+def test_history_that_is_lost_with_the_database_makes_no_false_gap(own):
+    own.start().restart()
+    started = own.status()["started"]
+    own.paths.database.unlink()
+    own.ask("save")
+    own.restart()
+    report = json.loads(own.admin("report", "--json").stdout)
+    first, _ = report["gaps"]
+    assert first["end"] == pytest.approx(started, abs=1)
+    assert "full or damaged" in str(report["notes"])
+
+
+def test_what_ended_learning_by_itself_is_still_checked_after_a_crash(own, play, tmp_path):
+    def is_saved():
+        baseline = own.stored().baselines.get(service.name)
+        return baseline and baseline.stage() == "watching" and baseline
+
+    own.start()
+    with Service(own, tmp_path / "app.py") as service:
+        own.set(baseline_wait="300ms")
+        wait_for(is_saved)
+        assert service.news("open('new.txt', 'w').close()")
+        wait_for(lambda: list(is_saved().departures))
+        own.kill()
+        own.start()
+        service.do("open('new.txt', 'w').close()")
+        wait_for(lambda: service.incidents()[0]["count"] == 2)
+        assert len(service.incidents()) == 1
+
+
+def test_a_profile_that_became_normal_by_itself_is_normal_after_a_crash(own, play):
+    own.start().set(normal_wait="200ms")
+    wait_for(lambda: run(play, *[39] * 200) and own.inspect(play)["status"] == "normal")
+    wait_for((own.paths.profiles / own.inspect(play)["key"]).exists)
+    own.kill()
+    own.start()
+    assert own.inspect(play)["status"] == "normal"
+
+
 def test_damage_that_only_the_last_backup_finds_is_repaired(own):
     own.start().stop()
     own.sql("CREATE TABLE unread AS SELECT 1")
@@ -75,6 +114,7 @@ def test_losing_the_backup_too_is_an_error_and_spares_the_evidence(own, play):
         path.unlink()
     own.start()
     assert "baselines and incidents are lost" in own.events("error")[0]["message"]
+    assert own.counter("baselines_damaged") == own.counter("incidents_damaged") == 1
     assert any(own.paths.evidence.with_suffix(".damaged").iterdir())
     run(play, 41)
     assert own.incidents(play)[0]["id"] > own.events("incident")[0]["id"]
