@@ -39,7 +39,7 @@ def add_commands(subcommands: Any) -> None:
     add_yes(command)
     command.set_defaults(run=_respond)
     command = console.add_command(
-        subcommands, "release", "let held processes run, and clear their LFC"
+        subcommands, "release", "let held processes run, and forget their recent anomalies"
     )
     whom = command.add_mutually_exclusive_group(required=True)
     whom.add_argument("--tid", help="the process that has this thread")

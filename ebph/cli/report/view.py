@@ -18,7 +18,7 @@ _NAME_WIDTH = 60
 _REASON_WIDTH = 240
 _CAUSES: dict[GapCause, str] = {
     "stopped": "the daemon was stopped",
-    "died": "at most: the daemon ended without stopping",
+    "died": "at most: the daemon crashed or was killed",
     "off": "monitoring was off",
 }
 _CHANGES: dict[Provenance, str] = {

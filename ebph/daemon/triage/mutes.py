@@ -21,7 +21,7 @@ from ebph.model.triage.mutes import (
     Subject,
 )
 from ebph.store.state import SavedMutes
-from ebph.text import duration, listing, local_time, valid_unicode
+from ebph.text import counted, duration, listing, local_time, valid_unicode
 from ebph.wire import requests, triage
 from ebph.wire.requests import Request
 
@@ -94,7 +94,8 @@ class MuteCommands:
             hint = "End one with `ebph-admin unmute`."
             raise EbphError(f"there are {MAX_MUTES} mutes already", hint)
         message = f"Muted {subject.in_words()} for {duration(seconds)}"
-        return {"mutes": [_row(mute)], "message": f"{message}, until {local_time(mute.until)}"}
+        message += f", until {local_time(mute.until)} (mute {mute.id})"
+        return {"mutes": [_row(mute)], "message": message}
 
     async def unmute(self, request: Request) -> triage.ChangedMutes:
         """End some mutes, or all of them, before their time."""
@@ -110,7 +111,8 @@ class MuteCommands:
         for mute in ended:
             self._mutes.end(mute)
         subjects = listing([mute.subject.in_words() for mute in ended])
-        message = f"Unmuted {subjects}, after {sum(mute.count for mute in ended):,} were silenced"
+        silenced = counted(sum(mute.count for mute in ended), "finding")
+        message = f"Unmuted {subjects}, after silencing {silenced}"
         return {"mutes": [_row(mute) for mute in ended], "message": message}
 
     async def _program(self, request: Request) -> str | None:
