@@ -28,7 +28,8 @@ class MapSpec(NamedTuple):
 @functools.cache
 def _function(name: str, pointers: int, *rest: CType) -> Callable[..., int]:
     """A function of libbpf that takes an int, then some pointers, then `rest`."""
-    return native(name, ctypes.c_int, ctypes.c_int, *[ctypes.c_void_p] * pointers, *rest)
+    arguments = ctypes.c_int, *[ctypes.c_void_p] * pointers, *rest
+    return native(name, ctypes.c_int, *arguments, keep_gil=True)
 
 
 @contextmanager

@@ -44,10 +44,18 @@ def bcc() -> ModuleType:
     raise UnfitError("bcc is not installed", hint)
 
 
-def native(name: str, result: "CType | None", *arguments: CType) -> Callable[..., Any]:
-    """A function of libbcc, or of the libbpf that libbcc links to."""
-    prototype = ctypes.CFUNCTYPE(result, *arguments, use_errno=True)
-    return prototype((name, bcc().lib))
+def native(
+    name: str, result: "CType | None", *arguments: CType, keep_gil: bool = False
+) -> Callable[..., Any]:
+    """A function of libbcc, or of the libbpf that libbcc links to.
+
+    Set `keep_gil` for a quick function that is called for each event. Releasing the GIL and taking
+    it straight back restarts every other thread's wait for it, so a flood would starve them.
+    """
+    library = (ctypes.PyDLL if keep_gil else ctypes.CDLL)(bcc().lib._name, use_errno=True)
+    function = library[name]
+    function.restype, function.argtypes = result, arguments
+    return function
 
 
 def libbpf_version() -> str:
