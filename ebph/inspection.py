@@ -5,7 +5,7 @@ import time
 
 from ebph.model.pairs import named
 from ebph.model.profile import BUSY_CALLS, Status
-from ebph.model.state import NAMELESS, State
+from ebph.model.state import State
 from ebph.settings.fields import Settings
 from ebph.store.format import Executable, StoredProfile
 from ebph.text import duration, local_time, valid_unicode
@@ -90,7 +90,7 @@ def _caveats(
 ) -> list[str]:
     """Sentences that say why a profile sees no calls, whatever its status."""
     found = [] if monitoring else ["Monitoring is off, so no call is checked or learnt."]
-    if file.file.is_placeholder and file.file != NAMELESS:
+    if file.file.is_awaited:
         found.append("It is an import, and does nothing until a file with its content runs here.")
     elif superseded:
         found.append(

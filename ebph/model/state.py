@@ -37,6 +37,11 @@ class FileId(NamedTuple):
         """Whether it is `NAMELESS` or an `awaited_file`. No real file has device 0."""
         return not self.device
 
+    @property
+    def is_awaited(self) -> bool:
+        """Whether it is an `awaited_file`."""
+        return self.is_placeholder and self != NAMELESS
+
 
 NAMELESS = FileId()
 

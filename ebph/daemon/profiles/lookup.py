@@ -149,8 +149,7 @@ class Lookup:
         return [
             each
             for each in self._catalog
-            if each.executable.path in spellings
-            and not (each.executable.file.is_placeholder and each.executable.sha256)
+            if each.executable.path in spellings and not each.executable.file.is_awaited
         ]
 
     def _by_key(self, key: int) -> Entry:
