@@ -69,7 +69,7 @@ def test_history_that_is_lost_with_the_database_makes_no_false_gap(own):
     assert "full or damaged" in str(report["notes"])
 
 
-def test_what_ended_learning_by_itself_is_still_checked_after_a_crash(own, play, tmp_path):
+def test_what_ended_learning_by_itself_is_still_checked_after_a_crash(own, tmp_path):
     def is_saved():
         baseline = own.stored().baselines.get(service.name)
         return baseline and baseline.stage() == "watching" and baseline

@@ -36,6 +36,7 @@ def test_a_flood_pushes_out_only_its_own_least_recent():
         known.meet(f"/tmp/{number}", 7, number * SECOND, 0)
         assert known.meet("/tmp/often", 7, number * SECOND, 0) == (number == 1)
         assert len(known) <= 64
+    assert len(known) == 64
     assert len(known) + known.evicted == 20 + 499 + 1
     assert not any(known.meet(path, 0, 500 * SECOND, 0) for path in others)
     assert known.meet("/tmp/1", 7, 500 * SECOND, 0)
