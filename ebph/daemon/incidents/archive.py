@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import cast
 
 from ebph.daemon.incidents.active import with_recordings
@@ -58,8 +58,19 @@ def _with_cut(row: Incident, name: str) -> Incident:
     return {**row, "cut": sorted({*row.get("cut", ()), name})}
 
 
-def _past_the_limit(rows: Mapping[int, Incident], most: int) -> list[int]:
-    return to_evict({number: item_of(rows[number]) for number in sorted(rows)}, most)
+def _past_the_limit(rows: Mapping[int, Incident], most: int, spared: set[int]) -> list[int]:
+    items = {number: item_of(rows[number]) for number in sorted(rows.keys() - spared)}
+    return to_evict(items, most - len(spared))
+
+
+def _in_order_of_closing(rows: Iterable[Incident]) -> list[int]:
+    """The IDs of the closed incidents, with an accepted one after its repeats.
+
+    The time of a dismissal is not stored, so that of the last finding stands in for it.
+    """
+    closed = [row for row in rows if row["state"] != "open"]
+    closed.sort(key=lambda row: (row["accepted"] or row["last_time"], -row["id"]))
+    return [row["id"] for row in closed]
 
 
 class Archive:
@@ -70,6 +81,8 @@ class Archive:
         self._details: dict[int, Details | bytes] = {n: it.details for n, it in loaded.items()}
         """Packed, unless they have changed since the last save."""
         self._closures = {number: it.closure for number, it in loaded.items() if it.closure}
+        self._closed = dict.fromkeys(_in_order_of_closing(self.rows.values()))
+        """The incidents that an operator closed, the latest last."""
         self._versions = dict.fromkeys(loaded, _AS_LOADED)
         self._changes = itertools.count(1)
         self._chooser = Worker("archive")
@@ -124,9 +137,11 @@ class Archive:
     ) -> None:
         """Close or reopen an incident, if it is still kept."""
         if row := self.rows.get(number):
-            self._closures.pop(number, None)
+            self._forget_closure(number)
             if closure:
                 self._closures[number] = pack_closure(closure)
+            if closure and not closure.repeat_of:
+                self._closed[number] = None
             self._set({**row, "state": state, "accepted": accepted})
 
     async def expire(self, retention: float) -> AsyncIterator[int]:
@@ -143,11 +158,15 @@ class Archive:
                 self._oldest_time = min(self._oldest_time, last_time)
 
     async def evict(self, most: int) -> AsyncIterator[int]:
-        """Drop incidents until `most` are left, and yield the ID of each."""
+        """Drop incidents until `most` are left, and yield the ID of each.
+
+        A sixteenth of the room goes to those closed last, so that `undo` works during a flood.
+        """
         if len(self.rows) <= most:
             return
         rows = dict(self.rows)
-        async for number in paced(await self._chooser.run(_past_the_limit, rows, most)):
+        spared = set(itertools.islice(reversed(self._closed), most // 16))
+        async for number in paced(await self._chooser.run(_past_the_limit, rows, most, spared)):
             if item_of(self.rows[number]) == item_of(rows[number]):  # unless it changed meanwhile
                 self._drop(number)
                 yield number
@@ -165,8 +184,12 @@ class Archive:
     def _drop(self, number: int) -> None:
         self._leave(self.rows.pop(number), stays_open=False)
         del self._details[number], self._versions[number]
-        self._closures.pop(number, None)
+        self._forget_closure(number)
         self.version += 1
+
+    def _forget_closure(self, number: int) -> None:
+        self._closures.pop(number, None)
+        self._closed.pop(number, None)
 
     def _leave(self, row: Incident, *, stays_open: bool) -> None:
         """Update the open counts and `closed_workloads` for a row that is replaced or dropped."""

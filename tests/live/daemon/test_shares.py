@@ -81,6 +81,27 @@ def test_a_flood_of_incidents_erases_nothing_serious_of_another(own, program, si
     assert_kept(*roots)
 
 
+def test_an_incident_that_was_just_closed_can_be_undone_during_a_flood(own, program):
+    most = 32
+    own.start(max_incidents=most)
+    quiet, noisy = locked(own, program, "quiet", "noisy")
+
+    def flood():
+        run_as(ROOT, noisy, SOCKET, times=most)
+        wait_for(lambda: len(own.ask("incidents")) <= most)
+
+    run(quiet, GETUID)
+    run_as(ROOT, quiet, SOCKET, times=4)
+    dismissed, accepted, *repeats = [row["id"] for row in own.incidents(quiet)]
+    assert own.ask("accept", ids=[accepted])["repeats"] == repeats
+    own.ask("dismiss", ids=[dismissed])
+    flood()
+    assert [row["id"] for row in own.incidents(quiet)] == [dismissed, accepted]
+    own.restart()
+    flood()
+    assert own.ask("undo", ids=[dismissed, accepted])["reopened"] == [dismissed, accepted]
+
+
 def test_an_incident_that_goes_on_is_dropped_only_once(own, program):
     own.start(max_incidents=1)
     [play] = locked(own, program, "play")
