@@ -109,7 +109,9 @@ def test_reload_keeps_the_old_settings_if_the_new_are_bad():
 def test_rotation_loses_no_line(play):
     SERVICE.set(event_burst=10**6)
     SERVICE.train(play, 39, then="lock")
-    with running("sh", "-c", f"until [ -e {play}.enough ]; do {play} 110; done") as writer:
+    # At full speed this can outrun a daemon on an emulated CPU, and then the kernel drops events.
+    steadily = f"until [ -e {play}.enough ]; do {play} 110; sleep 0.02; done"
+    with running("sh", "-c", steadily) as writer:
         for _ in range(4):
             wait_for(lambda: SERVICE.paths.logs.joinpath("ebph.log").exists())
             run("logrotate", "--force", "/etc/logrotate.d/ebph")
