@@ -113,8 +113,8 @@ def test_rotation_loses_no_line(play):
     steadily = f"until [ -e {play}.enough ]; do {play} 110; sleep 0.02; done"
     with running("sh", "-c", steadily) as writer:
         for _ in range(4):
-            wait_for(lambda: SERVICE.paths.logs.joinpath("ebph.log").exists())
             run("logrotate", "--force", "/etc/logrotate.d/ebph")
+            wait_for(lambda: SERVICE.paths.logs.joinpath("ebph.log").exists())
         Path(f"{play}.enough").touch()
         writer.wait()
     profile = SERVICE.inspect(play)
