@@ -60,7 +60,7 @@ def _add_controls(subcommands: Any) -> None:
     """Add the commands that control a running daemon."""
     console.add_command(subcommands, "off", "pause monitoring, and keep what was learnt")
     console.add_command(subcommands, "on", "resume monitoring")
-    console.add_command(subcommands, "save", "write changed profiles and baselines to disk now")
+    console.add_command(subcommands, "save", "write profiles, baselines and incidents to disk now")
     console.add_command(
         subcommands,
         "reload",

@@ -12,7 +12,7 @@ from ebph.daemon.baselines import Baselines
 from ebph.daemon.configuration import Configuration
 from ebph.daemon.containers import Containers
 from ebph.daemon.dispatch import Dispatcher
-from ebph.daemon.incidents import Incidents
+from ebph.daemon.incidents import Incidents, ToReport
 from ebph.daemon.memory import release_memory_as_it_grows, release_unused_memory
 from ebph.daemon.outputs import LossWarnings, MetricsExporter, Outputs, now
 from ebph.daemon.pacing import pace
@@ -186,7 +186,7 @@ class App:
         self.monitor.pause()
         await self.responder.review()
         await self.dispatcher.catch_up()
-        self._report_incidents(end_all=True)
+        self.report_incidents("all")
         # Run these concurrently, so that the timeouts for hung disks overlap.
         evidence = asyncio.create_task(self._stop_evidence())
         metrics = asyncio.create_task(self.exporter.stop())
@@ -207,18 +207,18 @@ class App:
             # The next daemon may start while the kernel is still closing this one's hooks.
             fcntl.flock(self._state_lock, fcntl.LOCK_UN)
 
+    def report_incidents(self, which: ToReport) -> None:
+        """Let triage learn from some active incidents, and then file them."""
+        reports = self.incidents.take_reports(which)
+        for report, active in reports:
+            self._learning.learn_from(report, active)
+        self.incidents.file(report for report, _ in reports)
+
     async def _stop_evidence(self) -> None:
         try:
             await within(DISK_SECONDS, "evidence", self.incidents.save_evidence(end_all=True))
         except StuckError:
             self.outputs.say("error", "The latest evidence was not saved: its disk hangs.")
-
-    def _report_incidents(self, *, end_all: bool = False) -> None:
-        """Let triage learn from the incidents that are due, and then file them."""
-        due = self.incidents.take_due_reports(end_all=end_all)
-        for report, active in due:
-            self._learning.learn_from(report, active)
-        self.incidents.file(report for report, _ in due)
 
     def _start_timers(self, on_fault: Callable[[BaseException], None]) -> None:
         """Start the periodic tasks. Each runs separately, so a slow disk delays only one."""
@@ -276,7 +276,7 @@ class App:
         self.monitor.profiles.normalize_if_due(boot_time())
         await pace()
         self.dispatcher.drain()
-        self._report_incidents()
+        self.report_incidents("due")
         await pace()
         self.profiles.tick()
         counters = self.status.counters()

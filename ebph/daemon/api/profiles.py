@@ -1,6 +1,7 @@
 """The commands that list, show and change profiles."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import cast
 
@@ -8,6 +9,7 @@ from ebph.daemon.api.life_cycle import REFUSALS, Stage, outcome
 from ebph.daemon.baselines import Baselines
 from ebph.daemon.configuration import Configuration
 from ebph.daemon.containers import Containers
+from ebph.daemon.incidents import ToReport
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.pacing import pace, paced
 from ebph.daemon.profiles import Entry, Profiles
@@ -41,6 +43,7 @@ class ProfileCommands:
     _storage: Storage
     _outputs: Outputs
     _turns: Turns
+    _report_incidents: Callable[[ToReport], None]
     _listing: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Listings run one at a time. Many in parallel would all be slow, and would fill memory."""
 
@@ -102,7 +105,8 @@ class ProfileCommands:
         return {**entry.names(), "message": f"Deleted {_subject(entry)}"}
 
     async def save(self, _request: Request) -> replies.Saved:
-        """Write the profiles and baselines that changed. Only profiles count as `saved`."""
+        """Write all that changed, and each listed incident. Only profiles count as `saved`."""
+        self._report_incidents("listed")
         rows = await self._storage.save(Scope.PERIODIC)
         if problem := self._outputs.health.problem["profiles"]:
             raise EbphError(problem, "The database keeps them until their files can be written.")

@@ -56,6 +56,7 @@ def build_routes(app: App, overrides: Overrides) -> Routes:
         app.storage,
         app.outputs,
         app.turns,
+        app.report_incidents,
     )
     workloads = WorkloadCommands(app.baselines, app.responder, app.outputs, app.turns)
     incidents, mutes = IncidentCommands(app.incidents, app.storage, app.outputs), app.mutes

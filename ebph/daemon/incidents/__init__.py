@@ -2,6 +2,6 @@
 
 from ebph.daemon.incidents.active import ActiveIncident
 from ebph.daemon.incidents.sources import Placement
-from ebph.daemon.incidents.tracker import Incidents
+from ebph.daemon.incidents.tracker import Incidents, ToReport
 
-__all__ = ["ActiveIncident", "Incidents", "Placement"]
+__all__ = ["ActiveIncident", "Incidents", "Placement", "ToReport"]

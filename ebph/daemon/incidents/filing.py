@@ -90,6 +90,10 @@ class Filer:
                 details.add(more)
         return details
 
+    def listed_early(self) -> list[ActiveIncident]:
+        """The incidents of which `current_rows` shows more than the archive has."""
+        return [active for active, _ in self._unfiled()]
+
     def count_eviction(self, number: int) -> None:
         """Count an incident that was evicted, unless it was counted before."""
         if number in self._returned:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from typing import Literal
 
 from ebph.daemon.containers import Containers, cgroup_fields, container_fields
 from ebph.daemon.incidents.active import ActiveIncident, program_key
@@ -36,6 +37,9 @@ from ebph.store.incidents import Details, PackedIncident
 from ebph.text import valid_unicode
 from ebph.wire import events, replies
 from ebph.wire.containers import NO_CONTAINER, ContainerFields
+
+ToReport = Literal["due", "listed", "all"]
+"""The incidents that are due or over; those that `rows` already shows; or all, which ends them."""
 
 
 def _moment(event: ThreadEvent) -> FlaggedCall:
@@ -292,11 +296,18 @@ class Incidents:
 
     # Periodic tasks
 
-    def take_due_reports(self, *, end_all: bool = False) -> list[tuple[Report, ActiveIncident]]:
-        """The reports of the incidents that are due or over. The caller must `file` them."""
+    def take_reports(self, which: ToReport) -> list[tuple[Report, ActiveIncident]]:
+        """The reports of some active incidents. The caller must `file` them."""
         self._sources.forget()
         grouping = self._grouping
-        reports = grouping.end(*self._active) if end_all else grouping.advance(boot_time())
+        match which:
+            case "due":
+                reports = grouping.advance(boot_time())
+            case "listed":
+                listed = self._filer.listed_early()
+                reports = [it for each in listed for it in grouping.report(each.incident)]
+            case "all":
+                reports = grouping.end(*self._active)
         return [(report, self._active[report.incident.id]) for report in reports]
 
     def file(self, reports: Iterable[Report]) -> None:

@@ -116,6 +116,20 @@ def test_each_change_survives_a_kill_right_after_its_reply(own, play, tmp_path):
     assert done == changing_commands()
 
 
+def test_save_keeps_an_incident_that_was_only_just_listed(own, play):
+    own.start()
+    own.train(play, 39, then="lock")
+    run(play, 41)
+    [listed] = own.incidents(play)
+    own.ask("save")
+    own.kill()
+    own.start()
+    assert [(it["id"], it["reason"]) for it in own.incidents(play)] == [
+        (listed["id"], listed["reason"])
+    ]
+    assert len(own.events("incident", play)) == 1
+
+
 def test_a_start_waits_for_a_killed_daemon_to_let_go_of_its_folder(own):
     own.paths.profiles.mkdir(parents=True)
     folder = os.open(own.paths.profiles, os.O_RDONLY)
