@@ -88,7 +88,8 @@ LOSSES: dict[CounterName, str | None] = {
     "incidents_dropped": "{} incidents were evicted before they expired. Raise max_incidents.",
     "incidents_cut": "{} incidents were ended early, and are kept: too many were active.",
     "evidence_refused": (
-        "{} recordings of evidence were not begun, because too many were already running."
+        "{} recordings of evidence were not begun: too many were already running, "
+        "or the workload had only just started."
     ),
     "evidence_dropped": "{} recordings were evicted to save space. Raise evidence_budget_mib.",
     "evidence_skipped": (

@@ -83,7 +83,8 @@ def _new_accesses(stage):
         state.MUTED_RUN,
         ": > /srv/data/new",
     )
-    stage.run(stage.service(state.WATCHING), "; ".join(commands))
+    with stage.paused(stage.service(state.WATCHING), "; ".join(["printf .; read _", *commands])):
+        daemon.status()  # the kernel records evidence only once the daemon has seen the start
     events = wait_for(lambda: daemon.events("new_access")[earlier:], "a new access")
     return [event["object"] for event in events]
 

@@ -64,11 +64,11 @@ class Stage:
 
     @contextmanager
     def paused(self, *words):
-        """Run `play`, which waits at its one `.` until the block ends."""
+        """Run a command that prints a `.` and then reads, which lasts until the block ends."""
         with self.begun(*words):
             assert self._printed().read(1) == b"."
             yield
-            self._shell.stdin.write(b".")
+            self._shell.stdin.write(b"\n")
 
     def train(self, path, *words, then="lock"):
         """Run a program, and apply a command to its profile."""
