@@ -9,6 +9,8 @@ import sqlite3
 import pytest
 
 from ebph.errors import EbphError
+from ebph.model.profile import Status
+from ebph.store.directory import read_file
 from tests.harness import assert_one_line, run, wait_for
 from tests.pending import assert_detects
 from tests.services import Service
@@ -79,7 +81,7 @@ def test_what_ended_learning_by_itself_is_still_checked_after_a_crash(own, tmp_p
         own.set(baseline_wait="300ms")
         wait_for(is_saved)
         assert service.news("open('new.txt', 'w').close()")
-        wait_for(lambda: list(is_saved().departures))
+        wait_for(lambda: list(is_saved().departures) and own.stored().incidents)
         own.kill()
         own.start()
         service.do("open('new.txt', 'w').close()")
@@ -90,7 +92,8 @@ def test_what_ended_learning_by_itself_is_still_checked_after_a_crash(own, tmp_p
 def test_a_profile_that_became_normal_by_itself_is_normal_after_a_crash(own, play):
     own.start().set(normal_wait="200ms")
     wait_for(lambda: run(play, *[39] * 200) and own.inspect(play)["status"] == "normal")
-    wait_for((own.paths.profiles / own.inspect(play)["key"]).exists)
+    file = own.paths.profiles / own.inspect(play)["key"]
+    wait_for(lambda: file.exists() and read_file(file).state.status is Status.NORMAL)
     own.kill()
     own.start()
     assert own.inspect(play)["status"] == "normal"
