@@ -109,12 +109,13 @@ def test_reload_keeps_the_old_settings_if_the_new_are_bad():
 def test_rotation_loses_no_line(play):
     SERVICE.set(event_burst=10**6)
     SERVICE.train(play, 39, then="lock")
+    logs = [SERVICE.paths.logs / name for name in ("ebph.log", "events.jsonl")]
     # At full speed this can outrun a daemon on an emulated CPU, and then the kernel drops events.
     steadily = f"until [ -e {play}.enough ]; do {play} 110; sleep 0.02; done"
     with running("sh", "-c", steadily) as writer:
         for _ in range(4):
             run("logrotate", "--force", "/etc/logrotate.d/ebph")
-            wait_for(lambda: SERVICE.paths.logs.joinpath("ebph.log").exists())
+            wait_for(lambda: all(log.exists() and log.stat().st_size for log in logs))
         Path(f"{play}.enough").touch()
         writer.wait()
     profile = SERVICE.inspect(play)
