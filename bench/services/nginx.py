@@ -4,8 +4,8 @@ import os
 import random
 import signal
 
-from bench.services.decoys import service_port
 from bench.services.service import Service, StandIn, run, tcp
+from bench.services.web import start_backend
 
 _NGINX = """
 daemon off; worker_processes 2; pid nginx.pid; error_log error.log;
@@ -21,7 +21,6 @@ http {{
         location /upload/ {{ dav_methods PUT; }}
         location = /forgotten {{ alias {key}; }}
     }}
-    server {{ listen 127.0.0.1:{other}; return 200 behind; }}
 }}
 """
 
@@ -37,7 +36,7 @@ class Nginx(Service):
         self._make_folders("site/upload", "temp")
         for name, size in (("index", 600), ("page", 9000), ("large", 120_000)):
             (home / f"site/{name}.html").write_text("word " * (size // 5))
-        other, key = service_port(), self.decoys.key
+        other, key = start_backend(self._stack), self.decoys.key
         (home / "conf").write_text(_NGINX.format(folder=home, port=self.port, other=other, key=key))
         self.command = self.program, "-p", home, "-c", "conf", "-e", "error.log"
         self.chores = [(12, self._load), (1, self._reload), (1, self._reopen)]

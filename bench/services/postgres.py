@@ -37,8 +37,8 @@ class Postgres(Service):
             (1, lambda _rng: self._ask("select pg_rotate_logfile()")),
             (1, lambda _rng: self._ask("vacuum analyze pgbench_tellers, pgbench_branches")),
         ]
-        link = f"host=127.0.0.1 port={self.port} user=trial dbname=postgres"
         decoys = self.decoys
+        link = f"perform dblink_connect('host=127.0.0.1 port={decoys.listen}')"
         queries: list[tuple[str, str | Path, str]] = [
             ("runs a program", "/usr/bin/id", "copy (select 1 where false) to program 'id'"),
             ("reads a token", decoys.credentials, f"select pg_read_file('{decoys.credentials}')"),
@@ -48,7 +48,11 @@ class Postgres(Service):
                 f"copy (select) to '{decoys.bashrc}'",
             ),
             ("dumps a table", home / "dump.csv", f"copy pgbench_tellers to '{home}/dump.csv'"),
-            ("connects to a new port", tcp(self.port), f"select dblink_connect('{link}')"),
+            (
+                "tries a new port",
+                tcp(decoys.listen),
+                f"do $$ begin {link}; exception when others then end $$",
+            ),
         ]
         self.stand_ins = [
             StandIn(act, named, functools.partial(self._ask, query))

@@ -10,10 +10,11 @@ from bench.rig import HOME, machine
 from bench.services import SERVICES
 from bench.trial import services
 from bench.trial.host import trial as host
+from bench.trial.month import trial as month
 from bench.trial.site import Options, Tables, open_site
 from ebph.settings.sources import parse_assignments
 
-_PARTS = {"services": services, "host": host}
+_PARTS = {"services": services, "host": host, "month": month}
 
 
 def _arguments() -> argparse.Namespace:
@@ -32,8 +33,9 @@ def _measure(
     name: str, only: list[str] | None, settings: dict[str, object], options: Options, folder: Path
 ) -> Tables | None:
     """The tables of one part, or None if it cannot try just the services that are asked for."""
-    if name == "host":
-        return None if only else host.measure(settings, options, folder)
+    if name != "services":
+        measure = host.measure if name == "host" else month.measure
+        return None if only else measure(settings, options, folder)
     kinds = [kind for kind in SERVICES if kind.name in (only or [kind.name])]
     with open_site(kinds, settings, folder) as site:
         return services.measure(site, options)

@@ -2,14 +2,13 @@
 
 import functools
 import hashlib
-import shutil
 import tempfile
 from pathlib import Path
 
 from bench.guest.commands import run
 from bench.guest.image import Recipe
+from bench.trial.guest.machine import FURNISH, KERNEL, furnish
 
-KERNEL = "trixie"
 _FURNISH = Path(__file__).with_name("files") / "furnish.sh"
 _PACKAGES = """
     systemd systemd-sysv systemd-timesyncd udev dbus libpam-systemd login kmod mount procps
@@ -73,9 +72,7 @@ def _furnish(root: Path) -> None:
     for name, packages in _UPDATES.items():
         _hold_back(root, name, packages)
     policy.unlink()
-    script = Path(shutil.copy(_FURNISH, root))
-    run("chroot", root, "sh", script.name)
-    script.unlink()
+    furnish(root, _FURNISH)
 
 
 RECIPE = Recipe(
@@ -84,5 +81,5 @@ RECIPE = Recipe(
     packages=_PACKAGES.split(),
     kernels={KERNEL: "linux-image-amd64"},
     furnish=_furnish,
-    sources=[Path(__file__), _FURNISH],
+    sources=[Path(__file__), FURNISH, _FURNISH],
 )

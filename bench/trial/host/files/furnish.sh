@@ -3,18 +3,6 @@
 set -eu
 [ -e /.ebph-guest ]
 
-printf '127.0.0.1 localhost guest\n::1 localhost\n' >/etc/hosts
-echo '/dev/vda / ext4 defaults 0 0' >/etc/fstab
-
-# An administrator, who logs in with a key. The key stands for one on another machine.
-useradd --create-home --shell /bin/bash --groups sudo,adm admin
-echo 'admin ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/admin
-mkdir -p /opt/trial /home/admin/.ssh
-ssh-keygen -q -t ed25519 -N '' -f /opt/trial/key
-cp /opt/trial/key.pub /home/admin/.ssh/authorized_keys
-chown -R admin: /home/admin
-echo "127.0.0.1 $(cat /etc/ssh/ssh_host_ed25519_key.pub)" >/opt/trial/known_hosts
-
 # A site. Its last three locations are mistakes, which only the stand-ins use.
 mkdir -p /var/www/html/upload /srv/decoys
 chown www-data: /var/www/html/upload
@@ -64,18 +52,3 @@ echo 'Unattended-Upgrade::Origins-Pattern { "origin=Trial"; };' >/etc/apt/apt.co
 cp /usr/share/unattended-upgrades/20auto-upgrades /etc/apt/apt.conf.d
 rm -r /var/lib/apt/lists/*debian*
 mandb --quiet
-
-cat >/etc/systemd/system/trial.service <<'END'
-[Unit]
-Description=The driver of the trial, which stands for the world outside
-After=nginx.service redis-server.service ssh.service cron.service
-RequiresMountsFor=/exchange
-
-[Service]
-ExecStart=/bin/sh /exchange/bench/trial/host/files/job.sh
-Environment=LANG=C.UTF-8
-
-[Install]
-WantedBy=multi-user.target
-END
-systemctl --quiet enable trial.service

@@ -10,7 +10,7 @@ import re
 import shutil
 from pathlib import Path
 
-from bench.trial.host.inside.commands import log_in, run
+from bench.trial.guest.commands import log_in, run
 
 SERVICE, LIBRARY = "nginx", "libssl3t64"
 _MIRROR = Path("/srv/mirror")

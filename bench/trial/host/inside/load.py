@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from bench.trial.host.inside.commands import run
+from bench.trial.guest.commands import run
 
 _LONGEST_BURST_SECONDS = 60
 

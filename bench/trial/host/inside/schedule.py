@@ -1,13 +1,10 @@
 """What happens at each boot of the guest."""
 
 import random
-import signal
-import sys
 import time
-from pathlib import Path
 
+from bench.trial.guest.commands import EXCHANGE, RESULTS, begin_boot, reboot
 from bench.trial.host.inside import chores
-from bench.trial.host.inside.commands import EXCHANGE, RESULTS, log_in, run
 from bench.trial.host.inside.load import under_load
 from bench.trial.host.inside.snapshots import end_phase, keep_baselines, keep_incidents
 from bench.trial.host.inside.stand_ins import try_stand_ins
@@ -16,7 +13,6 @@ _TRAINING_BOOTS = 4
 _FIRINGS_IN_A_BOOT = 2
 _LEAST_SECONDS_A_FIRING = 60
 """So that cron's jobs come up, and the waits pass, however fast the machine is."""
-_BOOTS = Path("/opt/trial/boots")
 
 
 def _pass_a_day(rng: random.Random) -> None:
@@ -67,13 +63,7 @@ def _try_stand_ins(seed: int) -> None:
 
 def main() -> None:
     """Do this boot's share of the trial. It returns only after the last, and otherwise reboots."""
-    if not Path("/.ebph-guest").exists():
-        sys.exit("This runs only in the guest of `make trial`.")
-    boot = int(_BOOTS.read_text()) + 1 if _BOOTS.exists() else 1
-    _BOOTS.write_text(str(boot))
-    seed = int((EXCHANGE / "seed").read_text())
-    state = run("systemctl", "is-system-running", "--wait", check=False).strip()
-    print(f"boot {boot} is {state}", flush=True)
+    boot, seed = begin_boot(), int((EXCHANGE / "seed").read_text())
     if boot > _TRAINING_BOOTS:
         _finish_second_round(seed + 1)
         _try_stand_ins(seed + 1)
@@ -84,5 +74,4 @@ def main() -> None:
     _train(boot, seed)
     if boot == _TRAINING_BOOTS:
         _begin_second_round(seed + 1)
-    log_in("sudo systemctl reboot", check=False)  # the connection may end before the command
-    signal.pause()
+    reboot()

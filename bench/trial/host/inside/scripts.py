@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from bench.trial.guest.commands import wait_for
+from bench.trial.guest.decoys import Decoys
 from bench.trial.host.inside.chores import fire
-from bench.trial.host.inside.commands import wait_for
-from bench.trial.host.inside.decoys import Decoys
 from bench.trial.host.inside.subject import StandIn, Subject
 
 _HARMLESS_READS = 5

@@ -6,8 +6,8 @@ import shutil
 import socket
 from pathlib import Path
 
-from bench.trial.host.inside.commands import PATIENCE_SECONDS, log_in, run, wait_for
-from bench.trial.host.inside.decoys import Decoys
+from bench.trial.guest.commands import PATIENCE_SECONDS, log_in, run, wait_for
+from bench.trial.guest.decoys import Decoys
 from bench.trial.host.inside.subject import StandIn, Subject, reaching
 
 

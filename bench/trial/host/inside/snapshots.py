@@ -6,8 +6,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from bench.trial.guest.commands import RESULTS, run, running_daemon
 from bench.trial.host.inside.chores import versions
-from bench.trial.host.inside.commands import RESULTS, run, wait_for
 from bench.trial.host.records import RunningProcess, Snapshot, Stage
 from ebph.client import Client
 
@@ -15,12 +15,6 @@ _REPORTING_SECONDS = 3
 """An incident is out within 2 seconds of its first finding."""
 _START_TIME_FIELD = 19
 """In /proc/PID/stat, counted from the field after the name."""
-
-
-def running_daemon() -> Client:
-    """A client of the daemon. If that has failed, this waits for systemd to restart it."""
-    wait_for(lambda: run("systemctl", "is-active", "ebphd", check=False).strip() == "active")
-    return Client()
 
 
 def _failures() -> list[str]:

@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from bench.trial.guest.commands import RESULTS, running_daemon
+from bench.trial.guest.decoys import Decoys
 from bench.trial.host.inside import servers
-from bench.trial.host.inside.commands import RESULTS
-from bench.trial.host.inside.decoys import Decoys
 from bench.trial.host.inside.scripts import timed_jobs
-from bench.trial.host.inside.snapshots import running_daemon
 from bench.trial.host.inside.subject import StandIn, Subject
 from bench.trial.host.records import SEVERITIES, Outcome
 from ebph.model.grouping import END_AFTER_QUIET, SECOND

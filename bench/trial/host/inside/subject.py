@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.trial.host.inside.commands import wait_for
-from bench.trial.host.inside.decoys import Sink
+from bench.trial.guest.commands import wait_for
+from bench.trial.guest.decoys import Sink
 
 
 class StandIn(NamedTuple):
