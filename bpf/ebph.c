@@ -22,6 +22,7 @@
 #include "hooks/rings.c"
 #include "hooks/signals.c"
 #include "hooks/processes.c"
+#include "hooks/orders.c"
 #include "hooks/preemption.c"
 #include "hooks/response.c"
 #include "hooks/commands.c"

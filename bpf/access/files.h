@@ -6,6 +6,7 @@
 #define FMODE_READ 0x1
 #define FMODE_WRITE 0x2
 #define FMODE_CREATED 0x100000
+#define O_EXCL 0x80
 #define O_TRUNC 0x200
 #define NO_ACCESS KIND_GUARDED
 

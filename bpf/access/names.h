@@ -6,7 +6,6 @@
 
 #define O_ACCMODE 0x3
 #define O_CREAT 0x40
-#define O_EXCL 0x80
 #define O_PATH 0x200000
 #define OPEN_HOW_RESOLVE 16 /* its offset in a `struct open_how` */
 #define RESOLVE_IN_ROOT 0x10

@@ -52,6 +52,7 @@ INLINE void reset_access(struct access_event *event, u32 origin, u32 kind)
     event->refusal = event->named_call = event->roles = event->ignore_siblings = event->is_script =
         0;
     event->by_ring = event->target_size = event->next_stage = 0;
+    event->created = event->exclusive = false;
 }
 
 /* Whether a thread is one of root's container runtimes, whose accesses are not reported. */
@@ -78,8 +79,10 @@ INLINE struct access_event *begin_access(struct env *env, u32 scratch, struct th
         return NULL;
     }
     struct access_event *event = current_access(scratch);
-    if (event)
-        reset_access(event, index, kind);
+    if (!event)
+        return NULL;
+    reset_access(event, index, kind);
+    event->facts.by_interpreter = thread->access.interprets & (kind == KIND_READ);
     return event;
 }
 

@@ -20,6 +20,19 @@ INLINE bool is_unchecked(struct origin *origin, u32 kind)
     return origin->policy.unchecked >> kind & 1;
 }
 
+/* By code: whether a sensitive call is left to a baseline that watches CHANGING_KINDS. */
+BPF_ARRAY(judged_calls, u32, CALL_CODES);
+#define CHANGING_KINDS (1 << KIND_RUN | 1 << KIND_WRITE | 1 << KIND_CONNECT | 1 << KIND_PRIVILEGE)
+
+/* Whether a call is as severe as its object is to its baseline. See model/findings/severity.py. */
+INLINE bool is_judged_as_access(u32 index, u32 call)
+{
+    struct origin *origin = origin_at(index);
+    u32 *is_judged = judged_calls.lookup(&call);
+    return origin && is_judged && *is_judged &&
+           (origin->policy.watched & CHANGING_KINDS) == CHANGING_KINDS;
+}
+
 /*
  * Returns the index of the origin with `key`, creating it if necessary, or ORIGIN_UNKNOWN if the
  * table has no room.

@@ -1,6 +1,7 @@
 /*
  * Which origin a thread has. A child inherits its parent's. Only an exec changes it: an exec by a
- * launcher, one that begins a login, or one after root has moved the thread to another cgroup.
+ * launcher, a scheduler or a supervisor, one that begins a login, or one after root has moved the
+ * thread to another cgroup.
  * ebph/host/workloads.py applies the same rules to processes that were running before the daemon.
  */
 #pragma once
@@ -9,6 +10,7 @@
 #include "../report/callers.h"
 
 #define SHELL_OPTION_BYTES 48
+#define ENTRY_POINT_BYTES 512
 #define SESSION_PID 3 /* PIDTYPE_SID */
 
 /*
@@ -99,6 +101,49 @@ INLINE bool begins_login(struct thread *thread, struct access_event *run)
     return first == '-' || session == read64(task + AT_TASK_THREAD_PID);
 }
 
+/* Why an exec would take its thread to another origin. CAUSE_MOVE if only a move could. */
+INLINE enum cause cause_of_exec(struct thread *thread, struct access_event *run)
+{
+    u32 manager = ONCE(thread->access.manager);
+    if (run->origin == ORIGIN_LAUNCHER)
+        return manager == MANAGER_SUPERVISED ? CAUSE_SUPERVISED : CAUSE_START;
+    if (manager == MANAGER_SUPERVISOR && !has_role(run, ROLE_SUPERVISOR))
+        return CAUSE_SUPERVISED;
+    if (manager == MANAGER_SCHEDULER && !has_role(run, ROLE_SCHEDULER))
+        return CAUSE_JOB;
+    return begins_login(thread, run) ? CAUSE_LOGIN : CAUSE_MOVE;
+}
+
+/* Whether a cause is the start of a service, which may pass through launchers. */
+INLINE bool is_start(u32 cause)
+{
+    return cause == CAUSE_START || cause == CAUSE_SUPERVISED;
+}
+
+/*
+ * A thread's part in starting other workloads after an exec. A service that is not root cannot
+ * leave its workload by running a scheduler or a supervisor, and in a container they are like any
+ * program.
+ */
+INLINE enum manager manager_after(struct thread *thread, struct access_event *run, u32 cause)
+{
+    u32 before = ONCE(thread->access.manager);
+    bool is_in_job = cause == CAUSE_JOB || (before == MANAGER_JOB && !ONCE(run->hash));
+    struct origin *origin = origin_at(run->origin);
+    if (!origin ||
+        origin->policy.has_image | run->was_runtime | run->facts.memfd | run->facts.shared_folder)
+        return is_in_job ? MANAGER_JOB : MANAGER_NONE;
+    if (is_in_job && has_role(run, ROLE_JOB_RUNNER) && !run->facts.owner)
+        return MANAGER_SCHEDULER;
+    bool is_trusted = is_start(cause) || before == MANAGER_SUPERVISOR ||
+                      !((u32)bpf_get_current_uid_gid() | run->facts.owner);
+    if (is_trusted && has_role(run, ROLE_SCHEDULER))
+        return MANAGER_SCHEDULER;
+    if (is_trusted && has_role(run, ROLE_SUPERVISOR))
+        return MANAGER_SUPERVISOR;
+    return is_in_job ? MANAGER_JOB : MANAGER_NONE;
+}
+
 /* Adds the path of the current cgroup to the hash. Unlike its ID, that survives a restart. */
 INLINE void hash_cgroup(struct access_event *run)
 {
@@ -111,14 +156,59 @@ INLINE void hash_cgroup(struct access_event *run)
     }
 }
 
-/* Hashes the arguments and the working folder, which distinguish an interpreter's scripts. */
-INLINE void hash_arguments(struct access_event *run, struct context_event *scratch)
+INLINE bool is_interpreter(struct access_event *run)
 {
-    add_command_line(scratch, read64(bpf_get_current_task() + AT_TASK_MM));
+    return (has_role(run, ROLE_SHELL) | has_role(run, ROLE_INTERPRETER)) & !run->is_script;
+}
+
+/* Whether a command line begins with a colon in it, which may name an entry point: `shop:app`. */
+INLINE bool has_colon(struct context_event *context)
+{
+    u64 ones = 0x0101010101010101, found = 0;
+#pragma nounroll
+    for (u32 at = 0; at < ENTRY_POINT_BYTES; at += sizeof(u64)) {
+        s64 left = (s64)ONCE(context->head.text_length) - at;
+        OPAQUE(left);
+        if (left <= 0)
+            break;
+        u64 short_by = (sizeof(u64) - left) & (s64)(left - sizeof(u64)) >> 63;
+        u64 word = *(u64 *)(context->command_line + at) << 8 * short_by ^ ':' * ones;
+        found |= (word - ones) & ~word & ones << 7; /* a bit for each byte that is 0 */
+    }
+    return found;
+}
+
+/* Whether the arguments of an exec may be part of its workload's name. They are in `announcement`.
+ */
+INLINE bool is_named_by_arguments(struct access_event *run, struct origin_event *announcement)
+{
+    if (!is_start(ONCE(announcement->cause)))
+        return true;
+    return run->is_script ? has_colon(&announcement->caller.context) : is_interpreter(run);
+}
+
+/* Adds the end of a command line that was cut. Java has its main class there. */
+INLINE void add_command_end(struct origin_event *announcement)
+{
+    u64 mm = read64(bpf_get_current_task() + AT_TASK_MM), end = read64(mm + AT_MM_ARG_END);
+    announcement->command_bytes = end - read64(mm + AT_MM_ARG_START);
+    void *from =
+        announcement->caller.context.head.text_cut ? (void *)end - COMMAND_END_BYTES : NULL;
+    bpf_probe_read_user(announcement->command_end, COMMAND_END_BYTES, from); /* or zeros */
+}
+
+/* Hashes the arguments and the working folder, which distinguish an interpreter's scripts. */
+INLINE void hash_arguments(struct access_event *run, struct origin_event *announcement)
+{
+    struct context_event *context = &announcement->caller.context;
     u64 folder = inode_of(read64(path_of_descriptor(AT_FDCWD) + AT_PATH_DENTRY));
     run->hash = hash_in(run->hash, read64(folder + AT_INODE_NUMBER));
     run->hash = hash_in(run->hash, read32(folder + AT_INODE_GENERATION));
-    hash_bytes(&run->hash, scratch->command_line, 0, ONCE(scratch->head.text_length),
+    add_command_end(announcement);
+#pragma nounroll
+    for (u32 at = 0; at < COMMAND_END_BYTES; at += sizeof(u64))
+        ONCE(run->hash) = hash_in(ONCE(run->hash), *(u64 *)(announcement->command_end + at));
+    hash_bytes(&run->hash, context->command_line, 0, ONCE(context->head.text_length),
                COMMAND_LINE_BYTES);
 }
 
@@ -129,6 +219,7 @@ INLINE struct origin *enter_origin(struct env *env, struct thread *thread, u64 k
     if (index == ORIGIN_UNKNOWN)
         COUNT(env, origins_refused);
     ONCE(thread->hot.origin) = index;
+    thread->access.has_clients = false;
     struct origin *origin = origin_at(ONCE(thread->hot.origin));
     if (!origin || index == ORIGIN_UNKNOWN)
         return NULL;

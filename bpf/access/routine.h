@@ -3,6 +3,14 @@
 #include "files.h"
 #include "sockets.h"
 
+/* Notes that the current process has accepted a connection, if `result` says so. */
+INLINE void note_accept(s64 result)
+{
+    struct thread *leader = result < 0 ? NULL : find_thread(current_pid());
+    if (leader && !leader->access.has_clients)
+        leader->access.has_clients = true;
+}
+
 /* Whether a native call in `access_calls` has no new access to report. This is on the fast path. */
 INLINE bool is_routine(u64 entry, u32 origin, void *task, void *regs, s64 result)
 {
@@ -21,6 +29,9 @@ INLINE bool is_routine(u64 entry, u32 origin, void *task, void *regs, s64 result
         return result < 0 && !is_refusal(result);
     case CALL_CLASS_SOCKET:
         return is_routine_socket_call(entry >> 8, origin, regs);
+    case CALL_CLASS_ACCEPT:
+        note_accept(result);
+        return true;
     default:
         return false;
     }

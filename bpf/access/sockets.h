@@ -140,7 +140,7 @@ INLINE void set_endpoint(struct access_event *event, struct address *address, u1
     endpoint->family = address->family;
     endpoint->protocol = protocol;
     endpoint->port = __builtin_bswap16(address->port);
-    endpoint->padding = 0;
+    endpoint->source_port = 0;
     words[0] = address->family == AF_INET ? address->ipv4 : address->ipv6[0];
     words[1] = address->family == AF_INET ? 0 : address->ipv6[1];
 }
@@ -170,6 +170,8 @@ INLINE enum object_state describe_internet_use(struct access_event *event, struc
     if (!is_internet(address->family) || (has_ports && !address->port))
         return OBJECT_NONE;
     set_endpoint(event, address, use->protocol);
+    if (use->call == SOCKET_CALL_SENDTO && use->protocol == PROTOCOL_UDP && !has_chosen_port(sock))
+        ((struct endpoint *)event->text)->source_port = read32(sock + AT_SOCK_OWN_PORT);
     return OBJECT_READY;
 }
 

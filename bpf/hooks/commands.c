@@ -222,6 +222,7 @@ INLINE enum result place(u32 tid, u64 detail)
      */
     if (!thread->access.program_size)
         thread->access.runtime = detail >> ADOPT_RUNTIME_BIT;
+    thread->access.manager = detail >> ADOPT_MANAGER_BIT;
     exhaust_cached_budget(tid);
     return RESULT_DONE;
 }

@@ -6,6 +6,7 @@
  * times. The first copy that runs does the work, and the others find it done.
  */
 #include "common.h"
+#include "../access/lives.h"
 #include "../access/privileges.h"
 #include "../identity/assign.h"
 #include "../identity/loaders.h"
@@ -51,6 +52,7 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
     child->pid = pid;
     child->access.described_at = 0;
     child->access.due = 0;
+    child->access.has_clients = has_clients(parent);
     if (has_new_namespace(task)) /* fexit sees only the parent's return */
         (OPTION(OPTION_FEXIT) ? parent : child)->access.due |= DUE_NAMESPACE;
     if (!child->access.cgroup)
@@ -158,9 +160,11 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
     struct thread *thread = find_thread(current_tid());
     if (thread && env.control->scope.monitoring && may_be_recorded(&env, thread) && in_cgroup())
         record_end(&env, thread, bpf_get_current_task_btf());
+    u32 origin = thread ? thread->hot.origin : ORIGIN_UNKNOWN;
     remove_thread(&env, current_tid());
     if (read32(read64(ctx->args[0] + AT_TASK_SIGNAL) + AT_SIGNAL_LIVE))
         return 0;
+    report_exit(&env, origin);
     /* The whole process has ended, and its PID may be reused. */
     u32 pid = current_pid();
     if (pid == env.control->scope.under)

@@ -2,6 +2,7 @@
 #pragma once
 #include "reserve.h"
 #include "../core/env.h"
+#include "../core/threads.h"
 #include "../core/window.h"
 #include "../detect/frames.h"
 
@@ -21,6 +22,13 @@ INLINE void begin_event(struct event_head *event, enum event kind, u64 ref)
     event->uid = bpf_get_current_uid_gid();
 }
 
+/* Whether the current process, or an ancestor in its origin, has accepted a connection. */
+INLINE bool has_clients(struct thread *thread)
+{
+    struct thread *leader = find_thread(current_pid());
+    return thread->access.has_clients | (leader ? leader->access.has_clients : 0);
+}
+
 INLINE void add_sequence(struct event_head *event, struct thread *thread, u64 call, u64 missing)
 {
     copy_window(&event->window, &thread->hot.window);
@@ -30,6 +38,7 @@ INLINE void add_sequence(struct event_head *event, struct thread *thread, u64 ca
     event->origin = thread->hot.origin;
     event->by_package_manager = thread->access.installing >= INSTALLING_APT;
     event->runtime = thread->access.runtime;
+    event->has_clients = has_clients(thread);
     event->rare = marked_calls(thread->hot.rare_frame);
 }
 

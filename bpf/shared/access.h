@@ -13,7 +13,8 @@
 #define ORIGIN_LAUNCHER 1    /* its next program starts a workload, unless it is another launcher */
 #define ADOPT_LOGINS_BIT 32  /* set in the detail of COMMAND_PLACE for a login program */
 #define ADOPT_USER_BIT 33    /* set for a process that is not root's */
-#define ADOPT_RUNTIME_BIT 34 /* the bits from here up hold an enum runtime */
+#define ADOPT_MANAGER_BIT 40 /* this byte holds an enum manager */
+#define ADOPT_RUNTIME_BIT 48 /* this byte holds an enum runtime */
 
 #define SIGHTING_WAYS 4
 /* A cache entry has a tag in its top bits, then a count of repeats; bit 0 turns counting on. */
@@ -29,6 +30,8 @@
  * own path leaves less than this of OBJECT_BYTES.
  */
 #define TARGET_BYTES 255
+/* Of a command line that is cut, an origin's event also has this much of the end. */
+#define COMMAND_END_BYTES 512
 #define ROLE_NAME_BYTES 28
 #define RUNNABLE_BYTES 224
 
@@ -64,6 +67,7 @@ enum call_class {
     CALL_CLASS_SOCKET,    /* see access/sockets.h */
     CALL_CLASS_SET_USER,  /* setuid, setreuid and setresuid */
     CALL_CLASS_PRIVILEGE, /* the detail is an enum privilege */
+    CALL_CLASS_ACCEPT,    /* no access, but it shows that a process has clients */
 };
 
 /* Where a call that opens a file has its flags. */
@@ -87,6 +91,9 @@ enum role {
     ROLE_ENGINE,
     ROLE_ENGINE_HELPER,
     ROLE_OCI_RUNTIME,
+    ROLE_SCHEDULER,
+    ROLE_JOB_RUNNER,
+    ROLE_SUPERVISOR,
 };
 
 struct role_key {
@@ -122,16 +129,18 @@ struct origin {
     u64 announced;
     u64 used_at; /* boot time */
     u64 starts;
-    u64 padding;
-    u64 buckets[8]; /* by enum kind: the boot time at which its token bucket is full again */
-    u64 missed[8];  /* by enum kind: first sightings that were not sent */
+    u64 life_bucket; /* the token bucket for its starts, signals and exits */
+    u64 buckets[8];  /* by enum kind: the boot time at which its token bucket is full again */
+    u64 missed[8];   /* by enum kind: first sightings that were not sent */
 };
 
 enum cause {
     CAUSE_START, /* a launcher ran its program */
     CAUSE_MOVE,  /* root put it in another cgroup */
     CAUSE_LOGIN,
-    CAUSE_EXEC, /* a runtime started it in a running container */
+    CAUSE_EXEC,       /* a runtime started it in a running container */
+    CAUSE_JOB,        /* a scheduler ran its command */
+    CAUSE_SUPERVISED, /* a supervisor ran its program */
 };
 
 /* Sent before a thread's accesses, since the process may exit before the daemon reads /proc. */
@@ -140,14 +149,27 @@ struct caller_event {
     struct context_event context;
 };
 
+/* Sent when an origin is new, and again at each start in it. */
 struct origin_event {
     struct caller_event caller;
     u32 origin;
     u32 previous;
     u32 cause;
     u32 is_script;
+    u32 is_new;
+    u32 command_bytes; /* the length of its whole command line */
+    char command_end[COMMAND_END_BYTES];
     char program[OBJECT_TEXT_BYTES];
     char folder[OBJECT_TEXT_BYTES];
+};
+
+/* Root has sent a signal from another origin, or a process that led its origin has exited. */
+struct life_event {
+    struct event_head head;
+    u64 born;     /* the boot time at which the process that exited was forked */
+    u32 origin;   /* of the process that got the signal, or exited */
+    u16 code;     /* the signal, or the status as wait(2) gives it */
+    u16 is_flood; /* the origin has used up its rate, so further events may be dropped */
 };
 
 /* What the text of an access holds. */
@@ -162,7 +184,7 @@ struct endpoint {
     u16 family;
     u16 protocol;
     u16 port;
-    u16 padding;
+    u16 source_port; /* of a datagram, if its socket was bound to that port on purpose; or else 0 */
     u8 address[16];
 };
 
@@ -184,7 +206,7 @@ struct facts {
     u8 any_port;
     u8 upper_layer;
     u8 no_folder;
-    u8 padding;
+    u8 by_interpreter;
 };
 
 /* An entry of the `sightings` cache: its index, and the tag that is or will be stored there. */
@@ -216,7 +238,9 @@ struct access_event {
     u16 named_call; /* the code of the call, if it gave the object by name; or else 0 */
     u8 by_ring;     /* it is a request of io_uring, and so belongs to no call */
     u8 target_size; /* the size of a new link's target, which follows the object in `text`; or 0 */
-    u8 padding[6];
+    u8 created;     /* the open created the file */
+    u8 exclusive;   /* and would have failed if the file had existed */
+    u8 padding[4];
     char text[OBJECT_TEXT_BYTES];
     /* The rest is not sent. */
     u64 file_key; /* the cache key by which the fast path recognises this file, or 0 */

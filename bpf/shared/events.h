@@ -39,6 +39,8 @@ enum event {
     EVENT_CALLER,
     EVENT_ACCESS,
     EVENT_PAIRS_ABSORBED,
+    EVENT_SIGNAL,
+    EVENT_EXIT,
 };
 
 struct event_head {
@@ -64,6 +66,8 @@ struct event_head {
     u32 earlier_evidence;   /* the tag of the thread's previous, less severe recording, or 0 */
     u32 by_package_manager; /* the thread of a finding belongs to the package manager */
     u32 runtime;            /* an enum runtime, for the thread of a finding or a caller */
+    u32 has_clients; /* the process of a finding, or an ancestor, has accepted a connection */
+    u32 padding;
 };
 
 /* How a place relates to the path that a process gave. Recordings hold these numbers. */

@@ -140,6 +140,15 @@ enum runtime {
     RUNTIME_STARTING, /* an OCI runtime that has called pivot_root for a new container */
 };
 
+/* A thread's part in starting other workloads. */
+enum manager {
+    MANAGER_NONE,
+    MANAGER_JOB,        /* it is in a job */
+    MANAGER_SUPERVISED, /* it is a launcher that a supervisor ran */
+    MANAGER_SCHEDULER,  /* each command that it runs is a job */
+    MANAGER_SUPERVISOR, /* each program that it runs begins a tree */
+};
+
 struct thread_access {
     u64 cgroup;        /* the ID of its cgroup at its last exec, or 0 if that is not known */
     u64 described_at;  /* boot time of its last caller_event */
@@ -152,6 +161,9 @@ struct thread_access {
     u8 installing;     /* an enum installing */
     u8 was_installing; /* `installing` before its last exec */
     u8 runtime;        /* an enum runtime */
+    u8 manager;        /* an enum manager */
+    u8 interprets;     /* it runs a shell or an interpreter that its workload called */
+    u8 has_clients;    /* it or an ancestor in its origin has accepted a connection */
     u32 program_size;  /* the size of its program, or 0 if its exec was not seen */
 };
 

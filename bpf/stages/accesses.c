@@ -8,8 +8,10 @@
  */
 #include "privileges.h"
 #include "../access/files.h"
+#include "../access/lives.h"
 #include "../access/placement.h"
 #include "../access/privileges.h"
+#include "../access/routine.h"
 #include "../respond/programs.h"
 
 /*
@@ -65,14 +67,19 @@ int on_run(void *ctx)
     return go_to_stage(ctx, STAGE_WRITE_PATH);
 }
 
-INLINE enum stage take_descriptor(struct seen_call *call, u32 kind, struct open_file *opened)
+INLINE enum stage take_descriptor(struct seen_call *call, u32 kind, struct open_file *opened,
+                                  u64 flags)
 {
     if (!opened->dentry) /* another thread has closed it already */
         COUNT(&call->env, accesses_missed);
     if (!opened->dentry || kind == NO_ACCESS)
         return STAGE_RESUME;
     struct access_event *event = begin_access(&call->env, SCRATCH_CALL, call->thread, kind);
-    return event && describe_descriptor(event, opened) ? STAGE_WRITE_PATH : STAGE_RESUME;
+    if (!event)
+        return STAGE_RESUME;
+    event->created = kind == KIND_WRITE && opened->mode & FMODE_CREATED;
+    event->exclusive = event->created && flags & O_EXCL;
+    return describe_descriptor(event, opened) ? STAGE_WRITE_PATH : STAGE_RESUME;
 }
 
 /* The next stage for a call that `access_calls` lists. */
@@ -91,20 +98,23 @@ INLINE enum stage take_call(struct seen_call *call)
             return is_refusal(result) ? STAGE_NAME : STAGE_RESUME;
         read_open_file(&opened, file_of_descriptor(result));
         u64 flags = flags_of_open(entry >> 8, values[1], values[2]);
-        return take_descriptor(call, kind_of_open(opened.mode, flags), &opened);
+        return take_descriptor(call, kind_of_open(opened.mode, flags), &opened, flags);
     case CALL_CLASS_MAP:
         if (code == CODE_MMAP && is_compat(task))
             read_packed_arguments(&arguments);
         if (result < 0 || !maps_code(values[2], values[3]))
             return STAGE_RESUME;
         read_open_file(&opened, file_of_descriptor((u32)values[4]));
-        return take_descriptor(call, KIND_LOAD, &opened);
+        return take_descriptor(call, KIND_LOAD, &opened, 0);
     case CALL_CLASS_EXEC:
         return is_refusal(result) ? STAGE_NAME : STAGE_RESUME;
     case CALL_CLASS_NAME:
         return result >= 0 || is_refusal(result) ? STAGE_NAME : STAGE_RESUME;
     case CALL_CLASS_SOCKET:
         return STAGE_SOCKET;
+    case CALL_CLASS_ACCEPT:
+        note_accept(result);
+        return STAGE_RESUME;
     case CALL_CLASS_SET_USER:
         if (has_become_root(call->thread) || (result == -EPERM && !(u32)values[0]))
             return take_privilege(call, PRIVILEGE_ROOT, result < 0);
@@ -129,6 +139,7 @@ int on_access(void *ctx)
         if (due & DUE_RUN) {
             call.thread->hot.origin = ORIGIN_UNKNOWN;
             call.thread->access.runtime = call.thread->access.program_size = 0;
+            call.thread->access.manager = MANAGER_NONE;
         }
         call.thread->access.refused_file = 0;
         return go_to_stage(ctx, STAGE_RESUME);
@@ -193,9 +204,9 @@ int on_choose_origin(void *ctx)
     }
     if (current_pid() == 1) /* init stays a launcher when it re-executes itself */
         return go_to_stage(ctx, STAGE_RESUME);
-    bool is_first = run->origin == ORIGIN_LAUNCHER, is_login = begins_login(thread, run);
-    ONCE(announcement->cause) = is_first ? CAUSE_START : is_login ? CAUSE_LOGIN : CAUSE_MOVE;
-    ONCE(run->hash) = is_first || is_login || was_moved(thread, ONCE(run->was_runtime));
+    ONCE(announcement->cause) = cause_of_exec(thread, run);
+    ONCE(run->hash) =
+        ONCE(announcement->cause) != CAUSE_MOVE || was_moved(thread, ONCE(run->was_runtime));
     if (ONCE(run->hash) && has_joined_container(run->was_runtime)) {
         ONCE(announcement->cause) = CAUSE_EXEC;
         thread->access.due |= DUE_EXEC;
@@ -206,11 +217,17 @@ int on_choose_origin(void *ctx)
         ONCE(run->hash) ? INSTALLING_NONE : thread->access.installing;
     ONCE(thread->access.installing) = installing_after(ONCE(thread->access.was_installing), run);
     /* A service that is not root cannot leave its workload by running a login program. */
-    thread->access.opens_logins =
-        has_role(run, ROLE_LOGIN) && !run->is_script &&
-        (is_first || thread->access.opens_logins || !(u32)bpf_get_current_uid_gid());
-    if (ONCE(announcement->cause) == CAUSE_START && is_launcher(run, &announcement->caller.context))
+    thread->access.opens_logins = has_role(run, ROLE_LOGIN) && !run->is_script &&
+                                  (is_start(ONCE(announcement->cause)) ||
+                                   thread->access.opens_logins || !(u32)bpf_get_current_uid_gid());
+    ONCE(thread->access.interprets) = !ONCE(run->hash) && is_interpreter(run);
+    ONCE(thread->access.manager) = manager_after(thread, run, ONCE(announcement->cause));
+    if (is_start(ONCE(announcement->cause)) && is_launcher(run, &announcement->caller.context)) {
+        thread->hot.origin = ORIGIN_LAUNCHER;
+        thread->access.manager =
+            announcement->cause == CAUSE_SUPERVISED ? MANAGER_SUPERVISED : MANAGER_NONE;
         return go_to_stage(ctx, STAGE_RESUME);
+    }
     return go_to_stage(ctx, ONCE(run->hash) ? STAGE_ENTER_ORIGIN : STAGE_CHECK_PROGRAM);
 }
 
@@ -224,17 +241,18 @@ int on_enter_origin(void *ctx)
     if (!open_access_stage(&call, ctx) || !run || !announcement || !previous)
         return PASS_ON;
     run->hash = hash_in(call.env.control->identity.seed, announcement->cause);
-    if (ONCE(announcement->cause) == CAUSE_LOGIN) {
+    if (ONCE(announcement->cause) == CAUSE_LOGIN || ONCE(announcement->cause) == CAUSE_JOB) {
         run->hash = hash_in(run->hash, (u32)bpf_get_current_uid_gid());
     } else {
         run->hash = hash_in(run->hash, previous->key);
         hash_cgroup(run);
     }
-    if (ONCE(announcement->cause) == CAUSE_START || ONCE(announcement->cause) == CAUSE_EXEC) {
+    if (ONCE(announcement->cause) != CAUSE_LOGIN && ONCE(announcement->cause) != CAUSE_MOVE) {
         hash_bytes(&run->hash, run->text, 0, ONCE(run->head.text_length), OBJECT_BYTES);
-        bool interprets = has_role(run, ROLE_SHELL) || has_role(run, ROLE_INTERPRETER);
-        if (ONCE(announcement->cause) == CAUSE_EXEC || (interprets && !run->is_script))
-            hash_arguments(run, &announcement->caller.context);
+        add_command_line(&announcement->caller.context,
+                         read64(bpf_get_current_task() + AT_TASK_MM));
+        if (is_named_by_arguments(run, announcement))
+            hash_arguments(run, announcement);
     }
     announcement->previous = run->origin;
     struct origin *origin =
@@ -242,10 +260,12 @@ int on_enter_origin(void *ctx)
     announcement->origin = run->origin = call.thread->hot.origin;
     if (!origin)
         return go_to_stage(ctx, STAGE_RESUME);
-    return go_to_stage(ctx, origin->announced ? STAGE_CHECK_PROGRAM : STAGE_ANNOUNCE);
+    bool is_told = !origin->announced ||
+                   (starts_a_phase(ONCE(announcement->cause)) && take_life_token(origin));
+    return go_to_stage(ctx, is_told ? STAGE_ANNOUNCE : STAGE_CHECK_PROGRAM);
 }
 
-/* Sends the daemon the details that it needs to name a new origin. */
+/* Sends the daemon the details that it needs to name a new origin, or to follow a start. */
 int on_announce(void *ctx)
 {
     struct seen_call call;
@@ -257,15 +277,18 @@ int on_announce(void *ctx)
     describe_caller(&announcement->caller, EVENT_ORIGIN, call.thread->hot.ref);
     u32 leaf = run->path.leaf;
     announcement->is_script = run->is_script;
+    announcement->is_new = !origin->announced;
+    add_command_end(announcement);
     bpf_probe_read_kernel(announcement->program, sizeof(announcement->program), run->text);
     begin_path(&run->path, read64(path_of_descriptor(AT_FDCWD) + AT_PATH_MOUNT) - AT_MOUNT_VFSMOUNT,
                read64(path_of_descriptor(AT_FDCWD) + AT_PATH_DENTRY));
     finish_path(&run->path);
     announcement->folder[copy_path(announcement->folder, OBJECT_BYTES, &run->path)] = 0;
     run->path.leaf = leaf;
-    origin->announced = !access_buffer.perf_submit(ctx, announcement, sizeof(*announcement));
-    if (!origin->announced)
+    if (access_buffer.perf_submit(ctx, announcement, sizeof(*announcement)))
         COUNT(&call.env, notices_lost);
+    else
+        origin->announced = true;
     return go_to_stage(ctx, STAGE_CHECK_PROGRAM);
 }
 

@@ -5,6 +5,7 @@
  *           -> [tolerize, or learn -> [absorb]] -> advance
  */
 #include "calls.h"
+#include "../access/origins.h"
 #include "../detect/judge.h"
 #include "../identity/assign.h"
 #include "../report/findings.h"
@@ -73,7 +74,9 @@ int on_classify(void *ctx)
     bool is_sensitive = sign_if_new(call.thread->call.code) >= SIGN_SENSITIVE_CALL;
     check_if_new_call(call.thread, call.profile, is_sensitive);
     skip_learning_if_sensitive(call.thread, call.profile);
-    if (verdict->anomaly && verdict->new_call && is_severe_if_new(call.profile, is_sensitive))
+    bool is_judged = is_judged_as_access(call.thread->hot.origin, call.thread->call.code);
+    if (verdict->anomaly && verdict->new_call &&
+        is_severe_if_new(call.profile, is_sensitive && !is_judged))
         call.thread->respond.is_severe = true;
     return go_to_stage(ctx, verdict->anomaly || verdict->rare ? STAGE_REPORT
                                                               : stage_after_report(verdict));

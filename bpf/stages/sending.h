@@ -85,6 +85,7 @@ INLINE void send_access(struct env *env, struct thread *thread, struct access_ev
     begin_event(&event->head, EVENT_ACCESS, thread->hot.ref);
     ONCE(event->head.text_length) = length;
     event->head.lfc = thread->detect.lfc;
+    event->head.has_clients = has_clients(thread);
     copy_window(&event->head.window, thread->call.flags & THREAD_EXECED
                                          ? &thread->call.window_before
                                          : &thread->hot.window);

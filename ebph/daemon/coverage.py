@@ -126,7 +126,7 @@ class CoverageReader:
 
     def _workload(self, baseline: Baseline, processes: int, until: float | None) -> _Candidate:
         open_kinds = baseline.kinds_that_are("open")
-        is_service = baseline.workload_kind != "tree"
+        is_service = baseline.workload_kind in ("unit", "container")
         row: replies.Unchecked = {
             "name": valid_unicode(baseline.name),
             "kind": "workload",

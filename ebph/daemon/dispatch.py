@@ -95,6 +95,10 @@ class Dispatcher:
                 self._incidents.on_exec(event)
             case events.OriginEvent():
                 self._baselines.on_origin(event)
+            case events.SignalEvent():
+                self._baselines.on_signal(event)
+            case events.ExitEvent():
+                self._baselines.on_exit(event)
             case events.FileEvent():
                 self._profiles.on_file(event)
             case events.LifeCycleEvent() | events.LimitEvent() | events.NewSequenceEvent():

@@ -17,7 +17,7 @@ from ebph.daemon.response import Responder
 from ebph.daemon.storage import Storage
 from ebph.kernel.monitor import Monitor
 from ebph.kernel.program import Scope
-from ebph.model.baselines.baseline import BaselineStatus
+from ebph.model.baselines.life_cycle import BaselineStatus
 from ebph.model.incident import SEVERITIES
 from ebph.model.profile import Status
 from ebph.model.triage.mutes import Mutes

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from ebph.host import procfs
 from ebph.host.files import handle
 from ebph.host.scripts import ScriptGoneError, open_in_root, open_script
-from ebph.model.workloads.naming import MAX_ARGUMENT_BYTES, operand_of
+from ebph.model.workloads.naming import MAX_ARGUMENT_BYTES, abridged, operand_of
 
 _DELETED = " (deleted)"
 _MAX_ENVIRONMENT_BYTES = 1 << 16
+_MAX_COMMAND_BYTES = 1 << 20
 
 
 class Link(NamedTuple):
@@ -27,6 +28,7 @@ class Command(NamedTuple):
     program: str
     arguments: list[str]
     cwd: str
+    is_script: bool = False
 
 
 def parse_link(text: str) -> Link:
@@ -55,6 +57,11 @@ def executable(pid: int) -> tuple[int, Link]:
 def arguments(tid: int) -> list[str]:
     """The start of a command line, including argv[0]."""
     return os.fsdecode(procfs.read(f"/proc/{tid}/cmdline", MAX_ARGUMENT_BYTES)).split("\0")
+
+
+def _abridged_arguments(tid: int) -> list[str]:
+    line = procfs.read(f"/proc/{tid}/cmdline", _MAX_COMMAND_BYTES)
+    return abridged(line, line, len(line))
 
 
 def _resolve(tid: int, path: str) -> str:
@@ -90,10 +97,10 @@ def first_command(tid: int, parent: int, program: str) -> Command:
 
     This looks for its script, so it can block on the file system that holds the script.
     """
-    words, by_shebang = arguments(tid), False
+    words, by_shebang = _abridged_arguments(tid), False
     try:
         if (script := open_script(tid)) is not None:
-            return Command(_path_of(script), [], "/")
+            return Command(_path_of(script), words, "/", is_script=True)
     except ScriptGoneError:
         by_shebang = True
     except OSError:
@@ -103,5 +110,5 @@ def first_command(tid: int, parent: int, program: str) -> Command:
         return Command(program, words, "/")
     folder = _first_folder(tid, parent, operand.text)
     if by_shebang and (found := _resolve(tid, f"{folder}/{operand.text}")):
-        return Command(found, [], "/")
+        return Command(found, words, "/", is_script=True)
     return Command(program, words, folder)

@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from ebph.host.mounts import Mounts
 from ebph.host.root import from_here
+from ebph.model.changes.cases import Account
 
 _PASSWD = "/etc/passwd"
+_PEOPLE = range(1000, 60001)
+"""The UIDs that useradd gives to people."""
 _MAX_BYTES = 4 << 20
 
 
@@ -31,14 +34,27 @@ def _users(_version: object) -> dict[str, User]:
         return parse_passwd(users.read(_MAX_BYTES).decode(errors="replace"))
 
 
-def _user(uid: int) -> User:
+def _current() -> dict[str, User]:
     try:
         status = os.stat(from_here(_PASSWD))
         is_file = stat.S_ISREG(status.st_mode)
-        users = _users((status.st_ino, status.st_size, status.st_ctime_ns)) if is_file else {}
+        return _users((status.st_ino, status.st_size, status.st_ctime_ns)) if is_file else {}
     except OSError:
-        users = {}
-    return users.get(str(uid), User(str(uid)))
+        return {}
+
+
+def _user(uid: int) -> User:
+    return _current().get(str(uid), User(str(uid)))
+
+
+def real_accounts() -> dict[int, Account]:
+    """Root and the users who are people, by UID."""
+    users = ((int(uid), user) for uid, user in _current().items() if uid.isdecimal())
+    return {
+        uid: Account(*user)
+        for uid, user in users
+        if (not uid or uid in _PEOPLE) and user.home.strip("/")
+    }
 
 
 def user_name(uid: int) -> str:

@@ -8,9 +8,19 @@ from typing import Literal, NamedTuple
 
 from ebph.host import commands, procfs
 from ebph.host.cgroups import cgroup_of, only_root_writes
-from ebph.model.workloads.cgroups import Placement, place_of, user_of
+from ebph.host.users import user_name
+from ebph.model.workloads.cgroups import Placement, containers_in, is_transient, place_of, user_of
 from ebph.model.workloads.containers import Runtime, runtime_of
-from ebph.model.workloads.naming import is_launcher, is_login_program, tree_name
+from ebph.model.workloads.naming import (
+    Manager,
+    is_launcher,
+    is_login_program,
+    job_command,
+    job_name,
+    manager_of,
+    operand_of,
+    tree_name,
+)
 
 _PF_FORKNOEXEC = 0x40
 
@@ -18,14 +28,14 @@ _PF_FORKNOEXEC = 0x40
 class Membership(NamedTuple):
     """The workload of a process. A launcher has none yet, so its name is empty."""
 
-    kind: Literal["container", "unit", "tree", "login", "launcher"]
+    kind: Literal["container", "unit", "tree", "job", "login", "launcher"]
     name: str
     cgroup: str
     """The process's own cgroup."""
     container: str | None = None
     """The ID of the container that it is in."""
     uid: int = 0
-    """The user of a login or a tree."""
+    """The user of a login, a tree or a job."""
     is_exec_session: bool = False
     """Whether it is in an exec session: it, or an ancestor, entered a running container."""
 
@@ -37,6 +47,7 @@ class ProcessRole(NamedTuple):
     is_user: bool
     """Whether its user is other than root."""
     runtime: Runtime
+    manager: Manager
 
 
 class _Process(NamedTuple):
@@ -58,6 +69,7 @@ class _Inherited(NamedTuple):
     membership: Membership | int
     place: Placement | None = None
     opens_logins: bool = False
+    manager: Manager = "none"
 
 
 _UNNAMED = _Inherited(Membership("launcher", "", ""))
@@ -78,7 +90,28 @@ def _name(process: _Process) -> str | None:
     if not process.program:
         return None
     command = commands.first_command(process.tid, process.parent, process.program)
-    return None if is_launcher(command.program, command.arguments) else tree_name(*command)
+    if not command.is_script and is_launcher(command.program, command.arguments):
+        return None
+    return tree_name(*command[:3], is_script=command.is_script)
+
+
+def _job(process: _Process, command: str | None) -> Membership:
+    uid = procfs.real_uid(process.pid)
+    return Membership("job", job_name(user_name(uid), command), "", None, uid)
+
+
+def _manager(process: _Process, top: int) -> Manager:
+    """Whether a process starts jobs or trees. `manager_after` in bpf/ has the same rule."""
+    program = process.program
+    if operand_of(program, commands.arguments(process.tid)):
+        command = commands.first_command(process.tid, process.parent, program)
+        program = command.program
+    manager = manager_of(program)
+    if manager == "none" or any(containers_in(process.cgroup)):
+        return "none"
+    is_supervised = manager_of(commands.executable(process.parent)[1].path) == "supervisor"
+    is_trusted = process.parent == top or is_supervised or procfs.real_uid(process.pid) == 0
+    return manager if is_trusted else "none"
 
 
 def _begins_login(process: _Process) -> bool:
@@ -126,8 +159,18 @@ class _Survey:
     def _inherit(self, process: _Process, parent: _Inherited) -> _Inherited:
         place = self._place(process.cgroup) or parent.place
         membership, names_tree = parent.membership, False
+        manager = _manager(process, self._top)
+        is_started = manager != parent.manager and not process.only_forked
         if process.pid in self._known:
             membership, names_tree = self._known[process.pid], parent == _UNNAMED and not place
+        elif is_started and parent.manager == "scheduler":
+            command = commands.first_command(process.tid, process.parent, process.program)
+            membership = _job(process, job_command(*command[:2], is_script=command.is_script))
+        elif is_started and parent.manager == "supervisor":
+            if not (name := _name(process)):  # a launcher passes the supervisor's part on
+                return parent._replace(membership=_UNNAMED.membership)
+            uid = procfs.real_uid(process.pid)
+            membership, names_tree = Membership("tree", name, "", None, uid), True
         elif place and place != parent.place:
             membership = self._by_cgroup(process, place)
         elif parent.opens_logins and _begins_login(process):
@@ -141,7 +184,7 @@ class _Survey:
         opens = is_login_program(process.program) and (
             names_tree or parent.opens_logins or procfs.real_uid(process.pid) == 0
         )
-        return _Inherited(membership, place, opens)
+        return _Inherited(membership, place, opens, manager)
 
     def _is_fork_of_top(self, process: _Process) -> bool:
         top = self._process(self._top)
@@ -150,6 +193,8 @@ class _Survey:
         return commands.arguments(process.tid) == commands.arguments(top.tid)
 
     def _by_cgroup(self, process: _Process, place: Placement) -> Membership:
+        if place.kind == "unit" and is_transient(place.name):
+            return _job(process, _name(process) or process.program)
         if place.kind == "unit":
             return Membership("unit", place.name, "")
         if place.kind == "login":
@@ -192,9 +237,10 @@ def survey(wanted: set[int], top: int, known: Mapping[int, int]) -> dict[int, Me
     return {pid: found for pid in wanted if (found := look.membership(pid)) is not None}
 
 
-def role_of(pid: int) -> ProcessRole:
+def role_of(pid: int, top: int = 1) -> ProcessRole:
     """What the kernel side would know about a process if it had seen the process's exec."""
     program, is_user = commands.executable(pid)[1].path, procfs.real_uid(pid) != 0
     comm = os.fsdecode(procfs.read(f"/proc/{pid}/comm"))
     runtime = "none" if is_user else runtime_of(program, comm)
-    return ProcessRole(is_login_program(program), is_user, runtime)
+    manager = _manager(process, top) if (process := _read_process(pid)) else "none"
+    return ProcessRole(is_login_program(program), is_user, runtime, manager)

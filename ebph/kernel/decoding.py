@@ -16,6 +16,7 @@ from ebph.kernel.loader.module import Module
 from ebph.model.baselines.access import Access, Kind
 from ebph.model.calls import name_of
 from ebph.model.pairs import Window
+from ebph.model.workloads.naming import abridged
 from ebph.recording.places import whole_path
 from ebph.text import CUT
 
@@ -30,7 +31,7 @@ _PAGES = {
 }
 _MINOR_BITS = 20
 _PROTOCOLS = {1: "icmp", 6: "tcp", 17: "udp", 58: "icmp", 132: "sctp", 136: "udp"}
-_ACCESS_FLAGS = Access._fields[Access._fields.index("user") + 1 :]
+_ACCESS_FLAGS = Access._fields[Access._fields.index("user") + 1 : Access._fields.index("created")]
 
 _HEAD, _TIME = STRUCTS["event_head"], locate("event_head", "time")
 _FILE_TEXT = locate("file_event", "text").start
@@ -38,6 +39,7 @@ _ACCESS_TEXT = locate("access_event", "text").start
 _CGROUP = locate("anomaly_event", "cgroup").start
 _CALLER_CONTEXT = locate("caller_event", "context").start
 _COMMAND_LINE = locate("context_event", "command_line")
+_COMMAND_END = locate("origin_event", "command_end")
 _PLACE, _NAMES = (locate("program_event", f"place.{name}").start for name in ("kind", "names"))
 _ACCESS_FIELDS = list(takewhile(lambda it: it[0] != "text", STRUCTS["access_event"]._fields_))
 _ACCESS: Any = type("AccessFields", (ctypes.Structure,), {"_fields_": _ACCESS_FIELDS})
@@ -122,6 +124,11 @@ def _endpoint(text: bytes) -> str:
     return f"{protocol} {address.ipv4_mapped or f'[{address}]'}:{endpoint.port}"
 
 
+def _source_port(facts: ctypes.Structure, text: bytes) -> int:
+    is_endpoint = ENUMS["form"][facts.form] == "endpoint"
+    return int(STRUCTS["endpoint"].from_buffer_copy(text).source_port) if is_endpoint else 0
+
+
 def _object(facts: ctypes.Structure, text: bytes) -> str:
     """What was accessed. A path beyond 64 names or 1,024 bytes begins with `...`."""
     form = ENUMS["form"][facts.form]
@@ -146,6 +153,7 @@ def decode_access(record: bytes) -> events.AccessEvent:
     event = _ACCESS.from_buffer_copy(record)
     head, facts, mark, siblings = event.head, event.facts, event.mark, event.siblings
     end = _ACCESS_TEXT + head.text_length
+    flags: dict[str, Any] = {name: bool(getattr(facts, name)) for name in _ACCESS_FLAGS}
     access = Access(
         cast(Kind, ENUMS["kind"][facts.kind]),
         _object(facts, record[_ACCESS_TEXT:end]),
@@ -153,7 +161,9 @@ def decode_access(record: bytes) -> events.AccessEvent:
         facts.mode,
         facts.owner,
         facts.user,
-        *[bool(getattr(facts, name)) for name in _ACCESS_FLAGS],
+        **flags,
+        created=bool(event.created),
+        exclusive=bool(event.exclusive),
     )
     return events.AccessEvent(
         *_finding(head),
@@ -167,6 +177,8 @@ def decode_access(record: bytes) -> events.AccessEvent:
         named_call=name_of(event.named_call) if event.named_call else None,
         by_ring=bool(event.by_ring),
         target=_link_target(record[end : end + event.target_size]) if event.target_size else None,
+        has_clients=bool(head.has_clients),
+        source_port=_source_port(facts, record[_ACCESS_TEXT:end]),
         record=record,
     )
 
@@ -183,6 +195,7 @@ def _flagged_call(head: _Head, record: bytes) -> events.FlaggedCallEvent:
         starts_thread=bool(head.starts_thread),
         by_package_manager=bool(head.by_package_manager),
         by_container_runtime=bool(head.runtime),
+        has_clients=bool(head.has_clients),
     )
 
 
@@ -198,6 +211,7 @@ def _caller(head: _Head, record: bytes) -> events.CallerEvent:
 def _origin(head: _Head, record: bytes) -> events.OriginEvent:
     event = STRUCTS["origin_event"].from_buffer_copy(record)
     program = os.fsdecode(event.program)
+    start = record[_CALLER_CONTEXT:][_COMMAND_LINE][: event.caller.context.head.text_length]
     return events.OriginEvent(
         *_thread(head),
         cgroup=_cgroup(head, record),
@@ -205,9 +219,23 @@ def _origin(head: _Head, record: bytes) -> events.OriginEvent:
         origin=event.origin,
         previous=event.previous,
         cause=ENUMS["cause"][event.cause],
+        is_new=bool(event.is_new),
+        arguments=abridged(start, record[_COMMAND_END], event.command_bytes),
         program=program[1:] if program.startswith("/memfd:") else program,
         is_script=bool(event.is_script),
         folder=os.fsdecode(event.folder) or "/",
+    )
+
+
+def _signal(head: _Head, record: bytes) -> events.SignalEvent:
+    event = STRUCTS["life_event"].from_buffer_copy(record)
+    return events.SignalEvent(*_thread(head), event.origin, head.origin, event.code)
+
+
+def _exit(head: _Head, record: bytes) -> events.ExitEvent:
+    event = STRUCTS["life_event"].from_buffer_copy(record)
+    return events.ExitEvent(
+        *_thread(head), event.origin, event.born, event.code, bool(event.is_flood)
     )
 
 
@@ -228,6 +256,8 @@ _DECODERS: dict[str, Callable[[_Head, bytes], events.Event]] = {
     "caller": _caller,
     "access": lambda _, record: decode_access(record),
     "origin": _origin,
+    "signal": _signal,
+    "exit": _exit,
     "delay": lambda head, _: events.DelayEvent(
         *_thread(head), head.lfc, bool(head.enforced), head.delay
     ),

@@ -133,6 +133,8 @@ class FlaggedCallEvent(FindingEvent):
     """The call is a clone that creates a thread rather than a process."""
     by_package_manager: bool
     by_container_runtime: bool
+    has_clients: bool
+    """Its process, or an ancestor in its origin, has accepted a connection."""
 
     @property
     def score(self) -> int:
@@ -183,6 +185,10 @@ class AccessEvent(FindingEvent):
     """The access was an io_uring request rather than a system call."""
     target: str | None
     """The target of a new link, as the process gave it. Beyond 254 bytes it ends in `...`."""
+    has_clients: bool
+    """Its process, or an ancestor in its origin, has accepted a connection."""
+    source_port: int
+    """For a datagram, the port that its socket was bound to on purpose; or else 0."""
     record: bytes
     """The event's bytes. A queue keeps these, since they take far less memory."""
     caller: CallerEvent | None = None
@@ -191,7 +197,7 @@ class AccessEvent(FindingEvent):
 
 @dataclass(slots=True)
 class OriginEvent(ThreadEvent):
-    """The kernel created an origin. The other fields describe the origin's first process."""
+    """A process has entered an origin by an exec."""
 
     cgroup: str
     context: Context
@@ -199,11 +205,37 @@ class OriginEvent(ThreadEvent):
     previous: int
     """The origin that the process had before."""
     cause: str
-    """`start`, `move`, `login` or `exec`: see `enum cause` in bpf/shared/access.h."""
+    """Why it entered: a member of `enum cause` in bpf/shared/access.h, such as `start`."""
+    is_new: bool
+    """It is the origin's first process."""
+    arguments: list[str]
+    """Its command line, as `naming.abridged` gives it."""
     program: str
     is_script: bool
     folder: str
     """The working directory."""
+
+
+@dataclass(slots=True)
+class SignalEvent(ThreadEvent):
+    """Root has sent a signal that reloads or stops a service. The thread is the sender."""
+
+    origin: int
+    """The origin of the process that got the signal."""
+    sender_origin: int
+    signal: int
+
+
+@dataclass(slots=True)
+class ExitEvent(ThreadEvent):
+    """A process of a watched workload has exited, whose parent was outside its origin."""
+
+    origin: int
+    born: int
+    status: int
+    """As wait(2) gives it."""
+    is_flood: bool
+    """Its origin has used up its rate, so further exits may not be sent."""
 
 
 # Responses
@@ -245,6 +277,8 @@ Event = (
     | CallerEvent
     | AccessEvent
     | OriginEvent
+    | SignalEvent
+    | ExitEvent
     | DelayEvent
     | ExecRefusalEvent
     | HoldChangedEvent

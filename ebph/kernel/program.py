@@ -18,6 +18,7 @@ from ebph.kernel.loader.maps import possible_cpus, u32
 from ebph.kernel.loader.module import Module
 from ebph.kernel.loader.offsets import cast_ids, kernel_offsets
 from ebph.model import calls, rarity, rate
+from ebph.model.findings.severity import is_judged_as_access
 from ebph.model.pairs import ANYWHERE
 from ebph.model.profile import BUSY_CALLS
 from ebph.recording.format import RECORD
@@ -91,10 +92,12 @@ def load_call_codes(module: Module) -> None:
 
 
 def load_signs(module: Module) -> None:
-    """Fill the map from the codes of new calls to their signs, for bpf/report/findings.h."""
+    """Fill the map from the codes of new calls to their signs, and the map `judged_calls`."""
     codes = calls.CODES
     signs = [u32(rate.sign_of_new_call(code) - rate.SIGN_NEW_CALL) for code in codes]
     module.map("new_call_signs").put_many([u32(code) for code in codes], signs)
+    judged = [u32(is_judged_as_access(code)) for code in codes]
+    module.map("judged_calls").put_many([u32(code) for code in codes], judged)
 
 
 def _load_stages(module: Module, hook: str) -> None:

@@ -208,7 +208,7 @@ class Grouping:
         return self.end(*(it.id for it in self.active.values() if it.shown_id == number))
 
     def _related(self, found: FlaggedCall, source: Source) -> list[Incident]:
-        """The active incidents of a finding's process and its parent, the most severe first.
+        """The active incidents of a finding's process, parent and phase, the most severe first.
 
         They are followed by the `high` incidents that they escalated to.
         """
@@ -221,6 +221,11 @@ class Grouping:
             ]
 
         related = still_active([self._members.id_of(pid) for pid in (found.pid, found.ppid)])
+        if occasion := source.run_context.occasion:
+            same = [
+                n for n, it in self.active.items() if it.source.run_context.occasion == occasion
+            ]
+            related += [it for it in still_active(same) if it not in related]
         related.sort(key=lambda incident: -rank(incident.severity))
         return related + still_active([it.escalated_to for it in related])
 

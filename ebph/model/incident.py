@@ -91,6 +91,8 @@ class NewAccess(NamedTuple):
     """The target of a new link, as the process gave it."""
     lacked_rights: bool = False
     """Whether the system, not ebpH, refused it. Accepting it then covers only failed attempts."""
+    cause: str | None = None
+    """What explains it, as a clause: `which root added 4 seconds before`."""
 
     @property
     def group_key(self) -> tuple[Kind | Way, bool, bool]:
@@ -125,6 +127,12 @@ class RunContext(NamedTuple):
     """Whether it runs a different program from the one that started its workload."""
     is_service_manager: bool = False
     """Whether it is init, a child of init that has not yet run a service, or a runtime."""
+    has_clients: bool = True
+    """Whether it may have accepted a connection."""
+    occasion: str | None = None
+    """What began the start, reload or stop that it takes part in. Those share an incident."""
+    is_ordered: bool = False
+    """Whether root or a boot ordered that."""
 
 
 class Source(NamedTuple):

@@ -64,6 +64,15 @@ class Replacement(NewExecutable):
     version: NotRequired[str | None]
 
 
+class Change(TypedDict):
+    """The subject of the topics `change access` and `change baseline`."""
+
+    workload: str
+    deed: str
+    cause: str
+    learnt: Count
+
+
 class Response(TypedDict):
     """The subject of the topics `response MODE`."""
 
@@ -104,6 +113,15 @@ def of_event(event: Mapping[str, Any]) -> Entry | None:
             return _entry(f"executable_replaced {provenance}", when, replacement)
         case "new_executable":
             return _entry("new_executable", when, decode(NewExecutable, event))
+        case "new_access" if (
+            event.get("cause") and event.get("kind") != "load"
+        ):  # that is no one's change
+            deed = f"{decode(str, event.get('kind'))} {decode(str, event.get('object'))}"
+            return _entry(
+                "change access", when, decode(Change, {**event, "deed": deed, "learnt": 0})
+            )
+        case "change":
+            return _entry("change baseline", when, decode(Change, event))
         case "response":
             response = decode(Response, event)
             held = decode(_Amount, event.get("delay")) if response["action"] == "delay" else 0

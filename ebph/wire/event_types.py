@@ -43,8 +43,11 @@ TYPES = {
         "WARNING", "Rare calls in PID {pid} " + _WHO + ": {sequence}", frequent=True
     ),
     "new_access": EventType(
-        "WARNING", "New access in PID {pid} of {workload}: {kind} {object}{refusal}", limited=True
+        "WARNING",
+        "New access in PID {pid} of {workload}: {kind} {object}{refusal}{why}",
+        limited=True,
     ),
+    "change": EventType("INFO", "{workload} {deed}, {cause}", limited=True),
     "new_executable": EventType(
         "WARNING", "New executable {path} in PID {pid}, run by {user}: {cmdline}", limited=True
     ),
@@ -94,7 +97,8 @@ def describe(event: Event) -> str:
     fields["kinds"] = ", ".join(fields.get("kinds", ()))
     fields["refusal"] = " (refused)" if fields.get("refused") else ""
     fields["workload"] = event.get("workload") or "a login"
-    fields["deed"] = _DEEDS.get(fields.get("action", ""), "").format_map(fields)
+    fields["why"] = f", {cause}" if (cause := event.get("cause")) else ""
+    fields.setdefault("deed", _DEEDS.get(fields.get("action", ""), "").format_map(fields))
     fields["source"] = _SOURCES.get(fields.get("provenance", ""), "").format_map(fields)
     return printable(containers.placed(TYPES[event["type"]].template.format_map(fields), event))
 

@@ -9,6 +9,8 @@ from ebph.wire.containers import ContainerFields
 from ebph.wire.counters import CounterName
 from ebph.wire.replies import CgroupFields, Incident, Pairs, ProcessFields, ProfileName
 
+BOOT = "at boot"
+"""The `cause` of a change that a boot brought. A copy of the model's, which is slow to import."""
 IncidentEventType = Literal["incident", "incident_update"]
 Provenance = Literal["modified", "unpackaged", "unverified", "unknown", "container", "packaged"]
 """Where a file's content came from, the most suspicious first."""
@@ -109,7 +111,20 @@ class NewAccess(Timed, ProfileIfKnown, ThreadFields, ContainerFields):
     object: str
     refused: bool
     severity: Severity
+    cause: str | None
+    """What explains it. Such an access is `low`, and is learnt unless its baseline is locked."""
     incident: int
+
+
+class Change(Timed):
+    """A baseline learnt from a start, reload or stop; or it began as a copy of an earlier one."""
+
+    type: Literal["change"]
+    workload: str
+    deed: str
+    cause: str
+    learnt: int
+    """How many accesses a phase taught, or 0."""
 
 
 class NewExecutable(Timed, ProcessFields):
@@ -189,6 +204,7 @@ Event = (
     | NewSequence
     | Anomaly
     | NewAccess
+    | Change
     | NewExecutable
     | BaselineEvent
     | IncidentEvent

@@ -63,24 +63,28 @@ def _worth_reporting(accesses: list[NewAccess]) -> list[NewAccess]:
     ] or accesses
 
 
-def _object(access: NewAccess) -> str:
+def _object(access: NewAccess, *, with_cause: bool) -> str:
     text = access.object.partition(" ")[2] if access.way == "exec" else access.object
     if access.target:
         text += f" to {access.target}"
-    return f"{text} ({access.rule})" if access.rule else text
+    note = access.rule or (access.cause if with_cause else None)
+    return f"{text} ({note})" if note else text
 
 
 def _about_accesses(incident: Incident) -> tuple[str, str]:
     """A phrase for an incident's accesses, and a clause on how long they had not been seen."""
     told, clauses = _worth_reporting(_with_links_joined(incident.accesses)), []
+    causes = {it.cause for it in told}
     for act, (done, tried) in _VERBS.items():
         for verb, refused in ((done, False), (f"tried to {tried}", True)):
             alike = [it for it in told if (it.way or it.kind, it.refused) == (act, refused)]
             alike.sort(key=lambda it: it.severity != "high")
-            if objects := list(map(_object, alike)):
+            if objects := [_object(it, with_cause=len(causes) > 1) for it in alike]:
                 others = sum(incident.unlisted[key] for key in {it.group_key for it in alike})
                 clauses.append(f"{verb} {listing(list(dict.fromkeys(objects)), others=others)}")
     text = ", and ".join(filter(None, (", ".join(clauses[:-1]), clauses[-1])))
+    if causes != {None}:
+        return text + (f", {causes.pop()}" if len(causes) == 1 else ""), ""
     histories = [access.history for access in told if access.history is not None]
     if len(histories) < len(told):
         return text, ""

@@ -202,6 +202,7 @@ class NamedAccess(TypedDict):
 
     kind: Kind
     object: str
+    cause: NotRequired[str]
 
 
 class Upgrade(TypedDict):

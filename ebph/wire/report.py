@@ -49,6 +49,18 @@ class OpenIncident(TypedDict):
     count: int
 
 
+class Change(TypedDict):
+    """An access that had a cause, or what one restart or reboot taught."""
+
+    time: float
+    workload: str
+    """For a reboot, how many workloads took part."""
+    deed: str
+    cause: str
+    learnt: int
+    """How many accesses a restart or a reboot taught, or else 0."""
+
+
 class NewProgram(TypedDict):
     """A program that the host had never run, and that no package owns."""
 
@@ -92,6 +104,7 @@ class Report(TypedDict):
     gaps: list[Gap]
     open_incidents: list[OpenIncident]
     older_open_incidents: dict[Severity, int]
+    changes: list[Change]
     changed_executables: list[ChangedExecutable]
     new_executables: list[NewProgram]
     losses: dict[str, int]

@@ -1,5 +1,6 @@
 """The requests and results of triage. docs/formats.md says what their fields mean."""
 
+import re
 from typing import Annotated, TypedDict
 
 from ebph.decoding import length
@@ -10,6 +11,11 @@ from ebph.wire.requests import Request, argument, whole_number
 MAX_IDS = 1000
 """How many incidents or mutes one command can name."""
 _Ids = Annotated[list[object], length(1, MAX_IDS, "IDs")]
+_PLACEHOLDERS = {
+    "{user}": "the same for any user",
+    "{n}": "any other number",
+    "{public}": "any public address",
+}
 
 
 class TaughtProfile(ProfileName):
@@ -79,3 +85,26 @@ def ids(request: Request, listed_by: str) -> list[int]:
     """The `ids` of a request, each once and in order. An error points to `listed_by`."""
     given = argument(request, "ids", _Ids, f"See `{listed_by}`.")
     return sorted({whole_number({"id": each}, "id", listed_by) for each in given})
+
+
+def also_covered(entry: str) -> str:
+    """What a baseline's pattern covers beyond one object, in words. Empty if it is no pattern."""
+    path = entry.removesuffix(" {private}").removesuffix(" {guarded}").removesuffix(" {refused}")
+    parts = [words for mark, words in _PLACEHOLDERS.items() if mark in path]
+    if re.search(r"\{\d+\}", path):
+        parts.append("other random letters")
+    if not path.startswith("/"):
+        return " and ".join([*parts, *["any port"] * path.endswith(":*")])
+    folder, star, extension = path.rpartition("*")
+    if not star:
+        return " and ".join(parts)
+    what = (
+        "folder"
+        if extension == "/"
+        else f"{extension} file"
+        if extension
+        else "file with no extension"
+    )
+    where = "at any depth there" if "**" in folder else "in that folder"
+    private = ", even a private one" if " {private}" in entry else ""
+    return " and ".join([f"any {what} {where}{private}", *parts])

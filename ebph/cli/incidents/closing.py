@@ -2,12 +2,12 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 from ebph import console
 from ebph.cli.asking import change, show
 from ebph.cli.incidents.filters import add_filters, check_names, filters_of
+from ebph.cli.incidents.plans import lines_of
 from ebph.client import Client
 from ebph.errors import EbphError
 from ebph.text import listing, printable
@@ -20,6 +20,11 @@ def add_commands(subcommands: Any) -> None:
     command = _add_closing(subcommands, "accept", summary)
     command.add_argument(
         "-y", "--yes", action="store_true", help="do not ask before accepting a high incident"
+    )
+    command.add_argument(
+        "--exact",
+        action="store_true",
+        help="learn only these files, and no pattern for their folder",
     )
     command.epilog = "`ebph-admin undo` takes an accept back."
     command.set_defaults(run=_accept)
@@ -54,35 +59,8 @@ def _request(arguments: argparse.Namespace) -> dict[str, object]:
     return {**named, **filters_of(arguments), "dry_run": arguments.dry_run}
 
 
-def taught_lines(incident: triage.ClosedIncident) -> Iterator[str]:
-    """What accepting an incident adds: baseline entries, pairs and trigrams."""
-    if incident["accesses"]:
-        whose = f"for the baseline of {incident['workload']}"
-        yield f"New accesses {whose}:" if incident["entries"] else f"No new entry {whose}"
-        yield from (f"  {entry['kind']} {entry['object']}" for entry in incident["entries"])
-    for profile in incident["profiles"]:
-        whose = f"for the profile of {profile['path']} (key {profile['key']})"
-        yield f"New pairs {whose}:" if profile["pairs"] else f"No new pair {whose}"
-        for call, earlier, distances in profile["pairs"]:
-            yield f"  {call} after {earlier}, at distance {listing(list(map(str, distances)), 8)}"
-        if profile["trigrams"]:
-            yield f"  trigrams that are no longer rare: {profile['trigrams']}"
-
-
-def _lines(result: triage.Closed) -> Iterator[str]:
-    for incident in result["incidents"]:
-        yield incident["message"]
-        if result["dry_run"]:
-            yield f"  {incident['severity']}: {incident['reason']}"
-            yield from (f"  {line}" for line in taught_lines(incident))
-    for each in result["skipped"]:
-        yield f"Incident {each['id']} stays open: {each['message']}"
-    if not result["incidents"]:
-        yield result["message"]
-
-
 def _print_closed(result: triage.Closed) -> None:
-    sys.stdout.writelines(f"{printable(line)}\n" for line in _lines(result))
+    sys.stdout.writelines(f"{printable(line)}\n" for line in lines_of(result))
 
 
 def _includes_high_incident(client: Client, arguments: argparse.Namespace) -> bool:
@@ -102,14 +80,14 @@ def _confirmed(arguments: argparse.Namespace, request: dict[str, object]) -> dic
     if not (high := [str(it["id"]) for it in plan["incidents"] if it["severity"] == "high"]):
         return request
     which = f"Incidents {listing(high)} are" if high[1:] else f"Incident {high[0]} is"
-    if not console.agrees(arguments, _lines(plan), f"{which} high. Accept?"):
+    if not console.agrees(arguments, lines_of(plan), f"{which} high. Accept?"):
         raise EbphError("nothing was accepted")
     shown = request if arguments.ids else {"ids": [it["id"] for it in plan["incidents"]]}
-    return {**shown, "digest": plan["digest"]}
+    return {**shown, "exact": arguments.exact, "digest": plan["digest"]}
 
 
 def _accept(arguments: argparse.Namespace) -> None:
-    request = _request(arguments)
+    request = _request(arguments) | {"exact": arguments.exact}
     if console.has_terminal() and not (arguments.yes or arguments.dry_run):
         request = _confirmed(arguments, request)
     show(arguments, commands.ACCEPT, _print_closed, **request)

@@ -4,7 +4,9 @@ import json
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
+from ebph.cli.report.changes import in_order
 from ebph.cli.report.gaps import MAX_GAPS, Gaps
 from ebph.cli.report.totals import MAX_ROWS, Totals
 from ebph.client import Client
@@ -21,7 +23,7 @@ from ebph.text import counted, local_minute
 from ebph.wire import commands, replies
 from ebph.wire.counters import CONSEQUENCES, LOSSES
 from ebph.wire.masking import Masker
-from ebph.wire.report import OpenIncident, Protection, Report
+from ebph.wire.report import Change, OpenIncident, Protection, Report
 
 _NEVER_LOGGED: list[str] = [name for name, warning in LOSSES.items() if not warning]
 _UNLOGGED_EVENTS = {
@@ -74,6 +76,7 @@ def gather(paths: Paths, since: float) -> Report:
             recent, key=lambda row: (SEVERITIES.index(row["severity"]), row["id"]), reverse=True
         ),
         "older_open_incidents": {severity: older[severity] for severity in SEVERITIES},
+        "changes": in_order(totals.changes.values()),
         "changed_executables": [
             row
             for rows in totals.changed.values()
@@ -95,6 +98,16 @@ def gather(paths: Paths, since: float) -> Report:
             *notes,
         ],
     }
+
+
+def changes_since(client: Client, since: float) -> list[Change]:
+    """Just the changes of a report."""
+    totals = Totals(None)
+    for entry in decode(list[Entry], client.ask(commands.HISTORY, since=since)["rows"]):
+        with suppress(ValueError):  # `report` counts the damaged entries
+            if entry.topic.startswith("change"):
+                totals.add(entry)
+    return in_order(totals.changes.values())
 
 
 def _order(entry: Entry) -> float:

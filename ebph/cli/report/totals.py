@@ -10,10 +10,10 @@ from ebph.store import history
 from ebph.store.history import Entry
 from ebph.text import valid_unicode
 from ebph.wire.events import Provenance
-from ebph.wire.report import ChangedExecutable, NewProgram, ResponseTotals
+from ebph.wire.report import Change, ChangedExecutable, NewProgram, ResponseTotals
 
 MAX_ROWS = 10_000
-"""The most rows in each list: new executables, responses, and changed ones of each provenance.
+"""The most rows in each list: changes, responses, and each kind of executable.
 
 Past that, a note says how many events were left out.
 """
@@ -41,6 +41,7 @@ class Totals:
             provenance: {} for provenance in get_args(Provenance)
         }
         self.new: dict[Hashable, NewProgram] = {}
+        self.changes: dict[Hashable, Change] = {}
         self.responses: dict[Hashable, ResponseTotals] = {}
         self.response_changed: float | None = None
         self.trimmed_until: float | None = None
@@ -60,6 +61,9 @@ class Totals:
                 row = self._row(self.new, path, NewProgram(path=path, count=0, last_time=0), entry)
                 row["count"] += entry.events
                 row["last_time"] = max(row["last_time"], entry.last_time)
+            case "change":
+                change: Change = {"time": entry.last_time, **decode(history.Change, subject)}
+                self._row(self.changes, entry.subject, change, entry)
             case "response":
                 self._add_response(entry, decode(history.Response, subject))
             case "loss":

@@ -96,7 +96,23 @@ def _print_incidents(report: Report) -> None:
         print("`ebph-admin incident ID` shows one; `ebph-admin incidents` lists them all.")
 
 
-def _changes(rows: list[ChangedExecutable]) -> Iterator[tuple[str, str, str, str]]:
+def _print_changes(report: Report) -> None:
+    rows = report["changes"]
+    _heading("Changes", f"{len(rows):,}" if rows else "none")
+    _table(
+        ["LAST", "WORKLOAD", "CHANGE"],
+        [
+            (
+                local_minute(it["time"]),
+                _name(it["workload"]),
+                f"{shortened(printable(it['deed']), _REASON_WIDTH)}, {printable(it['cause'])}",
+            )
+            for it in rows
+        ],
+    )
+
+
+def _replacements(rows: list[ChangedExecutable]) -> Iterator[tuple[str, str, str, str]]:
     """One line for each file, except that the files of one package version share a line."""
     groups: dict[object, list[ChangedExecutable]] = {}
     for place, row in enumerate(rows):
@@ -117,7 +133,7 @@ def _print_executables(report: Report) -> None:
     by_hand = sum(row["provenance"] == "modified" for row in changed)
     summary = f"{len(changed):,}" + (f", {by_hand:,} of them by hand" if by_hand else "")
     _heading("Changed executables", summary if changed else "none")
-    _table(["LAST", "CHANGE", "PACKAGE", "PATH"], list(_changes(changed)))
+    _table(["LAST", "CHANGE", "PACKAGE", "PATH"], list(_replacements(changed)))
     if new:
         _heading("New executables that no package owns", f"{len(new):,}")
         _table(["LAST", "PATH"], [(local_minute(it["last_time"]), _name(it["path"])) for it in new])
@@ -174,6 +190,7 @@ def print_report(report: Report) -> None:
         _paragraph(f"Note: {note}")
     _print_coverage(report)
     _print_incidents(report)
+    _print_changes(report)
     _print_executables(report)
     _print_losses(report)
     _print_responses(report)

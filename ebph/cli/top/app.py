@@ -11,6 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.coordinate import Coordinate
 from textual.widgets import DataTable, Input, Static
 
+from ebph.cli.report.gathering import changes_since
 from ebph.cli.top import questions
 from ebph.cli.top.baseline import baseline_text
 from ebph.cli.top.changes import Changes, ask
@@ -34,6 +35,7 @@ from ebph.wire import replies
 MAX_ROWS = 300
 """A list shows only its first rows, and says how many there are. A search covers them all."""
 _INCIDENTS_MARKED = 10
+_WEEK = 7 * 86400
 _LIFE_CYCLE = "l lock  n normalize  t tolerize  m mute"
 _ACTIONS = f"{_LIFE_CYCLE}  r release"
 _TRIAGE = "a accept  d dismiss  u undo"
@@ -41,6 +43,7 @@ _BROWSING = "Enter open  h heat map  b baseline  / search  s sort  S reverse  q 
 _KEYS = {
     "incidents": f"{_TRIAGE}  A accept all  D dismiss all  o only open\n{_ACTIONS}",
     "mutes": "u unmute",
+    "changes": "The last 7 days",
 }
 _CHOOSING_ROWS = {
     **{str(place): f"show('{name}')" for place, name in enumerate(LISTINGS, 1)},
@@ -136,7 +139,7 @@ class Top(App[None]):
         """Open an incident, a workload's baseline, or the heat map of anything else."""
         if (subject := self._subject()) and is_incident(subject):
             self._open_incident(subject)
-        elif self._listing == "workloads":
+        elif self._listing in ("workloads", "changes"):
             self.action_baseline()
         else:
             self.action_heat_map()
@@ -271,7 +274,7 @@ class Top(App[None]):
             try:
                 status = await asyncio.to_thread(self._client.status)
                 now = time.monotonic()
-                self._rows[listing] = await asyncio.to_thread(self._client.request, listing)
+                self._rows[listing] = await asyncio.to_thread(self._fetch, listing)
             except EbphError as error:
                 self._header.update(
                     f"ebpH  WAITING FOR THE DAEMON\n      {printable(error.message)}"
@@ -284,6 +287,11 @@ class Top(App[None]):
                 self._draw()
             await asyncio.wait([waiter := asyncio.create_task(self._wanted.wait())], timeout=1)
             waiter.cancel()
+
+    def _fetch(self, listing: str) -> Any:
+        if listing == "changes":
+            return changes_since(self._client, time.time() - _WEEK)
+        return self._client.request(listing)
 
     def _columns(self) -> list[tuple[Column, int]]:
         return LISTINGS[self._listing].fitted(self.size.width, self._rows[self._listing])

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ebph.cli.incidents.closing import taught_lines
 from ebph.cli.incidents.fitting import clipped
+from ebph.cli.incidents.plans import taught_lines
 from ebph.cli.top.tables import Row
 from ebph.text import printable
 from ebph.wire import triage

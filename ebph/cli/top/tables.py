@@ -189,6 +189,16 @@ LISTINGS = {
         ],
         0,
     ),
+    "changes": Listing(
+        "time",
+        [
+            Column("TIME", 11, lambda row: row["time"], _clock),
+            _WORKLOAD._replace(share=2),
+            Column("CHANGE", 0, lambda row: row["deed"], share=4),
+            Column("CAUSE", 0, lambda row: row["cause"], share=4),
+        ],
+        0,
+    ),
 }
 
 

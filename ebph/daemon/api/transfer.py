@@ -60,7 +60,9 @@ def _decode_baseline(record: bytes, name: str | None) -> tuple[Baseline, str]:
     baseline, architecture = stored_baselines.decode_with_architecture(record)
     if name and name.endswith(".service"):
         baseline.workload_kind = "unit"
-    elif name and baseline.workload_kind == "unit":
+    elif name and name.startswith("job:"):
+        baseline.workload_kind = "job"
+    elif name and baseline.workload_kind in ("unit", "job"):
         baseline.workload_kind = "tree" if name.startswith("/") else "container"
     return bundle.portable(baseline, valid_unicode(name or baseline.name)), architecture
 

@@ -4,7 +4,8 @@ import time
 from typing import NamedTuple, Self
 
 from ebph.model.baselines.access import KINDS, Kind
-from ebph.model.baselines.baseline import Baseline, BaselineStatus
+from ebph.model.baselines.baseline import Baseline
+from ebph.model.baselines.life_cycle import BaselineStatus
 from ebph.text import listing, valid_unicode
 from ebph.wire import workloads
 

@@ -10,13 +10,19 @@ from ebph.daemon.containers import Container
 from ebph.daemon.outputs import Health
 from ebph.daemon.profiles import is_listed
 from ebph.kernel.accesses import Accesses, AccessPolicy
+from ebph.kernel.events import AccessEvent
+from ebph.kernel.monitor import boot_time
 from ebph.model.baselines.access import KINDS, Kind, WorkloadKind
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.baselines.patterns.programs import Runnable
+from ebph.model.changes.cases import Activity, Habits
+from ebph.model.changes.phases import QUIET_SECONDS, Phases
 from ebph.model.eviction import Item, to_evict
+from ebph.model.grouping import SECOND
 from ebph.model.state import Response
 from ebph.model.workloads.containers import ExecSession
 from ebph.model.workloads.lineage import lineage
+from ebph.model.workloads.naming import ONE_OFF
 from ebph.settings.fields import Settings
 from ebph.text import valid_unicode
 
@@ -28,6 +34,7 @@ _STALE_SECONDS = 90 * 86400
 """How long a checked workload must be idle before it can be evicted for one of root's."""
 _EVICTION_BATCH = 100
 """How many workloads are chosen for eviction at a time, since choosing scans the whole table."""
+_OF_ANY_USER = "tree", "job"
 _ALWAYS_SENT = frozenset[Kind](("run", "write"))
 """These kinds are sent even when they are open, because the first-minute rules still apply."""
 
@@ -56,6 +63,28 @@ class Workload:
     """Starts that were counted in origins since freed, and not yet passed to the baseline."""
     belongs_to_root: bool = False
     """Root started or imported it. For a tree loaded from disk, false until root runs it."""
+    activity: Activity = field(default_factory=Activity)
+    habits: Habits | None = None
+    declared: tuple[str, ...] | None = None
+    """The folders that its unit declares. None until systemd has been asked."""
+    expected: dict[int, int] = field(default_factory=dict)
+    """By PID: the boot time at which each program whose start was explained began."""
+
+    def __post_init__(self) -> None:
+        self.phases = Phases(self.baseline, boot_time() / SECOND)
+
+    def expect(self, event: AccessEvent) -> None:
+        """Note that a program's start was explained, so that its first work is learnt too."""
+        since = event.time - QUIET_SECONDS * SECOND
+        self.expected = {pid: at for pid, at in self.expected.items() if at > since} | {
+            event.pid: event.time
+        }
+
+    def is_expected(self, event: AccessEvent) -> bool:
+        """Whether an access comes from such a program or a descendant, soon after its start."""
+        ancestors = event.caller.context.ancestors if event.caller else []
+        starts = map(self.expected.get, [event.pid, event.ppid, *(pid for pid, _ in ancestors)])
+        return any(at and 0 <= event.time - at <= QUIET_SECONDS * SECOND for at in starts)
 
 
 def _is_learning(workload: Workload) -> bool:
@@ -97,6 +126,10 @@ class Catalog:
         self.bindings: dict[int, Binding] = {}
         self.alive: set[Workload] = set()
         """The workloads that had processes at the last scan, or have started since."""
+        self.in_phases: set[Workload] = set()
+        """The workloads with a phase that has taught something, and has not been logged."""
+        self.inherited: list[tuple[str, str]] = []
+        """The name of each workload that began with another's baseline, and that one's name."""
         self.protect = settings.protect
         self.is_full = False
         """There was no room for the latest of root's new workloads."""
@@ -119,14 +152,18 @@ class Catalog:
         name = valid_unicode(name)
         if (other := self.get(name)) and other.baseline.workload_kind != kind:
             name = f"{name} ({kind})"
-        belongs_to_root = kind != "tree" or user == 0
+        belongs_to_root = kind not in _OF_ANY_USER or user == 0
         if not (workload := self.get(name)) and self._make_room(for_root=belongs_to_root):
             earlier = self._by_lineage.get((lineage(name), kind)) if kind != "unit" else None
-            workload = self.add(
+            baseline = (
                 earlier.baseline.for_next_version(name)
                 if earlier
                 else Baseline(name, kind, time.time())
             )
+            if kind == "job" and name.endswith(f":{ONE_OFF}"):
+                baseline.never_settle("each of its jobs is different")
+            if (workload := self.add(baseline)) and earlier:
+                self.inherited.append((name, earlier.baseline.name))
         if workload:
             workload.belongs_to_root |= belongs_to_root
             self._by_lineage[lineage(name), kind] = workload
@@ -139,7 +176,7 @@ class Catalog:
         if len(self) >= MAX_WORKLOADS and not self._make_room(for_root=True):
             return None
         workload = Workload(baseline, next(self._numbers), baseline.created)
-        workload.belongs_to_root = baseline.workload_kind != "tree"
+        workload.belongs_to_root = baseline.workload_kind not in _OF_ANY_USER
         self._by_name[baseline.name] = workload
         key = lineage(baseline.name), baseline.workload_kind
         if key not in self._by_lineage or self._by_lineage[key].last_alive < workload.last_alive:

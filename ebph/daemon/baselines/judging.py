@@ -3,8 +3,9 @@
 import time
 from dataclasses import dataclass
 
-from ebph.daemon.baselines.catalog import Binding, Catalog
+from ebph.daemon.baselines.catalog import Binding, Catalog, Workload
 from ebph.daemon.baselines.containers import access_of_exec_session
+from ebph.daemon.baselines.inquiries import Inquiries, Inquiry
 from ebph.daemon.baselines.programs import NewPrograms
 from ebph.daemon.incidents import Incidents, Placement
 from ebph.daemon.outputs import Outputs, thread_fields
@@ -15,9 +16,12 @@ from ebph.kernel.monitor import Monitor
 from ebph.model.baselines import signs
 from ebph.model.baselines.access import Access, way_of
 from ebph.model.baselines.baseline import Baseline, Verdict
+from ebph.model.changes import excuses, ownership
+from ebph.model.changes.cases import Caller, Case, Excuse, Habits
+from ebph.model.grouping import SECOND
 from ebph.model.incident import NewAccess
 from ebph.model.triage.mutes import Mutes
-from ebph.text import valid_unicode
+from ebph.text import roughly, valid_unicode
 from ebph.wire import events
 
 _EXEC_SESSION = "privilege", "exec"
@@ -80,6 +84,7 @@ class Judge:
         """The workloads with a muted access since a mute last ended. None stands for logins."""
         self._mutes_ended = 0
         self.reported = 0
+        self.inquiries = Inquiries(self._outputs.health, self._conclude)
 
     def resume_reporting(self) -> None:
         """Let accesses be reported again once their incident is closed or their mute has ended."""
@@ -126,7 +131,6 @@ class Judge:
 
     def judge(self, event: AccessEvent, binding: Binding) -> None:
         """Learn, report or count an access, given its origin's binding."""
-        now = self._monitor.wall_time(event.time)
         workload = binding.workload
         # A program that ebpH itself refused is judged as it would have run.
         attempted = event.access._replace(refused=False) if event.refusal else event.access
@@ -144,16 +148,108 @@ class Judge:
         if signs.is_log_rotation(self._program_of(event), event.uid, access):
             self._accesses.forget(event.mark)  # another program may make the same access
             return
-        baseline = workload.baseline
-        verdict = baseline.judge(access, now)
-        if verdict.outcome in ("new", "repeat", "alike"):
-            self._judge_departure(event, binding, baseline, access, verdict)
-            return
-        self._accesses.settle(event.mark)
-        if verdict.covers_siblings and event.siblings:
-            self._accesses.cover(event.siblings)
+        workload.activity.note(access)
+        if excuses.is_reply(access, event.source_port, workload.baseline):
+            self._accesses.settle(event.mark)
+        elif not self._screen(event, workload, access):
+            self._inquire(event, binding, workload, access)
+
+    def _screen(self, event: AccessEvent, workload: Workload, access: Access) -> bool:
+        """Settle an access that is covered, learnt or not checked, and return whether it is."""
+        if not (verdict := workload.baseline.screen(access, self._monitor.wall_time(event.time))):
+            return False
+        self._settle(event, covers_siblings=verdict.covers_siblings)
         if verdict.outcome == "unchecked" and access.kind not in ("run", "write"):
             self._catalog.update_kernel(workload)
+        return True
+
+    def _settle(self, event: AccessEvent, *, covers_siblings: bool) -> None:
+        self._accesses.settle(event.mark)
+        if covers_siblings and event.siblings:
+            self._accesses.cover(event.siblings)
+
+    def _inquire(
+        self, event: AccessEvent, binding: Binding, workload: Workload, access: Access
+    ) -> None:
+        """Look into a new access. One that nothing can excuse waits only for earlier ones."""
+        baseline, uptime = workload.baseline, event.time / SECOND
+        event.caller = self._incidents.caller_of(event)
+        arguments = tuple(event.caller.context.arguments) if event.caller else ()
+        program = self._program_of(event) or "".join(arguments[:1])
+        is_command = workload.phases.is_command(event.pid, access.object)
+        phase = workload.phases.current(uptime)
+        case = Case(
+            access,
+            self._monitor.wall_time(event.time),
+            uptime,
+            workload.habits or Habits(baseline),
+            workload.activity,
+            Caller(program, arguments, event.has_clients, is_command),
+            phase if phase and phase.began <= uptime else None,
+            way=way_of(access, event.named_call),
+            target=event.target and valid_unicode(event.target),
+        )
+        is_repeat = baseline.departures.has(access) and self._incidents.is_open(
+            baseline.departures.incident_of(access)
+        )
+        may_be_excused = not (event.refusal or is_repeat) and excuses.may_be_excused(
+            access, program
+        )
+        inquiry = Inquiry(event, binding, workload, case, may_be_excused)
+        self._incidents.evidence.awaited[event.evidence] += 1
+        # An exec with a response never waits: the response is added to its incident next.
+        if may_be_excused or (self.inquiries.is_busy_with(workload) and not event.refusal):
+            self.inquiries.add(inquiry)
+        else:
+            self._conclude(inquiry, None)
+
+    def _conclude(self, inquiry: Inquiry, excuse: Excuse | None) -> None:
+        """Act on an access's excuse. After an error, the kernel sends the access again."""
+        event, awaited = inquiry.event, self._incidents.evidence.awaited
+        try:
+            if self._catalog.get(inquiry.workload.baseline.name) is inquiry.workload:
+                self._act_on(inquiry, excuse)
+        except Exception as fault:
+            self._accesses.forget(event.mark)
+            self._outputs.health.skip_event(fault)
+        awaited[event.evidence] -= 1
+        if not awaited[event.evidence]:
+            del awaited[event.evidence]
+
+    def _act_on(self, inquiry: Inquiry, excuse: Excuse | None) -> None:
+        event, binding, workload, case, _ = inquiry
+        baseline, access = workload.baseline, case.access
+        workload.activity.note_new(access, is_temporary=ownership.makes_temporary(case))
+        if not excuse:
+            if not self._screen(event, workload, access):  # a command may have covered it meanwhile
+                self._judge_departure(
+                    event, binding, baseline, access, baseline.depart(access, case.time)
+                )
+            return
+        cause = (
+            excuse.cause if excuse.age is None else f"{excuse.cause} {roughly(excuse.age)} before"
+        )
+        is_learnt = excuse.action in ("learn", "phase", "explain") and baseline.absorb(
+            access, case.time
+        )
+        if not is_learnt and excuse.action not in ("ignore", "allow"):
+            verdict = baseline.depart(access, case.time)._replace(severity="low", cause=cause)
+            self._judge_departure(event, binding, baseline, access, verdict)
+            return
+        if excuse.action == "allow":
+            self._accesses.forget(event.mark)
+        else:
+            self._settle(event, covers_siblings=excuse.covers_siblings)
+        if excuse.action == "phase" and case.phase:
+            workload.phases.note_learnt(
+                case.phase, access, case.uptime, has_clients=event.has_clients
+            )
+            self._catalog.in_phases.add(workload)
+        elif excuse.action in ("explain", "allow"):
+            if access.kind == "run" and not baseline.locked:
+                workload.expect(event)
+            if not self._is_muted(event, baseline.name, access):
+                self._report(event, binding, access, Verdict("new", cause=cause))
 
     def _judge_departure(
         self,
@@ -167,7 +263,8 @@ class Judge:
         number = baseline.departures.incident_of(access)
         while verdict.outcome != "new" and not self._incidents.is_open(number):
             baseline.departures.forget(access)
-            verdict = baseline.judge(access, self._monitor.wall_time(event.time))
+            outcome = baseline.depart(access, self._monitor.wall_time(event.time)).outcome
+            verdict = verdict._replace(outcome=outcome)
             number = baseline.departures.incident_of(access)
         if number:
             is_alike = verdict.outcome == "alike"
@@ -224,6 +321,7 @@ class Judge:
             by_ring=event.by_ring,
             target=event.target and valid_unicode(event.target),
             lacked_rights=access.refused,
+            cause=verdict.cause and valid_unicode(verdict.cause),
         )
 
     def _report(
@@ -235,7 +333,13 @@ class Judge:
         name, entry = baseline.name if baseline else None, self._profiles.entry_for(event.ref)
         number = self._incidents.on_new_access(
             event,
-            Placement(baseline, bool(binding.exec_session or not baseline)),
+            Placement(
+                baseline,
+                bool(binding.exec_session or not baseline),
+                phase=workload.phases.current(event.time / SECOND)
+                if (workload := binding.workload)
+                else None,
+            ),
             new_access,
             entry,
         )
@@ -250,6 +354,7 @@ class Judge:
             "object": access.object,
             "refused": new_access.refused,
             "severity": verdict.severity,
+            "cause": new_access.cause,
             "incident": number,
             **name_if_known(entry),
             **thread_fields(event),

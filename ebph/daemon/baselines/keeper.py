@@ -10,6 +10,7 @@ from ebph.daemon.baselines.ageing import Ageing
 from ebph.daemon.baselines.catalog import MAX_WORKLOADS, Catalog
 from ebph.daemon.baselines.intake import Intake
 from ebph.daemon.baselines.judging import Judge
+from ebph.daemon.baselines.lives import Lives
 from ebph.daemon.baselines.placing import Placer
 from ebph.daemon.baselines.programs import NewPrograms
 from ebph.daemon.baselines.saving import Members, save_baselines
@@ -22,11 +23,12 @@ from ebph.daemon.storage import Storage
 from ebph.daemon.workers import PATH_SECONDS, StuckError, within
 from ebph.errors import EbphError
 from ebph.kernel.accesses import LAUNCHER
-from ebph.kernel.events import AccessEvent, OriginEvent
+from ebph.kernel.events import AccessEvent, ExitEvent, OriginEvent, SignalEvent
 from ebph.kernel.monitor import Monitor, boot_time
 from ebph.kernel.program import Scope
 from ebph.model.baselines import signs
 from ebph.model.baselines.baseline import Baseline
+from ebph.model.grouping import SECOND
 from ebph.model.state import Response
 from ebph.model.triage.mutes import Mutes
 from ebph.model.workloads import naming
@@ -46,6 +48,9 @@ _ROLES = {
     "engine": ENGINES,
     "engine_helper": ENGINE_HELPERS,
     "oci_runtime": OCI_RUNTIMES,
+    "scheduler": naming.SCHEDULERS,
+    "job_runner": naming.JOB_RUNNERS,
+    "supervisor": naming.SUPERVISORS,
     "guarded": tuple(f"{prefix}*" for prefix in signs.GUARDED_NAMES),
 }
 _SCANS_PER_WAIT = 10
@@ -78,11 +83,17 @@ class Baselines:
         )
         self._judge = Judge(monitor, catalog, programs, profiles, incidents, mutes, outputs)
         self._intake = Intake(monitor.accesses, catalog, self._judge, incidents, outputs.health)
-        self._placer = Placer(monitor, scope, catalog, containers, self._intake.retry_unbound)
+        self._members = Members(loaded.members, self._members_of_trees)
+        self._lives = lives = Lives(
+            monitor, catalog, outputs, is_new_boot=self._members.is_new_boot
+        )
+        lives.wait = settings.baseline_wait
+        self._placer = Placer(
+            monitor, scope, catalog, containers, lives, self._intake.retry_unbound
+        )
         self._ageing = Ageing(monitor, catalog, outputs)
         self._incidents = incidents
         self._outputs = outputs
-        self._members = Members(loaded.members, self._members_of_trees)
         self._adopting = asyncio.Lock()
         self._unplaced: int | None = None
         """`accesses_unplaced` at the last adoption. None forces another adoption."""
@@ -105,6 +116,7 @@ class Baselines:
         """Apply new settings."""
         old, self._settings = self._settings, settings
         self._programs.configure(settings)
+        self._lives.wait = settings.baseline_wait
         if settings.baselines != old.baselines:
             self._monitor.accesses.switch(on=settings.baselines)
             self._unplaced = None
@@ -117,10 +129,21 @@ class Baselines:
     # Kernel events
 
     def on_origin(self, event: OriginEvent) -> None:
-        """Bind a new origin from the kernel to its workload."""
-        self._placer.on_origin(event)
-        self._new_origins += 1
-        self._intake.retry_unbound()
+        """Bind a new origin from the kernel to its workload, and follow that workload's start."""
+        if event.is_new:
+            self._placer.on_origin(event)
+            self._new_origins += 1
+        self._lives.on_start(event)
+        if event.is_new:
+            self._intake.retry_unbound()
+
+    def on_signal(self, event: SignalEvent) -> None:
+        """Follow root's order to a workload."""
+        self._lives.on_signal(event)
+
+    def on_exit(self, event: ExitEvent) -> None:
+        """Follow the exit of one of a workload's topmost processes."""
+        self._lives.on_exit(event)
 
     def on_access(self, event: AccessEvent) -> None:
         """Learn or report an access."""
@@ -135,6 +158,11 @@ class Baselines:
         self._judge.resume_reporting()
         await self._placer.in_containers.catch_up()
         await self._intake.catch_up()
+        await self._judge.inquiries.catch_up()
+
+    def report_changes(self, *, everything: bool = False) -> None:
+        """Log what finished phases have taught. With `everything`, the unfinished ones too."""
+        self._lives.report(self._judge.inquiries.is_busy_with, everything=everything)
 
     # Reading
 
@@ -202,7 +230,10 @@ class Baselines:
         """The baseline of a thread with this origin, and whether it is in a login or a launcher."""
         binding = self._catalog.bindings.get(origin) if self._settings.baselines else None
         if binding and binding.workload:
-            return Placement(binding.workload.baseline, is_login=bool(binding.exec_session))
+            phase = binding.workload.phases.current(boot_time() / SECOND)
+            return Placement(
+                binding.workload.baseline, is_login=bool(binding.exec_session), phase=phase
+            )
         is_login = bool(binding and binding.is_login)
         return Placement(is_login=is_login, is_launcher=origin == LAUNCHER)
 
@@ -278,6 +309,7 @@ class Baselines:
     async def tick(self) -> None:
         """Read the kernel's counters. When a scan is due, free idle origins and age baselines."""
         self._judge.resume_reporting()
+        self.report_changes()
         await self._judge.count_repeats_if_due()
         counters = self._monitor.counters()
         if (missed := counters["accesses_missed"] + counters["accesses_unlearnt"]) != self._missed:
@@ -327,7 +359,8 @@ class Baselines:
             self._intake.retry_unbound(give_up_before=began)
 
     def _members_of_trees(self) -> dict[int, str]:
-        trees = {it.baseline.name for it in self._catalog if it.baseline.workload_kind == "tree"}
+        kinds = "tree", "job"
+        trees = {it.baseline.name for it in self._catalog if it.baseline.workload_kind in kinds}
         return {pid: name for pid, name in self._names_by_pid().items() if name in trees}
 
     def _names_by_pid(self) -> dict[int, str]:

@@ -7,11 +7,13 @@ from collections.abc import Callable, Set
 
 from ebph.daemon.baselines.catalog import Binding, Catalog, Workload
 from ebph.daemon.baselines.containers import ContainerPlacer
+from ebph.daemon.baselines.lives import Lives
 from ebph.daemon.containers import Container, Containers
 from ebph.daemon.pacing import paced
 from ebph.daemon.workers import Worker
 from ebph.host.cgroups import cgroup_of, only_root_writes
 from ebph.host.holdings import present_accesses
+from ebph.host.users import user_name
 from ebph.host.workloads import Membership, ProcessRole, role_of, survey
 from ebph.kernel.accesses import LAUNCHER, UNKNOWN
 from ebph.kernel.events import OriginEvent
@@ -19,9 +21,9 @@ from ebph.kernel.monitor import Monitor, MonitoredThread, boot_time
 from ebph.kernel.program import Scope
 from ebph.model.baselines.access import Access
 from ebph.model.grouping import SECOND
-from ebph.model.workloads.cgroups import LONG_ID, place_of
+from ebph.model.workloads.cgroups import LONG_ID, is_transient, place_of
 from ebph.model.workloads.containers import ExecSession, workload_name
-from ebph.model.workloads.naming import tree_name
+from ebph.model.workloads.naming import job_command, job_name, tree_name
 
 _SEEDING_PROCESSES = 16
 """How many of an adopted workload's processes have their open files and sockets learnt."""
@@ -31,7 +33,7 @@ Found = dict[int, tuple[Membership | int, ProcessRole]]
 
 
 def _find_workloads(wanted: set[int], top: int, known: dict[int, int]) -> Found:
-    return {pid: (it, role_of(pid)) for pid, it in survey(wanted, top, known).items()}
+    return {pid: (it, role_of(pid, top)) for pid, it in survey(wanted, top, known).items()}
 
 
 def _present_accesses(pids: list[int]) -> list[Access]:
@@ -47,12 +49,14 @@ class Placer:
         scope: Scope,
         catalog: Catalog,
         containers: Containers,
+        lives: Lives,
         on_bound: Callable[[], None],
     ) -> None:
         self._monitor = monitor
         self._origins = monitor.accesses.origins
         self._catalog = catalog
         self._containers = containers
+        self._lives = lives
         self.in_containers = ContainerPlacer(catalog, on_bound)
         self._top = scope.under or 1
         self._top_cgroup = cgroup_of(self._top)
@@ -65,15 +69,22 @@ class Placer:
     def on_origin(self, event: OriginEvent) -> None:
         """Bind an origin that the kernel side has just made."""
         catalog = self._catalog
-        arguments = [event.program] if event.is_script else event.context.arguments
-        first_program = tree_name(event.program, arguments, event.folder)
+        program, arguments, is_script = event.program, event.arguments, event.is_script
+        first_program = tree_name(program, arguments, event.folder, is_script=is_script)
         place = (
             place_of(event.cgroup, only_root_writes) if event.cgroup != self._top_cgroup else None
         )
         # A container's ID is also in the cgroups of its monitor process and its health checks.
         lasts_with = next(iter(LONG_ID.findall(event.cgroup)), None)
-        if event.cause == "login" or (place and place.kind == "login"):
+        is_in_container = place and place.kind == "container"
+        if event.cause == "job" and not is_in_container:
+            self._bind_job(event, job_command(program, arguments, is_script=is_script))
+        elif event.cause == "login" or (place and place.kind == "login"):
             catalog.bind(event.origin, Binding(None, is_login=True))
+        elif event.cause == "supervised" and not is_in_container:
+            catalog.bind(event.origin, Binding(catalog.named(first_program, "tree", event.uid)))
+        elif place and place.kind == "unit" and is_transient(place.name):
+            self._bind_job(event, first_program)
         elif place and place.kind == "unit":
             workload = catalog.named(place.name, "unit")
             catalog.bind(event.origin, Binding(workload, lasts_with=lasts_with))
@@ -141,6 +152,10 @@ class Placer:
                 self._free(origin, at)
         return sum(at >= before for at, _ in surplus)
 
+    def _bind_job(self, event: OriginEvent, command: str | None) -> None:
+        workload = self._catalog.named(job_name(user_name(event.uid), command), "job", event.uid)
+        self._catalog.bind(event.origin, Binding(workload))
+
     def _refuses_programs(self, origin: int) -> bool:
         """Whether an origin is locked. Those are freed last, so their next start need not wait."""
         workload = self._catalog.workload_of(origin)
@@ -158,8 +173,10 @@ class Placer:
             self._catalog.unbind(origin)
 
     async def _seed(self, workload: Workload, pids: list[int]) -> list[Access]:
+        self._lives.on_adoption(workload)
         accesses = await self._worker.run(_present_accesses, pids)
         async for access in paced(accesses):
+            workload.activity.note(access)
             workload.baseline.seed(access, time.time())
         return [access for access in accesses if access.kind == "run"]
 

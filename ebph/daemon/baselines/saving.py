@@ -77,7 +77,8 @@ class Members:
             lambda: {"members": Version(self._saved)},
             lambda _: (pack(self._saved),),
         )
-        members = self._saved.members if self._saved.boot == _boot() else []
+        self.is_new_boot = self._saved.boot != _boot()
+        members = [] if self.is_new_boot else self._saved.members
         self.remembered = {pid: name for pid, at, name in members if procfs.start_ticks(pid) == at}
         """The saved processes that are still running. Emptied once they have been adopted."""
 

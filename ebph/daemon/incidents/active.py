@@ -10,8 +10,9 @@ from ebph.daemon.profiles import Entry
 from ebph.kernel.events import Context, FindingEvent
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.calls import name_of
+from ebph.model.changes.phases import BOOT, CRASH
 from ebph.model.eviction import Item, incident_item
-from ebph.model.incident import Incident, NewPairs
+from ebph.model.incident import Incident, NewAccess, NewPairs
 from ebph.store.incidents import Details, ProgramFindings
 from ebph.text import CUT, listing, valid_unicode
 from ebph.wire import replies
@@ -99,13 +100,13 @@ class ActiveIncident:
         }
         return {
             **summary,
-            "reason": summary["reason"] + self._about_upgrades(),
-            "deed": deed_of(findings, program, comm) + self._about_upgrades(),
+            "reason": summary["reason"] + self._about_phase() + self._about_upgrades(),
+            "deed": deed_of(findings, program, comm) + self._about_phase() + self._about_upgrades(),
             **profile,
             "sha256": self.entry.executable.sha256 if self.entry else None,
             **process,
             "workload": workload,
-            "accesses": [{"kind": it.kind, "object": it.object} for it in findings.accesses],
+            "accesses": list(map(_named, findings.accesses)),
             "state": "open",
             "cut": sorted([*findings.cut, *(name for name in cut if cut[name])]),
             "responses": dict(findings.responses),
@@ -132,12 +133,21 @@ class ActiveIncident:
             marks=[(tid, round((time + wall_offset) / 1e9, 6)) for tid, time in findings.marks],
         )
 
+    def _about_phase(self) -> str:
+        occasion = self.incident.source.run_context.occasion
+        return f", {occasion}" if occasion in (BOOT, CRASH) else ""
+
     def _about_upgrades(self) -> str:
         if not self.upgrades:
             return ""
         names = listing([f"{it['package']} to {it['version']}" for it in self.upgrades], 2)
         relearning = "; it is relearning" if self.is_retraining else ""
         return f", after the upgrade of {names}{relearning}"
+
+
+def _named(access: NewAccess) -> replies.NamedAccess:
+    named: replies.NamedAccess = {"kind": access.kind, "object": access.object}
+    return {**named, "cause": access.cause} if access.cause else named
 
 
 def _program_findings(entry: Entry, found: NewPairs) -> ProgramFindings:

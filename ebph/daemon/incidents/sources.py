@@ -9,11 +9,16 @@ from ebph.daemon.profiles import Entry
 from ebph.kernel.events import AccessEvent, FlaggedCallEvent, ThreadEvent
 from ebph.kernel.monitor import Monitor
 from ebph.model.baselines.baseline import Baseline
+from ebph.model.changes.phases import Phase
+from ebph.model.grouping import SECOND
 from ebph.model.incident import ProfileFacts, RunContext, Source, known_calls
 from ebph.model.profile import Status
 from ebph.model.workloads.cgroups import containers_in
-from ebph.model.workloads.naming import SERVICE_MANAGERS
+from ebph.model.workloads.naming import LAUNCHERS, SERVICE_MANAGERS, SHELLS
 from ebph.wire.replies import ProfileName
+
+_STARTING = frozenset((*SERVICE_MANAGERS, *LAUNCHERS))
+"""The programs that, before any workload has begun, do whatever a unit or a command asks for."""
 
 
 class Placement(NamedTuple):
@@ -25,25 +30,37 @@ class Placement(NamedTuple):
     baseline: Baseline | None = None
     is_login: bool = False
     is_launcher: bool = False
+    phase: Phase | None = None
 
 
 def _run_context(
-    event: ThreadEvent, where: Placement, program: str, *, is_first: bool
+    event: FlaggedCallEvent | AccessEvent, where: Placement, program: str, *, is_first: bool
 ) -> RunContext:
     baseline = where.baseline
     if isinstance(event, FlaggedCallEvent) and event.by_container_runtime:
-        name = baseline.name if baseline else None
-        return RunContext(name, is_ad_hoc=True, is_service_manager=True)
+        return RunContext(
+            baseline.name if baseline else None, is_ad_hoc=True, is_service_manager=True
+        )
     if baseline and where.is_login:
         return RunContext(baseline.name, is_ad_hoc=True)
     if not baseline:
-        is_manager = where.is_launcher and posixpath.basename(program) in SERVICE_MANAGERS
+        name = posixpath.basename(program)
+        is_manager = where.is_launcher and (
+            name in _STARTING or (name in SHELLS and event.ppid == 1)
+        )
         return RunContext(is_ad_hoc=where.is_login, is_service_manager=is_manager)
+    # A phase that began while the baseline was learning is part of that learning.
+    phase = (
+        where.phase if where.phase and where.phase.is_watched and not event.has_clients else None
+    )
     return RunContext(
         baseline.name,
         set(baseline.kinds_that_are("watching")),
         is_ad_hoc=isinstance(event, FlaggedCallEvent) and event.by_package_manager,
         is_helper=not is_first,
+        has_clients=event.has_clients,
+        occasion=phase.occasion if phase and event.time / SECOND <= phase.settles else None,
+        is_ordered=bool(phase and phase.is_ordered and event.time / SECOND <= phase.settles),
     )
 
 
@@ -76,14 +93,29 @@ class Sources:
         container = next(containers_in(cgroup), None)
         is_main_program = where.baseline is not None and where.baseline.name == names["path"]
         is_first = is_main_program or self.begins_workload(event)
+        is_call = entry and isinstance(event, FlaggedCallEvent)
+        facts = self._facts_of(entry.ref) if entry and is_call else ProfileFacts()
+        context = _run_context(event, where, names["path"], is_first=is_first)
+        if entry and is_call and self._is_new_to_profile(where.baseline, entry.ref):
+            context = context._replace(is_ad_hoc=True)
         return Source(
             entry,
             program_key(names["path"], names["key"], container),
             event.uid,
-            self._facts_of(entry.ref)
-            if entry and isinstance(event, FlaggedCallEvent)
-            else ProfileFacts(),
-            _run_context(event, where, names["path"], is_first=is_first),
+            facts,
+            context,
+        )
+
+    def _is_new_to_profile(self, baseline: Baseline | None, ref: int) -> bool:
+        """Whether a job or a unit is still learning, and came after a profile had been trained.
+
+        It may use a tool in ways that others never did, as a person in a login does.
+        """
+        if not baseline or baseline.workload_kind not in ("job", "unit"):
+            return False
+        is_later = baseline.created > self._profiles.state(ref).normal_at / 1e9
+        return "run" not in baseline.kinds_that_are("watching") and (
+            is_later or baseline.workload_kind == "job"
         )
 
     def _facts_of(self, ref: int) -> ProfileFacts:

@@ -19,6 +19,7 @@ _WITH_TEXT = frozenset(
         "cmdline",
         "reason",
         "deed",
+        "cause",
         "program",
         "programs",
         "ancestry",

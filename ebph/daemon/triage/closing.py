@@ -138,8 +138,14 @@ class ClosingCommands:
     async def accept(self, request: Request) -> triage.Closed:
         """Teach incidents to their baselines and profiles, and close them with their repeats."""
         dry_run, departures = switch(request, "dry_run"), DeparturesByIncident(self._baselines)
+        widens = not switch(request, "exact")
         teacher = Teacher(
-            self._monitor, self._profiles, self._baselines, departures, dry_run=dry_run
+            self._monitor,
+            self._profiles,
+            self._baselines,
+            departures,
+            dry_run=dry_run,
+            widens=widens,
         )
         async with self._transaction("accept", dry_run=dry_run):
             chooser = Chooser(self._incidents, departures, dry_run=dry_run)

@@ -44,6 +44,11 @@ def _check_room(baseline: Baseline, row: replies.Incident) -> None:
             raise EbphError(message, "Take entries out with `ebph-admin baseline --remove`.")
 
 
+def _with_reach(entry: str) -> str:
+    more = triage.also_covered(entry)
+    return f"{entry} ({more})" if more else entry
+
+
 class Teacher:
     """Teaches the incidents of one command. In a dry run it teaches only copies."""
 
@@ -55,12 +60,14 @@ class Teacher:
         departures: DeparturesByIncident,
         *,
         dry_run: bool,
+        widens: bool,
     ) -> None:
         self._monitor = monitor
         self._profiles = profiles
         self._baselines = baselines
         self._departures = departures
         self._dry_run = dry_run
+        self._widens = widens
         self._knowledge: dict[int, Knowledge] = {}
         self._copies: dict[str, Baseline] = {}
 
@@ -118,7 +125,7 @@ class Teacher:
             return
         accesses = accesses_of(row, details, self._departures.of(row))
         known = {entry[:2] for entry in baseline.entries()}
-        change = teach_baseline(baseline, row["id"], accesses, time.time())
+        change = teach_baseline(baseline, row["id"], accesses, time.time(), widens=self._widens)
         if not self._dry_run:
             self._baselines.changed(baseline)
         taught.record.baseline.changes.extend(change.changes)
@@ -137,7 +144,9 @@ class Teacher:
             taught.notes.append(f"there was no room for {objects}, which will be reported again")
         patterns = [it["object"] for it in taught.entries if it not in taught.accesses]
         if patterns and not self._dry_run:  # a dry run already lists every entry
-            taught.notes.append(f"the baseline now covers {listing(patterns)}")
+            taught.notes.append(
+                f"the baseline now covers {listing(list(map(_with_reach, patterns)))}"
+            )
 
     async def _teach_program(
         self, row: replies.Incident, program: ProgramFindings, taught: Taught

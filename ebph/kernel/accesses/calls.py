@@ -18,6 +18,7 @@ _PRIVILEGES = {
     "bpf": "bpf",
 }
 _PLAIN = {
+    "accept": "accept accept4",
     "map": "mmap mmap2",
     "exec": "execve execveat",
     "set_user": "setuid setreuid setresuid setuid32 setreuid32 setresuid32",

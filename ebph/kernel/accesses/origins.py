@@ -60,6 +60,7 @@ class Origins:
         detail = origin | role.opens_logins << CONSTANTS["ADOPT_LOGINS_BIT"]
         detail |= role.is_user << CONSTANTS["ADOPT_USER_BIT"]
         detail |= ENUMS["runtime"].index(role.runtime) << CONSTANTS["ADOPT_RUNTIME_BIT"]
+        detail |= ENUMS["manager"].index(role.manager) << CONSTANTS["ADOPT_MANAGER_BIT"]
         self._commands.send("place", tid, detail)
 
     def set_policy(self, origin: int, policy: AccessPolicy) -> None:

@@ -1,4 +1,4 @@
-"""The calls and hooks that show sockets and io_uring, for bpf/access/sockets.h and rings.h."""
+"""The calls and hooks that show sockets, io_uring and root's signals, for bpf/access/."""
 
 from ebph.kernel.loader.offsets import has_hook
 
@@ -15,6 +15,7 @@ CALLS = {
 """The detail of each call in `access_calls`, which is its number for socketcall(2)."""
 # Attached in this order, so that no request is stored before its completion can be seen.
 _HOOKS = {
+    "raw:signal_generate": "on_order",
     "inet_sock_set_state": "on_socket_state",
     "raw:io_uring_complete": "on_ring_complete",
     "raw:io_uring_cqe_overflow": "on_ring_overflow",

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, get_args
 
 Kind = Literal["run", "load", "read", "write", "connect", "listen", "privilege"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-WorkloadKind = Literal["container", "unit", "tree"]
+WorkloadKind = Literal["container", "unit", "tree", "job"]
 Way = Literal[
     "mode",
     "setuid",
@@ -76,6 +76,16 @@ class Access(NamedTuple):
     """The program that was run was written or changed after its container started."""
     no_folder: bool = False
     """The call shows that its object is not a folder, even if the mode is not known."""
+    by_interpreter: bool = False
+    """It was read by a shell or an interpreter that the workload had called."""
+    created: bool = False
+    """The open created the file."""
+    exclusive: bool = False
+    """The open would have failed if the file had existed."""
+    interpreted: bool = False
+    """It is such an interpreter's script, and the workload could have written it."""
+    account: str = ""
+    """The name of the real user whom the process acted as, if that name is in the path."""
 
 
 def truncated(access: Access) -> Access:

@@ -1,4 +1,4 @@
-"""A workload's baseline: it judges each access, and has a life cycle for each kind of access."""
+"""A workload's baseline: it judges each access, and learns or remembers it."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -10,26 +10,15 @@ from ebph.model.baselines import shapes, signs
 from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind, is_command, truncated
 from ebph.model.baselines.coverage import Coverage, Entry, Match, file_of
 from ebph.model.baselines.departures import Departure, Departures
+from ebph.model.baselines.life_cycle import SAVE_SECONDS, LifeCycle
 from ebph.model.baselines.patterns import MAX_ENTRIES, Use, privileges
 from ebph.model.baselines.patterns.programs import Runnable
 from ebph.model.baselines.places import File
-from ebph.model.baselines.progress import (
-    MAX_FOLDERS,
-    MAX_LISTED,
-    MAX_MISSED_READS,
-    DistinctCounter,
-    Phase,
-    Progress,
-)
 from ebph.model.incident import Severity
 from ebph.model.state import Response
 
-BaselineStatus = Literal["learning", "watching", "open", "locked"]
 Outcome = Literal["covered", "learnt", "new", "repeat", "alike", "unchecked"]
 """`alike` means a new object that is counted under a departure with a similar name."""
-
-_SAVE_SECONDS = 600
-"""A change to only last-use times or learning progress is saved once in this many seconds."""
 
 
 class Verdict(NamedTuple):
@@ -40,6 +29,8 @@ class Verdict(NamedTuple):
     rule: signs.Rule | None = None
     covers_siblings: bool = False
     """Also covered: the folder's other files with this extension, unless their name is guarded."""
+    cause: str | None = None
+    """What explains a new access, as a clause: `which root added 4 seconds before`."""
 
 
 _COVERED = Verdict("covered")
@@ -47,27 +38,21 @@ _ALL_COVERED = Verdict("covered", covers_siblings=True)
 _UNCHECKED = Verdict("unchecked")
 
 
-class Baseline:
+class Baseline(LifeCycle):
     """What a workload normally runs, opens and connects to. Times are wall-clock seconds."""
 
     def __init__(self, name: str, workload_kind: WorkloadKind, now: float) -> None:
         self.name = name
         self.workload_kind = workload_kind
         self.created = now
-        self.locked = False
-        self.version = 0
-        """Increases at every change that should be saved. Departures are saved separately."""
         self._response = Response.DEFAULT
-        self._advanced: float | None = None
-        self._clear(now)
+        super().__init__(now)
 
     def _clear(self, now: float) -> None:
+        super()._clear(now)
         self._coverage = Coverage()
-        self._progress = {kind: Progress(now, now) for kind in KINDS}
         self.departures = Departures()
         """The accesses that have been reported and not accepted."""
-        self._unannounced: set[Kind] = set()
-        self._listed, self._read_in = DistinctCounter(MAX_LISTED), DistinctCounter(MAX_FOLDERS)
 
     @property
     def response(self) -> Response:
@@ -81,13 +66,17 @@ class Baseline:
 
     def judge(self, access: Access, now: float) -> Verdict:
         """Judge an access, and learn it or remember it as a departure."""
+        return self.screen(access, now) or self.depart(access, now)
+
+    def screen(self, access: Access, now: float) -> Verdict | None:
+        """The verdict on an access that is covered, learnt or not checked. None for any other."""
         access = truncated(access)
         phase = self._progress[access.kind].phase
         file = file_of(access)
         rule = signs.file_rule(file) if file else signs.first_minute(access, is_login=False)
         if rule:
             waiver = self._coverage.find_waiver(rule, access)
-            return self._used(waiver, now) if waiver else self._depart(access, rule, now)
+            return self._used(waiver, now) if waiver else None
         if phase == "open":
             return _UNCHECKED
         if file and file.is_trivial_device() and not (access.removed or access.refused):
@@ -96,7 +85,7 @@ class Baseline:
         verdict = self._used(match, now) if match else None
         if phase == "learning":
             return self._learn(access, file, verdict, now)
-        return verdict or self._depart(access, None, now)
+        return verdict
 
     def seed(self, access: Access, now: float) -> None:
         """Learn an access that was made before monitoring began, if its kind is learning."""
@@ -107,7 +96,7 @@ class Baseline:
     def _used(self, match: Match, now: float) -> Verdict:
         """Update the last use of the entry that covered an access, and return the verdict."""
         if use := match.use:
-            if now // _SAVE_SECONDS != use.last // _SAVE_SECONDS:
+            if now // SAVE_SECONDS != use.last // SAVE_SECONDS:
                 self.version += 1
             use.last = max(now, use.first)
         return _ALL_COVERED if match.covers_siblings else _COVERED
@@ -153,115 +142,30 @@ class Baseline:
         is_own = writes.find_wildcard(file)
         return not is_own and self._read_in.overflows_with(shapes.folder_shape(file.folder))
 
-    def _depart(self, access: Access, rule: signs.Rule | None, now: float) -> Verdict:
+    def depart(self, access: Access, now: float) -> Verdict:
+        """Remember an access that `screen` did not pass."""
+        access = truncated(access)
+        rule = signs.first_minute(access, is_login=False)
         return Verdict(self.departures.record(access, now), signs.severity_of(access), rule)
+
+    def absorb(self, access: Access, now: float) -> bool:
+        """Learn an access while its kind is watched. False if it is locked, or has no room."""
+        entries = self._coverage[access.kind]
+        if self.locked or entries.size >= MAX_ENTRIES[access.kind]:
+            return False
+        entries.learn(truncated(access), now)
+        self.version += 1
+        return True
+
+    def count_order(self, order: str) -> None:
+        """Count an order that has begun a phase."""
+        self.orders[order] = self.orders.get(order, 0) + 1
+        self.version += 1
 
     def _open(self, kind: Kind, why: str) -> None:
         """Stop checking a kind, and keep only its entries that waive a first-minute rule."""
         self._coverage.keep_only_waivers(kind)
-        self._progress[kind].phase, self._progress[kind].why_open = "open", why
-        self._unannounced.add(kind)
-        self.version += 1
-
-    def advance(
-        self, now: float, wait: float, *, alive: float, starts: int
-    ) -> list[tuple[Kind, BaselineStatus]]:
-        """Advance the life cycle, and return the kinds whose status changed without a command.
-
-        `alive` is how many seconds the workload had processes since the last call, and `starts` is
-        how many times it started.
-        """
-        before = now if self._advanced is None else self._advanced
-        self._advanced = now
-        for kind, progress in self._progress.items():
-            if progress.phase != "learning":
-                continue
-            progress.advance(now, now - before, wait, alive, starts)
-            if progress.never_settles():
-                self._open(kind, "it never stopped growing")
-            elif self.status(kind) != "learning":
-                self._unannounced.add(kind)
-            elif starts or (alive and now // _SAVE_SECONDS != before // _SAVE_SECONDS):
-                self.version += 1
-        changes = [(kind, self.status(kind)) for kind in KINDS if kind in self._unannounced]
-        if changes:
-            self._unannounced.clear()
-            self._changed()
-        return changes
-
-    def missed(self, kind: Kind, count: int, now: float) -> None:
-        """Restart a learning kind's wait, because accesses were dropped that may have been new."""
-        progress = self._progress[kind]
-        if progress.phase != "learning" or count <= 0:
-            return
-        progress.restart_wait(now)
-        progress.missed += count
-        self.version += 1
-        if kind == "read" and progress.missed >= MAX_MISSED_READS:
-            self._open(kind, "it reads new files faster than they can be followed")
-
-    def status(self, kind: Kind) -> BaselineStatus:
-        """The status of one kind of access."""
-        phase = self._progress[kind].phase
-        return "locked" if self.locked and phase != "open" else phase
-
-    def stage(self) -> BaselineStatus:
-        """The overall status: learning if any kind is learning, or else open if any is open."""
-        if self.kinds_that_are("learning"):
-            return "learning"
-        if self.kinds_that_are("open"):
-            return "open"
-        return "locked" if self.locked else "watching"
-
-    def kinds_that_are(self, phase: Phase) -> list[Kind]:
-        """The kinds that are in a phase. A locked kind counts as watching."""
-        return [kind for kind, progress in self._progress.items() if progress.phase == phase]
-
-    def waits_for(self, kind: Kind, now: float, wait: float) -> str:
-        """A sentence that says what would change a kind's status."""
-        progress = self._progress[kind]
-        if progress.phase == "open":
-            return f"It is not checked, since {progress.why_open}."
-        if progress.phase == "learning":
-            return progress.waits_for(now, wait)
-        return "Anything new is reported, and joins the baseline only if it is accepted."
-
-    def watched_by(self, now: float, wait: float) -> float | None:
-        """The earliest time at which all kinds could finish learning; None if they already have."""
-        learning = [it for it in self._progress.values() if it.phase == "learning"]
-        return max((max(it.last_new + wait, now) for it in learning), default=None)
-
-    def history(self, kind: Kind, now: float) -> float:
-        """For how many seconds a kind has been observed."""
-        return max(now - self._progress[kind].since, 0.0)
-
-    def normalize(self, now: float) -> None:
-        """End learning: every kind that is learning starts watching."""
-        for progress in self._progress.values():
-            if progress.phase == "learning":
-                progress.phase = "watching"
-        self._changed()
-
-    def tolerize(self, now: float) -> None:
-        """Unlock, and return every kind to learning. The entries are kept."""
-        for kind, progress in self._progress.items():
-            self._progress[kind] = Progress(
-                now if progress.phase == "open" else progress.since, now
-            )
-        self._listed, self._read_in = DistinctCounter(MAX_LISTED), DistinctCounter(MAX_FOLDERS)
-        self._unannounced.clear()
-        self.locked = False
-        self.version += 1
-
-    def lock(self, now: float) -> None:
-        """Lock the baseline. Every kind that is learning starts watching."""
-        self.locked = True
-        self.normalize(now)
-
-    def unlock(self, now: float) -> None:
-        """Unlock the baseline. Its kinds keep watching."""
-        self.locked = False
-        self.version += 1
+        super()._open(kind, why)
 
     def reset(self, now: float) -> None:
         """Unlock, delete all entries and departures, and start learning again."""
@@ -285,17 +189,25 @@ class Baseline:
         accesses: Iterable[Access],
         now: float,
         is_selected: Callable[[Departure], bool] = bool,
+        *,
+        widens: bool = False,
     ) -> None:
         """Add accesses to the baseline, whatever its status.
 
         Departures with the same object that pass `is_selected` supply details such as the file's
         mode. A kind can grow to twice its entry limit this way. An access that does not fit remains
-        a departure.
+        a departure. `widens` also adds the narrowest patterns that cover the accesses' repeats.
         """
+        seen = []
         for given in map(truncated, accesses):
             departures = filter(is_selected, self.departures.naming(given))
             known = [it.access for it in departures if it.access.refused == given.refused]
-            self._coverage.accept(given, known, now)
+            seen.append((given, known))
+        if widens:
+            self._coverage.widen([access for _, known in seen for access in known], now)
+        for given, known in seen:
+            if not (widens and all(map(self._coverage.covers, known or [given]))):
+                self._coverage.accept(given, known, now)
         self._changed()
 
     def has_entries(self, kind: Kind) -> bool:
@@ -313,6 +225,10 @@ class Baseline:
     def uses(self, kind: Kind) -> dict[str, Use]:
         """A copy of a kind's entries, including the hidden ones."""
         return {text: replace(use) for text, use in self._coverage[kind].uses().items()}
+
+    def texts(self, kind: Kind) -> list[str]:
+        """The paths and patterns of a kind's entries, apart from those for refused attempts."""
+        return self._coverage.texts(kind)
 
     def revise(self, kind: Kind, uses: Mapping[str, Use | None]) -> None:
         """Overwrite the given entries, without forming wildcards. None removes an entry."""
@@ -386,6 +302,7 @@ class Baseline:
             "locked": self.locked,
             "response": self.response.value,
             "kinds": kinds,
+            "orders": dict(self.orders),
             "departures": [stored.of_departure(it) for it in departures],
         }
 
@@ -400,5 +317,6 @@ class Baseline:
                 raise InvalidError("false while a kind is learning", "locked")
             baseline._progress[kind] = own.progress()
             baseline._coverage.restore(kind, own.entries)
+        baseline.orders = checked.get("orders", {})
         baseline.departures.add(*(row.departure() for row in checked["departures"]))
         return baseline

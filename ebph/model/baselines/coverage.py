@@ -1,6 +1,7 @@
 """The entries of a baseline: matching accesses against them, listing them and editing them."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple, cast
 
 from ebph.decoding import InvalidError
@@ -11,6 +12,7 @@ from ebph.model.baselines.patterns import MAX_ENTRIES, Use, room_for
 from ebph.model.baselines.patterns.entries import REFUSED, Entries
 from ebph.model.baselines.patterns.files import Files, untagged
 from ebph.model.baselines.patterns.programs import Runnable, as_runnable
+from ebph.model.baselines.patterns.widening import patterns_for
 from ebph.model.baselines.patterns.written import WrittenFiles
 from ebph.model.baselines.places import File, Guard
 
@@ -51,7 +53,9 @@ def _grants_by_name(access: Access) -> tuple[str, ...]:
 
 
 class Coverage:
-    """The entries of each kind of access. An entry for writing also covers reading."""
+    """The entries of each kind of access. An entry for writing also covers reading,
+    except by an interpreter, which may be given the file as its script.
+    """
 
     def __init__(self) -> None:
         self._entries = {kind: Entries(kind) for kind in KINDS}
@@ -71,7 +75,7 @@ class Coverage:
         if access.kind == "read":
             if file.is_distribution_file():
                 return Match(None, file.is_like_siblings())
-            if file.guard is not Guard.STRICT:
+            if file.guard is not Guard.STRICT and not access.by_interpreter:
                 sets += self._entries["write"].sets_for(refused=access.refused)
         sources = cast(list[Files | WrittenFiles], sets)
         for files in sources:
@@ -164,6 +168,19 @@ class Coverage:
             entries.put(text, Use(now, now, grants=_grants_by_name(given)))
         else:
             entries.learn(given, now, _grants_by_name(given))
+
+    def widen(self, accesses: list[Access], now: float) -> None:
+        """Add the narrowest patterns that cover some accepted accesses and their likely repeats."""
+        for kind in ("read", "write"):
+            own = [it for it in accesses if it.kind == kind and not self.covers(it)]
+            for text in patterns_for(own, self.texts(kind)):
+                with suppress(ValueError):  # it is too long, or there is no room
+                    self.add(kind, text, now)
+
+    def texts(self, kind: Kind) -> list[str]:
+        """The paths and patterns of a kind's entries, apart from those for refused attempts."""
+        sets = self._entries[kind].sets_for(refused=False)
+        return [untagged(text)[0] for patterns in sets for text in patterns.uses]
 
     def rename_folders(self, new_names: Mapping[tuple[int, str], str]) -> None:
         """Rename path components in all entries. `new_names` is keyed by index and old name."""

@@ -111,6 +111,11 @@ class Departures:
             departure.count += repeats
             departure.last_time = now
 
+    def has(self, access: Access) -> bool:
+        """Whether an access is a departure already, by its own object."""
+        departure = self._repeated_by(access)
+        return bool(departure and departure.names(access))
+
     def note_incident(self, access: Access, number: int) -> None:
         """Record which incident reported a departure."""
         if departure := self._find(access):

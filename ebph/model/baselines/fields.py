@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import asdict, dataclass, fields
-from typing import Annotated, Any, NamedTuple, TypedDict
+from typing import Annotated, Any, NamedTuple, NotRequired, TypedDict
 
 from ebph.decoding import Count, Rule, Seconds, between, length
 from ebph.model.baselines.access import KINDS, MAX_OBJECT, Access, Kind, WorkloadKind
@@ -15,6 +15,8 @@ from ebph.model.state import Response
 
 MAX_TEXT = 8 * MAX_OBJECT
 """The longest entry. Escaping can turn one character of an object into seven."""
+MAX_ORDERS = 64
+"""How many different orders a baseline counts. A phase of any further one teaches nothing."""
 _FLAGS = tuple(name for name, default in Access._field_defaults.items() if default is False)
 _SAMPLES = Rule("a list of checksums", re.compile(r"(?:[0-9a-f]{8}){0,9}").fullmatch)
 _RULE_NAMES = Rule("a list of rules", lambda text: all(it in RULES for it in text.split()))
@@ -57,12 +59,13 @@ class DepartureRow(NamedTuple):
     times: Count
     incident: Count | None
     has_others: bool = False
+    account: Annotated[str, length(0, MAX_OBJECT, "characters")] = ""
 
     def departure(self) -> Departure:
         """The departure that this row stores."""
         flags: dict[str, Any] = dict.fromkeys(self.flags.split(), True)
         access = Access(self.kind, self.object, mode=self.mode, owner=self.owner, user=self.user)
-        return Departure(access._replace(**flags), *self[-5:])
+        return Departure(access._replace(**flags, account=self.account), *self[-6:-1])
 
 
 @dataclass(kw_only=True)
@@ -85,6 +88,7 @@ class BaselineFields(TypedDict):
     locked: bool
     response: Response
     kinds: Annotated[dict[Kind, KindFields], length(len(KINDS), len(KINDS), "kinds")]
+    orders: NotRequired[Annotated[dict[str, Count], length(0, MAX_ORDERS, "orders")]]
     departures: Annotated[list[DepartureRow], length(0, len(KINDS) * MAX_DEPARTURES)]
 
 
@@ -105,4 +109,8 @@ def of_departure(departure: Departure) -> list[Any]:
     flags = " ".join(name for name in _FLAGS if getattr(access, name))
     facts = [access.kind, access.object, access.mode, access.owner, access.user, flags]
     row = [*facts, departure.first_time, departure.last_time, departure.count, departure.incident]
-    return [*row, True] if departure.has_others else row
+    return (
+        [*row, departure.has_others, access.account]
+        if departure.has_others or access.account
+        else row
+    )

@@ -35,6 +35,19 @@ _SECRET_FOLDER = re.compile(
 )
 _CERTIFICATE_FOLDER = re.compile(r"/(certs|ca-certificates|ca-trust)(/|$)")
 _CODE = ".py .pyc .pyi .js .mjs .cjs .ts .map .php .rb .pm .lua .go .rs .java .class .jar .c .h .so"
+_CODE_SET = frozenset(_CODE.split()) - {".map"}
+_MORE_CODE = re.compile(
+    r"\.(php\d|pht(ml)?|phar|inc|jspx?|war|ear|as[hm]?px?|cfm|cgi|pl|(ba|z|k)?sh|pth|pyz|whl|egg"
+    r"|erb|node|wasm|ko|shtml)",
+    re.IGNORECASE,
+)
+_CONFIGURATION = frozenset(
+    (".conf", ".cf", ".cfg", ".cnf", ".ini", ".toml", ".yaml", ".yml", ".properties")
+)
+_CONFIGURATION_NAME = re.compile(
+    r"(?<![a-z])(etc|conf|config|configuration|settings|tmpfiles\.d)(?![a-z])"
+)
+_HIDDEN_WORD = re.compile(r"\.[a-z._-]+")
 _PUBLISHED = frozenset((*_CODE.split(), ".css", ".html", ".svg", ".png", ".jpg", ".gif", ".pub"))
 """Extensions of code, web pages and public keys. A file such as `token.py` is not a secret."""
 _HINT = re.compile(
@@ -181,6 +194,31 @@ class File:
             or self.name in place.persistent_names
             or bool(_PERSISTENT_NAME.match(self.name))
         )
+
+    def is_code(self) -> bool:
+        """Whether its name or its mode says that it can be run, loaded or interpreted."""
+        mode, name = self.access.mode, self.name
+        if self.is_folder:
+            return False
+        if stat.S_ISREG(mode) and mode & (0o111 | stat.S_ISUID | stat.S_ISGID):
+            return True
+        # Some servers go by any of a name's extensions, and so does `libx.so.1`.
+        extensions = [f".{it}" for it in name.lower().split(".")[1:]]
+        return any(it in _CODE_SET or _MORE_CODE.fullmatch(it) for it in extensions)
+
+    def is_configuration(self) -> bool:
+        """Whether its own name says that it sets up a program, as `app.ini` and `.htaccess` do."""
+        is_hidden = _HIDDEN_WORD.fullmatch(self.name) and self.extension not in _BOOKKEEPING
+        return not self.is_folder and (self.extension in _CONFIGURATION or bool(is_hidden))
+
+    def may_be_configuration(self) -> bool:
+        """Whether its name or one of its folders suggests that it holds settings."""
+        is_named = _CONFIGURATION_NAME.search(self.access.object.lower())
+        return not self.is_folder and (self.is_configuration() or bool(is_named))
+
+    def is_data(self) -> bool:
+        """Whether it is neither code nor settings, and is not guarded."""
+        return not (self.guard is Guard.STRICT or self.is_code() or self.is_configuration())
 
     def is_trivial_device(self) -> bool:
         """Whether it is a device such as /dev/null, which stores and reveals nothing."""

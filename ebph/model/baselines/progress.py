@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from ebph.decoding import Count, Seconds, length
 from ebph.model.baselines.patterns import checksum
 
-Phase = Literal["learning", "watching", "open"]
+Status = Literal["learning", "watching", "open"]
 STARTS = 3
 """How many times a short job must start with no new access before it is watched."""
 MAX_LISTED = 1000
@@ -36,7 +36,7 @@ class Progress:
     since: Seconds
     """When observation began."""
     last_new: Seconds
-    phase: Phase = "learning"
+    phase: Status = "learning"
     why_open: Annotated[str, length(0, 100, "characters")] = ""
     alive: Seconds = 0.0
     """How many seconds the workload has had processes since the last new access."""

@@ -1,8 +1,8 @@
 """Shapes: names and paths with their versions and generated parts replaced by placeholders.
 
 Making that replacement is called folding. In a shape, `{n}` stands for a number, a version or a
-hexadecimal ID. A mask such as `{6}` stands for that many random letters, digits or underscores. A
-literal `{` or `*` is escaped as `{brace}` or `{star}`.
+hexadecimal ID. A mask such as `{6}` stands for that many random letters, digits or underscores.
+`{user}` stands for a real user's name. A literal `{` or `*` is escaped as `{brace}` or `{star}`.
 """
 
 import re
@@ -11,10 +11,10 @@ from functools import lru_cache
 from itertools import islice, pairwise, product
 
 Fold = Callable[[str], str]
-NUMBER = "{n}"
+NUMBER, USER = "{n}", "{user}"
 MASK = re.compile(r"\{\d{1,3}\}")
-PLACEHOLDER = re.compile(r"\{(?:n|\d{1,3})\}")
-_MARKUP = re.compile(r"\{(?:n|\d{1,3}|brace|star)\}")
+PLACEHOLDER = re.compile(r"\{(?:n|user|\d{1,3})\}")
+_MARKUP = re.compile(r"\{(?:n|user|\d{1,3}|brace|star)\}")
 
 _START, _END = r"(?<![A-Za-z0-9])", r"(?![A-Za-z0-9])"
 _ID = (
@@ -31,6 +31,7 @@ _DIGITS = re.compile(rf"{_ID}|\d+")
 _SERIES = re.compile(r"\{n\}(?:[-_.:+]?\{n\})+")
 _RELEASE = re.compile(r"\d[\d_.T-]*Z?|(?:\d+[-_])?(?=[a-f]*\d)[0-9a-f]{7,64}")
 _FOLDER_VERSION = re.compile(r"(?:(?<=^v)|(?<=[a-z]-v))\d+$|(?<=-)(?:20\d{6,12}|[0-9a-f]{12,})$")
+_STORE_HASH = re.compile(r"^(?=[a-z]*\d)[0-9a-z]{32}(?=-)")
 _ROTATION = re.compile(
     r"(?<=[A-Za-z_])(?:\.\d{1,3}|[-.]20\d{6}(?:-?\d{2,10})?|[-.]20\d\d-\d\d-\d\d(?:_[\d-]{2,8})?)"
     r"(?:\.(?:gz|xz|bz2|zst))?$|(?<=\.log)\.(?:gz|xz|bz2|zst)$"
@@ -98,6 +99,23 @@ def fold_versions(name: str) -> str:
 @lru_cache(maxsize=256)
 def _fold_versions_and_ids(name: str) -> str:
     return fold_versions(fold_ids(name))
+
+
+def fold_store_hash(folder: str) -> str:
+    """Fold the hash with which a store such as Nix's begins the folder of each build."""
+    return _STORE_HASH.sub(NUMBER, folder)
+
+
+def outline(shape: str) -> str:
+    """A shape with every number and store hash folded, so that all renewals of a file share it."""
+    names = (fold_digits(fold_versions(fold_store_hash(it))) for it in shape.split("/"))
+    return _SERIES.sub(NUMBER, "/".join(names))
+
+
+def with_user(escaped: str, account: str) -> str:
+    """An escaped path with `{user}` in place of a user's name."""
+    name = escape(account)
+    return "/".join(USER if it == name else it for it in escaped.split("/")) if name else escaped
 
 
 def is_release(folder: str) -> bool:

@@ -102,4 +102,4 @@ def severity_of(access: Access) -> Severity:
     if file.is_secret():
         return "high"
     is_public = (access.mode & stat.S_IROTH or access.object == _OWN_FILES) and not access.refused
-    return "low" if is_public and not file.hints_at_secret() else "medium"
+    return "low" if is_public and not (file.hints_at_secret() or access.interpreted) else "medium"

@@ -1,5 +1,7 @@
 """How severe a flagged call or an exec is, and which anomalies are only drift."""
 
+import re
+
 from ebph.model.baselines.access import Kind
 from ebph.model.calls import code_of, name_of
 from ebph.model.incident import BURST_LFC, SENSITIVE_CALLS, FlaggedCall, Incident, Severity, Source
@@ -10,13 +12,30 @@ _EFFECTS = frozenset[Kind](("run", "connect", "privilege"))
 """A baseline that watches these kinds reports the effects of sensitive calls itself."""
 _CHANGES = _EFFECTS | {"write"}
 """A baseline that watches these also reports what other calls change on disk."""
+_JUDGED_AS_ACCESS = re.compile(
+    r"v?fork|clone3?|socket|connect|bind|[fl]?(chmod|chown|setxattr)(at2?|32)?"
+    r"|(link|symlink|mknod)(at)?"
+)
+_PRYING = re.compile(r"ptrace|process_vm_\w+|pidfd_getfd|\w+_module|kexec_\w+|bpf|x32")
+"""The calls that reach into another process or the kernel, which no phase explains."""
+_DROPPING = re.compile(r"set(re|res|fs)?[ug]id(32)?|setgroups(32)?|capset")
+"""The calls by which a new worker gives up root, before it has a client."""
+
+
+def is_judged_as_access(call: int) -> bool:
+    """Whether a call is a sensitive one that ordinary code makes too, such as `chmod`.
+
+    A baseline that watches `_CHANGES` judges each by its object.
+    """
+    return bool(_JUDGED_AS_ACCESS.fullmatch(name_of(call)))
 
 
 def of_call(flagged: FlaggedCall, source: Source) -> Severity:
     """The severity of an anomaly or a rare call.
 
     Known calls in a new order are usually `low`. A call that is new to a locked profile is never
-    `low`, nor is a sensitive call that is new to a server. A program that has never listened or
+    `low`. Nor is a sensitive call that is new to a server, unless its baseline reports what the
+    call achieves, or root has ordered a start or a stop. A program that has never listened or
     accepted counts as a tool, and its calls vary with its options and input. The service manager
     has sockets, but its calls vary with what root asks of it, so its anomalies are `low` unless it
     is locked.
@@ -27,9 +46,13 @@ def of_call(flagged: FlaggedCall, source: Source) -> Severity:
     if flagged.call in profile_facts.known_calls:
         is_expected = context.is_ad_hoc or "listen" in context.watched
         return "medium" if flagged.call == _LISTEN and not is_expected else "low"
-    is_sensitive = name_of(flagged.call) in SENSITIVE_CALLS
-    if not (profile_facts.is_locked or is_sensitive) and context.watched >= _CHANGES:
-        return "low"
+    name = name_of(flagged.call)
+    is_sensitive = name in SENSITIVE_CALLS
+    if not profile_facts.is_locked and context.watched >= _CHANGES:
+        is_of_phase = context.is_ordered and not _PRYING.fullmatch(name)
+        is_dropping = not context.has_clients and _DROPPING.fullmatch(name)
+        if not is_sensitive or is_judged_as_access(flagged.call) or is_of_phase or is_dropping:
+            return "low"
     if not profile_facts.is_locked and _SERVING.isdisjoint(profile_facts.known_calls):
         if context.is_ad_hoc:
             return "low"

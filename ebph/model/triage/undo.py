@@ -101,7 +101,7 @@ class Knowledge:
 
 
 def teach_baseline(
-    baseline: Baseline, incident: int, listed: Iterable[Access], now: float
+    baseline: Baseline, incident: int, listed: Iterable[Access], now: float, *, widens: bool = False
 ) -> BaselineChange:
     """Add an incident's accesses to a baseline, and return what changed.
 
@@ -119,7 +119,7 @@ def teach_baseline(
     uncovered = [access for access in whole if not baseline.covers(access)]
     kinds = [kind for kind in KINDS if any(access.kind == kind for access in accesses)]
     before = {kind: baseline.uses(kind) for kind in kinds}
-    baseline.accept(accesses, now, is_meant)
+    baseline.accept(accesses, now, is_meant, widens=widens)
     changes = []
     for kind, old in before.items():
         new = baseline.uses(kind)

@@ -24,6 +24,7 @@ _MACHINE = re.compile(r"systemd-nspawn@(.+)\.service|machine-(.+)\.scope", re.DO
 _LOGIN = re.compile(r"session-.+\.scope|user@\d+\.service")
 _USER = re.compile(r"/user[-@](\d{1,10})\.(?:slice|service)")
 _HEALTH_CHECK = re.compile(r"[0-9a-f]{64}(?:-startup)?(?:-[0-9a-f]+)?\.service")
+_TRANSIENT = re.compile(r"run-(?:r[0-9a-f]+|u\d+|p\d+-i\d+)\.service")
 _NOT_A_SERVICE = (".scope", ".socket", ".mount", ".swap")
 
 
@@ -57,6 +58,11 @@ def user_of(cgroup: str) -> int | None:
     """The user whose session or service manager a cgroup is part of."""
     match = _USER.search(cgroup)
     return int(match[1]) if match else None
+
+
+def is_transient(unit: str) -> bool:
+    """Whether a unit has a name that `systemd-run` made up, which says nothing of its work."""
+    return bool(_TRANSIENT.fullmatch(unit))
 
 
 def _unit_name(service: str) -> str:

@@ -10,12 +10,28 @@ by what /proc shows now, so a wrapper script that has since made an exec gives a
 import posixpath
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+Manager = Literal["none", "scheduler", "supervisor"]
 
 MAX_NAME = 512
 """A longer name of a workload or a container loses its beginning."""
 MAX_ARGUMENT_BYTES = 1024
-"""As much of a command line as the kernel side reports."""
+"""As much of a command line's start as the kernel side reports."""
+END_BYTES = 512
+"""As much of the end of a longer one as it reports for the first program of a workload."""
+_GAP = "\0"
+"""Stands for the middle of a long command line. No argument can contain it."""
+_ENTRY_POINT = re.compile(
+    r"([A-Za-z_][\w.]*:(?:\w*[._])?(?:app|application|api|server|main))(?:\(.*\))?"
+)
+"""How an application server is told what to serve: `shop.wsgi:application`.
+
+Other words with a colon stay out of a name, since they may be a user and a password.
+"""
+_JAVA_CLASS = re.compile(r"(?:\w+\.)+\w+|[A-Z]\w*")
+
+ONE_OFF = "(one-off jobs)"
 
 # fmt: off
 LAUNCHERS = (
@@ -40,6 +56,14 @@ LOGIN_PROGRAMS = (
     "sshd-auth", "sshd-session", "xdm", "xrdp-sesexec", "xrdp-sesman",
 )
 """Programs that start a session for a person."""
+SCHEDULERS = ("anacron", "atd", "cron", "crond", "fcron")
+"""Programs each of whose commands is a job."""
+JOB_RUNNERS = ("run-parts",)
+"""Within a job, each command of these is a job too."""
+SUPERVISORS = (
+    "runsv", "runsvdir", "s6-supervise", "s6-svscan", "supervise", "supervisord", "svscan",
+)
+"""Programs each of whose children begins a tree, as those of PID 1 do."""
 DPKG = ("dpkg", "dpkg-db-backup", "dpkg-preconfigure", "dpkg-reconfigure")
 """When root runs one of these, it and its descendants are left out of baselines."""
 APT = ("apt", "apt-get", "apt-listchanges", "aptitude", "aptitude-curses", "unattended-upgrade")
@@ -124,19 +148,26 @@ class Operand(NamedTuple):
     is_path: bool = True
 
 
-def _whole(arguments: list[str]) -> list[str]:
-    """The arguments that fit in a kernel event, so that /proc and events give the same name."""
-    size = 0
-    for count, argument in enumerate(arguments):
-        size += len(argument.encode(errors="replace")) + 1
-        if size >= MAX_ARGUMENT_BYTES:
-            return arguments[:count]
-    return arguments
+def abridged(start: bytes, end: bytes, length: int) -> list[str]:
+    """The arguments in a command line of `length` bytes, of which only the two ends are given.
+
+    A kernel event has no more than this uses, so /proc and events give the same name.
+    """
+    rest = max(length - MAX_ARGUMENT_BYTES, 0)
+    start, end = start[:MAX_ARGUMENT_BYTES], end[len(end) - min(rest, END_BYTES) :]
+    if rest <= END_BYTES:
+        return _words(start + end)
+    (*first, before), (after, *last) = _words(start + b"\0"), _words(end)
+    return [*first, before + _GAP + after, *last]
+
+
+def _words(line: bytes) -> list[str]:
+    return line.removesuffix(b"\0").decode(errors="surrogateescape").split("\0")
 
 
 def split_command(program: str, arguments: list[str]) -> tuple[str, list[str]]:
     """The base name of a program, or the applet of BusyBox, and the words after it."""
-    name, words = posixpath.basename(program), _whole(arguments)
+    name, words = posixpath.basename(program), arguments
     if name == "busybox" and words:
         if posixpath.basename(words[0]) == name and words[1:]:
             words = words[1:]
@@ -157,16 +188,19 @@ def _options(word: str, syntax: _Syntax) -> Iterator[tuple[str, str]]:
 def _parse(syntax: _Syntax, words: Iterator[str]) -> Operand | None:
     marks = ("-", "+") if syntax is _SHELL else ("-", "@") if syntax is _JAVA else ("-",)
     valued = f"{syntax.valued} {syntax.script} {syntax.module} {syntax.folder}".split()
-    folder, is_jar = "", False
+    folder, is_jar, argument_file = "", False, None
     for word in words:
         if word in syntax.inline.split() or (word == "-" and syntax is not _SHELL):
             return None
         if word in ("-", "--") or not word.startswith(marks):
             text = next(words, "") if word in ("-", "--") else word
             if syntax is _JAVA and not is_jar and not text.endswith(".java"):
-                return Operand(text, is_path=False)
+                is_class = _JAVA_CLASS.fullmatch(text) or not argument_file
+                return Operand(text, is_path=False) if is_class else argument_file
             return Operand(text and posixpath.join(folder, text))
         is_jar |= word == "-jar"
+        if word.startswith("@"):  # the main class may be in that file
+            argument_file = Operand(word[1:])
         for option, rest in _options(word, syntax):
             if option in syntax.inline.split():
                 return None
@@ -183,7 +217,7 @@ def _parse(syntax: _Syntax, words: Iterator[str]) -> Operand | None:
             if option in syntax.folder.split():
                 folder = posixpath.join(folder, value)
             break
-    return None
+    return argument_file
 
 
 def operand_of(program: str, arguments: list[str]) -> Operand | None:
@@ -191,7 +225,7 @@ def operand_of(program: str, arguments: list[str]) -> Operand | None:
     name, words = split_command(program, arguments)
     syntax = next((syntax for pattern, syntax in _BASE_NAMES if pattern.fullmatch(name)), None)
     operand = _parse(syntax, iter(words)) if syntax else None
-    return operand if operand and operand.text.strip() else None
+    return operand if operand and operand.text.strip() and _GAP not in operand.text else None
 
 
 def is_launcher(program: str, arguments: list[str]) -> bool:
@@ -205,20 +239,42 @@ def is_login_program(program: str) -> bool:
     return posixpath.basename(program) in LOGIN_PROGRAMS
 
 
+def manager_of(program: str) -> Manager:
+    """Whether a program starts jobs or trees."""
+    name = posixpath.basename(program)
+    return "scheduler" if name in SCHEDULERS else "supervisor" if name in SUPERVISORS else "none"
+
+
 def bounded(name: str) -> str:
     """A name of at most MAX_NAME characters. A longer one loses its beginning."""
     return name if len(name) <= MAX_NAME else "..." + name[3 - MAX_NAME :]
 
 
-def tree_name(program: str, arguments: list[str], cwd: str) -> str:
+def tree_name(program: str, arguments: list[str], cwd: str, *, is_script: bool = False) -> str:
     """The name of a process tree, from its first program and that program's working folder.
 
     `program` is the absolute path of the executable, or of the script if it was run by `#!`.
     """
-    operand = operand_of(program, arguments)
+    operand = Operand(program) if is_script else operand_of(program, arguments)
     if not operand:
         applet, _ = split_command(program, arguments)
         return bounded(program if applet == posixpath.basename(program) else f"{program} {applet}")
-    if not operand.is_path:
-        return bounded(operand.text)
-    return bounded(posixpath.normpath("/" + posixpath.join(cwd, operand.text).lstrip("/")))
+    name = operand.text
+    if operand.is_path:
+        name = posixpath.normpath("/" + posixpath.join(cwd, name).lstrip("/"))
+    entry_points = [found[1] for found in map(_ENTRY_POINT.fullmatch, arguments) if found]
+    return bounded(" ".join([name, *entry_points[:1]]))
+
+
+def job_command(program: str, arguments: list[str], *, is_script: bool) -> str | None:
+    """What a scheduler was told to run. None for a shell that reads it from its input, as at's."""
+    name, words = split_command(program, arguments)
+    if is_script or name not in SHELLS:
+        return program
+    words = words[1:] if words[:1] == ["-c"] else words
+    return " ".join(" ".join(words).replace(_GAP, "...").split()) or None
+
+
+def job_name(user: str, command: str | None) -> str:
+    """The name of a job. A user's jobs with no known command share one."""
+    return f"job:{user}:{bounded(command or ONE_OFF)}"

@@ -133,7 +133,7 @@ def test_a_caller_is_sent_before_its_access(access_monitor, program):
 
 def test_no_two_names_collide_under_every_salt(service):
     """Top bits that one multiplication and shift would carry from a word into the next."""
-    usual = b"usual-report-of-the-day.txt"
+    usual = b"usual-report-of-the-day.php"
     twin = bytes(letter | 0x80 if at in (7, 11, 15) else letter for at, letter in enumerate(usual))
     service.ask("add_entry", kind="write", object=str(service.folder / usual.decode()))
     assert not service.news(f"open({usual}, 'w').close()")

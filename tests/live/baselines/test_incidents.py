@@ -136,7 +136,7 @@ def test_accept_shows_an_entry_that_is_wider_than_its_access(service):
     assert service.news("open('report-20261226.sh', 'w').close()")
     [incident] = service.incidents()
     message = service.daemon.ask("accept", ids=[incident["id"]])["message"]
-    assert message.endswith("/report-{n}.sh")
+    assert message.endswith("/report-{n}.sh (any other number)")
 
 
 def test_a_more_severe_access_has_an_incident_of_its_own(service):

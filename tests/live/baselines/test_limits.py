@@ -141,7 +141,7 @@ def test_the_origins_of_a_burst_find_room_and_are_then_freed(access_monitor, tmp
     accesses, script = access_monitor.accesses, tmp_path / "job.sh"
     catalog = Catalog(accesses, Health(), Settings())
     scope, containers = Scope(under=os.getpid()), Containers(Health(), Settings())
-    placer = Placer(access_monitor, scope, catalog, containers, on_bound=lambda: None)
+    placer = Placer(access_monitor, scope, catalog, containers, lives=None, on_bound=lambda: None)
     kept = placer.origins_kept
     accesses.name_roles({"shell": ["dash"]})
     script.touch()

@@ -147,6 +147,8 @@ def test_a_new_version_begins_with_the_old_baseline(daemon, tmp_path):
         old.do("open('../usual.txt', 'w').close()")
         old.normalize()
     with Service(daemon, tmp_path / "app-1.3/app.py") as new:
+        [change] = wait_for(lambda: new.events("change"))
+        assert change["deed"] == f"began with the baseline of {old.name}"
         news = new.news("open('../usual.txt', 'w').close(); open('../odd.sh', 'w').close()")
         assert news == [("write", str(tmp_path / "odd.sh"))]
 

@@ -226,7 +226,7 @@ def test_a_dismissed_access_comes_again_and_an_undone_one_too(daemon, service):
     assert service.news(write)
     assert [it["state"] for it in service.incidents()] == ["dismissed", "open"]
     number = service.incidents()[1]["id"]
-    assert "new.txt" in daemon.admin("accept", number, "--dry-run").stdout.splitlines()[-1]
+    assert "new.txt" in daemon.admin("accept", number, "--dry-run").stdout.splitlines()[-2]
     assert service.last_names("write") == before
     daemon.client.accept(number)
     assert not service.news(write)
@@ -238,10 +238,10 @@ def test_a_dismissed_access_comes_again_and_an_undone_one_too(daemon, service):
 def test_an_accept_that_a_pattern_builds_on_is_undone_with_it(daemon, service):
     numbers = []
     for names in ("ant bee cat dog elk", "fox gnu hen jay kid"):
-        service.news(f"for it in {names.split()}: open(it + '.txt', 'w').close()")
+        service.news(f"for it in {names.split()}: open(it + '.sh', 'w').close()")
         daemon.client.accept(number := service.incidents()[-1]["id"])
         numbers.append(number)
-    assert service.last_names("write") == {"*.txt"}
+    assert service.last_names("write") == {"*.sh"}
     assert_one_line(daemon.admin("undo", numbers[0], check=False), 1, f"Undo {numbers[1]} too")
     daemon.admin("undo", numbers[1])
     assert len(service.last_names("write")) == 5

@@ -41,6 +41,12 @@ def _wildcard_for(text: str) -> str | None:
     return f"{protocol} {address}:*"
 
 
+def split_endpoint(text: str) -> tuple[str, str, str] | None:
+    """The protocol, address and port of an object or an entry, if it is a network endpoint."""
+    endpoint = _ENDPOINT.fullmatch(text)
+    return (endpoint[1], endpoint[2], endpoint[3]) if endpoint else None
+
+
 def endpoint_of(access: Access) -> str:
     """An access's object, without the port if the kernel chose it."""
     if access.any_port and _ENDPOINT.fullmatch(access.object):

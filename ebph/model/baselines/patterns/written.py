@@ -56,15 +56,16 @@ class Written(Patterns):
 
     def find(self, access: Access) -> Use | None:
         """The use of an entry that covers an access."""
-        return self._matching(shapes.escape(access.object), list(self.uses))
+        return self._matching(shapes.escape(access.object), list(self.uses), access)
 
     def put(self, text: str, use: Use) -> None:
         """Add an entry without forming wildcards. If it exists, merge in the use."""
         check_placeholders(text)
         super().put(text, use)
 
-    def _matching(self, escaped: str, texts: list[str]) -> Use | None:
-        fitting = (it for it in texts if self._expressions[it].fullmatch(escaped))
+    def _matching(self, escaped: str, texts: list[str], access: Access) -> Use | None:
+        spellings = {escaped, shapes.with_user(escaped, access.account)}
+        fitting = (it for it in texts if any(map(self._expressions[it].fullmatch, spellings)))
         return next((self.uses[it] for it in fitting), None)
 
     def _index(self, text: str) -> None:
@@ -87,7 +88,7 @@ class WrittenFiles(Written):
         tags = WILDCARD_TAGS[guard_of(file)]
         extension = "/" if file.is_folder else shapes.escape(file.extension)
         texts = [it for it in self.uses if "*" in it and untagged(it)[1] in tags]
-        return self._matching(f"{shapes.escape(file.folder)}/*{extension}", texts)
+        return self._matching(f"{shapes.escape(file.folder)}/*{extension}", texts, file.access)
 
     def find_shape(self, file: File) -> Use | None:
         """The use of an entry that covers a file by its name, or by its name before rotation."""
@@ -95,5 +96,7 @@ class WrittenFiles(Written):
         names = [shapes.escape(file.name), plain_name(file)]
         if file.may_be_folder():
             names.append(f"{names[0]}/")
-        found = (self._matching(f"{folder}/{name}", texts) for name in dict.fromkeys(names))
+        found = (
+            self._matching(f"{folder}/{name}", texts, file.access) for name in dict.fromkeys(names)
+        )
         return next(filter(None, found), None)

@@ -82,8 +82,8 @@ def test_a_token_in_a_name_is_masked_everywhere_and_the_masked_name_is_a_target(
         name, path = (str(it).replace(token, "***") for it in (service.name, tool))
         service.do("open('known', 'w').close()")
         texts = [said("status"), said("lock", "--workload", name), said("lock", path)]
-        service.do("open('new', 'w').close()")
-        entry = f"{tmp_path}/***/new"
+        service.do("open('new.sh', 'w').close()")
+        entry = f"{tmp_path}/***/new.sh"
         for words in (
             ("response", "enforce", "--workload", name, "--key", own.inspect(tool)["key"]),
             ("mute", "--workload", name, "--kind", "read"),

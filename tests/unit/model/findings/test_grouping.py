@@ -35,12 +35,12 @@ def test_a_process_and_its_descendants_share_an_incident_within_one_profile():
 
 def test_a_chain_crosses_execs_but_not_workers_workloads_or_a_quiet_period():
     grouping = new_grouping()
-    chain = feed(grouping, flagged("vfork"), "httpd", around=WATCHED, known=SERVING)
+    chain = feed(grouping, flagged("memfd_create"), "httpd", around=WATCHED, known=SERVING)
     assert access(grouping, "run", "/bin/sh", "high", pid=11, ppid=10, profile="sh") is chain
     assert feed(grouping, flagged(pid=11, ppid=10), "sh", around=WATCHED) is chain
     assert access(grouping, "run", "/bin/id", "medium", pid=12, ppid=11, profile="id") is chain
     assert access(grouping, "write", "/a", "medium") is chain
-    assert (list(chain.new_pairs), chain.new_calls) == (["httpd", "sh"], ["vfork"])
+    assert (list(chain.new_pairs), chain.new_calls) == (["httpd", "sh"], ["memfd_create"])
     assert access(grouping, "write", "/a", "medium", pid=20) is not chain
     elsewhere = WATCHED._replace(workload="other")
     assert access(grouping, "write", "/a", "medium", pid=12, around=elsewhere) is not chain

@@ -41,7 +41,7 @@ def incident_of(*calls, **whose):
         (flagged("listen"), {"known": SERVING}, "medium"),
         (flagged("listen"), {"known": SERVING, "around": WATCHED}, "low"),
         (flagged("connect"), {"around": LEARNING}, "high"),
-        (flagged("connect"), {"around": WATCHED}, "medium"),
+        (flagged("ptrace"), {"around": WATCHED}, "medium"),
         (flagged("connect"), {"around": HELPER}, "low"),
         (flagged("connect"), {"around": LOGIN}, "low"),
         (flagged("mount"), {"around": MANAGER, "known": SERVING}, "low"),
@@ -56,7 +56,22 @@ def test_the_severity_of_a_call(call, whose, expected):
 def test_a_locked_programs_new_call_or_a_servers_sensitive_call_is_always_severe(around):
     locked, server = source(around=around, is_locked=True), source(around=around, known=SERVING)
     assert of_call(flagged("getpid"), locked) == "medium"
-    assert of_call(flagged("connect"), locked) == of_call(flagged("connect"), server) == "high"
+    assert of_call(flagged("connect"), locked) == of_call(flagged("ptrace"), server) == "high"
+
+
+@pytest.mark.parametrize("call", ["chmod", "fchownat", "link", "vfork", "connect"])
+def test_a_watching_baseline_judges_an_everyday_sensitive_call_by_its_object(call):
+    assert of_call(flagged(call), source(around=WATCHED, known=SERVING)) == "low"
+    assert of_call(flagged(call), source(around=LEARNING, known=SERVING)) == "high"
+
+
+def test_a_server_may_set_itself_up_in_an_ordered_phase_and_give_up_root_before_it_has_clients():
+    def severity(call, **context):
+        return of_call(flagged(call), source(around=WATCHED._replace(**context), known=SERVING))
+
+    assert severity("chroot", is_ordered=True) == severity("setgid", has_clients=False) == "low"
+    assert severity("chroot", has_clients=False) == severity("setgid") == "high"
+    assert severity("ptrace", is_ordered=True) == "high"
 
 
 @pytest.mark.parametrize(
@@ -83,7 +98,7 @@ def test_another_new_call_of_a_server_is_never_drift_and_low_only_under_a_baseli
         (flagged(lfc=13), None, "high"),
         (flagged("getpid"), LEARNING, "high"),
         (flagged(lfc=13), WATCHED, "low"),
-        (flagged("connect"), WATCHED, "medium"),
+        (flagged("ptrace"), WATCHED, "medium"),
         (flagged("clone"), LOGIN, "low"),
         (flagged("mount"), MANAGER, "low"),
     ],

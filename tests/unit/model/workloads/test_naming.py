@@ -8,12 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ebph.model.workloads.naming import (
+    END_BYTES,
     INTERPRETERS,
     LAUNCHERS,
     MAX_ARGUMENT_BYTES,
     MAX_NAME,
     SHELLS,
+    abridged,
     is_launcher,
+    job_command,
     tree_name,
 )
 
@@ -42,6 +45,10 @@ NAMES = [
     ("java -Xmx1g -Dcp=x @options -jar -server app.jar", "/srv/app.jar"),
     ("java -cp a:b --add-opens x/y=z org.example.Main run", "org.example.Main"),
     ("java -p mods --module=app/org.Main", "app/org.Main"),
+    ("java @app.args", "/srv/app.args"),
+    ("java @app.args serve", "/srv/app.args"),
+    ("java @options org.example.Main", "org.example.Main"),
+    ("python3 -m gunicorn --preload shop:app", "gunicorn shop:app"),
     ("java --source 17 Main.java", "/srv/Main.java"),
     ("lua5.4 -l lib -e x=1 app.lua", "/srv/app.lua"),
     ("ld-linux-x86-64.so.2 --library-path lib bin/app -v", "/srv/bin/app"),
@@ -90,10 +97,41 @@ def test_any_arguments_give_a_bounded_name(program, arguments, cwd):
     assert not (is_launcher(program, arguments) and posixpath.basename(program) == "nginx")
 
 
-@given(st.integers(960, 1040), st.sampled_from([MAX_ARGUMENT_BYTES - 1, MAX_ARGUMENT_BYTES]))
-def test_the_name_is_the_same_from_arguments_that_were_cut(length, kept):
-    arguments = ["java", "-cp", "x" * length, "org.example.Main", "run"]
-    cut = "\0".join(arguments)[:kept].rstrip("\0").split("\0")
-    name = tree_name("/bin/java", cut, "/")
-    assert name == tree_name("/bin/java", arguments, "/")
-    assert name in ("org.example.Main", "/bin/java")
+@given(st.integers(900, 5000), st.integers(0, 400))
+def test_a_long_class_path_does_not_hide_the_main_class(length, after):
+    line = "\0".join(["java", "-cp", "x" * length, "org.example.Main", "y" * after, ""]).encode()
+    from_event = abridged(line[:MAX_ARGUMENT_BYTES], line[-END_BYTES:], len(line))
+    assert from_event == abridged(line, line, len(line))
+    assert tree_name("/bin/java", from_event, "/") == "org.example.Main"
+
+
+def test_what_is_left_out_of_a_command_line_names_nothing():
+    line = b"python3\0" + b"x" * 2000 + b".py\0"
+    assert tree_name("/bin/python3", abridged(line, line, len(line)), "/") == "/bin/python3"
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("python3 /bin/serve -w 4 shop.wsgi:application", "/bin/serve shop.wsgi:application"),
+        (
+            "python3 /bin/serve -b localhost:80 shop:create_app('s3cret')",
+            "/bin/serve shop:create_app",
+        ),
+        ("python3 /bin/serve --auth alice:s3cret", "/bin/serve"),
+    ],
+)
+def test_an_entry_point_joins_the_name_of_a_script(line, name):
+    assert tree_name("/bin/serve", line.split(), "/", is_script=True) == name
+
+
+@pytest.mark.parametrize(
+    ("program", "arguments", "command"),
+    [
+        ("/bin/dash", ["/bin/sh", "-c", " cd /  &&\tbackup"], "cd / && backup"),
+        ("/bin/dash", ["sh"], None),
+        ("/bin/mail", ["mail", "-s", "done"], "/bin/mail"),
+    ],
+)
+def test_a_job_is_named_by_its_command(program, arguments, command):
+    assert job_command(program, arguments, is_script=False) == command

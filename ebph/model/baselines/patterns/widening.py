@@ -1,0 +1,57 @@
+"""The patterns that `accept` adds, so that an access is not reported again under a new name.
+
+A file gets the first of these that applies: `{user}` for a user's name; `{n}` for the number in a
+secret's name; or a wildcard for its folder, if it is data and names there are seen to vary. Code,
+settings and places of persistence are only ever accepted by name.
+"""
+
+import re
+import stat
+from collections import Counter
+from collections.abc import Iterator
+
+from ebph.model.baselines import shapes
+from ebph.model.baselines.access import Access
+from ebph.model.baselines.patterns import folders
+from ebph.model.baselines.places import File, Guard, extension_of
+
+_SERIAL = re.compile(r"(?<=[A-Za-z_-])\d{1,3}(?=\.[A-Za-z]+$)")
+
+
+def patterns_for(accesses: list[Access], known: list[str]) -> list[str]:
+    """The patterns for some reads, or some writes. `known` has that kind's entries."""
+    files = [File(it) for it in accesses if not it.refused and it.object.startswith("/")]
+    made = {it.access.object for it in files if it.access.made_folder}
+    paths = {shapes.escape(it.access.object) for it in files if not it.is_folder}.union(known)
+    alike = Counter((it.rpartition("/")[0], extension_of(it.rpartition("/")[2])) for it in paths)
+    return list(dict.fromkeys(text for file in files for text in _patterns(file, made, alike)))
+
+
+def _patterns(file: File, made: set[str], alike: Counter[tuple[str, str]]) -> Iterator[str]:
+    access, path = file.access, shapes.escape(file.access.object)
+    if access.kind == "write" and not (file.is_data() or file.has_secret_name()):
+        return
+    if file.guard is Guard.STRICT:
+        if access.kind == "read" and file.grants_persistence():
+            text = shapes.with_user(path, access.account)  # it has no secret, only a private mode
+        else:
+            text = path if file.grants_persistence() else _SERIAL.sub(shapes.NUMBER, path)
+        yield from [text] if text != path else []
+    elif (wildcard := _wildcard(file, made, alike)) or access.account:
+        yield shapes.with_user(wildcard or path + "/" * file.is_folder, access.account)
+
+
+def _wildcard(file: File, made: set[str], alike: Counter[tuple[str, str]]) -> str | None:
+    """The wildcard for a file that was created, or whose folder has others like it."""
+    access, extension = file.access, shapes.escape(file.extension)
+    is_private = file.guard is Guard.PRIVATE and access.kind == "read"
+    ending = "/" if file.is_folder else extension + " {private}" * is_private
+    new_folders = [it for it in folders.upwards(access.object) if it in made]
+    if new_folders:  # the next ones will have other names
+        above = [it.rpartition("/")[0] for it in reversed(new_folders)]
+        top = next((it for it in above if not folders.is_system(it)), None)
+        if top and not top.endswith(f"/{access.account}"):
+            return f"{shapes.escape(top)}/**/*{ending}"
+    varies = access.created or alike[shapes.escape(file.folder), extension] > 1
+    is_plain = not (file.is_folder or stat.S_ISLNK(access.mode) or folders.is_system(file.folder))
+    return f"{shapes.escape(file.folder)}/*{ending}" if varies and is_plain else None

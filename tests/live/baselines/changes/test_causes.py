@@ -1,0 +1,121 @@
+"""What root has lately put there explains an access. What a service could write does not."""
+
+import json
+import socket
+from pathlib import Path
+
+import pytest
+
+from tests.harness import run, wait_for
+from tests.live.baselines.changes.conftest import NOBODY, alarms
+
+
+@pytest.fixture
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield listener.getsockname()[1]
+
+
+def connect(port):
+    return f"socket.create_connection(('127.0.0.1', {port})).close()"
+
+
+def add_key(path, owner=0):
+    run("install", "-D", "-m", "640", "-o", owner, "-g", NOBODY, "/dev/null", path)
+
+
+def after_learning(path):
+    """A ctime is as coarse as the kernel's tick, so wait until a change is seen to come later."""
+    began = path.stat().st_ctime
+    wait_for(lambda: path.touch() or path.stat().st_ctime > began + 0.02)
+
+
+def test_a_renewed_key_is_low_has_a_cause_is_learnt_and_is_in_the_report(server, top):
+    add_key(top / "keys/privkey4.pem")
+    server.news("open('keys/privkey4.pem').close()")
+    server.normalize()
+    add_key(renewed := top / "keys/privkey5.pem")
+    after_learning(renewed)
+    assert not alarms(server, "open('keys/privkey5.pem').close()")
+    [incident] = server.incidents()
+    assert incident["severity"] == "low"
+    assert incident["reason"].startswith(f"{server.name} read {renewed}, which root added ")
+    assert incident["accesses"][0]["cause"] == server.events()[0]["cause"]
+    assert any(it.startswith("privkey5.pem") for it in server.last_names("read"))
+    changes = json.loads(server.daemon.admin("report", "--json").stdout)["changes"]
+    assert [it["deed"] for it in changes if it["workload"] == server.name] == [f"read {renewed}"]
+    assert f"read {renewed}, which root added" in server.daemon.admin("report").stdout
+
+
+@pytest.mark.parametrize("odd", ["its own", "in its folder", "old", "another name"])
+def test_no_other_key_is_explained(server, top, odd):
+    key = top / ("data" if odd == "in its folder" else "keys") / "privkey4.pem"
+    other = key.with_name("bank.pem" if odd == "another name" else "privkey5.pem")
+    add_key(key)
+    add_key(other, NOBODY if odd == "its own" else 0)
+    after_learning(key)
+    server.news(f"open('{key}').close()")
+    server.normalize()
+    if odd != "old":
+        after_learning(other)
+    assert alarms(server, f"open('{other}').close()") == [other.name]
+
+
+def test_a_lock_keeps_an_explained_access_out_of_the_baseline(server, top, port):
+    server.ask("lock")
+    (top / "etc/app.conf").write_text(f"upstream 127.0.0.1:{port};\n")
+    after_learning(top / "etc/app.conf")
+    assert not alarms(server, connect(port))
+    assert "app.conf, which root changed" in server.events()[-1]["cause"]
+    assert f"tcp 127.0.0.1:{port}" not in server.last_names("connect")
+
+
+@pytest.mark.parametrize(
+    ("text", "owner", "is_explained"),
+    [
+        ("upstream 127.0.0.1:{}", 0, True),
+        ("\ufeffHost = localhost\r\n\r\nPORT = {}\r\n", 0, True),
+        ("upstream 127.0.0.1:{}", NOBODY, False),
+        ("# upstream 127.0.0.1:{}", 0, False),
+        ("timeout = {}", 0, False),
+    ],
+)
+def test_a_peer_in_settings_that_root_changed(server, top, port, text, owner, is_explained):
+    server.normalize()
+    (settings := top / "etc/app.conf").write_text(text.format(port))
+    run("chown", owner, settings)
+    after_learning(settings)
+    assert bool(alarms(server, connect(port))) != is_explained
+    assert (f"tcp 127.0.0.1:{port}" in server.last_names("connect")) == is_explained
+
+
+def test_a_peer_in_old_settings_is_reported(server, top, port):
+    (top / "etc/app.conf").write_text(f"upstream 127.0.0.1:{port}")
+    after_learning(top / "etc")
+    server.news(
+        "own = socket.create_server(('127.0.0.1', 0)); socket.create_connection(own.getsockname())"
+    )
+    server.normalize()
+    assert alarms(server, connect(port))
+
+
+def test_its_own_listener_and_a_packaged_library_are_low_but_a_copy_of_that_is_not(server, top):
+    library = next(Path("/usr/lib").glob("*/libuuid.so.1")).resolve()
+    run("cp", library, top / "libcopy.so")
+    server.news("own = socket.create_server(('127.0.0.1', 0))")
+    server.normalize()
+    code = f"socket.create_connection(own.getsockname()); ctypes.CDLL('{library}')"
+    assert not alarms(server, code)
+    causes = [it["cause"] for it in server.events() if it["kind"] != "read"]
+    assert causes == ["where it listens itself", "which the package libuuid1 provides"]
+    assert alarms(server, "ctypes.CDLL('./libcopy.so')") == ["libcopy.so"]
+
+
+def test_a_shell_for_a_command_in_its_settings_does_not_open_the_way_for_others(server, top):
+    (top / "etc/app.conf").write_text("on_ban = uname --kernel-name <address> --machine || true\n")
+    after_learning(top / "etc")
+    server.news("subprocess.run('/usr/bin/true')")
+    server.normalize()
+    command = "subprocess.run({!r}, shell=True, capture_output=True)"
+    assert not alarms(server, command.format("uname --kernel-name 192.0.2.1 --machine || true"))
+    assert "dash" in alarms(server, command.format("uname --kernel-name --machine; id"))

@@ -1,0 +1,177 @@
+"""The rules that need users, units or phases, which the live tests cannot have on any machine."""
+
+import stat
+
+import pytest
+from hypothesis import given
+
+from ebph.model.baselines import signs
+from ebph.model.baselines.access import KINDS, Access
+from ebph.model.changes import excuses
+from ebph.model.changes.cases import Account, Activity, Caller, Case, Habits, Inode, Place, Settings
+from ebph.model.changes.configuration import mentions_in
+from ebph.model.changes.ownership import account_in
+from ebph.model.changes.phases import Phase
+from tests.accesses import (
+    FOLDER,
+    PRIVATE,
+    PUBLIC,
+    covers,
+    histories,
+    mkdir,
+    read,
+    shown,
+    taught,
+    write,
+)
+
+OLD, NEW, NOW = 0.0, 90.0, 100.0
+ALICE, BOB = 1000, 1001
+ACCOUNTS = {
+    0: Account("root", "/root"),
+    ALICE: Account("alice", "/home/alice"),
+    BOB: Account("bob", "/home/bob"),
+}
+ORDERED = Phase(0, "", is_ordered=True, is_watched=True, last_order=0, settles=NOW)
+TEACHING = Phase(0, "", True, True, 0, NOW, teaches_until=NOW, teaches=set(KINDS))
+PROGRAM = stat.S_IFREG | 0o755
+
+
+def place(path, mode=PUBLIC, owner=0, changed=OLD, owned_from=99):
+    folders = [
+        Inode(FOLDER, owner if at >= owned_from else 0, OLD) for at in range(path.count("/") - 1)
+    ]
+    return Place(path, (*folders, Inode(mode, owner, changed)), "root")
+
+
+def settings(path, text, changed=OLD, package=None):
+    return Settings(
+        place(path, changed=changed)._replace(package=package), mentions_in(text.encode())
+    )
+
+
+def action(baseline, access, *files, caller=None, owned_from=99, changed=OLD, **more):
+    access = access._replace(account=account_in(access.object, access.owner, ACCOUNTS))
+    caller = caller or Caller("/usr/sbin/server")
+    if not excuses.may_be_excused(access, caller.program):
+        return None
+    where = place(access.object, access.mode, access.owner, changed, owned_from)
+    case = Case(
+        access,
+        NOW,
+        NOW,
+        Habits(baseline),
+        Activity({0}),
+        caller,
+        place=where,
+        accounts=ACCOUNTS,
+        **more,
+    )
+    excuse = excuses.by_place(case) or excuses.by_settings(case, list(files))
+    return excuse and excuse.action
+
+
+def keys_of(owner, name="authorized_keys", **facts):
+    return read(
+        f"{ACCOUNTS[owner].home}/.ssh/{name}", PRIVATE, **{"owner": owner, "user": owner} | facts
+    )
+
+
+@pytest.mark.parametrize("known", [0, ALICE])
+def test_a_new_users_keys_are_read_as_anothers_were(known):
+    sshd = taught([keys_of(known)])
+    assert action(sshd, keys_of(BOB)) == "learn"
+    assert action(sshd, keys_of(BOB, user=0)) is action(sshd, keys_of(BOB, "id_rsa")) is None
+
+
+def test_a_pattern_with_user_covers_real_users_only():
+    baseline = taught([])
+    baseline.add("read", "/home/{user}/.ssh/authorized_keys", 0)
+    assert covers(baseline, keys_of(BOB, account="bob"))
+    assert not covers(baseline, read("/home/nosuch/.ssh/authorized_keys", PRIVATE))
+    assert not covers(baseline, read("/home/{user}/.ssh/authorized_keys", PRIVATE))
+
+
+def test_a_first_mail_may_make_a_mailbox_but_nothing_else_in_a_home():
+    postfix, as_bob = taught([write("/home/alice/Maildir/new/1")]), {"owner": BOB, "user": BOB}
+    for access in (mkdir("/home/bob/Maildir"), write("/home/bob/Maildir/tmp/x", created=True)):
+        assert action(postfix, access._replace(**as_bob), owned_from=1) == "ignore"
+    for path in ("/home/bob/notes.txt", "/home/bob/.forward", "/home/bob/Maildir/a.sh"):
+        assert action(postfix, write(path, created=True, **as_bob), owned_from=1) is None
+
+
+def test_a_folder_that_a_unit_declares_is_its_own_before_it_has_written_there():
+    data = write("/var/lib/app/a.db", created=True)
+    assert action(taught([]), data, declared=("/var/lib/app",)) == "ignore"
+    assert action(taught([]), data, declared=("/var/lib/ap",)) is None
+
+
+def test_what_a_unit_names_is_expected_in_any_phase():
+    kill = Access("run", "/usr/bin/kill", mode=PROGRAM)
+    assert action(taught([]), kill, caller=Caller(is_command=True)) == "explain"
+
+
+def test_a_jobs_rare_program_needs_settings_that_root_has_not_changed():
+    client, hook = Access("run", "/usr/bin/client", mode=PROGRAM), "postrotate\n client flush\n"
+
+    def given_hook(path="/etc/rotate.d/a", phase=ORDERED, **facts):
+        return action(taught([]), client, settings(path, hook, **facts), phase=phase)
+
+    assert given_hook() == given_hook(changed=NEW, package="a") == "explain"
+    assert given_hook(changed=NEW) is given_hook(phase=None) is given_hook("/etc/services") is None
+
+
+def test_changed_settings_explain_roots_key_and_port_only_in_a_server_and_never_a_door():
+    site = settings("/etc/web/a.conf", "listen 8443; key /srv/a.key; file /etc/shadow", NEW)
+    port, key = Access("listen", "tcp 0.0.0.0:8443"), read("/srv/a.key", PRIVATE)
+    server = taught([Access("listen", "tcp 0.0.0.0:80")])
+    assert action(server, port, site) == action(server, key, site) == "explain"
+    assert action(taught([]), port, site) is action(taught([]), key, site) is None
+    assert action(server, read("/etc/shadow", PRIVATE), site) is None
+    assert action(server, port, site, caller=Caller("/usr/sbin/sshd"), phase=TEACHING) is None
+
+
+def test_settings_that_a_root_service_may_write_explain_nothing_and_spoil_a_phase():
+    site, port = (
+        settings("/srv/web/a.conf", "listen 8443", NEW),
+        Access("listen", "tcp 0.0.0.0:8443"),
+    )
+    server = taught([Access("listen", "tcp 0.0.0.0:80"), write("/srv/web/a.conf")])
+    assert action(server, port, site) is action(server, port, site, phase=TEACHING) is None
+    assert action(server, port, phase=TEACHING) == "phase"
+
+
+@given(histories)
+def test_a_client_gets_no_program_peer_or_secret_from_a_phase(history):
+    for access in history:
+        if access.kind not in ("read", "write") or signs.severity_of(access) == "high":
+            caller = Caller("/usr/sbin/server", has_clients=True)
+            assert action(taught([]), access, caller=caller, phase=TEACHING) is None
+
+
+@pytest.mark.parametrize(
+    ("accesses", "entries"),
+    [
+        ([read("/etc/tls/privkey5.pem", PRIVATE)], ["/etc/tls/privkey{n}.pem"]),
+        ([keys_of(BOB, account="bob")], ["/home/{user}/.ssh/authorized_keys"]),
+        ([write("/srv/out/a.csv", created=True)], ["/srv/out/*.csv"]),
+        ([read("/srv/in/a.csv", PRIVATE)], ["/srv/in/a.csv"]),
+        ([read(f"/srv/in/{it}.csv", PRIVATE) for it in "ab"], ["/srv/in/*.csv {private}"]),
+        (
+            [mkdir("/srv/db/amber"), write("/srv/db/amber/a.ibd")],
+            ["/srv/db/**/*.ibd", "/srv/db/**/*/"],
+        ),
+        ([write("/tmp/a.csv", created=True)], ["/tmp/a.csv"]),
+        ([write("/srv/out/a.php", created=True)], ["/srv/out/a.php"]),
+        (
+            [write("/home/bob/.ssh/authorized_keys", account="bob")],
+            ["/home/bob/.ssh/authorized_keys"],
+        ),
+    ],
+)
+def test_accept_adds_the_narrowest_pattern_for_the_repeats(accesses, entries):
+    baseline = taught([])
+    assert not any([covers(baseline, it) for it in accesses])  # noqa: C419
+    baseline.accept([Access(*it[:2]) for it in accesses], 4.0, widens=True)
+    assert shown(baseline, accesses[0].kind) == entries
+    assert all(covers(baseline, it) for it in accesses)
