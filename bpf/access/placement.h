@@ -161,8 +161,8 @@ INLINE bool is_interpreter(struct access_event *run)
     return (has_role(run, ROLE_SHELL) | has_role(run, ROLE_INTERPRETER)) & !run->is_script;
 }
 
-/* Whether a command line begins with a colon in it, which may name an entry point: `shop:app`. */
-INLINE bool has_colon(struct context_event *context)
+/* Whether a command line has a colon before a letter, as an entry point such as `shop:app` does. */
+INLINE bool may_name_entry_point(struct context_event *context)
 {
     u64 ones = 0x0101010101010101, found = 0;
 #pragma nounroll
@@ -173,7 +173,9 @@ INLINE bool has_colon(struct context_event *context)
             break;
         u64 short_by = (sizeof(u64) - left) & (s64)(left - sizeof(u64)) >> 63;
         u64 word = *(u64 *)(context->command_line + at) << 8 * short_by ^ ':' * ones;
-        found |= (word - ones) & ~word & ones << 7; /* a bit for each byte that is 0 */
+        u64 next = *(u64 *)(context->command_line + at + 1) << 8 * short_by;
+        /* The top bit of each byte that is 0 in `word`, and has the bit of a letter in `next`. */
+        found |= (word - ones) & ~word & next << 1 & ones << 7;
     }
     return found;
 }
@@ -184,7 +186,8 @@ INLINE bool is_named_by_arguments(struct access_event *run, struct origin_event 
 {
     if (!is_start(ONCE(announcement->cause)))
         return true;
-    return run->is_script ? has_colon(&announcement->caller.context) : is_interpreter(run);
+    return run->is_script ? may_name_entry_point(&announcement->caller.context)
+                          : is_interpreter(run);
 }
 
 /* Adds the end of a command line that was cut. Java has its main class there. */
