@@ -107,7 +107,9 @@ INLINE enum cause cause_of_exec(struct thread *thread, struct access_event *run)
     u32 manager = ONCE(thread->access.manager);
     if (run->origin == ORIGIN_LAUNCHER)
         return manager == MANAGER_SUPERVISED ? CAUSE_SUPERVISED : CAUSE_START;
-    if (manager == MANAGER_SUPERVISOR && !has_role(run, ROLE_SUPERVISOR))
+    struct origin *origin = origin_at(run->origin);
+    bool supervises = manager == MANAGER_SUPERVISOR || (origin && origin->policy.supervises);
+    if (supervises && !has_role(run, ROLE_SUPERVISOR))
         return CAUSE_SUPERVISED;
     if (manager == MANAGER_SCHEDULER && !has_role(run, ROLE_SCHEDULER))
         return CAUSE_JOB;

@@ -51,8 +51,8 @@ INLINE bool is_refused_program(struct env *env, struct thread *thread, u64 bprm)
     if (!origin || response_to_programs(env, &origin->policy) != RESPONSE_ENFORCE)
         return false;
     if (runs_script(bprm) || thread->access.opens_logins || thread->access.runtime ||
-        thread->access.manager >= MANAGER_SCHEDULER || was_moved(thread, RUNTIME_NONE) ||
-        is_protected(thread, find_profile(thread->hot.ref)))
+        thread->access.manager >= MANAGER_SCHEDULER || origin->policy.supervises ||
+        was_moved(thread, RUNTIME_NONE) || is_protected(thread, find_profile(thread->hot.ref)))
         return false;
     void *blank = blank_path.lookup(&zero);
     if (blank)

@@ -120,7 +120,8 @@ struct access_policy {
     u32 watched;   /* a bit for each kind that has stopped learning */
     u32 workload;  /* its number in `runnable`, if its baseline is locked; or else 0 */
     u16 response;  /* an enum response */
-    u16 has_image; /* the workload is a container's */
+    u8 has_image;  /* the workload is a container's */
+    u8 supervises; /* its program is a supervisor's script, which was given to an interpreter */
 };
 
 struct origin {

@@ -104,8 +104,7 @@ def _manager(process: _Process, top: int) -> Manager:
     """Whether a process starts jobs or trees. `manager_after` in bpf/ has the same rule."""
     program = process.program
     if operand_of(program, commands.arguments(process.tid)):
-        command = commands.first_command(process.tid, process.parent, program)
-        program = command.program
+        program = _name(process) or program
     manager = manager_of(program)
     if manager == "none" or any(containers_in(process.cgroup)):
         return "none"

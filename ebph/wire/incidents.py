@@ -12,6 +12,7 @@ from ebph.wire.replies import IncidentSummary
 _VERBS = {
     "exec": ("was entered with exec to run", ""),
     "run": ("ran", "run"),
+    "script": ("had an interpreter run its own file", "have an interpreter run"),
     "privilege": ("used the privilege", "use the privilege"),
     "write": ("wrote to", "write to"),
     "folder": ("made the folder", "make the folder"),

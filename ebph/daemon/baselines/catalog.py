@@ -108,6 +108,8 @@ class Binding:
     """A container's ID. When that container ends, the origin can be freed."""
     salt: int = field(default_factory=_new_salt)
     """Gives an exec session cache entries of its own in the kernel."""
+    supervises: bool = False
+    """It is a supervisor, which the kernel side may know only as an interpreter."""
     starts: int = 0
     missed: dict[Kind, int] = field(default_factory=dict)
 
@@ -263,7 +265,7 @@ class Catalog:
             policy = AccessPolicy(
                 policy.salt ^ binding.salt | 1, unchecked, has_image=policy.has_image
             )
-        self._accesses.origins.set_policy(origin, policy)
+        self._accesses.origins.set_policy(origin, policy._replace(supervises=binding.supervises))
 
     def refuses(self, workload: Workload) -> bool:
         """Whether a response of `enforce` would refuse programs outside the baseline."""

@@ -177,6 +177,7 @@ class _Batch:
         if not workload.habits or workload.habits.version != workload.baseline.version:
             workload.habits = Habits(workload.baseline)
         case.place, case.accounts, case.habits = place, facts.accounts, workload.habits
+        case.target_place = facts.places.get(case.target_path or "", NOWHERE)
         case.declared = workload.declared or ()
         case.caller = case.caller._replace(is_expected=workload.is_expected(inquiry.event))
         case.access = case.access._replace(interpreted=is_interpreted(case))
@@ -208,7 +209,9 @@ class _Batch:
             for event, _, _, case, _ in untaught:
                 if event.caller and case.access.object.startswith(surroundings.DECLARABLE):
                     unit = unit_of(event.caller.cgroup)
-        paths = {it.case.access.object for it in wanted}
+        paths = {
+            path for it in wanted for path in (it.case.access.object, it.case.target_path) if path
+        }
         facts = await self._ask(
             lambda: _gather(self._root, paths, code, unit), _Facts({}, {}, None)
         )

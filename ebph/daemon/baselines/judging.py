@@ -246,9 +246,10 @@ class Judge:
             )
             self._catalog.in_phases.add(workload)
         elif excuse.action in ("explain", "allow"):
-            if access.kind == "run" and not baseline.locked:
+            if access.kind == "run" and cause and not baseline.locked:
                 workload.expect(event)
-            if not self._is_muted(event, baseline.name, access):
+            is_news = cause and (is_learnt or workload.activity.is_first_allowance(access, excuse))
+            if is_news and not self._is_muted(event, baseline.name, access):
                 self._report(event, binding, access, Verdict("new", cause=cause))
 
     def _judge_departure(

@@ -8,6 +8,7 @@ from ebph.daemon.baselines.catalog import Catalog, Workload
 from ebph.daemon.outputs import Outputs, now
 from ebph.kernel.events import ExitEvent, OriginEvent, SignalEvent
 from ebph.kernel.monitor import Monitor, boot_time
+from ebph.model.baselines.life_cycle import START
 from ebph.model.baselines.patterns import checksum
 from ebph.model.changes.phases import BOOT, MAX_NOTED, Phase
 from ebph.model.grouping import SECOND
@@ -35,11 +36,12 @@ class Lives:
         binding = self._catalog.bindings.get(event.origin)
         if not (binding and (workload := binding.workload)) or binding.exec_session:
             return
-        order, occasion, program = "start", "when it was started", None
+        order, occasion, program = START, "when it was started", None
         if workload.baseline.workload_kind == "unit":
             # Only a checksum is kept, since a command line may hold a secret.
             line = re.sub(r"\d+", "", " ".join([event.program, *event.arguments[1:]]))
-            order, program = f"command {checksum(line):08x}", valid_unicode(event.program)
+            program = valid_unicode(event.program)
+            order = START if START in workload.baseline.orders else f"command {checksum(line):08x}"
             occasion = f"when its unit ran {posixpath.basename(program)}"
             workload.declared = None
         at, phase = event.time / SECOND, workload.phases.current(event.time / SECOND)

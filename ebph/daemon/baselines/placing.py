@@ -23,7 +23,7 @@ from ebph.model.baselines.access import Access
 from ebph.model.grouping import SECOND
 from ebph.model.workloads.cgroups import LONG_ID, is_transient, place_of
 from ebph.model.workloads.containers import ExecSession, workload_name
-from ebph.model.workloads.naming import job_command, job_name, tree_name
+from ebph.model.workloads.naming import job_command, job_name, manager_of, tree_name
 
 _SEEDING_PROCESSES = 16
 """How many of an adopted workload's processes have their open files and sockets learnt."""
@@ -77,22 +77,31 @@ class Placer:
         # A container's ID is also in the cgroups of its monitor process and its health checks.
         lasts_with = next(iter(LONG_ID.findall(event.cgroup)), None)
         is_in_container = place and place.kind == "container"
+        supervises = manager_of(first_program) == "supervisor" and event.cause != "move"
         if event.cause == "job" and not is_in_container:
             self._bind_job(event, job_command(program, arguments, is_script=is_script))
         elif event.cause == "login" or (place and place.kind == "login"):
             catalog.bind(event.origin, Binding(None, is_login=True))
         elif event.cause == "supervised" and not is_in_container:
-            catalog.bind(event.origin, Binding(catalog.named(first_program, "tree", event.uid)))
+            catalog.bind(
+                event.origin,
+                Binding(catalog.named(first_program, "tree", event.uid), supervises=supervises),
+            )
         elif place and place.kind == "unit" and is_transient(place.name):
             self._bind_job(event, first_program)
         elif place and place.kind == "unit":
             workload = catalog.named(place.name, "unit")
-            catalog.bind(event.origin, Binding(workload, lasts_with=lasts_with))
+            catalog.bind(
+                event.origin, Binding(workload, lasts_with=lasts_with, supervises=supervises)
+            )
         elif place:
             binding = self._binding_in(place.name, event)
             self.in_containers.place(event.origin, binding, first_program)
         elif event.cause == "start":
-            catalog.bind(event.origin, Binding(catalog.named(first_program, "tree", event.uid)))
+            catalog.bind(
+                event.origin,
+                Binding(catalog.named(first_program, "tree", event.uid), supervises=supervises),
+            )
         else:
             catalog.bind_like(event.origin, event.previous, lasts_with)
 

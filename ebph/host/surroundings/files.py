@@ -6,6 +6,7 @@
 import glob
 import os
 import stat
+import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -20,6 +21,8 @@ from ebph.model.changes.configuration import MAX_BYTES, Mentions, mentions_in
 
 MAX_SETTINGS = 1024
 """How many files of settings are looked at for one workload."""
+_READING_SECONDS = 4
+"""Files that are not read by then are left out."""
 _MAX_PACKAGE_CHECKS = 64
 
 
@@ -74,6 +77,7 @@ def settings_of(
     root: str, patterns: Iterable[str], since: float, *, with_older: bool
 ) -> list[Settings]:
     """The files that match some glob patterns and changed after `since`, and perhaps the others."""
+    deadline = time.monotonic() + _READING_SECONDS
     matches = (
         it for pattern in patterns for it in glob.iglob(pattern[1:], root_dir=root, recursive=True)
     )
@@ -87,5 +91,5 @@ def settings_of(
             _with_targets(_mentions(root, place)) if root == "/" else _mentions(root, place),
         )
         for place, inode in files
-        if with_older or inode.changed > since
+        if (with_older or inode.changed > since) and time.monotonic() < deadline
     ]

@@ -28,6 +28,8 @@ class AccessPolicy(NamedTuple):
     response: Response = Response.DEFAULT
     has_image: bool = False
     """The workload is a container, so a program in an overlay's upper layer is suspicious."""
+    supervises: bool = False
+    """Each program that the origin runs begins a tree."""
 
 
 def _bits(kinds: Iterable[Kind]) -> int:
@@ -68,7 +70,7 @@ class Origins:
         fields = self._table[origin].policy
         fields.unchecked, fields.watched = _bits(policy.unchecked), _bits(policy.watched)
         fields.response = ENUMS["response"].index(policy.response.value)
-        fields.has_image = policy.has_image
+        fields.has_image, fields.supervises = policy.has_image, policy.supervises
         fields.workload = policy.locked_as
         keep_order()
         fields.salt = policy.salt

@@ -21,8 +21,11 @@ Way = Literal[
     "rename to",
     "folder",
     "exec",
+    "script",
 ]
-"""How a write changed a path other than by its contents. `exec` marks an exec session."""
+"""How a write changed a path other than by its contents. `exec` marks an exec session, and `script`
+a read by an interpreter.
+"""
 COMMANDS = "exec ", "shell "
 """The prefixes of an exec session's object: one for an ordinary command, one for a shell."""
 MAX_OBJECT = 1024
@@ -110,6 +113,8 @@ def way_of(access: Access, call: str | None) -> Way | None:
     """How a write changed its path. An io_uring request has no call name, so less is known."""
     if is_command(access):
         return "exec"
+    if access.interpreted:
+        return "script"
     way = next((way for part, way in _WAYS.items() if part in (call or "")), None)
     if way == "mode" and (bits := set_id_bits(access)):
         return "setuid" if bits & stat.S_ISUID else "setgid"

@@ -10,7 +10,7 @@ from ebph.model.baselines import shapes, signs
 from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind, is_command, truncated
 from ebph.model.baselines.coverage import Coverage, Entry, Match, file_of
 from ebph.model.baselines.departures import Departure, Departures
-from ebph.model.baselines.life_cycle import SAVE_SECONDS, LifeCycle
+from ebph.model.baselines.life_cycle import FEW_PHASES, SAVE_SECONDS, START, LifeCycle
 from ebph.model.baselines.patterns import MAX_ENTRIES, Use, privileges
 from ebph.model.baselines.patterns.programs import Runnable
 from ebph.model.baselines.places import File
@@ -317,6 +317,11 @@ class Baseline(LifeCycle):
                 raise InvalidError("false while a kind is learning", "locked")
             baseline._progress[kind] = own.progress()
             baseline._coverage.restore(kind, own.entries)
+        # A baseline from before there were phases has learnt its start, unless it is a server's
+        # unit. That has probably been running since before ebpH was installed.
         baseline.orders = checked.get("orders", {})
+        is_server = baseline.workload_kind == "unit" and baseline.has_entries("listen")
+        if "orders" not in checked and not is_server:
+            baseline.orders = {START: FEW_PHASES}
         baseline.departures.add(*(row.departure() for row in checked["departures"]))
         return baseline

@@ -15,6 +15,8 @@ from ebph.model.baselines.progress import (
 BaselineStatus = Literal["learning", "watching", "open", "locked"]
 FEW_PHASES = 3
 """How many phases of each order are learnt, including those while the baseline was learning."""
+START = "start"
+"""The order that stands for every command of a workload, unless a unit tells them apart."""
 SAVE_SECONDS = 600
 """A change to only last-use times or learning progress is saved once in this many seconds."""
 

@@ -1,5 +1,6 @@
 """A case: a new access, with all that is known of its process, its workload and its file."""
 
+import posixpath
 import stat
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from ebph.model.baselines.places import File
 from ebph.model.changes.configuration import Mentions
 from ebph.model.changes.phases import Phase
 
-MAX_REMEMBERED = 4096
+MAX_REMEMBERED = 1024
 """How many temporary files, and how many other new writes, are remembered for a workload."""
 LATELY_SECONDS = 30 * 86400
 
@@ -66,21 +67,21 @@ class Settings(NamedTuple):
 
 
 class Recent:
-    """The last few thousand texts that were added."""
+    """The paths that were added last. It keeps only their hashes, so that its size is fixed."""
 
     def __init__(self) -> None:
-        self._texts: dict[str, None] = {}
+        self._hashes: dict[int, None] = {}
 
-    def add(self, text: str) -> None:
-        """Add a text, and forget the oldest if there are too many."""
-        self._texts.pop(text, None)
-        self._texts[text] = None
-        if len(self._texts) > MAX_REMEMBERED:
-            del self._texts[next(iter(self._texts))]
+    def add(self, path: str) -> None:
+        """Add a path, and forget the oldest if there are too many."""
+        self._hashes.pop(hash(path), None)
+        self._hashes[hash(path)] = None
+        if len(self._hashes) > MAX_REMEMBERED:
+            del self._hashes[next(iter(self._hashes))]
 
     def holds(self, path: str) -> bool:
         """Whether a path, or a folder that it is in, was added."""
-        while path and path not in self._texts:
+        while path and hash(path) not in self._hashes:
             path = path.rpartition("/")[0]
         return bool(path)
 
@@ -101,6 +102,8 @@ class Activity:
     written: Recent = field(default_factory=Recent)
     """What it wrote or listened on outside its baseline, and the ports that the kernel chose."""
 
+    _allowed: set[tuple[str, str | None]] = field(default_factory=set)
+
     def note(self, access: Access) -> None:
         """Take note of any access."""
         if len(self.users) < MAX_REMEMBERED:
@@ -109,6 +112,12 @@ class Activity:
             self.temporary.add(access.object)
         elif access.any_port:
             self.written.add(access.object)
+
+    def is_first_allowance(self, access: Access, excuse: "Excuse") -> bool:
+        """Whether an access that is allowed but not learnt has this cause for the first time."""
+        count = len(self._allowed)
+        self._allowed.add((access.object, excuse.cause))
+        return len(self._allowed) > count
 
     def note_new(self, access: Access, *, is_temporary: bool) -> None:
         """Take note of an access that its baseline did not cover, once it has been decided."""
@@ -195,6 +204,7 @@ class Case:
     way: Way | None = None
     target: str | None = None
     """The target of a new link."""
+    target_place: Place = NOWHERE
     accounts: Mapping[int, Account] = field(default_factory=dict)
     declared: tuple[str, ...] = ()
     """The folders that its unit declares for its state, cache, logs and runtime files."""
@@ -214,6 +224,11 @@ class Case:
         """Whether it made or changed a symbolic link."""
         return stat.S_ISLNK(self.access.mode)
 
+    @property
+    def target_path(self) -> str | None:
+        """The absolute path of a new link's target."""
+        return self.target and posixpath.normpath(posixpath.join(self.file.folder, self.target))
+
     def is_recent(self, place: Place) -> bool:
         """Whether a file has changed lately: since the baseline was learnt, and within a month."""
         learnt = self.habits.baseline.learnt_until(self.access.kind)
@@ -227,7 +242,7 @@ class Excuse(NamedTuple):
     - `learn`: it joins the baseline in silence.
     - `phase`: likewise, and the phase counts it.
     - `explain`: it joins the baseline, and is reported as `low` with its cause.
-    - `allow`: likewise, but it does not join the baseline, and is judged afresh each time.
+    - `allow`: it is reported so once, if it has a cause, and is judged afresh each time.
     - `lower`: it is reported as `low`.
     """
 

@@ -1,7 +1,6 @@
 """Why now? An access is explained by what someone with more rights than the workload put there."""
 
 import posixpath
-import stat
 from collections.abc import Iterable, Iterator
 
 from ebph.model.baselines.access import Access
@@ -64,7 +63,9 @@ def new_file(case: Case) -> Excuse | None:
     if file.is_folder or access.object.startswith(_MADE_AT_RUN_TIME):
         return None
     is_known_kind = habits.has_outline(access.kind, access.object)
-    if access.kind == "read" and file.guard is not Guard.STRICT and not is_system(file.folder):
+    if access.kind == "read" and not (
+        file.guard is Guard.STRICT or file.hints_at_secret() or is_system(file.folder)
+    ):
         is_known_kind |= file.extension in map(extension_of, habits.names_in("read", file.folder))
     if not is_known_kind or could_have_written(case, case.place):
         return None
@@ -133,7 +134,7 @@ def changed_settings(case: Case, settings: Iterable[Settings]) -> Excuse | None:
 def _standing(case: Case, settings: Iterable[Settings]) -> Iterator[Settings]:
     """The settings that have not changed lately, or are as their package shipped them."""
     is_standing = (it for it in settings if it.place.package or not case.is_recent(it.place))
-    return (it for it in is_standing if not _is_database(it.place))
+    return filter(_is_specific, is_standing)
 
 
 def _has_program(mentions: Mentions, case: Case) -> bool:
@@ -141,46 +142,56 @@ def _has_program(mentions: Mentions, case: Case) -> bool:
     return not is_shell(case.access.object) and not mentions.words.isdisjoint(names)
 
 
+def _has_path(mentions: Mentions, case: Case) -> bool:
+    return case.access.kind == "read" and case.access.object in mentions.paths
+
+
 def standing_settings(case: Case, settings: Iterable[Settings]) -> Excuse | None:
     """The cause of rare work that old or packaged settings call for, as a weekly rotation is.
 
     This holds only in a phase. At other times a mistake in old settings is an intruder's way in.
+    A process with clients may only read a file that they name in full, as it does to reload a key.
     """
     is_run = case.access.kind == "run"
     if _is_beyond_settings(case) or (is_run and case.caller.has_clients):
         return None
-    has_it = _has_program if is_run else names
+    has_it = _has_program if is_run else _has_path if case.caller.has_clients else names
     naming = _trusted(case, (it for it in _standing(case, settings) if has_it(it.mentions, case)))
     return Excuse("explain", f"named in {naming[0].place.path}") if naming else None
 
 
-def standing_command(case: Case, settings: Iterable[Settings]) -> Excuse | None:
-    """The cause of running a shell for a command in standing settings, and then its programs.
+def configured_command(case: Case, settings: list[Settings]) -> Excuse | None:
+    """The cause of running a shell for a command in settings, and then that command's programs.
 
-    Settings often hold a command as a template. So each of its words must be somewhere in them, and
-    most in one file. The shell itself is not learnt, since its next command may be an intruder's.
+    Settings often hold a command as a template, so most of its words must be in one file. A client
+    could make up such a command. So one with clients must be root's, with no port, and have all of
+    its words in the settings. The shell is not learnt, since its next command may be an intruder's.
     """
-    access, arguments = case.access, case.caller.arguments
+    access, caller = case.access, case.caller
     if access.kind != "run" or _is_beyond_settings(case):
         return None
-    standing = _trusted(case, _standing(case, settings))
+    trusted = _trusted(
+        case, filter(_is_specific, settings) if access.user else _standing(case, settings)
+    )
     if not is_shell(access.object):
-        naming = [
-            it for it in standing if case.caller.is_expected and _has_program(it.mentions, case)
-        ]
+        naming = [it for it in trusted if caller.is_expected and _has_program(it.mentions, case)]
         return Excuse("explain", f"named in {naming[0].place.path}") if naming else None
-    words = words_in(arguments[2]) if len(arguments) > 2 and arguments[1] == "-c" else frozenset()
-    if len(words) < _LEAST_WORDS or words.difference(*(it.mentions.words for it in standing)):
-        return None
-    best = max(standing, key=lambda it: len(words & it.mentions.words))
-    is_mostly_there = len(words & best.mentions.words) >= _SHARE_IN_ONE_FILE * len(words)
-    return Excuse("allow", f"for a command in {best.place.path}") if is_mostly_there else None
+    words = words_in(
+        caller.arguments[2] if caller.arguments[1:2] == ("-c",) and caller.arguments[2:] else ""
+    )
+    if caller.has_clients:
+        has_port = any(map(split_endpoint, case.habits.baseline.texts("listen")))
+        if access.user or has_port or words.difference(*(it.mentions.words for it in trusted)):
+            return None
+    least = max(_LEAST_WORDS, _SHARE_IN_ONE_FILE * len(words))
+    holding = [it for it in trusted if len(words & it.mentions.words) >= least]
+    return Excuse("allow", f"for a command in {holding[0].place.path}") if holding else None
 
 
-def _is_database(place: Place) -> bool:
-    """Whether a file is one that every program reads, such as /etc/services."""
-    file = File(Access("read", place.path, mode=stat.S_IFREG))
-    return file.folder == "/etc" and not file.is_configuration()
+def _is_specific(settings: Settings) -> bool:
+    """Whether settings are not a table that every program reads, such as /etc/services."""
+    file = File(Access("read", settings.place.path))
+    return file.folder != "/etc" or file.is_configuration()
 
 
 def is_planted(case: Case, settings: Iterable[Settings]) -> bool:

@@ -21,7 +21,7 @@ _PORT_SETTING = re.compile(
     re.MULTILINE,
 )
 _WORD = re.compile(r"\w[\w.+-]*+")
-_NUMBER = re.compile(r"[\d.]+|(?=.*\d)[0-9a-f]{1,4}")
+_NUMBER = re.compile(r"[\d.]+|(?=.*\d)[0-9a-fA-F]+")
 _LOOPBACK = "127.0.0.1", "[::1]"
 _ANY = "0.0.0.0", "[::]"
 

@@ -15,6 +15,7 @@ from ebph.model.workloads.naming import is_login_program, manager_of
 _SYSTEM_SOCKETS = "/dev/log", "/run/systemd/journal/", "/run/systemd/notify", "/run/systemd/userdb/"
 """Where any program logs, reports its state or looks up users."""
 _BOOKKEEPING = "/run/", "/var/log/"
+_TEMPORARY = "/tmp/", "/var/tmp/", "/dev/shm/"
 _FIRST_CLIENT_PORT = 1024
 
 
@@ -45,11 +46,9 @@ def is_taught(case: Case) -> bool:
 
 
 def heeds_standing_settings(case: Case) -> bool:
-    """Whether an access comes in an ordered phase. For a process with clients that is shorter."""
-    phase = case.phase
-    return bool(
-        phase and phase.is_ordered and (case.uptime <= phase.settles or not case.caller.has_clients)
-    )
+    """Whether an access comes in an ordered phase. For a process with clients, one that teaches."""
+    is_ordered = bool(case.phase and case.phase.is_ordered)
+    return is_ordered and (is_taught(case) or not case.caller.has_clients)
 
 
 def needs_older_settings(case: Case) -> bool:
@@ -57,7 +56,19 @@ def needs_older_settings(case: Case) -> bool:
     return heeds_standing_settings(case) or case.access.kind == "run"
 
 
+def _is_servers_shell(case: Case) -> bool:
+    """Whether a server runs a shell. That is never learnt, or its clients could run one too."""
+    access = case.access
+    return (
+        access.kind == "run"
+        and signs.is_shell(access.object)
+        and case.habits.baseline.has_entries("listen")
+    )
+
+
 def _taught(case: Case) -> Excuse:
+    if _is_servers_shell(case):
+        return Excuse("allow")
     return Excuse("learn" if case.caller.is_expected else "phase")
 
 
@@ -65,7 +76,8 @@ def _is_mild(case: Case) -> bool:
     """Whether a phase may teach an access even if a client could have brought it about."""
     access, file = case.access, case.file
     if access.kind == "write":
-        return access.object.startswith(_BOOKKEEPING) and file.is_data() and not case.is_link
+        places = _BOOKKEEPING + (_TEMPORARY if access.removed else ())
+        return access.object.startswith(places) and file.is_data() and not case.is_link
     if access.kind == "connect":
         return access.object.startswith(_SYSTEM_SOCKETS)
     if access.kind != "read" or file.is_secret():
@@ -92,7 +104,7 @@ def _is_slight(case: Case) -> bool:
         return access.object.startswith(_SYSTEM_SOCKETS)
     if not case.is_on_file or case.file.guard is Guard.STRICT or access.refused:
         return False
-    is_in_temporary = access.object.startswith(("/tmp/", "/var/tmp/"))
+    is_in_temporary = access.object.startswith(_TEMPORARY)
     return (
         is_in_temporary
         and not case.caller.has_clients
@@ -133,11 +145,15 @@ def by_settings(case: Case, settings: list[Settings]) -> Excuse | None:
         return None
     if excuse := causes.changed_settings(case, settings):
         return excuse
-    if is_taught(case) and not (case.caller.has_clients or _may_be_planted(case, settings)):
+    is_settling = case.phase and case.phase.is_ordered and case.uptime <= case.phase.settles
+    is_trusted = is_taught(case) or (
+        is_settling and _is_servers_shell(case) and not case.habits.baseline.locked
+    )
+    if is_trusted and not (case.caller.has_clients or _may_be_planted(case, settings)):
         return _taught(case)
     if heeds_standing_settings(case) and (excuse := causes.standing_settings(case, settings)):
         return _taught(case) if is_taught(case) else excuse
-    if excuse := causes.standing_command(case, settings):
+    if excuse := causes.configured_command(case, settings):
         return excuse
     return Excuse("lower") if _is_slight(case) else None
 

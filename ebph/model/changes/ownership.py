@@ -138,10 +138,10 @@ def _is_harmless(case: Case, folder: str) -> bool:
         return False
     if not case.is_on_file:
         return access.kind in ("listen", "connect")
-    if case.is_link and not access.removed:
-        target = posixpath.normpath(posixpath.join(case.file.folder, case.target or "/"))
-        is_known = case.habits.baseline.covers(Access("read", target))
-        if case.target and not (target.startswith(f"{folder}/") or is_known):
+    if case.is_link and (target := case.target_path) and not target.startswith(f"{folder}/"):
+        inode = case.target_place.inode
+        is_its_folder = inode and stat.S_ISDIR(inode.mode) and 0 != inode.owner == access.user
+        if not (is_its_folder or case.habits.baseline.covers(Access("read", target))):
             return False
     return case.file.is_data()
 
@@ -175,16 +175,12 @@ def as_temporary(case: Case) -> Excuse | None:
     return _IGNORE if _is_harmless(case, case.file.folder) else None
 
 
-def _spool(case: Case) -> str | None:
-    """A service account's closed folder that an access is to or in, beside one where it writes."""
+def _closed_folder(case: Case) -> str | None:
+    """The folder of an access, if a service's account owns it and others cannot enter it."""
     user, place = case.access.user, case.place
-    folders = place.folders() + (
-        [(place.path, place.inode)] if place.inode and case.file.is_folder else []
-    )
-    for path, inode in folders if user and user not in case.accounts else ():
-        parent = path.rpartition("/")[0]
-        is_closed = inode.owner == user and not inode.mode & stat.S_IRWXO
-        if is_closed and not is_system(parent) and case.habits.writes_beneath(parent):
+    itself = [(place.path, place.inode)] if place.inode and case.file.is_folder else []
+    for path, inode in place.folders() + itself if user and user not in case.accounts else ():
+        if inode.owner == user and not inode.mode & stat.S_IRWXO and not is_system(path):
             return path
     return None
 
@@ -192,9 +188,11 @@ def _spool(case: Case) -> str | None:
 def as_own_data(case: Case) -> Excuse | None:
     """Excuse data and sockets in a workload's own folders, whatever their names."""
     access, place, habits = case.access, case.place, case.habits
-    if not (folder := own_folder(case, place, access.user)) and (folder := _spool(case)):
+    if not (folder := own_folder(case, place, access.user)) and (folder := _closed_folder(case)):
         is_old = access.kind == "read" and not (case.file.is_folder or case.is_recent(place))
-        return _IGNORE if _is_harmless(case, folder) and not is_old else None
+        return (
+            _IGNORE if _is_harmless(case, folder) and not (is_old or _was_only_read(case)) else None
+        )
     if not folder:
         owned = _owned_folders(place, access.user) if access.made_folder and access.user else []
         is_beside_own = (

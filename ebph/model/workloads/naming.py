@@ -240,8 +240,8 @@ def is_login_program(program: str) -> bool:
 
 
 def manager_of(program: str) -> Manager:
-    """Whether a program starts jobs or trees."""
-    name = posixpath.basename(program)
+    """Whether a program, a script or a module starts jobs or trees."""
+    name = posixpath.basename(program) if "/" in program else program.rpartition(".")[2]
     return "scheduler" if name in SCHEDULERS else "supervisor" if name in SUPERVISORS else "none"
 
 

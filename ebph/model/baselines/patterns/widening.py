@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ebph.model.baselines import shapes
-from ebph.model.baselines.access import Access
+from ebph.model.baselines.access import Access, set_id_bits
 from ebph.model.baselines.patterns import folders
 from ebph.model.baselines.places import File, Guard, extension_of
 
@@ -22,14 +22,23 @@ def patterns_for(accesses: list[Access], known: list[str]) -> list[str]:
     """The patterns for some reads, or some writes. `known` has that kind's entries."""
     files = [File(it) for it in accesses if not it.refused and it.object.startswith("/")]
     made = {it.access.object for it in files if it.access.made_folder}
-    paths = {shapes.escape(it.access.object) for it in files if not it.is_folder}.union(known)
-    alike = Counter((it.rpartition("/")[0], extension_of(it.rpartition("/")[2])) for it in paths)
-    return list(dict.fromkeys(text for file in files for text in _patterns(file, made, alike)))
+    paths = {shapes.escape(it.access.object) for it in files if not it.is_folder}
+    groups = (
+        Counter(map(_folder_and_extension, paths)),
+        Counter(map(_folder_and_extension, set(known))),
+    )
+    varied = {key for group in groups for key, count in group.items() if count > 1}
+    return list(dict.fromkeys(text for file in files for text in _patterns(file, made, varied)))
 
 
-def _patterns(file: File, made: set[str], alike: Counter[tuple[str, str]]) -> Iterator[str]:
+def _folder_and_extension(path: str) -> tuple[str, str]:
+    folder, _, name = path.rpartition("/")
+    return folder, extension_of(name)
+
+
+def _patterns(file: File, made: set[str], varied: set[tuple[str, str]]) -> Iterator[str]:
     access, path = file.access, shapes.escape(file.access.object)
-    if access.kind == "write" and not (file.is_data() or file.has_secret_name()):
+    if file.is_code() or file.is_configuration() or set_id_bits(access):
         return
     if file.guard is Guard.STRICT:
         if access.kind == "read" and file.grants_persistence():
@@ -37,12 +46,12 @@ def _patterns(file: File, made: set[str], alike: Counter[tuple[str, str]]) -> It
         else:
             text = path if file.grants_persistence() else _SERIAL.sub(shapes.NUMBER, path)
         yield from [text] if text != path else []
-    elif (wildcard := _wildcard(file, made, alike)) or access.account:
+    elif (wildcard := _wildcard(file, made, varied)) or access.account:
         yield shapes.with_user(wildcard or path + "/" * file.is_folder, access.account)
 
 
-def _wildcard(file: File, made: set[str], alike: Counter[tuple[str, str]]) -> str | None:
-    """The wildcard for a file that was created, or whose folder has others like it."""
+def _wildcard(file: File, made: set[str], varied: set[tuple[str, str]]) -> str | None:
+    """The wildcard for a file that was created, or whose folder has several like it."""
     access, extension = file.access, shapes.escape(file.extension)
     is_private = file.guard is Guard.PRIVATE and access.kind == "read"
     ending = "/" if file.is_folder else extension + " {private}" * is_private
@@ -52,6 +61,6 @@ def _wildcard(file: File, made: set[str], alike: Counter[tuple[str, str]]) -> st
         top = next((it for it in above if not folders.is_system(it)), None)
         if top and not top.endswith(f"/{access.account}"):
             return f"{shapes.escape(top)}/**/*{ending}"
-    varies = access.created or alike[shapes.escape(file.folder), extension] > 1
+    varies = access.created or (shapes.escape(file.folder), extension) in varied
     is_plain = not (file.is_folder or stat.S_ISLNK(access.mode) or folders.is_system(file.folder))
     return f"{shapes.escape(file.folder)}/*{ending}" if varies and is_plain else None

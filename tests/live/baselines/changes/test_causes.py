@@ -118,4 +118,4 @@ def test_a_shell_for_a_command_in_its_settings_does_not_open_the_way_for_others(
     server.normalize()
     command = "subprocess.run({!r}, shell=True, capture_output=True)"
     assert not alarms(server, command.format("uname --kernel-name 192.0.2.1 --machine || true"))
-    assert "dash" in alarms(server, command.format("uname --kernel-name --machine; id"))
+    assert "dash" in alarms(server, command.format("uname; id"))

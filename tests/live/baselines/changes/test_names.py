@@ -53,15 +53,17 @@ def test_a_service_that_is_not_root_cannot_leave_through_a_scheduler(server, top
     assert ("run", "/usr/bin/uname") in server.news(f"subprocess.run('{cron}')")
 
 
+@pytest.mark.parametrize("interpreter", [(), ("/usr/bin/python3", "-IS")])
 @pytest.mark.parametrize("is_adopted", [False, True])
-def test_each_child_of_a_supervisor_is_a_tree(own, top, is_adopted):
+def test_each_child_of_a_supervisor_is_a_tree(own, top, is_adopted, interpreter):
     supervisor = script(top / "supervisord", MANAGER)
     children = [
         script(top / name, "#!/bin/sh\nread line\n") for name in ("shop", "billing", "late")
     ]
     if not is_adopted:
         own.start()
-    with running(supervisor) as manager:
+    with running(*interpreter, supervisor) as manager:
+        wait_for(lambda: is_adopted or str(supervisor) in workloads(own))
         start(manager, children[0])
         start(manager, "/usr/bin/env", "A=b", children[1])
         if is_adopted:

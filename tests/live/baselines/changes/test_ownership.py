@@ -13,7 +13,7 @@ from tests.services import Service
 @pytest.fixture
 def watched(server):
     server.do("import tempfile, multiprocessing.connection; tempfile.gettempdir()")
-    server.do("subprocess.run(['sh', '-c', ':'])")
+    server.do("subprocess.run(['/bin/sh', '-c', ':'])")
     server.normalize()
     return server
 
@@ -58,7 +58,7 @@ def test_new_data_and_temporary_files_are_nothing(watched, code):
         ("open('data/tool', 'w').close(); os.chmod('data/tool', 0o4644)", "tool"),
         ("os.rename(tempfile.mkstemp(dir='data')[1], 'data/hook.py')", "hook.py"),
         ("os.symlink('/etc/shadow', 'data/a.jpg')", "a.jpg"),
-        ("open('data/a.db', 'w').close(); subprocess.run(['sh', 'data/a.db'])", "a.db"),
+        ("open('data/a.db', 'w').close(); subprocess.run(['/bin/sh', 'data/a.db'])", "a.db"),
         ("with tempfile.TemporaryDirectory() as at: open(f'{at}/a.so', 'w').close()", "a.so"),
     ],
 )
@@ -72,6 +72,11 @@ def test_a_folder_is_not_its_own_if_others_can_write_it_or_it_never_wrote_there(
     (top / "data").chmod(0o777)
     code = "open('data/a.txt', 'w').close(); open('elsewhere/b.txt', 'w').close()"
     assert alarms(watched, code) == ["a.txt", "b.txt"]
+
+
+def test_a_closed_folder_of_its_account_takes_new_data_and_links(watched, top):
+    run("install", "-d", "-m", "750", "-o", NOBODY, top / "closed")
+    assert not watched.news("open('closed/a.rdb', 'w').close(); os.symlink('../closed', 'data/to')")
 
 
 def test_a_page_that_it_has_only_read_is_not_its_data(server, top):

@@ -87,7 +87,17 @@ def test_a_process_with_clients_is_watched_during_a_real_reload(adopted):
     adopted.process.send_signal(signal.SIGHUP)
     with socket.create_connection(("127.0.0.1", port)):
         adopted.do("threading.Thread(target=own.accept).run()")
-    assert "dash" in alarms(adopted, "subprocess.run(['sh', '-c', ':'])")
+    assert "dash" in alarms(adopted, "subprocess.run(['/bin/sh', '-c', ':'])")
+
+
+def test_a_shell_in_a_servers_reload_is_not_learnt_for_its_clients(adopted):
+    adopted.ask("tolerize")
+    port = adopted.do("own = socket.create_server(('127.0.0.1', 0)); result = own.getsockname()[1]")
+    adopted.normalize()
+    adopted.process.send_signal(signal.SIGHUP)
+    assert not alarms(adopted, "subprocess.run(['/bin/sh', '-c', ':'])")
+    with socket.create_connection(("127.0.0.1", port)):
+        assert alarms(adopted, "own.accept(); subprocess.run(['/bin/sh', '-c', ':'])") == ["dash"]
 
 
 def test_a_phase_teaches_no_first_minute_rule_and_no_code_that_the_service_left(adopted):

@@ -141,6 +141,42 @@ def test_settings_that_a_root_service_may_write_explain_nothing_and_spoil_a_phas
     assert action(server, port, phase=TEACHING) == "phase"
 
 
+def test_a_client_cannot_make_up_a_command_from_the_words_of_settings():
+    action_file, shell = (
+        settings("/etc/ban/a.conf", "ban = ip route add <ip>"),
+        Access("run", "/usr/bin/dash", mode=PROGRAM),
+    )
+
+    def ran(command, listener="/run/ban.sock", user=0):
+        caller = Caller(shell.object, ("sh", "-c", command), has_clients=True)
+        return action(
+            taught([Access("listen", listener)]),
+            shell._replace(user=user),
+            action_file,
+            caller=caller,
+        )
+
+    assert ran("ip route add 192.0.2.1") == "allow"
+    assert ran("ip route add 192.0.2.1; id") is ran("ip route add", user=33) is None
+    assert ran("ip route add", "tcp 0.0.0.0:80") is None
+
+
+def test_a_reload_does_not_open_the_folders_and_peers_in_old_settings_to_clients():
+    site = settings("/etc/web/a.conf", "alias /srv/files/; key /srv/a.key; proxy 127.0.0.1:81")
+    serving = {"caller": Caller("/usr/sbin/server", has_clients=True)}
+    key = read("/srv/a.key", PRIVATE)
+    assert action(taught([]), key, site, phase=TEACHING, **serving) == "phase"
+    assert action(taught([]), key, site, phase=ORDERED, **serving) is None
+    for access in (read("/srv/files/a.csv", PRIVATE), Access("connect", "tcp 127.0.0.1:81")):
+        assert action(taught([]), access, site, phase=TEACHING, **serving) is None
+
+
+def test_a_private_file_that_hints_at_a_secret_is_not_explained_by_its_neighbours():
+    baseline = taught([read("/etc/app/a.conf")])
+    assert action(baseline, read("/etc/app/b.conf", PRIVATE), changed=NEW) == "explain"
+    assert action(baseline, read("/etc/app/creds.conf", PRIVATE), changed=NEW) is None
+
+
 @given(histories)
 def test_a_client_gets_no_program_peer_or_secret_from_a_phase(history):
     for access in history:
@@ -160,6 +196,10 @@ def test_a_client_gets_no_program_peer_or_secret_from_a_phase(history):
         (
             [mkdir("/srv/db/amber"), write("/srv/db/amber/a.ibd")],
             ["/srv/db/**/*.ibd", "/srv/db/**/*/"],
+        ),
+        (
+            [read(f"/srv/in/{it}.conf", PRIVATE) for it in "ab"],
+            ["/srv/in/a.conf", "/srv/in/b.conf"],
         ),
         ([write("/tmp/a.csv", created=True)], ["/tmp/a.csv"]),
         ([write("/srv/out/a.php", created=True)], ["/srv/out/a.php"]),
