@@ -332,7 +332,6 @@ class Top(App[None]):
         for place, name in enumerate(LISTINGS, 1):
             label, chosen = f"{place} {name.capitalize()}", name == self._listing
             tabs.append(f"[{label}]" if chosen else f" {label} ", "bold" if chosen else "")
-            tabs.append(" ")
         more = "open" if self._only_open and self._listing == "incidents" else "shown"
         more = f"of {found}" if found > MAX_ROWS else more
         self._keys.update(f"{_BROWSING}\n{_KEYS.get(self._listing, _ACTIONS)}")

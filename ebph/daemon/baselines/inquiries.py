@@ -49,7 +49,6 @@ class Inquiry(NamedTuple):
 class _Facts(NamedTuple):
     places: dict[str, Place]
     accounts: dict[int, Account]
-    declared: tuple[str, ...] | None
 
 
 @dataclass
@@ -58,11 +57,10 @@ class _Queue:
     task: asyncio.Task[None] | None = None
 
 
-def _gather(root: str, paths: set[str], code: set[str], unit: str | None) -> _Facts:
+def _gather(root: str, paths: set[str], code: set[str]) -> _Facts:
     return _Facts(
         surroundings.places_of(root, paths, code),
         real_accounts() if root == "/" else {},
-        surroundings.declared_folders(unit) if unit else None,
     )
 
 
@@ -185,7 +183,11 @@ class _Batch:
             return excuse
         if self._settings is None:
             self._settings = await self._fetch_settings()
-        return excuses.by_settings(case, self._settings)
+        excuse = excuses.by_settings(case, self._settings)
+        if not excuse and (declared := await self._fetch_declared(inquiry)):
+            case.declared = declared
+            return excuses.by_place(case)
+        return excuse
 
     async def _ask(self, job: Callable[[], _Result], otherwise: _Result) -> _Result:
         with suppress(StuckError):
@@ -194,34 +196,34 @@ class _Batch:
         return otherwise
 
     async def _fetch_facts(self) -> _Facts:
-        workload, unit = self._workload, None
-        wanted = [
-            it
-            for it in self.inquiries
-            if it.may_be_excused and it.case.access.object.startswith("/")
-        ]
-        # In a phase that teaches, the slow questions are not needed.
-        untaught = [
-            it for it in wanted if it.case.caller.has_clients or not excuses.is_taught(it.case)
-        ]
-        code = {it.case.access.object for it in untaught if it.case.access.kind in ("run", "load")}
-        if workload.baseline.workload_kind == "unit" and workload.declared is None:
-            for event, _, _, case, _ in untaught:
-                if event.caller and case.access.object.startswith(surroundings.DECLARABLE):
-                    unit = unit_of(event.caller.cgroup)
-        paths = {
-            path for it in wanted for path in (it.case.access.object, it.case.target_path) if path
-        }
-        facts = await self._ask(
-            lambda: _gather(self._root, paths, code, unit), _Facts({}, {}, None)
-        )
-        workload.declared = workload.declared if facts.declared is None else facts.declared
-        return facts
+        cases = [it.case for it in self.inquiries if it.may_be_excused]
+        cases = [it for it in cases if it.access.object.startswith("/")]
+        paths = {path for it in cases for path in (it.access.object, it.target_path) if path}
+        # Asking for packages is slow, and a phase that teaches does without them.
+        untaught = [it.access for it in cases if it.caller.has_clients or not excuses.is_taught(it)]
+        code = {it.object for it in untaught if it.kind in ("run", "load")}
+        return await self._ask(lambda: _gather(self._root, paths, code), _Facts({}, {}))
+
+    async def _fetch_declared(self, inquiry: Inquiry) -> tuple[str, ...] | None:
+        """The folders that a unit declares, if they may matter and systemd was not asked before."""
+        workload, caller = self._workload, inquiry.event.caller
+        is_wanted = inquiry.case.access.object.startswith(surroundings.DECLARABLE)
+        if not (
+            is_wanted and workload.declared is None and workload.baseline.workload_kind == "unit"
+        ):
+            return None
+        if unit := caller and unit_of(caller.cgroup):
+            workload.declared = await self._ask(lambda: surroundings.declared_folders(unit), None)
+        return workload.declared
 
     async def _fetch_settings(self) -> list[Settings]:
         patterns = _settings_patterns(self._workload, self.inquiries)
         since = min(map(self._workload.baseline.learnt_until, KINDS))
+        has_run = any(it.case.access.kind == "run" for it in self.inquiries)
         with_older = any(excuses.needs_older_settings(it.case) for it in self.inquiries)
         return await self._ask(
-            lambda: surroundings.settings_of(self._root, patterns, since, with_older=with_older), []
+            lambda: surroundings.settings_of(
+                self._root, patterns, since, with_older=with_older, with_packages=has_run
+            ),
+            [],
         )

@@ -176,6 +176,9 @@ class Judge:
         event.caller = self._incidents.caller_of(event)
         arguments = tuple(event.caller.context.arguments) if event.caller else ()
         program = self._program_of(event) or "".join(arguments[:1])
+        if access.kind == "run" and event.caller and not event.caller.context.arguments_cut:
+            is_plain = signs.is_shell(access.object) and signs.starts_one_program(arguments)
+            access = access._replace(starts_one_program=is_plain)
         is_command = workload.phases.is_command(event.pid, access.object)
         phase = workload.phases.current(uptime)
         case = Case(
@@ -189,12 +192,11 @@ class Judge:
             way=way_of(access, event.named_call),
             target=event.target and valid_unicode(event.target),
         )
-        is_repeat = baseline.departures.has(access) and self._incidents.is_open(
-            baseline.departures.incident_of(access)
+        number = (
+            baseline.departures.incident_of(access) if baseline.departures.has(access) else None
         )
-        may_be_excused = not (event.refusal or is_repeat) and excuses.may_be_excused(
-            access, program
-        )
+        is_settled = event.refusal or self._incidents.is_open(number)
+        may_be_excused = not is_settled and excuses.may_be_excused(access, program)
         inquiry = Inquiry(event, binding, workload, case, may_be_excused)
         self._incidents.evidence.awaited[event.evidence] += 1
         # An exec with a response never waits: the response is added to its incident next.

@@ -38,8 +38,9 @@ class Lives:
             return
         order, occasion, program = START, "when it was started", None
         if workload.baseline.workload_kind == "unit":
-            # Only a checksum is kept, since a command line may hold a secret.
-            line = re.sub(r"\d+", "", " ".join([event.program, *event.arguments[1:]]))
+            # Paths and numbers vary from run to run. Only a checksum is kept, in case of a secret.
+            words = [it for it in event.arguments[1:] if "/" not in it]
+            line = re.sub(r"\d+", "", " ".join([event.program, *words]))
             program = valid_unicode(event.program)
             order = START if START in workload.baseline.orders else f"command {checksum(line):08x}"
             occasion = f"when its unit ran {posixpath.basename(program)}"

@@ -74,7 +74,7 @@ def _with_targets(mentions: Mentions) -> Mentions:
 
 
 def settings_of(
-    root: str, patterns: Iterable[str], since: float, *, with_older: bool
+    root: str, patterns: Iterable[str], since: float, *, with_older: bool, with_packages: bool
 ) -> list[Settings]:
     """The files that match some glob patterns and changed after `since`, and perhaps the others."""
     deadline = time.monotonic() + _READING_SECONDS
@@ -84,7 +84,7 @@ def settings_of(
     places = [_walk(root, f"/{it}")[0] for it in dict.fromkeys(islice(matches, MAX_SETTINGS))]
     files = [(it, it.inode) for it in places if it.inode and stat.S_ISREG(it.inode.mode)]
     recent = [it.path for it, inode in files if inode.changed > since]
-    packages = _packages(recent) if with_older and root == "/" else {}
+    packages = _packages(recent) if with_packages and root == "/" else {}
     return [
         Settings(
             place._replace(package=packages.get(place.path)),

@@ -87,6 +87,8 @@ class Access(NamedTuple):
     """The open would have failed if the file had existed."""
     interpreted: bool = False
     """It is such an interpreter's script, and the workload could have written it."""
+    starts_one_program: bool = False
+    """It is a shell whose whole command is one program, by its full path, with plain arguments."""
     account: str = ""
     """The name of the real user whom the process acted as, if that name is in the path."""
 

@@ -1,6 +1,8 @@
 """The first-minute rules, which report an access even during learning, and access severity."""
 
+import re
 import stat
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ebph.model.baselines.access import COMMANDS, Access, is_command
@@ -10,6 +12,7 @@ from ebph.model.incident import Severity
 
 _SHELLS = "sh ash dash bash rbash zsh ksh ksh93 mksh csh bsd-csh tcsh fish yash busybox"
 SHELLS = frozenset(_SHELLS.split())
+_ONE_PROGRAM = re.compile(r"/[\w./+-]+(?: [\w ./+=@:,%'-]*)?")
 _LOGROTATE = "/usr/sbin/logrotate", "/usr/bin/logrotate"
 _OWN_FILES = "/proc/self/fd"
 """Programs list this to close their descriptors. That is harmless, although its mode is private."""
@@ -49,6 +52,17 @@ RULES = {
 def is_shell(path: str) -> bool:
     """Whether a program has the name of a shell."""
     return path.rpartition("/")[2] in SHELLS
+
+
+def shell_command(arguments: Sequence[str]) -> str:
+    """The command that a shell was given with `-c`, or else nothing."""
+    words = [it for it in arguments[1:4] if it != "--"]
+    return words[1] if words[:1] == ["-c"] and words[1:] else ""
+
+
+def starts_one_program(arguments: Sequence[str]) -> bool:
+    """Whether a shell only stands in for an exec, as it does for PHP's `mail`."""
+    return bool(_ONE_PROGRAM.fullmatch(shell_command(arguments)))
 
 
 def first_minute(access: Access, *, is_login: bool) -> Rule | None:
@@ -92,7 +106,10 @@ def severity_of(access: Access) -> Severity:
     rule = first_minute(access, is_login=False)
     if is_command(access):
         return "medium"
-    if access.kind == "privilege" or (access.kind == "run" and is_shell(access.object)):
+    is_open_shell = (
+        access.kind == "run" and is_shell(access.object) and not access.starts_one_program
+    )
+    if access.kind == "privilege" or is_open_shell:
         return "high"
     if rule:
         return rule.severity

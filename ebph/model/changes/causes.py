@@ -7,7 +7,7 @@ from ebph.model.baselines.access import Access
 from ebph.model.baselines.patterns.folders import is_system
 from ebph.model.baselines.patterns.sockets import ANY_PORT, split_endpoint
 from ebph.model.baselines.places import File, Guard, extension_of
-from ebph.model.baselines.signs import is_shell
+from ebph.model.baselines.signs import is_shell, shell_command
 from ebph.model.changes.cases import Case, Excuse, Place, Settings
 from ebph.model.changes.configuration import Mentions, words_in
 from ebph.model.changes.ownership import could_have_written
@@ -176,9 +176,7 @@ def configured_command(case: Case, settings: list[Settings]) -> Excuse | None:
     if not is_shell(access.object):
         naming = [it for it in trusted if caller.is_expected and _has_program(it.mentions, case)]
         return Excuse("explain", f"named in {naming[0].place.path}") if naming else None
-    words = words_in(
-        caller.arguments[2] if caller.arguments[1:2] == ("-c",) and caller.arguments[2:] else ""
-    )
+    words = words_in(shell_command(caller.arguments))
     if caller.has_clients:
         has_port = any(map(split_endpoint, case.habits.baseline.texts("listen")))
         if access.user or has_port or words.difference(*(it.mentions.words for it in trusted)):

@@ -15,7 +15,7 @@ _HOST = r"\d{1,3}(?:\.\d{1,3}){3}|\[[0-9a-f:]{2,45}\]|localhost"
 _ADDRESS = re.compile(
     rf"(?<![\w.])(?:{_HOST})(?![\w.])|(?<![\w:\[])[0-9a-f]{{0,4}}+(?::[0-9a-f]{{0,4}}+){{2,7}}(?![\w:])"
 )
-_ENDPOINT = re.compile(rf"(?<![\w.])({_HOST}|\*)[:#](\d{{1,5}})\b")
+_ENDPOINT = re.compile(rf"(?<![\w.])({_HOST}|\*)\]?[:#](\d{{1,5}})\b")
 _PORT_SETTING = re.compile(
     r"(?:(?<![a-z])(?:ports?|listen|bind)(?![a-z])\W{1,8}|^(?=\d+[ \t]+inet\b))(\d{2,5})(?![\w.])",
     re.MULTILINE,
@@ -70,9 +70,11 @@ def _path(found: re.Match[str]) -> str:
 
 
 def mentions_in(content: bytes) -> Mentions:
-    """What some settings name. A script or a binary file names nothing."""
-    if content.startswith(b"#!") or b"\0" in content:
+    """What some settings name. Code names nothing, and a compiled table only endpoints."""
+    if content.startswith((b"#!", b"\x7fELF")):
         return Mentions()
+    if b"\0" in content:
+        return Mentions(endpoints=mentions_in(b"\n" + content.replace(b"\0", b"\n")).endpoints)
     text = _COMMENT.sub("", content.decode("utf-8-sig", "replace"))
     lower = text.lower()
     return Mentions(

@@ -97,6 +97,16 @@ def _is_schedulers_work(case: Case) -> bool:
     return is_local and manager_of(case.caller.program) == "scheduler" and 0 in case.activity.users
 
 
+def _as_a_persons_session(case: Case) -> Excuse | None:
+    """Excuse what a login program does as a person, as sshd does for SFTP and for tunnels."""
+    access = case.access
+    if not (access.user and access.user in case.accounts and is_login_program(case.caller.program)):
+        return None
+    if case.is_on_file:
+        return Excuse("ignore") if case.file.guard is not Guard.STRICT else None
+    return Excuse("lower") if access.kind == "connect" else None
+
+
 def _is_slight(case: Case) -> bool:
     """Whether an access is one that any program may make, and that gains an intruder little."""
     access = case.access
@@ -127,6 +137,8 @@ def by_place(case: Case) -> Excuse | None:
                 return _taught(case) if is_lasting and is_taught(case) else excuse
     if _is_schedulers_work(case):
         return Excuse("learn")
+    if excuse := _as_a_persons_session(case):
+        return excuse
     is_named = access.kind == "run" and case.caller.is_command
     if excuse := causes.new_file(case):
         return excuse

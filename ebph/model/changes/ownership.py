@@ -8,7 +8,7 @@ from itertools import islice, takewhile
 from ebph.model.baselines import shapes
 from ebph.model.baselines.access import Access
 from ebph.model.baselines.patterns.folders import is_system
-from ebph.model.baselines.places import Guard
+from ebph.model.baselines.places import File, Guard
 from ebph.model.baselines.signs import is_shell
 from ebph.model.changes.cases import Account, Case, Excuse, Inode, Place, is_made_in_shared_folder
 from ebph.model.workloads.naming import operand_of
@@ -143,7 +143,10 @@ def _is_harmless(case: Case, folder: str) -> bool:
         is_its_folder = inode and stat.S_ISDIR(inode.mode) and 0 != inode.owner == access.user
         if not (is_its_folder or case.habits.baseline.covers(Access("read", target))):
             return False
-    return case.file.is_data()
+    # A rename changes only the name. Mail queues use an execute bit to mark a file as complete.
+    return (
+        File(access._replace(mode=access.mode & ~0o111)) if case.way == "rename to" else case.file
+    ).is_data()
 
 
 def makes_temporary(case: Case) -> bool:

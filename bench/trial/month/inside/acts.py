@@ -60,18 +60,17 @@ def review(group: Group, number: int, act: str, failure: str | None = None) -> N
         running_daemon().request("accept", ids=[it["id"] for it in incidents])
 
 
+def _acts_of(group: Group) -> dict[str, str]:
+    return tomllib.loads((ACTS / f"{group.replace(' ', '_')}.toml").read_text())
+
+
 def perform_round(number: int, name: str) -> None:
     """Perform every act once, with a new name and new ports."""
     groups: tuple[Group, ...] = "developed", "held out"
-    acts = [
-        (group, act, script)
-        for group in groups
-        for file in ACTS.glob(f"{group.replace(' ', '_')}.toml")
-        for act, script in tomllib.loads(file.read_text()).items()
-    ]
+    acts = [(group, act, script) for group in groups for act, script in _acts_of(group).items()]
     for place, (group, act, script) in enumerate(acts):
         try:
-            administer(script, name, 9000 + 100 * number + place)
+            administer(script, name, 9000 + 200 * number + place)
         except RuntimeError as error:
             review(group, number, act, str(error).rpartition(" failed: ")[2])
         else:

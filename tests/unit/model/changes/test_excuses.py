@@ -171,6 +171,30 @@ def test_a_reload_does_not_open_the_folders_and_peers_in_old_settings_to_clients
         assert action(taught([]), access, site, phase=TEACHING, **serving) is None
 
 
+def test_sshd_as_a_person_is_that_persons_session():
+    sshd, as_bob = {"caller": Caller("/usr/lib/sshd-session")}, {"owner": BOB, "user": BOB}
+    assert action(taught([]), write("/srv/in/a.csv", **as_bob), **sshd) == "ignore"
+    assert action(taught([]), write("/srv/in/a.csv"), **sshd) is None
+    assert action(taught([]), write("/srv/in/a.csv", **as_bob)) is None
+    assert action(taught([]), keys_of(BOB, "id_rsa"), **sshd) is None
+
+
+@pytest.mark.parametrize(
+    ("command", "is_plain"),
+    [
+        ("/usr/sbin/sendmail -t -i ", True),
+        ("id", False),
+        ("/bin/a; b", False),
+        ("/bin/a $(b)", False),
+        ("/bin/a\nb", False),
+    ],
+)
+def test_a_shell_that_only_starts_one_program_is_medium(command, is_plain):
+    assert signs.starts_one_program(["sh", "-c", "--", command]) == is_plain
+    severity = signs.severity_of(Access("run", "/usr/bin/dash", starts_one_program=is_plain))
+    assert severity == ("medium" if is_plain else "high")
+
+
 def test_a_private_file_that_hints_at_a_secret_is_not_explained_by_its_neighbours():
     baseline = taught([read("/etc/app/a.conf")])
     assert action(baseline, read("/etc/app/b.conf", PRIVATE), changed=NEW) == "explain"
