@@ -13,6 +13,7 @@ from ebph.text import amount
 from tests.containers import container
 from tests.harness import BIN, PYTHON, assert_one_line, at_pause, run, running, wait_for
 from tests.operation.reader import reader
+from tests.services import Service
 
 
 class Terminal:
@@ -258,3 +259,15 @@ def test_a_container_has_a_column_and_is_found_by_its_names(own, play, tmp_path)
         with container(tmp_path, name="[red]app") as (_, enter), running(*enter, play, "."):
             terminal.press("/", "web:1")
             terminal.shows("CONTAINER", "shop/web ", "shop/web-0/[red]app")
+
+
+def test_the_weeks_changes(own, tmp_path):
+    own.start()
+    with Service(own, tmp_path / "app-1.0/app.py") as old:
+        old.normalize()
+    with Service(own, tmp_path / "app-1.1/app.py"), top(own, tmp_path, 140, 24) as terminal:
+        terminal.shows("calls/s")
+        terminal.press("6")
+        terminal.shows("[6 Changes]", "1 shown", "began with the baseline", "it is a new version")
+        terminal.press("Enter")
+        terminal.shows("Workload ", "watching")
