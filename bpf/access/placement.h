@@ -160,7 +160,7 @@ INLINE void hash_cgroup(struct access_event *run)
 
 INLINE bool is_interpreter(struct access_event *run)
 {
-    return (has_role(run, ROLE_SHELL) | has_role(run, ROLE_INTERPRETER)) & !run->is_script;
+    return ONCE(run->roles) & (1 << ROLE_SHELL | 1 << ROLE_INTERPRETER) && !run->is_script;
 }
 
 /* Whether a command line has a colon before a letter, as an entry point such as `shop:app` does. */

@@ -127,12 +127,10 @@ class RunContext(NamedTuple):
     """Whether it runs a different program from the one that started its workload."""
     is_service_manager: bool = False
     """Whether it is init, a child of init that has not yet run a service, or a runtime."""
-    has_clients: bool = True
-    """Whether it may have accepted a connection."""
+    is_off_duty: bool = False
+    """Whether it has had no client, in a server or a login: a master process, or `nginx -t`."""
     occasion: str | None = None
     """What began the start, reload or stop that it takes part in. Those share an incident."""
-    is_ordered: bool = False
-    """Whether root or a boot ordered that."""
 
 
 class Source(NamedTuple):

@@ -21,8 +21,9 @@ from ebph.kernel.events import AccessEvent
 from ebph.kernel.monitor import boot_time
 from ebph.model.baselines import shapes
 from ebph.model.baselines.access import KINDS, Access
+from ebph.model.baselines.patterns.folders import is_system
 from ebph.model.baselines.places import File
-from ebph.model.baselines.signs import severity_of
+from ebph.model.baselines.signs import is_shell, severity_of
 from ebph.model.changes import excuses
 from ebph.model.changes.cases import NOWHERE, Account, Case, Excuse, Habits, Place, Settings
 from ebph.model.changes.ownership import account_in, is_interpreted
@@ -82,7 +83,7 @@ def _settings_patterns(workload: Workload, batch: list[Inquiry]) -> list[str]:
     """Glob patterns for the files of settings that a workload reads, the latest first."""
     accesses = [it.access for it in workload.baseline.departures] + [it.case.access for it in batch]
     texts = [shapes.escape(it.object) for it in reversed(accesses) if it.kind == "read"]
-    return [
+    patterns = [
         _glob_of(text)
         for text in dict.fromkeys(texts + workload.baseline.texts("read"))
         if text.startswith("/")
@@ -90,6 +91,11 @@ def _settings_patterns(workload: Workload, batch: list[Inquiry]) -> list[str]:
         and not text.endswith("/")
         if File(Access("read", text)).may_be_configuration()
     ]
+    if not any(it.case.access.kind == "run" and is_shell(it.case.access.object) for it in batch):
+        return patterns
+    # A command may have come through a control socket, from settings beside those that it read.
+    folders = dict.fromkeys(it.rpartition("/")[0] for it in patterns)
+    return patterns + [f"{it}/*" for it in folders if not is_system(it)]
 
 
 class Inquiries:
@@ -200,7 +206,11 @@ class _Batch:
         cases = [it for it in cases if it.access.object.startswith("/")]
         paths = {path for it in cases for path in (it.access.object, it.target_path) if path}
         # Asking for packages is slow, and a phase that teaches does without them.
-        untaught = [it.access for it in cases if it.caller.has_clients or not excuses.is_taught(it)]
+        untaught = [
+            it.access
+            for it in cases
+            if not it.caller.is_command and (it.caller.has_clients or not excuses.is_taught(it))
+        ]
         code = {it.object for it in untaught if it.kind in ("run", "load")}
         return await self._ask(lambda: _gather(self._root, paths, code), _Facts({}, {}))
 

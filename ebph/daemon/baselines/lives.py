@@ -36,6 +36,7 @@ class Lives:
         binding = self._catalog.bindings.get(event.origin)
         if not (binding and (workload := binding.workload)) or binding.exec_session:
             return
+        workload.activity.began_as_root = event.uid == 0
         order, occasion, program = START, "when it was started", None
         if workload.baseline.workload_kind == "unit":
             # Paths and numbers vary from run to run. Only a checksum is kept, in case of a secret.

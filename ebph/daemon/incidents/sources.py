@@ -9,7 +9,7 @@ from ebph.daemon.profiles import Entry
 from ebph.kernel.events import AccessEvent, FlaggedCallEvent, ThreadEvent
 from ebph.kernel.monitor import Monitor
 from ebph.model.baselines.baseline import Baseline
-from ebph.model.changes.phases import Phase
+from ebph.model.changes.phases import BOOT, CRASH, Phase
 from ebph.model.grouping import SECOND
 from ebph.model.incident import ProfileFacts, RunContext, Source, known_calls
 from ebph.model.profile import Status
@@ -45,23 +45,35 @@ def _run_context(
         return RunContext(baseline.name, is_ad_hoc=True)
     if not baseline:
         name = posixpath.basename(program)
-        is_manager = where.is_launcher and (
-            name in _STARTING or (name in SHELLS and event.ppid == 1)
+        starts_units = name in _STARTING or (name in SHELLS and event.ppid == 1)
+        return RunContext(
+            is_ad_hoc=where.is_login,
+            is_service_manager=starts_units
+            if where.is_launcher
+            else where.is_login and name in SERVICE_MANAGERS,
+            is_off_duty=not event.has_clients,
         )
-        return RunContext(is_ad_hoc=where.is_login, is_service_manager=is_manager)
-    # A phase that began while the baseline was learning is part of that learning.
-    phase = (
-        where.phase if where.phase and where.phase.is_watched and not event.has_clients else None
-    )
+    is_off_duty = baseline.has_entries("listen") and not event.has_clients
     return RunContext(
         baseline.name,
         set(baseline.kinds_that_are("watching")),
         is_ad_hoc=isinstance(event, FlaggedCallEvent) and event.by_package_manager,
         is_helper=not is_first,
-        has_clients=event.has_clients,
-        occasion=phase.occasion if phase and event.time / SECOND <= phase.settles else None,
-        is_ordered=bool(phase and phase.is_ordered and event.time / SECOND <= phase.settles),
+        is_off_duty=is_off_duty,
+        occasion=_occasion(where.phase, event, is_off_duty=is_off_duty),
     )
+
+
+def _occasion(
+    phase: Phase | None, event: FlaggedCallEvent | AccessEvent, *, is_off_duty: bool
+) -> str | None:
+    """What began the phase that a finding is part of. A job's runs stay apart, as does learning."""
+    if (
+        not (phase and phase.is_watched and event.time / SECOND <= phase.settles)
+        or event.has_clients
+    ):
+        return None
+    return phase.occasion if is_off_duty or phase.occasion in (BOOT, CRASH) else None
 
 
 class Sources:

@@ -56,8 +56,9 @@ def _packages(paths: Collection[str]) -> dict[str, str]:
 
 def places_of(root: str, paths: Iterable[str], code: Collection[str]) -> dict[str, Place]:
     """The place of each path. Outside a container, those in `code` get their package."""
+    places = [_walk(root, it)[0] for it in paths]  # before dpkg is asked, which is slow
     packages = _packages(code) if root == "/" else {}
-    return {it: _walk(root, it)[0]._replace(package=packages.get(it)) for it in paths}
+    return {it.path: it._replace(package=packages.get(it.path)) for it in places}
 
 
 @lru_cache(maxsize=256)
@@ -83,13 +84,13 @@ def settings_of(
     )
     places = [_walk(root, f"/{it}")[0] for it in dict.fromkeys(islice(matches, MAX_SETTINGS))]
     files = [(it, it.inode) for it in places if it.inode and stat.S_ISREG(it.inode.mode)]
+    found = [
+        (place, _with_targets(_mentions(root, place)) if root == "/" else _mentions(root, place))
+        for place, inode in files
+        if (with_older or inode.changed > since) and time.monotonic() < deadline
+    ]
     recent = [it.path for it, inode in files if inode.changed > since]
     packages = _packages(recent) if with_packages and root == "/" else {}
     return [
-        Settings(
-            place._replace(package=packages.get(place.path)),
-            _with_targets(_mentions(root, place)) if root == "/" else _mentions(root, place),
-        )
-        for place, inode in files
-        if (with_older or inode.changed > since) and time.monotonic() < deadline
+        Settings(it._replace(package=packages.get(it.path)), mentions) for it, mentions in found
     ]

@@ -97,6 +97,8 @@ class Activity:
     """What a workload has done since the daemon started, beyond what its baseline keeps."""
 
     users: set[int] = field(default_factory=set)
+    began_as_root: bool = False
+    """Its manager started its latest command as root."""
     temporary: Recent = field(default_factory=Recent)
     """The temporary files, folders and sockets that it made."""
     written: Recent = field(default_factory=Recent)

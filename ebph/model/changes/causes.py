@@ -7,6 +7,7 @@ from ebph.model.baselines.access import Access
 from ebph.model.baselines.patterns.folders import is_system
 from ebph.model.baselines.patterns.sockets import ANY_PORT, split_endpoint
 from ebph.model.baselines.places import File, Guard, extension_of
+from ebph.model.baselines.shapes import without_rotation
 from ebph.model.baselines.signs import is_shell, shell_command
 from ebph.model.changes.cases import Case, Excuse, Place, Settings
 from ebph.model.changes.configuration import Mentions, words_in
@@ -85,7 +86,7 @@ def names(mentions: Mentions, case: Case) -> bool:
         return is_usual_port and address in mentions.addresses and not address.startswith(_LOOPBACK)
     if access.kind == "write" and not case.file.is_data():
         return False
-    if access.object in mentions.paths:
+    if not mentions.paths.isdisjoint((access.object, without_rotation(access.object))):
         return True
     is_plain = case.is_on_file and case.file.guard is not Guard.STRICT and not case.is_link
     return is_plain and mentions.has_folder_of(access.object)
@@ -164,8 +165,8 @@ def configured_command(case: Case, settings: list[Settings]) -> Excuse | None:
     """The cause of running a shell for a command in settings, and then that command's programs.
 
     Settings often hold a command as a template, so most of its words must be in one file. A client
-    could make up such a command. So one with clients must be root's, with no port, and have all of
-    its words in the settings. The shell is not learnt, since its next command may be an intruder's.
+    could make up such a command. So a process with clients must be root's, and have no port.
+    The shell is not learnt, since its next command may be an intruder's.
     """
     access, caller = case.access, case.caller
     if access.kind != "run" or _is_beyond_settings(case):
@@ -177,10 +178,9 @@ def configured_command(case: Case, settings: list[Settings]) -> Excuse | None:
         naming = [it for it in trusted if caller.is_expected and _has_program(it.mentions, case)]
         return Excuse("explain", f"named in {naming[0].place.path}") if naming else None
     words = words_in(shell_command(caller.arguments))
-    if caller.has_clients:
-        has_port = any(map(split_endpoint, case.habits.baseline.texts("listen")))
-        if access.user or has_port or words.difference(*(it.mentions.words for it in trusted)):
-            return None
+    has_port = any(map(split_endpoint, case.habits.baseline.texts("listen")))
+    if caller.has_clients and (access.user or has_port):
+        return None
     least = max(_LEAST_WORDS, _SHARE_IN_ONE_FILE * len(words))
     holding = [it for it in trusted if len(words & it.mentions.words) >= least]
     return Excuse("allow", f"for a command in {holding[0].place.path}") if holding else None

@@ -112,15 +112,13 @@ def _is_slight(case: Case) -> bool:
     access = case.access
     if access.kind == "connect":
         return access.object.startswith(_SYSTEM_SOCKETS)
+    is_ordered = bool(case.phase and case.phase.is_ordered) and not case.caller.has_clients
+    if access.kind == "privilege":  # root's job acts as a user for a while, and then comes back
+        return is_ordered and access.object == "root" and case.activity.began_as_root
     if not case.is_on_file or case.file.guard is Guard.STRICT or access.refused:
         return False
-    is_in_temporary = access.object.startswith(_TEMPORARY)
-    return (
-        is_in_temporary
-        and not case.caller.has_clients
-        and bool(case.phase and case.phase.is_ordered)
-        and (access.removed or (access.kind == "read" and case.file.is_folder))
-    )
+    is_tidying = access.removed or (access.kind == "read" and case.file.is_folder)
+    return is_ordered and is_tidying and access.object.startswith(_TEMPORARY)
 
 
 def by_place(case: Case) -> Excuse | None:

@@ -143,10 +143,8 @@ def _is_harmless(case: Case, folder: str) -> bool:
         is_its_folder = inode and stat.S_ISDIR(inode.mode) and 0 != inode.owner == access.user
         if not (is_its_folder or case.habits.baseline.covers(Access("read", target))):
             return False
-    # A rename changes only the name. Mail queues use an execute bit to mark a file as complete.
-    return (
-        File(access._replace(mode=access.mode & ~0o111)) if case.way == "rename to" else case.file
-    ).is_data()
+    # Mail queues mark a file as complete by its owner's execute bit. Running it would be reported.
+    return File(access._replace(mode=access.mode & ~stat.S_IXUSR)).is_data()
 
 
 def makes_temporary(case: Case) -> bool:

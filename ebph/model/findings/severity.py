@@ -14,12 +14,8 @@ _CHANGES = _EFFECTS | {"write"}
 """A baseline that watches these also reports what other calls change on disk."""
 _JUDGED_AS_ACCESS = re.compile(
     r"v?fork|clone3?|socket|connect|bind|[fl]?(chmod|chown|setxattr)(at2?|32)?"
-    r"|(link|symlink|mknod)(at)?"
+    r"|(link|symlink|mknod)(at)?|set(re|res|fs)?[ug]id(32)?|setgroups(32)?"
 )
-_PRYING = re.compile(r"ptrace|process_vm_\w+|pidfd_getfd|\w+_module|kexec_\w+|bpf|x32")
-"""The calls that reach into another process or the kernel, which no phase explains."""
-_DROPPING = re.compile(r"set(re|res|fs)?[ug]id(32)?|setgroups(32)?|capset")
-"""The calls by which a new worker gives up root, before it has a client."""
 
 
 def is_judged_as_access(call: int) -> bool:
@@ -35,7 +31,7 @@ def of_call(flagged: FlaggedCall, source: Source) -> Severity:
 
     Known calls in a new order are usually `low`. A call that is new to a locked profile is never
     `low`. Nor is a sensitive call that is new to a server, unless its baseline reports what the
-    call achieves, or root has ordered a start or a stop. A program that has never listened or
+    call achieves, or its process has no clients. A program that has never listened or
     accepted counts as a tool, and its calls vary with its options and input. The service manager
     has sockets, but its calls vary with what root asks of it, so its anomalies are `low` unless it
     is locked.
@@ -46,13 +42,12 @@ def of_call(flagged: FlaggedCall, source: Source) -> Severity:
     if flagged.call in profile_facts.known_calls:
         is_expected = context.is_ad_hoc or "listen" in context.watched
         return "medium" if flagged.call == _LISTEN and not is_expected else "low"
-    name = name_of(flagged.call)
-    is_sensitive = name in SENSITIVE_CALLS
-    if not profile_facts.is_locked and context.watched >= _CHANGES:
-        is_of_phase = context.is_ordered and not _PRYING.fullmatch(name)
-        is_dropping = not context.has_clients and _DROPPING.fullmatch(name)
-        if not is_sensitive or is_judged_as_access(flagged.call) or is_of_phase or is_dropping:
-            return "low"
+    is_sensitive = name_of(flagged.call) in SENSITIVE_CALLS
+    is_judged = not is_sensitive or is_judged_as_access(flagged.call) or context.is_off_duty
+    if not profile_facts.is_locked and is_judged and context.watched >= _CHANGES:
+        return "low"
+    if not profile_facts.is_locked and context.is_ad_hoc and context.is_off_duty:
+        return "low"
     if not profile_facts.is_locked and _SERVING.isdisjoint(profile_facts.known_calls):
         if context.is_ad_hoc:
             return "low"

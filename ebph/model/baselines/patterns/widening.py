@@ -2,7 +2,7 @@
 
 A file gets the first of these that applies: `{user}` for a user's name; `{n}` for the number in a
 secret's name; or a wildcard for its folder, if it is data and names there are seen to vary. Code,
-settings and places of persistence are only ever accepted by name.
+places of persistence, and settings that it did not create are only ever accepted by name.
 """
 
 import re
@@ -38,7 +38,8 @@ def _folder_and_extension(path: str) -> tuple[str, str]:
 
 def _patterns(file: File, made: set[str], varied: set[tuple[str, str]]) -> Iterator[str]:
     access, path = file.access, shapes.escape(file.access.object)
-    if file.is_code() or file.is_configuration() or set_id_bits(access):
+    is_own_output = access.created and not file.name.startswith(".")
+    if file.is_code() or set_id_bits(access) or (file.is_configuration() and not is_own_output):
         return
     if file.guard is Guard.STRICT:
         if access.kind == "read" and file.grants_persistence():

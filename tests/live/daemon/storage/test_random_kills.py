@@ -27,7 +27,7 @@ class Scene:
             run(path, GETPPID)
         with Service(daemon, folder / "app.py") as app, Service(daemon, folder / "gone.py") as gone:
             app.normalize()
-            app.do("open('new.txt', 'w').close()")
+            app.do("open('new.sh', 'w').close()")
             self.app, self.gone = app, gone.name
             self.ids = [app.incidents()[0]["id"]]
         self.ids += [daemon.incidents(path)[0]["id"] for path in self.taught]
@@ -45,7 +45,7 @@ class Scene:
         return {
             "states": {states[number] for number in self.ids},
             "pairs taught": {"getppid" in str(daemon.inspect(it)["test"]) for it in self.taught},
-            "access taught": any(it.endswith("/new.txt") for it in entries),
+            "access taught": any(it.endswith("/new.sh") for it in entries),
             "entry": ADDED in entries,
             "locked": other["status"] == "locked",
             "imported pair": "getuid" in str(other["train"]),

@@ -157,7 +157,7 @@ def test_a_client_cannot_make_up_a_command_from_the_words_of_settings():
         )
 
     assert ran("ip route add 192.0.2.1") == "allow"
-    assert ran("ip route add 192.0.2.1; id") is ran("ip route add", user=33) is None
+    assert ran("ip route; id; uname") is ran("ip route add", user=33) is None
     assert ran("ip route add", "tcp 0.0.0.0:80") is None
 
 
@@ -193,6 +193,16 @@ def test_a_shell_that_only_starts_one_program_is_medium(command, is_plain):
     assert signs.starts_one_program(["sh", "-c", "--", command]) == is_plain
     severity = signs.severity_of(Access("run", "/usr/bin/dash", starts_one_program=is_plain))
     assert severity == ("medium" if is_plain else "high")
+
+
+def test_a_job_that_began_as_root_may_come_back_to_root():
+    def came_back(began_as_root, **caller):
+        activity, access = Activity({0}, began_as_root), Access("privilege", "root")
+        case = Case(access, NOW, NOW, Habits(taught([])), activity, Caller(**caller), ORDERED)
+        return excuses.by_settings(case, [])
+
+    assert came_back(True).action == "lower"
+    assert came_back(False) is came_back(True, has_clients=True) is None
 
 
 def test_a_private_file_that_hints_at_a_secret_is_not_explained_by_its_neighbours():

@@ -59,19 +59,19 @@ def test_a_locked_programs_new_call_or_a_servers_sensitive_call_is_always_severe
     assert of_call(flagged("connect"), locked) == of_call(flagged("ptrace"), server) == "high"
 
 
-@pytest.mark.parametrize("call", ["chmod", "fchownat", "link", "vfork", "connect"])
+@pytest.mark.parametrize("call", ["chmod", "fchownat", "link", "vfork", "connect", "setgid"])
 def test_a_watching_baseline_judges_an_everyday_sensitive_call_by_its_object(call):
     assert of_call(flagged(call), source(around=WATCHED, known=SERVING)) == "low"
     assert of_call(flagged(call), source(around=LEARNING, known=SERVING)) == "high"
 
 
-def test_a_server_may_set_itself_up_in_an_ordered_phase_and_give_up_root_before_it_has_clients():
-    def severity(call, **context):
-        return of_call(flagged(call), source(around=WATCHED._replace(**context), known=SERVING))
-
-    assert severity("chroot", is_ordered=True) == severity("setgid", has_clients=False) == "low"
-    assert severity("chroot", has_clients=False) == severity("setgid") == "high"
-    assert severity("ptrace", is_ordered=True) == "high"
+@pytest.mark.parametrize(
+    ("around", "expected"), [(WATCHED, "low"), (LOGIN, "low"), (LEARNING, "high")]
+)
+def test_a_servers_process_with_no_clients_is_left_to_its_baseline_or_its_user(around, expected):
+    off_duty = around._replace(is_off_duty=True)
+    assert of_call(flagged("chroot"), source(around=off_duty, known=SERVING)) == expected
+    assert of_call(flagged("chroot"), source(around=off_duty, is_locked=True)) == "high"
 
 
 @pytest.mark.parametrize(
