@@ -16,6 +16,8 @@ _JUDGED_AS_ACCESS = re.compile(
     r"v?fork|clone3?|socket|connect|bind|[fl]?(chmod|chown|setxattr)(at2?|32)?"
     r"|(link|symlink|mknod)(at)?|set(re|res|fs)?[ug]id(32)?|setgroups(32)?"
 )
+_REACHING_OUT = re.compile(r"connect|ptrace|process_vm_\w+|pidfd_getfd|\w+_module|kexec_\w+|bpf")
+"""In a login no baseline reports what these achieve, so a server's first one always stands out."""
 
 
 def is_judged_as_access(call: int) -> bool:
@@ -46,7 +48,8 @@ def of_call(flagged: FlaggedCall, source: Source) -> Severity:
     is_judged = not is_sensitive or is_judged_as_access(flagged.call) or context.is_off_duty
     if not profile_facts.is_locked and is_judged and context.watched >= _CHANGES:
         return "low"
-    if not profile_facts.is_locked and context.is_ad_hoc and context.is_off_duty:
+    is_setting_up = context.is_off_duty and not _REACHING_OUT.fullmatch(name_of(flagged.call))
+    if not profile_facts.is_locked and context.is_ad_hoc and is_setting_up:
         return "low"
     if not profile_facts.is_locked and _SERVING.isdisjoint(profile_facts.known_calls):
         if context.is_ad_hoc:
