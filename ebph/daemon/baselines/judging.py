@@ -248,7 +248,8 @@ class Judge:
             )
             self._catalog.in_phases.add(workload)
         elif excuse.action in ("explain", "allow"):
-            if access.kind == "run" and cause and not baseline.locked:
+            is_after_fall = case.phase and not case.phase.is_ordered
+            if access.kind == "run" and cause and not (baseline.locked or is_after_fall):
                 workload.expect(event)
             is_news = cause and (is_learnt or workload.activity.is_first_allowance(access, excuse))
             if is_news and not self._is_muted(event, baseline.name, access):
