@@ -10,7 +10,7 @@ MAX_BYTES = 256 << 10
 MAX_PATHS = 512
 
 _COMMENT = re.compile(r"^[ \t]*(?:[#;]|//).*|[ \t]#.*", re.MULTILINE)
-_PATH = re.compile(r"(?<![\w./*$}-])/[\w.+@/-]++([*?\[{$%]?)")
+_PATH = re.compile(r"(?<![\w./*$}-])(?!//\w)/[\w.+@/-]++([*?\[{$%]?)")
 _HOST = r"\d{1,3}(?:\.\d{1,3}){3}|\[[0-9a-f:]{2,45}\]|localhost"
 _ADDRESS = re.compile(
     rf"(?<![\w.])(?:{_HOST})(?![\w.])|(?<![\w:\[])[0-9a-f]{{0,4}}+(?::[0-9a-f]{{0,4}}+){{2,7}}(?![\w:])"
@@ -75,7 +75,7 @@ def mentions_in(content: bytes) -> Mentions:
         return Mentions()
     if b"\0" in content:
         return Mentions(endpoints=mentions_in(b"\n" + content.replace(b"\0", b"\n")).endpoints)
-    text = _COMMENT.sub("", content.decode("utf-8-sig", "replace"))
+    text = _COMMENT.sub("", "\n".join(content.decode("utf-8-sig", "replace").splitlines()))
     lower = text.lower()
     return Mentions(
         frozenset(list(filter(None, map(_path, _PATH.finditer(text))))[:MAX_PATHS]),

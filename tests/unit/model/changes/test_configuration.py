@@ -47,7 +47,7 @@ def test_comments_scripts_binaries_and_other_numbers_name_nothing(content):
 def test_paths_and_their_folders():
     mentions = mentions_in(b'root "/srv/blog/";\nlog=/var/app/*.log http://a/b/c\nhome /srv /a/$x')
     assert {"/srv/blog", "/var/app", "/srv", "/a"} <= mentions.paths
-    assert "/b/c" not in mentions.paths
+    assert not any(it.endswith("/b/c") for it in mentions.paths)
     assert mentions.has_folder_of("/srv/blog/a/b")
     assert not mentions.has_folder_of("/srv/blogger/a")
 
@@ -57,9 +57,9 @@ LINES = st.lists(
 )
 
 
-@given(LINES)
-def test_a_file_reads_alike_however_it_was_saved(lines):
-    saved = "\ufeff" + "\r\n\r\n".join(lines) + "\r\n"
+@given(LINES, st.sampled_from(["\r\n", "\r", "\r\n\r\n"]))
+def test_a_file_reads_alike_however_it_was_saved(lines, ending):
+    saved = "\ufeff" + ending.join(lines) + ending
     assert mentions_in(saved.encode()) == mentions_in("\n".join(lines).encode())
 
 
