@@ -10,13 +10,13 @@ from ebph.daemon.containers import Container
 from ebph.daemon.outputs import Health
 from ebph.daemon.profiles import is_listed
 from ebph.kernel.accesses import Accesses, AccessPolicy
-from ebph.kernel.events import AccessEvent
 from ebph.kernel.monitor import boot_time
 from ebph.model.baselines.access import KINDS, Kind, WorkloadKind
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.baselines.patterns.programs import Runnable
 from ebph.model.changes.cases import Activity, Habits
-from ebph.model.changes.phases import QUIET_SECONDS, Phases
+from ebph.model.changes.expected import Expected
+from ebph.model.changes.phases import Phases
 from ebph.model.eviction import Item, to_evict
 from ebph.model.grouping import SECOND
 from ebph.model.state import Response
@@ -67,24 +67,10 @@ class Workload:
     habits: Habits | None = None
     declared: tuple[str, ...] | None = None
     """The folders that its unit declares. None until systemd has been asked."""
-    expected: dict[int, int] = field(default_factory=dict)
-    """By PID: the boot time at which each program whose start was explained began."""
+    expected: Expected = field(default_factory=Expected)
 
     def __post_init__(self) -> None:
         self.phases = Phases(self.baseline, boot_time() / SECOND)
-
-    def expect(self, event: AccessEvent) -> None:
-        """Note that a program's start was explained, so that its first work is learnt too."""
-        since = event.time - QUIET_SECONDS * SECOND
-        self.expected = {pid: at for pid, at in self.expected.items() if at > since} | {
-            event.pid: event.time
-        }
-
-    def is_expected(self, event: AccessEvent) -> bool:
-        """Whether an access comes from such a program or a descendant, soon after its start."""
-        ancestors = event.caller.context.ancestors if event.caller else []
-        starts = map(self.expected.get, [event.pid, event.ppid, *(pid for pid, _ in ancestors)])
-        return any(at and 0 <= event.time - at <= QUIET_SECONDS * SECOND for at in starts)
 
 
 def _is_learning(workload: Workload) -> bool:

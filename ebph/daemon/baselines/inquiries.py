@@ -26,6 +26,7 @@ from ebph.model.baselines.places import File
 from ebph.model.baselines.signs import is_shell, severity_of
 from ebph.model.changes import excuses
 from ebph.model.changes.cases import NOWHERE, Account, Case, Excuse, Habits, Place, Settings
+from ebph.model.changes.causes import UNIT_FOLDER
 from ebph.model.changes.ownership import account_in, is_interpreted
 
 MAX_WAITING = 8192
@@ -34,6 +35,8 @@ _SHORT_QUEUE = 64
 """A workload with fewer waiting may always add one, so that others' floods cost it no excuse."""
 _BATCH = 256
 _THREADS = 16
+_COMPILED_TABLE = re.compile(r"\.\w*db$")
+"""The extension of a table whose source is beside it, as /etc/aliases is beside /etc/aliases.db."""
 _Result = TypeVar("_Result")
 
 
@@ -71,6 +74,11 @@ def _root_of(batch: list[Inquiry]) -> str:
     return f"/proc/{event.pid}/root" if binding.container else "/"
 
 
+def _lineage(event: AccessEvent) -> list[int]:
+    ancestors = event.caller.context.ancestors if event.caller else []
+    return [event.pid, event.ppid, *(pid for pid, _ in ancestors)]
+
+
 def _glob_of(entry: str) -> str:
     pieces = re.split(rf"(\*+)|{shapes.PLACEHOLDER.pattern}", entry)
     escaped = (glob.escape(shapes.unescape(it)) for it in pieces[::2])
@@ -84,13 +92,16 @@ def _settings_patterns(workload: Workload, batch: list[Inquiry]) -> list[str]:
     accesses = [it.access for it in workload.baseline.departures] + [it.case.access for it in batch]
     texts = [shapes.escape(it.object) for it in reversed(accesses) if it.kind == "read"]
     patterns = [
-        _glob_of(text)
+        _COMPILED_TABLE.sub("", _glob_of(text))
         for text in dict.fromkeys(texts + workload.baseline.texts("read"))
         if text.startswith("/")
         and not text.startswith(("/proc/", "/sys/"))
         and not text.endswith("/")
         if File(Access("read", text)).may_be_configuration()
     ]
+    if workload.baseline.workload_kind == "unit":
+        unit = glob.escape(f"{UNIT_FOLDER}{workload.baseline.name}")
+        patterns = [unit, f"{unit}.d/*.conf", *patterns]
     if not any(it.case.access.kind == "run" and is_shell(it.case.access.object) for it in batch):
         return patterns
     # A command may have come through a control socket, from settings beside those that it read.
@@ -183,7 +194,7 @@ class _Batch:
         case.place, case.accounts, case.habits = place, facts.accounts, workload.habits
         case.target_place = facts.places.get(case.target_path or "", NOWHERE)
         case.declared = workload.declared or ()
-        case.caller = case.caller._replace(is_expected=workload.is_expected(inquiry.event))
+        case.caller = workload.expected.describe(case.caller, _lineage(inquiry.event), case.uptime)
         case.access = case.access._replace(interpreted=is_interpreted(case))
         if (excuse := excuses.by_place(case)) or severity_of(case.access) == "low":
             return excuse

@@ -19,7 +19,7 @@ from ebph.model.baselines.baseline import Baseline, Verdict
 from ebph.model.changes import excuses, ownership
 from ebph.model.changes.cases import Caller, Case, Excuse, Habits
 from ebph.model.grouping import SECOND
-from ebph.model.incident import NewAccess
+from ebph.model.incident import NewAccess, Severity
 from ebph.model.triage.mutes import Mutes
 from ebph.text import roughly, valid_unicode
 from ebph.wire import events
@@ -235,7 +235,9 @@ class Judge:
             access, case.time
         )
         if not is_learnt and excuse.action not in ("ignore", "allow"):
-            verdict = baseline.depart(access, case.time)._replace(severity="low", cause=cause)
+            verdict = baseline.depart(access, case.time)
+            severity: Severity = "medium" if excuse.action == "doubt" else "low"
+            verdict = verdict._replace(severity=severity, cause=cause)
             self._judge_departure(event, binding, baseline, access, verdict)
             return
         if excuse.action == "allow":
@@ -250,7 +252,7 @@ class Judge:
         elif excuse.action in ("explain", "allow"):
             is_after_fall = case.phase and not case.phase.is_ordered
             if access.kind == "run" and cause and not (baseline.locked or is_after_fall):
-                workload.expect(event)
+                workload.expected.add(event.pid, case)
             is_news = cause and (is_learnt or workload.activity.is_first_allowance(access, excuse))
             if is_news and not self._is_muted(event, baseline.name, access):
                 self._report(event, binding, access, Verdict("new", cause=cause))

@@ -189,6 +189,8 @@ class Caller(NamedTuple):
     """Its unit's `Exec…=` line names it."""
     is_expected: bool = False
     """It is, or descends from, a program whose start was explained a moment ago."""
+    is_helper: bool = False
+    """That program was started by a process with clients, and so is no server itself."""
 
 
 @dataclass
@@ -246,9 +248,10 @@ class Excuse(NamedTuple):
     - `explain`: it joins the baseline, and is reported as `low` with its cause.
     - `allow`: it is reported so once, if it has a cause, and is judged afresh each time.
     - `lower`: it is reported as `low`.
+    - `doubt`: it would be `high`, and has a cause that an intruder could have used. It is `medium`.
     """
 
-    action: Literal["ignore", "learn", "phase", "explain", "allow", "lower"]
+    action: Literal["ignore", "learn", "phase", "explain", "allow", "lower", "doubt"]
     cause: str | None = None
     age: float | None = None
     """How many seconds before the access its cause came about, if that is known."""

@@ -1,6 +1,7 @@
 """Why now? An access is explained by what someone with more rights than the workload put there."""
 
 import posixpath
+import stat
 from collections.abc import Iterable, Iterator
 
 from ebph.model.baselines.access import Access
@@ -8,11 +9,15 @@ from ebph.model.baselines.patterns.folders import is_system
 from ebph.model.baselines.patterns.sockets import ANY_PORT, split_endpoint
 from ebph.model.baselines.places import File, Guard, extension_of
 from ebph.model.baselines.shapes import without_rotation
-from ebph.model.baselines.signs import is_shell, shell_command
+from ebph.model.baselines.signs import is_shell, severity_of, shell_command
 from ebph.model.changes.cases import Case, Excuse, Place, Settings
 from ebph.model.changes.configuration import Mentions, words_in
 from ebph.model.changes.ownership import could_have_written
 
+UNIT_FOLDER = "/etc/systemd/system/"
+"""Where an administrator changes a unit, whose files count among its settings."""
+
+_EDIT_SECONDS = 3600
 _LOOPBACK = "127.", "[::1]"
 _LEAST_WORDS, _SHARE_IN_ONE_FILE = 3, 2 / 3
 _MADE_AT_RUN_TIME = "/dev/", "/proc/", "/run/", "/sys/"
@@ -86,6 +91,8 @@ def names(mentions: Mentions, case: Case) -> bool:
         return is_usual_port and address in mentions.addresses and not address.startswith(_LOOPBACK)
     if access.kind == "write" and not case.file.is_data():
         return False
+    if access.kind in ("connect", "listen") and case.file.name in mentions.words:
+        return True  # a socket is often named from the folder that its server works in
     if not mentions.paths.isdisjoint((access.object, without_rotation(access.object))):
         return True
     is_plain = case.is_on_file and case.file.guard is not Guard.STRICT and not case.is_link
@@ -93,12 +100,13 @@ def names(mentions: Mentions, case: Case) -> bool:
 
 
 def _trusted(case: Case, settings: Iterable[Settings]) -> list[Settings]:
-    """The settings that the workload cannot write, apart from those that grant persistence."""
+    """The settings that the workload cannot write. Of places of persistence, only units count."""
+
+    def may_count(path: str) -> bool:
+        return path.startswith(UNIT_FOLDER) or not File(Access("read", path)).grants_persistence()
+
     return [
-        it
-        for it in settings
-        if not File(Access("read", it.place.path)).grants_persistence()
-        and not could_have_written(case, it.place)
+        it for it in settings if may_count(it.place.path) and not could_have_written(case, it.place)
     ]
 
 
@@ -130,6 +138,21 @@ def changed_settings(case: Case, settings: Iterable[Settings]) -> Excuse | None:
             case, it.place, f"named in {it.place.path}, which {it.place.owner_name} changed"
         )
     return None
+
+
+def fresh_edit(case: Case, settings: Iterable[Settings]) -> Excuse | None:
+    """The cause of new work in a server's phase: its settings were changed within the hour."""
+    if not case.habits.baseline.has_entries("listen"):
+        return None
+    edited = [
+        it.place
+        for it in filter(_is_specific, settings)
+        if case.is_recent(it.place) and not could_have_written(case, it.place)
+    ]
+    last = max(edited, key=lambda it: it.inodes[-1].changed, default=None)
+    if not last or case.time - last.inodes[-1].changed > _EDIT_SECONDS:
+        return None
+    return _lately(case, last, f"after {last.owner_name} changed {last.path}")
 
 
 def _standing(case: Case, settings: Iterable[Settings]) -> Iterator[Settings]:
@@ -177,13 +200,38 @@ def configured_command(case: Case, settings: list[Settings]) -> Excuse | None:
     if not is_shell(access.object):
         naming = [it for it in trusted if caller.is_expected and _has_program(it.mentions, case)]
         return Excuse("explain", f"named in {naming[0].place.path}") if naming else None
-    words = words_in(shell_command(caller.arguments))
     has_port = any(map(split_endpoint, case.habits.baseline.texts("listen")))
     if caller.has_clients and (access.user or has_port):
         return None
+    holding = _holding_command(case, trusted)
+    return Excuse("allow", f"for a command in {holding.path}") if holding else None
+
+
+def _holding_command(case: Case, settings: Iterable[Settings]) -> Place | None:
+    words = words_in(shell_command(case.caller.arguments))
     least = max(_LEAST_WORDS, _SHARE_IN_ONE_FILE * len(words))
-    holding = [it for it in trusted if len(words & it.mentions.words) >= least]
-    return Excuse("allow", f"for a command in {holding[0].place.path}") if holding else None
+    return next((it.place for it in settings if len(words & it.mentions.words) >= least), None)
+
+
+def doubtful_change(case: Case, settings: Iterable[Settings]) -> Excuse | None:
+    """The likely cause of a shell or a secret that no other rule explains.
+
+    It is a command in changed settings, or a new file that root has opened only to a group.
+    """
+    access, place = case.access, case.place
+    if severity_of(access) != "high":
+        return None
+    if access.kind == "run":
+        recent = _trusted(case, (it for it in settings if case.is_recent(it.place)))
+        if not (source := _holding_command(case, recent)):
+            return None
+        cause = f"for a command in {source.path}, which {source.owner_name} changed"
+        return _lately(case, source, cause)._replace(action="doubt")
+    is_given = access.kind == "read" and access.user and not access.mode & stat.S_IROTH
+    if not (is_given and case.is_recent(place)) or access.refused or _is_beyond_settings(case):
+        return None
+    excuse = _lately(case, place, f"which {place.owner_name} added")._replace(action="doubt")
+    return None if could_have_written(case, place) else excuse
 
 
 def _is_specific(settings: Settings) -> bool:

@@ -70,11 +70,9 @@ def _path(found: re.Match[str]) -> str:
 
 
 def mentions_in(content: bytes) -> Mentions:
-    """What some settings name. Code names nothing, and a compiled table only endpoints."""
-    if content.startswith((b"#!", b"\x7fELF")):
+    """What some settings name. A script or a binary file names nothing."""
+    if content.startswith(b"#!") or b"\0" in content:
         return Mentions()
-    if b"\0" in content:
-        return Mentions(endpoints=mentions_in(b"\n" + content.replace(b"\0", b"\n")).endpoints)
     text = _COMMENT.sub("", "\n".join(content.decode("utf-8-sig", "replace").splitlines()))
     lower = text.lower()
     return Mentions(

@@ -66,6 +66,13 @@ def _is_servers_shell(case: Case) -> bool:
     )
 
 
+def _is_settling(case: Case) -> bool:
+    """Whether an access comes early in any ordered phase of a baseline that may still learn."""
+    phase = case.phase
+    is_early = phase and phase.is_ordered and case.uptime <= phase.settles
+    return bool(is_early) and not case.habits.baseline.locked
+
+
 def _taught(case: Case) -> Excuse:
     if _is_servers_shell(case):
         return Excuse("allow")
@@ -75,6 +82,8 @@ def _taught(case: Case) -> Excuse:
 def _is_mild(case: Case) -> bool:
     """Whether a phase may teach an access even if a client could have brought it about."""
     access, file = case.access, case.file
+    if case.caller.is_helper and ownership.is_new_data_or_socket(case):
+        return True
     if access.kind == "write":
         places = _BOOKKEEPING + (_TEMPORARY if access.removed else ())
         return access.object.startswith(places) and file.is_data() and not case.is_link
@@ -117,8 +126,10 @@ def _is_slight(case: Case) -> bool:
         return is_ordered and access.object == "root" and case.activity.began_as_root
     if not case.is_on_file or case.file.guard is Guard.STRICT or access.refused:
         return False
-    is_tidying = access.removed or (access.kind == "read" and case.file.is_folder)
-    return is_ordered and is_tidying and access.object.startswith(_TEMPORARY)
+    if access.kind == "read" and case.file.is_folder:
+        return is_ordered or 0 != access.user == access.owner
+    is_tidying = access.removed and access.object.startswith(_TEMPORARY)
+    return is_ordered and (is_tidying or (access.created and _is_mild(case)))
 
 
 def by_place(case: Case) -> Excuse | None:
@@ -155,17 +166,16 @@ def by_settings(case: Case, settings: list[Settings]) -> Excuse | None:
         return None
     if excuse := causes.changed_settings(case, settings):
         return excuse
-    is_settling = case.phase and case.phase.is_ordered and case.uptime <= case.phase.settles
-    is_trusted = is_taught(case) or (
-        is_settling and _is_servers_shell(case) and not case.habits.baseline.locked
-    )
-    if is_trusted and not (case.caller.has_clients or _may_be_planted(case, settings)):
-        return _taught(case)
+    if not (case.caller.has_clients or _may_be_planted(case, settings)):
+        if is_taught(case) or (_is_settling(case) and _is_servers_shell(case)):
+            return _taught(case)
+        if _is_settling(case) and (excuse := causes.fresh_edit(case, settings)):
+            return excuse
     if heeds_standing_settings(case) and (excuse := causes.standing_settings(case, settings)):
         return _taught(case) if is_taught(case) else excuse
     if excuse := causes.configured_command(case, settings):
         return excuse
-    return Excuse("lower") if _is_slight(case) else None
+    return Excuse("lower") if _is_slight(case) else causes.doubtful_change(case, settings)
 
 
 def _may_be_planted(case: Case, settings: list[Settings]) -> bool:

@@ -147,6 +147,19 @@ def _is_harmless(case: Case, folder: str) -> bool:
     return File(access._replace(mode=access.mode & ~stat.S_IXUSR)).is_data()
 
 
+def _is_its_work(case: Case) -> bool:
+    """Whether an access is to a socket, or to a file that the workload has just made."""
+    access = case.access
+    is_new = access.created or access.made_folder or case.way in ("rename to", "symlink")
+    return is_new or not case.is_on_file or case.activity.written.holds(access.object)
+
+
+def is_new_data_or_socket(case: Case) -> bool:
+    """Whether an access is to data that the workload has just made, or to a Unix socket."""
+    is_local = case.access.object.startswith("/")
+    return is_local and _is_its_work(case) and _is_harmless(case, case.file.folder)
+
+
 def makes_temporary(case: Case) -> bool:
     """Whether an access makes a file, folder or socket that no other process can have prepared."""
     access = case.access
@@ -202,9 +215,7 @@ def as_own_data(case: Case) -> Excuse | None:
         return Excuse("learn") if is_beside_own and case.file.guard is not Guard.STRICT else None
     if not _is_harmless(case, folder):
         return None
-    file, is_declared = case.file, folder in case.declared
-    is_new = access.created or access.made_folder or case.way in ("rename to", "symlink")
-    is_its_work = is_new or not case.is_on_file or case.activity.written.holds(access.object)
+    file, is_declared, is_its_work = case.file, folder in case.declared, _is_its_work(case)
     if not (access.user or is_declared):  # root owns what others put there too
         return _IGNORE if is_its_work and not _was_only_read(case) else None
     if _was_only_read(case) or (

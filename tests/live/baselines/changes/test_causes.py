@@ -119,3 +119,52 @@ def test_a_shell_for_a_command_in_its_settings_does_not_open_the_way_for_others(
     command = "subprocess.run({!r}, shell=True, capture_output=True)"
     assert not alarms(server, command.format("uname --kernel-name 192.0.2.1 --machine || true"))
     assert "dash" in alarms(server, command.format("uname; id"))
+
+
+@pytest.fixture
+def serving(server):
+    """The server, watched, once it has accepted a connection."""
+    server.news("subprocess.run('/usr/bin/true')")
+    server.news(
+        "own = socket.create_server(('127.0.0.1', 0)); "
+        "socket.create_connection(own.getsockname()); own.accept()"
+    )
+    server.normalize()
+    return server
+
+
+def test_a_helper_that_root_installed_and_named_teaches_in_its_first_run_only(serving, top):
+    (helper := top / "helper").write_text('#!/bin/sh\n"$1" --version >/dev/null\n')
+    helper.chmod(0o755)
+    (top / "etc/app.conf").write_text(f"filter = {helper}\n")
+    for path in (helper, top / "etc/app.conf"):
+        after_learning(path)
+    assert not alarms(serving, "subprocess.run(['./helper', 'uname'])")
+    assert alarms(serving, "subprocess.run(['./helper', 'id'])") == ["id"]
+
+
+def test_a_general_tool_in_changed_settings_makes_data_but_runs_nothing(serving, top):
+    run("install", "-d", "-o", NOBODY, top / "out")
+    (top / "etc/app.conf").write_text("filter = /usr/bin/find\n")
+    after_learning(top / "etc/app.conf")
+    find = "/usr/bin/find etc -maxdepth 0 -fprint out/list -exec /usr/bin/uname ;"
+    assert alarms(serving, f"subprocess.run({find.split()}, capture_output=True)") == ["uname"]
+
+
+def test_a_compiled_table_names_what_its_source_does(server, top, port):
+    (top / "etc/peers.db").write_bytes(b"\0")
+    server.news("open('etc/peers.db').close()")
+    server.normalize()
+    (source := top / "etc/peers").write_text(f"a.example smtp:[127.0.0.1]:{port}\n")
+    after_learning(source)
+    assert not alarms(server, connect(port))
+
+
+def test_a_shell_that_a_client_could_have_made_up_from_changed_settings_is_medium(serving, top):
+    (top / "etc/app.conf").write_text("on_mail = uname --machine || true\n")
+    after_learning(top / "etc/app.conf")
+    serving.news("subprocess.run('uname --machine || true', shell=True, capture_output=True)")
+    [shell] = [it for it in serving.events() if it["object"].endswith("/dash")]
+    assert shell["severity"] == "medium"
+    assert shell["cause"].startswith(f"for a command in {top}/etc/app.conf, which root changed")
+    assert "dash" not in serving.last_names("run")

@@ -16,7 +16,7 @@ from ebph.model.changes.configuration import MAX_PATHS, mentions_in
         ("8443 inet n - y - - smtpd", "0.0.0.0", True),
         ("proxy_pass http://10.0.0.7:8443/;", "10.0.0.7", False),
         ("url = https://LOCALHOST:8443", "[::1]", False),
-        ("\0\0a.example\0smtp:[10.0.0.7]:8443\0", "10.0.0.7", False),
+        ("a.example smtp:[10.0.0.7]:8443", "10.0.0.7", False),
         ("server=192.0.2.1#8443", "192.0.2.1", False),
         ("server [2001:db8::1]:8443", "[2001:db8::1]", False),
         ('{"host": "10.0.0.7",\n"db_port": 8443}', "10.0.0.7", False),

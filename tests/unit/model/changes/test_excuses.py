@@ -249,3 +249,44 @@ def test_accept_adds_the_narrowest_pattern_for_the_repeats(accesses, entries):
     baseline.accept([Access(*it[:2]) for it in accesses], 4.0, widens=True)
     assert shown(baseline, accesses[0].kind) == entries
     assert all(covers(baseline, it) for it in accesses)
+
+
+def test_a_servers_phase_teaches_again_once_root_has_edited_its_settings_or_its_unit():
+    helper = Access("run", "/usr/bin/helper", mode=PROGRAM)
+    server = taught([Access("listen", "tcp 0.0.0.0:80")])
+
+    def after_editing(path, baseline=server, changed=NEW, phase=ORDERED, **more):
+        return action(baseline, helper, settings(path, "a = b", changed), phase=phase, **more)
+
+    path, unit = "/etc/web/a.conf", "/etc/systemd/system/web.service.d/a.conf"
+    assert after_editing(path) == after_editing(unit) == "explain"
+    assert after_editing(path, changed=OLD) is after_editing(path, phase=None) is None
+    assert after_editing("/etc/passwd") is after_editing(path, taught([])) is None
+    assert after_editing(path, caller=Caller(has_clients=True)) is None
+
+
+def test_changed_settings_may_name_a_socket_without_its_folder():
+    site = settings("/etc/mail/a.conf", "milter = unix:signer/signer.sock", NEW)
+    signer, other = (
+        Access("connect", f"/var/spool/signer/{it}.sock", user=33) for it in ("signer", "b")
+    )
+    assert (action(taught([]), signer, site), action(taught([]), other, site)) == ("explain", None)
+
+
+def test_a_new_secret_is_only_doubtful_if_root_opened_it_to_a_group_alone():
+    def reading(path, mode, changed=NEW):
+        return action(
+            taught([]), read(path, stat.S_IFREG | mode, owner=0, user=33), changed=changed
+        )
+
+    assert reading("/etc/shop/db.env", 0o640) == "doubt"
+    assert reading("/etc/shop/db.env", 0o644) is reading("/etc/shop/db.env", 0o640, OLD) is None
+    assert reading("/etc/shadow", 0o640) is None
+
+
+def test_listing_a_closed_folder_is_low_for_its_owner_unless_it_holds_keys():
+    def listing(path, user=BOB):
+        return action(taught([]), read(path, stat.S_IFDIR | 0o700, owner=BOB, user=user))
+
+    assert listing("/home/bob") == "lower"
+    assert listing("/home/bob", user=0) is listing("/home/bob/.ssh") is None
