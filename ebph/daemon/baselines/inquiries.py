@@ -23,7 +23,7 @@ from ebph.model.baselines import shapes
 from ebph.model.baselines.access import KINDS, Access
 from ebph.model.baselines.patterns.folders import is_system
 from ebph.model.baselines.places import File
-from ebph.model.baselines.signs import is_shell, severity_of
+from ebph.model.baselines.signs import severity_of
 from ebph.model.changes import excuses
 from ebph.model.changes.cases import NOWHERE, Account, Case, Excuse, Habits, Place, Settings
 from ebph.model.changes.causes import UNIT_FOLDER
@@ -87,6 +87,10 @@ def _glob_of(entry: str) -> str:
     )[:-1]
 
 
+def _is_for_settings(folder: str) -> bool:
+    return not is_system(folder) and File(Access("read", f"{folder}/")).may_be_configuration()
+
+
 def _settings_patterns(workload: Workload, batch: list[Inquiry]) -> list[str]:
     """Glob patterns for the files of settings that a workload reads, the latest first."""
     accesses = [it.access for it in workload.baseline.departures] + [it.case.access for it in batch]
@@ -99,14 +103,12 @@ def _settings_patterns(workload: Workload, batch: list[Inquiry]) -> list[str]:
         and not text.endswith("/")
         if File(Access("read", text)).may_be_configuration()
     ]
-    if workload.baseline.workload_kind == "unit":
-        unit = glob.escape(f"{UNIT_FOLDER}{workload.baseline.name}")
-        patterns = [unit, f"{unit}.d/*.conf", *patterns]
-    if not any(it.case.access.kind == "run" and is_shell(it.case.access.object) for it in batch):
-        return patterns
-    # A command may have come through a control socket, from settings beside those that it read.
+    # Settings beside those that it read may have come through a control socket.
     folders = dict.fromkeys(it.rpartition("/")[0] for it in patterns)
-    return patterns + [f"{it}/*" for it in folders if not is_system(it)]
+    patterns += [f"{it}/*" for it in folders if _is_for_settings(it)]
+    unit = glob.escape(f"{UNIT_FOLDER}{workload.baseline.name}")
+    is_unit = workload.baseline.workload_kind == "unit"
+    return [unit, f"{unit}.d/*.conf", *patterns] if is_unit else patterns
 
 
 class Inquiries:

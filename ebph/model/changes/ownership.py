@@ -120,13 +120,17 @@ def _is_script(case: Case) -> bool:
     return is_shell(caller.program) and bool(re.search(sourcing, " ".join(caller.arguments[1:])))
 
 
+def _writes_it(case: Case) -> bool:
+    return case.habits.baseline.covers(case.access._replace(kind="write", by_interpreter=False))
+
+
 def is_interpreted(case: Case) -> bool:
     """Whether a workload gives an interpreter a file that it could have written as data."""
     access, activity = case.access, case.activity
     return _is_script(case) and bool(
         activity.written.holds(access.object)
         or activity.temporary.holds(access.object)
-        or case.habits.baseline.covers(access._replace(kind="write", by_interpreter=False))
+        or _writes_it(case)
         or (access.user and own_folder(case, case.place, access.user))
     )
 
@@ -143,6 +147,8 @@ def _is_harmless(case: Case, folder: str) -> bool:
         is_its_folder = inode and stat.S_ISDIR(inode.mode) and 0 != inode.owner == access.user
         if not (is_its_folder or case.habits.baseline.covers(Access("read", target))):
             return False
+    if access.kind == "read" and case.file.guard is not Guard.STRICT and _writes_it(case):
+        return True
     # Mail queues mark a file as complete by its owner's execute bit. Running it would be reported.
     return File(access._replace(mode=access.mode & ~stat.S_IXUSR)).is_data()
 

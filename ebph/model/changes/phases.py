@@ -179,9 +179,10 @@ class Phases:
         """The phase that an order belongs to: the current one, unless that has settled."""
         phase, self._quiet = self.current(now), min(QUIET_SECONDS, wait)
         if not phase or now > phase.settles or phase.is_ordered != is_ordered:
-            phase = self._phase = Phase(
-                now, occasion, is_ordered, bool(self._baseline.kinds_that_are("watching")), now
-            )
+            # A busy daemon may find a workload running before it reads of its start.
+            began = 0 if occasion == BOOT else now
+            is_watched = bool(self._baseline.kinds_that_are("watching"))
+            phase = self._phase = Phase(began, occasion, is_ordered, is_watched, now)
         phase.last_order = now
         phase.settles = self._last_settled = max(phase.settles, now + self._quiet)
         return phase

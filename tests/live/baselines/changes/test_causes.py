@@ -168,3 +168,10 @@ def test_a_shell_that_a_client_could_have_made_up_from_changed_settings_is_mediu
     assert shell["severity"] == "medium"
     assert shell["cause"].startswith(f"for a command in {top}/etc/app.conf, which root changed")
     assert "dash" not in serving.last_names("run")
+
+
+def test_settings_beside_those_that_it_has_read_count(server, top, port):
+    server.normalize()
+    (added := top / "etc/more.local").write_text(f"upstream 127.0.0.1:{port}\n")
+    after_learning(added)
+    assert not alarms(server, connect(port))

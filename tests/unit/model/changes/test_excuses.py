@@ -290,3 +290,11 @@ def test_listing_a_closed_folder_is_low_for_its_owner_unless_it_holds_keys():
 
     assert listing("/home/bob") == "lower"
     assert listing("/home/bob", user=0) is listing("/home/bob/.ssh") is None
+
+
+def test_it_may_read_back_settings_that_it_is_known_to_write_in_its_own_folder():
+    baseline = taught([write("/srv/db/a.ibd")])
+    export = read("/srv/db/a.cfg", PRIVATE, owner=33, user=33)
+    assert action(baseline, export, owned_from=1, changed=NEW) is None
+    baseline.add("write", "/srv/db/*.cfg", 0)
+    assert action(baseline, export, owned_from=1, changed=NEW) == "ignore"

@@ -10,7 +10,7 @@ from ebph.model.baselines.access import Access
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.baselines.fields import MAX_ORDERS
 from ebph.model.baselines.life_cycle import FEW_PHASES
-from ebph.model.changes.phases import LONGEST_SECONDS, QUIET_SECONDS, Phases
+from ebph.model.changes.phases import BOOT, LONGEST_SECONDS, QUIET_SECONDS, Phases
 from tests.accesses import taught
 
 DAY = 86400
@@ -118,3 +118,10 @@ def test_nothing_that_a_service_does_by_itself_makes_it_learn(ends):
         life.after(pause).signal(SIGHUP, is_own=True).exit(status, born=born)
         assert not life.signal(SIGTERM).after(pause).command().teaches
         born = life.now
+
+
+def test_a_boot_holds_what_a_workload_did_before_the_daemon_found_it():
+    life = Life()
+    life.phases.on_command("boot", BOOT, 0, None, 60, DAY)
+    life.phases.on_command("start", BOOT, 1, None, 20, DAY)
+    assert life.phases.current(21).began <= 20
