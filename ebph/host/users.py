@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ebph.host.mounts import Mounts
 from ebph.host.root import from_here
+from ebph.model.baselines.signs import is_shell
 from ebph.model.changes.cases import Account
 
 _PASSWD = "/etc/passwd"
@@ -20,12 +21,13 @@ class User(NamedTuple):
 
     name: str
     home: str = ""
+    shell: str = ""
 
 
 def parse_passwd(text: str) -> dict[str, User]:
     """Users by UID. Of several with one UID, the first counts."""
     rows = [line.split(":") for line in text.split("\n") if not line.startswith(("#", "+", "-"))]
-    return {row[2]: User(row[0], *row[5:6]) for row in reversed(rows) if len(row) > 2}
+    return {row[2]: User(row[0], *row[5:7]) for row in reversed(rows) if len(row) > 2}
 
 
 @functools.lru_cache(maxsize=1)
@@ -47,14 +49,16 @@ def _user(uid: int) -> User:
     return _current().get(str(uid), User(str(uid)))
 
 
+def is_real(uid: int, user: User) -> bool:
+    """Whether an account is for logging in: root's, a person's, or one that is set up like that."""
+    is_like_a_persons = user.home.startswith("/home/") and is_shell(user.shell)
+    return bool(user.home.strip("/")) and (not uid or uid in _PEOPLE or is_like_a_persons)
+
+
 def real_accounts() -> dict[int, Account]:
-    """Root and the users who are people, by UID."""
+    """The accounts that are for logging in, by UID."""
     users = ((int(uid), user) for uid, user in _current().items() if uid.isdecimal())
-    return {
-        uid: Account(*user)
-        for uid, user in users
-        if (not uid or uid in _PEOPLE) and user.home.strip("/")
-    }
+    return {uid: Account(user.name, user.home) for uid, user in users if is_real(uid, user)}
 
 
 def user_name(uid: int) -> str:

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from ebph.model.baselines import shapes
 from ebph.model.baselines.access import Access, Kind, Way
 from ebph.model.baselines.baseline import Baseline
+from ebph.model.baselines.patterns.sockets import split_endpoint
 from ebph.model.baselines.places import File
 from ebph.model.changes.configuration import Mentions
 from ebph.model.changes.phases import Phase
@@ -28,7 +29,7 @@ class Inode(NamedTuple):
 
 
 class Account(NamedTuple):
-    """A real user: root, or one whose ID is in the range for people."""
+    """A real user: one whose account is for logging in."""
 
     name: str
     home: str
@@ -222,6 +223,14 @@ class Case:
     def is_on_file(self) -> bool:
         """Whether it is a read or a write."""
         return self.access.kind in ("read", "write")
+
+    @property
+    def has_unknown_clients(self) -> bool:
+        """Whether it has clients. Those of a root service with no port are taken to be root."""
+        listeners = self.habits.baseline.texts("listen")
+        return self.caller.has_clients and bool(
+            self.access.user or any(map(split_endpoint, listeners))
+        )
 
     @property
     def is_link(self) -> bool:

@@ -188,8 +188,7 @@ def configured_command(case: Case, settings: list[Settings]) -> Excuse | None:
     """The cause of running a shell for a command in settings, and then that command's programs.
 
     Settings often hold a command as a template, so most of its words must be in one file. A client
-    could make up such a command. So a process with clients must be root's, and have no port.
-    The shell is not learnt, since its next command may be an intruder's.
+    could make up such a command. The shell is not learnt, since its next one may be an intruder's.
     """
     access, caller = case.access, case.caller
     if access.kind != "run" or _is_beyond_settings(case):
@@ -200,8 +199,7 @@ def configured_command(case: Case, settings: list[Settings]) -> Excuse | None:
     if not is_shell(access.object):
         naming = [it for it in trusted if caller.is_expected and _has_program(it.mentions, case)]
         return Excuse("explain", f"named in {naming[0].place.path}") if naming else None
-    has_port = any(map(split_endpoint, case.habits.baseline.texts("listen")))
-    if caller.has_clients and (access.user or has_port):
+    if case.has_unknown_clients:
         return None
     holding = _holding_command(case, trusted)
     return Excuse("allow", f"for a command in {holding.path}") if holding else None

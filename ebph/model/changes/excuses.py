@@ -166,16 +166,24 @@ def by_settings(case: Case, settings: list[Settings]) -> Excuse | None:
         return None
     if excuse := causes.changed_settings(case, settings):
         return excuse
-    if not (case.caller.has_clients or _may_be_planted(case, settings)):
-        if is_taught(case) or (_is_settling(case) and _is_servers_shell(case)):
-            return _taught(case)
-        if _is_settling(case) and (excuse := causes.fresh_edit(case, settings)):
-            return excuse
+    if (excuse := _by_phase(case, settings)) and not _may_be_planted(case, settings):
+        return excuse
     if heeds_standing_settings(case) and (excuse := causes.standing_settings(case, settings)):
         return _taught(case) if is_taught(case) else excuse
     if excuse := causes.configured_command(case, settings):
         return excuse
     return Excuse("lower") if _is_slight(case) else causes.doubtful_change(case, settings)
+
+
+def _by_phase(case: Case, settings: list[Settings]) -> Excuse | None:
+    """The excuse that a phase gives to work that no client can have asked for."""
+    if _is_settling(case) and _is_servers_shell(case) and not case.has_unknown_clients:
+        return Excuse("allow")
+    if case.caller.has_clients:
+        return None
+    if is_taught(case):
+        return _taught(case)
+    return causes.fresh_edit(case, settings) if _is_settling(case) else None
 
 
 def _may_be_planted(case: Case, settings: list[Settings]) -> bool:

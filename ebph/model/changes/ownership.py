@@ -149,8 +149,8 @@ def _is_harmless(case: Case, folder: str) -> bool:
             return False
     if access.kind == "read" and case.file.guard is not Guard.STRICT and _writes_it(case):
         return True
-    # Mail queues mark a file as complete by its owner's execute bit. Running it would be reported.
-    return File(access._replace(mode=access.mode & ~stat.S_IXUSR)).is_data()
+    # Mail queues keep a file's state in these execute bits. Running it would be reported.
+    return File(access._replace(mode=access.mode & ~(stat.S_IXUSR | stat.S_IXGRP))).is_data()
 
 
 def _is_its_work(case: Case) -> bool:

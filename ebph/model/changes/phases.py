@@ -62,6 +62,8 @@ class Phases:
         self._phase: Phase | None = None
         self._learning_ended = baseline.learning_ended
         self._quiet = float(QUIET_SECONDS)
+        self._quiet_at_boot = float(LONGEST_SECONDS)
+        """A busy boot, or a database's recovery, can go for minutes with no new access."""
         self._last_settled = now
         """Its main process was born before this: in a phase, or before it was first seen."""
         self._fell_at = self._restarts_until = self._stopped_at = -math.inf
@@ -177,7 +179,8 @@ class Phases:
 
     def _join(self, occasion: str, now: float, wait: float, *, is_ordered: bool) -> Phase:
         """The phase that an order belongs to: the current one, unless that has settled."""
-        phase, self._quiet = self.current(now), min(QUIET_SECONDS, wait)
+        phase = self.current(now)
+        self._quiet, self._quiet_at_boot = min(QUIET_SECONDS, wait), min(LONGEST_SECONDS, wait)
         if not phase or now > phase.settles or phase.is_ordered != is_ordered:
             # A busy daemon may find a workload running before it reads of its start.
             began = 0 if occasion == BOOT else now
@@ -198,4 +201,5 @@ class Phases:
 
     def _teach(self, phase: Phase, now: float) -> None:
         phase.teaches.update(self._baseline.kinds_that_are("watching"))
-        phase.teaches_until = now + self._quiet
+        phase.teaches_until = now + (self._quiet_at_boot if phase.occasion == BOOT else self._quiet)
+        phase.settles = self._last_settled = max(phase.settles, phase.teaches_until)

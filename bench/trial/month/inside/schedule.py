@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import time
 from collections.abc import Iterator
 
 from bench.trial.guest.commands import EXCHANGE, RESULTS, begin_boot, reboot, run, running_daemon
@@ -12,6 +13,8 @@ from bench.trial.month.inside.stand_ins import try_stand_ins
 
 ROUNDS = 3
 _LEAST_DAYS = 3
+_BOOT_SECONDS = 120
+"""The trial's `baseline_wait`, which is the longest that a quiet boot teaches."""
 _SERVICES = "postfix dovecot mariadb php8.4-fpm nginx dnsmasq fail2ban cron atd ssh notes logrotate"
 _DATABASE = """mariadb -e "create database shop;
     create table shop.orders (id serial, item varchar(99));
@@ -54,10 +57,12 @@ def learn(seed: str) -> None:
 
 
 def live(seed: str) -> None:
-    """Go through the rounds of acts, with a day's work after the reboot."""
-    names = _names(seed)
-    _pass_a_day(next(names))
-    review("reboot", 0, "The first reboot, and a day's work")
+    """Do daily work until the boot's phases teach no more, and then go through the rounds."""
+    names, days = _names(seed), _names(f"{seed} boot")
+    end = time.monotonic() + _BOOT_SECONDS
+    while time.monotonic() < end:
+        _pass_a_day(next(days))
+    review("reboot", 0, "The first reboot, and daily work")
     for number in range(1, ROUNDS + 1):
         perform_round(number, next(names))
 

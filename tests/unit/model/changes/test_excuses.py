@@ -298,3 +298,21 @@ def test_it_may_read_back_settings_that_it_is_known_to_write_in_its_own_folder()
     assert action(baseline, export, owned_from=1, changed=NEW) is None
     baseline.add("write", "/srv/db/*.cfg", 0)
     assert action(baseline, export, owned_from=1, changed=NEW) == "ignore"
+
+
+def test_a_root_service_that_is_started_through_its_control_socket_may_run_a_shell():
+    def in_phase(listener, user=0):
+        shell = Access("run", "/usr/bin/dash", mode=PROGRAM, user=user)
+        baseline = taught([Access("listen", listener)])
+        return action(baseline, shell, caller=Caller(has_clients=True), phase=ORDERED)
+
+    assert in_phase("/run/ban.sock") == "allow"
+    assert in_phase("/run/ban.sock", user=33) is in_phase("tcp 0.0.0.0:80") is None
+
+
+def test_a_queue_file_with_its_state_in_execute_bits_is_data_unless_anyone_may_run_it():
+    def writing(mode):
+        entry = write("/srv/queue/3/A1", mode=stat.S_IFREG | mode, owner=33, user=33)
+        return action(taught([write("/srv/queue/a.pid")]), entry, owned_from=1, changed=NEW)
+
+    assert (writing(0o710), writing(0o711)) == ("ignore", None)

@@ -125,3 +125,12 @@ def test_a_boot_holds_what_a_workload_did_before_the_daemon_found_it():
     life.phases.on_command("boot", BOOT, 0, None, 60, DAY)
     life.phases.on_command("start", BOOT, 1, None, 20, DAY)
     assert life.phases.current(21).began <= 20
+
+
+@pytest.mark.parametrize(("occasion", "teaches"), [(BOOT, True), ("when it was started", False)])
+def test_only_a_boot_still_teaches_after_a_long_silence(occasion, teaches):
+    life = Life()
+    life.phases.on_command("start", occasion, 1, None, 20, DAY)
+    life.phases.on_exit(1, 20, 0, 200)  # it has forked, and is ready
+    phase = life.phases.current(200)
+    assert bool(phase and phase.teaches_until >= 200) == teaches
