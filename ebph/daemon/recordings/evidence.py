@@ -184,7 +184,7 @@ class EvidenceRecorder:
         now, progress = boot_time(), self._monitor.recorder.evidence()
         self._unclaimed = progress.keys() - self._names.keys()
         self._abandoned &= self._unclaimed
-        on_its_way = set() if everything else self._unclaimed - self._abandoned
+        on_its_way = set() if everything else {*self._unclaimed - self._abandoned, *self.awaited}
         running = self._monitor.in_use("evidence")
         if progress.keys() - running:  # one listing can miss both a parent that ends and its child
             running |= self._monitor.in_use("evidence")

@@ -175,3 +175,18 @@ def test_settings_beside_those_that_it_has_read_count(server, top, port):
     (added := top / "etc/more.local").write_text(f"upstream 127.0.0.1:{port}\n")
     after_learning(added)
     assert not alarms(server, connect(port))
+
+
+def test_evidence_is_kept_for_an_access_that_waits_for_its_facts(server, top):
+    add_key(top / "bank.key", NOBODY)
+    server.normalize()
+    for number in range(40):  # these are slow to read
+        (top / f"etc/{number}.conf").write_text("a.b:1 " * 40000)
+    run("install", "-d", "-m", "1777", top / "shared")
+    run(
+        "cp", "/usr/bin/cat", top / "shared"
+    )  # a rule reports this at once, and begins the evidence
+    server.do("subprocess.run(['shared/cat', 'bank.key'])")
+    wait_for(lambda: any(it["object"].endswith("bank.key") for it in server.events()))
+    [incident] = [it for it in server.incidents() if it["severity"] == "high"]
+    assert server.daemon.ask("incident", id=incident["id"])["evidence"]["calls"]
