@@ -124,12 +124,15 @@ def _is_slight(case: Case) -> bool:
     is_ordered = bool(case.phase and case.phase.is_ordered) and not case.caller.has_clients
     if access.kind == "privilege":  # root's job acts as a user for a while, and then comes back
         return is_ordered and access.object == "root" and case.activity.began_as_root
-    if not case.is_on_file or case.file.guard is Guard.STRICT or access.refused:
+    if not case.is_on_file or access.refused:
+        return False
+    if access.removed and (access.shared_folder or access.object.startswith(_TEMPORARY)):
+        return is_ordered
+    if case.file.guard is Guard.STRICT:
         return False
     if access.kind == "read" and case.file.is_folder:
         return is_ordered or 0 != access.user == access.owner
-    is_tidying = access.removed and access.object.startswith(_TEMPORARY)
-    return is_ordered and (is_tidying or (access.created and _is_mild(case)))
+    return is_ordered and access.created and _is_mild(case)
 
 
 def by_place(case: Case) -> Excuse | None:

@@ -316,3 +316,10 @@ def test_a_queue_file_with_its_state_in_execute_bits_is_data_unless_anyone_may_r
         return action(taught([write("/srv/queue/a.pid")]), entry, owned_from=1, changed=NEW)
 
     assert (writing(0o710), writing(0o711)) == ("ignore", None)
+
+
+def test_a_job_may_clear_others_private_files_out_of_a_shared_folder():
+    session = write("/var/lib/app/sessions/a", mode=PRIVATE, owner=33, removed=True)
+    in_shared = session._replace(shared_folder=True)
+    assert action(taught([]), in_shared, phase=ORDERED) == "lower"
+    assert action(taught([]), in_shared) is action(taught([]), session, phase=ORDERED) is None
