@@ -180,7 +180,6 @@ class Judge:
             is_plain = signs.is_shell(access.object) and signs.starts_one_program(arguments)
             access = access._replace(starts_one_program=is_plain)
         is_command = workload.phases.is_command(event.pid, access.object)
-        phase = workload.phases.current(uptime)
         case = Case(
             access,
             self._monitor.wall_time(event.time),
@@ -188,7 +187,7 @@ class Judge:
             workload.habits or Habits(baseline),
             workload.activity,
             Caller(program, arguments, event.has_clients, is_command),
-            phase if phase and phase.began <= uptime else None,
+            workload.phases.current(uptime),
             way=way_of(access, event.named_call),
             target=event.target and valid_unicode(event.target),
         )

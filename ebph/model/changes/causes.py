@@ -239,8 +239,12 @@ def _is_specific(settings: Settings) -> bool:
 
 
 def is_planted(case: Case, settings: Iterable[Settings]) -> bool:
-    """Whether the workload could have put an object in its own settings since it was learnt."""
-    return any(
+    """Whether the workload could have put an object in its own settings since it was learnt.
+
+    Settings that it was seen to write count whatever they name, since they may be gone by now.
+    """
+    writes = (it.access for it in case.habits.baseline.departures if it.kind == "write")
+    return any(File(it).is_configuration() for it in writes) or any(
         case.is_recent(it.place) and names(it.mentions, case) and could_have_written(case, it.place)
         for it in settings
     )

@@ -6,6 +6,7 @@ not ordered and teaches nothing, since an intruder can bring it about. Times are
 """
 
 import math
+from collections import deque
 from dataclasses import dataclass, field, replace
 from signal import Signals
 
@@ -26,6 +27,7 @@ _CLEANUP_SECONDS = 10
 _FALL_SECONDS = 600
 """For this long after a fall, a start is taken for an automatic restart."""
 _MAX_COMMANDS = 64
+_MAX_KEPT = 8
 _STOPS = frozenset((Signals.SIGTERM, Signals.SIGINT, Signals.SIGQUIT))
 _GENTLE = _STOPS | {0, Signals.SIGHUP, Signals.SIGPIPE}
 
@@ -45,6 +47,8 @@ class Phase:
     teaches_until: float = 0
     teaches: set[Kind] = field(default_factory=set)
     """The kinds that were watched when it was ordered."""
+    ended: float = math.inf
+    """When a fall or a repeated command cut it short."""
     is_reload: bool = False
     """Its last order was, or has sent, a signal that no service answers by ending."""
     last_command: int = 0
@@ -59,7 +63,8 @@ class Phases:
 
     def __init__(self, baseline: Baseline, now: float) -> None:
         self._baseline = baseline
-        self._phase: Phase | None = None
+        self._phases = deque[Phase](maxlen=_MAX_KEPT)
+        """The latest first. A busy daemon judges an access after it has seen later orders."""
         self._learning_ended = baseline.learning_ended
         self._quiet = float(QUIET_SECONDS)
         self._quiet_at_boot = float(LONGEST_SECONDS)
@@ -77,15 +82,17 @@ class Phases:
     @property
     def is_untouched(self) -> bool:
         """Whether the workload has had no order yet."""
-        return self._phase is None
+        return not self._phases
 
     def current(self, now: float) -> Phase | None:
-        """The phase that the workload is in."""
-        phase = self._phase
-        if phase and self._learning_ended != self._baseline.learning_ended:
-            phase.last_order = phase.settles = phase.teaches_until = -math.inf
-        self._learning_ended = self._baseline.learning_ended
-        return phase if phase and now - phase.last_order <= LONGEST_SECONDS else None
+        """The phase that the workload was in at a time."""
+        if self._learning_ended != self._baseline.learning_ended:
+            self._learning_ended = self._baseline.learning_ended
+            for each in self._phases:
+                each.ended = each.settles = each.teaches_until = -math.inf
+        phase = next((it for it in self._phases if it.began <= now), None)
+        is_on = phase and now < phase.ended and now - phase.last_order <= LONGEST_SECONDS
+        return phase if is_on else None
 
     @property
     def has_unreported(self) -> bool:
@@ -104,13 +111,13 @@ class Phases:
         if not is_ordered:
             self._restarts_until = min(self._restarts_until, now + _FALL_SECONDS)
         is_repeat = now - self._finished.get(order, -math.inf) < LONGEST_SECONDS
+        if is_repeat and (earlier := self.current(now)) and earlier.teaches:
+            earlier.ended = now
         phase = self._join(occasion if is_ordered else CRASH, now, wait, is_ordered=is_ordered)
         phase.is_reload, phase.last_command, self._stopped_at = False, pid, -math.inf
         self._commands = dict([*self._commands.items(), (pid, (order, program))][-_MAX_COMMANDS:])
         if is_ordered and self._take_turn(order) and not is_repeat:
             self._teach(phase, now)
-        elif is_repeat:
-            phase.teaches_until = -math.inf
 
     def on_signal(self, signal: int, now: float, wait: float, *, is_own: bool) -> None:
         """Root has sent a signal. `is_own` if from within the workload, as by `ExecReload=`."""
@@ -155,7 +162,7 @@ class Phases:
             math.inf if is_crash else max(self._restarts_until, now + _FALL_SECONDS)
         )
         if phase := self.current(now):
-            phase.last_order = phase.settles = phase.teaches_until = -math.inf
+            phase.ended = now
 
     def note_learnt(self, phase: Phase, access: Access, now: float, *, has_clients: bool) -> None:
         """Count an access that a phase has taught. One from before any client prolongs it."""
@@ -183,9 +190,10 @@ class Phases:
         self._quiet, self._quiet_at_boot = min(QUIET_SECONDS, wait), min(LONGEST_SECONDS, wait)
         if not phase or now > phase.settles or phase.is_ordered != is_ordered:
             # A busy daemon may find a workload running before it reads of its start.
-            began = 0 if occasion == BOOT else now
+            began = 0 if occasion == BOOT and self.is_untouched else now
             is_watched = bool(self._baseline.kinds_that_are("watching"))
-            phase = self._phase = Phase(began, occasion, is_ordered, is_watched, now)
+            phase = Phase(began, occasion, is_ordered, is_watched, now)
+            self._phases.appendleft(phase)
         phase.last_order = now
         phase.settles = self._last_settled = max(phase.settles, now + self._quiet)
         return phase

@@ -323,3 +323,10 @@ def test_a_job_may_clear_others_private_files_out_of_a_shared_folder():
     in_shared = session._replace(shared_folder=True)
     assert action(taught([]), in_shared, phase=ORDERED) == "lower"
     assert action(taught([]), in_shared) is action(taught([]), session, phase=ORDERED) is None
+
+
+def test_settings_that_it_wrote_spoil_a_phase_even_if_they_are_gone():
+    baseline, peer = taught([]), Access("connect", "tcp 127.0.0.1:81")
+    assert action(baseline, peer, phase=TEACHING) == "phase"
+    baseline.depart(write("/var/lib/app/app.ini"), NEW)
+    assert action(baseline, peer, phase=TEACHING) is None

@@ -134,3 +134,12 @@ def test_only_a_boot_still_teaches_after_a_long_silence(occasion, teaches):
     life.phases.on_exit(1, 20, 0, 200)  # it has forked, and is ready
     phase = life.phases.current(200)
     assert bool(phase and phase.teaches_until >= 200) == teaches
+
+
+def test_an_access_that_is_judged_late_is_in_the_phase_of_its_own_time():
+    life = Life().command()
+    during = life.now + 1
+    life.after(QUIET_SECONDS * 2).exit(SIGSEGV).after(1).command()
+    phase = life.phases.current(during)
+    assert (phase.is_ordered, phase.teaches_until >= during) == (True, True)
+    assert not life.phases.current(life.now).is_ordered
