@@ -227,10 +227,10 @@ class Case:
     @property
     def has_unknown_clients(self) -> bool:
         """Whether it has clients. Those of a root service with no port are taken to be root."""
-        listeners = self.habits.baseline.texts("listen")
-        return self.caller.has_clients and bool(
-            self.access.user or any(map(split_endpoint, listeners))
-        )
+        if not self.caller.has_clients:
+            return False
+        baseline = self.habits.baseline
+        return bool(self.access.user) or any(map(split_endpoint, baseline.texts("listen")))
 
     @property
     def is_link(self) -> bool:

@@ -66,9 +66,8 @@ class Phases:
         self._phases = deque[Phase](maxlen=_MAX_KEPT)
         """The latest first. A busy daemon judges an access after it has seen later orders."""
         self._learning_ended = baseline.learning_ended
-        self._quiet = float(QUIET_SECONDS)
-        self._quiet_at_boot = float(LONGEST_SECONDS)
-        """A busy boot, or a database's recovery, can go for minutes with no new access."""
+        self._wait = math.inf
+        """The setting `baseline_wait` at the last order."""
         self._last_settled = now
         """Its main process was born before this: in a phase, or before it was first seen."""
         self._fell_at = self._restarts_until = self._stopped_at = -math.inf
@@ -184,10 +183,13 @@ class Phases:
             phase.learnt, phase.noted = 0, []
         return copies
 
+    @property
+    def _quiet(self) -> float:
+        return min(QUIET_SECONDS, self._wait)
+
     def _join(self, occasion: str, now: float, wait: float, *, is_ordered: bool) -> Phase:
         """The phase that an order belongs to: the current one, unless that has settled."""
-        phase = self.current(now)
-        self._quiet, self._quiet_at_boot = min(QUIET_SECONDS, wait), min(LONGEST_SECONDS, wait)
+        phase, self._wait = self.current(now), wait
         if not phase or now > phase.settles or phase.is_ordered != is_ordered:
             # A busy daemon may find a workload running before it reads of its start.
             began = 0 if occasion == BOOT and self.is_untouched else now
@@ -209,5 +211,7 @@ class Phases:
 
     def _teach(self, phase: Phase, now: float) -> None:
         phase.teaches.update(self._baseline.kinds_that_are("watching"))
-        phase.teaches_until = now + (self._quiet_at_boot if phase.occasion == BOOT else self._quiet)
+        # A busy boot, or a database's recovery, can go for minutes with no new access.
+        quiet = min(LONGEST_SECONDS, self._wait) if phase.occasion == BOOT else self._quiet
+        phase.teaches_until = now + quiet
         phase.settles = self._last_settled = max(phase.settles, phase.teaches_until)
