@@ -45,8 +45,8 @@ The Python packages in /usr/lib/ebph/vendor, if any, are from PyPI. Each has
 its own copyright and licence in its .dist-info folder there.
 """
 
-# An upgrade leaves the old daemon running until the new files are all in place. Whatever starts or
-# stops the service goes through deb-systemd-invoke, which asks policy-rc.d.
+# An upgrade leaves the old daemon running until the new one is in place and compiled. Whatever
+# starts or stops the service goes through deb-systemd-invoke, which asks policy-rc.d.
 _SCRIPTS = {
     "postinst": """
 [ "$1" = configure ] || exit 0
@@ -54,6 +54,7 @@ python3 -m compileall -q /usr/lib/ebph/ebph
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload
     if systemctl --quiet is-active ebphd.service; then
+        ebphd compile >/dev/null || :
         deb-systemd-invoke restart ebphd.service ||
             echo "ebphd did not restart: see systemctl status ebphd" >&2
     fi

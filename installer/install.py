@@ -8,7 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from ebph.daemon.service.pidfile import running_pid
 from ebph.errors import EbphError, reason, run_command
+from ebph.paths import Paths
 from installer import tree
 
 
@@ -34,6 +36,8 @@ def install(prefix: str, destination: str) -> None:
             path.unlink()  # left by an older version
     compileall.compile_dir(f"{folder}/ebph", quiet=1, stripdir=destination or None, prependdir="/")
     _systemctl(destination, "daemon-reload")
+    if not destination and running_pid(Paths("/")):  # it keeps watching meanwhile
+        subprocess.run([f"{prefix}/bin/ebphd", "compile"], check=False)
     _systemctl(destination, "try-restart", "ebphd")
     print("Installed. To watch this host from now on: systemctl enable --now ebphd")
 

@@ -1,6 +1,6 @@
 /* Accesses to files that a call opened or mapped. The descriptor leads to the `struct file`. */
 #pragma once
-#include "objects.h"
+#include "logins.h"
 #include "../kernel/calls.h"
 
 #define FMODE_READ 0x1
@@ -8,6 +8,7 @@
 #define FMODE_CREATED 0x100000
 #define O_EXCL 0x80
 #define O_TRUNC 0x200
+#define O_APPEND 0x400
 #define NO_ACCESS KIND_GUARDED
 
 struct open_file {
@@ -75,15 +76,34 @@ INLINE u64 flags_of_open(u64 where, u64 second, u64 third)
 }
 
 /*
- * A cache key for one name of one file, which needs no walk of its path. The name's hash depends on
- * its folder, so the key changes at a rename, and when the dentry is reused.
+ * A hash for one name of one file, which needs no walk of its path. The name's hash depends on its
+ * folder, so this changes at a rename, and when the dentry is reused.
  */
-INLINE u64 key_of_file(u64 salt, u32 kind, struct open_file *opened)
+INLINE u64 id_of_file(u64 salt, struct open_file *opened)
 {
     struct file_name name;
     read_file_name(&name, opened->dentry);
-    u64 key = hash_in(hash_in(salt + kind, opened->mount), opened->dentry);
-    return hash_in(hash_in(key, name.hash), name.inode);
+    return hash_in(hash_in(hash_in(hash_in(salt, opened->mount), opened->dentry), name.hash),
+                   name.inode);
+}
+
+/* The flags of an open that make it a different access. A new file had nothing to lose. */
+INLINE u64 telling_flags(struct open_file *opened, u64 flags)
+{
+    return flags & (opened->mode & FMODE_CREATED ? O_APPEND : O_APPEND | O_TRUNC);
+}
+
+/* The cache key by which the fast path knows an open. */
+INLINE u64 key_of_open(u64 file_id, u32 kind, u64 flags)
+{
+    return file_id ^ (kind | flags) * TRIGRAM_MULTIPLIER;
+}
+
+INLINE u32 burst_of_open(u32 kind, u64 flags)
+{
+    if (kind == KIND_READ)
+        return BURST_READ;
+    return kind == KIND_WRITE && flags != O_APPEND ? BURST_REWRITE : NO_BURST;
 }
 
 /* The `struct file` behind a descriptor that the kernel has just checked. */
@@ -93,14 +113,23 @@ INLINE u64 file_in_use(void *task, u64 fd)
     return read64(read64((u64)table + AT_FDTABLE_FILES) + fd * sizeof(u64));
 }
 
-/* Whether an access to an open file can be skipped, because it is cached or is not checked. */
-INLINE bool is_known_file(u32 index, u32 kind, struct open_file *opened)
+/*
+ * Whether an access to an open file can be skipped: it is not checked, or it is cached and adds
+ * nothing to a burst.
+ */
+INLINE bool is_known_file(u32 index, u32 kind, struct open_file *opened, u64 flags)
 {
     struct origin *origin = origin_at(index);
     if (!origin || kind == NO_ACCESS || is_unchecked(origin, kind))
         return true;
-    u64 salt = origin->policy.salt;
-    return find_sighting(salt, key_of_file(salt, kind, opened));
+    if (unlikely(origin->policy.is_login) && kind == KIND_READ && is_plain_read(opened->dentry))
+        return true;
+    u64 salt = origin->policy.salt, file_id = id_of_file(salt, opened);
+    flags = telling_flags(opened, flags);
+    u64 *seen = find_sighting(salt, key_of_open(file_id, kind, flags));
+    if (!seen || (*seen & SIGHTING_REPEATS) != SIGHTING_OF_DATA)
+        return seen;
+    return is_counted(origin, burst_of_open(kind, flags), file_id, current_window());
 }
 
 INLINE bool maps_code(u64 protection, u64 flags)
@@ -108,13 +137,24 @@ INLINE bool maps_code(u64 protection, u64 flags)
     return protection & PROT_EXEC && !(flags & MAP_ANONYMOUS);
 }
 
+/* Notes in an access how its file was opened. */
+INLINE void note_open(struct access_event *event, struct open_file *opened, u64 flags)
+{
+    u32 kind = ONCE(event->facts.kind);
+    event->created = kind == KIND_WRITE && opened->mode & FMODE_CREATED;
+    event->exclusive = event->created && flags & O_EXCL;
+    event->facts.emptied = telling_flags(opened, flags) & O_TRUNC ? true : false;
+    event->burst = burst_of_open(kind, telling_flags(opened, flags));
+}
+
 /* Makes an open file the object of an access. False if there is nothing to report. */
-INLINE bool describe_descriptor(struct access_event *event, struct open_file *opened)
+INLINE bool describe_descriptor(struct access_event *event, struct open_file *opened, u64 flags)
 {
     struct origin *origin = origin_at(event->origin);
-    if (!origin)
+    if (!origin || is_known_file(event->origin, event->facts.kind, opened, flags))
         return false;
-    event->file_key = key_of_file(origin->policy.salt, event->facts.kind, opened);
-    return !find_sighting(origin->policy.salt, event->file_key) &&
-           describe_file(event, opened->mount - AT_MOUNT_VFSMOUNT, opened->dentry);
+    note_open(event, opened, flags);
+    event->file_id = id_of_file(origin->policy.salt, opened);
+    event->file_key = key_of_open(event->file_id, event->facts.kind, telling_flags(opened, flags));
+    return describe_file(event, opened->mount - AT_MOUNT_VFSMOUNT, opened->dentry);
 }

@@ -27,6 +27,9 @@ struct name_use {
     u8 made_folder;
     u8 removed;
     u8 no_folder;
+    u8 emptied;
+    u8 moved_in;
+    u8 burst;  /* an enum burst_sort, or NO_BURST */
     u8 linked; /* this is the existing file that link() gave a second name */
 };
 
@@ -66,7 +69,13 @@ INLINE void read_uses(struct call_names *names, u8 act, u64 flags)
     struct name_use *target = &names->uses[0], *source = &names->uses[1];
     __builtin_memset(names->uses, 0, sizeof(names->uses));
     names->kind = act == ACT_RUN ? KIND_RUN : KIND_WRITE;
+    target->burst = source->burst = NO_BURST;
     switch (act) {
+    case ACT_TRUNCATE:
+        target->lookup_flags = LOOKUP_FOLLOW;
+        target->emptied = !flags;
+        target->burst = BURST_REWRITE;
+        break;
     case ACT_CHANGE:
     case ACT_RUN:
         target->lookup_flags = flags & AT_SYMLINK_NOFOLLOW ? 0 : LOOKUP_FOLLOW;
@@ -79,12 +88,17 @@ INLINE void read_uses(struct call_names *names, u8 act, u64 flags)
         break;
     case ACT_REMOVE:
         target->no_folder = !(flags & AT_REMOVEDIR);
+        target->burst = BURST_REMOVE;
         __attribute__((fallthrough));
     case ACT_REMOVE_FOLDER:
         target->removed = !names->refused;
         break;
     case ACT_RENAME:
         source->removed = !names->refused && !(flags & RENAME_EXCHANGE);
+        source->moved_in = flags & RENAME_EXCHANGE ? true : false;
+        source->burst = BURST_RENAME;
+        target->moved_in = true;
+        target->burst = BURST_REWRITE; /* it may have replaced a file */
         break;
     case ACT_LINK:
         source->lookup_flags = flags & AT_SYMLINK_FOLLOW ? LOOKUP_FOLLOW : 0;
@@ -103,9 +117,14 @@ INLINE void read_uses(struct call_names *names, u8 act, u64 flags)
     }
 }
 
-/* Copies into an access's facts what the call did with the name. */
-INLINE void copy_use_to_facts(struct facts *facts, struct call_names *names, struct name_use *use)
+/* Copies into an access what the call did with the name. */
+INLINE void copy_use_to_event(struct access_event *event, struct call_names *names,
+                              struct name_use *use)
 {
+    struct facts *facts = &event->facts;
+    event->burst = use->burst;
+    facts->emptied = use->emptied;
+    facts->moved_in = use->moved_in;
     facts->refused = names->refused;
     facts->made_folder = use->made_folder;
     facts->removed = use->removed;

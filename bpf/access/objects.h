@@ -5,7 +5,7 @@
  *                    -> set_object() --------------------------->
  */
 #pragma once
-#include "origins.h"
+#include "bursts.h"
 #include "paths.h"
 #include "sightings.h"
 
@@ -53,12 +53,20 @@ INLINE void reset_access(struct access_event *event, u32 origin, u32 kind)
         0;
     event->by_ring = event->target_size = event->next_stage = 0;
     event->created = event->exclusive = false;
+    event->file_id = event->burst_files = 0;
+    event->burst = NO_BURST;
 }
 
 /* Whether a thread is one of root's container runtimes, whose accesses are not reported. */
 INLINE bool is_root_runtime(struct thread *thread)
 {
     return thread->access.runtime >= RUNTIME_ENGINE;
+}
+
+/* Whether a program such as sudo is at work in a login. Its reads and new IDs are no one's act. */
+INLINE bool is_authenticating(struct thread *thread, struct origin *origin)
+{
+    return origin->policy.is_login && thread->access.helper == HELPER_AUTHENTICATOR;
 }
 
 /*
@@ -72,7 +80,7 @@ INLINE struct access_event *begin_access(struct env *env, u32 scratch, struct th
     struct origin *origin = origin_at(index);
     if (!env->control->access.enabled || !origin || is_unchecked(origin, kind))
         return NULL;
-    if (is_root_runtime(thread))
+    if (is_root_runtime(thread) || (kind == KIND_READ && is_authenticating(thread, origin)))
         return NULL;
     if (index == ORIGIN_UNKNOWN) {
         COUNT(env, accesses_unplaced); /* which also asks the daemon to adopt it */
@@ -82,7 +90,8 @@ INLINE struct access_event *begin_access(struct env *env, u32 scratch, struct th
     if (!event)
         return NULL;
     reset_access(event, index, kind);
-    event->facts.by_interpreter = thread->access.interprets & (kind == KIND_READ);
+    event->facts.by_interpreter =
+        (thread->access.helper == HELPER_INTERPRETER) & (kind == KIND_READ);
     return event;
 }
 
@@ -193,30 +202,41 @@ INLINE u64 hash_suffix(struct access_event *event)
 }
 
 /*
- * Whether an access is missing from the cache. If so, this chooses its cache entries (marks) but
+ * Counts an access in its burst, and returns whether it is to be sent: if it is missing from the
+ * cache, or has taken its burst to a new level. If so, this chooses its cache entries (marks) but
  * does not write them yet.
  */
 INLINE bool is_first_sighting(struct access_event *event, struct origin *origin)
 {
     u64 salt = origin->policy.salt, *facts = (u64 *)&event->facts;
     u32 folder = ONCE(event->head.text_length) - ONCE(event->path.leaf);
-    event->hash = hash_in(hash_in(hash_in(salt, facts[0]), facts[1]), facts[2]);
+    event->hash = salt;
     hash_bytes(&event->hash, event->text, 0, folder, OBJECT_BYTES);
     ONCE(event->siblings.tag) = ONCE(event->hash);
     ONCE(event->siblings.tag) = hash_in(~ONCE(event->siblings.tag), hash_suffix(event));
     hash_bytes(&event->hash, event->text, ONCE(event->head.text_length) - ONCE(event->path.leaf),
                ONCE(event->path.leaf), NAME_BYTES);
-    u64 key = hash_in(ONCE(event->hash), event->head.text_length);
-    u64 siblings_key = ONCE(event->siblings.tag);
+    ONCE(event->hash) = hash_in(ONCE(event->hash), event->head.text_length);
+    if (event->burst != NO_BURST && (origin->policy.is_login || !is_data(event)))
+        ONCE(event->burst) = NO_BURST;
+    if (ONCE(event->burst) != NO_BURST)
+        count_in_burst(event, origin, ONCE(event->hash));
 
+    u64 of_facts = hash_in(hash_in(hash_in(hash_in(salt, facts[0]), facts[1]), facts[2]), facts[3]);
+    u64 key = hash_in(ONCE(event->hash), of_facts);
+    u64 siblings_key = hash_in(ONCE(event->siblings.tag), of_facts);
     u64 *seen = event->refusal ? NULL : find_sighting(salt, key);
+    if (seen && ONCE(event->burst_files)) {
+        *seen = 0;
+        seen = NULL;
+    }
     if (seen && count_repeat(seen))
         return false;
     bool has_siblings = event->path.leaf && !event->ignore_siblings && !event->refusal &&
                         !event->facts.cut && !has_role(event, ROLE_GUARDED);
-    if (seen || (has_siblings && find_sighting(salt, siblings_key))) {
-        if (event->file_key) /* let the fast path take the next access to this file */
-            remember_addresses(salt, event->file_key);
+    if (seen || (has_siblings && !ONCE(event->burst_files) && find_sighting(salt, siblings_key))) {
+        /* Let the fast path take the next access to this file. */
+        remember_addresses(salt, event->file_key, ONCE(event->burst) != NO_BURST);
         return false;
     }
     event->siblings.tag = 0;

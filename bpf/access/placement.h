@@ -15,14 +15,14 @@
 
 /*
  * Whether root has put the current thread in another cgroup since its last exec. It has if the
- * cgroup is root's, or the thread was root's OCI runtime: crun gives the cgroup to a container's
- * own root.
+ * cgroup is root's, or the thread was an OCI runtime: crun gives the cgroup to a container's own
+ * root, and a rootless container's is its user's.
  */
 INLINE bool was_moved(struct thread *thread, u32 was_runtime)
 {
     if (!thread->access.cgroup || thread->access.cgroup == current_cgroup_id())
         return false;
-    if (was_runtime >= RUNTIME_OCI)
+    if (was_runtime && was_runtime != RUNTIME_ENGINE)
         return true;
     u64 attributes = read64(read64(current_cgroup() + AT_CGROUP_NODE) + AT_KERNFS_ATTRIBUTES);
     return !read32(attributes + AT_KERNFS_OWNER);
@@ -163,6 +163,15 @@ INLINE bool is_interpreter(struct access_event *run)
     return ONCE(run->roles) & (1 << ROLE_SHELL | 1 << ROLE_INTERPRETER) && !run->is_script;
 }
 
+/* What sort of helper an exec has started. `run->hash` says whether it begins an origin. */
+INLINE enum helper helper_after(struct access_event *run)
+{
+    struct facts *facts = &run->facts;
+    if (has_role(run, ROLE_AUTHENTICATOR) && !(facts->owner | facts->memfd | facts->shared_folder))
+        return HELPER_AUTHENTICATOR;
+    return !ONCE(run->hash) && is_interpreter(run) ? HELPER_INTERPRETER : HELPER_NONE;
+}
+
 /* Whether a command line has a colon before a letter, as an entry point such as `shop:app` does. */
 INLINE bool may_name_entry_point(struct context_event *context)
 {
@@ -230,9 +239,10 @@ INLINE struct origin *enter_origin(struct env *env, struct thread *thread, u64 k
         return NULL;
     origin->used_at = bpf_ktime_get_boot_ns();
     ADD(origin->starts, 1);
-    if (!origin->policy.salt || cause == CAUSE_LOGIN) { /* each login starts with an empty cache */
+    if (!origin->policy.salt) {
         origin->policy.salt = hash_in(key, origin->used_at) | 1; /* differs from any earlier salt */
-        origin->policy.unchecked = cause == CAUSE_LOGIN ? ~(1U << KIND_RUN) : 0;
+        origin->policy.is_login = cause == CAUSE_LOGIN;
+        origin->policy.unchecked = cause == CAUSE_LOGIN ? 1 << KIND_LOAD | 1 << KIND_CONNECT : 0;
     }
     return origin;
 }

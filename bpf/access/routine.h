@@ -21,7 +21,8 @@ INLINE bool is_routine(u64 entry, u32 origin, void *task, void *regs, s64 result
             return !is_refusal(result);
         read_open_file(&opened, file_in_use(task, result));
         u64 flags = flags_of_open(entry >> 8, SECOND_ARGUMENT(regs), THIRD_ARGUMENT(regs));
-        return opened.dentry && is_known_file(origin, kind_of_open(opened.mode, flags), &opened);
+        return opened.dentry &&
+               is_known_file(origin, kind_of_open(opened.mode, flags), &opened, flags);
     }
     case CALL_CLASS_MAP:
         return !maps_code(THIRD_ARGUMENT(regs), FOURTH_ARGUMENT(regs));
@@ -32,6 +33,8 @@ INLINE bool is_routine(u64 entry, u32 origin, void *task, void *regs, s64 result
     case CALL_CLASS_ACCEPT:
         note_accept(result);
         return true;
+    case CALL_CLASS_TRUNCATE:
+        return result || SECOND_ARGUMENT(regs);
     default:
         return false;
     }

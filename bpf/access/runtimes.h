@@ -52,6 +52,8 @@ INLINE void notice_pivot(struct thread *thread, u64 call)
 {
     if (call == CODE_PIVOT_ROOT && thread->access.runtime == RUNTIME_OCI)
         thread->access.runtime = RUNTIME_STARTING;
+    if (call == CODE_PIVOT_ROOT && thread->access.runtime == RUNTIME_ROOTLESS)
+        thread->access.runtime = RUNTIME_ROOTLESS_STARTING;
 }
 
 /* Whether a thread whose role was `before` has joined a container that was already running. */
@@ -59,5 +61,6 @@ INLINE bool has_joined_container(u32 before)
 {
     u64 pid = read64(bpf_get_current_task() + AT_TASK_THREAD_PID);
     u64 innermost = pid + AT_PID_NUMBERS + UPID_BYTES * (u64)read32(pid + AT_PID_LEVEL);
-    return before == RUNTIME_OCI && read32(innermost) != 1; /* --no-pivot still makes a PID 1 */
+    bool has_not_pivoted = before == RUNTIME_OCI || before == RUNTIME_ROOTLESS;
+    return has_not_pivoted && read32(innermost) != 1; /* --no-pivot still makes a PID 1 */
 }

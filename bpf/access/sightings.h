@@ -18,9 +18,11 @@
 #define BUCKETS_IN_A_PAGE (4096 / sizeof(struct bucket))
 #define SIGHTING_REPEATS ((1ULL << SIGHTING_TAG_SHIFT) - 1)
 /*
- * The low bits of an entry that is keyed by kernel addresses. No repeat count reaches this value.
+ * The low bits of an entry that is keyed by kernel addresses. The second is for a file that counts
+ * in bursts. No repeat count reaches these values.
  */
 #define SIGHTING_BY_ADDRESS (SIGHTING_REPEATS & ~SIGHTING_COUNTS)
+#define SIGHTING_OF_DATA (SIGHTING_BY_ADDRESS - 2)
 #define ODDS_AGAINST_EVICTION 256
 
 struct bucket {
@@ -91,16 +93,18 @@ INLINE void set_mark(struct mark *mark, u64 value)
  * while losing another kind costs an event and a recording. So it evicts the other kinds only
  * rarely, just often enough to clear out unused ones.
  */
-INLINE void remember_addresses(u64 salt, u64 key)
+INLINE void remember_addresses(u64 salt, u64 key, bool is_data)
 {
     struct mark mark;
+    if (!key || find_sighting(salt, key))
+        return;
     choose_mark(&mark, salt, key);
     u64 *way = marked_way(&mark);
     if (!way)
         return;
-    bool is_cheap = !*way || (*way & SIGHTING_REPEATS) == SIGHTING_BY_ADDRESS;
+    bool is_cheap = !*way || (*way & SIGHTING_REPEATS) >= SIGHTING_OF_DATA;
     if (is_cheap || !(bpf_get_prandom_u32() % ODDS_AGAINST_EVICTION))
-        *way = mark.tag | SIGHTING_BY_ADDRESS;
+        *way = mark.tag | (is_data ? SIGHTING_OF_DATA : SIGHTING_BY_ADDRESS);
 }
 
 /*

@@ -8,6 +8,7 @@
  */
 #pragma once
 #include "names.h"
+#include "privileges.h"
 #include "../core/thread_cache.h"
 #include "../kernel/sockets.h"
 
@@ -83,7 +84,8 @@ INLINE bool is_routine_socket_call(u64 call, u32 origin, void *regs)
             return false;
     } else {
         return call == SOCKET_CALL_SOCKET &&
-               !is_raw_socket(first_int_argument(regs, false), SECOND_ARGUMENT(regs));
+               privilege_of_socket(first_int_argument(regs, false), SECOND_ARGUMENT(regs),
+                                   THIRD_ARGUMENT(regs)) == NO_PRIVILEGE;
     }
     if (likely(!name[0]))
         return true;
@@ -131,18 +133,22 @@ INLINE u32 kind_of_use(struct socket_use *use)
                                                                               : NO_ACCESS;
 }
 
-INLINE void set_endpoint(struct access_event *event, struct address *address, u16 protocol)
+INLINE void fill_endpoint(struct endpoint *endpoint, struct address *address, u16 protocol)
 {
-    struct endpoint *endpoint = (struct endpoint *)event->text;
     u64 *words = (u64 *)endpoint->address;
-    event->facts.form = FORM_ENDPOINT;
-    event->head.text_length = sizeof(*endpoint);
     endpoint->family = address->family;
     endpoint->protocol = protocol;
     endpoint->port = __builtin_bswap16(address->port);
     endpoint->source_port = 0;
     words[0] = address->family == AF_INET ? address->ipv4 : address->ipv6[0];
     words[1] = address->family == AF_INET ? 0 : address->ipv6[1];
+}
+
+INLINE void set_endpoint(struct access_event *event, struct address *address, u16 protocol)
+{
+    event->facts.form = FORM_ENDPOINT;
+    event->head.text_length = sizeof(struct endpoint);
+    fill_endpoint((struct endpoint *)event->text, address, protocol);
 }
 
 INLINE enum object_state describe_internet_use(struct access_event *event, struct socket_use *use)
@@ -188,7 +194,7 @@ INLINE enum object_state describe_unix_use(struct access_event *event, struct so
     use->dentry = UNIX_FIELD(named, AT_UNIX_PATH + AT_PATH_DENTRY);
     if (origin && use->dentry) {
         struct open_file bound = {.mount = use->mount, .dentry = use->dentry};
-        event->file_key = key_of_file(origin->policy.salt, event->facts.kind, &bound);
+        event->file_key = hash_in(id_of_file(origin->policy.salt, &bound), event->facts.kind);
         return find_sighting(origin->policy.salt, event->file_key) ? OBJECT_NONE : OBJECT_NAMED;
     }
     if (!(u8)(read32(UNIX_FIELD(named, AT_UNIX_ADDRESS) + AT_UNIX_NAME) >> 16))

@@ -216,6 +216,8 @@ INLINE enum result place(u32 tid, u64 detail)
     thread->hot.origin = detail;
     thread->access.opens_logins = detail >> ADOPT_LOGINS_BIT & 1;
     thread->access.is_user = detail >> ADOPT_USER_BIT & 1;
+    if (detail >> ADOPT_AUTHENTICATES_BIT & 1)
+        thread->access.helper = HELPER_AUTHENTICATOR;
     /*
      * If the thread has made an exec since the daemon read /proc, keep the exec's more reliable
      * result.

@@ -1,6 +1,7 @@
 /*
- * The signals by which root reloads or stops a service. This hook runs in the sender, so the
- * sender's credentials are the kernel's own, and it sees signals that the target takes by signalfd.
+ * The signals by which root, or a user's service manager, reloads or stops a service. This hook
+ * runs in the sender, so the sender's credentials are the kernel's own, and it sees signals that
+ * the target takes by signalfd.
  */
 #include "../access/lives.h"
 #include "../access/objects.h"
@@ -21,15 +22,18 @@ int on_order(struct bpf_raw_tracepoint_args *ctx)
         return 0;
     /* With no siginfo, the current task is the sender. Some kernels pass none for kill(2). */
     s32 code = ctx->args[1] ? read32(ctx->args[1] + AT_SIGINFO_CODE) : SI_USER;
-    if ((code != SI_USER && code != SI_QUEUE && code != SI_TKILL) || credential(AT_CRED_EUID))
+    if (code != SI_USER && code != SI_QUEUE && code != SI_TKILL)
         return 0;
     struct thread *target = find_thread(read32(ctx->args[2] + AT_TASK_PID));
     struct thread *sender = find_thread(current_tid());
+    if (credential(AT_CRED_EUID) && !(sender && sender->access.manager == MANAGER_SUPERVISOR))
+        return 0;
     if (!target || !open_env(&env, ctx) || !env.control->scope.monitoring)
         return 0;
     u32 index = target->hot.origin, own = sender ? sender->hot.origin : ORIGIN_UNKNOWN;
     struct origin *origin = origin_at(index);
-    if (origin && index != own && index != ORIGIN_UNKNOWN && !is_unchecked(origin, KIND_WRITE))
+    if (origin && index != own && index != ORIGIN_UNKNOWN && !is_unchecked(origin, KIND_WRITE) &&
+        !origin->policy.is_login)
         report_life(&env, EVENT_SIGNAL, index, own, signal);
     return 0;
 }

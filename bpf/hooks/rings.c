@@ -119,7 +119,10 @@ int on_ring_submit(struct bpf_raw_tracepoint_args *ctx)
     if (is_among(ONCE(request->opcode), NAMING_OPS)) {
         read_naming_request(work, from);
     } else if (ONCE(request->opcode) == OP_SOCKET) {
-        if (!is_raw_socket(read32(from + AT_NEW_SOCKET_FAMILY), read32(from + AT_NEW_SOCKET_TYPE)))
+        request->flags = privilege_of_socket(read32(from + AT_NEW_SOCKET_FAMILY),
+                                             read32(from + AT_NEW_SOCKET_TYPE),
+                                             read32(from + AT_NEW_SOCKET_PROTOCOL));
+        if (request->flags == NO_PRIVILEGE)
             return 0;
     } else if (!read_socket_request(request, from, &source)) {
         miss_request(ctx);
@@ -225,7 +228,7 @@ int on_ring_take(void *ctx)
         begin_access(&seen.call.env, seen.scratch, seen.call.thread, KIND_PRIVILEGE);
     if (!event)
         return 0;
-    set_privilege(event, PRIVILEGE_RAW_SOCKET);
+    set_privilege(event, work->request.flags);
     event->facts.refused = work->request.use.result < 0;
     return go_to_ring_stage(ctx, RING_STAGE_SEND);
 }
@@ -265,7 +268,12 @@ INLINE bool begin_reading_access(struct seen_request *seen)
         COUNT(&seen->call.env, accesses_missed);
         return false;
     }
-    copy_use_to_facts(&event->facts, names, use);
+    copy_use_to_event(event, names, use);
+    if (seen->work->request.file) {
+        struct open_file opened;
+        read_open_file(&opened, seen->work->request.file);
+        note_open(event, &opened, seen->work->request.flags);
+    }
     return true;
 }
 

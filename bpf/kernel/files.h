@@ -5,9 +5,14 @@
 #define AT_FDCWD (-100)
 #define FMODE_EXEC 0x20
 #define S_IFMT 0170000
+#define S_IFCHR 0020000
 #define S_IFDIR 0040000
+#define S_IFBLK 0060000
+#define S_IFREG 0100000
 #define S_IFLNK 0120000
 #define S_IFSOCK 0140000
+#define S_ISUID 04000
+#define S_ISGID 02000
 #define S_IROTH 04
 #define S_IWOTH 02
 #define PROC_MAGIC 0x9fa0
@@ -100,13 +105,18 @@ INLINE u64 dropped_script(u64 task)
     return work ? 0 : script;
 }
 
-/* The `struct file` behind a descriptor of the current process, or 0. */
-INLINE u64 file_of_descriptor(u64 fd)
+/* The `struct file` behind a descriptor of a task, or 0. */
+INLINE u64 file_of_task(u64 task, u64 fd)
 {
-    u64 table = read64(read64(bpf_get_current_task() + AT_TASK_FILES) + AT_FILES_TABLE);
+    u64 table = read64(read64(task + AT_TASK_FILES) + AT_FILES_TABLE);
     if (fd >= read32(table + AT_FDTABLE_SIZE))
         return 0;
     return read64(read64(table + AT_FDTABLE_FILES) + fd * sizeof(u64));
+}
+
+INLINE u64 file_of_descriptor(u64 fd)
+{
+    return file_of_task(bpf_get_current_task(), fd);
 }
 
 /* The address of the `struct path` of the current thread's root folder. */

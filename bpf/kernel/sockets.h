@@ -8,11 +8,13 @@
 #define AF_INET6 10
 #define AF_NETLINK 16
 #define AF_PACKET 17
+#define AF_VSOCK 40
 #define AF_XDP 44
 
 #define SOCK_STREAM 1
 #define SOCK_DGRAM 2
 #define SOCK_RAW 3
+#define SOCK_SEQPACKET 5
 #define SOCK_PACKET 10
 #define SOCK_TYPE_MASK 0xf
 #define SOCK_BINDPORT_LOCK 8
@@ -21,6 +23,7 @@
 #define PROTOCOL_TCP 6
 #define PROTOCOL_UDP 17
 #define PROTOCOL_ICMPV6 58
+#define PROTOCOL_SCTP 132
 #define PROTOCOL_UDP_LITE 136
 #define PROTOCOL_MPTCP 262
 #define STATE_SYN_SENT 2
@@ -70,14 +73,6 @@ INLINE bool read_address(struct address *address, u64 from, u64 length, bool in_
 INLINE bool is_internet(u16 family)
 {
     return family == AF_INET || family == AF_INET6;
-}
-
-/* Whether socket(2) with these arguments asks for whole packets. */
-INLINE bool is_raw_socket(u32 family, u32 type)
-{
-    type &= SOCK_TYPE_MASK;
-    return family == AF_PACKET || family == AF_XDP ||
-           (is_internet(family) && (type == SOCK_RAW || type == SOCK_PACKET));
 }
 
 /* The socket that a `struct file` stands for, or 0. */

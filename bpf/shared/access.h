@@ -9,12 +9,13 @@
  */
 #define DAEMON_ORIGINS 2048
 #define KERNEL_ORIGINS 4096
-#define ORIGIN_UNKNOWN 0     /* the daemon has not adopted the thread yet */
-#define ORIGIN_LAUNCHER 1    /* its next program starts a workload, unless it is another launcher */
-#define ADOPT_LOGINS_BIT 32  /* set in the detail of COMMAND_PLACE for a login program */
-#define ADOPT_USER_BIT 33    /* set for a process that is not root's */
-#define ADOPT_MANAGER_BIT 40 /* this byte holds an enum manager */
-#define ADOPT_RUNTIME_BIT 48 /* this byte holds an enum runtime */
+#define ORIGIN_UNKNOWN 0    /* the daemon has not adopted the thread yet */
+#define ORIGIN_LAUNCHER 1   /* its next program starts a workload, unless it is another launcher */
+#define ADOPT_LOGINS_BIT 32 /* set in the detail of COMMAND_PLACE for a login program */
+#define ADOPT_USER_BIT 33   /* set for a process that is not root's */
+#define ADOPT_AUTHENTICATES_BIT 34 /* set for a program such as sudo */
+#define ADOPT_MANAGER_BIT 40       /* this byte holds an enum manager */
+#define ADOPT_RUNTIME_BIT 48       /* this byte holds an enum runtime */
 
 #define SIGHTING_WAYS 4
 /* A cache entry has a tag in its top bits, then a count of repeats; bit 0 turns counting on. */
@@ -35,6 +36,19 @@
 #define ROLE_NAME_BYTES 28
 #define RUNNABLE_BYTES 224
 
+/* A burst's window is 8.6 seconds. Its first level is LEAST_BURST files, and each doubles that. */
+#define BURST_WINDOW_BITS 33
+#define LEAST_BURST 20
+#define BURST_LEVELS 10
+#define BURST_SORTS 4
+
+enum burst_sort {
+    BURST_READ,
+    BURST_REWRITE,
+    BURST_REMOVE,
+    BURST_RENAME,
+};
+
 enum kind {
     KIND_RUN,
     KIND_LOAD,
@@ -54,6 +68,15 @@ enum privilege {
     PRIVILEGE_MODULE,
     PRIVILEGE_BPF,
     PRIVILEGE_RAW_SOCKET,
+    PRIVILEGE_VSOCK,
+    PRIVILEGE_SCTP,
+    PRIVILEGE_RARE_SOCKET,
+    PRIVILEGE_GROUP,
+    PRIVILEGE_CAPABILITIES,
+    PRIVILEGE_KEYRING,
+    PRIVILEGE_PERF,
+    PRIVILEGE_SWAP,
+    PRIVILEGE_SYSTEM,
     PRIVILEGE_EXEC, /* a runtime started the process in a running container */
 };
 
@@ -68,6 +91,7 @@ enum call_class {
     CALL_CLASS_SET_USER,  /* setuid, setreuid and setresuid */
     CALL_CLASS_PRIVILEGE, /* the detail is an enum privilege */
     CALL_CLASS_ACCEPT,    /* no access, but it shows that a process has clients */
+    CALL_CLASS_TRUNCATE,  /* ftruncate, which is an access if it empties its file */
 };
 
 /* Where a call that opens a file has its flags. */
@@ -94,6 +118,13 @@ enum role {
     ROLE_SCHEDULER,
     ROLE_JOB_RUNNER,
     ROLE_SUPERVISOR,
+    ROLE_AUTHENTICATOR,
+};
+
+/* What a piece of a path suggests, as bit numbers. See access/logins.h. */
+enum clue {
+    CLUE_PLACE,
+    CLUE_SECRET,
 };
 
 struct role_key {
@@ -111,7 +142,7 @@ struct runnable_key {
 
 /*
  * An origin stands for the processes that started in the same way: by one program in one cgroup, by
- * one user's login, or by one command that entered a container. The daemon assigns each origin to a
+ * one login, or by one command that entered a container. The daemon assigns each origin to a
  * workload, and writes in the origin's `policy` how the kernel is to treat its accesses.
  */
 struct access_policy {
@@ -122,6 +153,14 @@ struct access_policy {
     u16 response;  /* an enum response */
     u8 has_image;  /* the workload is a container's */
     u8 supervises; /* its program is a supervisor's script, which was given to an interpreter */
+    u32 is_login;  /* only what may be a sensitive act is sent */
+    u8 usual_levels[BURST_SORTS]; /* how many levels of each sort of burst are not sent */
+};
+
+struct burst {
+    u32 window;
+    u16 files;
+    u16 levels; /* how many it has reached */
 };
 
 struct origin {
@@ -133,6 +172,7 @@ struct origin {
     u64 life_bucket; /* the token bucket for its starts, signals and exits */
     u64 buckets[8];  /* by enum kind: the boot time at which its token bucket is full again */
     u64 missed[8];   /* by enum kind: first sightings that were not sent */
+    struct burst bursts[BURST_SORTS];
 };
 
 enum cause {
@@ -150,6 +190,14 @@ struct caller_event {
     struct context_event context;
 };
 
+struct endpoint {
+    u16 family;
+    u16 protocol;
+    u16 port;
+    u16 source_port; /* of a datagram, if its socket was bound to that port on purpose; or else 0 */
+    u8 address[16];
+};
+
 /* Sent when an origin is new, and again at each start in it. */
 struct origin_event {
     struct caller_event caller;
@@ -158,7 +206,9 @@ struct origin_event {
     u32 cause;
     u32 is_script;
     u32 is_new;
-    u32 command_bytes; /* the length of its whole command line */
+    u32 command_bytes;      /* the length of its whole command line */
+    struct endpoint client; /* of a login, where it came from; or else of family 0 */
+    u64 terminal;           /* the device that is its standard input, or 0 */
     char command_end[COMMAND_END_BYTES];
     char program[OBJECT_TEXT_BYTES];
     char folder[OBJECT_TEXT_BYTES];
@@ -181,14 +231,6 @@ enum form {
     FORM_PRIVILEGE, /* one byte, an enum privilege */
 };
 
-struct endpoint {
-    u16 family;
-    u16 protocol;
-    u16 port;
-    u16 source_port; /* of a datagram, if its socket was bound to that port on purpose; or else 0 */
-    u8 address[16];
-};
-
 /* What is known of an object beside its name. Each flag is a field of `Access` in Python. */
 struct facts {
     u32 owner;
@@ -208,6 +250,10 @@ struct facts {
     u8 upper_layer;
     u8 no_folder;
     u8 by_interpreter;
+    u8 terminal_input;
+    u8 emptied;
+    u8 moved_in;
+    u8 padding[5];
 };
 
 /* An entry of the `sightings` cache: its index, and the tag that is or will be stored there. */
@@ -241,10 +287,13 @@ struct access_event {
     u8 target_size; /* the size of a new link's target, which follows the object in `text`; or 0 */
     u8 created;     /* the open created the file */
     u8 exclusive;   /* and would have failed if the file had existed */
-    u8 padding[4];
+    u8 burst;       /* an enum burst_sort, or BURST_SORTS if it counts in none */
+    u8 padding;
+    u16 burst_files; /* the level to which it has taken its burst, or 0 */
     char text[OBJECT_TEXT_BYTES];
     /* The rest is not sent. */
     u64 file_key; /* the cache key by which the fast path recognises this file, or 0 */
+    u64 file_id;  /* what `file_key` is made from, for a file that was opened; or 0 */
     u64 hash;
     u32 roles;
     u32 ignore_siblings; /* its name is uncertain, so an entry for its folder must not cover it */

@@ -10,6 +10,7 @@ enum act {
     ACT_NONE,
     ACT_CHANGE,      /* the file, through a last link unless its flags say otherwise */
     ACT_CHANGE_NAME, /* makes or changes the name itself, even if it is a link */
+    ACT_TRUNCATE,    /* its flags are the new length */
     ACT_MAKE_FOLDER,
     ACT_REMOVE, /* a file, unless its flags say otherwise */
     ACT_REMOVE_FOLDER,

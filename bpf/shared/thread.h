@@ -134,7 +134,8 @@ enum installing {
 /* A thread's role in a container runtime. From RUNTIME_ENGINE up, it runs as root. */
 enum runtime {
     RUNTIME_NONE,
-    RUNTIME_ROOTLESS, /* a user's OCI runtime */
+    RUNTIME_ROOTLESS,          /* a user's OCI runtime */
+    RUNTIME_ROOTLESS_STARTING, /* one that has called pivot_root for a new container */
     RUNTIME_ENGINE,   /* an engine such as dockerd or podman, or a helper that one has run */
     RUNTIME_OCI,      /* an OCI runtime such as runc or crun */
     RUNTIME_STARTING, /* an OCI runtime that has called pivot_root for a new container */
@@ -147,6 +148,13 @@ enum manager {
     MANAGER_SUPERVISED, /* it is a launcher that a supervisor ran */
     MANAGER_SCHEDULER,  /* each command that it runs is a job */
     MANAGER_SUPERVISOR, /* each program that it runs begins a tree */
+};
+
+/* The sorts of program whose reads are special. */
+enum helper {
+    HELPER_NONE,
+    HELPER_INTERPRETER,   /* a shell or an interpreter that its workload called */
+    HELPER_AUTHENTICATOR, /* one such as sudo, whose work is to read passwords and change users */
 };
 
 struct thread_access {
@@ -162,7 +170,7 @@ struct thread_access {
     u8 was_installing; /* `installing` before its last exec */
     u8 runtime;        /* an enum runtime */
     u8 manager;        /* an enum manager */
-    u8 interprets;     /* it runs a shell or an interpreter that its workload called */
+    u8 helper;         /* an enum helper */
     u8 has_clients;    /* it or an ancestor in its origin has accepted a connection */
     u32 program_size;  /* the size of its program, or 0 if its exec was not seen */
 };

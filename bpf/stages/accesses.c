@@ -2,7 +2,8 @@
  * The first stages, for a call that may be a new access:
  *
  *     [describe] -> access -> [run] -> write_path
- *         -> [runtime -> choose_origin -> [enter_origin -> [announce]] -> check_program]
+ *         -> [runtime -> choose_origin -> [enter_origin -> [find_client -> announce]]
+ *          -> check_program]
  *
  * The access is built in the SCRATCH_CALL slot, and goes on to sightings.c.
  */
@@ -60,6 +61,7 @@ int on_run(void *ctx)
     event->facts.upper_layer = is_in_upper_layer(inode_of(ONCE(event->path.dentry)));
     event->file_size = read64(inode_of(ONCE(event->path.dentry)) + AT_INODE_SIZE);
     event->facts.network_input = has_network_input();
+    event->facts.terminal_input = input_terminal() != 0;
     if (has_become_root(call.thread)) {
         call.thread->access.due |= DUE_ROOT;
         event->next_stage = STAGE_ACCESS;
@@ -75,11 +77,7 @@ INLINE enum stage take_descriptor(struct seen_call *call, u32 kind, struct open_
     if (!opened->dentry || kind == NO_ACCESS)
         return STAGE_RESUME;
     struct access_event *event = begin_access(&call->env, SCRATCH_CALL, call->thread, kind);
-    if (!event)
-        return STAGE_RESUME;
-    event->created = kind == KIND_WRITE && opened->mode & FMODE_CREATED;
-    event->exclusive = event->created && flags & O_EXCL;
-    return describe_descriptor(event, opened) ? STAGE_WRITE_PATH : STAGE_RESUME;
+    return event && describe_descriptor(event, opened, flags) ? STAGE_WRITE_PATH : STAGE_RESUME;
 }
 
 /* The next stage for a call that `access_calls` lists. */
@@ -106,6 +104,11 @@ INLINE enum stage take_call(struct seen_call *call)
             return STAGE_RESUME;
         read_open_file(&opened, file_of_descriptor((u32)values[4]));
         return take_descriptor(call, KIND_LOAD, &opened, 0);
+    case CALL_CLASS_TRUNCATE:
+        if (result || values[1])
+            return STAGE_RESUME;
+        read_open_file(&opened, file_of_descriptor((u32)values[0]));
+        return take_descriptor(call, KIND_WRITE, &opened, O_TRUNC);
     case CALL_CLASS_EXEC:
         return is_refusal(result) ? STAGE_NAME : STAGE_RESUME;
     case CALL_CLASS_NAME:
@@ -121,7 +124,7 @@ INLINE enum stage take_call(struct seen_call *call)
         return STAGE_RESUME;
     case CALL_CLASS_PRIVILEGE:
         notice_pivot(call->thread, code);
-        if (uses_privilege(code, values[0], result))
+        if (uses_privilege(code, entry >> 8, values, result))
             return take_privilege(call, entry >> 8, result < 0);
     }
     return STAGE_RESUME;
@@ -220,7 +223,7 @@ int on_choose_origin(void *ctx)
     thread->access.opens_logins = has_role(run, ROLE_LOGIN) && !run->is_script &&
                                   (is_start(ONCE(announcement->cause)) ||
                                    thread->access.opens_logins || !(u32)bpf_get_current_uid_gid());
-    ONCE(thread->access.interprets) = !ONCE(run->hash) && is_interpreter(run);
+    ONCE(thread->access.helper) = helper_after(run);
     ONCE(thread->access.manager) = manager_after(thread, run, ONCE(announcement->cause));
     if (is_start(ONCE(announcement->cause)) && is_launcher(run, &announcement->caller.context)) {
         thread->hot.origin = ORIGIN_LAUNCHER;
@@ -241,7 +244,9 @@ int on_enter_origin(void *ctx)
     if (!open_access_stage(&call, ctx) || !run || !announcement || !previous)
         return PASS_ON;
     run->hash = hash_in(call.env.control->identity.seed, announcement->cause);
-    if (ONCE(announcement->cause) == CAUSE_LOGIN || ONCE(announcement->cause) == CAUSE_JOB) {
+    if (ONCE(announcement->cause) == CAUSE_LOGIN) {
+        run->hash = hash_in(hash_in(run->hash, current_pid()), bpf_ktime_get_boot_ns());
+    } else if (ONCE(announcement->cause) == CAUSE_JOB) {
         run->hash = hash_in(run->hash, (u32)bpf_get_current_uid_gid());
     } else {
         run->hash = hash_in(run->hash, previous->key);
@@ -262,7 +267,20 @@ int on_enter_origin(void *ctx)
         return go_to_stage(ctx, STAGE_RESUME);
     bool is_told = !origin->announced ||
                    (starts_a_phase(ONCE(announcement->cause)) && take_life_token(origin));
-    return go_to_stage(ctx, is_told ? STAGE_ANNOUNCE : STAGE_CHECK_PROGRAM);
+    return go_to_stage(ctx, is_told ? STAGE_FIND_CLIENT : STAGE_CHECK_PROGRAM);
+}
+
+/* Adds to an announcement the terminal and the client's address, in case it is of a login. */
+int on_find_client(void *ctx)
+{
+    struct origin_event *announcement = current_caller(SCRATCH_CALL);
+    if (!announcement)
+        return PASS_ON;
+    struct address address = {};
+    read_internet_address(&address, parents_connection(), true);
+    fill_endpoint(&announcement->client, &address, PROTOCOL_TCP);
+    announcement->terminal = input_terminal();
+    return go_to_stage(ctx, STAGE_ANNOUNCE);
 }
 
 /* Sends the daemon the details that it needs to name a new origin, or to follow a start. */

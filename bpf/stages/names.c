@@ -89,7 +89,7 @@ int on_found(void *ctx)
     if (names->lookup.outcome == LOOKUP_ABSENT && !names->refused && !use->removed)
         COUNT(&call.env, names_in_doubt); /* the file is already gone, or has another name */
     event->named_call = current_code();
-    copy_use_to_facts(&event->facts, names, use);
+    copy_use_to_event(event, names, use);
     ONCE(event->next_stage) = stage_after_reading(names);
     struct origin *origin = origin_at(event->origin);
     if (!origin || !write_lookup_path(&call.env, event, &names->lookup))

@@ -7,7 +7,9 @@ INLINE enum stage take_privilege(struct seen_call *call, u8 privilege, bool refu
 {
     struct access_event *event =
         begin_access(&call->env, SCRATCH_CALL, call->thread, KIND_PRIVILEGE);
-    if (!event)
+    struct origin *origin = event ? origin_at(event->origin) : NULL;
+    if (!event || !origin ||
+        (privilege == PRIVILEGE_ROOT && is_authenticating(call->thread, origin)))
         return STAGE_RESUME;
     set_privilege(event, privilege);
     event->facts.refused = refused;

@@ -45,7 +45,7 @@ INLINE u32 rate_of(struct access_event *event)
 
 INLINE void miss_access(struct env *env, struct origin *origin, struct access_event *event)
 {
-    u32 may_be_reported = origin->policy.watched | ALWAYS_CHECKED;
+    u32 may_be_reported = origin->policy.is_login ? ~0U : origin->policy.watched | ALWAYS_CHECKED;
     if (may_be_reported >> ONCE(event->facts.kind) % 8 & 1)
         COUNT(env, accesses_missed);
     else

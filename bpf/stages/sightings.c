@@ -5,6 +5,7 @@
  */
 #include "calls.h"
 #include "sending.h"
+#include "../access/logins.h"
 
 /* Ends an access that is in the cache, and passes any other on to be sent. */
 int on_check_cache(void *ctx)
@@ -23,7 +24,11 @@ int on_send(void *ctx)
     struct access_event *event = current_access(SCRATCH_CALL);
     if (!open_access_stage(&call, ctx) || !event)
         return PASS_ON;
-    send_access(&call.env, call.thread, event, SCRATCH_CALL);
+    struct origin *origin = origin_at(event->origin);
+    if (origin && origin->policy.is_login && !may_be_sensitive(event))
+        remember_addresses(origin->policy.salt, event->file_key, false);
+    else
+        send_access(&call.env, call.thread, event, SCRATCH_CALL);
     return go_to_stage(ctx, event->next_stage);
 }
 

@@ -59,9 +59,10 @@ INLINE enum stage take_connection(struct seen_call *call, s64 result)
 
 INLINE enum stage take_new_socket(struct seen_call *call, u64 *arguments, s64 result)
 {
-    if (!is_raw_socket(arguments[0], arguments[1]) || (result < 0 && !is_refusal(result)))
+    u8 privilege = privilege_of_socket(arguments[0], arguments[1], arguments[2]);
+    if (privilege == NO_PRIVILEGE || (result < 0 && !is_refusal(result)))
         return STAGE_RESUME;
-    return take_privilege(call, PRIVILEGE_RAW_SOCKET, result < 0);
+    return take_privilege(call, privilege, result < 0);
 }
 
 /* Handles a call of CALL_CLASS_SOCKET. */

@@ -102,6 +102,12 @@ def _unchecked(coverage: replies.Coverage, *, brief: bool) -> list[str]:
         lines.append(shortened_path(printable(it["name"]), width) + rest)
     if more := coverage["more_unchecked"]:
         lines.append(f"and {more:,} more; see `ebph-ps` and `ebph-ps -w`")
+    parts = {
+        "in logins, but for sensitive acts": coverage["in_logins"],
+        "with no baseline": coverage["without_baseline"],
+    }
+    if counts := "; ".join(f"{count:,} {words}" for words, count in parts.items() if count):
+        lines.append(f"accesses of {counts}")
     return lines
 
 

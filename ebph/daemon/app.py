@@ -186,6 +186,7 @@ class App:
         self.monitor.pause()
         await self.responder.review()
         await self.dispatcher.catch_up()
+        await self.baselines.save_progress()
         self.baselines.report_changes(everything=True)
         self.report_incidents("all")
         # Run these concurrently, so that the timeouts for hung disks overlap.

@@ -84,7 +84,7 @@ def _owner_of(cgroup: str) -> int | None:
     place = None if cgroup.startswith(CUT) else place_of(cgroup, only_root_writes)
     if place and place.kind == "login":
         return user_of(cgroup)
-    return 0 if place and place.kind == "container" else None
+    return (place.user or 0) if place and place.kind == "container" else None
 
 
 def _gone(cgroups: list[str]) -> set[str]:

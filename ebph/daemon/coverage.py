@@ -61,7 +61,9 @@ class CoverageReader:
         now, origins = time.time(), self._baselines.checked_origins()
         by_profile = {it.pid for it in threads if statuses.get(it.ref, Status.TRAINING).testing}
         by_baseline = {it.pid for it in threads if it.origin in origins}
-        workloads = self._workloads_of(threads) if settings.baselines else {}
+        placed = self._workloads_of(threads) if settings.baselines else {}
+        logins = self._baselines.login_origins()
+        workloads = {origin: it for origin, it in placed.items() if it.workload_kind != "login"}
         everyone = self._baselines.all() if settings.baselines else []
         with_open_kinds = {it for it in everyone if it.kinds_that_are("open")}
         # A process whose workload has an open kind is not checked, even if its profile is normal.
@@ -98,6 +100,8 @@ class CoverageReader:
             "programs": _learning(normal_by.values(), len(refs)),
             "unchecked": [each.row for each in first],
             "more_unchecked": len(in_workload) + len(in_program) - len(first),
+            "in_logins": len({it.pid for it in threads if it.origin in logins}),
+            "without_baseline": len({it.pid for it in threads if it.origin not in placed}),
             "mutes": mutes,
         }
         watched = {it.pid for it in threads if it.ref} | checked

@@ -26,6 +26,9 @@ def build_parser() -> argparse.ArgumentParser:
     parser = new_parser("ebphd", "Learn each program's system-call habits, and report departures.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     add_daemon_options(add_command(commands, "run", "monitor, in the foreground"))
+    add_command(
+        commands, "compile", "compile the BPF programs now, so that the next start is quick"
+    )
     add_daemon_commands(commands)
     return parser
 
@@ -55,6 +58,13 @@ def _run(paths: Paths, options: Options, on_ready: Callable[[], None]) -> None:
     process.run(paths, options, on_ready)
 
 
+def _compile(paths: Paths) -> None:
+    from ebph.kernel import program  # slow to import, like the daemon itself
+    from ebph.kernel.loader.compiler import compile_source
+
+    compile_source(program.source(), paths.cache)
+
+
 def _ask_systemd(verb: str, paths: Paths, options: Options) -> int | None:
     if options != Options():
         hint = f"Put settings in {paths.settings}, and leave the options out."
@@ -69,12 +79,15 @@ def _start(paths: Paths, options: Options, *, restart: bool) -> int | None:
     running = restart and pidfile.running_pid(paths)
     if old and old.service and running:
         _check(paths, old)
+        _compile(paths)
         return _ask_systemd("restart", paths, options)
     if options == Options() and not pidfile.running_pid(paths) and systemd.is_enabled(paths):
         _check(paths, options)
         return _ask_systemd("start", paths, options)
     options = options.over(old) if old else options
     _check(paths, options)
+    if running:
+        _compile(paths)
     if running and (failure := detach.stop(paths)[1]):
         print(f"ebphd: {_UNSAVED}: {printable(failure)}", file=sys.stderr)
     try:
@@ -97,6 +110,10 @@ def _dispatch(arguments: argparse.Namespace) -> int:
         if failure:
             raise EbphError(f"{_UNSAVED}: {failure}")
         show(arguments, {"monitoring": False, "pid": pid}, f"ebphd has stopped (PID {pid})")
+    elif arguments.command == "compile":
+        host.check_host()
+        _compile(paths)
+        show(arguments, {"cache": str(paths.cache)}, f"The BPF programs are in {paths.cache}")
     elif arguments.command == "run":
         options = _given_options(arguments)
         _check(paths, options)

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from ipaddress import ip_address
 from typing import NamedTuple
 
 from ebph.host import procfs
@@ -59,6 +60,25 @@ def arguments(tid: int) -> list[str]:
     return os.fsdecode(procfs.read(f"/proc/{tid}/cmdline", MAX_ARGUMENT_BYTES)).split("\0")
 
 
+def _variable(tid: int, name: bytes) -> str:
+    """A variable of the environment that a process started with; empty if it has none."""
+    environment = b"\0" + procfs.read(f"/proc/{tid}/environ", _MAX_ENVIRONMENT_BYTES)
+    return os.fsdecode(environment.partition(b"\0%s=" % name)[2].partition(b"\0")[0])
+
+
+def terminal(pid: int) -> int:
+    """The device of a process's controlling terminal, or 0."""
+    stat = procfs.read(f"/proc/{pid}/stat")
+    return procfs.stat_fields(stat, 7)[0] & 0xFFFFFFFF if stat else 0
+
+
+def client_address(tid: int) -> str | None:
+    """The address that sshd says a process's login came from."""
+    with suppress(ValueError):
+        return str(ip_address(_variable(tid, b"SSH_CONNECTION").split(" ")[0].partition("%")[0]))
+    return None
+
+
 def _abridged_arguments(tid: int) -> list[str]:
     line = procfs.read(f"/proc/{tid}/cmdline", _MAX_COMMAND_BYTES)
     return abridged(line, line, len(line))
@@ -83,8 +103,7 @@ def _first_folder(tid: int, parent: int, script: str) -> str:
     cwd = read_link(f"/proc/{tid}/cwd").path
     if os.path.lexists(f"/proc/{tid}/cwd/{script}"):
         return cwd
-    environment = b"\0" + procfs.read(f"/proc/{tid}/environ", _MAX_ENVIRONMENT_BYTES)
-    pwd = os.fsdecode(environment.partition(b"\0PWD=")[2].partition(b"\0")[0])
+    pwd = _variable(tid, b"PWD")
     for folder in filter(None, (pwd, read_link(f"/proc/{parent}/cwd").path)):
         if _resolve(tid, f"{folder}/{script}"):
             return _resolve(tid, folder)

@@ -1,4 +1,4 @@
-"""The accesses that /proc shows for a running process. They seed its workload's baseline.
+"""The accesses that /proc shows for a running process. A baseline learns or judges them.
 
 The process's files are never opened or examined, so a hung mount cannot block this. The accesses
 therefore have no mode or owner.
@@ -87,31 +87,39 @@ def _descriptors(tid: int) -> list[str]:
     return []
 
 
-def _opened(tid: int) -> Iterator[Access]:
-    sockets = set()
+def sockets_of(pid: int) -> set[bytes]:
+    """The inode numbers of a process's sockets."""
+    links = (read_link(f"/proc/{pid}/fd/{fd}").path for fd in _descriptors(pid))
+    return {it[len("socket:[") : -1].encode() for it in links if it.startswith("socket:[")}
+
+
+def _files(tid: int) -> Iterator[Access]:
     for fd in _descriptors(tid):
         link = read_link(f"/proc/{tid}/fd/{fd}")
-        if link.path.startswith("socket:["):
-            sockets.add(link.path.removeprefix("socket:[").removesuffix("]").encode())
-        elif link.path.startswith("/") and not link.deleted:
+        if link.path.startswith("/") and not link.deleted:
             flags = _FLAGS.search(procfs.read(f"/proc/{tid}/fdinfo/{fd}"))
             kinds = _KINDS.get(int(flags[1], 8) & (os.O_ACCMODE | os.O_PATH), ()) if flags else ()
             yield from (Access(kind, link.path) for kind in kinds)
-    if sockets:
-        yield from _listens(tid, sockets)
 
 
 def _code(kind: Kind, link: Link) -> Access:
     return Access(kind, link.path, deleted=link.deleted, memfd=link.memfd)
 
 
-def present_accesses(pid: int) -> list[Access]:
-    """What a process runs, has loaded, holds open and listens on. Empty if it has exited."""
+def present_accesses(pid: int, seen: set[bytes] | None = None) -> list[Access]:
+    """What a process runs, has loaded, holds open and listens on. Empty if it has exited.
+
+    The sockets in `seen` are left out, and the process's own are added to it.
+    """
     tid, program = executable(pid)
     user = _EFFECTIVE_UID.search(procfs.read(f"/proc/{tid}/status"))
     if not program.path or not user:
         return []
     libraries = (link for link in parse_code(_lines(f"/proc/{tid}/maps")) if link != program)
     loads = (_code("load", link) for link in islice(libraries, MAX_LOADS))
-    accesses = dict.fromkeys(chain([_code("run", program)], loads, _opened(tid)))
+    seen = set() if seen is None else seen
+    sockets = sockets_of(tid) - seen
+    seen |= sockets
+    listens = _listens(tid, sockets) if sockets else ()
+    accesses = dict.fromkeys(chain([_code("run", program)], loads, _files(tid), listens))
     return [access._replace(user=int(user[1])) for access in accesses]

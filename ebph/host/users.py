@@ -13,6 +13,7 @@ from ebph.model.changes.cases import Account
 _PASSWD = "/etc/passwd"
 _PEOPLE = range(1000, 60001)
 """The UIDs that useradd gives to people."""
+_NOBODY = 65534
 _MAX_BYTES = 4 << 20
 
 
@@ -78,3 +79,8 @@ def own_root() -> tuple[int, int]:
     # On btrfs only the mount table has the device that the kernel side sees.
     devices = [mount.device for mount in Mounts().all() if mount.point == "/"]
     return devices[-1] if devices else status.st_dev, status.st_ino
+
+
+def is_system_account(uid: int) -> bool:
+    """Whether a user is one such as www-data or nobody, which no person logs in as."""
+    return (0 < uid < _PEOPLE.start or uid == _NOBODY) and not is_real(uid, _user(uid))

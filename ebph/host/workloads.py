@@ -11,13 +11,16 @@ from ebph.host.cgroups import cgroup_of, only_root_writes
 from ebph.host.users import user_name
 from ebph.model.workloads.cgroups import Placement, containers_in, is_transient, place_of, user_of
 from ebph.model.workloads.containers import Runtime, runtime_of
+from ebph.model.workloads.logins import AUTHENTICATORS, Session, terminal_name
 from ebph.model.workloads.naming import (
+    SCHEDULERS,
     Manager,
     is_launcher,
     is_login_program,
     job_command,
     job_name,
     manager_of,
+    of_user,
     operand_of,
     tree_name,
 )
@@ -35,9 +38,10 @@ class Membership(NamedTuple):
     container: str | None = None
     """The ID of the container that it is in."""
     uid: int = 0
-    """The user of a login, a tree or a job."""
+    """The user of a login, a tree, a job, or a user's unit or container."""
     is_exec_session: bool = False
     """Whether it is in an exec session: it, or an ancestor, entered a running container."""
+    session: Session | None = None
 
 
 class ProcessRole(NamedTuple):
@@ -48,6 +52,7 @@ class ProcessRole(NamedTuple):
     """Whether its user is other than root."""
     runtime: Runtime
     manager: Manager
+    authenticates: bool = False
 
 
 class _Process(NamedTuple):
@@ -95,6 +100,11 @@ def _name(process: _Process) -> str | None:
     return tree_name(*command[:3], is_script=command.is_script)
 
 
+def name_in(place: Placement, name: str) -> str:
+    """A workload's name, with its user's if it is under a user's service manager."""
+    return name if place.user is None else of_user(user_name(place.user), name)
+
+
 def _job(process: _Process, command: str | None) -> Membership:
     uid = procfs.real_uid(process.pid)
     return Membership("job", job_name(user_name(uid), command), "", None, uid)
@@ -106,11 +116,25 @@ def _manager(process: _Process, top: int) -> Manager:
     if operand_of(program, commands.arguments(process.tid)):
         program = _name(process) or program
     manager = manager_of(program)
-    if manager == "none" or any(containers_in(process.cgroup)):
+    if manager == "none" or process.pid == 1 or any(containers_in(process.cgroup)):
         return "none"
     is_supervised = manager_of(commands.executable(process.parent)[1].path) == "supervisor"
     is_trusted = process.parent == top or is_supervised or procfs.real_uid(process.pid) == 0
     return manager if is_trusted else "none"
+
+
+def _login(process: _Process, uid: int, container: str | None = None) -> Membership:
+    terminal, address = commands.terminal(process.pid), commands.client_address(process.tid)
+    session = Session(terminal_name(os.major(terminal), os.minor(terminal)), address)
+    return Membership("login", "", "", container, uid, session=session)
+
+
+def _is_in_background(process: _Process) -> bool:
+    """Whether the first process in a session's scope is there for a service or a job."""
+    if is_login_program(process.program):
+        return False
+    name = os.path.basename(process.program)
+    return procfs.login_uid(process.pid) is None or name in SCHEDULERS
 
 
 def _begins_login(process: _Process) -> bool:
@@ -160,8 +184,14 @@ class _Survey:
         membership, names_tree = parent.membership, False
         manager = _manager(process, self._top)
         is_started = manager != parent.manager and not process.only_forked
+        is_moved = bool(place and place != parent.place)
+        is_session = is_moved and place and place.kind == "login" and place.user is None
+        if is_session and _is_in_background(process):
+            self._places[process.cgroup], place, is_moved = None, parent.place, False
         if process.pid in self._known:
             membership, names_tree = self._known[process.pid], parent == _UNNAMED and not place
+        elif is_moved and place and place.user is not None:
+            membership = self._by_cgroup(process, place)
         elif is_started and parent.manager == "scheduler":
             command = commands.first_command(process.tid, process.parent, process.program)
             membership = _job(process, job_command(*command[:2], is_script=command.is_script))
@@ -170,12 +200,11 @@ class _Survey:
                 return parent._replace(membership=_UNNAMED.membership)
             uid = procfs.real_uid(process.pid)
             membership, names_tree = Membership("tree", name, "", None, uid), True
-        elif place and place != parent.place:
+        elif is_moved and place:
             membership = self._by_cgroup(process, place)
         elif parent.opens_logins and _begins_login(process):
             container = place.name if place and place.kind == "container" else None
-            if isinstance(membership, int) or membership.kind != "login":
-                membership = Membership("login", "", "", container, procfs.real_uid(process.pid))
+            membership = _login(process, procfs.real_uid(process.pid), container)
         elif parent == _UNNAMED and not self._is_fork_of_top(process) and (name := _name(process)):
             uid = procfs.real_uid(process.pid)
             membership, names_tree = Membership("tree", name, "", None, uid), True
@@ -195,11 +224,11 @@ class _Survey:
         if place.kind == "unit" and is_transient(place.name):
             return _job(process, _name(process) or process.program)
         if place.kind == "unit":
-            return Membership("unit", place.name, "")
+            return Membership("unit", name_in(place, place.name), "", None, place.user or 0)
         if place.kind == "login":
             user = user_of(process.cgroup)
             uid = procfs.real_uid(process.pid) if user is None else user
-            return Membership("login", "", "", None, uid)
+            return _login(process, uid)
         if place.name not in self._first_programs:
             members = filter(None, map(self._process, self._containers[place.name]))
             oldest_first = sorted(members, key=lambda member: (member.started, member.pid))
@@ -211,7 +240,12 @@ class _Survey:
         has_no_orphans = first == os.getpid() or procfs.is_first_in_namespace(first)
         is_exec_session = process.pid != first and has_no_orphans
         return Membership(
-            "container" if name else "launcher", name, "", place.name, 0, is_exec_session
+            "container" if name else "launcher",
+            name,
+            "",
+            place.name,
+            place.user or 0,
+            is_exec_session,
         )
 
     @cached_property
@@ -242,4 +276,5 @@ def role_of(pid: int, top: int = 1) -> ProcessRole:
     comm = os.fsdecode(procfs.read(f"/proc/{pid}/comm"))
     runtime = "none" if is_user else runtime_of(program, comm)
     manager = _manager(process, top) if (process := _read_process(pid)) else "none"
-    return ProcessRole(is_login_program(program), is_user, runtime, manager)
+    authenticates = program.startswith("/usr/") and os.path.basename(program) in AUTHENTICATORS
+    return ProcessRole(is_login_program(program), is_user, runtime, manager, authenticates)

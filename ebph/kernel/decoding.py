@@ -14,8 +14,10 @@ from ebph.kernel.layout import CONSTANTS, ENUMS, STRUCTS, locate
 from ebph.kernel.loader.buffers import PerfBuffers
 from ebph.kernel.loader.module import Module
 from ebph.model.baselines.access import Access, Kind
+from ebph.model.baselines.bursts import SORTS, Burst
 from ebph.model.calls import name_of
 from ebph.model.pairs import Window
+from ebph.model.workloads.logins import Session, terminal_name
 from ebph.model.workloads.naming import abridged
 from ebph.recording.places import whole_path
 from ebph.text import CUT
@@ -114,14 +116,18 @@ def _program(record: bytes) -> str:
     return whole_path(given, os.fsdecode(place))
 
 
+def _host(endpoint: ctypes.Structure) -> str:
+    packed = bytes(endpoint.address)
+    if endpoint.family == socket.AF_INET:
+        return str(ipaddress.IPv4Address(packed[:4]))
+    address = ipaddress.IPv6Address(packed)
+    return str(address.ipv4_mapped or f"[{address}]")
+
+
 def _endpoint(text: bytes) -> str:
     endpoint = STRUCTS["endpoint"].from_buffer_copy(text)
     protocol = _PROTOCOLS.get(endpoint.protocol, f"protocol-{endpoint.protocol}")
-    packed = bytes(endpoint.address)
-    if endpoint.family == socket.AF_INET:
-        return f"{protocol} {ipaddress.IPv4Address(packed[:4])}:{endpoint.port}"
-    address = ipaddress.IPv6Address(packed)
-    return f"{protocol} {address.ipv4_mapped or f'[{address}]'}:{endpoint.port}"
+    return f"{protocol} {_host(endpoint)}:{endpoint.port}"
 
 
 def _source_port(facts: ctypes.Structure, text: bytes) -> int:
@@ -179,6 +185,7 @@ def decode_access(record: bytes) -> events.AccessEvent:
         target=_link_target(record[end : end + event.target_size]) if event.target_size else None,
         has_clients=bool(head.has_clients),
         source_port=_source_port(facts, record[_ACCESS_TEXT:end]),
+        burst=Burst(SORTS[event.burst], event.burst_files) if event.burst_files else None,
         record=record,
     )
 
@@ -224,6 +231,10 @@ def _origin(head: _Head, record: bytes) -> events.OriginEvent:
         program=program[1:] if program.startswith("/memfd:") else program,
         is_script=bool(event.is_script),
         folder=os.fsdecode(event.folder) or "/",
+        session=Session(
+            terminal_name(*divmod(event.terminal, 1 << _MINOR_BITS)),
+            _host(event.client).strip("[]") if event.client.family else None,
+        ),
     )
 
 

@@ -9,7 +9,9 @@ from typing import Literal, NamedTuple
 
 from ebph.model import rarity
 from ebph.model.baselines.access import Access
+from ebph.model.baselines.bursts import Burst
 from ebph.model.pairs import Window
+from ebph.model.workloads.logins import Session
 
 
 class FileLocation(NamedTuple):
@@ -50,6 +52,10 @@ class Mark:
 
     index: int
     tag: int
+
+
+NO_MARK = Mark(0, 1)
+"""For an access that the cache has no entry for. No entry has this tag."""
 
 
 @dataclass(slots=True)
@@ -189,6 +195,8 @@ class AccessEvent(FindingEvent):
     """Its process, or an ancestor in its origin, has accepted a connection."""
     source_port: int
     """For a datagram, the port that its socket was bound to on purpose; or else 0."""
+    burst: Burst | None
+    """The level to which this access has taken a burst, if it is a new one."""
     record: bytes
     """The event's bytes. A queue keeps these, since they take far less memory."""
     caller: CallerEvent | None = None
@@ -214,6 +222,8 @@ class OriginEvent(ThreadEvent):
     is_script: bool
     folder: str
     """The working directory."""
+    session: Session
+    """Its terminal, and the peer of its parent's first connection. These matter for a login."""
 
 
 @dataclass(slots=True)

@@ -31,8 +31,8 @@ _SPARE_BLOCKS = 1024
 _PROBE_TRIES = 100
 _NAMED_CALLS = """
     accept accept4 bpf cacheflush clone clone3 execve exit exit_group getrandom listen mmap mmap2
-    munmap pivot_root prlimit64 ptrace restart_syscall rt_sigreturn set_tls ugetrlimit unknown
-    unshare uprobe uretprobe x32
+    munmap open_tree pivot_root prlimit64 ptrace restart_syscall rt_sigreturn set_tls ugetrlimit
+    unknown unshare uprobe uretprobe x32
 """
 """The calls that bpf/ knows as CODE_NAME."""
 

@@ -9,9 +9,10 @@ from typing import Literal, NamedTuple
 
 from ebph.model.eviction import after_making_room, to_evict
 from ebph.model.findings import severity
-from ebph.model.findings.digests import Digests
+from ebph.model.findings.digests import DAY, Digests
 from ebph.model.findings.members import Members, item_of
 from ebph.model.incident import FlaggedCall, Incident, NewAccess, Severity, Source, rank
+from ebph.model.workloads.logins import Session
 
 SECOND = 10**9
 END_AFTER_QUIET = 10 * SECOND
@@ -35,7 +36,10 @@ def is_over(incident: Incident, now: int) -> bool:
     """Whether an incident has gone quiet, or has reached the maximum duration.
 
     An incident above `low` stays active for up to two more minutes while its upgrade lookup runs.
+    The sensitive acts of a server that is learning have one incident a day.
     """
+    if incident.gathers_acts and not incident.source.run_context.session:
+        return now - incident.first.time > DAY
     awaits_lookup = incident.awaits_lookup and incident.severity != "low"
     is_kept = awaits_lookup and now - incident.last_time < _MAX_LOOKUP_WAIT
     return (
@@ -48,6 +52,13 @@ def is_due(incident: Incident, now: int) -> bool:
     paused = now - incident.last_time > _REPORT_AFTER_QUIET and not incident.awaits_lookup
     waited = now - incident.first.time > _REPORT_WITHIN
     return (paused or waited) and (not incident.is_reported or incident.has_news)
+
+
+def gathers_for(incident: Incident, session: Session | None, now: int) -> bool:
+    """Whether an incident takes further sensitive acts. In a login, only from the same address."""
+    own = incident.source.run_context.session
+    is_same = (own and own.address) == (session and session.address)
+    return incident.gathers_acts and is_same and not is_over(incident, now)
 
 
 def _may_be_regraded(incident: Incident, now: int) -> bool:
@@ -237,7 +248,10 @@ class Grouping:
         A severe access that a full incident could not list begins a new one, unless its owner
         already has MAX_CHAINS.
         """
-        level = access.severity
+        level, session = access.severity, source.run_context.session
+        for it in self.active.values() if access.is_gathered else ():
+            if it.source.owner == source.owner and gathers_for(it, session, found.time):
+                return it
         joinable = [it for it in related if _can_join(it, level, source, found)]
         if with_room := [it for it in joinable if level == "low" or it.has_room_for(access)]:
             return with_room[0]

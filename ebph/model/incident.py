@@ -10,6 +10,7 @@ from ebph.model import rarity
 from ebph.model.baselines.access import Kind, Way
 from ebph.model.calls import code_of, name_of
 from ebph.model.pairs import PairSet, Window, add_distances, is_new_step, missing_pairs
+from ebph.model.workloads.logins import Session
 
 Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
@@ -93,6 +94,13 @@ class NewAccess(NamedTuple):
     """Whether the system, not ebpH, refused it. Accepting it then covers only failed attempts."""
     cause: str | None = None
     """What explains it, as a clause: `which root added 4 seconds before`."""
+    act: str | None = None
+    """The sensitive act that it is, if it was judged as one."""
+
+    @property
+    def is_gathered(self) -> bool:
+        """Whether it shares an incident with the other acts of its login or its learning server."""
+        return bool(self.act) and self.history is None and self.severity == "medium"
 
     @property
     def group_key(self) -> tuple[Kind | Way, bool, bool]:
@@ -131,6 +139,8 @@ class RunContext(NamedTuple):
     """Whether it has had no client, in a server or a login: a master process, or `nginx -t`."""
     occasion: str | None = None
     """What began the start, reload or stop that it takes part in. Those share an incident."""
+    session: Session | None = None
+    """Where its login came from, if it is in one."""
 
 
 class Source(NamedTuple):
@@ -184,6 +194,8 @@ class Incident:
     """For a `medium` incident: the ID of the `high` one that its processes went on to start."""
     is_shared: bool = False
     """Whether other incidents fold into this one."""
+    gathers_acts: bool = False
+    """Whether the further sensitive acts of its workload join it, from whichever process."""
     awaits_lookup: bool = False
     """Whether its report should wait for the lookup of package upgrades."""
     times: int = 1
@@ -247,6 +259,7 @@ class Incident:
         if not access.by_ring:
             self._mark(tid, time, access.severity)
         self.access_count += 1
+        self.gathers_acts |= access.is_gathered and self.severity == access.severity
         self.is_more_than_drift = True
         if self.has_room_for(access):
             self.accesses.append(access)

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from ebph.decoding import Count, InvalidError, Seconds, between, decode
+from ebph.model.workloads import logins
 from ebph.wire.counters import LOSSES
 from ebph.wire.events import Provenance
 
@@ -65,7 +66,7 @@ class Replacement(NewExecutable):
 
 
 class Change(TypedDict):
-    """The subject of the topics `change access` and `change baseline`."""
+    """The subject of the topics `change access`, `change baseline` and `change login`."""
 
     workload: str
     deed: str
@@ -121,7 +122,9 @@ def of_event(event: Mapping[str, Any]) -> Entry | None:
                 "change access", when, decode(Change, {**event, "deed": deed, "learnt": 0})
             )
         case "change":
-            return _entry("change baseline", when, decode(Change, event))
+            change = decode(Change, event)
+            of_login = change["workload"].startswith(logins.PREFIX)
+            return _entry("change login" if of_login else "change baseline", when, change)
         case "response":
             response = decode(Response, event)
             held = decode(_Amount, event.get("delay")) if response["action"] == "delay" else 0

@@ -103,7 +103,7 @@ class Anomaly(Timed, ProfileIfKnown, ThreadFields, CallFields, CgroupFields):
 
 
 class NewAccess(Timed, ProfileIfKnown, ThreadFields, ContainerFields):
-    """An access outside a baseline, or one that is always reported. A login has no `workload`."""
+    """An access outside a baseline, or one that is always reported."""
 
     type: Literal["new_access"]
     workload: str | None
@@ -117,7 +117,7 @@ class NewAccess(Timed, ProfileIfKnown, ThreadFields, ContainerFields):
 
 
 class Change(Timed):
-    """A baseline learnt from a start, reload or stop; or it began as a copy of an earlier one."""
+    """A baseline learnt from a phase or began as a copy, or a login repeated a sensitive act."""
 
     type: Literal["change"]
     workload: str

@@ -2,6 +2,7 @@
 
 from os.path import basename
 
+from ebph.model.baselines.bursts import WINDOW_SECONDS, Burst, burst_in
 from ebph.model.calls import name_of
 from ebph.model.incident import MAX_PROGRAMS, SENSITIVE_CALLS, Incident, NewAccess
 from ebph.model.pairs import distances
@@ -15,6 +16,7 @@ _VERBS = {
     "script": ("had an interpreter run its own file", "have an interpreter run"),
     "privilege": ("used the privilege", "use the privilege"),
     "write": ("wrote to", "write to"),
+    "empty": ("emptied", "empty"),
     "folder": ("made the folder", "make the folder"),
     "rename": ("renamed", "rename"),
     "rename to": ("renamed a file to", "rename a file to"),
@@ -33,6 +35,9 @@ _VERBS = {
     "read": ("read", "read"),
     "load": ("loaded", "load"),
 }
+
+
+_DONE_IN_BULK = {"read": "read", "rewrite": "rewrote", "remove": "removed", "rename": "renamed"}
 
 
 def _with_links_joined(accesses: list[NewAccess]) -> list[NewAccess]:
@@ -72,13 +77,28 @@ def _object(access: NewAccess, *, with_cause: bool) -> str:
     return f"{text} ({note})" if note else text
 
 
+def _burst_of(access: NewAccess) -> Burst | None:
+    return burst_in(access.object) if access.kind == "privilege" else None
+
+
+def _about_bursts(accesses: list[NewAccess]) -> dict[str, str]:
+    """A clause for the highest level of each sort of burst. Its `target` is one of its files."""
+    bursts = sorted((burst, it.target or "") for it in accesses if (burst := _burst_of(it)))
+    return {
+        sort: f"{_DONE_IN_BULK[sort]} {files:,} or more files in {WINDOW_SECONDS} seconds"
+        f" (such as {example})"
+        for (sort, files), example in bursts
+    }
+
+
 def _about_accesses(incident: Incident) -> tuple[str, str]:
     """A phrase for an incident's accesses, and a clause on how long they had not been seen."""
-    told, clauses = _worth_reporting(_with_links_joined(incident.accesses)), []
-    causes = {it.cause for it in told}
+    told = _worth_reporting(_with_links_joined(incident.accesses))
+    causes, clauses = {it.cause for it in told}, list(_about_bursts(told).values())
     for act, (done, tried) in _VERBS.items():
         for verb, refused in ((done, False), (f"tried to {tried}", True)):
             alike = [it for it in told if (it.way or it.kind, it.refused) == (act, refused)]
+            alike = [it for it in alike if not _burst_of(it)]
             alike.sort(key=lambda it: it.severity != "high")
             if objects := [_object(it, with_cause=len(causes) > 1) for it in alike]:
                 others = sum(incident.unlisted[key] for key in {it.group_key for it in alike})

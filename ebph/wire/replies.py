@@ -55,6 +55,10 @@ class Coverage(TypedDict):
     unchecked: list[Unchecked]
     """The first few: workloads with an open kind, even if idle; then servers before tools."""
     more_unchecked: int
+    in_logins: int
+    """Processes in logins and exec sessions, which are checked only for sensitive acts."""
+    without_baseline: int
+    """Processes in no workload, such as init and container engines, or all if baselines are off."""
     mutes: int
 
 
@@ -203,6 +207,16 @@ class NamedAccess(TypedDict):
     kind: Kind
     object: str
     cause: NotRequired[str]
+    act: NotRequired[str]
+    """The class of sensitive act that it was reported as."""
+
+
+class Login(TypedDict):
+    """Who logged in, whatever user they then became, and from where."""
+
+    user: str
+    terminal: str | None
+    address: str | None
 
 
 class Upgrade(TypedDict):
@@ -247,6 +261,7 @@ class Incident(IncidentSummary, ProfileName, ProcessFields):
     accepted: Seconds | None
     recordings: list[str]
     upgrades: NotRequired[list[Upgrade]]
+    login: NotRequired[Login | None]
 
 
 class RecordedCall(TypedDict):

@@ -45,7 +45,7 @@ class Ageing:
         catalog, before, self._last = self._catalog, self._last, time.monotonic()
         catalog.alive = {workload for workload in map(catalog.workload_of, in_use) if workload}
         if before // _RESEND_SECONDS != self._last // _RESEND_SECONDS:
-            catalog.resend_logins()
+            catalog.resend_unowned()
         async for workload in paced(catalog):
             alive = min(self._last - before, longest) if workload in catalog.alive else 0
             starts = self._take_starts(workload)

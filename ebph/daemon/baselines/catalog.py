@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ebph.daemon.containers import Container
 from ebph.daemon.outputs import Health
@@ -22,12 +23,13 @@ from ebph.model.grouping import SECOND
 from ebph.model.state import Response
 from ebph.model.workloads.containers import ExecSession
 from ebph.model.workloads.lineage import lineage
-from ebph.model.workloads.naming import ONE_OFF
+from ebph.model.workloads.logins import Session
+from ebph.model.workloads.naming import ONE_OFF, USERS_PREFIX
 from ebph.settings.fields import Settings
 from ebph.text import valid_unicode
 
 MAX_WORKLOADS = 2000
-"""Past this, an idle workload is evicted. If none can be, the new one is checked like a login."""
+"""Past this, an idle workload is evicted. If none can be, the new one has no baseline."""
 _KEPT_FOR_ROOT = 250
 """How many of those slots are reserved: other users' process trees cannot take them."""
 _STALE_SECONDS = 90 * 86400
@@ -35,6 +37,7 @@ _STALE_SECONDS = 90 * 86400
 _EVICTION_BATCH = 100
 """How many workloads are chosen for eviction at a time, since choosing scans the whole table."""
 _OF_ANY_USER = "tree", "job"
+_VERSIONED = "tree", "job", "container"
 _ALWAYS_SENT = frozenset[Kind](("run", "write"))
 """These kinds are sent even when they are open, because the first-minute rules still apply."""
 
@@ -74,8 +77,17 @@ class Workload:
 
 
 def _is_learning(workload: Workload) -> bool:
-    """Whether no kind of a workload is checked yet, so that evicting it loses no detection."""
+    """Whether evicting a workload loses nothing: no kind is checked yet, or it has no habit."""
+    if workload.baseline.workload_kind == "login":
+        return not (workload.baseline.entries() or any(workload.baseline.departures))
     return not (workload.baseline.locked or workload.baseline.kinds_that_are("watching"))
+
+
+class Login(NamedTuple):
+    """The user who logged in, and the session."""
+
+    uid: int
+    session: Session
 
 
 @dataclass(eq=False)
@@ -83,17 +95,17 @@ class Binding:
     """The workload and container of an origin, and its kernel counters as last read."""
 
     workload: Workload | None
-    """None for a login, and for a workload that there was no room for."""
+    """None if there was no room for it."""
     container: Container | None = None
     exec_session: ExecSession | None = None
     """The command that entered the container, if any. An exec session's accesses are not learnt."""
-    is_login: bool = False
+    login: Login | None = None
     is_awaited: bool = False
     """The workload is not known yet, because the container's description is still being read."""
     lasts_with: str | None = None
     """A container's ID. When that container ends, the origin can be freed."""
     salt: int = field(default_factory=_new_salt)
-    """Gives an exec session cache entries of its own in the kernel."""
+    """Gives an exec session or a login cache entries of its own in the kernel."""
     supervises: bool = False
     """It is a supervisor, which the kernel side may know only as an interpreter."""
     starts: int = 0
@@ -140,9 +152,9 @@ class Catalog:
         name = valid_unicode(name)
         if (other := self.get(name)) and other.baseline.workload_kind != kind:
             name = f"{name} ({kind})"
-        belongs_to_root = kind not in _OF_ANY_USER or user == 0
+        belongs_to_root = user == 0
         if not (workload := self.get(name)) and self._make_room(for_root=belongs_to_root):
-            earlier = self._by_lineage.get((lineage(name), kind)) if kind != "unit" else None
+            earlier = self._by_lineage.get((lineage(name), kind)) if kind in _VERSIONED else None
             baseline = (
                 earlier.baseline.for_next_version(name)
                 if earlier
@@ -164,7 +176,9 @@ class Catalog:
         if len(self) >= MAX_WORKLOADS and not self._make_room(for_root=True):
             return None
         workload = Workload(baseline, next(self._numbers), baseline.created)
-        workload.belongs_to_root = baseline.workload_kind not in _OF_ANY_USER
+        workload.belongs_to_root = not (
+            baseline.workload_kind in _OF_ANY_USER or baseline.name.startswith(USERS_PREFIX)
+        )
         self._by_name[baseline.name] = workload
         key = lineage(baseline.name), baseline.workload_kind
         if key not in self._by_lineage or self._by_lineage[key].last_alive < workload.last_alive:
@@ -184,7 +198,7 @@ class Catalog:
         self._accesses.allow(workload.number, [], workload.runnable)
 
     def bind(self, origin: int, binding: Binding) -> None:
-        """Bind an origin. Without a workload, its accesses are checked like a login's."""
+        """Bind an origin. Without a workload, only the programs that it runs are checked."""
         self.unbind(origin)
         self.bindings[origin] = binding
         if workload := binding.workload:
@@ -203,7 +217,7 @@ class Catalog:
     def bind_like(self, origin: int, other: int, lasts_with: str | None = None) -> None:
         """Bind an origin to the same workload, container and session as another origin."""
         like = self.bindings.get(other) or Binding(None)
-        same = like.workload, like.container, like.exec_session, like.is_login
+        same = like.workload, like.container, like.exec_session, like.login
         self.bind(origin, Binding(*same, lasts_with=lasts_with))
 
     def unbind(self, origin: int) -> None:
@@ -238,8 +252,8 @@ class Catalog:
             self._set_policy(origin, policy)
         self._accesses.allow(workload.number, workload.runnable, before)
 
-    def resend_logins(self) -> None:
-        """Make the kernel send the programs that logins run again, even if they are cached."""
+    def resend_unowned(self) -> None:
+        """Make the kernel send again the programs that origins without a workload run."""
         for origin, binding in self.bindings.items():
             if not (binding.workload or binding.is_awaited):
                 self._accesses.origins.set_policy(origin, self._policy(None))
@@ -251,16 +265,21 @@ class Catalog:
             policy = AccessPolicy(
                 policy.salt ^ binding.salt | 1, unchecked, has_image=policy.has_image
             )
+        elif binding.login:  # each session's acts are listed
+            policy = policy._replace(salt=policy.salt ^ binding.salt | 1)
         self._accesses.origins.set_policy(origin, policy._replace(supervises=binding.supervises))
 
     def refuses(self, workload: Workload) -> bool:
         """Whether a response of `enforce` would refuse programs outside the baseline."""
         baseline = workload.baseline
-        return baseline.status("run") == "locked" and not self.is_protected(baseline)
+        is_locked = baseline.status("run") == "locked" and baseline.workload_kind != "login"
+        return is_locked and not self.is_protected(baseline)
 
     def _policy(self, workload: Workload | None) -> AccessPolicy:
         if not workload:
             return AccessPolicy(_new_salt(), unchecked=frozenset(KINDS) - {"run"})
+        if workload.baseline.workload_kind == "login":
+            return AccessPolicy(workload.salt, unchecked={"load", "connect"}, is_login=True)
         refuses = self.refuses(workload)
         return AccessPolicy(
             workload.salt,
@@ -269,6 +288,7 @@ class Catalog:
             locked_as=workload.number if refuses else 0,
             response=workload.baseline.response if refuses else Response.DEFAULT,
             has_image=workload.baseline.workload_kind == "container",
+            usual_levels=workload.baseline.usual_levels(),
         )
 
     def _make_room(self, *, for_root: bool) -> bool:

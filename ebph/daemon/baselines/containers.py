@@ -8,10 +8,12 @@ from ebph.daemon.baselines.catalog import Binding, Catalog, Workload
 from ebph.daemon.containers import Container
 from ebph.host.cgroups import cgroup_of
 from ebph.host.root import HOST
+from ebph.host.users import user_name
 from ebph.kernel.assets import HOME
 from ebph.model.baselines.access import Access
 from ebph.model.baselines.patterns.privileges import command_access
 from ebph.model.workloads.containers import ExecSession, workload_name
+from ebph.model.workloads.naming import of_user
 from ebph.text import valid_unicode
 from ebph.wire.masking import Masker
 
@@ -74,11 +76,19 @@ class ContainerPlacer:
 
     def _workload_of(self, container: Container, first_program: str) -> Workload | None:
         """The workload of a container, from whatever has been read about it."""
-        if name := workload_name(container.description.names.image):
-            return self._catalog.named(name, "container")
-        bindings = (it for it in self._catalog.bindings.values() if it.workload)
-        same = (it.workload for it in bindings if it.container and it.container.id == container.id)
-        return next(same, None) or self._catalog.named(first_program, "container")
+        name, user = workload_name(container.description.names.image), container.user
+        if not name:
+            for it in self._catalog.bindings.values():
+                if (
+                    it.workload
+                    and it.container
+                    and (it.container.id, it.container.user) == (container.id, user)
+                ):
+                    return it.workload
+        name = name or first_program
+        return self._catalog.named(
+            of_user(user_name(user), name) if user else name, "container", user
+        )
 
     async def _place_later(
         self, origin: int, binding: Binding, first_program: str, bound: asyncio.Event

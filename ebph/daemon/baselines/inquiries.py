@@ -28,6 +28,7 @@ from ebph.model.changes import excuses
 from ebph.model.changes.cases import NOWHERE, Account, Case, Excuse, Habits, Place, Settings
 from ebph.model.changes.causes import UNIT_FOLDER
 from ebph.model.changes.ownership import account_in, is_interpreted
+from ebph.model.workloads.cgroups import user_of
 
 MAX_WAITING = 8192
 """How many accesses may wait, and half as many of one workload. Further ones get no excuse."""
@@ -235,7 +236,7 @@ class _Batch:
             is_wanted and workload.declared is None and workload.baseline.workload_kind == "unit"
         ):
             return None
-        if unit := caller and unit_of(caller.cgroup):
+        if caller and user_of(caller.cgroup) is None and (unit := unit_of(caller.cgroup)):
             workload.declared = await self._ask(lambda: surroundings.declared_folders(unit), None)
         return workload.declared
 

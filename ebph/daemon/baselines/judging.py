@@ -1,45 +1,29 @@
-"""Checking each access against its baseline, reporting new ones and counting their repeats."""
+"""Checking each access against its baseline, and looking into the new ones."""
 
 import time
 from dataclasses import dataclass
 
+from ebph.daemon.baselines.acts import Acts
 from ebph.daemon.baselines.catalog import Binding, Catalog, Workload
 from ebph.daemon.baselines.containers import access_of_exec_session
 from ebph.daemon.baselines.inquiries import Inquiries, Inquiry
 from ebph.daemon.baselines.programs import NewPrograms
-from ebph.daemon.incidents import Incidents, Placement
-from ebph.daemon.outputs import Outputs, thread_fields
-from ebph.daemon.pacing import paced
-from ebph.daemon.profiles import Profiles, name_if_known
-from ebph.kernel.events import AccessEvent, Mark
+from ebph.daemon.baselines.reporting import Reporter
+from ebph.daemon.incidents import Incidents
+from ebph.daemon.outputs import Outputs
+from ebph.kernel.events import AccessEvent
 from ebph.kernel.monitor import Monitor
 from ebph.model.baselines import signs
 from ebph.model.baselines.access import Access, way_of
-from ebph.model.baselines.baseline import Baseline, Verdict
+from ebph.model.baselines.baseline import Verdict
 from ebph.model.changes import excuses, ownership
 from ebph.model.changes.cases import Caller, Case, Excuse, Habits
 from ebph.model.grouping import SECOND
-from ebph.model.incident import NewAccess, Severity
-from ebph.model.triage.mutes import Mutes
+from ebph.model.incident import Severity
 from ebph.text import roughly, valid_unicode
-from ebph.wire import events
 
 _EXEC_SESSION = "privilege", "exec"
 """The kind and object that the kernel sends when an exec session starts in a container."""
-_MAX_COUNTED = 8192
-"""How many departures have their repeats counted in the kernel. Repeats of older ones are sent."""
-_SECONDS_FOR_EACH_COUNTED = 0.001
-
-
-@dataclass
-class _Counted:
-    """A reported access whose repeats the kernel side counts."""
-
-    baseline: Baseline | None
-    """None in a login."""
-    access: Access
-    incident: int | None
-    repeats: int = 0
 
 
 def _access_to_judge(access: Access, binding: Binding) -> Access | None:
@@ -59,7 +43,8 @@ def _access_to_judge(access: Access, binding: Binding) -> Access | None:
             access_of_exec_session(container, exec_session) if container and exec_session else None
         )
     is_never_learnt = binding.exec_session or builds
-    return None if is_never_learnt and not signs.first_minute(access, is_login=True) else access
+    breaks_rule = is_never_learnt and access.kind != "write" and signs.first_minute(access)
+    return access if breaks_rule or not is_never_learnt else None
 
 
 @dataclass
@@ -69,57 +54,16 @@ class Judge:
     _monitor: Monitor
     _catalog: Catalog
     _programs: NewPrograms
-    _profiles: Profiles
     _incidents: Incidents
-    _mutes: Mutes
+    _reporter: Reporter
     _outputs: Outputs
 
     def __post_init__(self) -> None:
         self._accesses = self._monitor.accesses
-        self._counted: dict[Mark, _Counted] = {}
-        self._count_after = 0.0
-        self._has_unread = False
-        """Repeats must be read: a departure may have recurred before the daemon judged it."""
-        self._muted: set[str | None] = set()
-        """The workloads with a muted access since a mute last ended. None stands for logins."""
-        self._mutes_ended = 0
-        self.reported = 0
+        self._acts = Acts(
+            self._monitor, self._catalog, self._incidents, self._reporter, self._outputs
+        )
         self.inquiries = Inquiries(self._outputs.health, self._conclude)
-
-    def resume_reporting(self) -> None:
-        """Let accesses be reported again once their incident is closed or their mute has ended."""
-        names = self._incidents.take_closed_workloads()
-        if self._mutes_ended != self._mutes.endings:
-            self._mutes_ended = self._mutes.endings
-            names, self._muted = names | self._muted, set()
-        for name in names:
-            if name is None:
-                self._catalog.resend_logins()
-            elif workload := self._catalog.get(name):
-                workload.baseline.departures.forget_unless_open(self._incidents.is_open)
-                self._catalog.update_kernel(workload, resend=True)
-
-    async def count_repeats_if_due(self) -> None:
-        """Count repeats, at an interval that grows with the number of departures."""
-        if time.monotonic() >= self._count_after:
-            await self.count_repeats()
-
-    async def count_repeats(self) -> None:
-        """Add the kernel's counts of repeats to the departures and their incidents."""
-        if not (self._accesses.any_repeated() or self._has_unread):
-            return
-        self._has_unread = False
-        self._count_after = time.monotonic() + len(self._counted) * _SECONDS_FOR_EACH_COUNTED
-        async for mark, counted in paced(list(self._counted.items())):
-            repeats = self._accesses.repeats(mark)
-            if repeats is None or repeats < counted.repeats:
-                self._counted.pop(mark, None)
-            elif more := repeats - counted.repeats:
-                counted.repeats = repeats
-                if counted.baseline:
-                    counted.baseline.departures.count_repeats(counted.access, more, time.time())
-                if counted.incident and self._incidents.is_open(counted.incident):
-                    self._incidents.count_repeats(counted.incident, more)
 
     def missed(self, access: Access, binding: Binding) -> None:
         """Tell a baseline that an access was dropped because the queue was full."""
@@ -140,15 +84,23 @@ class Judge:
         if access.kind == "run" and not (event.access.refused or binding.container):
             self._programs.on_run(event, access, workload.baseline.name if workload else None)
         if not workload:
-            rule = signs.first_minute(access, is_login=True)
-            if rule and not self._is_muted(event, None, access):
-                number = self._report(event, binding, access, Verdict("new", rule.severity, rule))
-                self._count_from_now(event.mark, _Counted(None, access, number))
+            rule = signs.first_minute(access) if access.kind == "run" else None
+            if rule and not self._reporter.is_muted(event, None, access):
+                number = self._reporter.report(
+                    event, binding, access, Verdict("new", rule.severity, rule)
+                )
+                self._reporter.count_from_now(event.mark, None, access, number)
             return
-        if signs.is_log_rotation(self._program_of(event), event.uid, access):
+        if binding.login:
+            self._acts.judge_in_login(event, binding, access)
+            return
+        if signs.is_log_rotation(self._reporter.program_of(event), event.uid, access):
             self._accesses.forget(event.mark)  # another program may make the same access
             return
+        if event.burst:
+            self._acts.judge_burst(event, binding, workload, event.burst)
         workload.activity.note(access)
+        access = self._acts.as_act_of_server(event, workload, access)
         if excuses.is_reply(access, event.source_port, workload.baseline):
             self._accesses.settle(event.mark)
         elif not self._screen(event, workload, access):
@@ -164,7 +116,7 @@ class Judge:
         return True
 
     def _settle(self, event: AccessEvent, *, covers_siblings: bool) -> None:
-        self._accesses.settle(event.mark)
+        self._acts.settle(event)
         if covers_siblings and event.siblings:
             self._accesses.cover(event.siblings)
 
@@ -175,7 +127,7 @@ class Judge:
         baseline, uptime = workload.baseline, event.time / SECOND
         event.caller = self._incidents.caller_of(event)
         arguments = tuple(event.caller.context.arguments) if event.caller else ()
-        program = self._program_of(event) or "".join(arguments[:1])
+        program = self._reporter.program_of(event) or "".join(arguments[:1])
         if access.kind == "run" and event.caller and not event.caller.context.arguments_cut:
             is_plain = signs.is_shell(access.object) and signs.starts_one_program(arguments)
             access = access._replace(starts_one_program=is_plain)
@@ -223,7 +175,7 @@ class Judge:
         workload.activity.note_new(access, is_temporary=ownership.makes_temporary(case))
         if not excuse:
             if not self._screen(event, workload, access):  # a command may have covered it meanwhile
-                self._judge_departure(
+                self._reporter.report_departure(
                     event, binding, baseline, access, baseline.depart(access, case.time)
                 )
             return
@@ -237,7 +189,7 @@ class Judge:
             verdict = baseline.depart(access, case.time)
             severity: Severity = "medium" if excuse.action == "doubt" else "low"
             verdict = verdict._replace(severity=severity, cause=cause)
-            self._judge_departure(event, binding, baseline, access, verdict)
+            self._reporter.report_departure(event, binding, baseline, access, verdict)
             return
         if excuse.action == "allow":
             self._accesses.forget(event.mark)
@@ -253,117 +205,5 @@ class Judge:
             if access.kind == "run" and cause and not (baseline.locked or is_after_fall):
                 workload.expected.add(event.pid, case)
             is_news = cause and (is_learnt or workload.activity.is_first_allowance(access, excuse))
-            if is_news and not self._is_muted(event, baseline.name, access):
-                self._report(event, binding, access, Verdict("new", cause=cause))
-
-    def _judge_departure(
-        self,
-        event: AccessEvent,
-        binding: Binding,
-        baseline: Baseline,
-        access: Access,
-        verdict: Verdict,
-    ) -> None:
-        """Count a departure in the open incident that reported it. If there is none, report it."""
-        number = baseline.departures.incident_of(access)
-        while verdict.outcome != "new" and not self._incidents.is_open(number):
-            baseline.departures.forget(access)
-            outcome = baseline.depart(access, self._monitor.wall_time(event.time)).outcome
-            verdict = verdict._replace(outcome=outcome)
-            number = baseline.departures.incident_of(access)
-        if number:
-            is_alike = verdict.outcome == "alike"
-            unlisted = self._new_access(event, baseline, access, verdict) if is_alike else None
-            self._incidents.count_repeats(number, 1, unlisted)
-        elif self._is_muted(event, baseline.name, access):
-            baseline.departures.forget(access)
-            return
-        else:
-            number = self._report(event, binding, access, verdict)
-        self._count_from_now(event.mark, _Counted(baseline, access, number))
-
-    def _count_from_now(self, mark: Mark, counted: _Counted) -> None:
-        self._counted[mark] = counted
-        self._has_unread = True
-        if len(self._counted) > _MAX_COUNTED:
-            oldest = next(iter(self._counted))
-            del self._counted[oldest]
-            self._accesses.forget(oldest)
-
-    def _program_of(self, event: AccessEvent) -> str | None:
-        entry = self._profiles.entry_for(event.ref)
-        return entry.executable.path if entry else None
-
-    def _is_muted(self, event: AccessEvent, workload: str | None, access: Access) -> bool:
-        program = self._program_of(event)
-        mute = self._mutes.silence(
-            program and valid_unicode(program), workload, access.kind, time.time()
-        )
-        if mute and mute.subject.program:
-            self._accesses.forget(event.mark)  # another program may make the same access
-        if mute:
-            self._outputs.health.counts["findings_muted"] += 1
-            self._muted.add(workload)
-        return bool(mute)
-
-    def _new_access(
-        self, event: AccessEvent, baseline: Baseline | None, access: Access, verdict: Verdict
-    ) -> NewAccess:
-        """An access in the form that an incident lists."""
-        now = self._monitor.wall_time(event.time)
-        is_watched = baseline and baseline.status(access.kind) in ("watching", "locked")
-        is_shell = verdict.rule is signs.EXEC_SHELL  # no history: it may not be the first shell
-        return NewAccess(
-            access.kind,
-            access.object,
-            verdict.severity,
-            event.access.refused,
-            verdict.rule.phrase if verdict.rule else None,
-            baseline.history(access.kind, now)
-            if baseline and is_watched and not is_shell
-            else None,
-            way_of(access, event.named_call),
-            by_ring=event.by_ring,
-            target=event.target and valid_unicode(event.target),
-            lacked_rights=access.refused,
-            cause=verdict.cause and valid_unicode(verdict.cause),
-        )
-
-    def _report(
-        self, event: AccessEvent, binding: Binding, access: Access, verdict: Verdict
-    ) -> int:
-        """Put an access in an incident and in the logs, and return the incident's ID."""
-        baseline = binding.workload.baseline if binding.workload else None
-        new_access = self._new_access(event, baseline, access, verdict)
-        name, entry = baseline.name if baseline else None, self._profiles.entry_for(event.ref)
-        number = self._incidents.on_new_access(
-            event,
-            Placement(
-                baseline,
-                bool(binding.exec_session or not baseline),
-                phase=workload.phases.current(event.time / SECOND)
-                if (workload := binding.workload)
-                else None,
-            ),
-            new_access,
-            entry,
-        )
-        if baseline:
-            baseline.departures.note_incident(access, number)
-        self.reported += 1
-        report: events.NewAccess = {
-            "type": "new_access",
-            "time": self._monitor.wall_time(event.time),
-            "workload": name,
-            "kind": access.kind,
-            "object": access.object,
-            "refused": new_access.refused,
-            "severity": verdict.severity,
-            "cause": new_access.cause,
-            "incident": number,
-            **name_if_known(entry),
-            **thread_fields(event),
-            **self._incidents.container_of(event),
-        }
-        self._outputs.emit(report)
-        return number
+            if is_news and not self._reporter.is_muted(event, baseline.name, access):
+                self._reporter.report(event, binding, access, Verdict("new", cause=cause))

@@ -6,6 +6,7 @@ import posixpath
 import time
 from collections import Counter
 
+from ebph.daemon.baselines.adopted import AdoptedProcesses
 from ebph.daemon.baselines.ageing import Ageing
 from ebph.daemon.baselines.catalog import MAX_WORKLOADS, Catalog
 from ebph.daemon.baselines.intake import Intake
@@ -13,6 +14,7 @@ from ebph.daemon.baselines.judging import Judge
 from ebph.daemon.baselines.lives import Lives
 from ebph.daemon.baselines.placing import Placer
 from ebph.daemon.baselines.programs import NewPrograms
+from ebph.daemon.baselines.reporting import Reporter
 from ebph.daemon.baselines.saving import Members, save_baselines
 from ebph.daemon.containers import Containers
 from ebph.daemon.incidents import Incidents, Placement
@@ -28,11 +30,15 @@ from ebph.kernel.monitor import Monitor, boot_time
 from ebph.kernel.program import Scope
 from ebph.model.baselines import signs
 from ebph.model.baselines.baseline import Baseline
+from ebph.model.baselines.persistence import PLACE_CLUES
+from ebph.model.baselines.places import SECRET_CLUES
+from ebph.model.findings.sensitive import LOG_CLUE
 from ebph.model.grouping import SECOND
 from ebph.model.state import Response
 from ebph.model.triage.mutes import Mutes
 from ebph.model.workloads import naming
 from ebph.model.workloads.containers import ENGINE_HELPERS, ENGINES, OCI_RUNTIMES
+from ebph.model.workloads.logins import AUTHENTICATORS
 from ebph.settings.fields import Settings
 from ebph.store.state import State
 from ebph.text import listing, printable, valid_unicode
@@ -51,8 +57,10 @@ _ROLES = {
     "scheduler": naming.SCHEDULERS,
     "job_runner": naming.JOB_RUNNERS,
     "supervisor": naming.SUPERVISORS,
+    "authenticator": AUTHENTICATORS,
     "guarded": tuple(f"{prefix}*" for prefix in signs.GUARDED_NAMES),
 }
+_CLUES = {"place": (*PLACE_CLUES, LOG_CLUE), "secret": SECRET_CLUES}
 _SCANS_PER_WAIT = 10
 _SCAN_SECONDS = 0.4, 30
 _NEW_ORIGINS_BETWEEN_SCANS = 256
@@ -81,15 +89,17 @@ class Baselines:
         self._programs = programs = NewPrograms(
             loaded.programs, storage, monitor, incidents, outputs, settings
         )
-        self._judge = Judge(monitor, catalog, programs, profiles, incidents, mutes, outputs)
+        self._reporter = Reporter(monitor, catalog, profiles, incidents, mutes, outputs)
+        self._judge = Judge(monitor, catalog, programs, incidents, self._reporter, outputs)
         self._intake = Intake(monitor.accesses, catalog, self._judge, incidents, outputs.health)
         self._members = Members(loaded.members, self._members_of_trees)
         self._lives = lives = Lives(
             monitor, catalog, outputs, is_new_boot=self._members.is_new_boot
         )
         lives.wait = settings.baseline_wait
-        self._placer = Placer(
-            monitor, scope, catalog, containers, lives, self._intake.retry_unbound
+        self._placer = Placer(monitor, scope, catalog, containers, self._intake.retry_unbound)
+        self._adopted = AdoptedProcesses(
+            catalog, lives, programs, self._judge, is_first_run=not loaded.baselines
         )
         self._ageing = Ageing(monitor, catalog, outputs)
         self._incidents = incidents
@@ -110,6 +120,7 @@ class Baselines:
     def start(self) -> None:
         """Start monitoring accesses in the kernel, if the setting `baselines` is on."""
         self._monitor.accesses.name_roles(_ROLES)
+        self._monitor.accesses.name_clues(_CLUES)
         self._monitor.accesses.switch(on=self._settings.baselines)
 
     def configure(self, settings: Settings) -> None:
@@ -155,7 +166,7 @@ class Baselines:
 
     async def catch_up(self) -> None:
         """Wait until the accesses already received have been judged. In a flood this is slow."""
-        self._judge.resume_reporting()
+        self._reporter.resume_reporting()
         await self._placer.in_containers.catch_up()
         await self._intake.catch_up()
         await self._judge.inquiries.catch_up()
@@ -174,7 +185,7 @@ class Baselines:
     @property
     def reported(self) -> int:
         """How many new accesses there have been."""
-        return self._judge.reported
+        return self._reporter.reported
 
     @property
     def is_full(self) -> bool:
@@ -222,20 +233,24 @@ class Baselines:
         return found[0]
 
     def name_of(self, origin: int) -> str | None:
-        """The workload of a thread with this origin; None for a login or a launcher."""
+        """The workload of a thread with this origin; None for a launcher."""
         workload = self._catalog.workload_of(origin)
         return workload.baseline.name if workload else None
 
     def placement(self, origin: int) -> Placement:
         """The baseline of a thread with this origin, and whether it is in a login or a launcher."""
         binding = self._catalog.bindings.get(origin) if self._settings.baselines else None
-        if binding and binding.workload:
-            phase = binding.workload.phases.current(boot_time() / SECOND)
-            return Placement(
-                binding.workload.baseline, is_login=bool(binding.exec_session), phase=phase
-            )
-        is_login = bool(binding and binding.is_login)
-        return Placement(is_login=is_login, is_launcher=origin == LAUNCHER)
+        session = binding.login.session if binding and binding.login else None
+        if binding and (workload := binding.workload):
+            phase = workload.phases.current(boot_time() / SECOND)
+            is_login = bool(binding.exec_session or session)
+            return Placement(workload.baseline, is_login, phase=phase, session=session)
+        return Placement(is_login=bool(session), is_launcher=origin == LAUNCHER, session=session)
+
+    def login_origins(self) -> set[int]:
+        """The origins of logins and exec sessions, which are checked only for a few acts."""
+        bindings = self._catalog.bindings.items() if self._settings.baselines else ()
+        return {origin for origin, it in bindings if it.workload and (it.login or it.exec_session)}
 
     def checked_origins(self) -> set[int]:
         """The origins whose baseline is watching every kind of access."""
@@ -246,8 +261,7 @@ class Baselines:
             for workload in self._catalog
             if workload.origins and workload.baseline.stage() in ("watching", "locked")
             for origin in workload.origins
-            if not self._catalog.bindings[origin].exec_session
-        }
+        } - self.login_origins()
 
     def is_protected(self, baseline: Baseline) -> bool:
         """Whether `protect` keeps a baseline from ever refusing a program."""
@@ -264,7 +278,7 @@ class Baselines:
 
     async def process_counts(self) -> Counter[str]:
         """How many processes each workload has. This also updates the counts of repeats."""
-        await self._judge.count_repeats()
+        await self._reporter.count_repeats()
         await pace()
         return Counter(self._names_by_pid().values())
 
@@ -308,9 +322,9 @@ class Baselines:
 
     async def tick(self) -> None:
         """Read the kernel's counters. When a scan is due, free idle origins and age baselines."""
-        self._judge.resume_reporting()
+        self._reporter.resume_reporting()
         self.report_changes()
-        await self._judge.count_repeats_if_due()
+        await self._reporter.count_repeats_if_due()
         counters = self._monitor.counters()
         if (missed := counters["accesses_missed"] + counters["accesses_unlearnt"]) != self._missed:
             self._missed = missed
@@ -330,6 +344,13 @@ class Baselines:
             self._unplaced = None
         is_on = self._settings.baselines and self._monitor.monitoring
         await self._ageing.advance(in_use, self.wait, 2 * interval + 1 if is_on else 0)
+
+    async def save_progress(self) -> None:
+        """Bring each baseline's progress in learning up to now, for the last save."""
+        longest = _SCAN_SECONDS[1] if self._settings.baselines else 0
+        await self._ageing.advance(self._monitor.in_use("origin"), self.wait, longest)
+        for workload in self._catalog:
+            workload.baseline.save_progress()
 
     async def adopt_unplaced(self) -> None:
         """Adopt processes if accesses have no workload, backing off while that does not help."""
@@ -352,10 +373,9 @@ class Baselines:
             began, self._unplaced = boot_time(), self._monitor.counters()["accesses_unplaced"]
             if self._settings.baselines:
                 threads = self._monitor.threads()
-                self._programs.note_running(
-                    await self._placer.adopt(threads, self._members.remembered)
-                )
+                members = await self._placer.adopt(threads, self._members.remembered)
                 self._members.remembered = {}
+                await self._adopted.examine(members, threads)
             self._intake.retry_unbound(give_up_before=began)
 
     def _members_of_trees(self) -> dict[int, str]:

@@ -34,7 +34,11 @@ class Lives:
     def on_start(self, event: OriginEvent) -> None:
         """A manager has run a command for a workload."""
         binding = self._catalog.bindings.get(event.origin)
-        if not (binding and (workload := binding.workload)) or binding.exec_session:
+        if (
+            not (binding and (workload := binding.workload))
+            or binding.exec_session
+            or binding.login
+        ):
             return
         workload.activity.began_as_root = event.uid == 0
         order, occasion, program = START, "when it was started", None

@@ -1,32 +1,29 @@
 """Binding origins to workloads, adopting processes whose start was missed, freeing idle origins."""
 
 import functools
-import time
 from collections import defaultdict
 from collections.abc import Callable, Set
 
-from ebph.daemon.baselines.catalog import Binding, Catalog, Workload
+from ebph.daemon.baselines.catalog import Binding, Catalog, Login
 from ebph.daemon.baselines.containers import ContainerPlacer
-from ebph.daemon.baselines.lives import Lives
 from ebph.daemon.containers import Container, Containers
 from ebph.daemon.pacing import paced
 from ebph.daemon.workers import Worker
 from ebph.host.cgroups import cgroup_of, only_root_writes
-from ebph.host.holdings import present_accesses
 from ebph.host.users import user_name
-from ebph.host.workloads import Membership, ProcessRole, role_of, survey
+from ebph.host.workloads import Membership, ProcessRole, name_in, role_of, survey
 from ebph.kernel.accesses import LAUNCHER, UNKNOWN
 from ebph.kernel.events import OriginEvent
 from ebph.kernel.monitor import Monitor, MonitoredThread, boot_time
 from ebph.kernel.program import Scope
-from ebph.model.baselines.access import Access
 from ebph.model.grouping import SECOND
-from ebph.model.workloads.cgroups import LONG_ID, is_transient, place_of
+from ebph.model.workloads import logins
+from ebph.model.workloads.cgroups import LONG_ID, Placement, is_transient, place_of, user_of
 from ebph.model.workloads.containers import ExecSession, workload_name
+from ebph.model.workloads.logins import Session, is_in_background
 from ebph.model.workloads.naming import job_command, job_name, manager_of, tree_name
+from ebph.wire.containers import SHORT_ID
 
-_SEEDING_PROCESSES = 16
-"""How many of an adopted workload's processes have their open files and sockets learnt."""
 _IDLE = 2 * SECOND
 Found = dict[int, tuple[Membership | int, ProcessRole]]
 """The workload (or origin) and the role of each process, by PID."""
@@ -36,8 +33,9 @@ def _find_workloads(wanted: set[int], top: int, known: dict[int, int]) -> Found:
     return {pid: (it, role_of(pid, top)) for pid, it in survey(wanted, top, known).items()}
 
 
-def _present_accesses(pids: list[int]) -> list[Access]:
-    return [access for pid in pids[:_SEEDING_PROCESSES] for access in present_accesses(pid)]
+def _is_for_a_service(event: OriginEvent) -> bool:
+    """Whether a process is in a session's scope only because su or cron opened one for it."""
+    return event.cause != "move" or is_in_background(it for _, it in event.context.ancestors[:1])
 
 
 class Placer:
@@ -49,14 +47,12 @@ class Placer:
         scope: Scope,
         catalog: Catalog,
         containers: Containers,
-        lives: Lives,
         on_bound: Callable[[], None],
     ) -> None:
         self._monitor = monitor
         self._origins = monitor.accesses.origins
         self._catalog = catalog
         self._containers = containers
-        self._lives = lives
         self.in_containers = ContainerPlacer(catalog, on_bound)
         self._top = scope.under or 1
         self._top_cgroup = cgroup_of(self._top)
@@ -74,52 +70,53 @@ class Placer:
         place = (
             place_of(event.cgroup, only_root_writes) if event.cgroup != self._top_cgroup else None
         )
+        is_of_user = place and place.user is not None
+        if place and place.kind == "login" and not is_of_user and _is_for_a_service(event):
+            place = None
         # A container's ID is also in the cgroups of its monitor process and its health checks.
         lasts_with = next(iter(LONG_ID.findall(event.cgroup)), None)
         is_in_container = place and place.kind == "container"
         supervises = manager_of(first_program) == "supervisor" and event.cause != "move"
         if event.cause == "job" and not is_in_container:
             self._bind_job(event, job_command(program, arguments, is_script=is_script))
-        elif event.cause == "login" or (place and place.kind == "login"):
-            catalog.bind(event.origin, Binding(None, is_login=True))
-        elif event.cause == "supervised" and not is_in_container:
-            catalog.bind(
-                event.origin,
-                Binding(catalog.named(first_program, "tree", event.uid), supervises=supervises),
-            )
+        elif event.cause == "login":
+            container = place.name if place and is_in_container else None
+            catalog.bind(event.origin, self._in_login(event.uid, event.session, container))
+        elif place and place.kind == "login":
+            user = user_of(event.cgroup)
+            session = event.session if place.user is None else Session()
+            catalog.bind(event.origin, self._in_login(event.uid if user is None else user, session))
+        elif event.cause == "supervised" and not (is_in_container or is_of_user):
+            self._bind_tree(event, first_program, supervises=supervises)
         elif place and place.kind == "unit" and is_transient(place.name):
             self._bind_job(event, first_program)
         elif place and place.kind == "unit":
-            workload = catalog.named(place.name, "unit")
+            workload = catalog.named(name_in(place, place.name), "unit", place.user or 0)
             catalog.bind(
                 event.origin, Binding(workload, lasts_with=lasts_with, supervises=supervises)
             )
         elif place:
-            binding = self._binding_in(place.name, event)
-            self.in_containers.place(event.origin, binding, first_program)
+            self.in_containers.place(event.origin, self._binding_in(place, event), first_program)
         elif event.cause == "start":
-            catalog.bind(
-                event.origin,
-                Binding(catalog.named(first_program, "tree", event.uid), supervises=supervises),
-            )
+            self._bind_tree(event, first_program, supervises=supervises)
         else:
             catalog.bind_like(event.origin, event.previous, lasts_with)
 
     async def adopt(
         self, threads: list[MonitoredThread], remembered: dict[int, str]
-    ) -> list[Access]:
+    ) -> dict[int, list[int]]:
         """Find the workload of each thread that has no origin, or whose origin's event was lost.
 
         `remembered` has the workloads of some processes from before the daemon restarted. Any other
         tree is named by what /proc shows now, so a wrapper script that has since called exec gets a
-        different name than if its start had been seen. Returns the programs that the threads run.
+        different name than if its start had been seen. Returns the PIDs by origin.
         """
         bound, unplaced = self._catalog.bindings, defaultdict(list)
         for thread in threads:
             if thread.origin != LAUNCHER and thread.origin not in bound:
                 unplaced[thread.pid].append(thread)
         if not unplaced:
-            return []
+            return {}
         known = {thread.pid: thread.origin for thread in threads if thread.origin in bound}
         for pid in unplaced.keys() & remembered.keys():
             if workload := self._catalog.get(remembered[pid]):
@@ -128,22 +125,21 @@ class Placer:
         for container in [self._container_of(membership) for membership, _ in found.values()]:
             if container and not await container.wait_for_description():
                 break  # containers are read one at a time, so the rest would time out too
-        members: dict[Workload | None, list[int]] = defaultdict(list)
+        members: dict[int, list[int]] = defaultdict(list)
         async for pid, (membership, role) in paced(found.items()):
             origin = membership if isinstance(membership, int) else self._origin_of(membership)
-            if (binding := bound.get(origin)) and not binding.exec_session:
-                members[binding.workload].append(pid)
+            members[origin].append(pid)
             for thread in unplaced[pid]:
                 if thread.origin == UNKNOWN:
                     self._origins.place(thread.tid, origin, role)
                 elif thread.origin not in bound:
                     self._catalog.bind_like(thread.origin, origin)
-        return [run for it, pids in members.items() if it for run in await self._seed(it, pids)]
+        return members
 
     def free_idle(self, in_use: Set[int], *, adopted_too: bool) -> int:
         """Free origins that have no threads.
 
-        Up to `origins_kept` of the kernel's origins are kept, unless their container has ended.
+        Up to `origins_kept` of the kernel's origins are kept, unless they are spent.
         Returns how many surplus origins were used too recently to be freed.
         """
         for key, origin in list(self._made.items()):
@@ -155,7 +151,7 @@ class Placer:
         idle = sorted((at, it) for it, at in entered.items() if it not in in_use)
         idle.sort(key=lambda each: self._refuses_programs(each[1]))
         surplus = idle[: max(len(entered) - self.origins_kept, 0)]
-        spent = [(at, it) for at, it in idle[len(surplus) :] if self._container_has_ended(it)]
+        spent = [(at, it) for at, it in idle[len(surplus) :] if self._is_spent(it)]
         for at, origin in surplus + spent:
             if at < before:
                 self._free(origin, at)
@@ -165,15 +161,33 @@ class Placer:
         workload = self._catalog.named(job_name(user_name(event.uid), command), "job", event.uid)
         self._catalog.bind(event.origin, Binding(workload))
 
+    def _bind_tree(self, event: OriginEvent, name: str, *, supervises: bool) -> None:
+        workload = self._catalog.named(name, "tree", event.uid)
+        self._catalog.bind(event.origin, Binding(workload, supervises=supervises))
+
+    def _in_login(self, uid: int, session: Session, container: str | None = None) -> Binding:
+        """The binding for one session. A container's users are not the host's."""
+        user = (
+            f"{uid}@{container[:SHORT_ID] if LONG_ID.fullmatch(container) else container}"
+            if container
+            else user_name(uid)
+        )
+        return Binding(
+            self._catalog.named(logins.PREFIX + user, "login"), login=Login(uid, session)
+        )
+
     def _refuses_programs(self, origin: int) -> bool:
         """Whether an origin is locked. Those are freed last, so their next start need not wait."""
         workload = self._catalog.workload_of(origin)
         return bool(workload and workload.runnable)
 
-    def _container_has_ended(self, origin: int) -> bool:
-        binding = self._catalog.bindings.get(origin)
-        name = binding.lasts_with if binding else None
-        return name is not None and not self._containers.is_running(name)
+    def _is_spent(self, origin: int) -> bool:
+        """Whether no process will enter an origin again: its session or its container has ended."""
+        if not (binding := self._catalog.bindings.get(origin)):
+            return False
+        if name := binding.lasts_with:
+            return not self._containers.is_running(name)
+        return binding.login is not None
 
     def _free(self, origin: int, last_entered: int) -> None:
         if workload := self._catalog.workload_of(origin):
@@ -181,17 +195,10 @@ class Placer:
         if self._origins.free(origin, last_entered):
             self._catalog.unbind(origin)
 
-    async def _seed(self, workload: Workload, pids: list[int]) -> list[Access]:
-        self._lives.on_adoption(workload)
-        accesses = await self._worker.run(_present_accesses, pids)
-        async for access in paced(accesses):
-            workload.activity.note(access)
-            workload.baseline.seed(access, time.time())
-        return [access for access in accesses if access.kind == "run"]
-
-    def _binding_in(self, name: str, event: OriginEvent) -> Binding:
-        """The binding, still without a workload, for a new origin in the container `name`."""
-        container = self._containers.of(event.cgroup) or Container(name)
+    def _binding_in(self, place: Placement, event: OriginEvent) -> Binding:
+        """The binding, still without a workload, for a new origin in a container."""
+        name = place.name
+        container = self._containers.of(event.cgroup) or Container(name, place.user or 0)
         previous = self._catalog.bindings.get(event.previous)
         if previous and previous.container and previous.container.id == name:
             exec_session = previous.exec_session  # it moved, as with a nested runtime
@@ -204,18 +211,23 @@ class Placer:
     def _container_of(self, membership: Membership | int) -> Container | None:
         if isinstance(membership, int) or membership.kind == "login" or not membership.container:
             return None
-        return self._containers.of(membership.cgroup) or Container(membership.container)
+        return self._containers.of(membership.cgroup) or Container(
+            membership.container, membership.uid
+        )
 
     def _origin_of(self, membership: Membership) -> int:
         if membership.kind == "login":
-            return self._origin_for(membership.uid, Binding(None, is_login=True))
+            login = membership.uid, membership.session or Session(), membership.container
+            return self._origin_for(login, self._in_login(*login))
         container = self._container_of(membership)
         if container and (membership.name or workload_name(container.description.names.image)):
             place = functools.partial(self.in_containers.place, first_program=membership.name)
             # An adopted exec session's command is not known.
             exec_session = ExecSession("", []) if membership.is_exec_session else None
             return self._origin_for(
-                (container.id, exec_session is None), Binding(None, container, exec_session), place
+                (container.id, container.user, exec_session is None),
+                Binding(None, container, exec_session),
+                place,
             )
         if membership.kind == "launcher":
             return LAUNCHER

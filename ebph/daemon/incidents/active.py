@@ -13,6 +13,7 @@ from ebph.model.calls import name_of
 from ebph.model.changes.phases import BOOT, CRASH
 from ebph.model.eviction import Item, incident_item
 from ebph.model.incident import Incident, NewAccess, NewPairs
+from ebph.model.workloads import logins
 from ebph.store.incidents import Details, ProgramFindings
 from ebph.text import CUT, listing, valid_unicode
 from ebph.wire import replies
@@ -68,6 +69,12 @@ class ActiveIncident:
         owner = self.incident.source.run_context.workload if self.incident.accesses else None
         return incident_item(self.first.uid, owner or self.profile["path"], self.incident.severity)
 
+    @property
+    def is_of_login_acts(self) -> bool:
+        """Whether it is about a person's sensitive acts. Then nothing that was typed is kept."""
+        incident = self.incident
+        return bool(incident.source.run_context.session) and any(it.act for it in incident.accesses)
+
     def add_recording(self, name: str) -> None:
         """Add a file of evidence, unless it was added before."""
         if name not in self._offered:
@@ -83,6 +90,10 @@ class ActiveIncident:
     def row(self, findings: Incident, wall_offset: int) -> replies.Incident:
         """The incident as it is listed. `findings` is `incident`, or its `take_findings` copy."""
         context = self.context or LOST_CONTEXT
+        if self.is_of_login_acts:
+            context = context._replace(
+                arguments=[context.comm], is_title=False, arguments_cut=False
+            )
         process = process_fields(self.first, self.cgroup, context, self.container, self._user)
         self._user = process["user"] if self.context else None
         comm, profile = valid_unicode(context.comm), self.profile
@@ -90,7 +101,10 @@ class ActiveIncident:
             profile = {**profile, "comm": comm, "path": profile["path"] or comm}
         workload = findings.source.run_context.workload
         program, comm = profile["comm"], comm if findings.first.call else ""
-        owner = workload or f"A login of {process['user']}"
+        owner, session = workload, findings.source.run_context.session
+        person = workload.removeprefix(logins.PREFIX) if workload else process["user"]
+        if session or not owner:
+            owner = f"A login of {person} {session.in_words() if session else ''}".rstrip()
         summary = summarize(findings, program, comm, wall_offset, owner)
         cut = {
             "cmdline": context.arguments_cut,
@@ -98,6 +112,9 @@ class ActiveIncident:
             "cgroup": self.cgroup.startswith(CUT),
             "recordings": len(self._offered) > MAX_RECORDINGS,
         }
+        login = session and replies.Login(
+            user=person, terminal=session.terminal, address=session.address
+        )
         return {
             **summary,
             "reason": summary["reason"] + self._about_phase() + self._about_upgrades(),
@@ -113,6 +130,7 @@ class ActiveIncident:
             "accepted": None,
             "recordings": list(self.recordings),
             "upgrades": list(self.upgrades),
+            "login": login,
         }
 
     def details(self, findings: Incident, wall_offset: int) -> Details:
@@ -147,7 +165,11 @@ class ActiveIncident:
 
 def _named(access: NewAccess) -> replies.NamedAccess:
     named: replies.NamedAccess = {"kind": access.kind, "object": access.object}
-    return {**named, "cause": access.cause} if access.cause else named
+    if access.cause:
+        named["cause"] = access.cause
+    if access.act:
+        named["act"] = access.act
+    return named
 
 
 def _program_findings(entry: Entry, found: NewPairs) -> ProgramFindings:

@@ -14,6 +14,7 @@ from ebph.model.grouping import SECOND
 from ebph.model.incident import ProfileFacts, RunContext, Source, known_calls
 from ebph.model.profile import Status
 from ebph.model.workloads.cgroups import containers_in
+from ebph.model.workloads.logins import Session
 from ebph.model.workloads.naming import LAUNCHERS, SERVICE_MANAGERS, SHELLS
 from ebph.wire.replies import ProfileName
 
@@ -31,6 +32,7 @@ class Placement(NamedTuple):
     is_login: bool = False
     is_launcher: bool = False
     phase: Phase | None = None
+    session: Session | None = None
 
 
 def _run_context(
@@ -39,14 +41,19 @@ def _run_context(
     baseline = where.baseline
     if isinstance(event, FlaggedCallEvent) and event.by_container_runtime:
         return RunContext(
-            baseline.name if baseline else None, is_ad_hoc=True, is_service_manager=True
+            baseline.name if baseline else None,
+            is_ad_hoc=True,
+            is_service_manager=True,
+            session=where.session,
         )
-    if baseline and where.is_login:
+    if baseline and where.is_login and not where.session:
         return RunContext(baseline.name, is_ad_hoc=True)
-    if not baseline:
+    if not baseline or where.session:
         name = posixpath.basename(program)
         starts_units = name in _STARTING or (name in SHELLS and event.ppid == 1)
         return RunContext(
+            baseline.name if baseline else None,
+            session=where.session,
             is_ad_hoc=where.is_login,
             is_service_manager=starts_units
             if where.is_launcher

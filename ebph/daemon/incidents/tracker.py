@@ -28,10 +28,11 @@ from ebph.kernel.events import (
     ThreadEvent,
 )
 from ebph.kernel.monitor import Monitor, boot_time
-from ebph.model.grouping import END_AFTER_QUIET, Grouping, Placed, Report
+from ebph.model.grouping import END_AFTER_QUIET, Grouping, Placed, Report, gathers_for
 from ebph.model.incident import FlaggedCall, NewAccess, Severity
 from ebph.model.triage.mutes import ANOMALY, Mutes
 from ebph.model.triage.undo import Closure
+from ebph.model.workloads.logins import Session
 from ebph.settings.fields import Settings
 from ebph.store.incidents import Details, PackedIncident
 from ebph.text import valid_unicode
@@ -148,7 +149,8 @@ class Incidents:
         if placed.is_first:
             about = names, entry, event, cgroup, context, where.baseline
             self._enter(placed, ActiveIncident(placed.incident, *about))
-            if self._settings.evidence and not event.evidence and access.history is not None:
+            was_due = event.record and access.history is not None and not where.session
+            if self._settings.evidence and was_due and not event.evidence:
                 self._counts["evidence_refused"] += 1
         elif access.kind == "load":
             self._upgrades.explain(self._active[placed.incident.id])
@@ -253,6 +255,11 @@ class Incidents:
             return row["state"] == "open"
         active = self._active.get(number or 0)
         return bool(active and not active.incident.is_reported)
+
+    def gathers(self, number: int | None, session: Session | None, now: int) -> bool:
+        """Whether an incident still takes the sensitive acts of a login."""
+        active = self._active.get(number or 0)
+        return bool(active and gathers_for(active.incident, session, now))
 
     def take_closed_workloads(self) -> set[str | None]:
         """The workloads that have had an incident closed or dropped since the last call."""
@@ -374,5 +381,5 @@ class Incidents:
             self._monitor.enforcement.note_severe(event.pid, event.time + END_AFTER_QUIET)
 
     def _claim(self, tag: int, active: ActiveIncident) -> None:
-        if name := self.evidence.claim(tag, active.incident.id):
+        if not active.is_of_login_acts and (name := self.evidence.claim(tag, active.incident.id)):
             active.add_recording(name)

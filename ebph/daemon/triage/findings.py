@@ -44,14 +44,14 @@ class DeparturesByIncident:
 
 
 def accesses_of(row: Incident, details: Details, departures: list[Departure]) -> list[Access]:
-    """An incident's accesses, listed or not. Each has only its kind, its object and `refused`."""
+    """An incident's accesses, listed or not. Each has only its kind, object, act and `refused`."""
     refused = {(it["kind"], it["object"]) for it in details.refused}
     known: dict[tuple[Kind, str], list[Access]] = {}
     for it in departures:
-        access = Access(it.kind, it.object, it.access.refused)
+        access = Access(it.kind, it.object, it.access.refused, act=it.access.act)
         known.setdefault((it.kind, it.object), []).append(access)
-    listed = [(it["kind"], it["object"]) for it in row["accesses"]]
-    lists = (known.get(it) or [Access(*it, it in refused)] for it in [*listed, *known])
+    acts = {(it["kind"], it["object"]): it.get("act", "") for it in row["accesses"]}
+    lists = (known.get(it) or [Access(*it, it in refused, act=acts[it])] for it in [*acts, *known])
     return list(dict.fromkeys(access for each in lists for access in each))
 
 
@@ -61,7 +61,7 @@ def _items(row: Incident, details: Details, departures: list[Departure]) -> Iter
     reason = None if row["workload"] else row["reason"]
     yield from (("access", owner, it, reason) for it in accesses_of(row, details, departures))
     for departure in departures:
-        if rule := first_minute(departure.access, is_login=False):
+        if rule := first_minute(departure.access):
             yield "rule", owner, departure.object, rule.name
     yield from (("exec", row["key"], row["path"], path) for path in row["programs"])
     for program in programs_of(row, details):

@@ -9,6 +9,7 @@ from ebph.daemon.profiles import Entry, Profiles
 from ebph.daemon.triage.findings import DeparturesByIncident, accesses_of, programs_of
 from ebph.errors import EbphError
 from ebph.kernel.monitor import Monitor
+from ebph.model.baselines.acts import ACTS
 from ebph.model.baselines.baseline import Baseline
 from ebph.model.pairs import PairSet, named
 from ebph.model.triage.undo import (
@@ -124,6 +125,10 @@ class Teacher:
             taught.notes.append(f"{name} no longer has a baseline to learn its accesses")
             return
         accesses = accesses_of(row, details, self._departures.of(row))
+        if always := [it for it in accesses if it.act and ACTS[it.act].in_login == "always"]:
+            taught.notes.append(f"{ACTS[always[0].act].phrase} is always reported, unless muted")
+            if not (accesses := [it for it in accesses if it not in always]):
+                return
         known = {entry[:2] for entry in baseline.entries()}
         change = teach_baseline(baseline, row["id"], accesses, time.time(), widens=self._widens)
         if not self._dry_run:

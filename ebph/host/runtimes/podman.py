@@ -49,7 +49,7 @@ def _find_in_sqlite(store: Store, container: str) -> object:
 
 
 def _health_checks(store: Store, container: str) -> list[Command] | None:
-    if store.owner:  # a rootless container has no baseline, and a user's database is untrusted
+    if store.owner:  # a user's database is untrusted
         return None
     config = _find_in_sqlite(store, container)
     config = config or find_in_bolt(store.read("libpod/bolt_state.db"), container)

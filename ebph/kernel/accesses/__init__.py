@@ -10,7 +10,7 @@ from ebph.kernel.control import Control
 from ebph.kernel.events import Mark
 from ebph.kernel.layout import CONSTANTS, ENUMS
 from ebph.kernel.loader.hooks import Hooks
-from ebph.kernel.loader.maps import u32
+from ebph.kernel.loader.maps import Map, u32
 from ebph.kernel.loader.module import Module
 from ebph.model.baselines.patterns.programs import Runnable
 
@@ -25,6 +25,21 @@ def _trie_key(head: bytes, text: str, room: int, *, is_whole: bool) -> bytes:
     return u32(8 * len(head + data)) + head + data.ljust(room, b"\0")
 
 
+def _fill_trie(trie: Map, enum: str, names_by_member: Mapping[str, Iterable[str]]) -> None:
+    """Map each name to a bit for each member of an enum that lists it."""
+    found: dict[str, int] = {}
+    for member, member_names in names_by_member.items():
+        for name in member_names:
+            found[name] = found.get(name, 0) | 1 << ENUMS[enum].index(member)
+    prefixes = {name[:-1]: bits for name, bits in found.items() if name.endswith("*")}
+    # The trie finds only the longest match, so merge in the bits of each matching prefix.
+    for name, bits in found.items():
+        for prefix, more in prefixes.items():
+            bits |= more if name.startswith(prefix) else 0
+        text, room = name.removesuffix("*"), CONSTANTS["ROLE_NAME_BYTES"] - 1
+        trie.put(_trie_key(b"", text, room, is_whole=text == name) + b"\0", u32(bits))
+
+
 class Accesses:
     """Controls access checking. While it is on, the BPF programs send every uncached access."""
 
@@ -34,23 +49,19 @@ class Accesses:
         self._calls = module.memory("access_calls").cast("Q")
         self._sightings = module.memory("sightings").cast("Q")
         self._roles = module.map("roles")
+        self._clues = module.map("clues")
         self._runnable = module.map("runnable")
         self.origins = Origins(module, commands)
         names.prepare(module, commands)
 
     def name_roles(self, names_by_role: Mapping[str, Iterable[str]]) -> None:
         """Set the file names for each member of `enum role`. A final `*` matches any ending."""
-        roles: dict[str, int] = {}
-        for role, role_names in names_by_role.items():
-            for name in role_names:
-                roles[name] = roles.get(name, 0) | 1 << ENUMS["role"].index(role)
-        prefixes = {name[:-1]: bits for name, bits in roles.items() if name.endswith("*")}
-        # The trie finds only the longest match, so merge in the roles of each matching prefix.
-        for name, bits in roles.items():
-            for prefix, more in prefixes.items():
-                bits |= more if name.startswith(prefix) else 0
-            text, room = name.removesuffix("*"), CONSTANTS["ROLE_NAME_BYTES"] - 1
-            self._roles.put(_trie_key(b"", text, room, is_whole=text == name) + b"\0", u32(bits))
+        _fill_trie(self._roles, "role", names_by_role)
+
+    def name_clues(self, pieces_by_clue: Mapping[str, Iterable[str]]) -> None:
+        """Set the pieces of paths for each member of `enum clue`."""
+        prefixes = {clue: [f"{it}*" for it in pieces] for clue, pieces in pieces_by_clue.items()}
+        _fill_trie(self._clues, "clue", prefixes)
 
     def switch(self, *, on: bool) -> None:
         """Start or stop checking accesses. While it is off, it adds no cost to calls."""

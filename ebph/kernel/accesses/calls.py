@@ -12,13 +12,22 @@ _OPENS = {
 }
 _PRIVILEGES = {
     "ptrace": "ptrace process_vm_readv process_vm_writev pidfd_getfd",
-    "mount": "mount umount umount2 move_mount fsmount mount_setattr pivot_root chroot",
+    "mount": "mount umount umount2 pivot_root chroot"
+    " fsopen fspick fsconfig fsmount open_tree open_tree_attr move_mount mount_setattr",
     "namespace": "unshare setns",
     "module": "init_module finit_module delete_module kexec_load kexec_file_load",
     "bpf": "bpf",
+    "group": "setgid setregid setresgid setgid32 setregid32 setresgid32",
+    "capabilities": "capset",
+    "keyring": "keyctl add_key request_key",
+    "perf": "perf_event_open",
+    "swap": "swapon swapoff",
+    "system": "reboot acct iopl ioperm fanotify_init sethostname setdomainname"
+    " settimeofday stime clock_settime clock_settime64",
 }
 _PLAIN = {
     "accept": "accept accept4",
+    "truncate": "ftruncate ftruncate64",
     "map": "mmap mmap2",
     "exec": "execve execveat",
     "set_user": "setuid setreuid setresuid setuid32 setreuid32 setresuid32",

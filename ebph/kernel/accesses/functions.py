@@ -11,6 +11,7 @@ from ebph.model.calls import name_of
 _OTHER_NAMES = """
     oldumount ia32_mmap mmap_pgoff ia32_truncate64 chown16 lchown16 fchown16
     setuid16 setreuid16 setresuid16 aarch32_mmap2 aarch32_truncate64
+    setgid16 setregid16 setresgid16 ia32_ftruncate64 aarch32_ftruncate64 stime32 clock_settime32
 """
 _CLONES = "clone clone3 ia32_clone"
 """These are hooked to report a child's new namespace, since no hook sees the child's return."""

@@ -16,7 +16,7 @@ from ebph.model import calls
 # `target` is the text of a symbolic link.
 _WRITES = {
     "change": {
-        "name": "truncate truncate64 chmod chown chown32 setxattr removexattr",
+        "name": "chmod chown chown32 setxattr removexattr",
         "dir": "fchmod fchown fchown32 fsetxattr fremovexattr",
         "dir name": "fchmodat",
         "dir name flags": "setxattrat removexattrat",
@@ -29,6 +29,7 @@ _WRITES = {
         "target name": "symlink",
         "target dir name": "symlinkat",
     },
+    "truncate": {"name flags": "truncate truncate64"},
     "make_folder": {"name": "mkdir", "dir name": "mkdirat"},
     "remove": {"name": "unlink", "dir name flags": "unlinkat"},
     "remove_folder": {"name": "rmdir"},

@@ -1,7 +1,7 @@
 """The kernel's table of origins. bpf/shared/access.h says what one is."""
 
 import ctypes
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
 from ebph.host.workloads import ProcessRole
@@ -30,6 +30,10 @@ class AccessPolicy(NamedTuple):
     """The workload is a container, so a program in an overlay's upper layer is suspicious."""
     supervises: bool = False
     """Each program that the origin runs begins a tree."""
+    is_login: bool = False
+    """Only what may be a sensitive act is sent."""
+    usual_levels: Sequence[int] = (0,) * CONSTANTS["BURST_SORTS"]
+    """For each sort of burst, how many of its levels are not sent."""
 
 
 def _bits(kinds: Iterable[Kind]) -> int:
@@ -61,6 +65,7 @@ class Origins:
         """Give a thread an origin, unless it already has one."""
         detail = origin | role.opens_logins << CONSTANTS["ADOPT_LOGINS_BIT"]
         detail |= role.is_user << CONSTANTS["ADOPT_USER_BIT"]
+        detail |= role.authenticates << CONSTANTS["ADOPT_AUTHENTICATES_BIT"]
         detail |= ENUMS["runtime"].index(role.runtime) << CONSTANTS["ADOPT_RUNTIME_BIT"]
         detail |= ENUMS["manager"].index(role.manager) << CONSTANTS["ADOPT_MANAGER_BIT"]
         self._commands.send("place", tid, detail)
@@ -71,6 +76,7 @@ class Origins:
         fields.unchecked, fields.watched = _bits(policy.unchecked), _bits(policy.watched)
         fields.response = ENUMS["response"].index(policy.response.value)
         fields.has_image, fields.supervises = policy.has_image, policy.supervises
+        fields.is_login, fields.usual_levels[:] = policy.is_login, policy.usual_levels
         fields.workload = policy.locked_as
         keep_order()
         fields.salt = policy.salt

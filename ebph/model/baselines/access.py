@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, get_args
 
 Kind = Literal["run", "load", "read", "write", "connect", "listen", "privilege"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-WorkloadKind = Literal["container", "unit", "tree", "job"]
+WorkloadKind = Literal["container", "unit", "tree", "job", "login"]
 Way = Literal[
     "mode",
     "setuid",
@@ -20,6 +20,7 @@ Way = Literal[
     "rename",
     "rename to",
     "folder",
+    "empty",
     "exec",
     "script",
 ]
@@ -49,9 +50,8 @@ class Access(NamedTuple):
     """An access, with what the kernel knew about its object at that moment.
 
     For a file, the object is its absolute path, which begins with `...` if it was too long. For a
-    socket it is `tcp 127.0.0.1:80`, `udp [::1]:53`, a path, or `@name`. For a privilege it is
-    `ptrace`, `root`, `mount`, `namespace`, `module`, `bpf` or `raw socket`. For an exec session it
-    is one of `COMMANDS` followed by a command line.
+    socket it is `tcp 127.0.0.1:80`, `udp [::1]:53`, a path, or `@name`. For a privilege it is a
+    name such as `ptrace`. For an exec session it is one of `COMMANDS` followed by a command line.
     """
 
     kind: Kind
@@ -81,6 +81,12 @@ class Access(NamedTuple):
     """The call shows that its object is not a folder, even if the mode is not known."""
     by_interpreter: bool = False
     """It was read by a shell or an interpreter that the workload had called."""
+    terminal_input: bool = False
+    """The program that was run has a terminal as its standard input."""
+    emptied: bool = False
+    """The write cut an existing file to nothing."""
+    moved_in: bool = False
+    """A rename brought a file or folder to this path."""
     created: bool = False
     """The open created the file."""
     exclusive: bool = False
@@ -91,6 +97,8 @@ class Access(NamedTuple):
     """It is a shell whose whole command is one program, by its full path, with plain arguments."""
     account: str = ""
     """The name of the real user whom the process acted as, if that name is in the path."""
+    act: str = ""
+    """The sensitive act that it is judged as, if any. See acts.py."""
 
 
 def truncated(access: Access) -> Access:
@@ -117,6 +125,8 @@ def way_of(access: Access, call: str | None) -> Way | None:
         return "exec"
     if access.interpreted:
         return "script"
+    if access.act == "log" and access.emptied:
+        return "empty"
     way = next((way for part, way in _WAYS.items() if part in (call or "")), None)
     if way == "mode" and (bits := set_id_bits(access)):
         return "setuid" if bits & stat.S_ISUID else "setgid"

@@ -8,6 +8,8 @@ from ebph.decoding import InvalidError, decode
 from ebph.model.baselines import fields as stored
 from ebph.model.baselines import shapes, signs
 from ebph.model.baselines.access import KINDS, Access, Kind, WorkloadKind, is_command, truncated
+from ebph.model.baselines.acts import HABITS
+from ebph.model.baselines.bursts import LEAST_REPORTED, LEVELS, SORTS, Burst, burst_in
 from ebph.model.baselines.coverage import Coverage, Entry, Match, file_of
 from ebph.model.baselines.departures import Departure, Departures
 from ebph.model.baselines.life_cycle import FEW_PHASES, SAVE_SECONDS, START, LifeCycle
@@ -50,6 +52,9 @@ class Baseline(LifeCycle):
 
     def _clear(self, now: float) -> None:
         super()._clear(now)
+        if self.workload_kind == "login":  # each user's first act is the one to report
+            for progress in self._progress.values():
+                progress.phase = "watching"
         self._coverage = Coverage()
         self.departures = Departures()
         """The accesses that have been reported and not accepted."""
@@ -70,10 +75,10 @@ class Baseline(LifeCycle):
 
     def screen(self, access: Access, now: float) -> Verdict | None:
         """The verdict on an access that is covered, learnt or not checked. None for any other."""
-        access = truncated(access)
+        access = self._as_judged(access)
         phase = self._progress[access.kind].phase
         file = file_of(access)
-        rule = signs.file_rule(file) if file else signs.first_minute(access, is_login=False)
+        rule = signs.file_rule(file) if file else signs.first_minute(access)
         if rule:
             waiver = self._coverage.find_waiver(rule, access)
             return self._used(waiver, now) if waiver else None
@@ -85,13 +90,45 @@ class Baseline(LifeCycle):
         verdict = self._used(match, now) if match else None
         if phase == "learning":
             return self._learn(access, file, verdict, now)
+        if not verdict and self.caught_up < 1 and access.object in privileges.LATER_PRIVILEGES:
+            self._add_privilege(access, now)
+            return Verdict("learnt")
         return verdict
 
+    def _as_judged(self, access: Access) -> Access:
+        """An access as entries match it. A login's entry covers a whole class of sensitive acts."""
+        if self.workload_kind == "login" and access.act in HABITS:
+            return Access("privilege", access.act)
+        return truncated(access)
+
+    def _add_privilege(self, access: Access, now: float) -> None:
+        if self.has_room("privilege"):
+            self._coverage["privilege"].learn(access, now)
+            self.version += 1
+
+    def screen_burst(self, burst: Burst, now: float) -> bool:
+        """Learn a burst unless its kind is watched. Returns false if it is far above the usual."""
+        if self._progress[burst.kind].phase == "watching" and self.caught_up == 1:
+            return burst.files < LEAST_REPORTED or self.covers(burst.access)
+        self._add_privilege(burst.access, now)
+        return True
+
+    def usual_levels(self) -> list[int]:
+        """For each sort of burst, how many of its levels are known."""
+        known = list(filter(None, map(burst_in, self._coverage["privilege"].allowed.uses)))
+        tops = [max((it.files for it in known if it.sort == sort), default=0) for sort in SORTS]
+        return [sum(level <= top for level in LEVELS) for top in tops]
+
     def seed(self, access: Access, now: float) -> None:
-        """Learn an access that was made before monitoring began, if its kind is learning."""
-        is_learning = self._progress[access.kind].phase == "learning"
-        if is_learning and not signs.first_minute(access, is_login=False):
+        """Learn an access that was made before monitoring began, if its kind is learning.
+
+        /proc shows more than calls do, so after a restart of the daemon this undoes no progress.
+        """
+        before = replace(self._progress[access.kind])
+        if before.phase == "learning" and not signs.first_minute(access):
             self.judge(access, now)
+            if (before.alive or before.starts) and self.status(access.kind) == "learning":
+                self._progress[access.kind] = before
 
     def _used(self, match: Match, now: float) -> Verdict:
         """Update the last use of the entry that covered an access, and return the verdict."""
@@ -145,7 +182,7 @@ class Baseline(LifeCycle):
     def depart(self, access: Access, now: float) -> Verdict:
         """Remember an access that `screen` did not pass."""
         access = truncated(access)
-        rule = signs.first_minute(access, is_login=False)
+        rule = signs.first_minute(access)
         return Verdict(self.departures.record(access, now), signs.severity_of(access), rule)
 
     def absorb(self, access: Access, now: float) -> bool:
@@ -202,7 +239,10 @@ class Baseline(LifeCycle):
         for given in map(truncated, accesses):
             departures = filter(is_selected, self.departures.naming(given))
             known = [it.access for it in departures if it.access.refused == given.refused]
-            seen.append((given, known))
+            if self.workload_kind != "login" or not given.act:
+                seen.append((given._replace(act=""), known))
+            elif given.act in HABITS:
+                self._add_privilege(self._as_judged(given), now)
         if widens:
             self._coverage.widen([access for _, known in seen for access in known], now)
         for given, known in seen:
@@ -220,7 +260,7 @@ class Baseline(LifeCycle):
 
     def covers(self, access: Access) -> bool:
         """Whether an access would pass while its kind is watched."""
-        return self._coverage.covers(truncated(access))
+        return self._coverage.covers(self._as_judged(access))
 
     def uses(self, kind: Kind) -> dict[str, Use]:
         """A copy of a kind's entries, including the hidden ones."""
@@ -237,7 +277,7 @@ class Baseline(LifeCycle):
 
     def _changed(self) -> None:
         """Drop the departures that are now covered, and mark the baseline as changed."""
-        self.departures.forget_if(lambda it: self._coverage.covers(it.access))
+        self.departures.forget_if(lambda it: self.covers(it.access))
         self.version += 1
 
     def entries(self) -> list[Entry]:
@@ -303,6 +343,7 @@ class Baseline(LifeCycle):
             "response": self.response.value,
             "kinds": kinds,
             "orders": dict(self.orders),
+            "caught_up": self.caught_up,
             "departures": [stored.of_departure(it) for it in departures],
         }
 
@@ -323,5 +364,6 @@ class Baseline(LifeCycle):
         is_server = baseline.workload_kind == "unit" and baseline.has_entries("listen")
         if "orders" not in checked and not is_server:
             baseline.orders = {START: FEW_PHASES}
+        baseline.caught_up = checked.get("caught_up", 0.0)
         baseline.departures.add(*(row.departure() for row in checked["departures"]))
         return baseline

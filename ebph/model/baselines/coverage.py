@@ -48,13 +48,13 @@ def _grants_by_name(access: Access) -> tuple[str, ...]:
         return tuple(
             it.name for it in (signs.DELETED, signs.MEMFD, signs.NOT_IN_IMAGE, signs.SHARED_FOLDER)
         )
-    rule = signs.first_minute(access, is_login=False)
+    rule = signs.first_minute(access)
     return (rule.name,) if rule else ()
 
 
 class Coverage:
     """The entries of each kind of access. An entry for writing also covers reading,
-    except by an interpreter, which may be given the file as its script.
+    except by an interpreter, which may be given the file as its script, and except of code.
     """
 
     def __init__(self) -> None:
@@ -75,7 +75,7 @@ class Coverage:
         if access.kind == "read":
             if file.is_distribution_file():
                 return Match(None, file.is_like_siblings())
-            if file.guard is not Guard.STRICT and not access.by_interpreter:
+            if file.guard is not Guard.STRICT and self._may_read_back(file):
                 sets += self._entries["write"].sets_for(refused=access.refused)
         sources = cast(list[Files | WrittenFiles], sets)
         for files in sources:
@@ -86,6 +86,16 @@ class Coverage:
                 return Match(use)
         return None
 
+    def _may_read_back(self, file: File) -> bool:
+        """Whether writing a file covers reading it. For code, that has to be a known habit."""
+        if file.access.by_interpreter:
+            return False
+        if not file.is_script():
+            return True
+        return any(
+            map(self.files("write").includes, self.files("read").with_extension(file.extension))
+        )
+
     def find_waiver(self, rule: signs.Rule, access: Access) -> Match | None:
         """The entry that waives a first-minute rule for an access, if there is one."""
         # An upgrade deletes the file of a running program, which may then run itself again.
@@ -95,7 +105,7 @@ class Coverage:
 
     def covers(self, access: Access) -> bool:
         """Whether an access would pass while its kind is watched."""
-        if rule := signs.first_minute(access, is_login=False):
+        if rule := signs.first_minute(access):
             return self.find_waiver(rule, access) is not None
         return self.find(access, file_of(access)) is not None
 
@@ -161,7 +171,7 @@ class Coverage:
             return
         if known or given != Access(given.kind, given.object, given.refused):
             for access in known or [given]:
-                rule = signs.first_minute(access, is_login=False)
+                rule = signs.first_minute(access)
                 entries.learn(access, now, (rule.name,) if rule else ())
         elif given.kind in ("read", "write"):
             text = Files.exact_entry(given.object) + (REFUSED if given.refused else "")

@@ -77,7 +77,7 @@ def _key(access: Access) -> _Key:
         fold = shapes.fold_numbers if is_of_process else shapes.fold_ids
         names = pairwise(["", *shapes.escape(text).split("/")])
         text = "/".join(shapes.shape_within(parent, name, fold) for parent, name in names)
-    rule = first_minute(access, is_login=False)
+    rule = first_minute(access)
     return _Key(text, severity, rule, access.refused, set_id_bits(access))
 
 
@@ -115,6 +115,15 @@ class Departures:
         """Whether an access is a departure already, by its own object."""
         departure = self._repeated_by(access)
         return bool(departure and departure.names(access))
+
+    def act_reported_for(self, access: Access) -> str:
+        """The sensitive act as which an access's object has been reported, if any."""
+        same = (it.access for it in self.naming(truncated(access)))
+        return next((it.act for it in same if it.act and it.refused == access.refused), "")
+
+    def incidents_of_act(self, act: str) -> set[int | None]:
+        """The incidents that reported a class of sensitive act."""
+        return {it.incident for it in self if it.access.act == act}
 
     def note_incident(self, access: Access, number: int) -> None:
         """Record which incident reported a departure."""

@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple, NotRequired, TypedDict
 
 from ebph.decoding import Count, Rule, Seconds, between, length
 from ebph.model.baselines.access import KINDS, MAX_OBJECT, Access, Kind, WorkloadKind
+from ebph.model.baselines.acts import ACTS
 from ebph.model.baselines.departures import MAX_DEPARTURES, Departure
 from ebph.model.baselines.patterns import MAX_ENTRIES, Use
 from ebph.model.baselines.patterns.entries import Entries
@@ -20,6 +21,7 @@ MAX_ORDERS = 64
 _FLAGS = tuple(name for name, default in Access._field_defaults.items() if default is False)
 _SAMPLES = Rule("a list of checksums", re.compile(r"(?:[0-9a-f]{8}){0,9}").fullmatch)
 _RULE_NAMES = Rule("a list of rules", lambda text: all(it in RULES for it in text.split()))
+_ACT_NAME = Rule("a sensitive act", lambda text: not text or text in ACTS)
 _FLAG_NAMES = Rule("a list of flags", lambda text: all(it in _FLAGS for it in text.split()))
 
 
@@ -60,12 +62,13 @@ class DepartureRow(NamedTuple):
     incident: Count | None
     has_others: bool = False
     account: Annotated[str, length(0, MAX_OBJECT, "characters")] = ""
+    act: Annotated[str, _ACT_NAME] = ""
 
     def departure(self) -> Departure:
         """The departure that this row stores."""
         flags: dict[str, Any] = dict.fromkeys(self.flags.split(), True)
         access = Access(self.kind, self.object, mode=self.mode, owner=self.owner, user=self.user)
-        return Departure(access._replace(**flags, account=self.account), *self[-6:-1])
+        return Departure(access._replace(**flags, account=self.account, act=self.act), *self[-7:-2])
 
 
 @dataclass(kw_only=True)
@@ -89,6 +92,7 @@ class BaselineFields(TypedDict):
     response: Response
     kinds: Annotated[dict[Kind, KindFields], length(len(KINDS), len(KINDS), "kinds")]
     orders: NotRequired[Annotated[dict[str, Count], length(0, MAX_ORDERS, "orders")]]
+    caught_up: NotRequired[Annotated[float, between(0, 1)]]
     departures: Annotated[list[DepartureRow], length(0, len(KINDS) * MAX_DEPARTURES)]
 
 
@@ -109,8 +113,5 @@ def of_departure(departure: Departure) -> list[Any]:
     flags = " ".join(name for name in _FLAGS if getattr(access, name))
     facts = [access.kind, access.object, access.mode, access.owner, access.user, flags]
     row = [*facts, departure.first_time, departure.last_time, departure.count, departure.incident]
-    return (
-        [*row, departure.has_others, access.account]
-        if departure.has_others or access.account
-        else row
-    )
+    rest = [departure.has_others, access.account, access.act]
+    return row + rest if any(rest) else row

@@ -7,6 +7,7 @@ from ebph.model.baselines.progress import (
     MAX_FOLDERS,
     MAX_LISTED,
     MAX_MISSED_READS,
+    STARTS,
     DistinctCounter,
     Progress,
     Status,
@@ -37,6 +38,8 @@ class LifeCycle:
         self._progress = {kind: Progress(now, now) for kind in KINDS}
         self.orders: dict[str, int] = {}
         """How often each order, such as a reload, has begun a phase. See changes/phases.py."""
+        self.caught_up = 1.0
+        """Rises from 0 to 1 while a baseline from an earlier release learns what that never saw."""
         self._unannounced: set[Kind] = set()
         self._listed, self._read_in = DistinctCounter(MAX_LISTED), DistinctCounter(MAX_FOLDERS)
 
@@ -67,6 +70,9 @@ class LifeCycle:
         """
         before = now if self._advanced is None else self._advanced
         self._advanced = now
+        if self.caught_up < 1 and (alive or starts):
+            self.caught_up = min(self.caught_up + alive / max(wait, 1) + starts / STARTS, 1.0)
+            self.version += self.caught_up == 1 or now // SAVE_SECONDS != before // SAVE_SECONDS
         for kind, progress in self._progress.items():
             if progress.phase != "learning":
                 continue
@@ -82,6 +88,10 @@ class LifeCycle:
             self._unannounced.clear()
             self._changed()
         return changes
+
+    def save_progress(self) -> None:
+        """Have the progress of learning saved now, and not only every SAVE_SECONDS."""
+        self.version += bool(self.caught_up < 1 or self.kinds_that_are("learning"))
 
     def missed(self, kind: Kind, count: int, now: float) -> None:
         """Restart a learning kind's wait, because accesses were dropped that may have been new."""

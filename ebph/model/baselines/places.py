@@ -12,10 +12,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ebph.model.baselines.access import Access, set_id_bits
+from ebph.model.baselines.persistence import Places, act_of_folder, places_in
 
 GUARDED_NAMES = (
     *(".", "id_", "ssh_host", "shadow", "gshadow", "secret", "token", "credenti", "passw", "priv"),
-    *("authoriz", "crontab", "ld.so.", "sudoers", "rc.local"),
+    *("authoriz", "crontab", "ld.so.", "sudoers", "rc.local", "sitecust", "usercust", "release_"),
+    *("distutil", "_virtual"),
 )
 """The prefixes of file names that may be guarded in any folder. None is longer than 8 bytes."""
 
@@ -33,6 +35,13 @@ KEY_FOLDERS = frozenset((".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password
 _SECRET_FOLDER = re.compile(
     r"/((ssl|tls)/private|\.?secrets?|credentials)$|/run/(secrets|credentials)/"
 )
+_SECRET_CLUES = """
+    /id_ /ssh_host /shadow /gshadow /priv /secret /token /credential /password /environ /mem
+    .env .netrc .pgpass .my.cnf .htpasswd .git-cred .npmrc .pypirc .vault- .secret .token
+    .credential .key .pem .p12 .pfx .jks .kdbx .ppk
+"""
+SECRET_CLUES = (*_SECRET_CLUES.split(), *KEY_FOLDERS)
+"""The path of every secret but a shell's history has one of these in it."""
 _CERTIFICATE_FOLDER = re.compile(r"/(certs|ca-certificates|ca-trust)(/|$)")
 _CODE = ".py .pyc .pyi .js .mjs .cjs .ts .map .php .rb .pm .lua .go .rs .java .class .jar .c .h .so"
 _CODE_SET = frozenset(_CODE.split()) - {".map"}
@@ -41,6 +50,7 @@ _MORE_CODE = re.compile(
     r"|erb|node|wasm|ko|shtml)",
     re.IGNORECASE,
 )
+_SCRIPT = re.compile(r"\.(php|phtml|phar|inc|py|e?rb|p[lm]|lua|jsp|[cm]?js|sh)", re.IGNORECASE)
 _CONFIGURATION = frozenset(
     (".conf", ".cf", ".cfg", ".cnf", ".ini", ".toml", ".yaml", ".yml", ".properties")
 )
@@ -54,22 +64,6 @@ _HINT = re.compile(
     r"key|token|secret|passw|cred|shadow|private|confidential|wallet|vault", re.IGNORECASE
 )
 
-_PERSISTENT_NAME = re.compile(
-    r"authorized_keys2?$|(crontab|ld\.so\.preload|ld\.so\.conf|sudoers|rc\.local)$"
-    r"|\.(bashrc|bash_profile|bash_login|bash_logout|profile|zshrc|zshenv|zprofile|zlogin|cshrc)$"
-)
-_PERSISTENT_FOLDER = re.compile(
-    r"/(cron\.(d|hourly|daily|weekly|monthly)|crontabs|spool/cron|sudoers\.d|ld\.so\.conf\.d"
-    r"|init\.d|pam\.d|profile\.d|update-motd\.d|authorized_keys(\.d)?|sshd_config\.d"
-    r"|systemd/(system|user)-generators|(\.config|xdg)/autostart)$"
-)
-_UNIT_FOLDER = re.compile(r"/systemd/(system|user)(/[^/]+\.(d|wants|requires))?$")
-_UNIT_EXTENSIONS = frozenset((".service", ".timer", ".socket", ".path", ".mount", ".conf"))
-_PERSISTENT_IN = {
-    "etc": frozenset(("passwd", "shadow", "profile", "bash.bashrc", "bashrc", "anacrontab")),
-    "ssh": frozenset(("sshd_config", "sshrc")),
-    ".ssh": frozenset(("rc",)),
-}
 _BOOKKEEPING = frozenset((".lock", ".pid"))
 
 _OTHER_PROCESS = re.compile(r"/proc/\d+(/task/\d+)?$")
@@ -96,12 +90,7 @@ class _Folder(NamedTuple):
     holds_certificates: bool
     is_process: bool
     is_distribution: bool
-    is_persistent: bool
-    holds_units: bool
-    persistent_names: frozenset[str]
-
-
-_NO_NAMES: frozenset[str] = frozenset()
+    places: Places
 
 
 @lru_cache(maxsize=1024)
@@ -113,9 +102,7 @@ def _folder(path: str) -> _Folder:
         holds_certificates=bool(_CERTIFICATE_FOLDER.search(path)),
         is_process=bool(_OTHER_PROCESS.search(path)),
         is_distribution=bool(_DISTRIBUTION.match(path)),
-        is_persistent=bool(_PERSISTENT_FOLDER.search(path)),
-        holds_units=bool(_UNIT_FOLDER.search(path)),
-        persistent_names=_PERSISTENT_IN.get(parts[-1], _NO_NAMES),
+        places=places_in(path),
     )
 
 
@@ -146,12 +133,13 @@ class File:
     def _guard(self) -> Guard:
         if self.is_folder:
             keys = self._place.holds_keys or self.name in KEY_FOLDERS
-            return Guard.STRICT if keys else Guard.PUBLIC
+            return Guard.STRICT if keys or self.grants_persistence() else Guard.PUBLIC
         # Setgid is left out, since `chmod -R 2775` puts it on whole trees of data.
         leaves_setuid = set_id_bits(self.access) & stat.S_ISUID
-        if self.is_secret() or self.grants_persistence() or leaves_setuid:
-            return Guard.STRICT
         mode = self.access.mode
+        is_public_read = self.access.kind == "read" and mode & stat.S_IROTH
+        if self.is_secret() or leaves_setuid or (not is_public_read and self.grants_persistence()):
+            return Guard.STRICT
         return Guard.PRIVATE if mode and not mode & stat.S_IROTH else Guard.PUBLIC
 
     def is_secret(self) -> bool:
@@ -183,17 +171,20 @@ class File:
         last_two = f"{self.folder.rpartition('/')[2]}/{self.name}"
         return self.extension not in _PUBLISHED and bool(_HINT.search(last_two))
 
+    def persistence(self) -> str | None:
+        """The sensitive act that writing this file is, if it is a place of persistence."""
+        access = self.access
+        brings_folder = stat.S_ISLNK(access.mode) or (self.is_folder and access.moved_in)
+        if brings_folder and (act := act_of_folder(access.object)):
+            return act
+        if self.is_folder:
+            return None
+        is_new = access.created or access.moved_in
+        return self._place.places.act_of(self.name, self.extension, is_new=is_new)
+
     def grants_persistence(self) -> bool:
-        """Whether writing this file can get code run, or let someone log in, later."""
-        place = self._place
-        if self.is_folder or self.extension in _BOOKKEEPING:
-            return False
-        return (
-            place.is_persistent
-            or (place.holds_units and self.extension in _UNIT_EXTENSIONS)
-            or self.name in place.persistent_names
-            or bool(_PERSISTENT_NAME.match(self.name))
-        )
+        """Whether it is a place of persistence that the system's own services leave alone."""
+        return self.persistence() not in (None, "hook")
 
     def is_code(self) -> bool:
         """Whether its name or its mode says that it can be run, loaded or interpreted."""
@@ -205,6 +196,10 @@ class File:
         # Some servers go by any of a name's extensions, and so does `libx.so.1`.
         extensions = [f".{it}" for it in name.lower().split(".")[1:]]
         return any(it in _CODE_SET or _MORE_CODE.fullmatch(it) for it in extensions)
+
+    def is_script(self) -> bool:
+        """Whether its extension is that of source code which a server may run by reading it."""
+        return bool(_SCRIPT.fullmatch(self.extension)) and not self.is_folder
 
     def is_configuration(self) -> bool:
         """Whether its own name says that it sets up a program, as `app.ini` and `.htaccess` do."""
@@ -236,6 +231,6 @@ class File:
 
     def is_like_siblings(self) -> bool:
         """Whether the folder's other files with this extension have the same guard."""
-        uniform = not (self._place.is_process or self._place.persistent_names)
+        uniform = not (self._place.is_process or self._place.places.has_own_names)
         is_plain = not (self.name.startswith(GUARDED_NAMES) or self.extension[1:].isdigit())
         return uniform and is_plain

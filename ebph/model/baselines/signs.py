@@ -3,9 +3,11 @@
 import re
 import stat
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ebph.model.baselines.access import COMMANDS, Access, is_command
+from ebph.model.baselines.acts import RULE_OF_ACT
+from ebph.model.baselines.acts import Rule as Rule
+from ebph.model.baselines.bursts import burst_in
 from ebph.model.baselines.places import GUARDED_NAMES as GUARDED_NAMES
 from ebph.model.baselines.places import File
 from ebph.model.incident import Severity
@@ -14,16 +16,9 @@ _SHELLS = "sh ash dash bash rbash zsh ksh ksh93 mksh csh bsd-csh tcsh fish yash 
 SHELLS = frozenset(_SHELLS.split())
 _ONE_PROGRAM = re.compile(r"/[\w./+-]+(?: [\w ./+=@:,%'-]*)?")
 _LOGROTATE = "/usr/sbin/logrotate", "/usr/bin/logrotate"
+_LESSER_PRIVILEGES = "group", "capabilities", "keyring", "vsock", "sctp", "rare socket"
 _OWN_FILES = "/proc/self/fd"
 """Programs list this to close their descriptors. That is harmless, although its mode is private."""
-
-
-class Rule(NamedTuple):
-    """A reason to report an access even while learning. Messages put `phrase` after the object."""
-
-    name: str
-    phrase: str
-    severity: Severity
 
 
 MEMFD = Rule("memfd", "a program that exists only in memory", "high")
@@ -45,6 +40,7 @@ RULES = {
         PERSISTENCE,
         NOT_IN_IMAGE,
         EXEC_SHELL,
+        *RULE_OF_ACT.values(),
     )
 }
 
@@ -65,8 +61,10 @@ def starts_one_program(arguments: Sequence[str]) -> bool:
     return bool(_ONE_PROGRAM.fullmatch(shell_command(arguments)))
 
 
-def first_minute(access: Access, *, is_login: bool) -> Rule | None:
+def first_minute(access: Access) -> Rule | None:
     """The rule that reports an access regardless of what has been learnt, if any."""
+    if access.act:
+        return RULE_OF_ACT[access.act]
     if access.kind == "run":
         if access.network_input and is_shell(access.object):
             return NETWORK_SHELL
@@ -80,7 +78,7 @@ def first_minute(access: Access, *, is_login: bool) -> Rule | None:
             return SHARED_FOLDER
     elif access.kind == "privilege":
         return EXEC_SHELL if access.object.startswith(COMMANDS[True]) else None
-    elif access.kind == "write" and not is_login:
+    elif access.kind == "write":
         return file_rule(File(access))
     return None
 
@@ -88,6 +86,8 @@ def first_minute(access: Access, *, is_login: bool) -> Rule | None:
 def file_rule(file: File) -> Rule | None:
     """The first-minute rule for a service's read or write."""
     access = file.access
+    if access.act:
+        return RULE_OF_ACT[access.act]
     plants = access.kind == "write" and not access.removed and file.grants_persistence()
     return PERSISTENCE if plants else None
 
@@ -101,10 +101,21 @@ def is_log_rotation(program: str | None, uid: int, access: Access) -> bool:
     return is_of_log and program in _LOGROTATE and not (uid or access.refused)
 
 
+def gains_nothing(access: Access) -> bool:
+    """Whether an access is root's change of its own group or capabilities."""
+    is_roots = access.kind == "privilege" and not (access.user or access.refused)
+    return is_roots and access.object in ("group", "capabilities")
+
+
 def severity_of(access: Access) -> Severity:
     """The severity of an access that is not in its workload's baseline."""
-    rule = first_minute(access, is_login=False)
-    if is_command(access):
+    rule = first_minute(access)
+    if rule and access.act:
+        return rule.severity
+    if gains_nothing(access):
+        return "low"
+    is_lesser = access.object in _LESSER_PRIVILEGES or burst_in(access.object)
+    if is_command(access) or (access.kind == "privilege" and is_lesser):
         return "medium"
     is_open_shell = (
         access.kind == "run" and is_shell(access.object) and not access.starts_one_program

@@ -105,12 +105,16 @@ class Activity:
     written: Recent = field(default_factory=Recent)
     """What it wrote or listened on outside its baseline, and the ports that the kernel chose."""
 
+    programs: Recent = field(default_factory=Recent)
+    """The files that it wrote, and left executable."""
     _allowed: set[tuple[str, str | None]] = field(default_factory=set)
 
     def note(self, access: Access) -> None:
         """Take note of any access."""
         if len(self.users) < MAX_REMEMBERED:
             self.users.add(access.user)
+        if access.kind == "write" and stat.S_ISREG(access.mode) and access.mode & 0o111:
+            self.programs.add(access.object)
         if is_made_in_shared_folder(access):
             self.temporary.add(access.object)
         elif access.any_port:

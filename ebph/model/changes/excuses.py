@@ -35,7 +35,7 @@ def may_be_excused(access: Access, program: str) -> bool:
     opens_door = (
         access.kind == "listen" and split_endpoint(access.object) and is_login_program(program)
     )
-    return not (signs.first_minute(access, is_login=False) or is_command(access) or opens_door)
+    return not (signs.first_minute(access) or is_command(access) or opens_door)
 
 
 def is_taught(case: Case) -> bool:
@@ -147,7 +147,7 @@ def by_place(case: Case) -> Excuse | None:
             if excuse := rule(case):
                 is_lasting = excuse.action == "lower" or access.kind == "listen"
                 return _taught(case) if is_lasting and is_taught(case) else excuse
-    if _is_schedulers_work(case):
+    if _is_schedulers_work(case) or signs.gains_nothing(access):
         return Excuse("learn")
     if excuse := _as_a_persons_session(case):
         return excuse

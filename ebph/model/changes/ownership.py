@@ -125,8 +125,10 @@ def _writes_it(case: Case) -> bool:
 
 
 def is_interpreted(case: Case) -> bool:
-    """Whether a workload gives an interpreter a file that it could have written as data."""
+    """Whether a workload reads code that it writes, or gives an interpreter such a file."""
     access, activity = case.access, case.activity
+    if access.kind == "read" and case.file.is_script() and _writes_it(case):
+        return True
     return _is_script(case) and bool(
         activity.written.holds(access.object)
         or activity.temporary.holds(access.object)

@@ -93,6 +93,13 @@ class Phases:
         is_on = phase and now < phase.ended and now - phase.last_order <= LONGEST_SECONDS
         return phase if is_on else None
 
+    def has_started(self, now: float, *, listens: bool) -> bool:
+        """Whether the workload is past its start. One with no port may only be a long job."""
+        if not (phase := self.current(now)):
+            return True
+        is_lasting = listens or now - phase.last_order > self._wait / 4
+        return now > phase.settles and is_lasting
+
     @property
     def has_unreported(self) -> bool:
         """Whether `take_finished` has a phase still to give."""

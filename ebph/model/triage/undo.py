@@ -109,7 +109,7 @@ def teach_baseline(
     """
 
     def is_meant(departure: Departure) -> bool:
-        return departure.incident == incident or not first_minute(departure.access, is_login=False)
+        return departure.incident == incident or not first_minute(departure.access)
 
     accesses = list(listed)
     seen: dict[tuple[Kind, str, bool], list[Access]] = {}
@@ -117,7 +117,8 @@ def teach_baseline(
         seen.setdefault(departure.access[:3], []).append(departure.access)
     whole = [each for it in accesses for each in seen.get(it[:3], [it])]
     uncovered = [access for access in whole if not baseline.covers(access)]
-    kinds = [kind for kind in KINDS if any(access.kind == kind for access in accesses)]
+    taught = {it.kind for it in accesses} | {"privilege" for it in accesses if it.act}
+    kinds = [kind for kind in KINDS if kind in taught]
     before = {kind: baseline.uses(kind) for kind in kinds}
     baseline.accept(accesses, now, is_meant, widens=widens)
     changes = []

@@ -21,7 +21,8 @@ _PARENTS = ("lxc", "lxc.payload", "garden")
 """Cgroups at the top whose children are containers, by name."""
 _MACHINE = re.compile(r"systemd-nspawn@(.+)\.service|machine-(.+)\.scope", re.DOTALL)
 """A unit of systemd-nspawn, which has its container in `payload`."""
-_LOGIN = re.compile(r"session-.+\.scope|user@\d+\.service")
+_SESSION = re.compile(r"session-.+\.scope")
+_MANAGER = re.compile(r"user@(\d{1,10})\.service")
 _USER = re.compile(r"/user[-@](\d{1,10})\.(?:slice|service)")
 _HEALTH_CHECK = re.compile(r"[0-9a-f]{64}(?:-startup)?(?:-[0-9a-f]+)?\.service")
 _TRANSIENT = re.compile(r"run-(?:r[0-9a-f]+|u\d+|p\d+-i\d+)\.service")
@@ -33,6 +34,8 @@ class Placement(NamedTuple):
 
     kind: Literal["container", "unit", "login"]
     name: str
+    user: int | None = None
+    """The user whose service manager it is under, if any."""
 
 
 def _container_at(parts: list[str], depth: int) -> str | None:
@@ -73,6 +76,16 @@ def _unit_name(service: str) -> str:
     return bounded(f"{template}@.service" if at else service)
 
 
+def _place_of_user(user: int, parts: list[str], depth: int) -> Placement:
+    """A place under a user's service manager. The manager, and any scope, count as a login."""
+    below = range(depth + 1, len(parts))
+    if container := next(filter(None, (_container_at(parts, it) for it in below)), None):
+        return Placement("container", container, user)
+    if service := next((parts[it] for it in below if parts[it].endswith(".service")), None):
+        return Placement("unit", _unit_name(service), user)
+    return Placement("login", parts[depth], user)
+
+
 def place_of(
     cgroup: str, only_root_writes: Callable[[str], bool] | None = None
 ) -> Placement | None:
@@ -87,8 +100,10 @@ def place_of(
     for depth, part in enumerate(parts):
         if container := _container_at(parts, depth):
             return Placement("container", container)
-        if not in_unit and _LOGIN.fullmatch(part):
+        if not in_unit and _SESSION.fullmatch(part):
             return Placement("login", bounded(part))
+        if not in_unit and (manager := _MANAGER.fullmatch(part)):
+            return _place_of_user(int(manager[1]), parts, depth)
         if part.endswith((".service", *_NOT_A_SERVICE)):
             if not in_unit and part.endswith(".service"):
                 unit = Placement("unit", _unit_name(part))

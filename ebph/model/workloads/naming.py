@@ -32,6 +32,7 @@ Other words with a colon stay out of a name, since they may be a user and a pass
 _JAVA_CLASS = re.compile(r"(?:\w+\.)+\w+|[A-Z]\w*")
 
 ONE_OFF = "(one-off jobs)"
+USERS_PREFIX = "user:"
 
 # fmt: off
 LAUNCHERS = (
@@ -62,8 +63,9 @@ JOB_RUNNERS = ("run-parts",)
 """Within a job, each command of these is a job too."""
 SUPERVISORS = (
     "runsv", "runsvdir", "s6-supervise", "s6-svscan", "supervise", "supervisord", "svscan",
+    "systemd",
 )
-"""Programs each of whose children begins a tree, as those of PID 1 do."""
+"""Programs each of whose children begins a tree, as those of PID 1 do, or a user's unit."""
 DPKG = ("dpkg", "dpkg-db-backup", "dpkg-preconfigure", "dpkg-reconfigure")
 """When root runs one of these, it and its descendants are left out of baselines."""
 APT = ("apt", "apt-get", "apt-listchanges", "aptitude", "aptitude-curses", "unattended-upgrade")
@@ -278,3 +280,8 @@ def job_command(program: str, arguments: list[str], *, is_script: bool) -> str |
 def job_name(user: str, command: str | None) -> str:
     """The name of a job. A user's jobs with no known command share one."""
     return f"job:{user}:{bounded(command or ONE_OFF)}"
+
+
+def of_user(user: str, name: str) -> str:
+    """The name of a unit or a container that a user runs, which is apart from the system's."""
+    return f"{USERS_PREFIX}{user}:{name}"

@@ -37,6 +37,7 @@ FIELDS = {
     },
     "NEW_SOCKET_FAMILY": "io_socket.domain",
     "NEW_SOCKET_TYPE": "io_socket.type",
+    "NEW_SOCKET_PROTOCOL": "io_socket.protocol",
     "CONNECT_ADDRESS": "io_connect.addr",
     "CONNECT_LENGTH": "io_connect.addr_len",
     "SEND_HEADER": "io_sr_msg.umsg",

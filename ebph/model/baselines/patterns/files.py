@@ -182,7 +182,7 @@ class Files(Patterns):
         wider = [f"{above}/**/*{ending}" for above in folders.upwards(folder)]
         for wildcard in wider if is_deep else (f"{folder}/*{ending}", *wider):
             if wildcard in self.uses:
-                self.put(wildcard, Use(use.first, use.last))
+                self.put(wildcard, Use(use.first, use.last, grants=use.grants))
                 return
         if name.startswith("*"):
             self._widen(folder, ending, use, deep=is_deep)
@@ -195,6 +195,11 @@ class Files(Patterns):
         """Whether this set covers everything that a given read entry covers."""
         shape, tag = untagged(text)
         return bool(self._covering(shape, Guard(_TAGS.index(tag)))) and tag != _TAGS[Guard.STRICT]
+
+    def with_extension(self, extension: str) -> Iterator[str]:
+        """The entries for files with an extension, apart from guarded ones."""
+        for tag in _TAGS[: Guard.STRICT]:
+            yield from self._sorted.get(shapes.escape(extension) + tag, ())
 
     def parse(self, text: str) -> str:
         """Turn an operator's text into an entry. Raises ValueError if the text is invalid."""

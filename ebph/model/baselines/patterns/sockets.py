@@ -1,7 +1,7 @@
 """Patterns for what is connected to or listened on.
 
-`tcp 10.0.0.1:*` is any port of an address, `tcp {public}:443` a port of any public address, and
-`tcp 0.0.0.0:{any}` a port that the kernel chose.
+`tcp 10.0.0.1:*` is any port of an address, `tcp 10.0.0.1:{high}` any from 32768 up,
+`tcp {public}:443` a port of any public address, and `tcp 0.0.0.0:{any}` one that the kernel chose.
 """
 
 import ipaddress
@@ -15,7 +15,10 @@ from ebph.model.baselines.patterns.programs import Libraries
 
 PUBLIC = "{public}"
 ANY_PORT = "{any}"
-_ENDPOINT = re.compile(r"([a-z][a-z0-9]*) (\S+):(\d{1,5}|\*|\{any\})")
+HIGH_PORT = "{high}"
+MANY_PORTS = 32
+"""More ports of one address than this become a wildcard. A few dozen can be a list of backends."""
+_ENDPOINT = re.compile(r"([a-z][a-z0-9]*) (\S+):(\d{1,5}|\*|\{any\}|\{high\})")
 _AUTOBOUND = re.compile(r"@[0-9a-f]{5}")
 _FIRST_EPHEMERAL_PORT = 32768
 _LAST_PORT = 65535
@@ -36,9 +39,9 @@ def _wildcard_for(text: str) -> str | None:
     if not endpoint or not endpoint[3].isdigit() or endpoint[2] == PUBLIC:
         return None
     protocol, address, port = endpoint.groups()
-    if int(port) < _FIRST_EPHEMERAL_PORT and _is_public(address):
-        return f"{protocol} {PUBLIC}:{port}"
-    return f"{protocol} {address}:*"
+    if int(port) >= _FIRST_EPHEMERAL_PORT:
+        return f"{protocol} {address}:{HIGH_PORT}"
+    return f"{protocol} {PUBLIC}:{port}" if _is_public(address) else f"{protocol} {address}:*"
 
 
 def split_endpoint(text: str) -> tuple[str, str, str] | None:
@@ -70,6 +73,8 @@ class Sockets(Libraries):
         get = self.uses.get
         if use := get(access.object) or get(endpoint_of(access)) or get(f"{protocol} {address}:*"):
             return use
+        if use := get(_wildcard_for(access.object) or ""):
+            return use
         use = get(f"{protocol} {PUBLIC}:{port}")
         return use if use and _is_public(address) else None
 
@@ -88,7 +93,7 @@ class Sockets(Libraries):
             self._replace(self._members.get(text, ()), text, use)
             return
         self.put(text, use)
-        if len(self._members[wildcard]) > MANY:
+        if len(self._members[wildcard]) > (MANY if PUBLIC in wildcard else MANY_PORTS):
             self._replace(self._members[wildcard], wildcard, Use(use.first, use.last))
 
     def parse(self, text: str) -> str:

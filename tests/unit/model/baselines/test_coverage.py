@@ -24,7 +24,7 @@ quick = settings(max_examples=60)
 
 
 def learnable(accesses):
-    return [it for it in accesses if not first_minute(it, is_login=False)]
+    return [it for it in accesses if not first_minute(it)]
 
 
 def texts(baseline):

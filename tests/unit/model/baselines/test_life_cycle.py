@@ -266,7 +266,7 @@ def test_the_first_minute_is_reported_while_learning_and_taught_by_accept(baseli
     ],
 )
 def test_routine_accesses_match_no_first_minute_rule(access):
-    assert signs.first_minute(access, is_login=False) is None
+    assert signs.first_minute(access) is None
 
 
 def test_what_is_covered_waives_no_rule_but_a_program_may_outlive_its_file():

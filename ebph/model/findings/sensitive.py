@@ -1,0 +1,166 @@
+"""Which sensitive act an access is, in a login or in a server. baselines/acts.py has the table."""
+
+import posixpath
+import re
+import stat
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ebph.model.baselines import signs
+from ebph.model.baselines.access import Access, set_id_bits
+from ebph.model.baselines.acts import ACTS
+from ebph.model.baselines.bursts import Burst
+from ebph.model.baselines.patterns.sockets import split_endpoint
+from ebph.model.baselines.places import KEY_FOLDERS, File
+from ebph.model.workloads.containers import runtime_of
+from ebph.model.workloads.logins import AUTHENTICATORS
+from ebph.model.workloads.naming import LOGIN_PROGRAMS, SCHEDULERS, operand_of
+
+LOG_CLUE = "/var/log/"
+_PASSWORDS = re.compile(r"g?shadow(?![a-z])")
+_INIT_ENVIRONMENT = "/proc/1/environ", "/proc/self/"
+"""Many tools read these, to learn whether they are in a container."""
+_ENABLING = frozenset(("enable", "reenable", "link", "add-wants", "add-requires"))
+_ACTING_FOR_USERS = frozenset((*LOGIN_PROGRAMS, *SCHEDULERS, *AUTHENTICATORS))
+_SYSTEM_DAEMONS = "/usr/sbin/", "/usr/lib/", "/usr/libexec/"
+_EXPENDABLE = re.compile(r"(?<![a-z])(caches?|te?mp|sessions?|spool|queue)(?![a-z])[^/]*/")
+
+
+class Deed(NamedTuple):
+    """An access, with the process that made it."""
+
+    access: Access
+    program: str = ""
+    arguments: Sequence[str] = ()
+    target: str | None = None
+    """The target of a new link."""
+
+
+class Person(NamedTuple):
+    """The user of a login, and the one whom its process acts as."""
+
+    uid: int
+    home: str
+    acts_as_system: bool = False
+    """The process has the rights of a system account, such as www-data."""
+    acting_home: str = ""
+
+
+def is_judged_by_arguments(access: Access) -> bool:
+    """Whether a run can be harmless at one time and a sensitive act at the next."""
+    if access.kind != "run":
+        return False
+    is_on_terminal = access.terminal_input and signs.is_shell(access.object)
+    return is_on_terminal or access.object.endswith("/systemctl")
+
+
+def _is_interactive(deed: Deed) -> bool:
+    """Whether a shell takes its commands from its input."""
+    has_command = any(re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*", it) for it in deed.arguments[1:])
+    return not (has_command or operand_of(deed.access.object, list(deed.arguments)))
+
+
+def _secret_act(file: File) -> str | None:
+    if _PASSWORDS.match(file.name) and file.has_secret_name():
+        return "passwords"
+    is_secret = not file.is_folder and file.has_secret_name()
+    return "secret" if is_secret and not file.access.object.startswith(_INIT_ENVIRONMENT) else None
+
+
+def _links_to_secret(deed: Deed, file: File) -> bool:
+    """Whether a new link gives a secret a name that does not look like one."""
+    if not deed.target:
+        return False
+    target = File(Access("read", posixpath.normpath(posixpath.join(file.folder, deed.target))))
+    return bool(_secret_act(target)) and not file.has_secret_name()
+
+
+def _file_act(deed: Deed) -> str | None:
+    access = deed.access
+    file = File(access)
+    if stat.S_ISBLK(access.mode):
+        return "disk"
+    if access.kind == "read":
+        return _secret_act(file)
+    if not access.removed and (act := file.persistence()):
+        return act
+    if _links_to_secret(deed, file):
+        return "secret link"
+    if set_id_bits(access) and access.mode & 0o111:
+        return "setuid"
+    return "log" if access.emptied and LOG_CLUE in access.object else None
+
+
+def _is_own(access: Access, person: Person) -> bool:
+    """Whether a secret is the person's, or is just what root's shell keeps under sudo."""
+    if access.object.startswith(f"{person.home}/") or 0 != person.uid == access.owner:
+        return True
+    is_key = not KEY_FOLDERS.isdisjoint(access.object.split("/"))
+    return access.object.startswith(f"{person.acting_home}/") and not is_key
+
+
+def act_in_login(deed: Deed, person: Person) -> str | None:
+    """The sensitive act that an access in a login is, if any."""
+    access = deed.access
+    match access.kind:
+        case "run" if signs.is_shell(access.object) and person.acts_as_system:
+            if _is_interactive(deed):
+                return "system shell"
+            return "system login" if access.user == person.uid else None
+        case "run" if access.object.endswith("/systemctl"):  # systemd makes the links, unwatched
+            return "unit" if not access.user and _ENABLING.intersection(deed.arguments) else None
+        case "listen":
+            return "listener" if split_endpoint(access.object) else None
+        case "privilege":
+            return access.object if access.object in ACTS else None
+        case "write" if access.removed and LOG_CLUE in access.object:
+            return "log"
+        case "read" | "write":
+            act = _file_act(deed)
+            return None if act == "secret" and _is_own(access, person) else act
+    return None
+
+
+def is_housekeeping(deed: Deed, uid: int) -> bool:
+    """Whether an access is logrotate's work, or that of a packaged container engine."""
+    is_engine = deed.program.startswith("/usr/") and runtime_of(deed.program, "") != "none"
+    return (is_engine and deed.access.kind != "run") or signs.is_log_rotation(
+        deed.program, uid, deed.access
+    )
+
+
+def act_in_server(deed: Deed, *, wrote_it: bool) -> str | None:
+    """The sensitive act that an access of a server is, if any."""
+    access, act = deed.access, None
+    if access.kind == "run" and signs.is_shell(access.object):
+        if access.terminal_input and _is_interactive(deed):
+            return "terminal"
+        return None if signs.starts_one_program(deed.arguments) else "shell"
+    if access.kind == "run":
+        return "own program" if wrote_it else None
+    if access.kind == "privilege":
+        act = access.object
+    elif access.kind in ("read", "write"):
+        act = _file_act(deed)
+    return act if act in ACTS and ACTS[act].in_server != "never" else None
+
+
+def is_daemons_own_work(program: str, parent: str, *, has_clients: bool) -> bool:
+    """Whether a process has secrets and privileges for its daily work.
+
+    That is so of sshd and cron, and of a packaged daemon's process that no client has reached.
+    """
+    if not _ACTING_FOR_USERS.isdisjoint((posixpath.basename(program), parent)):
+        return True
+    return program.startswith(_SYSTEM_DAEMONS) and not has_clients
+
+
+def is_harmless_burst(burst: Burst, example: Access) -> bool:
+    """Whether a burst is of files that can be made again, or of the workload's own code."""
+    is_code = burst.sort == "read" and File(example._replace(mode=0)).is_code()
+    return is_code or bool(_EXPENDABLE.search(_last_folders(example.object)))
+
+
+def _last_folders(path: str) -> str:
+    """A path without a leading /tmp or /var/tmp, under which anything may be kept."""
+    return path.removeprefix("/var").removeprefix("/tmp/")
