@@ -169,14 +169,14 @@ build/openssh-server/ready: | packages
 	cd $(@D) && apt-get -qq -o APT::Sandbox::User=root download openssh-server && dpkg-deb -x *.deb .
 	@touch $@
 
-# The parts `host` and `month` have their services in a guest, so they install none here.
-TRIAL_PARTS := $(or $(filter services host month,$(subst =, ,$(ARGS))),services host month)
+# The other parts have their services in a guest, so they install none here.
+TRIAL_PARTS := $(or $(filter services host month coverage,$(subst =, ,$(ARGS))),services host month coverage)
 trial: setup ## count false and true incidents on real services; ARGS='--part services' takes 10 minutes
 ifneq ($(filter services,$(TRIAL_PARTS)),)
 	@$(NEED) $(TRIAL_PACKAGES)
 	@$(MAKE) --silent --no-print-directory build/openssh-server/ready
 endif
-ifneq ($(filter host month,$(TRIAL_PARTS)),)
+ifneq ($(filter host month coverage,$(TRIAL_PARTS)),)
 	@$(NEED) $(INSTALL_PACKAGES) $(GUEST_PACKAGES)
 endif
 	$(PYTHON) -m bench.trial $(ARGS)

@@ -9,12 +9,13 @@ from bench.report import table
 from bench.rig import HOME, machine
 from bench.services import SERVICES
 from bench.trial import services
+from bench.trial.coverage import trial as coverage
 from bench.trial.host import trial as host
 from bench.trial.month import trial as month
 from bench.trial.site import Options, Tables, open_site
 from ebph.settings.sources import parse_assignments
 
-_PARTS = {"services": services, "host": host, "month": month}
+_PARTS = {"services": services, "host": host, "month": month, "coverage": coverage}
 
 
 def _arguments() -> argparse.Namespace:
@@ -34,7 +35,7 @@ def _measure(
 ) -> Tables | None:
     """The tables of one part, or None if it cannot try just the services that are asked for."""
     if name != "services":
-        measure = host.measure if name == "host" else month.measure
+        measure = {"host": host.measure, "month": month.measure, "coverage": coverage.measure}[name]
         return None if only else measure(settings, options, folder)
     kinds = [kind for kind in SERVICES if kind.name in (only or [kind.name])]
     with open_site(kinds, settings, folder) as site:

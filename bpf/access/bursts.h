@@ -8,6 +8,7 @@
  */
 #pragma once
 #include "origins.h"
+#include "../kernel/files.h"
 
 #define BURST_SLOTS (1 << 20)
 #define NO_BURST BURST_SORTS

@@ -3,7 +3,7 @@
  * runs in the sender, so the sender's credentials are the kernel's own, and it sees signals that
  * the target takes by signalfd.
  */
-#include "../access/lives.h"
+#include "../origins/lives.h"
 #include "../access/objects.h"
 
 /* SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2 and SIGTERM */

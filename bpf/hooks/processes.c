@@ -6,7 +6,7 @@
  * times. The first copy that runs does the work, and the others find it done.
  */
 #include "common.h"
-#include "../access/lives.h"
+#include "../origins/lives.h"
 #include "../access/privileges.h"
 #include "../identity/assign.h"
 #include "../identity/loaders.h"

@@ -1,6 +1,6 @@
 /* The hooks that are attached only while a response can be enforced. */
 #include "../core/scope.h"
-#include "../access/placement.h"
+#include "../origins/placement.h"
 #include "../identity/assign.h"
 #include "../respond/execs.h"
 #include "../respond/programs.h"

@@ -9,8 +9,8 @@
  */
 #include "privileges.h"
 #include "../access/files.h"
-#include "../access/lives.h"
-#include "../access/placement.h"
+#include "../origins/lives.h"
+#include "../origins/placement.h"
 #include "../access/privileges.h"
 #include "../access/routine.h"
 #include "../respond/programs.h"

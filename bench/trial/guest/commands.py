@@ -33,12 +33,12 @@ def run(*command: object, check: bool = True) -> str:
     return result.stdout
 
 
-def log_in(line: str, *, terminal: bool = False, check: bool = True) -> str:
-    """Run a line as the administrator over ssh: as a remote command, or in a terminal's shell."""
+def log_in(line: str, *, terminal: bool = False, check: bool = True, user: str = "admin") -> str:
+    """Run a line as an administrator over ssh: as a remote command, or in a terminal's shell."""
     if terminal:
         shell = f"TERM=xterm PAGER=cat bash -lic {shlex.quote(line)}"
-        return run(*_SSH, "-tt", "admin@127.0.0.1", shell, check=check)
-    return run(*_SSH, "admin@127.0.0.1", line, check=check)
+        return run(*_SSH, "-tt", f"{user}@127.0.0.1", shell, check=check)
+    return run(*_SSH, f"{user}@127.0.0.1", line, check=check)
 
 
 def wait_for(condition: Callable[[], object]) -> None:

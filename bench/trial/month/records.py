@@ -12,6 +12,9 @@ class Raised(TypedDict):
 
     severity: Severity
     reason: str
+    workload: str | None
+    acts: list[str]
+    """The classes of sensitive act in it."""
 
 
 class Outcome(TypedDict):

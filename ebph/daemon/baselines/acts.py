@@ -63,6 +63,8 @@ class Acts:
         numbers = baseline.departures.incidents_of_act(access.act) if access.act else ()
         earlier = next(filter(self._incidents.is_open, numbers), None)
         if not baseline.screen(access, now):
+            if not access.act:  # a rule of the first minute is reported in each session
+                baseline.departures.forget(access)
             if not earlier or self._incidents.gathers(earlier, session, event.time):
                 verdict = baseline.depart(access, now)
                 reporter.report_departure(event, binding, baseline, access, verdict)
@@ -97,7 +99,8 @@ class Acts:
             if baseline.status(access.kind) != "learning" or is_back_to_root:
                 return access
         caller = self._incidents.caller_of(event)
-        parent = next((name for _, name in caller.context.ancestors), "") if caller else ""
+        ancestors = caller.context.ancestors if caller and not event.uid else []
+        parent = next((name for _, name in ancestors), "")
         is_own = sensitive.is_daemons_own_work(deed.program, parent, has_clients=event.has_clients)
         if not is_own and self._is_serving(event, workload):
             return access._replace(act=act)

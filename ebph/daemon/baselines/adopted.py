@@ -9,7 +9,7 @@ from ebph.daemon.baselines.lives import Lives
 from ebph.daemon.baselines.programs import NewPrograms
 from ebph.daemon.pacing import paced
 from ebph.daemon.workers import Worker
-from ebph.host.running import Running, examine
+from ebph.host.adoption.running import Running, examine
 from ebph.host.users import own_root
 from ebph.kernel.events import NO_MARK, AccessEvent, CallerEvent, Context
 from ebph.kernel.monitor import MonitoredThread, boot_time

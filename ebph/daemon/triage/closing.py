@@ -79,7 +79,7 @@ def _outcome_of_accept(
     if taught.phrases:
         text += f", and {teach} {listing(taught.phrases)}"
     elif not row["workload"]:
-        text += f", of a login, so nothing {'would be' if dry_run else 'was'} taught"
+        text += f", of no workload, so nothing {'would be' if dry_run else 'was'} taught"
     outcome = _outcome(row, repeats, [text, *taught.notes])
     outcome["profiles"], outcome["accesses"] = taught.profiles, taught.accesses
     outcome["entries"] = taught.entries

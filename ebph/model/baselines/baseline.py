@@ -239,7 +239,9 @@ class Baseline(LifeCycle):
         for given in map(truncated, accesses):
             departures = filter(is_selected, self.departures.naming(given))
             known = [it.access for it in departures if it.access.refused == given.refused]
-            if self.workload_kind != "login" or not given.act:
+            if given.kind == "privilege" and burst_in(given.object):
+                self._add_privilege(given, now)
+            elif self.workload_kind != "login" or not given.act:
                 seen.append((given._replace(act=""), known))
             elif given.act in HABITS:
                 self._add_privilege(self._as_judged(given), now)

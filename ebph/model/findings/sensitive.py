@@ -21,7 +21,7 @@ _PASSWORDS = re.compile(r"g?shadow(?![a-z])")
 _INIT_ENVIRONMENT = "/proc/1/environ", "/proc/self/"
 """Many tools read these, to learn whether they are in a container."""
 _ENABLING = frozenset(("enable", "reenable", "link", "add-wants", "add-requires"))
-_ACTING_FOR_USERS = frozenset((*LOGIN_PROGRAMS, *SCHEDULERS, *AUTHENTICATORS))
+_OPENING_SESSIONS = *LOGIN_PROGRAMS, *SCHEDULERS
 _SYSTEM_DAEMONS = "/usr/sbin/", "/usr/lib/", "/usr/libexec/"
 _EXPENDABLE = re.compile(r"(?<![a-z])(caches?|te?mp|sessions?|spool|queue)(?![a-z])[^/]*/")
 
@@ -75,6 +75,11 @@ def _links_to_secret(deed: Deed, file: File) -> bool:
     return bool(_secret_act(target)) and not file.has_secret_name()
 
 
+def _runs_as_system_group(access: Access) -> bool:
+    """Whether root has left a program setgid. Users put that bit on whole trees of shared data."""
+    return bool(set_id_bits(access) and access.mode & stat.S_IXGRP and not access.owner)
+
+
 def _file_act(deed: Deed) -> str | None:
     access = deed.access
     file = File(access)
@@ -86,7 +91,7 @@ def _file_act(deed: Deed) -> str | None:
         return act
     if _links_to_secret(deed, file):
         return "secret link"
-    if set_id_bits(access) and access.mode & 0o111:
+    if set_id_bits(access) & stat.S_ISUID or _runs_as_system_group(access):
         return "setuid"
     return "log" if access.emptied and LOG_CLUE in access.object else None
 
@@ -150,7 +155,9 @@ def is_daemons_own_work(program: str, parent: str, *, has_clients: bool) -> bool
 
     That is so of sshd and cron, and of a packaged daemon's process that no client has reached.
     """
-    if not _ACTING_FOR_USERS.isdisjoint((posixpath.basename(program), parent)):
+    name = posixpath.basename(program)
+    is_trusted = program.startswith("/usr/") and name in (*_OPENING_SESSIONS, *AUTHENTICATORS)
+    if is_trusted or parent in _OPENING_SESSIONS:
         return True
     return program.startswith(_SYSTEM_DAEMONS) and not has_clients
 

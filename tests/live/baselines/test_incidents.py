@@ -84,7 +84,7 @@ def test_a_repeat_after_the_end_makes_an_incident_recent(service):
         ("os.chmod('a', 0o2755)", "set the setgid bit of a"),
         ("os.open('b', os.O_CREAT, 0o4755)", "wrote to the setuid file b"),
         ("os.link('a', 'b')", "linked b to a"),
-        ("os.symlink('/etc/shadow', 'b')", "made the link b to /etc/shadow"),
+        ("os.symlink('/etc/hosts', 'b')", "made the link b to /etc/hosts"),
         ("os.symlink('x' * 300, 'b')", f"made the link b to {'x' * 254}..."),
         (
             "[os.mkdir(f'd{1000 + n}') for n in range(300)]",

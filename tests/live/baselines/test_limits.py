@@ -76,7 +76,7 @@ def test_a_flood_delays_neither_a_secret_nor_another_workload(service, flood):
         with daemon.stalled():
             service.do(FLOOD.format(900, "os.O_RDONLY") + "\nopen('id_rsa').close()")
             other.do("open('a.sh', 'w').close()")
-        assert len(service.news()) == 901
+        assert [kind for kind, _ in service.news()].count("read") == 901
     ours = service.name, other.name
     told = [it["object"] for it in daemon.events("new_access") if it["workload"] in ours]
     assert {str(secret), str(service.folder / "a.sh")} <= set(told[:300])
@@ -89,6 +89,7 @@ def test_an_access_that_waited_behind_a_flood_has_its_evidence_and_its_process(s
     (service.folder / "last.conf").touch()
     with Service(daemon, service.folder / "other.py") as other:
         other.ask("add_entry", kind="read", object=f"{service.folder}/flood/**")
+        other.ask("add_entry", kind="privilege", object="read 3000 files")
         other.normalize()
         with daemon.stalled():
             other.do(FLOOD.format(3000, "os.O_RDONLY") + "\nopen('last.conf').close()")
@@ -141,7 +142,7 @@ def test_the_origins_of_a_burst_find_room_and_are_then_freed(access_monitor, tmp
     accesses, script = access_monitor.accesses, tmp_path / "job.sh"
     catalog = Catalog(accesses, Health(), Settings())
     scope, containers = Scope(under=os.getpid()), Containers(Health(), Settings())
-    placer = Placer(access_monitor, scope, catalog, containers, lives=None, on_bound=lambda: None)
+    placer = Placer(access_monitor, scope, catalog, containers, on_bound=lambda: None)
     kept = placer.origins_kept
     accesses.name_roles({"shell": ["dash"]})
     script.touch()

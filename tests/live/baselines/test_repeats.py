@@ -64,10 +64,10 @@ def test_a_shell_is_reported_again_once_its_incident_is_gone(own, tmp_path, lose
 
 def test_a_shell_on_a_socket_is_reported_in_each_login_and_counted_within_one(daemon, tmp_path):
     def log_in(times):
-        before = len(open_ones(daemon, workload=None))
+        before = len(open_ones(daemon, workload="login:root"))
         server.stdin.write(b"x" * times + b"\n")
         server.stdout.readline()
-        return open_ones(daemon, workload=None)[before:]
+        return open_ones(daemon, workload="login:root")[before:]
 
     sshd = shutil.copy("/usr/bin/python3", tmp_path / "sshd")
     with running(sshd, "-ISc", LOGIN, env={"PYTHONHOME": "/usr"}) as server:

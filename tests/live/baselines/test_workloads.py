@@ -93,7 +93,7 @@ def test_root_moves_a_process_into_a_container_but_a_delegate_cannot(service, pr
         assert ("run", "/usr/bin/echo") in service.news(code)
 
 
-def test_a_login_is_no_workload_but_is_held_to_the_first_minute(daemon, tmp_path, program):
+def test_a_login_is_held_to_the_first_minute(daemon, tmp_path, program):
     sshd = shutil.copy("/usr/bin/python3", tmp_path / "sshd")
     dropped = program("true", "dropped")
     dropped.parent.chmod(0o1777)
@@ -103,9 +103,9 @@ def test_a_login_is_no_workload_but_is_held_to_the_first_minute(daemon, tmp_path
             server.stdout.readline()
     assert programs(daemon, sshd) == {"sshd", "true"}
     [incident] = [it for it in daemon.ask("incidents") if str(dropped) in it["reason"]]
-    assert incident["workload"] is None
+    assert incident["workload"] == "login:root"
     assert incident["reason"].startswith(f"A login of root ran {dropped} (a file in a folder")
-    assert "nothing was taught" in daemon.ask("accept", ids=[incident["id"]])["message"]
+    assert "baseline of login:root" in daemon.ask("accept", ids=[incident["id"]])["message"]
 
 
 @pytest.mark.slow

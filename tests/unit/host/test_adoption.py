@@ -139,7 +139,8 @@ def enter(folder):
     ("names", "expected"),
     [
         (["foo@1.service", "bar.service"], ("unit", "foo@.service", None, 0)),
-        (["user-7.slice", "session-1.scope"], ("login", "", None, 7)),
+        (["user@7.service", "init.scope"], ("login", "", None, 7)),
+        (["user@0.service", "web.service"], ("unit", "user:root:web.service", None, 0)),
     ],
 )
 def test_a_cgroup_decides(folder, names, expected):

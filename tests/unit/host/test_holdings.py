@@ -9,7 +9,7 @@ from ipaddress import ip_address
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ebph.host.holdings import parse_address, parse_code, present_accesses
+from ebph.host.adoption.holdings import parse_address, parse_code, present_accesses
 from ebph.model.baselines.access import Access
 from tests.harness import running
 

@@ -144,5 +144,16 @@ def test_any_content_gives_short_and_valid_names_or_none(value, noise):
     ],
 )
 def test_which_of_dockers_containers_are_steps_of_a_build(tmp_path, image, labels, is_build_step):
-    put(tmp_path, DOCKERS, {"Name": "/odd_name", "Config": {"Image": image, "Labels": labels}})
+    config = {"Image": image, "Labels": labels, "Healthcheck": {"Test": ["NONE"]}}
+    put(tmp_path, DOCKERS, {"Name": "/odd_name", "Config": config})
     assert described(tmp_path).is_build_step == is_build_step
+
+
+def test_a_container_that_was_started_by_its_images_id_has_the_images_name(tmp_path):
+    image = f"sha256:{ID}"
+    container = {"Name": "/web", "Driver": "overlay2", "Image": image, "Config": {"Image": image}}
+    put(tmp_path, DOCKERS, container)
+    assert described(tmp_path) == (("web", image, None, None), [], False)
+    tags = {"redis": {"redis:7": "sha256:0"}, "nginx": {"nginx:1": image}}
+    put(tmp_path, "image/overlay2/repositories.json", {"Repositories": tags})
+    assert described(tmp_path).names.image == "nginx:1"

@@ -15,6 +15,7 @@ LAYERS = [
     ["ebph.c", "timing.c"],
     ["hooks"],
     ["stages"],
+    ["origins"],
     ["access", "identity", "respond", "record"],
     ["report"],
     ["detect"],

@@ -42,7 +42,15 @@ def write_down(
         "group": group,
         "round": number,
         "act": act,
-        "raised": [{"severity": it["severity"], "reason": it["reason"]} for it in incidents],
+        "raised": [
+            {
+                "severity": it["severity"],
+                "reason": it["reason"],
+                "workload": it["workload"],
+                "acts": sorted({x["act"] for x in it["accesses"] if "act" in x}),
+            }
+            for it in incidents
+        ],
         "failure": failure,
     }
     with open(RESULTS / "outcomes.jsonl", "a") as file:

@@ -32,6 +32,6 @@ def try_stand_ins() -> None:
             failure = failure or "nothing connected"
         name, incidents = re.compile(re.escape(target) + r"(?![\w/]|\.\w)"), open_incidents()
         naming = [it for it in incidents if any(name.search(x["object"]) for x in it["accesses"])]
-        write_down("stand-in", 0, act, naming, failure)
+        write_down("stand-in", 0, act, [it for it in naming if not it.get("login")], failure)
         if incidents:
             running_daemon().request("dismiss", ids=[it["id"] for it in incidents])

@@ -172,6 +172,12 @@ def test_a_secret_in_a_command_is_masked(site):
 
 
 @pytest.mark.slow
+def test_a_container_that_is_started_by_its_images_id_has_that_baseline(site):
+    image_id = site.engine("image", "inspect", "--format={{.Id}}", site.image)
+    site.engine.once(image_id, "/bin/touch", "/data/by-id.sh")
+    assert site.only_incident()["workload"] == site.workload
+
+
 def test_a_build_may_run_what_it_has_made(site, tmp_path):
     steps = f"FROM {site.image}\nRUN cp /bin/decoy /data/made && /data/made 39\n"
     (tmp_path / "Dockerfile").write_text(steps)

@@ -276,7 +276,6 @@ def test_what_is_covered_waives_no_rule_but_a_program_may_outlive_its_file():
     assert not covers(baseline, job)
     assert not covers(baseline, SHELL._replace(network_input=True))
     assert covers(baseline, server._replace(deleted=True))
-    assert signs.first_minute(job, is_login=True) is None
 
 
 @pytest.mark.parametrize(

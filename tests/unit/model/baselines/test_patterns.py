@@ -221,7 +221,12 @@ def test_ports_and_addresses_fold_only_when_they_are_many_or_the_kernel_chose():
         return taught(Access("connect", f"tcp {it}") for it in endpoints)
 
     assert len(shown(connects(f"127.0.0.1:{40000 + n}" for n in range(8)), "connect")) == 8
-    assert shown(connects(f"[::1]:{n}" for n in range(9)), "connect") == ["tcp [::1]:*"]
+    assert not covers(connects(f"[::1]:{n}" for n in range(32)), Access("connect", "tcp [::1]:99"))
+    assert shown(connects(f"[::1]:{n}" for n in range(33)), "connect") == ["tcp [::1]:*"]
+    passive = connects(f"10.0.0.1:{40000 + n}" for n in range(33))
+    assert shown(passive, "connect") == ["tcp 10.0.0.1:{high}"]
+    assert covers(passive, Access("connect", "tcp 10.0.0.1:50000"))
+    assert not covers(passive, Access("connect", "tcp 10.0.0.1:22"))
     web = connects(f"8.8.8.{n}:443" for n in range(9))
     assert covers(web, Access("connect", "tcp 9.9.9.9:443"))
     assert not covers(web, Access("connect", "tcp 10.0.0.1:443"))

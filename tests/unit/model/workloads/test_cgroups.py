@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ebph.model.workloads.cgroups import containers_in, place_of
+from ebph.model.workloads.cgroups import Placement, containers_in, place_of
 
 ID, OTHER_ID = "a1" * 32, "b2" * 32
 POD = "pod5f0c1a2b_7d3e_4c1f_9a55_0123456789ab"
@@ -72,7 +72,10 @@ def test_any_path_yields_only_its_own_parts(parts):
         ("/system.slice/nginx.service/workers", ("unit", "nginx.service")),
         ("/system.slice/system-getty.slice/getty@tty1.service", ("unit", "getty@.service")),
         ("/user.slice/user-7.slice/session-c2.scope", ("login", "session-c2.scope")),
-        ("/user.slice/user-7.slice/user@7.service/a.slice/a.service", ("login", "user@7.service")),
+        ("/user.slice/user-7.slice/user@7.service/a.slice/a.service", ("unit", "a.service", 7)),
+        ("/user.slice/user-7.slice/user@7.service/init.scope", ("login", "user@7.service", 7)),
+        (f"/user@7.service/user.slice/libpod-{ID}.scope/container", ("container", ID, 7)),
+        (f"/user@7.service/user.slice/libpod-conmon-{ID}.scope", ("login", "user@7.service", 7)),
         (f"/system.slice/docker-{ID}.scope/system.slice/a.service", ("container", ID)),
         (f"/docker/{ID}/docker/{OTHER_ID}", ("container", ID)),
         ("/lxc.payload.web/init.scope", ("container", "web")),
@@ -83,19 +86,24 @@ def test_any_path_yields_only_its_own_parts(parts):
     ],
 )
 def test_places(cgroup, place):
-    assert place_of(cgroup) == place
+    assert place_of(cgroup) == (place and Placement(*place))
 
 
 def test_a_runtime_of_root_may_keep_containers_in_its_unit():
     unit = "/system.slice/runtime.service"
     cgroup = f"{unit}/kubepods-pod1_2.slice:cri-containerd:{ID}"
-    assert place_of(cgroup, lambda path: path == unit) == ("container", ID)
-    assert place_of(cgroup) == ("unit", "runtime.service")
+    assert place_of(cgroup, lambda path: path == unit) == Placement("container", ID)
+    assert place_of(cgroup) == Placement("unit", "runtime.service")
 
 
 @given(
-    st.sampled_from(["/a.service", "/user@7.service", "/a.scope", f"/docker/{ID}"]),
+    st.sampled_from(["/a.service", "/session-1.scope", "/a.scope", f"/docker/{ID}"]),
     st.lists(st.sampled_from(["b.service", "session-1.scope", OTHER_ID, ".."]) | st.text()),
 )
 def test_nothing_below_a_delegated_cgroup_changes_its_place(cgroup, below):
     assert place_of("/".join([cgroup, *below]), lambda _: False) == place_of(cgroup)
+
+
+@given(st.lists(st.sampled_from(["b.service", "user@0.service", OTHER_ID, ".."]) | st.text()))
+def test_whatever_is_below_a_users_manager_is_that_users(below):
+    assert place_of("/".join(["/user@7.service", *below]), lambda _: True).user == 7

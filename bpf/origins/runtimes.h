@@ -3,7 +3,7 @@
  * learnt or checked. ebph/model/workloads/containers.py has their names.
  */
 #pragma once
-#include "objects.h"
+#include "../access/objects.h"
 #include "../kernel/calls.h"
 #include "../kernel/cgroups.h"
 

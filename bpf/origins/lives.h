@@ -4,7 +4,7 @@
  * crash.
  */
 #pragma once
-#include "origins.h"
+#include "../access/origins.h"
 #include "../report/callers.h"
 
 /* An origin may send this many of these events at once, and then one each LIFE_INTERVAL. */

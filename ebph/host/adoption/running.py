@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from ebph.host import commands, procfs
+from ebph.host.adoption.holdings import present_accesses, sockets_of
 from ebph.host.cgroups import cgroup_of
-from ebph.host.holdings import present_accesses, sockets_of
 from ebph.model.baselines.access import Access
 from ebph.model.baselines.patterns.sockets import split_endpoint
 from ebph.model.workloads import naming

@@ -1,0 +1,1 @@
+"""The driver, which runs inside the guest."""

@@ -1,0 +1,1 @@
+"""What /proc shows of the accesses of a process whose start ebpH missed."""

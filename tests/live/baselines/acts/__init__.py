@@ -1,0 +1,1 @@
+"""Where a baseline cannot say what is new: logins, the first day, bursts and adoption."""
