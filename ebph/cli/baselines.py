@@ -20,7 +20,7 @@ _HEADINGS: dict[Kind, tuple[str, str]] = {
     "write": ("Writes", "nothing"),
     "read": ("Reads", "nothing but what it writes, and the system's public files"),
     "load": ("Loads", "nothing"),
-    "privilege": ("Uses privileges", "none"),
+    "privilege": ("Privileges and bursts", "none"),
 }
 """For each kind of access, in the order printed: its heading, and the text for no entries."""
 _WIDTH = 80
@@ -135,6 +135,16 @@ def _print_entries(baseline: WholeBaseline, *, every_library: bool) -> None:
             _print_with_times(f"  {printable(entry['object'])}", *times)
 
 
+def _print_habits(baseline: WholeBaseline) -> None:
+    """Print a login's entries: its classes of sensitive act, and the programs that it may run."""
+    if baseline["entries"]:
+        _print_with_times("Habits", "FIRST USE", "LAST USE")
+    for entry in baseline["entries"]:
+        times = _minute(entry["first_use"]), _minute(entry["last_use"])
+        _print_with_times(f"  {entry['kind']} {printable(entry['object'])}", *times)
+    print("Only sensitive acts are checked. The first of each class that is no habit is reported.")
+
+
 def _print_waits(baseline: WholeBaseline) -> None:
     alike: dict[tuple[str, str], list[str]] = {}
     for kind, sentence in baseline["waits_for"].items():
@@ -177,9 +187,12 @@ def print_baseline(baseline: WholeBaseline, *, every_library: bool) -> None:
         ]
     )
     print()
-    _print_entries(baseline, every_library=every_library)
-    print()
-    _print_waits(baseline)
+    if baseline["kind"] == "login":
+        _print_habits(baseline)
+    else:
+        _print_entries(baseline, every_library=every_library)
+        print()
+        _print_waits(baseline)
     if baseline["departures"]:
         print()
         _print_new_accesses(baseline)
