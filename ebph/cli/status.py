@@ -102,13 +102,17 @@ def _unchecked(coverage: replies.Coverage, *, brief: bool) -> list[str]:
         lines.append(shortened_path(printable(it["name"]), width) + rest)
     if more := coverage["more_unchecked"]:
         lines.append(f"and {more:,} more; see `ebph-ps` and `ebph-ps -w`")
-    parts = {
-        "in logins, but for sensitive acts": coverage["in_logins"],
-        "with no baseline": coverage["without_baseline"],
-    }
-    if counts := "; ".join(f"{count:,} {words}" for words, count in parts.items() if count):
-        lines.append(f"accesses of {counts}")
     return lines
+
+
+def _unwatched(coverage: replies.Coverage) -> list[str]:
+    """A line on the processes whose accesses no baseline will ever check in full."""
+    parts = {
+        "in logins (sensitive acts only)": coverage["in_logins"],
+        "in no workload": coverage["without_baseline"],
+    }
+    counts = ", ".join(f"{count:,} {words}" for words, count in parts.items() if count)
+    return [counts] if counts else []
 
 
 def _response(status: replies.Status) -> str:
@@ -145,6 +149,7 @@ def coverage_fields(status: Protection, *, brief: bool = False) -> list[tuple[st
     if status["monitoring"]:
         fields += labelled("Learning", _learning(status["coverage"]) or ["nothing that is running"])
         fields += labelled("Not checked", _unchecked(status["coverage"], brief=brief))
+        fields += labelled("No baseline", _unwatched(status["coverage"]))
     if mutes := status["coverage"]["mutes"]:
         fields.append(("Muted", f"{counted(mutes, 'mute')} in force; see `ebph-admin mutes`"))
     return fields

@@ -67,18 +67,34 @@ def _listening_rows(tid: int, protocol: str, table: str) -> Iterator[list[bytes]
     return select(lambda row: row[3] == _LISTENING_STATE[protocol], rows)
 
 
-def _listens(tid: int, sockets: set[bytes]) -> Iterator[Access]:
+def _listeners(tid: int) -> Iterator[tuple[bytes, Access]]:
     low, high = map(int, (procfs.read("/proc/sys/net/ipv4/ip_local_port_range") or b"1 0").split())
     for protocol, table in (("tcp", "tcp"), ("tcp", "tcp6"), ("udp", "udp"), ("udp", "udp6")):
         for row in _listening_rows(tid, protocol, table):
-            if row[9] in sockets:
-                host, port = parse_address(row[1])
-                any_port = low <= port <= high
-                if protocol == "tcp" or not any_port:  # else it is a client that sent a datagram
-                    yield Access("listen", f"{protocol} {host}:{port}", any_port=any_port)
+            host, port = parse_address(row[1])
+            any_port = low <= port <= high
+            if protocol == "tcp" or not any_port:  # else it is a client that sent a datagram
+                yield row[9], Access("listen", f"{protocol} {host}:{port}", any_port=any_port)
     for match in filter(None, map(_UNIX.fullmatch, _lines(f"/proc/{tid}/net/unix"))):
-        if match[1] in sockets:
-            yield Access("listen", os.fsdecode(match[2]))
+        yield match[1], Access("listen", os.fsdecode(match[2]))
+
+
+class Listeners:
+    """The listening sockets that no process has shown yet. Each namespace is read only once."""
+
+    def __init__(self, left_out: Iterable[int] = ()) -> None:
+        """The sockets of the processes `left_out` are never given."""
+        self._left_out = set().union(*map(_sockets_of, left_out))
+        self._by_namespace: dict[str, dict[bytes, Access]] = {}
+
+    def take(self, tid: int) -> list[Access]:
+        """What a process listens on, apart from the sockets that were taken before."""
+        if not (sockets := _sockets_of(tid) - self._left_out):
+            return []
+        if (namespace := read_link(f"/proc/{tid}/ns/net").path) not in self._by_namespace:
+            self._by_namespace[namespace] = dict(_listeners(tid))
+        table = self._by_namespace[namespace]
+        return [table.pop(it) for it in sorted(sockets & table.keys())]
 
 
 def _descriptors(tid: int) -> list[str]:
@@ -87,7 +103,7 @@ def _descriptors(tid: int) -> list[str]:
     return []
 
 
-def sockets_of(pid: int) -> set[bytes]:
+def _sockets_of(pid: int) -> set[bytes]:
     """The inode numbers of a process's sockets."""
     links = (read_link(f"/proc/{pid}/fd/{fd}").path for fd in _descriptors(pid))
     return {it[len("socket:[") : -1].encode() for it in links if it.startswith("socket:[")}
@@ -106,20 +122,14 @@ def _code(kind: Kind, link: Link) -> Access:
     return Access(kind, link.path, deleted=link.deleted, memfd=link.memfd)
 
 
-def present_accesses(pid: int, seen: set[bytes] | None = None) -> list[Access]:
-    """What a process runs, has loaded, holds open and listens on. Empty if it has exited.
-
-    The sockets in `seen` are left out, and the process's own are added to it.
-    """
+def present_accesses(pid: int, listeners: Listeners | None = None) -> list[Access]:
+    """What a process runs, has loaded, holds open and listens on. Empty if it has exited."""
     tid, program = executable(pid)
     user = _EFFECTIVE_UID.search(procfs.read(f"/proc/{tid}/status"))
     if not program.path or not user:
         return []
     libraries = (link for link in parse_code(_lines(f"/proc/{tid}/maps")) if link != program)
     loads = (_code("load", link) for link in islice(libraries, MAX_LOADS))
-    seen = set() if seen is None else seen
-    sockets = sockets_of(tid) - seen
-    seen |= sockets
-    listens = _listens(tid, sockets) if sockets else ()
+    listens = (listeners or Listeners()).take(tid)
     accesses = dict.fromkeys(chain([_code("run", program)], loads, _files(tid), listens))
     return [access._replace(user=int(user[1])) for access in accesses]

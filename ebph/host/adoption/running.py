@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from ebph.host import commands, procfs
-from ebph.host.adoption.holdings import present_accesses, sockets_of
+from ebph.host.adoption.holdings import Listeners, present_accesses
 from ebph.host.cgroups import cgroup_of
 from ebph.model.baselines.access import Access
 from ebph.model.baselines.patterns.sockets import split_endpoint
@@ -90,10 +90,10 @@ def _is_by_a_call(access: Access) -> bool:
 def examine(pids: list[int]) -> list[Running]:
     """The processes of one workload. The sockets that its manager opened for it are left out."""
     parents = {pid: _parent(pid) for pid in pids}
-    sockets = set().union(*map(sockets_of, set(parents.values()) - parents.keys()))
+    listeners = Listeners(left_out=set(parents.values()) - parents.keys())
     known, found = set[Access](), []
     for pid, parent in sorted(parents.items()):
-        if not (present := present_accesses(pid, sockets)):
+        if not (present := present_accesses(pid, listeners)):
             continue
         run, new = present[0], [it for it in present if it not in known]
         known.update(new)

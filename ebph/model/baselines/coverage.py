@@ -92,9 +92,9 @@ class Coverage:
             return False
         if not file.is_script():
             return True
-        return any(
-            map(self.files("write").includes, self.files("read").with_extension(file.extension))
-        )
+        writes, reads = self.files("write"), self.files("read")
+        is_written = writes.find_wildcard(file) or writes.find_shape(file)
+        return bool(is_written) and any(map(writes.includes, reads.with_extension(file.extension)))
 
     def find_waiver(self, rule: signs.Rule, access: Access) -> Match | None:
         """The entry that waives a first-minute rule for an access, if there is one."""

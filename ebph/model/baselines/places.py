@@ -233,4 +233,4 @@ class File:
         """Whether the folder's other files with this extension have the same guard."""
         uniform = not (self._place.is_process or self._place.places.has_own_names)
         is_plain = not (self.name.startswith(GUARDED_NAMES) or self.extension[1:].isdigit())
-        return uniform and is_plain
+        return uniform and is_plain and not stat.S_ISLNK(self.access.mode)

@@ -14,7 +14,7 @@ from ebph.model.baselines.patterns.sockets import split_endpoint
 from ebph.model.baselines.places import KEY_FOLDERS, File
 from ebph.model.workloads.containers import runtime_of
 from ebph.model.workloads.logins import AUTHENTICATORS
-from ebph.model.workloads.naming import LOGIN_PROGRAMS, SCHEDULERS, operand_of
+from ebph.model.workloads.naming import LOGIN_PROGRAMS, SCHEDULERS, SERVICE_MANAGERS, operand_of
 
 LOG_CLUE = "/var/log/"
 _PASSWORDS = re.compile(r"g?shadow(?![a-z])")
@@ -127,11 +127,16 @@ def act_in_login(deed: Deed, person: Person) -> str | None:
 
 
 def is_housekeeping(deed: Deed, uid: int) -> bool:
-    """Whether an access is logrotate's work, or that of a packaged container engine."""
-    is_engine = deed.program.startswith("/usr/") and runtime_of(deed.program, "") != "none"
-    return (is_engine and deed.access.kind != "run") or signs.is_log_rotation(
-        deed.program, uid, deed.access
-    )
+    """Whether an access is the work of logrotate, a container engine or a user's service manager.
+
+    That manager tries privileges at each start. Its writes count, since it enables units.
+    """
+    access, is_packaged = deed.access, deed.program.startswith("/usr/")
+    if is_packaged and posixpath.basename(deed.program) in SERVICE_MANAGERS:
+        return access.kind == "privilege"
+    if is_packaged and runtime_of(deed.program, "") != "none":
+        return access.kind != "run"
+    return signs.is_log_rotation(deed.program, uid, access)
 
 
 def act_in_server(deed: Deed, *, wrote_it: bool) -> str | None:

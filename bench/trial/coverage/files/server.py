@@ -222,7 +222,7 @@ DEEDS: dict[str, Callable[[], object]] = {
     "keyctl": lambda: _call(_KEYCTL, 1, 0),
     "perf": lambda: _call(_PERF, _SOFTWARE_CLOCK, 0, -1, -1, 0),
     "capset": lambda: _call(_CAPSET, *_CAPABILITIES, as_nobody=True),
-    "setgid": lambda: _in_child(lambda: os.setgid(0), as_nobody=True),
+    "setgid": lambda: _in_child(lambda: os.setgid(4), as_nobody=True),
     "swapon": lambda: _call(_SWAPON, b"absent", 0, as_nobody=True),
     "linger": _linger,
 }

@@ -142,6 +142,8 @@ def main() -> None:
     open_ports()
     run("sh", Path(__file__).parent.with_name("files") / "set_up.sh")
     restart_servers()
+    for terminal in (True, False):
+        log_in("sudo true", terminal=terminal)
     time.sleep(QUIET_SECONDS)
     _review("Setting up, and the first half minute")
     for stage, subjects in (("learning", SERVERS), ("login", [LOGIN])):

@@ -14,7 +14,7 @@ from ebph.model.baselines.baseline import Baseline
 from ebph.model.baselines.bursts import Burst
 from ebph.model.baselines.patterns.privileges import PRIVILEGES
 from ebph.model.baselines.places import GUARDED_NAMES, SECRET_CLUES, File
-from ebph.model.findings.sensitive import LOG_CLUE, Deed, Person, act_in_login
+from ebph.model.findings.sensitive import LOG_CLUE, Deed, Person, act_in_login, is_housekeeping
 
 FILE, FOLDER = stat.S_IFREG | 0o600, stat.S_IFDIR | 0o755
 ALICE = Person(1000, "/home/alice", acting_home="/root")
@@ -108,3 +108,10 @@ def test_a_baseline_of_an_earlier_release_first_learns_what_that_never_saw():
     baseline.advance(100, 60, alive=60, starts=0)
     assert baseline.judge(Access("privilege", "perf"), 101).outcome == "new"
     assert not baseline.screen_burst(Burst("remove", 640), 101)
+
+
+def test_a_users_service_manager_may_try_privileges_but_its_links_count():
+    manager, link = "/usr/lib/systemd/systemd", write("/home/a/.config/systemd/user/a.service")
+    assert is_housekeeping(Deed(Access("privilege", "bpf", refused=True), manager), 1000)
+    assert not is_housekeeping(Deed(link, manager), 1000)
+    assert not is_housekeeping(Deed(Access("privilege", "bpf"), "/home/a/systemd"), 1000)
