@@ -133,8 +133,8 @@ def _is_in_background(process: _Process) -> bool:
     """Whether the first process in a session's scope is there for a service or a job."""
     if is_login_program(process.program):
         return False
-    name = os.path.basename(process.program)
-    return procfs.login_uid(process.pid) is None or name in SCHEDULERS
+    is_nobodys = procfs.login_uid(process.pid) is None and not commands.terminal(process.pid)
+    return is_nobodys or os.path.basename(process.program) in SCHEDULERS
 
 
 def _begins_login(process: _Process) -> bool:

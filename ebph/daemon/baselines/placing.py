@@ -20,7 +20,7 @@ from ebph.model.grouping import SECOND
 from ebph.model.workloads import logins
 from ebph.model.workloads.cgroups import LONG_ID, Placement, is_transient, place_of, user_of
 from ebph.model.workloads.containers import ExecSession, workload_name
-from ebph.model.workloads.logins import Session, is_in_background
+from ebph.model.workloads.logins import Session, opens_background_sessions
 from ebph.model.workloads.naming import job_command, job_name, manager_of, tree_name
 from ebph.wire.containers import SHORT_ID
 
@@ -34,8 +34,13 @@ def _find_workloads(wanted: set[int], top: int, known: dict[int, int]) -> Found:
 
 
 def _is_for_a_service(event: OriginEvent) -> bool:
-    """Whether a process is in a session's scope only because su or cron opened one for it."""
-    return event.cause != "move" or is_in_background(it for _, it in event.context.ancestors[:1])
+    """Whether a process is in a session's scope only because PAM opened one for a service.
+
+    What init starts there with a terminal, as for `run0` or `machinectl shell`, is a person's.
+    """
+    if event.cause != "move":
+        return not event.session.terminal
+    return any(opens_background_sessions(name) for _, name in event.context.ancestors[:1])
 
 
 class Placer:

@@ -109,7 +109,7 @@ class Baseline(LifeCycle):
     def screen_burst(self, burst: Burst, now: float) -> bool:
         """Learn a burst unless its kind is watched. Returns false if it is far above the usual."""
         if self._progress[burst.kind].phase == "watching" and self.caught_up == 1:
-            return burst.files < LEAST_REPORTED or self.covers(burst.access)
+            return burst.files < LEAST_REPORTED[burst.sort] or self.covers(burst.access)
         self._add_privilege(burst.access, now)
         return True
 

@@ -13,7 +13,7 @@ Sort = Literal["read", "rewrite", "remove", "rename"]
 SORTS: tuple[Sort, ...] = get_args(Sort)
 LEVELS = tuple(20 << level for level in range(10))
 """As in bpf/shared/access.h."""
-LEAST_REPORTED = 80
+LEAST_REPORTED: dict[Sort, int] = {"read": 160, "rewrite": 80, "remove": 80, "rename": 80}
 HEADROOM = 4
 """An entry also covers the levels up to this many times its own."""
 WINDOW_SECONDS = 9

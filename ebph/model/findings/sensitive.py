@@ -72,7 +72,8 @@ def _links_to_secret(deed: Deed, file: File) -> bool:
     if not deed.target:
         return False
     target = File(Access("read", posixpath.normpath(posixpath.join(file.folder, deed.target))))
-    return bool(_secret_act(target)) and not file.has_secret_name()
+    is_renewal = target.extension == ".pem" and not deed.target.startswith("/")  # as by certbot
+    return bool(_secret_act(target)) and not (file.has_secret_name() or is_renewal)
 
 
 def _runs_as_system_group(access: Access) -> bool:
@@ -129,11 +130,12 @@ def act_in_login(deed: Deed, person: Person) -> str | None:
 def is_housekeeping(deed: Deed, uid: int) -> bool:
     """Whether an access is the work of logrotate, a container engine or a user's service manager.
 
-    That manager tries privileges at each start. Its writes count, since it enables units.
+    That manager passes PAM and tries privileges as it starts. Its writes still count.
     """
     access, is_packaged = deed.access, deed.program.startswith("/usr/")
-    if is_packaged and posixpath.basename(deed.program) in SERVICE_MANAGERS:
-        return access.kind == "privilege"
+    name = posixpath.basename(deed.program) if is_packaged else ""
+    if name in SERVICE_MANAGERS or (name in AUTHENTICATORS and access.kind == "read"):
+        return access.kind in ("privilege", "read")
     if is_packaged and runtime_of(deed.program, "") != "none":
         return access.kind != "run"
     return signs.is_log_rotation(deed.program, uid, access)

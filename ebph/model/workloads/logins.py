@@ -1,6 +1,5 @@
 """Logins: their names, and where a session came from."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from ebph.model.workloads.naming import LAUNCHERS, SCHEDULERS
@@ -41,6 +40,6 @@ def terminal_name(major: int, minor: int) -> str | None:
     return f"device {major}:{minor}" if major else None
 
 
-def is_in_background(ancestors: Iterable[str]) -> bool:
-    """Whether a session is one that PAM opened for `su` or cron, given its ancestors' names."""
-    return any(name in LAUNCHERS or name in SCHEDULERS for name in ancestors)
+def opens_background_sessions(name: str) -> bool:
+    """Whether a session that PAM opens for a program is no person's, as with `su` or cron."""
+    return name in LAUNCHERS or name in SCHEDULERS

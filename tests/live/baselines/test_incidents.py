@@ -99,6 +99,7 @@ def test_a_reason_says_how_a_file_was_written(service, code, deed):
     assert service.news(code)
     [incident] = service.incidents()
     told = incident["reason"].removeprefix(service.name).replace(f"{service.folder}/", "")
+    told = told.replace(" (a program with more rights than its caller)", "")
     assert told.startswith(f" {deed}, which it never did")
 
 

@@ -6,6 +6,9 @@ from tests.live.baselines.acts.conftest import alarms, objects
 from tests.services import Service
 
 EACH = "for n in range({}): name = f'{}/{{n}}.dat'; {}"
+EARLY_IN_A_WINDOW = (
+    "while time.clock_gettime_ns(7) >> 30 & 7 > 5: time.sleep(0.05)\n"  # the boot time
+)
 
 
 @pytest.fixture
@@ -33,18 +36,22 @@ def store(daemon, tmp_path):
     ],
 )
 def test_damage_is_reported_within_its_first_200_files(store, code, deed):
-    [incident] = alarms(store, EACH.format(200, "data", code))
+    [incident] = alarms(store, EARLY_IN_A_WINDOW + EACH.format(200, "data", code))
     assert f"{deed} " in incident["reason"]
     assert f"or more files in 9 seconds (such as {store.folder}/data/" in incident["reason"]
 
 
+@pytest.mark.slow
 def test_cached_files_count_again_in_each_window(store):
     """Reading fewer than a burst leaves them in the cache, where the fast path finds them."""
-    again = EACH.format(60, "data", "open(name).close(); open(name).close(); open(name).close()")
-    assert not alarms(store, again + "\ntime.sleep(8.7)")
-    assert not alarms(store, again.replace("range(60)", "range(60, 120)") + "\ntime.sleep(8.7)")
-    code = "while time.clock_gettime_ns(time.CLOCK_BOOTTIME) >> 32 & 1: time.sleep(0.05)\n"
-    assert objects(alarms(store, code + again.replace("(60)", "(120)"))) == ["read 80 files"]
+    read = "open(name).close(); open(name).close(); open(name).close()"
+    next_window = (
+        "\nwindow = lambda: time.clock_gettime_ns(time.CLOCK_BOOTTIME) >> 33\n"
+        "now = window()\nwhile window() == now: time.sleep(0.05)"
+    )
+    for numbers in ("100", "100, 200"):
+        assert not alarms(store, EACH.format(numbers, "data", read) + next_window)
+    assert objects(alarms(store, EACH.format(200, "data", read))) == ["read 160 files"]
 
 
 def test_one_file_temporary_files_appends_and_a_cache_are_no_burst(store):

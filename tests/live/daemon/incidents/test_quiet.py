@@ -98,7 +98,7 @@ def test_in_a_login_a_tools_new_sequences_are_only_anomalies(daemon, program):
     daemon.train(server, number("listen"), *USUAL)
     daemon.train(locked, *USUAL, then="lock")
     with separate_cgroup("session-7.scope") as [_, session]:
-        in_login = "sh", "-c", f'echo $$ > {session}/cgroup.procs; exec "$@"', "sh"
+        in_login = "sh", "-c", f'echo $$ > {session}/cgroup.procs; exec "$@" <>/dev/ptmx', "sh"
         for path in (tool, server, locked):
             run(*in_login, path, *NEW_ORDER)
             assert not daemon.incidents(path)

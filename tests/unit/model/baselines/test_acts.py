@@ -92,7 +92,7 @@ def test_a_burst_is_a_finding_only_far_above_the_highest_that_was_learnt(learnt,
     baseline.normalize(2)
     baseline = Baseline.from_fields(baseline.to_fields())
     assert baseline.screen_burst(Burst("remove", level), 3) == (level <= 4 * max([10, *learnt]))
-    assert baseline.screen_burst(Burst("read", level), 3) == (level < 80)
+    assert baseline.screen_burst(Burst("read", level), 3) == (level < 160)
     assert len(baseline.entries()) == bool(learnt)
 
 
