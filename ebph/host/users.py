@@ -84,3 +84,8 @@ def own_root() -> tuple[int, int]:
 def is_system_account(uid: int) -> bool:
     """Whether a user is one such as www-data or nobody, which no person logs in as."""
     return (0 < uid < _PEOPLE.start or uid == _NOBODY) and not is_real(uid, _user(uid))
+
+
+def has_shell(uid: int) -> bool:
+    """Whether /etc/passwd gives a user a shell, and not nologin."""
+    return is_shell(_user(uid).shell)

@@ -198,7 +198,10 @@ class AccessEvent(FindingEvent):
     burst: Burst | None
     """The level to which this access has taken a burst, if it is a new one."""
     record: bytes
-    """The event's bytes. A queue keeps these, since they take far less memory."""
+    """The event's bytes. A queue keeps these, since they take far less memory.
+
+    Empty for an access that the daemon found in /proc when it adopted a process.
+    """
     caller: CallerEvent | None = None
     """Set by the daemon when it queues the access, since the process may exec in the meantime."""
 

@@ -84,6 +84,9 @@ def _burst_of(access: NewAccess) -> Burst | None:
 def _about_bursts(accesses: list[NewAccess]) -> dict[str, str]:
     """A clause for the highest level of each sort of burst. Its `target` is one of its files."""
     bursts = sorted((burst, it.target or "") for it in accesses if (burst := _burst_of(it)))
+    if renames := [files for (sort, files), _ in bursts if sort == "rename"]:
+        # Each new name also counts as a rewrite, since it may have replaced a file.
+        bursts = [it for it in bursts if it[0].sort != "rewrite" or it[0].files > renames[-1]]
     return {
         sort: f"{_DONE_IN_BULK[sort]} {files:,} or more files in {WINDOW_SECONDS} seconds"
         f" (such as {example})"

@@ -6,7 +6,7 @@ from ebph.daemon.baselines.catalog import Binding, Catalog, Workload
 from ebph.daemon.baselines.reporting import Reporter
 from ebph.daemon.incidents import Incidents
 from ebph.daemon.outputs import Outputs
-from ebph.host.users import home_of, is_system_account
+from ebph.host.users import has_shell, home_of, is_system_account
 from ebph.kernel.events import NO_MARK, AccessEvent
 from ebph.kernel.monitor import Monitor
 from ebph.model.baselines import signs
@@ -47,7 +47,9 @@ class Acts:
         if not (access.kind == "run" and signs.first_minute(access)):
             deed, is_system = self._deed(event, access), is_system_account(access.user)
             is_chore = sensitive.is_housekeeping(deed, event.uid)
-            person = Person(uid, home_of(uid), is_system, home_of(access.user))
+            person = Person(
+                uid, home_of(uid), is_system, home_of(access.user), has_shell(access.user)
+            )
             if is_chore or (is_system and access.kind == "run" and signs.is_shell(access.object)):
                 self._monitor.accesses.forget(event.mark)  # the next one may be an act
             else:
@@ -75,7 +77,7 @@ class Acts:
                 "type": "change",
                 "time": now,
                 "workload": baseline.name,
-                "deed": f"{access.kind} {access.object}",
+                "deed": f"{access.kind} {access.object}" + " (refused)" * access.refused,
                 "cause": session.in_words() or "in a login",
                 "learnt": 0,
             }
@@ -113,7 +115,9 @@ class Acts:
         baseline, uptime = workload.baseline, event.time / SECOND
         phase, now = workload.phases.current(uptime), self._monitor.wall_time(event.time)
         is_early = phase and uptime <= phase.settles and not event.has_clients
-        if is_early or sensitive.is_harmless_burst(burst, event.access):
+        if is_early or sensitive.is_harmless_burst(
+            burst, event.access, self._reporter.program_of(event) or ""
+        ):
             return
         version = baseline.version
         if not baseline.screen_burst(burst, now):

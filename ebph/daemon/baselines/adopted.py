@@ -20,7 +20,8 @@ from ebph.model.baselines.access import Access
 def _event(process: Running, access: Access, ref: int, origin: int) -> AccessEvent:
     """The event that the kernel side would have sent for an access."""
     thread = boot_time(), ref, process.pid, process.pid, process.parent, process.uid
-    context = Context(process.comm, process.arguments, [], ancestors_cut=True, root=own_root())
+    parents = [(process.parent, process.parent_comm)]
+    context = Context(process.comm, process.arguments, parents, ancestors_cut=True, root=own_root())
     return AccessEvent(
         *thread,
         window=(),
@@ -65,11 +66,9 @@ class AdoptedProcesses:
         refs = {it.pid: it.ref for it in threads}
         for origin, pids in pids_by_origin.items():
             binding = self._catalog.bindings.get(origin)
-            if (
-                not (binding and (workload := binding.workload))
-                or binding.exec_session
-                or binding.login
-            ):
+            if not (binding and (workload := binding.workload)) or binding.exec_session:
+                continue
+            if binding.login and self.is_first_run:
                 continue
             self._lives.on_adoption(workload)
             async for process in paced(await self._worker.run(examine, pids)):
@@ -91,7 +90,8 @@ class AdoptedProcesses:
 
     def _to_judge(self, workload: Workload, process: Running) -> list[Access]:
         baseline = workload.baseline
-        watched = baseline.kinds_that_are("watching")
+        is_login = baseline.workload_kind == "login"
+        watched = ["listen"] if is_login else baseline.kinds_that_are("watching")
         is_known = process.interpreter and baseline.covers(process.interpreter)
 
         def is_checked(access: Access) -> bool:

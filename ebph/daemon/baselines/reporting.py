@@ -22,6 +22,7 @@ from ebph.wire import events
 _MAX_COUNTED = 8192
 """How many departures have their repeats counted in the kernel. Repeats of older ones are sent."""
 _SECONDS_FOR_EACH_COUNTED = 0.001
+_UNSEEN = "which began while ebpH was not watching"
 
 
 @dataclass
@@ -152,6 +153,7 @@ class Reporter:
     ) -> NewAccess:
         """An access in the form that an incident lists."""
         now = self._monitor.wall_time(event.time)
+        cause = verdict.cause or (None if event.record else _UNSEEN)
         is_watched = baseline and baseline.status(access.kind) in ("watching", "locked")
         # These have no history, since they may not be the first.
         is_first = (
@@ -168,7 +170,7 @@ class Reporter:
             by_ring=event.by_ring,
             target=event.target and valid_unicode(event.target),
             lacked_rights=access.refused,
-            cause=verdict.cause and valid_unicode(verdict.cause),
+            cause=cause and valid_unicode(cause),
             act=access.act or None,
         )
 

@@ -24,6 +24,7 @@ class Running(NamedTuple):
 
     pid: int
     parent: int
+    parent_comm: str
     uid: int
     comm: str
     arguments: list[str]
@@ -99,7 +100,8 @@ def examine(pids: list[int]) -> list[Running]:
         known.update(new)
         started = _what_it_runs(pid, parent, run)
         own = [*filter(None, [started]), *filter(_is_by_a_call, new)]
-        about = procfs.real_uid(pid), _comm(pid), commands.arguments(pid), cgroup_of(pid)
+        words = list(filter(None, commands.arguments(pid)))
+        about = _comm(parent), procfs.real_uid(pid), _comm(pid), words, cgroup_of(pid)
         own_doing = [] if _is_left_out(pid, run) else own
         found.append(Running(pid, parent, *about, new, own_doing, None if started == run else run))
     return found

@@ -37,7 +37,8 @@ _PACKAGERS_HOOKS = "distutils-precedence.pth", "_virtualenv.pth"
 _AT_FOLDERS = "/spool/cron/atjobs", "/spool/at"
 _AT_JOB = re.compile(r"[a-zA-Z][0-9a-f]{13}")
 _ABOVE_PLACES = {"/.ssh": "ssh key", "/.config/systemd": "unit", "/etc/systemd": "unit"}
-_BOOKKEEPING = ".lock", ".pid"
+_BOOKKEEPING = ".lock", ".pid", ".swp", ".swx", ".swpx"
+"""Nothing acts on these. vim makes the last three beside a file that it only shows."""
 
 PLACE_CLUES = (
     *(place.removesuffix("/") for place in _ACT_OF),

@@ -36,12 +36,12 @@ _SECRET_FOLDER = re.compile(
     r"/((ssl|tls)/private|\.?secrets?|credentials)$|/run/(secrets|credentials)/"
 )
 _SECRET_CLUES = """
-    /id_ /ssh_host /shadow /gshadow /priv /secret /token /credential /password /environ /mem
+    /id_ /ssh_host /shadow /gshadow /priv /secret /token /credential /password /mem
     .env .netrc .pgpass .my.cnf .htpasswd .git-cred .npmrc .pypirc .vault- .secret .token
     .credential .key .pem .p12 .pfx .jks .kdbx .ppk
 """
 SECRET_CLUES = (*_SECRET_CLUES.split(), *KEY_FOLDERS)
-"""The path of every secret but a shell's history has one of these in it."""
+"""The path of every secret but a shell's history and an environment has one of these in it."""
 _CERTIFICATE_FOLDER = re.compile(r"/(certs|ca-certificates|ca-trust)(/|$)")
 _CODE = ".py .pyc .pyi .js .mjs .cjs .ts .map .php .rb .pm .lua .go .rs .java .class .jar .c .h .so"
 _CODE_SET = frozenset(_CODE.split()) - {".map"}
@@ -196,6 +196,10 @@ class File:
         # Some servers go by any of a name's extensions, and so does `libx.so.1`.
         extensions = [f".{it}" for it in name.lower().split(".")[1:]]
         return any(it in _CODE_SET or _MORE_CODE.fullmatch(it) for it in extensions)
+
+    def is_published(self) -> bool:
+        """Whether it has the extension of code, or of a web page or its pictures."""
+        return self.extension in _PUBLISHED
 
     def is_script(self) -> bool:
         """Whether its extension is that of source code which a server may run by reading it."""

@@ -18,11 +18,18 @@ from ebph.model.workloads.naming import LOGIN_PROGRAMS, SCHEDULERS, SERVICE_MANA
 
 LOG_CLUE = "/var/log/"
 _PASSWORDS = re.compile(r"g?shadow(?![a-z])")
-_INIT_ENVIRONMENT = "/proc/1/environ", "/proc/self/"
-"""Many tools read these, to learn whether they are in a container."""
+_OF_PROCESSES = re.compile(r"/proc/(self/.*|.*/environ)")
+"""`ps` reads every process's environment, and many tools read init's."""
 _ENABLING = frozenset(("enable", "reenable", "link", "add-wants", "add-requires"))
 _OPENING_SESSIONS = *LOGIN_PROGRAMS, *SCHEDULERS
 _SYSTEM_DAEMONS = "/usr/sbin/", "/usr/lib/", "/usr/libexec/"
+# fmt: off
+_DATABASES = (
+    "clickhouse", "etcd", "influxd", "mariadbd", "mongod", "mysqld", "postgres", "prometheus",
+    "victoria-metrics",
+)
+"""Any query may have these read or replace all their files, as for a dump or a compaction."""
+# fmt: on
 _EXPENDABLE = re.compile(r"(?<![a-z])(caches?|te?mp|sessions?|spool|queue)(?![a-z])[^/]*/")
 
 
@@ -44,6 +51,7 @@ class Person(NamedTuple):
     acts_as_system: bool = False
     """The process has the rights of a system account, such as www-data."""
     acting_home: str = ""
+    acting_has_shell: bool = False
 
 
 def is_judged_by_arguments(access: Access) -> bool:
@@ -64,7 +72,7 @@ def _secret_act(file: File) -> str | None:
     if _PASSWORDS.match(file.name) and file.has_secret_name():
         return "passwords"
     is_secret = not file.is_folder and file.has_secret_name()
-    return "secret" if is_secret and not file.access.object.startswith(_INIT_ENVIRONMENT) else None
+    return "secret" if is_secret and not _OF_PROCESSES.fullmatch(file.access.object) else None
 
 
 def _links_to_secret(deed: Deed, file: File) -> bool:
@@ -110,9 +118,11 @@ def act_in_login(deed: Deed, person: Person) -> str | None:
     access = deed.access
     match access.kind:
         case "run" if signs.is_shell(access.object) and person.acts_as_system:
+            is_own_login = access.user == person.uid
             if _is_interactive(deed):
-                return "system shell"
-            return "system login" if access.user == person.uid else None
+                is_intended = person.acting_has_shell and not is_own_login  # as in `su postgres`
+                return "system login" if is_intended else "system shell"
+            return "system login" if is_own_login else None
         case "run" if access.object.endswith("/systemctl"):  # systemd makes the links, unwatched
             return "unit" if not access.user and _ENABLING.intersection(deed.arguments) else None
         case "listen":
@@ -169,12 +179,15 @@ def is_daemons_own_work(program: str, parent: str, *, has_clients: bool) -> bool
     return program.startswith(_SYSTEM_DAEMONS) and not has_clients
 
 
-def is_harmless_burst(burst: Burst, example: Access) -> bool:
-    """Whether a burst is of files that can be made again, or of the workload's own code."""
-    is_code = burst.sort == "read" and File(example._replace(mode=0)).is_code()
-    return is_code or bool(_EXPENDABLE.search(_last_folders(example.object)))
-
-
-def _last_folders(path: str) -> str:
-    """A path without a leading /tmp or /var/tmp, under which anything may be kept."""
-    return path.removeprefix("/var").removeprefix("/tmp/")
+def is_harmless_burst(burst: Burst, example: Access, program: str) -> bool:
+    """Whether a burst is a database's own work, or of files that are public or expendable."""
+    if posixpath.basename(program) in _DATABASES:
+        return True
+    file = File(example._replace(mode=0))
+    is_public = example.mode & stat.S_IROTH and (
+        file.is_published() or example.owner != example.user
+    )
+    if burst.sort == "read" and (is_public or file.is_code()):
+        return True
+    below_tmp = example.object.removeprefix("/var").removeprefix("/tmp/")  # which can hold anything
+    return bool(_EXPENDABLE.search(below_tmp))

@@ -7,9 +7,10 @@ from ebph.model.workloads.naming import LAUNCHERS, SCHEDULERS
 PREFIX = "login:"
 # fmt: off
 AUTHENTICATORS = (
-    "chage", "chfn", "chpasswd", "chsh", "doas", "fusermount*", "gpasswd", "groupadd", "groupdel",
-    "groupmod", "newgidmap", "newuidmap", "passwd", "pkexec", "polkit-agent-helper-1", "runuser",
-    "ssh-keysign", "su", "sudo", "sudo-rs", "unix_chkpwd", "useradd", "userdel", "usermod",
+    "at", "chage", "chfn", "chpasswd", "chsh", "crontab", "doas", "fusermount*", "gpasswd",
+    "groupadd", "groupdel", "groupmod", "newgidmap", "newuidmap", "passwd", "pkexec",
+    "polkit-agent-helper-1", "runuser", "ssh-keysign", "su", "sudo", "sudo-rs", "unix_chkpwd",
+    "useradd", "userdel", "usermod",
 )
 """Root's programs whose work is to read passwords and become root. That is no act of a person's."""
 # fmt: on

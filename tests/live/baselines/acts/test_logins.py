@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.harness import wait_for
 from tests.live.baselines.acts.conftest import TRACE_ME, alarms, decoy, objects
 from tests.services import Service
 
@@ -155,3 +156,14 @@ def test_a_lock_refuses_no_program_and_status_counts_no_protection(log_in):
     login.ask("unlock")
     assert login.daemon.status()["coverage"]["in_logins"] == 1
     assert "1 in logins" in login.daemon.admin("status").stdout
+
+
+@pytest.mark.slow
+def test_a_listener_from_while_the_daemon_was_stopped_is_found(log_in):
+    login = log_in()
+    hooks = login.daemon.status()["hooks"]
+    login.daemon.stop()
+    login.do("server = socket.create_server(('127.0.0.1', 0))")
+    login.daemon.start(hooks=hooks)
+    [incident] = wait_for(lambda: alarms(login))
+    assert [it["act"] for it in incident["accesses"]] == ["listener"]

@@ -37,6 +37,7 @@ def test_adoption_checks_a_process_and_learning_loses_nothing(own, tmp_path):
         own.start(baseline_wait="1h")
         found = objects(wait_for(lambda: alarms(locked)))
         assert "dropped" in found
+        assert alarms(locked)[0]["reason"].endswith("which began while ebpH was not watching")
         assert any(it.startswith("tcp 127.0.0.1:") for it in found)
         assert not quiet.news()
         own.stop()

@@ -14,7 +14,14 @@ from ebph.model.baselines.baseline import Baseline
 from ebph.model.baselines.bursts import Burst
 from ebph.model.baselines.patterns.privileges import PRIVILEGES
 from ebph.model.baselines.places import GUARDED_NAMES, SECRET_CLUES, File
-from ebph.model.findings.sensitive import LOG_CLUE, Deed, Person, act_in_login, is_housekeeping
+from ebph.model.findings.sensitive import (
+    LOG_CLUE,
+    Deed,
+    Person,
+    act_in_login,
+    is_harmless_burst,
+    is_housekeeping,
+)
 
 FILE, FOLDER = stat.S_IFREG | 0o600, stat.S_IFDIR | 0o755
 ALICE = Person(1000, "/home/alice", acting_home="/root")
@@ -50,7 +57,9 @@ def write(path, mode=FILE, **facts):
         (Access("read", "/root/.ssh/id_rsa", mode=FILE), "secret"),
         (Access("read", "/root/.bash_history", mode=FILE), None),
         (Access("read", "/home/alice/.ssh/id_rsa", mode=FILE), None),
-        (Access("read", "/proc/1/environ", mode=FILE), None),
+        (Access("read", "/proc/7/environ", mode=FILE), None),
+        (Access("read", "/proc/7/mem", mode=FILE), "secret"),
+        (write("/etc/cron.d/.job.swp"), None),
         (Access("read", "/dev/sda", mode=stat.S_IFBLK | 0o660), "disk"),
         (Access("privilege", "keyring"), None),
     ],
@@ -115,3 +124,29 @@ def test_a_users_service_manager_may_try_privileges_but_its_links_count():
     assert is_housekeeping(Deed(Access("privilege", "bpf", refused=True), manager), 1000)
     assert not is_housekeeping(Deed(link, manager), 1000)
     assert not is_housekeeping(Deed(Access("privilege", "bpf"), "/home/a/systemd"), 1000)
+
+
+@pytest.mark.parametrize(
+    ("uid", "has_shell", "act"),
+    [(1000, True, "system login"), (1000, False, "system shell"), (110, True, "system shell")],
+)
+def test_only_su_to_an_account_with_a_shell_can_become_a_habit(uid, has_shell, act):
+    shell = Deed(Access("run", "/usr/bin/bash", user=110), arguments=["-bash"])
+    assert act_in_login(shell, Person(uid, "/h", True, acting_has_shell=has_shell)) == act
+
+
+@pytest.mark.parametrize(
+    ("sort", "path", "program", "is_harmless"),
+    [
+        ("rewrite", "/var/lib/postgresql/15/base/5/1", "/usr/lib/postgresql/bin/postgres", True),
+        ("remove", "/var/lib/postgresql/15/base/5/1", "/usr/bin/rm", False),
+        ("read", "/srv/www/a.png", "/usr/sbin/apache2", True),
+        ("rewrite", "/srv/www/a.png", "/usr/sbin/apache2", False),
+        ("read", "/srv/www/a.csv", "/usr/sbin/apache2", False),
+        ("remove", "/var/cache/app/a", "/usr/bin/python3", True),
+        ("remove", "/srv/app/cache.db", "/usr/bin/python3", False),
+    ],
+)
+def test_harmless_bursts(sort, path, program, is_harmless):
+    example = Access("read", path, mode=stat.S_IFREG | 0o644)
+    assert is_harmless_burst(Burst(sort, 160), example, program) == is_harmless
