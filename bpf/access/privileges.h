@@ -16,7 +16,7 @@ INLINE bool has_kept_rights(u8 privilege)
 {
     if (privilege == PRIVILEGE_CAPABILITIES)
         return read64(read64(bpf_get_current_task() + AT_TASK_CRED) + AT_CRED_CAPABILITIES);
-    return !credential(AT_CRED_EGID) || credential(AT_CRED_EGID) != credential(AT_CRED_GID);
+    return credential(AT_CRED_EGID) != credential(AT_CRED_GID);
 }
 
 /* Whether a call of CALL_CLASS_PRIVILEGE used its privilege, or was refused it. */

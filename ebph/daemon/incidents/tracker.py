@@ -376,8 +376,9 @@ class Incidents:
 
     def _follow(self, placed: Placed, event: FindingEvent) -> None:
         """Keep a finding's evidence, and tell the kernel if its process is in a severe incident."""
-        self._claim(event.evidence, self._active[placed.incident.id])
-        if self._settings.response_severity != "low" and placed.incident.severity != "low":
+        self._claim(event.evidence, active := self._active[placed.incident.id])
+        is_severe = placed.incident.severity != "low" and not active.is_of_login_acts
+        if self._settings.response_severity != "low" and is_severe:
             self._monitor.enforcement.note_severe(event.pid, event.time + END_AFTER_QUIET)
 
     def _claim(self, tag: int, active: ActiveIncident) -> None:

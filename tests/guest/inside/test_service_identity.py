@@ -17,7 +17,11 @@ def service():
     settings, logged = SERVICE.paths.settings.read_text(), events.read_bytes()
     SERVICE.paths.settings.write_text(f"{settings}\nexclude = {json.dumps(PYTHON.split(','))}\n")
     SERVICE.ask("reload")
+    # The test run is a service that is learning, and runs programs that it wrote.
+    SERVICE.admin("mute", "--workload", "job.service", "--kind", "run", "--for", "1h")
     yield SERVICE
+    for mute in SERVICE.ask("mutes"):
+        SERVICE.admin("unmute", mute["id"])
     SERVICE.paths.settings.write_text(settings)
     events.write_bytes(logged)
     SERVICE.ask("reload")

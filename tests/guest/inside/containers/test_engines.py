@@ -12,6 +12,11 @@ from tests.harness import run, running, wait_for
 CHECKED = "--health-cmd", HEALTH_CHECK, "--health-interval=5s"
 
 
+def _is_the_tests_own_act(incident):
+    """The test run is a service that is learning, and enters namespaces."""
+    return incident["workload"] == "job.service" and any("act" in it for it in incident["accesses"])
+
+
 class Site:
     """One engine with its image, and the incidents that have come since the last look."""
 
@@ -33,6 +38,7 @@ class Site:
         """The incidents that are of a container, or above `low`."""
         rows = [it for it in self.daemon.ask("incidents") if it["id"] > self._last_seen]
         self._last_seen = max((it["id"] for it in rows), default=self._last_seen)
+        rows = [it for it in rows if it["container"] or not _is_the_tests_own_act(it)]
         return [it for it in rows if it["container"] or it["severity"] != "low"]
 
     def assert_quiet(self):
