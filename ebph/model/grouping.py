@@ -125,6 +125,8 @@ class Grouping:
 
     def add_access(self, access: NewAccess, found: FlaggedCall, source: Source) -> Placed:
         """Put a new access in an incident. For a `run` access, the parent process joins too."""
+        if access.is_gathered:
+            return self._gather(access, found, source)
         related = self._related(found, source)
         joined = self._joined_by(access, found, source, related)
         placed = Placed(joined) if joined else self._begin(access.severity, found, source, related)
@@ -218,6 +220,16 @@ class Grouping:
         """End an incident, and every incident that folds into it."""
         return self.end(*(it.id for it in self.active.values() if it.shown_id == number))
 
+    def _gather(self, access: NewAccess, found: FlaggedCall, source: Source) -> Placed:
+        """Put a sensitive act with its workload's others. Its process's calls stay apart."""
+        session = source.run_context.session
+        own = (it for it in self.active.values() if it.source.owner == source.owner)
+        joined = next((it for it in own if gathers_for(it, session, found.time)), None)
+        placed = Placed(joined) if joined else self._begin(access.severity, found, source, [])
+        placed.incident.gathers_acts = True
+        placed.incident.add_access(access, found.tid, found.time)
+        return placed
+
     def _related(self, found: FlaggedCall, source: Source) -> list[Incident]:
         """The active incidents of a finding's process, parent and phase, the most severe first.
 
@@ -248,10 +260,7 @@ class Grouping:
         A severe access that a full incident could not list begins a new one, unless its owner
         already has MAX_CHAINS.
         """
-        level, session = access.severity, source.run_context.session
-        for it in self.active.values() if access.is_gathered else ():
-            if it.source.owner == source.owner and gathers_for(it, session, found.time):
-                return it
+        level = access.severity
         joinable = [it for it in related if _can_join(it, level, source, found)]
         if with_room := [it for it in joinable if level == "low" or it.has_room_for(access)]:
             return with_room[0]
@@ -259,6 +268,7 @@ class Grouping:
             it
             for it in self.active.values()
             if it.accesses
+            and not it.gathers_acts
             and it.source.owner == source.owner
             and not has_gone_quiet(it, found.time)
         ]

@@ -259,7 +259,6 @@ class Incident:
         if not access.by_ring:
             self._mark(tid, time, access.severity)
         self.access_count += 1
-        self.gathers_acts |= access.is_gathered and self.severity == access.severity
         self.is_more_than_drift = True
         if self.has_room_for(access):
             self.accesses.append(access)

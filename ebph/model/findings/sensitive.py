@@ -138,14 +138,16 @@ def act_in_login(deed: Deed, person: Person) -> str | None:
 
 
 def is_housekeeping(deed: Deed, uid: int) -> bool:
-    """Whether an access is the work of logrotate, a container engine or a user's service manager.
+    """Whether an access is the work of logrotate, sudo, a container engine or a user's systemd.
 
-    That manager passes PAM and tries privileges as it starts. Its writes still count.
+    That systemd passes PAM and tries privileges as it starts. Its writes still count.
     """
     access, is_packaged = deed.access, deed.program.startswith("/usr/")
     name = posixpath.basename(deed.program) if is_packaged else ""
-    if name in SERVICE_MANAGERS or (name in AUTHENTICATORS and access.kind == "read"):
+    if name in SERVICE_MANAGERS:
         return access.kind in ("privilege", "read")
+    if name in AUTHENTICATORS:  # the kernel side knows only those that root owns, which `at` is not
+        return access.kind == "read" or access.object == "root"
     if is_packaged and runtime_of(deed.program, "") != "none":
         return access.kind != "run"
     return signs.is_log_rotation(deed.program, uid, access)

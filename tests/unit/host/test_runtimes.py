@@ -157,3 +157,9 @@ def test_a_container_that_was_started_by_its_images_id_has_the_images_name(tmp_p
     tags = {"redis": {"redis:7": "sha256:0"}, "nginx": {"nginx:1": image}}
     put(tmp_path, "image/overlay2/repositories.json", {"Repositories": tags})
     assert described(tmp_path).names.image == "nginx:1"
+
+
+@given(st.recursive(st.none() | st.text(), lambda it: st.dictionaries(st.text(), it), max_leaves=8))
+def test_any_list_of_tags_gives_a_short_name_or_none(repositories):
+    name = docker.tag_of({"Repositories": repositories}, "a")
+    assert name is None or 0 < len(name) <= MAX_NAME

@@ -9,7 +9,8 @@ from ebph.model.findings.digests import DAY
 from ebph.model.findings.members import MAX_PIDS
 from ebph.model.findings.severity import of_call
 from ebph.model.grouping import END_AFTER_QUIET, MAX_ACTIVE, MAX_CHAINS, SECOND
-from ebph.model.incident import MAX_ACCESSES, SEVERITIES, rank
+from ebph.model.incident import MAX_ACCESSES, SEVERITIES, NewAccess, RunContext, rank
+from ebph.model.workloads.logins import Session
 from tests.incidents import (
     SERVING,
     WATCHED,
@@ -229,3 +230,29 @@ def test_a_severe_incident_waits_a_while_for_its_upgrade_lookup(severity, is_kep
     assert (incident.is_reported, incident.id in grouping.active) == (True, is_kept)
     grouping.advance(600 * SECOND)
     assert not grouping.active
+
+
+def act(grouping, around, *, pid=10, time=0):
+    found = NewAccess("write", f"/etc/cron.d/{pid}", "medium", act="cron")
+    where = source("tee", around=around)
+    return grouping.add_access(found, flagged(pid=pid, time=time)._replace(call=0), where).incident
+
+
+def test_a_learning_servers_sensitive_acts_share_an_incident_for_a_day():
+    grouping, learning = new_grouping(), RunContext("shop.service")
+    first = act(grouping, learning)
+    grouping.advance(DAY // 2)
+    assert act(grouping, learning, pid=20, time=DAY // 2) is first
+    assert [it.event for it in grouping.advance(DAY // 2 + SECOND)] == ["incident_update"]
+    assert act(grouping, RunContext("other.service"), time=DAY // 2) is not first
+    assert act(grouping, learning, pid=30, time=DAY + 1) is not first
+
+
+def test_a_logins_acts_stay_apart_from_its_calls_and_from_another_address():
+    login = RunContext("login:alice", is_ad_hoc=True, session=Session("pts/0", "192.0.2.1"))
+    grouping = new_grouping()
+    first = act(grouping, login)
+    assert feed(grouping, flagged(), "tee", around=login).severity == "low"
+    assert act(grouping, login._replace(session=Session("pts/1", "192.0.2.1")), pid=20) is first
+    assert act(grouping, login._replace(session=Session("pts/2", "192.0.2.9"))) is not first
+    assert act(grouping, login, time=END_AFTER_QUIET + 1) is not first
