@@ -3,8 +3,8 @@
  * time. Accesses that are cached count too. ebph/model/baselines/bursts.py judges the counts.
  *
  * To tell a new file from one that was counted, all origins share one table, in which a file's slot
- * holds the last window that counted it. Two files with one slot count as one, so a count can only
- * be too low.
+ * holds the last window that counted it, or for a new file the window after its creation. Two files
+ * with one slot count as one, so a count can only be too low.
  */
 #pragma once
 #include "origins.h"
@@ -38,7 +38,7 @@ INLINE bool is_counted(struct origin *origin, u32 sort, u64 file, u32 window)
 {
     struct burst *burst = &origin->bursts[sort % BURST_SORTS];
     char *stamp = stamp_of(sort, file);
-    return !stamp || *stamp == (char)window ||
+    return !stamp || (u8)(*stamp - window) <= 1 ||
            (burst->window == window && burst->levels == BURST_LEVELS);
 }
 
@@ -70,9 +70,9 @@ INLINE void count_in_burst(struct access_event *event, struct origin *origin, u6
 {
     u32 sort = ONCE(event->burst), window = current_window();
     if (event->created) { /* what it has only just made is not data that can be lost */
-        set_stamp(BURST_READ, event->file_id, window);
-        set_stamp(BURST_REWRITE, event->file_id, window);
-        set_stamp(BURST_REMOVE, name, window);
+        set_stamp(BURST_READ, event->file_id, window + 1);
+        set_stamp(BURST_REWRITE, event->file_id, window + 1);
+        set_stamp(BURST_REMOVE, name, window + 1);
         return;
     }
     u64 file = event->file_id ? event->file_id : name;

@@ -9,6 +9,10 @@ EACH = "for n in range({}): name = f'{}/{{n}}.dat'; {}"
 EARLY_IN_A_WINDOW = (
     "while time.clock_gettime_ns(7) >> 30 & 7 > 5: time.sleep(0.05)\n"  # the boot time
 )
+NEXT_WINDOW = """
+window = time.clock_gettime_ns(time.CLOCK_BOOTTIME) >> 33
+while time.clock_gettime_ns(time.CLOCK_BOOTTIME) >> 33 == window: time.sleep(0.05)
+"""
 
 
 @pytest.fixture
@@ -45,12 +49,8 @@ def test_damage_is_reported_within_its_first_200_files(store, code, deed):
 def test_cached_files_count_again_in_each_window(store):
     """Reading fewer than a burst leaves them in the cache, where the fast path finds them."""
     read = "open(name).close(); open(name).close(); open(name).close()"
-    next_window = (
-        "\nwindow = lambda: time.clock_gettime_ns(time.CLOCK_BOOTTIME) >> 33\n"
-        "now = window()\nwhile window() == now: time.sleep(0.05)"
-    )
     for numbers in ("100", "100, 200"):
-        assert not alarms(store, EACH.format(numbers, "data", read) + next_window)
+        assert not alarms(store, EACH.format(numbers, "data", read) + NEXT_WINDOW)
     assert objects(alarms(store, EACH.format(200, "data", read))) == ["read 160 files"]
 
 
@@ -85,7 +85,7 @@ def test_a_script_that_a_pattern_covers_may_be_written_but_not_included(daemon, 
 @pytest.mark.parametrize(
     ("code", "privilege"),
     [
-        ("os.setuid(65534); libc.setgid(0)", "group"),
+        ("os.setuid(65534); libc.setgid(4)", "group"),
         ("os.setuid(65534); libc.swapon(b'/absent', 0)", "swap"),
         ("os.setuid(65534); libc.sethostname(b'', 0)", "system"),
         ("os.setuid(65534); libc.syscall(430, b'tmpfs', 0)", "mount"),
@@ -98,3 +98,13 @@ def test_a_script_that_a_pattern_covers_may_be_written_but_not_included(daemon, 
 )
 def test_calls_that_take_a_privilege_are_accesses(service, code, privilege):
     assert objects(alarms(service, code)) == [privilege]
+
+
+@pytest.mark.slow
+def test_files_from_the_end_of_the_last_window_are_still_new(store):
+    numbers = "7000, 7300"
+    assert not alarms(
+        store,
+        EARLY_IN_A_WINDOW + EACH.format(numbers, "data", "open(name, 'w').close()") + NEXT_WINDOW,
+    )
+    assert not alarms(store, EACH.format(numbers, "data", "os.unlink(name)"))
