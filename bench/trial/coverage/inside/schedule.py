@@ -125,6 +125,7 @@ def _slip_in_while_stopped() -> None:
     answers = {it: it.do("linger") for it in SERVERS}
     time.sleep(10)
     run("systemctl", "start", "ebphd")
+    time.sleep(QUIET_SECONDS)  # on a slow host, adoption goes on after the start
     incidents = _take_incidents()
     for server, answer in answers.items():
         for what, pattern in (("program", "dropped"), ("port", f":{server.port + 100}")):
