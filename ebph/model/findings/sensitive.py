@@ -14,7 +14,13 @@ from ebph.model.baselines.patterns.sockets import split_endpoint
 from ebph.model.baselines.places import KEY_FOLDERS, File
 from ebph.model.workloads.containers import runtime_of
 from ebph.model.workloads.logins import AUTHENTICATORS
-from ebph.model.workloads.naming import LOGIN_PROGRAMS, SCHEDULERS, SERVICE_MANAGERS, operand_of
+from ebph.model.workloads.naming import (
+    LOGIN_PROGRAMS,
+    SCHEDULERS,
+    SERVICE_MANAGERS,
+    has_shell_command,
+    operand_of,
+)
 
 LOG_CLUE = "/var/log/"
 _PASSWORDS = re.compile(r"g?shadow(?![a-z])")
@@ -64,8 +70,8 @@ def is_judged_by_arguments(access: Access) -> bool:
 
 def _is_interactive(deed: Deed) -> bool:
     """Whether a shell takes its commands from its input."""
-    has_command = any(re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*", it) for it in deed.arguments[1:])
-    return not (has_command or operand_of(deed.access.object, list(deed.arguments)))
+    arguments = list(deed.arguments)
+    return not (has_shell_command(arguments[1:]) or operand_of(deed.access.object, arguments))
 
 
 def _secret_act(file: File) -> str | None:

@@ -99,8 +99,7 @@ class ExecSession(NamedTuple):
     def is_interactive(self) -> bool:
         """Whether it is a shell that reads commands from its input, as when a person types."""
         _, words = naming.split_command(*self._launched)
-        has_text = any(re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*", word) for word in words)
-        return self.is_shell and not has_text
+        return self.is_shell and not naming.has_shell_command(words)
 
     def is_one_of(self, commands: list[Command]) -> bool:
         """Whether it is one of some commands, ignoring the folder of the program."""

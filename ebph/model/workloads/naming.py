@@ -222,6 +222,11 @@ def _parse(syntax: _Syntax, words: Iterator[str]) -> Operand | None:
     return argument_file
 
 
+def has_shell_command(words: list[str]) -> bool:
+    """Whether a shell's arguments give it a command to run, as `-c` or `-ec` does."""
+    return any(re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*", word) for word in words)
+
+
 def operand_of(program: str, arguments: list[str]) -> Operand | None:
     """The script, module or class that a shell or interpreter runs, if its arguments name one."""
     name, words = split_command(program, arguments)
