@@ -9,7 +9,7 @@ from typing import Any, Literal, cast
 
 import ujson
 
-from ebph.errors import EbphError, NoDaemonError, reason
+from ebph.errors import EbphError, NoAccessError, NoDaemonError, reason
 from ebph.model.baselines.access import Kind
 from ebph.model.incident import Severity
 from ebph.paths import Paths
@@ -32,10 +32,13 @@ def _named(target: Target) -> dict[str, object]:
 
 
 class Client:
-    """Talks to the daemon under `root`. Failures raise EbphError."""
+    """Talks to the daemon under `root`. Failures raise EbphError, as does a wait of `timeout`."""
 
-    def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self, root: str | os.PathLike[str] | None = None, *, timeout: float = REPLY_SECONDS
+    ) -> None:
         self._paths = Paths(root)
+        self._timeout = timeout
 
     def request(self, command: str, **arguments: object) -> Any:
         """Send one command, and return its result."""
@@ -174,7 +177,7 @@ class Client:
 
     def _connect(self) -> socket.socket:
         connection = socket.socket(socket.AF_UNIX)
-        connection.settimeout(REPLY_SECONDS)
+        connection.settimeout(self._timeout)
         try:
             with self._paths.socket_address() as address:
                 connection.connect(address)
@@ -182,7 +185,7 @@ class Client:
             connection.close()
             if isinstance(error, PermissionError):
                 message = f"permission denied on {self._paths.socket}"
-                raise EbphError(message, "Only root may use it: try sudo.") from None
+                raise NoAccessError(message, "Only root may use it: try sudo.") from None
             if isinstance(error, BlockingIOError | TimeoutError):
                 raise EbphError("the daemon is not taking requests", "See its log.") from None
             hint = "Start one with `ebphd start`, or name its root with --root."

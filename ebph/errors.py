@@ -32,6 +32,10 @@ class NoDaemonError(EbphError):
     exit_status = 3
 
 
+class NoAccessError(EbphError):
+    """The caller may not use the socket."""
+
+
 class UnfitError(EbphError):
     """The daemon cannot run on this host or with these settings, and retrying will not help."""
 

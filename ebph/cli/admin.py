@@ -2,10 +2,10 @@
 
 import argparse
 import sys
-from typing import Any
+from typing import Any, cast
 
 from ebph import console
-from ebph.cli import baselines, incidents, portable, profiles, recordings, report, status
+from ebph.cli import baselines, check, incidents, portable, profiles, recordings, report, status
 from ebph.cli.asking import change, show
 from ebph.cli.profiles import response
 from ebph.wire import commands
@@ -43,6 +43,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="one of these; `ebph-admin COMMAND --help` says more",
     )
     status.add_command(subcommands)
+    check.add_command(subcommands)
     report.add_command(subcommands)
     console.add_command(subcommands, "metrics", "print Prometheus metrics")
     incidents.add_commands(subcommands)
@@ -80,12 +81,12 @@ def _add_controls(subcommands: Any) -> None:
     sequences.add_argument("value", choices=("0", "1"), help="1 to start, 0 to stop")
 
 
-def _dispatch(arguments: argparse.Namespace) -> None:
+def _dispatch(arguments: argparse.Namespace) -> int | None:
     match command := arguments.command:
         case _ if command in console.DAEMON_COMMANDS:
             console.exec_ebphd(sys.argv[1:])
         case _ if "run" in arguments:
-            arguments.run(arguments)
+            return cast(int | None, arguments.run(arguments))
         case "metrics":
             show(arguments, commands.METRICS, lambda result: print(result["text"], end=""))
         case "set":
@@ -94,6 +95,7 @@ def _dispatch(arguments: argparse.Namespace) -> None:
             change(arguments, "set", name="log_sequences", value=arguments.value)
         case _:
             change(arguments, command)
+    return None
 
 
 def main() -> None:

@@ -7,9 +7,10 @@ import sys
 from collections.abc import Callable
 
 from ebph.console import add_command, add_daemon_commands, add_daemon_options, new_parser, show
-from ebph.daemon.service import detach, image, pidfile, systemd
+from ebph.daemon.service import detach, image, pidfile
 from ebph.daemon.service.options import Options, cgroup_folder
 from ebph.errors import EbphError, UnfitError, UsageError, run_command
+from ebph.host import systemd
 from ebph.kernel.loader import host
 from ebph.paths import Paths
 from ebph.settings.fields import Settings
@@ -88,8 +89,8 @@ def _start(paths: Paths, options: Options, *, restart: bool) -> int | None:
     _check(paths, options)
     if running:
         _compile(paths)
-    if running and (failure := detach.stop(paths)[1]):
-        print(f"ebphd: {_UNSAVED}: {printable(failure)}", file=sys.stderr)
+        if failure := detach.stop(paths)[1]:
+            print(f"ebphd: {_UNSAVED}: {printable(failure)}", file=sys.stderr)
     try:
         return detach.start(lambda on_ready: _run(paths, options, on_ready))
     except EbphError as error:

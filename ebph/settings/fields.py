@@ -138,7 +138,9 @@ class Settings:
         kinds.whole(1, 10**9),
         "How many a profile may send each second after event_burst. The rest are counted.",
     )
-    journald: bool = _setting(False, kinds.SWITCH, "Send events to journald too.")
+    journald: bool = _setting(
+        False, kinds.SWITCH, "Send events to journald too. Under systemd the default is true."
+    )
     syslog: str = _setting(
         "off",
         kinds.place(

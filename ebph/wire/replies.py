@@ -262,6 +262,8 @@ class Incident(IncidentSummary, ProfileName, ProcessFields):
     recordings: list[str]
     upgrades: NotRequired[list[Upgrade]]
     login: NotRequired[Login | None]
+    techniques: NotRequired[list[str]]
+    """IDs of MITRE ATT&CK."""
 
 
 class RecordedCall(TypedDict):

@@ -8,6 +8,7 @@ from ebph.cli.incidents.fitting import Fitted, Row, fit, labelled
 from ebph.cli.incidents.news import items_of, marked, split_calls
 from ebph.cli.recordings import SUMMARY_HEADINGS, ListName, call_line, remarks
 from ebph.console import print_table
+from ebph.model.findings import techniques
 from ebph.text import CUT, local_time, printable, roughly
 from ebph.wire import containers, replies
 
@@ -122,6 +123,7 @@ def _what_rows(incident: replies.WholeIncident) -> list[Row]:
     return [
         _text("Findings", findings, 2),
         Row("Accesses", accesses, most_lines=8, is_list=True, urgent_lines=3),
+        _text("ATT&CK", ", ".join(techniques.in_words(incident.get("techniques", [])))),
         _text("Cut short", ", ".join(incident.get("cut", ()))),
         _list("Upgraded", upgrades, 2),
         _list("Earlier", earlier, 3),

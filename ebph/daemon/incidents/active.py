@@ -12,6 +12,7 @@ from ebph.model.baselines.baseline import Baseline
 from ebph.model.calls import name_of
 from ebph.model.changes.phases import BOOT, CRASH
 from ebph.model.eviction import Item, incident_item
+from ebph.model.findings.techniques import techniques_of
 from ebph.model.incident import Incident, NewAccess, NewPairs
 from ebph.model.workloads import logins
 from ebph.store.incidents import Details, ProgramFindings
@@ -131,6 +132,7 @@ class ActiveIncident:
             "recordings": list(self.recordings),
             "upgrades": list(self.upgrades),
             "login": login,
+            "techniques": techniques_of(findings),
         }
 
     def details(self, findings: Incident, wall_offset: int) -> Details:

@@ -5,7 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from ebph.daemon.service import detach, systemd
+from ebph.daemon.service import detach
+from ebph.host import systemd
 
 _HUNG_SECONDS = 20
 

@@ -48,7 +48,8 @@ class Options:
     def sources(self, paths: Paths) -> Sources:
         """Where the settings come from."""
         sources = Sources.given(paths, self.config, self.overrides)
-        return dataclasses.replace(sources, read_once=False)
+        defaults = Settings(journald=self.service)
+        return dataclasses.replace(sources, read_once=False, defaults=defaults)
 
     def check(self, paths: Paths) -> Settings:
         """Return the resulting settings. Raises if an option is bad or a path hangs."""

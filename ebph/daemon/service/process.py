@@ -20,11 +20,12 @@ from ebph.daemon.api.table import build_routes
 from ebph.daemon.app import App, lock_state_folder
 from ebph.daemon.memory import keep_collections_short
 from ebph.daemon.outputs import Outputs, now
-from ebph.daemon.service import pidfile, priority, systemd
+from ebph.daemon.service import pidfile, priority
 from ebph.daemon.service.liveness import Liveness
 from ebph.daemon.service.options import Options
 from ebph.daemon.service.terminal import Terminal
 from ebph.errors import EbphError, reason
+from ebph.host import systemd
 from ebph.host.root import HOST
 from ebph.kernel.program import Scope
 from ebph.paths import Paths

@@ -72,6 +72,7 @@ _TRIVIAL_DEVICES = frozenset(
     f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom")
 )
 _DISTRIBUTION = re.compile(r"/(usr|lib|lib32|lib64|bin|sbin)(/|$)")
+_PASSWORDS = re.compile(r"g?shadow(?![a-z])")
 
 
 class Guard(IntEnum):
@@ -165,6 +166,10 @@ class File:
         if extension[1:].isdigit():
             extension = extension_of(self.name.removesuffix(extension))
         return bool(_SECRET_EXTENSION.match(extension))
+
+    def holds_passwords(self) -> bool:
+        """Whether a file with a secret name is the system's list of password hashes."""
+        return bool(_PASSWORDS.match(self.name))
 
     def hints_at_secret(self) -> bool:
         """Whether the file's or its folder's name has a word such as `key` or `token` in it."""

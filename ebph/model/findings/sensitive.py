@@ -23,7 +23,6 @@ from ebph.model.workloads.naming import (
 )
 
 LOG_CLUE = "/var/log/"
-_PASSWORDS = re.compile(r"g?shadow(?![a-z])")
 _OF_PROCESSES = re.compile(r"/proc/(self/.*|.*/environ)")
 """`ps` reads every process's environment, and many tools read init's."""
 _ENABLING = frozenset(("enable", "reenable", "link", "add-wants", "add-requires"))
@@ -75,10 +74,11 @@ def _is_interactive(deed: Deed) -> bool:
 
 
 def _secret_act(file: File) -> str | None:
-    if _PASSWORDS.match(file.name) and file.has_secret_name():
+    if not file.has_secret_name():
+        return None
+    if file.holds_passwords():
         return "passwords"
-    is_secret = not file.is_folder and file.has_secret_name()
-    return "secret" if is_secret and not _OF_PROCESSES.fullmatch(file.access.object) else None
+    return None if file.is_folder or _OF_PROCESSES.fullmatch(file.access.object) else "secret"
 
 
 def _links_to_secret(deed: Deed, file: File) -> bool:

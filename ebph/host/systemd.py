@@ -1,4 +1,4 @@
-"""Talking to systemd, when the daemon runs as a systemd service."""
+"""Talking to systemd, from a process that it runs as a service."""
 
 import contextlib
 import os
