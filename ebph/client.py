@@ -175,6 +175,16 @@ class Client:
             with stream:
                 yield stream, lambda: connection.shutdown(socket.SHUT_WR)
 
+    @contextmanager
+    def converse(
+        self, command: Command[Result], **arguments: object
+    ) -> Iterator[tuple[Result, Iterator[Any], socket.socket]]:
+        """Send a command that keeps its connection. Yields its result, lines and socket."""
+        with self._connect() as connection:
+            result, lines = self._ask(connection, command.name, arguments)
+            with lines:
+                yield result, _events(connection, lines), connection
+
     def _connect(self) -> socket.socket:
         connection = socket.socket(socket.AF_UNIX)
         connection.settimeout(self._timeout)
@@ -206,7 +216,7 @@ class Client:
             raise EbphError(f"the daemon did not answer: {cause}", hint) from None
 
 
-def _events(connection: socket.socket, lines: Iterator[bytes]) -> Iterator[Event]:
+def _events(connection: socket.socket, lines: Iterator[bytes]) -> Iterator[Any]:
     with connection:
         connection.settimeout(None)
         try:

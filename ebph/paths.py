@@ -12,6 +12,8 @@ class Paths:
     def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
         self.root = Path(os.path.abspath(root or os.environ.get("EBPH_ROOT") or "/"))
         self.settings = self.root / "etc/ebpH/ebph.toml"
+        self.notify_settings = self.root / "etc/ebpH/notify.toml"
+        self.sendmail_socket = self.root / "var/run/ebph-sendmail.sock"
         self.socket = self.root / "var/run/ebph.sock"
         self.pid_file = self.root / "var/run/ebph.pid"
         self.overrides = self.root / "var/run/ebph.overrides"

@@ -23,8 +23,8 @@ Maintainer: {maintainer}
 Installed-Size: {kibibytes}
 Depends: python3 (>= {Python}), python3-bpfcc (>= {bcc}), libbpf1, libc6, python3-daemon, \
 python3-ujson (>= 5.4), python3-prometheus-client
-Recommends: logrotate, python3-numpy
-Suggests: libnotify-bin, python3-matplotlib
+Recommends: apprise, ca-certificates, logrotate, python3-numpy
+Suggests: default-mta | mail-transport-agent, libnotify-bin, python3-matplotlib
 Section: admin
 Priority: optional
 Description: host anomaly detector based on eBPF
@@ -58,12 +58,16 @@ if [ -d /run/systemd/system ]; then
         deb-systemd-invoke restart ebphd.service ||
             echo "ebphd did not restart: see systemctl status ebphd" >&2
     fi
+    if systemctl --quiet is-active ebph-notify.service; then
+        deb-systemd-invoke restart ebph-notify.service ||
+            echo "ebph-notify did not restart: see systemctl status ebph-notify" >&2
+    fi
 fi
 """,
     "prerm": """
 if [ "$1" = remove ] && [ -d /run/systemd/system ]; then
-    deb-systemd-invoke stop ebphd.service
-    systemctl disable ebphd.service
+    deb-systemd-invoke stop ebph-notify.service ebphd.service
+    systemctl disable ebph-notify.service ebphd.service
 fi
 find /usr/lib/ebph -name __pycache__ -prune -exec rm -r {} +
 """,
@@ -93,7 +97,7 @@ def build(folder: Path, version: str = __version__) -> Path:
     files["/usr/share/doc/ebph/copyright"] = _COPYRIGHT.encode()
     size = sum(len(content) for content in files.values()) // 1024
     files["/DEBIAN/control"] = _CONTROL.format(**about, **STATED, kibibytes=size).encode()
-    files["/DEBIAN/conffiles"] = f"{tree.SETTINGS}\n{tree.LOGROTATE}\n".encode()
+    files["/DEBIAN/conffiles"] = "".join(f"{it}\n" for it in tree.CONFIGURATION).encode()
     files |= {
         f"/DEBIAN/{name}": f"#!/bin/sh\nset -e{body}".encode() for name, body in _SCRIPTS.items()
     }

@@ -31,6 +31,7 @@ def _build_layer(layer: Path) -> None:
     layer.parent.chmod(0o755)  # so that apt's own user can read the package
     options = [
         *("--variant=essential", f"--include={package}", "--format=tar"),
+        "--include=apprise,ca-certificates",
         "--hook-dir=/usr/share/mmdebstrap/hooks/file-mirror-automount",
         '--customize-hook=cd "$1" && rm -f etc/resolv.conf etc/hostname',  # the build machine's
         *(f"--dpkgopt=path-exclude={pattern}" for pattern in _LEFT_OUT),

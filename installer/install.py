@@ -26,7 +26,7 @@ def _systemctl(destination: str, *arguments: str) -> None:
 def install(prefix: str, destination: str) -> None:
     """Install, keeping the configuration files that are there."""
     files = tree.files(prefix)
-    for name in (tree.SETTINGS, tree.LOGROTATE):
+    for name in tree.CONFIGURATION:
         if os.path.lexists(destination + name):
             del files[name]
     tree.write(files, destination)
@@ -38,14 +38,15 @@ def install(prefix: str, destination: str) -> None:
     _systemctl(destination, "daemon-reload")
     if not destination and running_pid(Paths("/")):  # it keeps watching meanwhile
         subprocess.run([f"{prefix}/bin/ebphd", "compile"], check=False)
-    _systemctl(destination, "try-restart", "ebphd")
+    _systemctl(destination, "try-restart", *tree.SERVICES)
     print("Installed. To watch this host from now on: systemctl enable --now ebphd")
 
 
 def uninstall(prefix: str, destination: str) -> None:
     """Remove all but the settings, the profiles and the logs."""
-    if os.path.exists(destination + tree.unit_path(prefix)):
-        _systemctl(destination, "disable", "--now", "ebphd")
+    for service in tree.SERVICES:
+        if os.path.exists(destination + tree.unit_path(prefix, f"{service}.service")):
+            _systemctl(destination, "disable", "--now", service)
     for name in (tree.program_folder(prefix), *tree.outside_files(prefix)):
         path = Path(destination + name)
         if path.is_dir():

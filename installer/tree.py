@@ -9,7 +9,12 @@ from installer import manuals
 from installer.manuals import HOME
 
 SETTINGS = "/etc/ebpH/ebph.toml"
+NOTIFY_SETTINGS = "/etc/ebpH/notify.toml"
 LOGROTATE = "/etc/logrotate.d/ebph"
+CONFIGURATION = SETTINGS, NOTIFY_SETTINGS, LOGROTATE
+"""The files that an upgrade keeps."""
+SERVICES = "ebphd", "ebph-notify"
+_UNITS = *(f"{it}.service" for it in SERVICES), "ebph-sendmail.socket", "ebph-sendmail@.service"
 _PROGRAM_FILES = (
     *("ebph/**/*.py", "ebph/py.typed", "bin/ebph*", "vendor/*/**/*", "vendor/*.py"),
     *("bpf/**/*", "libebph/commands.h", "libebph/libebph.so"),
@@ -27,14 +32,14 @@ def program_folder(prefix: str) -> str:
     return f"{prefix}/lib/ebph"
 
 
-def unit_path(prefix: str) -> str:
-    """Where systemd finds the unit."""
-    return f"{'/usr' if prefix == '/usr' else '/usr/local'}/lib/systemd/system/ebphd.service"
+def unit_path(prefix: str, unit: str) -> str:
+    """Where systemd finds a unit."""
+    return f"{'/usr' if prefix == '/usr' else '/usr/local'}/lib/systemd/system/{unit}"
 
 
 def outside_files(prefix: str) -> list[str]:
     """The files and folders to remove, apart from the program and the settings."""
-    paths = [unit_path(prefix), LOGROTATE, f"{prefix}/share/doc/ebph"]
+    paths = [*(unit_path(prefix, it) for it in _UNITS), LOGROTATE, f"{prefix}/share/doc/ebph"]
     paths.append(_man_path(prefix, "ebph.toml", 5))
     for name in manuals.commands():
         paths += f"{prefix}/bin/{name}", _man_path(prefix, name, 8), _completion_path(prefix, name)
@@ -56,7 +61,6 @@ def compressed(text: str) -> bytes:
 
 def files(prefix: str) -> dict[str, bytes | Link]:
     """The content of each file, by its path."""
-    unit = (HOME / "systemd/ebphd.service").read_text().replace("=/usr/bin/", f"={prefix}/bin/")
     tree: dict[str, bytes | Link] = {
         f"{program_folder(prefix)}/{path.relative_to(HOME)}": path.read_bytes()
         for pattern in _PROGRAM_FILES
@@ -70,10 +74,13 @@ def files(prefix: str) -> dict[str, bytes | Link]:
         tree[f"{prefix}/bin/{name}"] = Link(f"../lib/ebph/bin/{name}")
         tree[_man_path(prefix, name, 8)] = compressed(manuals.man_page(name))
         tree[_completion_path(prefix, name)] = manuals.completion(name).encode()
+    for unit in _UNITS:
+        text = (HOME / "systemd" / unit).read_text().replace("=/usr/bin/", f"={prefix}/bin/")
+        tree[unit_path(prefix, unit)] = text.encode()
     return tree | {
         _man_path(prefix, "ebph.toml", 5): compressed(manuals.settings_man_page()),
-        unit_path(prefix): unit.encode(),
         SETTINGS: manuals.settings_file().encode(),
+        NOTIFY_SETTINGS: (HOME / "installer/notify.toml").read_bytes(),
         LOGROTATE: (HOME / "systemd/ebph.logrotate").read_bytes(),
     }
 
@@ -90,5 +97,6 @@ def write(tree: dict[str, bytes | Link], destination: str) -> None:
             new.symlink_to(content.target)
         else:
             new.write_bytes(content)
-            new.chmod(0o755 if path.parent.name == "bin" else 0o644)
+            mode = 0o600 if name == NOTIFY_SETTINGS else 0o644
+            new.chmod(0o755 if path.parent.name == "bin" else mode)
         new.replace(path)

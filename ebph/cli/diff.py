@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ebph import console
 from ebph.client import Client
 from ebph.errors import UsageError
+from ebph.masking import Masker
 from ebph.model.baselines.access import KINDS, Kind
 from ebph.model.merger import Rows, only_in, rows_of
 from ebph.model.pairs import named
@@ -16,7 +17,6 @@ from ebph.store.format import decode
 from ebph.store.reading import DamagedError, read_start
 from ebph.text import printable, valid_unicode
 from ebph.wire import commands
-from ebph.wire.masking import Masker
 from ebph.wire.workloads import BaselineStatus, status_in_words
 
 

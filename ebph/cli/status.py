@@ -138,6 +138,13 @@ def _enforced(enforced: replies.Enforced) -> list[str]:
     return [*lines, "`ebph-admin response off --all` ends it all"] if lines else []
 
 
+def _notifications(state: replies.Notifications) -> str:
+    if not state["receivers"]:
+        return "no receivers"
+    summary = f"{counted(state['receivers'], 'receiver')}, {state['undelivered']:,} undelivered"
+    return summary + ("" if state["running"] else "; ebph-notify is not running")
+
+
 def labelled(label: str, lines: list[str]) -> list[tuple[str, str]]:
     """Lines as fields for `print_fields`. Only the first gets the label."""
     return [("" if place else label, line) for place, line in enumerate(lines)]
@@ -221,6 +228,7 @@ def print_everything(status: replies.Status) -> None:
             ("Response", _response(status)),
             *labelled("Enforced", _enforced(status["enforced"])),
             ("Exec refusal", _EXEC_REFUSALS[status["exec_refusal"]]),
+            ("Notifications", _notifications(status["notifications"])),
             ("System calls", f"{status['syscalls']:,}"),
             ("Processes", f"{status['processes']:,}"),
             ("Threads", f"{status['threads']:,} of {settings['max_threads']:,}"),

@@ -14,6 +14,7 @@ from ebph.daemon.containers import Containers
 from ebph.daemon.dispatch import Dispatcher
 from ebph.daemon.incidents import Incidents, ToReport
 from ebph.daemon.memory import release_memory_as_it_grows, release_unused_memory
+from ebph.daemon.notifications import NotifierSession, Outbox
 from ebph.daemon.outputs import LossWarnings, MetricsExporter, Outputs, now
 from ebph.daemon.pacing import pace
 from ebph.daemon.profiles import Profiles
@@ -78,6 +79,8 @@ class App:
         self.storage = storage = Storage(paths, outputs, settings)
         loaded = storage.load()
         mutes = load_mutes(loaded.mutes, storage)
+        # Before the incidents, so that a save which has an incident has its announcement too.
+        self._outbox = outbox = Outbox(loaded, storage, outputs, paths.logs / "events.jsonl")
         self.profiles = profiles = Profiles(storage, monitor, scope, outputs, settings)
         self.containers = containers = Containers(outputs.health, settings)
         self.router = router = ChunkRouter(monitor.recorder, outputs.health)
@@ -121,6 +124,7 @@ class App:
             evidence,
             outputs.health,
         )
+        self.notifier = NotifierSession(outbox, lambda: incidents.rows().values(), storage, outputs)
         self.status = status = StatusReader(
             monitor,
             scope,
@@ -132,6 +136,7 @@ class App:
             baselines,
             incidents,
             responder,
+            self.notifier,
             settings,
         )
         self.exporter = exporter = MetricsExporter(status.read, outputs.health, settings)
@@ -159,6 +164,7 @@ class App:
     async def start(self, on_fault: Callable[[BaseException], None]) -> None:
         """Load the saved profiles and begin monitoring. `on_fault` is called if a timer crashes."""
         await self.exporter.listen_if_down()
+        await self._outbox.recover()
         with contextlib.suppress(EbphError):  # `status` shows a failure
             await self.storage.save(SaveScope.TICK)  # creates the database if needed
         await self.profiles.load()
@@ -237,6 +243,7 @@ class App:
             self.incidents.save_evidence,
             self.mutes.expire,
             self.responder.tick,
+            self.notifier.check_presence,
             release_memory_as_it_grows,
             self.exporter.listen_if_down,
             self.exporter.write_if_due,

@@ -18,8 +18,6 @@ from ebph.settings.sources import parse_assignments
 from ebph.text import printable
 
 _UNSAVED = "the daemon has stopped, but could not save its last changes"
-# The systemd unit does not restart the daemon after this exit status.
-_EX_CONFIG = 78
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -129,7 +127,7 @@ def main() -> None:
     """Run ebphd."""
     arguments = build_parser().parse_args()
     if systemd.is_service():
-        UnfitError.exit_status = _EX_CONFIG
+        UnfitError.exit_status = systemd.EX_CONFIG
     detach.exit_now(run_command("ebphd", lambda: _dispatch(arguments)))
 
 

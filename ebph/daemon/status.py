@@ -11,6 +11,7 @@ from ebph.daemon.baselines import Baselines
 from ebph.daemon.containers import Containers
 from ebph.daemon.coverage import CoverageReader
 from ebph.daemon.incidents import Incidents
+from ebph.daemon.notifications import NotifierSession
 from ebph.daemon.outputs import Health
 from ebph.daemon.profiles import Profiles
 from ebph.daemon.response import Responder
@@ -40,6 +41,7 @@ class StatusReader:
     _baselines: Baselines
     _incidents: Incidents
     _responder: Responder
+    _notifier: NotifierSession
     _settings: Settings
     _started: float = field(default_factory=time.time)
 
@@ -98,6 +100,7 @@ class StatusReader:
             "exec_refusal": monitor.enforcement.exec_refusal,
             "held": len(self._responder.held()),
             "enforced": self._responder.targets.summary(),
+            "notifications": self._notifier.summary(),
             "hooks": settings.hooks,
             "attached": monitor.hooks.attached,
             "scope": {"under": self._scope.under, "cgroup": self._scope.cgroup},

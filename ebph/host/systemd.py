@@ -7,6 +7,9 @@ import subprocess
 
 from ebph.paths import Paths
 
+EX_CONFIG = 78
+"""The units do not restart a process after this exit status."""
+
 
 def is_service() -> bool:
     """Whether systemd started this process and expects notifications from it."""

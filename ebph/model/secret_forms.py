@@ -1,4 +1,4 @@
-"""The usual forms of secrets in command lines. wire/masking.py searches for them."""
+"""The usual forms of secrets in command lines. masking.py searches for them."""
 
 import re
 from collections.abc import Sequence

@@ -5,12 +5,12 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from ebph.masking import Masker
 from ebph.recording.format import RECORD
 from ebph.recording.lines import error_of, line_of
 from ebph.recording.places import UNKNOWN, whole_path
 from ebph.recording.reader import Record, Recording
 from ebph.recording.signatures import PATHS
-from ebph.wire.masking import Masker
 from ebph.wire.replies import RecordedCall, RecordingSummary
 
 MAX_LISTED = 200

@@ -22,7 +22,11 @@ from ebph.store.packing import pack
 from ebph.store.reading import DamagedError
 from ebph.store.state import Row, State, Table
 
-VERSION = 1
+VERSION = 2
+_SINCE_VERSION_2 = """
+CREATE TABLE outbox (key TEXT PRIMARY KEY, content BLOB NOT NULL);
+PRAGMA user_version = 2;
+"""
 _SCHEMA = f"""
 CREATE TABLE incidents (id INTEGER PRIMARY KEY, row BLOB NOT NULL, details BLOB NOT NULL,
                         closure BLOB);
@@ -34,7 +38,7 @@ CREATE INDEX departures_by_incident ON departures (incident);
 CREATE TABLE lists (name TEXT PRIMARY KEY, content BLOB NOT NULL);
 CREATE TABLE pending_profiles (key TEXT PRIMARY KEY, content BLOB);
 {history.SCHEMA}
-PRAGMA user_version = {VERSION};
+{_SINCE_VERSION_2}
 """
 
 
@@ -68,6 +72,9 @@ _STATEMENTS: dict[Table, _Statements] = {
         "REPLACE INTO departures SELECT workload, id, ?3 FROM baselines, incidents"
         " WHERE workload = ?1 AND id = ?2",
         "DELETE FROM departures WHERE workload = ? AND incident = ?",
+    ),
+    "outbox": _Statements(
+        1, "REPLACE INTO outbox VALUES (?, ?)", "DELETE FROM outbox WHERE key = ?"
     ),
     "lists": _Statements(1, "REPLACE INTO lists VALUES (?, ?)", "DELETE FROM lists WHERE name = ?"),
     "pending_profiles": _Statements(
@@ -137,17 +144,20 @@ def _connect(path: Path) -> sqlite3.Connection:
     return connection
 
 
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[sqlite3.Connection]:
-    """A connection to a database of this version. Any failure raises DamagedError or EbphError."""
+    """A connection to a database of a known version. Failure raises DamagedError or EbphError."""
     try:
         with contextlib.closing(_connect(path)) as connection:
-            [version] = connection.execute("PRAGMA user_version").fetchone()
-            if version > VERSION:
+            if (version := _version(connection)) > VERSION:
                 raise _NewerFormatError(
-                    f"it has format {version}, and this ebpH reads only {VERSION}"
+                    f"it has format {version}, and this ebpH reads up to {VERSION}"
                 )
-            if version != VERSION:
+            if version < 1:
                 raise DamagedError("it is empty")
             yield connection
     except (sqlite3.Error, UnicodeError) as error:
@@ -174,6 +184,8 @@ def _read_table(
     reading = _Reading()
     try:
         with opened(path) as connection:
+            if table == "outbox" and _version(connection) == 1:
+                return reading
             for row in connection.execute(f"SELECT * FROM {table}"):
                 key = row[: _STATEMENTS[table].key_columns]
                 try:
@@ -191,7 +203,8 @@ def _read_table(
 
 def _apply(connection: sqlite3.Connection, changes: Changes) -> None:
     for table, (_, put, remove) in _STATEMENTS.items():
-        rows = changes.get(table, {}).items()
+        if not (rows := changes.get(table, {}).items()):
+            continue
         connection.executemany(remove, (key for key, row in rows if row is None))
         connection.executemany(put, (key + row for key, row in rows if row is not None))
 
@@ -234,6 +247,8 @@ class Database:
     def write(self, changes: Changes, events: list[history.Entry]) -> None:
         """Make some changes and add some history, in one transaction."""
         with self._transaction() as connection:
+            if changes.get("outbox") and _version(connection) == 1:
+                connection.executescript(f"BEGIN; {_SINCE_VERSION_2}")
             _apply(connection, changes)
             history.add(connection, events)
 

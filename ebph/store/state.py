@@ -12,9 +12,10 @@ from ebph.model.workloads.programs import MAX_PROGRAMS
 from ebph.store.incidents import PackedIncident
 from ebph.store.packing import unpack
 from ebph.store.reading import DamagedError, checked
+from ebph.wire.notifications import Announcement, Progress, Receivers
 from ebph.wire.replies import Incident
 
-Table = Literal["incidents", "baselines", "departures", "lists", "pending_profiles"]
+Table = Literal["incidents", "baselines", "departures", "outbox", "lists", "pending_profiles"]
 """The tables that hold state, each after those that it refers to. database.py has their columns."""
 Row = tuple[Any, ...]
 
@@ -47,6 +48,29 @@ class SavedMembers(NamedTuple):
     """A PID, its start time in ticks, and the name of its workload."""
 
 
+class Undelivered(NamedTuple):
+    """A row of the outbox: an announcement, and the receivers that wait for it."""
+
+    order: Count
+    to: list[str]
+    announcement: Announcement
+
+
+class LogPosition(NamedTuple):
+    """The last line of events.jsonl that the outbox has seen, and a time when it had seen all."""
+
+    checksum: _Word
+    time: Seconds
+
+
+class SavedReceivers(NamedTuple):
+    """The receivers that ebph-notify last named."""
+
+    receivers: Receivers
+    progress: dict[str, Progress]
+    position: LogPosition
+
+
 @dataclass
 class State:
     """Everything that the database holds, except its history."""
@@ -55,6 +79,8 @@ class State:
     baselines: dict[str, Baseline] = field(default_factory=dict)
     pending_profiles: dict[int, bytes | None] = field(default_factory=dict)
     """Committed changes to profile files that may not have been made yet. None removes a file."""
+    outbox: list[Undelivered] = field(default_factory=list)
+    receivers: SavedReceivers | None = None
     last_incident_id: int = 0
     mutes: SavedMutes | None = None
     programs: SavedPrograms | None = None
@@ -85,6 +111,9 @@ class State:
             rows = checked(list[DepartureRow], unpack(content))
             baseline.departures.add(*(row.departure() for row in rows))
 
+    def _add_undelivered(self, _key: str, content: bytes) -> None:
+        self.outbox.append(checked(Undelivered, unpack(content)))
+
     def _add_list(self, name: str, content: bytes) -> None:
         if name not in _LISTS:
             raise DamagedError("its name is not known")
@@ -101,6 +130,7 @@ _LISTS: dict[str, Any] = {
     "mutes": SavedMutes,
     "programs": SavedPrograms,
     "members": SavedMembers,
+    "receivers": SavedReceivers,
     "migration": tuple[Seconds, Seconds] | None,
 }
 """The rows of the table `lists`. Each holds the field of `State` with its name."""
@@ -108,6 +138,7 @@ _READERS: dict[Table, Callable[..., None]] = {
     "incidents": State._add_incident,
     "baselines": State._add_baseline,
     "departures": State._add_departures,
+    "outbox": State._add_undelivered,
     "lists": State._add_list,
     "pending_profiles": State._add_profile,
 }

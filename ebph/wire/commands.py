@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from ebph.wire import replies, report, response, triage, workloads
+from ebph.wire import notifications, replies, report, response, triage, workloads
 
 Result = TypeVar("Result")
 
@@ -53,6 +53,8 @@ UNLOCK = Command[replies.ChangedProfile]("unlock")
 ADD_ENTRY = Command[workloads.ChangedBaseline]("add_entry")
 REMOVE_ENTRY = Command[workloads.ChangedBaseline]("remove_entry")
 SUBSCRIBE = Command[replies.Subscription]("subscribe")
+OUTBOX = Command[notifications.Following]("outbox")
+FORGET_RECEIVERS = Command[replies.Change]("forget_receivers")
 RECORD = Command[replies.RecordSession]("record")
 
 # With the argument `workload`, these commands have a different type of result.

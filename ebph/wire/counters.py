@@ -40,6 +40,7 @@ CounterName = Literal[
     "log_lines_lost",
     "journald_lost",
     "syslog_lost",
+    "notifications_dropped",
     "subscriber_lines_lost",
     "profiles_damaged",
     "profiles_left_out",
@@ -120,6 +121,9 @@ LOSSES: dict[CounterName, str | None] = {
     "log_lines_lost": "{} lines did not reach a log.",
     "journald_lost": "{} events did not reach journald.",
     "syslog_lost": "{} events did not reach syslog.",
+    "notifications_dropped": (
+        "{} notifications waited too long for a receiver, which will only be told their number."
+    ),
     "hook_runs_skipped": "The kernel skipped {} runs of ebpH's programs.",
     "unwatched_calls": None,
     "handlers_too_deep": None,
@@ -149,6 +153,7 @@ _ONLY_DETAIL = frozenset[CounterName](
         *("anomalies_limited", "notices_limited", "incidents_cut", "delays_skipped"),
         *("evidence_refused", "evidence_dropped", "evidence_skipped", "records_lost"),
         *("log_lines_lost", "journald_lost", "syslog_lost", "subscriber_lines_lost"),
+        "notifications_dropped",
         *("containers_unnamed", "lineage_refused", "hashes_missed", "names_in_doubt"),
         *("profiles_evicted", "baselines_evicted", "programs_evicted", "accesses_unlearnt"),
     )

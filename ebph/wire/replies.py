@@ -70,6 +70,14 @@ class Enforced(TypedDict):
     targets: list[str]
 
 
+class Notifications(TypedDict):
+    """Whether ebph-notify is running, and how many notifications a receiver has yet to get."""
+
+    running: bool
+    receivers: int
+    undelivered: int
+
+
 class Status(TypedDict):
     """The result of `status`."""
 
@@ -100,6 +108,7 @@ class Status(TypedDict):
     exec_refusal: Literal["lsm", "kill"]
     held: int
     enforced: Enforced
+    notifications: Notifications
     hooks: str
     attached: list[str]
     scope: Scope

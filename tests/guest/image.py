@@ -40,9 +40,9 @@ _RUNTIMES = "podman crun runc catatonit docker.io apparmor busybox-static"
 # No guest has kernel headers, and Debian 12's have no compiler either.
 PACKAGES = {
     "bullseye": _BASE,
-    "bookworm": f"{_BASE} {_TESTS} {_RUNTIMES}",
+    "bookworm": f"{_BASE} {_TESTS} {_RUNTIMES} apprise exim4-daemon-light",
     "bookworm-arm64": f"{_BASE} {_TESTS} binutils",
-    "trixie": f"{_BASE} {_TESTS} {_RUNTIMES} docker-cli make gcc libc6-dev",
+    "trixie": f"{_BASE} {_TESTS} {_RUNTIMES} docker-cli make gcc libc6-dev apprise postfix",
     "trixie-arm64": f"{_BASE} {_TESTS} binutils",
     "sid": f"{_BASE} {_TESTS} make gcc libc6-dev util-linux-extra",
 }
@@ -73,9 +73,9 @@ def _furnish(root):
     for unit in MASKED:
         (units / f"{unit}.service").symlink_to("/dev/null")
     shutil.rmtree(units / "timers.target.wants", ignore_errors=True)
-    for runtime in ("docker*", "containerd*", "podman*", "netavark*"):  # their tests start them
-        for link in units.glob(f"*.wants/{runtime}"):
-            link.unlink()
+    for name in ("docker", "containerd", "podman", "netavark", "exim4", "postfix"):
+        for link in [*units.glob(f"*.wants/{name}*"), *root.glob(f"etc/rc?.d/S*{name}")]:
+            link.unlink()  # their tests start them
 
 
 def image_of(name):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ebph.errors import EbphError, NoDaemonError, UsageError, reason
 from ebph.inspection import inspection
+from ebph.masking import Masker
 from ebph.paths import Paths
 from ebph.settings.sources import settings_if_readable
 from ebph.store import bundle
@@ -15,7 +16,6 @@ from ebph.store.format import Executable, StoredProfile
 from ebph.store.reading import DamagedError
 from ebph.text import counted, listing, shown_as, valid_unicode
 from ebph.wire import replies
-from ebph.wire.masking import Masker
 from ebph.wire.requests import whole_number
 
 _CANDIDATES_SHOWN = 8

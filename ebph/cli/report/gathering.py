@@ -12,6 +12,7 @@ from ebph.cli.report.totals import MAX_ROWS, Totals
 from ebph.client import Client
 from ebph.decoding import decode
 from ebph.errors import EbphError, NoDaemonError
+from ebph.masking import Masker
 from ebph.model.incident import SEVERITIES
 from ebph.paths import Paths
 from ebph.settings.sources import settings_if_readable
@@ -22,7 +23,6 @@ from ebph.store.reading import DamagedError
 from ebph.text import counted, local_minute
 from ebph.wire import commands, replies
 from ebph.wire.counters import CONSEQUENCES, LOSSES
-from ebph.wire.masking import Masker
 from ebph.wire.report import Change, OpenIncident, Protection, Report
 
 _NEVER_LOGGED: list[str] = [name for name, warning in LOSSES.items() if not warning]

@@ -1,8 +1,9 @@
-"""The commands that keep their connection: a subscription to events, and a record session."""
+"""The commands that keep their connection: for events, for a recording, and for the outbox."""
 
 from dataclasses import dataclass
 
 from ebph.daemon.api.routing import Connection
+from ebph.daemon.notifications import NotifierSession
 from ebph.daemon.outputs import Outputs
 from ebph.daemon.recordings import ChunkRouter, RecordSession
 from ebph.daemon.workers import in_thread
@@ -13,7 +14,8 @@ from ebph.kernel.monitor import Monitor
 from ebph.wire import replies
 from ebph.wire.event_types import TYPES
 from ebph.wire.events import Event
-from ebph.wire.requests import Request, whole_number
+from ebph.wire.notifications import Following, Receivers
+from ebph.wire.requests import Request, argument, whole_number
 
 MAX_SUBSCRIBER_BYTES = 1 << 20
 """If a subscriber falls further behind, its events are dropped: `subscriber_lines_lost`."""
@@ -36,10 +38,11 @@ async def _what_to_record(request: Request) -> replies.RecordSession:
 
 @dataclass(frozen=True)
 class StreamCommands:
-    """Handles `subscribe` and `record`."""
+    """Handles `subscribe`, `record` and `outbox`."""
 
     _monitor: Monitor
     _router: ChunkRouter
+    _notifier: NotifierSession
     _outputs: Outputs
 
     async def subscribe(self, request: Request, client: Connection[replies.Subscription]) -> None:
@@ -79,3 +82,8 @@ class StreamCommands:
         self._outputs.emit(client.caller.did("record", message))
         client.reply(about)
         await session.stream(client.reader, client.writer, max_bytes, seconds)
+
+    async def outbox(self, request: Request, client: Connection[Following]) -> None:
+        """Give ebph-notify what its receivers have yet to get, until it disconnects."""
+        receivers = argument(request, "receivers", Receivers)
+        await self._notifier.serve(receivers, client.reply, client.reader, client.writer)

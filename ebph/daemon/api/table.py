@@ -65,7 +65,7 @@ def build_routes(app: App, overrides: Overrides) -> Routes:
     undoing = UndoCommands(*taught, app.storage, app.turns)
     response = ResponseCommands(app.monitor, app.profiles, app.baselines, app.responder, daemon.set)
     transfer = TransferCommands(app.profiles, app.baselines, app.dispatcher, app.storage, app.turns)
-    streams = StreamCommands(app.monitor, app.router, app.outputs)
+    streams = StreamCommands(app.monitor, app.router, app.notifier, app.outputs)
     routes: list[Route[Any]] = [
         Query(commands.STATUS, daemon.status),
         Query(commands.PROCESSES, profiles.processes, _SHORT_WAIT),
@@ -104,6 +104,8 @@ def build_routes(app: App, overrides: Overrides) -> Routes:
         Change(commands.UNLOCK, profiles.change, _SHORT_WAIT),
         Change(commands.ADD_ENTRY, workloads.add_entry),
         Change(commands.REMOVE_ENTRY, workloads.remove_entry),
+        Change(commands.FORGET_RECEIVERS, lambda _: app.notifier.forget()),
+        Stream(commands.OUTBOX, streams.outbox),
         Stream(commands.SUBSCRIBE, streams.subscribe),
         Stream(commands.RECORD, streams.record),
     ]

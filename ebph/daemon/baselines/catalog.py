@@ -24,7 +24,7 @@ from ebph.model.state import Response
 from ebph.model.workloads.containers import ExecSession
 from ebph.model.workloads.lineage import lineage
 from ebph.model.workloads.logins import Session
-from ebph.model.workloads.naming import ONE_OFF, USERS_PREFIX
+from ebph.model.workloads.naming import NOTIFIER_UNITS, ONE_OFF, USERS_PREFIX
 from ebph.settings.fields import Settings
 from ebph.text import valid_unicode
 
@@ -149,6 +149,8 @@ class Catalog:
 
         A new version of a tree or an image starts with a copy of the previous version's baseline.
         """
+        if kind == "unit" and name in NOTIFIER_UNITS:
+            return None
         name = valid_unicode(name)
         if (other := self.get(name)) and other.baseline.workload_kind != kind:
             name = f"{name} ({kind})"

@@ -10,12 +10,12 @@ from ebph.host.cgroups import cgroup_of
 from ebph.host.root import HOST
 from ebph.host.users import user_name
 from ebph.kernel.assets import HOME
+from ebph.masking import Masker
 from ebph.model.baselines.access import Access
 from ebph.model.baselines.patterns.privileges import command_access
 from ebph.model.workloads.containers import ExecSession, workload_name
 from ebph.model.workloads.naming import of_user
 from ebph.text import valid_unicode
-from ebph.wire.masking import Masker
 
 _MASKER = Masker()
 
@@ -77,6 +77,9 @@ class ContainerPlacer:
     def _workload_of(self, container: Container, first_program: str) -> Workload | None:
         """The workload of a container, from whatever has been read about it."""
         name, user = workload_name(container.description.names.image), container.user
+        is_own_image = HOST and not user and (name or "").rpartition("/")[2] == "ebph"
+        if is_own_image and first_program.endswith("/bin/ebph-notify"):
+            return None  # as for NOTIFIER_UNITS
         if not name:
             for it in self._catalog.bindings.values():
                 if (

@@ -19,6 +19,7 @@ Subject = Literal[
     "events.jsonl",
     "journald",
     "syslog",
+    "notifications",
 ]
 """The parts that can fail while monitoring continues, in the order that `status` lists them."""
 

@@ -8,8 +8,8 @@ from typing import Any, TypeVar, cast
 
 from ebph.daemon.pacing import paced
 from ebph.errors import EbphError
+from ebph.masking import MASK, Masker
 from ebph.text import CUT, printable, shortened, valid_unicode
-from ebph.wire.masking import MASK, Masker
 
 Fields = TypeVar("Fields", bound=Mapping[str, object])
 Result = TypeVar("Result")

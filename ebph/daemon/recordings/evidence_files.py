@@ -7,12 +7,12 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from ebph.masking import Masker
 from ebph.recording.reader import Recording
 from ebph.recording.timeline import Summary, caveats, timeline
 from ebph.store.folder import DamagedError
 from ebph.store.incidents import Details
 from ebph.wire import replies
-from ebph.wire.masking import Masker
 
 MAX_CALLS_SHOWN = 5000
 """Past this, a note points to `ebph-admin show`, which prints every call."""

@@ -11,12 +11,12 @@ from ebph.daemon.pacing import paced
 from ebph.daemon.triage.filters import Filters, programs_in, workload_in
 from ebph.daemon.triage.findings import DeparturesByIncident, findings_of, owner_of, programs_of
 from ebph.errors import EbphError, UsageError
+from ebph.masking import MASK
 from ebph.model.pairs import named
 from ebph.model.triage.repeats import RepeatIndex
 from ebph.store.incidents import Details
 from ebph.text import listing
 from ebph.wire import protocol, triage
-from ebph.wire.masking import MASK
 from ebph.wire.replies import Incident
 from ebph.wire.requests import Request
 

@@ -33,6 +33,8 @@ _JAVA_CLASS = re.compile(r"(?:\w+\.)+\w+|[A-Z]\w*")
 
 ONE_OFF = "(one-off jobs)"
 USERS_PREFIX = "user:"
+NOTIFIER_UNITS = "ebph-notify.service", "ebph-sendmail@.service"
+"""These are in no workload. Their work is rare, so each incident would bring one of their own."""
 
 # fmt: off
 LAUNCHERS = (

@@ -152,8 +152,8 @@ def test_a_header_that_says_read_only_is_damage(database):
 
 
 def test_a_newer_format_is_refused_and_left_alone(database):
-    execute(database, "PRAGMA user_version = 2")
-    assert "has format 2" in database.load().damage  # since its backup says otherwise
+    execute(database, "PRAGMA user_version = 3")
+    assert "has format 3" in database.load().damage  # since its backup says otherwise
     database.backup_path.write_bytes(database.path.read_bytes())
-    with pytest.raises(UnfitError, match="has format 2"):
+    with pytest.raises(UnfitError, match="has format 3"):
         database.load()

@@ -180,7 +180,7 @@ def test_a_database_that_another_program_has_locked_stops_no_detection(own, play
 
 def test_a_database_of_a_newer_release_is_left_alone(own):
     own.start().stop()
-    own.sql("PRAGMA user_version = 2")
+    own.sql("PRAGMA user_version = 3")
     shutil.copy(own.paths.database, backup_of(own))
     start = own.command("ebphd", "start", "--under", os.getpid(), check=False)
-    assert_one_line(start, 1, "has format 2")
+    assert_one_line(start, 1, "has format 3")

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from ebph.daemon.outputs.masks import Masks
 from ebph.errors import UsageError
+from ebph.masking import Masker
 from ebph.settings.fields import Settings
-from ebph.wire.masking import Masker
 
 MASKER = Masker()
 # Each § is a secret, and nothing else in the line is.
