@@ -8,8 +8,9 @@ DAEMON_PACKAGES := python3 python3-bpfcc python3-daemon python3-ujson python3-pr
 DAEMON_PACKAGES += gcc libc6-dev
 REPLAY_PACKAGES := python3-numpy python3-matplotlib
 INSTALL_PACKAGES := python3-argparse-manpage python3-shtab
+RECEIVER_PACKAGES := python3-aiosmtpd python3-trustme
 TEST_PACKAGES := $(INSTALL_PACKAGES) clang-format git strace procps util-linux man-db tmux
-TEST_PACKAGES += prometheus rsyslog lintian apprise python3-aiosmtpd python3-trustme
+TEST_PACKAGES += prometheus rsyslog lintian apprise iproute2 $(RECEIVER_PACKAGES)
 LOADER_PACKAGES := musl-tools libc6-i386
 GUEST_PACKAGES := qemu-system-x86 mmdebstrap busybox-static e2fsprogs kmod xz-utils
 ARM64_PACKAGES := qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross
@@ -17,7 +18,7 @@ ARM64_PACKAGES += binutils-arm-linux-gnueabihf linux-libc-dev-armhf-cross
 # Apache comes without its service, and sshd is only unpacked, so neither is started on the host.
 SERVICE_PACKAGES := redis-server postgresql
 SERVICE_PACKAGES += apache2-bin libapache2-mod-php php-cli php-sqlite3 php-gd mediawiki
-BENCH_PACKAGES := $(SERVICE_PACKAGES) bpftrace
+BENCH_PACKAGES := $(SERVICE_PACKAGES) $(RECEIVER_PACKAGES) bpftrace
 TRIAL_PACKAGES := $(SERVICE_PACKAGES) nginx-light apache2-utils curl strace
 TRIAL_PACKAGES += default-jdk-headless openssh-client libwrap0 procps
 PREFIX ?= /usr/local
@@ -160,7 +161,7 @@ soak: tools ## the long tests, which CI leaves out
 quick: tools ## the unit tests and the core of the live ones
 	$(VENV)/pytest tests/unit tests/live/bpf/test_detection.py tests/live/bpf/test_equivalence.py
 
-bench: setup build/micro build/programs/crowd ## measure the cost; ARGS=--help shows how to measure a part
+bench: setup build/micro build/programs/crowd build/programs/play ## measure the cost; ARGS=--help shows how to measure a part
 	@$(NEED) $(BENCH_PACKAGES)
 	$(PYTHON) -m bench $(ARGS)
 

@@ -5,7 +5,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from bench import lateness, overhead, recording, report, scale, start, workloads
+from bench import lateness, notifications, overhead, recording, report, scale, start, workloads
 from bench.overhead import report as overhead_report
 from bench.rig import RESULTS, Rig, machine
 
@@ -15,6 +15,7 @@ _TABLES = {
     "start": start,
     "recording": recording,
     "lateness": lateness,
+    "notifications": notifications,
 }
 _PARTS = "overhead", *_TABLES
 

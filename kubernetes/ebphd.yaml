@@ -83,7 +83,22 @@ spec:
             - name: settings
               mountPath: /etc/ebpH
               readOnly: true
+            - name: run
+              mountPath: /run
+        # For notifications, uncomment this and the volume `notify`, after:
+        #   kubectl -n ebph create secret generic ebph-notify --from-file=notify.toml
+        # - name: ebph-notify
+        #   image: localhost/ebph:0.1.0
+        #   command: [ebph-notify, run]
+        #   env: [{name: EBPH_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
+        #   securityContext: {capabilities: {drop: [ALL]}, readOnlyRootFilesystem: true}
+        #   volumeMounts: [{name: run, mountPath: /run}, {name: notify, mountPath: /etc/ebpH}]
       volumes:
+        # - name: notify
+        #   secret: {secretName: ebph-notify, defaultMode: 0600}
+        - name: run
+          emptyDir:
+            medium: Memory
         - name: host
           hostPath:
             path: /

@@ -86,7 +86,9 @@ def test_make_install_and_uninstall(tmp_path, program):
     settings.write_text("anomaly_limit = 5\n")
     run("make", "install", f"DESTDIR={stage}", cwd=HOME)
     run("make", "uninstall", f"DESTDIR={stage}", cwd=HOME)
-    assert [path for path in stage.rglob("*") if not path.is_dir()] == [settings]
+    notify = settings.with_name("notify.toml")
+    assert {path for path in stage.rglob("*") if not path.is_dir()} == {settings, notify}
+    assert notify.stat().st_mode & 0o777 == 0o600
     assert settings.read_text() == "anomaly_limit = 5\n"
 
 

@@ -194,7 +194,7 @@ def parse(content: bytes, folder: Path) -> NotifySettings:
         heartbeat = Receiver(url, "the heartbeat", line, ca_file=ca_file)
     if not (receivers or heartbeat):
         raise UsageError("it names no receiver", _EXAMPLE)
-    host = top.values.get("host", socket.gethostname())
+    host = top.values.get("host") or os.environ.get("EBPH_NODE") or socket.gethostname()
     interval = top.values.get("heartbeat_interval", 60)
     return NotifySettings(list(receivers.values()), host, heartbeat, interval)
 

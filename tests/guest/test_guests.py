@@ -35,7 +35,7 @@ inside = functools.partial(files, "guest/inside")
 CORE = files("live/bpf", "verifier", "equivalence")
 ALL = ["tests/test_build.py::test_no_compiler_warnings", "tests/live", "tests/guest/inside/kernel"]
 DEMO = ["tests/test_build.py::test_demo"]
-SERVICE = inside("service", "units", "upgrade", "service_identity", "before_reboot")
+SERVICE = inside("service", "units", "notify", "upgrade", "service_identity", "before_reboot")
 REBOOTED = inside("rebooted")
 containers = functools.partial(files, "guest/inside/containers")
 # Every program loads, and a child of a fork has the model's anomalies.
@@ -48,7 +48,7 @@ CI_PLANS = {
         CORE
         + files("guest/inside/kernel", "kretprobe")
         + files("live/daemon/response", "response")
-        + inside("service", "upgrade", "service_identity"),
+        + inside("service", "notify", "upgrade", "service_identity"),
         [],
     ),
     "trixie": (

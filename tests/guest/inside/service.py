@@ -1,6 +1,10 @@
 """The installed service, as its tests see it."""
 
+import http.server
+import json
 import shutil
+import socketserver
+import threading
 from pathlib import Path
 
 from tests.harness import CACHE, Daemon, install, run
@@ -41,3 +45,24 @@ def mount_disk(device):
 def unit(name):
     """A property of the unit."""
     return run("systemctl", "show", "--value", "--property", name, "ebphd").stdout.strip()
+
+
+class Inbox(socketserver.TCPServer):
+    """Keeps the JSON that is posted to it. Guests lack what bench/receivers.py needs."""
+
+    def __init__(self):
+        self.bodies = bodies = []
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_POST(self):
+                bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+                self.send_response_only(200)
+                self.end_headers()
+
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.address = f"127.0.0.1:{self.server_address[1]}"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def server_close(self):
+        self.shutdown()
+        super().server_close()

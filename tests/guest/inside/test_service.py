@@ -132,7 +132,6 @@ def test_rotation_loses_no_line(play):
 
 
 def test_journalctl_finds_an_incident_by_field(play):
-    SERVICE.set(journald=True)
     SERVICE.train(play, 39)
     run(play, 41)
     [incident] = SERVICE.incidents(play)

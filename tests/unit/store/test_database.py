@@ -157,3 +157,14 @@ def test_a_newer_format_is_refused_and_left_alone(database):
     database.backup_path.write_bytes(database.path.read_bytes())
     with pytest.raises(UnfitError, match="has format 3"):
         database.load()
+
+
+def test_format_1_is_read_whole_and_gets_its_outbox_when_that_is_first_needed(database):
+    before = database.load()
+    execute(database, "DROP TABLE outbox")
+    execute(database, "PRAGMA user_version = 1")
+    assert database.load().damage is None
+    assert list(database.load().state.baselines) == list(before.state.baselines) != []
+    database.write({"outbox": {("1",): (b"",)}}, [])
+    database.write({"outbox": {("1",): None}}, [])
+    assert database.load().damage is None

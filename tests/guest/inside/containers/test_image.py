@@ -8,19 +8,23 @@ import pytest
 
 from installer.image import NAME
 from tests.guest.inside.containers.engines import Engine
-from tests.guest.inside.service import SERVICE
+from tests.guest.inside.service import SERVICE, Inbox
 from tests.harness import HOME, assert_one_line, install, run, wait_for
 
 ON_HOST = Path("/opt/on-the-host")
 podman = Engine("podman")
 
 
+def in_the_manual(start):
+    text = (HOME / "docs/containers.md").read_text().replace("\\\n", " ")
+    [line] = [it for it in text.splitlines() if it.startswith(f"sudo {start}")]
+    return shlex.split(line)[1:]
+
+
 def documented():
     """The two commands of the manual that start it, as words. The guest has no network to give."""
-    text = (HOME / "docs/containers.md").read_text().replace("\\\n", " ")
-    lines = [it for it in text.splitlines() if it.startswith(("sudo mkdir", "sudo podman run -d"))]
-    prepare, start = (shlex.split(line)[1:] for line in lines)
-    return prepare, [*start[:2], "--network=none", *start[2:]]
+    start = in_the_manual("podman run -d --name ebph ")
+    return in_the_manual("mkdir"), [*start[:2], "--network=none", *start[2:]]
 
 
 def admin(*arguments):
@@ -41,6 +45,7 @@ def anomalies():
 def loaded():
     run("systemctl", "stop", "ebphd", check=False)
     podman("load", "--input", next(Path("/exchange").glob("ebph_*_image.tar")))
+    run(*in_the_manual("podman volume"))
     yield
     podman.remove_all()
     SERVICE.assert_no_faults()
@@ -86,6 +91,19 @@ def test_its_own_commands_raise_nothing():
     admin("lock", "--workload", NAME.rpartition(":")[0])
     assert admin("doctor")["ok"]
     assert not admin("status")["degraded"]
+    assert [it["path"] for it in admin("incidents")] == [str(ON_HOST)]
+
+
+def test_a_second_container_sends_its_incidents_and_raises_none():
+    command = in_the_manual("podman run -d --name ebph-notify ")
+    with Inbox() as inbox:
+        SERVICE.paths.notify_settings.parent.mkdir(exist_ok=True)
+        SERVICE.paths.notify_settings.touch(0o600)
+        SERVICE.paths.notify_settings.write_text(f'[[to]]\nurl = "json://{inbox.address}"\n')
+        run(*command[:2], "--network=host", *command[2:])
+        assert str(ON_HOST) in wait_for(lambda: inbox.bodies)[0]["message"]
+        wait_for(lambda: not admin("status")["notifications"]["undelivered"])
+    podman("rm", "--force", "--time=0", "ebph-notify")
     assert [it["path"] for it in admin("incidents")] == [str(ON_HOST)]
 
 
