@@ -15,6 +15,8 @@ from ebph.wire import commands, protocol
 from ebph.wire.notifications import News, Progress, Receipt
 
 _RECONNECT_SECONDS = 0.5
+_REPEAT_SECONDS = 15
+"""The problems are sent at least this often, so that the daemon notices a hang."""
 
 
 class Link:
@@ -28,6 +30,7 @@ class Link:
         self._problems = problems
         self._receipts: queue.SimpleQueue[Receipt | None] | None = None
         self._problems_told: list[str] | None = None
+        self._repeat_at = 0.0
 
     def confirm(self, receipt: Receipt) -> None:
         """Send a receipt without waiting. With no daemon it is dropped, and asked for again."""
@@ -35,9 +38,10 @@ class Link:
             receipts.put(receipt)
 
     def tell_problems(self) -> None:
-        """Send the problems, if they have changed."""
-        if self._receipts and (problems := self._problems.current()) != self._problems_told:
-            self._problems_told = problems
+        """Send the problems, if they have changed or are due."""
+        problems, now = self._problems.current(), time.monotonic()
+        if self._receipts and (problems != self._problems_told or now >= self._repeat_at):
+            self._problems_told, self._repeat_at = problems, now + _REPEAT_SECONDS
             self.confirm({"problems": problems})
 
     def run(self, couriers: Mapping[str, Courier]) -> None:

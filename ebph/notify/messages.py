@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from ebph.cli.status import by_severity
+from ebph.model.eviction import incident_item, to_evict
 from ebph.model.findings import techniques
 from ebph.model.incident import Severity, rank
 from ebph.text import counted, roughly
@@ -131,19 +132,23 @@ def of_announcement(host: str, announcement: Announcement) -> Message:
 def digest(host: str, announcements: Sequence[Announcement], dropped: range) -> Message:
     """One message for many incidents. `dropped` numbers those that the outbox had no room for.
 
-    Each workload has one line for each severity, so a flood in one hides no other.
+    Each workload has one line for each severity, and each user some lines, so a flood hides no other.
     """
     incidents = list({it["incident"]["id"]: it["incident"] for it in announcements}.values())
     alike: dict[tuple[str, Severity], list[Incident]] = {}
     for incident in incidents:
         alike.setdefault((_owner(incident), incident["severity"]), []).append(incident)
     groups = sorted(alike.values(), key=lambda it: -rank(it[0]["severity"]))
+    firsts = {place: group[0] for place, group in reversed(list(enumerate(groups)))}
+    items = {n: incident_item(it["uid"], _owner(it), it["severity"]) for n, it in firsts.items()}
+    left_out = set(to_evict(items, _GROUPS_SHOWN))
     severities = Counter(it["severity"] for it in incidents)
     lines = [
         Line(f"{len(it):,} {it[0]['severity']}, such as incident {it[0]['id']}: ", it[0]["reason"])
-        for it in groups[:_GROUPS_SHOWN]
+        for place, it in enumerate(groups)
+        if place not in left_out
     ]
-    if rest := Counter(it["severity"] for group in groups[_GROUPS_SHOWN:] for it in group):
+    if rest := Counter(it["severity"] for place in left_out for it in groups[place]):
         lines.append(Line(f"And more: {by_severity(rest)}."))
     if dropped:
         lines.append(Line(f"{len(dropped):,} more waited too long, and were dropped."))

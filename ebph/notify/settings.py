@@ -46,7 +46,8 @@ class Receiver:
     @property
     def key(self) -> str:
         """What the daemon knows it by."""
-        return hashlib.sha256(repr((self.url, self.smtp, self.format)).encode()).hexdigest()[:16]
+        parts = self.url, self.smtp, self.format, sorted(self.headers.items())
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

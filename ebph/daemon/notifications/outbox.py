@@ -60,7 +60,7 @@ class Outbox:
         self._receivers_version = self._bytes = 0
         self.has_news = asyncio.Event()
         self.dropped: list[str] | None = None
-        """While ebph-notify is connected: the keys of dropped entries that it still has."""
+        """While ebph-notify is connected: the dropped keys that it has not been told of."""
         for order, to, announcement in sorted(loaded.outbox, key=lambda it: it.order):
             self._put(announcement, set(to), order)
         # In this order, a save that has a position in the log has every entry up to there.
@@ -97,7 +97,7 @@ class Outbox:
         with self._storage.transaction():
             self.receivers = receivers
             self.progress = {it: self.progress.get(it, first.copy()) for it in receivers}
-            self._move_to(self._position._replace(time=now()))
+            self._move_to(LogPosition(0, now()))
             left = {key: entry for key, entry in self.entries.items() if entry.to & gone}
             for key, entry in left.items():
                 self._address(key, entry.to - gone | self._wanting(entry.severity, new))

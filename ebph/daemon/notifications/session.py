@@ -18,9 +18,9 @@ from ebph.wire import protocol, replies
 from ebph.wire.notifications import Following, News, Receipt, Receivers
 
 ABSENCE_SECONDS = 60
-"""How long ebph-notify may be away, as in a restart or a boot, before health is degraded."""
+"""How long ebph-notify may be silent, as in a restart or a boot, before health is degraded."""
 _ABSENT = (
-    "ebph-notify is not running, so nobody is told of incidents: "
+    "ebph-notify is not running or hangs, so nobody is told of incidents: "
     "start it, or end notifications with `ebph-notify forget`"
 )
 
@@ -40,20 +40,19 @@ class NotifierSession:
         self._storage = storage
         self._outputs = outputs
         self._problem = outputs.health.problem
-        self._absent_since: float | None = time.monotonic()
+        self._is_connected, self._heard_at = False, time.monotonic()
 
     def summary(self) -> replies.Notifications:
         """The state of notifications, for `status`."""
         return {
-            "running": self._absent_since is None,
+            "running": self._is_connected,
             "receivers": len(self._outbox.receivers),
             "undelivered": len(self._outbox.entries),
         }
 
     async def check_presence(self) -> None:
-        """Report a problem if there are receivers, and ebph-notify has been away for long."""
-        since = self._absent_since
-        if since is not None and time.monotonic() - since > ABSENCE_SECONDS:
+        """Report a problem if there are receivers, and ebph-notify has been silent for long."""
+        if time.monotonic() - self._heard_at > ABSENCE_SECONDS:
             self._problem["notifications"] = _ABSENT if self._outbox.receivers else None
 
     async def forget(self) -> replies.Change:
@@ -73,28 +72,23 @@ class NotifierSession:
     ) -> None:
         """Exchange news and receipts until ebph-notify hangs up."""
         self._refuse_if_running()
-        self._absent_since, sending = None, None
+        self._is_connected, self._heard_at = True, time.monotonic()
         try:
             if dropped := await self._outbox.set_receivers(receivers, self._rows()):
                 what = counted(dropped, "undelivered notification")
                 self._outputs.say("warning", f"A receiver was removed, with {what}.")
             self._outbox.dropped = []
             reply({"progress": self._outbox.progress})
-            sending = asyncio.gather(self._send(writer), self._save())
-            async for line in reader:
-                if line.endswith(b"\n"):
-                    self._take(decode(Receipt, ujson.loads(line)))
-        except ValueError as error:
-            raise EbphError(f"a receipt is not valid: {error}") from None
+            async with asyncio.TaskGroup() as tasks:
+                others = tasks.create_task(self._send(writer)), tasks.create_task(self._save())
+                await self._receive(reader)
+                for task in others:
+                    task.cancel()
         finally:
-            self._absent_since, self._outbox.dropped = time.monotonic(), None
-            if sending:
-                sending.cancel()
-                with contextlib.suppress(asyncio.CancelledError, ConnectionError):
-                    await sending
+            self._is_connected, self._outbox.dropped = False, None
 
     def _refuse_if_running(self) -> None:
-        if self._absent_since is None:
+        if self._is_connected:
             raise EbphError("an ebph-notify is running", "Stop that one first.")
 
     async def _save(self) -> None:
@@ -110,14 +104,22 @@ class NotifierSession:
                 writer.write(protocol.encode(News(dropped=dropped, progress=outbox.progress)))
             unsent = [(key, it) for key, it in outbox.entries.items() if it.order > sent]
             async for key, entry in paced(unsent):
-                if key in outbox.entries:
+                if key in outbox.entries and not writer.is_closing():
                     to = protocol.encode(sorted(entry.to))
                     writer.write(b'{"announcement":%s,"to":%s}\n' % (entry.json[:-1], to[:-1]))
-                    await writer.drain()
+                    with contextlib.suppress(ConnectionError):  # `_receive` then ends too
+                        await writer.drain()
                 sent = entry.order
             await outbox.has_news.wait()
 
+    async def _receive(self, reader: asyncio.StreamReader) -> None:
+        """Take receipts until the connection ends, or has a line that was cut short."""
+        with contextlib.suppress(ConnectionError, ValueError):
+            async for line in reader:
+                self._take(decode(Receipt, ujson.loads(line)))
+
     def _take(self, receipt: Receipt) -> None:
+        self._heard_at = time.monotonic()
         if "problems" in receipt:
             self._problem["notifications"] = "; ".join(receipt["problems"]) or None
             self._outputs.log_problems()

@@ -88,7 +88,7 @@ class Service:
             notify_type=_TYPES[message.severity],
             body_format=apprise.NotifyFormat.TEXT,
         ):
-            hint = "`apprise -vvv --body test URL` says more."
+            hint = "Check its url against `apprise --details`, and the certificate of its server."
             raise _observed.failure or DeliveryError(
                 "Apprise failed", hint, quote=_observed.warning, may_have_arrived=True
             )

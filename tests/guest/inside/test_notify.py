@@ -1,8 +1,10 @@
 """ebph-notify in its unit, with the system's own mail: exim on Debian 12, and postfix on 13."""
 
 import mailbox
+import os
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -57,6 +59,7 @@ def test_the_confined_service_sends_an_incident_and_raises_none(play):
     with Inbox() as inbox:
         settings.write_text(f'{settings.read_text()}[[to]]\nurl = "json://{inbox.address}"\n')
         wait_for(lambda: notifications()["receivers"] == 2)
+        SERVICE.ask("normalize", tid=main_pid())  # it has never sent anything
         SERVICE.train(play, 39)
         run(play, 41)
         [incident] = SERVICE.incidents(play)
@@ -71,11 +74,12 @@ def test_the_confined_service_sends_an_incident_and_raises_none(play):
 
 
 @pytest.mark.slow
-def test_an_upgrade_restarts_it_and_its_absence_degrades_health():
+def test_an_upgrade_restarts_it_and_its_silence_degrades_health():
     before = main_pid()
     run("dpkg", "--install", package(1))
     assert main_pid() not in (before, 0)
+    os.kill(main_pid(), signal.SIGSTOP)
+    wait_for(lambda: "ebph-notify is not running or hangs" in str(SERVICE.status()["problems"]))
     run("systemctl", "stop", "ebph-notify")
-    wait_for(lambda: "ebph-notify is not running" in str(SERVICE.status()["problems"]))
     run("ebph-notify", "forget")
     assert not SERVICE.status()["degraded"]

@@ -101,8 +101,11 @@ def test_hostile_text_adds_no_header_and_no_line_to_a_mail(text):
     assert len(rendering.for_mail(message).splitlines()) == len(message.lines)
 
 
-def test_a_flood_in_one_workload_hides_no_other_in_a_digest():
-    flood = [STORED[0] | {"id": n, "severity": "high", "workload": "a"} for n in range(1, 1000)]
+def test_a_flood_by_one_user_hides_no_other_in_a_digest():
+    flood = [
+        STORED[0] | {"id": n, "severity": "high", "workload": f"a{n % 50}", "uid": 7}
+        for n in range(1, 1000)
+    ]
     other = STORED[0] | {"id": 1000, "severity": "medium", "workload": "b", "reason": "b ran x"}
     digest = messages.digest("web1", list(map(announcement, [*flood, other])), range(0))
     assert digest.title == "ebpH on web1: 1,000 incidents (999 high, 1 medium)"
