@@ -132,7 +132,7 @@ def of_announcement(host: str, announcement: Announcement) -> Message:
 def digest(host: str, announcements: Sequence[Announcement], dropped: range) -> Message:
     """One message for many incidents. `dropped` numbers those that the outbox had no room for.
 
-    Each workload has one line for each severity, and each user some lines, so a flood hides no other.
+    A workload has one line for each severity, and users share the lines, so a flood hides nothing.
     """
     incidents = list({it["incident"]["id"]: it["incident"] for it in announcements}.values())
     alike: dict[tuple[str, Severity], list[Incident]] = {}

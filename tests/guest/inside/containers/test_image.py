@@ -110,6 +110,7 @@ def test_a_second_container_sends_its_incidents_and_raises_none():
 def test_a_second_one_is_refused():
     command = [it for it in documented()[1] if it != "-d" and not it.startswith("--re")]
     command[command.index("ebph")] = "second"
+    command[command.index("ebph-run:/run")] = "/run"  # so that it cannot see the first's pid file
     assert_one_line(run(*command, check=False), 1, "another ebphd")
 
 
