@@ -164,7 +164,7 @@ class App:
     async def start(self, on_fault: Callable[[BaseException], None]) -> None:
         """Load the saved profiles and begin monitoring. `on_fault` is called if a timer crashes."""
         await self.exporter.listen_if_down()
-        await self._outbox.recover()
+        self.incidents.restore(await self._outbox.recover())
         with contextlib.suppress(EbphError):  # `status` shows a failure
             await self.storage.save(SaveScope.TICK)  # creates the database if needed
         await self.profiles.load()
@@ -282,11 +282,12 @@ class App:
 
     async def _tick(self) -> None:
         self.monitor.follow_clock()
+        self.dispatcher.drain()
+        self.report_incidents("due")  # before any await, so that this tick's save has them
+        await pace()
         self.monitor.profiles.normalize_if_due(boot_time())
         await pace()
         self.dispatcher.drain()
-        self.report_incidents("due")
-        await pace()
         self.profiles.tick()
         counters = self.status.counters()
         self.dispatcher.renew_stale_buffers(lost_events(counters))

@@ -16,7 +16,10 @@ PAUSE_SECONDS = 10
 """A storm's digest is sent once nothing has come for this long, or after MAX_HOLD_SECONDS."""
 MAX_HOLD_SECONDS = 300
 URGENT_SPACING_SECONDS = 1
-"""Past their allowance, the `high` incidents of each second share a message."""
+"""Past their allowance, the `high` incidents of each second share a message.
+
+Nor does one wait longer than this for older messages to be sent first.
+"""
 
 
 class _Waiting(NamedTuple):
@@ -55,6 +58,7 @@ class Throttle:
         self._digests = digests
         self._urgent, self._other = _Lane(), _Lane()
         self._order = itertools.count()
+        self._last_took = 0.0
 
     def add(self, key: str, now: float, *, is_urgent: bool) -> None:
         """Let a key wait, unless it does already."""
@@ -67,7 +71,7 @@ class Throttle:
         self._other.waiting.pop(key, None)
 
     def next(self, now: float) -> Batch | None:
-        """The next message, which may not be due yet. Only a storm lets a `high` go ahead."""
+        """The next message, which may not be due yet. A `high` goes ahead of a long queue."""
         urgent, other = self._urgent, self._other
         if not urgent.waiting:
             return self._next_other(now) if other.waiting else None
@@ -75,12 +79,14 @@ class Throttle:
         if not other.waiting:
             return own
         is_storm = other.is_holding or len(other.waiting) > other.allowance(now)
-        if not is_storm and other.first()[1] < urgent.first()[1]:
+        is_slow = len(other.waiting) * self._last_took > URGENT_SPACING_SECONDS
+        if not (is_storm or is_slow) and other.first()[1] < urgent.first()[1]:
             return self._next_other(now)
         return min(own, self._next_other(now), key=lambda batch: max(batch.due, now))
 
-    def note_sent(self, batch: Batch, now: float) -> None:
-        """Record that a batch was delivered."""
+    def note_sent(self, batch: Batch, now: float, took: float = 0) -> None:
+        """Record that a batch was delivered, and how many seconds that took."""
+        self._last_took = took
         for key in batch.keys:
             self.remove(key)
         if self._digests:

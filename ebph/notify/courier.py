@@ -54,7 +54,7 @@ class Courier:
         self._progress = Progress(dropped=0, dropped_told=0, reported=0)
         self._notices: list[Message] = []
         self._in_doubt: dict[bool, _Job] = {}
-        """For each lane, a digest that may have arrived. It is sent again unchanged, ID and all."""
+        """For each lane, a message that may have arrived. It is sent again with the same ID."""
         self._failures = self._refusals = 0
         self._failed_at = self._retry_at = self._not_before = self._report_after = -math.inf
 
@@ -94,13 +94,14 @@ class Courier:
         while True:
             if not (job := self._next_job() or self._report()):
                 continue
+            began = time.monotonic()
             try:
                 with self._problems.watching(self.receiver):
                     self._deliver(job.message)
             except DeliveryError as failure:
                 self._back_off(job, failure)
             else:
-                self._finish(job)
+                self._finish(job, time.monotonic() - began)
 
     def _next_job(self) -> _Job | None:
         """Wait until a message is due. None stands for the report, which is slow to make."""
@@ -169,12 +170,12 @@ class Courier:
                 self._in_doubt[job.batch.is_urgent] = job
         self._problems.note_failure(self.receiver, failure)
 
-    def _finish(self, job: _Job) -> None:
+    def _finish(self, job: _Job, took: float) -> None:
         keys = job.batch.keys if job.batch else []
         with self._changed:
             self._failures = self._refusals = 0
             if job.batch:
-                self._throttle.note_sent(job.batch, time.monotonic())
+                self._throttle.note_sent(job.batch, time.monotonic(), took)
                 self._in_doubt.pop(job.batch.is_urgent, None)
             for key in keys:
                 self._waiting.pop(key, None)

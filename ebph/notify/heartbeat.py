@@ -10,11 +10,12 @@ from ebph.notify.courier import Courier
 from ebph.notify.problems import Problems
 from ebph.notify.settings import NotifySettings
 from ebph.notify.transports import DeliveryError, Sender
+from ebph.paths import Paths
 
 MISSED_BEATS = 5
-"""Receivers are told after this many in a row. An upgrade or a boot takes fewer."""
+"""Receivers are told after this many intervals. An upgrade or a boot takes fewer."""
 STATUS_SECONDS = 30
-"""A daemon that takes longer to answer counts as hung."""
+"""A daemon that takes longer to answer counts as hung, as does one that takes MISSED_BEATS."""
 
 
 def why_not_monitoring(client: Client) -> str | None:
@@ -27,23 +28,27 @@ def why_not_monitoring(client: Client) -> str | None:
 
 def run(
     settings: NotifySettings,
-    client: Client,
+    paths: Paths,
     heartbeat: Sender | None,
     couriers: Sequence[Courier],
     problems: Problems,
 ) -> None:
     """Ask the daemon at each interval, for ever."""
-    missed, since = 0, 0.0
+    patience = MISSED_BEATS * settings.heartbeat_interval
+    client = Client(paths.root, timeout=min(patience, STATUS_SECONDS))
+    silent_since: float | None = None
+    told_since: float | None = None
     while True:
         began, notice = time.monotonic(), None
         if cause := why_not_monitoring(client):
-            missed, since = missed + 1, since if missed else time.time()
-            if missed == MISSED_BEATS + 1:
-                notice = messages.not_monitoring(settings.host, since, cause)
+            silent_since = silent_since or began
+            if not told_since and (silence := time.monotonic() - silent_since) >= patience:
+                told_since = time.time() - silence
+                notice = messages.not_monitoring(settings.host, told_since, cause)
         else:
-            if missed > MISSED_BEATS:
-                notice = messages.monitoring_again(settings.host, since, time.time())
-            missed = 0
+            if told_since:
+                notice = messages.monitoring_again(settings.host, told_since, time.time())
+            silent_since = told_since = None
         if notice:
             for courier in couriers:
                 courier.tell(notice)

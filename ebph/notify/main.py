@@ -27,6 +27,7 @@ def build_parser() -> argparse.ArgumentParser:
         "send one message to each receiver, and explain any failure",
         "The heartbeat is called too, if the daemon is monitoring.",
     )
+    test.add_argument("--report", action="store_true", help="send the weekly report instead")
     for command in (run, test):
         command.add_argument(
             "--config", metavar="FILE", help="read FILE, not /etc/ebpH/notify.toml"

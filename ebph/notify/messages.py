@@ -11,7 +11,7 @@ from ebph.cli.status import by_severity
 from ebph.model.eviction import incident_item, to_evict
 from ebph.model.findings import techniques
 from ebph.model.incident import Severity, rank
-from ebph.text import counted, roughly
+from ebph.text import counted, listing, roughly
 from ebph.wire import containers
 from ebph.wire.notifications import Announcement
 from ebph.wire.replies import Incident
@@ -108,6 +108,7 @@ def of_announcement(host: str, announcement: Announcement) -> Message:
     """The message for an incident that has opened or got worse."""
     incident, is_update = announcement["incident"], announcement["is_update"]
     number, severity = incident["id"], incident["severity"]
+    added = [f"{it['kind']} {it['object']}" for it in announcement.get("added", ())]
     return Message(
         _id(host, announcement["key"]),
         "incident_update" if is_update else "incident",
@@ -117,6 +118,7 @@ def of_announcement(host: str, announcement: Announcement) -> Message:
         f"ebpH on {host}: {severity} incident {number}{' got worse' if is_update else ''}",
         [
             Line(hostile=incident["reason"]),
+            *([Line("New: ", listing(added, 3), is_detail=True)] if added else ()),
             Line(is_detail=True),
             *_details(incident),
             Line(is_detail=True),
@@ -138,7 +140,7 @@ def digest(host: str, announcements: Sequence[Announcement], dropped: range) -> 
     alike: dict[tuple[str, Severity], list[Incident]] = {}
     for incident in incidents:
         alike.setdefault((_owner(incident), incident["severity"]), []).append(incident)
-    groups = sorted(alike.values(), key=lambda it: -rank(it[0]["severity"]))
+    groups = sorted(alike.values(), key=lambda it: (-rank(it[0]["severity"]), -len(it)))
     firsts = {place: group[0] for place, group in reversed(list(enumerate(groups)))}
     items = {n: incident_item(it["uid"], _owner(it), it["severity"]) for n, it in firsts.items()}
     left_out = set(to_evict(items, _GROUPS_SHOWN))
@@ -149,7 +151,7 @@ def digest(host: str, announcements: Sequence[Announcement], dropped: range) -> 
         if place not in left_out
     ]
     if rest := Counter(it["severity"] for place in left_out for it in groups[place]):
-        lines.append(Line(f"And more: {by_severity(rest)}."))
+        lines.append(Line(f"And of {len(left_out):,} more like these: {by_severity(rest)}."))
     if dropped:
         lines.append(Line(f"{len(dropped):,} more waited too long, and were dropped."))
     lines += [

@@ -13,7 +13,7 @@ _CHAT_WIDTHS = 600, 250, 100
 """The lengths that each hostile text is cut to in turn, until a message fits."""
 _LEAST_WIDTH = 40
 # Mentions; tags, Slack's links and entities; Markdown's and bare links; encoded words in a header.
-_MARKUP = re.compile(r"@(?=\S)|<(?=\S)|&(?=#?\w+;)|\](?=[(\[:])|:(?=//)|=(?=\?)")
+_MARKUP = re.compile(r"@(?=\S)|<(?=\S)|&(?=#?\w+;)|\](?=[(\[:])|:(?=//)|www(?=\.)|=(?=\?)")
 _ZERO_WIDTH_SPACE = "\u200b"
 
 

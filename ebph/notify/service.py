@@ -64,14 +64,14 @@ def run(file: Path, paths: Paths) -> NoReturn:
     """Deliver until killed. All that must last is in the daemon's outbox, so any end is safe."""
     in_force = seen = _fingerprint(file)
     settings, senders, beating = set_up(file, paths)
-    problems, client = Problems(), Client(paths.root, timeout=heartbeat.STATUS_SECONDS)
-    link = Link(client, problems)
+    problems = Problems()
+    link = Link(Client(paths.root), problems)
     couriers = [Courier(it, settings.host, paths, problems, link.confirm) for it in senders]
     problems.log(f"Sending to {counted(len(couriers), 'receiver')}, as in {file}")
     threading.excepthook = _die
     jobs: list[Callable[[], None]] = [
         functools.partial(link.run, {it.receiver.key: it for it in couriers}),
-        functools.partial(heartbeat.run, settings, client, beating, couriers, problems),
+        functools.partial(heartbeat.run, settings, paths, beating, couriers, problems),
         *(it.run for it in couriers),
     ]
     for job in jobs:

@@ -5,6 +5,7 @@ URLs and headers are secrets, so an error names a line and a setting, but never 
 
 import dataclasses
 import difflib
+import email.utils
 import hashlib
 import os
 import re
@@ -93,7 +94,7 @@ _OF_RECEIVER = {
     "report": kinds.SWITCH,
     "headers": Kind('a table of ASCII texts, as in { Authorization = "Bearer ..." }', _headers),
     "smtp": _text(urls.is_smtp, "smtp://USER:PASSWORD@HOST:PORT, or smtps:// or smtp+plain://"),
-    "from": _text(lambda it: "@" in it and urls.is_address(it), "one mail address"),
+    "from": _text(lambda it: urls.is_address(email.utils.parseaddr(it)[1]), "one mail address"),
     "ca_file": _FILE,
     "cert_file": _FILE,
 }

@@ -2,13 +2,14 @@
 
 import argparse
 import contextlib
+import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypedDict
 
 from ebph import console
 from ebph.client import Client
 from ebph.errors import EbphError
-from ebph.notify import heartbeat, messages
+from ebph.notify import heartbeat, messages, weekly
 from ebph.notify.service import Setup
 from ebph.notify.transports import DeliveryError, Sender
 from ebph.paths import Paths
@@ -42,16 +43,18 @@ def _is_running(client: Client) -> bool:
 def run(arguments: argparse.Namespace, setup: Setup, paths: Paths) -> int:
     """Print what became of each message, and return 1 if any failed."""
     client, notes = Client(paths.root, timeout=heartbeat.STATUS_SECONDS), []
-    tries: dict[Sender, messages.Message | None] = {
-        it: messages.test(setup.settings.host, it.receiver.severity) for it in setup.senders
-    }
+    host, tries = setup.settings.host, dict[Sender, messages.Message | None]()
+    report = weekly.report(host, paths, time.time()) if arguments.report else None
+    for sender in setup.senders:
+        tries[sender] = report or messages.test(host, sender.receiver.severity)
     if setup.heartbeat and (cause := heartbeat.why_not_monitoring(client)):
         notes.append(f"The heartbeat was not called: {cause}.")
     elif setup.heartbeat:
         tries[setup.heartbeat] = None
     with ThreadPoolExecutor(len(tries) or 1) as pool:
         outcomes = list(pool.map(_try, tries, tries.values()))
-    notes += [] if _is_running(client) else [_NOT_RUNNING]
+    is_ok = all(it["ok"] for it in outcomes)
+    notes += [_NOT_RUNNING] if is_ok and not _is_running(client) else []
     if arguments.json:
         console.print_json({"receivers": outcomes, "notes": notes})
     else:
@@ -60,4 +63,4 @@ def run(arguments: argparse.Namespace, setup: Setup, paths: Paths) -> int:
             for it in outcomes
         ]
         print("\n".join(map(printable, [*lines, *notes])))
-    return 0 if all(it["ok"] for it in outcomes) else 1
+    return 0 if is_ok else 1

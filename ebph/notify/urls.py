@@ -11,6 +11,8 @@ SMTP_PORTS = {"smtp": 587, "smtps": 465, "smtp+plain": 25}
 _ADDRESS = re.compile(r"[\w+=']([\w.+='-]*[\w+='-])?(@\w([\w.-]*\w)?)?", re.ASCII)
 _SCHEME = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
 _SHORTEST_SECRET = 3
+_SHORTEST_TOKEN = 8
+"""A shorter part is masked only as a whole word."""
 
 
 def _has_host(url: str, schemes: Iterable[str]) -> bool:
@@ -39,7 +41,7 @@ def is_address(text: str) -> bool:
 
 def addresses(url: str) -> list[str]:
     """The addresses of a `mailto:`."""
-    return [it.strip() for it in url.partition(":")[2].split(",")]
+    return list(dict.fromkeys(it.strip() for it in url.partition(":")[2].split(",")))
 
 
 def transport_of(url: str) -> Transport | None:
@@ -57,4 +59,8 @@ def without_secrets(text: str, secrets: Iterable[str]) -> str:
     spellings = {it for secret in secrets for it in (secret, unquote(secret))}
     parts = {part for it in spellings for part in re.split(r"[\s/:@?&=#,]", _SCHEME.sub("", it))}
     long = sorted((it for it in parts if len(it) >= _SHORTEST_SECRET), key=len, reverse=True)
-    return re.sub("|".join(map(re.escape, long)) or "(?!)", "***", text, flags=re.IGNORECASE)
+    patterns = [
+        re.escape(it) if len(it) >= _SHORTEST_TOKEN else rf"(?<!\w){re.escape(it)}(?!\w)"
+        for it in long
+    ]
+    return re.sub("|".join(patterns) or "(?!)", "***", text, flags=re.IGNORECASE)

@@ -24,7 +24,7 @@ def last_due(now: float) -> float:
 
 def report(host: str, paths: Paths, due: float) -> messages.Message:
     """The report that was due at some time. It covers the week before that, and up to now."""
-    fields = gathering.gather(paths, last_due(due - 1))
+    fields = gathering.gather(paths, due - _WEEK.total_seconds())
     with _printing, contextlib.redirect_stdout(io.StringIO()) as page:
         view.print_report(fields)
     return messages.weekly_report(host, due, page.getvalue(), fields)

@@ -4,11 +4,11 @@ ebph-notify names its receivers in the command `outbox`. From then on the daemon
 of all that is still undelivered, and ebph-notify sends a `Receipt` for what it has delivered.
 """
 
-from typing import Annotated, TypedDict
+from typing import Annotated, NotRequired, TypedDict
 
 from ebph.decoding import Count, Seconds, length
 from ebph.model.incident import Severity
-from ebph.wire.replies import Incident
+from ebph.wire.replies import Incident, NamedAccess
 
 MAX_RECEIVERS = 32
 KEYS_IN_A_RECEIPT = 1000
@@ -28,6 +28,8 @@ class Announcement(TypedDict):
     is_update: bool
     time: Seconds
     incident: Incident
+    added: NotRequired[list[NamedAccess]]
+    """For an update: the accesses since the last announcement, the latest first."""
 
 
 class Progress(TypedDict):

@@ -297,6 +297,16 @@ class Incidents:
         self._archive.set_state(number, "accepted" if accepted else "dismissed", accepted, closure)
         return self._grouping.pids_of(number)
 
+    def restore(self, rows: Iterable[replies.Incident]) -> None:
+        """Archive incidents that a crash left only in the log, since people may be told of them.
+
+        The log has too little to learn from, so accepting one teaches nothing.
+        """
+        for row in rows:
+            if not self.is_kept(row["id"]):
+                cut = sorted({*row.get("cut", ()), "accesses", "pairs", "recordings"})
+                self._archive.put({**row, "accesses": [], "recordings": [], "cut": cut}, Details())
+
     def reopen(self, number: int) -> None:
         """Mark an incident as open again."""
         self._archive.set_state(number, "open", None, None)

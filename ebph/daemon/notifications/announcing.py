@@ -4,6 +4,7 @@ import contextlib
 import os
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 import ujson
 
@@ -29,29 +30,40 @@ def _traits(incident: Incident) -> set[str]:
     }
 
 
+class _Announced(NamedTuple):
+    traits: frozenset[str] = frozenset()
+    accesses: int = 0
+
+
 class Announcer:
     """Remembers how bad each recent incident was when it was last announced."""
 
     def __init__(self) -> None:
-        self._traits: dict[int, set[str]] = {}
+        self._announced: dict[int, _Announced] = {}
 
     def of_incident(self, incident: Incident) -> Announcement:
         """The announcement that an incident is open."""
         number = incident["id"]
-        traits = self._traits[number] = self._traits.pop(number, set()) | _traits(incident)
-        if len(self._traits) > 2 * MAX_ACTIVE:
-            del self._traits[next(iter(self._traits))]
+        traits = self._announced.pop(number, _Announced()).traits | _traits(incident)
+        self._announced[number] = _Announced(traits, len(incident["accesses"]))
+        if len(self._announced) > 2 * MAX_ACTIVE:
+            del self._announced[next(iter(self._announced))]
         # IDs begin again at 1 if the state folder is deleted, so the key has the time too.
         key = f"{number}-{incident['time']:.0f}-{len(traits)}"
         return {"key": key, "is_update": False, "time": incident["time"], "incident": incident}
 
     def of_event(self, event: IncidentEvent) -> Announcement | None:
         """The announcement for an event, unless that only adds more of the same to its incident."""
-        is_update = event["type"] == "incident_update"
-        if is_update and _traits(event) <= self._traits.get(event["id"], set()):
+        before = self._announced.get(event["id"], _Announced())
+        if event["type"] == "incident_update" and _traits(event) <= before.traits:
             return None
-        incident = decode(Incident, {**event, "time": event["start_time"]})
-        return {**self.of_incident(incident), "is_update": is_update, "time": event["time"]}
+        announcement = self.of_incident(decode(Incident, {**event, "time": event["start_time"]}))
+        if event["type"] == "incident":
+            return announcement
+        added = [
+            it for it in reversed(event["accesses"][before.accesses :]) if it["kind"] != "load"
+        ]
+        return {**announcement, "is_update": True, "time": event["time"], "added": added}
 
 
 def logged_after(log: Path, position: LogPosition) -> list[IncidentEvent]:

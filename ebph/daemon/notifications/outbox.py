@@ -73,15 +73,19 @@ class Outbox:
         )
         outputs.subscribers.add(self._on_event)
 
-    async def recover(self) -> None:
-        """Add the incidents that are in the log, but were not saved before a crash."""
+    async def recover(self) -> list[Incident]:
+        """Add, and return, the incidents that are in the log but were not saved before a crash."""
         if not self.receivers:
-            return
+            return []
+        recovered = {}
         with contextlib.suppress(OSError, StuckError):
             read = functools.partial(logged_after, self._log, self._position)
             for event in await in_thread(self._log, read):
-                self._add(self._announcer.of_event(event), self.receivers)
+                if announcement := self._announcer.of_event(event):
+                    self._add(announcement, self.receivers)
+                    recovered[event["id"]] = announcement["incident"]
         self._move_to(LogPosition(0, now()))
+        return list(recovered.values())
 
     async def set_receivers(self, receivers: Receivers, rows: Iterable[Incident]) -> int:
         """Replace the receivers, and return how many announcements thereby lost one.

@@ -88,7 +88,10 @@ def explained(error: Exception) -> DeliveryError:
             case DeliveryError():
                 return cause
             case ssl.SSLCertVerificationError():
-                hint = "Check its host's name. For a private authority, set ca_file."
+                hint = (
+                    "Check its host's name. Add a private authority with update-ca-certificates, "
+                    "or for a webhook or smtp as ca_file."
+                )
                 quote = cause.verify_message
                 return DeliveryError("its certificate is not trusted", hint, quote=quote)
             case ssl.SSLError():

@@ -1,5 +1,6 @@
 """Mail, through an SMTP server or the local sendmail."""
 
+import base64
 import contextlib
 import email.policy
 import email.utils
@@ -21,7 +22,18 @@ _LOOPBACK = "localhost", "127.0.0.1", "::1"
 
 def _answer(what: str, hint: str, code: int, text: bytes | str) -> DeliveryError:
     quote = text.decode(errors="replace") if isinstance(text, bytes) else text
+    hint = "It says that this is temporary." if 400 <= code < 500 else hint
     return DeliveryError(f"the mail server refused {what} with {code}", hint, quote=quote)
+
+
+def _log_in(connection: smtplib.SMTP, user: str, password: str) -> None:
+    if (login := f"\0{user}\0{password}").isascii():
+        connection.login(user, password)
+        return
+    # smtplib takes only ASCII, though RFC 4616 has UTF-8.
+    code, text = connection.docmd("AUTH", f"PLAIN {base64.b64encode(login.encode()).decode()}")
+    if code != 235:
+        raise smtplib.SMTPAuthenticationError(code, text)
 
 
 class Mailer:
@@ -33,15 +45,17 @@ class Mailer:
         [self._to] = urls.addresses(receiver.url)
         self._server = urlsplit(receiver.smtp or "")
         self._user = unquote(self._server.username or "")
-        own = self._user if "@" in self._user else f"ebph@{socket.gethostname()}"
-        self._from = receiver.sender or (own if receiver.smtp else "root")
+        is_address = "@" in self._user and urls.is_address(self._user)
+        own = self._user if is_address else f"ebph@{socket.gethostname()}"
+        name, address = email.utils.parseaddr(receiver.sender or "")
+        self._from_name, self._from = name or "ebpH", address or (own if receiver.smtp else "root")
         if receiver.smtp:
             tls.context_for(receiver)
 
     def send(self, message: Message) -> None:
         """Send a message as plain text."""
         mail = EmailMessage(_SEVEN_BIT)
-        mail["From"] = f"ebpH <{self._from}>"
+        mail["From"] = email.utils.formataddr((self._from_name, self._from))
         mail["To"] = self._to
         mail["Subject"] = rendering.subject(message)
         mail["Date"] = email.utils.formatdate(localtime=True)
@@ -83,7 +97,7 @@ class Mailer:
                 if not connection.has_extn("auth"):
                     hint = "Check its port, or leave out the user."
                     raise DeliveryError("the mail server takes no password", hint)
-                connection.login(self._user, unquote(self._server.password or ""))
+                _log_in(connection, self._user, unquote(self._server.password or ""))
             connection.send_message(mail, self._from, [self._to])
             with contextlib.suppress(OSError):  # the server has the mail
                 connection.quit()

@@ -73,6 +73,7 @@ class Service:
         if not (service := apprise.Apprise.instantiate(receiver.url, asset=asset)):
             hint = "`apprise --details` lists its services, and the form of each one's URL."
             raise EbphError("Apprise does not know this url, or finds it incomplete", hint)
+        service.request_rate_per_sec = 0  # or it sleeps for seconds, even before a `high`
         self._apprise.add(service)
         self._service = service
 

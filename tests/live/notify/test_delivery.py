@@ -3,6 +3,7 @@
 import itertools
 import re
 import threading
+from contextlib import ExitStack
 
 from bench.receivers import WebServer
 from ebph.daemon.notifications.outbox import MAX_BYTES
@@ -49,6 +50,7 @@ def test_an_incident_is_sent_when_it_opens_and_when_it_gets_worse(notifier, web,
         assert words in first.body
     assert "hunter2" not in str(web.received + mail.received)
     assert "@here <b>`[a](b)\\x0aBcc: x" in second.body
+    assert re.search(r"^New: write .*Bcc: x.sh", second.body, re.MULTILINE)
     assert (second.path, "Bcc" in second.headers) == ("ops@example.com", False)
     assert not re.search(r"@here|<b>|\]\(|\nBcc", worse.body["text"])
 
@@ -140,7 +142,7 @@ def test_a_new_receiver_gets_what_is_open_and_a_corrected_one_what_it_missed(
     assert incident_ids(web.received) == [high]
 
 
-def test_what_was_logged_but_not_saved_before_a_crash_is_delivered(notifier, provoke, web):
+def test_what_was_logged_but_not_saved_before_a_crash_is_delivered(notifier, provoke, web, play):
     daemon = notifier.configure(web.url).daemon
     with web, notifier.running():
         provoke("high")
@@ -158,6 +160,8 @@ def test_what_was_logged_but_not_saved_before_a_crash_is_delivered(notifier, pro
     daemon.restart()
     assert notifier.state()["undelivered"] == 0
     assert incident_ids(web.received) == numbers
+    assert str(play) in daemon.admin("incident", numbers[-1]).stdout
+    assert daemon.ask("accept", ids=numbers[-1:])["incidents"][0]["accesses"] == []
 
 
 def test_a_full_outbox_counts_what_it_drops_and_spares_another_workload(notifier, provoke, web):
@@ -195,11 +199,11 @@ def test_the_heartbeat_and_a_message_show_when_the_host_goes_quiet(notifier, web
         return [it.body["type"] for it in web.received if it.body]
 
     daemon = notifier.daemon.start()
-    notifier.configure(web.url, top=f'heartbeat = "{web.url}/beat"\nheartbeat_interval = "200ms"')
-    with web, notifier.running():
-        for rounds, (stop, resume) in enumerate(
-            [(lambda: daemon.ask("off"), lambda: daemon.ask("on")), (daemon.kill, daemon.start)]
-        ):
+    notifier.configure(web.url, top=f'heartbeat = "{web.url}/beat"\nheartbeat_interval = "500ms"')
+    with web, notifier.running(), ExitStack() as stall:
+        ways = [(lambda: daemon.ask("off"), lambda: daemon.ask("on")), (daemon.kill, daemon.start)]
+        ways.append((lambda: stall.enter_context(daemon.stalled()), stall.close))
+        for rounds, (stop, resume) in enumerate(ways):
             wait_for(beats)
             stop()
             before = beats()
@@ -208,7 +212,7 @@ def test_the_heartbeat_and_a_message_show_when_the_host_goes_quiet(notifier, web
             resume()
             wait_for(lambda rounds=rounds: len(told()) == 2 * rounds + 2)
             wait_for(lambda before=before: beats() > before + 1)
-    assert told() == ["not_monitoring", "monitoring"] * 2
+    assert told() == ["not_monitoring", "monitoring"] * 3
     assert "monitoring is off" in next(it.body["text"] for it in web.received if it.body)
 
 
@@ -237,6 +241,9 @@ def test_the_weekly_report_is_sent_once_when_due(notifier, provoke, web, mail):
     subjects = [it.headers["Subject"].split(": ")[1] for it in mail.received]
     assert [it.split()[0] for it in subjects] == ["high", "weekly", "medium"]
     assert "== Open incidents: 1 high ==" in mail.received[1].body
+    with web, mail:
+        assert notifier.command("test", "--report").returncode == 0
+    assert len(web.received[-1].body["report"]["open_incidents"]) == 2
 
 
 def test_forget_ends_notifications_but_not_while_they_run(notifier, provoke, web):

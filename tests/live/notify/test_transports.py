@@ -40,14 +40,14 @@ def test_each_way_to_a_mail_server(notifier, authority, mail):
     implicit, plain = MailServer(authority.server_context(), implicit_tls=True), MailServer(None)
     notifier.configure(
         f'mailto:a@example.com, b@example.com\nsmtp = "{mail.url}"',
-        f'mailto:c@example.com\nsmtp = "{implicit.url}"\nfrom = "alerts@example.com"',
+        f'mailto:c@example.com\nsmtp = "{implicit.url}"\nfrom = "Säcurity <alerts@example.com>"',
         f'mailto:d@example.com\nsmtp = "{plain.url.replace("smtp", "smtp+plain")}"',
     )
     with mail, implicit, plain:
         assert all(it.endswith("took the test") for it in outcomes(notifier))
     assert sorted(it.path for it in mail.received) == ["a@example.com", "b@example.com"]
     assert mail.received[0].headers["From"] == "ebpH <ebph@example.com>"
-    assert implicit.received[0].headers["From"] == "ebpH <alerts@example.com>"
+    assert implicit.received[0].headers["From"] == "Säcurity <alerts@example.com>"
     assert plain.received[0].headers["Subject"] == "ebpH on web1: a test"
 
 
@@ -86,6 +86,7 @@ def test_each_failure_is_explained_without_a_secret(notifier, authority, web, ma
         f"https://127.0.0.1:{plain_web.port}/{TOKEN}": "TLS failed",
         f"http://127.0.0.1:{mail.port}/{TOKEN}": "speaks the protocol",
         f'{to}"{mail.url.replace("s3cret", TOKEN)}"': "refused the login with 535",
+        f'{to}"{mail.url.replace("s3cret", "ä")}"': "refused the login with 535",
         f'{to}"smtp://127.0.0.1:{mail.port}"': "refused the sender with 530",
         f'{to}"smtp://me:{TOKEN}@127.0.0.1:{plain_mail.port}"': "does not offer STARTTLS",
         f'mailto:nobody@example.com\nsmtp = "{mail.url}"': "address with 550: No such user",

@@ -77,3 +77,11 @@ def test_a_short_backlog_keeps_its_order_across_severities():
         order += batch.keys
         throttle.note_sent(batch, 1)
     assert order == list("aBcD")
+
+
+def test_a_high_does_not_wait_its_turn_at_a_slow_receiver():
+    throttle = Throttle()
+    for key in "abcD":
+        throttle.add(key, 0, is_urgent=key.isupper())
+    throttle.note_sent(throttle.next(0), 5, took=5)
+    assert throttle.next(5).keys == ["D"]
