@@ -99,12 +99,16 @@ def test_a_second_container_sends_its_incidents_and_raises_none():
     with Inbox() as inbox:
         SERVICE.paths.notify_settings.parent.mkdir(exist_ok=True)
         SERVICE.paths.notify_settings.touch(0o600)
-        SERVICE.paths.notify_settings.write_text(f'[[to]]\nurl = "json://{inbox.address}"\n')
+        settings = f'[[to]]\nurl = "json://{inbox.address}"\nseverity = "low"\n'
+        SERVICE.paths.notify_settings.write_text(settings)
         run(*command[:2], "--network=host", *command[2:])
         assert str(ON_HOST) in wait_for(lambda: inbox.bodies)[0]["message"]
         wait_for(lambda: not admin("status")["notifications"]["undelivered"])
+    rows = json.loads(podman("exec", "ebph", "ebph-ps", "--json"))
+    assert [it["workload"] for it in rows if it["container_name"] == "ebph-notify"] == [None]
     podman("rm", "--force", "--time=0", "ebph-notify")
     assert [it["path"] for it in admin("incidents")] == [str(ON_HOST)]
+    podman("exec", "ebph", "ebph-notify", "forget")
 
 
 def test_a_second_one_is_refused():
