@@ -12,6 +12,7 @@ from typing import Any
 
 import apprise
 import requests.adapters
+from apprise.conversion import convert_between
 
 from ebph.errors import EbphError
 from ebph.model.incident import Severity
@@ -69,12 +70,10 @@ class Service:
 
     def __init__(self, receiver: Receiver) -> None:
         asset = apprise.AppriseAsset(app_id="ebpH", app_desc="ebpH", async_mode=False)
-        self._apprise = apprise.Apprise(asset=asset)
         if not (service := apprise.Apprise.instantiate(receiver.url, asset=asset)):
             hint = "`apprise --details` lists its services, and the form of each one's URL."
             raise EbphError("Apprise does not know this url, or finds it incomplete", hint)
         service.request_rate_per_sec = 0  # or it sleeps for seconds, even before a `high`
-        self._apprise.add(service)
         self._service = service
 
     def send(self, message: Message) -> None:
@@ -83,11 +82,13 @@ class Service:
         if self._service.title_maxlen <= 0:
             most -= len(message.title) + _TITLE_MARKUP
         _observed.failure, _observed.warning = None, ""
-        if not self._apprise.notify(
+        text, own_format = apprise.NotifyFormat.TEXT, self._service.notify_format
+        # Not through the class Apprise, which from version 2 on sends from threads of its own.
+        if not self._service.notify(
             title=message.title,
-            body=rendering.for_chat(message, most),
+            body=convert_between(text, own_format, rendering.for_chat(message, most)),
             notify_type=_TYPES[message.severity],
-            body_format=apprise.NotifyFormat.TEXT,
+            body_format=text,
         ):
             hint = "Check its url against `apprise --details`, and the certificate of its server."
             raise _observed.failure or DeliveryError(

@@ -8,6 +8,9 @@ import ssl
 import pytest
 
 from bench.receivers import MailServer, WebServer
+from ebph.notify import messages
+from ebph.notify.settings import Receiver
+from ebph.notify.transports import DeliveryError, Sender
 from tests.harness import assert_one_line
 
 TOKEN = "tok3nS3CRET"
@@ -72,6 +75,19 @@ def test_apprise_sends_to_a_chat_server(notifier):
     assert web.received[0].body["text"].startswith("ebpH on web1: a test")
 
 
+def test_apprise_gets_hostile_text_as_text_in_html_and_says_how_long_to_wait(notifier):
+    message = messages.not_monitoring("web1", 0, "<b>&")
+    with WebServer(None) as web:
+        receiver = Receiver(f"json://127.0.0.1:{web.port}/?format=html", "chat", 1)
+        sender = Sender(receiver, notifier.daemon.paths)
+        sender.send(message)
+        web.answer = lambda _: (429, {"Retry-After": "40"})
+        with pytest.raises(DeliveryError) as raised:
+            sender.send(message)
+    assert "&lt;b&gt;&amp;`" in web.received[0].body["message"].replace("\u200b", "")
+    assert raised.value.retry_after == 40
+
+
 def test_each_failure_is_explained_without_a_secret(notifier, authority, web, mail):
     web.answer = lambda request: (int(request.path[1:4]), {"Location": f"{web.url}/200"})
     plain_web, plain_mail = WebServer(None), MailServer(None)
@@ -97,8 +113,8 @@ def test_each_failure_is_explained_without_a_secret(notifier, authority, web, ma
         ),
     }
     with web, mail, plain_web, plain_mail:
-        messages = outcomes(notifier.configure(*cases))
-    for message, words in zip(messages, cases.values(), strict=True):
+        explanations = outcomes(notifier.configure(*cases))
+    for message, words in zip(explanations, cases.values(), strict=True):
         assert words in message
     assert web.received == mail.received == plain_mail.received == []
 
