@@ -4,6 +4,7 @@ Apprise says only whether a message was sent. To explain a failure and to honour
 module also watches the requests that it makes, and its log.
 """
 
+import contextlib
 import logging
 import ssl
 import threading
@@ -83,13 +84,13 @@ class Service:
             most -= len(message.title) + _TITLE_MARKUP
         _observed.failure, _observed.warning = None, ""
         text, own_format = apprise.NotifyFormat.TEXT, self._service.notify_format
+        body, is_sent = convert_between(text, own_format, rendering.for_chat(message, most)), False
         # Not through the class Apprise, which from version 2 on sends from threads of its own.
-        if not self._service.notify(
-            title=message.title,
-            body=convert_between(text, own_format, rendering.for_chat(message, most)),
-            notify_type=_TYPES[message.severity],
-            body_format=text,
-        ):
+        with contextlib.suppress(Exception):  # as that class does
+            is_sent = self._service.notify(
+                body, message.title, notify_type=_TYPES[message.severity], body_format=text
+            )
+        if not is_sent:
             hint = "Check its url against `apprise --details`, and the certificate of its server."
             raise _observed.failure or DeliveryError(
                 "Apprise failed", hint, quote=_observed.warning, may_have_arrived=True

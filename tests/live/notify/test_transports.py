@@ -108,7 +108,7 @@ def test_each_failure_is_explained_without_a_secret(notifier, authority, web, ma
         f'mailto:nobody@example.com\nsmtp = "{mail.url}"': "address with 550: No such user",
         f"mmost://127.0.0.1:{plain_web.port}/{TOKEN}": "401 Unauthorized. Check the token",
         f"json://127.0.0.1:1/{TOKEN}": "connection refused",
-        f"mailtos://me:s3cret%2Fpw@127.0.0.1:{mail.port}?to=a@example.com&from=b@example.com": (
+        f"mailtos://127.0.0.1:{mail.port}?user=me&pass=s3cret%2Fpw&to=a@a.example&from=b@a.example": (
             "Apprise failed"  # its certificate is from an authority that Apprise is not told of
         ),
     }
