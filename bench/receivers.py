@@ -139,6 +139,6 @@ class MailServer:
     async def handle_DATA(self, _: Any, __: Any, envelope: Any) -> str:
         """Keep a mail. Its recipients stand in place of a path."""
         mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
-        to = ",".join(envelope.rcpt_tos)
-        self.received.append(Received(time.time(), to, dict(mail), mail.get_content()))
+        to, text = ",".join(envelope.rcpt_tos), mail.get_body(("plain",))
+        self.received.append(Received(time.time(), to, dict(mail), text and text.get_content()))
         return "250 OK"

@@ -135,10 +135,8 @@ class Outbox:
     def _add(self, announcement: Announcement | None, receivers: Iterable[str]) -> None:
         if not announcement:
             return
-        key, to = (
-            announcement["key"],
-            self._wanting(announcement["incident"]["severity"], receivers),
-        )
+        key = announcement["key"]
+        to = self._wanting(announcement["incident"]["severity"], receivers)
         if to and (earlier := self.entries.get(key)):
             to |= earlier.to
             self._address(key, set())
@@ -149,11 +147,8 @@ class Outbox:
         self.has_news.set()
 
     def _put(self, announcement: Announcement, to: set[str], order: int) -> None:
-        key, row, json = (
-            announcement["key"],
-            announcement["incident"],
-            protocol.encode(announcement),
-        )
+        key, row = announcement["key"], announcement["incident"]
+        json = protocol.encode(announcement)
         item = incident_item(row["uid"], row["workload"] or row["path"], row["severity"])
         self.entries[key] = Entry(order, to, json, row["severity"], item._replace(weight=len(json)))
         self._versions[key] = Version(order)

@@ -108,7 +108,7 @@ def test_each_failure_is_explained_without_a_secret(notifier, authority, web, ma
         f'mailto:nobody@example.com\nsmtp = "{mail.url}"': "address with 550: No such user",
         f"mmost://127.0.0.1:{plain_web.port}/{TOKEN}": "401 Unauthorized. Check the token",
         f"json://127.0.0.1:1/{TOKEN}": "connection refused",
-        f"mailtos://127.0.0.1:{mail.port}?user=me&pass=s3cret%2Fpw&to=a@a.example&from=b@a.example": (
+        f"mailtos://127.0.0.1:{mail.port}?user=me&pass=s3cret%2Fpw&to=a@a.test&from=b@a.test": (
             "Apprise failed"  # its certificate is from an authority that Apprise is not told of
         ),
     }
