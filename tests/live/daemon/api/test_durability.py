@@ -46,6 +46,7 @@ class Scene:
                 facts[f"{name} runs"] = [it for it in runs if "python" not in it]
                 facts[f"{name} own"] = baseline["own_response"]
         facts["incident"] = daemon.ask("incident", id=self.incident, evidence=False)["state"]
+        facts["receivers"] = status["notifications"]["receivers"]
         return facts | {"mutes": len(daemon.ask("mutes"))}
 
     def steps(self):
@@ -75,6 +76,11 @@ class Scene:
         yield "remove_entry", entry, {"baseline runs": []}
         yield "mute", {"kind": "read"}, {"mutes": 1}
         yield "unmute", {"all": True}, {"mutes": 0}
+        self.daemon.ask("outbox", receivers={"key": "high"})
+        wait_for(lambda: not self.daemon.status()["notifications"]["running"])
+        self.daemon.ask("save")
+        assert self.facts()["receivers"] == 1
+        yield "forget_receivers", {}, {"receivers": 0}
         imported = {"workload": "/imported"}
         files = {"files": [str(self.service.folder / "export")], **imported}
         yield "import", files, {"imported": "watching"}
