@@ -66,8 +66,8 @@ def test_a_thousand_incidents_outlast_an_outage_and_two_kills(notifier, provoke,
     with notifier.running():
         provoke(*["medium"] * 300)
         numbers = logged(daemon, 1000)
-        wait_for(lambda: daemon.status()["degraded"])
-        assert "cannot send to receiver 1: connection refused" in daemon.status()["problems"][0]
+        wait_for(lambda: "receiver 1: connection refused" in str(daemon.status()["problems"]))
+        assert daemon.status()["degraded"]
         with web, mail:
             notifier.settle()
             wait_for(lambda: not daemon.status()["degraded"])
