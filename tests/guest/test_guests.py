@@ -48,14 +48,14 @@ CI_PLANS = {
         CORE
         + files("guest/inside/kernel", "kretprobe")
         + files("live/daemon/response", "response")
-        + inside("service", "notify", "upgrade", "service_identity"),
+        + inside("service", "upgrade", "service_identity"),
         [],
     ),
     "trixie": (
         CORE
         + files("live/bpf", "uprobes")
         + files("live/baselines", "refusal")
-        + inside("service", "units")
+        + inside("listening", "service", "units", "notify")
         + containers("engines")
         + inside("before_reboot"),
         REBOOTED,

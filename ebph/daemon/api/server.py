@@ -70,7 +70,9 @@ class Server:
             raise UnfitError(
                 message, "Its folder must be writable, and able to hold a socket."
             ) from None
-        self._server = await asyncio.start_unix_server(
+        # From Python 3.13 on, start_unix_server would stat the address. That names a descriptor
+        # which is closed by now, and which another thread may have reused.
+        self._server = await asyncio.start_server(
             self._serve, sock=listener, limit=MAX_REQUEST_BYTES, backlog=MAX_CLIENTS
         )
 

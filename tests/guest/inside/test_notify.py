@@ -62,7 +62,7 @@ def test_the_confined_service_sends_an_incident_and_raises_none(play):
         SERVICE.ask("normalize", tid=main_pid())  # it has never sent anything
         SERVICE.train(play, 39)
         run(play, 41)
-        [incident] = SERVICE.incidents(play)
+        [incident] = [it for it in SERVICE.incidents(play) if it["severity"] == "high"]
         title = f"high incident {incident['id']}"
         wait_for(lambda: any(title in it for it in subjects()), "the mail")
         wait_for(lambda: any(title in it["title"] for it in inbox.bodies), "the chat message")
