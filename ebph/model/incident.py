@@ -134,7 +134,7 @@ class RunContext(NamedTuple):
     is_helper: bool = False
     """Whether it runs a different program from the one that started its workload."""
     is_service_manager: bool = False
-    """Whether it is init, a child of init that has not yet run a service, or a runtime."""
+    """Whether it is init, its child before that runs a service, a runtime, or ebph-notify."""
     is_off_duty: bool = False
     """Whether it has had no client, in a server or a login: a master process, or `nginx -t`."""
     occasion: str | None = None

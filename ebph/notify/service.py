@@ -93,4 +93,4 @@ def _restart_if_valid(file: Path, paths: Paths, problems: Problems) -> None:
         problems.of_settings = f"keeps its old settings: {error.message}"
         problems.log(f"The old settings stay in force: {error}")
     else:
-        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+        os.execv(sys.argv[0], sys.argv)  # not by the interpreter, whose profile it would share

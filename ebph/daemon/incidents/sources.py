@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from ebph.daemon.incidents.active import program_key
 from ebph.daemon.profiles import Entry
+from ebph.host.root import HOST
+from ebph.kernel.assets import HOME
 from ebph.kernel.events import AccessEvent, FlaggedCallEvent, ThreadEvent
 from ebph.kernel.monitor import Monitor
 from ebph.model.baselines.baseline import Baseline
@@ -13,9 +15,9 @@ from ebph.model.changes.phases import BOOT, CRASH, Phase
 from ebph.model.grouping import SECOND
 from ebph.model.incident import ProfileFacts, RunContext, Source, known_calls
 from ebph.model.profile import Status
-from ebph.model.workloads.cgroups import containers_in
+from ebph.model.workloads.cgroups import containers_in, place_of
 from ebph.model.workloads.logins import Session
-from ebph.model.workloads.naming import LAUNCHERS, SERVICE_MANAGERS, SHELLS
+from ebph.model.workloads.naming import LAUNCHERS, NOTIFIER_UNITS, SERVICE_MANAGERS, SHELLS
 from ebph.wire.replies import ProfileName
 
 _STARTING = frozenset((*SERVICE_MANAGERS, *LAUNCHERS))
@@ -71,6 +73,13 @@ def _run_context(
     )
 
 
+def _is_notifier(cgroup: str, program: str) -> bool:
+    """Whether a process is ebph-notify, or its sendmail. Like init, they have no routine."""
+    place = place_of(cgroup) if cgroup.startswith("/system.slice/") else None
+    is_in_unit = place and place.kind == "unit" and place.name in NOTIFIER_UNITS
+    return bool(is_in_unit or (HOST and program == f"{HOME}/bin/ebph-notify"))
+
+
 def _occasion(
     phase: Phase | None, event: FlaggedCallEvent | AccessEvent, *, is_off_duty: bool
 ) -> str | None:
@@ -117,6 +126,8 @@ class Sources:
         context = _run_context(event, where, names["path"], is_first=is_first)
         if entry and is_call and self._is_new_to_profile(where.baseline, entry.ref):
             context = context._replace(is_ad_hoc=True)
+        if is_call and not where.baseline and _is_notifier(cgroup, names["path"]):
+            context = context._replace(is_ad_hoc=True, is_service_manager=True)
         return Source(
             entry,
             program_key(names["path"], names["key"], container),

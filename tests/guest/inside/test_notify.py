@@ -59,7 +59,10 @@ def test_the_confined_service_sends_an_incident_and_raises_none(play):
     with Inbox() as inbox:
         settings.write_text(f'{settings.read_text()}[[to]]\nurl = "json://{inbox.address}"\n')
         wait_for(lambda: notifications()["receivers"] == 2)
-        SERVICE.ask("normalize", tid=main_pid())  # it has never sent anything
+        wait_for(lambda: not notifications()["undelivered"])
+        assert SERVICE.ask("reset", tid=main_pid())["comm"] == "ebph-notify"
+        wait_for(lambda: SERVICE.ask("inspect", tid=main_pid())["train_count"] > 20)
+        SERVICE.ask("normalize", tid=main_pid())  # as after a week with nothing to send
         SERVICE.train(play, 39)
         run(play, 41)
         [incident] = [it for it in SERVICE.incidents(play) if it["severity"] == "high"]
@@ -69,6 +72,7 @@ def test_the_confined_service_sends_an_incident_and_raises_none(play):
         wait_for(lambda: not notifications()["undelivered"])
     assert "CapEff:\t0000000000000000" in Path(f"/proc/{main_pid()}/status").read_text()
     assert not list(Path(f"/proc/{main_pid()}/root/var/lib").iterdir())
+    assert [it for it in SERVICE.events("anomaly") if it["unit"] == "ebph-notify.service"]
     assert not [it for it in SERVICE.ask("workloads") if it["name"].startswith("ebph-")]
     assert not [it for it in SERVICE.ask("incidents") if (it["unit"] or "").startswith("ebph-")]
 
