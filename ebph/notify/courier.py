@@ -168,7 +168,6 @@ class Courier:
             self._not_before = now + failure.retry_after
             if job.batch and failure.may_have_arrived:
                 self._in_doubt[job.batch.is_urgent] = job
-        self._problems.note_failure(self.receiver, failure)
 
     def _finish(self, job: _Job, took: float) -> None:
         keys = job.batch.keys if job.batch else []
@@ -186,7 +185,6 @@ class Courier:
             done = Progress(dropped=0, dropped_told=job.dropped_told, reported=job.reported)
             self._progress = furthest(self._progress, done)
         self._send_receipt(keys)
-        self._problems.note_success(self.receiver)
         self._problems.log(f"Sent to {self.receiver.name}: {job.message.title}")
 
     def _send_receipt(self, keys: list[str]) -> None:

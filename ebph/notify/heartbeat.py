@@ -1,5 +1,6 @@
 """Whether the daemon is monitoring: the heartbeat while it is, and a message when it is not."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 
@@ -53,15 +54,6 @@ def run(
             for courier in couriers:
                 courier.tell(notice)
         if heartbeat and not cause:
-            _beat(heartbeat, problems)
+            with contextlib.suppress(DeliveryError), problems.watching(heartbeat.receiver):
+                heartbeat.send(None)
         time.sleep(max(began + settings.heartbeat_interval - time.monotonic(), 0))
-
-
-def _beat(heartbeat: Sender, problems: Problems) -> None:
-    try:
-        with problems.watching(heartbeat.receiver):
-            heartbeat.send(None)
-    except DeliveryError as failure:
-        problems.note_failure(heartbeat.receiver, failure)
-    else:
-        problems.note_success(heartbeat.receiver)

@@ -51,13 +51,14 @@ def _dispatch(arguments: argparse.Namespace) -> int:
     if arguments.command == "forget":
         change(arguments, commands.FORGET_RECEIVERS.name)
         return 0
-    # These are slow to import, and not needed for --help.
-    from ebph.notify import service, trying
-    from ebph.notify.transports import sendmail
-
+    # Each command imports only what it needs, since `sendmail` is started for every mail.
     if arguments.command == "sendmail":
+        from ebph.notify.transports import sendmail
+
         sendmail.serve()
         return 0
+    from ebph.notify import service, trying
+
     paths = Paths(arguments.root)
     file = Path(arguments.config or paths.notify_settings).absolute()
     if arguments.command == "test":

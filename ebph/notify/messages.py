@@ -141,6 +141,7 @@ def digest(host: str, announcements: Sequence[Announcement], dropped: range) -> 
     for incident in incidents:
         alike.setdefault((_owner(incident), incident["severity"]), []).append(incident)
     groups = sorted(alike.values(), key=lambda it: (-rank(it[0]["severity"]), -len(it)))
+    # Reversed, since of equal items the first is evicted first.
     firsts = {place: group[0] for place, group in reversed(list(enumerate(groups)))}
     items = {n: incident_item(it["uid"], _owner(it), it["severity"]) for n, it in firsts.items()}
     left_out = set(to_evict(items, _GROUPS_SHOWN))

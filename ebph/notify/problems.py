@@ -34,16 +34,21 @@ class Problems:
 
     @contextlib.contextmanager
     def watching(self, receiver: Receiver) -> Iterator[None]:
-        """Time a delivery. A server that answers a byte at a time never causes a timeout."""
+        """Record how a delivery ends. It is timed too: a trickling answer causes no timeout."""
         with self._lock:
             self._sending[_key(receiver)] = receiver.name, time.monotonic()
         try:
             yield
+        except DeliveryError as failure:
+            self._note_failure(receiver, failure)
+            raise
+        else:
+            self._note_success(receiver)
         finally:
             with self._lock:
                 del self._sending[_key(receiver)]
 
-    def note_failure(self, receiver: Receiver, failure: DeliveryError) -> None:
+    def _note_failure(self, receiver: Receiver, failure: DeliveryError) -> None:
         """Count a failure, and log it unless it is the same as the last."""
         key, is_long = _key(receiver), failure.retry_after >= _LONG_SECONDS
         with self._lock:
@@ -53,7 +58,7 @@ class Problems:
         if is_new:
             self.log(str(failure))
 
-    def note_success(self, receiver: Receiver) -> None:
+    def _note_success(self, receiver: Receiver) -> None:
         """End a receiver's problem."""
         with self._lock:
             del self._failures[_key(receiver)]

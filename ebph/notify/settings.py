@@ -6,6 +6,7 @@ URLs and headers are secrets, so an error names a line and a setting, but never 
 import dataclasses
 import difflib
 import email.utils
+import functools
 import hashlib
 import os
 import re
@@ -44,7 +45,7 @@ class Receiver:
     ca_file: Path | None = None
     cert_file: Path | None = None
 
-    @property
+    @functools.cached_property
     def key(self) -> str:
         """What the daemon knows it by."""
         parts = self.url, self.smtp, self.format, sorted(self.headers.items())
